@@ -1,0 +1,37 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -include config.h -I$(srcdir)/src -I$(srcdir) $(DEPS_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = $(OMQ_CFLAGS) $(OMQ_HARDENING)
+AM_LDFLAGS = $(OMQ_LDFLAGS)
+
+# What every program links, upper layers first. Spaces and the lab are added only where they belong.
+COMMON_ARCHIVES = src/libnet.a src/libstore.a src/libcore.a src/libmatch.a src/libwire.a \
+	src/libcrypto.a src/libbase.a
+GATEWAY_ARCHIVES = src/libaccess.a src/libspace.a
+SYSTEM_LIBS = $(DEPS_LIBS) -lm
+
+# Tests and fuzz targets get every archive. Each has one source, named after it.
+LDADD = tests/libsupport.a proxy/libproxy.a mix/libserver.a src/liblab.a $(GATEWAY_ARCHIVES) \
+	$(COMMON_ARCHIVES) $(SYSTEM_LIBS) $(CMOCKA_LIBS)
+
+bin_PROGRAMS =
+noinst_LIBRARIES =
+UNIT_TESTS =
+FUZZ_TARGETS =
+EXTRA_DIST = autogen.sh
+CLEANFILES =
+
+include src/base/include.am
+include src/crypto/include.am
+include src/wire/include.am
+include src/match/include.am
+include src/space/include.am
+include src/access/include.am
+include src/core/include.am
+include src/store/include.am
+include src/net/include.am
+include src/lab/include.am
+include proxy/include.am
+include mix/include.am
+include contrib/include.am
+include tests/include.am

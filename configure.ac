@@ -1,0 +1,47 @@
+AC_INIT([onionmq], [0.1.0])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AM_PROG_AR
+AC_PROG_RANLIB
+AC_SUBST([ARFLAGS], [cr])
+PKG_PROG_PKG_CONFIG
+
+PKG_CHECK_MODULES([DEPS], [libssl >= 3.0 libcrypto libevent >= 2.1 libevent_openssl
+                           libevent_pthreads libcurl sqlite3 inih jansson])
+AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash is missing; install uthash-dev])])
+AC_CHECK_LIB([wslay], [wslay_event_context_server_init], [],
+             [AC_MSG_ERROR([wslay is missing; install libwslay-dev])])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs libcmocka-dev])])
+
+AC_ARG_ENABLE([werror], AS_HELP_STRING([--enable-werror], [treat warnings as errors]))
+AC_ARG_ENABLE([sanitizers], AS_HELP_STRING([--enable-sanitizers@<:@=LIST@:>@],
+              [build with sanitizers (address,undefined unless listed)]))
+
+OMQ_CFLAGS="-std=c11 -pthread -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla"
+OMQ_CFLAGS="$OMQ_CFLAGS -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers"
+AS_IF([test "$enable_werror" = yes], [OMQ_CFLAGS="$OMQ_CFLAGS -Werror"])
+OMQ_TRY_FLAGS([OMQ_HARDENING], [-fstack-protector-strong -fstack-clash-protection -fcf-protection -fPIE])
+OMQ_TRY_FLAGS([OMQ_LDFLAGS], [-pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed])
+
+dnl Fortification and zeroed variables can hide what a sanitizer would find.
+AS_IF([test "$enable_sanitizers" = yes], [enable_sanitizers=address,undefined])
+AS_IF([test "${enable_sanitizers:-no}" = no], [
+  OMQ_TRY_FLAGS([OMQ_HARDENING], [-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
+                                  -ftrivial-auto-var-init=zero -fzero-call-used-regs=used-gpr])
+], [
+  OMQ_CFLAGS="$OMQ_CFLAGS -fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"
+  AC_DEFINE([OMQ_SANITIZED], [1], [Built with sanitizers.])
+])
+AC_SUBST([OMQ_CFLAGS])
+AC_SUBST([OMQ_HARDENING])
+AC_SUBST([OMQ_LDFLAGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,11 @@
+/* clock.h - the system's clocks. Never called from a core. */
+#ifndef OMQ_BASE_CLOCK_H
+#define OMQ_BASE_CLOCK_H
+
+#include "base/time.h"
+
+omq_time omq_clock_utc(void);
+/* For measuring durations; its zero is arbitrary. */
+omq_time omq_clock_monotonic(void);
+
+#endif

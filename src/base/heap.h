@@ -1,0 +1,28 @@
+/* heap.h - a priority queue of pointers, least (key, tie) first. A zeroed struct is empty. */
+#ifndef OMQ_BASE_HEAP_H
+#define OMQ_BASE_HEAP_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct omq_heap_item {
+    uint64_t key;
+    uint64_t tie;
+    void *value;
+};
+
+struct omq_heap {
+    struct omq_heap_item *items;
+    size_t len;
+    size_t cap;
+};
+
+void omq_heap_push(struct omq_heap *h, uint64_t key, uint64_t tie, void *value);
+/* The least key, or UINT64_MAX (OMQ_NEVER) if the heap is empty. */
+uint64_t omq_heap_next(const struct omq_heap *h);
+/* Removes and returns the least value if its key is at most `limit`; otherwise NULL. */
+void *omq_heap_pop(struct omq_heap *h, uint64_t limit);
+/* Releases the heap, not the values. */
+void omq_heap_free(struct omq_heap *h);
+
+#endif

@@ -1,0 +1,16 @@
+/* log.h - one line per message on standard error.
+ * Never pass a key, topic, payload, client name or peer address. */
+#ifndef OMQ_BASE_LOG_H
+#define OMQ_BASE_LOG_H
+
+#include "base/err.h"
+
+enum omq_log_level { OMQ_LOG_DEBUG, OMQ_LOG_INFO, OMQ_LOG_WARN, OMQ_LOG_ERROR };
+
+/* Messages below `level` are dropped. The default is OMQ_LOG_INFO. */
+void omq_log_set_level(enum omq_log_level level);
+/* Control characters in the message are replaced, so that input cannot forge a line. */
+void omq_log(enum omq_log_level level, const char *format, ...) OMQ_PRINTF(2, 3);
+void omq_log_diag(enum omq_log_level level, const struct omq_diag *diag);
+
+#endif

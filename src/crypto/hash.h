@@ -1,0 +1,21 @@
+/* hash.h - SHA-256 and HMAC-SHA256.
+ * Like all of crypto/, these are safe on any thread, and abort if OpenSSL itself fails. */
+#ifndef OMQ_CRYPTO_HASH_H
+#define OMQ_CRYPTO_HASH_H
+
+#include "base/mem.h"
+
+#define OMQ_HASH_LEN 32
+#define OMQ_KEY_LEN 32
+
+void omq_sha256(uint8_t out[static OMQ_HASH_LEN], struct omq_bytes data);
+/* HMAC(key, head | tail). Either part may be empty. `out` may overlap the inputs. */
+void omq_hmac(uint8_t out[static OMQ_HASH_LEN], struct omq_bytes key, struct omq_bytes head,
+              struct omq_bytes tail);
+/* HMAC(key, label | input): the one key derivation. */
+void omq_derive(uint8_t out[static OMQ_KEY_LEN], const uint8_t key[static OMQ_KEY_LEN],
+                uint8_t label, struct omq_bytes input);
+/* Compares in constant time. */
+bool omq_secret_equal(const void *a, const void *b, size_t len);
+
+#endif
