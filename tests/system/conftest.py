@@ -1,0 +1,104 @@
+"""Fixtures for the system tests, which run the programs in $OMQ_BUILD.
+
+A tor that a program launches is kept offline, unless the test uses `tor_net`, which points it at
+the private network. $OMQ_TOR_NET may name the directory of a `tornet up` that is already running.
+"""
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, Process, run
+from networks import BOOT_TIMEOUT, TORNET, Network, TorNet
+
+# The directory of this run. The controller makes it, and xdist's workers inherit its name.
+RUN = "OMQ_TEST_RUN"
+
+
+def is_worker(config):
+    return hasattr(config, "workerinput")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "tor: needs the private Tor network")
+    if not is_worker(config):
+        os.environ[RUN] = tempfile.mkdtemp(prefix="omq-")
+        Path(os.environ[RUN], "offline.torrc").write_text("DisableNetwork 1\n")
+    os.environ["ONIONMQ_TORRC"] = str(Path(os.environ[RUN], "offline.torrc"))
+    os.environ["OMQ_BUILD"] = str(BUILD)
+
+
+def pytest_unconfigure(config):
+    if not is_worker(config):
+        run(TORNET, "down", Path(os.environ[RUN], "tor"))
+        shutil.rmtree(os.environ[RUN])
+
+
+@pytest.fixture(scope="session")
+def shared_tor_net():
+    """The one private Tor network of this run, booted by the first worker to need it."""
+    if "OMQ_TOR_NET" in os.environ:
+        return TorNet(os.environ["OMQ_TOR_NET"])
+    directory = Path(os.environ[RUN], "tor")
+    with directory.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (directory / "env").exists():
+            shutil.rmtree(directory, ignore_errors=True)
+            run(TORNET, "up", directory, timeout=BOOT_TIMEOUT)
+    return TorNet(directory)
+
+
+@pytest.fixture
+def tor_net(shared_tor_net, monkeypatch):
+    """The private Tor network. A tor launched during the test joins it."""
+    monkeypatch.setenv("ONIONMQ_TORRC", shared_tor_net.torrc)
+    return shared_tor_net
+
+
+def network_factory(request):
+    with contextlib.ExitStack() as stack:
+        def up(*options, transport="tcp", pace="eager", settings=None, **named):
+            # Not under tmp_path, whose long names can overflow the path of a unix socket.
+            home = tempfile.mkdtemp(dir=os.environ[RUN])
+            stack.callback(shutil.rmtree, home)
+            network = Network(Path(home, "net"))
+            stack.callback(network.close)
+            named.update(transport=transport, pace=pace)
+            if transport == "tor":
+                named["tor_net"] = request.getfixturevalue("shared_tor_net").dir
+            words = [f"--{name.replace('_', '-')}={value}" for name, value in named.items()]
+            words += [f"--set={key}={value}" for key, value in (settings or {}).items()]
+            network.up(*words, *options)
+            return network
+        yield up
+
+
+@pytest.fixture
+def testnet(request):
+    """Makes networks that last for the test: testnet(gateways=3, settings={"network.rate": 20}).
+
+    Keywords become options of `testnet up`, but the defaults here are `tcp` and `eager`. A
+    sanitizer's report in any node's log fails the test.
+    """
+    yield from network_factory(request)
+
+
+@pytest.fixture(scope="module")
+def module_testnet(request):
+    """The same, for a fixture that a whole module shares."""
+    yield from network_factory(request)
+
+
+@pytest.fixture
+def spawn():
+    """Starts commands in the background (harness.Process), and stops them after the test."""
+    with contextlib.ExitStack() as stack:
+        def start(*argv, **options):
+            process = Process(*argv, **options)
+            stack.callback(process.close)
+            return process
+        yield start
