@@ -99,7 +99,7 @@ class Network:
     def pid(self, node):
         return int((self.dir / node / "pid").read_text())
 
-    def signal(self, node, how):
+    def send_signal(self, node, how):
         os.kill(self.pid(node), how)
 
     def kill(self, node, how=signal.SIGKILL):
