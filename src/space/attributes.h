@@ -1,0 +1,30 @@
+/* attributes.h - the named values of a message: its user properties, then the fields of its
+ * payload if that is a JSON object. */
+#ifndef OMQ_SPACE_ATTRIBUTES_H
+#define OMQ_SPACE_ATTRIBUTES_H
+
+#include "space/message.h"
+
+/* Start with `struct omq_attributes attributes = {.message = &message};`. The payload is parsed
+ * when a field is first needed, and once, however many selectors look at it. */
+struct omq_attributes {
+    const struct omq_message *message;
+    bool parsed;
+    struct json_t *json;
+};
+void omq_attributes_free(struct omq_attributes *attributes);
+
+enum omq_value_type { OMQ_VALUE_NULL, OMQ_VALUE_INTEGER, OMQ_VALUE_REAL, OMQ_VALUE_TEXT };
+
+struct omq_value {
+    enum omq_value_type type;
+    int64_t integer;
+    double real; /* set for an integer too */
+    struct omq_bytes text;
+};
+
+/* A missing attribute, an object and an array are all NULL. In JSON, "a.b" is the field of that
+ * name, or else the field b of a. Text lasts as long as the attributes and the message. */
+struct omq_value omq_attributes_get(struct omq_attributes *attributes, struct omq_bytes name);
+
+#endif

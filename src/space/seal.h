@@ -1,0 +1,29 @@
+/* seal.h - between messages in the clear and the sealed events of wire/event.h. */
+#ifndef OMQ_SPACE_SEAL_H
+#define OMQ_SPACE_SEAL_H
+
+#include "space/message.h"
+#include "space/space.h"
+
+/* Appends a submission under the newest generation, and sets the message's id. The caller sets
+ * `time`, and checks the payload against the network's max_event. An empty retained message
+ * erases. Fails, appending nothing, as omq_message_check does, or with OMQ_ERR_DENIED if this
+ * member may not publish on the topic. */
+OMQ_MUST_USE enum omq_err omq_space_seal(struct omq_buf *out, struct omq_space *space,
+                                         struct omq_message *message, struct omq_rng rng,
+                                         struct omq_diag *diag);
+/* False if sealing would be denied; for a will, which is sealed long after it is accepted. */
+bool omq_space_may_publish(const struct omq_space *space, struct omq_bytes topic);
+
+/* Opens an event, and checks its signature if the space is guarded. The message passes
+ * omq_message_check. Its views point into `storage`, which is emptied first and can be reused.
+ * OMQ_ERR_DENIED if this member has no key for it, OMQ_ERR_AUTH if it is forged or damaged. */
+OMQ_MUST_USE enum omq_err omq_space_open(struct omq_message *out, struct omq_buf *storage,
+                                         struct omq_space *space, struct omq_bytes event);
+/* The same for a submission from the outbox. */
+OMQ_MUST_USE enum omq_err omq_space_open_submission(struct omq_message *out,
+                                                    struct omq_buf *storage,
+                                                    struct omq_space *space,
+                                                    struct omq_bytes submission);
+
+#endif

@@ -1,0 +1,33 @@
+/* selector.h - what a subscriber asks for: a topic filter, and perhaps a condition on content.
+ * One selector gives both the query for the network and the exact check of what comes back. */
+#ifndef OMQ_SPACE_SELECTOR_H
+#define OMQ_SPACE_SELECTOR_H
+
+#include "space/attributes.h"
+#include "space/space.h"
+
+struct omq_selector;
+
+/* `filter` is FILTER or $where/EXPR/FILTER, with any $share/NAME/ already removed. `where` is a
+ * condition given by other means, not percent-encoded, or empty; with both, both must hold.
+ * Gives OMQ_ERR_MALFORMED or OMQ_ERR_LIMIT. The diag names the position and the cause, for the
+ * client: it may quote the condition, so keep it out of logs. */
+OMQ_MUST_USE enum omq_err omq_selector_new(struct omq_selector **out, struct omq_bytes filter,
+                                           struct omq_bytes where, struct omq_diag *diag);
+void omq_selector_free(struct omq_selector *selector); /* accepts NULL */
+
+/* The topic filter alone. */
+struct omq_bytes omq_selector_filter(const struct omq_selector *selector);
+
+/* Writes a query (wire/query.h) into an empty buffer. It matches every event that the selector
+ * does, and perhaps more. Equal selectors give equal bytes. OMQ_ERR_DENIED if the filter reaches
+ * outside what this member may read. A query lasts for one generation of keys: after a rotation,
+ * make it again. */
+OMQ_MUST_USE enum omq_err omq_selector_query(struct omq_buf *query,
+                                             const struct omq_selector *selector,
+                                             const struct omq_space *space, struct omq_diag *diag);
+
+/* The exact check, of both topic and content. */
+bool omq_selector_matches(const struct omq_selector *selector, struct omq_attributes *attributes);
+
+#endif

@@ -1,0 +1,82 @@
+/* space.h - a space as one gateway knows it: where it lives, and the keys that it holds.
+ * docs/spaces.md has the formats. One thread may use a space at a time. */
+#ifndef OMQ_SPACE_SPACE_H
+#define OMQ_SPACE_SPACE_H
+
+#include "base/buf.h"
+#include "base/rng.h"
+#include "crypto/hash.h"
+#include "wire/params.h"
+
+#define OMQ_SPACE_VERSION 1
+#define OMQ_SPACE_MAX_STORED (4 * OMQ_MIB) /* of a stored form or an invite */
+#define OMQ_SPACE_MAX_NETWORK ((size_t)4096)
+#define OMQ_SPACE_MAX_HINTS ((size_t)8192)
+#define OMQ_SPACE_MAX_GENERATIONS 64 /* kept at one time */
+
+enum omq_mode { OMQ_MODE_MIX, OMQ_MODE_TREE };
+
+struct omq_generation;
+struct omq_schema;
+struct omq_topic_cache;
+
+struct omq_space {
+    uint8_t id[OMQ_ID_LEN];
+    enum omq_mode mode;
+    bool is_public;                   /* its reading key follows from its name */
+    bool guarded;                     /* rights come from grants, and events are signed */
+    struct omq_buf network;           /* mix: the network's address, opaque here */
+    uint8_t overlay_key[OMQ_KEY_LEN]; /* tree: admits to the overlay */
+    struct omq_buf hints;      /* tree: members to try first; opaque, and the caller's to set */
+    struct omq_schema *schema; /* or NULL */
+
+    /* The rest belongs to space/ and access/. */
+    bool is_owner;
+    uint8_t master[OMQ_KEY_LEN]; /* the owner's: every generation follows from it */
+    bool has_identity;
+    uint8_t identity[OMQ_KEY_LEN];  /* guarded: the seed of this member's keys */
+    struct omq_buf credentials;     /* guarded: its certificates, opaque here */
+    struct omq_buf audiences;       /* guarded: see space/audience.h */
+    struct omq_generation *control; /* generation 0, which carries rotations; or NULL */
+    struct omq_generation *generations[OMQ_SPACE_MAX_GENERATIONS]; /* oldest first */
+    size_t generation_count;
+    /* Not stored. Queries are made for `reading`, or for the newest generation if it is 0. */
+    uint32_t reading;
+    bool lapsed; /* the grant has run out, so everything is denied */
+    struct omq_topic_cache *cache;
+};
+
+struct omq_space_options {
+    enum omq_mode mode;
+    struct omq_bytes network; /* mix mode; at most OMQ_SPACE_MAX_NETWORK bytes */
+    const char *public_name;  /* NULL for a secret space; letter case makes no difference */
+    bool guarded;
+    struct omq_bytes schema; /* the text of a schema file, or empty */
+    const char *schema_name; /* what errors call that file */
+};
+
+/* Makes a space, with the caller as its owner. Fails only on a bad schema. */
+OMQ_MUST_USE enum omq_err omq_space_new(struct omq_space **out,
+                                        const struct omq_space_options *options, struct omq_rng rng,
+                                        struct omq_diag *diag);
+void omq_space_free(struct omq_space *space); /* wipes; accepts NULL */
+
+/* The newest generation held, from 1. A relay holds none, and gets 0. */
+uint32_t omq_space_generation(const struct omq_space *space);
+/* True if this member only forwards in tree mode, and can neither read nor write. */
+bool omq_space_is_relay(const struct omq_space *space);
+
+/* The stored form, which holds secrets. `name` is what errors call the file. */
+void omq_space_write(struct omq_buf *out, const struct omq_space *space);
+OMQ_MUST_USE enum omq_err omq_space_parse(struct omq_space **out, struct omq_bytes bytes,
+                                          const char *name, struct omq_diag *diag);
+
+/* Appends an invite line, with no line end. A relay's invite needs tree mode. Gives
+ * OMQ_ERR_DENIED, with advice, where the members of a guarded space need a grant instead. */
+OMQ_MUST_USE enum omq_err omq_space_invite(struct omq_buf *line, const struct omq_space *space,
+                                           bool relay, struct omq_diag *diag);
+/* Reads a pasted invite line. */
+OMQ_MUST_USE enum omq_err omq_space_join(struct omq_space **out, struct omq_bytes text,
+                                         struct omq_diag *diag);
+
+#endif
