@@ -1,6 +1,6 @@
 # OMQ_TRY_FLAGS(VARIABLE, FLAGS): appends each flag that the compiler and linker accept.
 AC_DEFUN([OMQ_TRY_FLAGS], [
-for omq_flag in $2; do
+for omq_flag in m4_normalize([$2]); do
   AS_VAR_PUSHDEF([omq_cache], [omq_cv_flag_$omq_flag])
   AC_CACHE_CHECK([whether $CC accepts $omq_flag], [omq_cache], [
     omq_saved_CFLAGS=$CFLAGS
