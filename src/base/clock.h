@@ -7,5 +7,7 @@
 omq_time omq_clock_utc(void);
 /* For measuring durations; its zero is arbitrary. */
 omq_time omq_clock_monotonic(void);
+/* The processor time that this thread has used. */
+omq_time omq_clock_cpu(void);
 
 #endif

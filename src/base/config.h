@@ -1,6 +1,7 @@
 /* config.h - INI files read into structs through tables of keys.
  * Section names, keys and enum values ignore letter case. An unknown key is an error that names
- * its line and the nearest known key. */
+ * its line and the nearest known key. After a value, " # " or " ; " starts a comment; a value in
+ * double quotes is taken as it is. */
 #ifndef OMQ_BASE_CONFIG_H
 #define OMQ_BASE_CONFIG_H
 
@@ -50,6 +51,13 @@ struct omq_config_section {
 void omq_config_defaults(const struct omq_config_key *keys, void *target);
 /* Releases the text and lists that a struct owns. */
 void omq_config_free(const struct omq_config_key *keys, void *target);
+
+/* Sets one key from text. The error does not say where the text came from. */
+OMQ_MUST_USE enum omq_err omq_config_set(const struct omq_config_key *key, void *target,
+                                         const char *value, struct omq_diag *diag);
+/* Appends a key's value as a user would write it; for a list, its item `index`. */
+void omq_config_get(const struct omq_config_key *key, const void *target, size_t index,
+                    struct omq_buf *out);
 
 /* Applies INI text over the current values. `name` is what errors call it. */
 OMQ_MUST_USE enum omq_err omq_config_parse(const struct omq_config_section *sections,

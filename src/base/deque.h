@@ -1,5 +1,5 @@
 /* deque.h - a first-in, first-out ring of pointers with access by index.
- * A zeroed struct is empty. It never owns what it points to. */
+ * A zeroed struct is empty. */
 #ifndef OMQ_BASE_DEQUE_H
 #define OMQ_BASE_DEQUE_H
 
@@ -19,5 +19,7 @@ void *omq_deque_pop(struct omq_deque *d);
 void *omq_deque_at(const struct omq_deque *d, size_t index);
 /* Releases the ring and leaves it empty. */
 void omq_deque_free(struct omq_deque *d);
+/* The same, after calling free() on each value. */
+void omq_deque_free_all(struct omq_deque *d);
 
 #endif

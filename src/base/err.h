@@ -32,13 +32,15 @@ struct omq_diag {
 const char *omq_err_name(enum omq_err err);
 
 /* Sets the cause and clears the hint. Arguments may point into `diag`, to wrap an earlier cause.
- * Both functions accept a NULL diag. */
+ * These functions accept a NULL diag. */
 void omq_diag_cause(struct omq_diag *diag, const char *format, ...) OMQ_PRINTF(2, 3);
 void omq_diag_hint(struct omq_diag *diag, const char *format, ...) OMQ_PRINTF(2, 3);
+/* Puts "PREFIX: " before the cause, and keeps the hint. */
+void omq_diag_prefix(struct omq_diag *diag, const char *format, ...) OMQ_PRINTF(2, 3);
 
 /* Words an error and evaluates to it: `return OMQ_FAIL(d, OMQ_ERR_IO, "hint", "cause %d", n);` */
 #define OMQ_FAIL(diag, err, hint, ...)                                                             \
-    (omq_diag_cause(diag, __VA_ARGS__), omq_diag_hint(diag, "%s", hint), (err))
+    (omq_diag_cause(diag, __VA_ARGS__), omq_diag_hint(diag, "%s", hint), (enum omq_err)(err))
 
 /* Aborts on a bug of ours, in every build. Never use it on input. */
 #define OMQ_ASSERT(condition) ((condition) ? (void)0 : omq_die(__FILE__, __LINE__, #condition))

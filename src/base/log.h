@@ -3,9 +3,12 @@
 #ifndef OMQ_BASE_LOG_H
 #define OMQ_BASE_LOG_H
 
-#include "base/err.h"
+#include "base/config.h"
 
 enum omq_log_level { OMQ_LOG_DEBUG, OMQ_LOG_INFO, OMQ_LOG_WARN, OMQ_LOG_ERROR };
+
+/* The keys of a [log] section, whose target is an enum omq_log_level. */
+extern const struct omq_config_key omq_log_keys[];
 
 /* Messages below `level` are dropped. The default is OMQ_LOG_INFO. */
 void omq_log_set_level(enum omq_log_level level);

@@ -43,7 +43,8 @@ omq_time omq_params_round_trip(const struct omq_params *params);
 uint64_t omq_params_lag(const struct omq_params *params);
 /* The longest that a hop may be asked to keep a packet. */
 omq_time omq_params_max_wait(const struct omq_params *params);
-/* How long before and after its epoch a packet key is in use. It outlasts any reply. */
+/* How long before and after its epoch a packet key is in use: long enough for any reply, but at
+ * most one epoch. */
 omq_time omq_params_grace(const struct omq_params *params);
 /* The largest submission: `max_event`, with room for topic, properties, tokens and padding. */
 size_t omq_params_max_sealed(const struct omq_params *params);

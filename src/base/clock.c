@@ -1,0 +1,24 @@
+#include "base/clock.h"
+
+#include <time.h>
+
+#include "base/err.h"
+
+static omq_time read_clock(clockid_t clock) {
+    struct timespec now;
+    int result = clock_gettime(clock, &now);
+    OMQ_ASSERT(result == 0);
+    return (omq_time)now.tv_sec * OMQ_SECOND + (omq_time)now.tv_nsec;
+}
+
+omq_time omq_clock_utc(void) {
+    return read_clock(CLOCK_REALTIME);
+}
+
+omq_time omq_clock_monotonic(void) {
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+omq_time omq_clock_cpu(void) {
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}

@@ -1,0 +1,59 @@
+#include "base/mem.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct omq_bytes omq_bytes_of(const char *text) {
+    return OMQ_BYTES(text, strlen(text));
+}
+
+bool omq_bytes_equal(struct omq_bytes a, struct omq_bytes b) {
+    return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+static void *or_die(void *memory) {
+    if (!memory)
+        omq_die(__FILE__, __LINE__, "out of memory");
+    return memory;
+}
+
+void *omq_alloc(size_t count, size_t size) {
+    return or_die(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *omq_realloc(void *old, size_t count, size_t size) {
+    return or_die(reallocarray(old, count ? count : 1, size ? size : 1));
+}
+
+void *omq_dup(const void *data, size_t len) {
+    uint8_t *copy = or_die(malloc(len + 1));
+    if (len > 0)
+        memcpy(copy, data, len);
+    copy[len] = 0;
+    return copy;
+}
+
+char *omq_strdup(const char *text) {
+    return omq_dup(text, strlen(text));
+}
+
+char *omq_format(const char *format, ...) {
+    char *text = NULL;
+    va_list args;
+    va_start(args, format);
+    int len = vasprintf(&text, format, args);
+    va_end(args);
+    return or_die(len < 0 ? NULL : text);
+}
+
+void omq_wipe(void *data, size_t len) {
+    if (data)
+        explicit_bzero(data, len);
+}
+
+void omq_wipe_free(void *data, size_t len) {
+    omq_wipe(data, len);
+    free(data);
+}

@@ -1,0 +1,68 @@
+#include "crypto/context.h"
+
+#include <openssl/core_names.h>
+#include <openssl/rand.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/mem.h"
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static pthread_key_t cleanup;
+static uint8_t table_key[16];
+static _Thread_local struct omq_crypto_context *context;
+
+static void release(void *arg) {
+    struct omq_crypto_context *c = arg;
+    EVP_MD_free(c->sha256);
+    EVP_MD_CTX_free(c->digest);
+    EVP_MAC_CTX_free(c->hmac);
+    EVP_MAC_CTX_free(c->siphash);
+    EVP_CIPHER_CTX_free(c->ctr);
+    EVP_CIPHER_CTX_free(c->gcm);
+    EVP_PKEY_free(c->peer);
+    free(c);
+    context = NULL;
+}
+
+static void start(void) {
+    int result = pthread_key_create(&cleanup, release);
+    OMQ_ASSERT(result == 0);
+    OMQ_MUST(RAND_bytes(table_key, sizeof table_key));
+}
+
+static EVP_MAC_CTX *new_mac(const char *name, OSSL_PARAM param) {
+    OSSL_PARAM params[] = {param, OSSL_PARAM_END};
+    EVP_MAC *mac = EVP_MAC_fetch(NULL, name, NULL);
+    EVP_MAC_CTX *ctx = mac ? EVP_MAC_CTX_new(mac) : NULL;
+    OMQ_MUST(ctx && EVP_MAC_CTX_set_params(ctx, params));
+    EVP_MAC_free(mac);
+    return ctx;
+}
+
+static EVP_CIPHER_CTX *new_cipher(const EVP_CIPHER *cipher) {
+    EVP_CIPHER_CTX *ctx = EVP_CIPHER_CTX_new();
+    OMQ_MUST(ctx && EVP_EncryptInit_ex2(ctx, cipher, NULL, NULL, NULL));
+    return ctx;
+}
+
+struct omq_crypto_context *omq_crypto_context(void) {
+    char digest[] = "SHA256";
+    size_t siphash_len = 8;
+    if (context)
+        return context;
+    pthread_once(&once, start);
+    context = omq_alloc(1, sizeof *context);
+    context->sha256 = EVP_MD_fetch(NULL, digest, NULL);
+    context->digest = EVP_MD_CTX_new();
+    OMQ_ASSERT(context->sha256 && context->digest);
+    context->hmac =
+        new_mac("HMAC", OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, digest, 0));
+    context->siphash =
+        new_mac("SIPHASH", OSSL_PARAM_construct_size_t(OSSL_MAC_PARAM_SIZE, &siphash_len));
+    OMQ_MUST(EVP_MAC_init(context->siphash, table_key, sizeof table_key, NULL));
+    context->ctr = new_cipher(EVP_aes_256_ctr());
+    context->gcm = new_cipher(EVP_aes_256_gcm());
+    pthread_setspecific(cleanup, context);
+    return context;
+}

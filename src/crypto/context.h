@@ -1,0 +1,23 @@
+/* context.h - OpenSSL's objects, made once per thread since making them costs more than using
+ * them. For this directory only. */
+#ifndef OMQ_CRYPTO_CONTEXT_H
+#define OMQ_CRYPTO_CONTEXT_H
+
+#include <openssl/evp.h>
+
+#include "base/err.h"
+
+/* OpenSSL fails these calls only when it is out of memory or misconfigured. */
+#define OMQ_MUST(call) OMQ_ASSERT((call) > 0)
+
+struct omq_crypto_context {
+    EVP_MD *sha256;
+    EVP_MD_CTX *digest;
+    EVP_MAC_CTX *hmac, *siphash;
+    EVP_CIPHER_CTX *ctr, *gcm;
+    EVP_PKEY *peer; /* an X25519 public key, overwritten for each use; NULL at first */
+};
+
+struct omq_crypto_context *omq_crypto_context(void);
+
+#endif

@@ -1,0 +1,31 @@
+#include "crypto/hash.h"
+
+#include <openssl/crypto.h>
+
+#include "crypto/context.h"
+
+void omq_sha256(uint8_t out[static OMQ_HASH_LEN], struct omq_bytes data) {
+    struct omq_crypto_context *c = omq_crypto_context();
+    OMQ_MUST(EVP_DigestInit_ex2(c->digest, c->sha256, NULL));
+    OMQ_MUST(EVP_DigestUpdate(c->digest, data.data, data.len));
+    OMQ_MUST(EVP_DigestFinal_ex(c->digest, out, NULL));
+}
+
+void omq_hmac(uint8_t out[static OMQ_HASH_LEN], struct omq_bytes key, struct omq_bytes head,
+              struct omq_bytes tail) {
+    EVP_MAC_CTX *mac = omq_crypto_context()->hmac;
+    /* To OpenSSL, a NULL key means the previous one. */
+    OMQ_MUST(EVP_MAC_init(mac, key.data ? key.data : (const uint8_t *)"", key.len, NULL));
+    OMQ_MUST(EVP_MAC_update(mac, head.data, head.len));
+    OMQ_MUST(EVP_MAC_update(mac, tail.data, tail.len));
+    OMQ_MUST(EVP_MAC_final(mac, out, NULL, OMQ_HASH_LEN));
+}
+
+void omq_derive(uint8_t out[static OMQ_KEY_LEN], const uint8_t key[static OMQ_KEY_LEN],
+                uint8_t label, struct omq_bytes input) {
+    omq_hmac(out, OMQ_BYTES(key, OMQ_KEY_LEN), OMQ_BYTES(&label, 1), input);
+}
+
+bool omq_secret_equal(const void *a, const void *b, size_t len) {
+    return CRYPTO_memcmp(a, b, len) == 0;
+}

@@ -1,0 +1,15 @@
+#include "crypto/suite.h"
+
+#include "crypto/cipher.h"
+
+const struct omq_suite omq_suite_standard = {
+    .kem_public = omq_kem_public,
+    .kem_seal = omq_kem_seal,
+    .kem_key_new = omq_kem_key_new,
+    .kem_key_free = omq_kem_key_free,
+    .kem_open = omq_kem_open,
+    .derive = omq_derive,
+    .stream_xor = omq_stream_xor,
+    .block_encrypt = omq_lioness_encrypt,
+    .block_decrypt = omq_lioness_decrypt,
+};
