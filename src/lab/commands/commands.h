@@ -1,0 +1,25 @@
+/* commands.h - the commands of onionmq-lab, which main.c lists, and what they share. */
+#ifndef OMQ_LAB_COMMANDS_COMMANDS_H
+#define OMQ_LAB_COMMANDS_COMMANDS_H
+
+#include "base/cli.h"
+#include "lab/report/report.h"
+
+/* Rows for a command's table of options. */
+#define OMQ_LAB_OPTION_SEED                                                                        \
+    { "seed", 0, "N", "the same seed gives the same results (default 1)" }
+#define OMQ_LAB_OPTION_OUT                                                                         \
+    { "out", 'o', "DIR", "write report.html, with SVG, CSV and JSON files" }
+#define OMQ_LAB_OPTION_JSON                                                                        \
+    { "json", 0, NULL, "print JSON instead of a table" }
+
+/* Ends a command. Prints `results` under --json, and otherwise `rows` as a table; under --out,
+ * saves `report`, which may be NULL for a command without that option. Frees nothing. */
+OMQ_MUST_USE enum omq_err omq_lab_output(const struct omq_cli_args *args, const json_t *results,
+                                         json_t *rows, const struct omq_report *report,
+                                         struct omq_diag *diag);
+
+extern const struct omq_cli_command omq_lab_run, omq_lab_sweep, omq_lab_analyze, omq_lab_plan,
+    omq_lab_mix, omq_lab_oracles, omq_lab_attacks;
+
+#endif

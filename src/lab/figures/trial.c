@@ -1,0 +1,101 @@
+#include "lab/figures/trial.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/mem.h"
+
+#define SURE 0.9
+
+void omq_trial_score(struct omq_trial *trial, double seconds, const double *belief,
+                     const bool *truth, size_t count) {
+    OMQ_ASSERT(trial->step_count < OMQ_TRIAL_MAX_STEPS);
+    trial->steps[trial->step_count].seconds = seconds;
+    trial->steps[trial->step_count++].figures = omq_figures_score(belief, truth, count);
+}
+
+void omq_trial_measure(struct omq_trial *trial, const char *name, double value) {
+    OMQ_ASSERT(trial->measure_count < OMQ_TRIAL_MAX_MEASURES);
+    trial->measures[trial->measure_count].name = name;
+    trial->measures[trial->measure_count++].value = value;
+}
+
+static double time_to_link(const struct omq_trial *trial) {
+    double seconds = INFINITY;
+    for (size_t s = trial->step_count; s-- > 0;) {
+        if (trial->steps[s].figures.of[OMQ_FIGURE_SURPRISAL] > -log2(SURE))
+            break;
+        seconds = trial->steps[s].seconds;
+    }
+    return seconds;
+}
+
+static void summarize_step(struct omq_summary *out, size_t step, const struct omq_trial *trials,
+                           size_t count) {
+    for (size_t f = 0; f < OMQ_FIGURE_COUNT; f++) {
+        struct omq_tally tally = {0};
+        for (size_t t = 0; t < count; t++) {
+            if (step >= trials[t].step_count)
+                continue;
+            omq_tally_add(&tally, trials[t].steps[step].figures.of[f]);
+            out->steps[step].seconds = trials[t].steps[step].seconds;
+        }
+        struct omq_estimate *estimate = &out->steps[step].figures[f];
+        *estimate = f == OMQ_FIGURE_SUCCESS ? omq_tally_share(&tally) : omq_tally_mean(&tally);
+        if (estimate->low < 0)
+            estimate->low = 0;
+    }
+}
+
+static size_t measure_index(const struct omq_summary *summary, const char *name) {
+    size_t m = 0;
+    while (m < summary->measure_count && strcmp(summary->measures[m].name, name) != 0)
+        m++;
+    return m;
+}
+
+static void summarize_measures(struct omq_summary *out, const struct omq_trial *trials,
+                               size_t count) {
+    struct omq_tally tallies[OMQ_TRIAL_MAX_MEASURES] = {0};
+    for (size_t t = 0; t < count; t++) {
+        for (size_t i = 0; i < trials[t].measure_count; i++) {
+            size_t m = measure_index(out, trials[t].measures[i].name);
+            OMQ_ASSERT(m < OMQ_TRIAL_MAX_MEASURES);
+            if (m == out->measure_count)
+                out->measures[out->measure_count++].name = trials[t].measures[i].name;
+            if (!isnan(trials[t].measures[i].value))
+                omq_tally_add(&tallies[m], trials[t].measures[i].value);
+        }
+    }
+    for (size_t m = 0; m < out->measure_count; m++)
+        out->measures[m].estimate = omq_tally_mean(&tallies[m]);
+}
+
+void omq_summarize(struct omq_summary *out, const struct omq_trial *trials, size_t count) {
+    double *times = omq_alloc(count, sizeof *times);
+    *out = (struct omq_summary){0};
+    for (size_t t = 0; t < count; t++) {
+        if (trials[t].step_count > 0)
+            times[out->trials++] = time_to_link(&trials[t]);
+        out->step_count = OMQ_MAX(out->step_count, trials[t].step_count);
+    }
+    out->time_to_link = omq_median(times, out->trials);
+    for (size_t s = 0; s < out->step_count; s++)
+        summarize_step(out, s, trials, count);
+    summarize_measures(out, trials, count);
+    free(times);
+}
+
+struct omq_estimate omq_summary_figure(const struct omq_summary *summary, enum omq_figure figure) {
+    if (summary->step_count == 0)
+        return (struct omq_estimate){NAN, NAN, NAN};
+    return summary->steps[summary->step_count - 1].figures[figure];
+}
+
+struct omq_estimate omq_summary_measure(const struct omq_summary *summary, const char *name) {
+    size_t m = measure_index(summary, name);
+    if (m == summary->measure_count)
+        return (struct omq_estimate){NAN, NAN, NAN};
+    return summary->measures[m].estimate;
+}

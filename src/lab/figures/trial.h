@@ -1,0 +1,54 @@
+/* trial.h - what one trial of an attack found, and the summary of many. */
+#ifndef OMQ_LAB_FIGURES_TRIAL_H
+#define OMQ_LAB_FIGURES_TRIAL_H
+
+#include "lab/figures/figures.h"
+#include "lab/figures/stats.h"
+
+#define OMQ_TRIAL_MAX_STEPS 16
+#define OMQ_TRIAL_MAX_MEASURES 12
+
+/* The two costs that stand beside every anonymity figure. */
+#define OMQ_MEASURE_LATENCY "latency_s"               /* from publish to delivery, the mean */
+#define OMQ_MEASURE_BANDWIDTH "bandwidth_bytes_per_s" /* of one gateway, both ways together */
+
+/* A zeroed struct is a trial that has found nothing yet. One that stays so is not counted. */
+struct omq_trial {
+    size_t step_count, measure_count;
+    struct {
+        double seconds;
+        struct omq_figures figures;
+    } steps[OMQ_TRIAL_MAX_STEPS];
+    struct {
+        const char *name;
+        double value;
+    } measures[OMQ_TRIAL_MAX_MEASURES];
+};
+
+/* Scores the attacker's belief after `seconds` of watching. Every trial of a run scores at the same
+ * times, in order; the last is the result, and the rest draw anonymity against time. */
+void omq_trial_score(struct omq_trial *trial, double seconds, const double *belief,
+                     const bool *truth, size_t count);
+/* Records any other number, to be averaged under `name`, a string literal. NAN is left out. */
+void omq_trial_measure(struct omq_trial *trial, const char *name, double value);
+
+struct omq_summary {
+    size_t trials, step_count, measure_count;
+    struct {
+        double seconds;
+        struct omq_estimate figures[OMQ_FIGURE_COUNT];
+    } steps[OMQ_TRIAL_MAX_STEPS];
+    struct {
+        const char *name;
+        struct omq_estimate estimate;
+    } measures[OMQ_TRIAL_MAX_MEASURES];
+    /* The median time from which the attacker stays right and 90% sure; infinite for never. */
+    struct omq_estimate time_to_link;
+};
+
+void omq_summarize(struct omq_summary *out, const struct omq_trial *trials, size_t count);
+/* A figure at the last step, and a measure by name. Both give NAN if there is none. */
+struct omq_estimate omq_summary_figure(const struct omq_summary *summary, enum omq_figure figure);
+struct omq_estimate omq_summary_measure(const struct omq_summary *summary, const char *name);
+
+#endif

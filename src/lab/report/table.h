@@ -1,0 +1,23 @@
+/* table.h - results as rows: a JSON array of flat objects, whose keys are the columns.
+ * Columns KEY_low and KEY_high are the interval of the column KEY. */
+#ifndef OMQ_LAB_REPORT_TABLE_H
+#define OMQ_LAB_REPORT_TABLE_H
+
+#include <jansson.h>
+
+#include "base/buf.h"
+#include "lab/figures/stats.h"
+
+/* Sets a number, or null if it is not finite. */
+void omq_row_set_number(json_t *row, const char *key, double value);
+/* Sets KEY, KEY_low and KEY_high. */
+void omq_row_set_estimate(json_t *row, const char *key, struct omq_estimate estimate);
+
+/* For people: rounded, with each interval beside its value. The text is a Markdown table. */
+void omq_table_write_text(json_t *rows, struct omq_buf *out);
+void omq_table_write_html(json_t *rows, struct omq_buf *out);
+/* For programs: six significant digits. Any JSON value will do for the second. */
+void omq_table_write_csv(json_t *rows, struct omq_buf *out);
+void omq_table_write_json(const json_t *value, struct omq_buf *out);
+
+#endif

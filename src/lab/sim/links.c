@@ -1,0 +1,39 @@
+#include "lab/sim/links.h"
+
+#define FIELD(name) offsetof(struct omq_links, name)
+
+const struct omq_config_key omq_links_keys[] = {
+    {"latency", OMQ_CONFIG_DURATION, FIELD(latency), "250ms",
+     "One-way delay of a Tor circuit, the mean over circuits.", 0, (double)OMQ_MINUTE},
+    {"spread", OMQ_CONFIG_NUMBER, FIELD(spread), "0.6",
+     "Each circuit's own delay is within this fraction of the mean.", 0, 1},
+    {"jitter", OMQ_CONFIG_DURATION, FIELD(jitter), "20ms", "Mean extra delay of each packet.", 0,
+     (double)OMQ_MINUTE},
+    {"stall_every", OMQ_CONFIG_DURATION, FIELD(stall_every), "0s",
+     "Mean time between stalls of a gateway's circuit; 0 for none.", 0, (double)(365 * OMQ_DAY)},
+    {"stall", OMQ_CONFIG_DURATION, FIELD(stall), "3s", "Mean length of a stall.", 0,
+     (double)OMQ_HOUR},
+    {0},
+};
+
+struct omq_circuit omq_circuit_make(const struct omq_links *links, bool stalls, omq_time now,
+                                    struct omq_rng rng) {
+    double scale = 1 + links->spread * (2 * omq_rng_unit(rng) - 1);
+    struct omq_circuit circuit = {.latency = (omq_time)((double)links->latency * scale),
+                                  .next_stall = OMQ_NEVER};
+    if (stalls && links->stall_every > 0)
+        circuit.next_stall = now + omq_rng_exponential(rng, links->stall_every);
+    return circuit;
+}
+
+omq_time omq_circuit_carry(struct omq_circuit *circuit, const struct omq_links *links, omq_time now,
+                           omq_time hold, struct omq_rng rng) {
+    while (circuit->next_stall <= now) {
+        omq_time over = circuit->next_stall + omq_rng_exponential(rng, links->stall);
+        circuit->busy_until = OMQ_MAX(circuit->busy_until, over + circuit->latency);
+        circuit->next_stall = over + 1 + omq_rng_exponential(rng, links->stall_every);
+    }
+    omq_time arrival = now + hold + circuit->latency + omq_rng_exponential(rng, links->jitter);
+    circuit->busy_until = OMQ_MAX(circuit->busy_until, arrival);
+    return circuit->busy_until;
+}

@@ -1,0 +1,33 @@
+/* links.h - how long a simulated Tor circuit takes to carry a packet. */
+#ifndef OMQ_LAB_SIM_LINKS_H
+#define OMQ_LAB_SIM_LINKS_H
+
+#include "base/config.h"
+#include "base/rng.h"
+
+struct omq_links {
+    omq_time latency; /* one way: the mean over circuits of their least delay */
+    double spread;    /* a circuit's own is within this fraction of it, evenly */
+    omq_time jitter;  /* the mean of an exponential extra on each packet */
+    /* The mean time between stalls of a gateway's circuit, or 0 for none; and their mean length. */
+    omq_time stall_every, stall;
+};
+
+/* The keys of a [links] section. */
+extern const struct omq_config_key omq_links_keys[];
+
+/* One direction of one circuit. */
+struct omq_circuit {
+    omq_time latency;
+    omq_time busy_until; /* the arrival of its last packet */
+    omq_time next_stall;
+};
+
+struct omq_circuit omq_circuit_make(const struct omq_links *links, bool stalls, omq_time now,
+                                    struct omq_rng rng);
+/* When a packet sent at `now` arrives. Packets keep their order, so `hold` delays later ones too.
+ */
+omq_time omq_circuit_carry(struct omq_circuit *circuit, const struct omq_links *links, omq_time now,
+                           omq_time hold, struct omq_rng rng);
+
+#endif

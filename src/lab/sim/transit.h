@@ -1,0 +1,31 @@
+/* transit.h - a packet on a simulated link, and what may be done to it there. */
+#ifndef OMQ_LAB_SIM_TRANSIT_H
+#define OMQ_LAB_SIM_TRANSIT_H
+
+#include "lab/sim/links.h"
+
+enum omq_party_kind { OMQ_PARTY_GATEWAY, OMQ_PARTY_MIX, OMQ_PARTY_MATCHER };
+
+struct omq_party {
+    enum omq_party_kind kind;
+    size_t index;
+};
+#define OMQ_GATEWAY(index) ((struct omq_party){OMQ_PARTY_GATEWAY, (index)})
+#define OMQ_MIX(index) ((struct omq_party){OMQ_PARTY_MIX, (index)})
+#define OMQ_MATCHER(index) ((struct omq_party){OMQ_PARTY_MATCHER, (index)})
+
+struct omq_transit {
+    struct omq_party from, to;
+    bool reply; /* on its way towards a gateway */
+    struct omq_bytes packet;
+};
+
+/* All zeros lets the packet pass. */
+struct omq_fate {
+    bool drop;
+    omq_time stall;  /* delays it and what follows it on the link, as Tor does */
+    omq_time delay;  /* delays it alone, so that others overtake it */
+    omq_time repeat; /* if not 0, a copy arrives this long after it */
+};
+
+#endif

@@ -1,0 +1,43 @@
+/* workload.h - what the honest users do: who publishes what and when, and who is online.
+ * Gateway g subscribes to topic g modulo `topics`. */
+#ifndef OMQ_LAB_SIM_WORKLOAD_H
+#define OMQ_LAB_SIM_WORKLOAD_H
+
+#include "base/config.h"
+#include "base/rng.h"
+
+#define OMQ_WORKLOAD_ANY SIZE_MAX
+
+struct omq_publication {
+    omq_time at; /* from the start */
+    size_t gateway, topic, size;
+};
+
+struct omq_workload {
+    uint64_t topics;
+    double skew;       /* topic t is as popular as 1 / (t + 1)^skew */
+    uint64_t partners; /* how many topics each gateway publishes on, or 0 for all */
+    omq_time interval; /* the mean time between one gateway's events */
+    uint64_t payload;
+    double online;    /* the share of the time for which a gateway is on */
+    omq_time session; /* the mean time that it stays on */
+    char *csv;
+    /* The rows of that file, by time. A field that it lacks is OMQ_WORKLOAD_ANY. */
+    struct omq_publication *recorded;
+    size_t recorded_count;
+};
+
+/* The keys of a [workload] section. */
+extern const struct omq_config_key omq_workload_keys[];
+
+/* Fills `recorded` from CSV text, which errors call `name`. */
+OMQ_MUST_USE enum omq_err omq_workload_parse(struct omq_workload *workload, struct omq_bytes text,
+                                             const char *name, struct omq_diag *diag);
+
+/* Fills one share for each topic: how much of the traffic it is expected to get. */
+void omq_workload_popularity(const struct omq_workload *workload, double *shares);
+/* Draws the events of one trial, in order of time, and returns how many. Free *out. */
+size_t omq_workload_draw(const struct omq_workload *workload, size_t gateways, omq_time length,
+                         struct omq_rng rng, struct omq_publication **out);
+
+#endif

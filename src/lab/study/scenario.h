@@ -1,0 +1,48 @@
+/* scenario.h - everything that decides a run's result. docs/lab.md lists the keys. */
+#ifndef OMQ_LAB_STUDY_SCENARIO_H
+#define OMQ_LAB_STUDY_SCENARIO_H
+
+#include "lab/sim/links.h"
+#include "lab/sim/workload.h"
+#include "lab/study/attack.h"
+#include "lab/view/adversary.h"
+#include "lab/view/design.h"
+
+enum omq_cipher { OMQ_CIPHER_NULL, OMQ_CIPHER_STANDARD };
+
+struct omq_scenario {
+    const struct omq_attack *attack;
+    void *settings; /* the attack's own section, or NULL */
+
+    char *attack_name;
+    enum omq_target target;
+    uint64_t gateways;
+    uint64_t trials;
+    uint64_t seed;
+    omq_time duration; /* for which the attacker watches */
+    enum omq_cipher cipher;
+
+    struct omq_design design; /* with the [network] and [links] sections */
+    struct omq_workload workload;
+    struct omq_adversary adversary;
+};
+
+/* What a scenario is made from. Later parts override earlier ones. */
+struct omq_recipe {
+    const char *path; /* of an INI file, or NULL */
+    struct omq_bytes text;
+    const char *attack;             /* or NULL */
+    const char *const *assignments; /* each "KEY=VALUE" or "SECTION.KEY=VALUE" */
+    size_t assignment_count;
+};
+
+/* Lays the recipe over the defaults of its attack, and checks the whole. Free it either way. */
+OMQ_MUST_USE enum omq_err omq_scenario_make(struct omq_scenario *out,
+                                            const struct omq_recipe *recipe, struct omq_diag *diag);
+void omq_scenario_free(struct omq_scenario *scenario);
+/* Appends INI text that makes the same scenario. */
+void omq_scenario_write(const struct omq_scenario *scenario, struct omq_buf *out);
+
+const char *omq_target_name(enum omq_target target);
+
+#endif

@@ -1,0 +1,28 @@
+/* adversary.h - who attacks: what it can see, and whether it may interfere. */
+#ifndef OMQ_LAB_VIEW_ADVERSARY_H
+#define OMQ_LAB_VIEW_ADVERSARY_H
+
+#include "base/config.h"
+
+enum omq_observer {
+    OMQ_OBSERVER_NONE,
+    OMQ_OBSERVER_LOCAL,  /* watches some gateways' links, at the gateway's end */
+    OMQ_OBSERVER_GLOBAL, /* watches both ends of every link, and sees through Tor between them */
+};
+
+struct omq_adversary {
+    enum omq_observer observer;
+    double reach;   /* the share of gateways that a local observer watches */
+    unsigned mixes; /* a bit for each mix of the cascade that it runs; the entry mix is bit 0 */
+    bool matcher;
+    bool member; /* holds the space key: can publish, and knows when each event was published */
+    bool active; /* may delay and drop packets */
+};
+
+/* The keys of an [adversary] section. */
+extern const struct omq_config_key omq_adversary_keys[];
+
+/* Appends a phrase such as "a passive global observer with mixes 1+3 and the matcher". */
+void omq_adversary_describe(const struct omq_adversary *adversary, struct omq_buf *out);
+
+#endif
