@@ -26,6 +26,13 @@ void omq_derive(uint8_t out[static OMQ_KEY_LEN], const uint8_t key[static OMQ_KE
     omq_hmac(out, OMQ_BYTES(key, OMQ_KEY_LEN), OMQ_BYTES(&label, 1), input);
 }
 
+void omq_stretch(uint8_t out[static OMQ_HASH_LEN], struct omq_bytes password, struct omq_bytes salt,
+                 int rounds) {
+    OMQ_MUST(PKCS5_PBKDF2_HMAC((const char *)password.data, (int)password.len, salt.data,
+                               (int)salt.len, rounds, omq_crypto_context()->sha256, OMQ_HASH_LEN,
+                               out));
+}
+
 bool omq_secret_equal(const void *a, const void *b, size_t len) {
     return CRYPTO_memcmp(a, b, len) == 0;
 }

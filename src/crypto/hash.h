@@ -15,6 +15,9 @@ void omq_hmac(uint8_t out[static OMQ_HASH_LEN], struct omq_bytes key, struct omq
 /* HMAC(key, label | input): the one key derivation. */
 void omq_derive(uint8_t out[static OMQ_KEY_LEN], const uint8_t key[static OMQ_KEY_LEN],
                 uint8_t label, struct omq_bytes input);
+/* PBKDF2-HMAC-SHA256: a slow hash, for passwords of under 2 GiB. */
+void omq_stretch(uint8_t out[static OMQ_HASH_LEN], struct omq_bytes password, struct omq_bytes salt,
+                 int rounds);
 /* Compares in constant time. */
 bool omq_secret_equal(const void *a, const void *b, size_t len);
 
