@@ -21,7 +21,8 @@ void omq_passwords_free(struct omq_passwords *passwords);
 bool omq_passwords_required(const struct omq_passwords *passwords);
 /* True if the app may come in: no user is set, or this is the user's password. Pass empty bytes
  * for what the app left out. A password that was right before is checked quickly; others take a
- * slow hash, and are refused unchecked past a few a second, so that guesses cannot stall a link. */
+ * slow hash. Past five wrong ones a second all are refused unchecked, so that guesses can neither
+ * run fast nor stall a link. */
 bool omq_passwords_check(struct omq_passwords *passwords, struct omq_bytes user,
                          struct omq_bytes password, omq_time now);
 
@@ -34,8 +35,9 @@ bool omq_passwords_remove(struct omq_passwords *passwords, const char *user);
 const char *omq_passwords_user(const struct omq_passwords *passwords, size_t index);
 
 /* Replaces the users with those of a stored table, which errors call `name`; or changes nothing. */
-OMQ_MUST_USE enum omq_err omq_passwords_read(struct omq_passwords *passwords, struct omq_bytes text,
-                                             const char *name, struct omq_diag *diag);
+OMQ_MUST_USE enum omq_err omq_passwords_read(struct omq_passwords *passwords,
+                                             struct omq_bytes stored, const char *name,
+                                             struct omq_diag *diag);
 void omq_passwords_write(const struct omq_passwords *passwords, struct omq_buf *out);
 
 #endif
