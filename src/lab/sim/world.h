@@ -18,11 +18,11 @@ struct omq_world_hooks {
     void *ctx;
     /* Sees each packet as it enters a link, and may change its fate. */
     void (*transit)(void *ctx, const struct omq_transit *transit, struct omq_fate *fate);
-    /* Sees it reach a party that is running. `opened` is what a node made of it; it is empty at a
-     * gateway, and if the node could not open it. */
-    void (*arrived)(void *ctx, const struct omq_transit *transit, struct omq_bytes opened);
+    /* Sees it reach a party that is running, and then what a node that can open it makes of it. */
+    void (*arrived)(void *ctx, const struct omq_transit *transit);
+    void (*opened)(void *ctx, struct omq_party node, struct omq_bytes packet);
     void (*link)(void *ctx, size_t gateway, bool up);
-    /* Follows `arrived`, for a request that the matcher took. */
+    /* Follows `opened`, for a request that the matcher took. */
     void (*request)(void *ctx, size_t matcher, const struct omq_request *request);
     /* What a gateway's broker would hear; see core/network.h. */
     void (*deliver)(void *ctx, size_t gateway, struct omq_cursor at, struct omq_bytes event);
@@ -39,13 +39,14 @@ struct omq_world_config {
     struct omq_matcher_limits limits;
     struct omq_links links;
     size_t gateways, cascades, matchers;
+    size_t tags;     /* the packets that one node can open in one epoch */
     omq_time commit; /* how long the store takes to commit an entry */
     omq_time warm_up;
     struct omq_world_hooks hooks;
 };
 
 /* The null cipher, the default parameters of `pace`, limits and links, two gateways, one cascade,
- * one matcher, and 5 ms to commit. */
+ * one matcher, 100,000 tags, and 5 ms to commit. */
 struct omq_world_config omq_world_defaults(enum omq_pace pace);
 
 struct omq_world;

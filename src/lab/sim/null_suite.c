@@ -1,0 +1,64 @@
+#include "lab/sim/null_suite.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define WORDS (OMQ_KEY_LEN / sizeof(uint64_t))
+
+/* A secret key is its own public key, and the shared key is the capsule XOR that. So a packet for
+ * another node or epoch still fails its MAC. */
+static void kem_public(uint8_t *public_key, const uint8_t *secret) {
+    memcpy(public_key, secret, OMQ_KEM_LEN);
+}
+
+static enum omq_err kem_open(uint8_t *shared, struct omq_kem_key *key, const uint8_t *capsule) {
+    for (size_t i = 0; i < OMQ_KEY_LEN; i++)
+        shared[i] = capsule[i] ^ ((const uint8_t *)key)[i];
+    return OMQ_OK;
+}
+
+static enum omq_err kem_seal(uint8_t *shared, uint8_t *capsule, const uint8_t *public_key,
+                             struct omq_rng rng) {
+    omq_rng_fill(rng, capsule, OMQ_KEM_LEN);
+    for (size_t i = 0; i < OMQ_KEY_LEN; i++)
+        shared[i] = capsule[i] ^ public_key[i];
+    return OMQ_OK;
+}
+
+static struct omq_kem_key *kem_key_new(const uint8_t *secret) {
+    return omq_dup(secret, OMQ_KEM_LEN);
+}
+
+static void kem_key_free(struct omq_kem_key *key) {
+    free(key);
+}
+
+/* Depends on the key and label alone, so it notices no tampering. */
+static void derive(uint8_t *out, const uint8_t *key, uint8_t label, struct omq_bytes input) {
+    uint64_t words[WORDS];
+    (void)input;
+    memcpy(words, key, sizeof words);
+    for (size_t i = 0; i < WORDS; i++) {
+        words[i] = (words[i] + label + 1) * 0x9e3779b97f4a7c15U;
+        words[i] ^= words[i] >> 29;
+    }
+    memcpy(out, words, sizeof words);
+}
+
+static void leave_alone(const uint8_t *key, uint8_t *data, size_t len) {
+    (void)key;
+    (void)data;
+    (void)len;
+}
+
+const struct omq_suite omq_suite_null = {
+    .kem_public = kem_public,
+    .kem_seal = kem_seal,
+    .kem_key_new = kem_key_new,
+    .kem_key_free = kem_key_free,
+    .kem_open = kem_open,
+    .derive = derive,
+    .stream_xor = leave_alone,
+    .block_encrypt = leave_alone,
+    .block_decrypt = leave_alone,
+};

@@ -1,0 +1,264 @@
+/* The simulated gateway: a carrier, its one link, and what the broker would keep on disk. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "lab/sim/world_parts.h"
+
+#define REDIAL OMQ_SECOND
+
+static const uint8_t space[OMQ_ID_LEN] = "the lab's space";
+
+static const struct omq_world_hooks *hooks_of(const struct omq_world_gateway *g) {
+    return &g->process.world->config.hooks;
+}
+
+static omq_time now_of(const struct omq_world_gateway *g) {
+    return g->process.world->agenda.now;
+}
+
+static bool next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
+    struct omq_world_gateway *g = ctx;
+    const struct omq_buf *found = omq_deque_at(&g->outbox, g->taken - g->committed);
+    if (!found)
+        return false;
+    *serial = ++g->taken;
+    *submission = omq_buf_view(found);
+    return true;
+}
+
+static void drop_oldest(struct omq_world_gateway *g) {
+    struct omq_buf *submission = omq_deque_pop(&g->outbox);
+    omq_buf_free(submission);
+    free(submission);
+    g->committed++;
+}
+
+static void committed(void *ctx, uint64_t serial, struct omq_cursor by) {
+    struct omq_world_gateway *g = ctx;
+    (void)by;
+    OMQ_ASSERT(serial <= g->taken);
+    while (g->committed < serial)
+        drop_oldest(g);
+}
+
+static void advanced(void *ctx, struct omq_cursor to) {
+    ((struct omq_world_gateway *)ctx)->cursor = to;
+}
+
+static void deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) {
+    struct omq_world_gateway *g = ctx;
+    g->cursor = at;
+    if (hooks_of(g)->deliver)
+        hooks_of(g)->deliver(hooks_of(g)->ctx, g->process.party.index, at, event);
+}
+
+static void gap(void *ctx) {
+    struct omq_world_gateway *g = ctx;
+    if (hooks_of(g)->gap)
+        hooks_of(g)->gap(hooks_of(g)->ctx, g->process.party.index);
+}
+
+static void answer(void *ctx, uint64_t question, uint64_t position, struct omq_bytes event) {
+    struct omq_world_gateway *g = ctx;
+    if (hooks_of(g)->answer)
+        hooks_of(g)->answer(hooks_of(g)->ctx, g->process.party.index, question, position, event);
+}
+
+static void answered(void *ctx, uint64_t question, bool complete) {
+    struct omq_world_gateway *g = ctx;
+    if (hooks_of(g)->answered)
+        hooks_of(g)->answered(hooks_of(g)->ctx, g->process.party.index, question, complete);
+}
+
+static void set_linked(struct omq_world_gateway *g, bool up) {
+    bool changed = g->linked != up;
+    g->linked = up;
+    if (changed && hooks_of(g)->link)
+        hooks_of(g)->link(hooks_of(g)->ctx, g->process.party.index, up);
+}
+
+/* Ends the link, or the attempt at one. */
+static void hang_up(struct omq_world_gateway *g) {
+    g->process.life++;
+    g->entry = NULL;
+    set_linked(g, false);
+}
+
+void omq_world_gateway_lose_link(struct omq_world_gateway *g) {
+    hang_up(g);
+    omq_carrier_link_down(g->carrier, now_of(g));
+    omq_world_wake(&g->process, now_of(g));
+}
+
+/* A link's id is the gateway's number and its life. */
+struct omq_world_gateway *omq_world_gateway_on(struct omq_world_node *entry, const uint8_t *link) {
+    struct omq_world *w = entry->process.world;
+    uint64_t index = omq_load_u64(link);
+    if (index >= w->config.gateways)
+        return NULL;
+    struct omq_world_gateway *g = &w->gateways[index];
+    return g->linked && g->entry == entry && g->process.life == omq_load_u64(link + 8) ? g : NULL;
+}
+
+static void on_dialled(void *ctx, void *life) {
+    struct omq_world_gateway *g = ctx;
+    if (*(const uint64_t *)life != g->process.life)
+        return;
+    if (!g->entry->ring) {
+        omq_carrier_link_down(g->carrier, now_of(g));
+        omq_agenda_add(&g->process.world->agenda, now_of(g) + REDIAL, on_dialled, g, life,
+                       sizeof(uint64_t));
+    } else {
+        uint8_t link[OMQ_ID_LEN];
+        omq_store_u64(link, g->process.party.index);
+        omq_store_u64(link + 8, g->process.life);
+        set_linked(g, true);
+        omq_carrier_link_up(g->carrier, link, now_of(g));
+    }
+    omq_world_gateway_serve(&g->process);
+}
+
+static void follow_entry(struct omq_world_gateway *g) {
+    struct omq_world *w = g->process.world;
+    const struct omq_node *wanted = omq_carrier_entry(g->carrier);
+    struct omq_world_node *entry = wanted ? &w->nodes[wanted - w->directory.nodes] : NULL;
+    if (entry == g->entry)
+        return;
+    hang_up(g);
+    if (!wanted)
+        return;
+    g->entry = entry;
+    memcpy(g->entry_id, wanted->id, OMQ_ID_LEN);
+    g->up = omq_circuit_make(&w->config.links, true, now_of(g), w->rng);
+    g->down = omq_circuit_make(&w->config.links, true, now_of(g), w->rng);
+    g->down.latency = g->up.latency;
+    omq_agenda_add(&w->agenda, now_of(g) + 2 * g->up.latency, on_dialled, g, &g->process.life,
+                   sizeof g->process.life);
+}
+
+void omq_world_gateway_serve(struct omq_world_process *process) {
+    struct omq_world_gateway *g = (struct omq_world_gateway *)process;
+    struct omq_bytes packet;
+    if (!g->carrier)
+        return;
+    while (omq_carrier_poll(g->carrier, &packet, now_of(g))) {
+        follow_entry(g);
+        if (g->linked)
+            omq_world_send(process, &g->entry->process, &g->up, false, packet);
+    }
+    follow_entry(g);
+    omq_world_wake(process, omq_carrier_deadline(g->carrier));
+}
+
+void omq_world_gateway_receive(struct omq_world_gateway *g, const struct omq_transit *transit) {
+    if (hooks_of(g)->arrived)
+        hooks_of(g)->arrived(hooks_of(g)->ctx, transit);
+    /* A repeated or stale reply is refused, and that is all. */
+    (void)omq_carrier_receive(g->carrier, transit->packet, now_of(g));
+    omq_world_gateway_serve(&g->process);
+}
+
+struct omq_carrier *omq_world_carrier(struct omq_world *w, size_t gateway) {
+    OMQ_ASSERT(gateway < w->config.gateways);
+    omq_world_wake(&w->gateways[gateway].process, w->agenda.now);
+    return w->gateways[gateway].carrier;
+}
+
+static struct omq_network network_of(struct omq_world_gateway *g) {
+    return omq_carrier_network(omq_world_carrier(g->process.world, g->process.party.index));
+}
+
+static void hand_over(struct omq_world_gateway *g, uint64_t id, bool restored) {
+    const struct omq_world_subscription *subscription = omq_deque_at(&g->subscriptions, id - 1);
+    if (subscription->query.len == 0)
+        return;
+    struct omq_network network = network_of(g);
+    enum omq_err err = network.subscribe(network.ctx, id, omq_buf_view(&subscription->query),
+                                         restored ? subscription->since : 0, now_of(g));
+    OMQ_ASSERT(err == OMQ_OK);
+}
+
+void omq_world_gateway_start(struct omq_world_gateway *g) {
+    struct omq_world *w = g->process.world;
+    struct omq_carrier_config config = {
+        .suite = w->config.suite,
+        .rng = g->process.rng,
+        .listener = {g, next, committed, deliver, advanced, gap, answer, answered},
+        .cursor = g->cursor,
+        .warm_up = w->config.warm_up,
+    };
+    memcpy(config.space, space, OMQ_ID_LEN);
+    memcpy(config.entry, g->entry_id, OMQ_ID_LEN);
+    g->carrier = omq_carrier_new(&config);
+    g->taken = g->committed;
+    omq_carrier_set_directory(g->carrier, &w->directory, now_of(g));
+    omq_carrier_set_transport(g->carrier, true, now_of(g));
+    for (uint64_t id = 1; id <= g->subscriptions.len; id++)
+        hand_over(g, id, true);
+    struct omq_network network = network_of(g);
+    network.wake(network.ctx);
+}
+
+void omq_world_gateway_stop(struct omq_world_gateway *g) {
+    hang_up(g);
+    omq_carrier_free(g->carrier);
+    g->carrier = NULL;
+}
+
+void omq_world_gateway_free(struct omq_world_gateway *g) {
+    omq_world_gateway_stop(g);
+    while (g->outbox.len > 0)
+        drop_oldest(g);
+    for (struct omq_world_subscription *s; (s = omq_deque_pop(&g->subscriptions));) {
+        omq_buf_free(&s->query);
+        free(s);
+    }
+    omq_deque_free(&g->outbox);
+    omq_deque_free(&g->subscriptions);
+}
+
+void omq_world_publish(struct omq_world *w, size_t gateway, struct omq_bytes submission) {
+    bool running = omq_world_running(w, OMQ_GATEWAY(gateway));
+    struct omq_buf *copy = omq_alloc(1, sizeof *copy);
+    omq_buf_put(copy, submission.data, submission.len);
+    omq_deque_push(&w->gateways[gateway].outbox, copy);
+    if (running) {
+        struct omq_network network = network_of(&w->gateways[gateway]);
+        network.wake(network.ctx);
+    }
+}
+
+uint64_t omq_world_subscribe(struct omq_world *w, size_t gateway, struct omq_bytes query) {
+    bool running = omq_world_running(w, OMQ_GATEWAY(gateway));
+    struct omq_world_gateway *g = &w->gateways[gateway];
+    struct omq_world_subscription *subscription = omq_alloc(1, sizeof *subscription);
+    omq_buf_put(&subscription->query, query.data, query.len);
+    subscription->since = w->agenda.now;
+    omq_deque_push(&g->subscriptions, subscription);
+    if (running)
+        hand_over(g, g->subscriptions.len, false);
+    return g->subscriptions.len;
+}
+
+void omq_world_unsubscribe(struct omq_world *w, size_t gateway, uint64_t id) {
+    bool running = omq_world_running(w, OMQ_GATEWAY(gateway));
+    struct omq_world_gateway *g = &w->gateways[gateway];
+    struct omq_world_subscription *subscription = omq_deque_at(&g->subscriptions, id - 1);
+    OMQ_ASSERT(subscription);
+    omq_buf_free(&subscription->query);
+    if (running) {
+        struct omq_network network = network_of(g);
+        network.unsubscribe(network.ctx, id);
+    }
+}
+
+size_t omq_world_outbox(const struct omq_world *w, size_t gateway) {
+    OMQ_ASSERT(gateway < w->config.gateways);
+    return w->gateways[gateway].outbox.len;
+}
+
+void omq_world_inject(struct omq_world *w, struct omq_bytes event) {
+    struct omq_log_entry entry = {.time = w->agenda.now, .event = event};
+    memcpy(entry.space, space, OMQ_ID_LEN);
+    omq_world_store_commit(w, &entry);
+}
