@@ -1,0 +1,20 @@
+/* mix.h - the driver of mix mode: a carrier, its link to the entry mix, and the directory.
+ *
+ * Its status adds, to what every driver gives:
+ *   linked, answering, subscribed, warming_up, clock_wrong      booleans
+ *   clock_offset_ms, round_trip_ms, lag, replies, late, lost, failovers, gaps, not_stored
+ * and, once it has a directory:
+ *   rate, delay_ms, packet, max_event, cascade, cascades, operators (distinct, of its three mixes)
+ *   directory: {serial, hash}
+ *   path: [{role, operator, address}], from the entry mix to the matcher */
+#ifndef OMQ_PROXY_NETWORK_MIX_H
+#define OMQ_PROXY_NETWORK_MIX_H
+
+#include "proxy/network/driver.h"
+#include "wire/address.h"
+
+/* Copies the address. */
+struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
+                                       const struct omq_address *address);
+
+#endif

@@ -1,0 +1,36 @@
+/* follower.h - keeps a network's directory document fresh, for gateways and servers alike.
+ * It fetches at the start and then once an epoch, at a random time, each time on a fresh circuit;
+ * and sooner, with back-off, while it has no document or one without a cascade whose keys are
+ * usable. On a private network it also authorises the transport for the directory and the nodes. */
+#ifndef OMQ_NET_FOLLOWER_H
+#define OMQ_NET_FOLLOWER_H
+
+#include "net/transport.h"
+#include "wire/address.h"
+#include "wire/directory.h"
+
+/* Everything is copied. */
+struct omq_follower_config {
+    const struct omq_address *address;
+    const char *cache; /* the file that keeps the document between runs */
+    /* A newer document, or the cached one soon after the start. The one before it stays valid until
+     * this returns. It must not free the follower. */
+    void (*changed)(void *ctx, const struct omq_directory *directory);
+    void *ctx;
+};
+
+struct omq_follower;
+
+struct omq_follower *omq_follower_new(struct omq_transport *t,
+                                      const struct omq_follower_config *config);
+void omq_follower_free(struct omq_follower *f); /* accepts NULL */
+
+/* The document last given to `changed`, or NULL. */
+const struct omq_directory *omq_follower_directory(const struct omq_follower *f);
+/* Why the last fetch failed or has yet to be made, or NULL if it succeeded. */
+const struct omq_diag *omq_follower_problem(const struct omq_follower *f);
+/* Fetches soon, but at most once a second. For servers, as after uploading keys or meeting an
+ * unknown node; a gateway's fetches must not depend on what it sees. */
+void omq_follower_refresh(struct omq_follower *f);
+
+#endif

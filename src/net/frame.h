@@ -1,0 +1,20 @@
+/* frame.h - the frames of mix mode's links. docs/links.md describes them. */
+#ifndef OMQ_NET_FRAME_H
+#define OMQ_NET_FRAME_H
+
+#include "base/time.h"
+
+#define OMQ_MIX_PROTOCOL "omq-mix/1"
+#define OMQ_PING_INTERVAL (10 * OMQ_SECOND)
+#define OMQ_MIX_LINK_SILENCE (45 * OMQ_SECOND)
+
+enum omq_frame_type {
+    OMQ_FRAME_HELLO = 1, /* dialler: a gateway's random link id; empty from a node */
+    OMQ_FRAME_WELCOME,   /* listener: empty */
+    OMQ_FRAME_NO_ROOM,   /* listener: empty, and the link closes */
+    OMQ_FRAME_PACKET,    /* either: one Sphinx packet */
+    OMQ_FRAME_PING,      /* dialler: empty */
+    OMQ_FRAME_PONG,      /* listener: its clock, u64 nanoseconds since 1970 */
+};
+
+#endif

@@ -1,0 +1,62 @@
+/* link.h - frames over TLS 1.3, pinned to Ed25519 identities. docs/links.md has the format.
+ *
+ * A link lives until its owner closes it or its `down` has been called. Callbacks come only from
+ * the event loop, and may send on or close any link. Mix mode uses net/uplink.h and
+ * net/entrance.h, which are built on this. */
+#ifndef OMQ_NET_LINK_H
+#define OMQ_NET_LINK_H
+
+#include "base/time.h"
+#include "crypto/sign.h"
+#include "net/transport.h"
+
+#define OMQ_LINK_MAX_FRAME (16 * OMQ_MIB - 1)
+#define OMQ_LINK_DIAL_TIMEOUT (60 * OMQ_SECOND)
+#define OMQ_LINK_HANDSHAKE_TIMEOUT (30 * OMQ_SECOND)
+
+/* What a family of links has in common. */
+struct omq_link_options {
+    const char *protocol; /* with its version, such as "omq-tree/1"; both ends must name the same */
+    const uint8_t *seed;  /* our identity's secret key; NULL to dial with no identity */
+    size_t max_frame;     /* a longer body from the peer closes the link */
+    size_t max_queue;     /* unsent bytes past which omq_link_send refuses */
+    omq_time silence;     /* closes a link on which no frame has come for this long */
+};
+
+struct omq_link_context;
+struct omq_link_context *omq_link_context_new(struct omq_transport *t,
+                                              const struct omq_link_options *options);
+void omq_link_context_free(struct omq_link_context *c); /* after its links; accepts NULL */
+
+struct omq_link_handler {
+    /* The handshake is done. On an accepted link, check omq_link_peer now. */
+    void (*up)(void *ctx);
+    void (*frame)(void *ctx, uint8_t type, struct omq_bytes body);
+    /* The link failed or was closed by the peer, perhaps before `up`. It is freed on return. */
+    void (*down)(void *ctx, const struct omq_diag *why);
+    /* Optional: everything queued has been handed to the socket. */
+    void (*drained)(void *ctx);
+};
+
+struct omq_link;
+
+/* Dials HOST:PORT on a fresh circuit, and accepts only the holder of `identity` there. Both
+ * functions borrow the handler for the life of the link. */
+struct omq_link *omq_link_dial(struct omq_link_context *c, const char *address,
+                               const uint8_t identity[static OMQ_SIGN_KEY_LEN],
+                               const struct omq_link_handler *handler, void *ctx);
+/* Takes over an accepted socket. The context must have a seed. */
+struct omq_link *omq_link_accept(struct omq_link_context *c, int fd,
+                                 const struct omq_link_handler *handler, void *ctx);
+/* Writes what the socket takes at once, and frees the link. No callback follows. Accepts NULL. */
+void omq_link_close(struct omq_link *l);
+
+/* The identity that the peer proved, or NULL if it presented none. */
+const uint8_t *omq_link_peer(const struct omq_link *l);
+/* Queues a frame; frames queued in one turn of the loop leave in one write. OMQ_ERR_FULL if the
+ * link is not up or its queue is full. */
+enum omq_err omq_link_send(struct omq_link *l, uint8_t type, struct omq_bytes body);
+/* Bytes that the socket has not taken yet. */
+size_t omq_link_queued(const struct omq_link *l);
+
+#endif

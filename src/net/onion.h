@@ -1,0 +1,19 @@
+/* onion.h - the keys and names of version 3 onion services, worked out without a tor. */
+#ifndef OMQ_NET_ONION_H
+#define OMQ_NET_ONION_H
+
+#include "base/mem.h"
+
+#define OMQ_ONION_SEED_LEN 32 /* any random bytes */
+#define OMQ_ONION_ID_LEN 56
+#define OMQ_ONION_PORT 80 /* every service of ours has this one port */
+
+struct omq_onion_address {
+    char text[72]; /* ID.onion:PORT */
+};
+
+struct omq_onion_address omq_onion_address(const uint8_t seed[static OMQ_ONION_SEED_LEN]);
+/* The secret key in the expanded form that tor takes. */
+void omq_onion_expand(uint8_t key[static 64], const uint8_t seed[static OMQ_ONION_SEED_LEN]);
+
+#endif

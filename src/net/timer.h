@@ -1,0 +1,26 @@
+/* timer.h - wakes a core at its deadline, and spaces out retries. */
+#ifndef OMQ_NET_TIMER_H
+#define OMQ_NET_TIMER_H
+
+#include "base/time.h"
+
+struct event_base;
+struct omq_timer;
+
+/* An event loop with precise timers, which ignores libevent's environment variables. */
+struct event_base *omq_loop_new(void);
+
+/* `fire` runs from the event loop, once for each setting, and may set or free the timer. */
+struct omq_timer *omq_timer_new(struct event_base *base, void (*fire)(void *ctx), void *ctx);
+void omq_timer_free(struct omq_timer *t); /* accepts NULL */
+
+/* Each of these replaces the previous setting, and OMQ_NEVER cancels it.
+ * `deadline` is UTC. The timer never fires before it, and follows a stepped clock within 1 s. */
+void omq_timer_at(struct omq_timer *t, omq_time deadline);
+/* Unaffected by the system clock. With 0 it fires once the running callback has returned. */
+void omq_timer_after(struct omq_timer *t, omq_time duration);
+
+/* A random wait from half of to all of min(first * 2^failures, longest). */
+omq_time omq_backoff(unsigned failures, omq_time first, omq_time longest);
+
+#endif
