@@ -39,7 +39,7 @@ omq_time omq_params_period(const struct omq_params *params);
 uint32_t omq_params_epoch_at(const struct omq_params *params, omq_time when);
 /* From a publish leaving the gateway to its reply leaving the entry mix; a mean under eager. */
 omq_time omq_params_round_trip(const struct omq_params *params);
-/* K: under steady, the request of round r depends only on replies up to round r - K. */
+/* K: under steady, a reply affects no request that leaves before the fetch of K rounds later. */
 uint64_t omq_params_lag(const struct omq_params *params);
 /* The longest that a hop may be asked to keep a packet. */
 omq_time omq_params_max_wait(const struct omq_params *params);

@@ -9,8 +9,7 @@
 #define OMQ_REQUEST_VERSION 1
 /* How far a chain's packets, or a mailbox's segments, may run ahead of the oldest missing one. */
 #define OMQ_WINDOW 512
-/* Under eager, the longest that a matcher keeps a fetch, or a publish whose commit is on its way. */
-#define OMQ_FETCH_HOLD (4 * OMQ_SECOND)
+/* Under eager, the longest that a reply to a publish waits for its commit. */
 #define OMQ_COMMIT_HOLD OMQ_SECOND
 
 enum omq_request_kind {
@@ -55,6 +54,9 @@ struct omq_reply {
     uint64_t detail;
     struct omq_bytes data;
 };
+
+/* Under eager, the longest that a matcher keeps a fetch while it has nothing to send. */
+omq_time omq_fetch_hold(const struct omq_params *params);
 
 /* How much `data` fits in a packet of `len` bytes. */
 size_t omq_request_room(size_t len);
