@@ -1,0 +1,27 @@
+/* entry.h - a committed event in memory, shared by the log and the retained values. */
+#ifndef OMQ_CORE_MATCHER_ENTRY_H
+#define OMQ_CORE_MATCHER_ENTRY_H
+
+#include "core/matcher/tenant.h"
+#include "wire/event.h"
+
+struct omq_entry {
+    uint64_t position;
+    omq_time time;
+    struct omq_tenant *tenant;
+    struct omq_event event; /* points into `bytes` */
+    unsigned holders;
+    bool replaced; /* it was a retained value, and is no longer */
+    UT_hash_handle hh;
+    uint8_t bytes[];
+};
+
+/* A copy with one holder, or NULL if the stored event does not parse. */
+struct omq_entry *omq_entry_new(struct omq_tenants *all, const struct omq_log_entry *stored);
+void omq_entry_release(struct omq_entry *entry);
+/* What an event of `len` bytes counts for against a quota. */
+size_t omq_entry_size(size_t len);
+/* In a deque of entries ordered by position, the index of the first one after `position`. */
+size_t omq_entry_search(const struct omq_deque *entries, uint64_t position);
+
+#endif

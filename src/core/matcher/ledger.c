@@ -1,0 +1,155 @@
+#include "core/matcher/ledger.h"
+
+#define REF_LEN 8
+#define MAX_PENDING (64 * OMQ_MIB)
+
+static struct omq_entry *find(const struct omq_tenant *tenant, const uint8_t *ref) {
+    struct omq_entry *entry;
+    HASH_FIND(hh, tenant->by_id, ref, REF_LEN, entry);
+    return entry;
+}
+
+const struct omq_entry *omq_ledger_find(const struct omq_tenant *tenant,
+                                        const uint8_t ref[static 8]) {
+    return find(tenant, ref);
+}
+
+static bool is_event(const struct omq_entry *entry, const uint8_t *id) {
+    return entry && memcmp(entry->event.id, id, OMQ_ID_LEN) == 0;
+}
+
+static struct omq_pending *find_pending(const struct omq_ledger *log, const uint8_t *space,
+                                        const uint8_t *id, uint8_t key[static 2 * OMQ_ID_LEN]) {
+    struct omq_pending *pending;
+    memcpy(key, space, OMQ_ID_LEN);
+    memcpy(key + OMQ_ID_LEN, id, OMQ_ID_LEN);
+    HASH_FIND(hh, log->pending, key, sizeof pending->key, pending);
+    return pending;
+}
+
+static void drop_pending(struct omq_ledger *log, struct omq_pending *pending) {
+    omq_tenant_give(omq_tenant_get(log->tenants, pending->key),
+                    (struct omq_usage){.young = pending->size});
+    log->pending_bytes -= pending->size;
+    HASH_DEL(log->pending, pending);
+    free(pending);
+}
+
+bool omq_ledger_has_room(const struct omq_ledger *log, const struct omq_tenant *tenant) {
+    return log->pending_bytes < MAX_PENDING && omq_tenant_may_log(tenant);
+}
+
+void omq_ledger_submit(struct omq_ledger *log, struct omq_tenant *tenant,
+                       const struct omq_event *event, const uint8_t chain[static OMQ_ID_LEN],
+                       omq_time now) {
+    /* The disk needs no more than the second, and a finer time would help to trace the sender. */
+    struct omq_log_entry stored = {.time = now - now % OMQ_SECOND, .event = event->whole};
+    uint8_t key[2 * OMQ_ID_LEN];
+    if (is_event(find(tenant, event->id), event->id) ||
+        find_pending(log, tenant->id, event->id, key))
+        return;
+    struct omq_pending *pending = omq_alloc(1, sizeof *pending);
+    memcpy(pending->key, key, sizeof key);
+    memcpy(pending->chain, chain, OMQ_ID_LEN);
+    pending->ticket = ++log->ticket;
+    pending->size = omq_entry_size(event->whole.len);
+    HASH_ADD(hh, log->pending, key, sizeof key, pending);
+    log->pending_bytes += pending->size;
+    omq_tenant_take(tenant, (struct omq_usage){.young = pending->size});
+    memcpy(stored.space, tenant->id, OMQ_ID_LEN);
+    log->store.append(log->store.ctx, &stored);
+}
+
+uint64_t omq_ledger_committed(const struct omq_ledger *log) {
+    return log->pending ? log->pending->ticket - 1 : log->ticket;
+}
+
+static struct omq_usage youth_of(const struct omq_entry *entry) {
+    return (struct omq_usage){.young = omq_entry_size(entry->event.whole.len)};
+}
+
+struct omq_entry *omq_ledger_follow(struct omq_ledger *log, const struct omq_log_entry *stored,
+                                    uint8_t chain[static OMQ_ID_LEN]) {
+    uint8_t key[2 * OMQ_ID_LEN];
+    memset(chain, 0, OMQ_ID_LEN);
+    if (stored->position <= log->head)
+        return NULL;
+    log->head = stored->position;
+    struct omq_entry *entry = omq_entry_new(log->tenants, stored);
+    if (!entry)
+        return NULL;
+    struct omq_tenant *tenant = entry->tenant;
+    struct omq_pending *pending = find_pending(log, tenant->id, entry->event.id, key);
+    if (pending) {
+        memcpy(chain, pending->chain, OMQ_ID_LEN);
+        drop_pending(log, pending);
+    }
+    const struct omq_entry *earlier = find(tenant, entry->event.id);
+    if (is_event(earlier, entry->event.id)) {
+        omq_entry_release(entry);
+        return NULL;
+    }
+    if (!earlier)
+        HASH_ADD(hh, tenant->by_id, event.id, REF_LEN, entry);
+    /* Searches need times in order, whatever the clocks did. */
+    entry->time = log->last_time = OMQ_MAX(entry->time, log->last_time);
+    omq_deque_push(&log->entries, entry);
+    omq_deque_push(&tenant->entries, entry);
+    log->bytes += youth_of(entry).young;
+    omq_tenant_take(tenant, youth_of(entry));
+    return entry;
+}
+
+static void drop_oldest(struct omq_ledger *log) {
+    struct omq_entry *entry = omq_deque_pop(&log->entries);
+    omq_deque_pop(&entry->tenant->entries);
+    if (entry->hh.tbl)
+        HASH_DEL(entry->tenant->by_id, entry);
+    if (log->aged > 0)
+        log->aged--;
+    else
+        omq_tenant_give(entry->tenant, youth_of(entry));
+    log->bytes -= youth_of(entry).young;
+    log->trimmed = entry->position;
+    omq_entry_release(entry);
+}
+
+void omq_ledger_trim(struct omq_ledger *log, omq_time now) {
+    const struct omq_matcher_limits *limits = &log->tenants->limits;
+    uint64_t before = log->trimmed;
+    struct omq_entry *entry;
+    while ((entry = omq_deque_at(&log->entries, log->aged)) &&
+           omq_time_since(now, entry->time) >= limits->min_age) {
+        omq_tenant_give(entry->tenant, youth_of(entry));
+        log->aged++;
+    }
+    while (log->aged > 0 && (entry = omq_deque_at(&log->entries, 0)) &&
+           (log->bytes > limits->log_size || omq_time_since(now, entry->time) >= limits->max_age))
+        drop_oldest(log);
+    if (log->trimmed != before)
+        log->store.trim(log->store.ctx, log->trimmed);
+}
+
+void omq_ledger_clear(struct omq_ledger *log) {
+    while (log->pending)
+        drop_pending(log, log->pending);
+    while (log->entries.len > 0)
+        drop_oldest(log);
+    omq_deque_free(&log->entries);
+}
+
+uint64_t omq_ledger_position_at(const struct omq_ledger *log, omq_time since, omq_time now) {
+    size_t low = 0, high = log->entries.len;
+    since -= since % OMQ_SECOND;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        const struct omq_entry *entry = omq_deque_at(&log->entries, middle);
+        if (entry->time < since)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low > 0)
+        return ((const struct omq_entry *)omq_deque_at(&log->entries, low - 1))->position;
+    return omq_time_since(now, since) < log->tenants->limits.min_age ? log->trimmed : 0;
+}
