@@ -38,7 +38,7 @@ void omq_db_close(struct omq_db *db); /* accepts NULL */
 
 /* Runs one statement, which is prepared once for each address of `sql`: pass a literal.
  * `each`, unless NULL, sees every row until it returns false, and may run other statements.
- * Gives OMQ_ERR_FULL if the disk is full, and OMQ_ERR_IO for any other failure. */
+ * Gives OMQ_ERR_FULL for a full disk, OMQ_ERR_MALFORMED for a damaged file, or OMQ_ERR_IO. */
 OMQ_MUST_USE enum omq_err omq_db_run(struct omq_db *db, const char *sql,
                                      const struct omq_db_value *args,
                                      bool (*each)(void *ctx, const struct omq_db_row *row),

@@ -1,0 +1,271 @@
+/* What every store must do. A store joins with a set-up function and a CONTRACT line in main. */
+#include <event2/event.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "store/sqlite.h"
+#include "tests/support/unit.h"
+
+#define MAX_SEEN 512
+
+struct seen {
+    struct omq_log_entry entries[MAX_SEEN];
+    size_t len;
+};
+
+struct rig {
+    void *dir;
+    struct omq_store_config config;
+    struct event_base *base;
+    struct omq_store_backend backend;
+    struct seen retained, followed;
+    size_t caught_up; /* entries followed when that was last said */
+    uint64_t log, trimmed;
+    bool failed;
+};
+
+static void note(struct seen *seen, const struct omq_log_entry *entry) {
+    assert_true(seen->len < MAX_SEEN);
+    seen->entries[seen->len] = *entry;
+    seen->entries[seen->len++].event.data = omq_dup(entry->event.data, entry->event.len);
+}
+
+static void forget(struct seen *seen) {
+    while (seen->len > 0)
+        free((void *)seen->entries[--seen->len].event.data);
+}
+
+static void on_restore(void *ctx, const struct omq_log_entry *entry) {
+    struct rig *rig = ctx;
+    assert_true(rig->log == 0 && rig->followed.len == 0);
+    note(&rig->retained, entry);
+}
+
+static void on_follow(void *ctx, const struct omq_log_entry *entry) {
+    struct seen *seen = &((struct rig *)ctx)->followed;
+    assert_true(entry->position > (seen->len ? seen->entries[seen->len - 1].position : 0));
+    note(seen, entry);
+}
+
+static void on_ready(void *ctx, uint64_t log, uint64_t trimmed) {
+    struct rig *rig = ctx;
+    assert_true(rig->log == 0 && log != 0);
+    rig->log = log;
+    rig->trimmed = trimmed;
+}
+
+static void on_caught_up(void *ctx) {
+    struct rig *rig = ctx;
+    assert_true(rig->log != 0);
+    rig->caught_up = rig->followed.len;
+}
+
+static void on_failed(void *ctx, const struct omq_diag *diag) {
+    assert_true(diag->cause[0] && diag->hint[0]);
+    ((struct rig *)ctx)->failed = true;
+}
+
+static void start(struct rig *rig) {
+    rig->base = event_base_new();
+    struct omq_store_options options = {
+        &rig->config,
+        rig->dir,
+        rig->base,
+        {rig, on_restore, on_follow, on_ready, on_caught_up, on_failed}};
+    assert_ok(omq_store_open(&rig->backend, &options, NULL));
+    assert_true(rig->log == 0 && rig->retained.len == 0 && rig->followed.len == 0);
+    while (rig->log == 0 && !rig->failed)
+        event_base_loop(rig->base, EVLOOP_ONCE);
+}
+
+static void stop(struct rig *rig) {
+    rig->backend.close(rig->backend.store.ctx);
+    event_base_free(rig->base);
+    forget(&rig->retained);
+    forget(&rig->followed);
+    rig->log = rig->caught_up = 0;
+}
+
+static void restart(struct rig *rig) {
+    stop(rig);
+    start(rig);
+}
+
+static struct omq_log_entry entry_of(uint8_t space, uint64_t position, const char *event) {
+    return (struct omq_log_entry){
+        position, 1700000000 * OMQ_SECOND + strlen(event), {space}, omq_bytes_of(event)};
+}
+
+/* Appends copies of an event, waits for them to come back, and returns the last position. */
+static uint64_t append(struct rig *rig, const char *event, size_t copies) {
+    size_t before = rig->followed.len;
+    struct omq_log_entry entry = entry_of(1, 0, event);
+    for (size_t i = 0; i < copies; i++)
+        rig->backend.store.append(rig->backend.store.ctx, &entry);
+    assert_int_equal(rig->followed.len, before);
+    while (rig->caught_up < before + copies)
+        event_base_loop(rig->base, EVLOOP_ONCE);
+    assert_int_equal(rig->followed.len, before + copies);
+    return rig->followed.entries[rig->followed.len - 1].position;
+}
+
+static void retain(struct rig *rig, uint8_t space, uint8_t slot, uint64_t at, const char *event) {
+    struct omq_log_entry entry = entry_of(space, at, event);
+    rig->backend.store.retain(rig->backend.store.ctx, (uint8_t[OMQ_ID_LEN]){slot}, &entry);
+}
+
+static void trim(struct rig *rig, uint64_t through) {
+    rig->backend.store.trim(rig->backend.store.ctx, through);
+}
+
+static bool has(const struct seen *seen, uint8_t space, uint64_t position, const char *event) {
+    struct omq_log_entry want = entry_of(space, position, event);
+    for (const struct omq_log_entry *e = seen->entries; e < seen->entries + seen->len; e++)
+        if (e->position == position && e->time == want.time &&
+            memcmp(e->space, want.space, OMQ_ID_LEN) == 0 && omq_bytes_equal(e->event, want.event))
+            return true;
+    return false;
+}
+
+static void entries_come_back_in_order_and_stay(void **state) {
+    struct rig *rig = *state;
+    uint64_t log = rig->log;
+    char *large = memset(omq_alloc(2 * OMQ_MIB, 1), 'x', OMQ_MIB + 64 * OMQ_KIB);
+    uint64_t first = append(rig, "first", 1);
+    uint64_t second = append(rig, large, 1);
+    uint64_t last = append(rig, "many", 200);
+    for (int pass = 0; pass < 2; pass++) {
+        assert_int_equal(rig->followed.len, 202);
+        assert_true(has(&rig->followed, 1, first, "first"));
+        assert_true(has(&rig->followed, 1, second, large));
+        assert_true(has(&rig->followed, 1, last, "many"));
+        assert_null(rig->backend.trouble(rig->backend.store.ctx));
+        restart(rig);
+        assert_true(rig->log == log && rig->trimmed == 0);
+    }
+    free(large);
+}
+
+static void a_trim_is_remembered_and_frees_no_position(void **state) {
+    struct rig *rig = *state;
+    uint64_t old = append(rig, "old", 3);
+    uint64_t young = append(rig, "young", 1);
+    trim(rig, old);
+    trim(rig, old - 1);
+    restart(rig);
+    assert_int_equal(rig->trimmed, old);
+    assert_int_equal(rig->followed.len, 1);
+    assert_true(has(&rig->followed, 1, young, "young"));
+    trim(rig, young);
+    restart(rig);
+    assert_int_equal(rig->trimmed, young);
+    assert_int_equal(rig->followed.len, 0);
+    assert_true(append(rig, "new", 1) > young);
+}
+
+static void the_highest_retained_position_wins(void **state) {
+    struct rig *rig = *state;
+    uint64_t last = append(rig, "filler", 9);
+    retain(rig, 1, 1, 1, "replaced");
+    retain(rig, 1, 1, 3, "kept");
+    retain(rig, 1, 1, 2, "late");
+    retain(rig, 1, 1, 2, "");
+    retain(rig, 2, 1, 4, "in another space");
+    retain(rig, 1, 2, 5, "removed");
+    retain(rig, 1, 2, 6, "");
+    retain(rig, 1, 2, 5, "removed");
+    for (int pass = 0; pass < 2; pass++) {
+        restart(rig);
+        assert_int_equal(rig->retained.len, 2);
+        assert_true(has(&rig->retained, 1, 3, "kept"));
+        assert_true(has(&rig->retained, 2, 4, "in another space"));
+        trim(rig, last);
+    }
+}
+
+static void what_came_back_survives_a_kill(void **state) {
+    struct rig *rig = *state;
+    stop(rig);
+    pid_t child = fork();
+    if (child == 0) {
+        start(rig);
+        append(rig, "committed", 50);
+        raise(SIGKILL);
+    }
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    start(rig);
+    assert_int_equal(rig->followed.len, 50);
+}
+
+static int tear_down(void **state) {
+    struct rig *rig = *state;
+    stop(rig);
+    int result = test_dir_teardown(&rig->dir);
+    free(rig);
+    return result;
+}
+
+static int sqlite(void **state) {
+    struct rig *rig = *state = omq_alloc(1, sizeof *rig);
+    assert_int_equal(test_dir_setup(&rig->dir), 0);
+    rig->config.kind = OMQ_STORE_SQLITE;
+    start(rig);
+    return 0;
+}
+
+static void replace_file(struct rig *rig, struct omq_bytes contents) {
+    stop(rig);
+    char *path = omq_format("%s/%s", (char *)rig->dir, OMQ_SQLITE_STORE_FILE);
+    assert_ok(omq_file_write(path, contents, NULL));
+    free(path);
+    start(rig);
+}
+
+static void sqlite_gives_a_new_file_a_new_id(void **state) {
+    struct rig *rig = *state;
+    uint64_t log = rig->log;
+    replace_file(rig, omq_bytes_of(""));
+    assert_true(rig->log != 0 && rig->log != log);
+}
+
+static void sqlite_reads_the_first_format_and_reports_damage(void **state) {
+    struct rig *rig = *state;
+    struct omq_buf sample = {0};
+    test_read("samples/log-v1.db", &sample);
+    replace_file(rig, omq_buf_view(&sample));
+    assert_true(rig->log == 12345 && rig->trimmed == 1);
+    assert_true(rig->followed.len == 1 && has(&rig->followed, 1, 2, "second"));
+    assert_true(rig->retained.len == 1 && has(&rig->retained, 1, 1, "first"));
+
+    uint8_t *row = memmem(sample.data, sample.len, "first", 5);
+    assert_non_null(row);
+    size_t page = (size_t)sample.data[16] << 8;
+    memset(sample.data + (size_t)(row - sample.data) / page * page, 0xff, page);
+    replace_file(rig, omq_buf_view(&sample));
+    assert_true(rig->failed && rig->log == 0);
+    omq_buf_free(&sample);
+}
+
+#define CASE(store, test)                                                                          \
+    { #store ": " #test, test, store, tear_down, NULL }
+#define CONTRACT(store)                                                                            \
+    CASE(store, entries_come_back_in_order_and_stay),                                              \
+        CASE(store, a_trim_is_remembered_and_frees_no_position),                                   \
+        CASE(store, the_highest_retained_position_wins),                                           \
+        CASE(store, what_came_back_survives_a_kill)
+
+int main(void) {
+    alarm(240); /* the waits above have no limit of their own */
+    const struct CMUnitTest tests[] = {
+        CONTRACT(sqlite),
+        CASE(sqlite, sqlite_gives_a_new_file_a_new_id),
+        CASE(sqlite, sqlite_reads_the_first_format_and_reports_damage),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
