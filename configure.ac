@@ -18,6 +18,8 @@ PKG_CHECK_MODULES([DEPS], [libssl >= 3.0 libcrypto libevent >= 2.1 libevent_open
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash is missing; install uthash-dev])])
 AC_CHECK_LIB([wslay], [wslay_event_context_server_init], [],
              [AC_MSG_ERROR([wslay is missing; install libwslay-dev])])
+AC_CHECK_LIB([http_parser], [http_status_str], [],
+             [AC_MSG_ERROR([http-parser is missing; install libhttp-parser-dev])])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs libcmocka-dev])])
 
 AC_ARG_ENABLE([werror], AS_HELP_STRING([--enable-werror], [treat warnings as errors]))

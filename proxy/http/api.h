@@ -1,0 +1,31 @@
+/* api.h - one space over HTTP: ntfy's publish and subscribe API, and MQTT over WebSocket. */
+#ifndef OMQ_PROXY_HTTP_API_H
+#define OMQ_PROXY_HTTP_API_H
+
+#include "proxy/http/server.h"
+
+struct event_base;
+struct omq_broker;
+struct omq_mqtt_server;
+
+/* All are borrowed, and must outlive the API. */
+struct omq_http_api_options {
+    struct event_base *base;
+    const struct omq_http_config *config;
+    struct omq_passwords *passwords; /* may be NULL */
+    struct omq_broker *broker;
+    struct omq_mqtt_server *mqtt; /* takes the connections that upgrade to WebSocket */
+};
+
+struct omq_http_api;
+
+struct omq_http_api *omq_http_api_new(const struct omq_http_api_options *options);
+void omq_http_api_free(struct omq_http_api *api); /* closes its connections; accepts NULL */
+
+/* As omq_http_server_adopt. Give it any connection whose first byte is not MQTT's 0x10, on
+ * whichever listener, so that MQTT over WebSocket works on all of them. */
+void omq_http_api_adopt(struct omq_http_api *api, struct bufferevent *bev, unsigned peer);
+/* Those that became MQTT connections are counted there instead. */
+size_t omq_http_api_connections(const struct omq_http_api *api);
+
+#endif

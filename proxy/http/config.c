@@ -1,0 +1,58 @@
+#include "proxy/http/config.h"
+
+#include <string.h>
+
+#include "proxy/http/coding.h"
+
+#define AT(field) offsetof(struct omq_http_config, field)
+
+const struct omq_config_key omq_http_keys[] = {
+    {"host", OMQ_CONFIG_LIST, AT(hosts), NULL,
+     "a name that direct listeners answer to, beside localhost and IP addresses; may repeat"},
+    {"origin", OMQ_CONFIG_LIST, AT(origins), NULL,
+     "a web site, such as http://localhost:3000, whose pages may use the gateway; may repeat"},
+    {"keepalive", OMQ_CONFIG_DURATION, AT(keepalive), "45s",
+     "how often an idle subscription is sent a keepalive event", 100 * OMQ_MS, OMQ_HOUR},
+    {"timeout", OMQ_CONFIG_DURATION, AT(timeout), "60s",
+     "how long a request may take to arrive, and a publish may wait for the outbox", 100 * OMQ_MS,
+     OMQ_HOUR},
+    {"max_connections", OMQ_CONFIG_COUNT, AT(max_connections), "1024",
+     "HTTP connections to one space", 1, 1000000},
+    {0},
+};
+
+/* True for HOST or HOST:PORT, with nothing after it but perhaps a slash. */
+static bool is_authority(struct omq_bytes text) {
+    size_t len = strspn((const char *)text.data,
+                        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]");
+    return len > 0 && (len >= text.len || (len + 1 == text.len && text.data[len] == '/'));
+}
+
+static bool is_origin(struct omq_bytes text) {
+    const uint8_t *mark = memmem(text.data, text.len, "://", 3);
+    return mark && mark > text.data &&
+           is_authority(OMQ_BYTES(mark + 3, text.len - (size_t)(mark + 3 - text.data)));
+}
+
+static bool all_are(bool (*valid)(struct omq_bytes), const struct omq_config_list *list,
+                    struct omq_bytes *item) {
+    for (size_t i = 0; i < list->len; i++) {
+        struct omq_bytes line = omq_bytes_of(list->items[i]);
+        while (omq_http_next_item(&line, ',', item))
+            if (!valid(*item))
+                return false;
+    }
+    return true;
+}
+
+enum omq_err omq_http_config_check(const struct omq_http_config *config, struct omq_diag *diag) {
+    struct omq_bytes bad = {0};
+    if (!all_are(is_authority, &config->hosts, &bad))
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "write one name, such as gateway.lan",
+                        "http.host: '%.*s' is not a host name", (int)bad.len, bad.data);
+    if (!all_are(is_origin, &config->origins, &bad))
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG,
+                        "name each site in full and without a path, such as http://localhost:3000",
+                        "http.origin: '%.*s' is not an origin", (int)bad.len, bad.data);
+    return OMQ_OK;
+}

@@ -1,0 +1,206 @@
+#include "proxy/http/draft.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/http/coding.h"
+#include "proxy/http/ntfy.h"
+#include "proxy/http/params.h"
+
+/* Where parameters come from: the request, and for POST / the object in its body. */
+struct source {
+    const struct omq_http_request *request;
+    json_t *object;
+};
+
+static void put_json_text(struct omq_buf *out, const json_t *value) {
+    if (json_is_string(value))
+        omq_buf_put(out, json_string_value(value), json_string_length(value));
+    else if (json_is_integer(value) && json_integer_value(value) != 0)
+        omq_buf_printf(out, "%lld", (long long)json_integer_value(value));
+    else if (value && !json_is_null(value) && !json_is_integer(value))
+        omq_buf_printf(out, json_is_true(value) ? "yes" : json_is_false(value) ? "no" : "?");
+}
+
+/* As omq_http_param. In JSON only the first name counts, and an array is a list with commas. */
+static char *get(const struct source *source, const char *names) {
+    const json_t *value = json_object_getn(source->object, names, strcspn(names, " "));
+    struct omq_buf text = {0};
+    if (!json_is_array(value))
+        put_json_text(&text, value);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        omq_buf_put(&text, ",", i > 0);
+        put_json_text(&text, json_array_get(value, i));
+    }
+    char *result =
+        text.len > 0 ? omq_strdup(omq_buf_text(&text)) : omq_http_param(source->request, names);
+    omq_buf_free(&text);
+    return result;
+}
+
+static bool get_flag(const struct source *source, const char *names, bool *out,
+                     struct omq_http_error *error) {
+    if (!json_object_getn(source->object, names, strcspn(names, " ")))
+        return omq_http_flag(source->request, names, out, error);
+    char *text = get(source, names);
+    bool ok = !text || omq_text_to_bool(text, out);
+    free(text);
+    return ok || OMQ_HTTP_FAIL(error, 400, "write true or false", "cannot read the value of %.*s",
+                               (int)strcspn(names, " "), names);
+}
+
+/* To ignore one of these would publish something other than what was asked for. */
+static bool refuse_unsupported(const struct source *source, struct omq_http_error *error) {
+    static const struct {
+        const char *names, *instead;
+    } features[] = {
+        {"delay at in", "publish when the time comes"},
+        {"attach a", "send the file as the body: fetching a URL would expose subscribers"},
+        {"actions action", "use click"},
+        {"email e-mail mail e", "use a webhook"},
+        {"call", "use a webhook"},
+        {"template tpl", "fill in the message before you publish it"},
+    };
+    for (size_t i = 0; i < OMQ_COUNT(features); i++) {
+        const char *names = features[i].names;
+        char *value = get(source, names);
+        bool given = value != NULL;
+        free(value);
+        if (given)
+            return OMQ_HTTP_FAIL(error, 400, features[i].instead, "%.*s is not supported",
+                                 (int)strcspn(names, " "), names);
+    }
+    const char *coding = omq_http_get(&source->request->headers, "Content-Encoding");
+    if (coding && !omq_http_is(omq_bytes_of(coding), "identity"))
+        return OMQ_HTTP_FAIL(error, 415, "leave the header out to publish the bytes as they are",
+                             "Content-Encoding is not supported");
+    bool cache = true;
+    return get_flag(source, "cache", &cache, error) &&
+           (cache ||
+            OMQ_HTTP_FAIL(error, 400, "leave it out",
+                          "cache=no is not supported: every event passes through the log"));
+}
+
+static bool add_property(struct omq_http_draft *draft, struct omq_bytes name,
+                         struct omq_bytes value, struct omq_http_error *error) {
+    if (name.len > UINT16_MAX || value.len > UINT16_MAX)
+        return OMQ_HTTP_FAIL(error, 413, "put long text in the message",
+                             "a field is longer than %d bytes", UINT16_MAX);
+    omq_property_put(&draft->properties, name, value);
+    return true;
+}
+
+static bool read_fields(struct omq_http_draft *draft, const struct source *source,
+                        struct omq_http_error *error) {
+    static const char *const fields[] = {"title t", "tags tag ta", "click", "filename file f"};
+    bool ok = true;
+    for (size_t i = 0; ok && i < OMQ_COUNT(fields); i++) {
+        char *value = get(source, fields[i]);
+        ok = !value || add_property(draft, OMQ_BYTES(fields[i], strcspn(fields[i], " ")),
+                                    omq_bytes_of(value), error);
+        free(value);
+    }
+    char *text = get(source, "priority prio p");
+    if (ok && text) {
+        char digit = (char)('0' + omq_ntfy_priority(omq_bytes_of(text)));
+        ok = digit != '0'
+                 ? add_property(draft, omq_bytes_of("priority"), OMQ_BYTES(&digit, 1), error)
+                 : OMQ_HTTP_FAIL(error, 400, "use 1 to 5, or min, low, default, high or max",
+                                 "unknown priority");
+    }
+    free(text);
+    return ok;
+}
+
+/* Each is NAME=VALUE. */
+static bool read_properties(struct omq_http_draft *draft, const struct omq_http_fields *fields,
+                            bool headers, struct omq_http_error *error) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < fields->len; i++) {
+        struct omq_bytes field = omq_bytes_of(fields->items[i].name);
+        if (!omq_http_is(field, "property") && !omq_http_is(field, "x-property"))
+            continue;
+        struct omq_buf decoded = {0};
+        if (headers)
+            omq_http_header_text(&decoded, fields->items[i].value);
+        const char *pair = headers ? omq_buf_text(&decoded) : fields->items[i].value;
+        size_t len = strcspn(pair, "=");
+        ok = pair[len] == '='
+                 ? add_property(draft, omq_text_trim(OMQ_BYTES(pair, len)),
+                                omq_text_trim(omq_bytes_of(pair + len + 1)), error)
+                 : OMQ_HTTP_FAIL(error, 400, "write NAME=VALUE", "a property has no =");
+        omq_buf_free(&decoded);
+    }
+    return ok;
+}
+
+static struct omq_bytes read_payload(struct omq_http_draft *draft, const struct source *source) {
+    if (!source->object && source->request->body.len > 0)
+        return omq_buf_view(&source->request->body);
+    char *text = get(source, "message m");
+    for (const char *c = text; c && *c; c++) {
+        bool newline =
+            !source->object && c[0] == '\\' && c[1] == 'n'; /* a header cannot hold one */
+        omq_buf_u8(&draft->payload, newline ? '\n' : (uint8_t)*c);
+        c += newline;
+    }
+    free(text);
+    return omq_buf_view(&draft->payload);
+}
+
+static bool read_object(struct source *source, struct omq_http_error *error) {
+    struct omq_bytes body = omq_buf_view(&source->request->body);
+    json_error_t problem = {0};
+    if (body.len > 0 && omq_text_accept(&body, "the body", NULL) == OMQ_OK)
+        source->object = json_loadb((const char *)body.data, body.len, 0, &problem);
+    if (json_is_string(json_object_get(source->object, "topic")))
+        return true;
+    return OMQ_HTTP_FAIL(error, 400, "or name the topic in the URL, as in /TOPIC",
+                         "the body must be a JSON object with a topic%s%s",
+                         problem.text[0] ? ": " : "", problem.text);
+}
+
+static bool read_message(struct omq_http_draft *draft, const struct source *source, bool levels,
+                         struct omq_http_error *error) {
+    struct omq_message *message = &draft->message;
+    bool markdown = false;
+    if (!refuse_unsupported(source, error) || !read_fields(draft, source, error) ||
+        !read_properties(draft, &source->request->headers, true, error) ||
+        !read_properties(draft, &source->request->query, false, error) ||
+        !get_flag(source, "retain", &message->retain, error) ||
+        !get_flag(source, "markdown md", &markdown, error))
+        return false;
+    message->topic = omq_bytes_of(draft->topic);
+    message->payload = read_payload(draft, source);
+    if (message->payload.len == 0 && !levels && !message->retain)
+        message->payload = omq_bytes_of("triggered"); /* as ntfy does */
+    message->qos = 2; /* so that each subscriber gets the most that it asked for */
+    message->user_properties = omq_buf_view(&draft->properties);
+    if (markdown)
+        message->content_type = omq_bytes_of("text/markdown");
+    enum omq_err err = omq_message_check(message, &error->diag);
+    error->status = err == OMQ_ERR_LIMIT ? 413 : 400;
+    return err == OMQ_OK;
+}
+
+bool omq_http_draft_read(struct omq_http_draft *draft, const struct omq_http_request *request,
+                         struct omq_http_error *error) {
+    struct source source = {request};
+    const char *path = request->path;
+    bool levels = strncmp(path, OMQ_HTTP_LEVELS_PATH, strlen(OMQ_HTTP_LEVELS_PATH)) == 0;
+    path += levels ? strlen(OMQ_HTTP_LEVELS_PATH) : 1;
+    bool ok = levels || *path ? omq_http_topic(&draft->topic, omq_bytes_of(path), levels, error)
+                              : read_object(&source, error);
+    if (ok && source.object)
+        draft->topic = omq_strdup(json_string_value(json_object_get(source.object, "topic")));
+    ok = ok && read_message(draft, &source, levels, error);
+    json_decref(source.object);
+    return ok;
+}
+
+void omq_http_draft_free(struct omq_http_draft *draft) {
+    free(draft->topic);
+    omq_buf_free(&draft->payload);
+    omq_buf_free(&draft->properties);
+}

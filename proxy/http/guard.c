@@ -1,0 +1,123 @@
+#include "proxy/http/guard.h"
+
+#include <arpa/inet.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "proxy/http/coding.h"
+
+/* The host of HOST[:PORT] in a new string, without brackets or a final dot. */
+static char *host_of(struct omq_bytes authority) {
+    char *text = omq_dup(authority.data, authority.len);
+    bool bracketed = text[0] == '[';
+    size_t len = strcspn(text + bracketed, bracketed ? "]" : ":/");
+    memmove(text, text + bracketed, len);
+    text[len > 0 && text[len - 1] == '.' ? len - 1 : len] = '\0';
+    return text;
+}
+
+static bool same_host(struct omq_bytes configured, const char *host) {
+    char *name = host_of(configured);
+    bool same = strcasecmp(name, host) == 0;
+    free(name);
+    return same;
+}
+
+static bool ends_with(struct omq_bytes text, const char *suffix) {
+    size_t len = strlen(suffix);
+    return text.len >= len && omq_http_is(OMQ_BYTES(text.data + text.len - len, len), suffix);
+}
+
+/* A browser writes an origin with neither a final slash nor the scheme's own port. */
+static bool same_origin(struct omq_bytes configured, const char *origin) {
+    configured.len -= ends_with(configured, "/");
+    if (strncasecmp(origin, "http:", 5) == 0 && ends_with(configured, ":80"))
+        configured.len -= 3;
+    else if (strncasecmp(origin, "https:", 6) == 0 && ends_with(configured, ":443"))
+        configured.len -= 4;
+    return omq_http_is(configured, origin);
+}
+
+static bool listed(const struct omq_config_list *list,
+                   bool (*same)(struct omq_bytes configured, const char *text), const char *text) {
+    for (size_t i = 0; i < list->len; i++) {
+        struct omq_bytes line = omq_bytes_of(list->items[i]), item;
+        while (omq_http_next_item(&line, ',', &item))
+            if (same(item, text))
+                return true;
+    }
+    return false;
+}
+
+bool omq_http_check_host(const struct omq_http_config *config,
+                         const struct omq_http_request *request, struct omq_http_error *error) {
+    const char *header = omq_http_get(&request->headers, "Host");
+    if (!header) /* every browser sends one */
+        return request->http_1_0 ||
+               OMQ_HTTP_FAIL(error, 400, "send one", "the request has no Host header");
+    char *host = host_of(omq_bytes_of(header));
+    struct in6_addr address;
+    bool known = strcasecmp(host, "localhost") == 0 || inet_pton(AF_INET, host, &address) == 1 ||
+                 inet_pton(AF_INET6, host, &address) == 1 ||
+                 listed(&config->hosts, same_host, host);
+    free(host);
+    return known || OMQ_HTTP_FAIL(error, 403, "use an IP address, or add the name to http.host",
+                                  "this listener does not answer to that host name");
+}
+
+const char *omq_http_listed_origin(const struct omq_http_config *config,
+                                   const struct omq_http_request *request) {
+    const char *origin = omq_http_get(&request->headers, "Origin");
+    return origin && listed(&config->origins, same_origin, origin) ? origin : NULL;
+}
+
+/* WebSocket libraries make up an Origin from the URL, with either scheme. */
+static bool is_own_origin(const char *origin, const char *host) {
+    const char *mark = strstr(origin, "://");
+    return mark && host && strcasecmp(mark + 3, host) == 0;
+}
+
+bool omq_http_check_origin(const struct omq_http_config *config,
+                           const struct omq_http_request *request, struct omq_http_error *error) {
+    const struct omq_http_fields *headers = &request->headers;
+    const char *origin = omq_http_get(headers, "Origin");
+    /* An image or a frame is fetched with no Origin. */
+    bool foreign = omq_http_lists(headers, "Sec-Fetch-Site", "cross-site") ||
+                   omq_http_lists(headers, "Sec-Fetch-Site", "same-site") ||
+                   (origin && !is_own_origin(origin, omq_http_get(headers, "Host")));
+    return !foreign || omq_http_listed_origin(config, request) ||
+           OMQ_HTTP_FAIL(error, 403, "if the page is yours, add its origin to http.origin",
+                         "the request comes from a page of another web site");
+}
+
+/* Appends the USER:PASSWORD that a request carries, if it does. */
+static void read_credentials(struct omq_buf *out, const struct omq_http_request *request) {
+    struct omq_buf unwrapped = {0};
+    const char *header = omq_http_get(&request->headers, "Authorization");
+    const char *parameter = omq_http_get(&request->query, "auth");
+    if (!header && parameter && omq_http_from_base64(&unwrapped, omq_bytes_of(parameter)))
+        header = omq_buf_text(&unwrapped);
+    struct omq_bytes rest = omq_bytes_of(header ? header : ""), scheme, token;
+    if (omq_http_next_item(&rest, ' ', &scheme) && omq_http_is(scheme, "Basic") &&
+        omq_http_next_item(&rest, ' ', &token))
+        omq_http_from_base64(out, token);
+    omq_buf_free(&unwrapped);
+}
+
+bool omq_http_check_password(struct omq_passwords *passwords,
+                             const struct omq_http_request *request, omq_time now,
+                             struct omq_http_error *error) {
+    if (!omq_passwords_required(passwords))
+        return true;
+    struct omq_buf both = {0};
+    read_credentials(&both, request);
+    const char *text = omq_buf_text(&both);
+    size_t user_len = strcspn(text, ":");
+    bool ok = text[user_len] == ':' &&
+              omq_passwords_check(passwords, OMQ_BYTES(text, user_len),
+                                  OMQ_BYTES(text + user_len + 1, both.len - user_len - 1), now);
+    omq_buf_free(&both);
+    return ok || OMQ_HTTP_FAIL(error, 401, "give them by Basic authentication, as curl -u does",
+                               "this gateway needs a user name and its password");
+}

@@ -1,0 +1,23 @@
+/* params.h - ntfy's parameters, each of which may be a header or part of the query. */
+#ifndef OMQ_PROXY_HTTP_PARAMS_H
+#define OMQ_PROXY_HTTP_PARAMS_H
+
+#include "proxy/http/request.h"
+
+/* Topics with levels follow this; any other path starts with one of ntfy's flat topics. */
+#define OMQ_HTTP_LEVELS_PATH "/v1/topic/"
+
+/* `names` is a parameter's name and its short forms, with spaces between. Each is looked for as an
+ * X- header, a header, and in the query. Returns the first value in a new string, or NULL if there
+ * is none but an empty one. */
+char *omq_http_param(const struct omq_http_request *request, const char *names);
+/* Leaves *out alone if the parameter is absent. Its bare name in the query means yes. */
+bool omq_http_flag(const struct omq_http_request *request, const char *names, bool *out,
+                   struct omq_http_error *error);
+
+/* Decodes a topic or filter from part of a path into a new string. Without `levels`, it must be
+ * one that ntfy allows. */
+bool omq_http_topic(char **out, struct omq_bytes encoded, bool levels,
+                    struct omq_http_error *error);
+
+#endif

@@ -1,0 +1,242 @@
+/* The stream is one end of an unnamed socket pair, so that end of file, resets and back-pressure
+ * work for its reader exactly as they do over TCP. */
+#include "proxy/http/websocket.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <openssl/sha.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <utlist.h>
+#include <wslay/wslay.h>
+
+#include "net/timer.h"
+#include "proxy/http/coding.h"
+
+/* Past this much unsent output on one side, the other is not read. */
+#define MAX_BACKLOG (64 * OMQ_KIB)
+/* Only answers to a flood of pings can take the client's side this far. */
+#define MAX_PONG_BACKLOG (4 * MAX_BACKLOG)
+#define KEY_LEN 16
+
+struct omq_websocket {
+    struct omq_websocket *prev, *next, **list;
+    struct bufferevent *client, *stream; /* each is NULL once it has failed */
+    wslay_event_context_ptr frames;
+    struct omq_timer *deadline;
+    omq_time timeout;
+    bool in_data;      /* the frame being read belongs to a binary message */
+    bool deaf;         /* nothing more from the client counts */
+    bool client_ended; /* it has closed its side */
+};
+
+static size_t unsent(struct bufferevent *bev) {
+    return bev ? evbuffer_get_length(bufferevent_get_output(bev)) : 0;
+}
+
+static void discard(struct bufferevent **bev) {
+    if (*bev)
+        bufferevent_free(*bev);
+    *bev = NULL;
+}
+
+static void close_websocket(void *ctx) {
+    struct omq_websocket *ws = ctx;
+    DL_DELETE(*ws->list, ws);
+    discard(&ws->client);
+    discard(&ws->stream);
+    wslay_event_context_free(ws->frames);
+    omq_timer_free(ws->deadline);
+    free(ws);
+}
+
+static ssize_t take_bytes(wslay_event_context_ptr frames, uint8_t *out, size_t len, int flags,
+                          void *ctx) {
+    (void)flags;
+    struct omq_websocket *ws = ctx;
+    int got = evbuffer_remove(bufferevent_get_input(ws->client), out, len);
+    if (got <= 0)
+        wslay_event_set_error(frames, WSLAY_ERR_WOULDBLOCK);
+    return got > 0 ? got : -1;
+}
+
+static ssize_t give_bytes(wslay_event_context_ptr frames, const uint8_t *data, size_t len,
+                          int flags, void *ctx) {
+    (void)frames, (void)flags;
+    struct omq_websocket *ws = ctx;
+    bufferevent_write(ws->client, data, len);
+    return (ssize_t)len;
+}
+
+static void on_frame(wslay_event_context_ptr frames,
+                     const struct wslay_event_on_frame_recv_start_arg *frame, void *ctx) {
+    struct omq_websocket *ws = ctx;
+    if (frame->opcode == WSLAY_TEXT_FRAME) { /* MQTT-6.0.0-1 */
+        wslay_event_queue_close(frames, WSLAY_CODE_UNSUPPORTED_DATA, NULL, 0);
+        ws->deaf = true;
+    }
+    ws->in_data = !ws->deaf && !wslay_is_ctrl_frame(frame->opcode);
+    ws->deaf |= frame->opcode == WSLAY_CONNECTION_CLOSE;
+}
+
+static void on_frame_bytes(wslay_event_context_ptr frames,
+                           const struct wslay_event_on_frame_recv_chunk_arg *chunk, void *ctx) {
+    (void)frames;
+    struct omq_websocket *ws = ctx;
+    if (ws->in_data && ws->stream && chunk->data_length > 0)
+        bufferevent_write(ws->stream, chunk->data, chunk->data_length);
+}
+
+static void relay_inward(struct omq_websocket *ws) {
+    struct evbuffer *input = bufferevent_get_input(ws->client);
+    if (wslay_event_want_read(ws->frames) && wslay_event_recv(ws->frames) != 0)
+        wslay_event_shutdown_read(ws->frames);
+    evbuffer_drain(input, evbuffer_get_length(input));
+    ws->deaf |= ws->client_ended || !wslay_event_want_read(ws->frames);
+}
+
+/* Queueing fails, as it should, once a close frame has been queued. */
+static void relay_outward(struct omq_websocket *ws) {
+    struct evbuffer *input = bufferevent_get_input(ws->stream);
+    size_t len = evbuffer_get_length(input);
+    if (len > 0 && ws->client)
+        wslay_event_queue_msg(ws->frames, &(struct wslay_event_msg){
+                                              WSLAY_BINARY_FRAME, evbuffer_pullup(input, -1), len});
+    evbuffer_drain(input, len);
+}
+
+static void set_reading(struct bufferevent *bev, bool on) {
+    if (on != ((bufferevent_get_enabled(bev) & EV_READ) != 0))
+        (on ? bufferevent_enable : bufferevent_disable)(bev, EV_READ);
+}
+
+/* Each side learns of the other's end only after all that came before it. */
+static void advance(struct omq_websocket *ws) {
+    if (ws->client)
+        relay_inward(ws);
+    if (ws->stream)
+        relay_outward(ws);
+    if (ws->client) {
+        wslay_event_send(ws->frames);
+        /* A close frame would overtake data that is still queued, so it comes after the send. */
+        if (!ws->stream &&
+            wslay_event_queue_close(ws->frames, WSLAY_CODE_NORMAL_CLOSURE, NULL, 0) == 0)
+            wslay_event_send(ws->frames);
+        set_reading(ws->client, !ws->client_ended && unsent(ws->stream) < MAX_BACKLOG &&
+                                    unsent(ws->client) < MAX_PONG_BACKLOG);
+        if (wslay_event_get_close_sent(ws->frames) && unsent(ws->client) == 0)
+            shutdown(bufferevent_getfd(ws->client), SHUT_WR);
+    }
+    if (ws->stream) {
+        set_reading(ws->stream, unsent(ws->client) < MAX_BACKLOG);
+        if ((ws->deaf || !ws->client) && unsent(ws->stream) == 0)
+            shutdown(bufferevent_getfd(ws->stream), SHUT_WR);
+    } else if (!ws->client || (ws->client_ended && unsent(ws->client) == 0)) {
+        close_websocket(ws);
+    }
+}
+
+static void on_progress(struct bufferevent *bev, void *ctx) {
+    (void)bev;
+    advance(ctx);
+}
+
+static void on_event(struct bufferevent *bev, short what, void *ctx) {
+    struct omq_websocket *ws = ctx;
+    if (bev == ws->stream) {
+        discard(&ws->stream);
+        omq_timer_after(ws->deadline, ws->timeout);
+    } else if (what == (BEV_EVENT_EOF | BEV_EVENT_READING)) {
+        ws->client_ended = true;
+    } else {
+        discard(&ws->client);
+    }
+    advance(ws);
+}
+
+/* The subprotocol to answer with, or NULL. The second is what MQTT 3.1 clients offer. */
+static const char *choose_protocol(const struct omq_http_request *request) {
+    static const char *const names[] = {"mqtt", "mqttv3.1"};
+    for (size_t i = 0; i < OMQ_COUNT(names); i++)
+        if (omq_http_lists(&request->headers, "Sec-WebSocket-Protocol", names[i]))
+            return names[i];
+    return NULL;
+}
+
+static bool check_handshake(struct omq_http_call *call, const struct omq_http_request *request,
+                            struct omq_http_error *error) {
+    const char *key = omq_http_get(&request->headers, "Sec-WebSocket-Key");
+    struct omq_buf nonce = {0};
+    bool keyed = key && omq_http_from_base64(&nonce, omq_bytes_of(key)) && nonce.len == KEY_LEN;
+    omq_buf_free(&nonce);
+    if (!keyed || request->http_1_0 || strcmp(request->method, "GET") != 0)
+        return OMQ_HTTP_FAIL(error, 400, "see RFC 6455", "malformed WebSocket handshake");
+    if (!omq_http_lists(&request->headers, "Sec-WebSocket-Version", "13")) {
+        omq_http_header(call, "Sec-WebSocket-Version", "13");
+        return OMQ_HTTP_FAIL(error, 426, "use version 13", "unknown WebSocket version");
+    }
+    return choose_protocol(request) ||
+           OMQ_HTTP_FAIL(error, 400, "offer the subprotocol mqtt, or use /TOPIC/json or /TOPIC/sse",
+                         "a WebSocket here carries MQTT only");
+}
+
+static struct bufferevent *finish_handshake(struct omq_http_call *call,
+                                            const struct omq_http_request *request) {
+    uint8_t hash[SHA_DIGEST_LENGTH];
+    struct omq_buf text = {0};
+    omq_buf_printf(&text, "%s258EAFA5-E914-47DA-95CA-C5AB0DC85B11",
+                   omq_http_get(&request->headers, "Sec-WebSocket-Key"));
+    SHA1(text.data, text.len, hash);
+    text.len = 0;
+    omq_http_put_base64(&text, OMQ_BYTES(hash, sizeof hash));
+    omq_http_header(call, "Upgrade", "websocket");
+    omq_http_header(call, "Sec-WebSocket-Accept", omq_buf_text(&text));
+    omq_http_header(call, "Sec-WebSocket-Protocol", choose_protocol(request));
+    omq_buf_free(&text);
+    return omq_http_upgrade(call);
+}
+
+struct bufferevent *omq_websocket_accept(struct omq_websocket **list, struct omq_http_call *call,
+                                         const struct omq_http_request *request, omq_time timeout) {
+    static const struct wslay_event_callbacks callbacks = {
+        .recv_callback = take_bytes,
+        .send_callback = give_bytes,
+        .on_frame_recv_start_callback = on_frame,
+        .on_frame_recv_chunk_callback = on_frame_bytes,
+    };
+    struct omq_http_error error = {503, {"too many open files", "raise the gateway's limit"}};
+    int pair[2];
+    if (!check_handshake(call, request, &error) ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) != 0) {
+        omq_http_refuse(call, &error);
+        return NULL;
+    }
+    struct omq_websocket *ws = omq_alloc(1, sizeof *ws);
+    ws->list = list;
+    ws->timeout = timeout;
+    ws->client = finish_handshake(call, request);
+    struct event_base *base = bufferevent_get_base(ws->client);
+    ws->deadline = omq_timer_new(base, close_websocket, ws);
+    ws->stream = bufferevent_socket_new(base, pair[0], BEV_OPT_CLOSE_ON_FREE);
+    struct bufferevent *result = bufferevent_socket_new(base, pair[1], BEV_OPT_CLOSE_ON_FREE);
+    OMQ_ASSERT(ws->stream && result &&
+               wslay_event_context_server_init(&ws->frames, &callbacks, ws) == 0);
+    wslay_event_config_set_no_buffering(ws->frames, 1);
+    struct timeval stall = {(time_t)(timeout / OMQ_SECOND),
+                            (suseconds_t)(timeout % OMQ_SECOND / OMQ_US)};
+    bufferevent_set_timeouts(ws->client, NULL, &stall);
+    bufferevent_setcb(ws->client, on_progress, on_progress, on_event, ws);
+    bufferevent_setcb(ws->stream, on_progress, on_progress, on_event, ws);
+    DL_APPEND(*list, ws);
+    advance(ws);
+    return result;
+}
+
+void omq_websocket_close_all(struct omq_websocket **list) {
+    for (struct omq_websocket *ws = *list, *next; ws; ws = next) {
+        next = ws->next;
+        close_websocket(ws);
+    }
+}
