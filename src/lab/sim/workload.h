@@ -7,6 +7,7 @@
 #include "base/rng.h"
 
 #define OMQ_WORKLOAD_ANY SIZE_MAX
+#define OMQ_WORKLOAD_MAX_NAMES 100000 /* of topics, and of gateways */
 
 struct omq_publication {
     omq_time at; /* from the start */
@@ -21,6 +22,7 @@ struct omq_workload {
     uint64_t payload;
     double online;    /* the share of the time for which a gateway is on */
     omq_time session; /* the mean time that it stays on */
+    omq_time arrive;
     char *csv;
     /* The rows of that file, by time. A field that it lacks is OMQ_WORKLOAD_ANY. */
     struct omq_publication *recorded;
@@ -30,10 +32,13 @@ struct omq_workload {
 /* The keys of a [workload] section. */
 extern const struct omq_config_key omq_workload_keys[];
 
-/* Fills `recorded` from CSV text, which errors call `name`. */
+/* Fills `recorded`, which the caller frees either way, from CSV text that errors call `name`.
+ * Sets `topics` if the text names them. */
 OMQ_MUST_USE enum omq_err omq_workload_parse(struct omq_workload *workload, struct omq_bytes text,
                                              const char *name, struct omq_diag *diag);
 
+/* The mean number of events a second, from all gateways. */
+double omq_workload_rate(const struct omq_workload *workload, size_t gateways);
 /* Fills one share for each topic: how much of the traffic it is expected to get. */
 void omq_workload_popularity(const struct omq_workload *workload, double *shares);
 /* Draws the events of one trial, in order of time, and returns how many. Free *out. */

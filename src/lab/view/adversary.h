@@ -22,7 +22,7 @@ struct omq_adversary {
 /* The keys of an [adversary] section. */
 extern const struct omq_config_key omq_adversary_keys[];
 
-/* Appends a phrase such as "a passive global observer with mixes 1+3 and the matcher". */
+/* Appends a phrase such as "passive; watches every link; runs the matcher". */
 void omq_adversary_describe(const struct omq_adversary *adversary, struct omq_buf *out);
 
 #endif

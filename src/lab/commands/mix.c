@@ -1,0 +1,76 @@
+/* onionmq-lab mix: the entropy of one textbook mix. */
+#include "lab/commands/commands.h"
+#include "lab/oracles/lone_mix.h"
+
+#define FIELD(name) offsetof(struct omq_lone_mix, name)
+
+static const char *const strategies[] = {"threshold", "pool", "poisson", NULL};
+
+static const struct omq_config_key keys[] = {
+    {"strategy", OMQ_CONFIG_CHOICE, FIELD(strategy), "threshold", .choices = strategies},
+    {"batch", OMQ_CONFIG_COUNT, FIELD(batch), "100", NULL, 1, OMQ_LONE_MIX_MAX_SIZE},
+    {"pool", OMQ_CONFIG_COUNT, FIELD(pool), "10", NULL, 0, OMQ_LONE_MIX_MAX_SIZE},
+    {"known", OMQ_CONFIG_COUNT, FIELD(known), "0", NULL, 0, OMQ_LONE_MIX_MAX_SIZE},
+    {"load", OMQ_CONFIG_NUMBER, FIELD(load), "10", NULL, 0.001, OMQ_LONE_MIX_MAX_SIZE},
+    {"hops", OMQ_CONFIG_COUNT, FIELD(hops), "1", NULL, 1, OMQ_LONE_MIX_MAX_HOPS},
+    {"seed", OMQ_CONFIG_COUNT, FIELD(seed), "1"},
+    {0},
+};
+
+static const struct omq_cli_option options[] = {
+    {"strategy", 0, "NAME", "threshold (the default), pool or poisson"},
+    {"batch", 0, "N", "threshold and pool: packets sent at a time (default 100)"},
+    {"pool", 0, "N", "pool: packets kept back (default 10)"},
+    {"known", 0, "N", "threshold and pool: packets of each batch that are the attacker's"},
+    {"load", 0, "RHO", "poisson: arrival rate times mean delay (default 10)"},
+    {"hops", 0, "N", "mixes in a row (default 1)"},
+    OMQ_LAB_OPTION_SEED,
+    OMQ_LAB_OPTION_JSON,
+    {0},
+};
+
+static enum omq_err check(const struct omq_cli_args *args, const struct omq_lone_mix *mix,
+                          struct omq_diag *diag) {
+    bool poisson = mix->strategy == OMQ_STRATEGY_POISSON;
+    const struct {
+        const char *option;
+        bool applies;
+    } uses[] = {{"batch", !poisson},
+                {"known", !poisson},
+                {"pool", mix->strategy == OMQ_STRATEGY_POOL},
+                {"load", poisson}};
+    for (size_t i = 0; i < OMQ_COUNT(uses); i++)
+        if (!uses[i].applies && omq_cli_value(args, uses[i].option))
+            return OMQ_FAIL(diag, OMQ_ERR_USAGE, "leave it out, or choose another --strategy",
+                            "a %s mix has no --%s", strategies[mix->strategy], uses[i].option);
+    if (mix->known >= mix->batch)
+        return OMQ_FAIL(diag, OMQ_ERR_USAGE, "make --known smaller than --batch",
+                        "a batch would hold no honest packet");
+    return OMQ_OK;
+}
+
+static enum omq_err run(const struct omq_cli_args *args, struct omq_diag *diag) {
+    struct omq_lone_mix mix = {0};
+    enum omq_err err = omq_cli_read(args, keys, &mix, diag);
+    if (err == OMQ_OK)
+        err = check(args, &mix, diag);
+    if (err != OMQ_OK)
+        return err;
+    struct omq_lone_mix_result result = omq_lone_mix_measure(&mix);
+    json_t *row = json_pack("{ss sI}", "strategy", strategies[mix.strategy], "packets",
+                            (json_int_t)result.packets);
+    omq_row_set_estimate(row, "entropy_bits", result.entropy);
+    omq_row_set_estimate(row, "surprisal_bits", result.surprisal);
+    omq_row_set_estimate(row, "alone", result.alone);
+    json_t *rows = json_pack("[o]", row);
+    err = omq_lab_output(args, row, rows, NULL, diag);
+    json_decref(rows);
+    return err;
+}
+
+const struct omq_cli_command omq_lab_mix = {
+    .name = "mix",
+    .summary = "measure how well a textbook mix hides one packet among packets",
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,105 @@
+#include "lab/commands/study.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+#define BAR 40
+
+enum omq_err omq_lab_scenario(const struct omq_cli_args *args, const char *path,
+                              const char *const *extra, size_t extra_count,
+                              struct omq_scenario *out, struct omq_diag *diag) {
+    struct omq_buf text = {0}, assignments = {0};
+    const char *seed_value = omq_cli_value(args, "seed"), *assignment;
+    char *seed = seed_value ? omq_format("scenario.seed=%s", seed_value) : NULL;
+    for (size_t i = 0; (assignment = omq_cli_value_at(args, "set", i)); i++)
+        omq_buf_put(&assignments, &assignment, sizeof assignment);
+    if (seed)
+        omq_buf_put(&assignments, &seed, sizeof seed);
+    omq_buf_put(&assignments, extra, extra_count * sizeof *extra);
+
+    *out = (struct omq_scenario){0};
+    enum omq_err err = path ? omq_file_read(path, OMQ_CONFIG_MAX_FILE, &text, diag) : OMQ_OK;
+    struct omq_recipe recipe = {path, omq_buf_view(&text), omq_cli_value(args, "attack"),
+                                (const char *const *)assignments.data,
+                                assignments.len / sizeof assignment};
+    if (err == OMQ_OK)
+        err = omq_scenario_make(out, &recipe, diag);
+    omq_buf_free(&assignments);
+    omq_buf_free(&text);
+    free(seed);
+    return err;
+}
+
+static void draw_bar(size_t done, size_t total) {
+    char bar[BAR + 1] = {0};
+    for (size_t i = 0; i < BAR; i++)
+        bar[i] = i < done * BAR / total ? '#' : '.';
+    fprintf(stderr, "\r[%s] %zu/%zu trials%s", bar, done, total, done == total ? "\n" : "");
+}
+
+enum omq_err omq_lab_simulate(const struct omq_cli_args *args, const struct omq_scenario *scenarios,
+                              size_t count, struct omq_summary *summaries, struct omq_diag *diag) {
+    static const struct omq_config_key keys[] = {{"jobs", OMQ_CONFIG_COUNT, 0, "0", NULL, 0, 1024},
+                                                 {0}};
+    uint64_t jobs = 0;
+    const char *dir = omq_cli_value(args, "out");
+    enum omq_err err = omq_cli_read(args, keys, &jobs, diag);
+    /* A bad directory should be found before the long part. */
+    if (err == OMQ_OK && dir)
+        err = omq_file_make_dir(dir, diag);
+    struct omq_runner runner = {jobs, isatty(STDERR_FILENO) ? draw_bar : NULL};
+    if (err == OMQ_OK)
+        omq_runner_run(&runner, scenarios, count, summaries);
+    return err;
+}
+
+static struct omq_report *make_report(const struct omq_scenario *scenario,
+                                      const struct omq_summary *summary, json_t *upright,
+                                      json_t *over_time) {
+    const char *design = omq_design_names[scenario->design.kind];
+    char *title = omq_format("The %s attack on %s, with %llu gateways", scenario->attack->name,
+                             design, (unsigned long long)scenario->gateways);
+    struct omq_report *report = omq_report_new(title);
+    omq_report_paragraph(report, "%s", scenario->attack->summary);
+    omq_report_table(report, "results", upright);
+    omq_report_heading(report, "As the attacker watches");
+    omq_results_plot_time(report, summary, &design, 1);
+    omq_report_table(report, "over-time", over_time);
+    if (scenario->attack->illustrate)
+        scenario->attack->illustrate(scenario, omq_trial_seed(scenario, 0), report);
+    omq_results_explain(report);
+    omq_report_paragraph(report,
+                         "To plot anonymity against users, latency and bandwidth, give this "
+                         "scenario to onionmq-lab sweep.");
+    struct omq_buf ini = {0};
+    omq_scenario_write(scenario, &ini);
+    omq_report_listing(report, "scenario.ini", omq_buf_text(&ini));
+    omq_buf_free(&ini);
+    free(title);
+    return report;
+}
+
+enum omq_err omq_lab_present(const struct omq_cli_args *args, const struct omq_scenario *scenario,
+                             const struct omq_summary *summary, const char *source,
+                             struct omq_diag *diag) {
+    json_t *results = json_pack("{ss sI}", "source", source, "seed", (json_int_t)scenario->seed);
+    if (scenario->attack->analysis) {
+        struct omq_buf adversary = {0};
+        omq_adversary_describe(&scenario->adversary, &adversary);
+        json_object_set_new(results, "adversary", json_string(omq_buf_text(&adversary)));
+        omq_buf_free(&adversary);
+    }
+    omq_results_fill(results, scenario, summary);
+    json_t *upright = omq_results_upright(results), *over_time = omq_results_over_time(summary);
+    json_object_set_new(results, "over_time", over_time);
+    struct omq_report *report =
+        omq_cli_value(args, "out") ? make_report(scenario, summary, upright, over_time) : NULL;
+    enum omq_err err = omq_lab_output(args, results, upright, report, diag);
+    omq_report_free(report);
+    json_decref(upright);
+    json_decref(results);
+    return err;
+}

@@ -1,0 +1,31 @@
+/* study.h - what run, sweep and analyze share: a scenario from the command line, and its output. */
+#ifndef OMQ_LAB_COMMANDS_STUDY_H
+#define OMQ_LAB_COMMANDS_STUDY_H
+
+#include "lab/commands/commands.h"
+#include "lab/study/results.h"
+#include "lab/study/runner.h"
+
+#define OMQ_LAB_OPTION_ATTACK                                                                      \
+    { "attack", 'a', "NAME", "one of `onionmq-lab attacks` (default timing)" }
+#define OMQ_LAB_OPTION_SET                                                                         \
+    { "set", 0, "KEY=VALUE", "change a key, such as gateways or pace; may repeat" }
+#define OMQ_LAB_OPTION_JOBS                                                                        \
+    { "jobs", 'j', "N", "threads to use (default: one for each core)" }
+
+/* Makes the scenario of the file at `path`, if any, then --attack, --set and --seed, then `extra`
+ * assignments. Free it either way. */
+OMQ_MUST_USE enum omq_err omq_lab_scenario(const struct omq_cli_args *args, const char *path,
+                                           const char *const *extra, size_t extra_count,
+                                           struct omq_scenario *out, struct omq_diag *diag);
+/* Runs on --jobs threads, with a progress bar if standard error is a terminal. */
+OMQ_MUST_USE enum omq_err omq_lab_simulate(const struct omq_cli_args *args,
+                                           const struct omq_scenario *scenarios, size_t count,
+                                           struct omq_summary *summaries, struct omq_diag *diag);
+/* Prints and saves one scenario's summary. `source` says where the observations came from. */
+OMQ_MUST_USE enum omq_err omq_lab_present(const struct omq_cli_args *args,
+                                          const struct omq_scenario *scenario,
+                                          const struct omq_summary *summary, const char *source,
+                                          struct omq_diag *diag);
+
+#endif

@@ -1,0 +1,16 @@
+/* onionmq-lab: measures the anonymity of onionmq, on its own code. */
+#include "lab/commands/commands.h"
+
+static const struct omq_cli_command *const commands[] = {
+    &omq_lab_mix,
+    NULL,
+};
+
+int main(int argc, char **argv) {
+    static const struct omq_cli_program program = {
+        .name = "onionmq-lab",
+        .summary = "measure the anonymity of onionmq by attacking simulations and traces of it",
+        .commands = commands,
+    };
+    return omq_cli_main(&program, argc, argv);
+}

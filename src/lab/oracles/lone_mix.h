@@ -1,0 +1,34 @@
+/* lone_mix.h - how well one textbook mix, or a row of them, hides a packet among packets.
+ * An observer sees when packets enter and leave each mix, and works out which input an output is.
+ */
+#ifndef OMQ_LAB_ORACLES_LONE_MIX_H
+#define OMQ_LAB_ORACLES_LONE_MIX_H
+
+#include <stdint.h>
+
+#include "lab/figures/stats.h"
+
+#define OMQ_LONE_MIX_MAX_SIZE 10000 /* of a batch, a pool or a load */
+#define OMQ_LONE_MIX_MAX_HOPS 5
+
+enum omq_strategy { OMQ_STRATEGY_THRESHOLD, OMQ_STRATEGY_POOL, OMQ_STRATEGY_POISSON };
+
+struct omq_lone_mix {
+    enum omq_strategy strategy;
+    uint64_t batch, pool;
+    uint64_t known; /* of each batch, the packets that are the attacker's own; fewer than `batch` */
+    double load;    /* arrival rate times mean delay */
+    uint64_t hops;
+    uint64_t seed;
+};
+
+struct omq_lone_mix_result {
+    struct omq_estimate entropy;
+    struct omq_estimate surprisal; /* -log2 of the probability given to the true input */
+    struct omq_estimate alone;     /* the share of packets that met no other */
+    size_t packets;
+};
+
+struct omq_lone_mix_result omq_lone_mix_measure(const struct omq_lone_mix *mix);
+
+#endif
