@@ -25,13 +25,13 @@ struct omq_carrier_config {
 
 struct omq_carrier_status {
     bool linked;
-    bool answering;   /* a reply came lately */
-    bool subscribed;  /* the matcher has every subscription */
-    bool warming_up;  /* sending only no-ops */
-    bool clock_wrong; /* likewise */
-    bool keys_missing; /* the directory has no keys for this epoch, so nothing is sent */
-    bool full;         /* the matcher is refusing requests for now */
-    bool denied;       /* the matcher does not serve this space */
+    bool answering;       /* a reply came lately */
+    bool subscribed;      /* the matcher has every subscription */
+    bool warming_up;      /* sending only no-ops */
+    bool clock_wrong;     /* likewise */
+    bool keys_missing;    /* the directory has no keys for this epoch, so nothing is sent */
+    bool full;            /* the matcher is refusing requests for now */
+    bool denied;          /* the matcher does not serve this space */
     int64_t clock_offset; /* nanoseconds that this clock is at least ahead, or behind if negative */
     size_t cascade, matcher; /* places in the plan */
     omq_time last_reply, round_trip;

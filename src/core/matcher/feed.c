@@ -64,8 +64,12 @@ static bool subscribe(struct omq_feed *feed, const struct omq_change *change,
     HASH_ADD(hh, feed->subscriptions, number, sizeof s->number, s);
     feed->asked_bytes += s->size;
     tenant->subscriptions++;
-    if (s->after < feed->log->head)
-        fall_behind(feed, OMQ_MIN(s->after, reached(feed)));
+    /* The gateway has dropped everything after `subject` since it subscribed, whatever it matched.
+     */
+    feed->earliest = OMQ_MIN(feed->earliest, s->after);
+    uint64_t from = OMQ_MAX(change->subject, feed->earliest);
+    if (from < feed->log->head)
+        fall_behind(feed, OMQ_MIN(from, reached(feed)));
     return true;
 }
 

@@ -19,6 +19,7 @@ struct omq_feed {
     size_t asked_bytes;                     /* the size of both */
     uint64_t cursor; /* while behind: every match through this position is in the stream */
     bool behind;
+    uint64_t earliest;      /* no subscription wants anything through this position */
     struct omq_buf matches; /* otherwise: the positions of the matches that are not */
     size_t matches_read;
     struct omq_buf stream; /* records that no segment has taken */

@@ -1,0 +1,118 @@
+/* The two effects of a reply; see flight.h. */
+#include "core/carrier/state.h"
+
+void omq_replies_reopen(struct omq_carrier *c) {
+    omq_wishes_reopen(&c->wishes, c->told.cursor, c->inbox.cursor.position);
+    omq_inbox_reset(&c->inbox);
+    c->fetcher = (struct omq_fetcher){0};
+    c->mailbox_life = 0;
+    c->must_reopen = false;
+}
+
+void omq_replies_abandon(struct omq_carrier *c) {
+    omq_flights_clear(&c->flights);
+    omq_window_reset(&c->window);
+    omq_sender_restart(&c->sender);
+    omq_replies_reopen(c);
+    c->status.full = c->status.denied = false;
+}
+
+static void change_log(struct omq_carrier *c, uint64_t log) {
+    c->told.log = log;
+    c->told.head = c->told.cursor = c->told.at = 0;
+    c->inbox.cursor = (struct omq_cursor){.log = log};
+    c->inbox.head = 0;
+    omq_wishes_change_log(&c->wishes);
+    omq_replies_abandon(c);
+    omq_inbox_report_gap(&c->inbox);
+    c->config.listener.advanced(c->config.listener.ctx, c->inbox.cursor);
+}
+
+static bool names_mailbox(const struct omq_carrier *c, const struct omq_flight *flight) {
+    return (flight->kind == OMQ_REQUEST_FETCH || flight->kind == OMQ_REQUEST_CONTROL) &&
+           flight->generation == c->wishes.generation;
+}
+
+static void settle_mailbox(struct omq_carrier *c, const struct omq_flight *flight, omq_time now) {
+    const struct omq_reply *reply = &flight->reply;
+    if ((reply->status == OMQ_REPLY_UNKNOWN && flight->opened) ||
+        (reply->life && reply->life != c->mailbox_life)) {
+        omq_replies_reopen(c);
+    } else if (flight->kind == OMQ_REQUEST_CONTROL) {
+        omq_wishes_settle(&c->wishes, flight);
+    } else {
+        /* Eager replies overtake each other, so a missing segment may still be on its way. */
+        omq_time wait = omq_params_round_trip(&c->params) + omq_window_timeout(&c->window);
+        omq_fetcher_settle(&c->fetcher, flight,
+                           c->params.pace == OMQ_PACE_EAGER ? now + wait : now);
+    }
+}
+
+static void settle(struct omq_carrier *c, struct omq_flight *flight, omq_time now) {
+    const struct omq_reply *reply = &flight->reply;
+    if (flight->replied && reply->log != c->inbox.cursor.log) {
+        change_log(c, reply->log); /* frees the flight */
+        return;
+    }
+    if (flight->replied) {
+        c->told.log = reply->log;
+        c->told.head = OMQ_MAX(c->told.head, reply->head);
+        c->told.cursor = OMQ_MAX(c->told.cursor, flight->cursor.position);
+        c->told.at = now;
+    }
+    if (flight->replied && !flight->fetch_slot && flight->kind != OMQ_REQUEST_NOOP)
+        c->status.full = reply->status == OMQ_REPLY_FULL;
+    if (flight->replied && flight->kind != OMQ_REQUEST_NOOP)
+        c->status.denied = reply->status == OMQ_REPLY_DENIED;
+    c->status.lost += !flight->replied;
+    omq_window_settle(&c->window, flight, omq_reply_room(c->params.packet), now);
+    if (flight->kind == OMQ_REQUEST_PUBLISH)
+        omq_sender_settle(&c->sender, flight);
+    else if (names_mailbox(c, flight))
+        settle_mailbox(c, flight, now);
+    flight->settled = true;
+}
+
+void omq_replies_settle(struct omq_carrier *c, omq_time now) {
+    for (struct omq_flight *flight; (flight = omq_flights_due(&c->flights, now));)
+        if (!flight->settled)
+            settle(c, flight, now);
+}
+
+static void pass_to_apps(struct omq_carrier *c, const struct omq_flight *flight,
+                         const struct omq_reply *reply) {
+    c->inbox.head = OMQ_MAX(c->inbox.head, reply->head);
+    if (names_mailbox(c, flight) && reply->life) {
+        if (c->mailbox_life == 0)
+            c->mailbox_life = reply->life;
+        if (flight->fetch_slot && reply->life == c->mailbox_life && reply->status == OMQ_REPLY_OK)
+            omq_inbox_add(&c->inbox, reply, omq_params_max_sealed(&c->params));
+    }
+    if (c->wishes.count[0] == 0)
+        omq_inbox_skip(&c->inbox, reply->head);
+}
+
+enum omq_err omq_replies_take(struct omq_carrier *c, struct omq_bytes packet, omq_time now) {
+    struct omq_flight *flight;
+    struct omq_reply reply;
+    c->received.len = 0;
+    omq_buf_put(&c->received, packet.data, packet.len);
+    enum omq_err err =
+        omq_flights_land(&c->flights, c->config.suite, &c->received, &flight, &reply);
+    if (err)
+        return err;
+    bool eager = c->params.pace == OMQ_PACE_EAGER;
+    c->quiet_since = c->status.last_reply = now;
+    c->status.replies++;
+    c->status.late += !eager && (reply.late || flight->overdue);
+    if (!eager || flight->kind != OMQ_REQUEST_FETCH)
+        omq_window_measure(&c->window, omq_time_since(now, flight->sent_at + flight->planned));
+    if (c->inbox.cursor.log == 0)
+        c->inbox.cursor.log = reply.log;
+    if (c->inbox.cursor.log == reply.log)
+        pass_to_apps(c, flight, &reply);
+    flight->cursor = c->inbox.cursor;
+    if (eager || flight->overdue)
+        settle(c, flight, now);
+    return OMQ_OK;
+}
