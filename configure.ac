@@ -20,6 +20,10 @@ AC_CHECK_LIB([wslay], [wslay_event_context_server_init], [],
              [AC_MSG_ERROR([wslay is missing; install libwslay-dev])])
 AC_CHECK_LIB([http_parser], [http_status_str], [],
              [AC_MSG_ERROR([http-parser is missing; install libhttp-parser-dev])])
+PKG_CHECK_MODULES([SECCOMP], [libseccomp], [
+  AC_DEFINE([HAVE_SECCOMP], [1], [libseccomp is available.])
+  DEPS_CFLAGS="$DEPS_CFLAGS $SECCOMP_CFLAGS" DEPS_LIBS="$DEPS_LIBS $SECCOMP_LIBS"
+], [AC_MSG_WARN([without libseccomp-dev the daemons run unconfined])])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs libcmocka-dev])])
 
 AC_ARG_ENABLE([werror], AS_HELP_STRING([--enable-werror], [treat warnings as errors]))

@@ -29,8 +29,9 @@ void omq_follower_free(struct omq_follower *f); /* accepts NULL */
 const struct omq_directory *omq_follower_directory(const struct omq_follower *f);
 /* Why the last fetch failed or has yet to be made, or NULL if it succeeded. */
 const struct omq_diag *omq_follower_problem(const struct omq_follower *f);
-/* Fetches soon, but at most once a second. For servers, as after uploading keys or meeting an
- * unknown node; a gateway's fetches must not depend on what it sees. */
+/* Fetches soon, but after the first few times at most once a second. For servers, as after
+ * uploading keys or meeting an unknown node; a gateway's fetches must not depend on what it sees.
+ */
 void omq_follower_refresh(struct omq_follower *f);
 
 #endif

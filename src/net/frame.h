@@ -2,11 +2,15 @@
 #ifndef OMQ_NET_FRAME_H
 #define OMQ_NET_FRAME_H
 
+#include "base/mem.h"
 #include "base/time.h"
 
 #define OMQ_MIX_PROTOCOL "omq-mix/1"
 #define OMQ_PING_INTERVAL (10 * OMQ_SECOND)
 #define OMQ_MIX_LINK_SILENCE (45 * OMQ_SECOND)
+/* Unsent bytes past which packets are dropped. */
+#define OMQ_GATEWAY_QUEUE (4 * OMQ_MIB)
+#define OMQ_NODE_QUEUE (64 * OMQ_MIB)
 
 enum omq_frame_type {
     OMQ_FRAME_HELLO = 1, /* dialler: a gateway's random link id; empty from a node */

@@ -1,0 +1,237 @@
+#include "proxy/network/mix.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "crypto/random.h"
+#include "net/follower.h"
+#include "net/timer.h"
+#include "net/uplink.h"
+#include "proxy/network/mix_status.h"
+
+#define ENTRY_VERSION 1 /* the file is version:u8 | node id[16] */
+
+struct mix_driver {
+    struct omq_transport *transport;
+    char *name, *entry_path;
+    uint8_t entry[OMQ_ID_LEN]; /* as that file has it */
+    struct omq_carrier *carrier;
+    struct omq_network inner;
+    struct omq_follower *follower;
+    struct omq_uplink *uplink;
+    struct omq_watch *watch;
+    struct omq_timer *timer;
+    bool linked;
+    bool stirred; /* the carrier was called since the last poll began */
+};
+
+/* Polling waits for the loop, since the listener must not run inside the broker's own call. */
+static struct mix_driver *stir(void *ctx) {
+    struct mix_driver *d = ctx;
+    if (!d->stirred)
+        omq_timer_after(d->timer, 0);
+    d->stirred = true;
+    return d;
+}
+
+static void on_packet(void *ctx, struct omq_bytes packet) {
+    /* A refused packet needs nothing more: the carrier asks again for what it misses. */
+    omq_carrier_receive(stir(ctx)->carrier, packet, omq_clock_utc());
+}
+
+static void on_link_up(void *ctx, const uint8_t link[static OMQ_ID_LEN]) {
+    struct mix_driver *d = stir(ctx);
+    d->linked = true;
+    omq_log(OMQ_LOG_INFO, "space %s: linked to its entry mix", d->name);
+    omq_carrier_link_up(d->carrier, link, omq_clock_utc());
+}
+
+static void on_link_down(void *ctx, bool no_room) {
+    struct mix_driver *d = stir(ctx);
+    if (d->linked)
+        omq_log(OMQ_LOG_WARN, "space %s: lost its entry mix: %s", d->name,
+                omq_uplink_problem(d->uplink)->cause);
+    d->linked = false;
+    if (no_room)
+        omq_carrier_turned_away(d->carrier, omq_clock_utc());
+    else
+        omq_carrier_link_down(d->carrier, omq_clock_utc());
+}
+
+static void on_clock(void *ctx, omq_time asked, omq_time theirs) {
+    omq_carrier_compare_clock(stir(ctx)->carrier, asked, theirs, omq_clock_utc());
+}
+
+/* Choosing afresh at each start would give every cascade a turn at watching this space. */
+static void remember_entry(struct mix_driver *d, const struct omq_node *entry) {
+    if (memcmp(d->entry, entry->id, OMQ_ID_LEN) == 0)
+        return;
+    uint8_t file[1 + OMQ_ID_LEN] = {ENTRY_VERSION};
+    struct omq_diag diag;
+    memcpy(d->entry, entry->id, OMQ_ID_LEN);
+    memcpy(file + 1, entry->id, OMQ_ID_LEN);
+    if (omq_file_write(d->entry_path, OMQ_BYTES(file, sizeof file), &diag) != OMQ_OK)
+        omq_log_diag(OMQ_LOG_WARN, &diag);
+}
+
+static void recall_entry(struct mix_driver *d) {
+    struct omq_buf file = {0};
+    enum omq_err err = omq_file_read(d->entry_path, OMQ_KIB, &file, NULL);
+    if (err == OMQ_OK && file.len == 1 + OMQ_ID_LEN && file.data[0] == ENTRY_VERSION)
+        memcpy(d->entry, file.data + 1, OMQ_ID_LEN);
+    else if (err != OMQ_ERR_NOT_FOUND)
+        omq_log(OMQ_LOG_WARN, "%s is damaged or from a newer version; choosing a cascade afresh",
+                d->entry_path);
+    omq_buf_free(&file);
+}
+
+static void follow_entry(struct mix_driver *d) {
+    const struct omq_node *entry = omq_carrier_entry(d->carrier);
+    if (d->uplink && entry && omq_uplink_leads_to(d->uplink, entry))
+        return;
+    /* The carrier knows that the link is down unless the same mix has merely moved. */
+    if (d->linked && entry && memcmp(d->entry, entry->id, OMQ_ID_LEN) == 0)
+        omq_carrier_link_down(stir(d)->carrier, omq_clock_utc());
+    omq_uplink_free(d->uplink);
+    d->uplink = NULL;
+    d->linked = false;
+    if (!entry)
+        return;
+    remember_entry(d, entry);
+    struct omq_uplink_handler handler = {d, on_packet, on_link_up, on_link_down, on_clock};
+    d->uplink = omq_uplink_new(d->transport, NULL, entry, &handler);
+}
+
+static void on_timer(void *ctx) {
+    struct mix_driver *d = ctx;
+    struct omq_bytes packet;
+    d->stirred = false;
+    follow_entry(d);
+    while (omq_carrier_poll(d->carrier, &packet, omq_clock_utc()))
+        if (d->uplink)
+            omq_uplink_send(d->uplink, packet);
+    follow_entry(d);
+    if (!d->stirred)
+        omq_timer_at(d->timer, omq_carrier_deadline(d->carrier));
+}
+
+static void on_directory(void *ctx, const struct omq_directory *directory) {
+    omq_carrier_set_directory(stir(ctx)->carrier, directory, omq_clock_utc());
+}
+
+static void on_transport(void *ctx, bool up) {
+    omq_carrier_set_transport(stir(ctx)->carrier, up, omq_clock_utc());
+}
+
+static void wake(void *ctx) {
+    struct mix_driver *d = stir(ctx);
+    d->inner.wake(d->inner.ctx);
+}
+
+static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
+                              omq_time now) {
+    struct mix_driver *d = stir(ctx);
+    return d->inner.subscribe(d->inner.ctx, id, query, since, now);
+}
+
+static void unsubscribe(void *ctx, uint64_t id) {
+    struct mix_driver *d = stir(ctx);
+    d->inner.unsubscribe(d->inner.ctx, id);
+}
+
+static struct omq_cursor head(void *ctx) {
+    struct mix_driver *d = ctx;
+    return d->inner.head(d->inner.ctx);
+}
+
+static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *question) {
+    struct mix_driver *d = stir(ctx);
+    return d->inner.ask(d->inner.ctx, id, question);
+}
+
+static void forget(void *ctx, uint64_t id) {
+    struct mix_driver *d = stir(ctx);
+    d->inner.forget(d->inner.ctx, id);
+}
+
+static void set_paused(void *ctx, bool paused) {
+    struct mix_driver *d = stir(ctx);
+    d->inner.pause(d->inner.ctx, paused);
+}
+
+static size_t max_event(void *ctx) {
+    struct mix_driver *d = ctx;
+    return d->inner.max_event(d->inner.ctx);
+}
+
+static struct omq_mix_view view_of(const struct mix_driver *d) {
+    omq_time now = omq_clock_utc();
+    return (struct omq_mix_view){
+        .now = now,
+        .carrier = omq_carrier_status(d->carrier, now),
+        .directory = omq_follower_directory(d->follower),
+        .transport_problem = omq_transport_problem(d->transport),
+        .directory_problem = omq_follower_problem(d->follower),
+        .link_problem = d->uplink ? omq_uplink_problem(d->uplink) : NULL,
+    };
+}
+
+static json_t *status(void *ctx) {
+    struct omq_mix_view view = view_of(ctx);
+    return omq_mix_view_status(&view);
+}
+
+static bool problem(void *ctx, struct omq_diag *out) {
+    struct omq_mix_view view = view_of(ctx);
+    return omq_mix_view_problem(&view, out);
+}
+
+static void stop(void *ctx) {
+    struct mix_driver *d = ctx;
+    omq_uplink_free(d->uplink);
+    omq_carrier_free(d->carrier);
+    omq_follower_free(d->follower);
+    omq_watch_free(d->watch);
+    omq_timer_free(d->timer);
+    free(d->name);
+    free(d->entry_path);
+    free(d);
+}
+
+struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
+                                       const struct omq_address *address) {
+    struct mix_driver *d = omq_alloc(1, sizeof *d);
+    char *cache = omq_format("%s/directory", config->dir);
+    d->transport = config->transport;
+    d->name = omq_strdup(config->name);
+    d->entry_path = omq_format("%s/entry", config->dir);
+    recall_entry(d);
+
+    struct omq_carrier_config carrier = {
+        .suite = &omq_suite_standard,
+        .rng = omq_rng_system(),
+        .listener = config->listener,
+        .cursor = config->cursor,
+        .warm_up = config->warm_up,
+    };
+    memcpy(carrier.space, config->space, OMQ_ID_LEN);
+    memcpy(carrier.entry, d->entry, OMQ_ID_LEN);
+    d->carrier = omq_carrier_new(&carrier);
+    d->inner = omq_carrier_network(d->carrier);
+    d->timer = omq_timer_new(omq_transport_base(d->transport), on_timer, d);
+    d->watch = omq_transport_watch(d->transport, on_transport, d);
+    d->follower = omq_follower_new(d->transport,
+                                   &(struct omq_follower_config){address, cache, on_directory, d});
+    on_transport(d, !omq_transport_problem(d->transport));
+    free(cache);
+    return (struct omq_driver){
+        .ctx = d,
+        .network = {d, wake, subscribe, unsubscribe, head, ask, forget, set_paused, max_event},
+        .status = status,
+        .problem = problem,
+        .stop = stop,
+    };
+}

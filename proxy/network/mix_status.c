@@ -1,0 +1,138 @@
+#include "proxy/network/mix_status.h"
+
+#include "base/text.h"
+
+#define DOCTOR "run `onionmq doctor` to find the node at fault"
+#define OPERATOR "tell the network's operator"
+
+static bool say(struct omq_diag *out, const char *cause, const char *hint) {
+    omq_diag_cause(out, "%s", cause);
+    omq_diag_hint(out, "%s", hint);
+    return true;
+}
+
+static bool repeat(struct omq_diag *out, const struct omq_diag *problem) {
+    return say(out, problem->cause, problem->hint);
+}
+
+static bool directory_problem(const struct omq_mix_view *view, struct omq_diag *out) {
+    bool empty =
+        !view->directory || omq_directory_plan(view->directory, view->now)->cascade_count == 0;
+    if (!empty && !view->carrier.keys_missing)
+        return false;
+    if (view->directory_problem)
+        return repeat(out, view->directory_problem);
+    if (empty)
+        return say(out, "the network has no complete cascade yet",
+                   "its operator must add three mixes and a matcher");
+    return say(out, "the directory has no packet keys for the present time",
+               "check this machine's clock; if it is right, " OPERATOR);
+}
+
+bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out) {
+    const struct omq_carrier_status *carrier = &view->carrier;
+    if (view->transport_problem)
+        return repeat(out, view->transport_problem);
+    if (directory_problem(view, out))
+        return true;
+    if (!carrier->linked) {
+        const struct omq_diag *why = view->link_problem;
+        omq_diag_cause(out, "no link to the entry mix: %s", why ? why->cause : "still connecting");
+        omq_diag_hint(out, "%s", why && why->hint[0] ? why->hint : "if this lasts, " DOCTOR);
+        return true;
+    }
+    if (carrier->clock_wrong) {
+        double seconds = (double)carrier->clock_offset / (double)OMQ_SECOND;
+        omq_diag_cause(out,
+                       "this machine's clock is %.2f s %s the entry mix's, so only cover is sent",
+                       seconds < 0 ? -seconds : seconds, seconds < 0 ? "behind" : "ahead of");
+        omq_diag_hint(out, "set the clock, for instance with `timedatectl set-ntp true`");
+        return true;
+    }
+    if (!carrier->answering)
+        return carrier->replies == 0
+                   ? say(out, "the network has not answered yet", "if this lasts, " DOCTOR)
+                   : say(out, "the network has stopped answering", DOCTOR);
+    if (carrier->warming_up)
+        return say(out, "warming up, so only cover is sent", "wait, or lower gateway.warm_up");
+    if (carrier->denied)
+        return say(out, "the matcher does not serve this space", "ask its operator to list it");
+    if (carrier->full)
+        return say(out, "the matcher has no room for now, so events wait in the outbox",
+                   "if this lasts, " OPERATOR);
+    return false;
+}
+
+static json_int_t in_ms(omq_time duration) {
+    return (json_int_t)(duration / OMQ_MS);
+}
+
+static json_t *node_status(const struct omq_node *node) {
+    return json_pack("{ss ss ss}", "role", node->role == OMQ_ROLE_MIX ? "mix" : "matcher",
+                     "operator", node->operator_name, "address", node->address);
+}
+
+static void add_path(json_t *status, const struct omq_mix_view *view,
+                     const struct omq_cascade *cascade) {
+    const struct omq_node *nodes = view->directory->nodes;
+    json_t *path = json_array(), *operators = json_object();
+    for (size_t hop = 0; hop < OMQ_CASCADE_LEN; hop++) {
+        json_array_append_new(path, node_status(&nodes[cascade->mixes[hop]]));
+        json_object_set_new(operators, nodes[cascade->mixes[hop]].operator_name, json_true());
+    }
+    if (view->carrier.matcher < cascade->matcher_count)
+        json_array_append_new(path, node_status(&nodes[cascade->matchers[view->carrier.matcher]]));
+    json_object_update_new(
+        status, json_pack("{sI sI so}", "cascade", (json_int_t)view->carrier.cascade, "operators",
+                          (json_int_t)json_object_size(operators), "path", path));
+    json_decref(operators);
+}
+
+static void add_directory(json_t *status, const struct omq_mix_view *view) {
+    const struct omq_plan *plan = omq_directory_plan(view->directory, view->now);
+    const struct omq_params *params = &plan->params;
+    struct omq_buf hash = {0};
+    omq_text_put_hex(&hash, OMQ_BYTES(view->directory->hash, OMQ_HASH_LEN));
+    /* clang-format off */
+    json_object_update_new(status, json_pack("{ss sf sI sI sI sI s{sI ss}}",
+        "pace", omq_pace_name(params->pace),
+        "rate", params->rate,
+        "delay_ms", in_ms(params->delay),
+        "packet", (json_int_t)params->packet,
+        "max_event", (json_int_t)params->max_event,
+        "cascades", (json_int_t)plan->cascade_count,
+        "directory", "serial", (json_int_t)view->directory->serial, "hash", omq_buf_text(&hash)));
+    /* clang-format on */
+    omq_buf_free(&hash);
+    if (view->carrier.cascade < plan->cascade_count)
+        add_path(status, view, &plan->cascades[view->carrier.cascade]);
+}
+
+json_t *omq_mix_view_status(const struct omq_mix_view *view) {
+    const struct omq_carrier_status *c = &view->carrier;
+    struct omq_diag unused;
+    /* clang-format off */
+    json_t *status = json_pack("{ss sb sb sb sb sb sb sI sI sI sI sI sI sI sI sI sI sI}",
+        "mode", "mix",
+        "ready", !omq_mix_view_problem(view, &unused),
+        "linked", c->linked,
+        "answering", c->answering,
+        "subscribed", c->subscribed,
+        "warming_up", c->warming_up,
+        "clock_wrong", c->clock_wrong,
+        "clock_offset_ms", (json_int_t)(c->clock_offset / (int64_t)OMQ_MS),
+        "round_trip_ms", in_ms(c->round_trip),
+        "lag", (json_int_t)c->lag,
+        "real_sent", (json_int_t)c->real_sent,
+        "cover_sent", (json_int_t)c->cover_sent,
+        "replies", (json_int_t)c->replies,
+        "late", (json_int_t)c->late,
+        "lost", (json_int_t)c->lost,
+        "failovers", (json_int_t)c->failovers,
+        "gaps", (json_int_t)c->gaps,
+        "not_stored", (json_int_t)c->not_stored);
+    /* clang-format on */
+    if (view->directory)
+        add_directory(status, view);
+    return status;
+}

@@ -1,0 +1,21 @@
+/* mix_status.h - puts the state of a mix-mode space into JSON and into words. No I/O. */
+#ifndef OMQ_PROXY_NETWORK_MIX_STATUS_H
+#define OMQ_PROXY_NETWORK_MIX_STATUS_H
+
+#include <jansson.h>
+
+#include "core/carrier/carrier.h"
+
+/* Any of the pointers may be NULL. */
+struct omq_mix_view {
+    omq_time now;
+    struct omq_carrier_status carrier;
+    const struct omq_directory *directory;
+    const struct omq_diag *transport_problem, *directory_problem, *link_problem;
+};
+
+/* These two have the contracts of a driver's `status` and `problem`. */
+json_t *omq_mix_view_status(const struct omq_mix_view *view);
+bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out);
+
+#endif

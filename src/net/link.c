@@ -1,0 +1,294 @@
+#include "net/link.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <openssl/err.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/reader.h"
+#include "base/text.h"
+#include "net/dial.h"
+#include "net/timer.h"
+#include "net/tls.h"
+
+#define HEADER_LEN 4
+#define RECORDS_PER_TURN 64 /* so that one busy link cannot starve the rest */
+
+struct omq_link_context {
+    struct omq_transport *transport;
+    struct omq_link_options options;
+    char *protocol;
+    SSL_CTX *tls;
+    struct omq_buf scratch;
+};
+
+/* TLS reads from the socket, but writes to memory: each frame becomes records of its own at once,
+ * so the bytes on the wire do not depend on how frames happen to be batched. */
+struct omq_link {
+    struct omq_link_context *context;
+    const struct omq_link_handler *handler;
+    void *ctx;
+    struct omq_dial *dial;
+    int fd;
+    SSL *tls;
+    struct omq_tls_peer peer;
+    struct event *readable, *writable;
+    struct omq_timer *timer;
+    struct omq_buf input;
+    struct evbuffer *output;
+    omq_time last_frame;
+    bool up;
+    bool calling; /* a callback is running, so closing must wait */
+    bool closed;
+};
+
+struct omq_link_context *omq_link_context_new(struct omq_transport *t,
+                                              const struct omq_link_options *options) {
+    OMQ_ASSERT(options->max_frame <= OMQ_LINK_MAX_FRAME);
+    struct omq_link_context *c = omq_alloc(1, sizeof *c);
+    c->transport = t;
+    c->options = *options;
+    c->protocol = omq_strdup(options->protocol);
+    c->tls = omq_tls_context(options->seed);
+    return c;
+}
+
+void omq_link_context_free(struct omq_link_context *c) {
+    if (!c)
+        return;
+    SSL_CTX_free(c->tls);
+    omq_buf_free(&c->scratch);
+    free(c->protocol);
+    free(c);
+}
+
+/* Moves what TLS has written to the output, and has the loop send it. */
+static void collect_output(struct omq_link *l) {
+    char *bytes = NULL;
+    long len = BIO_get_mem_data(SSL_get_wbio(l->tls), &bytes);
+    if (len <= 0)
+        return;
+    if (evbuffer_get_length(l->output) == 0)
+        event_active(l->writable, EV_WRITE, 0);
+    evbuffer_add(l->output, bytes, (size_t)len);
+    (void)BIO_reset(SSL_get_wbio(l->tls));
+}
+
+static void destroy(struct omq_link *l) {
+    omq_dial_cancel(l->dial);
+    if (l->tls) {
+        collect_output(l);
+        evbuffer_write(l->output, l->fd);
+        event_free(l->readable);
+        event_free(l->writable);
+        SSL_free(l->tls);
+        close(l->fd);
+    }
+    evbuffer_free(l->output);
+    omq_timer_free(l->timer);
+    omq_buf_free(&l->input);
+    free(l);
+}
+
+void omq_link_close(struct omq_link *l) {
+    if (l && l->calling)
+        l->closed = true;
+    else if (l)
+        destroy(l);
+}
+
+static void fail(struct omq_link *l, const struct omq_diag *why) {
+    l->up = false;
+    l->calling = true;
+    l->handler->down(l->ctx, why);
+    destroy(l);
+}
+
+/* Hands on every whole frame. False if one is too long. */
+static bool deliver(struct omq_link *l, struct omq_diag *why) {
+    struct omq_reader r = omq_reader_of(omq_buf_view(&l->input));
+    size_t used = 0;
+    while (!l->closed && r.left >= HEADER_LEN) {
+        uint32_t header = omq_reader_u32(&r);
+        size_t len = header & OMQ_LINK_MAX_FRAME;
+        if (len > l->context->options.max_frame) {
+            omq_diag_cause(why, "the peer sent a frame of %zu bytes, over the limit", len);
+            return false;
+        }
+        if (len > r.left)
+            break;
+        used += HEADER_LEN + len;
+        l->last_frame = omq_clock_monotonic();
+        l->handler->frame(l->ctx, (uint8_t)(header >> 24), omq_reader_take(&r, len));
+    }
+    if (used > 0)
+        omq_buf_drop(&l->input, used);
+    return true;
+}
+
+/* After a TLS call that did not succeed: true if it only needs more input. */
+static bool is_waiting(struct omq_link *l, int result, struct omq_diag *why) {
+    if (SSL_get_error(l->tls, result) == SSL_ERROR_WANT_READ)
+        return true;
+    omq_tls_explain(l->tls, why);
+    return false;
+}
+
+static bool shake_hands(struct omq_link *l, struct omq_diag *why) {
+    ERR_clear_error();
+    int result = SSL_do_handshake(l->tls);
+    if (result != 1)
+        return is_waiting(l, result, why);
+    if (!omq_tls_agreed(l->tls) || (l->peer.pinned && !l->peer.known)) {
+        omq_diag_cause(why, "the peer does not speak %s", l->peer.protocol);
+        return false;
+    }
+    l->up = true;
+    l->last_frame = omq_clock_monotonic();
+    omq_timer_after(l->timer, l->context->options.silence);
+    l->handler->up(l->ctx);
+    return true;
+}
+
+static bool read_frames(struct omq_link *l, struct omq_diag *why) {
+    uint8_t record[SSL3_RT_MAX_PLAIN_LENGTH];
+    for (size_t i = 0; i < RECORDS_PER_TURN && !l->closed; i++) {
+        ERR_clear_error();
+        int got = SSL_read(l->tls, record, sizeof record);
+        if (got <= 0)
+            return is_waiting(l, got, why);
+        omq_buf_put(&l->input, record, (size_t)got);
+        if (!deliver(l, why))
+            return false;
+    }
+    /* TLS may hold records that the socket no longer shows. A timeout of zero waits for the next
+     * turn of the loop, which activating the event would not. */
+    event_add(l->readable, &(struct timeval){0, 0});
+    return true;
+}
+
+static void on_readable(int fd, short what, void *ctx) {
+    struct omq_link *l = ctx;
+    struct omq_diag why = {0};
+    (void)fd, (void)what;
+    event_add(l->readable, NULL);
+    l->calling = true;
+    bool ok = (l->up || shake_hands(l, &why)) && (!l->up || read_frames(l, &why));
+    l->calling = false;
+    if (l->closed)
+        destroy(l);
+    else if (!ok)
+        fail(l, &why);
+    else
+        collect_output(l);
+}
+
+static void on_writable(int fd, short what, void *ctx) {
+    struct omq_link *l = ctx;
+    (void)what;
+    if (evbuffer_write(l->output, fd) < 0 && errno != EAGAIN && errno != EINTR) {
+        /* Reading reports the failure, after any last frames that the peer sent. */
+        evbuffer_drain(l->output, evbuffer_get_length(l->output));
+        shutdown(fd, SHUT_RDWR);
+    } else if (evbuffer_get_length(l->output) > 0) {
+        event_add(l->writable, NULL);
+    } else if (l->up && l->handler->drained) {
+        l->handler->drained(l->ctx);
+    }
+}
+
+static void on_timer(void *ctx) {
+    struct omq_link *l = ctx;
+    struct omq_diag why;
+    omq_time limit = l->up ? l->context->options.silence : OMQ_LINK_HANDSHAKE_TIMEOUT;
+    omq_time quiet = omq_clock_monotonic() - l->last_frame;
+    if (l->up && quiet < limit) {
+        omq_timer_after(l->timer, limit - quiet);
+        return;
+    }
+    omq_diag_cause(&why, "the peer %s %s", l->up ? "was silent for" : "made no handshake within",
+                   omq_text_duration(limit).text);
+    fail(l, &why);
+}
+
+static void start_tls(struct omq_link *l, int fd) {
+    struct event_base *base = omq_transport_base(l->context->transport);
+    BIO *from = BIO_new_socket(fd, BIO_NOCLOSE), *to = BIO_new(BIO_s_mem());
+    l->fd = fd;
+    l->readable = event_new(base, fd, EV_READ, on_readable, l);
+    l->writable = event_new(base, fd, EV_WRITE, on_writable, l);
+    OMQ_ASSERT(from && to && l->readable && l->writable);
+    l->tls = omq_tls_session(l->context->tls, &l->peer);
+    SSL_set_bio(l->tls, from, to);
+    omq_timer_after(l->timer, OMQ_LINK_HANDSHAKE_TIMEOUT);
+    event_active(l->readable, EV_READ, 0);
+}
+
+static void on_dialled(void *ctx, int fd, const struct omq_diag *why) {
+    struct omq_link *l = ctx;
+    l->dial = NULL;
+    if (fd < 0)
+        fail(l, why);
+    else
+        start_tls(l, fd);
+}
+
+static struct omq_link *new_link(struct omq_link_context *c, const struct omq_link_handler *handler,
+                                 void *ctx) {
+    struct omq_link *l = omq_alloc(1, sizeof *l);
+    *l = (struct omq_link){
+        .context = c,
+        .handler = handler,
+        .ctx = ctx,
+        .peer = {.protocol = c->protocol},
+        .timer = omq_timer_new(omq_transport_base(c->transport), on_timer, l),
+        .output = evbuffer_new(),
+    };
+    OMQ_ASSERT(l->output);
+    return l;
+}
+
+struct omq_link *omq_link_dial(struct omq_link_context *c, const char *address,
+                               const uint8_t identity[static OMQ_SIGN_KEY_LEN],
+                               const struct omq_link_handler *handler, void *ctx) {
+    struct omq_link *l = new_link(c, handler, ctx);
+    l->peer.pinned = true;
+    memcpy(l->peer.identity, identity, sizeof l->peer.identity);
+    l->dial = omq_dial(c->transport, address, OMQ_LINK_DIAL_TIMEOUT, on_dialled, l);
+    return l;
+}
+
+struct omq_link *omq_link_accept(struct omq_link_context *c, int fd,
+                                 const struct omq_link_handler *handler, void *ctx) {
+    struct omq_link *l = new_link(c, handler, ctx);
+    start_tls(l, fd);
+    return l;
+}
+
+const uint8_t *omq_link_peer(const struct omq_link *l) {
+    return l->up && l->peer.known ? l->peer.identity : NULL;
+}
+
+enum omq_err omq_link_send(struct omq_link *l, uint8_t type, struct omq_bytes body) {
+    OMQ_ASSERT(body.len <= OMQ_LINK_MAX_FRAME);
+    if (!l->up || l->closed || omq_link_queued(l) > l->context->options.max_queue)
+        return OMQ_ERR_FULL;
+    struct omq_buf *frame = &l->context->scratch;
+    frame->len = 0;
+    omq_buf_u32(frame, (uint32_t)type << 24 | (uint32_t)body.len);
+    omq_buf_put(frame, body.data, body.len);
+    if (SSL_write(l->tls, frame->data, (int)frame->len) <= 0) {
+        shutdown(l->fd, SHUT_RDWR); /* reading reports it */
+        return OMQ_ERR_FULL;
+    }
+    collect_output(l);
+    return OMQ_OK;
+}
+
+size_t omq_link_queued(const struct omq_link *l) {
+    return evbuffer_get_length(l->output);
+}

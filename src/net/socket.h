@@ -1,0 +1,13 @@
+/* socket.h - what src/net's own modules share about sockets. */
+#ifndef OMQ_NET_SOCKET_H
+#define OMQ_NET_SOCKET_H
+
+#include "net/endpoint.h"
+
+/* Starts a non-blocking connection. Returns the socket, or -1 with errno set. */
+int omq_socket_connect(const struct omq_endpoint *to);
+/* Once the socket is writable: 0 if it connected, or else the errno. */
+int omq_socket_error(int fd);
+void omq_socket_no_delay(int fd);
+
+#endif

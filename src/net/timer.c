@@ -1,0 +1,82 @@
+#include "net/timer.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "crypto/random.h"
+
+#define LONGEST_SLEEP OMQ_SECOND /* between looks at a clock that may step */
+
+struct omq_timer {
+    struct event *event;
+    omq_time deadline; /* 0 for a duration */
+    void (*fire)(void *ctx);
+    void *ctx;
+};
+
+struct event_base *omq_loop_new(void) {
+    struct event_config *config = event_config_new();
+    OMQ_ASSERT(config);
+    /* A cached time would make a timer set after slow work fire early. */
+    event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_IGNORE_ENV |
+                                      EVENT_BASE_FLAG_NO_CACHE_TIME);
+    struct event_base *base = event_base_new_with_config(config);
+    event_config_free(config);
+    OMQ_ASSERT(base);
+    return base;
+}
+
+static void sleep_for(struct omq_timer *t, omq_time duration) {
+    omq_time micros = (duration + OMQ_US - 1) / OMQ_US;
+    struct timeval wait = {(time_t)(micros / 1000000), (suseconds_t)(micros % 1000000)};
+    evtimer_add(t->event, &wait);
+}
+
+static void on_wake(int fd, short what, void *ctx) {
+    struct omq_timer *t = ctx;
+    (void)fd, (void)what;
+    if (t->deadline > omq_clock_utc())
+        omq_timer_at(t, t->deadline);
+    else
+        t->fire(t->ctx);
+}
+
+struct omq_timer *omq_timer_new(struct event_base *base, void (*fire)(void *ctx), void *ctx) {
+    struct omq_timer *t = omq_alloc(1, sizeof *t);
+    *t = (struct omq_timer){.event = evtimer_new(base, on_wake, t), .fire = fire, .ctx = ctx};
+    OMQ_ASSERT(t->event);
+    return t;
+}
+
+void omq_timer_free(struct omq_timer *t) {
+    if (!t)
+        return;
+    event_free(t->event);
+    free(t);
+}
+
+void omq_timer_at(struct omq_timer *t, omq_time deadline) {
+    t->deadline = deadline;
+    if (deadline == OMQ_NEVER)
+        evtimer_del(t->event);
+    else
+        sleep_for(t, omq_time_min(omq_time_since(deadline, omq_clock_utc()), LONGEST_SLEEP));
+}
+
+void omq_timer_after(struct omq_timer *t, omq_time duration) {
+    t->deadline = 0;
+    if (duration == OMQ_NEVER)
+        evtimer_del(t->event);
+    else
+        sleep_for(t, duration);
+}
+
+omq_time omq_backoff(unsigned failures, omq_time first, omq_time longest) {
+    omq_time wait = first;
+    for (unsigned i = 0; i < failures && wait < longest; i++)
+        wait *= 2;
+    wait = omq_time_min(wait, longest);
+    return wait - omq_rng_below(omq_rng_system(), wait / 2 + 1);
+}

@@ -1,0 +1,177 @@
+#include "net/transport.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "crypto/hash.h"
+#include "crypto/random.h"
+#include "net/route.h"
+
+static const char *const kind_names[] = {"tor", "tcp", NULL};
+
+#define FIELD(name) offsetof(struct omq_transport_config, name)
+const struct omq_config_key omq_transport_keys[] = {
+    {"transport", OMQ_CONFIG_CHOICE, FIELD(kind), "tor",
+     "tor, or tcp, which hides no address: for tests and for servers that publish theirs",
+     .choices = kind_names},
+    {"control", OMQ_CONFIG_TEXT, FIELD(control), NULL,
+     "the control port of a running tor, as HOST:PORT or unix:PATH; unset launches a tor"},
+    {"cookie", OMQ_CONFIG_TEXT, FIELD(cookie), NULL,
+     "that tor's cookie file, if it is not where tor says it is"},
+    {"password", OMQ_CONFIG_TEXT, FIELD(password), NULL,
+     "that tor's control password, instead of the cookie"},
+    {"torrc", OMQ_CONFIG_TEXT, FIELD(torrc), NULL,
+     "a file of settings for a launched tor, such as bridges; unset means $ONIONMQ_TORRC"},
+    {"program", OMQ_CONFIG_TEXT, FIELD(program), "tor", "the tor to launch"},
+    {0},
+};
+
+struct omq_watch {
+    struct omq_transport *transport;
+    struct omq_tor_handler handler;
+    struct omq_watch *prev, *next;
+};
+
+struct omq_transport {
+    struct event_base *base;
+    struct omq_tor *tor;
+    uint8_t circuit_key[OMQ_KEY_LEN];
+    struct omq_watch *watches;
+    struct omq_watch *upcoming; /* of the walk in progress, which a callback may free */
+};
+
+static struct omq_watch *step(struct omq_transport *t, struct omq_watch *watch) {
+    t->upcoming = watch ? watch->next : NULL;
+    return watch;
+}
+
+static void on_changed(void *ctx, bool up) {
+    struct omq_transport *t = ctx;
+    for (struct omq_watch *w = step(t, t->watches); w; w = step(t, t->upcoming))
+        if (w->handler.changed)
+            w->handler.changed(w->handler.ctx, up);
+}
+
+static void on_control(void *ctx) {
+    struct omq_transport *t = ctx;
+    for (struct omq_watch *w = step(t, t->watches); w; w = step(t, t->upcoming))
+        if (w->handler.control)
+            w->handler.control(w->handler.ctx);
+}
+
+static void on_descriptor(void *ctx, const char *text) {
+    struct omq_transport *t = ctx;
+    for (struct omq_watch *w = step(t, t->watches); w; w = step(t, t->upcoming))
+        if (w->handler.descriptor)
+            w->handler.descriptor(w->handler.ctx, text);
+}
+
+enum omq_err omq_transport_check(const struct omq_transport_config *config, struct omq_diag *diag) {
+    struct omq_endpoint control;
+    if (config->kind == OMQ_TRANSPORT_TCP)
+        return OMQ_OK;
+    if (config->control && omq_endpoint_parse(&control, config->control, diag) != OMQ_OK) {
+        if (diag) {
+            struct omq_diag inner = *diag;
+            return OMQ_FAIL(diag, OMQ_ERR_CONFIG, inner.hint, "tor.control: %s", inner.cause);
+        }
+        return OMQ_ERR_CONFIG;
+    }
+    if (!config->control && config->torrc && access(config->torrc, R_OK) != 0)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "correct or remove tor.torrc",
+                        "cannot read the torrc %s: %s", config->torrc, strerror(errno));
+    return OMQ_OK;
+}
+
+enum omq_err omq_transport_new(struct omq_transport **out, struct event_base *base,
+                               const struct omq_transport_config *config, const char *dir,
+                               struct omq_diag *diag) {
+    enum omq_err err = omq_transport_check(config, diag);
+    if (err != OMQ_OK)
+        return err;
+    signal(SIGPIPE, SIG_IGN); /* libevent writes to sockets without MSG_NOSIGNAL */
+    struct omq_transport *t = omq_alloc(1, sizeof *t);
+    t->base = base;
+    omq_rng_fill(omq_rng_system(), t->circuit_key, sizeof t->circuit_key);
+    struct omq_tor_handler handler = {t, on_changed, on_control, on_descriptor};
+    if (config->kind == OMQ_TRANSPORT_TOR)
+        err = omq_tor_new(&t->tor, base, config, dir, &handler, diag);
+    else
+        omq_log(OMQ_LOG_WARN, "the tcp transport is in use: it hides no address");
+    if (err != OMQ_OK) {
+        omq_transport_free(t);
+        return err;
+    }
+    *out = t;
+    return OMQ_OK;
+}
+
+void omq_transport_free(struct omq_transport *t) {
+    if (!t)
+        return;
+    omq_tor_free(t->tor);
+    omq_wipe_free(t, sizeof *t);
+}
+
+struct event_base *omq_transport_base(const struct omq_transport *t) {
+    return t->base;
+}
+
+enum omq_transport_kind omq_transport_kind(const struct omq_transport *t) {
+    return t->tor ? OMQ_TRANSPORT_TOR : OMQ_TRANSPORT_TCP;
+}
+
+const char *omq_transport_name(const struct omq_transport *t) {
+    return kind_names[omq_transport_kind(t)];
+}
+
+const struct omq_diag *omq_transport_problem(const struct omq_transport *t) {
+    return t->tor ? omq_tor_problem(t->tor) : NULL;
+}
+
+struct omq_tor *omq_transport_tor(const struct omq_transport *t) {
+    return t->tor;
+}
+
+struct omq_circuit_name omq_transport_circuit(const struct omq_transport *t, const char *label) {
+    struct omq_circuit_name name = {0};
+    struct omq_buf hex = {0};
+    uint8_t id[OMQ_KEY_LEN];
+    if (label)
+        omq_derive(id, t->circuit_key, 0, omq_bytes_of(label));
+    else
+        omq_rng_fill(omq_rng_system(), id, sizeof id);
+    omq_text_put_hex(&hex, OMQ_BYTES(id, sizeof id));
+    memcpy(name.text, hex.data, sizeof name.text - 1);
+    omq_buf_free(&hex);
+    return name;
+}
+
+struct omq_watch *omq_transport_observe(struct omq_transport *t,
+                                        const struct omq_tor_handler *handler) {
+    struct omq_watch *w = omq_alloc(1, sizeof *w);
+    w->transport = t;
+    w->handler = *handler;
+    DL_PREPEND(t->watches, w); /* so that a walk in progress does not reach it */
+    return w;
+}
+
+struct omq_watch *omq_transport_watch(struct omq_transport *t, void (*changed)(void *ctx, bool up),
+                                      void *ctx) {
+    return omq_transport_observe(t, &(struct omq_tor_handler){.ctx = ctx, .changed = changed});
+}
+
+void omq_watch_free(struct omq_watch *w) {
+    if (!w)
+        return;
+    if (w->transport->upcoming == w)
+        w->transport->upcoming = w->next;
+    DL_DELETE(w->transport->watches, w);
+    free(w);
+}
