@@ -82,6 +82,9 @@ struct omq_network {
     void (*pause)(void *ctx, bool paused);
     /* The largest payload that the network takes. */
     size_t (*max_event)(void *ctx);
+    /* Delivers again from just after `to`, for the present subscriptions, as a restart from that
+     * cursor would. A mode with no log offers what it still holds from `since` on. */
+    void (*rewind)(void *ctx, struct omq_cursor to, omq_time since, omq_time now);
 };
 
 #endif

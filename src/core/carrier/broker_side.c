@@ -82,7 +82,16 @@ static size_t max_event(void *ctx) {
     return c->params.max_event ? c->params.max_event : DEFAULT_MAX_EVENT;
 }
 
+static void rewind_to(void *ctx, struct omq_cursor to, omq_time since, omq_time now) {
+    struct omq_carrier *c = ctx;
+    uint64_t position = to.log == c->inbox.cursor.log ? to.position : 0;
+    (void)since, (void)now;
+    c->inbox.cursor.position = OMQ_MIN(position, c->inbox.cursor.position);
+    c->inbox.broken = true;
+    omq_wishes_rewind(&c->wishes, c->inbox.cursor.position);
+}
+
 struct omq_network omq_carrier_network(struct omq_carrier *c) {
     return (struct omq_network){c,   wake,   subscribe,  unsubscribe, head,
-                                ask, forget, set_paused, max_event};
+                                ask, forget, set_paused, max_event,   rewind_to};
 }

@@ -64,20 +64,24 @@ static void drop_segment(struct omq_buf **slot) {
     *slot = NULL;
 }
 
+static bool is_flowing(const struct omq_inbox *inbox) {
+    return !inbox->paused && !inbox->broken;
+}
+
 void omq_inbox_drain(struct omq_inbox *inbox, size_t max_event) {
-    while (!inbox->paused && !inbox->broken) {
+    while (is_flowing(inbox)) {
         struct omq_reader r = omq_reader_of(omq_buf_view(&inbox->stream));
         struct omq_record record;
         enum omq_err err = OMQ_OK;
-        while (!inbox->paused && (err = omq_record_read(&r, max_event, &record)) == OMQ_OK)
+        while (is_flowing(inbox) && (err = omq_record_read(&r, max_event, &record)) == OMQ_OK)
             take_record(inbox, &record);
-        inbox->broken = err == OMQ_ERR_MALFORMED;
+        inbox->broken |= err == OMQ_ERR_MALFORMED;
         omq_buf_drop(&inbox->stream, inbox->stream.len - r.left);
         if (inbox->stream.len == 0 && inbox->stream.cap > 2 * OMQ_MAX_PACKET)
             omq_buf_free(&inbox->stream);
 
         struct omq_buf **next = &inbox->early[inbox->consumed % OMQ_WINDOW];
-        if (inbox->paused || !*next)
+        if (!*next || !is_flowing(inbox))
             break;
         omq_buf_put(&inbox->stream, (*next)->data, (*next)->len);
         drop_segment(next);
@@ -87,7 +91,7 @@ void omq_inbox_drain(struct omq_inbox *inbox, size_t max_event) {
 
 void omq_inbox_add(struct omq_inbox *inbox, const struct omq_reply *reply, size_t max_event) {
     if (reply->data.len == 0) {
-        if (reply->count == inbox->consumed && inbox->stream.len == 0 && !inbox->paused)
+        if (reply->count == inbox->consumed && inbox->stream.len == 0 && is_flowing(inbox))
             omq_inbox_skip(inbox, reply->detail);
         return;
     }

@@ -11,7 +11,7 @@ struct omq_inbox {
     struct omq_cursor cursor;
     uint64_t head; /* the newest that any reply gave */
     bool paused;
-    bool broken; /* the stream does not parse, so the mailbox must be reopened */
+    bool broken; /* the stream is of no more use, so the mailbox must be reopened */
     uint64_t gaps;
 
     uint64_t consumed;                 /* segments that have gone into `stream` */

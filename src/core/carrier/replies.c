@@ -2,7 +2,8 @@
 #include "core/carrier/state.h"
 
 void omq_replies_reopen(struct omq_carrier *c) {
-    omq_wishes_reopen(&c->wishes, c->told.cursor, c->inbox.cursor.position);
+    uint64_t delivered = c->inbox.cursor.position; /* the lesser only after a rewind */
+    omq_wishes_reopen(&c->wishes, OMQ_MIN(c->told.cursor, delivered), delivered);
     omq_inbox_reset(&c->inbox);
     c->fetcher = (struct omq_fetcher){0};
     c->mailbox_life = 0;

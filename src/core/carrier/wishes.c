@@ -134,6 +134,16 @@ void omq_wishes_reopen(struct omq_wishes *w, uint64_t told, uint64_t delivered) 
     }
 }
 
+void omq_wishes_rewind(struct omq_wishes *w, uint64_t position) {
+    w->barrier = position;
+    for (struct omq_wish *wish = w->table; wish; wish = wish->hh.next) {
+        if (!wish->key.is_question) {
+            wish->change.subject = wish->change.since = 0;
+            wish->floor = position;
+        }
+    }
+}
+
 void omq_wishes_change_log(struct omq_wishes *w) {
     for (struct omq_wish *wish = w->table; wish; wish = wish->hh.next) {
         if (!wish->key.is_question) {

@@ -56,6 +56,8 @@ void omq_wishes_settle(struct omq_wishes *w, const struct omq_flight *flight);
 /* Starts a new mailbox that resumes after `told`, a position that the matcher may be told, where
  * the apps have got to `delivered`. */
 void omq_wishes_reopen(struct omq_wishes *w, uint64_t told, uint64_t delivered);
+/* Makes every subscription start after `position`. Reopen afterwards. */
+void omq_wishes_rewind(struct omq_wishes *w, uint64_t position);
 /* Forgets positions, which mean nothing in another log. Reopen afterwards. */
 void omq_wishes_change_log(struct omq_wishes *w);
 void omq_wishes_clear(struct omq_wishes *w);
