@@ -18,7 +18,8 @@ bin_PROGRAMS =
 noinst_LIBRARIES =
 UNIT_TESTS =
 FUZZ_TARGETS =
-EXTRA_DIST = autogen.sh
+EXTRA_DIST = autogen.sh .ci/run .clang-format .clang-tidy .flake8 contrib/check contrib/fuzz \
+	contrib/layering contrib/lib.sh contrib/lint contrib/packages
 CLEANFILES =
 
 include src/base/include.am
@@ -35,3 +36,10 @@ include proxy/include.am
 include mix/include.am
 include contrib/include.am
 include tests/include.am
+
+.PHONY: lint format
+lint: all
+	OMQ_BUILD='$(abs_builddir)' $(srcdir)/contrib/lint
+
+format:
+	cd $(srcdir) && find src proxy mix tests contrib -name '*.[ch]' -exec clang-format -i {} +
