@@ -5,6 +5,8 @@
 
 #include "space/message.h"
 
+#define OMQ_ATTRIBUTES_MAX_JSON (4 * OMQ_MIB) /* a larger payload has no fields */
+
 /* Start with `struct omq_attributes attributes = {.message = &message};`. The payload is parsed
  * when a field is first needed, and once, however many selectors look at it. */
 struct omq_attributes {
@@ -26,5 +28,9 @@ struct omq_value {
 /* A missing attribute, an object and an array are all NULL. In JSON, "a.b" is the field of that
  * name, or else the field b of a. Text lasts as long as the attributes and the message. */
 struct omq_value omq_attributes_get(struct omq_attributes *attributes, struct omq_bytes name);
+
+/* A number itself; the number that a text spells in decimal, with true as 1 and false as 0; or
+ * else NULL. User properties are all text, and this is what lets them be compared with numbers. */
+struct omq_value omq_value_as_number(const struct omq_value *value);
 
 #endif

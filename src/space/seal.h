@@ -4,6 +4,7 @@
 
 #include "space/message.h"
 #include "space/space.h"
+#include "wire/event.h"
 
 /* Appends a submission under the newest generation, and sets the message's id. The caller sets
  * `time`, and checks the payload against the network's max_event. An empty retained message
@@ -25,5 +26,25 @@ OMQ_MUST_USE enum omq_err omq_space_open_submission(struct omq_message *out,
                                                     struct omq_buf *storage,
                                                     struct omq_space *space,
                                                     struct omq_bytes submission);
+
+/* For access/: omq_space_seal under a generation of the caller's choice. */
+OMQ_MUST_USE enum omq_err omq_space_seal_under(struct omq_buf *out, struct omq_space *space,
+                                               const struct omq_generation *generation,
+                                               struct omq_message *message, struct omq_rng rng,
+                                               struct omq_diag *diag);
+/* For access/: opens an event of generation 0, which omq_space_open denies. */
+OMQ_MUST_USE enum omq_err omq_space_open_control(struct omq_message *out, struct omq_buf *storage,
+                                                 struct omq_space *space,
+                                                 const struct omq_event *event);
+/* Appends a submission that says what an event of an older generation said, under the same message
+ * id. The result is the same each time, whoever makes it. Fails as opening and sealing do. */
+OMQ_MUST_USE enum omq_err omq_space_reseal(struct omq_buf *out, struct omq_space *space,
+                                           const struct omq_generation *generation,
+                                           const struct omq_event *event);
+/* The topic of an event, even one for an audience that this member is not in. */
+OMQ_MUST_USE enum omq_err omq_space_topic_of(struct omq_buf *topic, struct omq_space *space,
+                                             const struct omq_event *event);
+/* The id of the message inside an event, which needs no key. */
+void omq_space_message_id(uint8_t id[static OMQ_ID_LEN], const struct omq_event *event);
 
 #endif

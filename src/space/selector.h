@@ -27,6 +27,11 @@ OMQ_MUST_USE enum omq_err omq_selector_query(struct omq_buf *query,
                                              const struct omq_selector *selector,
                                              const struct omq_space *space, struct omq_diag *diag);
 
+/* For access/: the query of a checked topic filter under any generation. */
+OMQ_MUST_USE enum omq_err omq_filter_query(struct omq_buf *query,
+                                           const struct omq_generation *generation,
+                                           struct omq_bytes filter);
+
 /* The exact check, of both topic and content. */
 bool omq_selector_matches(const struct omq_selector *selector, struct omq_attributes *attributes);
 

@@ -9,6 +9,8 @@
 #include "wire/params.h"
 
 #define OMQ_SPACE_VERSION 1
+#define OMQ_INVITE_LINE "omq-invite"
+#define OMQ_ASK_TOPIC "ask" /* the one topic of generation 0 that members may write */
 #define OMQ_SPACE_MAX_STORED (4 * OMQ_MIB) /* of a stored form or an invite */
 #define OMQ_SPACE_MAX_NETWORK ((size_t)4096)
 #define OMQ_SPACE_MAX_HINTS ((size_t)8192)
@@ -23,8 +25,8 @@ struct omq_topic_cache;
 struct omq_space {
     uint8_t id[OMQ_ID_LEN];
     enum omq_mode mode;
-    bool is_public;                   /* its reading key follows from its name */
-    bool guarded;                     /* rights come from grants, and events are signed */
+    bool is_public; /* anyone may read: unless it is guarded, its key follows from its name */
+    bool guarded;   /* rights come from grants, and events are signed */
     struct omq_buf network;           /* mix: the network's address, opaque here */
     uint8_t overlay_key[OMQ_KEY_LEN]; /* tree: admits to the overlay */
     struct omq_buf hints;      /* tree: members to try first; opaque, and the caller's to set */
@@ -65,6 +67,20 @@ void omq_space_free(struct omq_space *space); /* wipes; accepts NULL */
 uint32_t omq_space_generation(const struct omq_space *space);
 /* True if this member only forwards in tree mode, and can neither read nor write. */
 bool omq_space_is_relay(const struct omq_space *space);
+
+/* Each gives NULL if there is no such generation. Number 0 is `control`. */
+const struct omq_generation *omq_space_find(const struct omq_space *space, uint32_t number);
+const struct omq_generation *omq_space_newest(const struct omq_space *space);
+/* Takes over a generation from 1 on, in place of any with its number. The oldest may be dropped. */
+void omq_space_add(struct omq_space *space, struct omq_generation *generation);
+/* The owner's: makes a whole generation, past or future, for the caller to free. */
+struct omq_generation *omq_space_derive(const struct omq_space *space, uint32_t number);
+/* Words a refusal to do something, such as "read that topic", and gives OMQ_ERR_DENIED. */
+enum omq_err omq_space_deny(const struct omq_space *space, const char *action,
+                            struct omq_diag *diag);
+
+/* A new space with what every member knows: all but generations, ownership and identity. */
+struct omq_space *omq_space_outline(const struct omq_space *space);
 
 /* The stored form, which holds secrets. `name` is what errors call the file. */
 void omq_space_write(struct omq_buf *out, const struct omq_space *space);

@@ -1,0 +1,24 @@
+/* audience.h - a publisher's own limit on who reads what it writes under a prefix.
+ * A space keeps them as (filter:bytes16 | members:bytes32)*. */
+#ifndef OMQ_SPACE_AUDIENCE_H
+#define OMQ_SPACE_AUDIENCE_H
+
+#include "space/identity.h"
+#include "space/space.h"
+
+#define OMQ_AUDIENCE_MAX_MEMBERS 128
+
+/* Limits a checked filter of the form PREFIX/# to these members and the publisher, in place of any
+ * earlier limit on the same filter. With no members, lifts the limit. */
+void omq_audience_set(struct omq_space *space, struct omq_bytes filter,
+                      const struct omq_member *members, size_t count);
+/* The members of the narrowest limit over a topic, as an array of struct omq_member; or empty. */
+struct omq_bytes omq_audience_find(const struct omq_space *space, struct omq_bytes topic);
+
+/* Appends boxes:bytes32 | sealed, where each box holds the key of `sealed`. */
+void omq_audience_seal(struct omq_buf *out, const struct omq_space *space, struct omq_bytes members,
+                       struct omq_bytes plain, struct omq_rng rng);
+OMQ_MUST_USE enum omq_err omq_audience_open(struct omq_buf *out, const struct omq_space *space,
+                                            struct omq_bytes envelope);
+
+#endif

@@ -1,0 +1,119 @@
+#include "space/condition.h"
+
+#include <string.h>
+
+/* In this order, AND is the least of its parts, OR the greatest, and NOT the mirror image. */
+enum truth { IS_FALSE, IS_UNKNOWN, IS_TRUE };
+
+static enum truth truth_of(bool holds) {
+    return holds ? IS_TRUE : IS_FALSE;
+}
+
+static struct omq_value value_of(const struct omq_operand *operand,
+                                 struct omq_attributes *attributes) {
+    return operand->is_attribute ? omq_attributes_get(attributes, operand->value.text)
+                                 : operand->value;
+}
+
+static unsigned order_of(bool less, bool greater) {
+    if (less)
+        return OMQ_LESS;
+    return greater ? OMQ_GREATER : OMQ_SAME;
+}
+
+static unsigned order_of_texts(struct omq_bytes a, struct omq_bytes b) {
+    size_t shared = OMQ_MIN(a.len, b.len);
+    int difference = shared ? memcmp(a.data, b.data, shared) : 0;
+    return difference ? order_of(difference<0, difference> 0) : order_of(a.len<b.len, a.len> b.len);
+}
+
+/* A double would take 2^53 + 1 for 2^53. */
+static long double exact(const struct omq_value *number) {
+    return number->type == OMQ_VALUE_INTEGER ? (long double)number->integer : number->real;
+}
+
+/* Text that an event gave may spell a number. Text in quotes is always text. */
+static struct omq_value number_of(const struct omq_operand *operand,
+                                  const struct omq_value *value) {
+    if (!operand->is_attribute && value->type == OMQ_VALUE_TEXT)
+        return (struct omq_value){OMQ_VALUE_NULL};
+    return omq_value_as_number(value);
+}
+
+static enum truth compare(const struct omq_term *term, struct omq_attributes *attributes) {
+    struct omq_value left = value_of(&term->left, attributes);
+    struct omq_value right = value_of(&term->right, attributes);
+    if (left.type == OMQ_VALUE_TEXT && right.type == OMQ_VALUE_TEXT)
+        return truth_of(term->orders & order_of_texts(left.text, right.text));
+    left = number_of(&term->left, &left);
+    right = number_of(&term->right, &right);
+    if (left.type == OMQ_VALUE_NULL || right.type == OMQ_VALUE_NULL)
+        return IS_UNKNOWN;
+    return truth_of(term->orders &
+                    order_of(exact(&left) < exact(&right), exact(&left) > exact(&right)));
+}
+
+static size_t after_character(struct omq_bytes text, size_t at) {
+    do
+        at++;
+    while (at < text.len && (text.data[at] & 0xc0) == 0x80);
+    return at;
+}
+
+/* Only the last % is ever tried again, so the work is at most text times pattern. */
+static bool is_like(struct omq_bytes text, struct omq_bytes pattern) {
+    size_t t = 0;
+    size_t p = 0;
+    size_t retry_t = 0;
+    size_t retry_p = 0;
+    while (t < text.len) {
+        int want = p < pattern.len ? pattern.data[p] : -1;
+        if (want == OMQ_LIKE_MANY) {
+            retry_p = ++p;
+            retry_t = t;
+        } else if (want == OMQ_LIKE_ONE || want == text.data[t]) {
+            t = want == OMQ_LIKE_ONE ? after_character(text, t) : t + 1;
+            p++;
+        } else if (retry_p > 0) {
+            t = retry_t = after_character(text, retry_t);
+            p = retry_p;
+        } else {
+            return false;
+        }
+    }
+    while (p < pattern.len && pattern.data[p] == OMQ_LIKE_MANY)
+        p++;
+    return p == pattern.len;
+}
+
+static enum truth evaluate(const struct omq_term *term, struct omq_attributes *attributes);
+
+static enum truth evaluate_list(const struct omq_term *list, struct omq_attributes *attributes) {
+    enum truth decisive = truth_of(list->kind == OMQ_TERM_OR);
+    enum truth result = IS_TRUE - decisive;
+    for (const struct omq_term *term = list->first; term && result != decisive; term = term->next) {
+        enum truth part = evaluate(term, attributes);
+        if (part == decisive || part == IS_UNKNOWN)
+            result = part;
+    }
+    return result;
+}
+
+static enum truth evaluate(const struct omq_term *term, struct omq_attributes *attributes) {
+    if (term->kind == OMQ_TERM_AND || term->kind == OMQ_TERM_OR)
+        return evaluate_list(term, attributes);
+    if (term->kind == OMQ_TERM_NOT)
+        return IS_TRUE - evaluate(term->first, attributes);
+    if (term->kind == OMQ_TERM_COMPARE)
+        return compare(term, attributes);
+    struct omq_value value = value_of(&term->left, attributes);
+    if (term->kind == OMQ_TERM_IS_NULL)
+        return truth_of(value.type == OMQ_VALUE_NULL);
+    if (value.type != OMQ_VALUE_TEXT)
+        return IS_UNKNOWN;
+    return truth_of(is_like(value.text, term->right.value.text));
+}
+
+bool omq_condition_holds(const struct omq_condition *condition, struct omq_attributes *attributes) {
+    return evaluate(condition->root, attributes) == IS_TRUE;
+}

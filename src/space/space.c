@@ -1,0 +1,334 @@
+#include "space/space.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "space/cache.h"
+#include "space/schema.h"
+#include "wire/line.h"
+
+#define PUBLIC_CONTEXT "onionmq public space"
+#define ROOT ((struct omq_prefix){0})
+
+enum label { GENERATION = 'g', SPACE_ID = 'i', OVERLAY = 'o' };
+
+enum flag {
+    IS_TREE = 1,
+    IS_PUBLIC = 2,
+    IS_GUARDED = 4,
+    IS_OWNER = 8,
+    HAS_IDENTITY = 16,
+    HAS_CONTROL = 32,
+    ALL_FLAGS = 63,
+};
+
+static void secret_from_name(uint8_t secret[static OMQ_KEY_LEN], const char *name) {
+    char *lower = omq_strdup(name);
+    for (char *c = lower; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    omq_hmac(secret, omq_bytes_of(PUBLIC_CONTEXT), omq_bytes_of(lower), OMQ_BYTES(NULL, 0));
+    free(lower);
+}
+
+/* Two who choose one name but different schemas would miss each other's attribute tokens, so the
+ * schema is part of the name. */
+static void make_public(struct omq_space *space, const char *name) {
+    uint8_t secret[OMQ_KEY_LEN];
+    uint8_t id[OMQ_KEY_LEN];
+    struct omq_buf schema = {0};
+    omq_schema_write(&schema, space->schema);
+    secret_from_name(secret, name);
+    omq_derive(secret, secret, GENERATION, omq_buf_view(&schema));
+    omq_derive(id, secret, SPACE_ID, OMQ_BYTES(NULL, 0));
+    memcpy(space->id, id, sizeof space->id);
+    omq_derive(space->overlay_key, secret, OVERLAY, OMQ_BYTES(NULL, 0));
+    omq_space_add(space, omq_generation_new(1, false, secret));
+    omq_buf_free(&schema);
+}
+
+static void make_owned(struct omq_space *space, struct omq_rng rng) {
+    space->is_owner = true;
+    space->has_identity = space->guarded;
+    omq_rng_fill(rng, space->id, sizeof space->id);
+    omq_rng_fill(rng, space->overlay_key, sizeof space->overlay_key);
+    omq_rng_fill(rng, space->master, sizeof space->master);
+    omq_rng_fill(rng, space->identity, sizeof space->identity);
+    space->control = omq_space_derive(space, 0);
+    omq_space_add(space, omq_space_derive(space, 1));
+}
+
+enum omq_err omq_space_new(struct omq_space **out, const struct omq_space_options *options,
+                           struct omq_rng rng, struct omq_diag *diag) {
+    OMQ_ASSERT(options->network.len <= OMQ_SPACE_MAX_NETWORK);
+    struct omq_schema *schema = NULL;
+    if (options->schema.len > 0) {
+        enum omq_err err = omq_schema_parse(&schema, options->schema, options->schema_name, diag);
+        if (err != OMQ_OK)
+            return err;
+    }
+    struct omq_space *space = omq_alloc(1, sizeof *space);
+    space->schema = schema;
+    space->mode = options->mode;
+    space->is_public = options->public_name != NULL;
+    space->guarded = options->guarded;
+    omq_buf_put(&space->network, options->network.data, options->network.len);
+    if (space->is_public && !space->guarded)
+        make_public(space, options->public_name);
+    else
+        make_owned(space, rng);
+    *out = space;
+    return OMQ_OK;
+}
+
+void omq_space_free(struct omq_space *space) {
+    if (!space)
+        return;
+    omq_cache_clear(space);
+    for (size_t i = 0; i < space->generation_count; i++)
+        omq_generation_free(space->generations[i]);
+    omq_generation_free(space->control);
+    free(space->schema);
+    omq_buf_free(&space->network);
+    omq_buf_free(&space->hints);
+    omq_buf_free(&space->credentials);
+    omq_buf_free(&space->audiences);
+    omq_wipe_free(space, sizeof *space);
+}
+
+const struct omq_generation *omq_space_newest(const struct omq_space *space) {
+    return space->generation_count ? space->generations[space->generation_count - 1] : NULL;
+}
+
+uint32_t omq_space_generation(const struct omq_space *space) {
+    return omq_space_is_relay(space) ? 0 : omq_space_newest(space)->number;
+}
+
+bool omq_space_is_relay(const struct omq_space *space) {
+    return space->generation_count == 0;
+}
+
+const struct omq_generation *omq_space_find(const struct omq_space *space, uint32_t number) {
+    for (size_t i = space->generation_count; i-- > 0;)
+        if (space->generations[i]->number == number)
+            return space->generations[i];
+    return number == 0 ? space->control : NULL;
+}
+
+static void drop_generation(struct omq_space *space, size_t index) {
+    omq_generation_free(space->generations[index]);
+    space->generation_count--;
+    for (size_t i = index; i < space->generation_count; i++)
+        space->generations[i] = space->generations[i + 1];
+}
+
+void omq_space_add(struct omq_space *space, struct omq_generation *generation) {
+    OMQ_ASSERT(generation->number > 0);
+    omq_cache_clear(space);
+    for (size_t i = 0; i < space->generation_count; i++)
+        if (space->generations[i]->number == generation->number)
+            drop_generation(space, i);
+    if (space->generation_count == OMQ_SPACE_MAX_GENERATIONS)
+        drop_generation(space, 0);
+    size_t at = space->generation_count++;
+    for (; at > 0 && space->generations[at - 1]->number > generation->number; at--)
+        space->generations[at] = space->generations[at - 1];
+    space->generations[at] = generation;
+}
+
+struct omq_generation *omq_space_derive(const struct omq_space *space, uint32_t number) {
+    OMQ_ASSERT(space->is_owner);
+    uint8_t input[8];
+    uint8_t secret[OMQ_KEY_LEN];
+    omq_store_u64(input, number);
+    omq_derive(secret, space->master, GENERATION, OMQ_BYTES(input, sizeof input));
+    struct omq_generation *generation =
+        omq_generation_new(number, space->guarded || number == 0, secret);
+    omq_wipe(secret, sizeof secret);
+    return generation;
+}
+
+enum omq_err omq_space_deny(const struct omq_space *space, const char *action,
+                            struct omq_diag *diag) {
+    if (omq_space_is_relay(space))
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "join with a full invite instead",
+                        "this gateway only relays for the space, and may not %s", action);
+    return OMQ_FAIL(diag, OMQ_ERR_DENIED,
+                    "see what it may do with: onionmq grant NAME --show; or ask for a new grant",
+                    "this gateway's grant %s it %s",
+                    space->lapsed ? "no longer lets" : "does not let", action);
+}
+
+void omq_space_write(struct omq_buf *out, const struct omq_space *space) {
+    bool tree = space->mode == OMQ_MODE_TREE;
+    struct omq_buf schema = {0};
+    omq_schema_write(&schema, space->schema);
+    omq_buf_u8(out, OMQ_SPACE_VERSION);
+    omq_buf_u8(out, (uint8_t)((tree ? IS_TREE : 0) | (space->is_public ? IS_PUBLIC : 0) |
+                              (space->guarded ? IS_GUARDED : 0) | (space->is_owner ? IS_OWNER : 0) |
+                              (space->has_identity ? HAS_IDENTITY : 0) |
+                              (space->control ? HAS_CONTROL : 0)));
+    omq_buf_put(out, space->id, sizeof space->id);
+    omq_buf_put(out, space->overlay_key, tree ? OMQ_KEY_LEN : 0);
+    omq_buf_bytes16(out, omq_buf_view(tree ? &space->hints : &space->network));
+    omq_buf_bytes16(out, omq_buf_view(&schema));
+    omq_buf_put(out, space->master, space->is_owner ? OMQ_KEY_LEN : 0);
+    omq_buf_put(out, space->identity, space->has_identity ? OMQ_KEY_LEN : 0);
+    if (space->guarded) {
+        omq_buf_bytes32(out, omq_buf_view(&space->credentials));
+        omq_buf_bytes32(out, omq_buf_view(&space->audiences));
+    }
+    if (space->control)
+        omq_generation_write(out, space->control);
+    omq_buf_u8(out, (uint8_t)space->generation_count);
+    for (size_t i = 0; i < space->generation_count; i++)
+        omq_generation_write(out, space->generations[i]);
+    omq_buf_free(&schema);
+}
+
+static void read_into(struct omq_reader *r, struct omq_buf *out, struct omq_bytes bytes,
+                      size_t limit) {
+    r->failed = r->failed || bytes.len > limit;
+    omq_buf_put(out, bytes.data, bytes.len);
+}
+
+static void read_generations(struct omq_reader *r, struct omq_space *space) {
+    size_t count = omq_reader_u8(r);
+    r->failed = r->failed || count > OMQ_SPACE_MAX_GENERATIONS ||
+                (count == 0 && (space->mode != OMQ_MODE_TREE || space->control));
+    for (size_t i = 0; i < count && !r->failed; i++) {
+        uint32_t last = omq_space_generation(space);
+        struct omq_generation *generation = omq_generation_read(r);
+        if (!generation)
+            return;
+        r->failed = generation->number <= last || generation->is_signed != space->guarded;
+        space->generations[space->generation_count++] = generation;
+    }
+}
+
+static void read_space(struct omq_reader *r, struct omq_space *space) {
+    uint8_t flags = omq_reader_u8(r);
+    bool tree = flags & IS_TREE;
+    space->mode = tree ? OMQ_MODE_TREE : OMQ_MODE_MIX;
+    space->is_public = flags & IS_PUBLIC;
+    space->guarded = flags & IS_GUARDED;
+    space->is_owner = flags & IS_OWNER;
+    space->has_identity = flags & HAS_IDENTITY;
+    omq_reader_copy(r, space->id, sizeof space->id);
+    omq_reader_copy(r, space->overlay_key, tree ? OMQ_KEY_LEN : 0);
+    read_into(r, tree ? &space->hints : &space->network, omq_reader_bytes16(r),
+              tree ? OMQ_SPACE_MAX_HINTS : OMQ_SPACE_MAX_NETWORK);
+    if (omq_schema_read(&space->schema, omq_reader_bytes16(r)) != OMQ_OK)
+        r->failed = true;
+    omq_reader_copy(r, space->master, space->is_owner ? OMQ_KEY_LEN : 0);
+    omq_reader_copy(r, space->identity, space->has_identity ? OMQ_KEY_LEN : 0);
+    if (space->guarded) {
+        read_into(r, &space->credentials, omq_reader_bytes32(r), OMQ_SPACE_MAX_STORED);
+        read_into(r, &space->audiences, omq_reader_bytes32(r), OMQ_SPACE_MAX_STORED);
+    }
+    if (flags & HAS_CONTROL)
+        space->control = omq_generation_read(r);
+    read_generations(r, space);
+    if (flags > ALL_FLAGS || (space->is_owner && !space->control) ||
+        (space->control && (space->control->number != 0 || !space->control->is_signed)))
+        r->failed = true;
+}
+
+enum omq_err omq_space_parse(struct omq_space **out, struct omq_bytes bytes, const char *name,
+                             struct omq_diag *diag) {
+    struct omq_reader r = omq_reader_of(bytes);
+    uint8_t version = omq_reader_u8(&r);
+    if (version > OMQ_SPACE_VERSION)
+        return OMQ_FAIL(diag, OMQ_ERR_VERSION, "upgrade onionmq",
+                        "%s was made by a newer onionmq (format %u)", name, version);
+    struct omq_space *space = omq_alloc(1, sizeof *space);
+    read_space(&r, space);
+    if (version == 0 || !omq_reader_done(&r)) {
+        omq_space_free(space);
+        return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "restore it from a copy, or ask for a new invite",
+                        "%s is damaged", name);
+    }
+    *out = space;
+    return OMQ_OK;
+}
+
+static struct omq_generation *copy_generation(const struct omq_generation *from) {
+    struct omq_buf bytes = {0};
+    omq_generation_write(&bytes, from);
+    struct omq_reader r = omq_reader_of(omq_buf_view(&bytes));
+    struct omq_generation *copy = omq_generation_read(&r);
+    omq_buf_free(&bytes);
+    return copy;
+}
+
+static struct omq_generation *reader_of(const struct omq_generation *from) {
+    struct omq_generation *reader = omq_generation_bare(from);
+    if (omq_generation_give(reader, from, ROOT, false) == OMQ_OK)
+        return reader;
+    omq_generation_free(reader);
+    return NULL;
+}
+
+struct omq_space *omq_space_outline(const struct omq_space *space) {
+    struct omq_space *outline = omq_alloc(1, sizeof *outline);
+    memcpy(outline->id, space->id, sizeof space->id);
+    memcpy(outline->overlay_key, space->overlay_key, sizeof space->overlay_key);
+    outline->mode = space->mode;
+    outline->is_public = space->is_public;
+    outline->guarded = space->guarded;
+    omq_buf_put(&outline->network, space->network.data, space->network.len);
+    omq_buf_put(&outline->hints, space->hints.data, space->hints.len);
+    if (space->schema)
+        outline->schema = omq_dup(space->schema, sizeof *space->schema);
+    if (space->control)
+        outline->control = reader_of(space->control);
+    return outline;
+}
+
+enum omq_err omq_space_invite(struct omq_buf *line, const struct omq_space *space, bool relay,
+                              struct omq_diag *diag) {
+    if (relay && space->mode != OMQ_MODE_TREE)
+        return OMQ_FAIL(diag, OMQ_ERR_USAGE, "leave out --relay",
+                        "only a space in tree mode has relays");
+    if (!relay && omq_space_is_relay(space))
+        return omq_space_deny(space, "invite a reader", diag);
+    if (!relay && space->guarded && !space->is_public)
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED,
+                        "admit a member with: onionmq grant NAME --to KEY --subscribe FILTER",
+                        "a guarded space has no invite that anyone can use");
+    struct omq_space *guest = omq_space_outline(space);
+    if (relay) {
+        omq_generation_free(guest->control);
+        free(guest->schema);
+        guest->control = NULL;
+        guest->schema = NULL;
+    } else {
+        const struct omq_generation *newest = omq_space_newest(space);
+        struct omq_generation *keys = space->guarded ? reader_of(newest) : copy_generation(newest);
+        omq_space_add(guest, keys ? keys : omq_generation_bare(newest));
+    }
+    struct omq_buf body = {0};
+    omq_space_write(&body, guest);
+    omq_line_write(line, OMQ_INVITE_LINE, omq_buf_view(&body));
+    omq_buf_free(&body);
+    omq_space_free(guest);
+    return OMQ_OK;
+}
+
+enum omq_err omq_space_join(struct omq_space **out, struct omq_bytes text, struct omq_diag *diag) {
+    struct omq_buf body = {0};
+    struct omq_space *space = NULL;
+    enum omq_err err = omq_line_read(&body, OMQ_INVITE_LINE, "invite", text, diag);
+    if (err == OMQ_OK)
+        err = omq_space_parse(&space, omq_buf_view(&body), "the invite", diag);
+    omq_buf_free(&body);
+    if (err != OMQ_OK)
+        return err;
+    if (space->is_owner || space->has_identity) {
+        omq_space_free(space);
+        return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "ask for the output of: onionmq space invite NAME",
+                        "the invite holds keys that belong to one member alone");
+    }
+    *out = space;
+    return OMQ_OK;
+}

@@ -1,0 +1,75 @@
+#include "tests/support/spaces.h"
+
+#include "wire/query.h"
+
+struct omq_rng test_space_rng(void) {
+    static struct omq_seeded seeded;
+    static struct omq_rng rng;
+    if (!rng.fill)
+        rng = omq_seeded_rng(&seeded, 1);
+    return rng;
+}
+
+struct omq_space *test_space_new(bool guarded, const char *schema) {
+    struct omq_space_options options = {
+        .network = omq_bytes_of("a network"),
+        .guarded = guarded,
+        .schema = omq_bytes_of(schema ? schema : ""),
+        .schema_name = "schema",
+    };
+    struct omq_space *space = NULL;
+    struct omq_diag diag;
+    if (omq_space_new(&space, &options, test_space_rng(), &diag) != OMQ_OK)
+        fail_msg("%s", diag.cause);
+    return space;
+}
+
+struct omq_space *test_space_join(const struct omq_space *host) {
+    struct omq_buf line = {0};
+    struct omq_space *guest = NULL;
+    assert_ok(omq_space_invite(&line, host, false, NULL));
+    assert_ok(omq_space_join(&guest, omq_buf_view(&line), NULL));
+    omq_buf_free(&line);
+    return guest;
+}
+
+struct omq_message test_message(const char *topic, const char *payload) {
+    return (struct omq_message){.topic = omq_bytes_of(topic), .payload = omq_bytes_of(payload)};
+}
+
+enum omq_err test_seal_event(struct omq_buf *out, struct omq_space *space,
+                             struct omq_message message) {
+    struct omq_event event;
+    out->len = 0;
+    enum omq_err err = omq_space_seal(out, space, &message, test_space_rng(), NULL);
+    if (err == OMQ_OK) {
+        assert_ok(omq_event_parse_submission(&event, omq_buf_view(out)));
+        out->len = event.whole.len;
+    }
+    return err;
+}
+
+enum omq_err test_query(struct omq_buf *out, const struct omq_space *space, const char *filter) {
+    struct omq_selector *selector = NULL;
+    out->len = 0;
+    assert_ok(omq_selector_new(&selector, omq_bytes_of(filter), omq_bytes_of(""), NULL));
+    enum omq_err err = omq_selector_query(out, selector, space, NULL);
+    omq_selector_free(selector);
+    return err;
+}
+
+bool test_query_matches(const struct omq_buf *query, const struct omq_buf *event) {
+    struct omq_query parsed_query;
+    struct omq_event parsed_event;
+    assert_ok(omq_query_parse(&parsed_query, omq_buf_view(query)));
+    assert_ok(omq_event_parse(&parsed_event, omq_buf_view(event)));
+    return omq_query_matches(&parsed_query, &parsed_event);
+}
+
+enum omq_err test_open(struct omq_space *space, const struct omq_buf *event) {
+    struct omq_message message;
+    struct omq_buf storage = {0};
+    enum omq_err err = omq_space_open(&message, &storage, space, omq_buf_view(event));
+    omq_buf_free(&storage);
+    return err;
+}
