@@ -10,4 +10,12 @@ unsigned omq_table_hash(const void *key, size_t len);
 #define HASH_FUNCTION(key, len, hash) ((hash) = omq_table_hash(key, len))
 #include <uthash.h>
 
+/* The static analyser cannot see that only a table's head has no predecessor, and would report a
+ * use after free in every loop that empties one. */
+#ifdef __clang_analyzer__
+void *omq_table_without(void *head, void *item);
+#undef HASH_DELETE
+#define HASH_DELETE(hh, head, item) ((head) = omq_table_without(head, item))
+#endif
+
 #endif

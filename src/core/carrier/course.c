@@ -56,6 +56,8 @@ bool omq_course_has_keys(const struct omq_course *course, omq_time start) {
     return true;
 }
 
+static const uint8_t nowhere[OMQ_ID_LEN];
+
 struct timetable {
     const struct omq_course *course;
     struct omq_rng rng;
@@ -75,8 +77,7 @@ static void add_hop(struct timetable *t, struct omq_path *path, size_t hop,
             omq_time_min(omq_rng_exponential(t->rng, params->delay), omq_params_max_wait(params));
         t->elapsed += route.time;
     }
-    if (next)
-        memcpy(route.next, next, OMQ_ID_LEN);
+    memcpy(route.next, next, OMQ_ID_LEN);
     path->hops[path->len].key = omq_node_key(node_at(t->course, hop), path->epoch);
     path->hops[path->len++].route = route;
 }
@@ -90,7 +91,7 @@ enum omq_err omq_course_wrap(const struct omq_course *course, const struct omq_s
     size_t len = flight->fetch_slot ? OMQ_SMALL_PACKET : params->packet;
     for (size_t hop = 0; hop < OMQ_CASCADE_LEN; hop++)
         add_hop(&t, &out, hop, OMQ_ROUTE_FORWARD, node_at(course, hop + 1)->id);
-    add_hop(&t, &out, OMQ_CASCADE_LEN, OMQ_ROUTE_ANSWER, NULL);
+    add_hop(&t, &out, OMQ_CASCADE_LEN, OMQ_ROUTE_ANSWER, nowhere);
     for (size_t hop = OMQ_CASCADE_LEN - 1; hop > 0; hop--)
         add_hop(&t, &back, hop, OMQ_ROUTE_BACK, node_at(course, hop - 1)->id);
     add_hop(&t, &back, 0, OMQ_ROUTE_DELIVER, course->link);
