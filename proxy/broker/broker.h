@@ -12,7 +12,7 @@
 #define OMQ_BROKER_MAX_SESSIONS 16384
 /* Of filter text over all sessions, with a few hundred bytes added for each subscription. */
 #define OMQ_BROKER_MAX_FILTER_BYTES (32 * OMQ_MIB)
-/* Topics under $SYS/ are the gateway's own: nobody may publish there. */
+/* Topics under $SYS/onionmq/ are the gateway's own: nobody may publish there. */
 #define OMQ_GAP_TOPIC "$SYS/onionmq/gap"
 
 struct event_base;

@@ -43,8 +43,6 @@ enum omq_mqtt_reason {
     OMQ_MQTT_BAD_CLIENT_ID = 0x85,
     OMQ_MQTT_BAD_PASSWORD = 0x86,
     OMQ_MQTT_NOT_AUTHORIZED = 0x87,
-    OMQ_MQTT_UNAVAILABLE = 0x88,
-    OMQ_MQTT_SHUTTING_DOWN = 0x8b,
     OMQ_MQTT_BAD_AUTH_METHOD = 0x8c,
     OMQ_MQTT_KEEP_ALIVE_TIMEOUT = 0x8d,
     OMQ_MQTT_TAKEN_OVER = 0x8e,
@@ -55,7 +53,6 @@ enum omq_mqtt_reason {
     OMQ_MQTT_BAD_ALIAS = 0x94,
     OMQ_MQTT_TOO_LARGE = 0x95,
     OMQ_MQTT_QUOTA = 0x97,
-    OMQ_MQTT_BAD_PAYLOAD = 0x99,
 };
 
 enum omq_mqtt_property_id {

@@ -1,0 +1,263 @@
+/* The broker's life, its side of core/network.h, and back-pressure. */
+#include <event2/event.h>
+
+#include "base/log.h"
+#include "proxy/broker/internal.h"
+#include "space/seal.h"
+
+#define MAX_DISK_BACKLOG (8 * OMQ_MIB)
+/* Losing the last moment's progress only repeats work, so it need not cost a commit each time. */
+#define SAVE_DELAY OMQ_SECOND
+
+#define FIELD(name) offsetof(struct omq_broker_config, name)
+
+const struct omq_config_key omq_broker_keys[] = {
+    {"max_size", OMQ_CONFIG_SIZE, FIELD(max_size), "64MiB",
+     "Events that each space holds for the network. Past this, publishers wait.", 4096},
+    {"max_queue", OMQ_CONFIG_SIZE, FIELD(max_queue), "64MiB",
+     "Events that wait for one app. Past this, it is told of a gap.", 4096, 0x1p40},
+    {"max_stall", OMQ_CONFIG_DURATION, FIELD(max_stall), "10s",
+     "How long an app whose queue is half full may hold back the others.", 0, (double)OMQ_DAY},
+    {NULL},
+};
+
+void omq_broker_set_timer(struct event *timer, omq_time delay) {
+    struct timeval after = {(time_t)(delay / OMQ_SECOND), (long)(delay % OMQ_SECOND / OMQ_US)};
+    evtimer_add(timer, &after);
+}
+
+void omq_broker_unlist(struct omq_session *s) {
+    if (s->wake_list)
+        DL_DELETE2(*s->wake_list, s, wake_prev, wake_next);
+    s->wake_list = NULL;
+}
+
+static void enlist(struct omq_session *s, struct omq_session **list) {
+    omq_broker_unlist(s);
+    s->wake_list = list;
+    DL_APPEND2(*list, s, wake_prev, wake_next);
+}
+
+void omq_broker_wake(struct omq_session *s) {
+    struct omq_broker *b = s->broker;
+    if (!s->connected || s->wake_list == &b->waking)
+        return;
+    enlist(s, &b->waking);
+    event_active(b->tick, 0, 0);
+}
+
+void omq_broker_wait(struct omq_session *s) {
+    if (!s->wake_list)
+        enlist(s, &s->broker->waiting);
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *ctx) {
+    struct omq_broker *b = ctx;
+    (void)fd, (void)what;
+    while (b->waking) {
+        struct omq_session *s = b->waking;
+        omq_broker_unlist(s);
+        s->app.wake(s->app.ctx);
+    }
+}
+
+bool omq_broker_disk_keeps_up(const struct omq_broker *b) {
+    return omq_writer_backlog(b->writer) < MAX_DISK_BACKLOG;
+}
+
+static void regulate(struct omq_broker *b) {
+    bool paused = b->holding_back > 0 || !omq_broker_disk_keeps_up(b);
+    if (!b->started || paused == b->status.paused)
+        return;
+    b->status.paused = paused;
+    b->network.pause(b->network.ctx, paused);
+}
+
+void omq_broker_review(struct omq_broker *b) {
+    regulate(b);
+    while (b->waiting)
+        omq_broker_wake(b->waiting);
+}
+
+static void on_durable(void *ctx, uint64_t ticket) {
+    struct omq_broker *b = ctx;
+    (void)ticket;
+    if (b->outbox.taken < b->outbox.records.len)
+        b->network.wake(b->network.ctx);
+    omq_broker_review(b);
+}
+
+static void on_save_timer(evutil_socket_t fd, short what, void *ctx) {
+    struct omq_broker *b = ctx;
+    (void)fd, (void)what;
+    if (omq_writer_trouble(b->writer))
+        omq_broker_set_timer(b->save_timer, SAVE_DELAY);
+    else
+        omq_state_save(b);
+}
+
+static void progress(struct omq_broker *b) {
+    omq_outbox_release(b);
+    if (!evtimer_pending(b->save_timer, NULL))
+        omq_broker_set_timer(b->save_timer, SAVE_DELAY);
+}
+
+static bool on_next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
+    return omq_outbox_next(ctx, serial, submission);
+}
+
+static void on_committed(void *ctx, uint64_t serial, struct omq_cursor by) {
+    omq_outbox_committed(ctx, serial, by);
+    progress(ctx);
+    omq_inquiry_pump(ctx);
+}
+
+static void on_advanced(void *ctx, struct omq_cursor to) {
+    struct omq_broker *b = ctx;
+    b->cursor = to;
+    progress(b);
+}
+
+static bool open_event(struct omq_broker *b, struct omq_message *out, struct omq_bytes event) {
+    bool opened = omq_space_open(out, &b->opened, b->space, event) == OMQ_OK;
+    b->status.unreadable += !opened;
+    return opened && !omq_route_is_reserved(out->topic);
+}
+
+/* True if the event is now in a queue on disk. */
+static bool receive(struct omq_broker *b, const struct omq_message *message, struct omq_cursor at) {
+    struct omq_bytes id = OMQ_ID_BYTES(message->id);
+    if (omq_outbox_observe(b, message, at) || !omq_set_add(&b->recent, id))
+        return false;
+    omq_set_trim(&b->recent, OMQ_BROKER_RECENT);
+    b->status.received++;
+    if (!omq_route(b, message, (struct omq_routing){.at = at}))
+        return false;
+    b->recent_rows++;
+    OMQ_SAVE(b, "INSERT OR REPLACE INTO recent VALUES (?, ?)", OMQ_DB_INT(b->recent_rows),
+             OMQ_DB_BLOB(id));
+    return true;
+}
+
+static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) {
+    struct omq_broker *b = ctx;
+    struct omq_message message;
+    if (open_event(b, &message, event) && receive(b, &message, at))
+        OMQ_SAVE(b, "UPDATE state SET log = ?, position = ?", OMQ_DB_INT(at.log),
+                 OMQ_DB_INT(at.position));
+    on_advanced(b, at);
+    regulate(b);
+}
+
+static void on_gap(void *ctx) {
+    struct omq_broker *b = ctx;
+    b->status.gaps++;
+    omq_log(OMQ_LOG_WARN, "space %s: the network no longer has some events; apps may miss them",
+            b->name);
+    for (struct omq_session *s = b->sessions; s; s = s->next)
+        if (s->subscriptions)
+            omq_queue_mark(s, OMQ_DELIVERY_GAP);
+}
+
+static void on_answer(void *ctx, uint64_t question, uint64_t position, struct omq_bytes event) {
+    struct omq_broker *b = ctx;
+    struct omq_inquiry *inquiry = omq_inquiry_find(b, question);
+    struct omq_message message;
+    if (!inquiry || !open_event(b, &message, event))
+        return;
+    if (inquiry->question.kind == OMQ_ASK_HISTORY)
+        omq_history_answer(inquiry, position, &message);
+    else if (message.retain)
+        omq_retained_give(inquiry->subscription, &message);
+    regulate(b);
+}
+
+static void on_answered(void *ctx, uint64_t question, bool complete) {
+    struct omq_inquiry *inquiry = omq_inquiry_find(ctx, question);
+    if (!inquiry)
+        return;
+    omq_inquiry_answered(inquiry, complete);
+    omq_inquiry_pump(ctx);
+}
+
+struct omq_network_listener omq_broker_listener(struct omq_broker *b) {
+    return (struct omq_network_listener){
+        .ctx = b,
+        .next = on_next,
+        .committed = on_committed,
+        .deliver = on_deliver,
+        .advanced = on_advanced,
+        .gap = on_gap,
+        .answer = on_answer,
+        .answered = on_answered,
+    };
+}
+
+enum omq_err omq_broker_open(struct omq_broker **out, const struct omq_broker_options *options,
+                             struct omq_diag *diag) {
+    struct omq_broker *b = omq_alloc(1, sizeof *b);
+    b->base = options->base;
+    b->config = *options->config;
+    b->space = options->space;
+    b->name = omq_strdup(options->name);
+    b->rng = options->rng;
+    b->tick = event_new(b->base, -1, 0, on_tick, b);
+    b->save_timer = evtimer_new(b->base, on_save_timer, b);
+    OMQ_ASSERT(b->tick && b->save_timer);
+    enum omq_err err = omq_writer_open(&b->writer, b->base, options->path, &omq_broker_schema,
+                                       on_durable, b, diag);
+    if (!err)
+        err = omq_state_load(b, options->path, diag);
+    if (err) {
+        omq_broker_close(b);
+        return err;
+    }
+    *out = b;
+    return OMQ_OK;
+}
+
+struct omq_cursor omq_broker_cursor(const struct omq_broker *b) {
+    return b->cursor;
+}
+
+void omq_broker_start(struct omq_broker *b, struct omq_network network) {
+    b->network = network;
+    b->started = true;
+    omq_feed_resume(b);
+    network.wake(network.ctx);
+}
+
+void omq_broker_close(struct omq_broker *b) {
+    if (!b)
+        return;
+    if (evtimer_pending(b->save_timer, NULL))
+        omq_state_save(b);
+    b->started = false;
+    while (b->wills)
+        omq_will_free(b->wills, false);
+    while (b->sessions)
+        omq_session_free(b->sessions, false);
+    omq_outbox_free(b);
+    omq_writer_close(b->writer);
+    omq_set_trim(&b->recent, 0);
+    event_free(b->tick);
+    event_free(b->save_timer);
+    omq_buf_free(&b->opened);
+    omq_buf_free(&b->sealed);
+    omq_buf_free(&b->scratch);
+    free(b->name);
+    free(b);
+}
+
+struct omq_broker_status omq_broker_status(const struct omq_broker *b) {
+    struct omq_broker_status status = b->status;
+    status.outbox_events = b->outbox.records.len - b->outbox.committed;
+    status.outbox_bytes = b->outbox.unsent_bytes;
+    status.outbox_full = !omq_outbox_has_room(b);
+    status.trouble = omq_writer_trouble(b->writer);
+    return status;
+}
+
+size_t omq_broker_max_event(const struct omq_broker *b) {
+    return b->network.max_event(b->network.ctx);
+}

@@ -1,0 +1,326 @@
+/* internal.h - the broker's structures, and what its files ask of one another.
+ *
+ * Memory holds all of the state, within the configured limits. The database mirrors the part that
+ * must outlive the process, and is read only at the start. What one callback writes commits as a
+ * whole, which is how an acknowledgement, a queue and the cursor stay in step. */
+#ifndef OMQ_PROXY_BROKER_INTERNAL_H
+#define OMQ_PROXY_BROKER_INTERNAL_H
+
+#include <utlist.h>
+
+#include "base/deque.h"
+#include "base/heap.h"
+#include "crypto/table.h"
+#include "proxy/broker/session.h"
+#include "proxy/broker/set.h"
+#include "proxy/broker/topic_tree.h"
+#include "space/selector.h"
+#include "store/writer.h"
+
+#define OMQ_BROKER_RECENT 16384 /* ids kept to recognise repeats */
+#define OMQ_ID_BYTES(id) OMQ_BYTES(id, OMQ_ID_LEN)
+/* Queues a write, and evaluates to its ticket. */
+#define OMQ_SAVE(b, sql, ...) omq_writer_put((b)->writer, sql, OMQ_DB_ARGS(__VA_ARGS__))
+
+/* A message, shared by all who wait for it. */
+struct omq_parcel {
+    struct omq_message message; /* views into `bytes` */
+    size_t refs;
+    size_t stored_refs; /* rows that name `row` */
+    uint64_t row;
+    size_t len;
+    uint8_t bytes[];
+};
+
+/* One delivery for one session. */
+struct omq_entry {
+    struct omq_entry *prev, *next;
+    enum omq_delivery_kind kind;
+    struct omq_parcel *parcel; /* of a message */
+    struct omq_group *group;   /* that chose this session, or NULL */
+    uint64_t row;              /* 0 unless stored */
+    uint16_t packet_id;        /* 0 until first sent */
+    uint8_t qos;
+    bool retain;
+    size_t id_count;
+    uint32_t ids[];
+};
+
+/* A set of packet ids. */
+struct omq_packet_ids {
+    uint64_t *bits;
+    size_t count;
+};
+
+enum omq_standing {
+    OMQ_KEEPING_UP,
+    OMQ_HOLDING_BACK, /* its queue is long, so publishers and the network wait */
+    OMQ_LEFT_BEHIND,  /* they waited long enough */
+};
+
+struct omq_queue {
+    struct omq_entry *waiting;
+    struct omq_entry *sent, *released; /* on this connection, and not acknowledged */
+    struct omq_entry *deferred;        /* live events, while history comes first */
+    struct omq_entry *taken;           /* what the last delivery points into */
+    size_t bytes, in_flight, window;
+    struct omq_packet_ids used;
+    uint16_t last_id;
+    enum omq_standing standing;
+    bool overflowed; /* and was logged */
+    struct event *stall;
+};
+
+struct omq_session {
+    struct omq_broker *broker;
+    uint64_t id;
+    struct omq_buf name;
+    bool connected, persistent;
+    struct omq_app app;
+    void (*evict)(void *ctx);
+    uint32_t expiry;
+    struct event *expiry_timer;
+    uint64_t ticket;
+    struct omq_packet_ids held;
+    struct omq_subscription *subscriptions; /* by name */
+    struct omq_queue queue;
+    struct omq_replay *replay;
+    struct omq_will *will;
+
+    UT_hash_handle by_name;
+    struct omq_session *prev, *next;
+    struct omq_session **wake_list, *wake_prev, *wake_next;
+    /* While an event is routed: its matches here, and the next session that has some. */
+    struct omq_subscription *matches;
+    struct omq_session *next_matched;
+};
+
+struct omq_subscription {
+    struct omq_session *session;
+    struct omq_subscription_options options; /* views into `text` */
+    struct omq_selector *selector;
+    omq_time since;
+    struct omq_cursor after; /* the network's head when it was made */
+    uint64_t row;            /* 0 unless stored */
+    bool owed_retained, replayed;
+    struct omq_feed *feed;
+    struct omq_inquiry *inquiry;
+    struct omq_group *group;
+
+    UT_hash_handle hh;
+    struct omq_topic_leaf leaf;
+    struct omq_subscription *prev, *next; /* in its group */
+    struct omq_subscription *next_match;
+    uint8_t text[];
+};
+
+/* The members of a shared subscription, next to be served first. */
+struct omq_group {
+    struct omq_subscription *members;
+    size_t refs;
+    uint64_t served; /* the last routing in which it was */
+    UT_hash_handle hh;
+    struct omq_buf key;
+};
+
+/* A subscription's question to the network. */
+struct omq_inquiry {
+    uint64_t id;
+    struct omq_subscription *subscription;
+    struct omq_question question; /* without its query */
+    uint64_t not_before;          /* the serial that the network must have first */
+    bool asked;
+    struct omq_set given; /* retained: topics whose value the subscription has */
+    uint64_t reached;     /* history: the last position answered */
+    UT_hash_handle hh;
+    struct omq_inquiry *prev, *next; /* until asked */
+};
+
+struct omq_outbox {
+    struct omq_deque records; /* the first `committed` only wait for their echoes */
+    struct omq_record *by_id;
+    struct omq_record *by_topic; /* the latest retained write on each, until its echo */
+    size_t committed, taken;     /* counts from the first record */
+    size_t bytes, unsent_bytes;
+    uint64_t last_serial, committed_serial, released_serial;
+    struct omq_cursor by;
+    uint8_t *lent; /* to the network */
+};
+
+struct omq_broker {
+    struct event_base *base;
+    struct omq_broker_config config;
+    struct omq_space *space;
+    char *name;
+    struct omq_rng rng;
+    struct omq_network network;
+    struct omq_writer *writer;
+    bool started;
+
+    struct omq_cursor cursor;
+    struct omq_set recent;
+    uint64_t recent_rows;
+    struct omq_outbox outbox;
+    struct omq_session *sessions, *named;
+    struct omq_session *waking, *waiting; /* to be woken now, and when a wait may be over */
+    struct omq_will *wills;
+    size_t will_count;
+    struct omq_topic_tree tree;
+    struct omq_feed *feeds;
+    struct omq_group *groups;
+    struct omq_inquiry *inquiries, *unasked;
+    uint64_t last_id; /* of sessions, rows, feeds and inquiries alike */
+    uint64_t routings;
+    size_t filter_bytes, holding_back;
+    struct omq_broker_status status;
+
+    struct event *tick, *save_timer;
+    struct omq_buf opened, sealed, scratch;
+};
+
+/* broker.c */
+void omq_broker_wake(struct omq_session *s);
+void omq_broker_wait(struct omq_session *s);
+void omq_broker_unlist(struct omq_session *s);
+/* A wait may be over: wakes the waiting, and pauses or resumes the network. */
+void omq_broker_review(struct omq_broker *b);
+bool omq_broker_disk_keeps_up(const struct omq_broker *b);
+void omq_broker_set_timer(struct event *timer, omq_time delay);
+
+/* state.c */
+extern const struct omq_db_schema omq_broker_schema;
+OMQ_MUST_USE enum omq_err omq_state_load(struct omq_broker *b, const char *path,
+                                         struct omq_diag *diag);
+/* Writes the cursor, and clears from the disk what it has left behind. */
+void omq_state_save(struct omq_broker *b);
+
+/* outbox.c */
+OMQ_MUST_USE enum omq_err omq_outbox_check(const struct omq_broker *b,
+                                           const struct omq_message *message,
+                                           struct omq_diag *diag);
+bool omq_outbox_has_room(const struct omq_broker *b);
+/* Seals, stores and routes a message. `origin` is a session's id. */
+OMQ_MUST_USE enum omq_err omq_outbox_publish(struct omq_broker *b, struct omq_message *message,
+                                             uint64_t origin, struct omq_diag *diag);
+void omq_outbox_restore(struct omq_broker *b, uint64_t serial, const uint8_t id[static OMQ_ID_LEN],
+                        struct omq_bytes submission);
+bool omq_outbox_next(struct omq_broker *b, uint64_t *serial, struct omq_bytes *submission);
+void omq_outbox_committed(struct omq_broker *b, uint64_t serial, struct omq_cursor by);
+/* Sees each event from the network, and returns true for an echo. */
+bool omq_outbox_observe(struct omq_broker *b, const struct omq_message *message,
+                        struct omq_cursor at);
+/* Forgets the events whose echoes can no longer come. */
+void omq_outbox_release(struct omq_broker *b);
+/* Gives a subscription the retained writes that the network does not have yet. */
+void omq_outbox_overlay(struct omq_subscription *sub);
+void omq_outbox_free(struct omq_broker *b);
+
+/* route.c */
+struct omq_routing {
+    uint64_t origin;      /* the id of the session that published it, or 0 */
+    struct omq_cursor at; /* zeros unless it came from the network */
+    bool correction;      /* sent once more, because it is the topic's retained value after all */
+};
+/* True if the event went into a queue that is on disk. */
+bool omq_route(struct omq_broker *b, const struct omq_message *message, struct omq_routing how);
+/* Gives an event to the member whose turn it is, if there is one. Returns as omq_route does. */
+bool omq_route_to_group(struct omq_group *group, struct omq_parcel *parcel);
+/* An entry for the subscriptions linked by `next_match`. */
+struct omq_entry *omq_route_entry(const struct omq_subscription *matches, struct omq_parcel *parcel,
+                                  bool retain);
+bool omq_route_is_reserved(struct omq_bytes topic);
+
+/* parcel.c */
+struct omq_parcel *omq_parcel_new(struct omq_broker *b, const struct omq_message *message);
+void omq_parcel_drop(struct omq_broker *b, struct omq_parcel *parcel); /* accepts NULL */
+/* Counts one more or one less row that needs the parcel on disk. */
+void omq_parcel_store(struct omq_broker *b, struct omq_parcel *parcel);
+void omq_parcel_unstore(struct omq_broker *b, struct omq_parcel *parcel);
+
+/* packet_ids.c */
+bool omq_packet_ids_has(const struct omq_packet_ids *ids, uint16_t id);
+/* False if nothing changed. */
+bool omq_packet_ids_set(struct omq_packet_ids *ids, uint16_t id, bool member);
+
+/* queue.c. An entry counts against its session from omq_queue_admit to omq_queue_discard. */
+struct omq_entry *omq_entry_new(enum omq_delivery_kind kind, struct omq_parcel *parcel,
+                                size_t id_count);
+/* False if it does not fit: the entry is then freed, and the loss marked in the queue. */
+bool omq_queue_admit(struct omq_session *s, struct omq_entry *entry);
+/* Makes an admitted entry the last to be delivered. */
+void omq_queue_append(struct omq_session *s, struct omq_entry *entry);
+/* Admits a live entry, and puts it in its place. True if it is stored. */
+bool omq_queue_push(struct omq_session *s, struct omq_entry *entry);
+void omq_queue_mark(struct omq_session *s, enum omq_delivery_kind kind);
+void omq_queue_restore(struct omq_session *s, struct omq_entry *entry);
+/* Removes an entry, which is in no list, from the disk and from memory. */
+void omq_queue_discard(struct omq_session *s, struct omq_entry *entry);
+/* Keeps only the packet id of a message that the app has received. */
+void omq_queue_keep_id_only(struct omq_session *s, struct omq_entry *entry);
+/* The connection is gone: what was in flight waits to be sent again. */
+void omq_queue_rewind(struct omq_session *s);
+/* `ended` says that the session is over, and not just the process. */
+void omq_queue_free(struct omq_session *s, bool ended);
+
+/* subscription.c */
+/* Makes a subscription that is in its session but not yet known to the network. */
+OMQ_MUST_USE enum omq_err omq_subscription_restore(struct omq_subscription **out,
+                                                   struct omq_session *s,
+                                                   const struct omq_subscription_options *options,
+                                                   struct omq_diag *diag);
+void omq_subscription_save(struct omq_subscription *sub);
+void omq_subscription_free(struct omq_subscription *sub, bool ended);
+bool omq_subscription_matches(const struct omq_subscription *sub,
+                              const struct omq_message *message);
+void omq_group_drop(struct omq_broker *b, struct omq_group *group); /* accepts NULL */
+
+/* feed.c: the network's subscriptions, shared among ours. */
+OMQ_MUST_USE enum omq_err omq_feed_join(struct omq_subscription *sub, omq_time since,
+                                        struct omq_diag *diag);
+void omq_feed_leave(struct omq_subscription *sub);
+/* Joins every restored subscription. */
+void omq_feed_resume(struct omq_broker *b);
+
+/* inquiry.c */
+/* omq_inquiry_pump asks it. */
+struct omq_inquiry *omq_inquiry_new(struct omq_subscription *sub, struct omq_question question);
+void omq_inquiry_free(struct omq_inquiry *inquiry); /* accepts NULL */
+/* Puts a question to the network, with the subscription's query. */
+OMQ_MUST_USE enum omq_err omq_inquiry_put(const struct omq_subscription *sub, uint64_t id,
+                                          struct omq_question question);
+/* Asks the questions that are ready, while the network has room. */
+void omq_inquiry_pump(struct omq_broker *b);
+struct omq_inquiry *omq_inquiry_find(const struct omq_broker *b, uint64_t id);
+void omq_inquiry_answered(struct omq_inquiry *inquiry, bool complete);
+void omq_retained_ask(struct omq_subscription *sub);
+/* Delivers a topic's retained value, unless the subscription has one. */
+void omq_retained_give(struct omq_subscription *sub, const struct omq_message *message);
+
+/* history.c */
+void omq_history_answer(struct omq_inquiry *inquiry, uint64_t position,
+                        const struct omq_message *message);
+/* One of the session's history inquiries is gone. */
+void omq_history_answered(struct omq_session *s, bool complete);
+bool omq_history_is_pending(const struct omq_session *s);
+/* True if the session had this live event as history. */
+bool omq_history_has(struct omq_session *s, const struct omq_message *message);
+void omq_history_free(struct omq_session *s);
+
+/* session.c */
+struct omq_session *omq_session_make(struct omq_broker *b, uint64_t id, struct omq_bytes name);
+/* Starts the countdown of a persistent session whose app left at `left`, or now if that is 0. */
+void omq_session_leave(struct omq_session *s, omq_time left);
+void omq_session_free(struct omq_session *s, bool ended);
+
+/* will.c */
+void omq_will_make(struct omq_session *s, const struct omq_message *message, uint32_t delay);
+/* `s` is NULL if the session is over, and `due` 0 if its app was connected. */
+void omq_will_restore(struct omq_broker *b, struct omq_session *s, uint64_t row,
+                      const struct omq_message *message, uint32_t delay, omq_time due);
+/* The app has gone, so the delay starts. */
+void omq_will_arm(struct omq_will *will);
+/* Publishes it now, or as soon as the outbox has room. */
+void omq_will_execute(struct omq_will *will);
+void omq_will_free(struct omq_will *will, bool ended);
+
+#endif

@@ -1,0 +1,133 @@
+/* Fans one event out: a copy to each session that it matches, and one to each shared group. */
+#include <string.h>
+
+#include "proxy/broker/internal.h"
+
+struct fan_out {
+    struct omq_broker *broker;
+    const struct omq_message *message;
+    struct omq_routing how;
+    struct omq_attributes attributes;
+    struct omq_parcel *parcel; /* made for the first match */
+    struct omq_session *matched;
+    bool stored;
+};
+
+bool omq_route_is_reserved(struct omq_bytes topic) {
+    static const char prefix[] = "$SYS/onionmq/";
+    return topic.len >= strlen(prefix) && memcmp(topic.data, prefix, strlen(prefix)) == 0;
+}
+
+struct omq_entry *omq_route_entry(const struct omq_subscription *matches, struct omq_parcel *parcel,
+                                  bool retain) {
+    size_t id_count = 0;
+    for (const struct omq_subscription *sub = matches; sub; sub = sub->next_match)
+        id_count += sub->options.id != 0;
+    struct omq_entry *entry = omq_entry_new(OMQ_DELIVERY_MESSAGE, parcel, id_count);
+    entry->retain = retain;
+    for (const struct omq_subscription *sub = matches; sub; sub = sub->next_match) {
+        entry->qos = OMQ_MAX(entry->qos, OMQ_MIN(sub->options.qos, parcel->message.qos));
+        entry->retain |= sub->options.retain_as_published && parcel->message.retain;
+        if (sub->options.id)
+            entry->ids[--id_count] = sub->options.id;
+    }
+    return entry;
+}
+
+/* Members take turns, but one that is away or far behind is passed over while another is not. */
+static struct omq_subscription *choose_member(struct omq_group *group) {
+    struct omq_subscription *chosen = NULL;
+    for (struct omq_subscription *sub = group->members; sub; sub = sub->next) {
+        const struct omq_session *s = sub->session;
+        if (s->connected && s->queue.standing == OMQ_KEEPING_UP) {
+            chosen = sub;
+            break;
+        }
+        if (!chosen || (s->connected && !chosen->session->connected))
+            chosen = sub;
+    }
+    if (chosen) {
+        DL_DELETE(group->members, chosen);
+        DL_APPEND(group->members, chosen);
+    }
+    return chosen;
+}
+
+bool omq_route_to_group(struct omq_group *group, struct omq_parcel *parcel) {
+    struct omq_subscription *sub = choose_member(group);
+    if (!sub)
+        return false;
+    struct omq_entry *entry = omq_route_entry(sub, parcel, false);
+    entry->group = group;
+    group->refs++;
+    return omq_queue_push(sub->session, entry);
+}
+
+static bool takes_retained(const struct omq_subscription *sub) {
+    return sub->options.retained != OMQ_RETAINED_NEVER && !sub->group;
+}
+
+static bool is_for(const struct omq_subscription *sub, const struct omq_routing *how) {
+    if (sub->options.no_local && how->origin == sub->session->id)
+        return false;
+    if (how->correction && !takes_retained(sub))
+        return false;
+    return how->at.log == 0 || how->at.log != sub->after.log ||
+           how->at.position > sub->after.position;
+}
+
+static void on_match(void *ctx, void *value) {
+    struct fan_out *f = ctx;
+    struct omq_subscription *sub = value;
+    struct omq_session *s = sub->session;
+    if (sub->group && sub->group->served == f->broker->routings)
+        return;
+    if (!is_for(sub, &f->how) || !omq_selector_matches(sub->selector, &f->attributes))
+        return;
+    if (!f->parcel)
+        f->parcel = omq_parcel_new(f->broker, f->message);
+    if (sub->group) {
+        sub->group->served = f->broker->routings;
+        f->stored |= omq_route_to_group(sub->group, f->parcel);
+        return;
+    }
+    if (!s->matches)
+        LL_PREPEND2(f->matched, s, next_matched);
+    LL_PREPEND2(s->matches, sub, next_match);
+}
+
+/* Notes that a subscription has the topic's retained value. True if the event is that value as the
+ * subscription found it, which was still on its way when the app subscribed. */
+static bool settle_retained(struct omq_subscription *sub, const struct fan_out *f) {
+    const struct omq_message *m = f->message;
+    if (!m->retain || !takes_retained(sub))
+        return false;
+    if (sub->inquiry)
+        omq_set_add(&sub->inquiry->given, m->topic);
+    bool earlier = f->how.at.log != 0 && m->time < sub->since / OMQ_SECOND;
+    return m->payload.len > 0 && (earlier || f->how.correction);
+}
+
+static void serve(struct fan_out *f, struct omq_session *s) {
+    bool retain = false;
+    for (struct omq_subscription *sub = s->matches; sub; sub = sub->next_match)
+        retain |= settle_retained(sub, f);
+    if (!omq_history_has(s, f->message))
+        f->stored |= omq_queue_push(s, omq_route_entry(s->matches, f->parcel, retain));
+    while (s->matches) {
+        struct omq_subscription *sub = s->matches;
+        s->matches = sub->next_match;
+        sub->next_match = NULL;
+    }
+}
+
+bool omq_route(struct omq_broker *b, const struct omq_message *message, struct omq_routing how) {
+    struct fan_out f = {b, message, how, {.message = message}};
+    b->routings++;
+    omq_topic_tree_match(&b->tree, message->topic, on_match, &f);
+    for (struct omq_session *s = f.matched; s; s = s->next_matched)
+        serve(&f, s);
+    omq_parcel_drop(b, f.parcel);
+    omq_attributes_free(&f.attributes);
+    return f.stored;
+}

@@ -1,0 +1,262 @@
+/* A connection's input and its life: reading packets, back-pressure, time-outs and closing. */
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <utlist.h>
+
+#include "base/log.h"
+#include "proxy/mqtt/connection.h"
+#include "space/topic.h"
+
+#define CONNECT_PATIENCE (30 * OMQ_SECOND)
+#define LINGER (5 * OMQ_SECOND)
+#define MAX_PARKED (256 * OMQ_KIB)
+#define REFILL_BELOW (16 * OMQ_KIB)
+#define HEADER_ROOM 32 /* for the fixed header, lengths, id and the properties of fixed size */
+
+static void set_timer(struct omq_mqtt_connection *c, omq_time delay) {
+    struct timeval after = {(time_t)(delay / OMQ_SECOND), (long)(delay % OMQ_SECOND / OMQ_US)};
+    if (delay > 0)
+        evtimer_add(c->timer, &after);
+    else
+        evtimer_del(c->timer);
+}
+
+size_t omq_mqtt_max_packet(const struct omq_mqtt_connection *c) {
+    return omq_broker_max_event(c->server->options.broker) + OMQ_TOPIC_MAX_LEN +
+           OMQ_MESSAGE_MAX_PROPERTIES + HEADER_ROOM;
+}
+
+static void say_goodbye(struct omq_mqtt_connection *c, enum omq_mqtt_reason reason,
+                        const char *why) {
+    uint8_t code = (uint8_t)reason;
+    if (c->version == OMQ_MQTT_5)
+        omq_mqtt_send(c, OMQ_MQTT_DISCONNECT, OMQ_BYTES(&code, 1), why, (struct omq_bytes){0});
+}
+
+void omq_mqtt_end(struct omq_mqtt_connection *c, enum omq_mqtt_reason reason, const char *why) {
+    if (reason >= OMQ_MQTT_FAILURE) {
+        omq_log(OMQ_LOG_WARN, "mqtt: closing a connection: %s", why);
+        if (c->phase == OMQ_MQTT_OPEN)
+            say_goodbye(c, reason, why);
+    }
+    c->phase = OMQ_MQTT_DRAINING;
+    set_timer(c, LINGER);
+}
+
+static void close_session(struct omq_mqtt_connection *c) {
+    if (c->session && evbuffer_get_length(c->parked) > 0)
+        omq_log(OMQ_LOG_WARN, "mqtt: a connection ended while its publishes were held back; "
+                              "those at QoS 0 are lost");
+    omq_mqtt_drop_unsafe(c);
+    omq_session_close(c->session);
+    c->session = NULL;
+    c->phase = OMQ_MQTT_CLOSING;
+}
+
+void omq_mqtt_evict(void *connection) {
+    struct omq_mqtt_connection *c = connection;
+    bool was_open = c->phase == OMQ_MQTT_OPEN;
+    close_session(c);
+    if (was_open && c->greeted)
+        say_goodbye(c, OMQ_MQTT_TAKEN_OVER, "another connection has this client id");
+    set_timer(c, LINGER);
+    omq_mqtt_run(c);
+}
+
+void omq_mqtt_connection_free(struct omq_mqtt_connection *c) {
+    close_session(c);
+    DL_DELETE(c->server->connections, c);
+    bufferevent_free(c->bev);
+    event_free(c->timer);
+    evbuffer_free(c->parked);
+    evbuffer_free(c->unsafe);
+    omq_deque_free(&c->barriers);
+    omq_buf_free(&c->out);
+    omq_mqtt_aliases_free(&c->theirs);
+    omq_mqtt_aliases_free(&c->ours);
+    free(c);
+}
+
+/* False if the packet must wait. */
+static bool handle(struct omq_mqtt_connection *c, struct omq_bytes bytes) {
+    struct omq_mqtt_packet p;
+    enum omq_mqtt_reason reason = omq_mqtt_parse(&p, bytes, c->version);
+    if (c->phase == OMQ_MQTT_GREETING)
+        omq_mqtt_on_connect(c, &p, reason);
+    else if (p.type == OMQ_MQTT_CONNECT)
+        omq_mqtt_end(c, OMQ_MQTT_PROTOCOL_ERROR, "a second CONNECT");
+    else if (reason)
+        omq_mqtt_end(c, reason, "a packet breaks the rules of MQTT");
+    else if (p.type == OMQ_MQTT_PUBLISH)
+        return omq_mqtt_on_publish(c, &p);
+    else if (p.type == OMQ_MQTT_PUBREL)
+        omq_mqtt_on_release(c, &p);
+    else if (p.type == OMQ_MQTT_SUBSCRIBE)
+        omq_mqtt_on_subscribe(c, &p);
+    else if (p.type == OMQ_MQTT_UNSUBSCRIBE)
+        omq_mqtt_on_unsubscribe(c, &p);
+    else if (p.type == OMQ_MQTT_PINGREQ)
+        omq_mqtt_send_pong(c);
+    else if (p.type == OMQ_MQTT_DISCONNECT)
+        omq_mqtt_on_disconnect(c, &p);
+    else
+        omq_mqtt_on_ack(c, &p);
+    return true;
+}
+
+/* The first packet of a buffer, if all of it is there. */
+static bool peek(struct omq_mqtt_connection *c, struct evbuffer *from, struct omq_bytes *packet) {
+    size_t have = evbuffer_get_length(from), len;
+    size_t header_len = OMQ_MIN(have, OMQ_MQTT_MAX_HEADER);
+    if (c->phase > OMQ_MQTT_OPEN || have == 0)
+        return false;
+    struct omq_bytes header = {evbuffer_pullup(from, (ev_ssize_t)header_len), header_len};
+    enum omq_err err = omq_mqtt_measure(header, &len);
+    if (c->phase == OMQ_MQTT_GREETING && header.data[0] != OMQ_MQTT_CONNECT << 4) {
+        omq_mqtt_end(c, OMQ_MQTT_MALFORMED, "it does not start with CONNECT; is TLS turned on?");
+    } else if (err == OMQ_ERR_MALFORMED) {
+        omq_mqtt_end(c, OMQ_MQTT_MALFORMED, "a packet's length is malformed");
+    } else if (!err && len > omq_mqtt_max_packet(c)) {
+        omq_mqtt_end(c, OMQ_MQTT_TOO_LARGE, "a packet is larger than the network's max_event");
+    } else if (!err && len <= have) {
+        *packet = OMQ_BYTES(evbuffer_pullup(from, (ev_ssize_t)len), len);
+        return true;
+    }
+    return false;
+}
+
+static bool may_overtake(struct omq_bytes packet) {
+    enum omq_mqtt_type type = packet.data[0] >> 4;
+    return type == OMQ_MQTT_PUBACK || type == OMQ_MQTT_PUBREC || type == OMQ_MQTT_PUBCOMP ||
+           type == OMQ_MQTT_PINGREQ;
+}
+
+/* False while much is parked, or the client is not reading its answers. */
+static bool can_read(const struct omq_mqtt_connection *c) {
+    return evbuffer_get_length(c->parked) < MAX_PARKED &&
+           omq_mqtt_backlog(c) < 2 * omq_mqtt_max_packet(c);
+}
+
+static void read_packets(struct omq_mqtt_connection *c) {
+    struct evbuffer *input = bufferevent_get_input(c->bev);
+    struct omq_bytes packet;
+    bool heard = false;
+    while (peek(c, c->parked, &packet) && handle(c, packet)) {
+        evbuffer_drain(c->parked, packet.len);
+        heard = true;
+    }
+    while (can_read(c) && peek(c, input, &packet)) {
+        bool in_turn = evbuffer_get_length(c->parked) == 0 || may_overtake(packet);
+        if (!in_turn || !handle(c, packet))
+            evbuffer_add(c->parked, packet.data, packet.len);
+        evbuffer_drain(input, packet.len);
+        heard = true;
+    }
+    if (c->phase > OMQ_MQTT_OPEN)
+        return;
+    if (c->ended && evbuffer_get_length(c->parked) == 0 && can_read(c))
+        omq_mqtt_end(c, OMQ_MQTT_SUCCESS, NULL);
+    else if (heard)
+        set_timer(c, c->patience);
+}
+
+static bool is_socket(struct bufferevent *bev) {
+    return !bufferevent_get_underlying(bev) && bufferevent_getfd(bev) >= 0;
+}
+
+static void wind_down(struct omq_mqtt_connection *c) {
+    evbuffer_drain(bufferevent_get_input(c->bev), SIZE_MAX);
+    if (c->phase == OMQ_MQTT_DRAINING && c->barriers.len == 0)
+        close_session(c);
+    if (c->phase != OMQ_MQTT_CLOSING || omq_mqtt_backlog(c) > 0)
+        return;
+    c->phase = OMQ_MQTT_CLOSED;
+    if (is_socket(c->bev))
+        shutdown(bufferevent_getfd(c->bev), SHUT_WR);
+    else
+        bufferevent_flush(c->bev, EV_WRITE, BEV_FINISHED);
+}
+
+static void step(struct omq_mqtt_connection *c) {
+    omq_mqtt_flush(c);
+    if (c->phase <= OMQ_MQTT_OPEN)
+        read_packets(c);
+    if (c->phase == OMQ_MQTT_OPEN && !c->ended && !c->deaf)
+        omq_mqtt_deliver(c);
+    omq_mqtt_flush(c);
+    if (c->phase > OMQ_MQTT_OPEN)
+        wind_down(c);
+    bool reading = !c->ended && (c->phase > OMQ_MQTT_OPEN || can_read(c));
+    if (reading && !(bufferevent_get_enabled(c->bev) & EV_READ))
+        bufferevent_enable(c->bev, EV_READ);
+    else if (!reading && (bufferevent_get_enabled(c->bev) & EV_READ))
+        bufferevent_disable(c->bev, EV_READ);
+}
+
+void omq_mqtt_run(void *connection) {
+    struct omq_mqtt_connection *c = connection;
+    /* A filtering bufferevent calls back from inside its own functions. */
+    c->again = true;
+    if (c->running)
+        return;
+    c->running = true;
+    while (c->again) {
+        c->again = false;
+        step(c);
+    }
+    c->running = false;
+    if (c->phase == OMQ_MQTT_CLOSED && c->ended)
+        omq_mqtt_connection_free(c);
+}
+
+static void on_io(struct bufferevent *bev, void *ctx) {
+    (void)bev;
+    omq_mqtt_run(ctx);
+}
+
+static void on_event(struct bufferevent *bev, short what, void *ctx) {
+    struct omq_mqtt_connection *c = ctx;
+    /* A socket that cannot be written may still hold the client's last publishes. */
+    c->ended |= !(what & BEV_EVENT_WRITING) || !is_socket(bev);
+    c->deaf |= (what & (BEV_EVENT_WRITING | BEV_EVENT_ERROR)) != 0;
+    omq_mqtt_run(c);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *ctx) {
+    struct omq_mqtt_connection *c = ctx;
+    (void)fd, (void)what;
+    size_t parked = evbuffer_get_length(c->parked);
+    if (c->phase != OMQ_MQTT_OPEN) {
+        omq_mqtt_connection_free(c);
+    } else if (parked >= MAX_PARKED || (parked > 0 && c->ended)) {
+        set_timer(c, c->patience); /* the silence is ours */
+    } else {
+        omq_mqtt_end(c, OMQ_MQTT_KEEP_ALIVE_TIMEOUT, "the client was silent past its keep-alive");
+        omq_mqtt_run(c);
+    }
+}
+
+void omq_mqtt_server_adopt(struct omq_mqtt_server *server, struct bufferevent *bev, bool trusted) {
+    struct omq_mqtt_connection *c = omq_alloc(1, sizeof *c);
+    c->server = server;
+    c->bev = bev;
+    c->trusted = trusted;
+    c->version = OMQ_MQTT_311;
+    c->max_packet = SIZE_MAX;
+    c->timer = evtimer_new(server->options.base, on_timer, c);
+    c->parked = evbuffer_new();
+    c->unsafe = evbuffer_new();
+    OMQ_ASSERT(c->timer && c->parked && c->unsafe);
+    DL_APPEND(server->connections, c);
+    set_timer(c, CONNECT_PATIENCE);
+    bufferevent_setcb(bev, NULL, NULL, NULL, NULL);
+    bufferevent_set_timeouts(bev, NULL, NULL);
+    bufferevent_setwatermark(bev, EV_READ, 0, 0);
+    bufferevent_setwatermark(bev, EV_WRITE, REFILL_BELOW, 0);
+    bufferevent_enable(bev, EV_READ | EV_WRITE);
+    bufferevent_setcb(bev, on_io, on_io, on_event, c);
+    bufferevent_trigger(bev, EV_READ, BEV_TRIG_IGNORE_WATERMARKS | BEV_TRIG_DEFER_CALLBACKS);
+}

@@ -1,0 +1,113 @@
+/* What a client is sent, and its acknowledgements. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "proxy/mqtt/connection.h"
+
+#define FILL_TO (64 * OMQ_KIB)
+#define ALIAS_LEN 3 /* of the property */
+
+/* The expiry, less the time that the message has been on its way. */
+static uint32_t expiry_left(const struct omq_message *m) {
+    uint64_t now = omq_clock_utc() / OMQ_SECOND;
+    uint64_t waited = now > m->time ? now - m->time : 0;
+    return waited < m->expiry ? (uint32_t)(m->expiry - waited) : 0;
+}
+
+static void put_optional(struct omq_buf *out, enum omq_mqtt_property_id id,
+                         struct omq_bytes value) {
+    if (value.data)
+        omq_mqtt_put_text(out, id, value);
+}
+
+static void put_properties(struct omq_buf *out, const struct omq_delivery *d) {
+    const struct omq_message *m = d->message;
+    if (m->utf8)
+        omq_mqtt_put_number(out, OMQ_MQTT_PAYLOAD_FORMAT, 1);
+    if (m->expires)
+        omq_mqtt_put_number(out, OMQ_MQTT_MESSAGE_EXPIRY, expiry_left(m));
+    put_optional(out, OMQ_MQTT_CONTENT_TYPE, m->content_type);
+    put_optional(out, OMQ_MQTT_RESPONSE_TOPIC, m->response_topic);
+    put_optional(out, OMQ_MQTT_CORRELATION_DATA, m->correlation);
+    struct omq_reader list = omq_reader_of(m->user_properties);
+    struct omq_bytes name, value;
+    while (omq_property_next(&list, &name, &value))
+        omq_mqtt_put_pair(out, name, value);
+    for (size_t i = 0; i < d->id_count; i++)
+        omq_mqtt_put_number(out, OMQ_MQTT_SUBSCRIPTION_ID, d->ids[i]);
+}
+
+static size_t remaining_len(const struct omq_mqtt_connection *c, const struct omq_delivery *d,
+                            size_t topic_len, size_t properties_len) {
+    size_t len = 2 + topic_len + (d->qos ? 2 : 0) + d->message->payload.len;
+    return c->version == OMQ_MQTT_5 ? len + omq_mqtt_varint_len(properties_len) + properties_len
+                                    : len;
+}
+
+static bool fits(const struct omq_mqtt_connection *c, size_t remaining) {
+    return 1 + omq_mqtt_varint_len(remaining) + remaining <= c->max_packet;
+}
+
+/* The first topics get the aliases, and keep them. Returns the topic that is still to be sent. */
+static struct omq_bytes use_alias(struct omq_mqtt_connection *c, const struct omq_delivery *d,
+                                  struct omq_buf *properties) {
+    struct omq_bytes topic = d->message->topic;
+    size_t known = omq_mqtt_alias_find(&c->ours, topic);
+    if ((!known && c->ours.count == c->ours.limit) ||
+        !fits(c, remaining_len(c, d, known ? 0 : topic.len, properties->len + ALIAS_LEN)))
+        return topic;
+    if (!known)
+        omq_mqtt_alias_set(&c->ours, ++c->ours.count, topic);
+    omq_mqtt_put_number(properties, OMQ_MQTT_TOPIC_ALIAS,
+                        (uint32_t)(known ? known : c->ours.count));
+    return known ? (struct omq_bytes){0} : topic;
+}
+
+static void send_publish(struct omq_mqtt_connection *c, const struct omq_delivery *d) {
+    struct omq_buf *properties = &c->server->scratch;
+    properties->len = 0;
+    if (c->version == OMQ_MQTT_5)
+        put_properties(properties, d);
+    struct omq_bytes topic = use_alias(c, d, properties);
+    size_t remaining = remaining_len(c, d, topic.len, properties->len);
+    if (!fits(c, remaining)) {
+        omq_log(OMQ_LOG_INFO, "mqtt: skipped an event above a client's Maximum Packet Size");
+        omq_session_acknowledge(c->session, d->packet_id, OMQ_ACK_ABANDONED);
+        return;
+    }
+    unsigned flags = (d->duplicate ? 8U : 0) | (unsigned)d->qos << 1 | (d->retain ? 1U : 0);
+    omq_mqtt_put_header(&c->out, OMQ_MQTT_PUBLISH, flags, remaining);
+    omq_buf_bytes16(&c->out, topic);
+    if (d->qos > 0)
+        omq_buf_u16(&c->out, d->packet_id);
+    if (c->version == OMQ_MQTT_5) {
+        omq_mqtt_put_varint(&c->out, properties->len);
+        omq_buf_put(&c->out, properties->data, properties->len);
+    }
+    omq_buf_put(&c->out, d->message->payload.data, d->message->payload.len);
+}
+
+void omq_mqtt_deliver(struct omq_mqtt_connection *c) {
+    struct omq_delivery d;
+    while (c->phase == OMQ_MQTT_OPEN && omq_mqtt_backlog(c) < FILL_TO &&
+           omq_session_next(c->session, &d)) {
+        if (d.kind == OMQ_DELIVERY_MESSAGE || d.wanted)
+            send_publish(c, &d);
+        else if (d.kind == OMQ_DELIVERY_RELEASE)
+            omq_mqtt_send_ack(c, OMQ_MQTT_PUBREL, d.packet_id, OMQ_MQTT_SUCCESS, NULL);
+        else if (d.kind == OMQ_DELIVERY_OVERFLOW)
+            omq_mqtt_end(c, OMQ_MQTT_QUOTA, "the client fell too far behind, and missed events");
+    }
+}
+
+void omq_mqtt_on_ack(struct omq_mqtt_connection *c, const struct omq_mqtt_packet *p) {
+    if (p->type != OMQ_MQTT_PUBREC) {
+        omq_session_acknowledge(c->session, p->id,
+                                p->type == OMQ_MQTT_PUBACK ? OMQ_ACK_DONE : OMQ_ACK_COMPLETE);
+    } else if (p->reason >= OMQ_MQTT_FAILURE) {
+        omq_session_acknowledge(c->session, p->id, OMQ_ACK_ABANDONED);
+    } else {
+        bool known = omq_session_acknowledge(c->session, p->id, OMQ_ACK_RECEIVED);
+        omq_mqtt_send_ack(c, OMQ_MQTT_PUBREL, p->id,
+                          known ? OMQ_MQTT_SUCCESS : OMQ_MQTT_ID_NOT_FOUND, NULL);
+    }
+}

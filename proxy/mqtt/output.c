@@ -1,0 +1,101 @@
+/* What a connection sends. Nothing leaves before the state that it speaks of is on disk. */
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/mqtt/connection.h"
+
+#define IDLE_BUFFER (128 * OMQ_KIB) /* a larger one is not kept between uses */
+
+struct barrier {
+    uint64_t ticket;
+    size_t len;
+};
+
+size_t omq_mqtt_backlog(const struct omq_mqtt_connection *c) {
+    size_t leaving = c->deaf ? 0 : evbuffer_get_length(bufferevent_get_output(c->bev));
+    return c->out.len + evbuffer_get_length(c->unsafe) + leaving;
+}
+
+void omq_mqtt_drop_unsafe(struct omq_mqtt_connection *c) {
+    while (c->barriers.len > 0)
+        free(omq_deque_pop(&c->barriers));
+    evbuffer_drain(c->unsafe, SIZE_MAX);
+    c->out.len = 0;
+}
+
+static void stage(struct omq_mqtt_connection *c) {
+    uint64_t ticket = c->session ? omq_session_ticket(c->session) : 0;
+    struct barrier *last = c->barriers.len ? omq_deque_at(&c->barriers, c->barriers.len - 1) : NULL;
+    if (!last || last->ticket != ticket) {
+        last = omq_alloc(1, sizeof *last);
+        last->ticket = ticket;
+        omq_deque_push(&c->barriers, last);
+    }
+    last->len += c->out.len;
+    evbuffer_add(c->unsafe, c->out.data, c->out.len);
+    c->out.len = 0;
+    if (c->out.cap > IDLE_BUFFER)
+        omq_buf_free(&c->out);
+}
+
+void omq_mqtt_flush(struct omq_mqtt_connection *c) {
+    if (c->deaf)
+        omq_mqtt_drop_unsafe(c);
+    if (c->out.len > 0)
+        stage(c);
+    size_t safe = 0;
+    const struct barrier *first;
+    while ((first = omq_deque_at(&c->barriers, 0)) &&
+           (first->ticket == 0 || omq_session_is_durable(c->session, first->ticket))) {
+        safe += first->len;
+        free(omq_deque_pop(&c->barriers));
+    }
+    if (safe == 0)
+        return;
+    c->greeted = true;
+    evbuffer_remove_buffer(c->unsafe, bufferevent_get_output(c->bev), safe);
+}
+
+void omq_mqtt_send(struct omq_mqtt_connection *c, enum omq_mqtt_type type, struct omq_bytes head,
+                   const char *why, struct omq_bytes tail) {
+    bool allowed = c->wants_reasons || type == OMQ_MQTT_CONNACK || type == OMQ_MQTT_DISCONNECT;
+    struct omq_bytes text = omq_bytes_of(why && allowed ? why : "");
+    size_t len = head.len + tail.len;
+    size_t properties = 3 + text.len;
+    size_t with_text = len + omq_mqtt_varint_len(properties) + properties;
+    if (text.len == 0 || !omq_mqtt_is_string(text) ||
+        1 + omq_mqtt_varint_len(with_text) + with_text > c->max_packet)
+        properties = 0;
+    if (c->version == OMQ_MQTT_5)
+        len += omq_mqtt_varint_len(properties) + properties;
+    omq_mqtt_put_header(&c->out, type, type == OMQ_MQTT_PUBREL ? 2 : 0, len);
+    omq_buf_put(&c->out, head.data, head.len);
+    if (c->version == OMQ_MQTT_5) {
+        omq_mqtt_put_varint(&c->out, properties);
+        if (properties > 0)
+            omq_mqtt_put_text(&c->out, OMQ_MQTT_REASON_STRING, text);
+    }
+    omq_buf_put(&c->out, tail.data, tail.len);
+}
+
+void omq_mqtt_send_ack(struct omq_mqtt_connection *c, enum omq_mqtt_type type, uint16_t id,
+                       enum omq_mqtt_reason reason, const char *why) {
+    if (c->version != OMQ_MQTT_5 || reason == OMQ_MQTT_SUCCESS) {
+        omq_mqtt_put_header(&c->out, type, type == OMQ_MQTT_PUBREL ? 2 : 0, 2);
+        omq_buf_u16(&c->out, id);
+        return;
+    }
+    uint8_t head[] = {(uint8_t)(id >> 8), (uint8_t)id, (uint8_t)reason};
+    omq_mqtt_send(c, type, OMQ_BYTES(head, sizeof head), why, (struct omq_bytes){0});
+}
+
+void omq_mqtt_send_pong(struct omq_mqtt_connection *c) {
+    static const uint8_t pong[] = {OMQ_MQTT_PINGRESP << 4, 0};
+    /* While the disk is full it jumps the queue, so that the client waits rather than gives up. */
+    if (c->greeted && !c->deaf && omq_broker_status(c->server->options.broker).trouble)
+        bufferevent_write(c->bev, pong, sizeof pong);
+    else
+        omq_buf_put(&c->out, pong, sizeof pong);
+}
