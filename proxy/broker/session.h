@@ -31,6 +31,8 @@ OMQ_MUST_USE enum omq_err omq_session_connect(struct omq_session **out, bool *re
 /* For a session that was connected with an expiry above 0. */
 void omq_session_set_expiry(struct omq_session *s, uint32_t expiry);
 void omq_session_cancel_will(struct omq_session *s);
+/* Ends every subscription but the one of this name. What is queued stays. */
+void omq_session_unsubscribe_others(struct omq_session *s, struct omq_bytes filter);
 
 /* The packet ids of QoS 2 publishes that were taken and are not yet released. Hold one in the
  * same callback as its publish, so that both reach the disk or neither does. */

@@ -210,3 +210,12 @@ bool omq_session_unsubscribe(struct omq_session *s, struct omq_bytes filter) {
     omq_inquiry_pump(s->broker);
     return true;
 }
+
+void omq_session_unsubscribe_others(struct omq_session *s, struct omq_bytes filter) {
+    for (struct omq_subscription *sub = s->subscriptions, *next; sub; sub = next) {
+        next = sub->hh.next;
+        if (!omq_bytes_equal(sub->options.filter, filter))
+            omq_subscription_free(sub, true);
+    }
+    omq_inquiry_pump(s->broker);
+}
