@@ -1,0 +1,87 @@
+#include "store/backup.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "crypto/hash.h"
+#include "tests/support/unit.h"
+
+static void the_sample_is_restored_and_saved_again(void **state) {
+    char *names[] = {"passwords", "absent", "spaces/demo/space"};
+    struct omq_config_list list = {names, OMQ_COUNT(names)};
+    struct omq_buf sample = {0}, again = {0};
+    char *path = test_path("samples/backup-v1"), *copy = omq_format("%s/copy", (char *)*state);
+    assert_int_equal(omq_backup_save(copy, "onionmq", *state, &list, NULL), OMQ_ERR_NOT_FOUND);
+    assert_int_equal(omq_backup_restore(path, "onionmqd", *state, NULL), OMQ_ERR_MALFORMED);
+    assert_ok(omq_backup_restore(path, "onionmq", *state, NULL));
+    assert_ok(omq_backup_restore(path, "onionmq", *state, NULL));
+    assert_ok(omq_backup_save(copy, "onionmq", *state, &list, NULL));
+    assert_int_equal(omq_backup_save(copy, "onionmq", *state, &list, NULL), OMQ_ERR_EXISTS);
+    test_read("samples/backup-v1", &sample);
+    assert_ok(omq_file_read_secret(copy, OMQ_MIB, &again, NULL));
+    assert_true(omq_bytes_equal(omq_buf_view(&sample), omq_buf_view(&again)));
+    omq_buf_free(&sample);
+    omq_buf_free(&again);
+    free(path);
+    free(copy);
+}
+
+static void a_clash_restores_nothing(void **state) {
+    char *path = test_path("samples/backup-v1");
+    char *first = omq_format("%s/passwords", (char *)*state);
+    char *second = omq_format("%s/spaces/demo/space", (char *)*state);
+    assert_ok(omq_backup_restore(path, "onionmq", *state, NULL));
+    assert_int_equal(unlink(first), 0);
+    assert_ok(omq_file_write(second, omq_bytes_of("newer keys"), NULL));
+    assert_int_equal(omq_backup_restore(path, "onionmq", *state, NULL), OMQ_ERR_EXISTS);
+    assert_false(omq_file_exists(first));
+    free(path);
+    free(first);
+    free(second);
+}
+
+static void any_damage_is_refused(void **state) {
+    struct omq_buf sample = {0};
+    struct omq_bytes entries;
+    (void)state;
+    test_read("samples/backup-v1", &sample);
+    for (size_t i = 0; i < sample.len; i++) {
+        assert_true(omq_backup_parse(&entries, OMQ_BYTES(sample.data, i), "onionmq", NULL));
+        sample.data[i] ^= 2;
+        assert_int_equal(omq_backup_parse(&entries, omq_buf_view(&sample), "onionmq", NULL),
+                         i == 10 ? OMQ_ERR_VERSION : OMQ_ERR_MALFORMED);
+        sample.data[i] ^= 2;
+    }
+    omq_buf_free(&sample);
+}
+
+static void a_name_cannot_leave_the_directory(void **state) {
+    static const char *const names[] = {"a/b.c", "../x", "/x", "a/../../x", "a//x", "a/", ""};
+    (void)state;
+    for (size_t i = 0; i < OMQ_COUNT(names); i++) {
+        struct omq_buf backup = {0};
+        struct omq_bytes entries;
+        uint8_t sum[OMQ_HASH_LEN];
+        omq_buf_printf(&backup, "omq-backup\1\1p");
+        omq_buf_bytes8(&backup, omq_bytes_of(names[i]));
+        omq_buf_u32(&backup, 0);
+        omq_sha256(sum, omq_buf_view(&backup));
+        omq_buf_put(&backup, sum, sizeof sum);
+        assert_int_equal(omq_backup_parse(&entries, omq_buf_view(&backup), "p", NULL),
+                         i == 0 ? OMQ_OK : OMQ_ERR_MALFORMED);
+        omq_buf_free(&backup);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(the_sample_is_restored_and_saved_again, test_dir_setup,
+                                        test_dir_teardown),
+        cmocka_unit_test_setup_teardown(a_clash_restores_nothing, test_dir_setup,
+                                        test_dir_teardown),
+        cmocka_unit_test(any_damage_is_refused),
+        cmocka_unit_test(a_name_cannot_leave_the_directory),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
