@@ -1,0 +1,66 @@
+/* The commands that save the gateway's keys to one file, and put them back. */
+#include "store/backup.h"
+
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/commands/commands.h"
+
+#define PROGRAM "onionmq"
+
+static void add_name(struct omq_config_list *names, const char *name) {
+    names->items = omq_realloc(names->items, names->len + 1, sizeof name);
+    names->items[names->len++] = (char *)name;
+}
+
+/* Every file of every space but its queues: old ones would send their events again. */
+static enum omq_err backup(struct omq_invocation *in, struct omq_diag *diag) {
+    struct omq_config_list names = {0};
+    struct omq_buf pattern = {0};
+    glob_t found = {0};
+    for (const char *c = in->home.dir; *c; c++)
+        omq_buf_printf(&pattern, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
+    omq_buf_printf(&pattern, "/spaces/*/*");
+    glob(omq_buf_text(&pattern), GLOB_MARK, NULL, &found);
+    add_name(&names, "passwords");
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *file = strrchr(found.gl_pathv[i], '/') + 1, *space = file - 1;
+        while (space[-1] != '/')
+            space--;
+        if (*file && !strstr(file, ".db"))
+            add_name(&names, space - strlen("spaces/"));
+    }
+    enum omq_err err =
+        omq_backup_save(omq_cli_operand(in->args, 0), PROGRAM, in->home.dir, &names, diag);
+    if (!err)
+        omq_command_say("The backup holds the keys of every space, unencrypted: keep it safe.");
+    free(names.items);
+    globfree(&found);
+    omq_buf_free(&pattern);
+    return err;
+}
+OMQ_COMMAND_RUN(run_backup, omq_invoke, backup)
+
+const struct omq_cli_command omq_command_backup = {
+    "backup",
+    "FILE",
+    1,
+    1,
+    "save the keys and passwords to a new file, or - for standard output",
+    NULL,
+    run_backup,
+};
+
+static enum omq_err restore(struct omq_invocation *in, struct omq_diag *diag) {
+    enum omq_err err = omq_command_exclude_others(in, diag);
+    if (!err)
+        err = omq_backup_restore(omq_cli_operand(in->args, 0), PROGRAM, in->home.dir, diag);
+    return err ? err : omq_command_apply(in, diag);
+}
+OMQ_COMMAND_RUN(run_restore, omq_invoke, restore)
+
+const struct omq_cli_command omq_command_restore = {
+    "restore", "FILE",      1, 1, "put a backup's files back; none is ever overwritten",
+    NULL,      run_restore,
+};

@@ -1,0 +1,65 @@
+/* commands.h - the commands of `onionmq`, and what they share. */
+#ifndef OMQ_PROXY_COMMANDS_COMMANDS_H
+#define OMQ_PROXY_COMMANDS_COMMANDS_H
+
+#include <jansson.h>
+
+#include "base/cli.h"
+#include "proxy/gateway/config.h"
+
+extern const struct omq_cli_command omq_command_gateway, omq_command_check, omq_command_reload;
+extern const struct omq_cli_command omq_command_status;
+extern const struct omq_cli_command omq_command_space_new, omq_command_space_invite;
+extern const struct omq_cli_command omq_command_space_list, omq_command_space_remove;
+extern const struct omq_cli_command omq_command_join;
+extern const struct omq_cli_command omq_command_pub, omq_command_sub, omq_command_request;
+extern const struct omq_cli_command omq_command_password_set, omq_command_password_remove;
+extern const struct omq_cli_command omq_command_password_list;
+extern const struct omq_cli_command omq_command_backup, omq_command_restore;
+
+/* One run of a command. */
+struct omq_invocation {
+    const struct omq_cli_args *args;
+    struct omq_home home;
+    struct omq_config_list settings; /* of --set; the items are borrowed */
+    struct omq_alias alias;          /* the first operand, for omq_invoke_on_space */
+    int exclusion;                   /* the lock of omq_command_exclude_others, or -1 */
+};
+
+typedef enum omq_err omq_command_fn(struct omq_invocation *in, struct omq_diag *diag);
+
+/* Runs `body` in the home that --dir names. */
+OMQ_MUST_USE enum omq_err omq_invoke(omq_command_fn *body, const struct omq_cli_args *args,
+                                     struct omq_diag *diag);
+/* The same, for a command whose first operand is a space's alias. */
+OMQ_MUST_USE enum omq_err omq_invoke_on_space(omq_command_fn *body, const struct omq_cli_args *args,
+                                              struct omq_diag *diag);
+
+/* Defines `name`, a command's `run`, as one of the two above applied to `body`. */
+#define OMQ_COMMAND_RUN(name, invoke, body)                                                        \
+    static enum omq_err name(const struct omq_cli_args *args, struct omq_diag *diag) {             \
+        return invoke(body, args, diag);                                                           \
+    }
+
+/* Asks the running gateway (gateway/control.h). OMQ_ERR_NOT_FOUND means that none runs. Unless they
+ * are NULL, *answer and the blocking connection *fd are the caller's on success. */
+OMQ_MUST_USE enum omq_err omq_command_ask(struct omq_invocation *in, const char *request,
+                                          json_t **answer, int *fd, struct omq_diag *diag);
+/* Call after changing a file: returns once a running gateway, if any, has applied the change. */
+OMQ_MUST_USE enum omq_err omq_command_apply(struct omq_invocation *in, struct omq_diag *diag);
+
+/* Waits for other commands that change files, and holds them off until this one ends. */
+OMQ_MUST_USE enum omq_err omq_command_exclude_others(struct omq_invocation *in,
+                                                     struct omq_diag *diag);
+/* Fails unless the alias is free, and there is room for another space. */
+OMQ_MUST_USE enum omq_err omq_command_check_vacant(struct omq_invocation *in,
+                                                   struct omq_diag *diag);
+/* Stores a new space under the alias, applies that, and tells the user what to do next. */
+OMQ_MUST_USE enum omq_err omq_command_add_space(struct omq_invocation *in,
+                                                const struct omq_space *space,
+                                                struct omq_diag *diag);
+
+/* A line for the user on standard error, so that standard output stays fit for a pipe. */
+void omq_command_say(const char *format, ...) OMQ_PRINTF(1, 2);
+
+#endif

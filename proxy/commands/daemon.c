@@ -1,0 +1,83 @@
+/* The commands that run a gateway and look after its config: gateway, check and reload. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "crypto/random.h"
+#include "proxy/commands/commands.h"
+#include "proxy/gateway/gateway.h"
+
+static enum omq_err gateway(struct omq_invocation *in, struct omq_diag *diag) {
+    return omq_gateway_run(&in->home, &in->settings, diag);
+}
+OMQ_COMMAND_RUN(run_gateway, omq_invoke, gateway)
+
+const struct omq_cli_command omq_command_gateway = {
+    .name = "gateway",
+    .summary = "run the gateway: a SOCKS5 proxy and local broker for every joined space",
+    .run = run_gateway,
+};
+
+static enum omq_err check_spaces(const struct omq_home *home,
+                                 const struct omq_gateway_config *config, struct omq_diag *diag) {
+    struct omq_aliases joined;
+    enum omq_err err = omq_spaces_list(home, &joined, diag);
+    for (size_t i = 0; !err && i < joined.len; i++) {
+        struct omq_space *space = NULL;
+        err = omq_spaces_load(home, joined.items[i].text, &space, diag);
+        omq_space_free(space);
+    }
+    for (const struct omq_space_config *s = config->spaces; !err && s; s = s->next)
+        if ((s->mqtt || s->http) && !omq_aliases_hold(&joined, s->alias.text))
+            omq_command_say("note: [space %s] does nothing until that space is joined",
+                            s->alias.text);
+    free(joined.items);
+    return err;
+}
+
+static enum omq_err check(struct omq_invocation *in, struct omq_diag *diag) {
+    struct omq_gateway_config config;
+    struct omq_passwords *passwords = omq_passwords_new(omq_rng_system());
+    enum omq_err err = omq_gateway_config_load(&config, in->home.config, &in->settings, diag);
+    if (!err)
+        err = omq_home_load_passwords(&in->home, passwords, diag);
+    if (!err)
+        err = omq_gateway_config_check_listeners(&config, passwords, diag);
+    if (!err)
+        err = check_spaces(&in->home, &config, diag);
+    if (!err && omq_cli_flag(in->args, "print")) {
+        struct omq_buf text = {0};
+        omq_gateway_config_write(&config, &text);
+        fputs(omq_buf_text(&text), stdout);
+        omq_buf_free(&text);
+    } else if (!err) {
+        printf("%s %s\n", in->home.config,
+               omq_file_exists(in->home.config) ? "is valid" : "is absent, so the defaults apply");
+    }
+    omq_gateway_config_free(&config);
+    omq_passwords_free(passwords);
+    return err;
+}
+OMQ_COMMAND_RUN(run_check, omq_invoke, check)
+
+const struct omq_cli_command omq_command_check = {
+    .name = "check",
+    .summary = "check the config, the passwords and the stored spaces",
+    .options =
+        (const struct omq_cli_option[]){
+            {"print", 0, NULL, "print every key with its value and its help"},
+            {0},
+        },
+    .run = run_check,
+};
+
+static enum omq_err reload(struct omq_invocation *in, struct omq_diag *diag) {
+    return omq_command_ask(in, "reload", NULL, NULL, diag);
+}
+OMQ_COMMAND_RUN(run_reload, omq_invoke, reload)
+
+const struct omq_cli_command omq_command_reload = {
+    .name = "reload",
+    .summary = "make the gateway read its config again, as SIGHUP does, and show any error",
+    .run = run_reload,
+};

@@ -1,0 +1,48 @@
+/* events.h - what pub, sub and request share: events from a command line, and onto a screen. */
+#ifndef OMQ_PROXY_COMMANDS_EVENTS_H
+#define OMQ_PROXY_COMMANDS_EVENTS_H
+
+#include "proxy/commands/client.h"
+
+#define OMQ_MAX_OPTION_TIME (3650.0 * OMQ_DAY)
+/* The user property by which `sub --reply` tells `request` that its command failed. */
+#define OMQ_EXIT_STATUS_PROPERTY "exit-status"
+
+/* Rows of the option tables, for the functions below. */
+#define OMQ_DRAFT_OPTIONS                                                                          \
+    {"file", 'f', "FILE", "take the payload from this file"},                                      \
+        {"property", 'p', "NAME=VALUE",                                                            \
+         "add a user property, which filters can test; may repeat"},                               \
+    {                                                                                              \
+        "content-type", 0, "TYPE", "say what the payload is"                                       \
+    }
+#define OMQ_PRINT_OPTIONS                                                                          \
+    {"json", 0, NULL, "print each event as a line of JSON"}, {                                     \
+        "raw", 0, NULL, "print payloads exactly, with no line end"                                 \
+    }
+
+/* An event to publish. */
+struct omq_draft {
+    struct omq_message message;
+    struct omq_buf payload, properties;
+};
+
+/* Fills a zeroed draft, all but the payload, from the TOPIC operand and the options. */
+OMQ_MUST_USE enum omq_err omq_draft_read(struct omq_draft *draft, const struct omq_cli_args *args,
+                                         struct omq_diag *diag);
+/* Sets the payload: the MESSAGE operand, the file, or else standard input. */
+OMQ_MUST_USE enum omq_err omq_draft_read_payload(struct omq_draft *draft,
+                                                 const struct omq_cli_args *args, size_t limit,
+                                                 struct omq_diag *diag);
+void omq_draft_free(struct omq_draft *draft);
+
+/* Prints and flushes an event. A terminal is shown no control character of a sender's. */
+OMQ_MUST_USE enum omq_err omq_event_print(const struct omq_message *event,
+                                          const struct omq_cli_args *args, struct omq_diag *diag);
+
+/* Runs a shell command on a request, and publishes its output to the response topic. */
+OMQ_MUST_USE enum omq_err omq_event_answer(struct omq_client *client, const char *command,
+                                           const struct omq_message *request,
+                                           struct omq_diag *diag);
+
+#endif

@@ -1,0 +1,80 @@
+/* The commands for the gateway's local users. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "crypto/random.h"
+#include "proxy/commands/commands.h"
+#include "proxy/commands/prompt.h"
+
+static enum omq_err save(struct omq_invocation *in, const struct omq_passwords *passwords,
+                         struct omq_diag *diag) {
+    struct omq_buf stored = {0};
+    char *path = omq_home_path(&in->home, "passwords");
+    omq_passwords_write(passwords, &stored);
+    enum omq_err err = omq_file_write(path, omq_buf_view(&stored), diag);
+    omq_buf_free(&stored);
+    free(path);
+    return err ? err : omq_command_apply(in, diag);
+}
+
+/* Removes the user if there is no password. */
+static enum omq_err change(struct omq_invocation *in, const struct omq_buf *password,
+                           struct omq_diag *diag) {
+    const char *user = omq_cli_operand(in->args, 0);
+    struct omq_passwords *passwords = omq_passwords_new(omq_rng_system());
+    enum omq_err err = omq_command_exclude_others(in, diag);
+    if (!err)
+        err = omq_home_load_passwords(&in->home, passwords, diag);
+    bool required = omq_passwords_required(passwords);
+    if (!err && password)
+        err = omq_passwords_set(passwords, user, omq_buf_view(password), diag);
+    if (!err && !password && !omq_passwords_remove(passwords, user))
+        err = OMQ_FAIL(diag, OMQ_ERR_NOT_FOUND, "see: onionmq password list",
+                       "there is no user %.80s", user);
+    if (!err)
+        err = save(in, passwords, diag);
+    if (!err && required != omq_passwords_required(passwords))
+        omq_command_say(required ? "No user is left, so apps on this machine need no password."
+                                 : "Apps that connect from now on need a name and password.");
+    omq_passwords_free(passwords);
+    return err;
+}
+
+static enum omq_err password_set(struct omq_invocation *in, struct omq_diag *diag) {
+    struct omq_buf password = {0};
+    enum omq_err err = omq_prompt_password(&password, diag);
+    if (!err)
+        err = change(in, &password, diag);
+    omq_buf_free(&password);
+    return err;
+}
+OMQ_COMMAND_RUN(run_set, omq_invoke, password_set)
+
+const struct omq_cli_command omq_command_password_set = {
+    "password set", "USER",  1, 1, "give a local user a password, from standard input",
+    NULL,           run_set,
+};
+
+static enum omq_err password_remove(struct omq_invocation *in, struct omq_diag *diag) {
+    return change(in, NULL, diag);
+}
+OMQ_COMMAND_RUN(run_remove, omq_invoke, password_remove)
+
+const struct omq_cli_command omq_command_password_remove = {
+    "password remove", "USER", 1, 1, "remove a local user", NULL, run_remove,
+};
+
+static enum omq_err password_list(struct omq_invocation *in, struct omq_diag *diag) {
+    struct omq_passwords *passwords = omq_passwords_new(omq_rng_system());
+    enum omq_err err = omq_home_load_passwords(&in->home, passwords, diag);
+    for (size_t i = 0; omq_passwords_user(passwords, i); i++)
+        puts(omq_passwords_user(passwords, i));
+    omq_passwords_free(passwords);
+    return err;
+}
+OMQ_COMMAND_RUN(run_list, omq_invoke, password_list)
+
+const struct omq_cli_command omq_command_password_list = {
+    "password list", NULL, 0, 0, "list the local users", NULL, run_list,
+};

@@ -1,0 +1,199 @@
+/* The commands that make, share, join, list and leave spaces. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "crypto/random.h"
+#include "proxy/commands/commands.h"
+#include "proxy/commands/prompt.h"
+#include "proxy/gateway/member.h"
+#include "wire/address.h"
+
+static enum omq_err read_network(const char *text, struct omq_buf *out, struct omq_diag *diag) {
+    struct omq_address address;
+    if (!text)
+        return OMQ_FAIL(diag, OMQ_ERR_USAGE,
+                        "give --network ADDRESS, from its operator or from 'onionmqd host'",
+                        "a space needs a network");
+    enum omq_err err = omq_address_read(&address, omq_bytes_of(text), diag);
+    if (!err)
+        omq_address_put(out, &address);
+    omq_wipe(&address, sizeof address);
+    return err;
+}
+
+static enum omq_err space_new(struct omq_invocation *in, struct omq_diag *diag) {
+    struct omq_buf network = {0}, schema = {0};
+    struct omq_space *space = NULL;
+    struct omq_space_options options = {
+        .mode = OMQ_MODE_MIX,
+        .public_name = omq_cli_flag(in->args, "public") ? in->alias.text : NULL,
+        .schema_name = omq_cli_value(in->args, "schema"),
+    };
+    enum omq_err err = read_network(omq_cli_value(in->args, "network"), &network, diag);
+    if (!err && options.schema_name)
+        err = omq_file_read(options.schema_name, OMQ_CONFIG_MAX_FILE, &schema, diag);
+    options.network = omq_buf_view(&network);
+    options.schema = omq_buf_view(&schema);
+    if (!err)
+        err = omq_space_new(&space, &options, omq_rng_system(), diag);
+    if (!err)
+        err = omq_command_add_space(in, space, diag);
+    if (!err && options.public_name)
+        omq_command_say("The space is public: anyone who knows its name can read it.");
+    if (!err && !options.public_name)
+        omq_command_say("Bring others in with: onionmq space invite %s", in->alias.text);
+    omq_space_free(space);
+    omq_buf_free(&network);
+    omq_buf_free(&schema);
+    return err;
+}
+OMQ_COMMAND_RUN(run_new, omq_invoke_on_space, space_new)
+
+static const struct omq_cli_option new_options[] = {
+    {"network", 0, "ADDRESS", "the mix network to use"},
+    {"public", 0, NULL, "derive the key from NAME: anonymous, but not confidential"},
+    {"schema", 0, "FILE", "declare attributes, which the network can then filter on"},
+    {0},
+};
+
+const struct omq_cli_command omq_command_space_new = {
+    "space new", "NAME", 1, 1, "make a space and join it", new_options, run_new,
+};
+
+static enum omq_err space_invite(struct omq_invocation *in, struct omq_diag *diag) {
+    struct omq_space *space = NULL;
+    struct omq_buf line = {0};
+    enum omq_err err = omq_spaces_load(&in->home, in->alias.text, &space, diag);
+    if (!err)
+        err = omq_space_invite(&line, space, false, diag);
+    if (!err)
+        puts(omq_buf_text(&line));
+    if (!err && isatty(STDOUT_FILENO))
+        omq_command_say("Whoever has this line can join: send it as you would a password.");
+    omq_buf_free(&line);
+    omq_space_free(space);
+    return err;
+}
+OMQ_COMMAND_RUN(run_invite, omq_invoke_on_space, space_invite)
+
+const struct omq_cli_command omq_command_space_invite = {
+    "space invite", "NAME",     1, 1, "print an invite, which holds the space's secret",
+    NULL,           run_invite,
+};
+
+static enum omq_err join(struct omq_invocation *in, struct omq_diag *diag) {
+    struct omq_space *space = NULL;
+    struct omq_buf text = {0};
+    if (omq_cli_operand(in->args, 1))
+        return OMQ_FAIL(diag, OMQ_ERR_USAGE, "run 'onionmq join NAME', and paste it or pipe it in",
+                        "an invite is a secret, and other users can see a command's arguments");
+    enum omq_err err = omq_command_check_vacant(in, diag);
+    if (!err)
+        err = omq_prompt_paste("Paste the invite, then an empty line:", OMQ_SPACE_MAX_STORED, &text,
+                               diag);
+    if (!err)
+        err = omq_space_join(&space, omq_buf_view(&text), diag);
+    if (!err)
+        err = omq_command_add_space(in, space, diag);
+    omq_space_free(space);
+    omq_buf_free(&text);
+    return err;
+}
+OMQ_COMMAND_RUN(run_join, omq_invoke_on_space, join)
+
+const struct omq_cli_command omq_command_join = {
+    "join", "NAME",   1, 2, "join a space under this name, by an invite on standard input",
+    NULL,   run_join,
+};
+
+static void print_kind(const struct omq_space *space) {
+    struct omq_buf id = {0};
+    omq_text_put_hex(&id, OMQ_BYTES(space->id, sizeof space->id));
+    printf("%s  %-4s  %s%s\n", omq_buf_text(&id), space->mode == OMQ_MODE_TREE ? "tree" : "mix",
+           space->is_public ? "public" : "secret", space->guarded ? ", guarded" : "");
+    omq_buf_free(&id);
+}
+
+static enum omq_err space_list(struct omq_invocation *in, struct omq_diag *diag) {
+    struct omq_aliases joined;
+    int width = 0;
+    enum omq_err err = omq_spaces_list(&in->home, &joined, diag);
+    for (size_t i = 0; i < joined.len; i++)
+        width = OMQ_MAX(width, (int)strlen(joined.items[i].text));
+    for (size_t i = 0; i < joined.len; i++) {
+        const char *alias = joined.items[i].text;
+        struct omq_space *space = NULL;
+        enum omq_err loaded = omq_spaces_load(&in->home, alias, &space, err ? NULL : diag);
+        printf("%-*s  %s" OMQ_HOST_SUFFIX "%*s  ", width, alias, alias, width - (int)strlen(alias),
+               "");
+        if (loaded)
+            puts("unreadable");
+        else
+            print_kind(space);
+        omq_space_free(space);
+        err = err ? err : loaded;
+    }
+    if (!err && joined.len == 0)
+        omq_command_say("No space is joined. Run 'onionmq join NAME' or 'onionmq space new NAME'.");
+    free(joined.items);
+    return err;
+}
+OMQ_COMMAND_RUN(run_list, omq_invoke, space_list)
+
+const struct omq_cli_command omq_command_space_list = {
+    "space list", NULL,     0, 0, "list the joined spaces, with their host names and ids",
+    NULL,         run_list,
+};
+
+static enum omq_err check_nothing_waits(struct omq_invocation *in, struct omq_diag *diag) {
+    json_t *status = NULL;
+    size_t waiting = 0;
+    enum omq_err err = omq_command_ask(in, "status", &status, NULL, diag);
+    const json_t *space = json_object_get(json_object_get(status, "spaces"), in->alias.text);
+    if (space)
+        waiting =
+            (size_t)json_integer_value(json_object_get(json_object_get(space, "outbox"), "events"));
+    else if (!err || err == OMQ_ERR_NOT_FOUND)
+        err = omq_member_count_waiting(&in->home, in->alias, &waiting, diag);
+    json_decref(status);
+    if (err)
+        omq_diag_hint(diag, "to remove the space anyway, add --force");
+    if (!err && waiting > 0)
+        err =
+            OMQ_FAIL(diag, OMQ_ERR_DENIED, "let the gateway send them, or add --force to drop them",
+                     "the outbox of %s still holds events: %zu", in->alias.text, waiting);
+    return err;
+}
+
+static enum omq_err space_remove(struct omq_invocation *in, struct omq_diag *diag) {
+    char *path = omq_home_space_path(&in->home, in->alias.text, "space");
+    enum omq_err err = omq_file_exists(path) ? omq_command_exclude_others(in, diag)
+                                             : omq_spaces_missing(&in->home, in->alias.text, diag);
+    if (!err && !omq_cli_flag(in->args, "force"))
+        err = check_nothing_waits(in, diag);
+    if (!err && unlink(path) != 0)
+        err = OMQ_FAIL(diag, OMQ_ERR_IO, "run this as the gateway's user", "cannot delete %s: %s",
+                       path, strerror(errno));
+    free(path);
+    if (err)
+        return err;
+    enum omq_err applied = omq_command_apply(in, diag);
+    err = omq_spaces_erase(&in->home, in->alias.text, diag);
+    return err ? err : applied;
+}
+OMQ_COMMAND_RUN(run_remove, omq_invoke_on_space, space_remove)
+
+static const struct omq_cli_option remove_options[] = {
+    {"force", 0, NULL, "even if events are still unsent"},
+    {0},
+};
+
+const struct omq_cli_command omq_command_space_remove = {
+    "space remove", "NAME",     1, 1, "leave a space, and delete its keys and queues",
+    remove_options, run_remove,
+};

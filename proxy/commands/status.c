@@ -1,0 +1,212 @@
+/* The status command: the running gateway's report, for people and for scripts. */
+#include "proxy/gateway/status.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "proxy/commands/commands.h"
+#include "proxy/gateway/metrics.h"
+
+static const char *text_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+static long long number_at(const json_t *object, const char *key) {
+    return (long long)json_number_value(json_object_get(object, key));
+}
+
+static bool flag_at(const json_t *object, const char *key) {
+    return json_is_true(json_object_get(object, key));
+}
+
+OMQ_PRINTF(2, 3) static void row(const char *label, const char *format, ...) {
+    va_list args;
+    printf("  %-12s", label);
+    va_start(args, format);
+    vprintf(format, args);
+    va_end(args);
+    putchar('\n');
+}
+
+static void print_problem(const json_t *owner) {
+    struct omq_diag problem;
+    if (!omq_status_read_problem(json_object_get(owner, "problem"), &problem))
+        return;
+    row("problem", "%s", problem.cause);
+    if (problem.hint[0])
+        row("next step", "%s", problem.hint);
+}
+
+static void print_mix(const json_t *network) {
+    const json_t *directory = json_object_get(network, "directory");
+    if (!directory)
+        return;
+    if (flag_at(network, "answering"))
+        row("network", "answering in %lld ms, at the %s pace; %lld events behind",
+            number_at(network, "round_trip_ms"), text_at(network, "pace"),
+            number_at(network, "lag"));
+    else
+        row("network", "not answering");
+    struct omq_buf path = {0};
+    const json_t *hops = json_object_get(network, "path");
+    for (size_t i = 0; i < json_array_size(hops); i++)
+        omq_buf_printf(&path, "%s%s (%s)", i ? " > " : "", text_at(json_array_get(hops, i), "role"),
+                       text_at(json_array_get(hops, i), "operator"));
+    if (path.len > 0)
+        row("path", "%s", omq_buf_text(&path));
+    omq_buf_free(&path);
+    row("directory", "serial %lld, hash %s", number_at(directory, "serial"),
+        text_at(directory, "hash"));
+    row("packets", "%lld late, %lld lost; %lld failovers", number_at(network, "late"),
+        number_at(network, "lost"), number_at(network, "failovers"));
+}
+
+static void print_warnings(const json_t *space) {
+    const json_t *network = json_object_get(space, "network");
+    const struct {
+        long long count;
+        const char *what;
+    } losses[] = {
+        {number_at(space, "gaps"), "gaps, where events may have been lost"},
+        {number_at(space, "dropped"), "events dropped for apps that fell behind"},
+        {number_at(space, "unreadable"), "events that this member's keys did not open"},
+        {number_at(network, "not_stored"), "events that the matcher did not store or retain"},
+    };
+    if (flag_at(space, "outbox_full"))
+        row("warning", "the outbox is full, so publishers are held back");
+    if (flag_at(space, "paused"))
+        row("warning", "deliveries are paused for a slow app or disk");
+    for (size_t i = 0; i < OMQ_COUNT(losses); i++)
+        if (losses[i].count > 0)
+            row("warning", "%s: %lld", losses[i].what, losses[i].count);
+}
+
+static void print_space(const char *alias, const json_t *space) {
+    const json_t *network = json_object_get(space, "network");
+    const json_t *protection = json_object_get(space, "protection");
+    printf("\nSpace %s: %s\n", alias, flag_at(space, "ready") ? "ready" : "NOT READY");
+    print_problem(space);
+    row("host", "%s", text_at(space, "host"));
+    if (text_at(space, "mqtt"))
+        row("MQTT", "%s", text_at(space, "mqtt"));
+    if (text_at(space, "http"))
+        row("HTTP", "%s", text_at(space, "http"));
+    print_mix(network);
+    row("sent", "%lld real packets, %lld cover", number_at(network, "real_sent"),
+        number_at(network, "cover_sent"));
+    row("apps", "%lld connected, %lld subscriptions", number_at(space, "apps"),
+        number_at(space, "subscriptions"));
+    row("waiting", "%lld events to send, %lld for apps",
+        number_at(json_object_get(space, "outbox"), "events"),
+        number_at(json_object_get(space, "queued"), "events"));
+    print_warnings(space);
+    for (size_t i = 0; i < json_array_size(protection); i++)
+        row(i ? "" : "protection", "%s", json_string_value(json_array_get(protection, i)));
+    if (json_object_get(network, "anonymity_bound"))
+        row("", "you are one of at most %lld gateways", number_at(network, "anonymity_bound"));
+}
+
+static void print_text(json_t *status) {
+    const json_t *transport = json_object_get(status, "transport");
+    json_t *spaces = json_object_get(status, "spaces"), *space;
+    long long uptime = number_at(status, "uptime");
+    const char *alias;
+    printf("Gateway %s: running for %lld:%02lld:%02lld\n", text_at(status, "version"),
+           uptime / 3600, uptime / 60 % 60, uptime % 60);
+    print_problem(status);
+    row("Tor", "%s",
+        !flag_at(transport, "hides_address") ? "NOT USED: the tcp transport hides no address"
+        : flag_at(transport, "up")           ? "up"
+                                             : "DOWN, so nothing is sent");
+    print_problem(transport);
+    row("SOCKS5", "%s", text_at(status, "socks") ? text_at(status, "socks") : "off");
+    row("passwords", "%s",
+        flag_at(status, "passwords") ? "required" : "none: any user of this machine can connect");
+    json_object_foreach(spaces, alias, space) {
+        print_space(alias, space);
+    }
+    if (json_object_size(spaces) == 0)
+        puts("\nNo space is joined. Run 'onionmq join NAME' or 'onionmq space new NAME'.");
+}
+
+static void print_status(const struct omq_cli_args *args, json_t *status) {
+    if (omq_cli_flag(args, "json")) {
+        json_dumpf(status, stdout, JSON_INDENT(2));
+        putchar('\n');
+    } else if (omq_cli_flag(args, "metrics")) {
+        struct omq_buf text = {0};
+        omq_gateway_metrics(&text, status);
+        fputs(omq_buf_text(&text), stdout);
+        omq_buf_free(&text);
+    } else if (flag_at(status, "running")) {
+        print_text(status);
+    }
+}
+
+/* Words the first thing that is in the way. */
+static enum omq_err not_ready(json_t *status, omq_time waited, struct omq_diag *diag) {
+    struct omq_diag why = {"the network has not answered", "see: onionmq status"};
+    const json_t *culprit = json_object_get(status, "transport");
+    const char *alias, *name = "the gateway";
+    json_t *space;
+    json_object_foreach(json_object_get(status, "spaces"), alias, space) {
+        if (!json_is_object(json_object_get(culprit, "problem")) && !flag_at(space, "ready")) {
+            culprit = space;
+            name = alias;
+        }
+    }
+    if (!omq_status_read_problem(json_object_get(culprit, "problem"), &why))
+        omq_status_read_problem(json_object_get(status, "problem"), &why);
+    return OMQ_FAIL(diag, OMQ_ERR_EXPIRED, why.hint, "%s is not ready after %s: %s", name,
+                    omq_text_duration(waited).text, why.cause);
+}
+
+static enum omq_err status_command(struct omq_invocation *in, struct omq_diag *diag) {
+    static const struct omq_config_key keys[] = {
+        {"wait", OMQ_CONFIG_DURATION, 0, .max = 365 * OMQ_DAY}, {0}};
+    const struct timespec pause = {.tv_nsec = 100 * OMQ_MS};
+    omq_time patience = 0, started = omq_clock_monotonic();
+    json_t *status = NULL;
+    enum omq_err err = omq_cli_read(in->args, keys, &patience, diag);
+    if (err)
+        return err;
+    for (;;) {
+        err = omq_command_ask(in, "status", &status, NULL, diag);
+        if (err)
+            status = omq_status_stopped(diag);
+        if (flag_at(status, "ready") || omq_clock_monotonic() - started >= patience)
+            break;
+        json_decref(status);
+        nanosleep(&pause, NULL);
+    }
+    if (number_at(status, "format") != OMQ_STATUS_FORMAT)
+        err = OMQ_FAIL(diag, OMQ_ERR_VERSION, "restart it", "the gateway is of another version");
+    else
+        print_status(in->args, status);
+    if (!err && omq_cli_flag(in->args, "wait") && !flag_at(status, "ready"))
+        err = not_ready(status, patience, diag);
+    json_decref(status);
+    return err;
+}
+OMQ_COMMAND_RUN(run_status, omq_invoke, status_command)
+
+static const struct omq_cli_option options[] = {
+    {"json", 0, NULL, "print JSON, for scripts"},
+    {"metrics", 0, NULL, "print Prometheus metrics"},
+    {"wait", 0, "DURATION", "wait until every space is ready, and fail if that takes longer"},
+    {0},
+};
+
+const struct omq_cli_command omq_command_status = {
+    "status",
+    NULL,
+    0,
+    0,
+    "show whether Tor and the network work, what waits, and what protects you",
+    options,
+    run_status,
+};

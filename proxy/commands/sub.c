@@ -1,0 +1,104 @@
+/* The sub command: prints events, or answers them. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "proxy/commands/events.h"
+
+struct limits {
+    uint64_t count;
+    omq_time timeout;
+};
+
+static const struct omq_config_key limit_keys[] = {
+    {"count", OMQ_CONFIG_COUNT, offsetof(struct limits, count), .min = 1},
+    {"timeout", OMQ_CONFIG_DURATION, offsetof(struct limits, timeout), .min = OMQ_MS,
+     .max = OMQ_MAX_OPTION_TIME},
+    {0},
+};
+
+static enum omq_err subscribe(struct omq_client *client, const struct omq_cli_args *args,
+                              struct omq_diag *diag) {
+    size_t count = 0;
+    while (omq_cli_operand(args, count + 1))
+        count++;
+    const char **filters = omq_alloc(count + 1, sizeof *filters);
+    for (size_t i = 0; i < count; i++)
+        filters[i] = omq_cli_operand(args, i + 1);
+    struct omq_client_subscription gaps = {(const char *const[]){OMQ_GAP_TOPIC, NULL}};
+    struct omq_client_subscription wanted = {
+        .filters = filters,
+        .where = omq_cli_value(args, "where"),
+        .since = omq_cli_value(args, "since"),
+        .retained = !omq_cli_flag(args, "no-retained") && !omq_cli_flag(args, "reply") &&
+                    !omq_cli_flag(args, "since"),
+    };
+    enum omq_err err = omq_client_subscribe(client, &gaps, diag);
+    if (!err)
+        err = omq_client_subscribe(client, &wanted, diag);
+    free(filters);
+    return err;
+}
+
+static enum omq_err follow(struct omq_client *client, const struct omq_cli_args *args,
+                           uint64_t count, uint64_t *seen, struct omq_diag *diag) {
+    const char *command = omq_cli_value(args, "reply");
+    enum omq_err err = OMQ_OK;
+    while (!err && (count == 0 || *seen < count)) {
+        struct omq_message event;
+        err = omq_client_receive(client, &event, diag);
+        if (!err && omq_bytes_equal(event.topic, omq_bytes_of(OMQ_GAP_TOPIC))) {
+            omq_command_say("onionmq: %.*s", (int)event.payload.len,
+                            (const char *)event.payload.data);
+        } else if (!err && (!command || event.response_topic.data)) {
+            err = command ? omq_event_answer(client, command, &event, diag)
+                          : omq_event_print(&event, args, diag);
+            ++*seen;
+        }
+        /* A requester chooses the response topic, and must not be able to stop the service. */
+        if (command && err && err != OMQ_ERR_IO && err != OMQ_ERR_EXPIRED) {
+            omq_command_say("onionmq: a request went unanswered: %s", diag->cause);
+            err = OMQ_OK;
+        }
+    }
+    return err ? err : omq_client_flush(client, diag);
+}
+
+static enum omq_err sub(struct omq_invocation *in, struct omq_diag *diag) {
+    struct omq_client *client = NULL;
+    struct limits limits = {0};
+    uint64_t seen = 0;
+    enum omq_err err = omq_cli_read(in->args, limit_keys, &limits, diag);
+    if (!err)
+        err = omq_client_open(&client, in, diag);
+    if (!err)
+        err = subscribe(client, in->args, diag);
+    if (!err && limits.timeout)
+        omq_client_set_timeout(client, limits.timeout);
+    if (!err)
+        err = follow(client, in->args, limits.count, &seen, diag);
+    omq_client_close(client);
+    if (err == OMQ_ERR_EXPIRED && limits.count > 0)
+        return OMQ_FAIL(diag, err, "raise --timeout, or see: onionmq status",
+                        "%" PRIu64 " of %" PRIu64 " events came in %s", seen, limits.count,
+                        omq_text_duration(limits.timeout).text);
+    return err == OMQ_ERR_EXPIRED ? OMQ_OK : err;
+}
+OMQ_COMMAND_RUN(run_sub, omq_invoke_on_space, sub)
+
+static const struct omq_cli_option options[] = {
+    {"where", 'w', "EXPR", "only events that meet this SQL condition"},
+    {"since", 0, "WHEN", "start with stored events: all, a duration, or a Unix time"},
+    {"no-retained", 0, NULL, "leave out the retained values"},
+    {"count", 'n', "N", "stop after this many events"},
+    {"timeout", 't', "DURATION", "stop after this long, and fail if --count is not reached"},
+    {"verbose", 'v', NULL, "print each event's topic before its payload"},
+    OMQ_PRINT_OPTIONS,
+    {"reply", 0, "COMMAND", "answer each request with the output of this shell command"},
+    {0},
+};
+
+const struct omq_cli_command omq_command_sub = {
+    "sub",   "SPACE FILTER...", 2, SIZE_MAX, "print the events that match, one a line",
+    options, run_sub,
+};

@@ -1,0 +1,152 @@
+#include "proxy/gateway/config.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/gateway/door.h"
+
+#define FIELD(name) offsetof(struct omq_gateway_config, name)
+
+static const struct omq_config_key gateway_keys[] = {
+    {"socks", OMQ_CONFIG_TEXT, FIELD(socks), "127.0.0.1:9883",
+     "Where apps reach the SOCKS5 proxy; empty for nowhere. Beyond loopback it needs passwords."},
+    {"page", OMQ_CONFIG_BOOL, FIELD(page), "yes",
+     "Serve the status page and /metrics over HTTP, on the SOCKS port."},
+    {"warm_up", OMQ_CONFIG_DURATION, FIELD(warm_up), "0",
+     "After a start, send only cover traffic for a random time up to this.", 0, OMQ_DAY},
+    {"drain", OMQ_CONFIG_DURATION, FIELD(drain), "15s",
+     "How long a stopping gateway may go on sending its outbox. The rest waits on disk.", 0,
+     OMQ_HOUR},
+    {0},
+};
+
+static const struct omq_config_key space_keys[] = {
+    {"mqtt", OMQ_CONFIG_TEXT, offsetof(struct omq_space_config, mqtt), NULL,
+     "HOST:PORT or unix:PATH of a listener for MQTT apps that cannot use SOCKS."},
+    {"http", OMQ_CONFIG_TEXT, offsetof(struct omq_space_config, http), NULL,
+     "HOST:PORT or unix:PATH of a listener for HTTP and WebSocket apps that cannot use SOCKS."},
+    {0},
+};
+
+static void *open_space(void *target, const char *label, struct omq_diag *diag) {
+    struct omq_space_config **link = target;
+    struct omq_alias alias;
+    size_t count = 0;
+    if (omq_alias_read(&alias, label, diag) != OMQ_OK)
+        return NULL;
+    for (; *link; link = &(*link)->next, count++)
+        if (strcmp((*link)->alias.text, alias.text) == 0)
+            return *link;
+    if (count == OMQ_MAX_SPACES) {
+        omq_diag_cause(diag, "more than %d spaces", OMQ_MAX_SPACES);
+        return NULL;
+    }
+    *link = omq_alloc(1, sizeof **link);
+    (*link)->alias = alias;
+    return *link;
+}
+
+struct sections {
+    struct omq_config_section rows[16];
+};
+
+static struct sections sections_of(struct omq_gateway_config *config) {
+    return (struct sections){{
+        {"gateway", gateway_keys, config},
+        {"tor", omq_transport_keys, &config->tor},
+        {"log", omq_log_keys, &config->log_level},
+        {"outbox", omq_broker_keys, &config->outbox},
+        {"mqtt", omq_mqtt_keys, &config->mqtt},
+        {"http", omq_http_keys, &config->http},
+        {"space", space_keys, &config->spaces, open_space},
+    }};
+}
+
+static void set_defaults(struct omq_gateway_config *config) {
+    *config = (struct omq_gateway_config){0};
+    struct sections sections = sections_of(config);
+    for (const struct omq_config_section *s = sections.rows; s->name; s++)
+        if (!s->open)
+            omq_config_defaults(s->keys, s->target);
+}
+
+enum omq_err omq_gateway_config_load(struct omq_gateway_config *config, const char *path,
+                                     const struct omq_config_list *settings,
+                                     struct omq_diag *diag) {
+    set_defaults(config);
+    struct sections sections = sections_of(config);
+    enum omq_err err = omq_config_load(sections.rows, path, diag);
+    if (err == OMQ_ERR_NOT_FOUND)
+        err = OMQ_OK;
+    for (size_t i = 0; !err && i < settings->len; i++)
+        err = omq_config_assign(sections.rows, settings->items[i], diag);
+    if (!err)
+        err = omq_transport_check(&config->tor, diag);
+    if (!err)
+        err = omq_http_config_check(&config->http, diag);
+    return err;
+}
+
+void omq_gateway_config_free(struct omq_gateway_config *config) {
+    struct sections sections = sections_of(config);
+    for (const struct omq_config_section *s = sections.rows; s->name; s++)
+        if (!s->open)
+            omq_config_free(s->keys, s->target);
+    for (struct omq_space_config *space; (space = config->spaces);) {
+        config->spaces = space->next;
+        omq_config_free(space_keys, space);
+        free(space);
+    }
+}
+
+const struct omq_space_config *omq_gateway_config_space(const struct omq_gateway_config *config,
+                                                        const char *alias) {
+    static const struct omq_space_config empty;
+    for (const struct omq_space_config *space = config->spaces; space; space = space->next)
+        if (strcmp(space->alias.text, alias) == 0)
+            return space;
+    return &empty;
+}
+
+enum omq_err omq_gateway_config_check_listeners(const struct omq_gateway_config *config,
+                                                const struct omq_passwords *passwords,
+                                                struct omq_diag *diag) {
+    enum omq_err err =
+        omq_door_check(config->socks, omq_door_name(NULL, "socks").text, passwords, diag);
+    for (const struct omq_space_config *s = config->spaces; !err && s; s = s->next) {
+        err = omq_door_check(s->mqtt, omq_door_name(s->alias.text, "mqtt").text, passwords, diag);
+        if (!err)
+            err =
+                omq_door_check(s->http, omq_door_name(s->alias.text, "http").text, passwords, diag);
+    }
+    return err;
+}
+
+bool omq_gateway_config_same_tor(struct omq_gateway_config *a, struct omq_gateway_config *b) {
+    struct omq_buf first = {0}, second = {0};
+    omq_config_write(&(struct omq_config_section){"tor", omq_transport_keys, &a->tor}, &first);
+    omq_config_write(&(struct omq_config_section){"tor", omq_transport_keys, &b->tor}, &second);
+    bool same = omq_bytes_equal(omq_buf_view(&first), omq_buf_view(&second));
+    omq_buf_free(&first);
+    omq_buf_free(&second);
+    return same;
+}
+
+static void write_labelled(const struct omq_config_section *kind, const char *label,
+                           struct omq_buf *out) {
+    char *name = omq_format("%s %s", kind->name, label);
+    omq_config_write(
+        &(struct omq_config_section){name, kind->keys, kind->open(kind->target, label, NULL)}, out);
+    free(name);
+}
+
+void omq_gateway_config_write(struct omq_gateway_config *config, struct omq_buf *out) {
+    struct sections sections = sections_of(config);
+    for (const struct omq_config_section *s = sections.rows; s->name; s++) {
+        if (!s->open)
+            omq_config_write(s, out);
+        for (struct omq_space_config *space = config->spaces; s->open == open_space && space;
+             space = space->next)
+            write_labelled(s, space->alias.text, out);
+    }
+}

@@ -1,0 +1,50 @@
+/* config.h - onionmq.conf: the gateway's own sections, and the list of everyone else's. */
+#ifndef OMQ_PROXY_GATEWAY_CONFIG_H
+#define OMQ_PROXY_GATEWAY_CONFIG_H
+
+#include "base/log.h"
+#include "net/transport.h"
+#include "proxy/gateway/spaces.h"
+#include "proxy/http/config.h"
+#include "proxy/mqtt/server.h"
+
+/* A [space ALIAS] section. The space need not be joined yet. */
+struct omq_space_config {
+    struct omq_alias alias;
+    char *mqtt, *http;
+    struct omq_space_config *next;
+};
+
+struct omq_gateway_config {
+    char *socks;
+    bool page;
+    omq_time warm_up, drain;
+    enum omq_log_level log_level;
+    struct omq_transport_config tor;
+    struct omq_broker_config outbox;
+    struct omq_mqtt_config mqtt;
+    struct omq_http_config http;
+    struct omq_space_config *spaces;
+};
+
+/* The defaults, then the file if it exists, then each "SECTION.KEY=VALUE" of `settings`.
+ * Free the config even on failure. */
+OMQ_MUST_USE enum omq_err omq_gateway_config_load(struct omq_gateway_config *config,
+                                                  const char *path,
+                                                  const struct omq_config_list *settings,
+                                                  struct omq_diag *diag);
+void omq_gateway_config_free(struct omq_gateway_config *config);
+
+/* The section of that space, or an empty one. */
+const struct omq_space_config *omq_gateway_config_space(const struct omq_gateway_config *config,
+                                                        const char *alias) OMQ_NONNULL;
+/* Refuses a listener beyond loopback unless there are passwords. */
+OMQ_MUST_USE enum omq_err
+omq_gateway_config_check_listeners(const struct omq_gateway_config *config,
+                                   const struct omq_passwords *passwords, struct omq_diag *diag);
+/* True if the [tor] sections are equal. */
+bool omq_gateway_config_same_tor(struct omq_gateway_config *a, struct omq_gateway_config *b);
+/* Writes every section, each key under its help. */
+void omq_gateway_config_write(struct omq_gateway_config *config, struct omq_buf *out);
+
+#endif

@@ -1,0 +1,67 @@
+#include "proxy/gateway/door.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+
+struct omq_door_name omq_door_name(const char *alias, const char *key) {
+    struct omq_door_name name;
+    if (alias)
+        snprintf(name.text, sizeof name.text, "%s in [space %s]", key, alias);
+    else
+        snprintf(name.text, sizeof name.text, "gateway.%s", key);
+    return name;
+}
+
+static enum omq_err parse(struct omq_endpoint *out, const char *address, const char *name,
+                          const struct omq_passwords *passwords, struct omq_diag *diag) {
+    struct omq_diag why;
+    if (omq_endpoint_parse(out, address, &why) != OMQ_OK)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, why.hint, "%s: %s", name, why.cause);
+    if (!omq_endpoint_is_loopback(out) && !omq_passwords_required(passwords))
+        return OMQ_FAIL(
+            diag, OMQ_ERR_CONFIG, "listen on 127.0.0.1, or run: onionmq password set USER",
+            "%s is %s, which other machines can reach, and no password is set", name, address);
+    return OMQ_OK;
+}
+
+enum omq_err omq_door_check(const char *address, const char *name,
+                            const struct omq_passwords *passwords, struct omq_diag *diag) {
+    struct omq_endpoint endpoint;
+    return address ? parse(&endpoint, address, name, passwords, diag) : OMQ_OK;
+}
+
+enum omq_err omq_door_move(struct omq_door *door, const char *address, struct omq_diag *diag) {
+    struct omq_endpoint endpoint;
+    int fd;
+    enum omq_err err =
+        address ? parse(&endpoint, address, door->name.text, door->passwords, diag) : OMQ_OK;
+    if (!address || err) {
+        omq_door_close(door);
+        return err;
+    }
+    struct omq_endpoint_text wanted = omq_endpoint_text(&endpoint);
+    if (door->listener && strcmp(wanted.text, door->wanted.text) == 0)
+        return OMQ_OK;
+
+    omq_door_close(door);
+    err = omq_listen(&fd, &endpoint, door->name.text, diag);
+    if (err)
+        return err;
+    endpoint = omq_endpoint_of_socket(fd);
+    door->wanted = wanted;
+    door->bound = omq_endpoint_text(&endpoint);
+    door->listener = omq_listener_new(door->base, fd, door->accepted, door->ctx);
+    omq_log(OMQ_LOG_INFO, "%s: listening on %s", door->name.text, door->bound.text);
+    return OMQ_OK;
+}
+
+void omq_door_close(struct omq_door *door) {
+    omq_listener_free(door->listener);
+    door->listener = NULL;
+}
+
+const char *omq_door_address(const struct omq_door *door) {
+    return door->listener ? door->bound.text : NULL;
+}

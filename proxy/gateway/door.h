@@ -1,0 +1,39 @@
+/* door.h - a listener for apps, which follows one config key from reload to reload.
+ * It never listens beyond loopback without passwords. */
+#ifndef OMQ_PROXY_GATEWAY_DOOR_H
+#define OMQ_PROXY_GATEWAY_DOOR_H
+
+#include "net/listener.h"
+#include "proxy/gateway/passwords.h"
+
+/* The key that sets a door's address, for messages. */
+struct omq_door_name {
+    char text[96];
+};
+/* A key of the space with this alias, or of [gateway] if that is NULL. */
+struct omq_door_name omq_door_name(const char *alias, const char *key);
+
+/* Set the first five members and zero the rest. */
+struct omq_door {
+    struct event_base *base;
+    const struct omq_passwords *passwords;
+    struct omq_door_name name;
+    omq_accept_fn *accepted;
+    void *ctx;
+
+    struct omq_listener *listener;
+    struct omq_endpoint_text wanted, bound;
+};
+
+/* Checks an address, which may be NULL, without listening on it. */
+OMQ_MUST_USE enum omq_err omq_door_check(const char *address, const char *name,
+                                         const struct omq_passwords *passwords,
+                                         struct omq_diag *diag);
+/* Listens on this address from now on, or nowhere if it is NULL or on failure. */
+OMQ_MUST_USE enum omq_err omq_door_move(struct omq_door *door, const char *address,
+                                        struct omq_diag *diag);
+void omq_door_close(struct omq_door *door);
+/* Where it listens, with the port that port 0 chose; or NULL. */
+const char *omq_door_address(const struct omq_door *door);
+
+#endif

@@ -1,0 +1,271 @@
+#include "proxy/gateway/gateway.h"
+
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "crypto/random.h"
+#include "net/sandbox.h"
+#include "net/timer.h"
+#include "proxy/gateway/control.h"
+#include "proxy/gateway/roster.h"
+#include "proxy/gateway/status.h"
+#include "proxy/page/page.h"
+
+#define DRAIN_CHECK (100 * OMQ_MS)
+
+static const int signals[] = {SIGHUP, SIGINT, SIGTERM};
+
+struct gateway {
+    struct omq_home *home;
+    const struct omq_config_list *settings;
+    struct omq_gateway_config config;
+    struct omq_gateway_config retired; /* borrowed from until a reload has reached every member */
+    struct omq_surroundings around;
+    struct omq_roster roster;
+    int lock;
+    struct omq_control *control;
+    struct omq_socks_server *socks;
+    struct omq_door socks_door;
+    struct omq_page *page;
+    struct event *signals[OMQ_COUNT(signals)];
+    omq_time started;
+    struct omq_diag problem; /* its cause is empty while there is none */
+    struct omq_timer *drain; /* exists once it is stopping */
+    omq_time drain_until;
+};
+
+static json_t *status(void *ctx) {
+    struct gateway *g = ctx;
+    return omq_status_running(&(struct omq_status_source){
+        .around = &g->around,
+        .members = g->roster.members,
+        .socks = &g->socks_door,
+        .problem = g->problem.cause[0] ? &g->problem : NULL,
+        .uptime = omq_clock_monotonic() - g->started,
+        .stopping = g->drain != NULL,
+    });
+}
+
+static struct omq_broker *broker_of(void *ctx, const char *alias) {
+    struct omq_member *m = omq_roster_find(&((struct gateway *)ctx)->roster, alias);
+    return m ? m->broker : NULL;
+}
+
+static void member_leaving(void *ctx, struct omq_member *m) {
+    omq_page_forget(((struct gateway *)ctx)->page, m->broker);
+}
+
+static bool serves(void *ctx, const char *host, struct omq_diag *why) {
+    return omq_roster_route(&((struct gateway *)ctx)->roster, host, why) != NULL;
+}
+
+static void arrived(void *ctx, const struct omq_arrival *arrival) {
+    struct gateway *g = ctx;
+    /* The space may have been removed since its handshake. */
+    struct omq_member *m = arrival->host ? omq_roster_route(&g->roster, arrival->host, NULL) : NULL;
+    if (m)
+        omq_member_admit(m, arrival);
+    else if (!arrival->host && g->config.page)
+        omq_page_adopt(g->page, arrival->connection);
+    else
+        bufferevent_free(arrival->connection);
+}
+
+static void accept_socks(void *ctx, int fd) {
+    omq_socks_server_accept(((struct gateway *)ctx)->socks, fd);
+}
+
+static enum omq_err admit_command(void *ctx, const char *alias, struct bufferevent *connection,
+                                  struct omq_diag *diag) {
+    struct gateway *g = ctx;
+    struct omq_member *m = omq_roster_find(&g->roster, alias);
+    if (g->drain) {
+        *diag = g->problem;
+        return OMQ_ERR_DENIED;
+    }
+    if (!m)
+        return omq_spaces_missing(g->home, alias, diag);
+    omq_member_admit(m, &(struct omq_arrival){connection, NULL, OMQ_PROTOCOL_MQTT, true});
+    return OMQ_OK;
+}
+
+static enum omq_err read_config(struct gateway *g, struct omq_gateway_config *config,
+                                struct omq_diag *diag) {
+    enum omq_err err = omq_gateway_config_load(config, g->home->config, g->settings, diag);
+    return err ? err : omq_gateway_config_check_listeners(config, g->around.passwords, diag);
+}
+
+/* A config with an error changes nothing. */
+static enum omq_err replace_config(struct gateway *g, struct omq_diag *diag) {
+    enum omq_err err = read_config(g, &g->retired, diag);
+    if (err)
+        return err;
+    struct omq_gateway_config fresh = g->retired;
+    g->retired = g->config;
+    g->config = fresh;
+    /* The transport runs on as it was started, so a change is reported until the next start. */
+    g->config.tor = g->retired.tor;
+    g->retired.tor = fresh.tor;
+    omq_log_set_level(g->config.log_level);
+    if (!omq_gateway_config_same_tor(&g->config, &g->retired))
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "restart the gateway",
+                        "the changes to [tor] are not in force");
+    return OMQ_OK;
+}
+
+static enum omq_err open_socks(struct gateway *g, struct omq_diag *diag) {
+    return omq_door_move(&g->socks_door, g->config.socks, diag);
+}
+
+static enum omq_err read_passwords(struct gateway *g, struct omq_diag *diag) {
+    return omq_home_load_passwords(g->home, g->around.passwords, diag);
+}
+
+static enum omq_err follow_spaces(struct gateway *g, struct omq_diag *diag) {
+    return omq_roster_follow(&g->roster, diag);
+}
+
+/* Takes every step even after one fails, so that a bad config cannot hold up a space's removal. */
+static enum omq_err reload(void *ctx, struct omq_diag *diag) {
+    static enum omq_err (*const steps[])(struct gateway *, struct omq_diag *) = {
+        read_passwords, replace_config, open_socks, follow_spaces};
+    struct gateway *g = ctx;
+    enum omq_err first = OMQ_OK;
+    if (g->drain)
+        return OMQ_OK; /* the next start reads it all */
+    g->problem = (struct omq_diag){{0}, {0}};
+    for (size_t i = 0; i < OMQ_COUNT(steps); i++) {
+        struct omq_diag why = {{0}, {0}};
+        enum omq_err err = steps[i](g, &why);
+        if (err)
+            omq_log_diag(OMQ_LOG_ERROR, &why);
+        if (err && !first) {
+            first = err;
+            *diag = g->problem = why;
+        }
+    }
+    omq_gateway_config_free(&g->retired);
+    if (!first)
+        omq_log(OMQ_LOG_INFO, "reloaded");
+    return first;
+}
+
+static void check_drained(void *ctx) {
+    struct gateway *g = ctx;
+    if (omq_roster_is_sending(&g->roster) && omq_clock_monotonic() < g->drain_until)
+        omq_timer_after(g->drain, DRAIN_CHECK);
+    else
+        event_base_loopbreak(g->around.base);
+}
+
+static void dismiss_apps(struct gateway *g) {
+    omq_door_close(&g->socks_door);
+    omq_socks_server_free(g->socks);
+    omq_page_free(g->page);
+    g->socks = NULL;
+    g->page = NULL;
+    for (struct omq_member *m = g->roster.members; m; m = m->next)
+        omq_member_dismiss_apps(m);
+}
+
+static void on_signal(evutil_socket_t number, short events, void *ctx) {
+    struct gateway *g = ctx;
+    struct omq_diag diag;
+    (void)events;
+    if (number == SIGHUP) {
+        reload(g, &diag);
+    } else if (g->drain) {
+        event_base_loopbreak(g->around.base);
+    } else {
+        omq_log(OMQ_LOG_INFO, "stopping");
+        g->problem = (struct omq_diag){"the gateway is stopping", "start it again once it has"};
+        dismiss_apps(g);
+        g->drain_until = omq_clock_monotonic() + g->config.drain;
+        g->drain = omq_timer_new(g->around.base, check_drained, g);
+        omq_timer_after(g->drain, 0);
+    }
+}
+
+static void assemble(struct gateway *g) {
+    struct event_base *base = omq_loop_new();
+    struct omq_passwords *passwords = omq_passwords_new(omq_rng_system());
+    g->around = (struct omq_surroundings){base, g->home, &g->config, passwords};
+    g->roster = (struct omq_roster){.around = &g->around, .leaving = member_leaving, .ctx = g};
+    g->socks =
+        omq_socks_server_new(&(struct omq_socks_config){base, passwords, g, serves, arrived});
+    g->socks_door =
+        (struct omq_door){base, passwords, omq_door_name(NULL, "socks"), accept_socks, g};
+    g->page =
+        omq_page_new(&(struct omq_page_options){&g->config.http, passwords, g, status, broker_of});
+    g->started = omq_clock_monotonic();
+    signal(SIGPIPE, SIG_IGN);
+    for (size_t i = 0; i < OMQ_COUNT(signals); i++) {
+        g->signals[i] = evsignal_new(base, signals[i], on_signal, g);
+        OMQ_ASSERT(g->signals[i] && event_add(g->signals[i], NULL) == 0);
+    }
+}
+
+static enum omq_err start(struct gateway *g, struct omq_diag *diag) {
+    struct omq_control_handlers handlers = {g, status, reload, admit_command};
+    enum omq_err err = omq_home_lock(g->home, &g->lock, diag);
+    /* First, so that a command either reaches this gateway or has already written its change. */
+    if (!err)
+        err = omq_control_open(&g->control, g->around.base, g->home, &handlers, diag);
+    if (!err)
+        err = read_passwords(g, diag);
+    if (!err)
+        err = read_config(g, &g->config, diag);
+    if (err)
+        return err;
+    omq_log_set_level(g->config.log_level);
+    err = open_socks(g, diag);
+    if (!err)
+        err = omq_transport_new(&g->around.transport, g->around.base, &g->config.tor, g->home->dir,
+                                diag);
+    return err ? err : follow_spaces(g, diag);
+}
+
+static void greet(const struct gateway *g) {
+    const char *socks = omq_door_address(&g->socks_door);
+    if (socks && g->config.page && strncmp(socks, "unix:", strlen("unix:")) != 0)
+        omq_log(OMQ_LOG_INFO, "status page: http://%s/", socks);
+    if (!g->roster.members)
+        omq_log(OMQ_LOG_INFO, "no space is joined yet; run 'onionmq join NAME' or 'onionmq space "
+                              "new NAME' while this runs");
+    omq_log(OMQ_LOG_INFO, "gateway " PACKAGE_VERSION " is running");
+}
+
+static void dismantle(struct gateway *g) {
+    omq_control_close(g->control);
+    dismiss_apps(g);
+    omq_roster_stop(&g->roster);
+    omq_transport_free(g->around.transport);
+    omq_timer_free(g->drain);
+    for (size_t i = 0; i < OMQ_COUNT(signals); i++)
+        event_free(g->signals[i]);
+    event_base_free(g->around.base);
+    omq_passwords_free(g->around.passwords);
+    omq_gateway_config_free(&g->config);
+    if (g->lock >= 0)
+        close(g->lock);
+}
+
+enum omq_err omq_gateway_run(struct omq_home *home, const struct omq_config_list *settings,
+                             struct omq_diag *diag) {
+    struct gateway g = {.home = home, .settings = settings, .lock = -1};
+    assemble(&g);
+    enum omq_err err = start(&g, diag);
+    if (!err) {
+        omq_sandbox_enter();
+        greet(&g);
+        event_base_dispatch(g.around.base);
+    }
+    dismantle(&g);
+    return err;
+}

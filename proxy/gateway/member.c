@@ -1,0 +1,166 @@
+#include "proxy/gateway/member.h"
+
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "crypto/random.h"
+#include "net/timer.h"
+#include "proxy/http/api.h"
+#include "proxy/network/mix.h"
+#include "wire/address.h"
+
+static struct bufferevent *connection_of(const struct omq_member *m, int fd) {
+    struct bufferevent *connection =
+        bufferevent_socket_new(m->around->base, fd, BEV_OPT_CLOSE_ON_FREE);
+    OMQ_ASSERT(connection);
+    return connection;
+}
+
+static void accept_mqtt(void *ctx, int fd) {
+    struct omq_member *m = ctx;
+    omq_mqtt_server_adopt(m->mqtt, connection_of(m, fd), false);
+}
+
+static void accept_http(void *ctx, int fd) {
+    struct omq_member *m = ctx;
+    bool by_path = omq_endpoint_of_socket(fd).address.ss_family == AF_UNIX;
+    omq_http_api_adopt(m->http, connection_of(m, fd), by_path ? OMQ_HTTP_PROXIED : 0);
+}
+
+void omq_member_admit(struct omq_member *m, const struct omq_arrival *arrival) {
+    if (arrival->protocol == OMQ_PROTOCOL_MQTT)
+        omq_mqtt_server_adopt(m->mqtt, arrival->connection, arrival->trusted);
+    else
+        omq_http_api_adopt(m->http, arrival->connection,
+                           OMQ_HTTP_PROXIED | (arrival->trusted ? OMQ_HTTP_TRUSTED : 0));
+}
+
+static enum omq_err start_mix(struct omq_member *m, const struct omq_driver_config *config,
+                              struct omq_diag *diag) {
+    struct omq_address address;
+    struct omq_reader r = omq_reader_of(omq_buf_view(&m->space->network));
+    enum omq_err err = omq_address_take(&address, &r);
+    if (err)
+        return OMQ_FAIL(diag, err, "upgrade onionmq, or remove the space and ask for a new invite",
+                        "the network address of space %s is %s", m->alias.text, omq_err_name(err));
+    m->driver = omq_mix_driver_start(config, &address);
+    omq_wipe(&address, sizeof address);
+    return OMQ_OK;
+}
+
+static enum omq_err start_network(struct omq_member *m, struct omq_diag *diag) {
+    char *dir = omq_home_space_path(m->around->home, m->alias.text, "");
+    struct omq_driver_config config = {
+        .transport = m->around->transport,
+        .name = m->alias.text,
+        .dir = dir,
+        .listener = omq_broker_listener(m->broker),
+        .cursor = omq_broker_cursor(m->broker),
+        .warm_up = m->around->config->warm_up,
+    };
+    memcpy(config.space, m->space->id, sizeof config.space);
+    enum omq_err err = start_mix(m, &config, diag);
+    free(dir);
+    if (!err)
+        omq_broker_start(m->broker, m->driver.network);
+    return err;
+}
+
+static enum omq_err open_broker(struct omq_member *m, struct omq_diag *diag) {
+    char *path = omq_home_space_path(m->around->home, m->alias.text, "broker.db");
+    struct omq_broker_options options = {
+        .base = m->around->base,
+        .config = &m->around->config->outbox,
+        .space = m->space,
+        .name = m->alias.text,
+        .path = path,
+        .rng = omq_rng_system(),
+    };
+    enum omq_err err = omq_broker_open(&m->broker, &options, diag);
+    free(path);
+    return err;
+}
+
+static void open_front_ends(struct omq_member *m) {
+    const struct omq_surroundings *around = m->around;
+    m->mqtt = omq_mqtt_server_new(&(struct omq_mqtt_options){
+        .base = around->base,
+        .broker = m->broker,
+        .config = &around->config->mqtt,
+        .passwords = around->passwords,
+        .rng = omq_rng_system(),
+    });
+    m->http = omq_http_api_new(&(struct omq_http_api_options){
+        .base = around->base,
+        .config = &around->config->http,
+        .passwords = around->passwords,
+        .broker = m->broker,
+        .mqtt = m->mqtt,
+    });
+    m->mqtt_door = (struct omq_door){around->base, around->passwords,
+                                     omq_door_name(m->alias.text, "mqtt"), accept_mqtt, m};
+    m->http_door = (struct omq_door){around->base, around->passwords,
+                                     omq_door_name(m->alias.text, "http"), accept_http, m};
+}
+
+enum omq_err omq_member_start(struct omq_member **out, const struct omq_surroundings *around,
+                              struct omq_alias alias, struct omq_space *space,
+                              struct omq_diag *diag) {
+    struct omq_member *m = omq_alloc(1, sizeof *m);
+    *m = (struct omq_member){.alias = alias, .around = around, .space = space};
+    enum omq_err err = open_broker(m, diag);
+    if (!err)
+        err = start_network(m, diag);
+    if (err) {
+        omq_member_stop(m);
+        return err;
+    }
+    open_front_ends(m);
+    *out = m;
+    return OMQ_OK;
+}
+
+enum omq_err omq_member_configure(struct omq_member *m, struct omq_diag *diag) {
+    const struct omq_space_config *config =
+        omq_gateway_config_space(m->around->config, m->alias.text);
+    enum omq_err mqtt = omq_door_move(&m->mqtt_door, config->mqtt, diag);
+    enum omq_err http = omq_door_move(&m->http_door, config->http, mqtt ? NULL : diag);
+    return mqtt ? mqtt : http;
+}
+
+void omq_member_dismiss_apps(struct omq_member *m) {
+    omq_door_close(&m->mqtt_door);
+    omq_door_close(&m->http_door);
+    omq_http_api_free(m->http);
+    omq_mqtt_server_free(m->mqtt);
+    m->http = NULL;
+    m->mqtt = NULL;
+}
+
+void omq_member_stop(struct omq_member *m) {
+    omq_member_dismiss_apps(m);
+    if (m->driver.stop)
+        m->driver.stop(m->driver.ctx);
+    omq_broker_close(m->broker);
+    omq_space_free(m->space);
+    free(m);
+}
+
+enum omq_err omq_member_count_waiting(const struct omq_home *home, struct omq_alias alias,
+                                      size_t *count, struct omq_diag *diag) {
+    struct omq_gateway_config config = {0};
+    struct omq_surroundings around = {omq_loop_new(), home, &config};
+    struct omq_member m = {.alias = alias, .around = &around};
+    omq_config_defaults(omq_broker_keys, &config.outbox);
+    enum omq_err err = omq_spaces_load(home, alias.text, &m.space, diag);
+    if (!err)
+        err = open_broker(&m, diag);
+    if (!err)
+        *count = omq_broker_status(m.broker).outbox_events;
+    omq_broker_close(m.broker);
+    omq_space_free(m.space);
+    event_base_free(around.base);
+    return err;
+}

@@ -1,0 +1,116 @@
+#include "proxy/gateway/roster.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+
+static void remove_member(struct omq_roster *roster, struct omq_member **link) {
+    struct omq_member *m = *link;
+    *link = m->next;
+    omq_log(OMQ_LOG_INFO, "space %s: stopped", m->alias.text);
+    roster->leaving(roster->ctx, m);
+    omq_member_stop(m);
+}
+
+/* `link` is the alias's place in the list. */
+static enum omq_err follow_one(struct omq_roster *roster, struct omq_member **link,
+                               struct omq_alias alias, struct omq_diag *diag) {
+    struct omq_space *space;
+    enum omq_err err = omq_spaces_load(roster->around->home, alias.text, &space, diag);
+    struct omq_member *m = *link && strcmp((*link)->alias.text, alias.text) == 0 ? *link : NULL;
+    if (!err && m && memcmp(m->space->id, space->id, sizeof space->id) != 0) {
+        remove_member(roster, link);
+        m = NULL;
+    }
+    if (!err && m) {
+        omq_space_free(space);
+    } else if (!err && (err = omq_member_start(&m, roster->around, alias, space, diag)) == OMQ_OK) {
+        m->next = *link;
+        *link = m;
+        omq_log(OMQ_LOG_INFO, "space %s: serving %s" OMQ_HOST_SUFFIX, alias.text, alias.text);
+    }
+    /* Even after a failure, since a listener may have to close. */
+    enum omq_err configured = m ? omq_member_configure(m, err ? NULL : diag) : OMQ_OK;
+    return err ? err : configured;
+}
+
+enum omq_err omq_roster_follow(struct omq_roster *roster, struct omq_diag *diag) {
+    struct omq_aliases joined;
+    enum omq_err first = omq_spaces_list(roster->around->home, &joined, diag);
+    struct omq_member **link = &roster->members;
+    while (*link) {
+        if (first) /* no list, so every member stays; but a listener may have to close */
+            first = omq_member_configure(*link, NULL) ? OMQ_ERR_CONFIG : first;
+        if (first || omq_aliases_hold(&joined, (*link)->alias.text))
+            link = &(*link)->next;
+        else
+            remove_member(roster, link);
+    }
+    link = &roster->members;
+    for (size_t i = 0; i < joined.len; i++) {
+        struct omq_diag why = {{0}, {0}};
+        while (*link && strcmp((*link)->alias.text, joined.items[i].text) < 0)
+            link = &(*link)->next;
+        enum omq_err err = follow_one(roster, link, joined.items[i], &why);
+        if (err && !first) {
+            first = err;
+            *diag = why;
+        }
+    }
+    free(joined.items);
+    return first;
+}
+
+void omq_roster_stop(struct omq_roster *roster) {
+    for (struct omq_member *m; (m = roster->members);) {
+        size_t waiting = omq_broker_status(m->broker).outbox_events;
+        if (waiting > 0)
+            omq_log(OMQ_LOG_WARN, "space %s: %zu unsent events wait on disk for the next start",
+                    m->alias.text, waiting);
+        roster->members = m->next;
+        omq_member_stop(m);
+    }
+}
+
+struct omq_member *omq_roster_find(const struct omq_roster *roster, const char *alias) {
+    struct omq_member *m = roster->members;
+    while (m && strcmp(m->alias.text, alias) != 0)
+        m = m->next;
+    return m;
+}
+
+struct omq_member *omq_roster_route(const struct omq_roster *roster, const char *host,
+                                    struct omq_diag *why) {
+    struct omq_alias alias = {{0}};
+    size_t len = strcspn(host, ".");
+    snprintf(alias.text, sizeof alias.text, "%.*s", (int)len, host);
+    bool ours = strcmp(host + len, OMQ_HOST_SUFFIX) == 0 && len <= OMQ_ALIAS_MAX;
+    struct omq_member *m = ours ? omq_roster_find(roster, alias.text) : NULL;
+    if (m)
+        return m;
+
+    struct omq_nearest nearest = {.word = alias.text};
+    for (m = roster->members; m; m = m->next)
+        omq_nearest_offer(&nearest, m->alias.text);
+    /* Any other name stays out of the log: it may be where a misdirected browser was going. */
+    bool named = ours || nearest.best || strcmp(host, "localhost") == 0;
+    omq_diag_cause(why, "refused %s, which is not a joined space", named ? host : "a host");
+    if (nearest.best)
+        omq_diag_hint(why, "did you mean %s" OMQ_HOST_SUFFIX "?", nearest.best);
+    else
+        omq_diag_hint(why,
+                      "give the app a host from 'onionmq space list'; nothing else is relayed");
+    return NULL;
+}
+
+bool omq_roster_is_sending(const struct omq_roster *roster) {
+    struct omq_diag ignored;
+    for (const struct omq_member *m = roster->members; m; m = m->next)
+        if (omq_broker_status(m->broker).outbox_events > 0 &&
+            !m->driver.problem(m->driver.ctx, &ignored))
+            return true;
+    return false;
+}

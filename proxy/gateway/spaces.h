@@ -1,0 +1,43 @@
+/* spaces.h - the spaces that a gateway has joined, each stored under a local alias. */
+#ifndef OMQ_PROXY_GATEWAY_SPACES_H
+#define OMQ_PROXY_GATEWAY_SPACES_H
+
+#include "proxy/gateway/home.h"
+#include "space/space.h"
+
+#define OMQ_HOST_SUFFIX ".omq.alt"
+#define OMQ_ALIAS_MAX 63 /* one label of a host name */
+#define OMQ_MAX_SPACES 256
+
+struct omq_alias {
+    char text[OMQ_ALIAS_MAX + 1];
+};
+
+/* Reads an alias as typed: in any letter case, with or without the suffix of its host name. */
+OMQ_MUST_USE enum omq_err omq_alias_read(struct omq_alias *out, const char *typed,
+                                         struct omq_diag *diag);
+
+struct omq_aliases {
+    struct omq_alias *items; /* sorted; free it */
+    size_t len;
+};
+
+bool omq_aliases_hold(const struct omq_aliases *aliases, const char *alias);
+
+/* The joined spaces. */
+OMQ_MUST_USE enum omq_err omq_spaces_list(const struct omq_home *home, struct omq_aliases *out,
+                                          struct omq_diag *diag);
+/* Words that no space has this alias, with the nearest one that exists. */
+enum omq_err omq_spaces_missing(const struct omq_home *home, const char *alias,
+                                struct omq_diag *diag);
+/* OMQ_ERR_NOT_FOUND, as above, if it is not joined. */
+OMQ_MUST_USE enum omq_err omq_spaces_load(const struct omq_home *home, const char *alias,
+                                          struct omq_space **out, struct omq_diag *diag);
+/* Joins the space, or replaces what is stored under the alias. */
+OMQ_MUST_USE enum omq_err omq_spaces_save(const struct omq_home *home, const char *alias,
+                                          const struct omq_space *space, struct omq_diag *diag);
+/* Deletes what is left in a space's directory, and the directory. */
+OMQ_MUST_USE enum omq_err omq_spaces_erase(const struct omq_home *home, const char *alias,
+                                           struct omq_diag *diag);
+
+#endif

@@ -1,0 +1,29 @@
+/* status.h - the gateway's state as JSON, from which the command, the page and the metrics are all
+ * made. docs/gateway.md lists the members. They may be added to; any other change needs a new
+ * OMQ_STATUS_FORMAT. */
+#ifndef OMQ_PROXY_GATEWAY_STATUS_H
+#define OMQ_PROXY_GATEWAY_STATUS_H
+
+#include "proxy/gateway/member.h"
+
+#define OMQ_STATUS_FORMAT 1
+
+struct omq_status_source {
+    const struct omq_surroundings *around;
+    const struct omq_member *members;
+    const struct omq_door *socks;
+    const struct omq_diag *problem; /* of the gateway as a whole, or NULL */
+    omq_time uptime;
+    bool stopping;
+};
+
+/* Each of these returns a new reference. */
+json_t *omq_status_running(const struct omq_status_source *source);
+json_t *omq_status_stopped(const struct omq_diag *why);
+/* {"cause", "hint"}, or null for NULL. */
+json_t *omq_status_problem(const struct omq_diag *diag);
+
+/* The reverse. False, with the diag untouched, if `problem` is null or missing. */
+bool omq_status_read_problem(const json_t *problem, struct omq_diag *diag);
+
+#endif

@@ -1,0 +1,31 @@
+/* page.h - the status page and the metrics, for HTTP sent to the SOCKS port itself.
+ *
+ *   GET  /  /status.json  /metrics
+ *   POST /publish?space=ALIAS&topic=TOPIC     the body is the payload
+ *   GET  /watch?space=ALIAS&filter=FILTER     a line of JSON for each event
+ * The last two are the page's own. Apps use a space's HTTP API. */
+#ifndef OMQ_PROXY_PAGE_PAGE_H
+#define OMQ_PROXY_PAGE_PAGE_H
+
+#include <jansson.h>
+
+#include "proxy/broker/broker.h"
+#include "proxy/http/server.h"
+
+struct omq_page_options {
+    const struct omq_http_config *config;
+    struct omq_passwords *passwords;
+    void *ctx;
+    json_t *(*status)(void *ctx);
+    struct omq_broker *(*broker_of)(void *ctx, const char *alias); /* or NULL */
+};
+
+struct omq_page;
+
+struct omq_page *omq_page_new(const struct omq_page_options *options) OMQ_NONNULL;
+void omq_page_free(struct omq_page *page); /* accepts NULL */
+void omq_page_adopt(struct omq_page *page, struct bufferevent *connection);
+/* Ends what the page is doing with a broker that is about to close. */
+void omq_page_forget(struct omq_page *page, const struct omq_broker *broker);
+
+#endif

@@ -1,0 +1,40 @@
+/* server.h - takes connections through the SOCKS5 handshake, and hands them on by protocol. */
+#ifndef OMQ_PROXY_SOCKS_SERVER_H
+#define OMQ_PROXY_SOCKS_SERVER_H
+
+#include "base/time.h"
+#include "proxy/gateway/passwords.h"
+
+#define OMQ_SOCKS_MAX_PENDING 1024 /* connections not yet handed on; the oldest makes way */
+#define OMQ_SOCKS_TIMEOUT (30 * OMQ_SECOND)
+
+struct bufferevent;
+struct event_base;
+
+enum omq_protocol { OMQ_PROTOCOL_MQTT, OMQ_PROTOCOL_HTTP };
+
+/* A connection with its first bytes still in its input, and no callbacks. */
+struct omq_arrival {
+    struct bufferevent *connection; /* the receiver's to free */
+    const char *host;               /* NULL if it spoke HTTP to the SOCKS port itself */
+    enum omq_protocol protocol;
+    bool trusted; /* it needs no further password */
+};
+
+struct omq_socks_config {
+    struct event_base *base;
+    struct omq_passwords *passwords;
+    void *ctx;
+    /* Whether this host is served; if not, `why` says so for the log. */
+    bool (*serves)(void *ctx, const char *host, struct omq_diag *why);
+    void (*arrived)(void *ctx, const struct omq_arrival *arrival);
+};
+
+struct omq_socks_server;
+
+struct omq_socks_server *omq_socks_server_new(const struct omq_socks_config *config);
+void omq_socks_server_free(struct omq_socks_server *server); /* closes the pending; accepts NULL */
+/* Takes over a connected socket. */
+void omq_socks_server_accept(struct omq_socks_server *server, int fd);
+
+#endif
