@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from gateways import Gateway
 from harness import BUILD, Process, run
 from networks import BOOT_TIMEOUT, TORNET, Network, TorNet
 
@@ -102,3 +103,17 @@ def spawn():
             stack.callback(process.close)
             return process
         yield start
+
+
+@pytest.fixture
+def make_gateway(tmp_path, spawn):
+    """Makes stopped gateways with no space."""
+    return lambda name="gateway": Gateway(tmp_path / name, spawn)
+
+
+@pytest.fixture
+def gateway(make_gateway):
+    """A running gateway with the space `demo`."""
+    made = make_gateway()
+    made.new_space()
+    return made.start()
