@@ -14,6 +14,14 @@
 #define OMQ_DOCUMENT_PATH "/v1/directory"
 #define OMQ_UPLOAD_PATH "/v1/keys"
 
+/* The HTTP statuses that answer an upload. */
+enum omq_upload_status {
+    OMQ_UPLOAD_TAKEN = 204,
+    OMQ_UPLOAD_INVALID = 400,
+    OMQ_UPLOAD_UNREGISTERED = 403,
+    OMQ_UPLOAD_UNTIMELY = 409,
+};
+
 /* Appends the document, signed with the network's secret key. Its nodes have signed already. */
 void omq_document_write(struct omq_buf *out, const struct omq_directory *directory,
                         const uint8_t network_seed[static OMQ_SIGN_KEY_LEN]);

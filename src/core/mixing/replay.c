@@ -12,13 +12,21 @@ size_t omq_replay_size(size_t capacity) {
     return sizeof(struct filter) + (capacity + 2) / 3 * 4 * sizeof(uint32_t);
 }
 
+static size_t slot_count(size_t size) {
+    return (size - sizeof(struct filter)) / sizeof(uint32_t);
+}
+
+bool omq_replay_is_full(const void *memory, size_t size) {
+    return ((const struct filter *)memory)->count >= slot_count(size) / 4 * 3;
+}
+
 enum omq_err omq_replay_add(void *memory, size_t size, const uint8_t tag[static OMQ_SPHINX_TAG_LEN],
                             struct omq_rng rng) {
     struct filter *filter = memory;
-    size_t slots = (size - sizeof *filter) / sizeof(uint32_t);
+    size_t slots = slot_count(size);
     uint32_t print = (uint32_t)omq_load_u64(tag + 8);
     print += print == 0;
-    if (filter->count >= slots / 4 * 3)
+    if (omq_replay_is_full(memory, size))
         return OMQ_ERR_FULL;
     if (filter->multiplier == 0)
         filter->multiplier = omq_rng_u64(rng) | 1;

@@ -16,6 +16,7 @@ OMQ_MUST_USE enum omq_err omq_replay_add(void *memory, size_t size,
                                          const uint8_t tag[static OMQ_SPHINX_TAG_LEN],
                                          struct omq_rng rng);
 
+bool omq_replay_is_full(const void *memory, size_t size);
 /* Marks a filter full, for when tags may have been lost. */
 void omq_replay_close(void *memory);
 

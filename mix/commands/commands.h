@@ -1,0 +1,40 @@
+/* commands.h - the commands of onionmqd, and what they share. */
+#ifndef OMQ_MIX_COMMANDS_COMMANDS_H
+#define OMQ_MIX_COMMANDS_COMMANDS_H
+
+#include "base/cli.h"
+#include "mix/site.h"
+
+extern const struct omq_cli_command omq_server_host, omq_server_init, omq_server_network_init;
+extern const struct omq_cli_command omq_server_run, omq_server_check, omq_server_status,
+    omq_server_reload, omq_server_identity;
+extern const struct omq_cli_command omq_server_network_add, omq_server_network_remove,
+    omq_server_network_show;
+extern const struct omq_cli_command omq_server_backup, omq_server_restore;
+
+/* The node or host that a command line names. Close it after any of the functions below. */
+struct omq_node_home {
+    char *dir;
+    const char **assignments;
+    struct omq_server_config *config;
+    struct omq_sites sites;
+};
+
+/* Reads --dir and --set only. */
+OMQ_MUST_USE enum omq_err omq_node_home_locate(struct omq_node_home *home,
+                                               const struct omq_cli_args *args,
+                                               struct omq_diag *diag);
+/* The same, and then loads and checks the config and the keys. */
+OMQ_MUST_USE enum omq_err omq_node_home_open(struct omq_node_home *home,
+                                             const struct omq_cli_args *args,
+                                             struct omq_diag *diag);
+void omq_node_home_close(struct omq_node_home *home);
+
+struct omq_config_source omq_node_home_source(const struct omq_node_home *home);
+/* Has the running daemon read its files again. OMQ_ERR_NOT_FOUND if none runs. */
+OMQ_MUST_USE enum omq_err omq_node_home_reload(const struct omq_node_home *home,
+                                               struct omq_diag *diag);
+/* Prints the line that registers a mix or a matcher. */
+void omq_node_home_print_card(const struct omq_node_home *home);
+
+#endif

@@ -1,0 +1,153 @@
+/* The commands that run, check and query a node. */
+#include "mix/commands/commands.h"
+
+#include <stdio.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "mix/admin.h"
+#include "mix/daemon.h"
+#include "mix/directory/published.h"
+#include "mix/directory/registry.h"
+#include "mix/relay/keys.h"
+#include "mix/report.h"
+
+#define FIRST_PAUSE (10 * OMQ_MS)
+#define LONGEST_PAUSE (200 * OMQ_MS)
+
+static enum omq_err run_daemon(const struct omq_cli_args *args, struct omq_diag *diag) {
+    struct omq_node_home home;
+    enum omq_err err = omq_node_home_locate(&home, args, diag);
+    struct omq_config_source source = omq_node_home_source(&home);
+    if (err == OMQ_OK)
+        err = omq_daemon_run(&source, diag);
+    omq_node_home_close(&home);
+    return err;
+}
+
+static enum omq_err check_directory(const struct omq_site *site,
+                                    const struct omq_server_config *config, struct omq_diag *diag) {
+    struct omq_registry registry = {0};
+    struct omq_published *published = NULL;
+    enum omq_err err = omq_registry_load(&registry, site->dir, diag);
+    if (err == OMQ_OK)
+        err = omq_published_load(&published, site->dir, config->address.key, diag);
+    if (err == OMQ_OK)
+        err = omq_published_check(published, &config->network, diag);
+    omq_published_release(published);
+    omq_registry_free(&registry);
+    return err;
+}
+
+static enum omq_err check_relay(const struct omq_site *site, struct omq_diag *diag) {
+    struct omq_packet_keys keys;
+    enum omq_err err = omq_packet_keys_load(&keys, site->dir, diag);
+    omq_wipe(&keys, sizeof keys);
+    return err;
+}
+
+static enum omq_err run_check(const struct omq_cli_args *args, struct omq_diag *diag) {
+    struct omq_node_home home;
+    enum omq_err err = omq_node_home_open(&home, args, diag);
+    for (size_t i = 0; i < home.sites.count && err == OMQ_OK; i++) {
+        const struct omq_site *site = &home.sites.items[i];
+        err = site->role == OMQ_SERVER_DIRECTORY ? check_directory(site, home.config, diag)
+                                                 : check_relay(site, diag);
+    }
+    if (err == OMQ_OK)
+        printf("%s holds a valid %s\n", home.dir, omq_server_roles[home.config->node.role]);
+    omq_node_home_close(&home);
+    return err;
+}
+
+/* Asks until the daemon runs and is ready, or the time is up. Leaves the last status, if any. */
+static enum omq_err await_ready(json_t **status, const char *dir, omq_time patience,
+                                struct omq_diag *diag) {
+    omq_time deadline = omq_clock_monotonic() + patience;
+    for (omq_time pause = FIRST_PAUSE;; pause = omq_time_min(pause * 3 / 2, LONGEST_PAUSE)) {
+        enum omq_err err = omq_admin_ask(status, dir, OMQ_ADMIN_STATUS, diag);
+        if (err == OMQ_OK && omq_report_read_problem(json_object_get(*status, "problem"), diag))
+            err = OMQ_ERR_EXPIRED;
+        if (err == OMQ_OK || omq_clock_monotonic() >= deadline)
+            return err;
+        json_decref(*status);
+        *status = NULL;
+        nanosleep(&(struct timespec){.tv_nsec = (long)pause}, NULL);
+    }
+}
+
+static enum omq_err run_status(const struct omq_cli_args *args, struct omq_diag *diag) {
+    static const struct omq_config_key keys[] = {
+        {"wait", OMQ_CONFIG_DURATION, 0, NULL, "", .max = (double)OMQ_DAY}, {NULL}};
+    struct omq_node_home home;
+    json_t *status = NULL;
+    omq_time patience = 0;
+    enum omq_err err = omq_node_home_locate(&home, args, diag);
+    if (err == OMQ_OK)
+        err = omq_cli_read(args, keys, &patience, diag);
+    if (err == OMQ_OK)
+        err = omq_cli_value(args, "wait")
+                  ? await_ready(&status, home.dir, patience, diag)
+                  : omq_admin_ask(&status, home.dir, OMQ_ADMIN_STATUS, diag);
+    if (status)
+        omq_report_print(status, omq_cli_flag(args, "json"));
+    json_decref(status);
+    omq_node_home_close(&home);
+    return err;
+}
+
+static enum omq_err run_reload(const struct omq_cli_args *args, struct omq_diag *diag) {
+    struct omq_node_home home;
+    enum omq_err err = omq_node_home_locate(&home, args, diag);
+    if (err == OMQ_OK)
+        err = omq_node_home_reload(&home, diag);
+    omq_node_home_close(&home);
+    return err;
+}
+
+static enum omq_err run_identity(const struct omq_cli_args *args, struct omq_diag *diag) {
+    struct omq_node_home home;
+    enum omq_err err = omq_node_home_open(&home, args, diag);
+    if (err == OMQ_OK && home.sites.items[0].role == OMQ_SERVER_DIRECTORY)
+        puts(home.config->node.network);
+    else if (err == OMQ_OK)
+        omq_node_home_print_card(&home);
+    omq_node_home_close(&home);
+    return err;
+}
+
+const struct omq_cli_command omq_server_run = {
+    .name = "run",
+    .summary = "run the node, in the role that its config gives",
+    .run = run_daemon,
+};
+
+const struct omq_cli_command omq_server_check = {
+    .name = "check",
+    .summary = "validate the config and the keys, and start nothing",
+    .run = run_check,
+};
+
+const struct omq_cli_command omq_server_status = {
+    .name = "status",
+    .summary = "show the state of the running node",
+    .options =
+        (const struct omq_cli_option[]){
+            {"json", 0, NULL, "print JSON"},
+            {"wait", 0, "DURATION", "wait this long for it to be ready, and fail if it is not"},
+            {NULL},
+        },
+    .run = run_status,
+};
+
+const struct omq_cli_command omq_server_reload = {
+    .name = "reload",
+    .summary = "have the running node read its config again, as SIGHUP does",
+    .run = run_reload,
+};
+
+const struct omq_cli_command omq_server_identity = {
+    .name = "identity",
+    .summary = "print the node's line, or a directory's network address",
+    .run = run_identity,
+};

@@ -1,0 +1,15 @@
+/* overview.h - a network as its operator sees it: nodes, cascades and coming changes. */
+#ifndef OMQ_MIX_DIRECTORY_OVERVIEW_H
+#define OMQ_MIX_DIRECTORY_OVERVIEW_H
+
+#include <jansson.h>
+
+#include "mix/directory/registry.h"
+
+/* `directory` is NULL if nothing has been published. The caller releases the result. */
+json_t *omq_overview(const char *address, const struct omq_registry *registry,
+                     const struct omq_directory *directory, omq_time now);
+/* Prints an overview for people, on standard output. */
+void omq_overview_print(const json_t *overview);
+
+#endif

@@ -1,0 +1,230 @@
+/* The directory: takes the keys of registered nodes, and serves the signed document. */
+#include "mix/role.h"
+
+#include <event2/buffer.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "mix/directory/planner.h"
+#include "mix/directory/published.h"
+#include "mix/directory/registry.h"
+#include "mix/report.h"
+#include "mix/web.h"
+#include "net/timer.h"
+
+#define MAX_SKEW (10 * OMQ_MINUTE)
+#define RETRY (5 * OMQ_SECOND)
+
+/* What a member last uploaded. With no keys, it has yet to. */
+struct upload {
+    struct omq_node node;
+    omq_time time;
+};
+
+struct authority {
+    const struct omq_role_context *context;
+    struct omq_params params;
+    struct omq_registry registry;
+    struct upload *uploads; /* one for each member */
+    struct omq_published *published;
+    struct evhttp *http;
+    struct omq_timer *timer;
+    bool failing;
+    struct omq_diag failure;
+};
+
+static const struct omq_directory *current(const struct authority *a) {
+    return a->published ? a->published->directory : NULL;
+}
+
+static size_t count_waiting(const struct authority *a) {
+    size_t waiting = 0;
+    for (size_t i = 0; i < a->registry.count; i++)
+        waiting += a->uploads[i].node.key_count == 0;
+    return waiting;
+}
+
+static struct omq_directory *compose(const struct authority *a, omq_time now) {
+    struct omq_node *nodes = omq_alloc(a->registry.count + 1, sizeof *nodes);
+    size_t count = 0;
+    for (size_t i = 0; i < a->registry.count; i++) {
+        if (a->uploads[i].node.key_count == 0)
+            continue;
+        nodes[count] = a->uploads[i].node;
+        memcpy(nodes[count++].operator_name, a->registry.members[i].operator_name,
+               sizeof nodes->operator_name);
+    }
+    struct omq_directory *directory = omq_planner_compose(&(struct omq_planner_input){
+        current(a), nodes, count, count < a->registry.count, a->params, now});
+    free(nodes);
+    return directory;
+}
+
+/* Runs at the start of each epoch, and whenever a change cannot wait for that. */
+static void publish(void *ctx) {
+    struct authority *a = ctx;
+    const struct omq_site *site = a->context->site;
+    omq_time now = omq_clock_utc();
+    omq_time next_epoch = (omq_params_epoch_at(&a->params, now) + (omq_time)1) * a->params.epoch;
+    bool was_failing = a->failing;
+    a->failing = omq_published_update(&a->published, compose(a, now), site->dir,
+                                      site->identity.seed, now, &a->failure) != OMQ_OK;
+    if (a->failing && !was_failing)
+        omq_log_diag(OMQ_LOG_ERROR, &a->failure);
+    omq_timer_at(a->timer, a->failing ? omq_time_min(now + RETRY, next_epoch) : next_epoch);
+}
+
+/* Routine uploads only add keys for distant epochs. They wait for the next epoch's document, so
+ * that everyone who fetches in one epoch sees the same hash. */
+static bool is_routine(const struct authority *a, const struct omq_node *node, omq_time now) {
+    const struct omq_node *listed = omq_document_find(current(a), node->id);
+    uint32_t epoch = omq_params_epoch_at(&a->params, now);
+    if (!listed || strcmp(listed->address, node->address) != 0)
+        return false;
+    for (uint32_t i = 0; i < OMQ_NODE_MAX_KEYS / 2; i++) {
+        const uint8_t *old = omq_node_key(listed, epoch + i);
+        const uint8_t *new = omq_node_key(node, epoch + i);
+        if (new && (!old || memcmp(old, new, OMQ_KEM_LEN) != 0))
+            return false;
+    }
+    return true;
+}
+
+static int take_upload(struct authority *a, struct omq_bytes bytes) {
+    struct upload upload;
+    omq_time now = omq_clock_utc();
+    if (omq_upload_parse(&upload.node, &upload.time, bytes, a->context->config->address.key) !=
+        OMQ_OK)
+        return OMQ_UPLOAD_INVALID;
+    const struct omq_member *member = omq_registry_find(&a->registry, upload.node.id);
+    if (!member || member->card.role != upload.node.role)
+        return OMQ_UPLOAD_UNREGISTERED;
+    struct upload *slot = &a->uploads[member - a->registry.members];
+    if (upload.time <= slot->time || upload.time > now + MAX_SKEW || upload.time + MAX_SKEW < now)
+        return OMQ_UPLOAD_UNTIMELY;
+    *slot = upload;
+    if (!is_routine(a, &upload.node, now))
+        publish(a);
+    return OMQ_UPLOAD_TAKEN;
+}
+
+static void on_upload(struct evhttp_request *request, void *ctx) {
+    struct evbuffer *body = evhttp_request_get_input_buffer(request);
+    int status = HTTP_BADMETHOD;
+    if (evhttp_request_get_command(request) == EVHTTP_REQ_POST)
+        status = take_upload(ctx, OMQ_BYTES(evbuffer_pullup(body, -1), evbuffer_get_length(body)));
+    evhttp_send_reply(request, status, NULL, NULL);
+}
+
+static void on_sent(const void *data, size_t len, void *published) {
+    (void)data;
+    (void)len;
+    omq_published_release(published);
+}
+
+static void on_fetch(struct evhttp_request *request, void *ctx) {
+    struct omq_published *published = ((struct authority *)ctx)->published;
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_GET) {
+        evhttp_send_reply(request, HTTP_BADMETHOD, NULL, NULL);
+        return;
+    }
+    published->holders++;
+    int error =
+        evbuffer_add_reference(evhttp_request_get_output_buffer(request), published->bytes.data,
+                               published->bytes.len, on_sent, published);
+    OMQ_ASSERT(!error);
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
+                      "application/octet-stream");
+    evhttp_send_reply(request, HTTP_OK, NULL, NULL);
+}
+
+/* A member's last upload, or else its entry in the document. */
+static struct upload known_upload(const struct authority *a, const struct omq_member *member) {
+    const struct omq_member *old = omq_registry_find(&a->registry, member->id);
+    const struct omq_node *listed = current(a) ? omq_document_find(current(a), member->id) : NULL;
+    if (old && old->card.role == member->card.role)
+        return a->uploads[old - a->registry.members];
+    if (listed && listed->role == member->card.role)
+        return (struct upload){*listed};
+    return (struct upload){0};
+}
+
+static enum omq_err reload(void *self, struct omq_diag *diag) {
+    struct authority *a = self;
+    struct omq_registry registry = {0};
+    enum omq_err err = omq_published_check(a->published, &a->context->config->network, diag);
+    if (err == OMQ_OK)
+        err = omq_registry_load(&registry, a->context->site->dir, diag);
+    if (err != OMQ_OK) {
+        omq_registry_free(&registry);
+        return err;
+    }
+    struct upload *uploads = omq_alloc(registry.count + 1, sizeof *uploads);
+    for (size_t i = 0; i < registry.count; i++)
+        uploads[i] = known_upload(a, &registry.members[i]);
+    omq_registry_free(&a->registry);
+    free(a->uploads);
+    a->registry = registry;
+    a->uploads = uploads;
+    a->params = a->context->config->network;
+    publish(a);
+    if (a->failing)
+        *diag = a->failure;
+    return a->failing ? OMQ_ERR_IO : OMQ_OK;
+}
+
+static enum omq_err start(void **self, const struct omq_role_context *context, int fd,
+                          struct omq_diag *diag) {
+    struct event_base *base = omq_transport_base(context->transport);
+    struct authority *a = *self = omq_alloc(1, sizeof *a);
+    a->context = context;
+    a->timer = omq_timer_new(base, publish, a);
+    a->http = omq_web_new(base, fd, OMQ_UPLOAD_MAX_SIZE);
+    evhttp_set_cb(a->http, OMQ_DOCUMENT_PATH, on_fetch, a);
+    evhttp_set_cb(a->http, OMQ_UPLOAD_PATH, on_upload, a);
+    enum omq_err err =
+        omq_published_load(&a->published, context->site->dir, context->config->address.key, diag);
+    return err == OMQ_OK ? reload(a, diag) : err;
+}
+
+static bool ready(void *self, struct omq_diag *why) {
+    const struct authority *a = self;
+    if (a->failing) {
+        *why = a->failure;
+        return false;
+    }
+    if (omq_directory_plan(current(a), omq_clock_utc())->cascade_count > 0)
+        return true;
+    if (count_waiting(a) > 0)
+        return OMQ_FAIL(
+            why, false, "start them, or remove them; `onionmqd network show` lists them",
+            "the first cascade waits for the keys of %zu registered node(s)", count_waiting(a));
+    return OMQ_FAIL(why, false, "register them with `onionmqd network add`",
+                    "a cascade needs three mixes and a matcher");
+}
+
+static void describe(void *self, json_t *status) {
+    const struct authority *a = self;
+    json_object_set_new(status, "directory", omq_report_directory(current(a), omq_clock_utc()));
+    omq_report_count(status, "registered", a->registry.count);
+    omq_report_count(status, "waiting_for_keys", count_waiting(a));
+}
+
+static bool drain(void *self) {
+    (void)self;
+    return true;
+}
+
+static void authority_free(void *self) {
+    struct authority *a = self;
+    evhttp_free(a->http);
+    omq_timer_free(a->timer);
+    omq_published_release(a->published);
+    omq_registry_free(&a->registry);
+    free(a->uploads);
+    free(a);
+}
+
+const struct omq_role_ops omq_directory_role = {start,    reload, ready,
+                                                describe, drain,  authority_free};

@@ -1,0 +1,107 @@
+#include "mix/metrics.h"
+
+#include <event2/buffer.h>
+#include <event2/http.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "mix/web.h"
+#include "net/listener.h"
+
+static const struct metric {
+    const char *name, *type;
+    const char *group, *key; /* where the status object has it */
+    json_int_t step;
+    const char *help;
+} table[] = {
+    {"ready", "gauge", NULL, "ready", 1, "1 if an event can pass this node"},
+    {"reachable", "gauge", NULL, "reachable", 1, "1 if its service is published"},
+    {"directory_nodes", "gauge", "directory", "nodes", 1, "Nodes in the directory"},
+    {"directory_cascades", "gauge", "directory", "cascades", 1, "Cascades in force"},
+    {"listed_epochs", "gauge", NULL, "listed_epochs", 1, "Epochs ahead with a published key"},
+    {"packets_total", "counter", "packets", "accepted", 1000, "Packets accepted"},
+    {"late_packets_total", "counter", "packets", "late", 100, "Packets that missed their batch"},
+    {"refused_packets_total", "counter", "packets", "refused", 100, "Packets that failed a check"},
+    {"dropped_packets_total", "counter", "packets", "dropped", 100, "Packets with no room or link"},
+    {"links", "gauge", "mix", "links", 10, "Gateways linked to an entry mix"},
+    {"link_capacity", "gauge", "mix", "link_capacity", 10, "Links that it would admit"},
+    {"turned_away_total", "counter", "mix", "turned_away", 10, "Links refused for lack of room"},
+    {"queued_bytes", "gauge", "mix", "queued_bytes", OMQ_MIB, "Packets waiting for release"},
+    {"log_bytes", "gauge", "matcher", "log_bytes", OMQ_MIB, "Size of the log"},
+    {"retained_bytes", "gauge", "matcher", "retained_bytes", OMQ_MIB, "Size of retained values"},
+    {"uncommitted_bytes", "gauge", "matcher", "uncommitted_bytes", OMQ_MIB,
+     "Waiting for the store"},
+    {"mailboxes", "gauge", "matcher", "mailboxes", 10, "Open mailboxes"},
+};
+
+struct omq_metrics {
+    struct evhttp *http;
+    omq_metrics_fn *collect;
+    void *ctx;
+    struct omq_buf text;
+    omq_time taken_at;
+};
+
+static void write_metric(struct omq_buf *out, const struct metric *metric, const json_t *nodes) {
+    size_t start = out->len;
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *node = json_array_get(nodes, i);
+        const json_t *group = metric->group ? json_object_get(node, metric->group) : node;
+        const json_t *field = json_object_get(group, metric->key);
+        if (!field)
+            continue;
+        if (out->len == start)
+            omq_buf_printf(out, "# HELP onionmqd_%s %s.\n# TYPE onionmqd_%s %s\n", metric->name,
+                           metric->help, metric->name, metric->type);
+        json_int_t value = json_is_true(field) ? 1 : json_integer_value(field);
+        omq_buf_printf(out, "onionmqd_%s{node=\"%s\"} %" JSON_INTEGER_FORMAT "\n", metric->name,
+                       json_string_value(json_object_get(node, "name")),
+                       value - value % metric->step);
+    }
+}
+
+void omq_metrics_write(struct omq_buf *out, const json_t *nodes) {
+    for (size_t i = 0; i < OMQ_COUNT(table); i++)
+        write_metric(out, &table[i], nodes);
+}
+
+static void on_request(struct evhttp_request *request, void *ctx) {
+    struct omq_metrics *metrics = ctx;
+    omq_time now = omq_clock_monotonic();
+    if (metrics->text.len == 0 || now - metrics->taken_at >= OMQ_MINUTE) {
+        json_t *nodes = metrics->collect(metrics->ctx);
+        omq_buf_free(&metrics->text);
+        omq_metrics_write(&metrics->text, nodes);
+        metrics->taken_at = now;
+        json_decref(nodes);
+    }
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
+                      "text/plain; version=0.0.4");
+    evbuffer_add(evhttp_request_get_output_buffer(request), metrics->text.data, metrics->text.len);
+    evhttp_send_reply(request, HTTP_OK, NULL, NULL);
+}
+
+enum omq_err omq_metrics_new(struct omq_metrics **out, struct event_base *base, const char *listen,
+                             omq_metrics_fn *collect, void *ctx, struct omq_diag *diag) {
+    struct omq_endpoint endpoint;
+    int fd = -1;
+    enum omq_err err = omq_endpoint_parse(&endpoint, listen, diag);
+    if (err == OMQ_OK)
+        err = omq_listen(&fd, &endpoint, "node.metrics", diag);
+    if (err != OMQ_OK)
+        return err;
+    struct omq_metrics *metrics = omq_alloc(1, sizeof *metrics);
+    *metrics =
+        (struct omq_metrics){.http = omq_web_new(base, fd, 0), .collect = collect, .ctx = ctx};
+    evhttp_set_cb(metrics->http, "/metrics", on_request, metrics);
+    *out = metrics;
+    return OMQ_OK;
+}
+
+void omq_metrics_free(struct omq_metrics *metrics) {
+    if (!metrics)
+        return;
+    evhttp_free(metrics->http);
+    omq_buf_free(&metrics->text);
+    free(metrics);
+}

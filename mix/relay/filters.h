@@ -1,0 +1,26 @@
+/* filters.h - replay filters in mapped files, one for each epoch, under DIR/replay.
+ *
+ * The kernel keeps their pages if the process crashes. If the machine itself stops, tags may be
+ * lost, so the filters that were in use are closed: they refuse every packet of their epochs. */
+#ifndef OMQ_MIX_RELAY_FILTERS_H
+#define OMQ_MIX_RELAY_FILTERS_H
+
+#include "core/mixing/hop.h"
+
+struct omq_filters;
+
+/* False if there is no record of earlier tags. Opening then starts afresh. */
+bool omq_filters_exist(const char *dir);
+/* `boot` names this run of the machine. */
+OMQ_MUST_USE enum omq_err omq_filters_open(struct omq_filters **out, const char *dir,
+                                           const char *boot, struct omq_diag *diag);
+/* Writes the filters out, and records a clean stop. Accepts NULL. */
+void omq_filters_close(struct omq_filters *filters);
+
+/* Makes the filters of these epochs ready, and deletes earlier ones: erase their keys first.
+ * A new filter holds `capacity` tags. */
+OMQ_MUST_USE enum omq_err omq_filters_advance(struct omq_filters *filters, struct omq_epochs epochs,
+                                              size_t capacity, struct omq_diag *diag);
+struct omq_tag_store omq_filters_store(struct omq_filters *filters);
+
+#endif

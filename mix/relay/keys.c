@@ -1,0 +1,86 @@
+#include "mix/relay/keys.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+
+/* file = version:u8 | epoch_length:u64 | first_epoch:u32 | secret[32] * 26 */
+#define FORMAT 1
+#define FILE_LEN (13 + OMQ_NODE_MAX_KEYS * OMQ_KEM_LEN)
+#define MAX_FILE (64 * OMQ_KIB)
+
+enum omq_err omq_packet_keys_load(struct omq_packet_keys *out, const char *dir,
+                                  struct omq_diag *diag) {
+    struct omq_buf file = {0};
+    char *path = omq_format("%s/" OMQ_PACKET_KEYS_FILE, dir);
+    enum omq_err err = omq_file_read_secret(path, MAX_FILE, &file, diag);
+    struct omq_reader r = omq_reader_of(omq_buf_view(&file));
+    uint8_t version = omq_reader_u8(&r);
+    out->epoch_length = omq_reader_u64(&r);
+    out->first_epoch = omq_reader_u32(&r);
+    omq_reader_copy(&r, out->secrets, sizeof out->secrets);
+    if (err == OMQ_OK && version > FORMAT)
+        err = OMQ_FAIL(diag, OMQ_ERR_VERSION, "upgrade onionmqd", "a newer version wrote %s", path);
+    else if (err == OMQ_OK && (version != FORMAT || !omq_reader_done(&r)))
+        err = OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "delete it, and the node will make new packet keys",
+                       "%s is damaged", path);
+    omq_buf_free(&file);
+    free(path);
+    return err == OMQ_ERR_NOT_FOUND ? OMQ_OK : err;
+}
+
+enum omq_err omq_packet_keys_save(const struct omq_packet_keys *keys, const char *dir,
+                                  struct omq_diag *diag) {
+    static const uint8_t zeros[FILE_LEN];
+    struct omq_buf file = {0};
+    char *path = omq_format("%s/" OMQ_PACKET_KEYS_FILE, dir);
+    int old = open(path, O_WRONLY | O_CLOEXEC);
+    omq_buf_u8(&file, FORMAT);
+    omq_buf_u64(&file, keys->epoch_length);
+    omq_buf_u32(&file, keys->first_epoch);
+    omq_buf_put(&file, keys->secrets, sizeof keys->secrets);
+    enum omq_err err = omq_file_write(path, omq_buf_view(&file), diag);
+    if (old >= 0) {
+        if (err == OMQ_OK && (write(old, zeros, FILE_LEN) != FILE_LEN || fdatasync(old) != 0))
+            omq_log(OMQ_LOG_WARN, "could not overwrite the old copy of %s", path);
+        close(old);
+    }
+    omq_buf_free(&file);
+    free(path);
+    return err;
+}
+
+enum omq_err omq_packet_keys_discard(const char *dir, struct omq_diag *diag) {
+    char *path = omq_format("%s/" OMQ_PACKET_KEYS_FILE, dir);
+    bool exists = omq_file_exists(path);
+    free(path);
+    return exists ? omq_packet_keys_save(&(struct omq_packet_keys){0}, dir, diag) : OMQ_OK;
+}
+
+const uint8_t *omq_packet_keys_at(const struct omq_packet_keys *keys, uint32_t epoch) {
+    if (keys->epoch_length == 0 || epoch < keys->first_epoch ||
+        epoch - keys->first_epoch >= OMQ_NODE_MAX_KEYS)
+        return NULL;
+    return keys->secrets[epoch - keys->first_epoch];
+}
+
+bool omq_packet_keys_advance(struct omq_packet_keys *keys, omq_time epoch_length,
+                             uint32_t first_epoch, struct omq_rng rng) {
+    if (keys->epoch_length == epoch_length && keys->first_epoch == first_epoch)
+        return false;
+    struct omq_packet_keys next = {epoch_length, first_epoch};
+    for (uint32_t i = 0; i < OMQ_NODE_MAX_KEYS; i++) {
+        const uint8_t *kept = omq_packet_keys_at(keys, first_epoch + i);
+        if (kept && keys->epoch_length == epoch_length)
+            memcpy(next.secrets[i], kept, OMQ_KEM_LEN);
+        else
+            omq_rng_fill(rng, next.secrets[i], OMQ_KEM_LEN);
+    }
+    *keys = next;
+    omq_wipe(&next, sizeof next);
+    return true;
+}

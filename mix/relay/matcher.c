@@ -1,0 +1,242 @@
+/* The matcher: joins core/matcher to its store, and to the last mix of each cascade it serves. */
+#include "core/matcher/matcher.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "mix/relay/relay.h"
+#include "mix/report.h"
+#include "net/entrance.h"
+#include "net/timer.h"
+
+struct matcher {
+    struct omq_relay relay;
+    struct omq_entrance *entrance;
+    struct omq_timer *timer;
+    /* Both are made with the first plan, since the core needs the network's parameters. */
+    struct omq_matcher *core;
+    struct omq_store_backend backend;
+    bool has_log;
+    struct omq_buf exits; /* the ids of the mixes that it serves */
+    bool would_fork;      /* the plan has other matchers, and our store is ours alone */
+    omq_time drained_at;  /* 0 until it is draining */
+};
+
+static bool has_id(const struct omq_buf *ids, const uint8_t *id) {
+    for (size_t at = 0; at < ids->len; at += OMQ_ID_LEN)
+        if (memcmp(ids->data + at, id, OMQ_ID_LEN) == 0)
+            return true;
+    return false;
+}
+
+static struct omq_peer node_peer(const uint8_t *id) {
+    struct omq_peer peer = {OMQ_PEER_NODE};
+    memcpy(peer.id, id, OMQ_ID_LEN);
+    return peer;
+}
+
+static bool on_hello(void *ctx, const struct omq_peer *peer) {
+    const struct matcher *m = ctx;
+    return peer->kind == OMQ_PEER_NODE && !m->drained_at && has_id(&m->exits, peer->id);
+}
+
+static void on_request(void *ctx, const struct omq_peer *from, struct omq_bytes packet) {
+    struct matcher *m = ctx;
+    struct omq_origin origin = {OMQ_FROM_BEFORE};
+    memcpy(origin.id, from->id, OMQ_ID_LEN);
+    if (m->drained_at || !m->has_log)
+        m->relay.dropped++;
+    else
+        omq_relay_receive(&m->relay, &origin, packet);
+}
+
+/* A reply goes back on the link that its request came by, so no cascade can load another. */
+static enum omq_err accept_packet(void *ctx, const struct omq_opened *opened, omq_time now) {
+    struct matcher *m = ctx;
+    struct omq_request request;
+    if (omq_request_parse(&request, opened->packet) == OMQ_OK &&
+        memcmp(request.reply_block.first_hop, opened->origin.id, OMQ_ID_LEN) != 0)
+        return OMQ_ERR_DENIED;
+    return omq_matcher_accept(m->core, &opened->unwrapped, opened->packet, now);
+}
+
+static void release_due(void *ctx) {
+    struct matcher *m = ctx;
+    struct omq_outgoing out;
+    omq_time now = omq_clock_utc();
+    while (omq_matcher_poll(m->core, &out, now)) {
+        struct omq_peer to = node_peer(out.next);
+        m->relay.dropped += !omq_entrance_send(m->entrance, &to, out.packet);
+    }
+    omq_timer_at(m->timer, omq_matcher_deadline(m->core));
+}
+
+static void on_restore(void *ctx, const struct omq_log_entry *retained) {
+    omq_matcher_restore(((struct matcher *)ctx)->core, retained);
+}
+
+static void on_follow(void *ctx, const struct omq_log_entry *entry) {
+    omq_matcher_follow(((struct matcher *)ctx)->core, entry);
+}
+
+static void on_log_ready(void *ctx, uint64_t log, uint64_t trimmed) {
+    struct matcher *m = ctx;
+    m->has_log = true;
+    omq_matcher_ready(m->core, log, trimmed);
+}
+
+static void on_store_failure(void *ctx, const struct omq_diag *diag) {
+    const struct omq_role_context *context = ((struct matcher *)ctx)->relay.context;
+    context->fail(context->ctx, diag);
+}
+
+static bool allows(void *ctx, const uint8_t space[static OMQ_ID_LEN]) {
+    return omq_server_config_allows(((struct matcher *)ctx)->relay.context->config, space);
+}
+
+static void open_core(struct matcher *m) {
+    const struct omq_role_context *context = m->relay.context;
+    struct omq_diag diag;
+    struct omq_store_options options = {
+        .config = &context->config->matcher.store,
+        .dir = context->site->dir,
+        .base = omq_transport_base(context->transport),
+        .follower = {m, on_restore, on_follow, on_log_ready, release_due, on_store_failure},
+    };
+    if (omq_store_open(&m->backend, &options, &diag) != OMQ_OK) {
+        on_store_failure(m, &diag);
+        return;
+    }
+    m->core = omq_matcher_new(&(struct omq_matcher_config){
+        .suite = &omq_suite_standard,
+        .hop = omq_relay_hop(&m->relay),
+        .store = m->backend.store,
+        .limits = context->config->matcher.limits,
+        .ctx = m,
+        .allow = allows,
+    });
+}
+
+static void find_exits(struct matcher *m) {
+    const struct omq_plan *plan = m->relay.plan;
+    bool has_others = false;
+    for (size_t i = 0; i < plan->cascade_count; i++) {
+        const struct omq_cascade *cascade = &plan->cascades[i];
+        const struct omq_node *last =
+            &m->relay.directory->nodes[cascade->mixes[OMQ_CASCADE_LEN - 1]];
+        for (size_t j = 0; j < cascade->matcher_count; j++) {
+            if (omq_relay_is(&m->relay, cascade->matchers[j]))
+                omq_buf_put(&m->exits, last->id, OMQ_ID_LEN);
+            else
+                has_others = true;
+        }
+    }
+    m->would_fork =
+        has_others && m->exits.len > 0 && !omq_server_config_shares_store(m->relay.context->config);
+    if (m->would_fork)
+        omq_buf_free(&m->exits);
+}
+
+static void on_plan(void *ctx) {
+    struct matcher *m = ctx;
+    struct omq_buf old = m->exits;
+    if (m->core)
+        omq_matcher_set_params(m->core, &m->relay.plan->params);
+    else
+        open_core(m);
+    m->exits = (struct omq_buf){0};
+    find_exits(m);
+    for (size_t at = 0; at < old.len; at += OMQ_ID_LEN) {
+        struct omq_peer peer = node_peer(old.data + at);
+        if (!has_id(&m->exits, peer.id))
+            omq_entrance_drop(m->entrance, &peer);
+    }
+    omq_buf_free(&old);
+}
+
+static enum omq_err start(void **self, const struct omq_role_context *context, int fd,
+                          struct omq_diag *diag) {
+    struct matcher *m = *self = omq_alloc(1, sizeof *m);
+    m->timer = omq_timer_new(omq_transport_base(context->transport), release_due, m);
+    m->entrance = omq_entrance_new(context->transport, fd, context->site->identity.seed,
+                                   &(struct omq_entrance_handler){m, on_hello, on_request});
+    return omq_relay_start(&m->relay, context,
+                           &(struct omq_relay_handler){m, on_plan, accept_packet, release_due},
+                           diag);
+}
+
+static enum omq_err reload(void *self, struct omq_diag *diag) {
+    struct matcher *m = self;
+    (void)diag;
+    if (m->core)
+        omq_matcher_set_limits(m->core, &m->relay.context->config->matcher.limits);
+    return OMQ_OK;
+}
+
+static bool ready(void *self, struct omq_diag *why) {
+    const struct matcher *m = self;
+    const struct omq_diag *trouble = m->core ? m->backend.trouble(m->backend.store.ctx) : NULL;
+    if (!omq_relay_ready(&m->relay, why))
+        return false;
+    if (m->would_fork)
+        return OMQ_FAIL(why, false, "set matcher.store = nats, or have the other matchers removed",
+                        "the network has other matchers, and this one does not share their store");
+    if (trouble) {
+        *why = *trouble;
+        return false;
+    }
+    if (!m->has_log)
+        return OMQ_FAIL(why, false, "", "reading the log");
+    if (m->exits.len == 0)
+        return omq_relay_explain_spare(&m->relay, why);
+    if (omq_entrance_count(m->entrance, OMQ_PEER_NODE) == 0)
+        return OMQ_FAIL(why, false, "check the status of the cascades' last mixes",
+                        "no link from any mix");
+    return true;
+}
+
+static void describe(void *self, json_t *status) {
+    const struct matcher *m = self;
+    struct omq_matcher_stats stats =
+        m->core ? omq_matcher_stats(m->core) : (struct omq_matcher_stats){0};
+    json_t *matcher = json_object();
+    omq_relay_describe(&m->relay, stats.late, status);
+    omq_report_count(matcher, "cascades", m->exits.len / OMQ_ID_LEN);
+    omq_report_count(matcher, "cascades_linked", omq_entrance_count(m->entrance, OMQ_PEER_NODE));
+    omq_report_count(matcher, "head", stats.head);
+    omq_report_count(matcher, "log_entries", stats.log_entries);
+    omq_report_count(matcher, "log_bytes", stats.log_bytes);
+    omq_report_count(matcher, "uncommitted_bytes", stats.uncommitted_bytes);
+    omq_report_count(matcher, "retained_bytes", stats.retained_bytes);
+    omq_report_count(matcher, "soft_bytes", stats.soft_bytes);
+    omq_report_count(matcher, "mailboxes", stats.mailboxes);
+    omq_report_count(matcher, "subscriptions", stats.subscriptions);
+    json_object_set_new(status, "matcher", matcher);
+}
+
+/* Waits for the store, and for the replies of the round that it has taken. */
+static bool drain(void *self) {
+    struct matcher *m = self;
+    omq_time now = omq_clock_monotonic();
+    if (!m->has_log)
+        return true;
+    if (!m->drained_at)
+        m->drained_at = now + m->relay.plan->params.delay;
+    return now >= m->drained_at && omq_opener_is_idle(m->relay.opener) &&
+           omq_matcher_stats(m->core).uncommitted_bytes == 0;
+}
+
+static void matcher_free(void *self) {
+    struct matcher *m = self;
+    omq_entrance_free(m->entrance);
+    if (m->core)
+        m->backend.close(m->backend.store.ctx);
+    omq_matcher_free(m->core);
+    omq_relay_stop(&m->relay);
+    omq_timer_free(m->timer);
+    omq_buf_free(&m->exits);
+    free(m);
+}
+
+const struct omq_role_ops omq_matcher_role = {start, reload, ready, describe, drain, matcher_free};

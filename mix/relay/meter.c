@@ -1,0 +1,58 @@
+#include "mix/relay/meter.h"
+
+#include <time.h>
+
+#include "crypto/kem.h"
+#include "net/pool.h"
+
+#define TRIALS 16
+/* A packet's whole cost, in key exchanges, until real traffic shows it. */
+#define FIRST_GUESS 3
+#define MIN_SAMPLE 2000
+
+static omq_time cpu_time(clockid_t clock) {
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return (omq_time)now.tv_sec * OMQ_SECOND + (omq_time)now.tv_nsec;
+}
+
+static double per_second(uint64_t count, omq_time cpu) {
+    return (double)count * (double)OMQ_SECOND / (double)OMQ_MAX(cpu, 1);
+}
+
+static void mark(struct omq_meter *meter, uint64_t packets) {
+    meter->packets = packets;
+    meter->loop_cpu = cpu_time(CLOCK_THREAD_CPUTIME_ID);
+    meter->process_cpu = cpu_time(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+void omq_meter_start(struct omq_meter *meter, size_t workers) {
+    static const uint8_t sample[OMQ_KEM_LEN] = {9};
+    struct omq_kem_key *key = omq_kem_key_new(sample);
+    uint8_t shared[OMQ_KEY_LEN];
+    omq_time start = 0;
+    /* The first pays for OpenSSL's set-up, and is not counted. */
+    for (int i = 0; i <= TRIALS; i++) {
+        enum omq_err err = omq_kem_open(shared, key, sample);
+        OMQ_ASSERT(err == OMQ_OK);
+        if (i == 0)
+            start = cpu_time(CLOCK_THREAD_CPUTIME_ID);
+    }
+    mark(meter, 0);
+    meter->cores = OMQ_MIN(workers, omq_pool_cores());
+    meter->rate = per_second(TRIALS, meter->loop_cpu - start) / FIRST_GUESS * (double)meter->cores;
+    omq_kem_key_free(key);
+}
+
+void omq_meter_update(struct omq_meter *meter, uint64_t total_packets) {
+    struct omq_meter before = *meter;
+    uint64_t count = total_packets - before.packets;
+    if (count < MIN_SAMPLE)
+        return;
+    mark(meter, total_packets);
+    /* Either the one thread that does the I/O runs out first, or all the cores do. */
+    double by_loop = per_second(count, meter->loop_cpu - before.loop_cpu);
+    double by_cores =
+        per_second(count, meter->process_cpu - before.process_cpu) * (double)meter->cores;
+    meter->rate += (OMQ_MIN(by_loop, by_cores) - meter->rate) / 4;
+}

@@ -1,0 +1,22 @@
+/* meter.h - how many packets a second this process could handle, from what they have cost it.
+ * It counts CPU time, so other work on the machine does not change the figure. */
+#ifndef OMQ_MIX_RELAY_METER_H
+#define OMQ_MIX_RELAY_METER_H
+
+#include <stddef.h>
+
+#include "base/time.h"
+
+struct omq_meter {
+    double rate; /* packets a second */
+    size_t cores;
+    uint64_t packets; /* the totals at the last reading */
+    omq_time loop_cpu, process_cpu;
+};
+
+/* Makes a first guess, by timing a few key exchanges. Call both on the event loop's thread. */
+void omq_meter_start(struct omq_meter *meter, size_t workers);
+/* Takes a reading, if enough packets have been handled since the last. */
+void omq_meter_update(struct omq_meter *meter, uint64_t total_packets);
+
+#endif

@@ -1,0 +1,314 @@
+/* The mix: joins core/mixing to the links of its place in a cascade. Requests come from the node
+ * before it, or from gateways if it is the entry, and go to the node after. Replies retrace that.
+ */
+#include "core/mixing/mix.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "mix/relay/admission.h"
+#include "mix/relay/meter.h"
+#include "mix/relay/relay.h"
+#include "mix/report.h"
+#include "net/entrance.h"
+#include "net/timer.h"
+#include "net/uplink.h"
+
+#define SPARE SIZE_MAX
+
+/* The next mix, or one of the cascade's matchers. */
+struct successor {
+    struct mix *mix;
+    uint8_t id[OMQ_ID_LEN];
+    struct omq_uplink *uplink;
+};
+
+struct mix {
+    struct omq_relay relay;
+    struct omq_mix *core; /* NULL until there is a plan */
+    struct omq_entrance *entrance;
+    struct omq_timer *release, *review;
+
+    size_t cascade, position; /* in the plan; the position is SPARE outside every cascade */
+    struct omq_peer before;   /* unless it is the entry */
+    struct successor *after[OMQ_CASCADE_MAX_MATCHERS];
+    size_t after_count;
+
+    struct omq_admission *admission;
+    struct omq_meter meter;
+    uint64_t turned_away, over_rate;
+    bool draining;
+};
+
+static bool is_entry(const struct mix *m) {
+    return m->position == 0;
+}
+
+static bool is_before(const struct mix *m, const uint8_t *id) {
+    return m->position != SPARE && !is_entry(m) && memcmp(m->before.id, id, OMQ_ID_LEN) == 0;
+}
+
+static struct successor *find_after(const struct mix *m, const uint8_t *id) {
+    for (size_t i = 0; i < m->after_count; i++)
+        if (memcmp(m->after[i]->id, id, OMQ_ID_LEN) == 0)
+            return m->after[i];
+    return NULL;
+}
+
+static size_t link_count(const struct mix *m) {
+    return omq_entrance_count(m->entrance, OMQ_PEER_GATEWAY);
+}
+
+static void review(void *ctx) {
+    struct mix *m = ctx;
+    const struct omq_server_config *config = m->relay.context->config;
+    omq_meter_update(&m->meter, m->relay.accepted + m->relay.refused);
+    struct omq_admission_limits limits = {m->meter.rate, config->mix.wait,
+                                          (double)config->node.max_rate,
+                                          (double)config->mix.link_rate};
+    omq_admission_update(m->admission, &m->relay.plan->params, &limits, link_count(m),
+                         omq_clock_monotonic());
+    omq_timer_after(m->review, OMQ_SECOND);
+}
+
+static bool on_hello(void *ctx, const struct omq_peer *peer) {
+    struct mix *m = ctx;
+    if (m->draining)
+        return false;
+    if (peer->kind == OMQ_PEER_NODE)
+        return is_before(m, peer->id);
+    if (!is_entry(m))
+        return false;
+    bool has_room = omq_admission_join(m->admission, link_count(m), omq_clock_monotonic());
+    m->turned_away += !has_room;
+    return has_room;
+}
+
+static void on_request(void *ctx, const struct omq_peer *from, struct omq_bytes packet) {
+    struct mix *m = ctx;
+    bool from_gateway = from->kind == OMQ_PEER_GATEWAY;
+    struct omq_origin origin = {from_gateway ? OMQ_FROM_GATEWAY : OMQ_FROM_BEFORE};
+    if (m->draining)
+        m->relay.dropped++;
+    else if (from_gateway ? !is_entry(m) : !is_before(m, from->id))
+        m->relay.refused++;
+    else if (from_gateway && !omq_admission_take(m->admission, from->id, omq_clock_monotonic()))
+        m->over_rate++;
+    else
+        omq_relay_receive(&m->relay, &origin, packet);
+}
+
+static void on_reply(void *ctx, struct omq_bytes packet) {
+    struct successor *successor = ctx;
+    omq_relay_receive(&successor->mix->relay, &(struct omq_origin){OMQ_FROM_AFTER}, packet);
+}
+
+/* A packet keeps its direction and its cascade, whatever its sender wrote in it. */
+static bool may_route(const struct mix *m, const struct omq_opened *opened) {
+    const struct omq_route *route = &opened->unwrapped.route;
+    if (opened->origin.side != OMQ_FROM_AFTER)
+        return route->command == OMQ_ROUTE_FORWARD && find_after(m, route->next);
+    if (is_entry(m))
+        return route->command == OMQ_ROUTE_DELIVER;
+    return route->command == OMQ_ROUTE_BACK && is_before(m, route->next);
+}
+
+static enum omq_err accept_packet(void *ctx, const struct omq_opened *opened, omq_time now) {
+    struct mix *m = ctx;
+    if (!may_route(m, opened))
+        return OMQ_ERR_DENIED;
+    return omq_mix_accept(m->core, &opened->unwrapped, opened->packet, now);
+}
+
+static bool send_packet(struct mix *m, const struct omq_outgoing *out) {
+    if (out->command == OMQ_ROUTE_FORWARD) {
+        struct successor *successor = find_after(m, out->next);
+        return successor && omq_uplink_send(successor->uplink, out->packet);
+    }
+    struct omq_peer to = {out->command == OMQ_ROUTE_DELIVER ? OMQ_PEER_GATEWAY : OMQ_PEER_NODE};
+    memcpy(to.id, out->next, OMQ_ID_LEN);
+    return omq_entrance_send(m->entrance, &to, out->packet);
+}
+
+static void release_due(void *ctx) {
+    struct mix *m = ctx;
+    struct omq_outgoing out;
+    omq_time now = omq_clock_utc();
+    while (omq_mix_poll(m->core, &out, now))
+        m->relay.dropped += !send_packet(m, &out);
+    omq_timer_at(m->release, omq_mix_deadline(m->core));
+}
+
+static void free_successors(struct successor **successors, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (successors[i])
+            omq_uplink_free(successors[i]->uplink);
+        free(successors[i]);
+    }
+}
+
+/* Takes over the link to a node from the old successors, or else dials it. */
+static struct successor *link_to(struct mix *m, const struct omq_node *node, struct successor **old,
+                                 size_t old_count) {
+    for (size_t i = 0; i < old_count; i++) {
+        struct successor *kept = old[i];
+        if (kept && omq_uplink_leads_to(kept->uplink, node)) {
+            old[i] = NULL;
+            return kept;
+        }
+    }
+    const struct omq_role_context *context = m->relay.context;
+    struct successor *successor = omq_alloc(1, sizeof *successor);
+    successor->mix = m;
+    memcpy(successor->id, node->id, OMQ_ID_LEN);
+    successor->uplink = omq_uplink_new(context->transport, context->site->identity.seed, node,
+                                       &(struct omq_uplink_handler){successor, on_reply});
+    return successor;
+}
+
+static void set_successors(struct mix *m, const size_t *indices, size_t count) {
+    struct successor *old[OMQ_CASCADE_MAX_MATCHERS];
+    size_t old_count = m->after_count;
+    memcpy(old, m->after, sizeof old);
+    for (size_t i = 0; i < count; i++)
+        m->after[i] = link_to(m, &m->relay.directory->nodes[indices[i]], old, old_count);
+    m->after_count = count;
+    free_successors(old, old_count);
+}
+
+static void find_place(struct mix *m) {
+    const struct omq_plan *plan = m->relay.plan;
+    m->position = SPARE;
+    for (size_t i = 0; i < plan->cascade_count; i++) {
+        for (size_t j = 0; j < OMQ_CASCADE_LEN; j++) {
+            if (omq_relay_is(&m->relay, plan->cascades[i].mixes[j])) {
+                m->cascade = i;
+                m->position = j;
+            }
+        }
+    }
+}
+
+static void link_neighbours(struct mix *m) {
+    struct omq_peer old_before = m->before;
+    if (m->position == SPARE) {
+        set_successors(m, NULL, 0);
+    } else {
+        const struct omq_cascade *cascade = &m->relay.plan->cascades[m->cascade];
+        const struct omq_node *nodes = m->relay.directory->nodes;
+        if (!is_entry(m))
+            memcpy(m->before.id, nodes[cascade->mixes[m->position - 1]].id, OMQ_ID_LEN);
+        if (m->position + 1 < OMQ_CASCADE_LEN)
+            set_successors(m, &cascade->mixes[m->position + 1], 1);
+        else
+            set_successors(m, cascade->matchers, cascade->matcher_count);
+    }
+    if (!is_before(m, old_before.id))
+        omq_entrance_drop(m->entrance, &old_before);
+}
+
+static void on_plan(void *ctx) {
+    struct mix *m = ctx;
+    struct omq_hop hop = omq_relay_hop(&m->relay);
+    if (!m->core)
+        m->core = omq_mix_new(&hop, m->relay.context->config->mix.queue);
+    omq_mix_set_params(m->core, &hop.params);
+    find_place(m);
+    link_neighbours(m);
+    review(m);
+}
+
+static enum omq_err start(void **self, const struct omq_role_context *context, int fd,
+                          struct omq_diag *diag) {
+    struct event_base *base = omq_transport_base(context->transport);
+    struct mix *m = *self = omq_alloc(1, sizeof *m);
+    m->position = SPARE;
+    m->before.kind = OMQ_PEER_NODE;
+    m->admission = omq_admission_new();
+    m->release = omq_timer_new(base, release_due, m);
+    m->review = omq_timer_new(base, review, m);
+    m->entrance = omq_entrance_new(context->transport, fd, context->site->identity.seed,
+                                   &(struct omq_entrance_handler){m, on_hello, on_request});
+    enum omq_err err =
+        omq_relay_start(&m->relay, context,
+                        &(struct omq_relay_handler){m, on_plan, accept_packet, release_due}, diag);
+    if (err == OMQ_OK)
+        omq_meter_start(&m->meter, m->relay.workers);
+    return err;
+}
+
+static enum omq_err reload(void *self, struct omq_diag *diag) {
+    struct mix *m = self;
+    (void)diag;
+    if (m->core)
+        review(m);
+    return OMQ_OK;
+}
+
+static size_t successors_up(const struct mix *m) {
+    size_t up = 0;
+    for (size_t i = 0; i < m->after_count; i++)
+        up += !omq_uplink_problem(m->after[i]->uplink);
+    return up;
+}
+
+static bool ready(void *self, struct omq_diag *why) {
+    const struct mix *m = self;
+    if (!omq_relay_ready(&m->relay, why))
+        return false;
+    if (m->position == SPARE)
+        return omq_relay_explain_spare(&m->relay, why);
+    if (successors_up(m) == 0)
+        return OMQ_FAIL(why, false, "check that node's status", "no link to the next node: %s",
+                        omq_uplink_problem(m->after[0]->uplink)->cause);
+    if (!is_entry(m) && omq_entrance_count(m->entrance, OMQ_PEER_NODE) == 0)
+        return OMQ_FAIL(why, false, "check that mix's status", "no link from the previous mix");
+    if (is_entry(m) && omq_admission_capacity(m->admission) == 0)
+        return OMQ_FAIL(why, false, "raise node.max_rate or mix.wait",
+                        "this entry mix has no capacity for even one gateway");
+    return true;
+}
+
+static void describe(void *self, json_t *status) {
+    const struct mix *m = self;
+    struct omq_mix_stats stats = m->core ? omq_mix_stats(m->core) : (struct omq_mix_stats){0};
+    json_t *mix = json_object();
+    omq_relay_describe(&m->relay, stats.late, status);
+    if (m->position != SPARE) {
+        omq_report_count(mix, "cascade", m->cascade + 1);
+        omq_report_count(mix, "position", m->position + 1);
+    }
+    omq_report_count(mix, "next_links", successors_up(m));
+    omq_report_count(mix, "queued_bytes", stats.queued_bytes);
+    omq_report_count(mix, "service_rate", (uint64_t)m->meter.rate);
+    if (is_entry(m)) {
+        omq_report_count(mix, "links", link_count(m));
+        omq_report_count(mix, "link_capacity", omq_admission_capacity(m->admission));
+        omq_report_count(mix, "turned_away", m->turned_away);
+        omq_report_count(mix, "over_rate", m->over_rate);
+    }
+    json_object_set_new(status, "mix", mix);
+}
+
+/* Packets still leave at their own times: a flush would show their order. */
+static bool drain(void *self) {
+    struct mix *m = self;
+    m->draining = true;
+    return omq_opener_is_idle(m->relay.opener) &&
+           (!m->core || omq_mix_deadline(m->core) == OMQ_NEVER);
+}
+
+static void mix_free(void *self) {
+    struct mix *m = self;
+    free_successors(m->after, m->after_count);
+    omq_entrance_free(m->entrance);
+    omq_mix_free(m->core);
+    omq_relay_stop(&m->relay);
+    omq_admission_free(m->admission);
+    omq_timer_free(m->release);
+    omq_timer_free(m->review);
+    free(m);
+}
+
+const struct omq_role_ops omq_mix_role = {start, reload, ready, describe, drain, mix_free};

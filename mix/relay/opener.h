@@ -1,0 +1,43 @@
+/* opener.h - removes this hop's layer from packets, in batches on worker threads. */
+#ifndef OMQ_MIX_RELAY_OPENER_H
+#define OMQ_MIX_RELAY_OPENER_H
+
+#include "core/mixing/hop.h"
+#include "mix/relay/keys.h"
+
+#define OMQ_OPENER_MAX_WAITING (32 * OMQ_MIB)
+
+struct event_base;
+
+/* The link that a packet came by. */
+struct omq_origin {
+    enum { OMQ_FROM_GATEWAY, OMQ_FROM_BEFORE, OMQ_FROM_AFTER } side;
+    uint8_t id[OMQ_ID_LEN];
+};
+
+struct omq_opened {
+    struct omq_origin origin;
+    enum omq_err err; /* from omq_keyring_unwrap */
+    struct omq_unwrapped unwrapped;
+    struct omq_bytes packet;
+};
+
+/* Called from the event loop with each batch, in the order of arrival. */
+typedef void omq_opened_fn(void *ctx, const struct omq_opened *packets, size_t count);
+
+struct omq_opener;
+
+struct omq_opener *omq_opener_new(struct event_base *base, size_t workers, omq_opened_fn *opened,
+                                  void *ctx);
+/* Drops what is waiting, and wipes the keys. Accepts NULL. */
+void omq_opener_free(struct omq_opener *opener);
+
+/* Gives every worker the keys of these epochs, and erases all others. */
+void omq_opener_set_keys(struct omq_opener *opener, const struct omq_packet_keys *keys,
+                         struct omq_epochs epochs);
+/* Copies a packet of at most OMQ_MAX_PACKET bytes. False if too much is waiting already. */
+bool omq_opener_add(struct omq_opener *opener, const struct omq_origin *origin,
+                    struct omq_bytes packet);
+bool omq_opener_is_idle(const struct omq_opener *opener);
+
+#endif

@@ -1,0 +1,237 @@
+#include "mix/relay/relay.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "core/mixing/replay.h"
+#include "crypto/random.h"
+#include "mix/relay/admission.h"
+#include "mix/report.h"
+#include "net/pool.h"
+#include "net/timer.h"
+#include "wire/document.h"
+
+#define BOOT_ID "/proc/sys/kernel/random/boot_id"
+#define CACHE_FILE "directory.cache"
+#define DEFAULT_MAX_WORKERS 8
+/* The longest between looks at the clock, which may step, and between tries of a failing disk. */
+#define LONGEST_TICK (5 * OMQ_SECOND)
+
+/* How long until an epoch or a grace next starts or ends. */
+static omq_time until_next_boundary(const struct omq_params *params, omq_time now) {
+    omq_time grace = omq_params_grace(params);
+    omq_time boundaries[] = {grace, params->epoch - grace, params->epoch};
+    omq_time offset = now % params->epoch;
+    omq_time wait = LONGEST_TICK;
+    for (size_t i = 0; i < OMQ_COUNT(boundaries); i++)
+        if (boundaries[i] >= offset)
+            wait = omq_time_min(wait, boundaries[i] - offset + OMQ_MS);
+    return wait;
+}
+
+/* Old keys leave memory whatever the disk does. New ones are listed only once they are stored, and
+ * old tags are deleted only once their keys are gone from the disk. */
+static enum omq_err roll_keys(struct omq_relay *relay, omq_time now, struct omq_diag *diag) {
+    const struct omq_params *params = &relay->plan->params;
+    struct omq_epochs epochs = omq_hop_epochs(params, now);
+    if (omq_packet_keys_advance(&relay->keys, params->epoch, epochs.first, omq_rng_system())) {
+        relay->unsaved = true;
+        relay->offered = false;
+    }
+    if (epochs.first != relay->epochs.first || epochs.last != relay->epochs.last)
+        omq_opener_set_keys(relay->opener, &relay->keys, epochs);
+    relay->epochs = epochs;
+    if (relay->unsaved) {
+        enum omq_err err = omq_packet_keys_save(&relay->keys, relay->context->site->dir, diag);
+        if (err != OMQ_OK)
+            return err;
+        relay->unsaved = false;
+    }
+    if (!relay->offered)
+        omq_uploader_offer(relay->uploader, &relay->keys);
+    relay->offered = true;
+    double max_rate = (double)relay->context->config->node.max_rate;
+    return omq_filters_advance(relay->filters, epochs,
+                               omq_admission_epoch_packets(params, max_rate), diag);
+}
+
+static void on_tick(void *ctx) {
+    struct omq_relay *relay = ctx;
+    omq_time now = omq_clock_utc();
+    const struct omq_plan *plan = omq_directory_plan(relay->directory, now);
+    bool is_new_plan = plan != relay->plan;
+    bool was_failing = relay->failing;
+    relay->plan = plan;
+    relay->failing = roll_keys(relay, now, &relay->failure) != OMQ_OK;
+    if (relay->failing && !was_failing)
+        omq_log_diag(OMQ_LOG_ERROR, &relay->failure);
+    omq_timer_after(relay->timer, until_next_boundary(&plan->params, now));
+    if (is_new_plan)
+        relay->handler.planned(relay->handler.ctx);
+}
+
+static uint32_t listed_epochs(const struct omq_relay *relay) {
+    if (!relay->plan)
+        return 0;
+    return omq_uploader_listed(relay->uploader, relay->me,
+                               omq_params_epoch_at(&relay->plan->params, omq_clock_utc()));
+}
+
+static bool is_well_listed(const struct omq_relay *relay) {
+    return listed_epochs(relay) >= OMQ_NODE_MAX_KEYS / 2;
+}
+
+static void on_directory(void *ctx, const struct omq_directory *directory) {
+    struct omq_relay *relay = ctx;
+    relay->directory = directory;
+    relay->me = omq_document_find(directory, relay->id);
+    relay->plan = NULL;
+    on_tick(relay);
+    if (!is_well_listed(relay))
+        omq_uploader_repeat(relay->uploader);
+}
+
+static void on_uploaded(void *ctx) {
+    struct omq_relay *relay = ctx;
+    if (!is_well_listed(relay))
+        omq_follower_refresh(relay->follower);
+}
+
+static void on_opened(void *ctx, const struct omq_opened *packets, size_t count) {
+    struct omq_relay *relay = ctx;
+    omq_time now = omq_clock_utc();
+    for (size_t i = 0; i < count; i++) {
+        enum omq_err err = packets[i].err;
+        if (err == OMQ_OK)
+            err = relay->handler.accept(relay->handler.ctx, &packets[i], now);
+        if (err == OMQ_OK)
+            relay->accepted++;
+        else if (err == OMQ_ERR_FULL)
+            relay->dropped++;
+        else
+            relay->refused++;
+    }
+    relay->handler.poll(relay->handler.ctx);
+}
+
+static enum omq_err open_state(struct omq_relay *relay, struct omq_diag *diag) {
+    const char *dir = relay->context->site->dir;
+    struct omq_buf boot = {0};
+    enum omq_err err = omq_file_read(BOOT_ID, OMQ_KIB, &boot, diag);
+    /* A key without its tags would open replays. */
+    if (err == OMQ_OK && !omq_filters_exist(dir))
+        err = omq_packet_keys_discard(dir, diag);
+    if (err == OMQ_OK)
+        err = omq_filters_open(&relay->filters, dir, omq_buf_text(&boot), diag);
+    if (err == OMQ_OK)
+        err = omq_packet_keys_load(&relay->keys, dir, diag);
+    omq_buf_free(&boot);
+    return err;
+}
+
+enum omq_err omq_relay_start(struct omq_relay *relay, const struct omq_role_context *context,
+                             const struct omq_relay_handler *handler, struct omq_diag *diag) {
+    struct event_base *base = omq_transport_base(context->transport);
+    relay->context = context;
+    relay->handler = *handler;
+    relay->workers = context->config->node.workers;
+    if (relay->workers == 0)
+        relay->workers = OMQ_MIN(omq_pool_cores(), DEFAULT_MAX_WORKERS);
+    omq_node_id(relay->id, omq_site_card(context->site, context->config).identity);
+    enum omq_err err = open_state(relay, diag);
+    if (err != OMQ_OK)
+        return err;
+    char *cache = omq_format("%s/" CACHE_FILE, context->site->dir);
+    relay->opener = omq_opener_new(base, relay->workers, on_opened, relay);
+    relay->uploader = omq_uploader_new(context, on_uploaded, relay);
+    relay->timer = omq_timer_new(base, on_tick, relay);
+    relay->follower = omq_follower_new(context->transport, &(struct omq_follower_config){
+                                                               .address = &context->config->address,
+                                                               .cache = cache,
+                                                               .changed = on_directory,
+                                                               .ctx = relay,
+                                                           });
+    free(cache);
+    return OMQ_OK;
+}
+
+void omq_relay_stop(struct omq_relay *relay) {
+    omq_opener_free(relay->opener);
+    omq_follower_free(relay->follower);
+    omq_uploader_free(relay->uploader);
+    omq_timer_free(relay->timer);
+    omq_filters_close(relay->filters);
+    omq_wipe(relay, sizeof *relay);
+}
+
+struct omq_hop omq_relay_hop(const struct omq_relay *relay) {
+    return (struct omq_hop){relay->plan->params, omq_filters_store(relay->filters),
+                            omq_rng_system()};
+}
+
+bool omq_relay_is(const struct omq_relay *relay, size_t index) {
+    return &relay->directory->nodes[index] == relay->me;
+}
+
+void omq_relay_receive(struct omq_relay *relay, const struct omq_origin *origin,
+                       struct omq_bytes packet) {
+    if (!relay->plan ||
+        (packet.len != OMQ_SMALL_PACKET && packet.len != relay->plan->params.packet))
+        relay->refused++;
+    else if (!omq_opener_add(relay->opener, origin, packet))
+        relay->dropped++;
+}
+
+static bool filter_is_full(const struct omq_relay *relay) {
+    struct omq_tag_store tags = omq_filters_store(relay->filters);
+    size_t size = 0;
+    const void *memory =
+        tags.filter(tags.ctx, omq_params_epoch_at(&relay->plan->params, omq_clock_utc()), &size);
+    return memory && omq_replay_is_full(memory, size);
+}
+
+bool omq_relay_ready(const struct omq_relay *relay, struct omq_diag *why) {
+    const struct omq_diag *problem = relay->failing ? &relay->failure : NULL;
+    bool listed = listed_epochs(relay) > 0;
+    if (!problem && !listed)
+        problem = omq_uploader_problem(relay->uploader);
+    if (!problem && !listed)
+        problem = omq_follower_problem(relay->follower);
+    if (problem) {
+        *why = *problem;
+        return false;
+    }
+    if (!listed)
+        return OMQ_FAIL(why, false, "", "waiting for the directory to list this node's keys");
+    if (filter_is_full(relay))
+        return OMQ_FAIL(why, false,
+                        "it serves again in a later epoch; unless the machine has just restarted, "
+                        "raise node.max_rate",
+                        "this epoch's replay filter is full or closed, so packets are refused");
+    return true;
+}
+
+bool omq_relay_explain_spare(const struct omq_relay *relay, struct omq_diag *why) {
+    const struct omq_plan *last = &relay->directory->plans[relay->directory->plan_count - 1];
+    if (last != relay->plan)
+        return OMQ_FAIL(why, false, "",
+                        "this node is in no cascade; the next plan starts in epoch %u",
+                        last->start_epoch);
+    return OMQ_FAIL(why, false, "`onionmqd network show` on the directory lists the nodes",
+                    "this node is in no cascade; each needs three mixes and a matcher");
+}
+
+void omq_relay_describe(const struct omq_relay *relay, uint64_t late, json_t *status) {
+    json_t *packets = json_object();
+    omq_report_count(packets, "accepted", relay->accepted);
+    omq_report_count(packets, "late", late);
+    omq_report_count(packets, "refused", relay->refused);
+    omq_report_count(packets, "dropped", relay->dropped);
+    json_object_set_new(status, "id", omq_report_hex(OMQ_BYTES(relay->id, OMQ_ID_LEN)));
+    omq_report_count(status, "listed_epochs", listed_epochs(relay));
+    omq_report_count(status, "workers", relay->workers);
+    json_object_set_new(status, "directory",
+                        omq_report_directory(relay->directory, omq_clock_utc()));
+    json_object_set_new(status, "packets", packets);
+}

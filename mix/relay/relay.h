@@ -1,0 +1,64 @@
+/* relay.h - what mixes and matchers have in common: following the directory, rolling keys and
+ * replay filters over, and opening packets. */
+#ifndef OMQ_MIX_RELAY_RELAY_H
+#define OMQ_MIX_RELAY_RELAY_H
+
+#include "mix/relay/filters.h"
+#include "mix/relay/opener.h"
+#include "mix/relay/uploader.h"
+#include "net/follower.h"
+
+struct omq_relay_handler {
+    void *ctx;
+    /* The document or the plan in force has changed. Pointers into the old one are void. */
+    void (*planned)(void *ctx);
+    /* Takes an opened packet, or says why it is dropped. */
+    enum omq_err (*accept)(void *ctx, const struct omq_opened *opened, omq_time now);
+    /* After each batch of packets. */
+    void (*poll)(void *ctx);
+};
+
+/* Roles read the first group of fields, and count their own drops. */
+struct omq_relay {
+    const struct omq_role_context *context;
+    const struct omq_directory *directory; /* NULL at first */
+    const struct omq_plan *plan;           /* in force; NULL at first */
+    const struct omq_node *me;             /* NULL while the document does not list us */
+    struct omq_follower *follower;
+    struct omq_opener *opener;
+    size_t workers;
+    uint64_t accepted, refused, dropped;
+
+    struct omq_relay_handler handler;
+    uint8_t id[OMQ_ID_LEN];
+    struct omq_packet_keys keys;
+    struct omq_epochs epochs; /* those whose keys the opener has */
+    struct omq_filters *filters;
+    struct omq_uploader *uploader;
+    struct omq_timer *timer;
+    bool offered, unsaved, failing;
+    struct omq_diag failure;
+};
+
+/* Fills a zeroed struct. Stop it even on failure. */
+OMQ_MUST_USE enum omq_err omq_relay_start(struct omq_relay *relay,
+                                          const struct omq_role_context *context,
+                                          const struct omq_relay_handler *handler,
+                                          struct omq_diag *diag);
+void omq_relay_stop(struct omq_relay *relay);
+
+/* What a core needs. Call once there is a plan. */
+struct omq_hop omq_relay_hop(const struct omq_relay *relay);
+/* Whether a node of the present document is this one. */
+bool omq_relay_is(const struct omq_relay *relay, size_t index);
+/* Takes a packet from a link. */
+void omq_relay_receive(struct omq_relay *relay, const struct omq_origin *origin,
+                       struct omq_bytes packet);
+
+/* True if the directory lists this node's present key, and packets can be opened with it. */
+bool omq_relay_ready(const struct omq_relay *relay, struct omq_diag *why);
+/* Says why a listed node is in no cascade, and returns false. */
+bool omq_relay_explain_spare(const struct omq_relay *relay, struct omq_diag *why);
+void omq_relay_describe(const struct omq_relay *relay, uint64_t late, json_t *status);
+
+#endif

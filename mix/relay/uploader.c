@@ -1,0 +1,130 @@
+#include "mix/relay/uploader.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "net/fetch.h"
+#include "net/timer.h"
+#include "wire/document.h"
+
+#define FIRST_RETRY (200 * OMQ_MS)
+#define LONGEST_RETRY (15 * OMQ_SECOND)
+#define TIMEOUT OMQ_MINUTE
+
+struct omq_uploader {
+    const struct omq_role_context *context;
+    struct omq_node node;
+    struct omq_fetcher *fetcher;
+    struct omq_fetch *fetch;
+    struct omq_timer *timer;
+    unsigned failures;
+    bool superseded; /* there are newer keys than those of the upload under way */
+    struct omq_diag problem;
+    void (*accepted)(void *ctx);
+    void *ctx;
+};
+
+static void explain(struct omq_diag *out, const struct omq_fetch_result *result) {
+    if (result->problem) {
+        omq_diag_cause(out, "cannot upload keys to the directory: %s", result->problem->cause);
+        omq_diag_hint(out, "%s", result->problem->hint);
+    } else if (result->status == OMQ_UPLOAD_UNREGISTERED) {
+        omq_diag_cause(out, "the directory has not registered this node");
+        omq_diag_hint(out, "give the line from `onionmqd identity` to the network's operator, for "
+                           "`onionmqd network add`");
+    } else if (result->status == OMQ_UPLOAD_UNTIMELY) {
+        omq_diag_cause(out, "this node's clock and the directory's disagree");
+        omq_diag_hint(out, "set both by NTP");
+    } else {
+        omq_diag_cause(out, "the directory answered an upload with status %d", result->status);
+        omq_diag_hint(out, "check that it runs this version of onionmqd or a later one");
+    }
+}
+
+static void on_answer(void *ctx, const struct omq_fetch_result *result) {
+    struct omq_uploader *u = ctx;
+    u->fetch = NULL;
+    if (!result->problem && result->status == OMQ_UPLOAD_TAKEN) {
+        u->failures = 0;
+        if (u->superseded)
+            omq_timer_after(u->timer, 0);
+        u->accepted(u->ctx);
+        return;
+    }
+    explain(&u->problem, result);
+    omq_timer_after(u->timer, omq_backoff(u->failures++, FIRST_RETRY, LONGEST_RETRY));
+}
+
+static void upload(void *ctx) {
+    static const char *const headers[] = {"Content-Type: application/octet-stream", NULL};
+    struct omq_uploader *u = ctx;
+    struct omq_buf body = {0};
+    char *url = omq_format("http://%s" OMQ_UPLOAD_PATH, u->context->config->address.directory);
+    omq_upload_write(&body, &u->node, omq_clock_utc(), u->context->site->identity.seed);
+    u->superseded = false;
+    u->fetch = omq_fetch(u->fetcher,
+                         &(struct omq_fetch_request){.url = url,
+                                                     .method = "POST",
+                                                     .headers = headers,
+                                                     .body = omq_buf_view(&body),
+                                                     .timeout = TIMEOUT},
+                         on_answer, u);
+    omq_buf_free(&body);
+    free(url);
+}
+
+struct omq_uploader *omq_uploader_new(const struct omq_role_context *context,
+                                      void (*accepted)(void *ctx), void *ctx) {
+    struct omq_uploader *u = omq_alloc(1, sizeof *u);
+    *u = (struct omq_uploader){.context = context, .accepted = accepted, .ctx = ctx};
+    u->node.role = omq_site_card(context->site, context->config).role;
+    snprintf(u->node.address, sizeof u->node.address, "%s", context->site->address.text);
+    u->fetcher = omq_fetcher_new(context->transport);
+    u->timer = omq_timer_new(omq_transport_base(context->transport), upload, u);
+    return u;
+}
+
+void omq_uploader_free(struct omq_uploader *uploader) {
+    if (!uploader)
+        return;
+    omq_fetcher_free(uploader->fetcher);
+    omq_timer_free(uploader->timer);
+    free(uploader);
+}
+
+void omq_uploader_offer(struct omq_uploader *uploader, const struct omq_packet_keys *keys) {
+    const struct omq_role_context *context = uploader->context;
+    struct omq_node *node = &uploader->node;
+    node->first_epoch = keys->first_epoch;
+    node->key_count = OMQ_NODE_MAX_KEYS;
+    for (size_t i = 0; i < node->key_count; i++)
+        omq_kem_public(node->keys[i], keys->secrets[i]);
+    omq_document_sign_node(node, context->site->identity.seed, context->config->address.key);
+    /* An upload under way is left to finish, or short epochs could cancel every one. */
+    uploader->superseded = uploader->fetch != NULL;
+    if (!uploader->fetch)
+        omq_timer_after(uploader->timer, 0);
+}
+
+void omq_uploader_repeat(struct omq_uploader *uploader) {
+    if (!uploader->fetch && uploader->failures == 0 && uploader->node.key_count > 0)
+        omq_timer_after(uploader->timer, 0);
+}
+
+uint32_t omq_uploader_listed(const struct omq_uploader *uploader, const struct omq_node *entry,
+                             uint32_t epoch) {
+    if (!entry || strcmp(entry->address, uploader->node.address) != 0)
+        return 0;
+    for (uint32_t count = 0;; count++) {
+        const uint8_t *ours = omq_node_key(&uploader->node, epoch + count);
+        const uint8_t *listed = omq_node_key(entry, epoch + count);
+        if (!ours || !listed || memcmp(ours, listed, OMQ_KEM_LEN) != 0)
+            return count;
+    }
+}
+
+const struct omq_diag *omq_uploader_problem(const struct omq_uploader *uploader) {
+    return uploader->failures > 0 ? &uploader->problem : NULL;
+}

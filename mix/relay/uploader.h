@@ -1,0 +1,25 @@
+/* uploader.h - keeps a node's public packet keys listed in the directory. */
+#ifndef OMQ_MIX_RELAY_UPLOADER_H
+#define OMQ_MIX_RELAY_UPLOADER_H
+
+#include "mix/relay/keys.h"
+#include "mix/role.h"
+
+struct omq_uploader;
+
+/* `accepted` is called each time the directory has taken an upload. */
+struct omq_uploader *omq_uploader_new(const struct omq_role_context *context,
+                                      void (*accepted)(void *ctx), void *ctx);
+void omq_uploader_free(struct omq_uploader *uploader); /* accepts NULL */
+
+/* Uploads these keys' public halves, and tries again until the directory takes them. */
+void omq_uploader_offer(struct omq_uploader *uploader, const struct omq_packet_keys *keys);
+/* Uploads the last offer again, unless that is under way. */
+void omq_uploader_repeat(struct omq_uploader *uploader);
+/* For how many epochs, from this one on, a document's entry has our address and our keys. */
+uint32_t omq_uploader_listed(const struct omq_uploader *uploader, const struct omq_node *entry,
+                             uint32_t epoch);
+/* Why the last upload failed, or NULL. */
+const struct omq_diag *omq_uploader_problem(const struct omq_uploader *uploader);
+
+#endif
