@@ -176,6 +176,7 @@ static struct omq_mix_view view_of(const struct mix_driver *d) {
         .transport_problem = omq_transport_problem(d->transport),
         .directory_problem = omq_follower_problem(d->follower),
         .link_problem = d->uplink ? omq_uplink_problem(d->uplink) : NULL,
+        .crowd = d->uplink ? omq_uplink_crowd(d->uplink) : 0,
     };
 }
 

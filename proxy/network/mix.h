@@ -3,6 +3,7 @@
  * Its status adds, to what every driver gives:
  *   linked, answering, subscribed, warming_up, clock_wrong      booleans
  *   clock_offset_ms, round_trip_ms, lag, replies, late, lost, failovers, gaps, not_stored
+ *   anonymity_bound, while linked: the entry mix's gateways, rounded up to a power of two
  * and, once it has a directory:
  *   rate, delay_ms, packet, max_event, cascade, cascades, operators (distinct, of its three mixes)
  *   directory: {serial, hash}

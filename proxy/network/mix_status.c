@@ -132,6 +132,8 @@ json_t *omq_mix_view_status(const struct omq_mix_view *view) {
         "gaps", (json_int_t)c->gaps,
         "not_stored", (json_int_t)c->not_stored);
     /* clang-format on */
+    if (view->crowd)
+        json_object_set_new(status, "anonymity_bound", json_integer((json_int_t)view->crowd));
     if (view->directory)
         add_directory(status, view);
     return status;

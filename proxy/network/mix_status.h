@@ -12,6 +12,7 @@ struct omq_mix_view {
     struct omq_carrier_status carrier;
     const struct omq_directory *directory;
     const struct omq_diag *transport_problem, *directory_problem, *link_problem;
+    uint64_t crowd; /* omq_uplink_crowd */
 };
 
 /* These two have the contracts of a driver's `status` and `problem`. */

@@ -28,12 +28,25 @@ struct omq_entrance {
     struct guest *greeting;
     size_t greeting_count;
     struct guest *welcomed[2]; /* by kind, so that a gateway cannot claim a node's id */
+    uint8_t crowd;
+    omq_time count_again;
 };
 
 static struct guest *find(const struct omq_entrance *e, const struct omq_peer *peer) {
     struct guest *guest = NULL;
     HASH_FIND(hh, e->welcomed[peer->kind], peer->id, OMQ_ID_LEN, guest);
     return guest;
+}
+
+/* log2 of the gateways here, rounded up. Coarse and slow, so as not to show each come and go. */
+static uint8_t crowd_of(struct omq_entrance *e) {
+    omq_time now = omq_clock_monotonic();
+    if (now >= e->count_again) {
+        e->count_again = now + OMQ_MINUTE;
+        for (e->crowd = 1; (uint64_t)1 << e->crowd < HASH_COUNT(e->welcomed[OMQ_PEER_GATEWAY]);)
+            e->crowd++;
+    }
+    return e->crowd;
 }
 
 static void end_greeting(struct guest *guest) {
@@ -90,9 +103,10 @@ static void on_frame(void *ctx, uint8_t type, struct omq_bytes body) {
         struct omq_peer from = guest->peer; /* the handler may drop the guest */
         handler->packet(handler->ctx, &from, body);
     } else if (guest->welcomed && type == OMQ_FRAME_PING && body.len == 0) {
-        uint8_t clock[sizeof(omq_time)];
-        omq_store_u64(clock, omq_clock_utc());
-        send_frame(guest, OMQ_FRAME_PONG, OMQ_BYTES(clock, sizeof clock));
+        uint8_t pong[sizeof(omq_time) + 1];
+        omq_store_u64(pong, omq_clock_utc());
+        pong[sizeof(omq_time)] = crowd_of(guest->entrance);
+        send_frame(guest, OMQ_FRAME_PONG, OMQ_BYTES(pong, sizeof pong));
     } else if (!guest->welcomed && type == OMQ_FRAME_HELLO && read_hello(guest, body)) {
         greet(guest);
     } else {

@@ -18,7 +18,7 @@ enum omq_frame_type {
     OMQ_FRAME_NO_ROOM,   /* listener: empty, and the link closes */
     OMQ_FRAME_PACKET,    /* either: one Sphinx packet */
     OMQ_FRAME_PING,      /* dialler: empty */
-    OMQ_FRAME_PONG,      /* listener: its clock, u64 nanoseconds since 1970 */
+    OMQ_FRAME_PONG,      /* listener: its clock, u64 nanoseconds since 1970; then its crowd, u8 */
 };
 
 #endif

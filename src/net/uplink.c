@@ -26,6 +26,7 @@ struct omq_uplink {
     unsigned failures;
     size_t pings;   /* unanswered */
     omq_time asked; /* no later than the oldest of them */
+    uint64_t crowd;
     struct omq_diag problem;
 };
 
@@ -62,7 +63,8 @@ static void on_frame(void *ctx, uint8_t type, struct omq_bytes body) {
     struct omq_uplink *u = ctx;
     if (u->welcomed && type == OMQ_FRAME_PACKET) {
         u->handler.packet(u->handler.ctx, body);
-    } else if (u->pings > 0 && type == OMQ_FRAME_PONG && body.len == sizeof(omq_time)) {
+    } else if (u->pings > 0 && type == OMQ_FRAME_PONG && body.len == sizeof(omq_time) + 1) {
+        u->crowd = (uint64_t)1 << OMQ_MIN(body.data[sizeof(omq_time)], 32);
         u->pings--;
         u->failures = 0;
         if (u->handler.clock)
@@ -137,6 +139,10 @@ bool omq_uplink_leads_to(const struct omq_uplink *u, const struct omq_node *node
 
 bool omq_uplink_send(struct omq_uplink *u, struct omq_bytes packet) {
     return u->welcomed && omq_link_send(u->link, OMQ_FRAME_PACKET, packet) == OMQ_OK;
+}
+
+uint64_t omq_uplink_crowd(const struct omq_uplink *u) {
+    return u->welcomed ? u->crowd : 0;
 }
 
 const struct omq_diag *omq_uplink_problem(const struct omq_uplink *u) {

@@ -31,6 +31,8 @@ void omq_uplink_free(struct omq_uplink *u); /* accepts NULL */
 bool omq_uplink_leads_to(const struct omq_uplink *u, const struct omq_node *node);
 /* False if the packet was dropped, because the link is down or its queue is full. */
 bool omq_uplink_send(struct omq_uplink *u, struct omq_bytes packet);
+/* How many gateways the node says it has at most, or 0 if that is not known. */
+uint64_t omq_uplink_crowd(const struct omq_uplink *u);
 /* Why the link is down, or NULL while it is up. */
 const struct omq_diag *omq_uplink_problem(const struct omq_uplink *u);
 
