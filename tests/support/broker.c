@@ -1,0 +1,105 @@
+#include "tests/support/broker.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+
+#include "space/space.h"
+
+static void wake(void *ctx) {
+    (void)ctx;
+}
+
+static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
+                              omq_time now) {
+    struct test_broker *t = ctx;
+    (void)now;
+    OMQ_ASSERT(id != 0 && query.len > 0);
+    t->subscriptions++;
+    t->since = since;
+    return OMQ_OK;
+}
+
+static void unsubscribe(void *ctx, uint64_t id) {
+    struct test_broker *t = ctx;
+    OMQ_ASSERT(id != 0 && t->subscriptions > 0);
+    t->subscriptions--;
+}
+
+static struct omq_cursor head(void *ctx) {
+    return ((struct test_broker *)ctx)->head;
+}
+
+static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *question) {
+    struct test_broker *t = ctx;
+    if (t->no_history && question->kind == OMQ_ASK_HISTORY)
+        return OMQ_ERR_DENIED;
+    if (t->questions >= t->max_questions)
+        return OMQ_ERR_FULL;
+    t->questions++;
+    if (t->asked_count < OMQ_COUNT(t->asked))
+        t->asked[t->asked_count++] = id;
+    return OMQ_OK;
+}
+
+static void forget(void *ctx, uint64_t id) {
+    struct test_broker *t = ctx;
+    OMQ_ASSERT(t->questions > 0);
+    t->questions--;
+    if (t->asked_count > 0 && t->asked[t->asked_count - 1] == id)
+        t->asked_count--;
+}
+
+static void set_paused(void *ctx, bool paused) {
+    ((struct test_broker *)ctx)->paused = paused;
+}
+
+static size_t max_event(void *ctx) {
+    (void)ctx;
+    return TEST_MAX_EVENT;
+}
+
+struct test_broker *test_broker_new(const char *dir) {
+    struct test_broker *t = omq_alloc(1, sizeof *t);
+    t->base = event_base_new();
+    t->rng = omq_seeded_rng(&t->seeded, 1);
+    t->path = omq_format("%s/outbox.db", dir);
+    t->head.log = TEST_LOG;
+    t->max_questions = OMQ_NETWORK_MAX_QUESTIONS;
+    omq_config_defaults(omq_broker_keys, &t->config);
+    struct omq_space_options options = {.mode = OMQ_MODE_TREE};
+    OMQ_ASSERT(omq_space_new(&t->space, &options, t->rng, NULL) == OMQ_OK);
+    return t;
+}
+
+void test_broker_restart(struct test_broker *t) {
+    struct omq_broker_options options = {t->base, &t->config, t->space, "test", t->path, t->rng};
+    omq_broker_close(t->broker);
+    t->subscriptions = t->questions = t->asked_count = 0;
+    t->paused = false;
+    OMQ_ASSERT(omq_broker_open(&t->broker, &options, NULL) == OMQ_OK);
+    t->listener = omq_broker_listener(t->broker);
+    omq_broker_start(t->broker, (struct omq_network){
+                                    .ctx = t,
+                                    .wake = wake,
+                                    .subscribe = subscribe,
+                                    .unsubscribe = unsubscribe,
+                                    .head = head,
+                                    .ask = ask,
+                                    .forget = forget,
+                                    .pause = set_paused,
+                                    .max_event = max_event,
+                                });
+}
+
+void test_broker_free(struct test_broker *t) {
+    omq_broker_close(t->broker);
+    omq_space_free(t->space);
+    event_base_free(t->base);
+    free(t->path);
+    free(t);
+}
+
+void test_broker_settle(struct test_broker *t, struct omq_session *s) {
+    while (!omq_session_is_durable(s, omq_session_ticket(s)))
+        event_base_loop(t->base, EVLOOP_ONCE);
+}

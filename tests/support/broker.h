@@ -1,0 +1,38 @@
+/* broker.h - a real broker on a network that the test plays by hand. */
+#ifndef OMQ_TESTS_SUPPORT_BROKER_H
+#define OMQ_TESTS_SUPPORT_BROKER_H
+
+#include "lab/sim/seeded.h"
+#include "proxy/broker/session.h"
+
+#define TEST_LOG 7
+#define TEST_MAX_EVENT 4096
+
+struct test_broker {
+    struct event_base *base;
+    struct omq_seeded seeded;
+    struct omq_rng rng;
+    struct omq_space *space;
+    struct omq_broker_config config;
+    char *path;
+    struct omq_broker *broker;
+    struct omq_network_listener listener;
+
+    /* The network, as the broker has left it. */
+    struct omq_cursor head;
+    size_t subscriptions, questions, max_questions;
+    omq_time since;    /* of the last subscription */
+    uint64_t asked[8]; /* the ids of the first questions that were not forgotten */
+    size_t asked_count;
+    bool paused, no_history;
+};
+
+/* Makes a space and the default config; the database will be in `dir`. */
+struct test_broker *test_broker_new(const char *dir);
+/* Starts the broker, after stopping it if it runs. */
+void test_broker_restart(struct test_broker *t);
+void test_broker_free(struct test_broker *t);
+/* Runs the event loop until all that the session has done is on disk. */
+void test_broker_settle(struct test_broker *t, struct omq_session *s);
+
+#endif

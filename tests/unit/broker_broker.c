@@ -1,0 +1,439 @@
+/* The broker's side of core/network.h, in the orders of events that a real network makes rare. */
+#include <event2/event.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "space/seal.h"
+#include "tests/support/broker.h"
+#include "tests/support/unit.h"
+#include "wire/event.h"
+
+#define AT(position) ((struct omq_cursor){TEST_LOG, position})
+#define MESSAGE(topic_text, payload_text, ...)                                                     \
+    ((struct omq_message){                                                                         \
+        .topic = omq_bytes_of(topic_text), .payload = omq_bytes_of(payload_text), __VA_ARGS__})
+#define SUBSCRIBE(s, text, ...)                                                                    \
+    assert_ok(omq_session_subscribe(                                                               \
+        s, &(struct omq_subscription_options){.filter = omq_bytes_of(text), __VA_ARGS__}, NULL))
+
+static struct test_broker *t;
+static struct omq_buf kept[64]; /* events that the network holds */
+static size_t kept_count;
+
+static int setup(void **state) {
+    test_dir_setup(state);
+    t = test_broker_new(*state);
+    test_broker_restart(t);
+    return 0;
+}
+
+static int teardown(void **state) {
+    while (kept_count > 0)
+        omq_buf_free(&kept[--kept_count]);
+    test_broker_free(t);
+    return test_dir_teardown(state);
+}
+
+static void ignore(void *ctx) {
+    (void)ctx;
+}
+
+static struct omq_session *connect_as(const char *name, const struct omq_message *will) {
+    struct omq_session_options options = {
+        .app.wake = ignore,
+        .name = omq_bytes_of(name),
+        .expiry = name[0] ? OMQ_SESSION_FOREVER : 0,
+        .window = OMQ_SESSION_MAX_WINDOW,
+        .will = will,
+    };
+    struct omq_session *s;
+    bool resumed;
+    assert_ok(omq_session_connect(&s, &resumed, t->broker, &options, NULL));
+    return s;
+}
+
+static struct omq_session *app(void) {
+    return connect_as("", NULL);
+}
+
+static struct omq_bytes keep(struct omq_bytes submission) {
+    struct omq_event event;
+    assert_ok(omq_event_parse_submission(&event, submission));
+    assert_true(kept_count < OMQ_COUNT(kept));
+    omq_buf_put(&kept[kept_count], event.whole.data, event.whole.len);
+    return omq_buf_view(&kept[kept_count++]);
+}
+
+/* An event from another gateway. */
+static struct omq_bytes foreign(struct omq_message message) {
+    struct omq_buf submission = {0};
+    message.time = message.time ? message.time : omq_clock_utc() / OMQ_SECOND;
+    assert_ok(omq_space_seal(&submission, t->space, &message, t->rng, NULL));
+    struct omq_bytes event = keep(omq_buf_view(&submission));
+    omq_buf_free(&submission);
+    return event;
+}
+
+static void publish(struct omq_session *s, struct omq_message message) {
+    message.qos = OMQ_MAX(message.qos, 1);
+    assert_ok(omq_session_publish(s, &message, NULL));
+    test_broker_settle(t, s);
+}
+
+static struct omq_bytes take(uint64_t want_serial) {
+    uint64_t serial;
+    struct omq_bytes submission;
+    assert_true(t->listener.next(t->broker, &serial, &submission));
+    assert_int_equal(serial, want_serial);
+    return keep(submission);
+}
+
+static bool outbox_offers_more(void) {
+    uint64_t serial;
+    struct omq_bytes submission;
+    return t->listener.next(t->broker, &serial, &submission);
+}
+
+static void deliver(uint64_t position, struct omq_bytes event) {
+    t->listener.deliver(t->broker, AT(position), event);
+}
+
+static void answer(size_t question, uint64_t position, struct omq_bytes event) {
+    assert_true(question < t->asked_count);
+    t->listener.answer(t->broker, t->asked[question], position, event);
+}
+
+static void answered(size_t question, bool complete) {
+    t->questions--;
+    t->listener.answered(t->broker, t->asked[question], complete);
+}
+
+/* Takes all that waits, unacknowledged, as words: a payload, with * if retained and ' if sent
+ * again, or a kind's name. */
+#define assert_gets(s, want) check_gets(s, want, __LINE__)
+static void check_gets(struct omq_session *s, const char *want, int line) {
+    static const char *const kinds[] = {"", "RELEASE", "GAP", "OVERFLOW", "CAUGHT_UP"};
+    struct omq_buf got = {0};
+    struct omq_delivery d;
+    while (omq_session_next(s, &d)) {
+        omq_buf_printf(&got, "%s%s", got.len ? " " : "", kinds[d.kind]);
+        if (d.kind == OMQ_DELIVERY_MESSAGE)
+            omq_buf_printf(&got, "%.*s%s%s", (int)d.message->payload.len,
+                           (const char *)d.message->payload.data, d.retain ? "*" : "",
+                           d.duplicate ? "'" : "");
+    }
+    if (strcmp(omq_buf_text(&got), want) != 0)
+        fail_msg("line %d: got \"%s\", want \"%s\"", line, omq_buf_text(&got), want);
+    omq_buf_free(&got);
+}
+
+static void the_network_gets_an_event_only_from_the_disk(void **state) {
+    struct omq_session *s = app();
+    (void)state;
+    assert_ok(omq_session_publish(s, &MESSAGE("a", "1", .qos = 1), NULL));
+    assert_false(omq_session_is_durable(s, omq_session_ticket(s)));
+    assert_false(outbox_offers_more());
+    test_broker_settle(t, s);
+    take(1);
+}
+
+static void a_restart_resends_the_same_bytes_of_what_was_not_committed(void **state) {
+    (void)state;
+    publish(app(), MESSAGE("a", "1"));
+    publish(app(), MESSAGE("a", "2"));
+    take(1);
+    struct omq_bytes second = take(2);
+    t->listener.committed(t->broker, 1, AT(1));
+    test_broker_restart(t);
+    assert_int_equal(omq_broker_status(t->broker).outbox_events, 1);
+    assert_true(omq_bytes_equal(take(2), second));
+    t->listener.committed(t->broker, 2, AT(2));
+    test_broker_restart(t);
+    assert_false(outbox_offers_more());
+    publish(app(), MESSAGE("a", "3"));
+    take(3);
+}
+
+static void an_echo_is_dropped_even_after_a_restart(void **state) {
+    struct omq_session *s = connect_as("s", NULL);
+    (void)state;
+    SUBSCRIBE(s, "a", .qos = 0);
+    publish(s, MESSAGE("a", "1"));
+    publish(s, MESSAGE("a", "2"));
+    assert_gets(s, "1 2");
+    struct omq_bytes committed = take(1), uncommitted = take(2);
+    t->listener.committed(t->broker, 1, AT(5));
+    test_broker_restart(t);
+    assert_int_equal(t->subscriptions, 1);
+    assert_true(t->since > 0);
+    s = connect_as("s", NULL);
+    deliver(5, committed);
+    deliver(6, uncommitted);
+    deliver(7, foreign(MESSAGE("a", "3")));
+    assert_gets(s, "3");
+}
+
+static void repeats_and_forgeries_are_dropped(void **state) {
+    struct omq_session *s = connect_as("s", NULL);
+    struct omq_bytes event = foreign(MESSAGE("a", "1", .qos = 1));
+    (void)state;
+    SUBSCRIBE(s, "#", .qos = 1);
+    deliver(1, OMQ_BYTES(event.data, event.len - 1));
+    deliver(2, event);
+    deliver(3, event);
+    deliver(4, foreign(MESSAGE(OMQ_GAP_TOPIC, "forged", .qos = 1)));
+    assert_int_equal(omq_broker_status(t->broker).unreadable, 1);
+    assert_int_equal(omq_broker_status(t->broker).received, 1);
+    test_broker_restart(t);
+    assert_int_equal(omq_broker_cursor(t->broker).position, 4);
+    deliver(5, event);
+    assert_gets(connect_as("s", NULL), "1");
+}
+
+static void equal_queries_share_a_subscription_that_starts_at_the_head(void **state) {
+    struct omq_session *early = app(), *late = app();
+    (void)state;
+    SUBSCRIBE(early, "a/+", .qos = 0);
+    t->head = AT(2);
+    SUBSCRIBE(late, "a/+", .qos = 0);
+    assert_int_equal(t->subscriptions, 1);
+    deliver(2, foreign(MESSAGE("a/b", "2")));
+    deliver(3, foreign(MESSAGE("a/b", "3")));
+    deliver(4, foreign(MESSAGE("a/b/c", "unwanted")));
+    t->listener.deliver(t->broker, (struct omq_cursor){TEST_LOG + 1, 1},
+                        foreign(MESSAGE("a/b", "new-log")));
+    assert_gets(early, "2 3 new-log");
+    assert_gets(late, "3 new-log");
+    omq_broker_requery(t->broker, 99);
+    assert_int_equal(t->since, 99);
+    omq_session_close(early);
+    assert_int_equal(t->subscriptions, 1);
+    omq_session_close(late);
+    assert_int_equal(t->subscriptions + t->questions, 0);
+}
+
+static void own_writes_and_live_values_hide_older_retained_ones(void **state) {
+    struct omq_session *s = app();
+    (void)state;
+    publish(s, MESSAGE("r/own", "ours", .retain = true));
+    publish(s, MESSAGE("r/erased", "", .retain = true));
+    publish(s, MESSAGE("elsewhere", "no", .retain = true));
+    test_broker_restart(t);
+    s = app();
+    SUBSCRIBE(s, "r/#", .qos = 0);
+    assert_gets(s, "ours*");
+    deliver(10, foreign(MESSAGE("r/live", "live", .retain = true)));
+    deliver(11, foreign(MESSAGE("r/late", "late", .retain = true, .time = 1)));
+    deliver(12, foreign(MESSAGE("r/plain", "plain")));
+    const char *topics[] = {"r/own", "r/erased", "r/live", "r/late", "r/plain", "r/plain", "x"};
+    for (size_t i = 0; i < OMQ_COUNT(topics); i++)
+        answer(0, i + 1, foreign(MESSAGE(topics[i], "old", .retain = true)));
+    answer(0, 9, foreign(MESSAGE("r/x", "expired", .retain = true, .time = 1, .expires = true)));
+    answered(0, true);
+    assert_gets(s, "live late* plain old*");
+}
+
+static void a_live_subscriber_ends_on_the_write_that_the_log_put_last(void **state) {
+    struct omq_session *s = app();
+    (void)state;
+    SUBSCRIBE(s, "r", .qos = 0);
+    publish(s, MESSAGE("r", "ours", .retain = true));
+    deliver(1, foreign(MESSAGE("r", "theirs", .retain = true)));
+    deliver(2, take(1));
+    assert_gets(s, "ours theirs ours*");
+    publish(s, MESSAGE("r", "ours", .retain = true));
+    deliver(3, take(2));
+    deliver(4, foreign(MESSAGE("r", "theirs", .retain = true)));
+    assert_gets(s, "ours theirs");
+}
+
+static void a_question_waits_for_room_and_outlives_a_restart(void **state) {
+    struct omq_session *s = connect_as("s", NULL);
+    (void)state;
+    t->max_questions = 1;
+    SUBSCRIBE(s, "a", .qos = 1);
+    SUBSCRIBE(s, "b", .qos = 1);
+    assert_int_equal(t->asked_count, 1);
+    answered(0, true);
+    assert_int_equal(t->asked_count, 2);
+    test_broker_restart(t);
+    assert_int_equal(t->asked_count, 1);
+    answer(0, 1, foreign(MESSAGE("b", "value", .retain = true, .qos = 1)));
+    answered(0, false);
+    assert_gets(connect_as("s", NULL), "value* GAP");
+}
+
+static void history_is_merged_and_meets_live_events_exactly(void **state) {
+    struct omq_session *s = app();
+    struct omq_bytes e[] = {
+        foreign(MESSAGE("a/x", "1")), foreign(MESSAGE("b/b", "2")), foreign(MESSAGE("a/b", "3")),
+        foreign(MESSAGE("a/x", "4")), foreign(MESSAGE("a/x", "5")), foreign(MESSAGE("a/x", "6")),
+    };
+    (void)state;
+    t->head = AT(3);
+    SUBSCRIBE(s, "a/#", .span = OMQ_SPAN_HISTORY_THEN_LIVE);
+    SUBSCRIBE(s, "+/b", .span = OMQ_SPAN_HISTORY_THEN_LIVE);
+    assert_ok(omq_session_replay(s, 0, NULL, NULL));
+    deliver(4, e[3]);
+    publish(s, MESSAGE("a/x", "local"));
+    const size_t first[] = {0, 2, 0, 2, 3, 4}; /* the answer starts again after an outage */
+    for (size_t i = 0; i < OMQ_COUNT(first); i++)
+        answer(0, first[i] + 1, e[first[i]]);
+    answered(0, true);
+    assert_gets(s, "");
+    answer(1, 2, e[1]);
+    assert_gets(s, "1 2");
+    answer(1, 3, e[2]);
+    answered(1, false);
+    deliver(5, e[4]);
+    deliver(6, e[5]);
+    assert_gets(s, "3 4 5 GAP CAUGHT_UP local 6");
+}
+
+static void history_waits_for_our_own_events(void **state) {
+    struct omq_session *s = app();
+    (void)state;
+    publish(s, MESSAGE("a", "ours"));
+    SUBSCRIBE(s, "a", .span = OMQ_SPAN_HISTORY);
+    t->no_history = true;
+    assert_int_equal(omq_session_replay(s, 0, NULL, NULL), OMQ_ERR_DENIED);
+    t->no_history = false;
+    assert_ok(omq_session_replay(s, 0, NULL, NULL));
+    assert_int_equal(t->subscriptions + t->questions, 0);
+    struct omq_bytes ours = take(1);
+    t->listener.committed(t->broker, 1, AT(1));
+    answer(0, 1, ours);
+    answered(0, true);
+    assert_gets(s, "ours CAUGHT_UP");
+}
+
+static void every_step_of_qos_2_outlives_a_restart(void **state) {
+    struct omq_session *s = connect_as("s", NULL);
+    (void)state;
+    SUBSCRIBE(s, "a", .qos = 2);
+    omq_session_hold(s, 77);
+    for (uint64_t i = 1; i <= 3; i++)
+        deliver(i, foreign(MESSAGE("a", i == 3 ? "sent" : "x", .qos = 2)));
+    assert_gets(s, "x x sent");
+    assert_false(omq_session_acknowledge(s, 1, OMQ_ACK_COMPLETE));
+    assert_false(omq_session_acknowledge(s, 1, OMQ_ACK_DONE));
+    assert_true(omq_session_acknowledge(s, 1, OMQ_ACK_RECEIVED));
+    assert_true(omq_session_acknowledge(s, 2, OMQ_ACK_RECEIVED));
+    assert_true(omq_session_acknowledge(s, 1, OMQ_ACK_COMPLETE));
+    deliver(4, foreign(MESSAGE("a", "queued", .qos = 2)));
+    t->listener.gap(t->broker);
+    test_broker_restart(t);
+    s = connect_as("s", NULL);
+    assert_true(omq_session_holds(s, 77));
+    assert_gets(s, "RELEASE sent' queued GAP");
+    assert_true(omq_session_acknowledge(s, 2, OMQ_ACK_COMPLETE));
+    assert_true(omq_session_acknowledge(s, 3, OMQ_ACK_RECEIVED));
+}
+
+static void a_full_outbox_pushes_back_and_keeps_a_will_for_later(void **state) {
+    (void)state;
+    t->config.max_size = 4096;
+    test_broker_restart(t);
+    struct omq_session *s = app(), *dying = connect_as("", &MESSAGE("w", "will"));
+    uint64_t count = 0;
+    SUBSCRIBE(s, "w", .qos = 0);
+    while (omq_session_publish(s, &MESSAGE("a", "x", .qos = 1), NULL) == OMQ_OK)
+        assert_true(++count < 40);
+    assert_true(omq_broker_status(t->broker).outbox_full);
+    omq_session_close(dying);
+    test_broker_settle(t, s);
+    assert_gets(s, "");
+    for (uint64_t serial = 1; serial <= count; serial++)
+        take(serial);
+    t->listener.committed(t->broker, count, AT(count));
+    t->listener.advanced(t->broker, AT(count));
+    while (omq_broker_status(t->broker).published == count)
+        event_base_loop(t->base, EVLOOP_ONCE);
+    assert_gets(s, "will");
+}
+
+static void a_stuck_app_holds_the_others_only_for_a_while(void **state) {
+    struct omq_delivery d;
+    (void)state;
+    t->config.max_queue = 4096;
+    t->config.max_stall = OMQ_MS;
+    test_broker_restart(t);
+    struct omq_session *stuck = app(), *reader = app();
+    SUBSCRIBE(stuck, "a", .qos = 0);
+    SUBSCRIBE(reader, "a", .qos = 0);
+    size_t stalls = 0, count = 50, got = 0;
+    for (size_t i = 1; i <= count; i++) {
+        deliver(i, foreign(MESSAGE("a", "x")));
+        assert_gets(reader, "x");
+        stalls += t->paused;
+        if (t->paused)
+            assert_int_equal(omq_session_publish(reader, &MESSAGE("b", "x"), NULL), OMQ_ERR_FULL);
+        while (t->paused)
+            event_base_loop(t->base, EVLOOP_ONCE);
+    }
+    assert_int_equal(stalls, 1);
+    assert_true(omq_broker_status(t->broker).queued_bytes < 2 * t->config.max_queue);
+    while (omq_session_next(stuck, &d) && d.kind == OMQ_DELIVERY_MESSAGE)
+        got++;
+    assert_int_equal(d.kind, OMQ_DELIVERY_OVERFLOW);
+    assert_int_equal(omq_broker_status(t->broker).dropped, count - got);
+    assert_int_equal(omq_broker_status(t->broker).gaps, 1);
+    deliver(count + 1, foreign(MESSAGE("a", "after")));
+    assert_gets(stuck, "after");
+}
+
+static void a_member_that_ends_passes_its_share_on(void **state) {
+    struct omq_session *a = app(), *b = app();
+    (void)state;
+    SUBSCRIBE(a, "$share/g/t", .qos = 2);
+    SUBSCRIBE(b, "$share/g/t", .qos = 2);
+    publish(a, MESSAGE("t", "1", .qos = 2));
+    publish(a, MESSAGE("t", "2"));
+    publish(a, MESSAGE("t", "3"));
+    assert_gets(a, "1 3");
+    omq_session_close(a);
+    assert_gets(b, "2 3"); /* not 1, which may have arrived [MQTT-4.8.2-5] */
+}
+
+static void the_first_format_still_opens(void **state) {
+    struct omq_buf sample = {0};
+    (void)state;
+    omq_broker_close(t->broker);
+    t->broker = NULL;
+    test_read("samples/outbox-v1.db", &sample);
+    assert_ok(omq_file_write(t->path, omq_buf_view(&sample), NULL));
+    omq_buf_free(&sample);
+    test_broker_restart(t);
+    assert_int_equal(omq_broker_cursor(t->broker).position, 9);
+    take(1);
+    while (omq_broker_status(t->broker).published == 0)
+        event_base_loop(t->base, EVLOOP_ONCE);
+    struct omq_session *s = connect_as("sample", NULL);
+    assert_true(omq_session_holds(s, 5));
+    assert_gets(s, "sent' ours will");
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(the_network_gets_an_event_only_from_the_disk),
+        TEST(a_restart_resends_the_same_bytes_of_what_was_not_committed),
+        TEST(an_echo_is_dropped_even_after_a_restart),
+        TEST(repeats_and_forgeries_are_dropped),
+        TEST(equal_queries_share_a_subscription_that_starts_at_the_head),
+        TEST(own_writes_and_live_values_hide_older_retained_ones),
+        TEST(a_live_subscriber_ends_on_the_write_that_the_log_put_last),
+        TEST(a_question_waits_for_room_and_outlives_a_restart),
+        TEST(history_is_merged_and_meets_live_events_exactly),
+        TEST(history_waits_for_our_own_events),
+        TEST(every_step_of_qos_2_outlives_a_restart),
+        TEST(a_full_outbox_pushes_back_and_keeps_a_will_for_later),
+        TEST(a_stuck_app_holds_the_others_only_for_a_while),
+        TEST(a_member_that_ends_passes_its_share_on),
+        TEST(the_first_format_still_opens),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
