@@ -205,7 +205,7 @@ static void stop(void *ctx) {
 struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
                                        const struct omq_address *address) {
     struct mix_driver *d = omq_alloc(1, sizeof *d);
-    char *cache = omq_format("%s/directory", config->dir);
+    char *cache = omq_format("%s/" OMQ_MIX_DIRECTORY_FILE, config->dir);
     d->transport = config->transport;
     d->name = omq_strdup(config->name);
     d->entry_path = omq_format("%s/entry", config->dir);

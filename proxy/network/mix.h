@@ -14,6 +14,9 @@
 #include "proxy/network/driver.h"
 #include "wire/address.h"
 
+/* The file, in a space's directory, that keeps the network's directory document. */
+#define OMQ_MIX_DIRECTORY_FILE "directory"
+
 /* Copies the address. */
 struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
                                        const struct omq_address *address);

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-#define DOCTOR "run `onionmq doctor` to find the node at fault"
+#define DOCTOR "run 'onionmq doctor' to find the node at fault"
 #define OPERATOR "tell the network's operator"
 
 static bool say(struct omq_diag *out, const char *cause, const char *hint) {
@@ -29,6 +29,13 @@ static bool directory_problem(const struct omq_mix_view *view, struct omq_diag *
                "check this machine's clock; if it is right, " OPERATOR);
 }
 
+void omq_mix_word_clock(struct omq_diag *out, int64_t offset) {
+    double seconds = (double)offset / (double)OMQ_SECOND;
+    omq_diag_cause(out, "this machine's clock is %.2f s %s the entry mix's",
+                   offset < 0 ? -seconds : seconds, offset < 0 ? "behind" : "ahead of");
+    omq_diag_hint(out, "set the clock, for instance with 'timedatectl set-ntp true'");
+}
+
 bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out) {
     const struct omq_carrier_status *carrier = &view->carrier;
     if (view->transport_problem)
@@ -42,11 +49,8 @@ bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out)
         return true;
     }
     if (carrier->clock_wrong) {
-        double seconds = (double)carrier->clock_offset / (double)OMQ_SECOND;
-        omq_diag_cause(out,
-                       "this machine's clock is %.2f s %s the entry mix's, so only cover is sent",
-                       seconds < 0 ? -seconds : seconds, seconds < 0 ? "behind" : "ahead of");
-        omq_diag_hint(out, "set the clock, for instance with `timedatectl set-ntp true`");
+        omq_mix_word_clock(out, carrier->clock_offset);
+        omq_diag_cause(out, "%s, so only cover is sent", out->cause);
         return true;
     }
     if (!carrier->answering)

@@ -19,4 +19,7 @@ struct omq_mix_view {
 json_t *omq_mix_view_status(const struct omq_mix_view *view);
 bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out);
 
+/* Words that this clock is ahead by so many nanoseconds, or behind if they are negative. */
+void omq_mix_word_clock(struct omq_diag *out, int64_t offset);
+
 #endif

@@ -60,7 +60,7 @@ static void schedule(struct omq_follower *f) {
     omq_time now = omq_clock_utc();
     omq_time epoch = f->directory ? f->directory->plans[0].params.epoch : LONGEST_RETRY;
     omq_time wait = 0;
-    if (f->directory && !f->problem.cause[0] && is_usable(f->directory, now)) {
+    if (!f->problem.cause[0] && omq_follower_is_usable(f)) {
         f->failures = 0;
         wait = epoch - now % epoch + omq_rng_below(omq_rng_system(), epoch);
     } else {
@@ -199,6 +199,10 @@ void omq_follower_free(struct omq_follower *f) {
 
 const struct omq_directory *omq_follower_directory(const struct omq_follower *f) {
     return f->directory;
+}
+
+bool omq_follower_is_usable(const struct omq_follower *f) {
+    return f->directory && is_usable(f->directory, omq_clock_utc());
 }
 
 const struct omq_diag *omq_follower_problem(const struct omq_follower *f) {

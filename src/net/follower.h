@@ -27,6 +27,8 @@ void omq_follower_free(struct omq_follower *f); /* accepts NULL */
 
 /* The document last given to `changed`, or NULL. */
 const struct omq_directory *omq_follower_directory(const struct omq_follower *f);
+/* Whether that document has a cascade with keys for this epoch and the next. */
+bool omq_follower_is_usable(const struct omq_follower *f);
 /* Why the last fetch failed or has yet to be made, or NULL if it succeeded. */
 const struct omq_diag *omq_follower_problem(const struct omq_follower *f);
 /* Fetches soon, but after the first few times at most once a second. For servers, as after

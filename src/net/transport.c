@@ -12,6 +12,7 @@
 #include "crypto/hash.h"
 #include "crypto/random.h"
 #include "net/route.h"
+#include "net/tor/launcher.h"
 
 static const char *const kind_names[] = {"tor", "tcp", NULL};
 
@@ -87,6 +88,17 @@ enum omq_err omq_transport_check(const struct omq_transport_config *config, stru
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "correct or remove tor.torrc",
                         "cannot read the torrc %s: %s", config->torrc, strerror(errno));
     return OMQ_OK;
+}
+
+bool omq_transport_share(struct omq_transport_config *config, const char *dir) {
+    struct omq_endpoint control;
+    if (!omq_launcher_find(dir, &control))
+        return false;
+    free(config->control);
+    free(config->cookie);
+    config->control = omq_strdup(omq_endpoint_text(&control).text);
+    config->cookie = NULL; /* tor names it */
+    return true;
 }
 
 enum omq_err omq_transport_new(struct omq_transport **out, struct event_base *base,

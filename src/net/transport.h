@@ -27,6 +27,10 @@ extern const struct omq_config_key omq_transport_keys[];
 OMQ_MUST_USE enum omq_err omq_transport_check(const struct omq_transport_config *config,
                                               struct omq_diag *diag);
 
+/* Points the config at the tor that another process has launched in `dir`, to share it. False if
+ * that tor has no control port open. */
+bool omq_transport_share(struct omq_transport_config *config, const char *dir);
+
 struct omq_transport;
 
 /* Copies the config. A launched tor keeps its state and log in `dir`/tor. Only a bad config fails

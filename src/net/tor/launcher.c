@@ -15,6 +15,8 @@
 #include "net/timer.h"
 #include "net/tor/reply.h"
 
+#define DATA_DIR "%s/tor"
+#define PORT_FILE DATA_DIR "/control_port"
 #define FIRST_WAIT (500 * OMQ_MS)
 #define LONGEST_WAIT (30 * OMQ_SECOND)
 #define EXIT_WAIT (3 * OMQ_SECOND)
@@ -27,7 +29,7 @@ static const char keeper_script[] =
     "trap exit TERM; umask 077; while read -r _; do \"$@\" </dev/null >\"$0\" 2>&1; echo $?; done";
 
 struct omq_launcher {
-    char *program, *log, *port_file, *cookie;
+    char *program, *data, *log, *port_file, *cookie;
     pid_t keeper;
     int channel;
     struct event *reports;
@@ -114,14 +116,14 @@ static int start_keeper(struct omq_launcher *l, const struct omq_launcher_config
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0)
         return errno;
-    char *pid_file = omq_format("%s/pid", config->dir);
+    char *pid_file = omq_format("%s/pid", l->data);
     char *owner = omq_format("%ld", (long)getpid());
     /* clang-format off */
     const char *const argv[] = {
         "/bin/sh", "-c", keeper_script, l->log, l->program,
         "-f", config->torrc ? config->torrc : "/dev/null",
         "--defaults-torrc", "/dev/null",
-        "--DataDirectory", config->dir,
+        "--DataDirectory", l->data,
         "--PidFile", pid_file,
         "--RunAsDaemon", "0",
         "--Log", "notice stdout",
@@ -144,15 +146,19 @@ static int start_keeper(struct omq_launcher *l, const struct omq_launcher_config
 
 enum omq_err omq_launcher_new(struct omq_launcher **out, struct event_base *base,
                               const struct omq_launcher_config *config, struct omq_diag *diag) {
-    enum omq_err err = omq_file_make_dir(config->dir, diag);
-    if (err != OMQ_OK)
+    char *data = omq_format(DATA_DIR, config->dir);
+    enum omq_err err = omq_file_make_dir(data, diag);
+    if (err != OMQ_OK) {
+        free(data);
         return err;
+    }
     struct omq_launcher *l = omq_alloc(1, sizeof *l);
     *l = (struct omq_launcher){
         .program = omq_strdup(config->program),
-        .log = omq_format("%s/log", config->dir),
-        .port_file = omq_format("%s/control_port", config->dir),
-        .cookie = omq_format("%s/control_auth_cookie", config->dir),
+        .data = data,
+        .log = omq_format("%s/log", data),
+        .port_file = omq_format(PORT_FILE, config->dir),
+        .cookie = omq_format("%s/control_auth_cookie", data),
         .channel = -1,
         .timer = omq_timer_new(base, launch, l),
         .ended = config->ended,
@@ -193,21 +199,33 @@ void omq_launcher_free(struct omq_launcher *l) {
         end_keeper(l->keeper);
     omq_timer_free(l->timer);
     free(l->program);
+    free(l->data);
     free(l->log);
     free(l->port_file);
     free(l->cookie);
     free(l);
 }
 
-bool omq_launcher_control(const struct omq_launcher *l, struct omq_endpoint *out) {
+static bool read_port_file(const char *path, struct omq_endpoint *out) {
     struct omq_buf file = {0};
     char *port = NULL;
     /* Tor writes its port before its cookie, but answers nobody until it has written both. */
-    if (l->running && omq_file_read(l->port_file, OMQ_KIB, &file, NULL) == OMQ_OK)
+    if (omq_file_read(path, OMQ_KIB, &file, NULL) == OMQ_OK)
         port = omq_tor_field(omq_buf_text(&file), "PORT");
     bool found = port && omq_endpoint_parse(out, port, NULL) == OMQ_OK;
     free(port);
     omq_buf_free(&file);
+    return found;
+}
+
+bool omq_launcher_control(const struct omq_launcher *l, struct omq_endpoint *out) {
+    return l->running && read_port_file(l->port_file, out);
+}
+
+bool omq_launcher_find(const char *dir, struct omq_endpoint *out) {
+    char *path = omq_format(PORT_FILE, dir);
+    bool found = read_port_file(path, out);
+    free(path);
     return found;
 }
 

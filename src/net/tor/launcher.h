@@ -12,7 +12,7 @@ struct event_base;
 struct omq_launcher_config {
     const char *program;
     const char *torrc; /* or NULL */
-    const char *dir;   /* tor's data directory, which also gets its `log` and `pid` */
+    const char *dir;   /* `dir`/tor is tor's data directory, and also gets its `log` and `pid` */
     void (*ended)(void *ctx, const struct omq_diag *why);
     void *ctx;
 };
@@ -27,6 +27,8 @@ void omq_launcher_free(struct omq_launcher *l);
 
 /* False until the running tor has opened its control port. */
 bool omq_launcher_control(const struct omq_launcher *l, struct omq_endpoint *out);
+/* The same, for a tor that another process launched with this `dir`. */
+bool omq_launcher_find(const char *dir, struct omq_endpoint *out);
 const char *omq_launcher_cookie(const struct omq_launcher *l);
 
 #endif

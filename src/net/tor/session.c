@@ -195,17 +195,14 @@ static void on_timer(void *ctx) {
 static enum omq_err launch(struct omq_tor *tor, const struct omq_transport_config *config,
                            const char *dir, struct omq_diag *diag) {
     const char *torrc = config->torrc ? config->torrc : getenv("ONIONMQ_TORRC");
-    char *data = omq_format("%s/tor", dir);
     struct omq_launcher_config launcher = {
         .program = config->program ? config->program : "tor",
         .torrc = torrc && *torrc ? torrc : NULL,
-        .dir = data,
+        .dir = dir,
         .ended = on_closed,
         .ctx = tor,
     };
-    enum omq_err err = omq_launcher_new(&tor->launcher, tor->base, &launcher, diag);
-    free(data);
-    return err;
+    return omq_launcher_new(&tor->launcher, tor->base, &launcher, diag);
 }
 
 enum omq_err omq_tor_new(struct omq_tor **out, struct event_base *base,

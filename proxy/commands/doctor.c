@@ -1,0 +1,272 @@
+/* The doctor command: walks the path that events take, and names the first thing wrong.
+ * It reaches each node as any stranger could, on a fresh circuit, and sends no packet. */
+#include <event2/event.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "net/follower.h"
+#include "net/timer.h"
+#include "net/uplink.h"
+#include "proxy/commands/commands.h"
+#include "proxy/gateway/status.h"
+#include "proxy/network/mix.h"
+#include "proxy/network/mix_status.h"
+
+#define LOOK_INTERVAL (100 * OMQ_MS)
+
+struct doctor {
+    struct omq_invocation *in;
+    omq_time patience; /* for each step */
+    struct event_base *base;
+    struct omq_transport *transport;
+    struct omq_diag *first; /* the first thing wrong; empty until there is one */
+};
+
+/* What is still wrong with a subject, or NULL. */
+typedef const struct omq_diag *look_fn(void *subject);
+
+static void wake_up(void *ctx) {
+    (void)ctx;
+}
+
+static const struct omq_diag *await(struct doctor *d, look_fn *look, void *subject) {
+    struct omq_timer *tick = omq_timer_new(d->base, wake_up, NULL);
+    omq_time give_up = omq_clock_monotonic() + d->patience;
+    const struct omq_diag *problem = NULL;
+    while ((problem = look(subject)) && omq_clock_monotonic() < give_up) {
+        omq_timer_after(tick, LOOK_INTERVAL);
+        event_base_loop(d->base, EVLOOP_ONCE);
+    }
+    omq_timer_free(tick);
+    return problem;
+}
+
+/* Prints the outcome of a step, and returns whether it passed. */
+static bool report(struct doctor *d, const char *step, const struct omq_diag *problem,
+                   const char *good) {
+    printf("%-5s %s: %s\n", problem ? "WRONG" : "ok", step, problem ? problem->cause : good);
+    fflush(stdout);
+    if (problem && !d->first->cause[0]) {
+        omq_diag_cause(d->first, "%s: %s", step, problem->cause);
+        omq_diag_hint(d->first, "%s",
+                      problem->hint[0] ? problem->hint : "tell the operator of that node");
+    }
+    return !problem;
+}
+
+struct probe {
+    struct omq_uplink *uplink;
+    bool turned_away, timed;
+    omq_time ahead, behind; /* this clock is, at least */
+};
+
+static void ignore_packet(void *ctx, struct omq_bytes packet) {
+    (void)ctx, (void)packet;
+}
+
+static void note_down(void *ctx, bool no_room) {
+    ((struct probe *)ctx)->turned_away |= no_room;
+}
+
+static void note_clock(void *ctx, omq_time asked, omq_time theirs) {
+    struct probe *probe = ctx;
+    probe->timed = true;
+    probe->ahead = omq_time_since(asked, theirs);
+    probe->behind = omq_time_since(theirs, omq_clock_utc());
+}
+
+/* Only an entry mix takes gateways, but being turned away shows a node's identity just as well. */
+static const struct omq_diag *look_at_probe(void *subject) {
+    static const struct omq_diag silent = {"it does not answer pings"};
+    const struct probe *probe = subject;
+    const struct omq_diag *problem = omq_uplink_problem(probe->uplink);
+    if (probe->turned_away || probe->timed)
+        return NULL;
+    return problem ? problem : &silent;
+}
+
+static bool check_node(struct doctor *d, const char *place, const struct omq_node *node,
+                       struct probe *probe) {
+    struct omq_uplink_handler handler = {probe, ignore_packet, NULL, note_down, note_clock};
+    char *step = omq_format("%s (run by %s)", place, node->operator_name);
+    *probe = (struct probe){.uplink = omq_uplink_new(d->transport, NULL, node, &handler)};
+    bool ok = report(d, step, await(d, look_at_probe, probe), "answers, with the right identity");
+    omq_uplink_free(probe->uplink);
+    free(step);
+    return ok;
+}
+
+static bool check_clock(struct doctor *d, const struct probe *probe,
+                        const struct omq_params *params) {
+    struct omq_diag wrong;
+    omq_time off = OMQ_MAX(probe->ahead, probe->behind);
+    omq_time margin = params->pace == OMQ_PACE_STEADY ? params->delay : omq_params_grace(params);
+    omq_mix_word_clock(&wrong, probe->ahead ? (int64_t)off : -(int64_t)off);
+    return report(d, "clock", off > margin ? &wrong : NULL, "agrees with the entry mix's");
+}
+
+static bool check_cascade(struct doctor *d, const struct omq_directory *directory, size_t index) {
+    static const char *const places[OMQ_CASCADE_LEN] = {"entry mix", "second mix", "third mix"};
+    const struct omq_plan *plan = omq_directory_plan(directory, omq_clock_utc());
+    const struct omq_cascade *cascade = &plan->cascades[index < plan->cascade_count ? index : 0];
+    struct probe probe;
+    bool ok = true;
+    for (size_t hop = 0; ok && hop < OMQ_CASCADE_LEN; hop++) {
+        ok = check_node(d, places[hop], &directory->nodes[cascade->mixes[hop]], &probe);
+        if (ok && hop == 0 && probe.timed)
+            ok = check_clock(d, &probe, &plan->params);
+    }
+    for (size_t i = 0; ok && i < cascade->matcher_count; i++)
+        ok = check_node(d, "matcher", &directory->nodes[cascade->matchers[i]], &probe);
+    return ok;
+}
+
+static void ignore_directory(void *ctx, const struct omq_directory *directory) {
+    (void)ctx, (void)directory;
+}
+
+static const struct omq_diag *look_at_follower(void *subject) {
+    static const struct omq_diag unusable = {
+        "it lists no cascade with keys for the present time",
+        "check this machine's clock; if it is right, tell the network's operator"};
+    const struct omq_diag *problem = omq_follower_problem(subject);
+    if (problem)
+        return problem;
+    return omq_follower_is_usable(subject) ? NULL : &unusable;
+}
+
+static bool check_network(struct doctor *d, const char *alias, const struct omq_space *space,
+                          size_t cascade) {
+    static const struct omq_diag unreadable = {"the network's address cannot be read",
+                                               "upgrade onionmq, or ask for a new invite"};
+    struct omq_address address;
+    struct omq_reader r = omq_reader_of(omq_buf_view(&space->network));
+    if (omq_address_take(&address, &r) != OMQ_OK)
+        return report(d, "directory", &unreadable, "");
+    char *cache = omq_home_space_path(&d->in->home, alias, OMQ_MIX_DIRECTORY_FILE);
+    struct omq_follower *follower = omq_follower_new(
+        d->transport, &(struct omq_follower_config){&address, cache, ignore_directory});
+    report(d, "directory", await(d, look_at_follower, follower), "signed and current");
+    /* A cached document carries events through a directory's outage, so the walk goes on. */
+    bool ok = omq_follower_is_usable(follower) &&
+              check_cascade(d, omq_follower_directory(follower), cascade);
+    omq_follower_free(follower);
+    omq_wipe(&address, sizeof address);
+    free(cache);
+    return ok;
+}
+
+/* The running gateway's view of one space. */
+struct visit {
+    struct omq_invocation *in;
+    const char *alias;
+    size_t cascade;
+    struct omq_diag problem;
+};
+
+static const struct omq_diag *look_at_gateway(void *subject) {
+    struct visit *v = subject;
+    json_t *status = NULL;
+    if (omq_command_ask(v->in, "status", &status, NULL, &v->problem) != OMQ_OK)
+        return &v->problem;
+    const json_t *space = json_object_get(json_object_get(status, "spaces"), v->alias);
+    const json_t *cascade = json_object_get(json_object_get(space, "network"), "cascade");
+    bool ready = json_is_true(json_object_get(space, "ready"));
+    v->cascade = (size_t)json_integer_value(cascade);
+    if (!omq_status_read_problem(json_object_get(space, "problem"), &v->problem))
+        v->problem = (struct omq_diag){"the gateway does not run this space", "see its log"};
+    json_decref(status);
+    return ready ? NULL : &v->problem;
+}
+
+static void check_space(struct doctor *d, const char *alias, bool gateway_runs) {
+    struct visit visit = {.in = d->in, .alias = alias};
+    struct omq_space *space = NULL;
+    struct omq_diag why;
+    printf("\nSpace %s\n", alias);
+    if (omq_spaces_load(&d->in->home, alias, &space, &why) != OMQ_OK) {
+        report(d, "keys", &why, "");
+        return;
+    }
+    const struct omq_diag *problem = look_at_gateway(&visit);
+    if (space->mode == OMQ_MODE_TREE || check_network(d, alias, space, visit.cascade))
+        report(d, "gateway", gateway_runs ? await(d, look_at_gateway, &visit) : problem,
+               "its requests are answered");
+    omq_space_free(space);
+}
+
+static const struct omq_diag *look_at_transport(void *subject) {
+    return omq_transport_problem(subject);
+}
+
+/* A second tor would pick guards of its own, so a running gateway's is shared. */
+static bool check_tor(struct doctor *d, struct omq_transport_config *config, bool gateway_runs) {
+    struct omq_diag why = {"the gateway's own tor is not running", "see: onionmq status"};
+    bool is_tor = config->kind == OMQ_TRANSPORT_TOR;
+    const char *dir = d->in->home.dir;
+    if ((is_tor && gateway_runs && !config->control && !omq_transport_share(config, dir)) ||
+        omq_transport_new(&d->transport, d->base, config, dir, &why) != OMQ_OK)
+        return report(d, "Tor", &why, "");
+    return report(d, "Tor", await(d, look_at_transport, d->transport),
+                  is_tor ? "up" : "NOT USED: the tcp transport hides no address");
+}
+
+static void examine(struct doctor *d, struct omq_gateway_config *config) {
+    static const struct omq_diag none = {"no space is joined",
+                                         "run 'onionmq join NAME' or 'onionmq space new NAME'"};
+    struct omq_aliases joined = {0};
+    struct omq_diag why;
+    int lock = -1; /* keeps a gateway from launching its tor where ours runs */
+    bool gateway_runs = omq_command_ask(d->in, "status", NULL, NULL, &why) == OMQ_OK;
+    bool launches = !gateway_runs && config->tor.kind == OMQ_TRANSPORT_TOR && !config->tor.control;
+    if ((launches && omq_home_lock(&d->in->home, &lock, &why) != OMQ_OK) ||
+        omq_spaces_list(&d->in->home, &joined, &why) != OMQ_OK)
+        report(d, "files", &why, "");
+    else if (joined.len == 0)
+        report(d, "spaces", &none, "");
+    else if (check_tor(d, &config->tor, gateway_runs))
+        for (size_t i = 0; i < joined.len; i++)
+            check_space(d, joined.items[i].text, gateway_runs);
+    omq_transport_free(d->transport);
+    if (lock >= 0)
+        close(lock);
+    free(joined.items);
+}
+
+static enum omq_err doctor(struct omq_invocation *in, struct omq_diag *diag) {
+    static const struct omq_config_key keys[] = {
+        {"timeout", OMQ_CONFIG_DURATION, 0, "1m", .min = OMQ_MS, .max = OMQ_DAY}, {0}};
+    struct doctor d = {.in = in, .first = diag};
+    enum omq_err err = omq_cli_read(in->args, keys, &d.patience, diag);
+    if (err)
+        return err;
+    struct omq_gateway_config config;
+    struct omq_diag why;
+    *diag = (struct omq_diag){0};
+    omq_log_set_level(OMQ_LOG_ERROR);
+    d.base = omq_loop_new();
+    err = omq_gateway_config_load(&config, in->home.config, &in->settings, &why);
+    if (report(&d, "config", err ? &why : NULL, "valid"))
+        examine(&d, &config);
+    omq_gateway_config_free(&config);
+    event_base_free(d.base);
+    if (diag->cause[0])
+        return OMQ_ERR_IO;
+    puts("\nNothing is wrong.");
+    return OMQ_OK;
+}
+OMQ_COMMAND_RUN(run_doctor, omq_invoke, doctor)
+
+const struct omq_cli_command omq_command_doctor = {
+    .name = "doctor",
+    .summary = "test Tor, the directory, the clock and each node, and name the first fault",
+    .options =
+        (const struct omq_cli_option[]){
+            {"timeout", 0, "DURATION", "how long each step may take (default 1m)"},
+            {0},
+        },
+    .run = run_doctor,
+};
