@@ -1,0 +1,35 @@
+/* members.h - the addresses that a node has heard of, and how each has answered. */
+#ifndef OMQ_CORE_TREE_MEMBERS_H
+#define OMQ_CORE_TREE_MEMBERS_H
+
+#include "base/rng.h"
+#include "core/tree/frame.h"
+
+#define OMQ_TREE_MAX_MEMBERS 256
+
+struct omq_tree_member {
+    struct omq_tree_address address;
+    bool answered; /* a dial of ours, at some time */
+    unsigned failures;
+    omq_time retry_at;
+};
+
+/* A zeroed struct is empty. */
+struct omq_tree_members {
+    struct omq_tree_member list[OMQ_TREE_MAX_MEMBERS];
+    size_t len;
+};
+
+/* Finds or adds a member. A full list gives up the least promising one, so that gossip cannot push
+ * out members that answer. The result lasts until the next call. */
+struct omq_tree_member *omq_tree_members_add(struct omq_tree_members *members,
+                                             const struct omq_tree_address *address,
+                                             struct omq_rng rng);
+/* Puts off the next dial, for longer each time. */
+void omq_tree_member_failed(struct omq_tree_member *member, omq_time now, struct omq_rng rng);
+/* Appends up to `limit` addresses, as in a frame: those that answer, those untried, then the rest.
+ */
+void omq_tree_members_write(const struct omq_tree_members *members, struct omq_buf *out,
+                            size_t limit);
+
+#endif

@@ -1,0 +1,39 @@
+/* node.h - the state of a tree-mode node, shared by the files of this directory.
+ * Each part belongs to the file of its name. Tests and the lab may read it. */
+#ifndef OMQ_CORE_TREE_NODE_H
+#define OMQ_CORE_TREE_NODE_H
+
+#include "core/tree/floods.h"
+#include "core/tree/forward.h"
+#include "core/tree/inbox.h"
+#include "core/tree/links.h"
+#include "core/tree/members.h"
+#include "core/tree/overlay.h"
+#include "core/tree/paths.h"
+#include "core/tree/publish.h"
+#include "core/tree/retained.h"
+#include "core/tree/service.h"
+#include "core/tree/window.h"
+#include "core/tree/wishes.h"
+
+struct omq_tree {
+    struct omq_tree_config config;
+    omq_time now, started, next_chores;
+    bool woken; /* the broker asked for something since the last poll */
+    struct omq_tree_counters counters;
+
+    struct omq_tree_links links;
+    struct omq_tree_members members;
+    struct omq_tree_overlay overlay;
+    struct omq_tree_floods floods;
+    struct omq_tree_paths paths;
+    struct omq_tree_wishes wishes;
+    struct omq_tree_window window;
+    struct omq_tree_forward forward;
+    struct omq_tree_publisher publisher;
+    struct omq_tree_inbox inbox;
+    struct omq_tree_retained retained;
+    struct omq_tree_service service;
+};
+
+#endif

@@ -1,0 +1,261 @@
+#include <string.h>
+
+#include "core/tree/node.h"
+
+/* However many dial us, we choose some neighbours ourselves, so that nobody can surround us. */
+#define MIN_DIALLED 2
+#define GOSSIP_SIZE 12
+#define GOSSIP_EVERY (30 * OMQ_SECOND)
+#define VISIT_EVERY (5 * OMQ_MINUTE)
+#define TRIAL (20 * OMQ_SECOND)         /* before a visit or a side link is asked to end */
+#define DIAL_PATIENCE (10 * OMQ_SECOND) /* before another member is dialled as well */
+#define DIAL_TIMEOUT (90 * OMQ_SECOND)
+#define MAX_DIALS 8
+
+static size_t most_neighbours(const struct omq_tree *t) {
+    return OMQ_MIN(3 * t->config.settings.neighbours, OMQ_TREE_MAX_NEIGHBOURS);
+}
+
+static bool has_room(const struct omq_tree *t, enum omq_tree_peer_kind kind) {
+    if (kind == OMQ_PEER_SIDE)
+        return omq_tree_peers_count(omq_tree_links_open(t, kind)) < OMQ_TREE_MAX_SIDE_LINKS;
+    return omq_tree_peers_count(omq_tree_links_neighbours(t)) < most_neighbours(t);
+}
+
+static bool is_ours(const struct omq_tree *t, const struct omq_tree_address *address) {
+    return strcmp(address->text, t->overlay.address.text) == 0;
+}
+
+void omq_tree_learn(struct omq_tree *t, const struct omq_tree_address *address) {
+    if (!is_ours(t, address))
+        omq_tree_members_add(&t->members, address, t->config.rng);
+}
+
+static void say_hello(struct omq_tree *t, struct omq_tree_peer *peer) {
+    struct omq_buf list = {0};
+    omq_buf_bytes8(&list, omq_bytes_of(t->overlay.address.text));
+    omq_tree_links_send(t, peer,
+                        &(struct omq_tree_frame){.type = OMQ_TREE_HELLO,
+                                                 .number = peer->kind,
+                                                 .addresses = omq_buf_view(&list)});
+    omq_buf_free(&list);
+}
+
+static void gossip(struct omq_tree *t, struct omq_tree_peer *peer) {
+    const struct omq_tree_members *members = &t->members;
+    struct omq_buf list = {0};
+    size_t start = omq_rng_below(t->config.rng, members->len + 1), told = 0;
+    for (size_t i = 0; i < members->len && told < GOSSIP_SIZE; i++) {
+        const struct omq_tree_member *member = &members->list[(start + i) % members->len];
+        if (member->failures > 0)
+            continue;
+        omq_buf_bytes8(&list, omq_bytes_of(member->address.text));
+        told++;
+    }
+    omq_tree_links_send(
+        t, peer,
+        &(struct omq_tree_frame){.type = OMQ_TREE_MEMBERS, .addresses = omq_buf_view(&list)});
+    omq_buf_free(&list);
+}
+
+/* The other end hangs up, once it has read all that we queued. */
+static void say_bye(struct omq_tree *t, struct omq_tree_peer *peer) {
+    omq_tree_links_send(t, peer, &(struct omq_tree_frame){.type = OMQ_TREE_BYE});
+    peer->state = OMQ_PEER_PARTING;
+    peer->since = t->now;
+}
+
+struct omq_tree_peer *omq_tree_overlay_dial(struct omq_tree *t,
+                                            const struct omq_tree_address *address,
+                                            enum omq_tree_peer_kind kind) {
+    struct omq_tree_peer *peer = omq_tree_links_add(t, address);
+    if (peer) {
+        peer->kind = kind;
+        say_hello(t, peer);
+    }
+    return peer;
+}
+
+struct omq_tree_peer *omq_tree_overlay_reach(struct omq_tree *t,
+                                             const struct omq_tree_address *address) {
+    struct omq_tree_peer *peer = omq_tree_links_to(t, address);
+    if (peer)
+        return peer->state == OMQ_PEER_PARTING ? NULL : peer;
+    if (is_ours(t, address) || !has_room(t, OMQ_PEER_SIDE))
+        return NULL;
+    return omq_tree_overlay_dial(t, address, OMQ_PEER_SIDE);
+}
+
+static void open_link(struct omq_tree *t, struct omq_tree_peer *peer) {
+    struct omq_tree_member *member =
+        omq_tree_members_add(&t->members, &peer->address, t->config.rng);
+    member->answered = member->answered || peer->dialled;
+    member->failures = 0;
+    peer->state = OMQ_PEER_OPEN;
+    peer->since = t->now;
+    peer->release_at = t->now + TRIAL;
+    if (peer->kind == OMQ_PEER_SIDE)
+        return;
+    gossip(t, peer);
+    omq_tree_floods_greet(t, peer);
+    omq_tree_retained_greet(t, peer);
+    omq_tree_forward_reroute(t);
+}
+
+/* An open link always stands, since the newcomer's address is only a claim. If two nodes dial each
+ * other at once, the dial of the lower address wins. */
+static bool may_join(struct omq_tree *t, const struct omq_tree_address *address,
+                     enum omq_tree_peer_kind kind) {
+    struct omq_tree_peer *rival = omq_tree_links_to(t, address);
+    if (is_ours(t, address) || !has_room(t, kind))
+        return false;
+    if (!rival)
+        return true;
+    if (rival->state >= OMQ_PEER_OPEN || strcmp(t->overlay.address.text, address->text) < 0)
+        return false;
+    rival->doomed = true;
+    return true;
+}
+
+static enum omq_err on_hello(struct omq_tree *t, struct omq_tree_peer *from,
+                             const struct omq_tree_frame *frame) {
+    struct omq_reader list = omq_reader_of(frame->addresses);
+    struct omq_tree_address address;
+    if (from->state != OMQ_PEER_GREETING || frame->number > OMQ_PEER_SIDE ||
+        !omq_tree_address_next(&list, &address))
+        return OMQ_ERR_MALFORMED;
+    enum omq_tree_peer_kind kind =
+        from->dialled ? from->kind : (enum omq_tree_peer_kind)frame->number;
+    if (from->dialled ? !has_room(t, kind) : !may_join(t, &address, kind)) {
+        omq_tree_learn(t, from->dialled ? &from->address : &address);
+        gossip(t, from);
+        say_bye(t, from);
+        return OMQ_OK;
+    }
+    if (!from->dialled) {
+        from->address = address;
+        from->kind = kind;
+        say_hello(t, from);
+    }
+    open_link(t, from);
+    return OMQ_OK;
+}
+
+static bool is_needed(const struct omq_tree *t, const struct omq_tree_peer *peer) {
+    if (omq_tree_paths_use(t, peer))
+        return true;
+    if (peer->kind == OMQ_PEER_SIDE)
+        return false;
+    return peer->kind == OMQ_PEER_OVERLAY || t->floods.children_of[peer->place] > 0 ||
+           omq_tree_peers_count(omq_tree_links_neighbours(t)) <= t->config.settings.neighbours;
+}
+
+enum omq_err omq_tree_overlay_receive(struct omq_tree *t, struct omq_tree_peer *from,
+                                      const struct omq_tree_frame *frame) {
+    struct omq_reader list = omq_reader_of(frame->addresses);
+    struct omq_tree_address address;
+    switch (frame->type) {
+    case OMQ_TREE_HELLO:
+        return on_hello(t, from, frame);
+    case OMQ_TREE_MEMBERS:
+        while (omq_tree_address_next(&list, &address) && omq_tree_links_charge_demand(t, from))
+            omq_tree_learn(t, &address);
+        break;
+    case OMQ_TREE_RELEASE:
+        if (from->state == OMQ_PEER_OPEN && !is_needed(t, from))
+            say_bye(t, from);
+        break;
+    default:
+        from->doomed = true;
+    }
+    return OMQ_OK;
+}
+
+void omq_tree_overlay_lost(struct omq_tree *t, const struct omq_tree_peer *peer) {
+    bool was_brief = peer->state != OMQ_PEER_OPEN || t->now - peer->since < TRIAL;
+    if (peer->dialled && was_brief && peer->kind != OMQ_PEER_SIDE)
+        omq_tree_member_failed(omq_tree_members_add(&t->members, &peer->address, t->config.rng),
+                               t->now, t->config.rng);
+}
+
+/* Picks evenly among the members that are due, and prefers those that have not failed. */
+static bool dial_someone(struct omq_tree *t, enum omq_tree_peer_kind kind) {
+    const struct omq_tree_member *choice = NULL;
+    uint64_t best = 0;
+    for (size_t i = 0; i < t->members.len; i++) {
+        const struct omq_tree_member *member = &t->members.list[i];
+        if (member->retry_at > t->now || is_ours(t, &member->address))
+            continue;
+        uint64_t rank = omq_rng_u64(t->config.rng) >> OMQ_MIN(member->failures, 4);
+        if (rank >= best && !omq_tree_links_to(t, &member->address)) {
+            choice = member;
+            best = rank;
+        }
+    }
+    return choice && omq_tree_overlay_dial(t, &choice->address, kind);
+}
+
+static void keep_degree(struct omq_tree *t) {
+    size_t links = 0, dialled = 0, dials = 0;
+    struct omq_tree_peer *peer;
+    OMQ_EACH_PEER(t, peer, t->links.all) {
+        bool dialling = peer->dialled && peer->state < OMQ_PEER_OPEN;
+        dials += dialling;
+        if (peer->doomed || peer->kind != OMQ_PEER_OVERLAY)
+            continue;
+        if (peer->state == OMQ_PEER_OPEN || (dialling && t->now - peer->since < DIAL_PATIENCE)) {
+            links++;
+            dialled += peer->dialled;
+        }
+    }
+    while ((links < t->config.settings.neighbours || dialled < MIN_DIALLED) &&
+           links < most_neighbours(t) && dials < MAX_DIALS && dial_someone(t, OMQ_PEER_OVERLAY)) {
+        links++;
+        dialled++;
+        dials++;
+    }
+}
+
+static void tend(struct omq_tree *t, struct omq_tree_peer *peer) {
+    omq_time age = t->now - peer->since, timeout = t->config.settings.timeout;
+    if (peer->state <= OMQ_PEER_DIALLING)
+        peer->doomed = peer->doomed || age > DIAL_TIMEOUT;
+    else if (t->now - peer->last_heard > timeout || (peer->state != OMQ_PEER_OPEN && age > timeout))
+        peer->doomed = true;
+    if (peer->state != OMQ_PEER_OPEN || peer->kind == OMQ_PEER_OVERLAY)
+        return;
+    if (peer->kind == OMQ_PEER_VISIT && age > 3 * TRIAL) {
+        peer->kind = OMQ_PEER_OVERLAY;
+    } else if (peer->dialled && t->now >= peer->release_at) {
+        peer->release_at = t->now + TRIAL;
+        if (!is_needed(t, peer))
+            omq_tree_links_send(t, peer, &(struct omq_tree_frame){.type = OMQ_TREE_RELEASE});
+    }
+}
+
+/* True once for each random interval; the first call only starts one. */
+static bool is_time(struct omq_tree *t, omq_time *next, omq_time mean) {
+    if (t->now < *next)
+        return false;
+    bool started = *next != 0;
+    *next = t->now + omq_rng_exponential(t->config.rng, mean);
+    return started;
+}
+
+void omq_tree_overlay_chores(struct omq_tree *t) {
+    struct omq_tree_peer *peer;
+    if (t->overlay.address.text[0] == '\0')
+        return;
+    OMQ_EACH_PEER(t, peer, t->links.all) {
+        tend(t, peer);
+    }
+    keep_degree(t);
+    if (is_time(t, &t->overlay.next_gossip, GOSSIP_EVERY)) {
+        peer = omq_tree_peers_pick(t, omq_tree_links_neighbours(t));
+        if (peer)
+            gossip(t, peer);
+    }
+    /* Two halves of a split overlay can each have all the neighbours that they want. */
+    if (is_time(t, &t->overlay.next_visit, VISIT_EVERY) && has_room(t, OMQ_PEER_VISIT))
+        dial_someone(t, OMQ_PEER_VISIT);
+}

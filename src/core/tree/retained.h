@@ -1,0 +1,56 @@
+/* retained.h - retained values, which spread to every node. The highest (clock, event id) wins. */
+#ifndef OMQ_CORE_TREE_RETAINED_H
+#define OMQ_CORE_TREE_RETAINED_H
+
+#include "base/deque.h"
+#include "core/tree/links.h"
+#include "crypto/table.h"
+
+#define OMQ_TREE_MAX_SLOTS 16384
+#define OMQ_TREE_RETAINED_BYTES (64 * OMQ_MIB)
+
+struct omq_tree_value {
+    struct omq_tree_parcel parcel; /* empty if there is none */
+    uint8_t ref[OMQ_ID_LEN];
+    omq_time at;
+};
+
+struct omq_tree_slot {
+    uint8_t id[OMQ_ID_LEN];
+    struct omq_tree_value shared; /* what neighbours are told of */
+    /* A newer one that this node published or subscribed to. Neighbours must not see that it had
+     * it early, so it is still asked for when it is offered. */
+    struct omq_tree_value own;
+    omq_tree_peers to_offer, to_send;
+    UT_hash_handle hh;
+};
+
+struct omq_tree_retained {
+    struct omq_tree_slot *slots;
+    size_t bytes, erased;
+    uint64_t clock;
+    struct omq_deque owed[OMQ_TREE_MAX_LINKS]; /* slots with a bit set for each link */
+    /* Links that are to be told when all is offered, and when all that they want is sent. */
+    omq_tree_peers offering, sending;
+    bool synced;
+};
+
+/* The clock for a write of our own. */
+uint64_t omq_tree_retained_tick(struct omq_tree *t);
+/* Both ignore an event that is not retained, or not the newest. `from` may be NULL. */
+void omq_tree_retained_spread(struct omq_tree *t, const struct omq_tree_parcel *parcel,
+                              const struct omq_tree_peer *from);
+void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_parcel *parcel);
+/* The newest value known, or NULL if the slot is empty. */
+const struct omq_tree_value *omq_tree_slot_value(const struct omq_tree_slot *slot);
+
+void omq_tree_retained_greet(struct omq_tree *t, const struct omq_tree_peer *peer);
+/* OFFER, WANT, VALUE and SYNC. */
+enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer *from,
+                                       const struct omq_tree_frame *frame);
+/* Sends what is owed on links that have room. */
+void omq_tree_retained_work(struct omq_tree *t);
+void omq_tree_retained_lost(struct omq_tree *t, const struct omq_tree_peer *peer);
+void omq_tree_retained_free(struct omq_tree *t);
+
+#endif

@@ -1,0 +1,164 @@
+#include "lab/tree/apps.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void public_key(uint8_t *key, const uint8_t *seed) {
+    memcpy(key, seed, OMQ_SIGN_KEY_LEN);
+}
+
+static void sign(uint8_t *signature, const uint8_t *seed, const char *context,
+                 struct omq_bytes message) {
+    memset(signature, 0, OMQ_SIGNATURE_LEN);
+    omq_hmac(signature, OMQ_BYTES(seed, OMQ_SIGN_KEY_LEN), omq_bytes_of(context), message);
+}
+
+static bool verify(const uint8_t *signature, const uint8_t *key, const char *context,
+                   struct omq_bytes message) {
+    uint8_t expected[OMQ_SIGNATURE_LEN];
+    sign(expected, key, context, message);
+    return memcmp(signature, expected, sizeof expected) == 0;
+}
+
+const struct omq_tree_signer omq_apps_signer = {public_key, sign, verify};
+
+void omq_apps_query(struct omq_buf *out, uint64_t topic) {
+    uint8_t key[OMQ_KEY_LEN] = {0};
+    omq_store_u64(key, topic);
+    omq_query_begin(out, key);
+}
+
+void omq_apps_submission(struct omq_buf *out, const struct omq_swarm_event *event) {
+    uint8_t key[OMQ_KEY_LEN] = {0};
+    struct omq_event header = {.flags = event->flags, .generation = 1};
+    omq_store_u64(key, event->topic);
+    omq_store_u64(header.id, event->number + 1);
+    omq_event_slot(header.slot, key);
+    uint64_t token = omq_event_prefix_token(key);
+    omq_event_write_header(out, &header, &token, 1);
+    omq_buf_u64(out, event->topic);
+    omq_buf_u64(out, event->number);
+    omq_buf_u64(out, event->published);
+    omq_buf_extend(out, event->size);
+    if (event->flags & OMQ_EVENT_RETAIN)
+        omq_buf_put(out, key, sizeof key);
+}
+
+struct omq_swarm_event omq_apps_read(const struct omq_event *event) {
+    struct omq_reader r = omq_reader_of(event->body);
+    struct omq_swarm_event read = {.flags = event->flags};
+    read.topic = omq_reader_u64(&r);
+    read.number = omq_reader_u64(&r);
+    read.published = omq_reader_u64(&r);
+    read.size = r.left;
+    return read;
+}
+
+static bool next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
+    struct omq_swarm_node *node = ctx;
+    const struct omq_buf *bytes = omq_deque_at(&node->outbox, node->offered - node->committed);
+    if (!bytes)
+        return false;
+    *serial = ++node->offered;
+    *submission = omq_buf_view(bytes);
+    return true;
+}
+
+static void drop_submission(struct omq_swarm_node *node) {
+    struct omq_buf *bytes = omq_deque_pop(&node->outbox);
+    omq_buf_free(bytes);
+    free(bytes);
+}
+
+static void committed(void *ctx, uint64_t serial, struct omq_cursor by) {
+    struct omq_swarm_node *node = ctx;
+    (void)by;
+    for (; node->committed < serial; node->committed++)
+        drop_submission(node);
+}
+
+static void report(const struct omq_swarm_node *node, struct omq_bytes bytes,
+                   void (*hook)(void *ctx, size_t node, const struct omq_swarm_event *event)) {
+    struct omq_event event;
+    OMQ_ASSERT(omq_event_parse(&event, bytes) == OMQ_OK);
+    struct omq_swarm_event read = omq_apps_read(&event);
+    if (hook)
+        hook(node->swarm->hooks.ctx, node->index, &read);
+}
+
+static void deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) {
+    const struct omq_swarm_node *node = ctx;
+    (void)at;
+    report(node, event, node->swarm->hooks.delivered);
+}
+
+static void advanced(void *ctx, struct omq_cursor to) {
+    (void)ctx;
+    (void)to;
+}
+
+static void gap(void *ctx) {
+    ((struct omq_swarm_node *)ctx)->gaps++;
+}
+
+static void answer(void *ctx, uint64_t question, uint64_t position, struct omq_bytes event) {
+    const struct omq_swarm_node *node = ctx;
+    (void)question;
+    (void)position;
+    report(node, event, node->swarm->hooks.answer);
+}
+
+static void answered(void *ctx, uint64_t question, bool complete) {
+    (void)question;
+    ((struct omq_swarm_node *)ctx)->answered += complete;
+}
+
+struct omq_network_listener omq_apps_listener(struct omq_swarm_node *node) {
+    node->offered = node->committed;
+    return (struct omq_network_listener){.ctx = node,
+                                         .next = next,
+                                         .committed = committed,
+                                         .deliver = deliver,
+                                         .advanced = advanced,
+                                         .gap = gap,
+                                         .answer = answer,
+                                         .answered = answered};
+}
+
+void omq_apps_free(struct omq_swarm_node *node) {
+    while (node->outbox.len > 0)
+        drop_submission(node);
+    omq_deque_free(&node->outbox);
+}
+
+void omq_swarm_subscribe(struct omq_swarm *swarm, size_t node, uint64_t topic) {
+    const struct omq_network *network = &swarm->nodes[node].network;
+    struct omq_buf query = {0};
+    omq_apps_query(&query, topic);
+    OMQ_ASSERT(network->subscribe(network->ctx, topic + 1, omq_buf_view(&query), 0,
+                                  swarm->agenda.now) == OMQ_OK);
+    omq_buf_free(&query);
+    omq_swarm_touch(&swarm->nodes[node]);
+}
+
+void omq_swarm_ask_retained(struct omq_swarm *swarm, size_t node, uint64_t topic) {
+    const struct omq_network *network = &swarm->nodes[node].network;
+    struct omq_buf query = {0};
+    omq_apps_query(&query, topic);
+    struct omq_question question = {.kind = OMQ_ASK_RETAINED, .query = omq_buf_view(&query)};
+    OMQ_ASSERT(network->ask(network->ctx, topic + 1, &question) == OMQ_OK);
+    omq_buf_free(&query);
+    omq_swarm_touch(&swarm->nodes[node]);
+}
+
+uint64_t omq_swarm_publish(struct omq_swarm *swarm, size_t node, struct omq_swarm_event event) {
+    struct omq_swarm_node *publisher = &swarm->nodes[node];
+    struct omq_buf *bytes = omq_alloc(1, sizeof *bytes);
+    event.number = swarm->events++;
+    event.published = swarm->agenda.now;
+    omq_apps_submission(bytes, &event);
+    omq_deque_push(&publisher->outbox, bytes);
+    publisher->network.wake(publisher->network.ctx);
+    omq_swarm_touch(publisher);
+    return event.number;
+}
