@@ -48,7 +48,8 @@ static void transit(void *ctx, const struct omq_transit *packet, struct omq_fate
         return;
     omq_time time = 1 + omq_rng_below(run->rng, 2 * OMQ_SECOND);
     uint64_t kind = omq_rng_below(run->rng, 3);
-    *fate = (struct omq_fate){.drop = kind == 0, .delay = kind == 1 ? time : 0, .repeat = kind == 2 ? time : 0};
+    *fate = (struct omq_fate){
+        .drop = kind == 0, .delay = kind == 1 ? time : 0, .repeat = kind == 2 ? time : 0};
     run->faults++;
 }
 
@@ -129,8 +130,10 @@ static size_t play(struct plan plan) {
     run->rng = omq_seeded_rng(&run->seeded, plan.seed);
     config.seed = plan.seed;
     config.suite = plan.suite ? plan.suite : config.suite;
-    config.params = (struct omq_params){plan.pace, plan.pace == OMQ_PACE_STEADY ? 4 : 1, 100 * OMQ_MS,
-                                        300 * OMQ_MS, 2048, OMQ_MIB, 3 * OMQ_SECOND};
+    config.params = (struct omq_params){plan.pace,     plan.pace == OMQ_PACE_STEADY ? 4 : 1,
+                                        100 * OMQ_MS,  300 * OMQ_MS,
+                                        2048,          OMQ_MIB,
+                                        3 * OMQ_SECOND};
     assert_ok(omq_params_finish(&config.params, NULL));
     config.links = (struct omq_links){.latency = 30 * OMQ_MS, .spread = 0.5, .jitter = 5 * OMQ_MS};
     config.cascades = plan.cascades;
@@ -152,7 +155,8 @@ static size_t play(struct plan plan) {
     }
     run->faulty = false;
     omq_time limit = agenda->now + 10 * OMQ_MINUTE;
-    while (run->debts > 0 || omq_world_outbox(run->world, 0) + omq_world_outbox(run->world, 1) > 0) {
+    while (run->debts > 0 ||
+           omq_world_outbox(run->world, 0) + omq_world_outbox(run->world, 1) > 0) {
         if (agenda->now > limit)
             fail_msg("seed %zu: stuck with %zu events owed", (size_t)plan.seed, run->debts);
         omq_agenda_run(agenda, agenda->now + OMQ_SECOND);
@@ -167,13 +171,15 @@ static size_t play(struct plan plan) {
 static void bad_links_and_epoch_changes_lose_nothing(void **state) {
     (void)state;
     for (uint64_t seed = 0; seed < 24; seed++)
-        assert_true(play((struct plan){seed, seed % 2, NULL, 200, 0.005 * (double)(1 + seed / 4), 0, 1, 1}) > 0);
+        assert_true(play((struct plan){seed, seed % 2, NULL, 200, 0.005 * (double)(1 + seed / 4), 0,
+                                       1, 1}) > 0);
 }
 
 static void the_same_holds_with_real_cryptography(void **state) {
     (void)state;
     for (uint64_t seed = 0; seed < 2; seed++)
-        assert_true(play((struct plan){seed, seed % 2, &omq_suite_standard, 80, 0.02, 0.02, 1, 1}) > 0);
+        assert_true(play((struct plan){seed, seed % 2, &omq_suite_standard, 80, 0.02, 0.02, 1, 1}) >
+                    0);
 }
 
 static void crashes_lose_nothing(void **state) {

@@ -1,0 +1,66 @@
+/* A hostile matcher. The input is a run of segment:u8 | count:u8 | length:u8 | data, each of which
+ * reaches a gateway as the reply to a fetch. */
+#include "core/carrier/inbox.h"
+#include "lab/sim/seeded.h"
+#include "tests/support/fuzz.h"
+
+enum { SUBSCRIPTION = 1, QUESTION };
+
+struct heard {
+    uint64_t position;
+    bool answered;
+};
+
+static void advanced(void *ctx, struct omq_cursor to) {
+    struct heard *heard = ctx;
+    OMQ_ASSERT(to.position > heard->position);
+    heard->position = to.position;
+}
+
+static void deliver(void *ctx, struct omq_cursor at, struct omq_bytes bytes) {
+    struct omq_event event;
+    advanced(ctx, at);
+    if (omq_event_parse_submission(&event, bytes) == OMQ_OK)
+        OMQ_ASSERT(event.header.len + event.body.len == event.whole.len);
+}
+
+static void gap(void *ctx) {
+    (void)ctx;
+}
+
+static void answer(void *ctx, uint64_t question, uint64_t position, struct omq_bytes event) {
+    (void)position, (void)event;
+    OMQ_ASSERT(question == QUESTION && !((struct heard *)ctx)->answered);
+}
+
+static void answered(void *ctx, uint64_t question, bool complete) {
+    (void)complete;
+    answer(ctx, question, 0, OMQ_BYTES(NULL, 0));
+    ((struct heard *)ctx)->answered = true;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    struct heard heard = {0};
+    struct omq_network_listener listener = {&heard,   NULL, NULL,   deliver,
+                                            advanced, gap,  answer, answered};
+    struct omq_seeded seeded;
+    struct omq_wishes wishes = {.rng = omq_seeded_rng(&seeded, 1)};
+    struct omq_inbox inbox = {.listener = &listener, .wishes = &wishes};
+    struct omq_reader r = omq_reader_of(OMQ_BYTES(data, size));
+    struct omq_bytes query = omq_bytes_of("a query");
+    omq_wishes_reopen(&wishes, 0, 0);
+    omq_wishes_add(&wishes, &(struct omq_wish){
+                                {SUBSCRIPTION, false}, {OMQ_CHANGE_SUBSCRIBE, .query = query}, 5});
+    omq_wishes_add(&wishes,
+                   &(struct omq_wish){{QUESTION, true}, {OMQ_CHANGE_RETAINED, .query = query}});
+    while (r.left > 0 && !r.failed) {
+        struct omq_reply reply = {.detail = omq_reader_u8(&r)};
+        reply.count = omq_reader_u8(&r);
+        reply.data = omq_reader_bytes8(&r);
+        omq_inbox_add(&inbox, &reply, 1000);
+        OMQ_ASSERT(heard.position <= wishes.barrier);
+    }
+    omq_inbox_reset(&inbox);
+    omq_wishes_clear(&wishes);
+    return 0;
+}

@@ -1,0 +1,123 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/mixing/mix.h"
+#include "core/mixing/replay.h"
+#include "tests/support/unit.h"
+
+#define EPOCH 1000
+#define NOW (EPOCH * OMQ_HOUR + 30 * OMQ_MINUTE)
+#define TAGS 99
+
+static const uint8_t secret[OMQ_KEM_LEN] = {1};
+
+static struct {
+    struct omq_seeded seeded;
+    struct omq_hop hop;
+    struct omq_keyring *ring;
+    struct omq_mix *mix;
+    void *filter;
+} rig;
+
+static void *filter(void *ctx, uint32_t epoch, size_t *size) {
+    (void)ctx, (void)epoch;
+    *size = omq_replay_size(TAGS);
+    return rig.filter;
+}
+
+static int setup(void **state) {
+    (void)state;
+    rig.hop = (struct omq_hop){.tags = {NULL, filter}, .rng = omq_seeded_rng(&rig.seeded, 1)};
+    omq_config_defaults(omq_params_keys, &rig.hop.params);
+    assert_ok(omq_params_finish(&rig.hop.params, NULL));
+    rig.filter = omq_alloc(1, omq_replay_size(TAGS));
+    rig.ring = omq_keyring_new(&omq_suite_standard);
+    omq_keyring_add(rig.ring, EPOCH, secret);
+    rig.mix = omq_mix_new(&rig.hop, 64 * OMQ_SMALL_PACKET);
+    return 0;
+}
+
+static int teardown(void **state) {
+    (void)state;
+    omq_mix_free(rig.mix);
+    omq_keyring_free(rig.ring);
+    free(rig.filter);
+    return 0;
+}
+
+/* The same label makes the same packet. */
+static enum omq_err offer(uint8_t label, omq_time time, omq_time now) {
+    uint8_t packet[OMQ_SMALL_PACKET] = {0}, key[OMQ_KEM_LEN];
+    struct omq_path path = {EPOCH, 1, {{key, {OMQ_ROUTE_FORWARD, time, {label}}}}};
+    struct omq_unwrapped unwrapped;
+    struct omq_seeded seeded;
+    omq_kem_public(key, secret);
+    assert_ok(omq_sphinx_wrap(&omq_suite_standard, packet, sizeof packet, &path,
+                              omq_seeded_rng(&seeded, label)));
+    enum omq_err err = omq_keyring_unwrap(rig.ring, packet, sizeof packet, &unwrapped);
+    return err ? err : omq_mix_accept(rig.mix, &unwrapped, OMQ_BYTES(packet, sizeof packet), now);
+}
+
+static void a_batch_leaves_on_time_and_shuffled_even_when_full(void **state) {
+    struct omq_outgoing out;
+    size_t count = 0, in_place = 0;
+    (void)state;
+    for (uint8_t i = 0; i < 64; i++)
+        assert_ok(offer(i, NOW + OMQ_SECOND, NOW + i));
+    assert_int_equal(offer(64, NOW + OMQ_SECOND, NOW + 64), OMQ_ERR_FULL);
+    assert_false(omq_mix_poll(rig.mix, &out, NOW + OMQ_SECOND - 1));
+    for (; omq_mix_poll(rig.mix, &out, NOW + OMQ_SECOND); count++)
+        in_place += out.next[0] == count || out.next[0] == 63 - count;
+    assert_true(count == 64 && in_place < 8);
+}
+
+static void a_late_packet_joins_the_next_batch_and_a_stale_or_early_one_is_refused(void **state) {
+    (void)state;
+    assert_ok(offer(1, NOW, NOW + 1200 * OMQ_MS));
+    assert_int_equal(omq_mix_deadline(rig.mix), NOW + 2 * OMQ_SECOND);
+    assert_int_equal(omq_mix_stats(rig.mix).late, 1);
+    assert_int_equal(offer(2, NOW, NOW + OMQ_MINUTE), OMQ_ERR_EXPIRED);
+    assert_int_equal(offer(3, NOW + OMQ_MINUTE, NOW), OMQ_ERR_LIMIT);
+}
+
+static void a_replay_is_refused_even_after_a_restart(void **state) {
+    (void)state;
+    assert_ok(offer(1, NOW + 1, NOW));
+    assert_int_equal(offer(1, NOW + 1, NOW), OMQ_ERR_REPLAY);
+    omq_mix_free(rig.mix);
+    rig.mix = omq_mix_new(&rig.hop, OMQ_MIB);
+    assert_int_equal(offer(1, NOW + 1, NOW), OMQ_ERR_REPLAY);
+    for (uint8_t i = 2; i <= TAGS; i++)
+        assert_ok(offer(i, NOW + 1, NOW));
+    assert_int_equal(offer(TAGS + 1, NOW + 1, NOW), OMQ_ERR_FULL);
+}
+
+static void a_closed_filter_refuses_everything(void **state) {
+    (void)state;
+    omq_replay_close(rig.filter);
+    assert_int_equal(offer(1, NOW + 1, NOW), OMQ_ERR_FULL);
+}
+
+static void a_key_works_through_its_grace_and_no_longer(void **state) {
+    omq_time end = (EPOCH + 1) * OMQ_HOUR + omq_params_grace(&rig.hop.params);
+    (void)state;
+    assert_ok(offer(1, end, end - 1));
+    assert_int_equal(offer(2, end + 1, end), OMQ_ERR_EXPIRED);
+    omq_keyring_erase_before(rig.ring, omq_hop_epochs(&rig.hop.params, end).first);
+    assert_int_equal(offer(3, NOW + 1, NOW), OMQ_ERR_EXPIRED);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(a_batch_leaves_on_time_and_shuffled_even_when_full, setup,
+                                        teardown),
+        cmocka_unit_test_setup_teardown(
+            a_late_packet_joins_the_next_batch_and_a_stale_or_early_one_is_refused, setup,
+            teardown),
+        cmocka_unit_test_setup_teardown(a_replay_is_refused_even_after_a_restart, setup, teardown),
+        cmocka_unit_test_setup_teardown(a_closed_filter_refuses_everything, setup, teardown),
+        cmocka_unit_test_setup_teardown(a_key_works_through_its_grace_and_no_longer, setup,
+                                        teardown),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

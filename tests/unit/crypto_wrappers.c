@@ -1,0 +1,89 @@
+#include <string.h>
+
+#include "base/text.h"
+#include "crypto/cipher.h"
+#include "crypto/kem.h"
+#include "crypto/random.h"
+#include "crypto/sign.h"
+#include "tests/support/unit.h"
+
+static const uint8_t key[OMQ_KEY_LEN] = {1};
+
+static void hmac_follows_rfc_4231(void **state) {
+    struct omq_buf hex = {0};
+    uint8_t mac[OMQ_HASH_LEN];
+    (void)state;
+    omq_hmac(mac, omq_bytes_of("Jefe"), omq_bytes_of("what do ya "),
+             omq_bytes_of("want for nothing?"));
+    omq_text_put_hex(&hex, OMQ_BYTES(mac, sizeof mac));
+    assert_string_equal(omq_buf_text(&hex),
+                        "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843");
+    omq_buf_free(&hex);
+}
+
+static void a_seal_binds_every_bit(void **state) {
+    struct omq_buf sealed = {0}, plain = {0};
+    (void)state;
+    omq_aead_seal(&sealed, key, omq_bytes_of("bound"), omq_bytes_of("secret"));
+    for (size_t i = 0; i < sealed.len; i++) {
+        sealed.data[i] ^= 1;
+        assert_int_equal(omq_aead_open(&plain, key, omq_bytes_of("bound"), omq_buf_view(&sealed)),
+                         OMQ_ERR_AUTH);
+        sealed.data[i] ^= 1;
+    }
+    assert_int_equal(omq_aead_open(&plain, key, omq_bytes_of("other"), omq_buf_view(&sealed)),
+                     OMQ_ERR_AUTH);
+    assert_ok(omq_aead_open(&plain, key, omq_bytes_of("bound"), omq_buf_view(&sealed)));
+    assert_string_equal(omq_buf_text(&plain), "secret");
+    omq_buf_free(&sealed);
+    omq_buf_free(&plain);
+}
+
+static void one_changed_bit_garbles_a_lioness_block(void **state) {
+    enum { LEN = 256 };
+    (void)state;
+    for (size_t changed = 0; changed <= LEN; changed++) {
+        uint8_t block[LEN + 1] = {0};
+        size_t zeros = 0;
+        omq_lioness_encrypt(key, block, LEN);
+        block[changed] ^= 1;
+        omq_lioness_decrypt(key, block, LEN);
+        for (size_t i = 0; i < LEN; i++)
+            zeros += block[i] == 0;
+        assert_true(changed == LEN ? zeros == LEN : zeros < 16);
+    }
+}
+
+static void a_capsule_opens_and_a_weak_point_is_refused(void **state) {
+    uint8_t public_key[OMQ_KEM_LEN], capsule[OMQ_KEM_LEN], ours[OMQ_KEY_LEN], theirs[OMQ_KEY_LEN];
+    const uint8_t weak[OMQ_KEM_LEN] = {1};
+    struct omq_kem_key *secret = omq_kem_key_new(key);
+    (void)state;
+    omq_kem_public(public_key, key);
+    assert_int_equal(omq_kem_seal(ours, capsule, weak, omq_rng_system()), OMQ_ERR_AUTH);
+    assert_int_equal(omq_kem_open(theirs, secret, weak), OMQ_ERR_AUTH);
+    assert_ok(omq_kem_seal(ours, capsule, public_key, omq_rng_system()));
+    assert_ok(omq_kem_open(theirs, secret, capsule));
+    assert_memory_equal(ours, theirs, sizeof ours);
+    omq_kem_key_free(secret);
+}
+
+static void a_signature_holds_only_in_its_context(void **state) {
+    uint8_t public_key[OMQ_SIGN_KEY_LEN], signature[OMQ_SIGNATURE_LEN];
+    (void)state;
+    omq_sign_public(public_key, key);
+    omq_sign(signature, key, "ab", omq_bytes_of("c"));
+    assert_true(omq_sign_verify(signature, public_key, "ab", omq_bytes_of("c")));
+    assert_false(omq_sign_verify(signature, public_key, "a", omq_bytes_of("bc")));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(hmac_follows_rfc_4231),
+        cmocka_unit_test(a_seal_binds_every_bit),
+        cmocka_unit_test(one_changed_bit_garbles_a_lioness_block),
+        cmocka_unit_test(a_capsule_opens_and_a_weak_point_is_refused),
+        cmocka_unit_test(a_signature_holds_only_in_its_context),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
