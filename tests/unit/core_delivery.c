@@ -171,8 +171,8 @@ static size_t play(struct plan plan) {
 static void bad_links_and_epoch_changes_lose_nothing(void **state) {
     (void)state;
     for (uint64_t seed = 0; seed < 24; seed++)
-        assert_true(play((struct plan){seed, seed % 2, NULL, 200, 0.005 * (double)(1 + seed / 4), 0,
-                                       1, 1}) > 0);
+        assert_true(play((struct plan){seed, seed % 2, NULL, 200, 0.001 * (double)(5 + seed), 0, 1,
+                                       1}) > 0);
 }
 
 static void the_same_holds_with_real_cryptography(void **state) {
