@@ -12,6 +12,7 @@
 #include "proxy/mqtt/packet.h"
 
 #define WINDOW 256
+#define MAX_WAITING (64 * OMQ_MIB)
 #define READ_CHUNK (64 * OMQ_KIB)
 #define SUBSCRIBE_ID UINT16_MAX
 #define CLEAN_START 0x02
@@ -26,6 +27,7 @@ struct omq_client {
     size_t unanswered; /* packets sent whose exchange is not over */
     uint16_t last_id;
     struct omq_deque events; /* PUBLISH packets that wait for omq_client_receive */
+    size_t waiting;          /* their bytes */
     struct omq_buf *event;   /* the one that it last gave out */
     struct omq_buf user_properties;
 };
@@ -137,6 +139,10 @@ static enum omq_err step(struct omq_client *c, struct omq_diag *diag) {
     omq_mqtt_read_varint(&r);
     if (type != OMQ_MQTT_PUBLISH)
         return take_answer(c, type, &r, diag);
+    c->waiting += packet.len + sizeof(struct omq_buf);
+    if (c->waiting > MAX_WAITING && c->events.len > 0)
+        return OMQ_FAIL(diag, OMQ_ERR_IO, "see: onionmq status",
+                        "events pile up while the gateway takes no answers");
     struct omq_buf *copy = omq_alloc(1, sizeof *copy);
     omq_buf_put(copy, packet.data, packet.len);
     omq_deque_push(&c->events, copy);
@@ -229,23 +235,6 @@ static void free_event(struct omq_buf *event) {
     free(event);
 }
 
-static struct omq_message message_of(struct omq_client *c, const struct omq_mqtt_publish *p) {
-    struct omq_reader r = omq_reader_of(p->properties.raw);
-    c->user_properties.len = 0;
-    for (struct omq_mqtt_property property; omq_mqtt_next_property(&r, &property);)
-        if (property.id == OMQ_MQTT_USER_PROPERTY)
-            omq_property_put(&c->user_properties, property.name, property.value);
-    return (struct omq_message){
-        .topic = p->topic,
-        .payload = p->payload,
-        .retain = p->retain,
-        .content_type = omq_mqtt_text(&p->properties, OMQ_MQTT_CONTENT_TYPE),
-        .response_topic = omq_mqtt_text(&p->properties, OMQ_MQTT_RESPONSE_TOPIC),
-        .correlation = omq_mqtt_text(&p->properties, OMQ_MQTT_CORRELATION_DATA),
-        .user_properties = omq_buf_view(&c->user_properties),
-    };
-}
-
 enum omq_err omq_client_receive(struct omq_client *c, struct omq_message *out,
                                 struct omq_diag *diag) {
     struct omq_mqtt_packet packet;
@@ -256,9 +245,10 @@ enum omq_err omq_client_receive(struct omq_client *c, struct omq_message *out,
         return err;
     free_event(c->event);
     c->event = omq_deque_pop(&c->events);
+    c->waiting -= c->event->len + sizeof(struct omq_buf);
     if (omq_mqtt_parse(&packet, omq_buf_view(c->event), OMQ_MQTT_5) != OMQ_MQTT_SUCCESS)
         return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "restart it", "the gateway sent a bad packet");
-    *out = message_of(c, &packet.publish);
+    *out = omq_mqtt_message(&packet.publish, &c->user_properties);
     return packet.publish.qos ? acknowledge(c, OMQ_MQTT_PUBACK, packet.id, diag) : OMQ_OK;
 }
 

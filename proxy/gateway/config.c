@@ -46,12 +46,8 @@ static void *open_space(void *target, const char *label, struct omq_diag *diag) 
     return *link;
 }
 
-struct sections {
-    struct omq_config_section rows[16];
-};
-
-static struct sections sections_of(struct omq_gateway_config *config) {
-    return (struct sections){{
+struct omq_gateway_sections omq_gateway_config_sections(struct omq_gateway_config *config) {
+    return (struct omq_gateway_sections){{
         {"gateway", gateway_keys, config},
         {"tor", omq_transport_keys, &config->tor},
         {"log", omq_log_keys, &config->log_level},
@@ -64,7 +60,7 @@ static struct sections sections_of(struct omq_gateway_config *config) {
 
 static void set_defaults(struct omq_gateway_config *config) {
     *config = (struct omq_gateway_config){0};
-    struct sections sections = sections_of(config);
+    struct omq_gateway_sections sections = omq_gateway_config_sections(config);
     for (const struct omq_config_section *s = sections.rows; s->name; s++)
         if (!s->open)
             omq_config_defaults(s->keys, s->target);
@@ -74,7 +70,7 @@ enum omq_err omq_gateway_config_load(struct omq_gateway_config *config, const ch
                                      const struct omq_config_list *settings,
                                      struct omq_diag *diag) {
     set_defaults(config);
-    struct sections sections = sections_of(config);
+    struct omq_gateway_sections sections = omq_gateway_config_sections(config);
     enum omq_err err = omq_config_load(sections.rows, path, diag);
     if (err == OMQ_ERR_NOT_FOUND)
         err = OMQ_OK;
@@ -88,7 +84,7 @@ enum omq_err omq_gateway_config_load(struct omq_gateway_config *config, const ch
 }
 
 void omq_gateway_config_free(struct omq_gateway_config *config) {
-    struct sections sections = sections_of(config);
+    struct omq_gateway_sections sections = omq_gateway_config_sections(config);
     for (const struct omq_config_section *s = sections.rows; s->name; s++)
         if (!s->open)
             omq_config_free(s->keys, s->target);
@@ -141,7 +137,7 @@ static void write_labelled(const struct omq_config_section *kind, const char *la
 }
 
 void omq_gateway_config_write(struct omq_gateway_config *config, struct omq_buf *out) {
-    struct sections sections = sections_of(config);
+    struct omq_gateway_sections sections = omq_gateway_config_sections(config);
     for (const struct omq_config_section *s = sections.rows; s->name; s++) {
         if (!s->open)
             omq_config_write(s, out);

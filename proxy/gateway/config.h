@@ -27,6 +27,12 @@ struct omq_gateway_config {
     struct omq_space_config *spaces;
 };
 
+struct omq_gateway_sections {
+    struct omq_config_section rows[16];
+};
+/* The tables, bound to this config. */
+struct omq_gateway_sections omq_gateway_config_sections(struct omq_gateway_config *config);
+
 /* The defaults, then the file if it exists, then each "SECTION.KEY=VALUE" of `settings`.
  * Free the config even on failure. */
 OMQ_MUST_USE enum omq_err omq_gateway_config_load(struct omq_gateway_config *config,

@@ -87,9 +87,6 @@ void omq_mqtt_on_connect(struct omq_mqtt_connection *c, const struct omq_mqtt_pa
 void omq_mqtt_on_disconnect(struct omq_mqtt_connection *c, const struct omq_mqtt_packet *p);
 
 /* publish.c */
-/* Keeps what is forwarded, and nothing else. The user properties are written to `storage`. */
-struct omq_message omq_mqtt_message(const struct omq_mqtt_publish *publish,
-                                    struct omq_buf *storage);
 /* The reason code for a message that the broker refused. */
 enum omq_mqtt_reason omq_mqtt_refusal(enum omq_err err, const struct omq_message *message);
 /* False if it must wait for room. */

@@ -190,3 +190,27 @@ enum omq_mqtt_reason omq_mqtt_parse(struct omq_mqtt_packet *out, struct omq_byte
     enum omq_mqtt_reason reason = parse_body(&r, out, first & 15, version);
     return reason || omq_reader_done(&r) ? reason : OMQ_MQTT_MALFORMED;
 }
+
+struct omq_message omq_mqtt_message(const struct omq_mqtt_publish *publish,
+                                    struct omq_buf *storage) {
+    const struct omq_mqtt_properties *given = &publish->properties;
+    struct omq_reader r = omq_reader_of(given->raw);
+    struct omq_mqtt_property property;
+    storage->len = 0;
+    while (omq_mqtt_next_property(&r, &property))
+        if (property.id == OMQ_MQTT_USER_PROPERTY)
+            omq_property_put(storage, property.name, property.value);
+    return (struct omq_message){
+        .topic = publish->topic,
+        .payload = publish->payload,
+        .qos = publish->qos,
+        .retain = publish->retain,
+        .utf8 = omq_mqtt_number(given, OMQ_MQTT_PAYLOAD_FORMAT, 0),
+        .expires = omq_mqtt_has(given, OMQ_MQTT_MESSAGE_EXPIRY),
+        .expiry = omq_mqtt_number(given, OMQ_MQTT_MESSAGE_EXPIRY, 0),
+        .content_type = omq_mqtt_text(given, OMQ_MQTT_CONTENT_TYPE),
+        .response_topic = omq_mqtt_text(given, OMQ_MQTT_RESPONSE_TOPIC),
+        .correlation = omq_mqtt_text(given, OMQ_MQTT_CORRELATION_DATA),
+        .user_properties = storage->len ? omq_buf_view(storage) : (struct omq_bytes){0},
+    };
+}

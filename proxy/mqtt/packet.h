@@ -3,6 +3,7 @@
 #define OMQ_PROXY_MQTT_PACKET_H
 
 #include "proxy/mqtt/wire.h"
+#include "space/message.h"
 
 /* What PUBLISH and a will have in common. */
 struct omq_mqtt_publish {
@@ -47,5 +48,8 @@ enum omq_mqtt_reason omq_mqtt_parse(struct omq_mqtt_packet *out, struct omq_byte
 /* Consumes one entry from a reader over `filters`. False at the end. */
 bool omq_mqtt_next_filter(struct omq_reader *r, enum omq_mqtt_type type,
                           struct omq_mqtt_filter *out);
+/* Keeps what is forwarded, and nothing else. The user properties are written to `storage`. */
+struct omq_message omq_mqtt_message(const struct omq_mqtt_publish *publish,
+                                    struct omq_buf *storage);
 
 #endif

@@ -92,8 +92,8 @@ def test_a_request_gets_the_commands_answer(network, sub):
                  'test "$ONIONMQ_TOPIC" != svc/fail || exit 3')
     ask = "gateway1", "request", "demo"
     assert network.command(*ask, "svc/$(id)", "`hi`").stdout == "svc/$(id) `HI`\n"
-    run("mosquitto_pub", *network.mosquitto(1), "-V5", "-q1", "-t", "svc/a", "-n",
-        "-D", "publish", "response-topic", "$SYS/refused")
+    run("mosquitto_pub", *network.mosquitto(1), "-V", 5, "-q", 1, "-t", "svc/a", "-n",
+        "-D", "publish", "response-topic", "$SYS/onionmq/x")
     pub(network, "svc/a", "not a request")
     failed = network.command(*ask, "svc/fail", input="x", status=1)
     assert failed.stdout == "svc/fail X\n" and "status 3" in failed.stderr
@@ -116,11 +116,11 @@ def test_a_terminal_is_shown_no_control_characters(network):
 @pytest.mark.parametrize("words, given, status, message", [
     (["pub", "dmeo", "t", "x"], None, 1, "did you mean demo?"),
     (["pub", "demo", "a/#", "x"], None, 2, "wildcard"),
-    (["pub", "demo", "$SYS/x", "x"], None, 1, "$SYS"),
+    (["pub", "demo", "$SYS/onionmq/x", "x"], None, 1, "$SYS"),
     (["pub", "demo", "t", "-p", "bare", "x"], None, 2, "NAME=VALUE"),
     (["pub", "demo", "t"], 2 ** 20 + 1, 1, "limit of 1MiB"),
     (["pub", "demo", "t", "--lines"], 2 ** 21, 1, "a line is larger"),
-    (["sub", "demo", "a#"], None, 1, "#"),
+    (["sub", "demo", "a#"], None, 1, "wildcard"),
     (["sub", "demo", "t", "--where", "a = = 1"], None, 1, "5"),
     (["sub", "demo", "t", "--since", "never"], None, 1, "since"),
     (["sub", "demo", "silent", "-n", "1", "-t", "100ms"], None, 1, "0 of 1 events"),
