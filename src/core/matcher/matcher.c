@@ -272,6 +272,8 @@ static void pay(struct omq_matcher *m, struct debt *debt, struct omq_outgoing *o
     struct omq_reply reply = {debt->status, debt->late, m->log.id, m->log.head};
     size_t len = debt->large ? m->config.hop.params.packet : OMQ_SMALL_PACKET;
     fill_reply(m, debt, omq_reply_room(len), &reply);
+    if (m->config.observe_reply)
+        m->config.observe_reply(m->config.ctx, &debt->request, &reply, len);
     m->packet.len = 0;
     omq_reply_write(&m->packet, len, &reply);
     omq_sphinx_reply(m->config.suite, m->packet.data, len, &debt->request.reply_block);

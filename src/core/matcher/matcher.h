@@ -32,6 +32,9 @@ struct omq_matcher_config {
     bool (*allow)(void *ctx, const uint8_t space[static OMQ_ID_LEN]);
     /* If set, is shown each request: the matcher's whole view, for the lab and for traces. */
     void (*observe)(void *ctx, const struct omq_request *request, omq_time now);
+    /* Likewise each reply, as it is written. The request has lost its data by then. */
+    void (*observe_reply)(void *ctx, const struct omq_request *request,
+                          const struct omq_reply *reply, size_t len);
 };
 
 struct omq_matcher_stats {

@@ -4,9 +4,6 @@
 
 #include "core/mixing/replay.h"
 
-/* A packet later than this waited out an outage, and would leave with no crowd around it. */
-#define MAX_LATE (10 * OMQ_SECOND)
-
 struct epoch_key {
     uint32_t epoch;
     struct omq_kem_key *key;
@@ -85,7 +82,7 @@ static enum omq_err schedule(const struct omq_params *params, omq_time time, omq
     if (!out->late)
         return OMQ_OK;
     omq_time period = omq_params_period(params);
-    if (now - time > MAX_LATE + period)
+    if (now - time > OMQ_HOP_MAX_LATE + period)
         return OMQ_ERR_EXPIRED;
     out->at = time + ((now - time) / period + 1) * period;
     return OMQ_OK;

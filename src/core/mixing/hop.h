@@ -8,6 +8,9 @@
 #include "base/rng.h"
 #include "wire/sphinx.h"
 
+/* A packet later than this waited out an outage, and would leave with no crowd around it. */
+#define OMQ_HOP_MAX_LATE (10 * OMQ_SECOND)
+
 struct omq_keyring;
 
 struct omq_keyring *omq_keyring_new(const struct omq_suite *suite);
