@@ -1,16 +1,21 @@
 """An MQTT client that does only what it is told, written from the specifications."""
+import contextlib
 import io
 import socket
 import struct
 import uuid
 from dataclasses import dataclass, field
 
-from harness import TIMEOUT
+from harness import TIMEOUT, wait_until
 
 (CONNECT, CONNACK, PUBLISH, PUBACK, PUBREC, PUBREL, PUBCOMP, SUBSCRIBE, SUBACK, UNSUBSCRIBE,
  UNSUBACK, PINGREQ, PINGRESP, DISCONNECT) = range(1, 15)
 
 GAP_TOPIC = "$SYS/onionmq/gap"
+NO_LOCAL, AS_PUBLISHED, RETAINED_IF_NEW, NO_RETAINED = 4, 8, 16, 32
+
+# Settings for a test network on which little time goes in mixing.
+QUICK = {"network.delay": "1ms", "network.packet": "16KiB"}
 
 # Each property's id and form: a struct code, or s(tring), b(inary), v(arint), p(air).
 PROPERTIES = {
@@ -245,6 +250,13 @@ class Client:
         self.send(frame(PINGREQ))
         self.expect(PINGRESP)
 
+    def publish_many(self, topic, payloads, batch=500):
+        """At QoS 1, without waiting for each."""
+        for start in range(0, len(payloads), batch):
+            some = payloads[start:start + batch]
+            self.send(b"".join(self.encode_publish(topic, payload, 1) for payload in some))
+            assert [self.expect(PUBACK).code for _ in some] == [0] * len(some)
+
     def receive(self):
         """The next delivery, acknowledged."""
         message = self.expect(PUBLISH)
@@ -271,3 +283,24 @@ class Client:
         self.ping()
         self.ping()
         return not self.early
+
+
+@contextlib.contextmanager
+def clients(network):
+    """Gives connect(gateway=1, version=5, greet=True, **options), and closes all that it made."""
+    with contextlib.ExitStack() as stack:
+        def connect(gateway=1, version=5, greet=True, **options):
+            client = Client(network.mqtt(gateway), version)
+            stack.callback(client.close)
+            if greet:
+                assert client.connect(**options).connack.code == 0
+            return client
+        yield connect
+
+
+def space_status(network, gateway):
+    return network.status(f"gateway{gateway}")["spaces"]["demo"]
+
+
+def wait_until_sent(network, gateway):
+    wait_until(lambda: space_status(network, gateway)["outbox"]["events"] == 0, "an empty outbox")
