@@ -2,8 +2,7 @@
 #include "lab/commands/commands.h"
 
 static const struct omq_cli_command *const commands[] = {
-    &omq_lab_mix,
-    NULL,
+    &omq_lab_run, &omq_lab_sweep, &omq_lab_attacks, &omq_lab_mix, NULL,
 };
 
 int main(int argc, char **argv) {

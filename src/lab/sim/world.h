@@ -24,6 +24,8 @@ struct omq_world_hooks {
     void (*link)(void *ctx, size_t gateway, bool up);
     /* Follows `opened`, for a request that the matcher took. */
     void (*request)(void *ctx, size_t matcher, const struct omq_request *request);
+    void (*reply)(void *ctx, size_t matcher, const struct omq_request *request,
+                  const struct omq_reply *reply, size_t len);
     /* What a gateway's broker would hear; see core/network.h. */
     void (*deliver)(void *ctx, size_t gateway, struct omq_cursor at, struct omq_bytes event);
     void (*gap)(void *ctx, size_t gateway);

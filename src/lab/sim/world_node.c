@@ -26,6 +26,14 @@ static void observe(void *ctx, const struct omq_request *request, omq_time now) 
         hooks->request(hooks->ctx, node->process.party.index, request);
 }
 
+static void observe_reply(void *ctx, const struct omq_request *request,
+                          const struct omq_reply *reply, size_t len) {
+    const struct omq_world_node *node = ctx;
+    const struct omq_world_hooks *hooks = &node->process.world->config.hooks;
+    if (hooks->reply)
+        hooks->reply(hooks->ctx, node->process.party.index, request, reply, len);
+}
+
 static void rotate_keys(struct omq_world_node *node) {
     struct omq_world *w = node->process.world;
     struct omq_epochs epochs = omq_hop_epochs(&w->config.params, w->agenda.now);
@@ -57,6 +65,7 @@ void omq_world_node_start(struct omq_world_node *node) {
         .limits = config->limits,
         .ctx = node,
         .observe = observe,
+        .observe_reply = observe_reply,
     });
     omq_world_store_replay(node);
 }

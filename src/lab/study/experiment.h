@@ -1,12 +1,17 @@
-/* experiment.h - one trial of an attack that analyses a view, on the simulated network. */
+/* experiment.h - one trial of an attack that analyses a view. */
 #ifndef OMQ_LAB_STUDY_EXPERIMENT_H
 #define OMQ_LAB_STUDY_EXPERIMENT_H
 
+#include "lab/attacks/analysis.h"
 #include "lab/study/scenario.h"
 
 /* Refuses an adversary that lacks what the attack needs, and a trial too large to hold. */
 OMQ_MUST_USE enum omq_err omq_experiment_check(const struct omq_scenario *scenario,
                                                struct omq_diag *diag);
+/* Simulates the scenario, with a victim chosen at random, and scores the attack. */
 void omq_experiment_run(const struct omq_scenario *scenario, uint64_t seed, struct omq_trial *out);
+/* Puts a puzzle to an attack, with more and more of its time, and scores each answer. */
+void omq_experiment_score(const struct omq_analysis *analysis, const struct omq_view *view,
+                          struct omq_puzzle puzzle, const bool *truth, struct omq_trial *out);
 
 #endif

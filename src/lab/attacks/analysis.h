@@ -1,0 +1,60 @@
+/* analysis.h - an attack that works from a view, whether that was simulated or recorded.
+ * Nothing in this directory may include the simulator, so the truth is out of its reach. */
+#ifndef OMQ_LAB_ATTACKS_ANALYSIS_H
+#define OMQ_LAB_ATTACKS_ANALYSIS_H
+
+#include "lab/sim/agenda.h"
+#include "lab/sim/transit.h"
+#include "lab/study/attack.h"
+#include "lab/view/view.h"
+
+/* What the attacker is asked. The candidates are the gateways, or for a subscription the topics. */
+struct omq_puzzle {
+    enum omq_target target;
+    uint64_t token;     /* of the topic, or of the subscription */
+    uint64_t event;     /* whose publisher is wanted; it is published just after `from` */
+    double from, until; /* what the attacker may use, in seconds from the view's origin */
+    size_t candidates;
+    const double *popularity; /* for a subscription: each topic's share of the events */
+};
+
+/* What an attacker can do to a simulated network. */
+struct omq_actor {
+    const struct omq_design *design;
+    const void *settings; /* the attack's own section */
+    size_t gateways;
+    omq_time from, until;
+    struct omq_agenda *agenda;
+    struct omq_rng rng;
+    uint64_t count; /* the attack's own, from 0 */
+    void *ctx;
+    /* Publishes an event on the puzzle's topic, at once. */
+    void (*publish)(void *ctx, size_t size);
+    /* Puts packets of its own into a threshold or pool mix. */
+    void (*stuff)(void *ctx, size_t packets);
+};
+
+enum omq_power {
+    OMQ_POWER_MATCHER = 1,
+    OMQ_POWER_MEMBER = 2,
+    OMQ_POWER_ACTIVE = 4,
+    OMQ_POWER_GLOBAL = 8,
+};
+
+struct omq_analysis {
+    unsigned needs; /* a set of enum omq_power */
+    /* Optional. Puts the attacker's own doings on the agenda, before the simulation starts. */
+    void (*plan)(struct omq_actor *actor);
+    /* Optional, and only for an active adversary: shown each packet on a gateway's link between
+     * `from` and `until`, with its length but not its bytes. */
+    void (*meddle)(struct omq_actor *actor, const struct omq_transit *transit,
+                   struct omq_fate *fate);
+    /* Adds the natural logarithm of each candidate's likelihood to `logs`, which starts as zeros.
+     */
+    void (*infer)(const struct omq_view *view, const struct omq_puzzle *puzzle, double *logs);
+};
+
+extern const struct omq_attack omq_attack_timing, omq_attack_flood, omq_attack_intersection,
+    omq_attack_disclosure, omq_attack_n_minus_1, omq_attack_frequency;
+
+#endif

@@ -1,0 +1,63 @@
+/* Statistical disclosure (Danezis 2003) finds who keeps publishing on a topic: the link that is
+ * sending, more often than its share, whenever the topic's events pass. That sharpens what the one
+ * event's own packets say. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "lab/attacks/flow.h"
+
+/* What share of the topic's events its publisher may be responsible for; all equally likely. */
+static const double shares[] = {0.999, 0.5, 0.3, 0.2, 0.1, 0.03};
+#define SHARES OMQ_COUNT(shares)
+
+static void weigh(struct omq_flow *flow, double at, double (*ratios)[SHARES]) {
+    const double *rates = omq_flow_rates(flow, at);
+    size_t count = flow->view->gateway_count;
+    double rate = 0, packets = 0;
+    for (size_t g = 0; g < count; g++) {
+        rate += rates[g];
+        packets += fmax(1, flow->counts[g]);
+    }
+    for (size_t g = 0; g < count; g++) {
+        double lift = (rates[g] / rate) / (fmax(1, flow->counts[g]) / packets);
+        for (size_t s = 0; s < SHARES; s++)
+            ratios[g][s] += log(1 - shares[s] + shares[s] * lift);
+    }
+}
+
+static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, double *logs) {
+    const struct omq_mention *events = OMQ_ITEMS(struct omq_mention, view->events);
+    double(*ratios)[SHARES] = omq_alloc(view->gateway_count, sizeof *ratios);
+    const struct omq_pseudonym *last = NULL;
+    struct omq_flow flow;
+    omq_flow_open(&flow, view, puzzle, OMQ_LANE_PUBLISH);
+    for (size_t e = 0; e < OMQ_LENGTH(struct omq_mention, view->events); e++) {
+        const struct omq_mention *event = &events[e];
+        if (event->token != puzzle->token)
+            continue;
+        /* A chain counts once, and the puzzle's own is followed below. */
+        bool counted = event->by == last || event->event == puzzle->event;
+        struct omq_passages chain = omq_passages_in(&event->by->lanes[OMQ_LANE_PUBLISH], puzzle);
+        last = event->by;
+        if (!counted && chain.len > 0)
+            weigh(&flow, chain.items->at, ratios);
+    }
+    for (size_t g = 0; g < view->gateway_count; g++) {
+        logs[g] = -INFINITY;
+        for (size_t s = 0; s < SHARES; s++)
+            logs[g] = omq_log_sum(logs[g], ratios[g][s]);
+    }
+    omq_flow_find_publisher(view, puzzle, logs);
+    omq_flow_close(&flow);
+    free(ratios);
+}
+
+const struct omq_attack omq_attack_disclosure = {
+    .name = "disclosure",
+    .summary = "An observer and the matcher find who keeps publishing on a topic, from which links "
+               "are sending whenever its events pass.",
+    .targets = 1U << OMQ_TARGET_PUBLISHER,
+    .defaults = "[scenario]\ntarget = publisher\nduration = 5min\n[network]\nrate = 0.2\n"
+                "[workload]\npartners = 1\ninterval = 30s\n",
+    .analysis = &(const struct omq_analysis){OMQ_POWER_MATCHER, .infer = infer},
+};

@@ -1,0 +1,44 @@
+/* flow.h - which gateway's packet may have been a given packet on the matcher's side. */
+#ifndef OMQ_LAB_ATTACKS_FLOW_H
+#define OMQ_LAB_ATTACKS_FLOW_H
+
+#include "lab/attacks/analysis.h"
+
+struct omq_passages {
+    const struct omq_passage *items;
+    size_t len;
+};
+
+struct omq_passages omq_passages_of(const struct omq_buf *lane);
+/* Those whose `at` is from `low` to `high`, both included. */
+struct omq_passages omq_passages_between(const struct omq_buf *lane, double low, double high);
+/* From the first to the last that was seen in the puzzle's time, in whole batches. */
+struct omq_passages omq_passages_in(const struct omq_buf *lane, const struct omq_puzzle *puzzle);
+
+/* The first mailbox that subscribed to the puzzle's token and was used in its time, or NULL. */
+const struct omq_pseudonym *omq_find_mailbox(const struct omq_view *view,
+                                             const struct omq_puzzle *puzzle);
+
+/* One lane of every gateway, in a puzzle's time. */
+struct omq_flow {
+    const struct omq_view *view;
+    enum omq_lane lane;
+    double *counts; /* of each gateway's packets that may be real; a guess if it is not watched */
+    double span;    /* the puzzle's time, on the view's clock */
+    /* The time through the hidden part, as a gamma distribution, and where that is negligible. */
+    double shape, scale, log_norm, reach;
+    double *rates;
+};
+
+void omq_flow_open(struct omq_flow *flow, const struct omq_view *view,
+                   const struct omq_puzzle *puzzle, enum omq_lane lane);
+void omq_flow_close(struct omq_flow *flow);
+/* For each gateway, how many of its packets are expected to pass the matcher's side of the hidden
+ * part per unit of the clock, at `at`. Never quite 0. Valid until the next call. */
+const double *omq_flow_rates(struct omq_flow *flow, double at);
+
+/* Adds what the packets of the puzzle's event, and the replies to them, say of its publisher. */
+void omq_flow_find_publisher(const struct omq_view *view, const struct omq_puzzle *puzzle,
+                             double *logs);
+
+#endif

@@ -1,0 +1,154 @@
+/* The intersection attack compares when a subscription is alive with when each link is up.
+ * A gateway opens a fresh mailbox each time it starts, but the token links them all. */
+#include <math.h>
+
+#include "lab/attacks/flow.h"
+
+#define ABSENT 1e-6   /* the likelihood that a mailbox is used while its gateway is off */
+#define UNTIMELY 1e-4 /* and that it starts or stops apart from its link */
+
+/* Bounds, in seconds, that follow from the design. */
+struct timetable {
+    double soonest, latest; /* from a gateway sending a request to the matcher getting it */
+    double opening;         /* from a link coming up to the first request leaving */
+    double pause;           /* between a mailbox's requests */
+};
+
+struct life {
+    double first, last; /* when the matcher saw the mailbox */
+    bool ended;
+};
+
+/* The longest that a threshold or pool mix is likely to keep a packet, from how often it flushed.
+ */
+static double longest_wait(const struct omq_view *view, const struct omq_puzzle *puzzle) {
+    const struct omq_design *design = &view->design;
+    struct omq_flow flow;
+    omq_flow_open(&flow, view, puzzle, OMQ_LANE_PUBLISH);
+    double between = (puzzle->until - puzzle->from) / flow.span;
+    omq_flow_close(&flow);
+    return between * (design->kind == OMQ_DESIGN_POOL ? 2 + flow.reach / 2 : 2);
+}
+
+static struct timetable timetable_of(const struct omq_view *view, const struct omq_puzzle *puzzle) {
+    const struct omq_design *design = &view->design;
+    double delay = omq_seconds(design->params.delay), period = 1 / design->params.rate;
+    double link = 2 * omq_seconds(design->links.latency) + 8 * omq_seconds(design->links.jitter);
+    double warm_up = omq_seconds(design->warm_up);
+    switch (design->kind) {
+    case OMQ_DESIGN_STEADY:
+        return (struct timetable){OMQ_CASCADE_LEN * delay,
+                                  OMQ_CASCADE_LEN * delay + omq_seconds(design->params.lead) + link,
+                                  warm_up + period, period};
+    case OMQ_DESIGN_EAGER:
+        return (struct timetable){0, 12 * delay + 4 * link, warm_up,
+                                  omq_seconds(omq_fetch_hold(&design->params)) + 24 * delay +
+                                      8 * link};
+    case OMQ_DESIGN_TOR:
+        return (struct timetable){0, link};
+    case OMQ_DESIGN_POISSON:
+        return (struct timetable){0, 8 * delay + 2 * link};
+    default:
+        return (struct timetable){0, longest_wait(view, puzzle) + 2 * link};
+    }
+}
+
+static struct life life_of(const struct omq_view *view, const struct omq_pseudonym *mailbox,
+                           const struct timetable *times, double until) {
+    struct life life = {INFINITY, -INFINITY};
+    bool goes_on = false;
+    for (size_t lane = OMQ_LANE_PUBLISH; lane <= OMQ_LANE_FETCH; lane++) {
+        struct omq_passages requests = omq_passages_of(&mailbox->lanes[lane]);
+        for (size_t i = 0; i < requests.len; i++) {
+            goes_on |= requests.items[i].seconds > until;
+            life.first = fmin(life.first, requests.items[i].seconds);
+            if (requests.items[i].seconds <= until)
+                life.last = fmax(life.last, requests.items[i].seconds);
+        }
+    }
+    if (omq_design_is_product(&view->design)) {
+        life.ended = life.last + times->pause + times->latest - times->soonest < until;
+    } else {
+        life.ended = mailbox->closed && !goes_on;
+        life.last = life.ended ? life.last : fmax(life.last, until);
+    }
+    return life;
+}
+
+/* The log-likelihood that a session of a link is the one in which the mailbox lived. */
+static double fit(struct omq_session session, struct life life, const struct timetable *times,
+                  double from) {
+    if (session.up > life.first - times->soonest || session.down < life.last - times->latest)
+        return log(ABSENT);
+    bool starts = life.first < from || life.first <= session.up + times->opening + times->latest;
+    bool stops = !life.ended || session.down <= life.last - times->soonest + times->pause;
+    return fmax(log(ABSENT), (starts ? 0 : log(UNTIMELY)) + (stops ? 0 : log(UNTIMELY)));
+}
+
+/* A link that was up for long enough must have had one of the mailboxes. */
+static bool lacks_mailbox(struct omq_session session, const struct omq_buf *lives,
+                          const struct timetable *times, const struct omq_puzzle *puzzle) {
+    double due = session.up + times->opening + times->latest;
+    if (due >= fmin(session.down, puzzle->until) || session.down < puzzle->from)
+        return false;
+    for (size_t i = 0; i < OMQ_LENGTH(struct life, *lives); i++) {
+        struct life life = OMQ_ITEMS(struct life, *lives)[i];
+        if (life.first >= session.up && life.first <= due)
+            return false;
+    }
+    return session.up >= puzzle->from;
+}
+
+static double compare(const struct omq_gateway_view *gateway, const struct omq_buf *lives,
+                      const struct timetable *times, const struct omq_puzzle *puzzle) {
+    const struct omq_session *sessions = OMQ_ITEMS(struct omq_session, gateway->sessions);
+    size_t count = OMQ_LENGTH(struct omq_session, gateway->sessions);
+    double total = 0;
+    for (size_t i = 0; i < OMQ_LENGTH(struct life, *lives); i++) {
+        double best = log(ABSENT);
+        for (size_t s = 0; s < count; s++)
+            best = fmax(best,
+                        fit(sessions[s], OMQ_ITEMS(struct life, *lives)[i], times, puzzle->from));
+        total += best;
+    }
+    for (size_t s = 0; s < count; s++)
+        total += lacks_mailbox(sessions[s], lives, times, puzzle) ? log(UNTIMELY) : 0;
+    return total;
+}
+
+static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, double *logs) {
+    const struct omq_mention *all = OMQ_ITEMS(struct omq_mention, view->subscriptions);
+    struct timetable times = timetable_of(view, puzzle);
+    struct omq_buf lives = {0};
+    for (size_t i = 0; i < OMQ_LENGTH(struct omq_mention, view->subscriptions); i++) {
+        if (all[i].token != puzzle->token || all[i].seconds > puzzle->until)
+            continue;
+        struct life life = life_of(view, all[i].by, &times, puzzle->until);
+        if (life.last >= puzzle->from)
+            omq_buf_put(&lives, &life, sizeof life);
+    }
+    /* A link that is not watched fits as well as the watched ones do on average, or else not at
+     * all. */
+    double sum = log(UNTIMELY), watched = 1;
+    for (size_t g = 0; g < view->gateway_count; g++) {
+        if (!view->gateways[g].watched)
+            continue;
+        logs[g] = compare(&view->gateways[g], &lives, &times, puzzle);
+        sum = omq_log_sum(sum, logs[g]);
+        watched++;
+    }
+    for (size_t g = 0; g < view->gateway_count; g++)
+        if (!view->gateways[g].watched)
+            logs[g] = sum - log(watched);
+    omq_buf_free(&lives);
+}
+
+const struct omq_attack omq_attack_intersection = {
+    .name = "intersection",
+    .summary = "As gateways come and go, an observer and the matcher compare when a subscription "
+               "is alive with when each link is up.",
+    .targets = 1U << OMQ_TARGET_SUBSCRIBER,
+    .defaults = "[scenario]\nduration = 4min\n[network]\nrate = 0.2\n"
+                "[workload]\nonline = 0.6\nsession = 2min\ninterval = 30s\n",
+    .analysis = &(const struct omq_analysis){OMQ_POWER_MATCHER, .infer = infer},
+};

@@ -1,0 +1,153 @@
+/* The timing attack ties a mailbox or an event to a link.
+ *
+ * Where packets are delayed one by one, it is Danezis's (2004) likelihood test on the two streams.
+ * Where they leave in batches, it compares what each link put into each batch with what the mailbox
+ * got out, and tests two things that the steady pace denies: that a mix keeps the order of a batch,
+ * and that acknowledgements follow the link's own round trip. */
+#include <math.h>
+
+#include "lab/attacks/flow.h"
+
+#define STRAY 0.01     /* the share of a mailbox's packets that the model of delays may miss */
+#define CONJURED 1e-5  /* the likelihood of a packet that came from no input */
+#define VANISHED 0.02  /* and of a link's packet that was not the mailbox's */
+#define SUSPICION 0.01 /* the prior belief in each leak that the design denies */
+
+static void compare_streams(const struct omq_view *view, const struct omq_puzzle *puzzle,
+                            const struct omq_pseudonym *mailbox, enum omq_lane lane, double *logs) {
+    struct omq_passages seen = omq_passages_in(&mailbox->lanes[lane], puzzle);
+    struct omq_flow flow;
+    omq_flow_open(&flow, view, puzzle, lane);
+    /* With cover traffic, only a share of a link's packets are the mailbox's. */
+    double real = omq_design_is_product(&view->design) ? (double)seen.len : INFINITY;
+    double stray = STRAY * (double)seen.len / flow.span;
+    for (size_t i = 0; i < seen.len; i++) {
+        const double *rates = omq_flow_rates(&flow, seen.items[i].at);
+        for (size_t g = 0; g < view->gateway_count; g++)
+            logs[g] += log(fmin(1, real / flow.counts[g]) * rates[g] + stray);
+    }
+    for (size_t g = 0; g < view->gateway_count; g++)
+        logs[g] -= fmin(real, flow.counts[g]);
+    omq_flow_close(&flow);
+}
+
+/* The log-likelihood that two lists of batches are one stream. */
+static double compare_batches(struct omq_passages mailbox, struct omq_passages link) {
+    size_t common = 0;
+    for (size_t m = 0, l = 0; m < mailbox.len && l < link.len;) {
+        double difference = mailbox.items[m].at - link.items[l].at;
+        common += difference == 0;
+        m += difference <= 0;
+        l += difference >= 0;
+    }
+    return (double)(mailbox.len - common) * log(CONJURED) +
+           (double)(link.len - common) * log(VANISHED);
+}
+
+/* The same for a link that is not watched, taken to have one packet in every batch. */
+static double compare_with_usual(struct omq_passages mailbox) {
+    double batches = 0;
+    for (size_t m = 0; m < mailbox.len; m++)
+        batches += m == 0 || mailbox.items[m].at != mailbox.items[m - 1].at;
+    double span = mailbox.items[mailbox.len - 1].at - mailbox.items[0].at + 1;
+    return ((double)mailbox.len - batches) * log(CONJURED) + (span - batches) * log(VANISHED);
+}
+
+/* How much likelier the ranks are if the mix keeps the order half of the time. */
+static double compare_ranks(struct omq_passages mailbox, struct omq_passages link, double batch) {
+    double ratio = 0;
+    for (size_t m = 0, l = 0; m < mailbox.len && l < link.len;) {
+        const struct omq_passage *out = &mailbox.items[m], *in = &link.items[l];
+        if (out->at == in->at && out->rank && in->rank)
+            ratio += log(0.5 + (out->rank == in->rank ? 0.5 * batch : 0));
+        m += out->at <= in->at;
+        l += out->at >= in->at;
+    }
+    return ratio;
+}
+
+/* The first round whose fetch left a gateway after the reply of round `sent` had reached it. */
+static double first_chance(const struct omq_view *view, size_t g, double sent) {
+    const struct omq_params *params = &view->design.params;
+    struct omq_passages reply =
+        omq_passages_between(&view->gateways[g].lanes[OMQ_LANE_EVENTS], sent, sent);
+    if (reply.len == 0)
+        return NAN;
+    return ceil((reply.items->seconds + omq_seconds(params->lead)) * params->rate);
+}
+
+/* No gateway can acknowledge a reply that it has yet to get. And one that acknowledges at its first
+ * chance, unlike the others, is picked out by that. */
+static double compare_acknowledgements(const struct omq_view *view, const struct omq_pseudonym *box,
+                                       struct omq_passages fetches, size_t g) {
+    const struct omq_segment *segments = OMQ_ITEMS(struct omq_segment, box->segments);
+    double lag = (double)omq_params_lag(&view->design.params), impossible = 0, prompt = 0;
+    for (const struct omq_segment *s = segments; s < segments + box->acknowledged; s++) {
+        double chance = first_chance(view, g, s->sent);
+        if (!(s->acknowledged >= fetches.items[0].at &&
+              s->acknowledged <= fetches.items[fetches.len - 1].at) ||
+            isnan(chance))
+            continue;
+        impossible += s->acknowledged < chance ? log(VANISHED) : 0;
+        if (s->acknowledged != s->sent + lag)
+            prompt += log(s->acknowledged == chance ? 1 / VANISHED : VANISHED);
+    }
+    return impossible + omq_log_sum(0, log(SUSPICION) + prompt);
+}
+
+static void compare_rounds(const struct omq_view *view, const struct omq_puzzle *puzzle,
+                           const struct omq_pseudonym *mailbox, enum omq_lane lane, double *logs) {
+    struct omq_passages seen = omq_passages_in(&mailbox->lanes[lane], puzzle);
+    /* From the gateway's end alone, the round of a reply is blurred by the link's own delay. */
+    bool knows_replies =
+        view->adversary.observer == OMQ_OBSERVER_GLOBAL || (view->adversary.mixes & 1);
+    for (size_t g = 0; g < view->gateway_count && seen.len > 0; g++) {
+        struct omq_passages link = omq_passages_between(
+            &view->gateways[g].lanes[lane], seen.items[0].at, seen.items[seen.len - 1].at);
+        logs[g] +=
+            view->gateways[g].watched ? compare_batches(seen, link) : compare_with_usual(seen);
+        if (view->clock != OMQ_BY_ROUND)
+            continue;
+        double order = compare_ranks(seen, link, (double)view->gateway_count);
+        logs[g] += omq_log_sum(0, log(SUSPICION) + order);
+        if (knows_replies)
+            logs[g] += compare_acknowledgements(view, mailbox, seen, g);
+    }
+}
+
+static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, double *logs) {
+    if (puzzle->target == OMQ_TARGET_PUBLISHER) {
+        omq_flow_find_publisher(view, puzzle, logs);
+        return;
+    }
+    const struct omq_pseudonym *mailbox = omq_find_mailbox(view, puzzle);
+    bool product = omq_design_is_product(&view->design);
+    if (!mailbox)
+        return;
+    if (view->clock != OMQ_BY_SECOND && view->design.kind != OMQ_DESIGN_POOL) {
+        compare_rounds(view, puzzle, mailbox, product ? OMQ_LANE_FETCH : OMQ_LANE_EVENTS, logs);
+        return;
+    }
+    compare_streams(view, puzzle, mailbox, OMQ_LANE_EVENTS, logs);
+    if (product)
+        compare_streams(view, puzzle, mailbox, OMQ_LANE_FETCH, logs);
+}
+
+/* Stalls half of the requests past their batch, which writes a pattern into each link. */
+static void meddle(struct omq_actor *actor, const struct omq_transit *transit,
+                   struct omq_fate *fate) {
+    const struct omq_params *params = &actor->design->params;
+    if (transit->reply || omq_rng_below(actor->rng, 2) == 0)
+        return;
+    fate->delay = params->delay + omq_params_period(params) / 2;
+    if (actor->design->kind == OMQ_DESIGN_STEADY && transit->packet.len == OMQ_SMALL_PACKET)
+        fate->delay += params->lead;
+}
+
+const struct omq_attack omq_attack_timing = {
+    .name = "timing",
+    .summary = "An observer and the matcher tie a mailbox or an event to a link by when packets "
+               "pass, by acknowledgements, and by stalls, which an active one causes.",
+    .targets = 1U << OMQ_TARGET_SUBSCRIBER | 1U << OMQ_TARGET_PUBLISHER,
+    .analysis = &(const struct omq_analysis){OMQ_POWER_MATCHER, .meddle = meddle, .infer = infer},
+};

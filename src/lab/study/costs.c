@@ -1,0 +1,60 @@
+#include "lab/study/costs.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "crypto/table.h"
+#include "lab/view/view.h"
+
+struct omq_costs_event {
+    uint64_t id;
+    omq_time published;
+    UT_hash_handle hh;
+};
+
+static void count_links(struct omq_costs *costs, omq_time now) {
+    now = omq_time_min(now, costs->until);
+    costs->link_seconds +=
+        costs->links * omq_seconds(omq_time_since(now, OMQ_MAX(costs->counted, costs->from)));
+    costs->counted = now;
+}
+
+static void see_event(struct omq_costs *costs, const struct omq_sighting *s, bool in_time) {
+    struct omq_costs_event *event = NULL;
+    HASH_FIND(hh, costs->events, &s->mark, sizeof s->mark, event);
+    if (event && s->kind == OMQ_SAW_DELIVERY) {
+        omq_tally_add(&costs->latency, omq_seconds(s->time - event->published));
+    } else if (!event && s->kind == OMQ_SAW_EVENT && in_time) {
+        event = omq_alloc(1, sizeof *event);
+        event->id = s->mark;
+        event->published = s->time;
+        HASH_ADD(hh, costs->events, id, sizeof event->id, event);
+    }
+}
+
+void omq_costs_see(struct omq_costs *costs, const struct omq_sighting *s) {
+    bool in_time = s->time >= costs->from && s->time < costs->until;
+    if (s->place != OMQ_PLACE_GATEWAY)
+        return;
+    if (s->kind == OMQ_SAW_LINK_UP || s->kind == OMQ_SAW_LINK_DOWN) {
+        count_links(costs, s->time);
+        costs->links += s->kind == OMQ_SAW_LINK_UP ? 1 : -1;
+    } else if (s->kind == OMQ_SAW_EVENT || s->kind == OMQ_SAW_DELIVERY) {
+        see_event(costs, s, in_time);
+    } else if (in_time && (s->kind == OMQ_SAW_SEND || s->kind == OMQ_SAW_ARRIVAL)) {
+        costs->bytes += s->size;
+    }
+}
+
+void omq_costs_finish(struct omq_costs *costs, struct omq_trial *trial) {
+    count_links(costs, costs->until);
+    omq_trial_measure(trial, OMQ_MEASURE_LATENCY, costs->latency.count ? costs->latency.mean : NAN);
+    omq_trial_measure(trial, OMQ_MEASURE_BANDWIDTH,
+                      costs->link_seconds > 0 ? costs->bytes / costs->link_seconds : NAN);
+    struct omq_costs_event *event = costs->events;
+    HASH_CLEAR(hh, costs->events);
+    for (struct omq_costs_event *next; event; event = next) {
+        next = event->hh.next;
+        free(event);
+    }
+}

@@ -1,0 +1,17 @@
+/* tracer.h - follows packets from sighting to sighting, for view.c. */
+#ifndef OMQ_LAB_VIEW_TRACER_H
+#define OMQ_LAB_VIEW_TRACER_H
+
+#include "lab/view/view.h"
+
+struct omq_tracer *omq_tracer_new(struct omq_view *view);
+void omq_tracer_free(struct omq_tracer *tracer);
+
+/* Takes a send, an arrival, a request or a reply that the adversary saw. */
+void omq_tracer_see(struct omq_tracer *tracer, const struct omq_sighting *sighting);
+/* Made on first use. */
+struct omq_pseudonym *omq_tracer_pseudonym(struct omq_tracer *tracer, uint64_t name);
+/* Drops the passages of packets that were seen to be lost, and sorts the rest. */
+void omq_tracer_finish(struct omq_tracer *tracer);
+
+#endif

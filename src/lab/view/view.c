@@ -1,0 +1,133 @@
+#include "lab/view/view.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "lab/view/tracer.h"
+
+static bool runs(const struct omq_adversary *adversary, size_t place) {
+    return place == OMQ_PLACE_MATCHER ? adversary->matcher : adversary->mixes >> (place - 1) & 1;
+}
+
+/* A corrupt mix between two honest ones counts as hidden too. */
+static void find_hidden_part(struct omq_view *view) {
+    size_t first = 1, last = omq_design_is_product(&view->design) ? OMQ_CASCADE_LEN : 1;
+    while (first <= last && runs(&view->adversary, first))
+        first++;
+    while (first <= last && runs(&view->adversary, last))
+        last--;
+    view->hidden_mixes = view->design.kind == OMQ_DESIGN_TOR ? 0 : last + 1 - first;
+    if (view->hidden_mixes == 0)
+        view->hidden_links = view->design.kind == OMQ_DESIGN_TOR;
+    else if (view->adversary.observer == OMQ_OBSERVER_GLOBAL)
+        view->hidden_links = view->hidden_mixes - 1;
+    else
+        view->hidden_links = view->hidden_mixes + 1;
+}
+
+static enum omq_view_clock choose_clock(const struct omq_view *view) {
+    enum omq_design_kind kind = view->design.kind;
+    if (view->hidden_mixes + view->hidden_links == 0)
+        return OMQ_BY_PACKET;
+    if (kind == OMQ_DESIGN_THRESHOLD || kind == OMQ_DESIGN_POOL)
+        return OMQ_BY_FLUSH;
+    return kind == OMQ_DESIGN_STEADY ? OMQ_BY_ROUND : OMQ_BY_SECOND;
+}
+
+struct omq_view *omq_view_new(const struct omq_design *design,
+                              const struct omq_adversary *adversary, size_t gateways,
+                              omq_time origin) {
+    struct omq_view *view = omq_alloc(1, sizeof *view);
+    *view = (struct omq_view){*design, *adversary, origin, .gateway_count = gateways};
+    /* A model's one mix stands for the honest mix of a cascade. */
+    if (!omq_design_is_product(design))
+        view->adversary.mixes = 0;
+    find_hidden_part(view);
+    view->clock = choose_clock(view);
+    view->gateways = omq_alloc(gateways, sizeof *view->gateways);
+    /* The entry mix is granted both ends of its links, and to know whose they are. */
+    bool all = adversary->observer == OMQ_OBSERVER_GLOBAL || runs(&view->adversary, 1);
+    double reach = adversary->observer == OMQ_OBSERVER_LOCAL ? adversary->reach : 0;
+    for (size_t g = 0; g < gateways; g++)
+        view->gateways[g].watched = all || (double)g < round(reach * (double)gateways);
+    view->tracer = omq_tracer_new(view);
+    return view;
+}
+
+void omq_view_free(struct omq_view *view) {
+    if (!view)
+        return;
+    omq_tracer_free(view->tracer);
+    for (size_t g = 0; g < view->gateway_count; g++) {
+        omq_buf_free(&view->gateways[g].sessions);
+        for (size_t lane = 0; lane < OMQ_LANES; lane++)
+            omq_buf_free(&view->gateways[g].lanes[lane]);
+    }
+    omq_buf_free(&view->subscriptions);
+    omq_buf_free(&view->events);
+    omq_buf_free(&view->published);
+    free(view->gateways);
+    free(view);
+}
+
+static double seconds_of(const struct omq_view *view, const struct omq_sighting *s) {
+    return omq_seconds(omq_time_since(s->time, view->origin));
+}
+
+static void mention(struct omq_view *view, struct omq_buf *list, const struct omq_sighting *s) {
+    struct omq_mention mention = {seconds_of(view, s), s->value, s->mark, s->size};
+    if (s->place == OMQ_PLACE_MATCHER)
+        mention.by = omq_tracer_pseudonym(view->tracer, s->name);
+    omq_buf_put(list, &mention, sizeof mention);
+}
+
+static void note_link(struct omq_buf *sessions, bool up, double seconds) {
+    size_t count = OMQ_LENGTH(struct omq_session, *sessions);
+    if (count > 0) {
+        struct omq_session *last = &OMQ_ITEMS(struct omq_session, *sessions)[count - 1];
+        last->down = fmin(last->down, seconds);
+    }
+    if (up)
+        omq_buf_put(sessions, &(struct omq_session){seconds, INFINITY}, sizeof(struct omq_session));
+}
+
+static void see_gateway(struct omq_view *view, const struct omq_sighting *s) {
+    struct omq_gateway_view *gateway = &view->gateways[s->gateway];
+    if (s->kind == OMQ_SAW_EVENT && view->adversary.member)
+        mention(view, &view->published, s);
+    else if (gateway->watched && (s->kind == OMQ_SAW_LINK_UP || s->kind == OMQ_SAW_LINK_DOWN))
+        note_link(&gateway->sessions, s->kind == OMQ_SAW_LINK_UP, seconds_of(view, s));
+    else if (gateway->watched && (s->kind == OMQ_SAW_SEND || s->kind == OMQ_SAW_ARRIVAL))
+        omq_tracer_see(view->tracer, s);
+}
+
+/* A link is encrypted, but it keeps its order: so an observer can tell a packet at one end from its
+ * mark at the other. What it cannot learn is what a node makes of the packet. */
+static void see_from_outside(struct omq_view *view, const struct omq_sighting *s) {
+    struct omq_sighting outside = *s;
+    outside.name = 0;
+    if (view->adversary.observer == OMQ_OBSERVER_GLOBAL &&
+        (s->kind == OMQ_SAW_SEND || s->kind == OMQ_SAW_ARRIVAL))
+        omq_tracer_see(view->tracer, &outside);
+}
+
+void omq_view_see(struct omq_view *view, const struct omq_sighting *s) {
+    if (s->place == OMQ_PLACE_GATEWAY)
+        see_gateway(view, s);
+    else if (!runs(&view->adversary, s->place))
+        see_from_outside(view, s);
+    else if (s->place != OMQ_PLACE_MATCHER && s->kind != OMQ_SAW_SEND && s->kind != OMQ_SAW_ARRIVAL)
+        return;
+    else if (s->kind == OMQ_SAW_EVENT)
+        mention(view, &view->events, s);
+    else if (s->kind == OMQ_SAW_SUBSCRIPTION)
+        mention(view, &view->subscriptions, s);
+    else if (s->kind == OMQ_SAW_CLOSE)
+        omq_tracer_pseudonym(view->tracer, s->name)->closed = true;
+    else
+        omq_tracer_see(view->tracer, s);
+}
+
+void omq_view_finish(struct omq_view *view) {
+    omq_tracer_finish(view->tracer);
+}
