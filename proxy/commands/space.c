@@ -189,7 +189,7 @@ static enum omq_err space_remove(struct omq_invocation *in, struct omq_diag *dia
 OMQ_COMMAND_RUN(run_remove, omq_invoke_on_space, space_remove)
 
 static const struct omq_cli_option remove_options[] = {
-    {"force", 0, NULL, "even if events are still unsent"},
+    {"force", 0, NULL, "remove it even if events are still unsent"},
     {0},
 };
 

@@ -87,7 +87,7 @@ static enum omq_err sub(struct omq_invocation *in, struct omq_diag *diag) {
 OMQ_COMMAND_RUN(run_sub, omq_invoke_on_space, sub)
 
 static const struct omq_cli_option options[] = {
-    {"where", 'w', "EXPR", "only events that meet this SQL condition"},
+    {"where", 'w', "EXPR", "take only events that meet this SQL condition"},
     {"since", 0, "WHEN", "start with stored events: all, a duration, or a Unix time"},
     {"no-retained", 0, NULL, "leave out the retained values"},
     {"count", 'n', "N", "stop after this many events"},
