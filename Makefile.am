@@ -35,6 +35,8 @@ include src/lab/include.am
 include proxy/include.am
 include mix/include.am
 include contrib/include.am
+include contrib/install.am
+include man/include.am
 include tests/include.am
 
 .PHONY: lint format
@@ -42,4 +44,4 @@ lint: all
 	OMQ_BUILD='$(abs_builddir)' $(srcdir)/contrib/lint
 
 format:
-	cd $(srcdir) && find src proxy mix tests contrib -name '*.[ch]' -exec clang-format -i {} +
+	cd $(srcdir) && find src proxy mix man tests contrib -name '*.[ch]' -exec clang-format -i {} +

@@ -49,5 +49,14 @@ AC_SUBST([OMQ_CFLAGS])
 AC_SUBST([OMQ_HARDENING])
 AC_SUBST([OMQ_LDFLAGS])
 
+AC_CHECK_PROG([SCDOC], [scdoc], [scdoc], [false])
+AM_CONDITIONAL([RELEASE], [test -d "$srcdir/man/release"])
+AM_CONDITIONAL([HAVE_MAN_PAGES], [test -d "$srcdir/man/release" || test "$SCDOC" != false])
+AM_COND_IF([HAVE_MAN_PAGES], [], [AC_MSG_WARN([without scdoc no man pages are built])])
+AC_ARG_WITH([systemd-dir],
+            AS_HELP_STRING([--with-systemd-dir=DIR], [put the server's unit in DIR/system]),
+            [], [with_systemd_dir='${prefix}/lib/systemd'])
+AC_SUBST([systemddir], [$with_systemd_dir])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

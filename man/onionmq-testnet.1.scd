@@ -1,0 +1,33 @@
+onionmq-testnet(1)
+
+# NAME
+
+onionmq-testnet - run a private onionmq network on loopback
+
+# DESCRIPTION
+
+*onionmq-testnet* builds a network with the ordinary commands of *onionmq*(1) and
+*onionmqd*(8), on a private Tor network that *onionmq-tornet* boots for it. It
+sends nothing beyond this machine, and gives no anonymity. Its rounds are far
+shorter than a real network's, so its latency says nothing of one.
+
+*up* returns once an event can pass. It writes _DIR/env_, which sets *OMQ_NETWORK*
+to the network's address, and *OMQ_SOCKS_n*, *OMQ_MQTT_n* and *OMQ_HTTP_n* to the
+listeners of gateway _n_. Several networks can run at once.
+
+# USAGE
+
+@usage testnet@
+
+# EXAMPLE
+
+```
+onionmq-testnet up /tmp/net
+onionmq --dir /tmp/net/gateway1 pub demo news hello --retain
+onionmq --dir /tmp/net/gateway2 sub demo news --count 1
+onionmq-testnet down /tmp/net
+```
+
+# SEE ALSO
+
+*onionmq*(1), *onionmqd*(8)

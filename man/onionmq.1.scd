@@ -1,0 +1,86 @@
+onionmq(1)
+
+# NAME
+
+onionmq - anonymous publish/subscribe over Tor
+
+# SYNOPSIS
+
+*onionmq* _COMMAND_ [_OPTION_]...
+
+# DESCRIPTION
+
+*onionmq gateway* is a SOCKS5 proxy that is also a local MQTT and HTTP broker.
+It seals what apps publish, and carries it through Tor to the other members of
+a _space_: a group's topic tree and its secret. An app picks a space by the
+host name _NAME_.omq.alt, where _NAME_ is this gateway's own alias for it. The
+gateway refuses every other target, resolves no name, and sends nothing while
+Tor is down.
+
+The other commands manage spaces, or work through the running gateway. One that
+changes a space or a password returns once the gateway has applied the change.
+
+A status page is at http://127.0.0.1:9883/, and Prometheus metrics at /metrics.
+
+@commands proxy/onionmq@
+
+# SIGNALS
+
+*SIGHUP*
+	Read the config, the passwords and the spaces again. Apps stay connected.
+
+*SIGTERM*, *SIGINT*
+	Disconnect the apps, send the outbox for up to *gateway.drain*, and exit. A
+	second signal exits at once. Unsent events wait on disk.
+
+# FILES
+
+_$XDG\_CONFIG\_HOME/onionmq/onionmq.conf_
+	The config, which may be absent: see *onionmq.conf*(5). The variable defaults
+	to _~/.config_.
+
+_$XDG\_STATE\_HOME/onionmq/_
+	Keys, passwords and queues. The variable defaults to _~/.local/state_.
+
+With *--dir*, both are in that one directory.
+
+# ENVIRONMENT
+
+*ONIONMQ_DIR*
+	The default of *--dir*.
+
+*ONIONMQ_TORRC*
+	The default of *tor.torrc*.
+
+*ONIONMQ_TOPIC*
+	Set to the request's topic for the command of *sub --reply*.
+
+# EXIT STATUS
+
+0 on success, 1 on failure, 2 on wrong usage. *status* fails if no gateway runs.
+
+# EXAMPLES
+
+Make a space and invite someone, who joins it:
+
+```
+onionmq space new news --network "$ADDRESS"
+onionmq space invite news > invite
+onionmq join news < invite
+```
+
+Run the gateway, and use it:
+
+```
+systemctl --user enable --now onionmq
+onionmq status --wait 5m
+onionmq pub news world/weather 'rain later'
+mosquitto_sub --proxy socks5h://127.0.0.1:9883 -h news.omq.alt -t 'world/#'
+```
+
+# SEE ALSO
+
+*onionmq.conf*(5), *onionmqd*(8), *onionmq-testnet*(1), *onionmq-lab*(1)
+
+The manual is in the documentation directory, /usr/share/doc/onionmq on Debian.
+Read its threat-model.md before you rely on onionmq.

@@ -1,0 +1,61 @@
+onionmqd(8)
+
+# NAME
+
+onionmqd - the mixes, matchers and directory of an onionmq network
+
+# SYNOPSIS
+
+*onionmqd* _COMMAND_ [_OPTION_]...
+
+# DESCRIPTION
+
+A network is a _directory_, which signs the list of nodes; one or more cascades
+of three _mixes_, which unlink a gateway from its packets; and a _matcher_, which
+stores sealed events and matches them to subscriptions without reading either.
+Each node is an onion service, and has a directory of its own for its config,
+keys and state.
+
+*onionmqd host* runs all of them in one process. Its one operator then runs every
+mix, so mixing hides nothing from that operator.
+
+@commands mix/onionmqd@
+
+# SIGNALS
+
+*SIGHUP*
+	Read the config again.
+
+*SIGTERM*, *SIGINT*
+	Drain, and exit.
+
+# FILES
+
+_/var/lib/onionmqd/_
+	The directory of the systemd unit, and root's default.
+
+_DIR/onionmqd.conf_
+	The config: see *onionmqd.conf*(5).
+
+# EXIT STATUS
+
+0 on success, 1 on failure, 2 on wrong usage.
+
+# EXAMPLES
+
+Run a mix as a service. *init* prints a line for the network's operator:
+
+```
+sudo -u onionmqd onionmqd --dir /var/lib/onionmqd init --network "$ADDRESS"
+sudo systemctl enable --now onionmqd
+```
+
+That operator registers it:
+
+```
+onionmqd network add "$LINE" --operator ann
+```
+
+# SEE ALSO
+
+*onionmqd.conf*(5), *onionmq*(1), *tor*(1)
