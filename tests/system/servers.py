@@ -2,7 +2,7 @@
 import json
 
 from harness import free_address, onionmqd
-from mqtt import Client, unique
+from mqtt_client import Client, unique
 
 # Epochs of a second, so that a change starts within two.
 SHORT_EPOCHS = {"network.epoch": "1s", "network.delay": "5ms", "network.lead": "50ms"}

@@ -8,7 +8,7 @@ import pytest
 import socks
 
 from harness import ONIONMQ, ONIONMQD, free_address, onionmq, onionmqd, wait_until
-from mqtt import Client
+from mqtt_client import Client
 from networks import split_address
 from servers import QUICK, SHORT_EPOCHS, Channel, fails, init_node, overview
 
