@@ -207,8 +207,15 @@ static bool check_tor(struct doctor *d, struct omq_transport_config *config, boo
     struct omq_diag why = {"the gateway's own tor is not running", "see: onionmq status"};
     bool is_tor = config->kind == OMQ_TRANSPORT_TOR;
     const char *dir = d->in->home.dir;
-    if ((is_tor && gateway_runs && !config->control && !omq_transport_share(config, dir)) ||
-        omq_transport_new(&d->transport, d->base, config, dir, &why) != OMQ_OK)
+    if (is_tor && gateway_runs && !config->control && !omq_transport_share(config, dir)) {
+        json_t *status = NULL;
+        if (omq_command_ask(d->in, "status", &status, NULL, &why) == OMQ_OK)
+            omq_status_read_problem(
+                json_object_get(json_object_get(status, "transport"), "problem"), &why);
+        json_decref(status);
+        return report(d, "Tor", &why, "");
+    }
+    if (omq_transport_new(&d->transport, d->base, config, dir, &why) != OMQ_OK)
         return report(d, "Tor", &why, "");
     return report(d, "Tor", await(d, look_at_transport, d->transport),
                   is_tor ? "up" : "NOT USED: the tcp transport hides no address");
