@@ -151,6 +151,8 @@ enum omq_err omq_command_add_space(struct omq_invocation *in, const struct omq_s
     if (!err)
         err = omq_spaces_save(&in->home, in->alias.text, space, diag);
     if (!err)
+        err = omq_command_start_book(in, space, diag);
+    if (!err)
         err = omq_command_apply(in, diag);
     if (err)
         return err;

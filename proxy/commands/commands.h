@@ -59,6 +59,14 @@ OMQ_MUST_USE enum omq_err omq_command_add_space(struct omq_invocation *in,
                                                 const struct omq_space *space,
                                                 struct omq_diag *diag);
 
+/* Both do nothing in mix mode. The first makes a new member's own keys, before a gateway can race
+ * for them. The second sets the hints of a space from which an invite is about to be made. */
+OMQ_MUST_USE enum omq_err omq_command_start_book(struct omq_invocation *in,
+                                                 const struct omq_space *space,
+                                                 struct omq_diag *diag);
+OMQ_MUST_USE enum omq_err omq_command_name_members(struct omq_invocation *in,
+                                                   struct omq_space *space, struct omq_diag *diag);
+
 /* A line for the user on standard error, so that standard output stays fit for a pipe. */
 void omq_command_say(const char *format, ...) OMQ_PRINTF(1, 2);
 

@@ -17,7 +17,8 @@ static enum omq_err read_network(const char *text, struct omq_buf *out, struct o
     struct omq_address address;
     if (!text)
         return OMQ_FAIL(diag, OMQ_ERR_USAGE,
-                        "give --network ADDRESS, from its operator or from 'onionmqd host'",
+                        "give --network ADDRESS, from its operator or from 'onionmqd host'; or "
+                        "--tree to use no server",
                         "a space needs a network");
     enum omq_err err = omq_address_read(&address, omq_bytes_of(text), diag);
     if (!err)
@@ -30,11 +31,16 @@ static enum omq_err space_new(struct omq_invocation *in, struct omq_diag *diag) 
     struct omq_buf network = {0}, schema = {0};
     struct omq_space *space = NULL;
     struct omq_space_options options = {
-        .mode = OMQ_MODE_MIX,
+        .mode = omq_cli_flag(in->args, "tree") ? OMQ_MODE_TREE : OMQ_MODE_MIX,
         .public_name = omq_cli_flag(in->args, "public") ? in->alias.text : NULL,
         .schema_name = omq_cli_value(in->args, "schema"),
     };
-    enum omq_err err = read_network(omq_cli_value(in->args, "network"), &network, diag);
+    const char *address = omq_cli_value(in->args, "network");
+    if (options.mode == OMQ_MODE_TREE && address)
+        return OMQ_FAIL(diag, OMQ_ERR_USAGE, "give either --network or --tree",
+                        "a space in tree mode uses no network of servers");
+    enum omq_err err =
+        options.mode == OMQ_MODE_MIX ? read_network(address, &network, diag) : OMQ_OK;
     if (!err && options.schema_name)
         err = omq_file_read(options.schema_name, OMQ_CONFIG_MAX_FILE, &schema, diag);
     options.network = omq_buf_view(&network);
@@ -56,6 +62,7 @@ OMQ_COMMAND_RUN(run_new, omq_invoke_on_space, space_new)
 
 static const struct omq_cli_option new_options[] = {
     {"network", 0, "ADDRESS", "the mix network to use"},
+    {"tree", 0, NULL, "use no servers: the members' gateways carry the events"},
     {"public", 0, NULL, "derive the key from NAME: anonymous, but not confidential"},
     {"schema", 0, "FILE", "declare attributes, which the network can then filter on"},
     {0},
@@ -70,7 +77,9 @@ static enum omq_err space_invite(struct omq_invocation *in, struct omq_diag *dia
     struct omq_buf line = {0};
     enum omq_err err = omq_spaces_load(&in->home, in->alias.text, &space, diag);
     if (!err)
-        err = omq_space_invite(&line, space, false, diag);
+        err = omq_command_name_members(in, space, diag);
+    if (!err)
+        err = omq_space_invite(&line, space, omq_cli_flag(in->args, "relay"), diag);
     if (!err)
         puts(omq_buf_text(&line));
     if (!err && isatty(STDOUT_FILENO))
@@ -81,9 +90,14 @@ static enum omq_err space_invite(struct omq_invocation *in, struct omq_diag *dia
 }
 OMQ_COMMAND_RUN(run_invite, omq_invoke_on_space, space_invite)
 
+static const struct omq_cli_option invite_options[] = {
+    {"relay", 0, NULL, "for a member of a tree-mode space that forwards, but cannot read"},
+    {0},
+};
+
 const struct omq_cli_command omq_command_space_invite = {
     "space invite", "NAME",     1, 1, "print an invite, which holds the space's secret",
-    NULL,           run_invite,
+    invite_options, run_invite,
 };
 
 static enum omq_err join(struct omq_invocation *in, struct omq_diag *diag) {

@@ -65,6 +65,16 @@ static void print_mix(const json_t *network) {
         number_at(network, "lost"), number_at(network, "failovers"));
 }
 
+static void print_tree(const json_t *network) {
+    if (!json_object_get(network, "neighbours"))
+        return;
+    row("neighbours", "%lld, at the %s pace; %lld other members known",
+        number_at(network, "neighbours"), text_at(network, "pace"), number_at(network, "members"));
+    row("trees", "%lld, of which %lld await repair; %lld kept for this gateway's apps",
+        number_at(network, "trees"), number_at(network, "orphaned"),
+        number_at(network, "own_trees"));
+}
+
 static void print_warnings(const json_t *space) {
     const json_t *network = json_object_get(space, "network");
     const struct {
@@ -74,6 +84,7 @@ static void print_warnings(const json_t *space) {
         {number_at(space, "gaps"), "gaps, where events may have been lost"},
         {number_at(space, "dropped"), "events dropped for apps that fell behind"},
         {number_at(space, "unreadable"), "events that this member's keys did not open"},
+        {number_at(network, "dropped"), "events or trees that met a limit of tree mode"},
         {number_at(network, "not_stored"), "events that the matcher did not store or retain"},
     };
     if (flag_at(space, "outbox_full"))
@@ -96,6 +107,7 @@ static void print_space(const char *alias, const json_t *space) {
     if (text_at(space, "http"))
         row("HTTP", "%s", text_at(space, "http"));
     print_mix(network);
+    print_tree(network);
     row("sent", "%lld real packets, %lld cover", number_at(network, "real_sent"),
         number_at(network, "cover_sent"));
     row("apps", "%lld connected, %lld subscriptions", number_at(space, "apps"),

@@ -25,6 +25,8 @@ static const struct omq_config_key space_keys[] = {
      "HOST:PORT or unix:PATH of a listener for MQTT apps that cannot use SOCKS."},
     {"http", OMQ_CONFIG_TEXT, offsetof(struct omq_space_config, http), NULL,
      "HOST:PORT or unix:PATH of a listener for HTTP and WebSocket apps that cannot use SOCKS."},
+    {"tree", OMQ_CONFIG_TEXT, offsetof(struct omq_space_config, tree), NULL,
+     "In tree mode under the tcp transport, the HOST:PORT at which other members reach this one."},
     {0},
 };
 
@@ -54,6 +56,7 @@ struct omq_gateway_sections omq_gateway_config_sections(struct omq_gateway_confi
         {"outbox", omq_broker_keys, &config->outbox},
         {"mqtt", omq_mqtt_keys, &config->mqtt},
         {"http", omq_http_keys, &config->http},
+        {"tree", omq_tree_keys, &config->tree},
         {"space", space_keys, &config->spaces, open_space},
     }};
 }

@@ -3,6 +3,7 @@
 #define OMQ_PROXY_GATEWAY_CONFIG_H
 
 #include "base/log.h"
+#include "core/tree/settings.h"
 #include "net/transport.h"
 #include "proxy/gateway/spaces.h"
 #include "proxy/http/config.h"
@@ -11,7 +12,7 @@
 /* A [space ALIAS] section. The space need not be joined yet. */
 struct omq_space_config {
     struct omq_alias alias;
-    char *mqtt, *http;
+    char *mqtt, *http, *tree;
     struct omq_space_config *next;
 };
 
@@ -24,6 +25,7 @@ struct omq_gateway_config {
     struct omq_broker_config outbox;
     struct omq_mqtt_config mqtt;
     struct omq_http_config http;
+    struct omq_tree_settings tree;
     struct omq_space_config *spaces;
 };
 

@@ -9,6 +9,7 @@
 #include "net/timer.h"
 #include "proxy/http/api.h"
 #include "proxy/network/mix.h"
+#include "proxy/network/tree.h"
 #include "wire/address.h"
 
 static struct bufferevent *connection_of(const struct omq_member *m, int fd) {
@@ -50,6 +51,21 @@ static enum omq_err start_mix(struct omq_member *m, const struct omq_driver_conf
     return OMQ_OK;
 }
 
+static enum omq_err start_tree(struct omq_member *m, const struct omq_driver_config *config,
+                               struct omq_diag *diag) {
+    char *setting = omq_format("tree in [space %s]", m->alias.text);
+    struct omq_tree_driver_config tree = {
+        .settings = &m->around->config->tree,
+        .overlay_key = m->space->overlay_key,
+        .hints = omq_buf_view(&m->space->hints),
+        .listen = omq_gateway_config_space(m->around->config, m->alias.text)->tree,
+        .setting = setting,
+    };
+    enum omq_err err = omq_tree_driver_start(&m->driver, config, &tree, diag);
+    free(setting);
+    return err;
+}
+
 static enum omq_err start_network(struct omq_member *m, struct omq_diag *diag) {
     char *dir = omq_home_space_path(m->around->home, m->alias.text, "");
     struct omq_driver_config config = {
@@ -61,7 +77,7 @@ static enum omq_err start_network(struct omq_member *m, struct omq_diag *diag) {
         .warm_up = m->around->config->warm_up,
     };
     memcpy(config.space, m->space->id, sizeof config.space);
-    enum omq_err err = start_mix(m, &config, diag);
+    enum omq_err err = (m->space->mode == OMQ_MODE_TREE ? start_tree : start_mix)(m, &config, diag);
     free(dir);
     if (!err)
         omq_broker_start(m->broker, m->driver.network);

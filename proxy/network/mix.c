@@ -8,9 +8,9 @@
 #include "base/log.h"
 #include "crypto/random.h"
 #include "net/follower.h"
-#include "net/timer.h"
 #include "net/uplink.h"
 #include "proxy/network/mix_status.h"
+#include "proxy/network/pump.h"
 
 #define ENTRY_VERSION 1 /* the file is version:u8 | node id[16] */
 
@@ -19,21 +19,16 @@ struct mix_driver {
     char *name, *entry_path;
     uint8_t entry[OMQ_ID_LEN]; /* as that file has it */
     struct omq_carrier *carrier;
-    struct omq_network inner;
     struct omq_follower *follower;
     struct omq_uplink *uplink;
     struct omq_watch *watch;
-    struct omq_timer *timer;
+    struct omq_pump *pump;
     bool linked;
-    bool stirred; /* the carrier was called since the last poll began */
 };
 
-/* Polling waits for the loop, since the listener must not run inside the broker's own call. */
 static struct mix_driver *stir(void *ctx) {
     struct mix_driver *d = ctx;
-    if (!d->stirred)
-        omq_timer_after(d->timer, 0);
-    d->stirred = true;
+    omq_pump_stir(d->pump);
     return d;
 }
 
@@ -105,17 +100,15 @@ static void follow_entry(struct mix_driver *d) {
     d->uplink = omq_uplink_new(d->transport, NULL, entry, &handler);
 }
 
-static void on_timer(void *ctx) {
+static omq_time poll_carrier(void *ctx) {
     struct mix_driver *d = ctx;
     struct omq_bytes packet;
-    d->stirred = false;
     follow_entry(d);
     while (omq_carrier_poll(d->carrier, &packet, omq_clock_utc()))
         if (d->uplink)
             omq_uplink_send(d->uplink, packet);
     follow_entry(d);
-    if (!d->stirred)
-        omq_timer_at(d->timer, omq_carrier_deadline(d->carrier));
+    return omq_carrier_deadline(d->carrier);
 }
 
 static void on_directory(void *ctx, const struct omq_directory *directory) {
@@ -124,47 +117,6 @@ static void on_directory(void *ctx, const struct omq_directory *directory) {
 
 static void on_transport(void *ctx, bool up) {
     omq_carrier_set_transport(stir(ctx)->carrier, up, omq_clock_utc());
-}
-
-static void wake(void *ctx) {
-    struct mix_driver *d = stir(ctx);
-    d->inner.wake(d->inner.ctx);
-}
-
-static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
-                              omq_time now) {
-    struct mix_driver *d = stir(ctx);
-    return d->inner.subscribe(d->inner.ctx, id, query, since, now);
-}
-
-static void unsubscribe(void *ctx, uint64_t id) {
-    struct mix_driver *d = stir(ctx);
-    d->inner.unsubscribe(d->inner.ctx, id);
-}
-
-static struct omq_cursor head(void *ctx) {
-    struct mix_driver *d = ctx;
-    return d->inner.head(d->inner.ctx);
-}
-
-static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *question) {
-    struct mix_driver *d = stir(ctx);
-    return d->inner.ask(d->inner.ctx, id, question);
-}
-
-static void forget(void *ctx, uint64_t id) {
-    struct mix_driver *d = stir(ctx);
-    d->inner.forget(d->inner.ctx, id);
-}
-
-static void set_paused(void *ctx, bool paused) {
-    struct mix_driver *d = stir(ctx);
-    d->inner.pause(d->inner.ctx, paused);
-}
-
-static size_t max_event(void *ctx) {
-    struct mix_driver *d = ctx;
-    return d->inner.max_event(d->inner.ctx);
 }
 
 static struct omq_mix_view view_of(const struct mix_driver *d) {
@@ -196,7 +148,7 @@ static void stop(void *ctx) {
     omq_carrier_free(d->carrier);
     omq_follower_free(d->follower);
     omq_watch_free(d->watch);
-    omq_timer_free(d->timer);
+    omq_pump_free(d->pump);
     free(d->name);
     free(d->entry_path);
     free(d);
@@ -221,8 +173,8 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
     memcpy(carrier.space, config->space, OMQ_ID_LEN);
     memcpy(carrier.entry, d->entry, OMQ_ID_LEN);
     d->carrier = omq_carrier_new(&carrier);
-    d->inner = omq_carrier_network(d->carrier);
-    d->timer = omq_timer_new(omq_transport_base(d->transport), on_timer, d);
+    d->pump = omq_pump_new(omq_transport_base(d->transport), omq_carrier_network(d->carrier),
+                           poll_carrier, d);
     d->watch = omq_transport_watch(d->transport, on_transport, d);
     d->follower = omq_follower_new(d->transport,
                                    &(struct omq_follower_config){address, cache, on_directory, d});
@@ -230,7 +182,7 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
     free(cache);
     return (struct omq_driver){
         .ctx = d,
-        .network = {d, wake, subscribe, unsubscribe, head, ask, forget, set_paused, max_event},
+        .network = omq_pump_network(d->pump),
         .status = status,
         .problem = problem,
         .stop = stop,

@@ -1,0 +1,152 @@
+#include "proxy/network/book.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "crypto/random.h"
+#include "net/endpoint.h"
+
+#define BOOK_VERSION 1
+#define HINTS_VERSION 1
+#define MAX_BOOK (64 * OMQ_KIB)
+
+enum label { ONION = 1, HABITS };
+
+static bool holds(struct omq_bytes list, const struct omq_tree_address *wanted) {
+    struct omq_tree_address address;
+    for (struct omq_reader r = omq_reader_of(list); omq_tree_address_next(&r, &address);)
+        if (strcmp(address.text, wanted->text) == 0)
+            return true;
+    return false;
+}
+
+static enum omq_err check_version(struct omq_reader *r, uint8_t ours) {
+    uint8_t version = omq_reader_u8(r);
+    if (version == ours)
+        return OMQ_OK;
+    return version > ours ? OMQ_ERR_VERSION : OMQ_ERR_MALFORMED;
+}
+
+static enum omq_err take_members(struct omq_book *book, struct omq_reader *r) {
+    struct omq_tree_address address;
+    while (omq_tree_address_next(r, &address))
+        if (!holds(omq_buf_view(&book->members), &address))
+            omq_buf_bytes8(&book->members, omq_bytes_of(address.text));
+    return r->failed ? OMQ_ERR_MALFORMED : OMQ_OK;
+}
+
+enum omq_err omq_book_parse(struct omq_book *book, struct omq_bytes bytes) {
+    struct omq_reader r = omq_reader_of(bytes);
+    *book = (struct omq_book){0};
+    enum omq_err err = check_version(&r, BOOK_VERSION);
+    omq_reader_copy(&r, book->secret, sizeof book->secret);
+    struct omq_bytes tcp_address = omq_reader_bytes8(&r);
+    if (tcp_address.len > 0 && !omq_tree_address_set(&book->tcp_address, tcp_address))
+        r.failed = true;
+    return err ? err : take_members(book, &r);
+}
+
+enum omq_err omq_book_save(const struct omq_book *book, const char *dir, struct omq_diag *diag) {
+    char *path = omq_format("%s/" OMQ_BOOK_FILE, dir);
+    struct omq_buf file = {0};
+    omq_buf_u8(&file, BOOK_VERSION);
+    omq_buf_put(&file, book->secret, sizeof book->secret);
+    omq_buf_bytes8(&file, omq_bytes_of(book->tcp_address.text));
+    omq_buf_put(&file, book->members.data, book->members.len);
+    enum omq_err err = omq_file_write(path, omq_buf_view(&file), diag);
+    omq_buf_free(&file);
+    free(path);
+    return err;
+}
+
+enum omq_err omq_book_open(struct omq_book *book, const char *dir, struct omq_diag *diag) {
+    char *path = omq_format("%s/" OMQ_BOOK_FILE, dir);
+    struct omq_buf file = {0};
+    *book = (struct omq_book){0};
+    enum omq_err err = omq_file_read_secret(path, MAX_BOOK, &file, diag);
+    if (err == OMQ_ERR_NOT_FOUND) {
+        omq_rng_fill(omq_rng_system(), book->secret, sizeof book->secret);
+        err = omq_book_save(book, dir, diag);
+    } else if (!err) {
+        err = omq_book_parse(book, omq_buf_view(&file));
+        if (err == OMQ_ERR_VERSION)
+            err = OMQ_FAIL(diag, err, "upgrade onionmq", "%s is from a newer version", path);
+        else if (err)
+            err = OMQ_FAIL(diag, err, "delete it to join again under a new address",
+                           "%s is damaged", path);
+    }
+    omq_buf_free(&file);
+    free(path);
+    return err;
+}
+
+void omq_book_free(struct omq_book *book) {
+    omq_buf_free(&book->members);
+    omq_wipe(book, sizeof *book);
+}
+
+void omq_book_onion_seed(const struct omq_book *book, uint8_t seed[static OMQ_ONION_SEED_LEN]) {
+    omq_derive(seed, book->secret, ONION, (struct omq_bytes){0});
+}
+
+void omq_book_habit_secret(const struct omq_book *book, uint8_t secret[static OMQ_KEY_LEN]) {
+    omq_derive(secret, book->secret, HABITS, (struct omq_bytes){0});
+}
+
+bool omq_book_can_dial(enum omq_transport_kind transport, const char *address) {
+    struct omq_host_port parts;
+    if (omq_host_port_parse(&parts, address, NULL) != OMQ_OK || parts.port == 0)
+        return false;
+    bool is_onion = strlen(parts.host) > OMQ_ONION_ID_LEN &&
+                    strcmp(parts.host + OMQ_ONION_ID_LEN, ".onion") == 0;
+    return is_onion == (transport == OMQ_TRANSPORT_TOR);
+}
+
+enum omq_err omq_book_take_hints(struct omq_book *book, struct omq_bytes hints,
+                                 struct omq_diag *diag) {
+    struct omq_reader r = omq_reader_of(hints);
+    enum omq_err err = hints.len > 0 ? check_version(&r, HINTS_VERSION) : OMQ_OK;
+    if (!err)
+        err = take_members(book, &r);
+    if (err)
+        return OMQ_FAIL(diag, err, "upgrade onionmq, or ask for a new invite",
+                        "the members that the invite names cannot be read: %s", omq_err_name(err));
+    return OMQ_OK;
+}
+
+static bool own_address(const struct omq_book *book, enum omq_transport_kind transport,
+                        const char *listen, struct omq_tree_address *out) {
+    uint8_t seed[OMQ_ONION_SEED_LEN];
+    struct omq_endpoint endpoint;
+    if (transport == OMQ_TRANSPORT_TOR) {
+        omq_book_onion_seed(book, seed);
+        struct omq_onion_address onion = omq_onion_address(seed);
+        omq_wipe(seed, sizeof seed);
+        return omq_tree_address_set(out, omq_bytes_of(onion.text));
+    }
+    if (listen && omq_endpoint_parse(&endpoint, listen, NULL) == OMQ_OK) {
+        struct omq_endpoint_text set = omq_endpoint_text(&endpoint);
+        if (omq_book_can_dial(transport, set.text))
+            return omq_tree_address_set(out, omq_bytes_of(set.text));
+    }
+    return omq_tree_address_set(out, omq_bytes_of(book->tcp_address.text));
+}
+
+bool omq_book_give_hints(const struct omq_book *book, struct omq_buf *hints,
+                         enum omq_transport_kind transport, const char *listen) {
+    struct omq_reader others = omq_reader_of(omq_buf_view(&book->members));
+    struct omq_tree_address address;
+    size_t named = 0;
+    hints->len = 0;
+    omq_buf_u8(hints, HINTS_VERSION);
+    bool more =
+        own_address(book, transport, listen, &address) || omq_tree_address_next(&others, &address);
+    for (; more && named < OMQ_BOOK_HINTS; more = omq_tree_address_next(&others, &address)) {
+        if (omq_book_can_dial(transport, address.text)) {
+            omq_buf_bytes8(hints, omq_bytes_of(address.text));
+            named++;
+        }
+    }
+    return named > 0;
+}

@@ -1,0 +1,44 @@
+/* book.h - what a gateway remembers of a tree-mode space, and the members that an invite names.
+ *
+ *   book  = version:u8 | secret[32] | tcp_address:bytes8 | address:bytes8 *
+ *   hints = version:u8 | address:bytes8 *
+ */
+#ifndef OMQ_PROXY_NETWORK_BOOK_H
+#define OMQ_PROXY_NETWORK_BOOK_H
+
+#include "core/tree/frame.h"
+#include "net/onion.h"
+#include "net/transport.h"
+
+#define OMQ_BOOK_FILE "members"
+#define OMQ_BOOK_HINTS 5 /* members named in an invite */
+
+struct omq_book {
+    uint8_t secret[OMQ_KEY_LEN];         /* this member's onion key and habits follow from it */
+    struct omq_tree_address tcp_address; /* where it last listened under TCP, or empty */
+    struct omq_buf members;              /* addresses as in a frame, the most promising first */
+};
+
+/* Reads the book in a space's directory, or makes one. Free it even on failure. */
+OMQ_MUST_USE enum omq_err omq_book_open(struct omq_book *book, const char *dir,
+                                        struct omq_diag *diag);
+OMQ_MUST_USE enum omq_err omq_book_parse(struct omq_book *book, struct omq_bytes bytes);
+OMQ_MUST_USE enum omq_err omq_book_save(const struct omq_book *book, const char *dir,
+                                        struct omq_diag *diag);
+void omq_book_free(struct omq_book *book);
+
+void omq_book_onion_seed(const struct omq_book *book, uint8_t seed[static OMQ_ONION_SEED_LEN]);
+void omq_book_habit_secret(const struct omq_book *book, uint8_t secret[static OMQ_KEY_LEN]);
+
+/* Under Tor only onion services are dialled or named, and under TCP none. */
+bool omq_book_can_dial(enum omq_transport_kind transport, const char *address);
+
+/* Adds the members that an invite's hints name. Empty hints name none. */
+OMQ_MUST_USE enum omq_err omq_book_take_hints(struct omq_book *book, struct omq_bytes hints,
+                                              struct omq_diag *diag);
+/* Replaces `hints` with this member and a few others; false if that names nobody. `listen` is
+ * where it is set to listen under TCP, or NULL. */
+bool omq_book_give_hints(const struct omq_book *book, struct omq_buf *hints,
+                         enum omq_transport_kind transport, const char *listen);
+
+#endif

@@ -1,0 +1,240 @@
+#include "proxy/network/tree.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "crypto/random.h"
+#include "net/service.h"
+#include "proxy/network/book.h"
+#include "proxy/network/mesh.h"
+#include "proxy/network/pump.h"
+
+#define REMEMBERED 128
+#define LOOK_EVERY (250 * OMQ_MS)
+#define SAVE_EVERY (10 * OMQ_MINUTE) /* unless the members have grown by a quarter */
+
+struct tree_driver {
+    struct omq_transport *transport;
+    struct omq_tree_settings settings;
+    char *name, *dir;
+    struct omq_book book;
+    struct omq_service *service;
+    struct omq_tree *tree;
+    struct omq_mesh *mesh;
+    struct omq_pump *pump;
+    omq_time lead; /* of the tree's clock over the monotonic one */
+    omq_time looked_at, saved_at;
+    bool linked;
+};
+
+/* UTC, except that it ignores a step backwards. */
+static omq_time clock_of(struct tree_driver *d) {
+    omq_time monotonic = omq_clock_monotonic();
+    d->lead = OMQ_MAX(d->lead, omq_time_since(omq_clock_utc(), monotonic));
+    return monotonic + d->lead;
+}
+
+static omq_time stir(void *ctx) {
+    struct tree_driver *d = ctx;
+    omq_pump_stir(d->pump);
+    return clock_of(d);
+}
+
+static void remember_members(struct tree_driver *d, omq_time now, bool at_once) {
+    struct omq_buf members = {0}, *saved = &d->book.members;
+    struct omq_diag diag;
+    omq_tree_list_members(d->tree, &members, REMEMBERED);
+    bool due =
+        at_once || members.len > saved->len + saved->len / 4 || now - d->saved_at > SAVE_EVERY;
+    if (!due || omq_bytes_equal(omq_buf_view(&members), omq_buf_view(saved))) {
+        omq_buf_free(&members);
+        return;
+    }
+    omq_buf_free(saved);
+    *saved = members;
+    d->saved_at = now;
+    if (omq_book_save(&d->book, d->dir, &diag) != OMQ_OK)
+        omq_log_diag(OMQ_LOG_WARN, &diag);
+}
+
+static void look_around(struct tree_driver *d, omq_time now) {
+    bool linked = omq_tree_status(d->tree).neighbours > 0;
+    if (linked != d->linked)
+        omq_log(linked ? OMQ_LOG_INFO : OMQ_LOG_WARN, "space %s: %s", d->name,
+                linked ? "linked to other members" : "lost its last neighbour");
+    remember_members(d, now, linked != d->linked);
+    d->linked = linked;
+    d->looked_at = now;
+}
+
+static omq_time poll_tree(void *ctx) {
+    struct tree_driver *d = ctx;
+    struct omq_tree_action action;
+    omq_time now = clock_of(d);
+    while (omq_tree_poll(d->tree, &action, now))
+        omq_mesh_act(d->mesh, &action);
+    if (now - d->looked_at >= LOOK_EVERY)
+        look_around(d, now);
+    return omq_clock_utc() + omq_time_since(omq_tree_deadline(d->tree), clock_of(d));
+}
+
+/* Waiting for this keeps others from hearing of an address that does not answer yet. */
+static void on_reachable(void *ctx) {
+    struct tree_driver *d = ctx;
+    struct omq_tree_address address;
+    OMQ_ASSERT(omq_tree_address_set(&address, omq_bytes_of(omq_service_address(d->service))));
+    stir(d);
+    omq_tree_set_address(d->tree, &address);
+}
+
+static bool problem(void *ctx, struct omq_diag *out) {
+    const struct tree_driver *d = ctx;
+    struct omq_tree_status now = omq_tree_status(d->tree);
+    const struct omq_diag *below = omq_service_problem(d->service);
+    const struct omq_diag *trouble = omq_mesh_trouble(d->mesh);
+    if (below) {
+        *out = *below;
+    } else if (now.neighbours == 0 && now.members > 0) {
+        omq_diag_cause(out, "none of the %zu members that this gateway knows of answers: %s",
+                       now.members, trouble ? trouble->cause : "still connecting");
+        omq_diag_hint(out, "one of them must be running; if all have gone, ask for a new invite");
+    } else if (!now.synced) {
+        omq_diag_cause(out, "still fetching trees and retained values from its neighbours");
+        omq_diag_hint(out, "wait a moment");
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static json_t *status(void *ctx) {
+    const struct tree_driver *d = ctx;
+    struct omq_tree_status s = omq_tree_status(d->tree);
+    struct omq_diag unused;
+    const struct {
+        const char *name;
+        uint64_t value;
+    } counts[] = {
+        {"cell", d->settings.cell},
+        {"neighbours", s.neighbours},
+        {"side_links", s.side_links},
+        {"members", s.members},
+        {"trees", s.trees},
+        {"orphaned", s.orphaned},
+        {"own_trees", s.own_trees},
+        {"own_unplaced", s.own_unplaced},
+        {"paths", s.paths},
+        {"decoys", s.decoys},
+        {"retained", s.retained},
+        {"real_sent", s.counters.real_sent},
+        {"cover_sent", s.counters.cover_sent},
+        {"events_sent", s.counters.events_sent},
+        {"resent", s.counters.resent},
+        {"duplicates", s.counters.duplicates},
+        {"gaps", s.counters.gaps},
+        {"dropped", s.counters.dropped},
+        {"expelled", s.counters.expelled},
+        {"repairs", s.counters.repairs},
+        {"rebuilds", s.counters.rebuilds},
+        {"swaps", s.counters.swaps},
+    };
+    json_t *object = json_pack("{ss sb ss sf ss}", "mode", "tree", "ready", !problem(ctx, &unused),
+                               "pace", omq_pace_name(d->settings.pace), "rate", d->settings.rate,
+                               "address", omq_service_address(d->service));
+    for (size_t i = 0; i < OMQ_COUNT(counts); i++)
+        json_object_set_new(object, counts[i].name, json_integer((json_int_t)counts[i].value));
+    return object;
+}
+
+static void release(struct tree_driver *d) {
+    omq_service_free(d->service);
+    omq_mesh_free(d->mesh);
+    omq_pump_free(d->pump);
+    omq_tree_free(d->tree);
+    omq_book_free(&d->book);
+    free(d->name);
+    free(d->dir);
+    free(d);
+}
+
+static void stop(void *ctx) {
+    remember_members(ctx, clock_of(ctx), true);
+    release(ctx);
+}
+
+/* Under TCP the address is the port, and others remember it, so the last one is tried first. */
+static enum omq_err open_service(struct tree_driver *d, int *fd,
+                                 const struct omq_tree_driver_config *tree, struct omq_diag *diag) {
+    uint8_t seed[OMQ_ONION_SEED_LEN];
+    bool is_tcp = omq_transport_kind(d->transport) == OMQ_TRANSPORT_TCP;
+    struct omq_service_config config = {.seed = seed,
+                                        .listen = d->book.tcp_address.text,
+                                        .setting = tree->setting,
+                                        .ready = on_reachable,
+                                        .ctx = d};
+    omq_book_onion_seed(&d->book, seed);
+    enum omq_err err = OMQ_ERR_NOT_FOUND;
+    if (is_tcp && !tree->listen && config.listen[0])
+        err = omq_service_new(&d->service, fd, d->transport, &config, diag);
+    config.listen = tree->listen;
+    if (err)
+        err = omq_service_new(&d->service, fd, d->transport, &config, diag);
+    omq_wipe(seed, sizeof seed);
+    return err;
+}
+
+static void start_node(struct tree_driver *d, const struct omq_driver_config *config) {
+    struct omq_tree_config node = {.settings = d->settings,
+                                   .signer = &omq_tree_ed25519,
+                                   .rng = omq_rng_system(),
+                                   .listener = config->listener,
+                                   .cursor = config->cursor};
+    struct omq_reader members = omq_reader_of(omq_buf_view(&d->book.members));
+    struct omq_tree_address address;
+    omq_book_habit_secret(&d->book, node.secret);
+    d->tree = omq_tree_new(&node, clock_of(d));
+    omq_wipe(node.secret, sizeof node.secret);
+    while (omq_tree_address_next(&members, &address))
+        if (strcmp(address.text, omq_service_address(d->service)) != 0)
+            omq_tree_learn(d->tree, &address);
+    d->pump =
+        omq_pump_new(omq_transport_base(d->transport), omq_tree_network(d->tree), poll_tree, d);
+}
+
+static enum omq_err remember_address(struct tree_driver *d, struct omq_diag *diag) {
+    const char *address = omq_service_address(d->service);
+    if (omq_transport_kind(d->transport) != OMQ_TRANSPORT_TCP)
+        return OMQ_OK;
+    omq_tree_address_set(&d->book.tcp_address, omq_bytes_of(address));
+    return omq_book_save(&d->book, d->dir, diag);
+}
+
+enum omq_err omq_tree_driver_start(struct omq_driver *out, const struct omq_driver_config *config,
+                                   const struct omq_tree_driver_config *tree,
+                                   struct omq_diag *diag) {
+    struct tree_driver *d = omq_alloc(1, sizeof *d);
+    int fd = -1;
+    d->transport = config->transport;
+    d->settings = *tree->settings;
+    d->name = omq_strdup(config->name);
+    d->dir = omq_strdup(config->dir);
+    enum omq_err err = omq_book_open(&d->book, d->dir, diag);
+    if (!err)
+        err = omq_book_take_hints(&d->book, tree->hints, diag);
+    if (!err)
+        err = open_service(d, &fd, tree, diag);
+    if (!err) {
+        start_node(d, config);
+        d->mesh = omq_mesh_new(&(struct omq_mesh_config){d->transport, d->tree, tree->overlay_key,
+                                                         config->space, fd, stir, d});
+        err = remember_address(d, diag);
+    }
+    if (err) {
+        release(d);
+        return err;
+    }
+    *out = (struct omq_driver){d, omq_pump_network(d->pump), status, problem, stop};
+    return OMQ_OK;
+}
