@@ -69,7 +69,8 @@ void omq_mqtt_evict(void *connection) {
 void omq_mqtt_connection_free(struct omq_mqtt_connection *c) {
     close_session(c);
     DL_DELETE(c->server->connections, c);
-    bufferevent_free(c->bev);
+    if (c->bev)
+        bufferevent_free(c->bev);
     event_free(c->timer);
     evbuffer_free(c->parked);
     evbuffer_free(c->unsafe);
@@ -213,8 +214,15 @@ void omq_mqtt_run(void *connection) {
 }
 
 static void on_io(struct bufferevent *bev, void *ctx) {
-    (void)bev;
-    omq_mqtt_run(ctx);
+    struct omq_mqtt_connection *c = ctx;
+    const uint8_t *first = evbuffer_pullup(bufferevent_get_input(bev), 1);
+    if (c->pass && c->phase == OMQ_MQTT_GREETING && first && *first == 'G') {
+        c->pass(c->pass_ctx, bev);
+        c->bev = NULL;
+        omq_mqtt_connection_free(c);
+        return;
+    }
+    omq_mqtt_run(c);
 }
 
 static void on_event(struct bufferevent *bev, short what, void *ctx) {
@@ -239,11 +247,10 @@ static void on_timer(evutil_socket_t fd, short what, void *ctx) {
     }
 }
 
-void omq_mqtt_server_adopt(struct omq_mqtt_server *server, struct bufferevent *bev, bool trusted) {
+static struct omq_mqtt_connection *adopt(struct omq_mqtt_server *server, struct bufferevent *bev) {
     struct omq_mqtt_connection *c = omq_alloc(1, sizeof *c);
     c->server = server;
     c->bev = bev;
-    c->trusted = trusted;
     c->version = OMQ_MQTT_311;
     c->max_packet = SIZE_MAX;
     c->timer = evtimer_new(server->options.base, on_timer, c);
@@ -259,4 +266,16 @@ void omq_mqtt_server_adopt(struct omq_mqtt_server *server, struct bufferevent *b
     bufferevent_enable(bev, EV_READ | EV_WRITE);
     bufferevent_setcb(bev, on_io, on_io, on_event, c);
     bufferevent_trigger(bev, EV_READ, BEV_TRIG_IGNORE_WATERMARKS | BEV_TRIG_DEFER_CALLBACKS);
+    return c;
+}
+
+void omq_mqtt_server_adopt(struct omq_mqtt_server *server, struct bufferevent *bev, bool trusted) {
+    adopt(server, bev)->trusted = trusted;
+}
+
+void omq_mqtt_server_adopt_or_pass(struct omq_mqtt_server *server, struct bufferevent *bev,
+                                   void (*pass)(void *ctx, struct bufferevent *bev), void *ctx) {
+    struct omq_mqtt_connection *c = adopt(server, bev);
+    c->pass = pass;
+    c->pass_ctx = ctx;
 }

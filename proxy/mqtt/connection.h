@@ -35,6 +35,8 @@ struct omq_mqtt_connection {
     struct bufferevent *bev;
     struct event *timer;
     enum omq_mqtt_phase phase;
+    void (*pass)(void *ctx, struct bufferevent *bev); /* or NULL; see server.h */
+    void *pass_ctx;
     bool trusted;
     bool ended, deaf; /* no more can be read; no more can be written */
     bool running, again;

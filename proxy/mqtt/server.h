@@ -37,5 +37,9 @@ void omq_mqtt_server_free(struct omq_mqtt_server *server);
  * To close, the server lets the output drain, calls bufferevent_flush with BEV_FINISHED, and waits
  * a moment for the other side's end before it frees the bufferevent. */
 void omq_mqtt_server_adopt(struct omq_mqtt_server *server, struct bufferevent *bev, bool trusted);
+/* The same for an untrusted one, except that it is passed on, unread, if it starts as a WebSocket
+ * handshake does. */
+void omq_mqtt_server_adopt_or_pass(struct omq_mqtt_server *server, struct bufferevent *bev,
+                                   void (*pass)(void *ctx, struct bufferevent *bev), void *ctx);
 
 #endif
