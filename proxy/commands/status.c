@@ -96,6 +96,16 @@ static void print_warnings(const json_t *space) {
             row("warning", "%s: %lld", losses[i].what, losses[i].count);
 }
 
+static void print_webhooks(json_t *hooks) {
+    const char *name;
+    json_t *hook;
+    json_object_foreach(hooks, name, hook) {
+        row("webhook", "%s: %lld delivered, %lld rejected", name, number_at(hook, "delivered"),
+            number_at(hook, "rejected"));
+        print_problem(hook);
+    }
+}
+
 static void print_space(const char *alias, const json_t *space) {
     const json_t *network = json_object_get(space, "network");
     const json_t *protection = json_object_get(space, "protection");
@@ -115,6 +125,7 @@ static void print_space(const char *alias, const json_t *space) {
     row("waiting", "%lld events to send, %lld for apps",
         number_at(json_object_get(space, "outbox"), "events"),
         number_at(json_object_get(space, "queued"), "events"));
+    print_webhooks(json_object_get(space, "webhooks"));
     print_warnings(space);
     for (size_t i = 0; i < json_array_size(protection); i++)
         row(i ? "" : "protection", "%s", json_string_value(json_array_get(protection, i)));

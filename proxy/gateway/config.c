@@ -58,6 +58,7 @@ struct omq_gateway_sections omq_gateway_config_sections(struct omq_gateway_confi
         {"http", omq_http_keys, &config->http},
         {"tree", omq_tree_keys, &config->tree},
         {"space", space_keys, &config->spaces, open_space},
+        {"webhook", omq_webhook_keys, &config->webhooks, omq_webhook_section},
     }};
 }
 
@@ -67,6 +68,19 @@ static void set_defaults(struct omq_gateway_config *config) {
     for (const struct omq_config_section *s = sections.rows; s->name; s++)
         if (!s->open)
             omq_config_defaults(s->keys, s->target);
+}
+
+static enum omq_err finish_webhooks(struct omq_webhook_config *list, struct omq_diag *diag) {
+    enum omq_err err = omq_webhook_config_check(list, diag);
+    for (; !err && list; list = list->next) {
+        struct omq_alias alias;
+        if (omq_alias_read(&alias, list->space, NULL) != OMQ_OK)
+            return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "give a name from 'onionmq space list'",
+                            "[webhook %s]: space is not the name of a space", list->name);
+        free(list->space);
+        list->space = omq_strdup(alias.text);
+    }
+    return err;
 }
 
 enum omq_err omq_gateway_config_load(struct omq_gateway_config *config, const char *path,
@@ -83,6 +97,8 @@ enum omq_err omq_gateway_config_load(struct omq_gateway_config *config, const ch
         err = omq_transport_check(&config->tor, diag);
     if (!err)
         err = omq_http_config_check(&config->http, diag);
+    if (!err)
+        err = finish_webhooks(config->webhooks, diag);
     return err;
 }
 
@@ -91,6 +107,8 @@ void omq_gateway_config_free(struct omq_gateway_config *config) {
     for (const struct omq_config_section *s = sections.rows; s->name; s++)
         if (!s->open)
             omq_config_free(s->keys, s->target);
+    omq_webhook_config_free(config->webhooks);
+    config->webhooks = NULL;
     for (struct omq_space_config *space; (space = config->spaces);) {
         config->spaces = space->next;
         omq_config_free(space_keys, space);
@@ -147,5 +165,8 @@ void omq_gateway_config_write(struct omq_gateway_config *config, struct omq_buf 
         for (struct omq_space_config *space = config->spaces; s->open == open_space && space;
              space = space->next)
             write_labelled(s, space->alias.text, out);
+        for (struct omq_webhook_config *hook = config->webhooks;
+             s->open == omq_webhook_section && hook; hook = hook->next)
+            write_labelled(s, hook->name, out);
     }
 }

@@ -7,6 +7,7 @@
 #include "net/transport.h"
 #include "proxy/gateway/spaces.h"
 #include "proxy/http/config.h"
+#include "proxy/http/webhook_config.h"
 #include "proxy/mqtt/server.h"
 
 /* A [space ALIAS] section. The space need not be joined yet. */
@@ -27,6 +28,7 @@ struct omq_gateway_config {
     struct omq_http_config http;
     struct omq_tree_settings tree;
     struct omq_space_config *spaces;
+    struct omq_webhook_config *webhooks; /* each `space` is an alias in its plain form */
 };
 
 struct omq_gateway_sections {

@@ -8,6 +8,7 @@
 #include "crypto/random.h"
 #include "net/timer.h"
 #include "proxy/http/api.h"
+#include "proxy/http/webhook.h"
 #include "proxy/network/mix.h"
 #include "proxy/network/tree.h"
 #include "wire/address.h"
@@ -19,15 +20,20 @@ static struct bufferevent *connection_of(const struct omq_member *m, int fd) {
     return connection;
 }
 
+static void serve_http(void *ctx, struct bufferevent *connection) {
+    struct omq_member *m = ctx;
+    int fd = bufferevent_getfd(connection);
+    bool by_path = omq_endpoint_of_socket(fd).address.ss_family == AF_UNIX;
+    omq_http_api_adopt(m->http, connection, by_path ? OMQ_HTTP_PROXIED : 0);
+}
+
 static void accept_mqtt(void *ctx, int fd) {
     struct omq_member *m = ctx;
-    omq_mqtt_server_adopt(m->mqtt, connection_of(m, fd), false);
+    omq_mqtt_server_adopt_or_pass(m->mqtt, connection_of(m, fd), serve_http, m);
 }
 
 static void accept_http(void *ctx, int fd) {
-    struct omq_member *m = ctx;
-    bool by_path = omq_endpoint_of_socket(fd).address.ss_family == AF_UNIX;
-    omq_http_api_adopt(m->http, connection_of(m, fd), by_path ? OMQ_HTTP_PROXIED : 0);
+    serve_http(ctx, connection_of(ctx, fd));
 }
 
 void omq_member_admit(struct omq_member *m, const struct omq_arrival *arrival) {
@@ -115,6 +121,7 @@ static void open_front_ends(struct omq_member *m) {
         .broker = m->broker,
         .mqtt = m->mqtt,
     });
+    m->webhooks = omq_webhooks_new(around->transport, m->broker);
     m->mqtt_door = (struct omq_door){around->base, around->passwords,
                                      omq_door_name(m->alias.text, "mqtt"), accept_mqtt, m};
     m->http_door = (struct omq_door){around->base, around->passwords,
@@ -141,6 +148,7 @@ enum omq_err omq_member_start(struct omq_member **out, const struct omq_surround
 enum omq_err omq_member_configure(struct omq_member *m, struct omq_diag *diag) {
     const struct omq_space_config *config =
         omq_gateway_config_space(m->around->config, m->alias.text);
+    omq_webhooks_apply(m->webhooks, m->around->config->webhooks, m->alias.text);
     enum omq_err mqtt = omq_door_move(&m->mqtt_door, config->mqtt, diag);
     enum omq_err http = omq_door_move(&m->http_door, config->http, mqtt ? NULL : diag);
     return mqtt ? mqtt : http;
@@ -149,8 +157,10 @@ enum omq_err omq_member_configure(struct omq_member *m, struct omq_diag *diag) {
 void omq_member_dismiss_apps(struct omq_member *m) {
     omq_door_close(&m->mqtt_door);
     omq_door_close(&m->http_door);
+    omq_webhooks_free(m->webhooks);
     omq_http_api_free(m->http);
     omq_mqtt_server_free(m->mqtt);
+    m->webhooks = NULL;
     m->http = NULL;
     m->mqtt = NULL;
 }

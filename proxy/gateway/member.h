@@ -25,6 +25,7 @@ struct omq_member {
     struct omq_driver driver;
     struct omq_mqtt_server *mqtt;
     struct omq_http_api *http;
+    struct omq_webhooks *webhooks;
     struct omq_door mqtt_door, http_door;
     struct omq_member *next;
 };

@@ -60,6 +60,11 @@ enum omq_err omq_roster_follow(struct omq_roster *roster, struct omq_diag *diag)
             *diag = why;
         }
     }
+    for (const struct omq_webhook_config *hook = roster->around->config->webhooks; hook;
+         hook = hook->next)
+        if (!omq_roster_find(roster, hook->space))
+            omq_log(OMQ_LOG_WARN, "webhook %s is idle: space %s is not joined", hook->name,
+                    hook->space);
     free(joined.items);
     return first;
 }

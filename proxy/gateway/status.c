@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "proxy/http/webhook.h"
 
 /* A path, or a cause that was cut short, need not be UTF-8. */
 static json_t *text_of(const char *text) {
@@ -68,6 +69,17 @@ static json_t *protection_of(const struct omq_member *m, const json_t *network) 
     return lines;
 }
 
+static json_t *webhooks_of(const struct omq_member *m) {
+    json_t *hooks = json_object();
+    struct omq_webhook_status hook;
+    for (size_t i = 0; m->webhooks && omq_webhooks_status(m->webhooks, i, &hook); i++)
+        json_object_set_new(hooks, hook.name,
+                            json_pack("{sI sI so}", "delivered", (json_int_t)hook.delivered,
+                                      "rejected", (json_int_t)hook.rejected, "problem",
+                                      omq_status_problem(hook.trouble)));
+    return hooks;
+}
+
 static json_t *space_of(const struct omq_member *m, bool stopping) {
     struct omq_broker_status broker = omq_broker_status(m->broker);
     json_t *network = m->driver.status(m->driver.ctx);
@@ -96,6 +108,7 @@ static json_t *space_of(const struct omq_member *m, bool stopping) {
     add_count(space, "unreadable", broker.unreadable);
     add_count(space, "gaps", broker.gaps);
     add_count(space, "dropped", broker.dropped);
+    json_object_set_new(space, "webhooks", webhooks_of(m));
     json_object_set_new(space, "network", network);
     return space;
 }

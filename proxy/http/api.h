@@ -22,8 +22,7 @@ struct omq_http_api;
 struct omq_http_api *omq_http_api_new(const struct omq_http_api_options *options);
 void omq_http_api_free(struct omq_http_api *api); /* closes its connections; accepts NULL */
 
-/* As omq_http_server_adopt. Give it any connection whose first byte is not MQTT's 0x10, on
- * whichever listener, so that MQTT over WebSocket works on all of them. */
+/* As omq_http_server_adopt. */
 void omq_http_api_adopt(struct omq_http_api *api, struct bufferevent *bev, unsigned peer);
 /* Those that became MQTT connections are counted there instead. */
 size_t omq_http_api_connections(const struct omq_http_api *api);

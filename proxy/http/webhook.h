@@ -5,14 +5,13 @@
 
 #include "proxy/http/webhook_config.h"
 
-struct event_base;
 struct omq_broker;
-struct omq_fetcher;
+struct omq_transport;
 struct omq_webhooks;
 
-/* The broker has been started. It and the fetcher must outlive the result. */
-struct omq_webhooks *omq_webhooks_new(struct event_base *base, struct omq_broker *broker,
-                                      struct omq_fetcher *fetcher) OMQ_NONNULL;
+/* The broker has been started. It and the transport must outlive the result. */
+struct omq_webhooks *omq_webhooks_new(struct omq_transport *transport,
+                                      struct omq_broker *broker) OMQ_NONNULL;
 /* What is undelivered waits on disk for the next start. Accepts NULL. */
 void omq_webhooks_free(struct omq_webhooks *hooks);
 

@@ -24,7 +24,7 @@ struct omq_webhook_config {
 extern const struct omq_config_key omq_webhook_keys[];
 void *omq_webhook_section(void *list, const char *label, struct omq_diag *diag);
 
-/* Call after reading the keys. Whether each `space` is joined is for the caller to check. */
+/* Call after reading the keys. Each `space` is for the caller to check. */
 OMQ_MUST_USE enum omq_err omq_webhook_config_check(const struct omq_webhook_config *list,
                                                    struct omq_diag *diag);
 void omq_webhook_config_free(struct omq_webhook_config *list);

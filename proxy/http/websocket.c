@@ -30,10 +30,15 @@ struct omq_websocket {
     bool in_data;      /* the frame being read belongs to a binary message */
     bool deaf;         /* nothing more from the client counts */
     bool client_ended; /* it has closed its side */
+    bool unreachable;  /* it cannot be written to, but its last publishes may still be unread */
 };
 
 static size_t unsent(struct bufferevent *bev) {
     return bev ? evbuffer_get_length(bufferevent_get_output(bev)) : 0;
+}
+
+static size_t owed(const struct omq_websocket *ws) {
+    return ws->unreachable ? 0 : unsent(ws->client);
 }
 
 static void discard(struct bufferevent **bev) {
@@ -66,7 +71,8 @@ static ssize_t give_bytes(wslay_event_context_ptr frames, const uint8_t *data, s
                           int flags, void *ctx) {
     (void)frames, (void)flags;
     struct omq_websocket *ws = ctx;
-    bufferevent_write(ws->client, data, len);
+    if (!ws->unreachable)
+        bufferevent_write(ws->client, data, len);
     return (ssize_t)len;
 }
 
@@ -125,15 +131,15 @@ static void advance(struct omq_websocket *ws) {
             wslay_event_queue_close(ws->frames, WSLAY_CODE_NORMAL_CLOSURE, NULL, 0) == 0)
             wslay_event_send(ws->frames);
         set_reading(ws->client, !ws->client_ended && unsent(ws->stream) < MAX_BACKLOG &&
-                                    unsent(ws->client) < MAX_PONG_BACKLOG);
-        if (wslay_event_get_close_sent(ws->frames) && unsent(ws->client) == 0)
+                                    owed(ws) < MAX_PONG_BACKLOG);
+        if (wslay_event_get_close_sent(ws->frames) && owed(ws) == 0)
             shutdown(bufferevent_getfd(ws->client), SHUT_WR);
     }
     if (ws->stream) {
-        set_reading(ws->stream, unsent(ws->client) < MAX_BACKLOG);
+        set_reading(ws->stream, owed(ws) < MAX_BACKLOG);
         if ((ws->deaf || !ws->client) && unsent(ws->stream) == 0)
             shutdown(bufferevent_getfd(ws->stream), SHUT_WR);
-    } else if (!ws->client || (ws->client_ended && unsent(ws->client) == 0)) {
+    } else if (!ws->client || (ws->client_ended && owed(ws) == 0)) {
         close_websocket(ws);
     }
 }
@@ -150,6 +156,8 @@ static void on_event(struct bufferevent *bev, short what, void *ctx) {
         omq_timer_after(ws->deadline, ws->timeout);
     } else if (what == (BEV_EVENT_EOF | BEV_EVENT_READING)) {
         ws->client_ended = true;
+    } else if (what == (BEV_EVENT_ERROR | BEV_EVENT_WRITING)) {
+        ws->unreachable = true;
     } else {
         discard(&ws->client);
     }
