@@ -1,8 +1,10 @@
 /* onionmq-lab: measures the anonymity of onionmq, on its own code. */
 #include "lab/commands/commands.h"
+#include "lab/schemes/commands.h"
 
 static const struct omq_cli_command *const commands[] = {
-    &omq_lab_run, &omq_lab_sweep, &omq_lab_attacks, &omq_lab_mix, NULL,
+    &omq_lab_run,       &omq_lab_sweep, &omq_lab_attacks, &omq_lab_mix, &omq_lab_schemes,
+    &omq_lab_multipath, NULL,
 };
 
 int main(int argc, char **argv) {

@@ -1,0 +1,131 @@
+#include "lab/schemes/inference.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static int ascending(const void *a, const void *b) {
+    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
+    return (x > y) - (x < y);
+}
+
+struct omq_sight omq_sight_of(const struct omq_dataset *data, const struct omq_buf *events,
+                              const struct omq_buf *filters) {
+    struct omq_sight sight = {&data->domain,
+                              events,
+                              filters,
+                              data->event_count,
+                              data->filter_count,
+                              data->events[0],
+                              .sample_count = data->sample_count};
+    for (size_t a = 0; a < data->domain.count; a++) {
+        sight.sample[a] = omq_alloc(data->sample_count, sizeof(uint64_t));
+        for (size_t i = 0; i < data->sample_count; i++)
+            sight.sample[a][i] = data->sample[i].values[a];
+        qsort(sight.sample[a], data->sample_count, sizeof(uint64_t), ascending);
+    }
+    return sight;
+}
+
+void omq_sight_free(struct omq_sight *sight) {
+    for (size_t a = 0; a < OMQ_DOMAIN_MAX; a++)
+        free(sight->sample[a]);
+}
+
+static size_t count_below(const uint64_t *sorted, size_t count, uint64_t value) {
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+        if (sorted[middle] < value)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+size_t omq_sight_count(const struct omq_sight *sight, size_t attribute, uint64_t start,
+                       unsigned bits) {
+    return count_below(sight->sample[attribute], sight->sample_count,
+                       start + ((uint64_t)1 << bits)) -
+           count_below(sight->sample[attribute], sight->sample_count, start);
+}
+
+struct tally {
+    uint64_t value; /* first, so that `ascending` orders tallies too */
+    size_t count;
+    uint64_t meaning;
+};
+
+static int commonest_first(const void *a, const void *b) {
+    const struct tally *x = a, *y = b;
+    return x->count != y->count ? (x->count < y->count) - (x->count > y->count) : ascending(a, b);
+}
+
+/* The distinct values, commonest first, without `except` if that is given. */
+static struct tally *rank(const uint64_t *sorted, size_t count, const uint64_t *except,
+                          size_t *len) {
+    struct tally *tallies = omq_alloc(count, sizeof *tallies);
+    *len = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (except && sorted[i] == *except)
+            continue;
+        if (*len == 0 || tallies[*len - 1].value != sorted[i])
+            tallies[(*len)++].value = sorted[i];
+        tallies[*len - 1].count++;
+    }
+    qsort(tallies, *len, sizeof *tallies, commonest_first);
+    return tallies;
+}
+
+void omq_guess_blindly(const struct omq_sight *sight, struct omq_record *guesses) {
+    for (size_t a = 0; a < sight->domain->count; a++) {
+        size_t len = 0;
+        struct tally *values = rank(sight->sample[a], sight->sample_count, NULL, &len);
+        for (size_t i = 0; i < sight->event_count; i++)
+            guesses[i].values[a] = values[0].value;
+        free(values);
+    }
+}
+
+void omq_guess_by_frequency(const struct omq_sight *sight, size_t attribute, const uint64_t *labels,
+                            struct omq_record *guesses) {
+    uint64_t known = sight->first.values[attribute];
+    uint64_t *sorted = omq_dup(labels, sight->event_count * sizeof *labels);
+    qsort(sorted, sight->event_count, sizeof *sorted, ascending);
+    size_t seen_len = 0, value_len = 0;
+    struct tally *seen = rank(sorted, sight->event_count, &labels[0], &seen_len);
+    struct tally *values = rank(sight->sample[attribute], sight->sample_count, &known, &value_len);
+    seen_len = OMQ_MIN(seen_len, value_len);
+    for (size_t i = 0; i < seen_len; i++)
+        seen[i].meaning = values[i].value;
+    qsort(seen, seen_len, sizeof *seen, ascending);
+    for (size_t i = 0; i < sight->event_count; i++) {
+        const struct tally *found = bsearch(&labels[i], seen, seen_len, sizeof *seen, ascending);
+        if (found || labels[i] == labels[0])
+            guesses[i].values[attribute] = found ? found->meaning : known;
+    }
+    free(values);
+    free(seen);
+    free(sorted);
+}
+
+void omq_guess_by_offsets(const struct omq_sight *sight, size_t attribute, const int64_t *offsets,
+                          double *misfit, struct omq_record *guesses) {
+    size_t count = sight->event_count;
+    uint64_t shift = sight->first.values[attribute] - (uint64_t)offsets[0];
+    uint64_t *values = omq_alloc(count, sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = (uint64_t)offsets[i] + shift;
+    qsort(values, count, sizeof *values, ascending);
+    double distance = values[count - 1] <= sight->domain->last[attribute] ? 0 : INFINITY;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t quantile = sight->sample[attribute][i * sight->sample_count / count];
+        distance += fabs((double)values[i] - (double)quantile);
+    }
+    free(values);
+    if (distance >= *misfit)
+        return;
+    *misfit = distance;
+    for (size_t i = 0; i < count; i++)
+        guesses[i].values[attribute] = (uint64_t)offsets[i] + shift;
+}
