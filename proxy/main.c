@@ -3,7 +3,7 @@
 #include "proxy/commands/commands.h"
 
 static const struct omq_cli_option options[] = {
-    {"dir", 0, "DIR", "keep the config, keys and state here"},
+    {"dir", 0, "DIR", "keep the config, keys and state here, not in the XDG directories"},
     {"set", 0, "SECTION.KEY=VALUE", "override a key of the config; may repeat"},
     {0},
 };

@@ -1,6 +1,7 @@
 /* The commands that save the gateway's keys to one file, and put them back. */
 #include "store/backup.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,11 @@ static void add_name(struct omq_config_list *names, const char *name) {
     names->items[names->len++] = (char *)name;
 }
 
+static int is_fatal(const char *path, int error) {
+    (void)path;
+    return error != ENOENT && error != ENOTDIR;
+}
+
 /* Every file of every space but its queues: old ones would send their events again. */
 static enum omq_err backup(struct omq_invocation *in, struct omq_diag *diag) {
     struct omq_config_list names = {0};
@@ -22,7 +28,7 @@ static enum omq_err backup(struct omq_invocation *in, struct omq_diag *diag) {
     for (const char *c = in->home.dir; *c; c++)
         omq_buf_printf(&pattern, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
     omq_buf_printf(&pattern, "/spaces/*/*");
-    glob(omq_buf_text(&pattern), GLOB_MARK, NULL, &found);
+    int listed = glob(omq_buf_text(&pattern), GLOB_MARK, is_fatal, &found);
     add_name(&names, "passwords");
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *file = strrchr(found.gl_pathv[i], '/') + 1, *space = file - 1;
@@ -31,8 +37,12 @@ static enum omq_err backup(struct omq_invocation *in, struct omq_diag *diag) {
         if (*file && !strstr(file, ".db"))
             add_name(&names, space - strlen("spaces/"));
     }
-    enum omq_err err =
-        omq_backup_save(omq_cli_operand(in->args, 0), PROGRAM, in->home.dir, &names, diag);
+    enum omq_err err = OMQ_OK;
+    if (listed != 0 && listed != GLOB_NOMATCH)
+        err = OMQ_FAIL(diag, OMQ_ERR_IO, "run this as the gateway's user",
+                       "cannot list the spaces in %s", in->home.dir);
+    if (!err)
+        err = omq_backup_save(omq_cli_operand(in->args, 0), PROGRAM, in->home.dir, &names, diag);
     if (!err)
         omq_command_say("The backup holds the keys of every space, unencrypted: keep it safe.");
     free(names.items);

@@ -18,6 +18,17 @@ static enum omq_err save(struct omq_invocation *in, const struct omq_passwords *
     return err ? err : omq_command_apply(in, diag);
 }
 
+static enum omq_err check_none_needed(struct omq_invocation *in, struct omq_diag *diag) {
+    struct omq_gateway_config config;
+    struct omq_diag why;
+    enum omq_err err = omq_gateway_config_load(&config, in->home.config, &in->settings, diag);
+    if (!err && omq_gateway_config_check_listeners(&config, NULL, &why) != OMQ_OK)
+        err = OMQ_FAIL(diag, OMQ_ERR_DENIED, "first move that listener to 127.0.0.1, and reload",
+                       "without the last user, %s", why.cause);
+    omq_gateway_config_free(&config);
+    return err;
+}
+
 /* Removes the user if there is no password. */
 static enum omq_err change(struct omq_invocation *in, const struct omq_buf *password,
                            struct omq_diag *diag) {
@@ -32,6 +43,8 @@ static enum omq_err change(struct omq_invocation *in, const struct omq_buf *pass
     if (!err && !password && !omq_passwords_remove(passwords, user))
         err = OMQ_FAIL(diag, OMQ_ERR_NOT_FOUND, "see: onionmq password list",
                        "there is no user %.80s", user);
+    if (!err && !omq_passwords_required(passwords))
+        err = check_none_needed(in, diag);
     if (!err)
         err = save(in, passwords, diag);
     if (!err && required != omq_passwords_required(passwords))

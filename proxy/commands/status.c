@@ -190,7 +190,7 @@ static enum omq_err not_ready(json_t *status, omq_time waited, struct omq_diag *
 
 static enum omq_err status_command(struct omq_invocation *in, struct omq_diag *diag) {
     static const struct omq_config_key keys[] = {
-        {"wait", OMQ_CONFIG_DURATION, 0, .max = 365 * OMQ_DAY}, {0}};
+        {"wait", OMQ_CONFIG_DURATION, 0, .max = 365.0 * OMQ_DAY}, {0}};
     const struct timespec pause = {.tv_nsec = 100 * OMQ_MS};
     omq_time patience = 0, started = omq_clock_monotonic();
     json_t *status = NULL;

@@ -182,3 +182,12 @@ def test_a_backup_brings_keys_and_passwords_to_a_running_gateway(gateway, make_g
 def test_status_of_a_stopped_gateway_is_json_too(make_gateway):
     status = json.loads(make_gateway().run("status", "--json", status=1).stdout)
     assert (status["format"], status["running"], status["ready"]) == (1, False, False)
+
+
+def test_the_last_password_stays_while_a_listener_needs_it(make_gateway):
+    gateway = make_gateway()
+    gateway.configure("[space demo]\nmqtt = 0.0.0.0:0")
+    gateway.run("password", "set", "ann", input="pw")
+    gateway.run("check")
+    assert "other machines" in gateway.fails("password", "remove", "ann")
+    assert gateway.run("password", "list").stdout == "ann\n"

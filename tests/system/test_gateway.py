@@ -1,4 +1,5 @@
 """The running gateway: SOCKS, passwords, status, metrics, reloads and stops."""
+import resource
 import signal
 
 import pytest
@@ -75,6 +76,8 @@ def test_every_other_target_is_refused_and_the_log_says_why(gateway):
 
 
 def test_idle_connections_make_way_for_new_ones(gateway):
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     idle = [dial(gateway.socks) for _ in range(1024)]
     with greeted(gateway) as connection:
         connection.sendall(request("demo.omq.alt"))
