@@ -4,15 +4,15 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "mix/admin.h"
 #include "mix/metrics.h"
 #include "mix/report.h"
 #include "mix/role.h"
+#include "net/admin.h"
+#include "net/listener.h"
 #include "net/sandbox.h"
 #include "net/service.h"
 #include "net/timer.h"
@@ -78,7 +78,7 @@ static json_t *describe_node(const struct node *node) {
     bool ready = node_ready(node, &why);
     json_t *status =
         json_pack("{ss ss sb so ss sb}", "name", site->name, "role", omq_server_roles[site->role],
-                  "ready", ready, "problem", omq_report_problem(ready ? NULL : &why), "address",
+                  "ready", ready, "problem", omq_json_problem(ready ? NULL : &why), "address",
                   site->address.text, "reachable", !omq_service_problem(node->service));
     node->ops->describe(node->self, status);
     return status;
@@ -92,13 +92,14 @@ static json_t *describe_nodes(void *ctx) {
     return nodes;
 }
 
-static json_t *describe(struct daemon *d) {
+static json_t *describe(void *ctx) {
+    struct daemon *d = ctx;
     json_t *status = NULL;
     if (d->config->node.role == OMQ_SERVER_HOST) {
         struct omq_diag why;
         bool ready = all_ready(d, &why);
         status = json_pack("{ss sb so so}", "role", "host", "ready", ready, "problem",
-                           omq_report_problem(ready ? NULL : &why), "nodes", describe_nodes(d));
+                           omq_json_problem(ready ? NULL : &why), "nodes", describe_nodes(d));
     } else {
         status = describe_node(d->nodes);
     }
@@ -106,7 +107,7 @@ static json_t *describe(struct daemon *d) {
                         json_pack("{ss sb sb}", "kind", omq_transport_name(d->transport), "up",
                                   !omq_transport_problem(d->transport), "hides_addresses",
                                   omq_transport_kind(d->transport) == OMQ_TRANSPORT_TOR));
-    omq_report_count(status, "format", OMQ_REPORT_FORMAT);
+    omq_json_count(status, "format", OMQ_REPORT_FORMAT);
     return status;
 }
 
@@ -130,18 +131,13 @@ static enum omq_err apply_new_config(struct daemon *d, struct omq_diag *diag) {
     return err;
 }
 
-static json_t *reload(struct daemon *d) {
-    struct omq_diag why;
-    bool ok = apply_new_config(d, &why) == OMQ_OK;
-    if (ok)
+static enum omq_err reload(void *ctx, struct omq_diag *diag) {
+    enum omq_err err = apply_new_config(ctx, diag);
+    if (err == OMQ_OK)
         omq_log(OMQ_LOG_INFO, "reloaded");
     else
-        omq_log(OMQ_LOG_ERROR, "not reloaded: %s; %s", why.cause, why.hint);
-    return json_pack("{so}", "problem", omq_report_problem(ok ? NULL : &why));
-}
-
-static json_t *on_admin(void *ctx, enum omq_admin_request request) {
-    return request == OMQ_ADMIN_STATUS ? describe(ctx) : reload(ctx);
+        omq_log(OMQ_LOG_ERROR, "not reloaded: %s; %s", diag->cause, diag->hint);
+    return err;
 }
 
 static void on_watchdog(void *ctx) {
@@ -181,7 +177,7 @@ static void on_signal(evutil_socket_t number, short what, void *ctx) {
     struct daemon *d = ctx;
     (void)what;
     if (number == SIGHUP) {
-        json_decref(reload(d));
+        reload(d, &(struct omq_diag){0});
     } else if (d->drain_until == 0) {
         omq_log(OMQ_LOG_INFO, "draining");
         d->drain_until = omq_clock_monotonic() + DRAIN_LIMIT;
@@ -216,15 +212,6 @@ static enum omq_err start_node(struct daemon *d, size_t index, struct omq_diag *
     return err == OMQ_OK ? node->ops->start(&node->self, &node->context, fd, diag) : err;
 }
 
-/* Each link is a descriptor, and the usual soft limit is 1024. */
-static void allow_many_links(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static enum omq_err load(struct daemon *d, struct omq_diag *diag) {
     const char *dir = d->source->dir;
     char *lock = omq_format("%s/" OMQ_DAEMON_LOCK_FILE, dir);
@@ -249,7 +236,7 @@ static enum omq_err start(struct daemon *d, struct omq_diag *diag) {
     if (config->node.role == OMQ_SERVER_HOST)
         omq_log(OMQ_LOG_WARN, "one operator runs every mix of this network, and so can tell which "
                               "link publishes an event or owns a mailbox");
-    allow_many_links();
+    omq_listener_allow_many();
     d->base = omq_loop_new();
     for (size_t i = 0; i < OMQ_COUNT(signals); i++) {
         d->signals[i] = evsignal_new(d->base, signals[i], on_signal, d);
@@ -261,7 +248,8 @@ static enum omq_err start(struct daemon *d, struct omq_diag *diag) {
     if (err == OMQ_OK && config->node.metrics)
         err = omq_metrics_new(&d->metrics, d->base, config->node.metrics, describe_nodes, d, diag);
     if (err == OMQ_OK)
-        err = omq_admin_new(&d->admin, d->base, dir, on_admin, d, diag);
+        err = omq_admin_new(&d->admin, d->base, dir,
+                            &(struct omq_admin_handlers){d, describe, reload}, diag);
     d->drainer = omq_timer_new(d->base, on_drain, d);
     d->watchdog = omq_timer_new(d->base, on_watchdog, d);
     d->ready_at = omq_clock_monotonic();

@@ -4,16 +4,12 @@
 
 #include <jansson.h>
 
+#include "net/json.h"
 #include "wire/directory.h"
 
 #define OMQ_REPORT_FORMAT 1
 
-void omq_report_count(json_t *object, const char *key, uint64_t value);
 json_t *omq_report_hex(struct omq_bytes bytes);
-/* {cause, hint}, or null for NULL. */
-json_t *omq_report_problem(const struct omq_diag *problem);
-/* The other way. False for null. */
-bool omq_report_read_problem(const json_t *problem, struct omq_diag *out);
 /* The serial number, hash, epoch and pace of a document, or null for NULL. */
 json_t *omq_report_directory(const struct omq_directory *directory, omq_time now);
 

@@ -2,6 +2,8 @@
 #ifndef OMQ_MIX_COMMANDS_COMMANDS_H
 #define OMQ_MIX_COMMANDS_COMMANDS_H
 
+#include <jansson.h>
+
 #include "base/cli.h"
 #include "mix/site.h"
 
@@ -31,6 +33,9 @@ OMQ_MUST_USE enum omq_err omq_node_home_open(struct omq_node_home *home,
 void omq_node_home_close(struct omq_node_home *home);
 
 struct omq_config_source omq_node_home_source(const struct omq_node_home *home);
+/* Asks the running daemon, as omq_admin_ask does. OMQ_ERR_NOT_FOUND if none runs. */
+OMQ_MUST_USE enum omq_err omq_node_ask(const char *dir, const char *request, json_t **answer,
+                                       struct omq_diag *diag);
 /* Has the running daemon read its files again. OMQ_ERR_NOT_FOUND if none runs. */
 OMQ_MUST_USE enum omq_err omq_node_home_reload(const struct omq_node_home *home,
                                                struct omq_diag *diag);

@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "mix/admin.h"
-#include "mix/report.h"
+#include "net/admin.h"
 
 static char *default_dir(void) {
     const char *data = getenv("XDG_DATA_HOME");
@@ -54,13 +53,17 @@ struct omq_config_source omq_node_home_source(const struct omq_node_home *home) 
     return (struct omq_config_source){home->dir, home->assignments};
 }
 
-enum omq_err omq_node_home_reload(const struct omq_node_home *home, struct omq_diag *diag) {
-    json_t *reply = NULL;
-    enum omq_err err = omq_admin_ask(&reply, home->dir, OMQ_ADMIN_RELOAD, diag);
-    if (err == OMQ_OK && omq_report_read_problem(json_object_get(reply, "problem"), diag))
-        err = OMQ_ERR_CONFIG;
-    json_decref(reply);
+enum omq_err omq_node_ask(const char *dir, const char *request, json_t **answer,
+                          struct omq_diag *diag) {
+    enum omq_err err = omq_admin_ask(dir, request, answer, NULL, diag);
+    if (err == OMQ_ERR_NOT_FOUND)
+        return OMQ_FAIL(diag, err, "start it with `onionmqd run`, or check --dir",
+                        "onionmqd is not running on %s", dir);
     return err;
+}
+
+enum omq_err omq_node_home_reload(const struct omq_node_home *home, struct omq_diag *diag) {
+    return omq_node_ask(home->dir, "reload", NULL, diag);
 }
 
 void omq_node_home_print_card(const struct omq_node_home *home) {

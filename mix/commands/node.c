@@ -5,7 +5,6 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "mix/admin.h"
 #include "mix/daemon.h"
 #include "mix/directory/published.h"
 #include "mix/directory/registry.h"
@@ -65,8 +64,8 @@ static enum omq_err await_ready(json_t **status, const char *dir, omq_time patie
                                 struct omq_diag *diag) {
     omq_time deadline = omq_clock_monotonic() + patience;
     for (omq_time pause = FIRST_PAUSE;; pause = omq_time_min(pause * 3 / 2, LONGEST_PAUSE)) {
-        enum omq_err err = omq_admin_ask(status, dir, OMQ_ADMIN_STATUS, diag);
-        if (err == OMQ_OK && omq_report_read_problem(json_object_get(*status, "problem"), diag))
+        enum omq_err err = omq_node_ask(dir, "status", status, diag);
+        if (err == OMQ_OK && omq_json_read_problem(json_object_get(*status, "problem"), diag))
             err = OMQ_ERR_EXPIRED;
         if (err == OMQ_OK || omq_clock_monotonic() >= deadline)
             return err;
@@ -86,9 +85,8 @@ static enum omq_err run_status(const struct omq_cli_args *args, struct omq_diag 
     if (err == OMQ_OK)
         err = omq_cli_read(args, keys, &patience, diag);
     if (err == OMQ_OK)
-        err = omq_cli_value(args, "wait")
-                  ? await_ready(&status, home.dir, patience, diag)
-                  : omq_admin_ask(&status, home.dir, OMQ_ADMIN_STATUS, diag);
+        err = omq_cli_value(args, "wait") ? await_ready(&status, home.dir, patience, diag)
+                                          : omq_node_ask(home.dir, "status", &status, diag);
     if (status)
         omq_report_print(status, omq_cli_flag(args, "json"));
     json_decref(status);

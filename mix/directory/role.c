@@ -207,8 +207,8 @@ static bool ready(void *self, struct omq_diag *why) {
 static void describe(void *self, json_t *status) {
     const struct authority *a = self;
     json_object_set_new(status, "directory", omq_report_directory(current(a), omq_clock_utc()));
-    omq_report_count(status, "registered", a->registry.count);
-    omq_report_count(status, "waiting_for_keys", count_waiting(a));
+    omq_json_count(status, "registered", a->registry.count);
+    omq_json_count(status, "waiting_for_keys", count_waiting(a));
 }
 
 static bool drain(void *self) {

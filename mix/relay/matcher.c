@@ -202,16 +202,16 @@ static void describe(void *self, json_t *status) {
         m->core ? omq_matcher_stats(m->core) : (struct omq_matcher_stats){0};
     json_t *matcher = json_object();
     omq_relay_describe(&m->relay, stats.late, status);
-    omq_report_count(matcher, "cascades", m->exits.len / OMQ_ID_LEN);
-    omq_report_count(matcher, "cascades_linked", omq_entrance_count(m->entrance, OMQ_PEER_NODE));
-    omq_report_count(matcher, "head", stats.head);
-    omq_report_count(matcher, "log_entries", stats.log_entries);
-    omq_report_count(matcher, "log_bytes", stats.log_bytes);
-    omq_report_count(matcher, "uncommitted_bytes", stats.uncommitted_bytes);
-    omq_report_count(matcher, "retained_bytes", stats.retained_bytes);
-    omq_report_count(matcher, "soft_bytes", stats.soft_bytes);
-    omq_report_count(matcher, "mailboxes", stats.mailboxes);
-    omq_report_count(matcher, "subscriptions", stats.subscriptions);
+    omq_json_count(matcher, "cascades", m->exits.len / OMQ_ID_LEN);
+    omq_json_count(matcher, "cascades_linked", omq_entrance_count(m->entrance, OMQ_PEER_NODE));
+    omq_json_count(matcher, "head", stats.head);
+    omq_json_count(matcher, "log_entries", stats.log_entries);
+    omq_json_count(matcher, "log_bytes", stats.log_bytes);
+    omq_json_count(matcher, "uncommitted_bytes", stats.uncommitted_bytes);
+    omq_json_count(matcher, "retained_bytes", stats.retained_bytes);
+    omq_json_count(matcher, "soft_bytes", stats.soft_bytes);
+    omq_json_count(matcher, "mailboxes", stats.mailboxes);
+    omq_json_count(matcher, "subscriptions", stats.subscriptions);
     json_object_set_new(status, "matcher", matcher);
 }
 

@@ -276,17 +276,17 @@ static void describe(void *self, json_t *status) {
     json_t *mix = json_object();
     omq_relay_describe(&m->relay, stats.late, status);
     if (m->position != SPARE) {
-        omq_report_count(mix, "cascade", m->cascade + 1);
-        omq_report_count(mix, "position", m->position + 1);
+        omq_json_count(mix, "cascade", m->cascade + 1);
+        omq_json_count(mix, "position", m->position + 1);
     }
-    omq_report_count(mix, "next_links", successors_up(m));
-    omq_report_count(mix, "queued_bytes", stats.queued_bytes);
-    omq_report_count(mix, "service_rate", (uint64_t)m->meter.rate);
+    omq_json_count(mix, "next_links", successors_up(m));
+    omq_json_count(mix, "queued_bytes", stats.queued_bytes);
+    omq_json_count(mix, "service_rate", (uint64_t)m->meter.rate);
     if (is_entry(m)) {
-        omq_report_count(mix, "links", link_count(m));
-        omq_report_count(mix, "link_capacity", omq_admission_capacity(m->admission));
-        omq_report_count(mix, "turned_away", m->turned_away);
-        omq_report_count(mix, "over_rate", m->over_rate);
+        omq_json_count(mix, "links", link_count(m));
+        omq_json_count(mix, "link_capacity", omq_admission_capacity(m->admission));
+        omq_json_count(mix, "turned_away", m->turned_away);
+        omq_json_count(mix, "over_rate", m->over_rate);
     }
     json_object_set_new(status, "mix", mix);
 }

@@ -224,13 +224,13 @@ bool omq_relay_explain_spare(const struct omq_relay *relay, struct omq_diag *why
 
 void omq_relay_describe(const struct omq_relay *relay, uint64_t late, json_t *status) {
     json_t *packets = json_object();
-    omq_report_count(packets, "accepted", relay->accepted);
-    omq_report_count(packets, "late", late);
-    omq_report_count(packets, "refused", relay->refused);
-    omq_report_count(packets, "dropped", relay->dropped);
+    omq_json_count(packets, "accepted", relay->accepted);
+    omq_json_count(packets, "late", late);
+    omq_json_count(packets, "refused", relay->refused);
+    omq_json_count(packets, "dropped", relay->dropped);
     json_object_set_new(status, "id", omq_report_hex(OMQ_BYTES(relay->id, OMQ_ID_LEN)));
-    omq_report_count(status, "listed_epochs", listed_epochs(relay));
-    omq_report_count(status, "workers", relay->workers);
+    omq_json_count(status, "listed_epochs", listed_epochs(relay));
+    omq_json_count(status, "workers", relay->workers);
     json_object_set_new(status, "directory",
                         omq_report_directory(relay->directory, omq_clock_utc()));
     json_object_set_new(status, "packets", packets);

@@ -259,7 +259,7 @@ static enum omq_err look_at_space(struct omq_client *c, struct omq_invocation *i
     enum omq_err err = omq_command_ask(in, "status", &status, NULL, diag);
     const json_t *space = json_object_get(json_object_get(status, "spaces"), in->alias.text);
     c->max_payload = (size_t)json_integer_value(json_object_get(space, "max_event"));
-    if (omq_status_read_problem(json_object_get(space, "problem"), &problem))
+    if (omq_json_read_problem(json_object_get(space, "problem"), &problem))
         omq_command_say("onionmq: events wait until the space is ready: %s", problem.cause);
     json_decref(status);
     return err;
@@ -268,7 +268,7 @@ static enum omq_err look_at_space(struct omq_client *c, struct omq_invocation *i
 enum omq_err omq_client_open(struct omq_client **out, struct omq_invocation *in,
                              struct omq_diag *diag) {
     struct omq_buf body = {0}, properties = {0};
-    char *request = omq_format("mqtt %s", in->alias.text);
+    char *request = omq_format("attach %s", in->alias.text);
     int fd;
     enum omq_err err = omq_command_ask(in, request, NULL, &fd, diag);
     free(request);

@@ -1,5 +1,5 @@
 /* client.h - the blocking MQTT 5 client behind pub, sub and request. It reaches the running
- * gateway over the control socket, so it needs no port and no password. */
+ * gateway over the admin socket, so it needs no port and no password. */
 #ifndef OMQ_PROXY_COMMANDS_CLIENT_H
 #define OMQ_PROXY_COMMANDS_CLIENT_H
 

@@ -7,13 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "proxy/gateway/status.h"
-
-#define ANSWER_SECONDS 60
+#include "net/admin.h"
 
 static enum omq_err invoke(omq_command_fn *body, const struct omq_cli_args *args, bool on_space,
                            struct omq_diag *diag) {
@@ -45,67 +42,12 @@ enum omq_err omq_invoke_on_space(omq_command_fn *body, const struct omq_cli_args
     return invoke(body, args, true, diag);
 }
 
-static enum omq_err not_running(const struct omq_home *home, struct omq_diag *diag) {
-    return OMQ_FAIL(diag, OMQ_ERR_NOT_FOUND, "start one with: onionmq gateway",
-                    "no gateway is running in %s", home->dir);
-}
-
-static enum omq_err dial(struct omq_home *home, int fd, struct omq_diag *diag) {
-    const struct timeval patience = {.tv_sec = ANSWER_SECONDS};
-    struct omq_endpoint endpoint;
-    enum omq_err err = omq_home_socket(home, &endpoint, diag);
-    if (err)
-        return err == OMQ_ERR_NOT_FOUND ? not_running(home, diag) : err;
-    if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
-        connect(fd, (const struct sockaddr *)&endpoint.address, endpoint.len) == 0)
-        return OMQ_OK;
-    if (errno == ENOENT || errno == ECONNREFUSED)
-        return not_running(home, diag);
-    return OMQ_FAIL(diag, OMQ_ERR_IO, "check --dir, and run this as the gateway's user",
-                    "cannot reach the gateway in %s: %s", home->dir, strerror(errno));
-}
-
-/* Nothing follows the answer until the caller has spoken again, so this cannot read too far. */
-static enum omq_err exchange(const struct omq_home *home, int fd, const char *request,
-                             json_t **answer, struct omq_diag *diag) {
-    struct omq_buf line = {0};
-    omq_buf_printf(&line, "%s\n", request);
-    ssize_t n = send(fd, line.data, line.len, MSG_NOSIGNAL);
-    for (line.len = 0; n > 0 && (line.len == 0 || line.data[line.len - 1] != '\n');) {
-        uint8_t chunk[4096];
-        n = recv(fd, chunk, sizeof chunk, 0);
-        omq_buf_put(&line, chunk, n > 0 ? (size_t)n : 0);
-    }
-    bool silent = n < 0 && errno == EAGAIN;
-    *answer = json_loads(omq_buf_text(&line), 0, NULL);
-    omq_buf_free(&line);
-    if (silent)
-        return OMQ_FAIL(diag, OMQ_ERR_IO, "see its log, and restart it",
-                        "the gateway has not answered for %d s", ANSWER_SECONDS);
-    if (!*answer)
-        return not_running(home, diag);
-    return omq_status_read_problem(json_object_get(*answer, "error"), diag) ? OMQ_ERR_DENIED
-                                                                            : OMQ_OK;
-}
-
 enum omq_err omq_command_ask(struct omq_invocation *in, const char *request, json_t **answer,
                              int *fd, struct omq_diag *diag) {
-    json_t *got = NULL;
-    int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (connection < 0)
-        return OMQ_FAIL(diag, OMQ_ERR_IO, "check the limit on open files",
-                        "cannot make a socket: %s", strerror(errno));
-    enum omq_err err = dial(&in->home, connection, diag);
-    if (!err)
-        err = exchange(&in->home, connection, request, &got, diag);
-    if (!err && answer)
-        *answer = got;
-    else
-        json_decref(got);
-    if (!err && fd)
-        *fd = connection;
-    else
-        close(connection);
+    enum omq_err err = omq_admin_ask(in->home.dir, request, answer, fd, diag);
+    if (err == OMQ_ERR_NOT_FOUND)
+        return OMQ_FAIL(diag, err, "start one with: onionmq gateway", "no gateway is running in %s",
+                        in->home.dir);
     return err;
 }
 

@@ -41,8 +41,7 @@ OMQ_MUST_USE enum omq_err omq_invoke_on_space(omq_command_fn *body, const struct
         return invoke(body, args, diag);                                                           \
     }
 
-/* Asks the running gateway (gateway/control.h). OMQ_ERR_NOT_FOUND means that none runs. Unless they
- * are NULL, *answer and the blocking connection *fd are the caller's on success. */
+/* Asks the running gateway, as omq_admin_ask does. OMQ_ERR_NOT_FOUND means that none runs. */
 OMQ_MUST_USE enum omq_err omq_command_ask(struct omq_invocation *in, const char *request,
                                           json_t **answer, int *fd, struct omq_diag *diag);
 /* Call after changing a file: returns once a running gateway, if any, has applied the change. */

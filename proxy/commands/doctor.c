@@ -176,7 +176,7 @@ static const struct omq_diag *look_at_gateway(void *subject) {
     const json_t *cascade = json_object_get(json_object_get(space, "network"), "cascade");
     bool ready = json_is_true(json_object_get(space, "ready"));
     v->cascade = (size_t)json_integer_value(cascade);
-    if (!omq_status_read_problem(json_object_get(space, "problem"), &v->problem))
+    if (!omq_json_read_problem(json_object_get(space, "problem"), &v->problem))
         v->problem = (struct omq_diag){"the gateway does not run this space", "see its log"};
     json_decref(status);
     return ready ? NULL : &v->problem;
@@ -210,8 +210,8 @@ static bool check_tor(struct doctor *d, struct omq_transport_config *config, boo
     if (is_tor && gateway_runs && !config->control && !omq_transport_share(config, dir)) {
         json_t *status = NULL;
         if (omq_command_ask(d->in, "status", &status, NULL, &why) == OMQ_OK)
-            omq_status_read_problem(
-                json_object_get(json_object_get(status, "transport"), "problem"), &why);
+            omq_json_read_problem(json_object_get(json_object_get(status, "transport"), "problem"),
+                                  &why);
         json_decref(status);
         return report(d, "Tor", &why, "");
     }

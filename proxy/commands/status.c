@@ -34,7 +34,7 @@ OMQ_PRINTF(2, 3) static void row(const char *label, const char *format, ...) {
 
 static void print_problem(const json_t *owner) {
     struct omq_diag problem;
-    if (!omq_status_read_problem(json_object_get(owner, "problem"), &problem))
+    if (!omq_json_read_problem(json_object_get(owner, "problem"), &problem))
         return;
     row("problem", "%s", problem.cause);
     if (problem.hint[0])
@@ -182,8 +182,8 @@ static enum omq_err not_ready(json_t *status, omq_time waited, struct omq_diag *
             name = alias;
         }
     }
-    if (!omq_status_read_problem(json_object_get(culprit, "problem"), &why))
-        omq_status_read_problem(json_object_get(status, "problem"), &why);
+    if (!omq_json_read_problem(json_object_get(culprit, "problem"), &why))
+        omq_json_read_problem(json_object_get(status, "problem"), &why);
     return OMQ_FAIL(diag, OMQ_ERR_EXPIRED, why.hint, "%s is not ready after %s: %s", name,
                     omq_text_duration(waited).text, why.cause);
 }

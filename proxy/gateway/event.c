@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "net/json.h"
 #include "proxy/http/coding.h"
 
 static json_t *string_of(struct omq_bytes text) {
@@ -38,14 +39,4 @@ void omq_event_put_json(struct omq_buf *out, const struct omq_message *message, 
     omq_json_put_line(out, event);
     json_decref(properties);
     json_decref(event);
-}
-
-static int append(const char *text, size_t len, void *out) {
-    omq_buf_put(out, text, len);
-    return 0;
-}
-
-void omq_json_put_line(struct omq_buf *out, const json_t *json) {
-    json_dump_callback(json, append, out, JSON_COMPACT);
-    omq_buf_u8(out, '\n');
 }

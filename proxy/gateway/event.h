@@ -2,15 +2,10 @@
 #ifndef OMQ_PROXY_GATEWAY_EVENT_H
 #define OMQ_PROXY_GATEWAY_EVENT_H
 
-#include <jansson.h>
-
 #include "space/message.h"
 
 /* Appends {topic, payload, retained}, and where they apply `encoding` ("base64", for a payload that
  * is not text), `content_type`, `response_topic` and `properties` (a list of [name, value]). */
 void omq_event_put_json(struct omq_buf *out, const struct omq_message *message, bool retained);
-
-/* Appends any JSON object as one line. */
-void omq_json_put_line(struct omq_buf *out, const json_t *json);
 
 #endif

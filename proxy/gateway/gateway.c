@@ -10,9 +10,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "crypto/random.h"
+#include "net/admin.h"
 #include "net/sandbox.h"
 #include "net/timer.h"
-#include "proxy/gateway/control.h"
 #include "proxy/gateway/roster.h"
 #include "proxy/gateway/status.h"
 #include "proxy/page/page.h"
@@ -29,7 +29,7 @@ struct gateway {
     struct omq_surroundings around;
     struct omq_roster roster;
     int lock;
-    struct omq_control *control;
+    struct omq_admin *admin;
     struct omq_socks_server *socks;
     struct omq_door socks_door;
     struct omq_page *page;
@@ -204,6 +204,7 @@ static void assemble(struct gateway *g) {
     g->page =
         omq_page_new(&(struct omq_page_options){&g->config.http, passwords, g, status, broker_of});
     g->started = omq_clock_monotonic();
+    omq_listener_allow_many();
     signal(SIGPIPE, SIG_IGN);
     for (size_t i = 0; i < OMQ_COUNT(signals); i++) {
         g->signals[i] = evsignal_new(base, signals[i], on_signal, g);
@@ -212,11 +213,11 @@ static void assemble(struct gateway *g) {
 }
 
 static enum omq_err start(struct gateway *g, struct omq_diag *diag) {
-    struct omq_control_handlers handlers = {g, status, reload, admit_command};
+    struct omq_admin_handlers handlers = {g, status, reload, admit_command};
     enum omq_err err = omq_home_lock(g->home, &g->lock, diag);
     /* First, so that a command either reaches this gateway or has already written its change. */
     if (!err)
-        err = omq_control_open(&g->control, g->around.base, g->home, &handlers, diag);
+        err = omq_admin_new(&g->admin, g->around.base, g->home->dir, &handlers, diag);
     if (!err)
         err = read_passwords(g, diag);
     if (!err)
@@ -242,7 +243,7 @@ static void greet(const struct gateway *g) {
 }
 
 static void dismantle(struct gateway *g) {
-    omq_control_close(g->control);
+    omq_admin_free(g->admin);
     dismiss_apps(g);
     omq_roster_stop(&g->roster);
     omq_transport_free(g->around.transport);

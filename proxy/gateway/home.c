@@ -1,11 +1,6 @@
 #include "proxy/gateway/home.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/un.h>
-#include <unistd.h>
 
 #include "base/file.h"
 
@@ -18,7 +13,7 @@ static char *xdg_dir(const char *variable, const char *fallback) {
 }
 
 enum omq_err omq_home_open(struct omq_home *home, const char *dir, struct omq_diag *diag) {
-    *home = (struct omq_home){.dir_fd = -1};
+    *home = (struct omq_home){0};
     if (dir && !*dir)
         return OMQ_FAIL(diag, OMQ_ERR_USAGE, "name a directory", "--dir is empty");
     if (!dir)
@@ -37,9 +32,7 @@ enum omq_err omq_home_open(struct omq_home *home, const char *dir, struct omq_di
 void omq_home_close(struct omq_home *home) {
     free(home->dir);
     free(home->config);
-    if (home->dir_fd >= 0)
-        close(home->dir_fd);
-    *home = (struct omq_home){.dir_fd = -1};
+    *home = (struct omq_home){0};
 }
 
 char *omq_home_path(const struct omq_home *home, const char *name) {
@@ -48,22 +41,6 @@ char *omq_home_path(const struct omq_home *home, const char *name) {
 
 char *omq_home_space_path(const struct omq_home *home, const char *alias, const char *name) {
     return omq_format("%s/spaces/%s%s%s", home->dir, alias, *name ? "/" : "", name);
-}
-
-enum omq_err omq_home_socket(struct omq_home *home, struct omq_endpoint *out,
-                             struct omq_diag *diag) {
-    static const char name[] = "control";
-    bool fits = strlen(home->dir) + strlen(name) + 2 <= sizeof((struct sockaddr_un){0}).sun_path;
-    if (!fits && home->dir_fd < 0)
-        home->dir_fd = open(home->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (!fits && home->dir_fd < 0)
-        return OMQ_FAIL(diag, errno == ENOENT ? OMQ_ERR_NOT_FOUND : OMQ_ERR_IO, "check --dir",
-                        "cannot open %s: %s", home->dir, strerror(errno));
-    char *text = fits ? omq_format("unix:%s/%s", home->dir, name)
-                      : omq_format("unix:/proc/self/fd/%d/%s", home->dir_fd, name);
-    enum omq_err err = omq_endpoint_parse(out, text, diag);
-    free(text);
-    return err;
 }
 
 enum omq_err omq_home_lock(const struct omq_home *home, int *fd, struct omq_diag *diag) {

@@ -3,19 +3,17 @@
  *   onionmq.conf          the config
  *   passwords             the local users
  *   spaces/ALIAS/space    a joined space, with its queues and network state beside it
- *   lock, control         held and served by the running gateway
+ *   lock, admin.sock      held and served by the running gateway
  */
 #ifndef OMQ_PROXY_GATEWAY_HOME_H
 #define OMQ_PROXY_GATEWAY_HOME_H
 
 #include "base/config.h"
-#include "net/endpoint.h"
 #include "proxy/gateway/passwords.h"
 
 struct omq_home {
     char *dir;
     char *config;
-    int dir_fd; /* open once a socket's path has proved too long */
 };
 
 /* With `dir` NULL it takes $ONIONMQ_DIR, or else the XDG directories. Creates nothing.
@@ -28,9 +26,6 @@ void omq_home_close(struct omq_home *home);
 char *omq_home_path(const struct omq_home *home, const char *name) OMQ_NONNULL;
 char *omq_home_space_path(const struct omq_home *home, const char *alias,
                           const char *name) OMQ_NONNULL;
-/* The address of the control socket, however long the home's path is. */
-OMQ_MUST_USE enum omq_err omq_home_socket(struct omq_home *home, struct omq_endpoint *out,
-                                          struct omq_diag *diag);
 /* Makes the directory, and keeps a gateway from running in it until *fd is closed.
  * OMQ_ERR_EXISTS if one runs already. */
 OMQ_MUST_USE enum omq_err omq_home_lock(const struct omq_home *home, int *fd,

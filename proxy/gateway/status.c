@@ -1,43 +1,8 @@
 #include "proxy/gateway/status.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "proxy/http/webhook.h"
-
-/* A path, or a cause that was cut short, need not be UTF-8. */
-static json_t *text_of(const char *text) {
-    if (!text)
-        return json_null();
-    char *copy = omq_strdup(text);
-    if (!omq_text_is_utf8(omq_bytes_of(copy)))
-        for (char *c = copy; *c; c++)
-            *c = (char)((unsigned char)*c < 0x80 ? *c : '?');
-    json_t *json = json_string(copy);
-    free(copy);
-    return json;
-}
-
-json_t *omq_status_problem(const struct omq_diag *diag) {
-    if (!diag)
-        return json_null();
-    return json_pack("{soso}", "cause", text_of(diag->cause), "hint", text_of(diag->hint));
-}
-
-bool omq_status_read_problem(const json_t *problem, struct omq_diag *diag) {
-    const char *cause = json_string_value(json_object_get(problem, "cause"));
-    const char *hint = json_string_value(json_object_get(problem, "hint"));
-    if (!cause || !hint)
-        return false;
-    omq_diag_cause(diag, "%s", cause);
-    omq_diag_hint(diag, "%s", hint);
-    return true;
-}
-
-static void add_count(json_t *object, const char *name, uint64_t value) {
-    json_object_set_new(object, name, json_integer((json_int_t)value));
-}
 
 static json_t *queue_of(size_t events, size_t bytes) {
     return json_pack("{sIsI}", "events", (json_int_t)events, "bytes", (json_int_t)bytes);
@@ -76,7 +41,7 @@ static json_t *webhooks_of(const struct omq_member *m) {
         json_object_set_new(hooks, hook.name,
                             json_pack("{sI sI so}", "delivered", (json_int_t)hook.delivered,
                                       "rejected", (json_int_t)hook.rejected, "problem",
-                                      omq_status_problem(hook.trouble)));
+                                      omq_json_problem(hook.trouble)));
     return hooks;
 }
 
@@ -92,22 +57,22 @@ static json_t *space_of(const struct omq_member *m, bool stopping) {
     json_t *space =
         json_pack("{so sb so sb so so so so so sb sb}", "host",
                   json_sprintf("%s" OMQ_HOST_SUFFIX, m->alias.text), "ready", ready, "problem",
-                  omq_status_problem(problem), "public", m->space->is_public, "protection",
-                  protection_of(m, network), "mqtt", text_of(omq_door_address(&m->mqtt_door)),
-                  "http", text_of(omq_door_address(&m->http_door)), "outbox",
+                  omq_json_problem(problem), "public", m->space->is_public, "protection",
+                  protection_of(m, network), "mqtt", omq_json_text(omq_door_address(&m->mqtt_door)),
+                  "http", omq_json_text(omq_door_address(&m->http_door)), "outbox",
                   queue_of(broker.outbox_events, broker.outbox_bytes), "queued",
                   queue_of(broker.queued_events, broker.queued_bytes), "outbox_full",
                   broker.outbox_full, "paused", broker.paused);
-    add_count(space, "max_event", omq_broker_max_event(m->broker));
-    add_count(space, "apps", broker.apps);
-    add_count(space, "sessions", broker.sessions);
-    add_count(space, "subscriptions", broker.subscriptions);
-    add_count(space, "published", broker.published);
-    add_count(space, "received", broker.received);
-    add_count(space, "delivered", broker.delivered);
-    add_count(space, "unreadable", broker.unreadable);
-    add_count(space, "gaps", broker.gaps);
-    add_count(space, "dropped", broker.dropped);
+    omq_json_count(space, "max_event", omq_broker_max_event(m->broker));
+    omq_json_count(space, "apps", broker.apps);
+    omq_json_count(space, "sessions", broker.sessions);
+    omq_json_count(space, "subscriptions", broker.subscriptions);
+    omq_json_count(space, "published", broker.published);
+    omq_json_count(space, "received", broker.received);
+    omq_json_count(space, "delivered", broker.delivered);
+    omq_json_count(space, "unreadable", broker.unreadable);
+    omq_json_count(space, "gaps", broker.gaps);
+    omq_json_count(space, "dropped", broker.dropped);
     json_object_set_new(space, "webhooks", webhooks_of(m));
     json_object_set_new(space, "network", network);
     return space;
@@ -117,12 +82,12 @@ static json_t *transport_of(const struct omq_transport *t) {
     const struct omq_diag *problem = omq_transport_problem(t);
     return json_pack("{ss sb sb so}", "kind", omq_transport_name(t), "up", !problem,
                      "hides_address", omq_transport_kind(t) == OMQ_TRANSPORT_TOR, "problem",
-                     omq_status_problem(problem));
+                     omq_json_problem(problem));
 }
 
 static json_t *outline(bool running, bool ready, const struct omq_diag *problem) {
     return json_pack("{si ss sb sb so}", "format", OMQ_STATUS_FORMAT, "version", PACKAGE_VERSION,
-                     "running", running, "ready", ready, "problem", omq_status_problem(problem));
+                     "running", running, "ready", ready, "problem", omq_json_problem(problem));
 }
 
 json_t *omq_status_running(const struct omq_status_source *source) {
@@ -135,8 +100,8 @@ json_t *omq_status_running(const struct omq_status_source *source) {
         json_object_set_new(spaces, m->alias.text, space);
     }
     json_t *status = outline(true, ready, source->problem);
-    add_count(status, "uptime", source->uptime / OMQ_SECOND);
-    json_object_set_new(status, "socks", text_of(omq_door_address(source->socks)));
+    omq_json_count(status, "uptime", source->uptime / OMQ_SECOND);
+    json_object_set_new(status, "socks", omq_json_text(omq_door_address(source->socks)));
     json_object_set_new(status, "passwords",
                         json_boolean(omq_passwords_required(around->passwords)));
     json_object_set_new(status, "transport", transport_of(around->transport));

@@ -4,6 +4,7 @@
 #ifndef OMQ_PROXY_GATEWAY_STATUS_H
 #define OMQ_PROXY_GATEWAY_STATUS_H
 
+#include "net/json.h"
 #include "proxy/gateway/member.h"
 
 #define OMQ_STATUS_FORMAT 1
@@ -20,10 +21,5 @@ struct omq_status_source {
 /* Each of these returns a new reference. */
 json_t *omq_status_running(const struct omq_status_source *source);
 json_t *omq_status_stopped(const struct omq_diag *why);
-/* {"cause", "hint"}, or null for NULL. */
-json_t *omq_status_problem(const struct omq_diag *diag);
-
-/* The reverse. False, with the diag untouched, if `problem` is null or missing. */
-bool omq_status_read_problem(const json_t *problem, struct omq_diag *diag);
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "net/json.h"
 #include "proxy/gateway/event.h"
 #include "proxy/gateway/metrics.h"
 #include "proxy/page/files.h"

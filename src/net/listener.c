@@ -4,6 +4,7 @@
 #include <event2/listener.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -113,4 +114,12 @@ void omq_listener_free(struct omq_listener *l) {
     evconnlistener_free(l->events);
     omq_timer_free(l->rest);
     free(l);
+}
+
+void omq_listener_allow_many(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
 }

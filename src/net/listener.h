@@ -22,4 +22,7 @@ struct omq_listener *omq_listener_new(struct event_base *base, int fd, omq_accep
                                       void *ctx);
 void omq_listener_free(struct omq_listener *l); /* closes the socket; accepts NULL */
 
+/* Raises the limit on descriptors, usually 1024, as far as it may go. */
+void omq_listener_allow_many(void);
+
 #endif

@@ -149,7 +149,7 @@ def test_no_file_is_open_to_other_users(gateway):
     gateway.run("password", "set", "ann", input="open sesame\n")
     gateway.run("pub", "demo", "t", "x")
     files = [path for path in gateway.dir.rglob("*") if path.name != "onionmq.conf"]
-    assert {"control", "passwords", "space", "broker.db"} <= {path.name for path in files}
+    assert {"admin.sock", "passwords", "space", "broker.db"} <= {path.name for path in files}
     assert [path for path in files if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
     assert b"sesame" not in (gateway.dir / "passwords").read_bytes()
 

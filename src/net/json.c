@@ -1,0 +1,48 @@
+#include "net/json.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+
+json_t *omq_json_text(const char *text) {
+    if (!text)
+        return json_null();
+    char *copy = omq_strdup(text);
+    if (!omq_text_is_utf8(omq_bytes_of(copy)))
+        for (char *c = copy; *c; c++)
+            *c = (char)((unsigned char)*c < 0x80 ? *c : '?');
+    json_t *json = json_string(copy);
+    free(copy);
+    return json;
+}
+
+json_t *omq_json_problem(const struct omq_diag *diag) {
+    if (!diag)
+        return json_null();
+    return json_pack("{soso}", "cause", omq_json_text(diag->cause), "hint",
+                     omq_json_text(diag->hint));
+}
+
+bool omq_json_read_problem(const json_t *problem, struct omq_diag *diag) {
+    const char *cause = json_string_value(json_object_get(problem, "cause"));
+    const char *hint = json_string_value(json_object_get(problem, "hint"));
+    if (!cause || !hint)
+        return false;
+    omq_diag_cause(diag, "%s", cause);
+    omq_diag_hint(diag, "%s", hint);
+    return true;
+}
+
+void omq_json_count(json_t *object, const char *key, uint64_t value) {
+    json_object_set_new(object, key, json_integer((json_int_t)value));
+}
+
+static int append(const char *text, size_t len, void *out) {
+    omq_buf_put(out, text, len);
+    return 0;
+}
+
+void omq_json_put_line(struct omq_buf *out, const json_t *json) {
+    json_dump_callback(json, append, out, JSON_COMPACT);
+    omq_buf_u8(out, '\n');
+}

@@ -1,0 +1,19 @@
+/* json.h - the parts that both daemons' status reports are made of. */
+#ifndef OMQ_NET_JSON_H
+#define OMQ_NET_JSON_H
+
+#include <jansson.h>
+
+#include "base/buf.h"
+
+/* A string, even of a path that is not UTF-8; null for NULL. */
+json_t *omq_json_text(const char *text);
+void omq_json_count(json_t *object, const char *key, uint64_t value);
+/* {cause, hint}, or null for NULL. */
+json_t *omq_json_problem(const struct omq_diag *diag);
+/* The other way. False, with the diag untouched, for anything else. */
+bool omq_json_read_problem(const json_t *problem, struct omq_diag *diag);
+/* Appends an object as one line. */
+void omq_json_put_line(struct omq_buf *out, const json_t *json);
+
+#endif
