@@ -69,7 +69,7 @@ def start_host(spawn, directory, *options, program=ONIONMQD):
 
 def start_gateway(spawn, directory, *options, program=ONIONMQ):
     socks = "%s:%d" % free_address()
-    gateway = spawn(program, "--dir", directory, "gateway", f"--set=gateway.socks={socks}", *options)
+    gateway = spawn(program, "--dir", directory, "gateway", f"--set=socks={socks}", *options)
     gateway.wait_for("is running")
     return gateway, socks
 
@@ -192,7 +192,7 @@ def test_without_tor_nothing_is_sent_and_status_says_why(setting, cause, spawn, 
     home = tmp_path / "gateway"
     with socket.create_server(free_address()) as directory:
         address = run(ONIONMQD, "--dir", tmp_path / "directory", "network", "init",
-                      "--set=tor.transport=tcp", "--set=node.listen=%s:%d" % directory.getsockname())
+                      "--set=tor.transport=tcp", "--set=listen=%s:%d" % directory.getsockname())
         onionmq(home, "space", "new", "demo", "--network", address.stdout.strip())
         _, socks = start_gateway(spawn, home, setting)
         publish(socks, ["kept"])

@@ -1,0 +1,310 @@
+"""A second implementation of packets and sealed events, written from docs/protocol.md and
+docs/spaces.md without the C sources. It shows that those pages are enough, and true."""
+import base64
+import hmac
+import os
+from types import SimpleNamespace
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+FORWARD, BACK, DELIVER, ANSWER = 1, 2, 3, 4
+HEADER, ROUTING, PER_HOP, ZEROS = 297, 244, 73, bytes(16)
+
+
+class Refused(Exception):
+    pass
+
+
+def require(condition, what):
+    if not condition:
+        raise Refused(what)
+
+
+def u(bits, value):
+    return value.to_bytes(bits // 8, "big")
+
+
+def sized(bits, data):
+    return u(bits, len(data)) + data
+
+
+class Reader:
+    def __init__(self, data):
+        self.data, self.at = data, 0
+
+    def take(self, count):
+        self.at += count
+        require(self.at <= len(self.data), "cut short")
+        return self.data[self.at - count:self.at]
+
+    def u(self, bits):
+        return int.from_bytes(self.take(bits // 8), "big")
+
+    def sized(self, bits):
+        return self.take(self.u(bits))
+
+    @property
+    def left(self):
+        return len(self.data) - self.at
+
+    def rest(self):
+        return self.take(self.left)
+
+
+def xor(a, b):
+    return bytes(x ^ y for x, y in zip(a, b, strict=True))
+
+
+def derive(key, label, message=b""):
+    return hmac.digest(key, label + message, "sha256")
+
+
+def stream(key, data):
+    return Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor().update(data)
+
+
+def public(key):
+    return key.public_key().public_bytes(Encoding.Raw, PublicFormat.Raw)
+
+
+def lioness(key, block, rounds):
+    left, right = block[:32], block[32:]
+    for n in rounds:
+        if n % 2:
+            right = stream(derive(key, bytes([n]), left), right)
+        else:
+            left = xor(left, derive(key, bytes([n]), right))
+    return left + right
+
+
+def encrypt(key, block):
+    return lioness(key, block, (1, 2, 3, 4))
+
+
+def decrypt(key, block):
+    return lioness(key, block, (4, 3, 2, 1))
+
+
+def read_line(kind, line):
+    name, text = line.strip().split(":")
+    raw = base64.b32decode(text.upper() + "=" * (-len(text) % 8))
+    require(name == kind and raw[-4:] == derive(kind.encode(), raw[:-4])[:4], "checksum")
+    return raw[:-4]
+
+
+def unwrap(secret, packet):
+    """One hop. Returns what it learns, and the packet that it passes on."""
+    require(packet[0] == 1, "version")
+    key, capsule = X25519PrivateKey.from_private_bytes(secret), packet[5:37]
+    shared = derive(key.exchange(X25519PublicKey.from_public_bytes(capsule)), capsule, public(key))
+    require(packet[281:HEADER] == derive(shared, b"m", packet[:281])[:16], "mac")
+    r = Reader(stream(derive(shared, b"r"), packet[37:281] + bytes(PER_HOP)))
+    hop = SimpleNamespace(command=r.u(8), time=r.u(64), next=r.take(16),
+                          payload_key=derive(shared, b"p"))
+    capsule, mac, routing = r.take(32), r.take(16), r.rest()
+    return hop, packet[:5] + capsule + routing + mac + decrypt(hop.payload_key, packet[HEADER:])
+
+
+def make_header(epoch, hops):
+    """For hops of (packet key, command, time, next). Also returns the payload keys, and the
+    capsule that the packet has after the last hop."""
+    capsules, secrets = [], []
+    for key, *_ in hops:
+        fresh = X25519PrivateKey.generate()
+        capsules.append(public(fresh))
+        secrets.append(derive(fresh.exchange(X25519PublicKey.from_public_bytes(key)),
+                              public(fresh), key))
+    pads = [stream(derive(secret, b"r"), bytes(ROUTING + PER_HOP)) for secret in secrets]
+    filler = b""
+    for pad in pads[:-1]:
+        filler = xor(filler + bytes(PER_HOP), pad[ROUTING - len(filler):])
+
+    inner = os.urandom(48 + ROUTING)
+    last_capsule = inner[:32]
+    for (_, command, time, next_id), capsule, secret, pad in reversed(
+            list(zip(hops, capsules, secrets, pads))):
+        routing = xor(u(8, command) + u(64, time) + next_id + inner, pad)
+        routing, filler = routing[:ROUTING - len(filler)] + filler, b""
+        front = b"\1" + u(32, epoch) + capsule + routing
+        mac = derive(secret, b"m", front)[:16]
+        inner = capsule + mac + routing
+    return front + mac, [derive(secret, b"p") for secret in secrets], last_capsule
+
+
+def add_layers(payload_keys, payload):
+    for key in reversed(payload_keys):
+        payload = encrypt(key, payload)
+    return payload
+
+
+def body_of(payload):
+    require(payload[:16] == ZEROS, "changed payload")
+    return Reader(payload[16:])
+
+
+def read_request(packet):
+    r = body_of(packet[HEADER:])
+    require(r.u(8) == 1, "version")
+    return SimpleNamespace(kind=r.u(8), first_hop=r.take(16), header=r.take(HEADER), key=r.take(32),
+                           space=r.take(16), id=r.take(16), number=r.u(64), detail=r.u(64),
+                           data=r.sized(16), padding=r.rest())
+
+
+def open_reply(payload_keys, key, packet):
+    r = body_of(decrypt(key, add_layers(payload_keys, packet[HEADER:])))
+    require(r.u(8) == 1, "version")
+    return SimpleNamespace(status=r.u(8), late=r.u(8), log=r.u(64), head=r.u(64), life=r.u(64),
+                           count=r.u(64), detail=r.u(64), data=r.sized(16), padding=r.rest())
+
+
+def read_envelope(r):
+    require(r.u(8) == 1, "version")
+    event = SimpleNamespace(flags=r.u(8), generation=r.u(32), id=r.take(16))
+    event.slot = r.take(16) if event.flags & 1 else None
+    event.tokens = [r.take(8) for _ in range(r.u(16))]
+    require(event.tokens == sorted(set(event.tokens)), "order of tokens")
+    return event
+
+
+def read_content(note):
+    r = Reader(note)
+    require(r.u(8) == 0, "kind of note")
+    bits = r.u(8)
+    content = {"qos": bits & 3, "retain": bool(bits & 4), "time": r.u(64)}
+    optional = [(8, "utf8", lambda: True), (16, "expiry", lambda: r.u(32)),
+                (32, "content_type", lambda: r.sized(16).decode()),
+                (64, "response_topic", lambda: r.sized(16).decode()),
+                (128, "correlation", lambda: r.sized(16).hex())]
+    content.update((name, read()) for bit, name, read in optional if bits & bit)
+    pairs = Reader(r.sized(32))
+    while pairs.left:
+        content.setdefault("user_properties", []).append(
+            [pairs.sized(16).decode(), pairs.sized(16).decode()])
+    return content | {"payload": r.rest().decode()}
+
+
+def descend(key, levels):
+    for level in levels:
+        key = derive(key, b"c", level)
+    return key
+
+
+def prefix_token(read_key):
+    return derive(derive(read_key, b"l"), b"T")[:8]
+
+
+def padded_size(length):
+    step = 64
+    while length > 16 * step:
+        step *= 2
+    return length + -length % step
+
+
+def verify(key, context, message, signature):
+    Ed25519PublicKey.from_public_bytes(key).verify(signature, context + b"\0" + message)
+
+
+class Space:
+    """A mix-mode space, from an invite that holds the keys of the root."""
+
+    def __init__(self, invite):
+        r = Reader(read_line("omq-invite", invite))
+        require(r.u(8) == 1, "version")
+        flags, self.id = r.u(8), r.take(16)
+        require(not flags & (1 | 8 | 16), "tree mode, or a secret that no invite may hold")
+        self.network, self.schema = r.sized(16), r.sized(16)
+        if flags & 4:
+            r.sized(32), r.sized(32)
+        if flags & 32:
+            self._read_generation(r)
+        for _ in range(r.u(8)):
+            self._read_generation(r)
+        require(not r.left, "trailing bytes")
+
+    def _read_generation(self, r):
+        self.generation, kind = r.u(32), r.u(8)
+        self.signed = bool(kind & 1)
+        if kind & 2:
+            secret = r.take(32)
+            self.token_key, self.read, self.write = (derive(secret, x) for x in (b"T", b"R", b"W"))
+            self.signer = public(Ed25519PrivateKey.from_private_bytes(derive(self.write, b"s")))
+            return
+        self.token_key, root_token, self.signer = r.take(32), r.take(8), r.take(32)
+        require((r.u(8), r.u(8), r.sized(16)) == (1, 0, b""), "a narrowed invite")
+        self.read = r.take(32)
+        self.write = r.take(32) if r.u(8) else None
+        require(root_token == prefix_token(self.read), "token of the root")
+
+    def token(self, kind, name, body):
+        return derive(self.token_key, kind, sized(8, name) + body)[:8]
+
+    def topic_tokens(self, levels):
+        tokens = {prefix_token(descend(self.read, levels[:n])) for n in range(len(levels) + 1)}
+        tokens |= {self.token(b"L", u(8, n), levels[n]) for n in range(1, min(len(levels), 8))}
+        return tokens | {self.token(b"D", b"", u(8, len(levels)))}
+
+    def query(self, topic_filter):
+        levels = topic_filter.encode().split(b"/")
+        plain = next((n for n, level in enumerate(levels) if level in (b"+", b"#")), len(levels))
+        tokens = [self.token(b"L", u(8, n), levels[n]) for n in range(plain, min(len(levels), 8))
+                  if levels[n] not in (b"+", b"#")]
+        if levels[-1] != b"#":
+            tokens.append(self.token(b"D", b"", u(8, len(levels))))
+        listen_key = derive(descend(self.read, levels[:plain]), b"l")
+        return listen_key + u(8, len(tokens)) + b"".join(b"\1" + token for token in tokens)
+
+    def retain_key(self, topic):
+        return derive(descend(self.write, topic.encode().split(b"/")), b"r")
+
+    def _read_path(self, r):
+        key, levels = self.read, []
+        for _ in range(r.u(8)):
+            token = r.take(8)
+            levels.append(stream(derive(key, b"n", token), r.take(16 * r.u(16))).rstrip(b"\0"))
+            key = derive(key, b"c", levels[-1])
+            require(token == prefix_token(key), "token of a level")
+        return key, levels
+
+    def _check_proof(self, r, levels, statement):
+        key = self.signer
+        for level in levels:
+            child = r.take(32)
+            verify(key, b"onionmq writer", child + level, r.take(64))
+            key = child
+        verify(key, b"onionmq event", statement, r.take(64))
+
+    def open(self, sealed_event):
+        r = Reader(sealed_event)
+        event = read_envelope(r)
+        require(event.generation == self.generation, "generation")
+        key, levels = self._read_path(r)
+        bound, topic = sealed_event[:r.at], b"/".join(levels).decode()
+        plain = Reader(AESGCM(derive(key, b"p", event.id)).decrypt(bytes(12), r.rest(), bound))
+        note = plain.sized(32)
+        if self.signed:
+            self._check_proof(plain, levels, sized(32, bound) + note)
+        require(len(plain.data) == padded_size(plain.at) and not any(plain.rest()), "padding")
+        require(self.topic_tokens(levels) <= set(event.tokens), "tokens")
+        content = read_content(note)
+        require(event.flags == content["retain"] * (1 if content["payload"] else 3), "flags")
+        message_id = xor(event.id, u(128, event.generation))
+        return content | {"topic": topic, "id": message_id.hex()}
+
+    def seal(self, topic, payload, time):
+        """An unsigned event at QoS 1, with no properties."""
+        levels, event_id = topic.encode().split(b"/"), os.urandom(16)
+        tokens = sorted(self.topic_tokens(levels))
+        bound = b"\1\0" + u(32, self.generation) + event_id + u(16, len(tokens)) + b"".join(tokens)
+        bound, key = bound + u(8, len(levels)), self.read
+        for level in levels:
+            child = derive(key, b"c", level)
+            token, blocks = prefix_token(child), max(1, -(-len(level) // 16))
+            name = stream(derive(key, b"n", token), level.ljust(16 * blocks, b"\0"))
+            bound, key = bound + token + u(16, blocks) + name, child
+        plain = sized(32, b"\0\1" + u(64, time) + sized(32, b"") + payload)
+        plain = plain.ljust(padded_size(len(plain)), b"\0")
+        return bound + AESGCM(derive(key, b"p", event_id)).encrypt(bytes(12), plain, bound)
