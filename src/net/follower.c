@@ -12,7 +12,9 @@
 #include "net/timer.h"
 #include "wire/document.h"
 
-#define FETCH_TIMEOUT (90 * OMQ_SECOND)
+/* A fetch that hangs is best tried again on another circuit, but a slow line needs its time. */
+#define FIRST_TIMEOUT (20 * OMQ_SECOND)
+#define LONGEST_TIMEOUT (160 * OMQ_SECOND)
 #define FIRST_RETRY (50 * OMQ_MS)
 #define LONGEST_RETRY (2 * OMQ_MINUTE)
 #define TRIES_PER_STEP 3 /* of the back-off: a new onion takes some seconds to be found */
@@ -30,6 +32,7 @@ struct omq_follower {
     struct omq_timer *timer;
     struct omq_directory *directory;
     bool started, fetching, wanted;
+    omq_time timeout;
     omq_time last_start; /* monotonic */
     unsigned failures, refreshes;
     struct omq_diag problem; /* empty after a good fetch */
@@ -118,6 +121,10 @@ static void on_fetched(void *ctx, const struct omq_fetch_result *result) {
         strcmp(problem.cause, f->problem.cause) != 0)
         omq_log_diag(OMQ_LOG_WARN, &problem);
     f->problem = problem;
+    if (omq_clock_monotonic() - f->last_start > f->timeout / 2)
+        f->timeout = omq_time_min(2 * f->timeout, LONGEST_TIMEOUT);
+    else if (err == OMQ_OK)
+        f->timeout = FIRST_TIMEOUT;
     if (err == OMQ_OK && (!f->directory || directory->serial > f->directory->serial)) {
         if (omq_file_write(f->cache, result->body, &problem) != OMQ_OK)
             omq_log_diag(OMQ_LOG_WARN, &problem);
@@ -144,7 +151,7 @@ static void on_timer(void *ctx) {
     struct omq_fetch_request request = {
         .url = f->url,
         .max_response = OMQ_DOCUMENT_MAX_SIZE,
-        .timeout = FETCH_TIMEOUT,
+        .timeout = f->timeout,
     };
     f->fetching = true;
     if (!f->started)
@@ -177,6 +184,7 @@ struct omq_follower *omq_follower_new(struct omq_transport *t,
         .fetcher = omq_fetcher_new(t),
         .watch = omq_transport_watch(t, on_transport, f),
         .timer = omq_timer_new(omq_transport_base(t), on_timer, f),
+        .timeout = FIRST_TIMEOUT,
         .problem = {"the directory is still being fetched", "wait a moment"},
     };
     if (f->address.is_private)

@@ -24,6 +24,7 @@ struct fake_tor {
     size_t stream_count;
     const char *auth; /* the rest of PROTOCOLINFO's AUTH line */
     int progress;
+    bool stalls_once; /* leaves the first CONNECT unanswered, and grants the rest */
     struct omq_buf commands, logins, targets;
     struct omq_transport *transport;
 };
@@ -70,6 +71,9 @@ static void on_socks(struct bufferevent *stream, void *ctx) {
         bufferevent_write(stream, "\1\0", 2);
     } else if (len <= 4) {
         bufferevent_write(stream, "\5\2", 2);
+    } else if (tor->stalls_once) {
+        if (stream != tor->streams[0])
+            bufferevent_write(stream, "\5\0\0\1\0\0\0\0\0\0!", 11);
     } else {
         omq_buf_printf(&tor->targets, "%d:%.*s ", in[3], in[4], in + 5);
         bufferevent_write(stream, "\5\360\0\1\0\0\0\0\0\0", 10);
@@ -260,6 +264,27 @@ static void nothing_connects_directly_whether_tor_is_up_or_not(void **state) {
     stop(&tor);
 }
 
+static void note_socket(void *ctx, int fd, const struct omq_diag *why) {
+    assert_null(why);
+    *(int *)ctx = fd;
+}
+
+static void a_dial_that_hangs_is_overtaken_on_another_circuit(void **state) {
+    struct fake_tor tor;
+    int fd = -1;
+    char first_byte = 0;
+    start(&tor, *state, "pw");
+    tor.stalls_once = true;
+    run_until(tor.loop, !omq_transport_problem(tor.transport));
+    omq_dial(tor.transport, "a.invalid:80", 9 * OMQ_SECOND, note_socket, &fd);
+    run_until(tor.loop, fd >= 0);
+    assert_memory_not_equal(tor.logins.data, tor.logins.data + 32, 32);
+    assert_int_equal(read(fd, &first_byte, 1), 1);
+    assert_int_equal(first_byte, '!');
+    close(fd);
+    stop(&tor);
+}
+
 static void tcp_looks_up_no_name(void **state) {
     const struct test_loop *loop = *state;
     assert_contains(dial(loop, loop->tcp, "a.invalid:80").cause, "only numeric");
@@ -335,6 +360,7 @@ int main(void) {
         test_with_loop(failed_logins_say_why_and_give_no_file_away),
         test_with_loop(names_go_to_tor_on_separate_circuits),
         test_with_loop(nothing_connects_directly_whether_tor_is_up_or_not),
+        test_with_loop(a_dial_that_hangs_is_overtaken_on_another_circuit),
         test_with_loop(tcp_looks_up_no_name),
         test_with_loop(an_onion_is_ready_with_both_descriptors_and_returns_with_tor),
         test_with_loop(a_launched_tor_that_fails_is_explained_and_run_again),
