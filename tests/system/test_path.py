@@ -90,6 +90,8 @@ def test_by_hand_with_launched_tors_that_are_killed(tor_net, spawn, tmp_path):
     subscriber = subscribe(spawn, bob, bob_socks)
     publish(alice_socks, numbered("before", 20))
     assert subscriber.wait_for_lines(20, TOR_TIMEOUT) == numbered("before", 20)
+    if "Tor version 0.4.9" in run("tor", "--version").stdout:
+        assert "cannot ask for proof of work" not in host.stderr
     assert "Nothing is wrong" in onionmq(bob, "doctor", timeout=TOR_TIMEOUT).stdout
 
     old = {directory: tor_pid(directory) for directory in (server, bob)}
@@ -115,17 +117,27 @@ def socks_verdict(proxy, onion):
         return stream.recv(2)[1]
 
 
+def start_system_tor(spawn, tor_net, directory, password):
+    """A tor with only unix sockets, as Debian sets one up, but behind a password."""
+    directory.mkdir(mode=0o700)
+    base = ["tor", "--defaults-torrc", "/dev/null", "-f", tor_net.torrc]
+    hashed = run(*base, "--quiet", "--hash-password", password).stdout.strip()
+    spawn(*base, "--DataDirectory", directory, "--HashedControlPassword", hashed,
+          "--ControlSocket", directory / "c", "--SocksPort", f"unix:{directory}/s")
+    return [f"--set=tor.control=unix:{directory}/c", f"--set=tor.password={password}"]
+
+
 @pytest.mark.tor
-def test_a_private_network_is_reachable_only_with_its_address(tor_net, spawn, tmp_path):
-    """Host and member share tor 1, so tor 2 is never told the key."""
-    key_missing, member = 0xF4, tmp_path / "member"
-    host, address = start_host(spawn, tmp_path / "server", "--private", *tor_net.settings(1))
+def test_a_private_network_is_reachable_only_with_its_address(tor_net, spawn, tmp_path_factory):
+    key_missing, home = 0xF4, tmp_path_factory.mktemp("p")  # short, for the sockets
+    member, stranger = home / "member", tor_net.env["TOR_SOCKS_2"]
+    settings = start_system_tor(spawn, tor_net, home / "tor", 'pass "word"')
+    host, address = start_host(spawn, home / "server", "--private", *tor_net.settings(1))
     onionmq(member, "space", "new", "demo", "--network", address)
-    start_gateway(spawn, member)
+    start_gateway(spawn, member, *settings)
     onionmq(member, "status", "--wait", f"{TOR_TIMEOUT}s", timeout=2 * TOR_TIMEOUT)
     for hop in status(member)["spaces"]["demo"]["network"]["path"]:
-        wait_until(lambda: socks_verdict(tor_net.env["TOR_SOCKS_2"], hop["address"]) == key_missing,
-                   "tor to ask for the key")
+        wait_until(lambda: socks_verdict(stranger, hop["address"]) == key_missing, "a refusal")
 
 
 def test_servers_hold_no_topic_payload_or_client_name(testnet, spawn):
@@ -166,6 +178,29 @@ def test_nothing_passes_without_the_mixes_and_the_doctor_names_the_gap(testnet, 
     for node in ("mix1", "mix2", "mix3"):
         net.start(node)
     assert subscriber.wait_for_lines(2) == ["first", "second"]
+
+
+def test_a_gateway_returns_to_its_entry_mix(testnet):
+    net = testnet(gateways=1, cascades=2)
+    entry = net.dir / "gateway1/spaces/demo/entry"
+
+    def cascade():
+        net.command("gateway1", "status", "--wait=1m")
+        return net.status("gateway1")["spaces"]["demo"]["network"]["cascade"]
+
+    def restart(stored=None):
+        net.kill("gateway1")
+        if stored:
+            entry.write_bytes(stored)
+        net.start("gateway1")
+        return cascade()
+
+    first, remembered = cascade(), entry.read_bytes()
+    assert [restart() for _ in range(4)] == [first] * 4 and entry.read_bytes() == remembered
+    restart((SOURCE / "tests/samples/entry-v1").read_bytes())
+    assert "afresh" not in net.log("gateway1")
+    restart(b"\2" + remembered[1:])
+    assert "newer version" in net.log("gateway1")
 
 
 def test_short_epochs_roll_over_without_losing_an_event(testnet, spawn):
