@@ -1,0 +1,126 @@
+# shellcheck shell=bash
+# The rows of contrib/bench that run mosquitto's clients against us and against mosquitto.
+# shellcheck disable=SC2154 # contrib/bench sets $net, and the test network's env the rest
+
+eager_parameters=(--pace eager --set network.packet=16KiB --set network.delay=1ms)
+PATH=$PATH:/usr/sbin
+
+# Starts mosquitto beside the network, at $broker_ip:$broker_port. Its queue is unlimited, since by
+# default it drops what a flood at QoS 1 cannot deliver at once.
+start_mosquitto() {
+    broker_ip=${OMQ_SOCKS_1%:*} broker_port=15999
+    printf '%s\n' "listener $broker_port $broker_ip" 'allow_anonymous true' 'max_queued_messages 0' \
+        >"$net/mosquitto.conf"
+    mosquitto -c "$net/mosquitto.conf" &>"$net/mosquitto.log" &
+    retry mosquitto_pub -h "$broker_ip" -p "$broker_port" -t ready -n
+}
+
+retry() {
+    local tries
+    for ((tries = 0; tries < 100; tries++)); do
+        if "$@" 2>/dev/null; then return; fi
+        sleep 0.2
+    done
+    die "gave up on: $*"
+}
+
+# Publishes mosquitto as $broker_onion, on the tor that our servers use.
+publish_mosquitto() {
+    local line
+    exec 3<>"/dev/tcp/${TOR_CONTROL_1/://}"
+    printf '%s\r\n' "AUTHENTICATE $(od -An -vtx1 "$TOR_COOKIE_1" | tr -d ' \n')" \
+        "ADD_ONION NEW:ED25519-V3 Flags=DiscardPK,Detach Port=1883,$broker_ip:$broker_port" >&3
+    while read -rt 30 line <&3 && [[ $line != 250-ServiceID=* ]]; do :; done
+    exec 3>&-
+    broker_onion=${line:14:56}.onion
+    retry mosquitto_pub --proxy "socks5h://$TOR_SOCKS_2" -h "$broker_onion" -t ready -n
+}
+
+through_onionmq() {
+    publisher=(--proxy "socks5h://$OMQ_SOCKS_1" -h demo.omq.alt)
+    subscriber=(--proxy "socks5h://$OMQ_SOCKS_2" -h demo.omq.alt)
+}
+
+# subscribe QOS COUNT FORMAT: starts a subscriber on a fresh $topic, and waits until an event has
+# reached it. The rest go to $net/received.
+subscribe() {
+    topic=bench/$SRANDOM
+    rm -f "$net/received"
+    mosquitto_pub "${publisher[@]}" -t "$topic" -q 1 -r -m ready
+    mosquitto_sub "${subscriber[@]}" -t "$topic" -q "$1" -C $(($2 + 1)) -W 120 -F "$3" >"$net/received" &
+    receiver=$!
+    retry test -s "$net/received"
+}
+
+# flood QOS COUNT: sets $rate, from the publisher's start to the subscriber's last event.
+flood() {
+    local start
+    seq -f '%0100.0f' "$2" >"$net/sent"
+    subscribe "$1" "$2" %p
+    start=$EPOCHREALTIME
+    mosquitto_pub "${publisher[@]}" -t "$topic" -q "$1" -l <"$net/sent" &
+    wait "$receiver" || die "the subscriber got $(wc -l <"$net/received") of $2 events"
+    rate=$(calc "$2 / ($EPOCHREALTIME - $start)")
+    wait $!
+    tail -n +2 "$net/received" | cmp -s - "$net/sent" || die "events were lost, doubled or reordered"
+}
+
+# Sets $median and $worst, in ms, for events at QoS 1 that are 30 ms apart. The first second's are
+# left out, since they wait for the publisher to connect.
+latency() {
+    local i count times
+    count=$(size 130 40)
+    subscribe 1 "$count" '%U %p'
+    for ((i = 0; i < count; i++)); do
+        echo "$EPOCHREALTIME"
+        sleep 0.03
+    done | mosquitto_pub "${publisher[@]}" -t "$topic" -q 1 -l
+    wait "$receiver"
+    mapfile -t times < <(awk 'NR > 31 { print ($1 - $2) * 1000 }' "$net/received" | sort -g)
+    median=${times[${#times[@]} / 2]} worst=${times[-1]}
+}
+
+# The median of three runs on each side, taken in turn.
+row_events() {
+    local ours=() theirs=() count
+    count=$(size 50000 2000)
+    net_up --transport tcp "${eager_parameters[@]}"
+    start_mosquitto
+    for _ in 1 2 3; do
+        through_onionmq
+        flood 1 "$count"
+        ours+=("$rate")
+        publisher=(-h "$broker_ip" -p "$broker_port") subscriber=("${publisher[@]}")
+        flood 1 "$count"
+        theirs+=("$rate")
+    done
+    result "$count events at QoS 1, tcp" /s "$(middle "${ours[@]}")" 'mosquitto, direct' \
+        "$(middle "${theirs[@]}")" 'ratio >= 0.8'
+}
+
+middle() { printf '%s\n' "$@" | sort -g | sed -n 2p; }
+
+# over_tor QOS_1_COUNT: sets $figures to the rates at QoS 1 and 0, and the two latencies.
+over_tor() {
+    flood 1 "$1"
+    figures=("$rate")
+    flood 0 "$(size 20000 1000)"
+    latency
+    figures+=("$rate" "$median" "$worst")
+}
+
+row_tor() {
+    local ours peer='mosquitto behind an onion'
+    net_up "${eager_parameters[@]}"
+    start_mosquitto
+    publish_mosquitto
+    through_onionmq
+    over_tor "$(size 20000 1000)"
+    ours=("${figures[@]}")
+    publisher=(--proxy "socks5h://$TOR_SOCKS_2" -h "$broker_onion") subscriber=("${publisher[@]}")
+    over_tor "$(size 2000 200)"
+    result 'Events at QoS 1, Tor' /s "${ours[0]}" "$peer" "${figures[0]}" 'ratio >= 5'
+    result 'Events at QoS 0, Tor' /s "${ours[1]}" "$peer" "${figures[1]}"
+    result 'Median latency, Tor' ms "${ours[2]}" "$peer" "${figures[2]}"
+    result 'Worst latency, Tor' ms "${ours[3]}" "$peer" "${figures[3]}"
+}

@@ -1,0 +1,211 @@
+/* The token index, with the queries and events that gateways would make. Times are CPU time. */
+#include "contrib/benchmarks/driver.h"
+
+#include <malloc.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lab/sim/seeded.h"
+#include "match/index.h"
+
+#define TEXT 160
+#define SYMBOLS 10000
+#define VALUES 65536
+#define MEASURE_SECONDS 0.5
+
+static const char schema[] = "[attribute symbol]\nmatch = equal\n"
+                             "[attribute price]\nmin = 0\nmax = 65535\n"
+                             "[attribute size]\nmin = 0\nmax = 65535\n";
+
+struct workload {
+    const char *name;
+    size_t events;  /* distinct, so that a large index is not in the cache */
+    size_t scanned; /* of those, how many a linear scan is timed on */
+    void (*subscription)(char *filter, char *where, size_t subscriptions);
+    void (*event)(char *topic, char *payload, size_t subscriptions);
+};
+
+static struct omq_rng rng;
+
+static size_t below(size_t bound) {
+    return omq_rng_below(rng, bound);
+}
+
+/* There are as many devices as subscriptions, so an event matches about one at any scale. */
+static void topic_subscription(char *filter, char *where, size_t subscriptions) {
+    static const char *const endings[] = {"#",           "#",           "#",     "#",
+                                          "temperature", "temperature", "power", "+"};
+    size_t device = below(subscriptions);
+    *where = 0;
+    if (below(10) == 0)
+        snprintf(filter, TEXT, "site/+/%zu/temperature", device);
+    else
+        snprintf(filter, TEXT, "site/%zu/%zu/%s", device / 100, device,
+                 endings[below(OMQ_COUNT(endings))]);
+}
+
+static void topic_event(char *topic, char *payload, size_t subscriptions) {
+    size_t device = below(subscriptions);
+    snprintf(topic, TEXT, "site/%zu/%zu/temperature", device / 100, device);
+    *payload = 0;
+}
+
+static void put_ranges(char *filter, char *where, size_t width) {
+    size_t price = below(VALUES - width);
+    size_t size = below(VALUES - width);
+    size_t used = strlen(where);
+    snprintf(filter, TEXT, "stock/#");
+    snprintf(where + used, TEXT - used, "price BETWEEN %zu AND %zu AND size BETWEEN %zu AND %zu",
+             price, price + width - 1, size, size + width - 1);
+}
+
+static void put_quote(char *topic, char *payload, size_t symbol) {
+    size_t price = below(VALUES);
+    snprintf(topic, TEXT, "stock/quotes");
+    snprintf(payload, TEXT, "{\"symbol\":\"S%zu\",\"price\":%zu,\"size\":%zu}", symbol, price,
+             below(VALUES));
+}
+
+/* Symbol k comes up in proportion to about 1/k. */
+static size_t skewed_symbol(void) {
+    return (size_t)pow(SYMBOLS, omq_rng_unit(rng));
+}
+
+static void uniform_subscription(char *filter, char *where, size_t subscriptions) {
+    (void)subscriptions;
+    snprintf(where, TEXT, "symbol = 'S%zu' AND ", below(SYMBOLS));
+    put_ranges(filter, where, VALUES / 10);
+}
+
+static void skewed_subscription(char *filter, char *where, size_t subscriptions) {
+    (void)subscriptions;
+    snprintf(where, TEXT, "symbol = 'S%zu' AND ", skewed_symbol());
+    put_ranges(filter, where, VALUES / 10);
+}
+
+static void range_subscription(char *filter, char *where, size_t subscriptions) {
+    (void)subscriptions;
+    *where = 0;
+    put_ranges(filter, where, VALUES / 100);
+}
+
+static void uniform_event(char *topic, char *payload, size_t subscriptions) {
+    (void)subscriptions;
+    put_quote(topic, payload, below(SYMBOLS));
+}
+
+static void skewed_event(char *topic, char *payload, size_t subscriptions) {
+    (void)subscriptions;
+    put_quote(topic, payload, skewed_symbol());
+}
+
+static const struct workload workloads[] = {
+    {"topics", 200000, 2, topic_subscription, topic_event},
+    {"uniform", 20000, 5, uniform_subscription, uniform_event},
+    {"skewed", 500, 5, skewed_subscription, skewed_event},
+    {"ranges", 500, 5, range_subscription, uniform_event},
+};
+
+struct run {
+    const struct workload *workload;
+    size_t count;
+    struct omq_space *space;
+    struct omq_index *index;
+    struct omq_index_entry **entries;
+    struct omq_event *events;
+};
+
+static size_t heap_in_use(void) {
+    struct mallinfo2 info = mallinfo2();
+    return info.uordblks + info.hblkhd;
+}
+
+static void subscribe(struct run *run) {
+    struct omq_buf bytes = {0};
+    struct omq_query query;
+    char filter[TEXT];
+    char where[TEXT];
+    run->entries = omq_alloc(run->count, sizeof *run->entries);
+    size_t before = heap_in_use();
+    run->index = omq_index_new(rng);
+    for (size_t i = 0; i < run->count; i++) {
+        run->workload->subscription(filter, where, run->count);
+        bench_query(&bytes, run->space, filter, where);
+        bench_check(omq_query_parse(&query, omq_buf_view(&bytes)));
+        run->entries[i] = omq_index_add(run->index, &query, NULL);
+    }
+    omq_buf_free(&bytes);
+    bench_print("bytes", (double)(heap_in_use() - before) / (double)run->count);
+}
+
+static void seal_events(struct run *run) {
+    char topic[TEXT];
+    char payload[TEXT];
+    run->events = omq_alloc(run->workload->events, sizeof *run->events);
+    for (size_t i = 0; i < run->workload->events; i++) {
+        struct omq_buf sealed = {0};
+        run->workload->event(topic, payload, run->count);
+        bench_seal(&sealed, run->space, topic, omq_bytes_of(payload), rng);
+        bench_check(omq_event_parse(&run->events[i], omq_buf_view(&sealed)));
+    }
+}
+
+static void count_match(void *ctx, void *owner) {
+    (void)owner;
+    ++*(size_t *)ctx;
+}
+
+static void time_index(const struct run *run) {
+    size_t events = 0;
+    size_t matches = 0;
+    double start = bench_seconds(CLOCK_THREAD_CPUTIME_ID);
+    double spent = 0;
+    while (spent < MEASURE_SECONDS) {
+        for (size_t i = 0; i < run->workload->events; i++, events++)
+            omq_index_match(run->index, &run->events[i], count_match, &matches);
+        spent = bench_seconds(CLOCK_THREAD_CPUTIME_ID) - start;
+    }
+    bench_print("index_us", spent * 1e6 / (double)events);
+    bench_print("matches", (double)matches / (double)events);
+}
+
+/* The scan is also the check that the index finds what it should. */
+static void time_scan(const struct run *run) {
+    double spent = 0;
+    for (size_t i = 0; i < run->workload->scanned; i++) {
+        size_t by_index = 0;
+        size_t by_scan = 0;
+        omq_index_match(run->index, &run->events[i], count_match, &by_index);
+        double start = bench_seconds(CLOCK_THREAD_CPUTIME_ID);
+        for (size_t j = 0; j < run->count; j++)
+            by_scan += omq_index_entry_matches(run->entries[j], &run->events[i]);
+        spent += bench_seconds(CLOCK_THREAD_CPUTIME_ID) - start;
+        OMQ_ASSERT(by_index == by_scan);
+    }
+    bench_print("scan_us", spent * 1e6 / (double)run->workload->scanned);
+}
+
+static enum omq_err run_match(const struct omq_cli_args *args, struct omq_diag *diag) {
+    static struct omq_seeded seeded;
+    static struct run run;
+    for (size_t i = 0; i < OMQ_COUNT(workloads); i++)
+        if (strcmp(workloads[i].name, omq_cli_operand(args, 0)) == 0)
+            run.workload = &workloads[i];
+    if (!run.workload)
+        return OMQ_FAIL(diag, OMQ_ERR_USAGE, "", "there is no such workload");
+    rng = omq_seeded_rng(&seeded, 1);
+    run.count = bench_count(args, 1);
+    run.space = bench_space(schema, rng);
+    subscribe(&run);
+    seal_events(&run);
+    time_index(&run);
+    time_scan(&run);
+    return OMQ_OK;
+}
+
+const struct omq_cli_command bench_match = {
+    "match",          "topics|uniform|skewed|ranges SUBSCRIPTIONS", 2, 2, "time the token index",
+    .run = run_match,
+};
