@@ -1,6 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -include config.h -I$(srcdir)/src -I$(srcdir) $(DEPS_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CPPFLAGS = -include config.h -I$(srcdir)/src -I$(srcdir) $(DEPS_CFLAGS) $(NATS_CFLAGS) \
+	$(CMOCKA_CFLAGS)
 AM_CFLAGS = $(OMQ_CFLAGS) $(OMQ_HARDENING)
 AM_LDFLAGS = $(OMQ_LDFLAGS)
 
@@ -8,7 +9,7 @@ AM_LDFLAGS = $(OMQ_LDFLAGS)
 COMMON_ARCHIVES = src/libnet.a src/libstore.a src/libcore.a src/libmatch.a src/libwire.a \
 	src/libcrypto.a src/libbase.a
 GATEWAY_ARCHIVES = src/libaccess.a src/libspace.a
-SYSTEM_LIBS = $(DEPS_LIBS) -lm
+SYSTEM_LIBS = $(DEPS_LIBS) $(NATS_LIBS) -lm
 
 # Tests and fuzz targets get every archive. Each has one source, named after it.
 LDADD = tests/libsupport.a proxy/libproxy.a mix/libserver.a src/liblab.a $(GATEWAY_ARCHIVES) \

@@ -24,6 +24,12 @@ PKG_CHECK_MODULES([SECCOMP], [libseccomp], [
   AC_DEFINE([HAVE_SECCOMP], [1], [libseccomp is available.])
   DEPS_CFLAGS="$DEPS_CFLAGS $SECCOMP_CFLAGS" DEPS_LIBS="$DEPS_LIBS $SECCOMP_LIBS"
 ], [AC_MSG_WARN([without libseccomp-dev the daemons run unconfined])])
+AC_ARG_WITH([nats], AS_HELP_STRING([--without-nats], [leave out the NATS store]), [], [with_nats=check])
+AS_IF([test "$with_nats" != no], [
+  PKG_CHECK_MODULES([NATS], [libnats >= 3.4], [with_nats=yes], [
+    AS_IF([test "$with_nats" = yes], [AC_MSG_ERROR([libnats is missing; install libnats-dev])])])])
+AS_IF([test "$with_nats" = yes], [AC_DEFINE([OMQ_NATS], [1], [Built with the NATS store.])])
+AM_CONDITIONAL([NATS], [test "$with_nats" = yes])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs libcmocka-dev])])
 
 AC_ARG_ENABLE([werror], AS_HELP_STRING([--enable-werror], [treat warnings as errors]))

@@ -7,10 +7,14 @@
 
 struct event_base;
 
-enum omq_store_kind { OMQ_STORE_SQLITE };
+enum omq_store_kind { OMQ_STORE_SQLITE, OMQ_STORE_NATS };
 
 struct omq_store_config {
     enum omq_store_kind kind;
+    struct omq_config_list nats_url;
+    char *nats_name;
+    uint64_t nats_replicas;
+    char *nats_credentials, *nats_ca, *nats_certificate, *nats_key;
 };
 
 /* The keys of [matcher] that fill a struct omq_store_config. */

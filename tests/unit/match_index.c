@@ -7,9 +7,9 @@
 
 struct subscription {
     struct omq_index_entry *entry;
-    uint8_t prefix;
     uint64_t clauses[3]; /* sets of tokens, as bits; 0 is no clause */
     unsigned found;
+    uint8_t prefix;
 };
 
 static void add(struct omq_index *index, struct subscription *s, struct omq_rng rng) {

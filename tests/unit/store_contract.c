@@ -3,10 +3,12 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "store/nats/format.h"
 #include "store/sqlite.h"
 #include "tests/support/unit.h"
 
@@ -26,6 +28,7 @@ struct rig {
     size_t caught_up; /* entries followed when that was last said */
     uint64_t log, trimmed;
     bool failed;
+    pid_t server;
 };
 
 static void note(struct seen *seen, const struct omq_log_entry *entry) {
@@ -206,6 +209,9 @@ static void what_came_back_survives_a_kill(void **state) {
 static int tear_down(void **state) {
     struct rig *rig = *state;
     stop(rig);
+    if (rig->server && kill(rig->server, SIGKILL) == 0)
+        waitpid(rig->server, NULL, 0);
+    omq_config_free(omq_store_keys, &rig->config);
     int result = test_dir_teardown(&rig->dir);
     free(rig);
     return result;
@@ -252,6 +258,60 @@ static void sqlite_reads_the_first_format_and_reports_damage(void **state) {
     omq_buf_free(&sample);
 }
 
+static void nats_reads_the_first_format(void **state) {
+    struct rig *rig = omq_alloc(1, sizeof *rig);
+    struct omq_buf batch = {0}, stored = {0};
+    struct omq_nats_mark mark;
+    (void)state;
+    test_read("samples/nats-batch-v1", &batch);
+    test_read("samples/nats-mark-v1", &stored);
+    assert_ok(omq_nats_mark_read(&mark, omq_buf_view(&stored), NULL));
+    assert_true(mark.log == 12345 && mark.trimmed == 6 && mark.sequence == 3 && mark.position == 5);
+    assert_ok(omq_nats_batch_read(omq_buf_view(&batch), &mark.position, on_follow, rig, NULL));
+    assert_true(has(&rig->followed, 1, 7, "first") && has(&rig->followed, 1, 8, "second"));
+    forget(&rig->followed);
+    free(rig);
+    omq_buf_free(&batch);
+    omq_buf_free(&stored);
+}
+
+#ifdef OMQ_NATS
+/* Runs a server on a free port, and learns the port from the file that it writes. */
+static int nats(void **state) {
+    struct rig *rig = *state = omq_alloc(1, sizeof *rig);
+    struct omq_buf ports = {0};
+    char *url;
+    assert_int_equal(test_dir_setup(&rig->dir), 0);
+    rig->server = fork();
+    if (rig->server == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (chdir(rig->dir) == 0 &&
+            !omq_file_write("conf", omq_bytes_of("max_payload: 4MB\n"), NULL))
+            execl("/bin/sh", "sh", "-c",
+                  "PATH=$PATH:/usr/sbin exec nats-server -c conf -js -sd . -l log "
+                  "-a 127.0.0.1 -p -1 --ports_file_dir .",
+                  NULL);
+        _exit(1);
+    }
+    char *path = omq_format("%s/nats-server_%d.ports", (char *)rig->dir, rig->server);
+    while (omq_file_read(path, OMQ_KIB, &ports, NULL) ||
+           !(url = strstr(omq_buf_text(&ports), "nats://"))) {
+        assert_int_equal(waitpid(rig->server, NULL, WNOHANG), 0);
+        usleep(10000);
+    }
+    url[strcspn(url, "\"")] = '\0';
+    const struct omq_config_section sections[] = {{"matcher", omq_store_keys, &rig->config}, {0}};
+    char *text = omq_format("store = nats\nnats_replicas = 1\nnats_url = %s\n", url);
+    omq_config_defaults(omq_store_keys, &rig->config);
+    assert_ok(omq_config_parse(sections, omq_bytes_of(text), "test", NULL));
+    free(text);
+    free(path);
+    omq_buf_free(&ports);
+    start(rig);
+    return 0;
+}
+#endif
+
 #define CASE(store, test)                                                                          \
     { #store ": " #test, test, store, tear_down, NULL }
 #define CONTRACT(store)                                                                            \
@@ -266,6 +326,10 @@ int main(void) {
         CONTRACT(sqlite),
         CASE(sqlite, sqlite_gives_a_new_file_a_new_id),
         CASE(sqlite, sqlite_reads_the_first_format_and_reports_damage),
+        cmocka_unit_test(nats_reads_the_first_format),
+#ifdef OMQ_NATS
+        CONTRACT(nats),
+#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

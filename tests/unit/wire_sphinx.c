@@ -31,7 +31,7 @@ static int setup(void **state) {
     struct omq_rng rng = omq_seeded_rng(&seeded, 1);
     struct omq_buf event = {0};
     (void)state;
-    for (uint8_t i = 0; i < HOPS; i++) {
+    for (uint8_t i = 0; i < (uint8_t)HOPS; i++) {
         memset(secret, i + 1, sizeof secret);
         trip.keys[i] = omq_kem_key_new(secret);
         omq_kem_public(public_keys[i], secret);
@@ -39,7 +39,7 @@ static int setup(void **state) {
         out.hops[i].route =
             (struct omq_route){i + 1 < HOPS ? OMQ_ROUTE_FORWARD : OMQ_ROUTE_ANSWER, 100U + i, {i}};
     }
-    for (uint8_t i = 0; i < HOPS - 1; i++) {
+    for (uint8_t i = 0; i < OMQ_CASCADE_LEN; i++) {
         back.hops[i].key = public_keys[HOPS - 2 - i];
         back.hops[i].route =
             (struct omq_route){i + 2 < HOPS ? OMQ_ROUTE_BACK : OMQ_ROUTE_DELIVER, 200U + i, {i}};

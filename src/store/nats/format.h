@@ -1,0 +1,35 @@
+/* format.h - what the NATS store keeps.
+ *
+ *   batch = version:u8 | entry *                          a stream message, or a retained value
+ *   entry = position:u64 | time:u64 | space[16] | length:u32 | event
+ *   mark  = version:u8 | log:u64 | trimmed:u64 | sequence:u64 | position:u64
+ *
+ * A matcher appends entries with position 0, which means "the next". So matchers never wait for
+ * each other, and all that read from the same mark count the same positions. */
+#ifndef OMQ_STORE_NATS_FORMAT_H
+#define OMQ_STORE_NATS_FORMAT_H
+
+#include "base/buf.h"
+#include "core/matcher/store.h"
+
+/* Where reading the stream starts. */
+struct omq_nats_mark {
+    uint64_t log;
+    uint64_t trimmed;
+    uint64_t sequence; /* of the first message to read */
+    uint64_t position; /* of the last entry before that message */
+};
+
+void omq_nats_batch_add(struct omq_buf *batch, const struct omq_log_entry *entry);
+/* Calls `each`, unless it is NULL, for every entry. `*position` is that of the last entry, before
+ * and after. */
+OMQ_MUST_USE enum omq_err omq_nats_batch_read(struct omq_bytes batch, uint64_t *position,
+                                              void (*each)(void *ctx,
+                                                           const struct omq_log_entry *entry),
+                                              void *ctx, struct omq_diag *diag);
+
+void omq_nats_mark_write(struct omq_buf *out, const struct omq_nats_mark *mark);
+OMQ_MUST_USE enum omq_err omq_nats_mark_read(struct omq_nats_mark *out, struct omq_bytes bytes,
+                                             struct omq_diag *diag);
+
+#endif
