@@ -12,7 +12,7 @@ extern const struct omq_cli_command omq_server_run, omq_server_check, omq_server
     omq_server_reload, omq_server_identity;
 extern const struct omq_cli_command omq_server_network_add, omq_server_network_remove,
     omq_server_network_show;
-extern const struct omq_cli_command omq_server_backup, omq_server_restore;
+extern const struct omq_cli_command omq_server_backup, omq_server_restore, omq_server_log_move;
 
 /* The node or host that a command line names. Close it after any of the functions below. */
 struct omq_node_home {

@@ -106,7 +106,9 @@ void omq_cluster_free(struct omq_cluster *c) {
 
 static natsStatus make_stream(struct omq_cluster *c) {
     jsStreamConfig stream;
-    natsStatus status = js_GetStreamInfo(NULL, c->js, c->name, NULL, NULL);
+    jsStreamInfo *info = NULL;
+    natsStatus status = js_GetStreamInfo(&info, c->js, c->name, NULL, NULL);
+    jsStreamInfo_Destroy(info);
     if (status != NATS_NOT_FOUND)
         return status;
     jsStreamConfig_Init(&stream);
