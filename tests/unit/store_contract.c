@@ -6,6 +6,9 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#ifdef OMQ_NATS
+#include <nats/nats.h>
+#endif
 
 #include "base/file.h"
 #include "store/nats/format.h"
@@ -193,6 +196,10 @@ static void the_highest_retained_position_wins(void **state) {
 static void what_came_back_survives_a_kill(void **state) {
     struct rig *rig = *state;
     stop(rig);
+#ifdef OMQ_NATS
+    if (rig->server)
+        nats_CloseAndWait(0); /* its threads would be missing in the child */
+#endif
     pid_t child = fork();
     if (child == 0) {
         start(rig);

@@ -95,7 +95,7 @@ void omq_cluster_free(struct omq_cluster *c) {
     natsSubscription_Destroy(c->news);
     natsConnection_Destroy(c->connection);
     natsOptions_Destroy(c->options);
-    nats_CloseAndWait(WAIT_MS);
+    /* No nats_Close: after TLS it frees state of OpenSSL's, which then crashes at exit. */
     free(c->name);
     free(c->bucket_stream);
     free(c->log_subject);
