@@ -88,6 +88,7 @@ static size_t decode_word(struct omq_buf *out, const char *at) {
     bool ok = strncmp(end, "?=", 2) == 0 && (!base64 || omq_http_from_base64(&plain, text));
     if (ok && !base64)
         unquote(&plain, text, '=', '_');
+    ok = ok && strlen(omq_buf_text(&plain)) == plain.len; /* a zero byte would cut the text short */
     if (ok)
         put_text(out, omq_buf_view(&plain), latin1);
     omq_buf_free(&plain);

@@ -14,13 +14,17 @@ struct source {
     json_t *object;
 };
 
+/* Null and 0 are how other programs leave a field out. */
 static void put_json_text(struct omq_buf *out, const json_t *value) {
-    if (json_is_string(value))
+    if (json_is_string(value)) {
         omq_buf_put(out, json_string_value(value), json_string_length(value));
-    else if (json_is_integer(value) && json_integer_value(value) != 0)
-        omq_buf_printf(out, "%lld", (long long)json_integer_value(value));
-    else if (value && !json_is_null(value) && !json_is_integer(value))
-        omq_buf_printf(out, json_is_true(value) ? "yes" : json_is_false(value) ? "no" : "?");
+    } else if (value && !json_is_null(value) &&
+               !(json_is_integer(value) && json_integer_value(value) == 0)) {
+        char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+        OMQ_ASSERT(text);
+        omq_buf_put(out, text, strlen(text));
+        free(text);
+    }
 }
 
 /* As omq_http_param. In JSON only the first name counts, and an array is a list with commas. */
@@ -154,6 +158,10 @@ static bool read_object(struct source *source, struct omq_http_error *error) {
     json_error_t problem = {0};
     if (body.len > 0 && omq_text_accept(&body, "the body", NULL) == OMQ_OK)
         source->object = json_loadb((const char *)body.data, body.len, 0, &problem);
+    const json_t *message = json_object_get(source->object, "message");
+    if (message && !json_is_string(message) && !json_is_null(message))
+        return OMQ_HTTP_FAIL(error, 400, "to publish JSON, POST it to /TOPIC",
+                             "message must be text");
     if (json_is_string(json_object_get(source->object, "topic")))
         return true;
     return OMQ_HTTP_FAIL(error, 400, "or name the topic in the URL, as in /TOPIC",

@@ -1,0 +1,49 @@
+/* A request, through every reader of one: the guards, and the publish and subscribe parameters. */
+#include <jansson.h>
+
+#include "proxy/http/draft.h"
+#include "proxy/http/guard.h"
+#include "proxy/http/ntfy.h"
+#include "proxy/http/wish.h"
+#include "tests/support/fuzz.h"
+
+#define MAX_BODY 512
+
+static void read_request(const struct omq_http_request *request) {
+    static char *names[] = {"gateway.lan", "http://localhost:80/"};
+    const struct omq_http_config config = {{names, 1}, {names + 1, 1}};
+    struct omq_http_error error = {0};
+    OMQ_ASSERT(request->path[0] == '/' && request->body.len <= MAX_BODY);
+    OMQ_ASSERT(omq_http_check_host(&config, request, &error) || error.status >= 400);
+    OMQ_ASSERT(omq_http_check_origin(&config, request, &error) || error.status == 403);
+
+    struct omq_http_wish wish = {0};
+    struct omq_http_draft draft = {0};
+    omq_http_wish_read(&wish, request, OMQ_DAY, &error);
+    if (omq_http_draft_read(&draft, request, &error)) {
+        struct omq_buf line = {0};
+        omq_http_wish_passes(&wish, &draft.message);
+        omq_ntfy_put_message(&line, &draft.message, false);
+        json_t *event = json_loadb((const char *)line.data, line.len, JSON_ALLOW_NUL, NULL);
+        OMQ_ASSERT(json_is_string(json_object_get(event, "topic")) &&
+                   json_is_string(json_object_get(event, "message")));
+        json_decref(event);
+        omq_buf_free(&line);
+    }
+    omq_http_draft_free(&draft);
+    omq_http_wish_free(&wish);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    struct omq_http_parser *parser = omq_http_parser_new(MAX_BODY);
+    struct omq_bytes input = {data, size};
+    struct omq_http_error error = {0};
+    enum omq_http_progress progress = omq_http_parser_feed(parser, &input, &error);
+    if (progress == OMQ_HTTP_HEAD)
+        progress = omq_http_parser_feed(parser, &input, &error);
+    OMQ_ASSERT(progress != OMQ_HTTP_HEAD && (progress != OMQ_HTTP_MORE || input.len == 0));
+    if (progress == OMQ_HTTP_DONE)
+        read_request(omq_http_parser_request(parser));
+    omq_http_parser_free(parser);
+    return 0;
+}

@@ -1,0 +1,142 @@
+"""The HTTP server of one gateway: who is let in, and what happens at its limits."""
+import base64
+import contextlib
+import json
+import os
+import socket
+
+import pytest
+
+from harness import TIMEOUT, free_address, run, wait_until
+from web import Stream, begin, exchange, post, refusal
+
+SITE = "http://localhost:3000"
+
+
+@pytest.fixture
+def serve(make_gateway):
+    """Starts a gateway with this config, and returns it and its HTTP listener."""
+    def start(config=""):
+        gateway, address = make_gateway(), free_address()
+        gateway.new_space()
+        gateway.configure("[space demo]\nhttp = %s:%d\n" % address + config)
+        return gateway.start(), address
+    return start
+
+
+def test_web_pages_are_kept_out(serve):
+    gateway, address = serve(f"[http]\norigin = {SITE}/\nhost = gateway.lan")
+    for headers in [{"Origin": "http://other.example"}, {"Origin": "null"},
+                    {"Origin": "http://localhost:3001"}, {"Sec-Fetch-Site": "cross-site"},
+                    {"Host": "rebound.example"}, {"Host": "demo.omq.alt"},
+                    {"Host": "rebound.example", "Origin": "http://rebound.example"}]:
+        refusal(address, "/t", 403, headers, "POST", "x")
+        refusal(address, "/t/json", 403, headers)
+    refusal(address, "/t/publish?message=x", 404)
+    through_socks = run("curl", "-s", "--proxy", f"socks5h://{gateway.socks}", "-dx",
+                        "-H", "Origin: http://other.example", "http://demo.omq.alt/t")
+    assert json.loads(through_socks.stdout)["http"] == 403
+    assert gateway.space()["published"] == 0
+
+    for host in "localhost:1", "[::1]:1", "GATEWAY.lan.":
+        with begin(address, "POST", "/t", "x", {"Host": host}) as response:
+            assert response.status == 200 and "Access-Control-Allow-Origin" not in response.headers
+    for method in "OPTIONS", "POST":
+        with begin(address, method, "/t", None, {"Origin": SITE}) as response:
+            assert response.status == 200
+            assert response.headers["Access-Control-Allow-Origin"] == SITE
+
+
+def test_passwords(serve, tmp_path):
+    gateway, address = serve(f"[http]\norigin = {SITE}")
+    gateway.run("password", "set", "ann", input="pass:wörd\n")
+    login = "Basic " + base64.b64encode("ann:pass:wörd".encode()).decode()
+    post(address, "/t", headers={"Authorization": login})
+    parameter = base64.urlsafe_b64encode(login.encode()).decode().rstrip("=")
+    Stream(address, f"/t/sse?auth={parameter}").close()
+    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket"}
+    for headers in [{}, {"Origin": SITE}, {"Authorization": "Basic YW5uOng="},
+                    {"Authorization": "Bearer x"}]:
+        refusal(address, "/t", 401, headers, "POST", "x")
+    refusal(address, "/t/json", 401)
+    refusal(address, "/t", 400, upgrade, "POST", "a handshake needs no password, but is no publish")
+
+    first = f"POST /t HTTP/1.1\r\nHost: localhost\r\nAuthorization: {login}\r\n\r\n".encode()
+    answers = exchange(address, first + b"POST /t HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    assert answers.count(b"HTTP/1.1 200") == answers.count(b"HTTP/1.1 401") == 1
+    assert gateway.space()["published"] == 2
+
+
+def test_requests_are_answered_in_order_however_they_arrive(serve):
+    _, address = serve()
+    requests = b"".join(b"POST /t HTTP/1.1\r\nHost: localhost\r\nContent-Length: 500\r\n\r\n%500d" % n
+                        for n in range(200))
+    lines = [line for line in exchange(address, requests).splitlines() if line.startswith(b"{")]
+    assert [int(json.loads(line)["message"]) for line in lines] == list(range(200))
+    assert b'"triggered"' in exchange(address, b"POST /t HTTP/1.0\r\n\r\n")
+    assert exchange(address, b"HEAD /t/json HTTP/1.0\r\n\r\n").endswith(b"close\r\n\r\n")
+    assert exchange(address, b"POST /t HTTP/1.0\r\nContent-Length: 9\r\n\r\ncut") == b""
+    assert exchange(address, b"\x16\x03\x01\x02\x00").startswith(b"HTTP/1.1 400")
+    assert post(address, "/v1/health", None, method="GET") == {"healthy": True}
+    refusal(address, "/t", 405, method="DELETE")
+    assert "%23" in refusal(address, "/v1/topic/a/", 404)
+    refusal(address, "/v1/topic/a%23/json", 400)
+    refusal(address, "/v1/topic/$SYS/onionmq/gap", 403, method="POST")
+
+
+def test_the_largest_event_arrives_and_one_more_byte_is_refused(serve):
+    _, address = serve()
+    payload = os.urandom(1 << 20)
+    with contextlib.closing(Stream(address, "/t/json")) as stream:
+        for too_large in payload + b"x", iter([payload, b"x"]):
+            assert "larger than 1" in refusal(address, "/t", 413, method="POST", body=too_large)
+        assert len(json.dumps(post(address, "/t", payload))) < 4096
+        event = stream.next()
+    assert event["encoding"] == "base64" and base64.b64decode(event["message"]) == payload
+
+
+def test_keepalives_and_time_outs(serve):
+    gateway, address = serve("[http]\nkeepalive = 100ms\ntimeout = 1s")
+    with contextlib.closing(Stream(address, "/t/json")) as stream:
+        with socket.create_connection(address, TIMEOUT) as slow:
+            slow.sendall(b"POST /t HTTP/1.1\r\nHost: loc")
+            assert slow.recv(1) == b""
+        post(address, "/t", "the subscriber outlasts the time-out")
+        assert stream.event()["event"] == "keepalive"
+        assert stream.next()["event"] == "message"
+    wait_until(lambda: gateway.space()["sessions"] == 0, "the subscriber to be forgotten")
+
+
+def test_the_limit_on_connections(serve):
+    gateway, address = serve("[http]\nmax_connections = 2")
+    streams = [Stream(address, "/t/json") for _ in range(2)]
+    assert "max_connections" in refusal(address, "/t", 503, method="POST")
+    streams.pop().close()
+    wait_until(lambda: b" 200 " in exchange(address, b"POST /t HTTP/1.0\r\n\r\n"), "room")
+    assert gateway.process.stop() == 0
+    streams.pop().close()
+
+
+def test_a_full_outbox_refuses_and_an_answered_publish_survives_a_kill(serve):
+    gateway, address = serve("[http]\ntimeout = 2s\n[outbox]\nmax_size = 2m")
+    taken = 0
+    while (answer := json.load(begin(address, "POST", "/t", bytes(500_000)))).get("id"):
+        taken += 1
+    assert answer["http"] == 503 and "nothing was published" in answer["error"]
+    gateway.process.stop(9)
+    assert gateway.start().space()["outbox"]["events"] == taken > 0
+
+
+def test_a_subscriber_that_stops_reading_is_told_of_its_gap(serve):
+    gateway, address = serve("[outbox]\nmax_queue = 2m\nmax_stall = 100ms")
+    with contextlib.closing(Stream(address, "/t/json")) as stream:
+        sent = 0
+        while gateway.space()["dropped"] == 0:
+            for _ in range(4):
+                post(address, "/t", f"{sent:<900000}")
+                sent += 1
+        got = 0
+        while (event := stream.next())["event"] == "message":
+            assert int(event["message"]) == got
+            got += 1
+        assert event["event"] == "gap" and 0 < got < sent

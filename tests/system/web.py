@@ -1,0 +1,81 @@
+"""HTTP clients for the gateway's API."""
+import http.client
+import json
+import socket
+
+from harness import TIMEOUT
+
+
+def begin(address, method, path, body=None, headers=()):
+    """Sends a request, and returns the response with its body unread."""
+    connection = http.client.HTTPConnection(*address, timeout=TIMEOUT)
+    connection.request(method, path, body, {"Connection": "close", **dict(headers)})
+    return connection.getresponse()
+
+
+def post(address, path, body="x", headers=(), method="POST", status=200):
+    with begin(address, method, path, body, headers) as response:
+        answer = json.load(response)
+        assert response.status == status, answer
+        return answer
+
+
+def refusal(address, path, status, headers=(), method="GET", body=None):
+    """The words of an error, which must have ntfy's form."""
+    answer = post(address, path, body, headers, method, status)
+    assert answer.keys() == {"code", "http", "error"}
+    assert answer["http"] == answer["code"] // 100 == status
+    return answer["error"]
+
+
+def poll(address, path, headers=()):
+    with begin(address, "GET", path, headers={"Poll": "1", **dict(headers)}) as response:
+        assert response.status == 200, response.read()
+        return [json.loads(line) for line in response.read().splitlines()]
+
+
+def texts(events):
+    return [event["message"] for event in events]
+
+
+def exchange(address, data):
+    """Sends bytes, closes that side, and returns all that comes back."""
+    with socket.create_connection(address, TIMEOUT) as connection:
+        connection.sendall(data)
+        connection.shutdown(socket.SHUT_WR)
+        with connection.makefile("rb") as stream:
+            return stream.read()
+
+
+class Stream:
+    """A subscription as /json or /sse, which is in force once this is made."""
+
+    def __init__(self, address, path, headers=()):
+        self.response = begin(address, "GET", path, headers=headers)
+        assert self.response.status == 200, self.response.read()
+        self.sse = "event-stream" in self.response.headers["Content-Type"]
+        self.opened = self.event()
+        assert self.opened["event"] == "open"
+
+    def close(self):
+        self.response.close()
+
+    def event(self):
+        if not self.sse:
+            return json.loads(self.response.readline())
+        fields = dict(line.decode()[:-1].split(": ", 1)
+                      for line in iter(self.response.readline, b"\n"))
+        event = json.loads(fields["data"])
+        # Browsers give `onmessage` the events without a name, and resume from the last id.
+        is_message = event["event"] == "message"
+        assert fields.get("event") == (None if is_message else event["event"])
+        assert fields.get("id") == (event["id"] if is_message else None)
+        return event
+
+    def next(self):
+        while (event := self.event())["event"] == "keepalive":
+            pass
+        return event
+
+    def take(self, count):
+        return [self.next() for _ in range(count)]
