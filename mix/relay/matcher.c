@@ -58,6 +58,7 @@ static enum omq_err accept_packet(void *ctx, const struct omq_opened *opened, om
     if (omq_request_parse(&request, opened->packet) == OMQ_OK &&
         memcmp(request.reply_block.first_hop, opened->origin.id, OMQ_ID_LEN) != 0)
         return OMQ_ERR_DENIED;
+    omq_relay_record_arrival(&m->relay, OMQ_PLACE_MATCHER, opened, now);
     return omq_matcher_accept(m->core, &opened->unwrapped, opened->packet, now);
 }
 
@@ -67,6 +68,7 @@ static void release_due(void *ctx) {
     omq_time now = omq_clock_utc();
     while (omq_matcher_poll(m->core, &out, now)) {
         struct omq_peer to = node_peer(out.next);
+        omq_relay_record_send(&m->relay, OMQ_PLACE_MATCHER, &out, 0);
         m->relay.dropped += !omq_entrance_send(m->entrance, &to, out.packet);
     }
     omq_timer_at(m->timer, omq_matcher_deadline(m->core));
@@ -95,6 +97,17 @@ static bool allows(void *ctx, const uint8_t space[static OMQ_ID_LEN]) {
     return omq_server_config_allows(((struct matcher *)ctx)->relay.context->config, space);
 }
 
+static void record_request(void *ctx, const struct omq_request *request, omq_time now) {
+    omq_witness_request(omq_recorder_witness(((struct matcher *)ctx)->relay.recorder),
+                        (struct omq_sighting){now, .place = OMQ_PLACE_MATCHER}, request);
+}
+
+static void record_reply(void *ctx, const struct omq_request *request,
+                         const struct omq_reply *reply, size_t len) {
+    omq_witness_reply(omq_recorder_witness(((struct matcher *)ctx)->relay.recorder),
+                      (struct omq_sighting){.place = OMQ_PLACE_MATCHER}, request, reply, len);
+}
+
 static void open_core(struct matcher *m) {
     const struct omq_role_context *context = m->relay.context;
     struct omq_diag diag;
@@ -115,6 +128,8 @@ static void open_core(struct matcher *m) {
         .limits = context->config->matcher.limits,
         .ctx = m,
         .allow = allows,
+        .observe = m->relay.recorder ? record_request : NULL,
+        .observe_reply = m->relay.recorder ? record_reply : NULL,
     });
 }
 

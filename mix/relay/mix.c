@@ -118,6 +118,7 @@ static enum omq_err accept_packet(void *ctx, const struct omq_opened *opened, om
     struct mix *m = ctx;
     if (!may_route(m, opened))
         return OMQ_ERR_DENIED;
+    omq_relay_record_arrival(&m->relay, (uint32_t)m->position + 1, opened, now);
     return omq_mix_accept(m->core, &opened->unwrapped, opened->packet, now);
 }
 
@@ -135,8 +136,10 @@ static void release_due(void *ctx) {
     struct mix *m = ctx;
     struct omq_outgoing out;
     omq_time now = omq_clock_utc();
-    while (omq_mix_poll(m->core, &out, now))
+    while (omq_mix_poll(m->core, &out, now)) {
+        omq_relay_record_send(&m->relay, (uint32_t)m->position + 1, &out, now);
         m->relay.dropped += !send_packet(m, &out);
+    }
     omq_timer_at(m->release, omq_mix_deadline(m->core));
 }
 

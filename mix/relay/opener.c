@@ -5,6 +5,7 @@
 
 #include "net/pool.h"
 #include "net/timer.h"
+#include "wire/sighting.h"
 
 /* A millisecond or two of work: enough to pay for waking a thread, too little to delay a round. */
 #define BATCH_PACKETS 32
@@ -35,6 +36,7 @@ static void unwrap_batch(void *ctx, size_t worker, void *job) {
     uint8_t *bytes = batch->bytes;
     for (size_t i = 0; i < batch->count; i++) {
         struct omq_opened *item = &batch->packets[i];
+        item->mark = omq_packet_mark(bytes);
         item->err = omq_keyring_unwrap(ring, bytes, item->packet.len, &item->unwrapped);
         bytes += item->packet.len;
     }

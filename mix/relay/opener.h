@@ -20,6 +20,7 @@ struct omq_opened {
     enum omq_err err; /* from omq_keyring_unwrap */
     struct omq_unwrapped unwrapped;
     struct omq_bytes packet;
+    uint64_t mark; /* of the packet as it came, for a test network's trace */
 };
 
 /* Called from the event loop with each batch, in the order of arrival. */

@@ -87,6 +87,7 @@ static void on_directory(void *ctx, const struct omq_directory *directory) {
     relay->directory = directory;
     relay->me = omq_document_find(directory, relay->id);
     relay->plan = NULL;
+    omq_recorder_follow(relay->recorder, directory);
     on_tick(relay);
     if (!is_well_listed(relay))
         omq_uploader_repeat(relay->uploader);
@@ -143,6 +144,7 @@ enum omq_err omq_relay_start(struct omq_relay *relay, const struct omq_role_cont
     if (err != OMQ_OK)
         return err;
     char *cache = omq_format("%s/" CACHE_FILE, context->site->dir);
+    relay->recorder = omq_recorder_new(context->site->dir);
     relay->opener = omq_opener_new(base, relay->workers, on_opened, relay);
     relay->uploader = omq_uploader_new(context, on_uploaded, relay);
     relay->timer = omq_timer_new(base, on_tick, relay);
@@ -161,6 +163,7 @@ void omq_relay_stop(struct omq_relay *relay) {
     omq_follower_free(relay->follower);
     omq_uploader_free(relay->uploader);
     omq_timer_free(relay->timer);
+    omq_recorder_free(relay->recorder);
     omq_filters_close(relay->filters);
     omq_wipe(relay, sizeof *relay);
 }
@@ -181,6 +184,23 @@ void omq_relay_receive(struct omq_relay *relay, const struct omq_origin *origin,
         relay->refused++;
     else if (!omq_opener_add(relay->opener, origin, packet))
         relay->dropped++;
+}
+
+void omq_relay_record_arrival(const struct omq_relay *relay, uint32_t place,
+                              const struct omq_opened *opened, omq_time now) {
+    struct omq_witness witness = omq_recorder_witness(relay->recorder);
+    witness.see(witness.ctx,
+                &(struct omq_sighting){now, OMQ_SAW_ARRIVAL, place,
+                                       .reply = opened->origin.side == OMQ_FROM_AFTER,
+                                       .size = (uint32_t)opened->packet.len, .mark = opened->mark,
+                                       .name = omq_packet_mark(opened->packet.data)});
+}
+
+void omq_relay_record_send(const struct omq_relay *relay, uint32_t place,
+                           const struct omq_outgoing *out, omq_time now) {
+    struct omq_sighting seen = {now, OMQ_SAW_SEND, place,
+                                .reply = out->command != OMQ_ROUTE_FORWARD};
+    omq_witness_packet(omq_recorder_witness(relay->recorder), seen, out->packet);
 }
 
 static bool filter_is_full(const struct omq_relay *relay) {

@@ -7,6 +7,7 @@
 #include "mix/relay/opener.h"
 #include "mix/relay/uploader.h"
 #include "net/follower.h"
+#include "net/recorder.h"
 
 struct omq_relay_handler {
     void *ctx;
@@ -26,6 +27,7 @@ struct omq_relay {
     const struct omq_node *me;             /* NULL while the document does not list us */
     struct omq_follower *follower;
     struct omq_opener *opener;
+    struct omq_recorder *recorder; /* NULL but in a traced test network */
     size_t workers;
     uint64_t accepted, refused, dropped;
 
@@ -54,6 +56,12 @@ bool omq_relay_is(const struct omq_relay *relay, size_t index);
 /* Takes a packet from a link. */
 void omq_relay_receive(struct omq_relay *relay, const struct omq_origin *origin,
                        struct omq_bytes packet);
+
+/* Tell the recorder of a packet that came to this place in the cascade, or is about to leave it. */
+void omq_relay_record_arrival(const struct omq_relay *relay, uint32_t place,
+                              const struct omq_opened *opened, omq_time now);
+void omq_relay_record_send(const struct omq_relay *relay, uint32_t place,
+                           const struct omq_outgoing *out, omq_time now);
 
 /* True if the directory lists this node's present key, and packets can be opened with it. */
 bool omq_relay_ready(const struct omq_relay *relay, struct omq_diag *why);

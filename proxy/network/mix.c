@@ -8,9 +8,11 @@
 #include "base/log.h"
 #include "crypto/random.h"
 #include "net/follower.h"
+#include "net/recorder.h"
 #include "net/uplink.h"
 #include "proxy/network/mix_status.h"
 #include "proxy/network/pump.h"
+#include "proxy/network/tap.h"
 
 #define ENTRY_VERSION 1 /* the file is version:u8 | node id[16] */
 
@@ -23,6 +25,8 @@ struct mix_driver {
     struct omq_uplink *uplink;
     struct omq_watch *watch;
     struct omq_pump *pump;
+    struct omq_recorder *recorder; /* NULL but in a traced test network */
+    struct omq_tap tap;
     bool linked;
 };
 
@@ -32,14 +36,24 @@ static struct mix_driver *stir(void *ctx) {
     return d;
 }
 
+static void set_linked(struct mix_driver *d, bool linked) {
+    struct omq_sighting seen = {.kind = linked ? OMQ_SAW_LINK_UP : OMQ_SAW_LINK_DOWN};
+    if (d->linked != linked)
+        d->tap.witness.see(d->tap.witness.ctx, &seen);
+    d->linked = linked;
+}
+
 static void on_packet(void *ctx, struct omq_bytes packet) {
+    struct mix_driver *d = stir(ctx);
+    omq_witness_packet(d->tap.witness,
+                       (struct omq_sighting){.kind = OMQ_SAW_ARRIVAL, .reply = true}, packet);
     /* A refused packet needs nothing more: the carrier asks again for what it misses. */
-    omq_carrier_receive(stir(ctx)->carrier, packet, omq_clock_utc());
+    omq_carrier_receive(d->carrier, packet, omq_clock_utc());
 }
 
 static void on_link_up(void *ctx, const uint8_t link[static OMQ_ID_LEN]) {
     struct mix_driver *d = stir(ctx);
-    d->linked = true;
+    set_linked(d, true);
     omq_log(OMQ_LOG_INFO, "space %s: linked to its entry mix", d->name);
     omq_carrier_link_up(d->carrier, link, omq_clock_utc());
 }
@@ -49,7 +63,7 @@ static void on_link_down(void *ctx, bool no_room) {
     if (d->linked)
         omq_log(OMQ_LOG_WARN, "space %s: lost its entry mix: %s", d->name,
                 omq_uplink_problem(d->uplink)->cause);
-    d->linked = false;
+    set_linked(d, false);
     if (no_room)
         omq_carrier_turned_away(d->carrier, omq_clock_utc());
     else
@@ -92,7 +106,7 @@ static void follow_entry(struct mix_driver *d) {
         omq_carrier_link_down(stir(d)->carrier, omq_clock_utc());
     omq_uplink_free(d->uplink);
     d->uplink = NULL;
-    d->linked = false;
+    set_linked(d, false);
     if (!entry)
         return;
     remember_entry(d, entry);
@@ -104,15 +118,19 @@ static omq_time poll_carrier(void *ctx) {
     struct mix_driver *d = ctx;
     struct omq_bytes packet;
     follow_entry(d);
-    while (omq_carrier_poll(d->carrier, &packet, omq_clock_utc()))
+    while (omq_carrier_poll(d->carrier, &packet, omq_clock_utc())) {
+        omq_witness_packet(d->tap.witness, (struct omq_sighting){.kind = OMQ_SAW_SEND}, packet);
         if (d->uplink)
             omq_uplink_send(d->uplink, packet);
+    }
     follow_entry(d);
     return omq_carrier_deadline(d->carrier);
 }
 
 static void on_directory(void *ctx, const struct omq_directory *directory) {
-    omq_carrier_set_directory(stir(ctx)->carrier, directory, omq_clock_utc());
+    struct mix_driver *d = stir(ctx);
+    omq_recorder_follow(d->recorder, directory);
+    omq_carrier_set_directory(d->carrier, directory, omq_clock_utc());
 }
 
 static void on_transport(void *ctx, bool up) {
@@ -144,8 +162,10 @@ static bool problem(void *ctx, struct omq_diag *out) {
 
 static void stop(void *ctx) {
     struct mix_driver *d = ctx;
+    set_linked(d, false);
     omq_uplink_free(d->uplink);
     omq_carrier_free(d->carrier);
+    omq_recorder_free(d->recorder);
     omq_follower_free(d->follower);
     omq_watch_free(d->watch);
     omq_pump_free(d->pump);
@@ -162,11 +182,13 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
     d->name = omq_strdup(config->name);
     d->entry_path = omq_format("%s/entry", config->dir);
     recall_entry(d);
+    d->recorder = omq_recorder_new(config->dir);
+    d->tap = (struct omq_tap){omq_recorder_witness(d->recorder), config->listener};
 
     struct omq_carrier_config carrier = {
         .suite = &omq_suite_standard,
         .rng = omq_rng_system(),
-        .listener = config->listener,
+        .listener = d->recorder ? omq_tap_listener(&d->tap) : config->listener,
         .cursor = config->cursor,
         .warm_up = config->warm_up,
     };
@@ -175,6 +197,8 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
     d->carrier = omq_carrier_new(&carrier);
     d->pump = omq_pump_new(omq_transport_base(d->transport), omq_carrier_network(d->carrier),
                            poll_carrier, d);
+    if (d->recorder)
+        omq_pump_tap(d->pump, &d->tap);
     d->watch = omq_transport_watch(d->transport, on_transport, d);
     d->follower = omq_follower_new(d->transport,
                                    &(struct omq_follower_config){address, cache, on_directory, d});

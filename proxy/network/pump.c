@@ -2,14 +2,17 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "net/timer.h"
+#include "proxy/network/tap.h"
 
 struct omq_pump {
     struct omq_network core;
     struct omq_timer *timer;
     omq_time (*poll)(void *ctx);
     void *ctx;
-    bool stirred; /* the core was called since the last poll began */
+    bool stirred;        /* the core was called since the last poll began */
+    struct omq_tap *tap; /* or NULL */
 };
 
 static void on_timer(void *ctx) {
@@ -40,6 +43,10 @@ void omq_pump_stir(struct omq_pump *pump) {
     pump->stirred = true;
 }
 
+void omq_pump_tap(struct omq_pump *pump, struct omq_tap *tap) {
+    pump->tap = tap;
+}
+
 static const struct omq_network *stirred(void *ctx) {
     omq_pump_stir(ctx);
     return &((struct omq_pump *)ctx)->core;
@@ -47,12 +54,18 @@ static const struct omq_network *stirred(void *ctx) {
 
 static void wake(void *ctx) {
     const struct omq_network *core = stirred(ctx);
+    struct omq_tap *tap = ((struct omq_pump *)ctx)->tap;
+    if (tap)
+        tap->woken = omq_clock_utc();
     core->wake(core->ctx);
 }
 
 static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
                               omq_time now) {
     const struct omq_network *core = stirred(ctx);
+    const struct omq_tap *tap = ((struct omq_pump *)ctx)->tap;
+    if (tap)
+        omq_witness_query(tap->witness, (struct omq_sighting){now}, query);
     return core->subscribe(core->ctx, id, query, since, now);
 }
 

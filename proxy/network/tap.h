@@ -1,0 +1,17 @@
+/* tap.h - shows a test network's recorder the events that pass between a broker and its network. */
+#ifndef OMQ_PROXY_NETWORK_TAP_H
+#define OMQ_PROXY_NETWORK_TAP_H
+
+#include "core/network.h"
+#include "wire/sighting.h"
+
+struct omq_tap {
+    struct omq_witness witness;
+    struct omq_network_listener broker;
+    omq_time woken; /* when the outbox last had something new, which is taken as its publish time */
+};
+
+/* A listener that passes everything on to the broker's. */
+struct omq_network_listener omq_tap_listener(struct omq_tap *tap);
+
+#endif
