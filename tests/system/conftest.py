@@ -117,3 +117,18 @@ def gateway(make_gateway):
     made = make_gateway()
     made.new_space()
     return made.start()
+
+
+@pytest.fixture
+def browser(tmp_path):
+    """Headless Chromium, which can reach loopback alone."""
+    from selenium import webdriver
+    from selenium.webdriver.chrome.service import Service
+    options = webdriver.ChromeOptions()
+    for option in ["--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage",
+                   "--window-size=1100,1130", f"--user-data-dir={tmp_path}/profile",
+                   "--disable-background-networking", "--disable-component-update",
+                   "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*"]:
+        options.add_argument(option)
+    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
+        yield driver

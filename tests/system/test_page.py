@@ -1,25 +1,9 @@
 """The status page, in Chromium. Set OMQ_SCREENSHOT to a path to keep a picture of it."""
 import os
-import shutil
 
-import pytest
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 
 from harness import run, wait_until
-
-
-@pytest.fixture
-def browser(tmp_path):
-    options = webdriver.ChromeOptions()
-    for option in ["--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage",
-                   "--window-size=1100,1130", f"--user-data-dir={tmp_path}/profile",
-                   "--disable-background-networking", "--disable-component-update",
-                   "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*"]:
-        options.add_argument(option)
-    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
-        yield driver
 
 
 def test_the_page_shows_the_gateway_and_passes_events_as_text(testnet, browser):

@@ -78,7 +78,8 @@ static struct life life_of(const struct omq_view *view, const struct omq_pseudon
 /* The log-likelihood that a session of a link is the one in which the mailbox lived. */
 static double fit(struct omq_session session, struct life life, const struct timetable *times,
                   double from) {
-    if (session.up > life.first - times->soonest || session.down < life.last - times->latest)
+    double since = life.first < from ? from : life.first - times->soonest;
+    if (session.up > since || session.down < life.last - times->latest)
         return log(ABSENT);
     bool starts = life.first < from || life.first <= session.up + times->opening + times->latest;
     bool stops = !life.ended || session.down <= life.last - times->soonest + times->pause;

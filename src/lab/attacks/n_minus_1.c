@@ -32,12 +32,13 @@ static void trickle(struct omq_actor *actor, struct omq_fate *fate) {
 }
 
 /* Under steady a mix refuses packets that are too late, so one round can be spread over only a few
- * batches. But a gateway that gets no reply sends again, K rounds on. So the attacker sorts the
- * links by one digit of their number each time, and drops every other publish. */
+ * batches. But a gateway that gets no reply sends again, a fixed time later. So the attacker sorts
+ * the links by one digit of their number each time, and drops every other publish. */
 static void sort_by_digit(const struct omq_actor *actor, size_t gateway, struct omq_fate *fate) {
     const struct omq_params *params = &actor->design->params;
     omq_time period = omq_params_period(params);
-    uint64_t round = (actor->agenda->now - actor->from) / period, lag = omq_params_lag(params);
+    uint64_t round = (actor->agenda->now - actor->from) / period;
+    uint64_t lag = omq_params_lag(params) - params->lead / period;
     uint64_t base = OMQ_MAX(2, OMQ_MIN(lag, OMQ_HOP_MAX_LATE / period));
     fate->drop = round % lag != 1 % lag;
     for (uint64_t attempt = round / lag; attempt > 0 && gateway > 0; attempt--)
@@ -62,7 +63,7 @@ const struct omq_attack omq_attack_n_minus_1 = {
     .summary = "An active attacker blocks the honest mix, and lets the packets that it holds "
                "through one at a time.",
     .targets = 1U << OMQ_TARGET_PUBLISHER,
-    .defaults = "[scenario]\ntarget = publisher\nduration = 45s\n[adversary]\nactive = yes\n",
+    .defaults = "[scenario]\ntarget = publisher\nduration = 1min\n[adversary]\nactive = yes\n",
     .analysis =
         &(const struct omq_analysis){OMQ_POWER_MATCHER | OMQ_POWER_ACTIVE | OMQ_POWER_GLOBAL,
                                      .meddle = meddle, .infer = omq_flow_find_publisher},

@@ -24,6 +24,7 @@ static const struct omq_cli_option options[] = {
     {"known", 0, "N", "threshold and pool: packets of each batch that are the attacker's"},
     {"load", 0, "RHO", "poisson: arrival rate times mean delay (default 10)"},
     {"hops", 0, "N", "mixes in a row (default 1)"},
+    {"ends-only", 0, NULL, "poisson: the observer does not see the links between them"},
     OMQ_LAB_OPTION_SEED,
     OMQ_LAB_OPTION_JSON,
     {0},
@@ -38,9 +39,10 @@ static enum omq_err check(const struct omq_cli_args *args, const struct omq_lone
     } uses[] = {{"batch", !poisson},
                 {"known", !poisson},
                 {"pool", mix->strategy == OMQ_STRATEGY_POOL},
-                {"load", poisson}};
+                {"load", poisson},
+                {"ends-only", poisson}};
     for (size_t i = 0; i < OMQ_COUNT(uses); i++)
-        if (!uses[i].applies && omq_cli_value(args, uses[i].option))
+        if (!uses[i].applies && omq_cli_flag(args, uses[i].option))
             return OMQ_FAIL(diag, OMQ_ERR_USAGE, "leave it out, or choose another --strategy",
                             "a %s mix has no --%s", strategies[mix->strategy], uses[i].option);
     if (mix->known >= mix->batch)
@@ -50,7 +52,7 @@ static enum omq_err check(const struct omq_cli_args *args, const struct omq_lone
 }
 
 static enum omq_err run(const struct omq_cli_args *args, struct omq_diag *diag) {
-    struct omq_lone_mix mix = {0};
+    struct omq_lone_mix mix = {.ends_only = omq_cli_flag(args, "ends-only")};
     enum omq_err err = omq_cli_read(args, keys, &mix, diag);
     if (err == OMQ_OK)
         err = check(args, &mix, diag);

@@ -15,7 +15,8 @@ static double student(size_t freedom) {
     if (freedom <= OMQ_COUNT(few))
         return few[freedom - 1];
     double n = (double)freedom;
-    return Z + (pow(Z, 3) + Z) / (4 * n) + (5 * pow(Z, 5) + 16 * pow(Z, 3) + 3 * Z) / (96 * n * n);
+    return Z + (pow(Z, 3) + Z) / (4 * n) + (5 * pow(Z, 5) + 16 * pow(Z, 3) + 3 * Z) / (96 * n * n) +
+           (3 * pow(Z, 7) + 19 * pow(Z, 5) + 17 * pow(Z, 3) - 15 * Z) / (384 * n * n * n);
 }
 
 void omq_tally_add(struct omq_tally *tally, double value) {

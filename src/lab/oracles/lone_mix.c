@@ -7,7 +7,7 @@
 #include "lab/sim/batcher.h"
 #include "lab/sim/seeded.h"
 
-#define PACKETS 120000
+#define PACKETS 300000
 #define BLOCKS 20 /* neighbouring packets are correlated, so intervals come from block means */
 #define NEGLIGIBLE 1e-6
 
@@ -88,14 +88,35 @@ static struct belief trace_back(const struct hop *hop, struct belief outputs) {
     return inputs;
 }
 
-enum { ENTROPY, SURPRISAL, ALONE, MEASURES };
-
-static void score(const struct hop *hops, size_t hop_count, size_t output, size_t origin,
-                  struct omq_tally tallies[static MEASURES]) {
+static struct belief follow_links(const struct hop *hops, size_t hop_count, size_t output) {
     struct belief belief = {.last = output};
     omq_buf_put(&belief.weights, &(double){1}, sizeof(double));
     for (size_t h = hop_count; h-- > 0;)
         belief = trace_back(&hops[h], belief);
+    return belief;
+}
+
+/* From the ends alone, an input is as likely as its age is for a sum of exponential delays. */
+static struct belief weigh_ages(const struct omq_lone_mix *mix, const struct packet *inputs,
+                                size_t count, struct packet output) {
+    struct belief belief = {.last = output.origin};
+    double total = 0, weight = 1, age = 0, hops = (double)mix->hops;
+    while (belief.last + 1 < count && inputs[belief.last + 1].time < output.time)
+        belief.last++;
+    for (size_t i = belief.last + 1; i-- > 0 && (age < hops || weight > NEGLIGIBLE * total);) {
+        age = (double)(output.time - inputs[i].time) / (mix->load * (double)OMQ_SECOND);
+        weight = pow(age, hops - 1) * exp(-age);
+        total += weight;
+        omq_buf_put(&belief.weights, &weight, sizeof weight);
+    }
+    for (size_t i = 0; i < belief.weights.len / sizeof weight; i++)
+        ((double *)belief.weights.data)[i] /= total;
+    return belief;
+}
+
+enum { ENTROPY, SURPRISAL, ALONE, MEASURES };
+
+static void score(struct belief belief, size_t origin, struct omq_tally tallies[static MEASURES]) {
     const double *weights = (const double *)belief.weights.data;
     size_t count = belief.weights.len / sizeof *weights, back = belief.last - origin;
     omq_tally_add(&tallies[ENTROPY], omq_belief_entropy(weights, count));
@@ -121,6 +142,7 @@ struct omq_lone_mix_result omq_lone_mix_measure(const struct omq_lone_mix *mix) 
     struct hop hops[OMQ_LONE_MIX_MAX_HOPS] = {0};
     size_t size = size_of(mix), total = OMQ_MAX(PACKETS, 200 * size), count = total, honest = 0;
     struct packet *packets = arrivals(mix, count, rng);
+    struct packet *inputs = mix->ends_only ? omq_dup(packets, total * sizeof *packets) : NULL;
     for (size_t h = 0; h < mix->hops; h++)
         count = cross(mix, &packets, count, &hops[h], rng);
     for (size_t i = 0; i < count; i++)
@@ -133,7 +155,9 @@ struct omq_lone_mix_result omq_lone_mix_measure(const struct omq_lone_mix *mix) 
     for (size_t start = block; block > 0 && start + block <= honest; start += block) {
         struct omq_tally tallies[MEASURES] = {0};
         for (size_t i = start; i < start + block; i += size * mix->hops)
-            score(hops, mix->hops, i, packets[i].origin, tallies);
+            score(inputs ? weigh_ages(mix, inputs, total, packets[i])
+                         : follow_links(hops, mix->hops, i),
+                  packets[i].origin, tallies);
         for (size_t m = 0; m < MEASURES; m++)
             omq_tally_add(&means[m], tallies[m].mean);
     }
@@ -141,6 +165,7 @@ struct omq_lone_mix_result omq_lone_mix_measure(const struct omq_lone_mix *mix) 
         free(hops[h].inside);
         free(hops[h].entered);
     }
+    free(inputs);
     free(packets);
     return (struct omq_lone_mix_result){omq_tally_mean(&means[ENTROPY]),
                                         omq_tally_mean(&means[SURPRISAL]),

@@ -4,6 +4,7 @@
 #ifndef OMQ_LAB_ORACLES_LONE_MIX_H
 #define OMQ_LAB_ORACLES_LONE_MIX_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "lab/figures/stats.h"
@@ -19,6 +20,7 @@ struct omq_lone_mix {
     uint64_t known; /* of each batch, the packets that are the attacker's own; fewer than `batch` */
     double load;    /* arrival rate times mean delay */
     uint64_t hops;
+    bool ends_only; /* Poisson: the observer sees only the way into the row and the way out */
     uint64_t seed;
 };
 

@@ -56,6 +56,7 @@ static json_t *columns_of(json_t *rows, bool with_bounds) {
 }
 
 static void put_rounded(struct omq_buf *out, double value) {
+    value = fabs(value) < 5e-7 ? 0 : value;
     double size = fabs(value);
     if (size >= 100 || value == round(value))
         omq_buf_printf(out, "%.0f", value + 0.0);

@@ -14,7 +14,8 @@ struct omq_stage_config {
     size_t gateways;
     size_t packets;             /* the most that will pass one node in one epoch */
     struct omq_witness witness; /* is told what every party sees */
-    /* Decides the fate of each packet on a gateway's link. Gets the witness's `ctx`. */
+    /* Decides the fate of each packet on a gateway's link; in a model, only of those that it
+     * sends. Gets the witness's `ctx`. */
     void (*meddle)(void *ctx, const struct omq_transit *transit, struct omq_fate *fate);
 };
 

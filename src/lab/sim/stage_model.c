@@ -52,32 +52,37 @@ static void see(struct model *m, const struct packet *p, enum omq_sighting_kind 
     m->config.witness.see(m->config.witness.ctx, &seen);
 }
 
-static void send_on(struct model *m, struct packet p) {
-    bool direct = m->config.design->kind == OMQ_DESIGN_TOR;
-    uint32_t end = p.reply ? OMQ_PLACE_GATEWAY : OMQ_PLACE_MATCHER;
-    uint32_t to = direct || p.place == MIX ? end : MIX;
-    struct omq_circuit *circuit = &m->trunks[p.reply];
-    struct omq_fate fate = {0};
-    see(m, &p, OMQ_SAW_SEND, p.mark, 0);
-    if (p.cargo == FILLER)
+static void depart(void *ctx, void *data) {
+    struct model *m = ctx;
+    struct packet *p = data;
+    bool direct = m->config.design->kind == OMQ_DESIGN_TOR,
+         from_gateway = p->place == OMQ_PLACE_GATEWAY;
+    see(m, p, OMQ_SAW_SEND, p->mark, 0);
+    if (p->cargo == FILLER)
         return;
-    if (p.place == OMQ_PLACE_GATEWAY || to == OMQ_PLACE_GATEWAY) {
-        struct omq_party gateway = OMQ_GATEWAY(p.gateway),
-                         other = direct ? OMQ_MATCHER(0) : OMQ_MIX(0);
-        struct omq_transit transit = {p.reply ? other : gateway,
-                                      p.reply ? gateway : other,
-                                      p.reply,
-                                      {NULL, m->config.design->params.packet}};
-        m->config.meddle(m->config.witness.ctx, &transit, &fate);
-        circuit = &m->clients[p.gateway].circuits[p.reply];
-    }
     if (direct)
-        p.mark = omq_rng_u64(m->rng);
-    p.place = to;
-    omq_time when =
-        omq_circuit_carry(circuit, &m->config.design->links, m->agenda.now, fate.stall, m->rng);
+        p->mark = omq_rng_u64(m->rng);
+    if (direct || p->place == MIX)
+        p->place = p->reply ? OMQ_PLACE_GATEWAY : OMQ_PLACE_MATCHER;
+    else
+        p->place = MIX;
+    struct omq_circuit *circuit = from_gateway || p->place == OMQ_PLACE_GATEWAY
+                                      ? &m->clients[p->gateway].circuits[p->reply]
+                                      : &m->trunks[p->reply];
+    omq_time when = omq_circuit_carry(circuit, &m->config.design->links, m->agenda.now, 0, m->rng);
+    omq_agenda_add(&m->agenda, when, arrive, m, p, sizeof *p);
+}
+
+/* An attacker holds a packet before it enters Tor, and so knows when it went on. */
+static void send_on(struct model *m, struct packet p) {
+    struct omq_transit transit = {OMQ_GATEWAY(p.gateway), OMQ_MIX(0),
+                                  .packet.len = m->config.design->params.packet};
+    struct omq_fate fate = {0};
+    if (p.place == OMQ_PLACE_GATEWAY)
+        m->config.meddle(m->config.witness.ctx, &transit, &fate);
     if (!fate.drop)
-        omq_agenda_add(&m->agenda, when + fate.delay, arrive, m, &p, sizeof p);
+        omq_agenda_add(&m->agenda, m->agenda.now + fate.stall + fate.delay, depart, m, &p,
+                       sizeof p);
 }
 
 static void send_parts(struct model *m, struct packet p) {

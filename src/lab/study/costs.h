@@ -9,6 +9,7 @@
 struct omq_costs {
     omq_time from, until;
     struct omq_costs_event *events; /* published in that time */
+    struct omq_buf linked;          /* for each gateway, the omq_time when its link came up */
     struct omq_tally latency;
     double bytes, link_seconds, links;
     omq_time counted; /* how far `link_seconds` goes */

@@ -1,0 +1,98 @@
+/* onionmq-lab oracles: measures cases whose answers are known, and sets them beside the formulas.
+ */
+#include <math.h>
+#include <stdlib.h>
+
+#include "lab/commands/commands.h"
+#include "lab/oracles/lone_mix.h"
+#include "lab/oracles/long_term.h"
+
+#define EULER_GAMMA 0.5772156649
+
+static double binary_entropy(double p) {
+    return p >= 1 ? 0 : -p * log2(p) - (1 - p) * log2(1 - p);
+}
+
+/* The mean of n h(1/n), where n is 1 more than a Poisson number. */
+static double poisson_entropy(double load) {
+    double chance = exp(-load), sum = 0;
+    for (int n = 1; n < 4 * load + 40; chance *= load / n++)
+        sum += chance * n * binary_entropy(1.0 / n);
+    return sum;
+}
+
+static double known_entropy(const struct omq_lone_mix *mix) {
+    double batch = (double)(mix->batch - mix->known), pool = (double)mix->pool;
+    if (mix->strategy == OMQ_STRATEGY_THRESHOLD)
+        return log2(batch);
+    if (mix->strategy == OMQ_STRATEGY_POOL)
+        return (1 + pool / batch) * log2(batch + pool) - pool / batch * log2(pool);
+    /* For three, in the limit of many packets: the entropy of the sum of three exponentials. */
+    return mix->hops == 1 ? poisson_entropy(mix->load)
+                          : log2(mix->load) + 1 + 2 * EULER_GAMMA / log(2);
+}
+
+static void add_row(json_t *rows, const char *name, const char *figure, double known,
+                    struct omq_estimate measured) {
+    json_t *row = json_pack("{ss ss}", "case", name, "figure", figure);
+    omq_row_set_number(row, "formula", known);
+    omq_row_set_estimate(row, "measured", measured);
+    json_array_append_new(rows, row);
+}
+
+static void add_mixes(json_t *rows, uint64_t seed) {
+    static const struct {
+        const char *name;
+        struct omq_lone_mix mix;
+    } cases[] = {
+        {"threshold mix, batch 100", {OMQ_STRATEGY_THRESHOLD, 100, .hops = 1}},
+        {"the same, 90 of them the attacker's",
+         {OMQ_STRATEGY_THRESHOLD, 100, .known = 90, .hops = 1}},
+        {"pool mix, batch 100, pool 10", {OMQ_STRATEGY_POOL, 100, 10, .hops = 1}},
+        {"pool mix, batch 10, pool 50", {OMQ_STRATEGY_POOL, 10, 50, .hops = 1}},
+        {"Poisson mix, load 1", {OMQ_STRATEGY_POISSON, .load = 1, .hops = 1}},
+        {"Poisson mix, load 2", {OMQ_STRATEGY_POISSON, .load = 2, .hops = 1}},
+        {"Poisson mix, load 10", {OMQ_STRATEGY_POISSON, .load = 10, .hops = 1}},
+        {"Poisson mix, load 100", {OMQ_STRATEGY_POISSON, .load = 100, .hops = 1}},
+        {"three Poisson mixes, load 10, ends seen",
+         {OMQ_STRATEGY_POISSON, .load = 10, .hops = 3, .ends_only = true}},
+    };
+    for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
+        struct omq_lone_mix mix = cases[i].mix;
+        mix.seed = seed;
+        struct omq_lone_mix_result result = omq_lone_mix_measure(&mix);
+        add_row(rows, cases[i].name, "entropy_bits", known_entropy(&mix), result.entropy);
+        if (mix.strategy == OMQ_STRATEGY_POISSON && mix.load <= 2)
+            add_row(rows, cases[i].name, "alone", exp(-mix.load) / (1 + mix.load), result.alone);
+    }
+}
+
+static void add_long_term(json_t *rows, uint64_t seed) {
+    const double m = 20, n = 20000, b = 50, l = 2, q = (n - 1) * (b - 1) / (n * n);
+    add_row(rows, "disclosure, 20 partners of 20000, batch 50", "rounds",
+            pow(m * l * (sqrt((m - 1) / (m * m) + q) + sqrt(q)), 2),
+            omq_disclosure_rounds((size_t)m, (size_t)n, (size_t)b, l, seed));
+    add_row(rows, "intersection, 1000 users on half the time, 10 sightings", "anonymity_set",
+            1 + 999 * pow(0.5, 10), omq_intersection_set(1000, 0.5, 10, seed));
+}
+
+static enum omq_err run(const struct omq_cli_args *args, struct omq_diag *diag) {
+    static const struct omq_config_key keys[] = {{"seed", OMQ_CONFIG_COUNT, 0, "1"}, {0}};
+    uint64_t seed = 0;
+    enum omq_err err = omq_cli_read(args, keys, &seed, diag);
+    if (err != OMQ_OK)
+        return err;
+    json_t *rows = json_array();
+    add_mixes(rows, seed);
+    add_long_term(rows, seed);
+    err = omq_lab_output(args, rows, rows, NULL, diag);
+    json_decref(rows);
+    return err;
+}
+
+const struct omq_cli_command omq_lab_oracles = {
+    .name = "oracles",
+    .summary = "check the lab's measurements against the textbook formulas",
+    .options = (const struct omq_cli_option[]){OMQ_LAB_OPTION_SEED, OMQ_LAB_OPTION_JSON, {0}},
+    .run = run,
+};

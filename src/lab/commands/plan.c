@@ -1,0 +1,183 @@
+/* onionmq-lab plan: searches for network parameters within a budget, by simulating each choice. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "lab/commands/study.h"
+#include "lab/view/view.h"
+
+#define DAYS_A_MONTH 30
+#define PROBE_GATEWAYS 4
+#define MAX_SIMULATED 100
+
+struct budget {
+    uint64_t users, bandwidth, monthly;
+    omq_time latency;
+};
+
+struct choice {
+    const char *pace;
+    double rate;
+    omq_time delay;
+    uint64_t packet;
+};
+
+#define FIELD(name) offsetof(struct budget, name)
+static const struct omq_config_key keys[] = {
+    {"users", OMQ_CONFIG_COUNT, FIELD(users), "60", NULL, 2, 1e9},
+    {"latency", OMQ_CONFIG_DURATION, FIELD(latency), NULL, NULL, (double)OMQ_MS},
+    {"bandwidth", OMQ_CONFIG_SIZE, FIELD(bandwidth), NULL, NULL, 1},
+    {"monthly", OMQ_CONFIG_SIZE, FIELD(monthly), NULL, NULL, 1},
+    {0},
+};
+
+struct planner {
+    const struct omq_cli_args *args;
+    struct omq_diag *diag;
+    double latency, bandwidth; /* the limits, or infinite */
+    struct choice choice;
+    struct omq_summary summary; /* of the last simulation */
+    enum omq_err err;
+};
+
+static double cover_bytes(struct choice choice) {
+    return 2 * choice.rate * (double)(choice.packet + OMQ_SMALL_PACKET);
+}
+
+/* Runs the timing attack on the choice. Each trial lasts for ten rounds or more. */
+static void simulate(struct planner *p, uint64_t gateways, int trials) {
+    char *assignments[] = {
+        omq_format("scenario.design=%s", p->choice.pace),
+        omq_format("scenario.gateways=%llu", (unsigned long long)gateways),
+        omq_format("scenario.trials=%d", trials),
+        omq_format("scenario.duration=%g", fmax(15, 10 / p->choice.rate)),
+        omq_format("network.rate=%g", p->choice.rate),
+        omq_format("network.delay=%s", omq_text_duration(p->choice.delay).text),
+        omq_format("network.packet=%llu", (unsigned long long)p->choice.packet),
+        omq_format("workload.interval=%g", fmax(4, 4 / p->choice.rate)),
+    };
+    struct omq_scenario scenario = {0};
+    if (p->err == OMQ_OK)
+        p->err = omq_lab_scenario(p->args, NULL, (const char *const *)assignments,
+                                  OMQ_COUNT(assignments), &scenario, p->diag);
+    if (p->err == OMQ_OK)
+        p->err = omq_lab_simulate(p->args, &scenario, 1, &p->summary, p->diag);
+    omq_scenario_free(&scenario);
+    for (size_t i = 0; i < OMQ_COUNT(assignments); i++)
+        free(assignments[i]);
+}
+
+static double measured(const struct planner *p, const char *measure) {
+    return omq_summary_measure(&p->summary, measure).value;
+}
+
+/* A steady choice must also keep its packets on time, or it would hide nobody. */
+static bool fits(struct planner *p, struct choice choice, bool steady) {
+    omq_time least = steady ? (2 * OMQ_CASCADE_LEN + 1) * choice.delay : 0;
+    if (p->err != OMQ_OK || cover_bytes(choice) > p->bandwidth ||
+        omq_seconds(least) + (steady ? 0.5 / choice.rate : 0) > p->latency)
+        return false;
+    p->choice = choice;
+    simulate(p, PROBE_GATEWAYS, 8);
+    return p->err == OMQ_OK &&
+           omq_summary_measure(&p->summary, OMQ_MEASURE_LATENCY).high <= p->latency &&
+           measured(p, OMQ_MEASURE_BANDWIDTH) <= p->bandwidth * 1.001 &&
+           (!steady || omq_summary_figure(&p->summary, OMQ_FIGURE_DEGREE).value > 0.99);
+}
+
+/* Prefers the widest margin against Tor's stalls. Then, with a latency to meet, the least traffic;
+ * and otherwise the fastest rounds, up to the default, or up to what the bandwidth allows. */
+static bool search(struct planner *p) {
+    static const omq_time delays[] = {1000 * OMQ_MS, 750 * OMQ_MS, 500 * OMQ_MS};
+    static const double rates[] = {0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5};
+    static const uint64_t packets[] = {4096, 2048};
+    size_t choices = OMQ_COUNT(rates) * OMQ_COUNT(packets);
+    for (size_t d = 0; d <= OMQ_COUNT(delays); d++) {
+        bool steady = d < OMQ_COUNT(delays);
+        for (size_t i = 0; i < choices; i++) {
+            size_t r = i / OMQ_COUNT(packets);
+            struct choice choice = {steady ? "steady" : "eager",
+                                    rates[isinf(p->latency) ? OMQ_COUNT(rates) - 1 - r : r],
+                                    steady ? delays[d] : 50 * OMQ_MS,
+                                    packets[i % OMQ_COUNT(packets)]};
+            if ((choice.rate <= 1 || isfinite(fmin(p->latency, p->bandwidth))) &&
+                fits(p, choice, steady))
+                return true;
+        }
+    }
+    return false;
+}
+
+static json_t *describe(const struct planner *p, uint64_t users, uint64_t simulated) {
+    struct choice c = p->choice;
+    bool steady = *c.pace == 's';
+    double bytes = measured(p, OMQ_MEASURE_BANDWIDTH);
+    json_t *row =
+        json_pack("{sI ss sf ss sI}", "users", (json_int_t)users, "pace", c.pace, "rate", c.rate,
+                  "delay", omq_text_duration(c.delay).text, "packet", (json_int_t)c.packet);
+    omq_row_set_estimate(row, OMQ_MEASURE_LATENCY,
+                         omq_summary_measure(&p->summary, OMQ_MEASURE_LATENCY));
+    omq_row_set_number(row, OMQ_MEASURE_BANDWIDTH, bytes);
+    omq_row_set_number(row, "gigabytes_per_month", bytes * 86400 * DAYS_A_MONTH / 1e9);
+    if (steady)
+        omq_row_set_number(row, "event_bytes_per_s", c.rate * (double)omq_request_room(c.packet));
+    omq_row_set_number(row, "mix_bytes_per_s", 2 * bytes * (double)users);
+    omq_row_set_number(row, "entropy_bound_bits", log2((double)users));
+    json_object_set_new(row, "simulated_gateways", json_integer((json_int_t)simulated));
+    for (size_t f = 0; f <= OMQ_FIGURE_CHANCE; f++)
+        omq_row_set_estimate(row, omq_figure_name(f), omq_summary_figure(&p->summary, f));
+    json_object_set_new(row, "advice",
+                        json_string(steady ? "one cascade; each further one divides the crowd"
+                                           : "no steady network fits; eager does not hide users "
+                                             "from an observer with the matcher"));
+    json_object_set_new(
+        row, "command",
+        json_sprintf("onionmqd network init --set network.pace=%s --set network.rate=%g "
+                     "--set network.delay=%s --set network.packet=%llu",
+                     c.pace, c.rate, omq_text_duration(c.delay).text,
+                     (unsigned long long)c.packet));
+    return row;
+}
+
+static enum omq_err run(const struct omq_cli_args *args, struct omq_diag *diag) {
+    struct budget budget = {0};
+    struct planner p = {args, diag, INFINITY, INFINITY,
+                        .err = omq_cli_read(args, keys, &budget, diag)};
+    if (budget.latency)
+        p.latency = omq_seconds(budget.latency);
+    if (budget.bandwidth)
+        p.bandwidth = (double)budget.bandwidth;
+    if (budget.monthly)
+        p.bandwidth = fmin(p.bandwidth, (double)budget.monthly / (86400 * DAYS_A_MONTH));
+    if (!search(&p) && p.err == OMQ_OK)
+        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "allow more latency or more bandwidth",
+                        "no network fits that budget");
+    uint64_t simulated = OMQ_MIN(budget.users, MAX_SIMULATED);
+    simulate(&p, simulated, 20);
+    if (p.err != OMQ_OK)
+        return p.err;
+    json_t *row = describe(&p, budget.users, simulated), *upright = omq_results_upright(row);
+    enum omq_err err = omq_lab_output(args, row, upright, NULL, diag);
+    json_decref(upright);
+    json_decref(row);
+    return err;
+}
+
+static const struct omq_cli_option options[] = {
+    {"users", 0, "N", "gateways that will be online (default 60)"},
+    {"latency", 0, "TIME", "the most that an event may take on average, such as 10s"},
+    {"bandwidth", 0, "SIZE", "the most bytes a second for one gateway, both ways together"},
+    {"monthly", 0, "SIZE", "the same for a month, such as 5GB"},
+    {"set", 0, "KEY=VALUE", "describe your Tor, as in links.latency=400ms; may repeat"},
+    OMQ_LAB_OPTION_SEED,
+    OMQ_LAB_OPTION_JOBS,
+    OMQ_LAB_OPTION_JSON,
+    {0},
+};
+
+const struct omq_cli_command omq_lab_plan = {
+    .name = "plan",
+    .summary = "recommend network parameters for a number of users and a budget",
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,147 @@
+"""onionmq-lab's commands, as a researcher uses them."""
+import csv
+import json
+import os
+import pty
+import subprocess
+import xml.etree.ElementTree as ElementTree
+
+import pytest
+
+from harness import LAB, run
+
+SMALL = ["--set", "gateways=4", "--set", "trials=3", "--set", "duration=5s"]
+FIGURES = ["anonymity_set", "entropy_bits", "min_entropy_bits", "degree", "attacker_success"]
+
+
+def lab(*words, **options):
+    return json.loads(run(LAB, *words, "--json", **options).stdout)
+
+
+def test_the_oracles_are_reproduced():
+    known = [6.6439, 3.3219, 7.1273, 7.2221, 1.5112, 0.1839, None, 0.0451, 4.7630, 8.0865, 5.987,
+             119.2, 1.976]
+    tolerance = {"entropy_bits": 0.02, "alone": 0.005, "rounds": 1, "anonymity_set": 0.25}
+    rows = lab("oracles", timeout=300)
+    assert len(rows) == len(known)
+    for row, value in zip(rows, known):
+        assert value is None or row["formula"] == pytest.approx(value, rel=3e-3), row
+        assert abs(row["measured"] - row["formula"]) < tolerance[row["figure"]], row
+
+
+def test_one_mix_is_measured_and_not_computed():
+    first, second = (lab("mix", "--strategy", "poisson", "--load", 3, "--seed", n) for n in (1, 2))
+    assert first["entropy_bits"] != second["entropy_bits"]
+    assert first["surprisal_bits"] == pytest.approx(first["entropy_bits"], abs=0.03)
+
+
+def test_a_run_gives_every_figure_with_its_interval_and_its_cost():
+    found = lab("run", *SMALL)
+    assert (found["attack"], found["design"], found["trials"]) == ("timing", "steady", 3)
+    for name in [*FIGURES, "latency_s", "bandwidth_bytes_per_s"]:
+        assert found[name + "_low"] <= found[name] <= found[name + "_high"]
+    assert found["anonymity_set"] == 4 and found["bandwidth_bytes_per_s"] == 2 * (4096 + 1024)
+    assert "entropy_bits" in run(LAB, "run", *SMALL).stdout
+
+
+def test_a_seed_decides_every_byte_and_the_saved_scenario_repeats_the_run(tmp_path):
+    def files(name, *words):
+        run(LAB, "run", *words, "--out", tmp_path / name)
+        return {path.name: path.read_bytes() for path in (tmp_path / name).iterdir()}
+    words = [*SMALL, "--attack", "flood", "--set", "pace=eager", "--set", "matcher=yes"]
+    first = files("a", *words, "--seed", 7, "--jobs", 1)
+    assert {"report.html", "results.json", "results.csv", "entropy-by-time.svg"} <= set(first)
+    assert files("b", *words, "--seed", 7, "--jobs", 3) == first
+    assert files("c", tmp_path / "a/scenario.ini") == first
+    assert files("d", *words, "--seed", 8)["results.json"] != first["results.json"]
+
+
+def test_a_scenario_file_names_a_workload_beside_it(tmp_path):
+    (tmp_path / "times.csv").write_text("Time;User\r\n0,5;ann\r\n1,0;bob\r\n1,5;eve\r\n")
+    scenario = tmp_path / "mine.ini"
+    scenario.write_text("\ufeffDesign = Tor\r\n[Workload]\r\ncsv = times.csv\r\n")
+    # Two events a second, each sent once and received once, among four gateways.
+    assert lab("run", scenario, *SMALL)["bandwidth_bytes_per_s"] == pytest.approx(4096, rel=0.15)
+    assert "gateways=3" in run(LAB, "run", scenario, "--set", "gateways=2", status=1).stderr
+
+
+@pytest.mark.parametrize("words, status, message", [
+    (["run", "--attack", "flod"], 2, "did you mean flood"),
+    (["run", "--set", "gatways=3"], 2, "gateways"),
+    (["run", "--set", "gateways=1"], 2, "gateways"),
+    (["run", "--set", "matcher=no"], 1, "needs adversary.matcher=yes"),
+    (["run", "--attack", "flood", "--set", "target=publisher"], 1, "cannot find the publisher"),
+    (["run", "--set", "gateways=90000", "--set", "duration=1d"], 1, "million requests"),
+    (["run", "missing.ini"], 1, "missing.ini"),
+    (["run", "--out", "/dev/null/x"], 1, "/dev/null"),
+    (["sweep", "--vary", "gateways"], 2, "KEY=VALUE,VALUE"),
+    (["sweep", "--vary", "design=steady,stedy"], 2, "stedy"),
+    (["mix", "--strategy", "poisson", "--batch", "5"], 2, "no --batch"),
+    (["mix", "--batch", "5", "--known", "5"], 2, "no honest packet"),
+    (["plan", "--latency", "1s", "--bandwidth", "10"], 1, "no network fits"),
+])
+def test_mistakes_are_refused_at_once(words, status, message):
+    assert message in run(LAB, *words, status=status).stderr
+
+
+def test_a_plan_keeps_to_its_budget():
+    found = lab("plan", "--users", 4, "--latency", "20s", "--bandwidth", "3k")
+    assert found["pace"] == "steady" and found["entropy_bits"] == pytest.approx(2, abs=0.02)
+    assert found["latency_s"] <= 20 and found["bandwidth_bytes_per_s"] <= 3072
+    assert f"network.rate={found['rate']:g}" in found["command"]
+
+
+def test_a_terminal_gets_a_progress_bar():
+    ours, theirs = pty.openpty()
+    subprocess.run([LAB, "sweep", *SMALL, "--vary", "design=tor,poisson"], stderr=theirs,
+                   stdout=subprocess.DEVNULL, check=True)
+    assert b"6/6 trials" in os.read(ours, 65536)
+    os.close(ours)
+    os.close(theirs)
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    """A sweep in which one value, a file's name, is markup and a formula."""
+    home = tmp_path_factory.mktemp("sweep")
+    name = "=<img src=x onerror=document.body.remove()>.csv"
+    (home / name).write_text("0\n1\n2\n")
+    rows = lab("sweep", *SMALL, "--vary", "design=steady,tor", "--vary", "gateways=3,5",
+               "--vary", f"csv={name}", "--out", "out", cwd=home)
+    return home / "out", rows, name
+
+
+def test_a_sweep_saves_each_run_and_each_plot(sweep):
+    out, rows, name = sweep
+    assert [(row["design"], row["gateways"]) for row in rows] == [
+        ("steady", 3), ("steady", 5), ("tor", 3), ("tor", 5)]
+    assert json.loads((out / "results.json").read_text()) == rows
+    saved = list(csv.DictReader((out / "results.csv").open()))
+    assert [float(row["entropy_bits"]) for row in saved] == [row["entropy_bits"] for row in rows]
+    assert saved[0]["csv"] == "'" + name
+    for axis in ("time", "users", "latency", "bandwidth"):
+        assert ElementTree.parse(out / f"entropy-by-{axis}.svg").findall(".//{*}circle/{*}title")
+
+
+PROBE = """
+const inside = (a, b) => a.left >= b.left - 1 && a.right <= b.right + 1 &&
+                         a.top >= b.top - 1 && a.bottom <= b.bottom + 1;
+const plots = [...document.querySelectorAll("svg")];
+return {
+  plots: plots.filter(svg => svg.getBoundingClientRect().width > 400).length,
+  clipped: plots.flatMap(svg => [...svg.querySelectorAll("text, circle")]
+    .filter(part => !inside(part.getBoundingClientRect(), svg.getBoundingClientRect()))).length,
+  rows: document.querySelectorAll("tr").length,
+  foreign: document.querySelectorAll("script, [src], link:not([href^=data])").length,
+  overflow: document.documentElement.scrollWidth > innerWidth,
+};
+"""
+
+
+def test_the_report_draws_in_a_narrow_browser_and_keeps_text_as_text(sweep, browser):
+    out, _, name = sweep
+    browser.set_window_size(600, 900)
+    browser.get((out / "report.html").as_uri())
+    assert browser.execute_script(PROBE) == {
+        "plots": 5, "clipped": 0, "rows": 5, "foreign": 0, "overflow": False}
+    assert name in browser.execute_script("return document.querySelector('table').textContent")

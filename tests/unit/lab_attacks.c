@@ -1,0 +1,228 @@
+/* Each attack must win where a design leaks, or its failure against steady would show nothing. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lab/attacks/flow.h"
+#include "lab/sim/null_suite.h"
+#include "lab/sim/stage.h"
+#include "lab/study/experiment.h"
+#include "lab/study/recording.h"
+#include "lab/study/runner.h"
+#include "tests/support/unit.h"
+#include "wire/query.h"
+#include "wire/trace.h"
+
+#define GATEWAYS 8
+#define FULL 3.0 /* bits */
+#define BRISK "rate=1 delay=500ms lead=1s "
+
+/* `keys` holds assignments with spaces between them. */
+static void make(struct omq_scenario *scenario, const char *attack, const char *keys) {
+    const char *words[24] = {"gateways=8", "trials=4"};
+    struct omq_recipe recipe = {.attack = attack, .assignments = words, .assignment_count = 2};
+    struct omq_diag diag;
+    char *copy = omq_strdup(keys), *rest = NULL;
+    for (char *word = strtok_r(copy, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
+        words[recipe.assignment_count++] = word;
+    if (omq_scenario_make(scenario, &recipe, &diag) != OMQ_OK)
+        fail_msg("%s %s: %s", attack, keys, diag.cause);
+    free(copy);
+}
+
+static void run(struct omq_summary *summary, const char *attack, const char *keys, size_t threads) {
+    struct omq_scenario scenario;
+    make(&scenario, attack, keys);
+    omq_runner_run(&(struct omq_runner){threads}, &scenario, 1, summary);
+    omq_scenario_free(&scenario);
+}
+
+static void attacks_win_where_designs_leak_and_only_there(void **state) {
+    static const struct {
+        const char *attack, *keys;
+        bool wins;
+    } cases[] = {
+        {"timing", "duration=15s", false},
+        {"timing", "duration=15s mixes=none", false},
+        {"timing", "duration=15s mixes=2+3 observer=local reach=0.5", false},
+        {"timing", BRISK "duration=5s target=publisher", false},
+        {"flood", BRISK "duration=15s", false},
+        {"disclosure", "duration=1min", false},
+        {"intersection", "duration=1min online=1", false},
+        {"timing", BRISK "duration=3s mixes=all", true},
+        {"timing", BRISK "duration=12s active=yes", true},
+        {"timing", BRISK "duration=20s stall_every=6s", true},
+        {"intersection", "duration=2min session=40s", true},
+        {"intersection", BRISK "duration=40s online=1 arrive=35s gateways=3", true},
+        {"n-1", BRISK "duration=20s", true},
+        {"timing", "pace=eager duration=8s", true},
+        {"timing", "pace=eager duration=15s mixes=none", true},
+        {"timing", "pace=eager duration=5s target=publisher", true},
+        {"timing", "pace=eager duration=5s observer=none mixes=2+3", false},
+        {"flood", "pace=eager duration=20s", true},
+        {"timing", "design=tor interval=2s", true},
+        {"timing", "design=threshold batch=4 interval=2s", true},
+        {"timing", "design=pool batch=4 pool=2 interval=2s duration=2min", true},
+        {"timing", "design=poisson interval=2s duration=1min", true},
+        {"disclosure", "design=threshold batch=4 duration=20min", true},
+        {"n-1", "design=pool batch=4 pool=2 interval=2s", true},
+        {"frequency", "design=tor topics=4 skew=1.5 interval=500ms", true},
+    };
+    (void)state;
+    for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
+        struct omq_summary summary;
+        run(&summary, cases[i].attack, cases[i].keys, 1);
+        double success = omq_summary_figure(&summary, OMQ_FIGURE_SUCCESS).value;
+        double entropy = omq_summary_figure(&summary, OMQ_FIGURE_ENTROPY).value;
+        if (cases[i].wins ? success < 0.74 || entropy > 1 : entropy < FULL - 0.05)
+            fail_msg("%s %s: success %g, entropy %g", cases[i].attack, cases[i].keys, success,
+                     entropy);
+    }
+}
+
+static void warm_up_hides_a_gateways_start(void **state) {
+    struct omq_summary cold, warm;
+    (void)state;
+    run(&cold, "intersection", "duration=4min online=1 arrive=1min", 1);
+    run(&warm, "intersection", "duration=4min online=1 arrive=1min warm_up=150s", 1);
+    assert_true(omq_summary_figure(&warm, OMQ_FIGURE_ENTROPY).value >
+                omq_summary_figure(&cold, OMQ_FIGURE_ENTROPY).value + 0.7);
+}
+
+static void neither_the_cipher_nor_threads_change_a_figure(void **state) {
+    static const char *const scenarios[] = {BRISK "stall_every=5s", "pace=eager"};
+    (void)state;
+    for (size_t i = 0; i < OMQ_COUNT(scenarios); i++) {
+        struct omq_summary summaries[2];
+        for (size_t real = 0; real < 2; real++) {
+            char *keys = omq_format("%s gateways=3 trials=2 duration=5s interval=2s cipher=%s",
+                                    scenarios[i], real ? "standard" : "null");
+            run(&summaries[real], "timing", keys, 1 + real);
+            free(keys);
+        }
+        assert_true(omq_summary_figure(summaries, OMQ_FIGURE_DEGREE).value < 0.9);
+        assert_memory_equal(&summaries[0], &summaries[1], sizeof *summaries);
+    }
+}
+
+/* The leaks that the steady pace must not have are put into a real run's sightings, one at a time.
+ */
+enum leak { NONE, KEEPS_ORDER, ACKNOWLEDGES_AT_ONCE };
+
+static void see(void *ctx, const struct omq_sighting *sighting) {
+    omq_view_see(ctx, sighting);
+}
+
+static void let_pass(void *ctx, const struct omq_transit *transit, struct omq_fate *fate) {
+    (void)ctx;
+    (void)transit;
+    (void)fate;
+}
+
+/* Gateway 0 is the subscriber of `token`. */
+static struct omq_view *watch_steady(const struct omq_scenario *s, uint64_t *token) {
+    struct omq_view *view = omq_view_new(&s->design, &s->adversary, GATEWAYS, OMQ_AGENDA_START);
+    struct omq_stage stage = omq_stage_product(&(struct omq_stage_config){
+        &s->design, &omq_suite_null, 1, GATEWAYS, 10000, {view, see}, let_pass});
+    struct omq_buf bytes = {0};
+    for (size_t g = GATEWAYS; g-- > 0; bytes.len = 0) {
+        uint8_t key[OMQ_KEY_LEN] = {(uint8_t)g};
+        *token = omq_event_prefix_token(key);
+        omq_query_begin(&bytes, key);
+        stage.subscribe(stage.ctx, g, omq_buf_view(&bytes));
+        stage.set_online(stage.ctx, g, true);
+    }
+    for (uint8_t second = 1; second < 60; second++, bytes.len = 0) {
+        omq_agenda_run(stage.agenda, OMQ_AGENDA_START + second * OMQ_SECOND);
+        omq_event_write_header(&bytes, &(struct omq_event){.id = {second}}, token, 1);
+        stage.inject(stage.ctx, omq_buf_view(&bytes));
+    }
+    stage.free(stage.ctx);
+    omq_buf_free(&bytes);
+    omq_view_finish(view);
+    return view;
+}
+
+static void plant(struct omq_view *view, struct omq_pseudonym *mailbox, enum leak leak) {
+    const struct omq_gateway_view *victim = view->gateways;
+    for (size_t i = 0; i < OMQ_LENGTH(struct omq_passage, mailbox->lanes[OMQ_LANE_FETCH]); i++) {
+        struct omq_passage *out = &OMQ_ITEMS(struct omq_passage, mailbox->lanes[OMQ_LANE_FETCH])[i];
+        struct omq_passages in =
+            omq_passages_between(&victim->lanes[OMQ_LANE_FETCH], out->at, out->at);
+        if (leak == KEEPS_ORDER && in.len > 0)
+            out->rank = in.items->rank;
+    }
+    for (size_t i = 0; i < mailbox->acknowledged && leak == ACKNOWLEDGES_AT_ONCE; i++) {
+        struct omq_segment *segment = &OMQ_ITEMS(struct omq_segment, mailbox->segments)[i];
+        double arrived =
+            omq_passages_between(&victim->lanes[OMQ_LANE_EVENTS], segment->sent, segment->sent)
+                .items->seconds;
+        segment->acknowledged =
+            ceil((arrived + omq_seconds(view->design.params.lead)) * view->design.params.rate);
+    }
+}
+
+static void timing_would_find_kept_order_and_prompt_acknowledgements(void **state) {
+    static const bool truth[GATEWAYS] = {true};
+    struct omq_scenario scenario;
+    (void)state;
+    make(&scenario, "timing", "rate=4 delay=1s lead=500ms");
+    for (enum leak leak = NONE; leak <= ACKNOWLEDGES_AT_ONCE; leak++) {
+        struct omq_puzzle puzzle = {.from = 15, .until = 45, .candidates = GATEWAYS};
+        struct omq_view *view = watch_steady(&scenario, &puzzle.token);
+        struct omq_trial trial = {0};
+        plant(view, (struct omq_pseudonym *)omq_find_mailbox(view, &puzzle), leak);
+        omq_experiment_score(scenario.attack->analysis, view, puzzle, truth, &trial);
+        double surprisal = trial.steps[trial.step_count - 1].figures.of[OMQ_FIGURE_SURPRISAL];
+        if (leak == NONE ? fabs(surprisal - FULL) > 0.01 : surprisal > 1)
+            fail_msg("leak %d leaves %g bits", leak, surprisal);
+        omq_view_free(view);
+    }
+    omq_scenario_free(&scenario);
+}
+
+static void a_view_holds_only_what_its_adversary_sees(void **state) {
+    struct omq_scenario scenario;
+    uint64_t token;
+    (void)state;
+    make(&scenario, "flood", "observer=local reach=0.25");
+    struct omq_view *view = watch_steady(&scenario, &token);
+    assert_int_equal(view->subscriptions.len + view->events.len, 0);
+    for (size_t g = 0; g < GATEWAYS; g++) {
+        assert_int_equal(view->gateways[g].sessions.len > 0, g < 2);
+        for (size_t lane = 0; lane < OMQ_LANES; lane++)
+            assert_int_equal(view->gateways[g].lanes[lane].len > 0, g < 2);
+    }
+    omq_view_free(view);
+    omq_scenario_free(&scenario);
+}
+
+static void the_sample_trace_opens_and_a_newer_one_does_not(void **state) {
+    struct omq_recording recording = {0};
+    struct omq_buf trace = {0};
+    struct omq_diag diag;
+    (void)state;
+    test_read("samples/trace-v1", &trace);
+    assert_ok(omq_recording_add(&recording, omq_buf_view(&trace), "sample", &diag));
+    assert_int_equal(recording.gateways, 1);
+    assert_int_equal(recording.params.packet, 4096);
+    assert_int_equal(OMQ_ITEMS(struct omq_sighting, recording.sightings)->kind, OMQ_SAW_LINK_UP);
+    assert_int_equal(omq_recording_finish(&recording, &diag), OMQ_ERR_NOT_FOUND);
+    trace.data[strlen("omq-trace")] = OMQ_TRACE_VERSION + 1;
+    assert_int_equal(omq_recording_add(&recording, omq_buf_view(&trace), "sample", &diag),
+                     OMQ_ERR_VERSION);
+    omq_recording_free(&recording);
+    omq_buf_free(&trace);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(attacks_win_where_designs_leak_and_only_there),
+        cmocka_unit_test(warm_up_hides_a_gateways_start),
+        cmocka_unit_test(neither_the_cipher_nor_threads_change_a_figure),
+        cmocka_unit_test(timing_would_find_kept_order_and_prompt_acknowledgements),
+        cmocka_unit_test(a_view_holds_only_what_its_adversary_sees),
+        cmocka_unit_test(the_sample_trace_opens_and_a_newer_one_does_not),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
