@@ -19,6 +19,12 @@ struct clause {
 struct needs {
     size_t count;
     struct clause clauses[MAX_CLAUSES];
+    /* The cells left to each attribute of the schema. Its bounds become one clause, since an index
+     * can do little with two that each let half of all events through. */
+    struct span {
+        bool bounded;
+        uint32_t low, high;
+    } spans[OMQ_SCHEMA_MAX_ATTRIBUTES];
 };
 
 struct builder {
@@ -61,6 +67,12 @@ static const struct omq_declared *declared_of(const struct builder *builder,
     return operand->is_attribute ? omq_schema_find(builder->schema, operand->value.text) : NULL;
 }
 
+static void narrow(struct span *span, uint32_t low, uint32_t high) {
+    span->low = span->bounded ? OMQ_MAX(span->low, low) : low;
+    span->high = span->bounded ? OMQ_MIN(span->high, high) : high;
+    span->bounded = true;
+}
+
 static void need_order(struct needs *needs, struct builder *builder,
                        const struct omq_declared *declared, unsigned orders,
                        const struct omq_value *value) {
@@ -74,8 +86,9 @@ static void need_order(struct needs *needs, struct builder *builder,
                orders != (OMQ_LESS | OMQ_GREATER)) {
         /* Even a strict bound keeps its own cell, which holds other values too. */
         uint32_t cell = omq_declared_cell(declared, value->real);
-        omq_tokens_add_cover(&builder->tokens, declared, orders & OMQ_LESS ? 0 : cell,
-                             orders & OMQ_GREATER ? declared->last_cell : cell);
+        narrow(&needs->spans[declared - builder->schema->attributes], orders & OMQ_LESS ? 0 : cell,
+               orders & OMQ_GREATER ? declared->last_cell : cell);
+        return;
     } else {
         return;
     }
@@ -143,6 +156,22 @@ static void need_pattern(struct needs *needs, struct builder *builder,
 static void need(struct needs *needs, struct builder *builder, const struct omq_term *term,
                  bool wanted);
 
+/* The same, and then makes the spans into clauses. */
+static void need_whole(struct needs *needs, struct builder *builder, const struct omq_term *term,
+                       bool wanted) {
+    need(needs, builder, term, wanted);
+    for (size_t i = 0; i < builder->schema->count; i++) {
+        struct span *span = &needs->spans[i];
+        if (!span->bounded)
+            continue;
+        /* Bounds that cross match nothing, so any one cell will do. */
+        omq_tokens_add_cover(&builder->tokens, &builder->schema->attributes[i], span->low,
+                             OMQ_MAX(span->low, span->high));
+        finish_clause(needs, builder);
+        span->bounded = false;
+    }
+}
+
 /* (a AND b) OR c needs (a OR c) AND (b OR c). */
 static void need_any(struct needs *needs, struct builder *builder, const struct omq_term *first,
                      bool wanted) {
@@ -150,10 +179,10 @@ static void need_any(struct needs *needs, struct builder *builder, const struct 
     struct needs *so_far = &work[0];
     struct needs *part = &work[1];
     struct needs *product = &work[2];
-    need(so_far, builder, first, wanted);
+    need_whole(so_far, builder, first, wanted);
     for (const struct omq_term *term = first->next; term && so_far->count; term = term->next) {
         part->count = product->count = 0;
-        need(part, builder, term, wanted);
+        need_whole(part, builder, term, wanted);
         for (size_t i = 0; i < so_far->count * part->count; i++) {
             const struct clause *clause = &so_far->clauses[i / part->count];
             require(product, clause->tokens, clause->len, &part->clauses[i % part->count]);
@@ -194,7 +223,7 @@ void omq_clauses_add(struct omq_buf *query, const struct omq_condition *conditio
     struct builder builder = {.schema = schema, .tokens.key = generation->token_key};
     struct omq_tokens *tokens = &builder.tokens;
     struct needs *needs = omq_alloc(1, sizeof *needs);
-    need(needs, &builder, condition->root, true);
+    need_whole(needs, &builder, condition->root, true);
     for (size_t i = 0; i < needs->count; i++) {
         tokens->count = needs->clauses[i].len;
         memcpy(tokens->items, needs->clauses[i].tokens, tokens->count * sizeof *tokens->items);
