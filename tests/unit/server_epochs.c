@@ -127,6 +127,25 @@ static void a_crash_of_the_machine_closes_the_filters_in_use(void **state) {
     free(path);
 }
 
+static void a_large_filter_fills_from_its_start_and_forgets_nothing(void **state) {
+    enum { CAPACITY = 800001, TAGS = 60000 };
+    size_t size = omq_replay_size(CAPACITY);
+    uint8_t *memory = omq_alloc(1, size);
+    uint8_t tag[OMQ_SPHINX_TAG_LEN];
+    (void)state;
+    for (int pass = 0; pass < 2; pass++) {
+        struct omq_seeded tags;
+        struct omq_rng rng = omq_seeded_rng(&tags, 2);
+        for (int i = 0; i < TAGS; i++) {
+            omq_rng_fill(rng, tag, sizeof tag);
+            assert_int_equal(omq_replay_add(memory, size, tag, omq_seeded_rng(&seeded, 1)),
+                             pass ? OMQ_ERR_REPLAY : OMQ_OK);
+        }
+    }
+    assert_memory_equal(memory + size / 8, memory + size / 8 + 1, size - size / 8 - 1);
+    free(memory);
+}
+
 static void stored_filters_open_unless_they_are_newer(void **state) {
     omq_filters_close(open_filters(*state, "boot", 100, 100));
     put_sample(*state, "replay/100", "samples/replay-v1/100");
@@ -148,6 +167,7 @@ int main(void) {
                                         test_dir_teardown),
         cmocka_unit_test_setup_teardown(a_crash_of_the_machine_closes_the_filters_in_use,
                                         test_dir_setup, test_dir_teardown),
+        cmocka_unit_test(a_large_filter_fills_from_its_start_and_forgets_nothing),
         cmocka_unit_test_setup_teardown(stored_filters_open_unless_they_are_newer, test_dir_setup,
                                         test_dir_teardown),
     };
