@@ -44,13 +44,16 @@ static enum omq_err follow(struct omq_client *client, const struct omq_cli_args 
                            uint64_t count, uint64_t *seen, struct omq_diag *diag) {
     const char *command = omq_cli_value(args, "reply");
     enum omq_err err = OMQ_OK;
+    bool in_gap = false;
     while (!err && (count == 0 || *seen < count)) {
         struct omq_message event;
         err = omq_client_receive(client, &event, diag);
-        if (!err && omq_bytes_equal(event.topic, omq_bytes_of(OMQ_GAP_TOPIC))) {
+        bool gap = !err && omq_bytes_equal(event.topic, omq_bytes_of(OMQ_GAP_TOPIC));
+        if (gap && !in_gap)
             omq_command_say("onionmq: %.*s", (int)event.payload.len,
                             (const char *)event.payload.data);
-        } else if (!err && (!command || event.response_topic.data)) {
+        in_gap = gap;
+        if (!err && !gap && (!command || event.response_topic.data)) {
             err = command ? omq_event_answer(client, command, &event, diag)
                           : omq_event_print(&event, args, diag);
             ++*seen;

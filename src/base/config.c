@@ -160,6 +160,11 @@ static char *next_line(char *out, int size, void *ctx) {
         return NULL;
     memcpy(out, line.data, line.len);
     out[line.len] = '\0';
+    /* Text copied from a web page has no-break spaces. Within quotes they may be meant. */
+    for (char *at = strchr(out, '"') ? NULL : out; at && (at = strstr(at, "\xc2\xa0"));) {
+        memmove(at, at + 1, strlen(at));
+        *at = ' ';
+    }
     return out;
 }
 

@@ -191,3 +191,19 @@ def test_sigterm_sends_the_outbox_first(testnet, spawn):
     network.kill("gateway1", signal.SIGTERM)
     assert "unsent" not in network.log("gateway1")
     assert reader.wait_for_lines(20) == lines
+
+
+def test_sub_reports_what_it_missed_and_the_gateways_end(make_gateway):
+    gateway = make_gateway()
+    gateway.new_space()
+    gateway.start("--set", "outbox.max_queue=16k", "--set", "outbox.max_stall=0")
+    reader = gateway.spawn("sub", "demo", "t")
+    wait_until(lambda: gateway.space()["subscriptions"] == 2, "the subscription")
+    reader.popen.send_signal(signal.SIGSTOP)
+    gateway.run("pub", "demo", "t", "--lines", input=("x" * 1000 + "\n") * 600)
+    reader.popen.send_signal(signal.SIGCONT)
+    reader.wait_for("events are missing here")
+    assert "apps that fell behind" in gateway.run("status").stdout
+    gateway.process.stop()
+    assert reader.wait() == 1 and "the gateway closed the connection" in reader.stderr
+    assert set(reader.lines) == {"x" * 1000} and len(reader.lines) < 600
