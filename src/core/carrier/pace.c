@@ -34,7 +34,7 @@ static bool write_control(struct omq_carrier *c, size_t room, struct omq_request
 static bool write_publish(struct omq_carrier *c, struct omq_request *request,
                           struct omq_flight *flight) {
     size_t room = omq_request_room(c->params.packet);
-    bool whole = !is_steady(c) && omq_window_is_busy(&c->window);
+    bool whole = !is_steady(c) && omq_window_is_busy(&c->window, c->now);
     bool written = (!c->control_last && write_control(c, room, request, flight)) ||
                    omq_sender_next(&c->sender, room, whole, request, flight) ||
                    write_control(c, room, request, flight);
@@ -126,7 +126,7 @@ bool omq_pace_next(struct omq_carrier *c, omq_time now) {
 
 omq_time omq_pace_deadline(const struct omq_carrier *c) {
     omq_time first = omq_time_min(tick_of(c, PUBLISH), tick_of(c, FETCH));
-    omq_time eager[] = {eager_fetch_at(c), c->window.resume_at, c->warm_at};
+    omq_time eager[] = {eager_fetch_at(c), c->window.resume_at, c->window.gather_until, c->warm_at};
     for (size_t i = 0; i < OMQ_COUNT(eager) && !is_steady(c); i++)
         if (eager[i] > c->now)
             first = omq_time_min(first, eager[i]);

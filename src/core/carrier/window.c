@@ -6,6 +6,7 @@
 #define TRICKLE_FETCHES 12 /* enough for replies that are not full */
 #define MAX_FETCHES 128
 #define FIRST_TIMEOUT (5 * OMQ_SECOND)
+#define GATHER (20 * OMQ_MS)
 #define MAX_QUEUEING (250 * OMQ_MS)
 
 void omq_window_reset(struct omq_window *w) {
@@ -33,6 +34,8 @@ void omq_window_measure(struct omq_window *w, omq_time sample) {
 void omq_window_sent(struct omq_window *w, const struct omq_flight *flight) {
     if (flight->kind != OMQ_REQUEST_NOOP)
         ++*(flight->fetch_slot ? &w->fetching : &w->publishing);
+    if (flight->kind == OMQ_REQUEST_PUBLISH)
+        w->gather_until = flight->sent_at + GATHER;
 }
 
 /* Links are reliable, so a window that is too large shows as delay before it shows as loss. */
@@ -79,6 +82,6 @@ bool omq_window_may_publish(const struct omq_window *w, omq_time now) {
     return (double)w->publishing < w->publishes && now >= w->resume_at;
 }
 
-bool omq_window_is_busy(const struct omq_window *w) {
-    return w->publishing >= FIRST_PUBLISHES;
+bool omq_window_is_busy(const struct omq_window *w, omq_time now) {
+    return w->publishing >= FIRST_PUBLISHES || now < w->gather_until;
 }

@@ -11,7 +11,8 @@ struct omq_window {
     size_t fetches;
     size_t publishing, fetching; /* in flight, no-ops aside */
     omq_time shrunk_at;
-    omq_time resume_at; /* after a refusal, nothing is published until then */
+    omq_time gather_until; /* after a publish, the next waits this long to be full */
+    omq_time resume_at;    /* after a refusal, nothing is published until then */
 };
 
 void omq_window_reset(struct omq_window *w);
@@ -23,7 +24,7 @@ void omq_window_sent(struct omq_window *w, const struct omq_flight *flight);
 void omq_window_settle(struct omq_window *w, const struct omq_flight *flight, size_t room,
                        omq_time now);
 bool omq_window_may_publish(const struct omq_window *w, omq_time now);
-/* With this much in flight, a packet is worth its cost only when it is full. */
-bool omq_window_is_busy(const struct omq_window *w);
+/* With much in flight, or so soon after the last, a packet is worth its cost only if it is full. */
+bool omq_window_is_busy(const struct omq_window *w, omq_time now);
 
 #endif
