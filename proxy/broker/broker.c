@@ -82,9 +82,9 @@ void omq_broker_review(struct omq_broker *b) {
 static void on_durable(void *ctx, uint64_t ticket) {
     struct omq_broker *b = ctx;
     (void)ticket;
+    omq_broker_review(b); /* first, so that acknowledgements do not wait for a packet's wrapping */
     if (b->outbox.taken < b->outbox.records.len)
         b->network.wake(b->network.ctx);
-    omq_broker_review(b);
 }
 
 static void on_save_timer(evutil_socket_t fd, short what, void *ctx) {
@@ -124,7 +124,7 @@ static bool open_event(struct omq_broker *b, struct omq_message *out, struct omq
     return opened && !omq_route_is_reserved(out->topic);
 }
 
-/* True if the event is now in a queue on disk. */
+/* True if a persistent session has the event, so that a restart must not bring it again. */
 static bool receive(struct omq_broker *b, const struct omq_message *message, struct omq_cursor at) {
     struct omq_bytes id = OMQ_ID_BYTES(message->id);
     if (omq_outbox_observe(b, message, at) || !omq_set_add(&b->recent, id))

@@ -221,7 +221,7 @@ struct omq_routing {
     struct omq_cursor at; /* zeros unless it came from the network */
     bool correction;      /* sent once more, because it is the topic's retained value after all */
 };
-/* True if the event went into a queue that is on disk. */
+/* True if the event went to a persistent session. */
 bool omq_route(struct omq_broker *b, const struct omq_message *message, struct omq_routing how);
 /* Gives an event to the member whose turn it is, if there is one. Returns as omq_route does. */
 bool omq_route_to_group(struct omq_group *group, struct omq_parcel *parcel);
@@ -249,7 +249,7 @@ struct omq_entry *omq_entry_new(enum omq_delivery_kind kind, struct omq_parcel *
 bool omq_queue_admit(struct omq_session *s, struct omq_entry *entry);
 /* Makes an admitted entry the last to be delivered. */
 void omq_queue_append(struct omq_session *s, struct omq_entry *entry);
-/* Admits a live entry, and puts it in its place. True if it is stored. */
+/* Admits a live entry, and puts it in its place. Returns as omq_route does. */
 bool omq_queue_push(struct omq_session *s, struct omq_entry *entry);
 void omq_queue_mark(struct omq_session *s, enum omq_delivery_kind kind);
 void omq_queue_restore(struct omq_session *s, struct omq_entry *entry);

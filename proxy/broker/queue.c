@@ -142,7 +142,7 @@ bool omq_queue_push(struct omq_session *s, struct omq_entry *entry) {
         DL_APPEND(s->queue.deferred, entry);
     else
         omq_queue_append(s, entry);
-    return entry->row != 0;
+    return s->persistent;
 }
 
 void omq_queue_restore(struct omq_session *s, struct omq_entry *entry) {

@@ -46,7 +46,7 @@ static struct omq_subscription *choose_member(struct omq_group *group) {
         if (!chosen || (s->connected && !chosen->session->connected))
             chosen = sub;
     }
-    if (chosen) {
+    if (chosen && chosen->next) {
         DL_DELETE(group->members, chosen);
         DL_APPEND(group->members, chosen);
     }

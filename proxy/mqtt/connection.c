@@ -164,10 +164,6 @@ static void read_packets(struct omq_mqtt_connection *c) {
         set_timer(c, c->patience);
 }
 
-static bool is_socket(struct bufferevent *bev) {
-    return !bufferevent_get_underlying(bev) && bufferevent_getfd(bev) >= 0;
-}
-
 static void wind_down(struct omq_mqtt_connection *c) {
     evbuffer_drain(bufferevent_get_input(c->bev), SIZE_MAX);
     if (c->phase == OMQ_MQTT_DRAINING && c->barriers.len == 0)
@@ -175,8 +171,8 @@ static void wind_down(struct omq_mqtt_connection *c) {
     if (c->phase != OMQ_MQTT_CLOSING || omq_mqtt_backlog(c) > 0)
         return;
     c->phase = OMQ_MQTT_CLOSED;
-    if (is_socket(c->bev))
-        shutdown(bufferevent_getfd(c->bev), SHUT_WR);
+    if (c->socket >= 0)
+        shutdown(c->socket, SHUT_WR);
     else
         bufferevent_flush(c->bev, EV_WRITE, BEV_FINISHED);
 }
@@ -227,8 +223,9 @@ static void on_io(struct bufferevent *bev, void *ctx) {
 
 static void on_event(struct bufferevent *bev, short what, void *ctx) {
     struct omq_mqtt_connection *c = ctx;
+    (void)bev;
     /* A socket that cannot be written may still hold the client's last publishes. */
-    c->ended |= !(what & BEV_EVENT_WRITING) || !is_socket(bev);
+    c->ended |= !(what & BEV_EVENT_WRITING) || c->socket < 0;
     c->deaf |= (what & (BEV_EVENT_WRITING | BEV_EVENT_ERROR)) != 0;
     omq_mqtt_run(c);
 }
@@ -251,6 +248,7 @@ static struct omq_mqtt_connection *adopt(struct omq_mqtt_server *server, struct 
     struct omq_mqtt_connection *c = omq_alloc(1, sizeof *c);
     c->server = server;
     c->bev = bev;
+    c->socket = bufferevent_get_underlying(bev) ? -1 : bufferevent_getfd(bev);
     c->version = OMQ_MQTT_311;
     c->max_packet = SIZE_MAX;
     c->timer = evtimer_new(server->options.base, on_timer, c);

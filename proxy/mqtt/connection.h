@@ -7,8 +7,9 @@
 #include "proxy/mqtt/packet.h"
 #include "proxy/mqtt/server.h"
 
-#define OMQ_MQTT_MAX_RECEIVE 1024 /* unreleased publishes from a version 5 client */
-#define OMQ_MQTT_MAX_ALIASES 64   /* each way */
+#define OMQ_MQTT_MAX_RECEIVE 1024       /* unreleased publishes from a version 5 client */
+#define OMQ_MQTT_FILL_TO (64 * OMQ_KIB) /* of output, after which deliveries wait */
+#define OMQ_MQTT_MAX_ALIASES 64         /* each way */
 
 struct omq_mqtt_server {
     struct omq_mqtt_options options;
@@ -33,6 +34,7 @@ struct omq_mqtt_connection {
     struct omq_mqtt_server *server;
     struct omq_mqtt_connection *prev, *next;
     struct bufferevent *bev;
+    int socket; /* or -1 if the bufferevent is not a plain socket */
     struct event *timer;
     enum omq_mqtt_phase phase;
     void (*pass)(void *ctx, struct bufferevent *bev); /* or NULL; see server.h */

@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "proxy/mqtt/connection.h"
 
-#define FILL_TO (64 * OMQ_KIB)
 #define ALIAS_LEN 3 /* of the property */
 
 /* The expiry, less the time that the message has been on its way. */
@@ -88,7 +87,7 @@ static void send_publish(struct omq_mqtt_connection *c, const struct omq_deliver
 
 void omq_mqtt_deliver(struct omq_mqtt_connection *c) {
     struct omq_delivery d;
-    while (c->phase == OMQ_MQTT_OPEN && omq_mqtt_backlog(c) < FILL_TO &&
+    while (c->phase == OMQ_MQTT_OPEN && omq_mqtt_backlog(c) < OMQ_MQTT_FILL_TO &&
            omq_session_next(c->session, &d)) {
         if (d.kind == OMQ_DELIVERY_MESSAGE || d.wanted)
             send_publish(c, &d);

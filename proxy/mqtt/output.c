@@ -40,6 +40,18 @@ static void stage(struct omq_mqtt_connection *c) {
         omq_buf_free(&c->out);
 }
 
+/* A client with few publishes in flight goes only as fast as its answers come, so a little output
+ * is written at once. More goes through the bufferevent, whose callback then asks for the rest. */
+static void transmit(struct omq_mqtt_connection *c, size_t len) {
+    struct evbuffer *output = bufferevent_get_output(c->bev);
+    c->greeted = true;
+    if (c->socket >= 0 && len < OMQ_MQTT_FILL_TO && evbuffer_get_length(output) == 0) {
+        int written = evbuffer_write_atmost(c->unsafe, c->socket, (ev_ssize_t)len);
+        len -= written > 0 ? (size_t)written : 0;
+    }
+    evbuffer_remove_buffer(c->unsafe, output, len);
+}
+
 void omq_mqtt_flush(struct omq_mqtt_connection *c) {
     if (c->deaf)
         omq_mqtt_drop_unsafe(c);
@@ -52,10 +64,8 @@ void omq_mqtt_flush(struct omq_mqtt_connection *c) {
         safe += first->len;
         free(omq_deque_pop(&c->barriers));
     }
-    if (safe == 0)
-        return;
-    c->greeted = true;
-    evbuffer_remove_buffer(c->unsafe, bufferevent_get_output(c->bev), safe);
+    if (safe > 0)
+        transmit(c, safe);
 }
 
 void omq_mqtt_send(struct omq_mqtt_connection *c, enum omq_mqtt_type type, struct omq_bytes head,

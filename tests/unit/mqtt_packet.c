@@ -10,7 +10,7 @@
 
 static const struct {
     const char *name;
-    enum omq_mqtt_version version;
+    size_t version;
     const char *first, *body;
     enum omq_mqtt_reason want;
 } cases[] = {
@@ -77,7 +77,8 @@ static void packets_are_held_to_the_specification(void **state) {
         assert_true(omq_text_from_hex(&wire, omq_bytes_of(cases[i].first)));
         omq_mqtt_put_varint(&wire, body.len / 2);
         assert_true(omq_text_from_hex(&wire, body));
-        enum omq_mqtt_reason got = omq_mqtt_parse(&packet, omq_buf_view(&wire), cases[i].version);
+        enum omq_mqtt_reason got =
+            omq_mqtt_parse(&packet, omq_buf_view(&wire), (enum omq_mqtt_version)cases[i].version);
         if (got != cases[i].want)
             fail_msg("%s: got %#x, want %#x", cases[i].name, got, cases[i].want);
         omq_buf_free(&wire);
