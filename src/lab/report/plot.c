@@ -6,7 +6,7 @@
 
 #define WIDTH 760
 #define HEIGHT 400
-#define LEFT 68.0
+#define LEFT 78.0
 #define RIGHT 570.0
 #define TOP 48.0
 #define BOTTOM 344.0
