@@ -1,5 +1,7 @@
 #include "lab/schemes/findings.h"
 
+#include <stdio.h>
+
 #define MICRO 1e6
 
 static json_t *row_of(const struct omq_scheme *scheme, const struct omq_measures *m,
@@ -73,15 +75,35 @@ static void add_cost(struct omq_report *report, const struct omq_findings *findi
     omq_report_heading(report, "Cost");
     omq_report_paragraph(
         report, "Times are CPU microseconds. Growth is the slope of the last step in the plot: "
-                "1 is linear, and 0 constant. Sizes leave out the payload.");
+                "1 is linear, and 0 constant.");
     omq_report_plot(report, "matching", &plot);
     add_table(report, "time", rows,
               COLUMNS("seal_event_us", "seal_subscription_us", "add_subscription_us", "match_us",
                       "growth"));
+    omq_report_paragraph(report,
+                         "Sizes leave out the payload. A key change is timed on both sides.");
     add_table(report, "size", rows,
               COLUMNS("event_bytes", "subscription_bytes", "key_change", "key_change_us",
                       "key_change_bytes"));
     omq_plot_free(&plot);
+}
+
+static void add_attributes(struct omq_report *report, const struct omq_findings *findings) {
+    json_t *rows = json_array();
+    for (size_t i = 0; i < findings->count; i++) {
+        json_t *row = json_pack("{ss}", "scheme", findings->schemes[i]->name);
+        for (size_t a = 0; a < findings->data->domain.count; a++) {
+            char key[32];
+            snprintf(key, sizeof key, "%s_%zu",
+                     findings->data->domain.category[a] ? "category" : "number", a + 1);
+            omq_row_set_number(row, key, findings->measures[i].recovered.by_attribute[a]);
+        }
+        json_array_append_new(rows, row);
+    }
+    omq_report_paragraph(report,
+                         "The share recovered exactly, for each attribute in its column's order.");
+    omq_report_table(report, "attributes", rows);
+    json_decref(rows);
 }
 
 static void add_leakage(struct omq_report *report, const struct omq_findings *findings,
@@ -120,5 +142,6 @@ struct omq_report *omq_findings_report(const struct omq_findings *findings, json
               COLUMNS("predicates", "matches", "false_positives", "false_negatives"));
     add_cost(report, findings, rows);
     add_leakage(report, findings, rows);
+    add_attributes(report, findings);
     return report;
 }
