@@ -42,10 +42,15 @@ static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, 
         if (!counted && chain.len > 0)
             weigh(&flow, chain.items->at, ratios);
     }
+    /* Several gateways may publish on a topic, so each is judged apart, from odds of one in all. */
     for (size_t g = 0; g < view->gateway_count; g++) {
-        logs[g] = -INFINITY;
-        for (size_t s = 0; s < SHARES; s++)
-            logs[g] = omq_log_sum(logs[g], ratios[g][s]);
+        double all = 0, mine = -INFINITY;
+        for (size_t s = 0; s < SHARES; s++) {
+            double odds = ratios[g][s] - log((double)(SHARES * view->gateway_count));
+            all = omq_log_sum(all, odds);
+            mine = omq_log_sum(mine, odds + log(shares[s]));
+        }
+        logs[g] = mine - all;
     }
     omq_flow_find_publisher(view, puzzle, logs);
     omq_flow_close(&flow);
