@@ -26,6 +26,11 @@ static void spreadsheets_read_alike(void **state) {
         "ann\n",
         "time,note,user\n9:00:00,\"two\r\nlines, "
         "\"\"quoted\"\"\",ann\n9:00:01.5,,bob\n9:01:30,,ann\n",
+        "Publish times, March\nexported,14 Mar 2025\n\ntime,user\n0,ann\n1.5,bob\n90,ANN\n",
+        "time;user\n1.000;ann\n1.001,5;bob\n1.090;ann\n",
+        "time,user\n14-Mar-25 9:00,ann\n\"March 14, 2025 9:00:01.5\",bob\n14 mar 2025 "
+        "9:01:30,ann\n",
+        "days,user\n45730.5,ann\n45730.500017361,bob\n45730.501041667,ann\n",
         "time,user\n0s,ann\n1500ms,bob\n1.5min,ann\n",
     };
     (void)state;
@@ -54,6 +59,7 @@ static void bad_files_say_what_is_wrong(void **state) {
         {"time\n2025-02-30 10:00\n2025-03-01 10:00\n", "line 2"},
         {"time,size\n1,2\n2,big\n", "\"big\" is not a size"},
         {"time\n3/4/2025 9:00\n3/5/2025 9:00\n", "day or the month"},
+        {"time\n45730.5\n45731.25\n", "spreadsheet's days"},
         {"time\n7\n7\n", "same time"},
         {"time\n1\n1741080600\n", "ten years"},
         {"time,user\n1,\"ann\n2,bob\n", "never closed"},
@@ -76,7 +82,7 @@ static void a_recording_repeats_with_its_own_topics_and_sizes(void **state) {
     struct omq_publication *events = NULL;
     (void)state;
     assert_ok(
-        omq_workload_parse(&w, omq_bytes_of("time,topic,bytes\n0,a,1k\n1,b,\n"), "file", NULL));
+        omq_workload_parse(&w, omq_bytes_of("time;topic;bytes\n0;a;1.024\n1;b;\n"), "file", NULL));
     assert_int_equal(w.topics, 2);
     size_t count = omq_workload_draw(&w, 5, 100 * OMQ_SECOND, omq_seeded_rng(&seeded, 1), &events);
     assert_in_range(count, 99, 101);

@@ -31,6 +31,12 @@ static double time_to_link(const struct omq_trial *trial) {
     return seconds;
 }
 
+static struct omq_estimate not_negative(struct omq_estimate estimate) {
+    if (estimate.low < 0)
+        estimate.low = 0;
+    return estimate;
+}
+
 static void summarize_step(struct omq_summary *out, size_t step, const struct omq_trial *trials,
                            size_t count) {
     for (size_t f = 0; f < OMQ_FIGURE_COUNT; f++) {
@@ -41,10 +47,9 @@ static void summarize_step(struct omq_summary *out, size_t step, const struct om
             omq_tally_add(&tally, trials[t].steps[step].figures.of[f]);
             out->steps[step].seconds = trials[t].steps[step].seconds;
         }
-        struct omq_estimate *estimate = &out->steps[step].figures[f];
-        *estimate = f == OMQ_FIGURE_SUCCESS ? omq_tally_share(&tally) : omq_tally_mean(&tally);
-        if (estimate->low < 0)
-            estimate->low = 0;
+        out->steps[step].figures[f] = f == OMQ_FIGURE_SUCCESS
+                                          ? omq_tally_share(&tally)
+                                          : not_negative(omq_tally_mean(&tally));
     }
 }
 
@@ -69,7 +74,7 @@ static void summarize_measures(struct omq_summary *out, const struct omq_trial *
         }
     }
     for (size_t m = 0; m < out->measure_count; m++)
-        out->measures[m].estimate = omq_tally_mean(&tallies[m]);
+        out->measures[m].estimate = not_negative(omq_tally_mean(&tallies[m]));
 }
 
 void omq_summarize(struct omq_summary *out, const struct omq_trial *trials, size_t count) {

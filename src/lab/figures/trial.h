@@ -29,7 +29,8 @@ struct omq_trial {
  * times, in order; the last is the result, and the rest draw anonymity against time. */
 void omq_trial_score(struct omq_trial *trial, double seconds, const double *belief,
                      const bool *truth, size_t count);
-/* Records any other number, to be averaged under `name`, a string literal. NAN is left out. */
+/* Records any other amount, not negative, to be averaged under `name`, a string literal. NAN is
+ * left out. */
 void omq_trial_measure(struct omq_trial *trial, const char *name, double value);
 
 struct omq_summary {

@@ -16,6 +16,7 @@ struct row {
 
 struct omq_csv {
     uint8_t separator;
+    bool decimal_comma;   /* some cell shows that a comma is the decimal mark */
     struct omq_buf text;  /* every cell, each with a terminator */
     struct omq_buf cells; /* uint32_t offsets into that */
     struct omq_buf rows;  /* struct row */
@@ -89,6 +90,12 @@ static bool read_cell(struct scanner *s, uint8_t separator, struct omq_buf *cell
     return true;
 }
 
+static bool has_decimal_comma(const char *cell, uint8_t separator) {
+    const char *comma = cell + strspn(cell, "+-.0123456789");
+    size_t digits = *comma == ',' ? strspn(comma + 1, "0123456789") : 0;
+    return comma > cell && digits > 0 && !comma[1 + digits] && (separator != ',' || digits != 3);
+}
+
 static bool read_row(struct omq_csv *csv, struct scanner *s, struct omq_buf *cell) {
     struct row row = {(uint32_t)(csv->cells.len / sizeof(uint32_t)), 0, (uint32_t)s->line};
     uint32_t count = 0;
@@ -100,6 +107,8 @@ static bool read_row(struct omq_csv *csv, struct scanner *s, struct omq_buf *cel
         omq_buf_put(&csv->cells, &offset, sizeof offset);
         omq_buf_put(&csv->text, text.data, text.len);
         omq_buf_u8(&csv->text, 0);
+        csv->decimal_comma |=
+            has_decimal_comma((const char *)csv->text.data + offset, csv->separator);
         count++;
         if (text.len > 0)
             row.width = count;
@@ -197,18 +206,20 @@ static size_t group_mark(const char *at) {
 }
 
 /* The last point or comma, unless it can only be grouping digits. */
-static const char *decimal_mark(const char *text, uint8_t separator) {
+static const char *decimal_mark(const struct omq_csv *csv, const char *text) {
     const char *point = strrchr(text, '.'), *comma = strrchr(text, ',');
     const char *last = point && (!comma || point > comma) ? point : comma;
     if (!last || strchr(text, *last) != last)
         return NULL;
-    bool may_group = !point && separator == ',' && text[strspn(text, "+-")] != '0';
+    bool foreign =
+        last == point ? csv->decimal_comma : !csv->decimal_comma && csv->separator == ',';
+    bool may_group = foreign && !(point && comma) && text[strspn(text, "+-")] != '0';
     return may_group && group_mark(last) ? NULL : last;
 }
 
 bool omq_csv_number(const struct omq_csv *csv, size_t row, size_t column, double *out) {
     const char *text = omq_csv_cell(csv, row, column);
-    const char *decimal = decimal_mark(text, csv->separator);
+    const char *decimal = decimal_mark(csv, text);
     char plain[MAX_NUMBER] = {0};
     size_t len = 0;
     if (strlen(text) >= sizeof plain)

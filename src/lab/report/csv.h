@@ -28,8 +28,8 @@ size_t omq_csv_line(const struct omq_csv *csv, size_t row);
 const char *omq_csv_cell(const struct omq_csv *csv, size_t row, size_t column);
 /* The column whose cell in row 0 is `heading`, in any letter case, or OMQ_CSV_NO_COLUMN. */
 size_t omq_csv_column(const struct omq_csv *csv, const char *heading);
-/* Reads a cell as a number, with a decimal point or comma and any thousands separators. "1,234" is
- * a thousand and more in a file that commas separate, and a little over one in any other. */
+/* Reads a cell as a number, with a decimal point or comma and any thousands separators. The rest of
+ * the file decides what "1,234" and "1.234" mean. */
 bool omq_csv_number(const struct omq_csv *csv, size_t row, size_t column, double *out);
 
 /* Appends text as one cell, so that no spreadsheet takes it for a formula. */

@@ -24,6 +24,21 @@ static void blanks(const char **at) {
         continue;
 }
 
+static bool date_in_words(const char **at, double *seconds) {
+    static const char *const formats[] = {"%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y"};
+    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
+        struct tm tm = {0};
+        const char *end = strptime(*at, formats[i], &tm);
+        if (!end)
+            continue;
+        tm.tm_year += tm.tm_year < -1800 ? 2000 : 0;
+        *seconds = (double)timegm(&tm);
+        *at = end;
+        return true;
+    }
+    return false;
+}
+
 static bool date(const char **at, enum omq_date_order order, double *seconds) {
     int first, second, third;
     if (!digits(at, 4, &first) || !**at || !strchr("-/.", **at))
@@ -78,7 +93,7 @@ bool omq_moment_parse(const char *text, enum omq_date_order order, double *secon
     const char *at = text;
     *seconds = 0;
     if (text[strspn(text, "0123456789")] != ':') {
-        if (!date(&at, order, seconds))
+        if (!date_in_words(&at, seconds) && !date(&at, order, seconds))
             return false;
         if (!word(&at, "t"))
             word(&at, ",");

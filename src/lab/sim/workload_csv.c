@@ -11,14 +11,16 @@
 #include "lab/sim/moment.h"
 #include "lab/sim/workload.h"
 
-#define MAX_SPAN (10 * 365 * 86400.0)
+#define DAY 86400.0
+#define MAX_TITLE_ROWS 20
+#define MAX_SPAN (10 * 365 * DAY)
 #define MILLISECONDS_FROM 1e11 /* as seconds since 1970, that would be the year 5138 */
 
 /* The first four are also the order of a file with no headings. */
 enum column { TIME, GATEWAY, TOPIC, SIZE, DATE, COLUMNS };
 
-static const char *const headings[COLUMNS][8] = {
-    [TIME] = {"time", "timestamp", "datetime", "seconds", "when", "at", "ts"},
+static const char *const headings[COLUMNS][9] = {
+    [TIME] = {"time", "timestamp", "datetime", "seconds", "when", "at", "ts", "days"},
     [GATEWAY] = {"gateway", "publisher", "sender", "user", "client", "from"},
     [TOPIC] = {"topic", "channel", "to"},
     [SIZE] = {"size", "bytes", "length"},
@@ -28,6 +30,7 @@ static const char *const headings[COLUMNS][8] = {
 struct name {
     size_t index;
     UT_hash_handle hh;
+    char text[];
 };
 
 struct sheet {
@@ -48,12 +51,16 @@ static bool has_word(const char *heading, const char *word) {
     return false;
 }
 
-static size_t find_column(const struct omq_csv *csv, const char *const *words) {
+static size_t find_column(const struct omq_csv *csv, size_t row, const char *const *words) {
     for (; *words; words++)
-        for (size_t c = 0; c < omq_csv_width(csv, 0); c++)
-            if (has_word(omq_csv_cell(csv, 0, c), *words))
+        for (size_t c = 0; c < omq_csv_width(csv, row); c++)
+            if (has_word(omq_csv_cell(csv, row, c), *words))
                 return c;
     return OMQ_CSV_NO_COLUMN;
+}
+
+static bool times_are_in(const struct sheet *s, const char *unit) {
+    return s->first > 0 && has_word(omq_csv_cell(s->csv, s->first - 1, s->columns[TIME]), unit);
 }
 
 static bool read_time(const struct sheet *s, size_t row, enum omq_date_order order, double *out) {
@@ -64,9 +71,11 @@ static bool read_time(const struct sheet *s, size_t row, enum omq_date_order ord
     if (omq_moment_parse(text, order, out)) {
         if (*date && !omq_moment_parse(date, order, &day))
             return false;
-        *out += *out < 86400 ? day : 0;
+        *out += *out < DAY ? day : 0;
     } else if (omq_csv_number(s->csv, row, s->columns[TIME], out)) {
-        if (*out >= MILLISECONDS_FROM || has_word(omq_csv_cell(s->csv, 0, s->columns[TIME]), "ms"))
+        if (times_are_in(s, "days"))
+            *out *= DAY;
+        else if (*out >= MILLISECONDS_FROM || times_are_in(s, "ms"))
             *out /= 1000;
     } else if (omq_text_to_duration(text, &duration)) {
         *out = (double)duration / (double)OMQ_SECOND;
@@ -76,17 +85,26 @@ static bool read_time(const struct sheet *s, size_t row, enum omq_date_order ord
     return true;
 }
 
-static enum omq_err find_columns(struct sheet *s) {
+static bool starts_with_time(const struct sheet *s) {
     double ignored;
+    return read_time(s, s->first, OMQ_DAY_FIRST, &ignored) ||
+           read_time(s, s->first, OMQ_MONTH_FIRST, &ignored);
+}
+
+static void take_headings(struct sheet *s, size_t row) {
+    s->first = row + 1;
+    for (size_t c = 0; c < COLUMNS; c++)
+        s->columns[c] = find_column(s->csv, row, headings[c]);
+    if (s->columns[TIME] == OMQ_CSV_NO_COLUMN)
+        s->columns[TIME] = s->columns[DATE];
+}
+
+/* The headings are the first row that names a time and stands above one: titles may come before. */
+static enum omq_err find_columns(struct sheet *s) {
     for (size_t c = 0; c < COLUMNS; c++)
         s->columns[c] = c < DATE && c < omq_csv_width(s->csv, 0) ? c : OMQ_CSV_NO_COLUMN;
-    if (!read_time(s, 0, OMQ_DAY_FIRST, &ignored) && !read_time(s, 0, OMQ_MONTH_FIRST, &ignored)) {
-        s->first = 1;
-        for (size_t c = 0; c < COLUMNS; c++)
-            s->columns[c] = find_column(s->csv, headings[c]);
-        if (s->columns[TIME] == OMQ_CSV_NO_COLUMN)
-            s->columns[TIME] = s->columns[DATE];
-    }
+    for (size_t row = 0; row <= MAX_TITLE_ROWS && !starts_with_time(s); row++)
+        take_headings(s, row < MAX_TITLE_ROWS ? row : 0);
     if (omq_csv_rows(s->csv) < s->first + 2)
         return OMQ_FAIL(s->diag, OMQ_ERR_MALFORMED, "give one row for each event",
                         "%s has fewer than two events", s->name);
@@ -118,7 +136,24 @@ static enum omq_err bad_cell(const struct sheet *s, size_t row, enum column colu
                     omq_csv_cell(s->csv, row, s->columns[column]), headings[column][0]);
 }
 
+/* A spreadsheet keeps a date as days since 1900, and saves it so if the cell lost its format. */
+static bool may_be_days(const struct sheet *s) {
+    bool fractions = false;
+    for (size_t row = s->first; row < s->first + s->count; row++) {
+        double value;
+        if (!omq_csv_number(s->csv, row, s->columns[TIME], &value) || value < 36526 ||
+            value > 55153)
+            return false;
+        fractions |= value != floor(value);
+    }
+    return fractions && !times_are_in(s, "days") && !times_are_in(s, "seconds") &&
+           !times_are_in(s, "s") && !times_are_in(s, "ms");
+}
+
 static enum omq_err settle_times(const struct sheet *s, struct omq_publication *events) {
+    if (may_be_days(s))
+        return OMQ_FAIL(s->diag, OMQ_ERR_MALFORMED, "head the column \"seconds\" or \"days\"",
+                        "the times in %s could be seconds, or a spreadsheet's days", s->name);
     double *by_day = omq_alloc(s->count, sizeof *by_day);
     double *by_month = omq_alloc(s->count, sizeof *by_month);
     size_t days = read_times(s, OMQ_DAY_FIRST, by_day);
@@ -144,19 +179,23 @@ static enum omq_err settle_times(const struct sheet *s, struct omq_publication *
     return err;
 }
 
-/* Numbers the names of a column in order of first use. */
+/* Numbers the names of a column in order of first use. Letter case matters in topics alone. */
 static size_t number_of(struct sheet *s, size_t row, enum column column) {
     if (s->columns[column] == OMQ_CSV_NO_COLUMN)
         return OMQ_WORKLOAD_ANY;
     const char *text = omq_csv_cell(s->csv, row, s->columns[column]);
-    struct name *name = NULL;
-    HASH_FIND(hh, s->names[column], text, strlen(text), name);
-    if (!name) {
-        name = omq_alloc(1, sizeof *name);
-        name->index = HASH_COUNT(s->names[column]);
-        HASH_ADD_KEYPTR(hh, s->names[column], text, strlen(text), name);
+    size_t len = strlen(text);
+    struct name *fresh = omq_alloc(1, sizeof *fresh + len), *name = NULL;
+    for (size_t i = 0; i < len; i++)
+        fresh->text[i] = (char)(column == GATEWAY ? tolower((unsigned char)text[i]) : text[i]);
+    HASH_FIND(hh, s->names[column], fresh->text, len, name);
+    if (name) {
+        free(fresh);
+        return name->index;
     }
-    return name->index;
+    fresh->index = HASH_COUNT(s->names[column]);
+    HASH_ADD_KEYPTR(hh, s->names[column], fresh->text, len, fresh);
+    return fresh->index;
 }
 
 static enum omq_err read_rest(struct sheet *s, size_t row, struct omq_publication *event) {
@@ -170,8 +209,11 @@ static enum omq_err read_rest(struct sheet *s, size_t row, struct omq_publicatio
     const char *text = omq_csv_cell(s->csv, row, s->columns[SIZE]);
     uint64_t size = OMQ_WORKLOAD_ANY;
     double number;
+    /* Bytes have no fractions, so a mark before three last digits groups thousands. */
+    const char *mark = strpbrk(text, ".,");
     if (omq_csv_number(s->csv, row, s->columns[SIZE], &number) && number >= 0 && number < 1e15)
-        size = (uint64_t)number;
+        size =
+            (uint64_t)llround(number < 1000 && mark && strlen(mark) == 4 ? 1000 * number : number);
     else if (*text && !omq_text_to_size(text, &size))
         return bad_cell(s, row, SIZE, "write a number of bytes");
     event->size = size;
