@@ -42,6 +42,7 @@ enum omq_err omq_book_parse(struct omq_book *book, struct omq_bytes bytes) {
     enum omq_err err = check_version(&r, BOOK_VERSION);
     omq_reader_copy(&r, book->secret, sizeof book->secret);
     struct omq_bytes tcp_address = omq_reader_bytes8(&r);
+    book->neighbours = omq_reader_u8(&r);
     if (tcp_address.len > 0 && !omq_tree_address_set(&book->tcp_address, tcp_address))
         r.failed = true;
     return err ? err : take_members(book, &r);
@@ -53,6 +54,7 @@ enum omq_err omq_book_save(const struct omq_book *book, const char *dir, struct 
     omq_buf_u8(&file, BOOK_VERSION);
     omq_buf_put(&file, book->secret, sizeof book->secret);
     omq_buf_bytes8(&file, omq_bytes_of(book->tcp_address.text));
+    omq_buf_u8(&file, (uint8_t)book->neighbours);
     omq_buf_put(&file, book->members.data, book->members.len);
     enum omq_err err = omq_file_write(path, omq_buf_view(&file), diag);
     omq_buf_free(&file);

@@ -1,6 +1,6 @@
 /* book.h - what a gateway remembers of a tree-mode space, and the members that an invite names.
  *
- *   book  = version:u8 | secret[32] | tcp_address:bytes8 | address:bytes8 *
+ *   book  = version:u8 | secret[32] | tcp_address:bytes8 | neighbours:u8 | address:bytes8 *
  *   hints = version:u8 | address:bytes8 *
  */
 #ifndef OMQ_PROXY_NETWORK_BOOK_H
@@ -17,6 +17,7 @@ struct omq_book {
     uint8_t secret[OMQ_KEY_LEN];         /* this member's onion key and habits follow from it */
     struct omq_tree_address tcp_address; /* where it last listened under TCP, or empty */
     struct omq_buf members;              /* addresses as in a frame, the most promising first */
+    size_t neighbours;                   /* how many of the first were neighbours */
 };
 
 /* Reads the book in a space's directory, or makes one. Free it even on failure. */

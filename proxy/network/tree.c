@@ -1,7 +1,6 @@
 #include "proxy/network/tree.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -13,7 +12,7 @@
 
 #define REMEMBERED 128
 #define LOOK_EVERY (250 * OMQ_MS)
-#define SAVE_EVERY (10 * OMQ_MINUTE) /* unless the members have grown by a quarter */
+#define SAVE_EVERY (10 * OMQ_MINUTE) /* unless there is a new neighbour, or many members */
 
 struct tree_driver {
     struct omq_transport *transport;
@@ -45,15 +44,17 @@ static omq_time stir(void *ctx) {
 static void remember_members(struct tree_driver *d, omq_time now, bool at_once) {
     struct omq_buf members = {0}, *saved = &d->book.members;
     struct omq_diag diag;
-    omq_tree_list_members(d->tree, &members, REMEMBERED);
-    bool due =
-        at_once || members.len > saved->len + saved->len / 4 || now - d->saved_at > SAVE_EVERY;
-    if (!due || omq_bytes_equal(omq_buf_view(&members), omq_buf_view(saved))) {
+    size_t neighbours = omq_tree_list_members(d->tree, &members, REMEMBERED);
+    bool due = at_once || neighbours > d->book.neighbours ||
+               members.len > saved->len + saved->len / 4 || now - d->saved_at > SAVE_EVERY;
+    if (!due || (neighbours == d->book.neighbours &&
+                 omq_bytes_equal(omq_buf_view(&members), omq_buf_view(saved)))) {
         omq_buf_free(&members);
         return;
     }
     omq_buf_free(saved);
     *saved = members;
+    d->book.neighbours = neighbours;
     d->saved_at = now;
     if (omq_book_save(&d->book, d->dir, &diag) != OMQ_OK)
         omq_log_diag(OMQ_LOG_WARN, &diag);
@@ -191,14 +192,10 @@ static void start_node(struct tree_driver *d, const struct omq_driver_config *co
                                    .rng = omq_rng_system(),
                                    .listener = config->listener,
                                    .cursor = config->cursor};
-    struct omq_reader members = omq_reader_of(omq_buf_view(&d->book.members));
-    struct omq_tree_address address;
     omq_book_habit_secret(&d->book, node.secret);
     d->tree = omq_tree_new(&node, clock_of(d));
     omq_wipe(node.secret, sizeof node.secret);
-    while (omq_tree_address_next(&members, &address))
-        if (strcmp(address.text, omq_service_address(d->service)) != 0)
-            omq_tree_learn(d->tree, &address);
+    omq_tree_learn(d->tree, omq_buf_view(&d->book.members), d->book.neighbours);
     d->pump =
         omq_pump_new(omq_transport_base(d->transport), omq_tree_network(d->tree), poll_tree, d);
 }

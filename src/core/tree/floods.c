@@ -220,6 +220,8 @@ static void request_repair(struct omq_tree *t, struct omq_tree_flood *flood, uin
     memcpy(frame.id, flood->id, OMQ_ID_LEN);
     flood->requests = request;
     flood->repair_due = flood->path != NULL;
+    if (flood->repair_due)
+        omq_tree_hurry(t);
     omq_tree_links_send_all(t, omq_tree_links_neighbours(t) & ~omq_tree_peer_bit(from), &frame);
 }
 

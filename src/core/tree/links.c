@@ -148,17 +148,21 @@ bool omq_tree_links_charge_demand(struct omq_tree *t, struct omq_tree_peer *peer
     return true;
 }
 
+omq_time omq_tree_beat(const struct omq_tree_settings *settings) {
+    return settings->pace == OMQ_PACE_STEADY ? (omq_time)((double)OMQ_SECOND / settings->rate)
+                                             : OMQ_TREE_BEAT;
+}
+
 /* Under steady this depends on nothing but the clock, which is what hides the traffic. */
 static omq_time due(const struct omq_tree *t, const struct omq_tree_peer *peer) {
     if (peer->doomed || peer->state == OMQ_PEER_WANTED)
         return 0;
     if (peer->state == OMQ_PEER_DIALLING || peer->blocked)
         return OMQ_NEVER;
-    if (is_steady(t)) {
-        omq_time period = (omq_time)((double)OMQ_SECOND / t->config.settings.rate);
-        return peer->last_sent + period - (peer->last_sent + peer->phase) % period;
-    }
-    return omq_tree_cells_backlog(&peer->out) > 0 ? peer->sent_to : peer->last_sent + OMQ_TREE_BEAT;
+    omq_time beat = omq_tree_beat(&t->config.settings);
+    if (is_steady(t))
+        return peer->last_sent + beat - (peer->last_sent + peer->phase) % beat;
+    return omq_tree_cells_backlog(&peer->out) > 0 ? peer->sent_to : peer->last_sent + beat;
 }
 
 static struct omq_bytes cut_cell(struct omq_tree *t, struct omq_tree_peer *peer) {

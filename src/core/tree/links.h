@@ -84,6 +84,8 @@ bool omq_tree_links_has_room(const struct omq_tree *t, const struct omq_tree_pee
 bool omq_tree_links_charge_cell(struct omq_tree *t, struct omq_tree_peer *peer, size_t len);
 bool omq_tree_links_charge_demand(struct omq_tree *t, struct omq_tree_peer *peer);
 
+/* The time between cells on an idle link. */
+omq_time omq_tree_beat(const struct omq_tree_settings *settings);
 /* Yields a dial or a cell that is due. */
 bool omq_tree_links_poll(struct omq_tree *t, struct omq_tree_action *action);
 omq_time omq_tree_links_deadline(const struct omq_tree *t);

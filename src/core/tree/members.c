@@ -4,9 +4,11 @@
 
 #define MAX_DOUBLINGS 6 /* so a member that never answers is tried every one to two minutes */
 
-enum promise { ANSWERS, UNTRIED, ONCE_ANSWERED, NEVER_ANSWERED, PROMISES };
+enum promise { CLOSE, ANSWERS, UNTRIED, ONCE_ANSWERED, NEVER_ANSWERED, PROMISES };
 
 static enum promise promise_of(const struct omq_tree_member *member) {
+    if (member->close)
+        return CLOSE;
     if (member->failures == 0)
         return member->answered ? ANSWERS : UNTRIED;
     return member->answered ? ONCE_ANSWERED : NEVER_ANSWERED;
@@ -16,7 +18,7 @@ static enum promise promise_of(const struct omq_tree_member *member) {
 static struct omq_tree_member *least_promising(struct omq_tree_members *members,
                                                struct omq_rng rng) {
     static const unsigned worth[PROMISES] = {
-        [NEVER_ANSWERED] = 0, [UNTRIED] = 1, [ONCE_ANSWERED] = 2, [ANSWERS] = 3};
+        [NEVER_ANSWERED] = 0, [UNTRIED] = 1, [ONCE_ANSWERED] = 2, [ANSWERS] = 3, [CLOSE] = 4};
     size_t start = omq_rng_below(rng, members->len);
     struct omq_tree_member *worst = &members->list[start];
     for (size_t i = 1; i < members->len; i++) {
@@ -46,14 +48,17 @@ void omq_tree_member_failed(struct omq_tree_member *member, omq_time now, struct
     member->retry_at = now + wait + omq_rng_below(rng, wait);
 }
 
-void omq_tree_members_write(const struct omq_tree_members *members, struct omq_buf *out,
-                            size_t limit) {
-    for (enum promise promise = ANSWERS; promise < PROMISES; promise++) {
+size_t omq_tree_members_write(const struct omq_tree_members *members, struct omq_buf *out,
+                              size_t limit) {
+    size_t close = 0;
+    for (enum promise promise = CLOSE; promise < PROMISES; promise++) {
         for (size_t i = 0; i < members->len && limit > 0; i++) {
             if (promise_of(&members->list[i]) != promise)
                 continue;
             omq_buf_bytes8(out, omq_bytes_of(members->list[i].address.text));
             limit--;
+            close += promise == CLOSE;
         }
     }
+    return close;
 }

@@ -10,6 +10,7 @@
 struct omq_tree_member {
     struct omq_tree_address address;
     bool answered; /* a dial of ours, at some time */
+    bool close;    /* is or lately was a neighbour */
     unsigned failures;
     omq_time retry_at;
 };
@@ -27,9 +28,9 @@ struct omq_tree_member *omq_tree_members_add(struct omq_tree_members *members,
                                              struct omq_rng rng);
 /* Puts off the next dial, for longer each time. */
 void omq_tree_member_failed(struct omq_tree_member *member, omq_time now, struct omq_rng rng);
-/* Appends up to `limit` addresses, as in a frame: those that answer, those untried, then the rest.
- */
-void omq_tree_members_write(const struct omq_tree_members *members, struct omq_buf *out,
-                            size_t limit);
+/* Appends up to `limit` addresses, as in a frame: the close ones, whose number it returns, those
+ * that answer, those untried, then the rest. */
+size_t omq_tree_members_write(const struct omq_tree_members *members, struct omq_buf *out,
+                              size_t limit);
 
 #endif

@@ -1,6 +1,6 @@
 #include "core/tree/node.h"
 
-#define CHORES_EVERY (250 * OMQ_MS)
+#define CHORES_EVERY (2 * OMQ_SECOND)
 
 typedef enum omq_err receiver(struct omq_tree *t, struct omq_tree_peer *from,
                               const struct omq_tree_frame *frame);
@@ -49,10 +49,11 @@ void omq_tree_free(struct omq_tree *t) {
 
 void omq_tree_set_address(struct omq_tree *t, const struct omq_tree_address *address) {
     t->overlay.address = *address;
+    omq_tree_hurry(t);
 }
 
-void omq_tree_list_members(const struct omq_tree *t, struct omq_buf *out, size_t limit) {
-    omq_tree_members_write(&t->members, out, limit);
+size_t omq_tree_list_members(const struct omq_tree *t, struct omq_buf *out, size_t limit) {
+    return omq_tree_members_write(&t->members, out, limit);
 }
 
 uint64_t omq_tree_accept(struct omq_tree *t, omq_time now) {
@@ -140,6 +141,7 @@ static bool remove_doomed(struct omq_tree *t, struct omq_tree_action *action) {
         omq_tree_publish_lost(t, peer);
         omq_tree_retained_lost(t, peer);
         omq_tree_links_remove(t, peer);
+        omq_tree_hurry(t);
         return true;
     }
     return false;

@@ -36,4 +36,9 @@ struct omq_tree {
     struct omq_tree_service service;
 };
 
+/* Brings the next round of chores forward, since there is something for it to do. */
+static inline void omq_tree_hurry(struct omq_tree *t) {
+    t->next_chores = omq_time_min(t->next_chores, t->now + 100 * OMQ_MS);
+}
+
 #endif

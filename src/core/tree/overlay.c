@@ -11,24 +11,43 @@
 #define DIAL_PATIENCE (10 * OMQ_SECOND) /* before another member is dialled as well */
 #define DIAL_TIMEOUT (90 * OMQ_SECOND)
 #define MAX_DIALS 8
+#define LOYALTY 3 /* failed dials, after which a lost neighbour is given up */
 
 static size_t most_neighbours(const struct omq_tree *t) {
     return OMQ_MIN(3 * t->config.settings.neighbours, OMQ_TREE_MAX_NEIGHBOURS);
 }
 
 static bool has_room(const struct omq_tree *t, enum omq_tree_peer_kind kind) {
-    if (kind == OMQ_PEER_SIDE)
-        return omq_tree_peers_count(omq_tree_links_open(t, kind)) < OMQ_TREE_MAX_SIDE_LINKS;
-    return omq_tree_peers_count(omq_tree_links_neighbours(t)) < most_neighbours(t);
+    size_t side_links = 0;
+    struct omq_tree_peer *peer;
+    if (kind != OMQ_PEER_SIDE)
+        return omq_tree_peers_count(omq_tree_links_neighbours(t)) < most_neighbours(t);
+    OMQ_EACH_PEER(t, peer, t->links.all) {
+        side_links += peer->kind == OMQ_PEER_SIDE;
+    }
+    return side_links < OMQ_TREE_MAX_SIDE_LINKS;
 }
 
 static bool is_ours(const struct omq_tree *t, const struct omq_tree_address *address) {
     return strcmp(address->text, t->overlay.address.text) == 0;
 }
 
-void omq_tree_learn(struct omq_tree *t, const struct omq_tree_address *address) {
+static struct omq_tree_member *member_at(struct omq_tree *t,
+                                         const struct omq_tree_address *address) {
+    return omq_tree_members_add(&t->members, address, t->config.rng);
+}
+
+static void hear_of(struct omq_tree *t, const struct omq_tree_address *address) {
     if (!is_ours(t, address))
-        omq_tree_members_add(&t->members, address, t->config.rng);
+        member_at(t, address);
+}
+
+void omq_tree_learn(struct omq_tree *t, struct omq_bytes members, size_t neighbours) {
+    struct omq_reader list = omq_reader_of(members);
+    struct omq_tree_address address;
+    for (size_t i = 0; omq_tree_address_next(&list, &address); i++)
+        member_at(t, &address)->close |= i < neighbours;
+    omq_tree_hurry(t);
 }
 
 static void say_hello(struct omq_tree *t, struct omq_tree_peer *peer) {
@@ -79,17 +98,20 @@ struct omq_tree_peer *omq_tree_overlay_dial(struct omq_tree *t,
 struct omq_tree_peer *omq_tree_overlay_reach(struct omq_tree *t,
                                              const struct omq_tree_address *address) {
     struct omq_tree_peer *peer = omq_tree_links_to(t, address);
-    if (peer)
-        return peer->state == OMQ_PEER_PARTING ? NULL : peer;
+    if (peer) {
+        /* Of the links that are still being made, only a side link is sure to be kept. */
+        bool is_coming = peer->state < OMQ_PEER_OPEN && peer->kind == OMQ_PEER_SIDE;
+        return is_coming || peer->state == OMQ_PEER_OPEN ? peer : NULL;
+    }
     if (is_ours(t, address) || !has_room(t, OMQ_PEER_SIDE))
         return NULL;
     return omq_tree_overlay_dial(t, address, OMQ_PEER_SIDE);
 }
 
 static void open_link(struct omq_tree *t, struct omq_tree_peer *peer) {
-    struct omq_tree_member *member =
-        omq_tree_members_add(&t->members, &peer->address, t->config.rng);
+    struct omq_tree_member *member = member_at(t, &peer->address);
     member->answered = member->answered || peer->dialled;
+    member->close = member->close || peer->kind == OMQ_PEER_OVERLAY;
     member->failures = 0;
     peer->state = OMQ_PEER_OPEN;
     peer->since = t->now;
@@ -126,8 +148,9 @@ static enum omq_err on_hello(struct omq_tree *t, struct omq_tree_peer *from,
         return OMQ_ERR_MALFORMED;
     enum omq_tree_peer_kind kind =
         from->dialled ? from->kind : (enum omq_tree_peer_kind)frame->number;
-    if (from->dialled ? !has_room(t, kind) : !may_join(t, &address, kind)) {
-        omq_tree_learn(t, from->dialled ? &from->address : &address);
+    if (from->dialled ? kind != OMQ_PEER_SIDE && !has_room(t, kind)
+                      : !may_join(t, &address, kind)) {
+        hear_of(t, from->dialled ? &from->address : &address);
         gossip(t, from);
         say_bye(t, from);
         return OMQ_OK;
@@ -159,7 +182,8 @@ enum omq_err omq_tree_overlay_receive(struct omq_tree *t, struct omq_tree_peer *
         return on_hello(t, from, frame);
     case OMQ_TREE_MEMBERS:
         while (omq_tree_address_next(&list, &address) && omq_tree_links_charge_demand(t, from))
-            omq_tree_learn(t, &address);
+            hear_of(t, &address);
+        omq_tree_hurry(t);
         break;
     case OMQ_TREE_RELEASE:
         if (from->state == OMQ_PEER_OPEN && !is_needed(t, from))
@@ -171,20 +195,26 @@ enum omq_err omq_tree_overlay_receive(struct omq_tree *t, struct omq_tree_peer *
     return OMQ_OK;
 }
 
+/* A lost neighbour is dialled again a few times. Failures count against it only while others
+ * answer, since otherwise the fault is likely ours. */
 void omq_tree_overlay_lost(struct omq_tree *t, const struct omq_tree_peer *peer) {
     bool was_brief = peer->state != OMQ_PEER_OPEN || t->now - peer->since < TRIAL;
-    if (peer->dialled && was_brief && peer->kind != OMQ_PEER_SIDE)
-        omq_tree_member_failed(omq_tree_members_add(&t->members, &peer->address, t->config.rng),
-                               t->now, t->config.rng);
+    if (!peer->dialled || !was_brief || peer->kind == OMQ_PEER_SIDE)
+        return;
+    struct omq_tree_member *member = member_at(t, &peer->address);
+    omq_tree_member_failed(member, t->now, t->config.rng);
+    if (member->failures >= LOYALTY && omq_tree_links_neighbours(t))
+        member->close = false;
 }
 
-/* Picks evenly among the members that are due, and prefers those that have not failed. */
-static bool dial_someone(struct omq_tree *t, enum omq_tree_peer_kind kind) {
+/* Picks among the members that are due, and prefers those that have not failed. */
+static bool dial_someone(struct omq_tree *t, enum omq_tree_peer_kind kind, bool only_close) {
     const struct omq_tree_member *choice = NULL;
     uint64_t best = 0;
     for (size_t i = 0; i < t->members.len; i++) {
         const struct omq_tree_member *member = &t->members.list[i];
-        if (member->retry_at > t->now || is_ours(t, &member->address))
+        if ((only_close && !member->close) || member->retry_at > t->now ||
+            is_ours(t, &member->address))
             continue;
         uint64_t rank = omq_rng_u64(t->config.rng) >> OMQ_MIN(member->failures, 4);
         if (rank >= best && !omq_tree_links_to(t, &member->address)) {
@@ -208,11 +238,11 @@ static void keep_degree(struct omq_tree *t) {
             dialled += peer->dialled;
         }
     }
-    while ((links < t->config.settings.neighbours || dialled < MIN_DIALLED) &&
-           links < most_neighbours(t) && dials < MAX_DIALS && dial_someone(t, OMQ_PEER_OVERLAY)) {
-        links++;
-        dialled++;
-        dials++;
+    for (; links < most_neighbours(t) && dials < MAX_DIALS; links++, dialled++, dials++) {
+        bool lacking = links < t->config.settings.neighbours || dialled < MIN_DIALLED;
+        if (!dial_someone(t, OMQ_PEER_OVERLAY, true) &&
+            !(lacking && dial_someone(t, OMQ_PEER_OVERLAY, false)))
+            break;
     }
 }
 
@@ -226,6 +256,7 @@ static void tend(struct omq_tree *t, struct omq_tree_peer *peer) {
         return;
     if (peer->kind == OMQ_PEER_VISIT && age > 3 * TRIAL) {
         peer->kind = OMQ_PEER_OVERLAY;
+        member_at(t, &peer->address)->close = true;
     } else if (peer->dialled && t->now >= peer->release_at) {
         peer->release_at = t->now + TRIAL;
         if (!is_needed(t, peer))
@@ -257,5 +288,5 @@ void omq_tree_overlay_chores(struct omq_tree *t) {
     }
     /* Two halves of a split overlay can each have all the neighbours that they want. */
     if (is_time(t, &t->overlay.next_visit, VISIT_EVERY) && has_room(t, OMQ_PEER_VISIT))
-        dial_someone(t, OMQ_PEER_VISIT);
+        dial_someone(t, OMQ_PEER_VISIT, false);
 }

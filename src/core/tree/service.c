@@ -18,9 +18,9 @@ static void wake(void *ctx) {
     t->woken = true;
 }
 
-/* The broker's clock may have been stepped back, and ours never is. */
+/* The broker's clock may have been stepped back, and ours never is. Errs on the early side. */
 static omq_time our_time(const struct omq_tree *t, omq_time then, omq_time now) {
-    return omq_time_since(t->now, omq_time_since(now, then));
+    return omq_time_since(OMQ_MAX(t->now, now), omq_time_since(now, then));
 }
 
 static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,

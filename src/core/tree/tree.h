@@ -70,10 +70,12 @@ struct omq_network omq_tree_network(struct omq_tree *t);
 
 /* Where others can dial this node. It makes and takes no link until it knows. */
 void omq_tree_set_address(struct omq_tree *t, const struct omq_tree_address *address);
-/* Names a member, from an invite or from an earlier run. */
-void omq_tree_learn(struct omq_tree *t, const struct omq_tree_address *address);
-/* Appends up to `limit` other members, as in a frame, those most likely to answer first. */
-void omq_tree_list_members(const struct omq_tree *t, struct omq_buf *out, size_t limit);
+/* Appends up to `limit` other members, as in a frame, the most promising first. Returns how many
+ * at the start are or lately were neighbours. */
+size_t omq_tree_list_members(const struct omq_tree *t, struct omq_buf *out, size_t limit);
+/* Names members, from an invite or an earlier run. It goes back to the first `neighbours` of them,
+ * since each new neighbour is a new chance for a spy. */
+void omq_tree_learn(struct omq_tree *t, struct omq_bytes members, size_t neighbours);
 
 /* A member dialled us. Returns the link's number, or 0 if there is no room for it. */
 uint64_t omq_tree_accept(struct omq_tree *t, omq_time now);

@@ -79,6 +79,7 @@ static struct omq_tree_wish *find_or_add(struct omq_tree *t, struct omq_bytes by
     omq_buf_put(&wish->bytes, bytes.data, bytes.len);
     OMQ_ASSERT(omq_query_parse(&wish->query, omq_buf_view(&wish->bytes)) == OMQ_OK);
     wishes->list[wishes->len++] = wish;
+    omq_tree_hurry(t);
     return wish;
 }
 
@@ -137,6 +138,7 @@ void omq_tree_wishes_unplaced(struct omq_tree *t, struct omq_tree_wish *wish) {
     wish->path = NULL;
     wish->walk_at = t->now + omq_rng_below(t->config.rng, wait);
     t->counters.rebuilds++;
+    omq_tree_hurry(t);
 }
 
 static void walk(struct omq_tree *t, struct omq_tree_wish *wish) {
@@ -155,6 +157,8 @@ void omq_tree_wishes_chores(struct omq_tree *t) {
             drop(t, i);
         else if (!wish->path && t->now >= wish->walk_at)
             walk(t, wish);
+        else if (!wish->path)
+            omq_tree_hurry(t);
     }
 }
 

@@ -183,6 +183,7 @@ void omq_swarm_free(struct omq_swarm *swarm) {
         omq_tree_free(swarm->nodes[i].tree);
         omq_apps_free(&swarm->nodes[i]);
         omq_deque_free(&swarm->nodes[i].wires);
+        omq_buf_free(&swarm->nodes[i].members);
     }
     for (struct end *ends; (ends = omq_deque_pop(&swarm->wires)) != NULL; free(ends)) {
         omq_tree_cells_free(&ends[0].overheard);
@@ -224,14 +225,15 @@ void omq_swarm_start(struct omq_swarm *swarm, size_t node) {
     for (size_t i = 0; i < swarm->count; i++)
         running += swarm->nodes[i].tree != NULL;
     omq_swarm_start_alone(swarm, node);
+    struct omq_swarm_node *started = &swarm->nodes[node];
     for (size_t hints = 0; running > 0 && hints < HINTS;) {
         size_t hint = omq_rng_below(swarm->rng, swarm->count);
-        struct omq_tree_address address = address_of(hint);
         if (hint != node && swarm->nodes[hint].tree) {
-            omq_tree_learn(swarm->nodes[node].tree, &address);
+            omq_buf_bytes8(&started->members, omq_bytes_of(address_of(hint).text));
             hints++;
         }
     }
+    omq_tree_learn(started->tree, omq_buf_view(&started->members), started->neighbours);
 }
 
 void omq_swarm_grow(struct omq_swarm *swarm) {
@@ -246,6 +248,8 @@ void omq_swarm_kill(struct omq_swarm *swarm, size_t index, bool silently) {
     struct omq_swarm_node *node = &swarm->nodes[index];
     while (node->wires.len > 0)
         close_end(omq_deque_at(&node->wires, 0), silently);
+    node->members.len = 0;
+    node->neighbours = omq_tree_list_members(node->tree, &node->members, OMQ_TREE_MAX_MEMBERS);
     omq_tree_free(node->tree);
     node->tree = NULL;
 }

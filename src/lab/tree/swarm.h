@@ -43,7 +43,9 @@ struct omq_swarm_node {
     unsigned island;
     struct omq_deque wires;
     omq_time wake_at;
-    /* The outbox, which outlasts a restart. */
+    /* What outlasts a restart. */
+    struct omq_buf members;
+    size_t neighbours;
     struct omq_deque outbox;
     uint64_t committed, offered;
     uint64_t gaps, answered;
