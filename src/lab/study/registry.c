@@ -1,4 +1,5 @@
 #include "lab/attacks/analysis.h"
+#include "lab/tree/rig.h"
 
 const struct omq_attack *const omq_attacks[] = {
     &omq_attack_timing,
@@ -8,5 +9,8 @@ const struct omq_attack *const omq_attacks[] = {
     &omq_attack_n_minus_1,
     &omq_attack_frequency,
     /* Attacks that share a section stand together. */
+    &omq_attack_leaf,
+    &omq_attack_first_spy,
+    &omq_attack_predecessor,
     NULL,
 };

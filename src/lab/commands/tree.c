@@ -1,0 +1,168 @@
+/* onionmq-lab tree: the table of tree mode's defences, and its known answers. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "lab/commands/study.h"
+#include "lab/tree/oracles.h"
+#include "lab/tree/rig.h"
+
+#define MAX_CHANGES 5
+#define NO_DECOY "tree.decoy=0"
+#define NO_COVER "tree.cover=0"
+#define NO_SHELL "tree.shell=0"
+#define NO_WALK "tree.publish_walk=0"
+#define EAGER "network.pace=eager"
+#define STEADY "network.pace=steady"
+
+enum { LEAF = 1, SPY = 2, PREDECESSOR = 4, PUBLISHER = 8, ALL = 15 };
+
+/* In the order of those bits. */
+static const struct {
+    const char *column, *attack, *target;
+} attacks[] = {
+    {"leaf", "attack=leaf", "target=subscriber"},
+    {"first_spy", "attack=first-spy", "target=subscriber"},
+    {"predecessor", "attack=predecessor", "target=subscriber"},
+    {"first_spy_publisher", "attack=first-spy", "target=publisher"},
+};
+
+/* A defence that is on keeps its default, or what --set gives it. Insiders are left out of the
+ * rows whose defences change nothing that they use. */
+static const struct {
+    const char *name;
+    unsigned attacks;
+    const char *changes[MAX_CHANGES];
+} defences[] = {
+    {"none", ALL, {EAGER, NO_DECOY, NO_COVER, NO_SHELL, NO_WALK}},
+    {"decoy", LEAF | SPY | PREDECESSOR, {EAGER, NO_COVER, NO_SHELL, NO_WALK}},
+    {"cover", LEAF | SPY, {EAGER, NO_DECOY, NO_SHELL, NO_WALK}},
+    {"publish_walk", LEAF | PUBLISHER, {EAGER, NO_DECOY, NO_COVER, NO_SHELL}},
+    {"steady", LEAF, {STEADY, NO_DECOY, NO_COVER, NO_SHELL, NO_WALK}},
+    {"decoy, shell", LEAF, {EAGER, NO_COVER, NO_WALK}},
+    {"decoy, cover", LEAF | SPY, {EAGER, NO_SHELL, NO_WALK}},
+    {"all, eager", ALL, {EAGER}},
+    {"all, steady", LEAF, {STEADY, "tree.disguise=always"}},
+    {"decoy, publish_walk, steady", ALL, {STEADY, NO_COVER, NO_SHELL}},
+};
+
+#define MAX_SCENARIOS (OMQ_COUNT(defences) * OMQ_COUNT(attacks))
+
+/* Row by row. Each row starts with the leaf attack. */
+struct study {
+    struct omq_scenario scenarios[MAX_SCENARIOS];
+    struct omq_summary summaries[MAX_SCENARIOS];
+    size_t count;
+};
+
+static enum omq_err add_row(const struct omq_cli_args *args, size_t d, struct study *study,
+                            struct omq_diag *diag) {
+    const char *extra[2 + MAX_CHANGES];
+    size_t count = 2;
+    enum omq_err err = OMQ_OK;
+    for (size_t i = 0; i < MAX_CHANGES && defences[d].changes[i]; i++)
+        extra[count++] = defences[d].changes[i];
+    for (size_t a = 0; err == OMQ_OK && a < OMQ_COUNT(attacks); a++) {
+        extra[0] = attacks[a].attack;
+        extra[1] = attacks[a].target;
+        if (defences[d].attacks & 1U << a)
+            err =
+                omq_lab_scenario(args, NULL, extra, count, &study->scenarios[study->count++], diag);
+    }
+    return err;
+}
+
+/* Moves *next past the row's summaries. */
+static json_t *row_of(size_t d, const struct omq_summary **next) {
+    const struct omq_summary *leaf = *next;
+    json_t *row = json_pack("{ss}", "defences", defences[d].name);
+    omq_row_set_estimate(row, "leaf_suspects", omq_summary_measure(leaf, "suspects"));
+    for (size_t a = 0; a < OMQ_COUNT(attacks); a++) {
+        struct omq_estimate success = {NAN, NAN, NAN};
+        if (defences[d].attacks & 1U << a)
+            success = omq_summary_figure((*next)++, OMQ_FIGURE_SUCCESS);
+        omq_row_set_estimate(row, attacks[a].column, success);
+    }
+    omq_row_set_estimate(row, OMQ_MEASURE_LATENCY, omq_summary_measure(leaf, OMQ_MEASURE_LATENCY));
+    omq_row_set_estimate(row, OMQ_MEASURE_BANDWIDTH,
+                         omq_summary_measure(leaf, OMQ_MEASURE_BANDWIDTH));
+    return row;
+}
+
+static enum omq_err present(const struct omq_cli_args *args, const struct study *study,
+                            struct omq_diag *diag) {
+    const struct omq_summary *next = study->summaries;
+    const struct omq_scenario *drawn = &study->scenarios[study->count - 1];
+    struct omq_report *report = omq_report_new("The defences of tree mode");
+    json_t *rows = json_array();
+    for (size_t d = 0; d < OMQ_COUNT(defences); d++)
+        json_array_append_new(rows, row_of(d, &next));
+    omq_report_paragraph(report,
+                         "Suspects is the size of the even crowd that would leave the observer as "
+                         "much doubt. Each attack's column is how often its best guess is right. "
+                         "Brackets are 95%% confidence intervals.");
+    omq_report_table(report, "defences", rows);
+    if (omq_cli_value(args, "out"))
+        omq_rig_illustrate(drawn, omq_trial_seed(drawn, 0), report);
+    enum omq_err err = omq_lab_output(args, rows, rows, report, diag);
+    omq_report_free(report);
+    json_decref(rows);
+    return err;
+}
+
+static enum omq_err run_defences(const struct omq_cli_args *args, struct omq_diag *diag) {
+    struct study *study = omq_alloc(1, sizeof *study);
+    enum omq_err err = OMQ_OK;
+    for (size_t d = 0; err == OMQ_OK && d < OMQ_COUNT(defences); d++)
+        err = add_row(args, d, study, diag);
+    if (err == OMQ_OK)
+        err = omq_lab_simulate(args, study->scenarios, study->count, study->summaries, diag);
+    if (err == OMQ_OK)
+        err = present(args, study, diag);
+    for (size_t i = 0; i < study->count; i++)
+        omq_scenario_free(&study->scenarios[i]);
+    free(study);
+    return err;
+}
+
+const struct omq_cli_command omq_lab_tree_defences = {
+    .name = "tree defences",
+    .summary = "attack tree mode with no defence, with each, and with all",
+    .options = (const struct omq_cli_option[]){OMQ_LAB_OPTION_SET,
+                                               OMQ_LAB_OPTION_SEED,
+                                               OMQ_LAB_OPTION_JOBS,
+                                               OMQ_LAB_OPTION_OUT,
+                                               OMQ_LAB_OPTION_JSON,
+                                               {0}},
+    .run = run_defences,
+};
+
+static void add_oracle(json_t *rows, const char *name, struct omq_estimate measured) {
+    json_t *row = json_pack("{ss}", "case", name);
+    omq_row_set_estimate(row, "measured", measured);
+    json_array_append_new(rows, row);
+}
+
+static enum omq_err run_oracles(const struct omq_cli_args *args, struct omq_diag *diag) {
+    static const struct omq_config_key keys[] = {{"seed", OMQ_CONFIG_COUNT, 0, "1"}, {0}};
+    uint64_t seed = 0;
+    enum omq_err err = omq_cli_read(args, keys, &seed, diag);
+    if (err != OMQ_OK)
+        return err;
+    json_t *rows = json_array();
+    add_oracle(rows, "Crowds: 20 nodes, 2 spies, going on 0.75",
+               omq_oracle_crowds(20, 2, 0.75, 2000, seed));
+    add_oracle(rows, "forwarding: degree 4, cover 0.1",
+               omq_oracle_forwarding(4000, 0.1, 20000, seed));
+    add_oracle(rows, "forwarding: degree 4, cover 0.25",
+               omq_oracle_forwarding(4000, 0.25, 20000, seed));
+    err = omq_lab_output(args, rows, rows, NULL, diag);
+    json_decref(rows);
+    return err;
+}
+
+const struct omq_cli_command omq_lab_tree_oracles = {
+    .name = "tree oracles",
+    .summary = "measure tree mode's walks and cover in cases that have known answers",
+    .options = (const struct omq_cli_option[]){OMQ_LAB_OPTION_SEED, OMQ_LAB_OPTION_JSON, {0}},
+    .run = run_oracles,
+};

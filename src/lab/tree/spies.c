@@ -1,0 +1,158 @@
+/* The attacks of insiders: members who keep to the protocol, and pool what their neighbours send.
+ *
+ * The first spy to hear of a subscription or an event suspects whoever told it. The predecessor
+ * attack does that again each time that the victim restarts, and counts. */
+#include <stdlib.h>
+
+#include "lab/tree/apps.h"
+#include "lab/tree/rig.h"
+
+#define VICTIMS_TOPIC 1
+
+/* From the least telling to the most. */
+enum clue { NO_CLUE, SPREADING, COVER, WALK, CLUES };
+
+struct hearing {
+    enum omq_target target;
+    struct omq_buf query; /* the victim's */
+    size_t victim;
+    /* The first of each clue since the victim acted. */
+    struct {
+        size_t from, spy;
+    } first[CLUES];
+};
+
+static enum clue clue_in(const struct omq_rig *rig, const struct omq_tree_frame *frame) {
+    const struct hearing *h = rig->attack;
+    if (h->target == OMQ_TARGET_PUBLISHER) {
+        if (frame->type != OMQ_TREE_HAND && frame->type != OMQ_TREE_COPY)
+            return NO_CLUE;
+        if (omq_apps_read(&frame->parcel.event).number + 1 != rig->swarm->events)
+            return NO_CLUE;
+        return frame->type == OMQ_TREE_HAND ? WALK : SPREADING;
+    }
+    if (frame->type == OMQ_TREE_COVER)
+        return COVER;
+    if (!omq_bytes_equal(frame->query, omq_buf_view(&h->query)))
+        return NO_CLUE;
+    if (frame->type == OMQ_TREE_WALK)
+        return WALK;
+    return frame->number == 1 && frame->count == 0 ? SPREADING : NO_CLUE;
+}
+
+static void on_frame(void *ctx, size_t from, size_t spy, const struct omq_tree_frame *frame) {
+    struct omq_rig *rig = ctx;
+    struct hearing *h = rig->attack;
+    enum clue clue = clue_in(rig, frame);
+    if (!rig->swarm->nodes[from].spy && h->first[clue].from == OMQ_SWARM_NOBODY) {
+        h->first[clue].from = from;
+        h->first[clue].spy = spy;
+    }
+}
+
+static void begin(struct omq_rig *rig, struct hearing *h) {
+    *h = (struct hearing){.target = rig->scenario->target, .victim = omq_rig_pick(rig)};
+    omq_apps_query(&h->query, VICTIMS_TOPIC);
+    rig->truth[h->victim] = true;
+    rig->attack = h;
+}
+
+static void end(struct omq_rig *rig, struct hearing *h) {
+    rig->attack = NULL;
+    omq_buf_free(&h->query);
+}
+
+static void hear_victim(struct omq_rig *rig, struct hearing *h) {
+    for (size_t clue = 0; clue < CLUES; clue++)
+        h->first[clue].from = OMQ_SWARM_NOBODY;
+    rig->swarm->hooks.frame = on_frame;
+    if (h->target == OMQ_TARGET_PUBLISHER) {
+        omq_rig_publish(rig, h->victim);
+    } else {
+        omq_swarm_subscribe(rig->swarm, h->victim, VICTIMS_TOPIC);
+        omq_swarm_run(rig->swarm, omq_rig_transit(rig->scenario));
+    }
+    rig->swarm->hooks.frame = NULL;
+}
+
+static void observe_once(struct omq_rig *rig) {
+    struct hearing h;
+    begin(rig, &h);
+    hear_victim(rig, &h);
+    for (enum clue clue = SPREADING; clue < CLUES; clue++)
+        if (h.first[clue].from != OMQ_SWARM_NOBODY)
+            rig->classes[h.first[clue].from] = (uint8_t)clue;
+    end(rig, &h);
+}
+
+/* The victim restarts. Those who were away come back, and others leave. */
+static void churn(struct omq_rig *rig, size_t victim) {
+    struct omq_swarm *swarm = rig->swarm;
+    omq_swarm_kill(swarm, victim, false);
+    for (size_t node = 0; node < swarm->count; node++)
+        if (node != victim && !swarm->nodes[node].tree)
+            omq_swarm_start(swarm, node);
+    size_t bystanders = rig->scenario->gateways - rig->settings->subscribers - 1;
+    for (size_t away = (size_t)(rig->settings->churn * (double)bystanders); away > 0; away--)
+        omq_swarm_kill(swarm, omq_rig_pick(rig), false);
+    omq_swarm_run(swarm, omq_rig_transit(rig->scenario));
+    omq_swarm_start(swarm, victim);
+}
+
+/* A node's class says how often it came first, and whether more than one spy saw that. */
+static void observe_often(struct omq_rig *rig) {
+    struct count {
+        size_t times, spy;
+        bool many_spies;
+    } *counts = omq_alloc(rig->swarm->count, sizeof *counts);
+    struct hearing h;
+    begin(rig, &h);
+    bool walks = h.target == OMQ_TARGET_PUBLISHER || rig->settings->tree.decoy > 0;
+    enum clue clue = walks ? WALK : SPREADING;
+    for (size_t round = 0; round <= rig->settings->restarts; round++) {
+        if (round > 0)
+            churn(rig, h.victim);
+        hear_victim(rig, &h);
+        if (h.first[clue].from == OMQ_SWARM_NOBODY)
+            continue;
+        struct count *count = &counts[h.first[clue].from];
+        count->many_spies |= count->times++ > 0 && count->spy != h.first[clue].spy;
+        count->spy = h.first[clue].spy;
+    }
+    for (size_t node = 0; node < rig->swarm->count; node++) {
+        size_t times = counts[node].times;
+        int often = (times > 0) + (times > 1) + (times > 3) + (times > 7);
+        rig->classes[node] = (uint8_t)(2 * often + counts[node].many_spies);
+    }
+    free(counts);
+    end(rig, &h);
+}
+
+static void first_spy(const struct omq_scenario *scenario, uint64_t seed, struct omq_trial *out) {
+    omq_rig_trial(scenario, seed, observe_once, out);
+}
+
+static void predecessor(const struct omq_scenario *scenario, uint64_t seed, struct omq_trial *out) {
+    omq_rig_trial(scenario, seed, observe_often, out);
+}
+
+#define TARGETS (1U << OMQ_TARGET_SUBSCRIBER | 1U << OMQ_TARGET_PUBLISHER)
+#define DEFAULTS "[network]\nrate = 2\n[tree]\nspies = 20\n[scenario]\ngateways = 180\n"
+
+const struct omq_attack omq_attack_first_spy = {
+    .name = "first-spy",
+    .summary = "Tree mode: insiders suspect the neighbour from whom one of them first hears.",
+    .targets = TARGETS,
+    .defaults = DEFAULTS "trials = 100\n[tree]\nrehearsals = 30\n",
+    .trial = first_spy,
+    OMQ_RIG_ATTACK,
+};
+
+const struct omq_attack omq_attack_predecessor = {
+    .name = "predecessor",
+    .summary = "Tree mode: insiders count who comes first, over the victim's restarts.",
+    .targets = TARGETS,
+    .defaults = DEFAULTS "trials = 40\n[tree]\nrehearsals = 15\n",
+    .trial = predecessor,
+    OMQ_RIG_ATTACK,
+};
