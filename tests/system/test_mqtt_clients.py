@@ -9,9 +9,6 @@ import pytest
 from harness import SOURCE, free_address, run, wait_until
 from mqtt_client import QUICK, clients, space_status, unique, wait_until_sent
 
-# Not among the packages that the checks install, because Debian would start it as a service.
-MOSQUITTO = "/usr/sbin/mosquitto"
-
 
 @pytest.fixture(scope="module")
 def network(module_testnet):
@@ -80,14 +77,13 @@ def test_mqtt_js(network, transport):
     passes_a_message(network, "node", "-e", program, env={**os.environ, "NODE_PATH": path})
 
 
-@pytest.mark.skipif(not os.path.exists(MOSQUITTO), reason="needs the mosquitto broker")
 def test_a_mosquitto_bridge(network, spawn, tmp_path):
     host, port = free_address()
     config = tmp_path / "mosquitto.conf"
     config.write_text(f"listener {port} {host}\nallow_anonymous true\n" +
                       recipe("connection onionmq", network))
     wait_until(lambda: space_status(network, 1)["subscriptions"] == 0, "earlier apps to leave")
-    spawn(MOSQUITTO, "-c", config)
+    spawn("/usr/sbin/mosquitto", "-c", config)
     wait_until(lambda: space_status(network, 1)["subscriptions"] == 1, "the bridge")
     there = ("-h", host, "-p", port, "-q", 1)
     reader = subscriber(spawn, "mosquitto_sub", *there, "-t", "shared/#", "-C", 2)
