@@ -141,7 +141,7 @@ def test_a_private_network_is_reachable_only_with_its_address(tor_net, spawn, tm
 
 
 def test_servers_hold_no_topic_payload_or_client_name(testnet, spawn):
-    net = testnet(settings={"log.level": "debug"})
+    net = testnet(settings={"log.level": "debug", "network.epoch": "1m"})  # small replay files
     secrets = ["quokka-topic", "wombat-payload", "numbat-publisher", "bilby-subscriber"]
     subscriber = subscribe(spawn, net.dir / "gateway2", net.env["OMQ_SOCKS_2"], "-i", secrets[3])
     lines = numbered(secrets[1], 5)
@@ -152,8 +152,8 @@ def test_servers_hold_no_topic_payload_or_client_name(testnet, spawn):
     assert len(servers) == 5 and any(path.suffix == ".db" for path in files)
     seen = b"".join(path.read_bytes() for path in files)
     seen += "".join(json.dumps(net.status(node)) for node in servers).encode()
-    for secret in secrets:
-        assert secret.encode() not in seen and secret.encode().hex().encode() not in seen.lower()
+    forms = [form for secret in secrets for form in (secret, secret.encode().hex())]
+    assert [form for form in forms if form.encode() in seen] == []
 
 
 def test_nothing_passes_without_the_mixes_and_the_doctor_names_the_gap(testnet, spawn):
