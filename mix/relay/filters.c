@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,6 +32,10 @@ struct omq_filters {
     int dir_fd;
     struct filter *items;
     size_t count;
+    /* A thread lets go of each deleted filter, since freeing a file's blocks can take seconds. */
+    struct filter deleted;
+    pthread_t unmapper;
+    bool unmapping;
 };
 
 static struct omq_label name_of(uint32_t epoch) {
@@ -131,13 +136,30 @@ static enum omq_err read_state(const struct omq_filters *filters, const char *bo
     return err;
 }
 
+static void *unmap(void *arg) {
+    const struct filter *filter = arg;
+    munmap(filter->memory, filter->size);
+    return NULL;
+}
+
+static void await_unmapper(struct omq_filters *filters) {
+    if (filters->unmapping)
+        pthread_join(filters->unmapper, NULL);
+    filters->unmapping = false;
+}
+
 static void delete_before(struct omq_filters *filters, uint32_t epoch) {
     for (size_t i = filters->count; i-- > 0;) {
         struct filter *filter = &filters->items[i];
         if (filter->epoch >= epoch)
             continue;
-        munmap(filter->memory, filter->size);
         unlinkat(filters->dir_fd, name_of(filter->epoch).text, 0);
+        await_unmapper(filters);
+        filters->deleted = *filter;
+        filters->unmapping =
+            pthread_create(&filters->unmapper, NULL, unmap, &filters->deleted) == 0;
+        if (!filters->unmapping)
+            unmap(filter);
         *filter = filters->items[--filters->count];
     }
 }
@@ -162,8 +184,9 @@ static enum omq_err recover(struct omq_filters *filters, const char *boot, struc
 }
 
 static void release(struct omq_filters *filters) {
+    await_unmapper(filters);
     for (size_t i = 0; i < filters->count; i++)
-        munmap(filters->items[i].memory, filters->items[i].size);
+        unmap(&filters->items[i]);
     if (filters->dir_fd >= 0)
         close(filters->dir_fd);
     free(filters->items);

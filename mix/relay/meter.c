@@ -9,6 +9,7 @@
 /* A packet's whole cost, in key exchanges, until real traffic shows it. */
 #define FIRST_GUESS 3
 #define MIN_SAMPLE 2000
+#define LONGEST_SAMPLE (20 * OMQ_SECOND)
 
 static omq_time cpu_time(clockid_t clock) {
     struct timespec now = {0};
@@ -20,13 +21,14 @@ static double per_second(uint64_t count, omq_time cpu) {
     return (double)count * (double)OMQ_SECOND / (double)OMQ_MAX(cpu, 1);
 }
 
-static void mark(struct omq_meter *meter, uint64_t packets) {
+static void mark(struct omq_meter *meter, uint64_t packets, omq_time now) {
+    meter->at = now;
     meter->packets = packets;
     meter->loop_cpu = cpu_time(CLOCK_THREAD_CPUTIME_ID);
     meter->process_cpu = cpu_time(CLOCK_PROCESS_CPUTIME_ID);
 }
 
-void omq_meter_start(struct omq_meter *meter, size_t workers) {
+void omq_meter_start(struct omq_meter *meter, size_t workers, omq_time now) {
     static const uint8_t sample[OMQ_KEM_LEN] = {9};
     struct omq_kem_key *key = omq_kem_key_new(sample);
     uint8_t shared[OMQ_KEY_LEN];
@@ -38,21 +40,23 @@ void omq_meter_start(struct omq_meter *meter, size_t workers) {
         if (i == 0)
             start = cpu_time(CLOCK_THREAD_CPUTIME_ID);
     }
-    mark(meter, 0);
+    mark(meter, 0, now);
     meter->cores = OMQ_MIN(workers, omq_pool_cores());
-    meter->rate = per_second(TRIALS, meter->loop_cpu - start) / FIRST_GUESS * (double)meter->cores;
+    meter->rate = meter->guess =
+        per_second(TRIALS, meter->loop_cpu - start) / FIRST_GUESS * (double)meter->cores;
     omq_kem_key_free(key);
 }
 
-void omq_meter_update(struct omq_meter *meter, uint64_t total_packets) {
+void omq_meter_update(struct omq_meter *meter, uint64_t total_packets, omq_time now) {
     struct omq_meter before = *meter;
     uint64_t count = total_packets - before.packets;
-    if (count < MIN_SAMPLE)
+    if (count < MIN_SAMPLE && now - meter->at < LONGEST_SAMPLE)
         return;
-    mark(meter, total_packets);
+    mark(meter, total_packets, now);
     /* Either the one thread that does the I/O runs out first, or all the cores do. */
     double by_loop = per_second(count, meter->loop_cpu - before.loop_cpu);
     double by_cores =
         per_second(count, meter->process_cpu - before.process_cpu) * (double)meter->cores;
-    meter->rate += (OMQ_MIN(by_loop, by_cores) - meter->rate) / 4;
+    double reading = count < MIN_SAMPLE ? meter->guess : OMQ_MIN(by_loop, by_cores);
+    meter->rate += (reading - meter->rate) / 4;
 }

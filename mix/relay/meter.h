@@ -8,15 +8,16 @@
 #include "base/time.h"
 
 struct omq_meter {
-    double rate; /* packets a second */
+    double rate, guess; /* packets a second */
     size_t cores;
     uint64_t packets; /* the totals at the last reading */
-    omq_time loop_cpu, process_cpu;
+    omq_time at, loop_cpu, process_cpu;
 };
 
 /* Makes a first guess, by timing a few key exchanges. Call both on the event loop's thread. */
-void omq_meter_start(struct omq_meter *meter, size_t workers);
-/* Takes a reading, if enough packets have been handled since the last. */
-void omq_meter_update(struct omq_meter *meter, uint64_t total_packets);
+void omq_meter_start(struct omq_meter *meter, size_t workers, omq_time now);
+/* Takes a reading, if enough packets have been handled since the last. With too few to judge by,
+ * the rate drifts back to the guess: a mix that admits nobody would never measure again. */
+void omq_meter_update(struct omq_meter *meter, uint64_t total_packets, omq_time now);
 
 #endif

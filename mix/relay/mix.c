@@ -63,12 +63,12 @@ static size_t link_count(const struct mix *m) {
 static void review(void *ctx) {
     struct mix *m = ctx;
     const struct omq_server_config *config = m->relay.context->config;
-    omq_meter_update(&m->meter, m->relay.accepted + m->relay.refused);
+    omq_time now = omq_clock_monotonic();
+    omq_meter_update(&m->meter, m->relay.accepted + m->relay.refused, now);
     struct omq_admission_limits limits = {m->meter.rate, config->mix.wait,
                                           (double)config->node.max_rate,
                                           (double)config->mix.link_rate};
-    omq_admission_update(m->admission, &m->relay.plan->params, &limits, link_count(m),
-                         omq_clock_monotonic());
+    omq_admission_update(m->admission, &m->relay.plan->params, &limits, link_count(m), now);
     omq_timer_after(m->review, OMQ_SECOND);
 }
 
@@ -237,7 +237,7 @@ static enum omq_err start(void **self, const struct omq_role_context *context, i
         omq_relay_start(&m->relay, context,
                         &(struct omq_relay_handler){m, on_plan, accept_packet, release_due}, diag);
     if (err == OMQ_OK)
-        omq_meter_start(&m->meter, m->relay.workers);
+        omq_meter_start(&m->meter, m->relay.workers, omq_clock_monotonic());
     return err;
 }
 

@@ -32,8 +32,8 @@ static omq_time until_next_boundary(const struct omq_params *params, omq_time no
 
 /* Old keys leave memory whatever the disk does. New ones are listed only once they are stored, and
  * old tags are deleted only once their keys are gone from the disk. */
-static enum omq_err roll_keys(struct omq_relay *relay, omq_time now, struct omq_diag *diag) {
-    const struct omq_params *params = &relay->plan->params;
+static enum omq_err roll_keys(struct omq_relay *relay, const struct omq_params *params,
+                              omq_time now, struct omq_diag *diag) {
     struct omq_epochs epochs = omq_hop_epochs(params, now);
     if (omq_packet_keys_advance(&relay->keys, params->epoch, epochs.first, omq_rng_system())) {
         relay->unsaved = true;
@@ -60,10 +60,11 @@ static void on_tick(void *ctx) {
     struct omq_relay *relay = ctx;
     omq_time now = omq_clock_utc();
     const struct omq_plan *plan = omq_directory_plan(relay->directory, now);
+    OMQ_ASSERT(plan);
     bool is_new_plan = plan != relay->plan;
     bool was_failing = relay->failing;
     relay->plan = plan;
-    relay->failing = roll_keys(relay, now, &relay->failure) != OMQ_OK;
+    relay->failing = roll_keys(relay, &plan->params, now, &relay->failure) != OMQ_OK;
     if (relay->failing && !was_failing)
         omq_log_diag(OMQ_LOG_ERROR, &relay->failure);
     omq_timer_after(relay->timer, until_next_boundary(&plan->params, now));

@@ -1,5 +1,6 @@
 #include "mix/relay/admission.h"
 
+#include "mix/relay/meter.h"
 #include "tests/support/nodes.h"
 #include "tests/support/unit.h"
 
@@ -89,9 +90,26 @@ static void a_stalled_link_catches_up_but_reconnecting_gains_little(void **state
     omq_admission_free(admission);
 }
 
+static void the_service_rate_follows_the_cost_and_recovers_when_idle(void **state) {
+    struct omq_meter meter;
+    omq_time now = START;
+    (void)state;
+    omq_meter_start(&meter, 1, now);
+    /* Packets that cost nothing. */
+    omq_meter_update(&meter, 1999, ++now);
+    assert_true(meter.rate == meter.guess && meter.guess > 0);
+    omq_meter_update(&meter, 1000000, ++now);
+    assert_true(meter.rate > 2 * meter.guess);
+    meter.rate = 0;
+    for (int minute = 0; minute < 10; minute++)
+        omq_meter_update(&meter, 1000000, now += OMQ_MINUTE);
+    assert_true(meter.rate > 0.9 * meter.guess && meter.rate < meter.guess);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(capacity_is_the_queueing_bound),
+        cmocka_unit_test(the_service_rate_follows_the_cost_and_recovers_when_idle),
         cmocka_unit_test(a_flood_gets_only_its_share),
         cmocka_unit_test(no_flood_fills_the_replay_filter),
         cmocka_unit_test(a_stalled_link_catches_up_but_reconnecting_gains_little),

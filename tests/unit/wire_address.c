@@ -11,7 +11,7 @@
 
 static void addresses_come_back_whole(void **state) {
     static const char *const places[] = {ONION, "127.0.0.1:9890", "[::1]:1", "short.onion:80",
-                                         "0" ONION};
+                                         ("0" ONION)};
     (void)state;
     for (size_t i = 0; i < 2 * OMQ_COUNT(places); i++) {
         struct omq_address in = {.key = {1, 2}, .is_private = i % 2, .client_key = {i % 2}};
@@ -45,9 +45,7 @@ static void endpoints_are_safe_in_a_url(void **state) {
 static void bad_bodies_are_named(void **state) {
     static const struct {
         const char *name;
-        size_t at;
-        uint8_t value;
-        size_t extra;
+        uint8_t at, value, extra;
         enum omq_err want;
         const char *words;
     } cases[] = {
