@@ -5,8 +5,7 @@
 
 #define BOX_LEN (OMQ_KEM_LEN + 4 + OMQ_KEY_LEN + OMQ_AEAD_TAG_LEN)
 
-static bool next_audience(struct omq_reader *r, struct omq_bytes *filter,
-                          struct omq_bytes *members) {
+bool omq_audience_next(struct omq_reader *r, struct omq_bytes *filter, struct omq_bytes *members) {
     if (r->left == 0)
         return false;
     *filter = omq_reader_bytes16(r);
@@ -15,12 +14,12 @@ static bool next_audience(struct omq_reader *r, struct omq_bytes *filter,
 }
 
 void omq_audience_set(struct omq_space *space, struct omq_bytes filter,
-                      const struct omq_member *members, size_t count) {
+                      const struct omq_principal *members, size_t count) {
     struct omq_buf kept = {0};
     struct omq_reader r = omq_reader_of(omq_buf_view(&space->audiences));
     struct omq_bytes other;
     struct omq_bytes others;
-    while (next_audience(&r, &other, &others)) {
+    while (omq_audience_next(&r, &other, &others)) {
         if (omq_bytes_equal(other, filter))
             continue;
         omq_buf_bytes16(&kept, other);
@@ -40,7 +39,7 @@ struct omq_bytes omq_audience_find(const struct omq_space *space, struct omq_byt
     size_t best_depth = 0;
     struct omq_bytes filter;
     struct omq_bytes members;
-    while (next_audience(&r, &filter, &members)) {
+    while (omq_audience_next(&r, &filter, &members)) {
         struct omq_prefix prefix = omq_prefix_of(filter);
         if (prefix.depth >= best_depth && omq_prefix_covers(prefix, omq_prefix_of(topic))) {
             best = members;
@@ -54,10 +53,10 @@ void omq_audience_seal(struct omq_buf *out, const struct omq_space *space, struc
                        struct omq_bytes plain, struct omq_rng rng) {
     uint8_t key[OMQ_KEY_LEN];
     struct omq_buf boxes = {0};
-    struct omq_member member;
+    struct omq_principal member;
     struct omq_reader r = omq_reader_of(members);
     omq_rng_fill(rng, key, sizeof key);
-    omq_identity_member(&member, space->identity);
+    omq_identity_principal(&member, space->identity);
     while (!r.failed) {
         /* A key that cannot be sealed to only shuts out its own holder. */
         enum omq_err ignored = omq_box_seal(&boxes, &member, OMQ_BYTES(key, sizeof key), rng);

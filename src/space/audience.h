@@ -11,8 +11,11 @@
 /* Limits a checked filter of the form PREFIX/# to these members and the publisher, in place of any
  * earlier limit on the same filter. With no members, lifts the limit. */
 void omq_audience_set(struct omq_space *space, struct omq_bytes filter,
-                      const struct omq_member *members, size_t count);
-/* The members of the narrowest limit over a topic, as an array of struct omq_member; or empty. */
+                      const struct omq_principal *members, size_t count);
+/* Consumes one limit from a reader over `audiences`; false at its end. */
+bool omq_audience_next(struct omq_reader *r, struct omq_bytes *filter, struct omq_bytes *members);
+/* The members of the narrowest limit over a topic, as an array of struct omq_principal; or empty.
+ */
 struct omq_bytes omq_audience_find(const struct omq_space *space, struct omq_bytes topic);
 
 /* Appends boxes:bytes32 | sealed, where each box holds the key of `sealed`. */

@@ -11,7 +11,7 @@
 
 enum label { SIGNING = 's', OPENING = 'k' };
 
-void omq_identity_member(struct omq_member *out, const uint8_t identity[static OMQ_KEY_LEN]) {
+void omq_identity_principal(struct omq_principal *out, const uint8_t identity[static OMQ_KEY_LEN]) {
     uint8_t secret[OMQ_KEY_LEN];
     omq_derive(secret, identity, SIGNING, OMQ_BYTES(NULL, 0));
     omq_sign_public(out->sign, secret);
@@ -29,18 +29,18 @@ void omq_identity_sign(uint8_t signature[static OMQ_SIGNATURE_LEN],
     omq_wipe(seed, sizeof seed);
 }
 
-bool omq_member_equal(const struct omq_member *a, const struct omq_member *b) {
+bool omq_principal_equal(const struct omq_principal *a, const struct omq_principal *b) {
     return memcmp(a->sign, b->sign, sizeof a->sign) == 0;
 }
 
-void omq_member_put_line(struct omq_buf *out, const struct omq_member *member) {
+void omq_principal_put_line(struct omq_buf *out, const struct omq_principal *member) {
     uint8_t body[1 + sizeof *member] = {KEY_VERSION};
     memcpy(body + 1, member, sizeof *member);
     omq_line_write(out, KEY_LINE, OMQ_BYTES(body, sizeof body));
 }
 
-enum omq_err omq_member_read_line(struct omq_member *out, struct omq_bytes text,
-                                  struct omq_diag *diag) {
+enum omq_err omq_principal_read_line(struct omq_principal *out, struct omq_bytes text,
+                                     struct omq_diag *diag) {
     struct omq_buf body = {0};
     enum omq_err err = omq_line_read(&body, KEY_LINE, "key", text, diag);
     if (err == OMQ_OK) {
@@ -58,8 +58,8 @@ enum omq_err omq_member_read_line(struct omq_member *out, struct omq_bytes text,
     return err;
 }
 
-enum omq_err omq_box_seal(struct omq_buf *out, const struct omq_member *to, struct omq_bytes plain,
-                          struct omq_rng rng) {
+enum omq_err omq_box_seal(struct omq_buf *out, const struct omq_principal *to,
+                          struct omq_bytes plain, struct omq_rng rng) {
     uint8_t key[OMQ_KEY_LEN];
     uint8_t capsule[OMQ_KEM_LEN];
     enum omq_err err = omq_kem_seal(key, capsule, to->kem, rng);

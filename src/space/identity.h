@@ -8,26 +8,26 @@
 #include "crypto/sign.h"
 
 /* The public half. Members are the same if their `sign` keys are. */
-struct omq_member {
+struct omq_principal {
     uint8_t sign[OMQ_SIGN_KEY_LEN];
     uint8_t kem[OMQ_KEM_LEN];
 };
 
 /* An identity is any 32 random bytes. */
-void omq_identity_member(struct omq_member *out, const uint8_t identity[static OMQ_KEY_LEN]);
+void omq_identity_principal(struct omq_principal *out, const uint8_t identity[static OMQ_KEY_LEN]);
 void omq_identity_sign(uint8_t signature[static OMQ_SIGNATURE_LEN],
                        const uint8_t identity[static OMQ_KEY_LEN], const char *context,
                        struct omq_bytes message);
-bool omq_member_equal(const struct omq_member *a, const struct omq_member *b);
+bool omq_principal_equal(const struct omq_principal *a, const struct omq_principal *b);
 
 /* The line that people pass around as KEY. */
-void omq_member_put_line(struct omq_buf *out, const struct omq_member *member);
-OMQ_MUST_USE enum omq_err omq_member_read_line(struct omq_member *out, struct omq_bytes text,
-                                               struct omq_diag *diag);
+void omq_principal_put_line(struct omq_buf *out, const struct omq_principal *member);
+OMQ_MUST_USE enum omq_err omq_principal_read_line(struct omq_principal *out, struct omq_bytes text,
+                                                  struct omq_diag *diag);
 
 /* Appends capsule[32] | sealed:bytes32. Boxes do not show whom they are for. Fails, appending
  * nothing, only for a key that no honest member has. */
-OMQ_MUST_USE enum omq_err omq_box_seal(struct omq_buf *out, const struct omq_member *to,
+OMQ_MUST_USE enum omq_err omq_box_seal(struct omq_buf *out, const struct omq_principal *to,
                                        struct omq_bytes plain, struct omq_rng rng);
 /* Appends what the first box for this identity holds, out of a run of boxes. OMQ_ERR_DENIED if
  * none is for it. */

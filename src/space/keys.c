@@ -351,3 +351,12 @@ struct omq_generation *omq_generation_read(struct omq_reader *r) {
     omq_generation_free(generation);
     return NULL;
 }
+
+struct omq_generation *omq_generation_copy(const struct omq_generation *from) {
+    struct omq_buf bytes = {0};
+    omq_generation_write(&bytes, from);
+    struct omq_reader r = omq_reader_of(omq_buf_view(&bytes));
+    struct omq_generation *copy = omq_generation_read(&r);
+    omq_buf_free(&bytes);
+    return copy;
+}

@@ -44,6 +44,7 @@ struct omq_generation *omq_generation_bare(const struct omq_generation *from);
 OMQ_MUST_USE enum omq_err omq_generation_give(struct omq_generation *to,
                                               const struct omq_generation *from,
                                               struct omq_prefix prefix, bool writes);
+struct omq_generation *omq_generation_copy(const struct omq_generation *from);
 void omq_generation_free(struct omq_generation *generation); /* wipes; accepts NULL */
 
 void omq_generation_write(struct omq_buf *out, const struct omq_generation *generation);

@@ -23,7 +23,7 @@ static size_t count_signers(const struct omq_message *message) {
 }
 
 static void write_statement(struct omq_buf *out, const struct omq_space *space,
-                            const struct omq_member *signer, const struct omq_message *message) {
+                            const struct omq_principal *signer, const struct omq_message *message) {
     omq_buf_put(out, space->id, sizeof space->id);
     omq_buf_put(out, signer, sizeof *signer);
     omq_message_write(out, message);
@@ -33,9 +33,9 @@ static void write_open_note(struct omq_buf *out, const struct omq_space *space,
                             const struct omq_message *message, bool named) {
     omq_buf_u8(out, named ? NAMED : PLAIN);
     if (named) {
-        struct omq_member signer;
+        struct omq_principal signer;
         struct omq_buf statement = {0};
-        omq_identity_member(&signer, space->identity);
+        omq_identity_principal(&signer, space->identity);
         write_statement(&statement, space, &signer, message);
         omq_buf_put(out, &signer, sizeof signer);
         omq_identity_sign(omq_buf_extend(out, OMQ_SIGNATURE_LEN), space->identity, SIGNER_CONTEXT,
@@ -71,13 +71,13 @@ bool omq_note_has_audience(struct omq_bytes note) {
 
 /* Moves the content into `extra`, with the signer's key in the place of "me". */
 static void keep_content(struct omq_message *message, struct omq_buf *extra,
-                         const struct omq_member *signer) {
+                         const struct omq_principal *signer) {
     struct omq_buf properties = {0};
     struct omq_buf line = {0};
     struct omq_reader r = omq_reader_of(message->user_properties);
     struct omq_bytes name;
     struct omq_bytes value;
-    omq_member_put_line(&line, signer);
+    omq_principal_put_line(&line, signer);
     while (omq_property_next(&r, &name, &value)) {
         bool is_signer = omq_bytes_equal(name, omq_bytes_of(OMQ_SIGNER_PROPERTY));
         omq_property_put(&properties, name, is_signer ? omq_buf_view(&line) : value);
@@ -93,7 +93,7 @@ static void keep_content(struct omq_message *message, struct omq_buf *extra,
 static enum omq_err read_open_note(struct omq_message *message, struct omq_buf *extra,
                                    const struct omq_space *space, struct omq_bytes note) {
     struct omq_reader r = omq_reader_of(note);
-    struct omq_member signer;
+    struct omq_principal signer;
     uint8_t kind = omq_reader_u8(&r);
     size_t signers = kind == NAMED;
     omq_reader_copy(&r, &signer, signers * sizeof signer);

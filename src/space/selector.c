@@ -133,8 +133,15 @@ static void add_ancestors(struct omq_buf *query, const struct omq_generation *ge
 
 enum omq_err omq_selector_query(struct omq_buf *query, const struct omq_selector *selector,
                                 const struct omq_space *space, struct omq_diag *diag) {
+    return omq_selector_query_past(query, selector, space, 0, diag);
+}
+
+enum omq_err omq_selector_query_past(struct omq_buf *query, const struct omq_selector *selector,
+                                     const struct omq_space *space, uint32_t past,
+                                     struct omq_diag *diag) {
+    uint32_t number = past ? past : space->reading;
     const struct omq_generation *generation =
-        space->reading ? omq_space_find(space, space->reading) : omq_space_newest(space);
+        number ? omq_space_find(space, number) : omq_space_newest(space);
     if (!generation || space->lapsed ||
         omq_filter_query(query, generation, omq_selector_filter(selector)) != OMQ_OK)
         return omq_space_deny(space, "read all that the filter matches", diag);

@@ -26,6 +26,11 @@ struct omq_bytes omq_selector_filter(const struct omq_selector *selector);
 OMQ_MUST_USE enum omq_err omq_selector_query(struct omq_buf *query,
                                              const struct omq_selector *selector,
                                              const struct omq_space *space, struct omq_diag *diag);
+/* The same for a generation from omq_space_next_past. */
+OMQ_MUST_USE enum omq_err omq_selector_query_past(struct omq_buf *query,
+                                                  const struct omq_selector *selector,
+                                                  const struct omq_space *space, uint32_t past,
+                                                  struct omq_diag *diag);
 
 /* For access/: the query of a checked topic filter under any generation. */
 OMQ_MUST_USE enum omq_err omq_filter_query(struct omq_buf *query,

@@ -11,7 +11,7 @@
 #define PUBLIC_CONTEXT "onionmq public space"
 #define ROOT ((struct omq_prefix){0})
 
-enum label { GENERATION = 'g', SPACE_ID = 'i', OVERLAY = 'o' };
+enum label { SECRET = 'g', SPACE_ID = 'i', OVERLAY = 'o' };
 
 enum flag {
     IS_TREE = 1,
@@ -39,7 +39,7 @@ static void make_public(struct omq_space *space, const char *name) {
     struct omq_buf schema = {0};
     omq_schema_write(&schema, space->schema);
     secret_from_name(secret, name);
-    omq_derive(secret, secret, GENERATION, omq_buf_view(&schema));
+    omq_derive(secret, secret, SECRET, omq_buf_view(&schema));
     omq_derive(id, secret, SPACE_ID, OMQ_BYTES(NULL, 0));
     memcpy(space->id, id, sizeof space->id);
     omq_derive(space->overlay_key, secret, OVERLAY, OMQ_BYTES(NULL, 0));
@@ -94,58 +94,6 @@ void omq_space_free(struct omq_space *space) {
     omq_buf_free(&space->credentials);
     omq_buf_free(&space->audiences);
     omq_wipe_free(space, sizeof *space);
-}
-
-const struct omq_generation *omq_space_newest(const struct omq_space *space) {
-    return space->generation_count ? space->generations[space->generation_count - 1] : NULL;
-}
-
-uint32_t omq_space_generation(const struct omq_space *space) {
-    return omq_space_is_relay(space) ? 0 : omq_space_newest(space)->number;
-}
-
-bool omq_space_is_relay(const struct omq_space *space) {
-    return space->generation_count == 0;
-}
-
-const struct omq_generation *omq_space_find(const struct omq_space *space, uint32_t number) {
-    for (size_t i = space->generation_count; i-- > 0;)
-        if (space->generations[i]->number == number)
-            return space->generations[i];
-    return number == 0 ? space->control : NULL;
-}
-
-static void drop_generation(struct omq_space *space, size_t index) {
-    omq_generation_free(space->generations[index]);
-    space->generation_count--;
-    for (size_t i = index; i < space->generation_count; i++)
-        space->generations[i] = space->generations[i + 1];
-}
-
-void omq_space_add(struct omq_space *space, struct omq_generation *generation) {
-    OMQ_ASSERT(generation->number > 0);
-    omq_cache_clear(space);
-    for (size_t i = 0; i < space->generation_count; i++)
-        if (space->generations[i]->number == generation->number)
-            drop_generation(space, i);
-    if (space->generation_count == OMQ_SPACE_MAX_GENERATIONS)
-        drop_generation(space, 0);
-    size_t at = space->generation_count++;
-    for (; at > 0 && space->generations[at - 1]->number > generation->number; at--)
-        space->generations[at] = space->generations[at - 1];
-    space->generations[at] = generation;
-}
-
-struct omq_generation *omq_space_derive(const struct omq_space *space, uint32_t number) {
-    OMQ_ASSERT(space->is_owner);
-    uint8_t input[8];
-    uint8_t secret[OMQ_KEY_LEN];
-    omq_store_u64(input, number);
-    omq_derive(secret, space->master, GENERATION, OMQ_BYTES(input, sizeof input));
-    struct omq_generation *generation =
-        omq_generation_new(number, space->guarded || number == 0, secret);
-    omq_wipe(secret, sizeof secret);
-    return generation;
 }
 
 enum omq_err omq_space_deny(const struct omq_space *space, const char *action,
@@ -252,15 +200,6 @@ enum omq_err omq_space_parse(struct omq_space **out, struct omq_bytes bytes, con
     return OMQ_OK;
 }
 
-static struct omq_generation *copy_generation(const struct omq_generation *from) {
-    struct omq_buf bytes = {0};
-    omq_generation_write(&bytes, from);
-    struct omq_reader r = omq_reader_of(omq_buf_view(&bytes));
-    struct omq_generation *copy = omq_generation_read(&r);
-    omq_buf_free(&bytes);
-    return copy;
-}
-
 static struct omq_generation *reader_of(const struct omq_generation *from) {
     struct omq_generation *reader = omq_generation_bare(from);
     if (omq_generation_give(reader, from, ROOT, false) == OMQ_OK)
@@ -304,7 +243,8 @@ enum omq_err omq_space_invite(struct omq_buf *line, const struct omq_space *spac
         guest->schema = NULL;
     } else {
         const struct omq_generation *newest = omq_space_newest(space);
-        struct omq_generation *keys = space->guarded ? reader_of(newest) : copy_generation(newest);
+        struct omq_generation *keys =
+            space->guarded ? reader_of(newest) : omq_generation_copy(newest);
         omq_space_add(guest, keys ? keys : omq_generation_bare(newest));
     }
     struct omq_buf body = {0};

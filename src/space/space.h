@@ -4,6 +4,7 @@
 #define OMQ_SPACE_SPACE_H
 
 #include "base/buf.h"
+#include "base/reader.h"
 #include "base/rng.h"
 #include "crypto/hash.h"
 #include "wire/params.h"
@@ -15,6 +16,7 @@
 #define OMQ_SPACE_MAX_NETWORK ((size_t)4096)
 #define OMQ_SPACE_MAX_HINTS ((size_t)8192)
 #define OMQ_SPACE_MAX_GENERATIONS 64 /* kept at one time */
+#define OMQ_SPACE_MAX_PAST 3         /* earlier generations that history reaches into */
 
 enum omq_mode { OMQ_MODE_MIX, OMQ_MODE_TREE };
 
@@ -44,6 +46,11 @@ struct omq_space {
     size_t generation_count;
     /* Not stored. Queries are made for `reading`, or for the newest generation if it is 0. */
     uint32_t reading;
+    struct {
+        uint32_t generation;
+        omq_time ended;
+    } past[OMQ_SPACE_MAX_PAST]; /* those in force before it, oldest first */
+    size_t past_count;
     bool lapsed; /* the grant has run out, so everything is denied */
     struct omq_topic_cache *cache;
 };
@@ -71,8 +78,20 @@ bool omq_space_is_relay(const struct omq_space *space);
 /* Each gives NULL if there is no such generation. Number 0 is `control`. */
 const struct omq_generation *omq_space_find(const struct omq_space *space, uint32_t number);
 const struct omq_generation *omq_space_newest(const struct omq_space *space);
-/* Takes over a generation from 1 on, in place of any with its number. The oldest may be dropped. */
+/* Takes over a generation from 1 on, uniting it with any of its number. The oldest may be dropped.
+ */
 void omq_space_add(struct omq_space *space, struct omq_generation *generation);
+/* Adds the keys that another copy of the same space holds. */
+void omq_space_take_keys(struct omq_space *space, const struct omq_space *other);
+/* Becomes what a command has made of the same space: takes its identity, certificates and
+ * audiences, and adds its keys. */
+void omq_space_update(struct omq_space *space, const struct omq_space *stored);
+/* Consumes a generation and adds it. False if it does not parse, or its number is out of range. */
+bool omq_space_read_keys(struct omq_space *space, struct omq_reader *r, uint32_t first,
+                         uint32_t last);
+/* For history: the first past generation after `previous` that lasted until `since`; or 0, for the
+ * one in force. */
+uint32_t omq_space_next_past(const struct omq_space *space, uint32_t previous, omq_time since);
 /* The owner's: makes a whole generation, past or future, for the caller to free. */
 struct omq_generation *omq_space_derive(const struct omq_space *space, uint32_t number);
 /* Words a refusal to do something, such as "read that topic", and gives OMQ_ERR_DENIED. */

@@ -77,7 +77,7 @@ static void sizes_fall_into_classes(void **state) {
 /* The longest and deepest topic, full properties, a signature chain and the largest audience. */
 static void the_largest_message_fits_the_network(void **state) {
     struct omq_space *space = test_space_new(true, NULL);
-    struct omq_member members[OMQ_AUDIENCE_MAX_MEMBERS];
+    struct omq_principal members[OMQ_AUDIENCE_MAX_MEMBERS];
     struct omq_params params = {.max_event = OMQ_MIB};
     uint8_t *text = omq_alloc(params.max_event, 1);
     uint8_t *topic = omq_alloc(OMQ_TOPIC_MAX_LEN, 1);
@@ -228,11 +228,11 @@ static void a_writer_can_sign_under_its_own_name(void **state) {
     struct omq_space *ordinary = test_space_new(false, NULL);
     struct omq_message message = test_message("a", "x");
     struct omq_buf properties = {0}, event = {0}, storage = {0}, line = {0};
-    struct omq_member member;
+    struct omq_principal member;
     struct omq_bytes signer;
     (void)state;
-    omq_identity_member(&member, owner->identity);
-    omq_member_put_line(&line, &member);
+    omq_identity_principal(&member, owner->identity);
+    omq_principal_put_line(&line, &member);
     omq_property_put(&properties, omq_bytes_of("$signer"), omq_buf_view(&line));
     message.user_properties = omq_buf_view(&properties);
     assert_int_equal(test_seal_event(&event, owner, message), OMQ_ERR_DENIED);
@@ -258,11 +258,11 @@ static void an_audience_shuts_out_other_readers(void **state) {
     struct omq_space *writer = narrow(owner, "a/#", true);
     struct omq_space *chosen = narrow(owner, "a/#", false);
     struct omq_buf event = {0}, query = {0};
-    struct omq_member member;
+    struct omq_principal member;
     (void)state;
     writer->has_identity = chosen->has_identity = true;
     chosen->identity[0] = 1;
-    omq_identity_member(&member, chosen->identity);
+    omq_identity_principal(&member, chosen->identity);
     omq_audience_set(writer, omq_bytes_of("a/private/#"), &member, 1);
     assert_arrives(writer, chosen, test_message("a/private/x", "secret"), 2048);
     assert_arrives(writer, owner, test_message("a/other", "secret"), 2048);

@@ -1,0 +1,313 @@
+#include "access/grant.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "access/sexp.h"
+#include "space/audience.h"
+#include "wire/line.h"
+
+/* A member's ledger while it is being changed. */
+struct desk {
+    struct omq_space *space;
+    struct omq_ledger ledger;
+    struct omq_principal self;
+    struct omq_buf terms;  /* the subjects of the certificate in the making */
+    struct omq_buf issued; /* that certificate */
+};
+
+static enum omq_err open_desk(struct desk *desk, struct omq_space *space, struct omq_diag *diag) {
+    *desk = (struct desk){.space = space};
+    omq_identity_principal(&desk->self, space->identity);
+    return omq_ledger_of(&desk->ledger, space, diag);
+}
+
+static enum omq_err close_desk(struct desk *desk, enum omq_err err, struct omq_diag *diag) {
+    if (err == OMQ_OK)
+        err = omq_ledger_store(&desk->ledger, desk->space, diag);
+    omq_ledger_free(&desk->ledger);
+    omq_buf_free(&desk->terms);
+    omq_buf_free(&desk->issued);
+    return err;
+}
+
+/* Appends the name in lower case. */
+static enum omq_err read_group(struct omq_buf *out, const char *name, struct omq_diag *diag) {
+    size_t len = 0;
+    for (; isalnum((unsigned char)name[len]) || name[len] == '-' || name[len] == '_'; len++)
+        omq_buf_u8(out, (uint8_t)tolower((unsigned char)name[len]));
+    if (len == 0 || name[len] || len > OMQ_GROUP_MAX_NAME)
+        return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "use letters, digits, - and _, up to 64",
+                        "\"%.80s\" is not a group's name", name);
+    return OMQ_OK;
+}
+
+static bool defines(const struct desk *desk, const struct omq_cert *cert, struct omq_bytes group) {
+    return omq_principal_equal(&cert->issuer, &desk->self) && omq_bytes_equal(cert->name, group);
+}
+
+static enum omq_err add_group_term(struct desk *desk, const char *who, struct omq_diag *diag) {
+    struct omq_buf group = {0};
+    struct omq_buf atom = {0};
+    enum omq_err err = read_group(&group, who, diag);
+    bool known = false;
+    for (size_t i = 0; i < desk->ledger.count; i++)
+        known = known || defines(desk, &desk->ledger.certs[i], omq_buf_view(&group));
+    if (err == OMQ_OK && !known)
+        err = OMQ_FAIL(diag, OMQ_ERR_NOT_FOUND,
+                       "give a key from onionmq id, or first: onionmq group add NAME GROUP KEY",
+                       "there is no group called \"%s\"", who);
+    omq_sexp_put_atom(&atom, omq_buf_view(&group));
+    omq_subject_put(&desk->terms, &(struct omq_subject){desk->self, omq_buf_view(&atom)});
+    omq_buf_free(&group);
+    omq_buf_free(&atom);
+    return err;
+}
+
+static enum omq_err add_term(struct desk *desk, const char *who, struct omq_diag *diag) {
+    if (!strchr(who, ':') && strlen(who) <= OMQ_GROUP_MAX_NAME)
+        return add_group_term(desk, who, diag);
+    struct omq_principal member;
+    enum omq_err err = omq_principal_read_line(&member, omq_bytes_of(who), diag);
+    if (err != OMQ_OK)
+        return err;
+    if (omq_ledger_is_revoked(&desk->ledger, &member))
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED,
+                        "its holder can make a new one under another alias: onionmq id ALIAS",
+                        "that key has been revoked, which is for good");
+    if (omq_principal_equal(&member, &desk->self))
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "give the key that the other gateway printed",
+                        "that is this gateway's own key");
+    omq_principal_put(&desk->terms, &member);
+    return OMQ_OK;
+}
+
+static void issue(struct desk *desk, struct omq_cert *cert) {
+    cert->terms = omq_buf_view(&desk->terms);
+    omq_cert_issue(&desk->issued, cert, desk->space->identity);
+    struct omq_reader r = omq_reader_of(omq_buf_view(&desk->issued));
+    omq_cert_read(&r, cert);
+    OMQ_ASSERT(omq_reader_done(&r));
+}
+
+/* Finds who the desk's terms stand for, by granting to them in a ledger of names alone. The
+ * result is an array of struct omq_principal. */
+static void resolve_terms(struct omq_buf *members, const struct desk *desk, size_t threshold,
+                          uint64_t now) {
+    struct omq_ledger names = desk->ledger;
+    names.owner = desk->self;
+    names.certs = omq_alloc(desk->ledger.count + 1, sizeof *names.certs);
+    names.certs[0] = (struct omq_cert){.issuer = desk->self,
+                                       .terms = omq_buf_view(&desk->terms),
+                                       .threshold = threshold,
+                                       .not_after = OMQ_CERT_FOREVER};
+    names.count = 1;
+    for (size_t i = 0; i < desk->ledger.count; i++)
+        if (desk->ledger.certs[i].name.len > 0)
+            names.certs[names.count++] = desk->ledger.certs[i];
+    struct omq_graph *graph = omq_graph_new(&names, now);
+    const struct omq_principal *member;
+    for (size_t i = 1; (member = omq_graph_member(graph, i)); i++)
+        if (omq_graph_find(graph, &(struct omq_claim){member}, NULL))
+            omq_buf_put(members, member, sizeof *member);
+    omq_graph_free(graph);
+    free(names.certs);
+}
+
+/* Appends a box with all that one member needs to join, unless it has no rights. */
+static bool put_invite(struct omq_buf *out, const struct desk *desk, const struct omq_graph *graph,
+                       const struct omq_principal *member, struct omq_rng rng) {
+    const struct omq_space *space = desk->space;
+    struct omq_space *guest = omq_space_outline(space);
+    struct omq_rights rights;
+    struct omq_buf plain = {0};
+    enum omq_err err =
+        omq_rights_find(&rights, &guest->credentials, graph, &desk->ledger, member, NULL);
+    if (err == OMQ_OK)
+        err = omq_generation_give(guest->control, space->control,
+                                  omq_prefix_of(omq_bytes_of(OMQ_ASK_TOPIC)), true);
+    if (err == OMQ_OK) {
+        omq_space_add(guest, omq_rights_keys(&rights, omq_space_newest(space), space->is_public));
+        omq_space_write(&plain, guest);
+        err = omq_box_seal(out, member, omq_buf_view(&plain), rng);
+    }
+    omq_buf_free(&plain);
+    omq_space_free(guest);
+    return err == OMQ_OK;
+}
+
+static enum omq_err admit(struct desk *desk, const struct omq_cert *cert,
+                          struct omq_admission *admission, struct omq_diag *diag) {
+    struct omq_buf members = {0};
+    struct omq_buf body = {0};
+    omq_ledger_add(&desk->ledger, cert);
+    resolve_terms(&members, desk, cert->threshold, admission->now);
+    struct omq_graph *graph = omq_graph_new(&desk->ledger, admission->now);
+    omq_buf_u8(&body, OMQ_SPACE_VERSION);
+    for (size_t at = 0; at < members.len; at += sizeof(struct omq_principal))
+        admission->count += put_invite(
+            &body, desk, graph, (const struct omq_principal *)(members.data + at), admission->rng);
+    if (admission->count > 0)
+        omq_line_write(&admission->line, OMQ_GRANT_LINE, omq_buf_view(&body));
+    omq_graph_free(graph);
+    omq_buf_free(&members);
+    omq_buf_free(&body);
+    if (admission->line.len >= OMQ_SPACE_MAX_STORED)
+        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "grant to the group while it is small, then add to it",
+                        "the invite for so many members would be over 4 MiB");
+    return OMQ_OK;
+}
+
+static enum omq_err check_authority(const struct desk *desk, const struct omq_rights *rights,
+                                    uint64_t now, struct omq_diag *diag) {
+    struct omq_graph *graph = omq_graph_new(&desk->ledger, now);
+    enum omq_err err = OMQ_OK;
+    for (size_t i = 0; i < rights->count && err == OMQ_OK; i++) {
+        struct omq_right right = rights->items[i];
+        struct omq_buf filter = {0};
+        err = omq_rights_check(graph, &desk->self, right, true, diag);
+        if (err == OMQ_OK &&
+            !omq_generation_find(omq_space_newest(desk->space), right.prefix, right.writes))
+            err =
+                OMQ_FAIL(diag, OMQ_ERR_DENIED, "see whether the grant was revoked: onionmq status",
+                         "this gateway does not hold the present keys");
+        omq_right_put_filter(&filter, right.prefix);
+        if (err != OMQ_OK)
+            omq_diag_prefix(diag, "cannot grant %s on %.200s",
+                            right.writes ? "publishing" : "reading", omq_buf_text(&filter));
+        omq_buf_free(&filter);
+    }
+    omq_graph_free(graph);
+    return err;
+}
+
+enum omq_err omq_grant_issue(struct omq_space *space, const struct omq_grant *grant,
+                             struct omq_admission *admission, struct omq_diag *diag) {
+    struct desk desk;
+    struct omq_buf tag = {0};
+    enum omq_err err = open_desk(&desk, space, diag);
+    for (size_t i = 0; i < grant->to_count && err == OMQ_OK; i++)
+        err = add_term(&desk, grant->to[i], diag);
+    if (err == OMQ_OK)
+        err = check_authority(&desk, &grant->rights, admission->now, diag);
+    if (err == OMQ_OK) {
+        omq_rights_put_tag(&tag, &grant->rights);
+        struct omq_cert cert = {.threshold = grant->to_count,
+                                .propagate = grant->delegates,
+                                .tag = omq_buf_view(&tag),
+                                .not_after = grant->until};
+        issue(&desk, &cert);
+        err = admit(&desk, &cert, admission, diag);
+    }
+    omq_buf_free(&tag);
+    return close_desk(&desk, err, diag);
+}
+
+enum omq_err omq_group_add(struct omq_space *space, const char *group, const char *who,
+                           struct omq_admission *admission, struct omq_diag *diag) {
+    struct desk desk;
+    struct omq_buf name = {0};
+    enum omq_err err = open_desk(&desk, space, diag);
+    if (err == OMQ_OK)
+        err = read_group(&name, group, diag);
+    if (err == OMQ_OK)
+        err = add_term(&desk, who, diag);
+    if (err == OMQ_OK) {
+        struct omq_cert cert = {
+            .name = omq_buf_view(&name), .threshold = 1, .not_after = OMQ_CERT_FOREVER};
+        issue(&desk, &cert);
+        err = admit(&desk, &cert, admission, diag);
+    }
+    omq_buf_free(&name);
+    return close_desk(&desk, err, diag);
+}
+
+enum omq_err omq_grant_restrict(struct omq_space *space, const char *filter,
+                                const struct omq_grant *to, uint64_t now, size_t *readers,
+                                struct omq_diag *diag) {
+    struct desk desk;
+    struct omq_buf members = {0};
+    struct omq_prefix prefix;
+    enum omq_err err = open_desk(&desk, space, diag);
+    if (err == OMQ_OK)
+        err = omq_right_parse(&prefix, filter, diag);
+    if (err == OMQ_OK && to->to_count > 0 &&
+        !omq_generation_find(omq_space_newest(space), prefix, true))
+        err = omq_space_deny(space, "publish on all of that filter", diag);
+    for (size_t i = 0; i < to->to_count && err == OMQ_OK; i++)
+        err = add_term(&desk, to->to[i], diag);
+    if (err == OMQ_OK && to->to_count > 0)
+        resolve_terms(&members, &desk, 1, now);
+    *readers = members.len / sizeof(struct omq_principal);
+    if (err == OMQ_OK && to->to_count > 0 && (*readers == 0 || *readers > OMQ_AUDIENCE_MAX_MEMBERS))
+        err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "for more, give the topics a prefix and grant that",
+                       "an audience has 1 to %d readers, not %zu", OMQ_AUDIENCE_MAX_MEMBERS,
+                       *readers);
+    if (err == OMQ_OK)
+        omq_audience_set(space, omq_bytes_of(filter), (const struct omq_principal *)members.data,
+                         *readers);
+    omq_buf_free(&members);
+    return close_desk(&desk, err, diag);
+}
+
+enum omq_err omq_space_rotate(struct omq_space *space, struct omq_diag *diag) {
+    if (space->is_public && !space->guarded)
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "make a space with another name",
+                        "a public space has no owner, and its key is its name");
+    if (!space->is_owner)
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "run this on the gateway that made the space",
+                        "only the owner of a space can change its keys");
+    omq_space_add(space, omq_space_derive(space, omq_space_generation(space) + 1));
+    return OMQ_OK;
+}
+
+/* Drops the certificates for exactly the desk's terms: those that define `group`, or if that is
+ * NULL, all. Returns how many. */
+static size_t withdraw(struct desk *desk, const struct omq_buf *group) {
+    struct omq_ledger *ledger = &desk->ledger;
+    size_t before = ledger->count;
+    ledger->count = 0;
+    for (size_t i = 0; i < before; i++) {
+        const struct omq_cert *cert = &ledger->certs[i];
+        if (!omq_bytes_equal(cert->terms, omq_buf_view(&desk->terms)) ||
+            (group && !defines(desk, cert, omq_buf_view(group))))
+            ledger->certs[ledger->count++] = *cert;
+    }
+    return before - ledger->count;
+}
+
+enum omq_err omq_grant_revoke(struct omq_space *space, const char *key, struct omq_diag *diag) {
+    struct desk desk;
+    struct omq_principal member;
+    enum omq_err err = open_desk(&desk, space, diag);
+    if (err == OMQ_OK)
+        err = omq_space_rotate(space, diag);
+    if (err == OMQ_OK)
+        err = omq_principal_read_line(&member, omq_bytes_of(key), diag);
+    if (err == OMQ_OK)
+        err = add_term(&desk, key, diag);
+    if (err == OMQ_OK) {
+        withdraw(&desk, NULL);
+        omq_ledger_revoke(&desk.ledger, &member);
+    }
+    return close_desk(&desk, err, diag);
+}
+
+enum omq_err omq_group_remove(struct omq_space *space, const char *group, const char *who,
+                              struct omq_diag *diag) {
+    struct desk desk;
+    struct omq_buf name = {0};
+    enum omq_err err = open_desk(&desk, space, diag);
+    if (err == OMQ_OK)
+        err = omq_space_rotate(space, diag);
+    if (err == OMQ_OK)
+        err = read_group(&name, group, diag);
+    if (err == OMQ_OK)
+        err = add_term(&desk, who, diag);
+    if (err == OMQ_OK && withdraw(&desk, &name) == 0)
+        err = OMQ_FAIL(diag, OMQ_ERR_NOT_FOUND, "see the groups with: onionmq grant NAME --show",
+                       "that is not a member of the group \"%s\"", group);
+    omq_buf_free(&name);
+    return close_desk(&desk, err, diag);
+}

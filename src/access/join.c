@@ -1,0 +1,115 @@
+#include "access/join.h"
+
+#include <string.h>
+
+#include "access/grant.h"
+#include "access/shares.h"
+#include "wire/line.h"
+
+static enum omq_err check_chain(const struct omq_space *space, uint64_t now,
+                                struct omq_diag *diag) {
+    struct omq_ledger ledger = {0};
+    enum omq_err err = omq_ledger_read_chain(&ledger, omq_buf_view(&space->credentials), diag);
+    if (err == OMQ_OK) {
+        struct omq_principal self;
+        struct omq_rights rights;
+        struct omq_graph *graph = omq_graph_new(&ledger, now);
+        omq_identity_principal(&self, space->identity);
+        err = omq_rights_find(&rights, NULL, graph, &ledger, &self, diag);
+        omq_graph_free(graph);
+    }
+    omq_ledger_free(&ledger);
+    return err;
+}
+
+static enum omq_err open_grant(struct omq_buf *plain, struct omq_bytes text,
+                               const uint8_t *identity, struct omq_diag *diag) {
+    struct omq_buf body = {0};
+    enum omq_err err = omq_line_read(&body, OMQ_GRANT_LINE, "grant", text, diag);
+    struct omq_reader r = omq_reader_of(omq_buf_view(&body));
+    if (err == OMQ_OK && omq_reader_u8(&r) > OMQ_SPACE_VERSION)
+        err = OMQ_FAIL(diag, OMQ_ERR_VERSION, "upgrade onionmq",
+                       "the grant was made by a newer onionmq");
+    if (err == OMQ_OK &&
+        (!identity || omq_box_open(plain, identity, omq_reader_rest(&r)) != OMQ_OK))
+        err = OMQ_FAIL(diag, OMQ_ERR_DENIED,
+                       "join under the alias, and with the --dir, that you gave to onionmq id",
+                       "the grant is sealed to a key that this alias does not have");
+    omq_buf_free(&body);
+    return err;
+}
+
+static enum omq_err join_by_grant(struct omq_space **out, struct omq_bytes text,
+                                  const uint8_t *identity, uint64_t now, struct omq_diag *diag) {
+    struct omq_buf plain = {0};
+    struct omq_space *space = NULL;
+    enum omq_err err = open_grant(&plain, text, identity, diag);
+    if (err == OMQ_OK)
+        err = omq_space_parse(&space, omq_buf_view(&plain), "the grant", diag);
+    omq_buf_free(&plain);
+    if (err != OMQ_OK)
+        return err;
+    space->has_identity = true;
+    memcpy(space->identity, identity, OMQ_KEY_LEN);
+    if (!space->guarded || !space->control || space->is_owner)
+        err = OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "ask for a new one", "the grant is damaged");
+    else
+        err = check_chain(space, now, diag);
+    if (err == OMQ_OK)
+        *out = space;
+    else
+        omq_space_free(space);
+    return err;
+}
+
+enum omq_err omq_join(struct omq_space **out, struct omq_bytes text, const uint8_t *identity,
+                      uint64_t now, struct omq_diag *diag) {
+    struct omq_buf whole = {0};
+    enum omq_err err = OMQ_OK;
+    if (omq_find_line(text, OMQ_SHARE_LINE) < text.len) {
+        err = omq_shares_combine(&whole, text, diag);
+        text = omq_buf_view(&whole);
+    }
+    if (err == OMQ_OK && omq_find_line(text, OMQ_GRANT_LINE) < text.len)
+        err = join_by_grant(out, text, identity, now, diag);
+    else if (err == OMQ_OK)
+        err = omq_space_join(out, text, diag);
+    omq_buf_free(&whole);
+    return err;
+}
+
+static enum omq_err merge_ledgers(struct omq_space *space, const struct omq_space *grant,
+                                  struct omq_diag *diag) {
+    struct omq_ledger ours = {0};
+    struct omq_ledger theirs = {0};
+    enum omq_err err = omq_ledger_of(&theirs, grant, diag);
+    ours.owner = theirs.owner;
+    if (err == OMQ_OK && space->has_identity)
+        err = omq_ledger_of(&ours, space, diag);
+    if (err == OMQ_OK && !omq_principal_equal(&ours.owner, &theirs.owner))
+        err = OMQ_FAIL(diag, OMQ_ERR_AUTH, "ask whoever sent it",
+                       "the grant names another owner for this space");
+    for (size_t i = 0; err == OMQ_OK && i < theirs.count; i++)
+        omq_ledger_add(&ours, &theirs.certs[i]);
+    if (err == OMQ_OK)
+        err = omq_ledger_store(&ours, space, diag);
+    omq_ledger_free(&ours);
+    omq_ledger_free(&theirs);
+    return err;
+}
+
+enum omq_err omq_join_merge(struct omq_space *space, const struct omq_space *grant,
+                            struct omq_diag *diag) {
+    if (!space->control || !grant->has_identity || space->is_owner ||
+        memcmp(space->id, grant->id, sizeof space->id) != 0 ||
+        memcmp(space->control->root_signer, grant->control->root_signer, OMQ_SIGN_KEY_LEN) != 0)
+        return OMQ_FAIL(diag, OMQ_ERR_EXISTS, "choose another name, or remove that space first",
+                        "that name is in use, and this is not a further grant for it");
+    enum omq_err err = merge_ledgers(space, grant, diag);
+    if (err != OMQ_OK)
+        return err;
+    space->has_identity = true;
+    memcpy(space->identity, grant->identity, OMQ_KEY_LEN);
+    omq_space_take_keys(space, grant);
+    return OMQ_OK;
+}

@@ -1,0 +1,122 @@
+#include "access/ledger.h"
+
+#include <stdlib.h>
+
+#include "access/sexp.h"
+
+#define MAX_STORED (3 * OMQ_MIB) /* leaves a stored space room for its keys */
+
+/* Arrays double, so their room follows from their count. */
+static void *with_room(void *items, size_t count, size_t size) {
+    return count & (count - 1) ? items : omq_realloc(items, OMQ_MAX(2 * count, (size_t)1), size);
+}
+
+static void append_cert(struct omq_ledger *ledger, const struct omq_cert *cert) {
+    ledger->certs = with_room(ledger->certs, ledger->count, sizeof *cert);
+    ledger->certs[ledger->count++] = *cert;
+}
+
+void omq_ledger_add(struct omq_ledger *ledger, const struct omq_cert *cert) {
+    for (size_t i = 0; i < ledger->count; i++)
+        if (omq_bytes_equal(ledger->certs[i].whole, cert->whole))
+            return;
+    append_cert(ledger, cert);
+}
+
+bool omq_ledger_is_revoked(const struct omq_ledger *ledger, const struct omq_principal *member) {
+    for (size_t i = 0; i < ledger->revoked_count; i++)
+        if (omq_principal_equal(&ledger->revoked[i], member))
+            return true;
+    return false;
+}
+
+void omq_ledger_revoke(struct omq_ledger *ledger, const struct omq_principal *member) {
+    if (omq_ledger_is_revoked(ledger, member))
+        return;
+    ledger->revoked = with_room(ledger->revoked, ledger->revoked_count, sizeof *member);
+    ledger->revoked[ledger->revoked_count++] = *member;
+}
+
+static bool read_ledger(struct omq_ledger *out, struct omq_bytes bytes, size_t limit) {
+    struct omq_reader r = omq_reader_of(bytes);
+    struct omq_reader sequence = omq_sexp_list(&r, "sequence");
+    omq_principal_read(&sequence, &out->owner);
+    for (size_t i = 0; i < limit && sequence.left > 0 && !sequence.failed; i++) {
+        if (omq_sexp_at_list(&sequence, "revoked")) {
+            struct omq_reader entry = omq_sexp_list(&sequence, "revoked");
+            struct omq_principal member;
+            omq_principal_read(&entry, &member);
+            omq_sexp_leave(&sequence, &entry);
+            omq_ledger_revoke(out, &member);
+        } else {
+            struct omq_cert cert;
+            omq_cert_read(&sequence, &cert);
+            append_cert(out, &cert);
+        }
+    }
+    omq_sexp_leave(&r, &sequence);
+    return omq_reader_done(&r);
+}
+
+enum omq_err omq_ledger_of(struct omq_ledger *out, const struct omq_space *space,
+                           struct omq_diag *diag) {
+    if (!space->guarded)
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "for grants, make a space with --guarded",
+                        "the space is not guarded: everyone who has its invite has every right");
+    if (!space->has_identity)
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "send the owner the key from: onionmq id NAME",
+                        "this gateway joined by an open invite, and holds no grant");
+    if (space->is_owner && space->credentials.len == 0)
+        omq_identity_principal(&out->owner, space->identity);
+    else if (!read_ledger(out, omq_buf_view(&space->credentials), OMQ_LEDGER_MAX_ENTRIES))
+        return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "restore the space's file from a copy",
+                        "the space's certificates are damaged");
+    return OMQ_OK;
+}
+
+enum omq_err omq_ledger_read_chain(struct omq_ledger *out, struct omq_bytes bytes,
+                                   struct omq_diag *diag) {
+    if (!read_ledger(out, bytes, OMQ_CHAIN_MAX_CERTS) || out->revoked_count > 0)
+        return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "ask for a new grant",
+                        "the chain is damaged, or has over %d certificates", OMQ_CHAIN_MAX_CERTS);
+    for (size_t i = 0; i < out->count; i++)
+        if (!omq_cert_is_signed(&out->certs[i]))
+            return OMQ_FAIL(diag, OMQ_ERR_AUTH, "ask for a new grant",
+                            "certificate %zu of the chain is not what its issuer signed", i + 1);
+    return OMQ_OK;
+}
+
+void omq_ledger_free(struct omq_ledger *ledger) {
+    free(ledger->certs);
+    free(ledger->revoked);
+    *ledger = (struct omq_ledger){0};
+}
+
+void omq_ledger_write(struct omq_buf *out, const struct omq_ledger *ledger, const bool *chosen) {
+    omq_sexp_put(out, "(sequence");
+    omq_principal_put(out, &ledger->owner);
+    for (size_t i = 0; i < ledger->count; i++)
+        if (!chosen || chosen[i])
+            omq_buf_put(out, ledger->certs[i].whole.data, ledger->certs[i].whole.len);
+    for (size_t i = 0; !chosen && i < ledger->revoked_count; i++) {
+        omq_sexp_put(out, "(revoked");
+        omq_principal_put(out, &ledger->revoked[i]);
+        omq_sexp_put(out, ")");
+    }
+    omq_sexp_put(out, ")");
+}
+
+enum omq_err omq_ledger_store(const struct omq_ledger *ledger, struct omq_space *space,
+                              struct omq_diag *diag) {
+    struct omq_buf bytes = {0};
+    omq_ledger_write(&bytes, ledger, NULL);
+    if (bytes.len > MAX_STORED || ledger->count + ledger->revoked_count > OMQ_LEDGER_MAX_ENTRIES) {
+        omq_buf_free(&bytes);
+        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "revoke keys that are out of use, or delegate",
+                        "a member keeps at most %d certificates and revoked keys, in 3 MiB",
+                        OMQ_LEDGER_MAX_ENTRIES);
+    }
+    omq_buf_free(&space->credentials);
+    space->credentials = bytes;
+    return OMQ_OK;
+}

@@ -1,0 +1,40 @@
+/* ledger.h - the certificates that one member knows, and the keys that the owner has revoked.
+ * A space's `credentials` are (sequence OWNER {CERT SIGNATURE | (revoked KEY)}*). */
+#ifndef OMQ_ACCESS_LEDGER_H
+#define OMQ_ACCESS_LEDGER_H
+
+#include "access/cert.h"
+#include "space/space.h"
+
+#define OMQ_LEDGER_MAX_ENTRIES 4096
+#define OMQ_CHAIN_MAX_CERTS 256 /* that a member may present */
+
+/* The certificates point into the bytes that they were read from. */
+struct omq_ledger {
+    struct omq_principal owner;
+    struct omq_cert *certs;
+    size_t count;
+    struct omq_principal *revoked;
+    size_t revoked_count;
+};
+
+/* Each fills a zeroed ledger, which the caller frees even on failure. The first trusts what this
+ * gateway stored; the second is for a chain from anyone else, and checks every signature. */
+OMQ_MUST_USE enum omq_err omq_ledger_of(struct omq_ledger *out, const struct omq_space *space,
+                                        struct omq_diag *diag);
+OMQ_MUST_USE enum omq_err omq_ledger_read_chain(struct omq_ledger *out, struct omq_bytes bytes,
+                                                struct omq_diag *diag);
+void omq_ledger_free(struct omq_ledger *ledger);
+
+/* Both do nothing if it is there already. */
+void omq_ledger_add(struct omq_ledger *ledger, const struct omq_cert *cert);
+void omq_ledger_revoke(struct omq_ledger *ledger, const struct omq_principal *member);
+bool omq_ledger_is_revoked(const struct omq_ledger *ledger, const struct omq_principal *member);
+
+/* Appends the certificates marked in `chosen`; if that is NULL, the whole ledger. */
+void omq_ledger_write(struct omq_buf *out, const struct omq_ledger *ledger, const bool *chosen);
+/* Makes the ledger the space's credentials. Its certificates may then point to freed memory. */
+OMQ_MUST_USE enum omq_err omq_ledger_store(const struct omq_ledger *ledger, struct omq_space *space,
+                                           struct omq_diag *diag);
+
+#endif

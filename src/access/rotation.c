@@ -1,0 +1,278 @@
+#include "access/rotation.h"
+
+#include <string.h>
+
+#include "access/rights.h"
+#include "base/text.h"
+
+#define ROTATION_VERSION 1
+#define ASK_CONTEXT "onionmq ask"
+
+static void put_keys(struct omq_buf *out, const struct omq_rights *rights,
+                     const struct omq_generation *from, bool is_public) {
+    struct omq_generation *keys = omq_rights_keys(rights, from, is_public);
+    omq_generation_write(out, keys);
+    omq_generation_free(keys);
+}
+
+static void put_boxes(struct omq_buf *out, const struct omq_space *space,
+                      const struct omq_generation *whole, size_t limit, uint64_t now,
+                      struct omq_rng rng) {
+    struct omq_ledger ledger = {0};
+    struct omq_buf plain = {0};
+    struct omq_graph *graph =
+        omq_ledger_of(&ledger, space, NULL) == OMQ_OK ? omq_graph_new(&ledger, now) : NULL;
+    const struct omq_principal *member;
+    for (size_t i = 1; graph && (member = omq_graph_member(graph, i)); i++) {
+        struct omq_rights rights;
+        size_t before = out->len;
+        if (omq_rights_find(&rights, NULL, graph, &ledger, member, NULL) != OMQ_OK)
+            continue;
+        plain.len = 0;
+        put_keys(&plain, &rights, whole, false);
+        if (omq_box_seal(out, member, omq_buf_view(&plain), rng) != OMQ_OK || out->len > limit)
+            out->len = before;
+    }
+    omq_buf_free(&plain);
+    omq_graph_free(graph);
+    omq_ledger_free(&ledger);
+}
+
+void omq_rotation_write(struct omq_buf *out, const struct omq_space *space, uint32_t generation,
+                        size_t limit, uint64_t now, struct omq_rng rng) {
+    struct omq_generation *whole = omq_space_derive(space, generation);
+    struct omq_buf open = {0};
+    if (!space->guarded)
+        omq_generation_write(&open, whole);
+    else if (space->is_public)
+        put_keys(&open, &(struct omq_rights){0}, whole, true);
+    omq_buf_u8(out, ROTATION_VERSION);
+    omq_buf_u32(out, generation);
+    omq_buf_bytes16(out, omq_buf_view(&open));
+    if (space->guarded)
+        put_boxes(out, space, whole, limit, now, rng);
+    omq_buf_free(&open);
+    omq_generation_free(whole);
+}
+
+static uint32_t read_record_head(struct omq_reader *r) {
+    return omq_reader_u8(r) == ROTATION_VERSION ? omq_reader_u32(r) : 0;
+}
+
+uint32_t omq_rotation_generation(struct omq_bytes record) {
+    struct omq_reader r = omq_reader_of(record);
+    return read_record_head(&r);
+}
+
+bool omq_rotation_take(struct omq_space *space, struct omq_bytes record, bool delegated) {
+    struct omq_reader r = omq_reader_of(record);
+    uint32_t number = read_record_head(&r);
+    struct omq_reader open = omq_reader_of(omq_reader_bytes16(&r));
+    if (r.failed || number == 0)
+        return false;
+    if (!space->has_identity)
+        return omq_space_read_keys(space, &open, number, number);
+    /* A box holds only what the owner granted itself, and half of a member's keys would have its
+     * apps refused what they may do. */
+    struct omq_buf plain = {0};
+    bool found = !delegated && omq_box_open(&plain, space->identity, omq_reader_rest(&r)) == OMQ_OK;
+    r = omq_reader_of(omq_buf_view(&plain));
+    found = found && omq_space_read_keys(space, &r, number, number);
+    if (found)
+        omq_space_read_keys(space, &open, number, number);
+    omq_buf_free(&plain);
+    return found;
+}
+
+static uint64_t next_expiry(const struct omq_ledger *ledger, uint64_t now) {
+    uint64_t next = OMQ_CERT_FOREVER;
+    for (size_t i = 0; i < ledger->count; i++)
+        if (ledger->certs[i].not_after >= now && ledger->certs[i].not_after < next - 1)
+            next = ledger->certs[i].not_after + 1;
+    return next;
+}
+
+/* Appends the certificates that prove this member's rights: not those that it issued to others. */
+static bool put_own_chain(struct omq_buf *chain, const struct omq_space *space,
+                          const struct omq_ledger *ledger, uint64_t now) {
+    struct omq_principal self;
+    struct omq_rights rights;
+    struct omq_graph *graph = omq_graph_new(ledger, now);
+    omq_identity_principal(&self, space->identity);
+    bool has_rights = omq_rights_find(&rights, chain, graph, ledger, &self, NULL) == OMQ_OK;
+    omq_graph_free(graph);
+    return has_rights;
+}
+
+struct omq_standing omq_standing_of(const struct omq_space *space, uint64_t now) {
+    struct omq_standing standing = {.has_rights = true, .next_expiry = OMQ_CERT_FOREVER};
+    struct omq_ledger ledger = {0};
+    struct omq_ledger proof = {0};
+    struct omq_buf chain = {0};
+    if (omq_ledger_of(&ledger, space, NULL) == OMQ_OK) {
+        standing.next_expiry = next_expiry(&ledger, now);
+        standing.has_rights = space->is_owner || put_own_chain(&chain, space, &ledger, now);
+        omq_sha256(standing.hash, omq_buf_view(&chain));
+        if (omq_ledger_read_chain(&proof, omq_buf_view(&chain), NULL) == OMQ_OK)
+            for (size_t i = 0; i < proof.count; i++)
+                standing.delegated |= !omq_principal_equal(&proof.certs[i].issuer, &proof.owner);
+    }
+    omq_ledger_free(&ledger);
+    omq_ledger_free(&proof);
+    omq_buf_free(&chain);
+    return standing;
+}
+
+enum omq_err omq_ask_write(struct omq_buf *out, const struct omq_space *space,
+                           const uint8_t nonce[static OMQ_NONCE_LEN], uint32_t first, uint64_t now,
+                           struct omq_rng rng) {
+    struct omq_ledger ledger = {0};
+    struct omq_buf chain = {0};
+    struct omq_buf plain = {0};
+    enum omq_err err = omq_ledger_of(&ledger, space, NULL);
+    if (err == OMQ_OK) {
+        struct omq_principal self;
+        uint8_t signature[OMQ_SIGNATURE_LEN];
+        omq_identity_principal(&self, space->identity);
+        put_own_chain(&chain, space, &ledger, now);
+        omq_buf_u8(&plain, ROTATION_VERSION);
+        omq_buf_put(&plain, space->id, sizeof space->id);
+        omq_buf_put(&plain, nonce, OMQ_NONCE_LEN);
+        omq_buf_u32(&plain, first);
+        omq_buf_put(&plain, &self, sizeof self);
+        omq_buf_bytes32(&plain, omq_buf_view(&chain));
+        omq_identity_sign(signature, space->identity, ASK_CONTEXT, omq_buf_view(&plain));
+        omq_buf_put(&plain, signature, sizeof signature);
+        err = omq_box_seal(out, &ledger.owner, omq_buf_view(&plain), rng);
+    }
+    omq_ledger_free(&ledger);
+    omq_buf_free(&chain);
+    omq_buf_free(&plain);
+    return err;
+}
+
+void omq_answer_topic(struct omq_buf *out, const uint8_t nonce[static OMQ_NONCE_LEN]) {
+    omq_buf_printf(out, "answer/");
+    omq_text_put_hex(out, OMQ_BYTES(nonce, OMQ_NONCE_LEN));
+}
+
+struct ask {
+    uint8_t nonce[OMQ_NONCE_LEN];
+    uint32_t first;
+    struct omq_principal member;
+    struct omq_bytes chain;
+};
+
+static enum omq_err read_ask(struct ask *out, struct omq_buf *plain, const struct omq_space *space,
+                             struct omq_bytes box) {
+    /* One box alone: each further one would cost the owner a key agreement. */
+    struct omq_reader r = omq_reader_of(box);
+    omq_reader_take(&r, OMQ_KEM_LEN);
+    omq_reader_bytes32(&r);
+    if (!omq_reader_done(&r) || box.len > OMQ_ASK_MAX_LEN ||
+        omq_box_open(plain, space->identity, box) != OMQ_OK)
+        return OMQ_ERR_MALFORMED;
+    r = omq_reader_of(omq_buf_view(plain));
+    uint8_t version = omq_reader_u8(&r);
+    struct omq_bytes id = omq_reader_take(&r, OMQ_ID_LEN);
+    omq_reader_copy(&r, out->nonce, sizeof out->nonce);
+    out->first = omq_reader_u32(&r);
+    omq_reader_copy(&r, &out->member, sizeof out->member);
+    out->chain = omq_reader_bytes32(&r);
+    struct omq_bytes signature = omq_reader_take(&r, OMQ_SIGNATURE_LEN);
+    bool good = omq_reader_done(&r) && version == ROTATION_VERSION &&
+                omq_bytes_equal(id, OMQ_BYTES(space->id, OMQ_ID_LEN)) &&
+                omq_sign_verify(signature.data, out->member.sign, ASK_CONTEXT,
+                                OMQ_BYTES(plain->data, plain->len - OMQ_SIGNATURE_LEN));
+    return good ? OMQ_OK : OMQ_ERR_AUTH;
+}
+
+/* The owner's own certificates count only while they are in its ledger, so none that it withdrew
+ * can be presented back to it. */
+static enum omq_err judge(struct omq_rights *rights, uint64_t *expiry,
+                          const struct omq_space *space, const struct ask *ask, uint64_t now,
+                          struct omq_diag *diag) {
+    struct omq_ledger ledger = {0};
+    struct omq_ledger presented = {0};
+    struct omq_ledger proof = {0};
+    struct omq_buf chain = {0};
+    enum omq_err err = omq_ledger_of(&ledger, space, diag);
+    if (err == OMQ_OK)
+        err = omq_ledger_read_chain(&presented, ask->chain, diag);
+    bool revoked = omq_ledger_is_revoked(&ledger, &ask->member);
+    for (size_t i = 0; err == OMQ_OK && i < presented.count; i++) {
+        revoked = revoked || omq_ledger_is_revoked(&ledger, &presented.certs[i].issuer);
+        if (!omq_principal_equal(&presented.certs[i].issuer, &ledger.owner))
+            omq_ledger_add(&ledger, &presented.certs[i]);
+    }
+    if (err == OMQ_OK) {
+        struct omq_graph *graph = omq_graph_new(&ledger, now);
+        err = omq_rights_find(rights, &chain, graph, &ledger, &ask->member, diag);
+        omq_graph_free(graph);
+    }
+    if (err != OMQ_OK && revoked)
+        omq_diag_cause(diag, "a key in the chain has been revoked");
+    /* Only of certificates that count, or any member could make the owner rotate at will. */
+    bool proved =
+        err == OMQ_OK && omq_ledger_read_chain(&proof, omq_buf_view(&chain), NULL) == OMQ_OK;
+    *expiry = proved ? next_expiry(&proof, now) : OMQ_CERT_FOREVER;
+    omq_buf_free(&chain);
+    omq_ledger_free(&proof);
+    omq_ledger_free(&ledger);
+    omq_ledger_free(&presented);
+    return err;
+}
+
+enum omq_err omq_answer_make(struct omq_answer *out, const struct omq_space *space,
+                             struct omq_bytes box, uint32_t last, uint64_t now,
+                             struct omq_rng rng) {
+    struct omq_buf asked = {0};
+    struct omq_buf plain = {0};
+    struct ask ask;
+    enum omq_err err = read_ask(&ask, &asked, space, box);
+    if (err == OMQ_OK) {
+        struct omq_rights rights;
+        struct omq_diag why;
+        bool granted = judge(&rights, &out->next_expiry, space, &ask, now, &why) == OMQ_OK;
+        if (!granted)
+            rights.count = 0;
+        memcpy(out->nonce, ask.nonce, sizeof ask.nonce);
+        omq_buf_put(&plain, ask.nonce, sizeof ask.nonce);
+        omq_buf_u32(&plain, last);
+        omq_buf_bytes16(&plain, omq_bytes_of(granted ? "" : why.cause));
+        /* Newest first, so that the ones that matter most fit. */
+        for (uint32_t number = last;
+             (granted || space->is_public) && number >= OMQ_MAX(ask.first, 1U) &&
+             last - number < OMQ_SPACE_MAX_GENERATIONS / 2 && plain.len < OMQ_ASK_MAX_LEN;
+             number--) {
+            struct omq_generation *whole = omq_space_derive(space, number);
+            put_keys(&plain, &rights, whole, space->is_public);
+            omq_generation_free(whole);
+        }
+        err = omq_box_seal(&out->payload, &ask.member, omq_buf_view(&plain), rng);
+    }
+    omq_buf_free(&asked);
+    omq_buf_free(&plain);
+    return err;
+}
+
+enum omq_err omq_answer_take(struct omq_space *space, struct omq_bytes answer,
+                             const uint8_t nonce[static OMQ_NONCE_LEN], uint32_t *last,
+                             struct omq_diag *diag) {
+    struct omq_buf plain = {0};
+    enum omq_err err = omq_box_open(&plain, space->identity, answer);
+    struct omq_reader r = omq_reader_of(omq_buf_view(&plain));
+    struct omq_bytes echoed = omq_reader_take(&r, OMQ_NONCE_LEN);
+    *last = omq_reader_u32(&r);
+    struct omq_bytes reason = omq_reader_bytes16(&r);
+    if (err != OMQ_OK || r.failed || !omq_bytes_equal(echoed, OMQ_BYTES(nonce, OMQ_NONCE_LEN)))
+        err = OMQ_ERR_MALFORMED;
+    while (err == OMQ_OK && r.left > 0 && !r.failed)
+        omq_space_read_keys(space, &r, 1, *last);
+    if (err == OMQ_OK && reason.len > 0)
+        err =
+            OMQ_FAIL(diag, OMQ_ERR_DENIED, "ask for a new grant",
+                     "the owner refused this gateway new keys: %.*s", (int)reason.len, reason.data);
+    omq_buf_free(&plain);
+    return err;
+}

@@ -1,0 +1,55 @@
+/* rotation.h - the payloads that carry new keys, as events of generation 0. Only the owner can
+ * write a record or an answer there, so the event's own signature is the owner's.
+ * docs/access.md has the layouts. Times are in seconds. */
+#ifndef OMQ_ACCESS_ROTATION_H
+#define OMQ_ACCESS_ROTATION_H
+
+#include "access/cert.h"
+#include "base/rng.h"
+#include "space/space.h"
+
+#define OMQ_RECORD_TOPIC "rotation"
+#define OMQ_NONCE_LEN 16
+#define OMQ_ASK_MAX_LEN (256 * OMQ_KIB)
+
+/* The owner's: announces a generation, with keys for the members whom it granted to itself. Those
+ * who do not fit in `limit` bytes will ask. */
+void omq_rotation_write(struct omq_buf *out, const struct omq_space *space, uint32_t generation,
+                        size_t limit, uint64_t now, struct omq_rng rng);
+/* The generation that a record announces, or 0 if it does not parse. */
+uint32_t omq_rotation_generation(struct omq_bytes record);
+/* Adds this member's keys to the space. False if it must ask for them. */
+bool omq_rotation_take(struct omq_space *space, struct omq_bytes record, bool delegated);
+
+/* Where a member stands by its own certificates. */
+struct omq_standing {
+    bool has_rights;
+    bool delegated;             /* by someone other than the owner, who may not know of it */
+    uint8_t hash[OMQ_HASH_LEN]; /* of its chain */
+    uint64_t next_expiry;       /* the first second in which one more certificate is void */
+};
+struct omq_standing omq_standing_of(const struct omq_space *space, uint64_t now);
+
+/* Presents this member's chain to the owner, for the generations from `first` on. */
+OMQ_MUST_USE enum omq_err omq_ask_write(struct omq_buf *out, const struct omq_space *space,
+                                        const uint8_t nonce[static OMQ_NONCE_LEN], uint32_t first,
+                                        uint64_t now, struct omq_rng rng);
+void omq_answer_topic(struct omq_buf *out, const uint8_t nonce[static OMQ_NONCE_LEN]);
+
+struct omq_answer {
+    uint8_t nonce[OMQ_NONCE_LEN];
+    struct omq_buf payload; /* keys, or the reason why not */
+    uint64_t next_expiry;   /* among the certificates that earned them */
+};
+/* The owner's: fills a zeroed answer, with generations up to `last`. Fails for an ask that deserves
+ * none: one that is damaged, or not signed by the member that it names. */
+OMQ_MUST_USE enum omq_err omq_answer_make(struct omq_answer *out, const struct omq_space *space,
+                                          struct omq_bytes ask, uint32_t last, uint64_t now,
+                                          struct omq_rng rng);
+/* Adds the keys to the space, and sets *last to the newest generation that the owner spoke of.
+ * OMQ_ERR_DENIED is the owner's refusal, with its reason; any other failure, not an answer. */
+OMQ_MUST_USE enum omq_err omq_answer_take(struct omq_space *space, struct omq_bytes answer,
+                                          const uint8_t nonce[static OMQ_NONCE_LEN], uint32_t *last,
+                                          struct omq_diag *diag);
+
+#endif
