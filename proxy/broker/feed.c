@@ -85,4 +85,5 @@ void omq_broker_requery(struct omq_broker *b, omq_time since) {
     for (struct omq_session *s = b->sessions; s; s = s->next)
         for (struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next)
             rejoin(sub, since);
+    omq_inquiry_repeat_all(b);
 }

@@ -116,7 +116,7 @@ static enum omq_err probe(struct omq_session *s, struct omq_question question,
     if (!sub)
         return OMQ_OK;
     uint64_t id = ++b->last_id;
-    enum omq_err err = omq_inquiry_put(sub, id, question);
+    enum omq_err err = omq_inquiry_put(sub, id, question, 0);
     if (err == OMQ_ERR_FULL)
         return OMQ_FAIL(diag, err, "try again shortly", "too many apps are waiting for answers");
     if (err)

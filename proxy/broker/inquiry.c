@@ -2,12 +2,45 @@
 #include "proxy/broker/internal.h"
 #include "space/topic.h"
 
+/* History goes through the generations of a space's keys in turn. */
+static uint32_t past_after(const struct omq_inquiry *inquiry, uint32_t previous) {
+    const struct omq_space *space = inquiry->subscription->session->broker->space;
+    bool history = inquiry->question.kind == OMQ_ASK_HISTORY;
+    return history ? omq_space_next_past(space, previous, inquiry->question.since) : 0;
+}
+
+static void ask_again(struct omq_inquiry *inquiry, uint32_t past) {
+    struct omq_broker *b = inquiry->subscription->session->broker;
+    HASH_DEL(b->inquiries, inquiry);
+    inquiry->id = ++b->last_id;
+    inquiry->past = past;
+    inquiry->asked = false;
+    HASH_ADD(hh, b->inquiries, id, sizeof inquiry->id, inquiry);
+    DL_APPEND(b->unasked, inquiry);
+}
+
+void omq_inquiry_repeat_all(struct omq_broker *b) {
+    uint64_t last = b->last_id;
+    struct omq_inquiry *inquiry, *next;
+    HASH_ITER(hh, b->inquiries, inquiry, next) {
+        if (inquiry->id > last)
+            break;
+        inquiry->past = past_after(inquiry, 0);
+        if (inquiry->asked) {
+            b->network.forget(b->network.ctx, inquiry->id);
+            ask_again(inquiry, inquiry->past);
+        }
+    }
+    omq_inquiry_pump(b);
+}
+
 struct omq_inquiry *omq_inquiry_new(struct omq_subscription *sub, struct omq_question question) {
     struct omq_broker *b = sub->session->broker;
     struct omq_inquiry *inquiry = omq_alloc(1, sizeof *inquiry);
     inquiry->id = ++b->last_id;
     inquiry->subscription = sub;
     inquiry->question = question;
+    inquiry->past = past_after(inquiry, 0);
     sub->inquiry = inquiry;
     HASH_ADD(hh, b->inquiries, id, sizeof inquiry->id, inquiry);
     DL_APPEND(b->unasked, inquiry);
@@ -42,6 +75,10 @@ struct omq_inquiry *omq_inquiry_find(const struct omq_broker *b, uint64_t id) {
 void omq_inquiry_answered(struct omq_inquiry *inquiry, bool complete) {
     struct omq_subscription *sub = inquiry->subscription;
     bool history = inquiry->question.kind == OMQ_ASK_HISTORY;
+    if (inquiry->past) {
+        ask_again(inquiry, past_after(inquiry, inquiry->past));
+        return;
+    }
     release(inquiry);
     if (history) {
         omq_history_answered(sub->session, complete);
@@ -54,10 +91,10 @@ void omq_inquiry_answered(struct omq_inquiry *inquiry, bool complete) {
 }
 
 enum omq_err omq_inquiry_put(const struct omq_subscription *sub, uint64_t id,
-                             struct omq_question question) {
+                             struct omq_question question, uint32_t past) {
     struct omq_broker *b = sub->session->broker;
     struct omq_buf query = {0};
-    enum omq_err err = omq_selector_query(&query, sub->selector, b->space, NULL);
+    enum omq_err err = omq_selector_query_past(&query, sub->selector, b->space, past, NULL);
     question.query = omq_buf_view(&query);
     if (!err)
         err = b->network.ask(b->network.ctx, id, &question);
@@ -70,13 +107,15 @@ void omq_inquiry_pump(struct omq_broker *b) {
         next = inquiry->next;
         if (inquiry->not_before > b->outbox.committed_serial)
             continue;
-        enum omq_err err = omq_inquiry_put(inquiry->subscription, inquiry->id, inquiry->question);
+        enum omq_err err =
+            omq_inquiry_put(inquiry->subscription, inquiry->id, inquiry->question, inquiry->past);
         if (err == OMQ_ERR_FULL)
             return;
         DL_DELETE(b->unasked, inquiry);
         inquiry->asked = true;
         if (err)
             omq_inquiry_answered(inquiry, false);
+        next = next || !err ? next : b->unasked; /* it may have queued itself again */
     }
 }
 

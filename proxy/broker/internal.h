@@ -130,6 +130,7 @@ struct omq_inquiry {
     struct omq_question question; /* without its query */
     uint64_t not_before;          /* the serial that the network must have first */
     bool asked;
+    uint32_t past; /* history: the earlier generation of keys that is being asked for, or 0 */
     struct omq_set given; /* retained: topics whose value the subscription has */
     uint64_t reached;     /* history: the last position answered */
     UT_hash_handle hh;
@@ -287,7 +288,9 @@ struct omq_inquiry *omq_inquiry_new(struct omq_subscription *sub, struct omq_que
 void omq_inquiry_free(struct omq_inquiry *inquiry); /* accepts NULL */
 /* Puts a question to the network, with the subscription's query. */
 OMQ_MUST_USE enum omq_err omq_inquiry_put(const struct omq_subscription *sub, uint64_t id,
-                                          struct omq_question question);
+                                          struct omq_question question, uint32_t past);
+/* Puts every open question again, for the keys that are now in force. */
+void omq_inquiry_repeat_all(struct omq_broker *b);
 /* Asks the questions that are ready, while the network has room. */
 void omq_inquiry_pump(struct omq_broker *b);
 struct omq_inquiry *omq_inquiry_find(const struct omq_broker *b, uint64_t id);

@@ -11,7 +11,10 @@ extern const struct omq_cli_command omq_command_gateway, omq_command_check, omq_
 extern const struct omq_cli_command omq_command_status, omq_command_doctor;
 extern const struct omq_cli_command omq_command_space_new, omq_command_space_invite;
 extern const struct omq_cli_command omq_command_space_list, omq_command_space_remove;
-extern const struct omq_cli_command omq_command_join;
+extern const struct omq_cli_command omq_command_join, omq_command_id;
+extern const struct omq_cli_command omq_command_grant, omq_command_revoke, omq_command_restrict;
+extern const struct omq_cli_command omq_command_group_add, omq_command_group_remove;
+extern const struct omq_cli_command omq_command_space_rotate;
 extern const struct omq_cli_command omq_command_pub, omq_command_sub, omq_command_request;
 extern const struct omq_cli_command omq_command_password_set, omq_command_password_remove;
 extern const struct omq_cli_command omq_command_password_list;
@@ -65,6 +68,10 @@ OMQ_MUST_USE enum omq_err omq_command_start_book(struct omq_invocation *in,
                                                  struct omq_diag *diag);
 OMQ_MUST_USE enum omq_err omq_command_name_members(struct omq_invocation *in,
                                                    struct omq_space *space, struct omq_diag *diag);
+
+/* Appends an invite as it is to be printed: one line, or the shares that --split asks for. */
+OMQ_MUST_USE enum omq_err omq_command_present(struct omq_buf *out, struct omq_invocation *in,
+                                              struct omq_bytes line, struct omq_diag *diag);
 
 /* A line for the user on standard error, so that standard output stays fit for a pipe. */
 void omq_command_say(const char *format, ...) OMQ_PRINTF(1, 2);

@@ -1,4 +1,4 @@
-/* The commands that make, share, join, list and leave spaces. */
+/* The commands that make, share, list and leave spaces. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "crypto/random.h"
 #include "proxy/commands/commands.h"
-#include "proxy/commands/prompt.h"
 #include "proxy/gateway/member.h"
 #include "wire/address.h"
 
@@ -27,12 +26,24 @@ static enum omq_err read_network(const char *text, struct omq_buf *out, struct o
     return err;
 }
 
+static void say_who_gets_in(const struct omq_space *space, const char *alias) {
+    if (space->is_public && !space->guarded)
+        omq_command_say("The space is public: anyone who knows its name can read it.");
+    else if (space->is_public)
+        omq_command_say("Anyone can read with the line from: onionmq space invite %s", alias);
+    else if (!space->guarded)
+        omq_command_say("Bring others in with: onionmq space invite %s", alias);
+    if (space->guarded)
+        omq_command_say("Give rights with: onionmq grant %s --to KEY --publish FILTER", alias);
+}
+
 static enum omq_err space_new(struct omq_invocation *in, struct omq_diag *diag) {
     struct omq_buf network = {0}, schema = {0};
     struct omq_space *space = NULL;
     struct omq_space_options options = {
         .mode = omq_cli_flag(in->args, "tree") ? OMQ_MODE_TREE : OMQ_MODE_MIX,
         .public_name = omq_cli_flag(in->args, "public") ? in->alias.text : NULL,
+        .guarded = omq_cli_flag(in->args, "guarded"),
         .schema_name = omq_cli_value(in->args, "schema"),
     };
     const char *address = omq_cli_value(in->args, "network");
@@ -49,10 +60,8 @@ static enum omq_err space_new(struct omq_invocation *in, struct omq_diag *diag) 
         err = omq_space_new(&space, &options, omq_rng_system(), diag);
     if (!err)
         err = omq_command_add_space(in, space, diag);
-    if (!err && options.public_name)
-        omq_command_say("The space is public: anyone who knows its name can read it.");
-    if (!err && !options.public_name)
-        omq_command_say("Bring others in with: onionmq space invite %s", in->alias.text);
+    if (!err)
+        say_who_gets_in(space, in->alias.text);
     omq_space_free(space);
     omq_buf_free(&network);
     omq_buf_free(&schema);
@@ -64,6 +73,7 @@ static const struct omq_cli_option new_options[] = {
     {"network", 0, "ADDRESS", "the mix network to use"},
     {"tree", 0, NULL, "use no servers: the members' gateways carry the events"},
     {"public", 0, NULL, "derive the key from NAME: anonymous, but not confidential"},
+    {"guarded", 0, NULL, "give each member its own rights, by grants that can be revoked"},
     {"schema", 0, "FILE", "declare attributes, which the network can then filter on"},
     {0},
 };
@@ -74,17 +84,21 @@ const struct omq_cli_command omq_command_space_new = {
 
 static enum omq_err space_invite(struct omq_invocation *in, struct omq_diag *diag) {
     struct omq_space *space = NULL;
-    struct omq_buf line = {0};
+    struct omq_buf line = {0}, printed = {0};
     enum omq_err err = omq_spaces_load(&in->home, in->alias.text, &space, diag);
     if (!err)
         err = omq_command_name_members(in, space, diag);
     if (!err)
         err = omq_space_invite(&line, space, omq_cli_flag(in->args, "relay"), diag);
     if (!err)
-        puts(omq_buf_text(&line));
+        err = omq_command_present(&printed, in, omq_buf_view(&line), diag);
+    fputs(omq_buf_text(&printed), stdout);
     if (!err && isatty(STDOUT_FILENO))
-        omq_command_say("Whoever has this line can join: send it as you would a password.");
+        omq_command_say(omq_cli_flag(in->args, "split")
+                            ? "Send each share by a different channel."
+                            : "Whoever has this line can join: send it as you would a password.");
     omq_buf_free(&line);
+    omq_buf_free(&printed);
     omq_space_free(space);
     return err;
 }
@@ -92,37 +106,13 @@ OMQ_COMMAND_RUN(run_invite, omq_invoke_on_space, space_invite)
 
 static const struct omq_cli_option invite_options[] = {
     {"relay", 0, NULL, "for a member of a tree-mode space that forwards, but cannot read"},
+    {"split", 0, "K/N", "print N shares instead, any K of which join"},
     {0},
 };
 
 const struct omq_cli_command omq_command_space_invite = {
     "space invite", "NAME",     1, 1, "print an invite, which holds the space's secret",
     invite_options, run_invite,
-};
-
-static enum omq_err join(struct omq_invocation *in, struct omq_diag *diag) {
-    struct omq_space *space = NULL;
-    struct omq_buf text = {0};
-    if (omq_cli_operand(in->args, 1))
-        return OMQ_FAIL(diag, OMQ_ERR_USAGE, "run 'onionmq join NAME', and paste it or pipe it in",
-                        "an invite is a secret, and other users can see a command's arguments");
-    enum omq_err err = omq_command_check_vacant(in, diag);
-    if (!err)
-        err = omq_prompt_paste("Paste the invite, then an empty line:", OMQ_SPACE_MAX_STORED, &text,
-                               diag);
-    if (!err)
-        err = omq_space_join(&space, omq_buf_view(&text), diag);
-    if (!err)
-        err = omq_command_add_space(in, space, diag);
-    omq_space_free(space);
-    omq_buf_free(&text);
-    return err;
-}
-OMQ_COMMAND_RUN(run_join, omq_invoke_on_space, join)
-
-const struct omq_cli_command omq_command_join = {
-    "join", "NAME",   1, 2, "join a space under this name, by an invite on standard input",
-    NULL,   run_join,
 };
 
 static void print_kind(const struct omq_space *space) {

@@ -3,6 +3,7 @@
  *   onionmq.conf          the config
  *   passwords             the local users
  *   spaces/ALIAS/space    a joined space, with its queues and network state beside it
+ *   spaces/ALIAS/keyring  the keys that the running gateway has learnt for it since
  *   lock, admin.sock      held and served by the running gateway
  */
 #ifndef OMQ_PROXY_GATEWAY_HOME_H

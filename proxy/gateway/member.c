@@ -83,10 +83,12 @@ static enum omq_err start_network(struct omq_member *m, struct omq_diag *diag) {
         .warm_up = m->around->config->warm_up,
     };
     memcpy(config.space, m->space->id, sizeof config.space);
-    enum omq_err err = (m->space->mode == OMQ_MODE_TREE ? start_tree : start_mix)(m, &config, diag);
+    enum omq_err err = omq_keys_open(&m->keys, m, &config.listener, diag);
+    if (!err)
+        err = (m->space->mode == OMQ_MODE_TREE ? start_tree : start_mix)(m, &config, diag);
     free(dir);
     if (!err)
-        omq_broker_start(m->broker, m->driver.network);
+        omq_broker_start(m->broker, omq_keys_start(m->keys, m->driver.network));
     return err;
 }
 
@@ -169,6 +171,7 @@ void omq_member_stop(struct omq_member *m) {
     omq_member_dismiss_apps(m);
     if (m->driver.stop)
         m->driver.stop(m->driver.ctx);
+    omq_keys_close(m->keys);
     omq_broker_close(m->broker);
     omq_space_free(m->space);
     free(m);

@@ -5,6 +5,7 @@
 
 #include "proxy/gateway/config.h"
 #include "proxy/gateway/door.h"
+#include "proxy/gateway/keys.h"
 #include "proxy/network/driver.h"
 #include "proxy/socks/server.h"
 
@@ -22,6 +23,7 @@ struct omq_member {
     const struct omq_surroundings *around;
     struct omq_space *space;
     struct omq_broker *broker;
+    struct omq_keys *keys;
     struct omq_driver driver;
     struct omq_mqtt_server *mqtt;
     struct omq_http_api *http;

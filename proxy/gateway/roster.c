@@ -26,6 +26,7 @@ static enum omq_err follow_one(struct omq_roster *roster, struct omq_member **li
         m = NULL;
     }
     if (!err && m) {
+        omq_keys_follow(m->keys, space);
         omq_space_free(space);
     } else if (!err && (err = omq_member_start(&m, roster->around, alias, space, diag)) == OMQ_OK) {
         m->next = *link;
@@ -115,7 +116,7 @@ bool omq_roster_is_sending(const struct omq_roster *roster) {
     struct omq_diag ignored;
     for (const struct omq_member *m = roster->members; m; m = m->next)
         if (omq_broker_status(m->broker).outbox_events > 0 &&
-            !m->driver.problem(m->driver.ctx, &ignored))
+            !m->driver.problem(m->driver.ctx, &ignored) && !omq_keys_problem(m->keys, &ignored))
             return true;
     return false;
 }

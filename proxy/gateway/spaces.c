@@ -94,6 +94,20 @@ enum omq_err omq_spaces_missing(const struct omq_home *home, const char *alias,
     return OMQ_ERR_NOT_FOUND;
 }
 
+enum omq_err omq_spaces_load_keyring(const struct omq_home *home, const char *alias,
+                                     struct omq_space *space, struct omq_keyring *out,
+                                     struct omq_diag *diag) {
+    struct omq_buf stored = {0};
+    char *path = omq_home_space_path(home, alias, OMQ_KEYRING_FILE);
+    *out = (struct omq_keyring){0};
+    enum omq_err err = omq_file_read_secret(path, OMQ_SPACE_MAX_STORED, &stored, diag);
+    if (!err)
+        err = omq_keyring_read(out, space, omq_buf_view(&stored), path, diag);
+    omq_buf_free(&stored);
+    free(path);
+    return err == OMQ_ERR_NOT_FOUND ? OMQ_OK : err;
+}
+
 enum omq_err omq_spaces_load(const struct omq_home *home, const char *alias, struct omq_space **out,
                              struct omq_diag *diag) {
     struct omq_buf stored = {0};
@@ -103,6 +117,11 @@ enum omq_err omq_spaces_load(const struct omq_home *home, const char *alias, str
         err = omq_spaces_missing(home, alias, diag);
     if (!err)
         err = omq_space_parse(out, omq_buf_view(&stored), path, diag);
+    struct omq_keyring keyring;
+    if (!err && (err = omq_spaces_load_keyring(home, alias, *out, &keyring, diag)) != OMQ_OK) {
+        omq_space_free(*out);
+        *out = NULL;
+    }
     omq_buf_free(&stored);
     free(path);
     return err;

@@ -3,7 +3,7 @@
 #define OMQ_PROXY_GATEWAY_SPACES_H
 
 #include "proxy/gateway/home.h"
-#include "space/space.h"
+#include "proxy/keeper/keyring.h"
 
 #define OMQ_HOST_SUFFIX ".omq.alt"
 #define OMQ_ALIAS_MAX 63 /* one label of a host name */
@@ -33,6 +33,10 @@ enum omq_err omq_spaces_missing(const struct omq_home *home, const char *alias,
 /* OMQ_ERR_NOT_FOUND, as above, if it is not joined. */
 OMQ_MUST_USE enum omq_err omq_spaces_load(const struct omq_home *home, const char *alias,
                                           struct omq_space **out, struct omq_diag *diag);
+/* Adds the keys that the gateway has learnt since, as omq_spaces_load does, and reads its state. */
+OMQ_MUST_USE enum omq_err omq_spaces_load_keyring(const struct omq_home *home, const char *alias,
+                                                  struct omq_space *space, struct omq_keyring *out,
+                                                  struct omq_diag *diag);
 /* Joins the space, or replaces what is stored under the alias. */
 OMQ_MUST_USE enum omq_err omq_spaces_save(const struct omq_home *home, const char *alias,
                                           const struct omq_space *space, struct omq_diag *diag);

@@ -50,9 +50,11 @@ static json_t *space_of(const struct omq_member *m, bool stopping) {
     json_t *network = m->driver.status(m->driver.ctx);
     struct omq_diag why = {{0}, {0}};
     const struct omq_diag *problem = broker.trouble;
-    if (!problem && m->driver.problem(m->driver.ctx, &why))
+    bool keyless = omq_keys_problem(m->keys, &why);
+    if (!problem && (keyless || m->driver.problem(m->driver.ctx, &why)))
         problem = &why;
-    bool ready = json_is_true(json_object_get(network, "ready")) && !broker.trouble && !stopping;
+    bool ready =
+        json_is_true(json_object_get(network, "ready")) && !broker.trouble && !keyless && !stopping;
 
     json_t *space =
         json_pack("{so sb so sb so so so so so sb sb}", "host",
@@ -63,6 +65,8 @@ static json_t *space_of(const struct omq_member *m, bool stopping) {
                   queue_of(broker.outbox_events, broker.outbox_bytes), "queued",
                   queue_of(broker.queued_events, broker.queued_bytes), "outbox_full",
                   broker.outbox_full, "paused", broker.paused);
+    omq_json_count(space, "generation",
+                   m->space->reading ? m->space->reading : omq_space_generation(m->space));
     omq_json_count(space, "max_event", omq_broker_max_event(m->broker));
     omq_json_count(space, "apps", broker.apps);
     omq_json_count(space, "sessions", broker.sessions);

@@ -1,0 +1,281 @@
+/* The commands of guarded spaces, and of changing keys. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "access/date.h"
+#include "access/describe.h"
+#include "access/grant.h"
+#include "access/shares.h"
+#include "base/clock.h"
+#include "crypto/random.h"
+#include "proxy/commands/commands.h"
+
+/* One change to a stored space. */
+struct change {
+    struct omq_invocation *in;
+    struct omq_space *space;
+    struct omq_admission admission;
+    struct omq_buf report; /* for the user, once it is done */
+};
+
+typedef enum omq_err change_fn(struct change *change, struct omq_diag *diag);
+
+/* The invite is printed as soon as its certificate is stored, even if the gateway then objects. */
+static enum omq_err make_change(struct omq_invocation *in, change_fn *body, struct omq_diag *diag) {
+    struct change change = {in, .admission = {omq_clock_utc() / OMQ_SECOND, omq_rng_system()}};
+    struct omq_buf printed = {0};
+    enum omq_err err = omq_command_exclude_others(in, diag);
+    if (!err)
+        err = omq_spaces_load(&in->home, in->alias.text, &change.space, diag);
+    if (!err)
+        err = body(&change, diag);
+    if (!err && change.admission.count > 0)
+        err = omq_command_present(&printed, in, omq_buf_view(&change.admission.line), diag);
+    if (!err)
+        err = omq_spaces_save(&in->home, in->alias.text, change.space, diag);
+    if (!err) {
+        fputs(omq_buf_text(&printed), stdout);
+        err = omq_command_apply(in, diag);
+    }
+    if (!err)
+        omq_command_say("%s", omq_buf_text(&change.report));
+    omq_space_free(change.space);
+    omq_buf_free(&change.admission.line);
+    omq_buf_free(&change.report);
+    omq_buf_free(&printed);
+    return err;
+}
+
+#define CHANGE_RUN(name, body)                                                                     \
+    static enum omq_err name##_body(struct omq_invocation *in, struct omq_diag *diag) {            \
+        return make_change(in, body, diag);                                                        \
+    }                                                                                              \
+    OMQ_COMMAND_RUN(name, omq_invoke_on_space, name##_body)
+
+static const char *operand(const struct change *change, size_t index) {
+    return omq_cli_operand(change->in->args, index);
+}
+
+static enum omq_err read_recipients(struct omq_grant *grant, const struct omq_cli_args *args,
+                                    struct omq_diag *diag) {
+    for (const char *to; (to = omq_cli_value_at(args, "to", grant->to_count));) {
+        if (grant->to_count == OMQ_COUNT(grant->to))
+            return OMQ_FAIL(diag, OMQ_ERR_USAGE, "gather them with: onionmq group add",
+                            "--to can be given at most %zu times", OMQ_COUNT(grant->to));
+        grant->to[grant->to_count++] = to;
+    }
+    return OMQ_OK;
+}
+
+static enum omq_err read_rights(struct omq_rights *rights, const struct omq_cli_args *args,
+                                bool writes, struct omq_diag *diag) {
+    const char *filter;
+    for (size_t i = 0; (filter = omq_cli_value_at(args, writes ? "publish" : "subscribe", i));
+         i++) {
+        struct omq_right right = {.writes = writes};
+        if (omq_right_parse(&right.prefix, filter, diag) != OMQ_OK)
+            return OMQ_ERR_USAGE;
+        if (!omq_rights_add(rights, right))
+            return OMQ_FAIL(diag, OMQ_ERR_USAGE, "grant a prefix that they share",
+                            "a grant has at most %zu filters", OMQ_COUNT(rights->items));
+    }
+    return OMQ_OK;
+}
+
+static enum omq_err read_until(uint64_t *until, const char *text, uint64_t now,
+                               struct omq_diag *diag) {
+    omq_time duration;
+    *until = OMQ_CERT_FOREVER;
+    if (!text)
+        return OMQ_OK;
+    /* A bare number could be a year, a Unix time or seconds. */
+    if (text[strspn(text, "0123456789 ")] && omq_text_to_duration(text, &duration))
+        *until = now + duration / OMQ_SECOND;
+    else if (!omq_date_parse(omq_bytes_of(text), until))
+        return OMQ_FAIL(
+            diag, OMQ_ERR_USAGE,
+            "write a date in UTC, as 2030-01-31 or '2030-01-31 12:00'; or a span, as 30d",
+            "--until cannot read \"%.80s\"", text);
+    if (*until <= now)
+        return OMQ_FAIL(diag, OMQ_ERR_USAGE, "give a time to come; dates are in UTC",
+                        "--until names a time that has passed");
+    return OMQ_OK;
+}
+
+static enum omq_err read_grant(struct omq_grant *grant, const struct omq_cli_args *args,
+                               uint64_t now, struct omq_diag *diag) {
+    enum omq_err err = read_recipients(grant, args, diag);
+    if (!err)
+        err = read_rights(&grant->rights, args, true, diag);
+    if (!err)
+        err = read_rights(&grant->rights, args, false, diag);
+    if (!err)
+        err = read_until(&grant->until, omq_cli_value(args, "until"), now, diag);
+    grant->delegates = omq_cli_flag(args, "delegate");
+    if (!err && (grant->to_count == 0 || grant->rights.count == 0))
+        return OMQ_FAIL(diag, OMQ_ERR_USAGE,
+                        "write, for example: onionmq grant NAME --to KEY --subscribe 'plant/#'",
+                        "a grant needs --to, and --subscribe or --publish");
+    size_t keys = 0;
+    for (size_t i = 0; i < grant->to_count; i++)
+        keys += strchr(grant->to[i], ':') != NULL;
+    if (!err && keys > 1)
+        return OMQ_FAIL(diag, OMQ_ERR_USAGE, "grant to each key in turn, or put them in a group",
+                        "with several --to, the grant is for those who are in all of them");
+    return err;
+}
+
+static void report_admission(struct change *change, const char *if_none) {
+    size_t count = change->admission.count;
+    if (count == 0)
+        omq_buf_printf(&change->report, "%s", if_none);
+    else if (count == 1)
+        omq_buf_printf(&change->report,
+                       "Only its member can use the invite, with: onionmq join NAME");
+    else
+        omq_buf_printf(&change->report, "The one invite serves all %zu members, and nobody else.",
+                       count);
+}
+
+static enum omq_err issue_grant(struct change *change, struct omq_diag *diag) {
+    struct omq_grant grant = {0};
+    enum omq_err err = read_grant(&grant, change->in->args, change->admission.now, diag);
+    if (!err && change->space->guarded)
+        err = omq_command_name_members(change->in, change->space, diag);
+    if (!err)
+        err = omq_grant_issue(change->space, &grant, &change->admission, diag);
+    struct omq_buf *report = &change->report;
+    omq_buf_printf(report, "Granted: ");
+    omq_describe_rights(report, &grant.rights);
+    if (grant.until != OMQ_CERT_FOREVER)
+        omq_buf_printf(report, ", until %s UTC", omq_date_text(grant.until, ' ').text);
+    omq_buf_printf(report, "%s.\n", grant.delegates ? ", with the right to delegate" : "");
+    if (omq_cli_value(change->in->args, "publish"))
+        omq_buf_printf(report, "Publishing on a prefix includes reading it.\n");
+    report_admission(change, "Nobody qualifies yet; 'onionmq group add' will print an invite.");
+    return err;
+}
+
+static enum omq_err grant(struct omq_invocation *in, struct omq_diag *diag) {
+    if (!omq_cli_flag(in->args, "show"))
+        return make_change(in, issue_grant, diag);
+    if (omq_cli_value(in->args, "to"))
+        return OMQ_FAIL(diag, OMQ_ERR_USAGE, "give either --show or --to", "--show grants nothing");
+    struct omq_space *space = NULL;
+    struct omq_buf words = {0};
+    enum omq_err err = omq_spaces_load(&in->home, in->alias.text, &space, diag);
+    if (!err)
+        err = omq_describe_space(&words, space, omq_clock_utc() / OMQ_SECOND, diag);
+    fputs(omq_buf_text(&words), stdout);
+    omq_buf_free(&words);
+    omq_space_free(space);
+    return err;
+}
+OMQ_COMMAND_RUN(run_grant, omq_invoke_on_space, grant)
+
+static const struct omq_cli_option grant_options[] = {
+    {"to", 0, "KEY|GROUP", "who gets it; with several groups, those who are in all of them"},
+    {"subscribe", 0, "FILTER", "let them read PREFIX/#; may repeat"},
+    {"publish", 0, "FILTER", "let them publish on PREFIX/#, and so read it too; may repeat"},
+    {"until", 0, "TIME", "a date in UTC, or a span such as 30d"},
+    {"delegate", 0, NULL, "let them grant all or part of it onward"},
+    {"split", 0, "K/N", "print N shares of the invite, any K of which join"},
+    {"show", 0, NULL, "explain this gateway's rights and certificates instead"},
+    {0},
+};
+
+const struct omq_cli_command omq_command_grant = {
+    "grant", "NAME", 1, 1, "print an invite to part of a guarded space", grant_options, run_grant,
+};
+
+static enum omq_err group_add(struct change *change, struct omq_diag *diag) {
+    enum omq_err err = OMQ_OK;
+    if (change->space->guarded)
+        err = omq_command_name_members(change->in, change->space, diag);
+    if (!err)
+        err = omq_group_add(change->space, operand(change, 1), operand(change, 2),
+                            &change->admission, diag);
+    omq_buf_printf(&change->report, "Added. ");
+    report_admission(change, "It has no rights yet, so there is no invite.");
+    return err;
+}
+CHANGE_RUN(run_group_add, group_add)
+
+const struct omq_cli_command omq_command_group_add = {
+    "group add", "NAME GROUP KEY", 3, 3, "add a key, or another group, to a group",
+    NULL,        run_group_add,
+};
+
+static void report_rotation(struct change *change, const char *effect) {
+    bool running = omq_command_ask(change->in, "status", NULL, NULL, NULL) == OMQ_OK;
+    omq_buf_printf(&change->report, "%s\n%s", effect,
+                   running ? "The gateway is announcing the new keys."
+                           : "Other members keep the old keys until you run: onionmq gateway");
+}
+
+static enum omq_err group_remove(struct change *change, struct omq_diag *diag) {
+    report_rotation(change, "Removed. It keeps only what other grants give it.");
+    return omq_group_remove(change->space, operand(change, 1), operand(change, 2), diag);
+}
+CHANGE_RUN(run_group_remove, group_remove)
+
+const struct omq_cli_command omq_command_group_remove = {
+    "group remove", "NAME GROUP KEY", 3, 3, "take a member out of a group, and change the keys",
+    NULL,           run_group_remove,
+};
+
+static enum omq_err revoke_key(struct change *change, struct omq_diag *diag) {
+    report_rotation(change, "Revoked, with all that it delegated. They can read nothing that this "
+                            "gateway publishes from now on.");
+    return omq_grant_revoke(change->space, operand(change, 1), diag);
+}
+CHANGE_RUN(run_revoke, revoke_key)
+
+const struct omq_cli_command omq_command_revoke = {
+    "revoke", "NAME KEY", 2, 2, "cut off a key and all that it delegated to", NULL, run_revoke,
+};
+
+static enum omq_err rotate(struct change *change, struct omq_diag *diag) {
+    report_rotation(change, change->space->guarded
+                                ? "Rotated."
+                                : "Rotated. This shuts nobody out: whoever has an invite follows.");
+    return omq_space_rotate(change->space, diag);
+}
+CHANGE_RUN(run_rotate, rotate)
+
+const struct omq_cli_command omq_command_space_rotate = {
+    "space rotate", "NAME", 1, 1, "change the keys of a space that you made", NULL, run_rotate,
+};
+
+static enum omq_err restrict_readers(struct change *change, struct omq_diag *diag) {
+    struct omq_grant audience = {0};
+    size_t readers = 0;
+    enum omq_err err = read_recipients(&audience, change->in->args, diag);
+    if (!err && omq_cli_flag(change->in->args, "lift") == (audience.to_count > 0))
+        return OMQ_FAIL(diag, OMQ_ERR_USAGE, "name the readers, or lift an earlier limit",
+                        "give either --to or --lift");
+    if (!err)
+        err = omq_grant_restrict(change->space, operand(change, 1), &audience,
+                                 change->admission.now, &readers, diag);
+    if (readers == 0)
+        omq_buf_printf(&change->report, "Lifted.");
+    else
+        omq_buf_printf(&change->report,
+                       "What this gateway publishes there is now for %zu other reader(s). If a "
+                       "group changes, run this again.",
+                       readers);
+    return err;
+}
+CHANGE_RUN(run_restrict, restrict_readers)
+
+static const struct omq_cli_option restrict_options[] = {
+    {"to", 0, "KEY|GROUP", "a reader, who also needs a grant; may repeat"},
+    {"lift", 0, NULL, "let every reader of the filter read it again"},
+    {0},
+};
+
+const struct omq_cli_command omq_command_restrict = {
+    "restrict",       "NAME FILTER", 2, 2, "narrow who reads what you publish under a prefix",
+    restrict_options, run_restrict,
+};

@@ -1,0 +1,115 @@
+#include "proxy/gateway/keys.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "access/grant.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "crypto/random.h"
+#include "net/timer.h"
+#include "proxy/gateway/member.h"
+#include "proxy/keeper/keeper.h"
+
+struct omq_keys {
+    struct omq_member *member;
+    struct omq_keeper *keeper;
+    struct omq_timer *timer;
+};
+
+static omq_time now(void *ctx) {
+    (void)ctx;
+    return omq_clock_utc();
+}
+
+static void wake_at(void *ctx, omq_time deadline) {
+    omq_timer_at(((struct omq_keys *)ctx)->timer, deadline);
+}
+
+static void on_timer(void *ctx) {
+    omq_keeper_work(((struct omq_keys *)ctx)->keeper);
+}
+
+static void store(void *ctx, const struct omq_keyring *keyring) {
+    const struct omq_member *m = ((struct omq_keys *)ctx)->member;
+    char *path = omq_home_space_path(m->around->home, m->alias.text, OMQ_KEYRING_FILE);
+    struct omq_buf bytes = {0};
+    struct omq_diag why;
+    omq_keyring_write(&bytes, keyring, m->space);
+    /* A keyring that is behind catches up from the network at the next start. */
+    if (omq_file_write(path, omq_buf_view(&bytes), &why) != OMQ_OK)
+        omq_log_diag(OMQ_LOG_WARN, &why);
+    omq_buf_free(&bytes);
+    free(path);
+}
+
+static void requery(void *ctx, omq_time since) {
+    omq_broker_requery(((struct omq_keys *)ctx)->member->broker, since);
+}
+
+/* Under the commands' lock: were a revocation to pick the same number for its generation, the
+ * revoked key would get that generation from us. A command may be waiting for us, so never block.
+ */
+static bool rotate(void *ctx) {
+    struct omq_keys *keys = ctx;
+    int fd = open(keys->member->around->home->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool done = fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 &&
+                omq_space_rotate(keys->member->space, NULL) == OMQ_OK;
+    if (done)
+        store(keys, omq_keeper_keyring(keys->keeper));
+    if (fd >= 0)
+        close(fd);
+    return done;
+}
+
+enum omq_err omq_keys_open(struct omq_keys **out, struct omq_member *m,
+                           struct omq_network_listener *listener, struct omq_diag *diag) {
+    *out = NULL;
+    if (!m->space->control)
+        return OMQ_OK;
+    struct omq_keeper_config config = {
+        .space = m->space,
+        .name = m->alias.text,
+        .host = {NULL, now, wake_at, store, requery, rotate},
+        .broker = *listener,
+        .cursor = omq_broker_cursor(m->broker),
+        .rng = omq_rng_system(),
+    };
+    enum omq_err err =
+        omq_spaces_load_keyring(m->around->home, m->alias.text, m->space, &config.keyring, diag);
+    if (err)
+        return err;
+    struct omq_keys *keys = config.host.ctx = omq_alloc(1, sizeof *keys);
+    keys->member = m;
+    keys->timer = omq_timer_new(m->around->base, on_timer, keys);
+    keys->keeper = omq_keeper_new(&config);
+    *listener = omq_keeper_listener(keys->keeper);
+    *out = keys;
+    return OMQ_OK;
+}
+
+struct omq_network omq_keys_start(struct omq_keys *keys, struct omq_network network) {
+    return keys ? omq_keeper_start(keys->keeper, network) : network;
+}
+
+void omq_keys_follow(struct omq_keys *keys, const struct omq_space *stored) {
+    if (!keys)
+        return;
+    omq_space_update(keys->member->space, stored);
+    omq_keeper_refresh(keys->keeper);
+}
+
+bool omq_keys_problem(const struct omq_keys *keys, struct omq_diag *out) {
+    return keys && omq_keeper_problem(keys->keeper, out);
+}
+
+void omq_keys_close(struct omq_keys *keys) {
+    if (!keys)
+        return;
+    omq_keeper_free(keys->keeper);
+    omq_timer_free(keys->timer);
+    free(keys);
+}

@@ -1,0 +1,203 @@
+/* Every member's side of a rotation: from its record, through the keys, to the new generation. */
+#include <string.h>
+
+#include "base/log.h"
+#include "proxy/keeper/internal.h"
+#include "space/keys.h"
+
+#define CLOCK_MARGIN (5 * OMQ_SECOND)
+#define LOOK_INTERVAL OMQ_SECOND
+#define TREE_WINDOW OMQ_MINUTE /* how far back tree mode can hand a new subscription events */
+
+void omq_follow_sync(struct omq_keeper *k) {
+    if (k->sync_question)
+        k->network.forget(k->network.ctx, k->sync_question);
+    if (k->space->is_owner)
+        k->latest = 0;
+    k->sync_question = omq_keeper_ask_retained(k, 0, OMQ_RECORD_TOPIC);
+}
+
+static void stop_asking(struct omq_keeper *k) {
+    if (k->answer_subscription)
+        k->network.unsubscribe(k->network.ctx, k->answer_subscription);
+    k->answer_subscription = 0;
+}
+
+static void start_asking(struct omq_keeper *k) {
+    struct omq_buf topic = {0};
+    stop_asking(k);
+    omq_rng_fill(k->rng, k->nonce, sizeof k->nonce);
+    omq_answer_topic(&topic, k->nonce);
+    k->answer_subscription = omq_keeper_subscribe(k, omq_buf_view(&topic), 0);
+    k->asks = 0;
+    k->next_ask = 0;
+    omq_buf_free(&topic);
+}
+
+/* A log keeps the ask until the owner is back. Without one, only asking again reaches it. */
+static void send_ask(struct omq_keeper *k, omq_time now) {
+    omq_time first = omq_keeper_is_tree(k) ? 5 * OMQ_SECOND : 10 * OMQ_MINUTE;
+    omq_time wait = first << OMQ_MIN(k->asks, omq_keeper_is_tree(k) ? 3U : 6U);
+    struct omq_buf ask = {0};
+    k->asks++;
+    k->next_ask = now + wait / 2 + omq_rng_below(k->rng, wait / 2);
+    if (omq_outgoing_is_drained(k) && omq_ask_write(&ask, k->space, k->nonce, k->space->reading,
+                                                    now / OMQ_SECOND, k->rng) == OMQ_OK)
+        omq_outgoing_publish(k, (struct omq_message){.topic = omq_bytes_of(OMQ_ASK_TOPIC),
+                                                     .payload = omq_buf_view(&ask)});
+    omq_buf_free(&ask);
+}
+
+static void add_era(struct omq_keyring *ring, struct omq_era era) {
+    if (ring->era_count == OMQ_COUNT(ring->eras))
+        memmove(ring->eras, ring->eras + 1, --ring->era_count * sizeof *ring->eras);
+    ring->eras[ring->era_count++] = era;
+    ring->confirmed = true;
+}
+
+/* Puts a generation in force from the awaited record on, and reads the log again from there. */
+static void enter(struct omq_keeper *k, uint32_t generation) {
+    struct omq_notice notice = k->waiting;
+    omq_time now = omq_keeper_now(k);
+    omq_time since = omq_time_since(notice.time, CLOCK_MARGIN) + 1;
+    if (k->space->is_owner)
+        k->keyring.unswept = k->space->reading;
+    k->waiting.generation = 0;
+    k->latest = OMQ_MAX(k->latest, generation);
+    add_era(&k->keyring, (struct omq_era){generation, notice.at, now});
+    omq_keeper_apply_eras(k);
+    omq_keeper_store(k);
+    omq_log(OMQ_LOG_INFO, "space %s: generation %u of its keys is in force", k->name, generation);
+
+    stop_asking(k);
+    omq_outgoing_rewind(k, notice.time);
+    k->host.requery(k->host.ctx, since);
+    k->network.rewind(k->network.ctx, notice.at, since, now);
+    if (!omq_keeper_is_tree(k))
+        k->cursor = notice.at;
+    else if (omq_time_since(now, notice.heard) > TREE_WINDOW - CLOCK_MARGIN)
+        k->broker.gap(k->broker.ctx);
+    k->broker.advanced(k->broker.ctx, k->cursor);
+}
+
+static void note(struct omq_keeper *k, uint32_t generation) {
+    k->latest = OMQ_MAX(k->latest, generation);
+    if (generation >= k->space->reading && !k->keyring.confirmed) {
+        k->keyring.confirmed = true;
+        omq_keeper_store(k);
+    }
+}
+
+static void follow(struct omq_keeper *k, struct omq_notice notice, struct omq_bytes record) {
+    /* With a log, a record that comes while we wait will come again. */
+    if (notice.generation <= OMQ_MAX(k->space->reading, k->waiting.generation) ||
+        (k->waiting.generation && !omq_keeper_is_tree(k)))
+        return;
+    notice.heard = k->waiting.generation ? k->waiting.heard : omq_keeper_now(k);
+    k->waiting = notice;
+    if (k->space->is_owner)
+        omq_space_add(k->space, omq_space_derive(k->space, notice.generation));
+    else
+        omq_rotation_take(k->space, record, k->standing.delegated);
+    if (omq_space_find(k->space, notice.generation))
+        enter(k, notice.generation);
+    else
+        start_asking(k);
+}
+
+static struct omq_notice notice_of(const struct omq_message *record, struct omq_cursor at) {
+    return (struct omq_notice){omq_rotation_generation(record->payload), at,
+                               record->time * OMQ_SECOND};
+}
+
+void omq_follow_record(struct omq_keeper *k, const struct omq_message *record,
+                       struct omq_cursor at) {
+    struct omq_notice notice = notice_of(record, at);
+    omq_outgoing_retire(k);
+    note(k, notice.generation);
+    follow(k, notice, record->payload);
+}
+
+void omq_follow_retained(struct omq_keeper *k, const struct omq_message *record,
+                         uint64_t position) {
+    struct omq_notice notice = notice_of(record, (struct omq_cursor){k->cursor.log, position});
+    note(k, notice.generation);
+    if (notice.generation <= k->space->reading)
+        return;
+    k->ahead = notice;
+    k->ahead_record.len = 0;
+    omq_buf_put(&k->ahead_record, record->payload.data, record->payload.len);
+}
+
+/* The record is older than our subscription, or fell into a gap. */
+static void catch_up(struct omq_keeper *k) {
+    struct omq_notice notice = k->ahead;
+    if (!notice.generation || (k->waiting.generation && !omq_keeper_is_tree(k)) ||
+        k->cursor.log == 0 ||
+        (k->cursor.log == notice.at.log && k->cursor.position < notice.at.position))
+        return;
+    k->ahead.generation = 0;
+    if (notice.at.log != k->cursor.log || notice.at.position < k->first_cursor.position)
+        notice.at = k->first_cursor;
+    follow(k, notice, omq_buf_view(&k->ahead_record));
+    omq_buf_free(&k->ahead_record);
+}
+
+/* A generation with no keys in it denies everything, and says so to the apps. */
+static void accept_refusal(struct omq_keeper *k, uint32_t last) {
+    struct omq_generation *none = omq_generation_bare(omq_space_newest(k->space));
+    none->number = last;
+    omq_space_add(k->space, none);
+    omq_log(OMQ_LOG_WARN, "space %s: %s", k->name, k->refusal.cause);
+}
+
+void omq_follow_answer(struct omq_keeper *k, const struct omq_message *answer) {
+    uint32_t last;
+    if (!k->answer_subscription)
+        return;
+    enum omq_err err = omq_answer_take(k->space, answer->payload, k->nonce, &last, &k->refusal);
+    uint32_t awaited = k->waiting.generation;
+    if ((err != OMQ_OK && err != OMQ_ERR_DENIED) || last < awaited)
+        return;
+    memcpy(k->keyring.presented, k->standing.hash, sizeof k->keyring.presented);
+    stop_asking(k);
+    if (!awaited) {
+        omq_keeper_store(k);
+        k->host.requery(k->host.ctx, 0);
+        return;
+    }
+    if (err == OMQ_ERR_DENIED)
+        accept_refusal(k, last);
+    bool skips = !omq_space_find(k->space, awaited);
+    if (skips && err == OMQ_OK)
+        k->broker.gap(k->broker.ctx);
+    if (omq_space_find(k->space, skips ? last : awaited))
+        enter(k, skips ? last : awaited);
+}
+
+/* In tree mode every node holds the retained record, so looking at it sends nothing, while a
+ * subscription would cost each member a tree of its own. */
+static omq_time look(struct omq_keeper *k, omq_time now) {
+    if (!omq_keeper_is_tree(k) || k->look_question || k->sync_question)
+        return OMQ_NEVER;
+    if (now >= k->next_look || k->next_look > now + LOOK_INTERVAL) {
+        k->next_look = now + LOOK_INTERVAL;
+        k->look_question = omq_keeper_ask_retained(k, 0, OMQ_RECORD_TOPIC);
+    }
+    return k->next_look;
+}
+
+omq_time omq_follow_review(struct omq_keeper *k) {
+    omq_time now = omq_keeper_now(k);
+    if (k->waiting.generation && omq_space_find(k->space, k->waiting.generation))
+        enter(k, k->waiting.generation); /* a new grant has brought the keys */
+    catch_up(k);
+    bool unpresented = k->space->has_identity && !k->space->is_owner && k->standing.has_rights &&
+                       memcmp(k->keyring.presented, k->standing.hash, OMQ_HASH_LEN) != 0;
+    if (unpresented && !k->answer_subscription && !k->sync_question && !omq_keeper_is_behind(k))
+        start_asking(k);
+    if (k->answer_subscription && now >= k->next_ask)
+        send_ask(k, now);
+    omq_time deadline = omq_time_min(look(k, now), omq_keeper_instant(k->standing.next_expiry));
+    return k->answer_subscription ? omq_time_min(deadline, k->next_ask) : deadline;
+}
