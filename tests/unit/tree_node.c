@@ -129,6 +129,27 @@ static void a_restart_goes_back_to_the_same_neighbours(void **state) {
     test_swarm_free(test);
 }
 
+static void a_restart_gets_the_last_minute_without_waiting(void **state) {
+    struct test_swarm *test = grown(6, EAGER);
+    struct omq_swarm_node *node = &test->swarm->nodes[5];
+    struct omq_buf query = {0};
+    (void)state;
+    omq_swarm_kill(test->swarm, 5, false);
+    for (size_t i = 0; i < 5; i++) {
+        publish(test, 0, 0, 0);
+        omq_swarm_run(test->swarm, 24 * OMQ_SECOND);
+    }
+    omq_swarm_start(test->swarm, 5);
+    omq_apps_query(&query, 0);
+    assert_ok(node->network.subscribe(node->network.ctx, 1, omq_buf_view(&query), OMQ_AGENDA_START,
+                                      test->swarm->agenda.now));
+    omq_swarm_run(test->swarm, A_WHILE);
+    test_swarm_expect(test, 5, 3, 5);
+    assert_int_equal(node->gaps, 1);
+    omq_buf_free(&query);
+    test_swarm_free(test);
+}
+
 static void expect_retained(struct test_swarm *test, size_t node, uint64_t topic, int number) {
     struct omq_buf *answers = &test->answers[node];
     uint64_t answered = test->swarm->nodes[node].answered;
@@ -286,6 +307,7 @@ int main(void) {
         cmocka_unit_test(any_one_node_may_die_mid_stream),
         cmocka_unit_test(a_rebuilt_path_takes_the_same_way),
         cmocka_unit_test(a_restart_goes_back_to_the_same_neighbours),
+        cmocka_unit_test(a_restart_gets_the_last_minute_without_waiting),
         cmocka_unit_test(retained_values_reach_every_node),
         cmocka_unit_test(a_split_overlay_joins_again),
         cmocka_unit_test(a_pause_holds_events_and_a_rewind_repeats_them),

@@ -83,9 +83,13 @@ static void report_gap(struct omq_tree *t) {
     t->counters.gaps++;
 }
 
-static bool must_wait(const struct omq_tree_inbox *inbox, const uint8_t *after) {
-    return memcmp(after, no_ref, OMQ_ID_LEN) != 0 && !find_successor(inbox, after) &&
-           (!find_seen(inbox, after) || find_waiting(inbox, after));
+/* The one before an old event may have left every window, so that waiting could not help. */
+static bool must_wait(const struct omq_tree_inbox *inbox, const struct omq_tree_parcel *parcel) {
+    const uint8_t *after = parcel->after;
+    if (memcmp(after, no_ref, OMQ_ID_LEN) == 0 || find_successor(inbox, after))
+        return false;
+    return find_waiting(inbox, after) ||
+           (!find_seen(inbox, after) && parcel->age * OMQ_TREE_AGE_UNIT < OMQ_TREE_CHAIN_TIME);
 }
 
 /* Ages leave out the time in transit, so an event is never taken for older than it is. */
@@ -106,7 +110,7 @@ static bool hold(struct omq_tree *t, const struct omq_tree_parcel *parcel, const
     omq_tree_parcel_copy(&held->parcel, parcel);
     held->at = t->now;
     inbox->bytes += size_of(parcel);
-    if (!must_wait(inbox, parcel->after)) {
+    if (!must_wait(inbox, parcel)) {
         omq_deque_push(&inbox->ready, held);
         return false;
     }

@@ -6,6 +6,8 @@
 #include "crypto/table.h"
 
 #define OMQ_TREE_WINDOW OMQ_MINUTE
+/* An event names the one before it only this soon, so that a new tree is sent that one too. */
+#define OMQ_TREE_CHAIN_TIME (OMQ_TREE_WINDOW / 2)
 #define OMQ_TREE_WINDOW_BYTES (64 * OMQ_MIB) /* bookkeeping included */
 
 enum omq_tree_pass_kind { OMQ_PASS_WALK, OMQ_PASS_TREE, OMQ_PASS_PATH };

@@ -1,0 +1,45 @@
+"""The lab's attacks on tree mode, on small overlays."""
+import json
+import xml.etree.ElementTree as ElementTree
+
+from harness import LAB, run
+
+BARE = ["pace=eager", "decoy=0", "cover=0", "shell=0", "publish_walk=0"]
+
+
+def lab(*words, settings, **options):
+    return run(LAB, *words, *(f"--set={setting}" for setting in settings), **options)
+
+
+def attack(name, *settings):
+    return json.loads(lab("run", "--attack", name, "--json", settings=settings).stdout)
+
+
+def test_the_defences_widen_what_the_observer_must_suspect():
+    small = ["gateways=40", "subscribers=1", "trials=3", "rehearsals=6", "duration=2m", "age=2m"]
+    bare = attack("leaf", *small, *BARE)
+    assert bare["attacker_success"] > 0.9 and bare["suspects"] < 2
+    assert attack("leaf", *small, "pace=eager")["suspects"] > 4
+
+
+def test_a_decoy_misleads_the_first_spy():
+    small = ["gateways=12", "spies=6", "subscribers=1", "trials=30", "rehearsals=10", *BARE]
+    bare = attack("first-spy", *small)
+    assert bare["attacker_success"] > attack("first-spy", *small, "decoy=0.8")["attacker_success"]
+
+
+def test_the_table_has_every_row_and_a_drawing(tmp_path):
+    tiny = ["gateways=6", "spies=1", "subscribers=1", "trials=1", "rehearsals=1", "duration=1s",
+            "age=1s", "restarts=1"]
+    done = lab("tree", "defences", "--json", "--out", tmp_path, settings=tiny)
+    rows = {row["defences"]: row for row in json.loads(done.stdout)}
+    assert {"none", "decoy", "cover", "publish_walk", "steady", "all, eager"} <= set(rows)
+    assert rows["steady"]["bandwidth_bytes_per_s"] > rows["none"]["bandwidth_bytes_per_s"]
+    drawing = ElementTree.parse(tmp_path / "overlay.svg").getroot()
+    assert len(drawing.findall("{*}circle")) == 7 + 5  # the nodes, and the legend
+
+
+def test_a_scenario_that_cannot_run_is_explained():
+    for setting, advice in [("gateways=5", "lower subscribers"), ("gateways=9000", "at most 2000"),
+                            ("design=pool", "not a model")]:
+        assert advice in lab("run", "--attack", "leaf", settings=[setting], status=1).stderr
