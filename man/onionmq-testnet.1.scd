@@ -15,6 +15,9 @@ shorter than a real network's, so its latency says nothing of one.
 to the network's address, and *OMQ_SOCKS_n*, *OMQ_MQTT_n* and *OMQ_HTTP_n* to the
 listeners of gateway _n_. Several networks can run at once.
 
+With *--mode tree* there are no servers, *OMQ_NETWORK* is empty, and *up* returns
+once each gateway has three neighbours, or all the others.
+
 # USAGE
 
 @usage testnet@

@@ -31,13 +31,15 @@ static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, om
     if (since != 0 && began < t->started)
         t->inbox.gap = true;
     t->woken = true;
-    return omq_tree_wishes_subscribe(t, id, query, OMQ_MAX(began, omq_time_since(t->now, OMQ_TREE_WINDOW)));
+    return omq_tree_wishes_subscribe(t, id, query,
+                                     OMQ_MAX(began, omq_time_since(t->now, OMQ_TREE_WINDOW)));
 }
 
 static void rewind_to(void *ctx, struct omq_cursor to, omq_time since, omq_time now) {
     struct omq_tree *t = ctx;
     (void)to;
-    omq_tree_wishes_backdate(t, OMQ_MAX(our_time(t, since, now), omq_time_since(t->now, OMQ_TREE_WINDOW)));
+    omq_tree_wishes_backdate(
+        t, OMQ_MAX(our_time(t, since, now), omq_time_since(t->now, OMQ_TREE_WINDOW)));
     omq_tree_inbox_replay(t);
     t->woken = true;
 }
