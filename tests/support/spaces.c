@@ -1,5 +1,8 @@
 #include "tests/support/spaces.h"
 
+#include <stdlib.h>
+
+#include "access/join.h"
 #include "wire/query.h"
 
 struct omq_rng test_space_rng(void) {
@@ -72,4 +75,39 @@ enum omq_err test_open(struct omq_space *space, const struct omq_buf *event) {
     enum omq_err err = omq_space_open(&message, &storage, space, omq_buf_view(event));
     omq_buf_free(&storage);
     return err;
+}
+
+char *test_key_line(const uint8_t identity[static OMQ_KEY_LEN]) {
+    struct omq_principal member;
+    struct omq_buf line = {0};
+    omq_identity_principal(&member, identity);
+    omq_principal_put_line(&line, &member);
+    return omq_buf_text(&line);
+}
+
+struct omq_space *test_grant(struct omq_space *issuer, const char *filter, bool writes,
+                             uint64_t until) {
+    uint8_t identity[OMQ_KEY_LEN];
+    omq_rng_fill(test_space_rng(), identity, sizeof identity);
+    char *key = test_key_line(identity);
+    struct omq_grant grant = {{key}, 1, {{{.writes = writes}}, 1}, until, .delegates = true};
+    struct omq_admission admission = {TEST_GRANT_TIME, test_space_rng()};
+    struct omq_space *member = NULL;
+    assert_ok(omq_right_parse(&grant.rights.items[0].prefix, filter, NULL));
+    assert_ok(omq_grant_issue(issuer, &grant, &admission, NULL));
+    assert_ok(omq_join(&member, omq_buf_view(&admission.line), identity, TEST_GRANT_TIME, NULL));
+    omq_buf_free(&admission.line);
+    free(key);
+    return member;
+}
+
+void test_revoke(struct omq_space *owner, const struct omq_space *member) {
+    char *key = test_key_line(member->identity);
+    assert_ok(omq_grant_revoke(owner, key, NULL));
+    free(key);
+}
+
+void test_spaces_free(struct omq_space **spaces) {
+    while (*spaces)
+        omq_space_free(*spaces++);
 }

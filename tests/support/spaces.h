@@ -2,6 +2,7 @@
 #ifndef OMQ_TESTS_SUPPORT_SPACES_H
 #define OMQ_TESTS_SUPPORT_SPACES_H
 
+#include "access/grant.h"
 #include "space/seal.h"
 #include "space/selector.h"
 #include "tests/support/unit.h"
@@ -20,5 +21,15 @@ enum omq_err test_seal_event(struct omq_buf *out, struct omq_space *space,
 enum omq_err test_query(struct omq_buf *out, const struct omq_space *space, const char *filter);
 bool test_query_matches(const struct omq_buf *query, const struct omq_buf *event);
 enum omq_err test_open(struct omq_space *space, const struct omq_buf *event);
+
+#define TEST_GRANT_TIME ((uint64_t)1800000000)
+
+char *test_key_line(const uint8_t identity[static OMQ_KEY_LEN]); /* free it */
+/* A new member, who may delegate, by a grant made at TEST_GRANT_TIME. */
+struct omq_space *test_grant(struct omq_space *issuer, const char *filter, bool writes,
+                             uint64_t until);
+void test_revoke(struct omq_space *owner, const struct omq_space *member);
+/* The list ends with NULL. */
+void test_spaces_free(struct omq_space **spaces);
 
 #endif

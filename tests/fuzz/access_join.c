@@ -1,0 +1,44 @@
+#include <string.h>
+
+#include "access/join.h"
+#include "access/rotation.h"
+#include "access/shares.h"
+#include "tests/support/fuzz.h"
+#include "tests/support/spaces.h"
+#include "wire/line.h"
+
+/* The input is pasted text; the body of two shares; a record; and what an ask or an answer holds.
+ */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    static struct omq_space *owner;
+    static struct omq_principal self;
+    if (!owner) {
+        owner = test_space_new(true, NULL);
+        omq_identity_principal(&self, owner->identity);
+    }
+    struct omq_bytes input = OMQ_BYTES(data, size);
+    struct omq_space *space = NULL;
+    struct omq_buf text = {0};
+    omq_line_write(&text, OMQ_SHARE_LINE, OMQ_BYTES(data, size / 2));
+    omq_line_write(&text, OMQ_SHARE_LINE, OMQ_BYTES(data + size / 2, size - size / 2));
+    if (omq_join(&space, input, owner->identity, 0, NULL) == OMQ_OK ||
+        omq_join(&space, omq_buf_view(&text), owner->identity, 0, NULL) == OMQ_OK)
+        OMQ_ASSERT(!space->is_owner);
+    omq_space_free(space);
+
+    struct omq_answer answer = {0};
+    uint8_t nonce[OMQ_NONCE_LEN] = {0};
+    uint32_t last;
+    space = omq_space_outline(owner);
+    omq_rotation_take(space, input, false);
+    text.len = 0;
+    OMQ_ASSERT(omq_box_seal(&text, &self, input, test_space_rng()) == OMQ_OK);
+    OMQ_ASSERT(omq_answer_make(&answer, owner, omq_buf_view(&text), 1, 0, test_space_rng()) !=
+               OMQ_OK);
+    memcpy(space->identity, owner->identity, OMQ_KEY_LEN);
+    if (omq_answer_take(space, omq_buf_view(&text), nonce, &last, NULL) == OMQ_OK)
+        OMQ_ASSERT(size > OMQ_NONCE_LEN);
+    omq_space_free(space);
+    omq_buf_free(&text);
+    return 0;
+}
