@@ -113,8 +113,9 @@ def test_a_config_reads_the_same_however_it_was_saved(make_gateway):
 
     expected = read(clean)
     assert "\ndrain = 3s\n" in expected and "\nmqtt = 127.0.0.1:1\n" in expected
-    for form in ["\ufeff" + clean.replace("\n", " \t\r\n"), clean.upper(), clean.replace(" = ", "="),
-                 textwrap.indent(clean, "    "), clean.replace(" ", "\u00a0"), clean.rstrip(), expected]:
+    for form in ["\ufeff" + clean.replace("\n", " \t\r\n"), clean.upper(), clean.rstrip(),
+                 clean.replace(" = ", "="), clean.replace(" ", "\u00a0"),
+                 textwrap.indent(clean, "    "), expected]:
         assert read(form) == expected, form
 
 

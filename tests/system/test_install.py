@@ -47,8 +47,8 @@ def test_every_option_of_testnet_is_in_its_man_page(prefix):
 
 def test_every_key_is_in_its_man_page(prefix, tmp_path):
     onionmqd(tmp_path, "network", "init")
-    configs = {"onionmqd.conf": (tmp_path / "onionmqd.conf").read_text(),
-               "onionmq.conf": onionmq(tmp_path, "check", "--print", "--set", "space a.mqtt=").stdout}
+    printed = onionmq(tmp_path, "check", "--print", "--set", "space a.mqtt=").stdout
+    configs = {"onionmqd.conf": (tmp_path / "onionmqd.conf").read_text(), "onionmq.conf": printed}
     for name, config in configs.items():
         page = man_page(prefix, name)
         keys = re.findall(r"^#?(\w+) =", config, re.MULTILINE)
@@ -82,7 +82,8 @@ def test_completion(prefix, make_gateway, line, offered):
     script = """. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
         _onionmq "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[*]}" """
     program = ONIONMQ if name == "onionmq" else ONIONMQD
-    done = run("bash", "-c", script, prefix / "share/bash-completion/completions" / name, program, *words)
+    installed = prefix / "share/bash-completion/completions" / name
+    done = run("bash", "-c", script, installed, program, *words)
     assert (done.stdout.strip(), done.stderr) == (offered, "")
 
 

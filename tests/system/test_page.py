@@ -43,7 +43,8 @@ def test_the_page_shows_the_gateway_and_passes_events_as_text(testnet, browser):
     if "OMQ_SCREENSHOT" in os.environ:
         browser.save_screenshot(os.environ["OMQ_SCREENSHOT"])
 
-    loaded = browser.execute_script("return performance.getEntriesByType('resource').map(e => e.name)")
+    loaded = browser.execute_script(
+        "return performance.getEntriesByType('resource').map(e => e.name)")
     assert loaded and all(url.startswith(origin) for url in loaded)
     assert browser.get_log("browser") == []
 

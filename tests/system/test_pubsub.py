@@ -98,8 +98,8 @@ def test_a_request_gets_the_commands_answer(network, sub):
     pub(network, "svc/a", "not a request")
     failed = network.command(*ask, "svc/fail", input="x", status=1)
     assert failed.stdout == "svc/fail X\n" and "status 3" in failed.stderr
-    answers = [json.loads(network.command(*ask, "svc/a", "", "--json", "--reply-prefix", "r").stdout)
-               for _ in range(2)]
+    again = *ask, "svc/a", "", "--json", "--reply-prefix", "r"
+    answers = [json.loads(network.command(*again).stdout) for _ in range(2)]
     assert answers[0]["topic"].startswith("r/") and answers[0]["topic"] != answers[1]["topic"]
     assert "unanswered" in server.stderr
 
