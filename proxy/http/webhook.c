@@ -213,7 +213,6 @@ static void configure(struct hook *h, const struct omq_webhook_config *config) {
 }
 
 static void close_hook(struct hook *h) {
-    LL_DELETE(h->owner->hooks, h);
     omq_fetch_cancel(h->fetch);
     omq_timer_free(h->retry);
     omq_session_close(h->session);
@@ -243,10 +242,12 @@ void omq_webhooks_apply(struct omq_webhooks *hooks, const struct omq_webhook_con
     for (; list; list = list->next)
         if (strcmp(list->space, space) == 0)
             configure(find_or_add(hooks, list->name), list);
-    for (struct hook *h = hooks->hooks, *next; h; h = next) {
-        next = h->next;
-        if (h->config)
+    for (struct hook **link = &hooks->hooks, *h; (h = *link);) {
+        if (h->config) {
+            link = &h->next;
             continue;
+        }
+        *link = h->next;
         if (h->session)
             omq_session_set_expiry(h->session, 0);
         close_hook(h);
@@ -273,8 +274,8 @@ struct omq_webhooks *omq_webhooks_new(struct omq_transport *transport, struct om
 void omq_webhooks_free(struct omq_webhooks *hooks) {
     if (!hooks)
         return;
-    while (hooks->hooks)
-        close_hook(hooks->hooks);
+    for (struct hook *h; (h = hooks->hooks); close_hook(h))
+        hooks->hooks = h->next;
     omq_fetcher_free(hooks->fetcher);
     free(hooks);
 }

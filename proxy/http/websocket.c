@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <utlist.h>
 #include <wslay/wslay.h>
 
 #include "net/timer.h"
@@ -22,7 +21,7 @@
 #define KEY_LEN 16
 
 struct omq_websocket {
-    struct omq_websocket *prev, *next, **list;
+    struct omq_websocket *next, **link;  /* the pointer to this one */
     struct bufferevent *client, *stream; /* each is NULL once it has failed */
     wslay_event_context_ptr frames;
     struct omq_timer *deadline;
@@ -49,7 +48,9 @@ static void discard(struct bufferevent **bev) {
 
 static void close_websocket(void *ctx) {
     struct omq_websocket *ws = ctx;
-    DL_DELETE(*ws->list, ws);
+    *ws->link = ws->next;
+    if (ws->next)
+        ws->next->link = ws->link;
     discard(&ws->client);
     discard(&ws->stream);
     wslay_event_context_free(ws->frames);
@@ -222,7 +223,6 @@ struct bufferevent *omq_websocket_accept(struct omq_websocket **list, struct omq
         return NULL;
     }
     struct omq_websocket *ws = omq_alloc(1, sizeof *ws);
-    ws->list = list;
     ws->timeout = timeout;
     ws->client = finish_handshake(call, request);
     struct event_base *base = bufferevent_get_base(ws->client);
@@ -237,7 +237,11 @@ struct bufferevent *omq_websocket_accept(struct omq_websocket **list, struct omq
     bufferevent_set_timeouts(ws->client, NULL, &stall);
     bufferevent_setcb(ws->client, on_progress, on_progress, on_event, ws);
     bufferevent_setcb(ws->stream, on_progress, on_progress, on_event, ws);
-    DL_APPEND(*list, ws);
+    ws->link = list;
+    ws->next = *list;
+    if (ws->next)
+        ws->next->link = &ws->next;
+    *list = ws;
     advance(ws);
     return result;
 }

@@ -109,7 +109,7 @@ def test_ntfys_own_filters(here, topic):
     post(here, f"/{topic}?tags=a,b&title=T", "one")
     second = post(here, f"/{topic}?tags=a&priority=max", "two")["id"]
     for query, wanted in [("tags=b,a", ["one"]), ("priority=3,4", ["one"]), ("title=T", ["one"]),
-                          ("p=urgent", ["two"]), ("message=two", ["two"]), (f"id={second}", ["two"])]:
+                          ("p=max", ["two"]), ("message=two", ["two"]), (f"id={second}", ["two"])]:
         assert texts(poll(here, f"/{topic}/json?{query}")) == wanted, query
 
 
@@ -189,6 +189,15 @@ def test_curl_through_socks(network, spawn, topic):
     assert "100 Continue" in upload.stderr
     events = [json.loads(line) for line in reader.wait_for_lines(4)[1:]]
     assert texts(events) == ["a=b&c+%41", "no upgrade", "chunked"] and events[0]["title"] == "é"
+
+
+def test_tree_mode_has_no_history_but_lets_a_browser_reconnect(testnet, topic):
+    address = testnet(mode="tree").http(1)
+    assert "no history" in refusal(address, f"/{topic}/json?poll=1", 400)
+    resume = {"Last-Event-ID": post(address, f"/{topic}")["id"]}
+    with contextlib.closing(Stream(address, f"/{topic}/sse", resume)) as stream:
+        post(address, f"/{topic}", "live")
+        assert [event["event"] for event in stream.take(2)] == ["gap", "message"]
 
 
 @pytest.mark.skipif(not shutil.which("ntfy"), reason="the ntfy program is not installed")

@@ -47,7 +47,7 @@ def test_web_pages_are_kept_out(serve):
             assert response.headers["Access-Control-Allow-Origin"] == SITE
 
 
-def test_passwords(serve, tmp_path):
+def test_passwords(serve):
     gateway, address = serve(f"[http]\norigin = {SITE}")
     gateway.run("password", "set", "ann", input="pass:wörd\n")
     login = "Basic " + base64.b64encode("ann:pass:wörd".encode()).decode()
@@ -69,8 +69,8 @@ def test_passwords(serve, tmp_path):
 
 def test_requests_are_answered_in_order_however_they_arrive(serve):
     _, address = serve()
-    requests = b"".join(b"POST /t HTTP/1.1\r\nHost: localhost\r\nContent-Length: 500\r\n\r\n%500d" % n
-                        for n in range(200))
+    head = b"POST /t HTTP/1.1\r\nHost: localhost\r\nContent-Length: 500\r\n\r\n"
+    requests = b"".join(head + b"%500d" % n for n in range(200))
     lines = [line for line in exchange(address, requests).splitlines() if line.startswith(b"{")]
     assert [int(json.loads(line)["message"]) for line in lines] == list(range(200))
     assert b'"triggered"' in exchange(address, b"POST /t HTTP/1.0\r\n\r\n")

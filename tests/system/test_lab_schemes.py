@@ -21,7 +21,7 @@ def untimed(row):
 def test_every_scheme_runs_and_is_reported(tmp_path):
     size = "--subscriptions", 16, "--events", 20, "--seed", 7
     rows = schemes(*size, "--out", tmp_path)
-    assert [row["scheme"] for row in rows] == ["tokens", "ore", "aspe", "sde", "paillier", "trusted"]
+    assert [row["scheme"] for row in rows] == "tokens ore aspe sde paillier trusted".split()
     assert len({row["matches"] - row["false_positives"] for row in rows}) == 1
     assert all(row["matches"] > 0 and row["false_negatives"] == 0 and TIMES < row.keys()
                for row in rows)
@@ -71,4 +71,5 @@ def test_multipath(tmp_path):
     rows = json.loads(run(LAB, "multipath", "--paths", 3, "--threshold", 2, "--trials", 500,
                           "--json", "--out", tmp_path).stdout)
     assert len(rows) == 6 and (tmp_path / "exposure.svg").exists()
-    assert all(abs(row["exposed"] - row["expected"]) < 0.08 and row["messages"] == 9 for row in rows)
+    for row in rows:
+        assert abs(row["exposed"] - row["expected"]) < 0.08 and row["messages"] == 9

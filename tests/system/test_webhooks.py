@@ -110,7 +110,8 @@ def test_retries_keep_the_order_and_a_rejection_is_counted(gateway, target):
     assert len({call.headers["X-Event-Id"] for call in calls}) == 3
     wait_until(lambda: hook(gateway) == {"delivered": 2, "rejected": 1, "problem": None}, "counts")
     log = gateway.process.stderr
-    assert "rejected an event with status 413" in log and "secret" not in log and "alerts" not in log
+    assert "rejected an event with status 413" in log
+    assert "secret" not in log and "alerts" not in log
 
 
 def test_waiting_events_survive_a_kill_and_a_new_config(gateway, target):
@@ -181,9 +182,8 @@ def test_an_onion_is_reached_through_tor(make_gateway, target, tor_net):
     with open(tor_net.env["TOR_COOKIE_2"], "rb") as file:
         cookie = file.read().hex()
     with socket.create_connection((host, int(port)), TIMEOUT) as control:
-        control.sendall(f"AUTHENTICATE {cookie}\r\nADD_ONION NEW:BEST Flags=DiscardPK "
-                        "Port=80,%s:%d\r\n".encode() % (target.server_address[0].encode(),
-                                                        target.server_address[1]))
+        service = "ADD_ONION NEW:BEST Flags=DiscardPK Port=80,%s:%d" % target.server_address
+        control.sendall(f"AUTHENTICATE {cookie}\r\n{service}\r\n".encode())
         with control.makefile() as replies:
             onion = next(line for line in replies if "ServiceID" in line).strip().split("=")[1]
         gateway = make_gateway()

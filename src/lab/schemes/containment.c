@@ -17,7 +17,9 @@ static void attach(struct omq_containment *node, struct omq_containment *parent)
 }
 
 static void detach(struct omq_containment *node) {
-    DL_DELETE(node->parent->children, node);
+    struct omq_containment **siblings = &node->parent->children;
+    OMQ_ASSERT(*siblings && (node->next || node != *siblings || node->prev == node));
+    DL_DELETE(*siblings, node);
 }
 
 struct omq_containment *omq_containment_insert(struct omq_containment *root,
@@ -53,9 +55,16 @@ void omq_containment_remove(struct omq_containment *node) {
 }
 
 void omq_containment_clear(struct omq_containment *root) {
-    for (struct omq_containment *first; (first = root->children);) {
-        OMQ_ASSERT(first->parent == root);
-        omq_containment_remove(first);
+    struct omq_containment *rest = root->children;
+    for (root->children = NULL; rest;) {
+        struct omq_containment *node = rest, *child = node->children;
+        rest = child ? child : node->next;
+        if (child) { /* its children go first, and the last of them leads back to it */
+            child->prev->next = node;
+            node->children = NULL;
+        } else {
+            free(node);
+        }
     }
 }
 
