@@ -1,6 +1,7 @@
 /* A request, through every reader of one: the guards, and the publish and subscribe parameters. */
 #include <jansson.h>
 
+#include "lab/sim/seeded.h"
 #include "proxy/http/draft.h"
 #include "proxy/http/guard.h"
 #include "proxy/http/ntfy.h"
@@ -9,6 +10,16 @@
 
 #define MAX_BODY 512
 
+static struct omq_passwords *one_user(void) {
+    static struct omq_seeded seeded;
+    static struct omq_passwords *passwords;
+    if (!passwords) {
+        passwords = omq_passwords_new(omq_seeded_rng(&seeded, 1));
+        OMQ_ASSERT(omq_passwords_set(passwords, "ann", omq_bytes_of("pw"), NULL) == OMQ_OK);
+    }
+    return passwords;
+}
+
 static void read_request(const struct omq_http_request *request) {
     static char *names[] = {"gateway.lan", "http://localhost:80/"};
     const struct omq_http_config config = {{names, 1}, {names + 1, 1}};
@@ -16,6 +27,7 @@ static void read_request(const struct omq_http_request *request) {
     OMQ_ASSERT(request->path[0] == '/' && request->body.len <= MAX_BODY);
     OMQ_ASSERT(omq_http_check_host(&config, request, &error) || error.status >= 400);
     OMQ_ASSERT(omq_http_check_origin(&config, request, &error) || error.status == 403);
+    OMQ_ASSERT(omq_http_check_password(one_user(), request, 0, &error) || error.status == 401);
 
     struct omq_http_wish wish = {0};
     struct omq_http_draft draft = {0};

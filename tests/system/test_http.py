@@ -9,14 +9,14 @@ from urllib.parse import quote
 
 import pytest
 
-from harness import run
-from mqtt_client import Client, unique
+from harness import SOURCE, run, wait_until
+from mqtt_client import QUICK, Client, unique
 from web import Stream, begin, poll, post, refusal, texts
 
 
 @pytest.fixture(scope="module")
 def network(module_testnet):
-    return module_testnet()
+    return module_testnet(settings=QUICK)
 
 
 @pytest.fixture
@@ -189,6 +189,27 @@ def test_curl_through_socks(network, spawn, topic):
     assert "100 Continue" in upload.stderr
     events = [json.loads(line) for line in reader.wait_for_lines(4)[1:]]
     assert texts(events) == ["a=b&c+%41", "no upgrade", "chunked"] and events[0]["title"] == "é"
+
+
+@pytest.mark.parametrize("program", ["curl", "ntfy"])
+def test_the_recipes_in_the_docs(network, spawn, tmp_path, program):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    page = (SOURCE / "docs/clients.md").read_text()
+    proxy, listen, send = re.search(f"## {program}\n\n```sh\n(.*?)```", page, re.S)[1].splitlines()
+    assert all(" http://demo.omq.alt/" in line for line in (listen, send))
+    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+
+    def command(gateway, line):
+        setting = proxy.replace("127.0.0.1:9883", network.env[f"OMQ_SOCKS_{gateway}"])
+        return "sh", "-c", f"{setting}; exec {line}"
+
+    def heard():
+        run(*command(1, send), env=env)
+        return '"message":"hello","title":"Today"' in reader.stdout
+
+    reader = spawn(*command(2, listen), env=env)
+    wait_until(heard, "the subscriber to print an event")
 
 
 def test_tree_mode_has_no_history_but_lets_a_browser_reconnect(testnet, topic):

@@ -11,7 +11,7 @@ import socks
 
 from gateways import CONNACK, CONNECT
 from harness import TIMEOUT, free_address, wait_until
-from mqtt_client import PINGREQ, PINGRESP, PUBLISH, Client, frame, string, unique
+from mqtt_client import PINGREQ, PINGRESP, PUBLISH, QUICK, Client, frame, string, unique
 from web import refusal
 
 CONTINUATION, TEXT, BINARY, CLOSE, PING, PONG = 0, 1, 2, 8, 9, 10
@@ -22,7 +22,7 @@ HANDSHAKE = {"Connection": "keep-alive, Upgrade", "Upgrade": "websocket",
 
 @pytest.fixture(scope="module")
 def network(module_testnet):
-    return module_testnet()
+    return module_testnet(settings=QUICK)
 
 
 def wrap(opcode, data, final=True):

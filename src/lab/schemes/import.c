@@ -122,8 +122,16 @@ static enum omq_err check_shape(const struct omq_csv *csv, const char *name, siz
     }
     for (size_t row = 1; row < rows; row++)
         if (omq_csv_width(csv, row) > omq_csv_width(csv, 0))
-            return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "quote a cell that holds the separator",
-                            "%s, line %zu: more cells than headings", name, omq_csv_line(csv, row));
+            return OMQ_FAIL(
+                diag, OMQ_ERR_MALFORMED,
+                "start the file with its headings, and quote a cell that holds the separator",
+                "%s, line %zu: more cells than headings", name, omq_csv_line(csv, row));
+    const char *last = omq_csv_cell(csv, rows - 1, 0);
+    if (strcasecmp(last, "total") == 0 || strcasecmp(last, "totals") == 0 ||
+        strcasecmp(last, "sum") == 0)
+        return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "remove it, or move it up if it is data",
+                        "%s, line %zu looks like a row of totals", name,
+                        omq_csv_line(csv, rows - 1));
     return OMQ_OK;
 }
 
