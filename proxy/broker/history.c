@@ -11,6 +11,10 @@ struct omq_replay {
     uint64_t last;          /* the last position given */
     struct omq_set ids;     /* of those given from beyond `head` */
     bool incomplete;
+    /* `head` may be stale, so even the event that the app resumes after can come live. */
+    uint8_t after[OMQ_EVENT_REF_LEN];
+    bool resumes, met_after;
+    struct omq_set before; /* the ids of the live events through that one */
 };
 
 bool omq_history_is_pending(const struct omq_session *s) {
@@ -58,6 +62,19 @@ void omq_history_answer(struct omq_inquiry *inquiry, uint64_t position,
     give_what_is_settled(s);
 }
 
+void omq_history_watch(struct omq_session *s, const struct omq_message *message) {
+    struct omq_replay *r = s->replay;
+    if (!omq_history_is_pending(s) || !r->resumes || r->met_after)
+        return;
+    omq_set_add(&r->before, OMQ_ID_BYTES(message->id));
+    r->met_after = memcmp(message->id, r->after, sizeof r->after) == 0;
+}
+
+static bool has_had(const struct omq_replay *r, const struct omq_message *message) {
+    return omq_set_has(&r->ids, OMQ_ID_BYTES(message->id)) ||
+           (r->met_after && omq_set_has(&r->before, OMQ_ID_BYTES(message->id)));
+}
+
 static void go_live(struct omq_session *s) {
     struct omq_entry *entry = s->queue.deferred;
     s->queue.deferred = NULL;
@@ -66,7 +83,7 @@ static void go_live(struct omq_session *s) {
     omq_queue_mark(s, OMQ_DELIVERY_CAUGHT_UP);
     for (struct omq_entry *next; entry; entry = next) {
         next = entry->next;
-        if (omq_set_has(&s->replay->ids, OMQ_ID_BYTES(entry->parcel->message.id)))
+        if (has_had(s->replay, &entry->parcel->message))
             omq_queue_discard(s, entry);
         else
             omq_queue_append(s, entry);
@@ -97,6 +114,7 @@ void omq_history_free(struct omq_session *s) {
         omq_queue_discard(s, omq_heap_pop(&r->early, UINT64_MAX));
     omq_heap_free(&r->early);
     omq_set_trim(&r->ids, 0);
+    omq_set_trim(&r->before, 0);
     free(r);
     s->replay = NULL;
 }
@@ -144,6 +162,8 @@ enum omq_err omq_session_replay(struct omq_session *s, omq_time since, const uin
     omq_history_free(s);
     s->replay = omq_alloc(1, sizeof *s->replay);
     s->replay->head = b->network.head(b->network.ctx);
+    s->replay->resumes = omq_load_u64(question.after) != 0;
+    memcpy(s->replay->after, question.after, sizeof question.after);
     for (struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next) {
         if (!wants_history(sub))
             continue;

@@ -305,6 +305,8 @@ void omq_history_answer(struct omq_inquiry *inquiry, uint64_t position,
 /* One of the session's history inquiries is gone. */
 void omq_history_answered(struct omq_session *s, bool complete);
 bool omq_history_is_pending(const struct omq_session *s);
+/* Shows a replay each event that comes live from the network. */
+void omq_history_watch(struct omq_session *s, const struct omq_message *message);
 /* True if the session had this live event as history. */
 bool omq_history_has(struct omq_session *s, const struct omq_message *message);
 void omq_history_free(struct omq_session *s);

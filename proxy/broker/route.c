@@ -112,6 +112,8 @@ static void serve(struct fan_out *f, struct omq_session *s) {
     bool retain = false;
     for (struct omq_subscription *sub = s->matches; sub; sub = sub->next_match)
         retain |= settle_retained(sub, f);
+    if (f->how.at.log != 0)
+        omq_history_watch(s, f->message);
     if (!omq_history_has(s, f->message))
         f->stored |= omq_queue_push(s, omq_route_entry(s->matches, f->parcel, retain));
     while (s->matches) {

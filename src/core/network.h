@@ -53,8 +53,9 @@ struct omq_network_listener {
     /* Events may have been lost for good; the user must be told. If the log was replaced,
      * `advanced` follows with the new log, and older positions no longer apply. */
     void (*gap)(void *ctx);
-    /* One event in answer to a question. A retained value that is also delivered is delivered
-     * first. After an outage an answer may start again, so the broker drops repeats. */
+    /* One event in answer to a question. What was stored before the question and is also
+     * delivered is delivered first. After an outage an answer may start again, so the broker drops
+     * repeats. */
     void (*answer)(void *ctx, uint64_t question, uint64_t position, struct omq_bytes event);
     void (*answered)(void *ctx, uint64_t question, bool complete);
 };

@@ -131,6 +131,7 @@ def test_latest_is_one_event_for_each_topic(here, there):
 
 @pytest.mark.parametrize("form", ["json", "sse"])
 def test_a_reconnection_gets_exactly_the_later_events(here, listen, topic, form):
+    """Also when the second gateway has not yet heard of the event that the client last had."""
     last = stored(here, topic, *map(str, range(5)))[1]
     for number in range(5, 10):
         post(here, f"/{topic}", str(number))
@@ -168,9 +169,10 @@ def test_http_and_mqtt_see_each_other_and_no_header_leaves(here, listen, mqtt, t
     assert "priority" not in event and event["properties"] == {"priority": "soon"}
 
 
-def test_retained_values(here, listen, mqtt, topic):
+def test_retained_values(here, there, listen, mqtt, topic):
     post(here, f"/{topic}", "kept", {"Retain": "yes"})
-    assert texts(poll(here, f"/{topic}/json")) == ["kept"]
+    for address in here, there:
+        assert texts(poll(address, f"/{topic}/json")) == ["kept"]
     message = mqtt(2).subscribe(topic).receive()
     assert (message.payload, message.retain) == (b"kept", True)
     assert listen(f"/{topic}/json?retained").next()["retained"] is True

@@ -292,6 +292,25 @@ static void history_is_merged_and_meets_live_events_exactly(void **state) {
     assert_gets(s, "3 4 5 GAP CAUGHT_UP local 6");
 }
 
+static void resuming_skips_older_events_that_come_live(void **state) {
+    struct omq_session *s = app();
+    struct omq_bytes e[] = {foreign(MESSAGE("a", "1")), foreign(MESSAGE("a", "2")),
+                            foreign(MESSAGE("a", "3")), foreign(MESSAGE("a", "4"))};
+    struct omq_buf storage = {0};
+    struct omq_message had;
+    (void)state;
+    assert_ok(omq_space_open(&had, &storage, t->space, e[1]));
+    SUBSCRIBE(s, "a", .span = OMQ_SPAN_HISTORY_THEN_LIVE);
+    assert_ok(omq_session_replay(s, 0, had.id, NULL));
+    publish(s, MESSAGE("a", "local"));
+    for (size_t i = 0; i < OMQ_COUNT(e); i++)
+        deliver(i + 1, e[i]);
+    answer(0, 3, e[2]);
+    answered(0, true);
+    assert_gets(s, "3 CAUGHT_UP local 4");
+    omq_buf_free(&storage);
+}
+
 static void history_waits_for_our_own_events(void **state) {
     struct omq_session *s = app();
     (void)state;
@@ -428,6 +447,7 @@ int main(void) {
         TEST(a_live_subscriber_ends_on_the_write_that_the_log_put_last),
         TEST(a_question_waits_for_room_and_outlives_a_restart),
         TEST(history_is_merged_and_meets_live_events_exactly),
+        TEST(resuming_skips_older_events_that_come_live),
         TEST(history_waits_for_our_own_events),
         TEST(every_step_of_qos_2_outlives_a_restart),
         TEST(a_full_outbox_pushes_back_and_keeps_a_will_for_later),

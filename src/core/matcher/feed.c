@@ -231,10 +231,10 @@ static bool step_events(struct omq_feed *feed, size_t *work) {
     return true;
 }
 
-/* Retained values wait for the events before them, so that none is followed by an older one. */
+/* An answer waits for the events before it, so that nothing in it is followed by an older one. */
 static bool step_question(struct omq_feed *feed, size_t *work) {
     struct omq_open_question *q = feed->questions;
-    if (!q || (q->retained && reached(feed) < q->through))
+    if (!q || reached(feed) < q->through)
         return false;
     if (!q->retained && q->after < feed->log->trimmed)
         q->complete = false;
