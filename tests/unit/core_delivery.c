@@ -9,7 +9,7 @@
 #include "tests/support/unit.h"
 
 #define GATEWAYS 2
-#define TOPICS 3
+#define TOPICS 6
 #define MAX_EVENTS 256
 #define STEP (100 * OMQ_MS)
 
@@ -114,7 +114,7 @@ static void crash(struct run *run) {
 static void act(struct run *run) {
     size_t gateway = omq_rng_below(run->rng, GATEWAYS);
     unsigned topic = (unsigned)omq_rng_below(run->rng, TOPICS);
-    if (chance(run, 0.08))
+    if (chance(run, 0.15))
         subscribe(run, gateway, topic);
     while (chance(run, 0.5))
         publish(run, omq_rng_below(run->rng, GATEWAYS), topic);
