@@ -55,7 +55,7 @@ static const struct omq_network *stirred(void *ctx) {
 static void wake(void *ctx) {
     const struct omq_network *core = stirred(ctx);
     struct omq_tap *tap = ((struct omq_pump *)ctx)->tap;
-    if (tap)
+    if (tap && !tap->woken)
         tap->woken = omq_clock_utc();
     core->wake(core->ctx);
 }

@@ -5,9 +5,11 @@ static const struct omq_network_listener *broker_of(void *ctx) {
 }
 
 static bool next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
-    const struct omq_tap *tap = ctx;
-    if (!tap->broker.next(tap->broker.ctx, serial, submission))
+    struct omq_tap *tap = ctx;
+    if (!tap->broker.next(tap->broker.ctx, serial, submission)) {
+        tap->woken = 0;
         return false;
+    }
     omq_witness_event(tap->witness, (struct omq_sighting){tap->woken}, *submission);
     return true;
 }

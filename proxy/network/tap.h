@@ -8,7 +8,7 @@
 struct omq_tap {
     struct omq_witness witness;
     struct omq_network_listener broker;
-    omq_time woken; /* when the outbox last had something new, which is taken as its publish time */
+    omq_time woken; /* since when the outbox has had something new, or 0: the time of publishing */
 };
 
 /* A listener that passes everything on to the broker's. */

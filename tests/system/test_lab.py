@@ -143,5 +143,5 @@ def test_the_report_draws_in_a_narrow_browser_and_keeps_text_as_text(sweep, brow
     browser.set_window_size(600, 900)
     browser.get((out / "report.html").as_uri())
     assert browser.execute_script(PROBE) == {
-        "plots": 5, "clipped": 0, "rows": 5, "foreign": 0, "overflow": False}
+        "plots": 5, "clipped": 0, "rows": 10, "foreign": 0, "overflow": False}
     assert name in browser.execute_script("return document.querySelector('table').textContent")

@@ -1,7 +1,7 @@
 """onionmq-lab on what real daemons recorded, set beside its simulation of the same scenario.
 
-$OMQ_LAB_TRACE_SECONDS makes the comparison that docs/anonymity.md reports: that long a trace of each
-pace, over the private Tor network.
+$OMQ_LAB_TRACE_SECONDS makes the comparison that docs/anonymity.md reports: that long a trace of
+each pace, over the private Tor network.
 """
 import json
 import os
@@ -74,9 +74,9 @@ def test_only_a_test_network_traces(testnet):
 
 @pytest.mark.tor
 @pytest.mark.skipif(not SECONDS, reason="set OMQ_LAB_TRACE_SECONDS")
-@pytest.mark.parametrize("pace, delay", [("steady", "500ms"), ("eager", "50ms")])
+@pytest.mark.parametrize("pace, delay", [("steady", "1s"), ("eager", "50ms")])
 def test_a_trace_over_tor_agrees_with_the_simulation(testnet, tmp_path, pace, delay):
-    settings = {"network.rate": 1, "network.delay": delay, "network.lead": "1s"}
+    settings = {"network.rate": 1, "network.delay": delay, "network.lead": "3s"}
     network = testnet("--trace", gateways=8, transport="tor", pace=pace, settings=settings)
     play(network, 8, SECONDS, 5)
     disagreements = []

@@ -29,6 +29,7 @@ static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, 
     const struct omq_mention *events = OMQ_ITEMS(struct omq_mention, view->events);
     double(*ratios)[SHARES] = omq_alloc(view->gateway_count, sizeof *ratios);
     const struct omq_pseudonym *last = NULL;
+    size_t hypotheses = SHARES * view->gateway_count;
     struct omq_flow flow;
     omq_flow_open(&flow, view, puzzle, OMQ_LANE_PUBLISH);
     for (size_t e = 0; e < OMQ_LENGTH(struct omq_mention, view->events); e++) {
@@ -46,7 +47,7 @@ static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, 
     for (size_t g = 0; g < view->gateway_count; g++) {
         double all = 0, mine = -INFINITY;
         for (size_t s = 0; s < SHARES; s++) {
-            double odds = ratios[g][s] - log((double)(SHARES * view->gateway_count));
+            double odds = ratios[g][s] - log((double)hypotheses);
             all = omq_log_sum(all, odds);
             mine = omq_log_sum(mine, odds + log(shares[s]));
         }

@@ -16,8 +16,11 @@ static double binary_entropy(double p) {
 /* The mean of n h(1/n), where n is 1 more than a Poisson number. */
 static double poisson_entropy(double load) {
     double chance = exp(-load), sum = 0;
-    for (int n = 1; n < 4 * load + 40; chance *= load / n++)
+    int last = (int)(4 * load) + 40;
+    for (int n = 1; n < last; n++) {
         sum += chance * n * binary_entropy(1.0 / n);
+        chance *= load / n;
+    }
     return sum;
 }
 

@@ -119,7 +119,7 @@ static void plot_entropy(struct omq_report *report, const struct sweep *sweep, c
     omq_plot_free(&plot);
 }
 
-static struct omq_report *make_report(const struct sweep *sweep, json_t *rows) {
+static struct omq_report *make_report(const struct sweep *sweep, json_t *rows, json_t *briefs) {
     struct omq_report *report = omq_report_new("Anonymity, and what it costs");
     char **labels = omq_alloc(sweep->count, sizeof *labels);
     struct omq_buf ini = {0};
@@ -132,6 +132,7 @@ static struct omq_report *make_report(const struct sweep *sweep, json_t *rows) {
             omq_report_paragraph(report, "The %s attack. %s", attack->name, attack->summary);
         labels[run] = label_of(sweep, run, "");
     }
+    omq_report_table(report, "summary", briefs);
     omq_results_plot_time(report, sweep->summaries, (const char *const *)labels, sweep->count);
     plot_entropy(report, sweep, "entropy-by-users",
                  (struct omq_plot){"Anonymity against users", "gateways"}, NULL);
@@ -142,7 +143,7 @@ static struct omq_report *make_report(const struct sweep *sweep, json_t *rows) {
                  (struct omq_plot){"Anonymity against bandwidth",
                                    "bytes a second for one gateway, both ways", .scatter = true},
                  OMQ_MEASURE_BANDWIDTH);
-    omq_report_heading(report, "Every run");
+    omq_report_heading(report, "Every figure");
     omq_report_table(report, "results", rows);
     omq_results_explain(report);
     omq_scenario_write(sweep->scenarios, &ini);
@@ -188,7 +189,7 @@ static enum omq_err present(const struct omq_cli_args *args, const struct sweep 
         json_array_append_new(rows, row);
         json_array_append_new(briefs, brief);
     }
-    struct omq_report *report = make_report(sweep, rows);
+    struct omq_report *report = make_report(sweep, rows, briefs);
     enum omq_err err = omq_lab_output(args, rows, briefs, report, diag);
     omq_report_free(report);
     json_decref(rows);

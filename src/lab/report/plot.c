@@ -142,9 +142,9 @@ static void put_series(struct omq_buf *out, const struct omq_plot *plot, size_t 
     double row = TOP + 8 + (double)s * fmin(20, (BOTTOM - TOP) / (double)plot->series_count);
     if (!plot->scatter) {
         omq_buf_printf(out, "<path d=\"%s\" %s/>\n", omq_buf_text(&path), pen);
-        put_line(out, RIGHT + 14, row, RIGHT + 38, row, pen);
+        put_line(out, RIGHT + 18, row, RIGHT + 38, row, pen);
     }
-    omq_buf_printf(out, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3\"/></g>\n", RIGHT + 26, row);
+    omq_buf_printf(out, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3\"/></g>\n", RIGHT + 28, row);
     put_label(out, RIGHT + 44, row + 4,
               strlen(series->name) > LEGEND_CHARS
                   ? "textLength=\"142\" lengthAdjust=\"spacingAndGlyphs\""

@@ -89,7 +89,8 @@ static char *cell_text(json_t *rows, json_t *columns, size_t r, size_t c) {
         const json_t *low = get_part(row, key, "_low"), *high = get_part(row, key, "_high");
         put_value(&text, json_object_get(row, key));
         if (json_is_number(low) && json_is_number(high) &&
-            json_number_value(high) - json_number_value(low) > 1e-6) {
+            json_number_value(high) - json_number_value(low) >
+                fmax(1e-6, 1e-4 * fabs(json_number_value(high)))) {
             omq_buf_printf(&text, " (");
             put_value(&text, low);
             omq_buf_printf(&text, " to ");
