@@ -19,17 +19,19 @@ SMALL, TIMEOUT = 1024, 60
 
 
 def read_node(r):
-    node = SimpleNamespace(operator=r.sized(8), role=r.u(8), address=r.sized(8).decode(),
+    operator, start = r.sized(8).decode(), r.at
+    node = SimpleNamespace(operator=operator, role=r.u(8), address=r.sized(8).decode(),
                            identity=r.take(32))
     first = r.u(32)
     node.keys = {first + n: r.take(32) for n in range(r.u(8))}
     node.signature = r.take(64)
+    node.entry = r.data[start:r.at]
     node.id = hashlib.sha256(node.identity).digest()[:16]
     return node
 
 
 def fetch_plan(address):
-    """The first plan's parameters and first cascade, from a public network's address."""
+    """The nodes, the first plan's parameters and its first cascade, of a public network."""
     r = Reader(address)
     require(r.take(2) == b"\1\0", "version or flags")
     key, server = r.take(32), http.client.HTTPConnection(r.sized(8).decode(), timeout=TIMEOUT)
@@ -43,6 +45,7 @@ def fetch_plan(address):
     plan = SimpleNamespace(plans=r.u(8), start=r.u(32), pace=r.u(8), period=r.u(64), delay=r.u(64),
                            lead=r.u(64), packet=r.u(32), max_event=r.u(32), epoch=r.u(64))
     require(r.u(16), "no cascade")
+    plan.nodes = nodes
     plan.mixes = [nodes[r.u(16)] for _ in range(3)]
     plan.matcher = [nodes[r.u(16)] for _ in range(r.u(8))][0]
     return plan
@@ -60,8 +63,11 @@ class Link:
         self.input, self.id = self.tls.makefile("rb"), os.urandom(16)
         require(self.exchange(HELLO, self.id) == (WELCOME, b""), "no welcome")
 
-    def exchange(self, kind, body):
+    def send(self, kind, body):
         self.tls.sendall(u(8, kind) + sized(24, body))
+
+    def exchange(self, kind, body):
+        self.send(kind, body)
         r = Reader(self.input.read(4))
         return r.u(8), self.input.read(r.u(24))
 

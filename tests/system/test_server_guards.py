@@ -1,87 +1,36 @@
-"""What a node refuses, shown on its own sockets by a client written from docs/directory.md and
-docs/links.md. The test stands where a gateway, or a node with a key file of its own, would."""
-import base64
-import hashlib
-import hmac
+"""What a node refuses, shown on its own sockets with the second implementation."""
 import http.client
-import io
 import os
 import signal
-import socket
-import ssl
 import struct
 import time
-from types import SimpleNamespace
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ed25519, x25519
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from harness import TIMEOUT, wait_until
-from networks import is_running, split_address
-
-HELLO, WELCOME, NO_ROOM, PACKET = 1, 2, 3, 4
-FORWARD, BACK, DELIVER, ANSWER = 1, 2, 3, 4
-
-
-def line_body(line):
-    text = line.strip().split(":")[1].upper()
-    return base64.b32decode(text + "=" * (-len(text) % 8))[:-4]
+from networks import is_running
+from second import (ANSWER, BACK, DELIVER, FORWARD, HEADER, Refused, make_header, public,
+                    read_line)
+from second_client import PACKET, SMALL, Link, fetch_plan
 
 
-def public_bytes(key):
-    return key.public_key().public_bytes(Encoding.Raw, PublicFormat.Raw)
+def address_of(net):
+    return read_line("omq-network", net.address)
 
 
 def ask(net, method, path, body=None):
-    connection = http.client.HTTPConnection(line_body(net.address)[35:].decode(), timeout=TIMEOUT)
+    connection = http.client.HTTPConnection(address_of(net)[35:].decode(), timeout=TIMEOUT)
     connection.request(method, path, body)
     answer = connection.getresponse()
     return answer.status, answer.read()
 
 
-def read_nodes(net):
-    """The directory's nodes by operator, which a test network names after the node."""
-    document = ask(net, "GET", "/v1/directory")[1]
-    key = ed25519.Ed25519PublicKey.from_public_bytes(line_body(net.address)[2:34])
-    key.verify(document[-64:], b"onionmq directory v1\0" + document[:-64])
-    stream, nodes = io.BytesIO(document), {}
-    for _ in range(struct.unpack("!BQH", stream.read(11))[2]):
-        name, start = stream.read(stream.read(1)[0]).decode(), stream.tell()
-        address = stream.read(stream.read(2)[1]).decode()
-        identity, first, count = struct.unpack("!32sIB", stream.read(37))
-        keys = {first + i: stream.read(32) for i in range(count)}
-        stream.read(64)
-        nodes[name] = SimpleNamespace(address=split_address(address), keys=keys,
-                                      id=hashlib.sha256(identity).digest()[:16],
-                                      entry=document[start:stream.tell()])
-    return nodes
-
-
 def one_layer(node, command, next_id, wait=0):
     """A packet that only this node can open. Under eager, `wait` is how long it is kept."""
-    epoch, secret = int(time.time()) // 3600, x25519.X25519PrivateKey.generate()
-    point = secret.exchange(x25519.X25519PublicKey.from_public_bytes(node.keys[epoch]))
-    shared = hmac.digest(point, public_bytes(secret) + node.keys[epoch], "sha256")
-    stream = Cipher(algorithms.AES(hmac.digest(shared, b"r", "sha256")), modes.CTR(bytes(16)))
-    route = struct.pack("!BQ16s219x", command, int(wait * 1e9), next_id)
-    head = struct.pack("!BI", 1, epoch) + public_bytes(secret) + stream.encryptor().update(route)
-    return head + hmac.digest(shared, b"m" + head, "sha256")[:16] + os.urandom(1024 - 297)
-
-
-class Link:
-    def __init__(self, node):
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        context.set_alpn_protocols(["omq-mix/1"])
-        self.socket = context.wrap_socket(socket.create_connection(node.address, TIMEOUT))
-        self.id = os.urandom(16)
-        self.send(HELLO, self.id)
-        self.answer = self.socket.recv(4)[0]
-
-    def send(self, kind, body):
-        self.socket.sendall(struct.pack("!I", kind << 24 | len(body)) + body)
+    epoch = int(time.time()) // 3600
+    header, *_ = make_header(epoch, [(node.keys[epoch], command, int(wait * 1e9), next_id)])
+    return header + os.urandom(SMALL - HEADER)
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +43,7 @@ def net(module_testnet):
 def nodes(net):
     for node in net.nodes:
         net.command(node, "status", "--wait", "55s")
-    return read_nodes(net)
+    return {node.operator: node for node in fetch_plan(address_of(net)).nodes}
 
 
 def outcomes(net, node, send):
@@ -117,8 +66,10 @@ def sending(link, *packets):
 
 
 def test_only_an_entry_takes_gateways(nodes):
-    answers = [Link(nodes[name]).answer for name in ("mix1", "mix2", "mix3", "matcher1")]
-    assert answers == [WELCOME, NO_ROOM, NO_ROOM, NO_ROOM]
+    Link(nodes["mix1"])
+    for name in "mix2", "mix3", "matcher1":
+        with pytest.raises(Refused, match="no welcome"):
+            Link(nodes[name])
 
 
 def test_an_entry_sends_only_to_its_successor(net, nodes):
@@ -168,11 +119,11 @@ def test_the_directory_takes_only_fresh_uploads_of_its_own_nodes(net, nodes):
     def upload(key, entry, when):
         body = struct.pack("!BQ", 1, int(when * 1e9)) + entry
         return ask(net, "POST", "/v1/keys", body + key.sign(b"onionmq upload v1\0" + body))[0]
-    seed = line_body((net.dir / "mix6/identity.key").read_text())[1:33]
+    seed = read_line("omq-node-secret", (net.dir / "mix6/identity.key").read_text())[1:33]
     member, entry = ed25519.Ed25519PrivateKey.from_private_bytes(seed), nodes["mix6"].entry
     stranger, now = ed25519.Ed25519PrivateKey.generate(), time.time()
-    claim = b"\0\3a:1" + public_bytes(stranger) + struct.pack("!IB32x", 0, 1)
-    claim += stranger.sign(b"onionmq node v1\0" + line_body(net.address)[2:34] + claim)
+    claim = b"\0\3a:1" + public(stranger) + struct.pack("!IB32x", 0, 1)
+    claim += stranger.sign(b"onionmq node v1\0" + address_of(net)[2:34] + claim)
     before = ask(net, "GET", "/v1/directory")
 
     assert upload(stranger, claim, now) == 403
