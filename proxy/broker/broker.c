@@ -133,9 +133,7 @@ static bool receive(struct omq_broker *b, const struct omq_message *message, str
     b->status.received++;
     if (!omq_route(b, message, (struct omq_routing){.at = at}))
         return false;
-    b->recent_rows++;
-    OMQ_SAVE(b, "INSERT OR REPLACE INTO recent VALUES (?, ?)", OMQ_DB_INT(b->recent_rows),
-             OMQ_DB_BLOB(id));
+    omq_state_remember(b, id);
     return true;
 }
 

@@ -194,6 +194,8 @@ OMQ_MUST_USE enum omq_err omq_state_load(struct omq_broker *b, const char *path,
                                          struct omq_diag *diag);
 /* Writes the cursor, and clears from the disk what it has left behind. */
 void omq_state_save(struct omq_broker *b);
+/* Lets the next start recognise the event as a repeat. */
+void omq_state_remember(struct omq_broker *b, struct omq_bytes event_id);
 
 /* outbox.c */
 OMQ_MUST_USE enum omq_err omq_outbox_check(const struct omq_broker *b,

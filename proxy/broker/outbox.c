@@ -99,7 +99,9 @@ enum omq_err omq_outbox_publish(struct omq_broker *b, struct omq_message *messag
     if (message->retain)
         note_write(b, record, message);
     b->status.published++;
-    omq_route(b, message, (struct omq_routing){.origin = origin});
+    /* In tree mode, neighbours hand the last minute back after a restart, our own events too. */
+    if (omq_route(b, message, (struct omq_routing){.origin = origin}))
+        omq_state_remember(b, OMQ_ID_BYTES(record->id));
     return OMQ_OK;
 }
 

@@ -33,6 +33,12 @@ void omq_state_save(struct omq_broker *b) {
                  OMQ_DB_INT(b->recent_rows - OMQ_BROKER_RECENT));
 }
 
+void omq_state_remember(struct omq_broker *b, struct omq_bytes event_id) {
+    b->recent_rows++;
+    OMQ_SAVE(b, "INSERT OR REPLACE INTO recent VALUES (?, ?)", OMQ_DB_INT(b->recent_rows),
+             OMQ_DB_BLOB(event_id));
+}
+
 /* Something already loaded, by its row's id. */
 struct known {
     uint64_t id;

@@ -173,6 +173,10 @@ static void an_echo_is_dropped_even_after_a_restart(void **state) {
     deliver(6, uncommitted);
     deliver(7, foreign(MESSAGE("a", "3")));
     assert_gets(s, "3");
+    test_broker_restart(t);
+    s = connect_as("s", NULL);
+    deliver(8, committed); /* long after its time, as tree mode may */
+    assert_gets(s, "");
 }
 
 static void repeats_and_forgeries_are_dropped(void **state) {
