@@ -3,6 +3,7 @@ import base64
 import contextlib
 import json
 import os
+import resource
 import socket
 
 import pytest
@@ -125,6 +126,16 @@ def test_a_full_outbox_refuses_and_an_answered_publish_survives_a_kill(serve):
     assert answer["http"] == 503 and "nothing was published" in answer["error"]
     gateway.process.stop(9)
     assert gateway.start().space()["outbox"]["events"] == taken > 0
+
+
+def test_a_publish_is_not_acknowledged_while_the_disk_refuses_it(serve):
+    gateway, address = serve("[http]\ntimeout = 2s")
+    before = resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (300_000, before[1]))
+    assert "not on disk" in refusal(address, "/t", 507, method="POST", body=bytes(500_000))
+    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, before)
+    gateway.process.wait_for("takes writes again")
+    post(address, "/t")
 
 
 def test_a_subscriber_that_stops_reading_is_told_of_its_gap(serve):

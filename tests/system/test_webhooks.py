@@ -27,7 +27,7 @@ class Call:
 
 
 class Target(http.server.ThreadingHTTPServer):
-    """Answers with each of `statuses` in turn, and then with `otherwise`."""
+    """Answers each of `statuses` in turn, then `otherwise`; records calls if that is 200."""
 
     def __init__(self):
         super().__init__(free_address(), Handler)
@@ -44,8 +44,9 @@ class Target(http.server.ThreadingHTTPServer):
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        status = self.server.statuses.pop(0) if self.server.statuses else self.server.otherwise
-        if self.server.otherwise == 200:
+        usual = self.server.otherwise
+        status = self.server.statuses.pop(0) if self.server.statuses else usual
+        if usual == 200:
             self.server.calls.put(Call(self.path, dict(self.headers), body))
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
@@ -124,6 +125,18 @@ def test_waiting_events_survive_a_kill_and_a_new_config(gateway, target):
     publish(gateway, "under the old topic")
     publish(gateway, "d", topic="news")
     assert target.messages(4) == list("abcd")
+
+
+def test_a_queue_that_overflows_ends_in_a_gap(make_gateway, target):
+    gateway, target.otherwise = make_gateway(), 503
+    gateway.new_space()
+    gateway.configure(section(target.url, more="[outbox]\nmax_queue = 2m\nmax_stall = 100ms"))
+    publish(gateway.start(), *(letter * 900_000 for letter in "abcd"))
+    kept = 4 - gateway.space()["dropped"]
+    target.otherwise = 200
+    *events, gap = target.take(kept + 1)
+    assert [call.message[0] for call in events] == list("abc"[:kept])
+    assert gap.headers["X-Event"] == json.loads(gap.body)["event"] == "gap"
 
 
 def test_a_removed_webhook_leaves_nothing_behind(gateway, target):
