@@ -21,7 +21,7 @@ static void release(void *arg) {
     EVP_CIPHER_CTX_free(c->ctr);
     EVP_CIPHER_CTX_free(c->gcm);
     EVP_PKEY_free(c->peer);
-    free(c);
+    omq_wipe_free(c, sizeof *c);
     context = NULL;
 }
 

@@ -5,7 +5,7 @@
 
 #include <openssl/evp.h>
 
-#include "base/err.h"
+#include "base/mem.h"
 
 /* OpenSSL fails these calls only when it is out of memory or misconfigured. */
 #define OMQ_MUST(call) OMQ_ASSERT((call) > 0)
@@ -14,6 +14,8 @@ struct omq_crypto_context {
     EVP_MD *sha256;
     EVP_MD_CTX *digest;
     EVP_MAC_CTX *hmac, *siphash;
+    uint8_t hmac_key[32]; /* the key that `hmac` holds, if it is of this length */
+    bool has_hmac_key;
     EVP_CIPHER_CTX *ctr, *gcm;
     EVP_PKEY *peer; /* an X25519 public key, overwritten for each use; NULL at first */
 };

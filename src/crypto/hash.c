@@ -1,6 +1,7 @@
 #include "crypto/hash.h"
 
 #include <openssl/crypto.h>
+#include <string.h>
 
 #include "crypto/context.h"
 
@@ -11,11 +12,27 @@ void omq_sha256(uint8_t out[static OMQ_HASH_LEN], struct omq_bytes data) {
     OMQ_MUST(EVP_DigestFinal_ex(c->digest, out, NULL));
 }
 
+/* Setting a key costs more than hashing a short input, and most calls repeat the last one's key.
+ * To OpenSSL, a NULL key means the previous one. */
+static EVP_MAC_CTX *start_hmac(struct omq_bytes key) {
+    struct omq_crypto_context *c = omq_crypto_context();
+    bool fits = key.len == sizeof c->hmac_key;
+    if (fits && c->has_hmac_key && omq_secret_equal(key.data, c->hmac_key, key.len)) {
+        OMQ_MUST(EVP_MAC_init(c->hmac, NULL, 0, NULL));
+        return c->hmac;
+    }
+    OMQ_MUST(EVP_MAC_init(c->hmac, key.data ? key.data : (const uint8_t *)"", key.len, NULL));
+    c->has_hmac_key = fits;
+    if (fits)
+        memcpy(c->hmac_key, key.data, key.len);
+    else
+        omq_wipe(c->hmac_key, sizeof c->hmac_key);
+    return c->hmac;
+}
+
 void omq_hmac(uint8_t out[static OMQ_HASH_LEN], struct omq_bytes key, struct omq_bytes head,
               struct omq_bytes tail) {
-    EVP_MAC_CTX *mac = omq_crypto_context()->hmac;
-    /* To OpenSSL, a NULL key means the previous one. */
-    OMQ_MUST(EVP_MAC_init(mac, key.data ? key.data : (const uint8_t *)"", key.len, NULL));
+    EVP_MAC_CTX *mac = start_hmac(key);
     OMQ_MUST(EVP_MAC_update(mac, head.data, head.len));
     OMQ_MUST(EVP_MAC_update(mac, tail.data, tail.len));
     OMQ_MUST(EVP_MAC_final(mac, out, NULL, OMQ_HASH_LEN));
