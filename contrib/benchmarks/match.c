@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "crypto/table.h"
 #include "lab/sim/seeded.h"
 #include "match/index.h"
 
@@ -23,6 +24,7 @@ struct workload {
     const char *name;
     size_t events;  /* distinct, so that a large index is not in the cache */
     size_t scanned; /* of those, how many a linear scan is timed on */
+    /* `where` is conditions that must all hold, with semicolons between. */
     void (*subscription)(char *filter, char *where, size_t subscriptions);
     void (*event)(char *topic, char *payload, size_t subscriptions);
 };
@@ -57,8 +59,8 @@ static void put_ranges(char *filter, char *where, size_t width) {
     size_t size = below(VALUES - width);
     size_t used = strlen(where);
     snprintf(filter, TEXT, "stock/#");
-    snprintf(where + used, TEXT - used, "price BETWEEN %zu AND %zu AND size BETWEEN %zu AND %zu",
-             price, price + width - 1, size, size + width - 1);
+    snprintf(where + used, TEXT - used, "price BETWEEN %zu AND %zu;size BETWEEN %zu AND %zu", price,
+             price + width - 1, size, size + width - 1);
 }
 
 static void put_quote(char *topic, char *payload, size_t symbol) {
@@ -75,13 +77,13 @@ static size_t skewed_symbol(void) {
 
 static void uniform_subscription(char *filter, char *where, size_t subscriptions) {
     (void)subscriptions;
-    snprintf(where, TEXT, "symbol = 'S%zu' AND ", below(SYMBOLS));
+    snprintf(where, TEXT, "symbol = 'S%zu';", below(SYMBOLS));
     put_ranges(filter, where, VALUES / 10);
 }
 
 static void skewed_subscription(char *filter, char *where, size_t subscriptions) {
     (void)subscriptions;
-    snprintf(where, TEXT, "symbol = 'S%zu' AND ", skewed_symbol());
+    snprintf(where, TEXT, "symbol = 'S%zu';", skewed_symbol());
     put_ranges(filter, where, VALUES / 10);
 }
 
@@ -104,11 +106,19 @@ static void skewed_event(char *topic, char *payload, size_t subscriptions) {
 static const struct workload workloads[] = {
     {"topics", 200000, 2, topic_subscription, topic_event},
     {"uniform", 20000, 5, uniform_subscription, uniform_event},
-    {"skewed", 500, 5, skewed_subscription, skewed_event},
-    {"ranges", 500, 5, range_subscription, uniform_event},
+    {"skewed", 200, 3, skewed_subscription, skewed_event},
+    {"ranges", 200, 3, range_subscription, uniform_event},
+};
+
+/* The clause of one condition. Conditions recur, and making each afresh would take minutes. */
+struct clause {
+    size_t count;
+    uint64_t tokens[OMQ_QUERY_MAX_TOKENS / 4];
+    UT_hash_handle hh;
 };
 
 struct run {
+    struct clause *clauses;
     const struct workload *workload;
     size_t count;
     struct omq_space *space;
@@ -122,6 +132,27 @@ static size_t heap_in_use(void) {
     return info.uordblks + info.hblkhd;
 }
 
+static const struct clause *clause_of(struct run *run, const char *condition) {
+    struct clause *clause;
+    struct omq_buf bytes = {0};
+    struct omq_query query;
+    HASH_FIND_STR(run->clauses, condition, clause);
+    if (clause)
+        return clause;
+    bench_query(&bytes, run->space, "#", condition);
+    bench_check(omq_query_parse(&query, omq_buf_view(&bytes)));
+    struct omq_reader clauses = omq_reader_of(query.clauses);
+    struct omq_reader tokens = omq_reader_of(omq_query_next_clause(&clauses));
+    clause = omq_alloc(1, sizeof *clause);
+    OMQ_ASSERT(query.clause_count == 1 && tokens.left <= sizeof clause->tokens);
+    while (tokens.left > 0)
+        clause->tokens[clause->count++] = omq_reader_u64(&tokens);
+    const char *key = omq_strdup(condition);
+    HASH_ADD_KEYPTR(hh, run->clauses, key, strlen(key), clause);
+    omq_buf_free(&bytes);
+    return clause;
+}
+
 static void subscribe(struct run *run) {
     struct omq_buf bytes = {0};
     struct omq_query query;
@@ -132,12 +163,17 @@ static void subscribe(struct run *run) {
     run->index = omq_index_new(rng);
     for (size_t i = 0; i < run->count; i++) {
         run->workload->subscription(filter, where, run->count);
-        bench_query(&bytes, run->space, filter, where);
+        bench_query(&bytes, run->space, filter, "");
+        for (char *rest = *where ? where : NULL; rest;) {
+            const struct clause *clause = clause_of(run, strsep(&rest, ";"));
+            OMQ_ASSERT(omq_query_add_clause(&bytes, clause->tokens, clause->count));
+        }
         bench_check(omq_query_parse(&query, omq_buf_view(&bytes)));
         run->entries[i] = omq_index_add(run->index, &query, NULL);
     }
     omq_buf_free(&bytes);
-    bench_print("bytes", (double)(heap_in_use() - before) / (double)run->count);
+    if (!run->clauses)
+        bench_print("bytes", (double)(heap_in_use() - before) / (double)run->count);
 }
 
 static void seal_events(struct run *run) {
