@@ -140,6 +140,7 @@ static bool receive(struct omq_broker *b, const struct omq_message *message, str
 static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) {
     struct omq_broker *b = ctx;
     struct omq_message message;
+    b->status.received_bytes += event.len;
     if (open_event(b, &message, event) && receive(b, &message, at))
         OMQ_SAVE(b, "UPDATE state SET log = ?, position = ?", OMQ_DB_INT(at.log),
                  OMQ_DB_INT(at.position));

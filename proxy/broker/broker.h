@@ -49,9 +49,10 @@ struct omq_broker_status {
     const struct omq_diag *trouble;       /* why writes to the disk fail, or NULL */
     /* Counts since the start. */
     uint64_t published, received, delivered;
-    uint64_t unreadable; /* events that this member's keys did not open */
-    uint64_t gaps;       /* times that the network or an app's queue lost events */
-    uint64_t dropped;    /* events that did not fit an app's queue */
+    uint64_t received_bytes; /* of sealed events, whether or not an app wanted them */
+    uint64_t unreadable;     /* events that this member's keys did not open */
+    uint64_t gaps;           /* times that the network or an app's queue lost events */
+    uint64_t dropped;        /* events that did not fit an app's queue */
 };
 
 /* To start: open the broker, make the network from its listener and cursor, then call

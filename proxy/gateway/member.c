@@ -11,6 +11,7 @@
 #include "proxy/http/webhook.h"
 #include "proxy/network/mix.h"
 #include "proxy/network/tree.h"
+#include "space/retained.h"
 #include "wire/address.h"
 
 static struct bufferevent *connection_of(const struct omq_member *m, int fd) {
@@ -57,12 +58,18 @@ static enum omq_err start_mix(struct omq_member *m, const struct omq_driver_conf
     return OMQ_OK;
 }
 
+static bool may_replace(void *space, const struct omq_event *held,
+                        const struct omq_event *offered) {
+    return omq_space_may_replace(space, held, offered);
+}
+
 static enum omq_err start_tree(struct omq_member *m, const struct omq_driver_config *config,
                                struct omq_diag *diag) {
     char *setting = omq_format("tree in [space %s]", m->alias.text);
     struct omq_tree_driver_config tree = {
         .settings = &m->around->config->tree,
         .overlay_key = m->space->overlay_key,
+        .judge = {may_replace, m->space},
         .hints = omq_buf_view(&m->space->hints),
         .listen = omq_gateway_config_space(m->around->config, m->alias.text)->tree,
         .setting = setting,

@@ -20,7 +20,10 @@ static json_t *protection_of(const struct omq_member *m, const json_t *network) 
         {tor, "Tor hides this gateway's address"},
         {!tor, "the tcp transport hides no address"},
         {!m->space->is_public, "topics and payloads are sealed for members only"},
-        {m->space->is_public, "the space is public: anyone who knows its name can read it"},
+        {m->space->is_public && !m->space->guarded,
+         "the space is public: anyone who knows its name can read it"},
+        {m->space->is_public && m->space->guarded, "the space is public: anyone can read it"},
+        {m->space->guarded, "only members with a grant can publish, and each event is signed"},
         {steady, "the steady pace hides when and how much you send"},
         {pace && !steady, "the eager pace shows an observer of this link when you are active"},
         {json_integer_value(json_object_get(network, "operators")) == 1,
@@ -74,6 +77,7 @@ static json_t *space_of(const struct omq_member *m, bool stopping) {
     omq_json_count(space, "published", broker.published);
     omq_json_count(space, "received", broker.received);
     omq_json_count(space, "delivered", broker.delivered);
+    omq_json_count(space, "received_bytes", broker.received_bytes);
     omq_json_count(space, "unreadable", broker.unreadable);
     omq_json_count(space, "gaps", broker.gaps);
     omq_json_count(space, "dropped", broker.dropped);

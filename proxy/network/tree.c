@@ -186,12 +186,14 @@ static enum omq_err open_service(struct tree_driver *d, int *fd,
     return err;
 }
 
-static void start_node(struct tree_driver *d, const struct omq_driver_config *config) {
+static void start_node(struct tree_driver *d, const struct omq_driver_config *config,
+                       struct omq_tree_judge judge) {
     struct omq_tree_config node = {.settings = d->settings,
                                    .signer = &omq_tree_ed25519,
                                    .rng = omq_rng_system(),
                                    .listener = config->listener,
-                                   .cursor = config->cursor};
+                                   .cursor = config->cursor,
+                                   .judge = judge};
     omq_book_habit_secret(&d->book, node.secret);
     d->tree = omq_tree_new(&node, clock_of(d));
     omq_wipe(node.secret, sizeof node.secret);
@@ -223,7 +225,7 @@ enum omq_err omq_tree_driver_start(struct omq_driver *out, const struct omq_driv
     if (!err)
         err = open_service(d, &fd, tree, diag);
     if (!err) {
-        start_node(d, config);
+        start_node(d, config, tree->judge);
         d->mesh = omq_mesh_new(&(struct omq_mesh_config){d->transport, d->tree, tree->overlay_key,
                                                          config->space, fd, stir, d});
         err = remember_address(d, diag);

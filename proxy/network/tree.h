@@ -8,7 +8,7 @@
 #ifndef OMQ_PROXY_NETWORK_TREE_H
 #define OMQ_PROXY_NETWORK_TREE_H
 
-#include "core/tree/settings.h"
+#include "core/tree/tree.h"
 #include "proxy/network/driver.h"
 
 /* Read during the call only. */
@@ -16,6 +16,7 @@ struct omq_tree_driver_config {
     const struct omq_tree_settings *settings;
     const uint8_t *overlay_key;
     struct omq_bytes hints;
+    struct omq_tree_judge judge;
     const char *listen;  /* NULL is a loopback port: under TCP, the same one as last time */
     const char *setting; /* the config key of `listen`, for errors */
 };

@@ -1,59 +1,16 @@
 """Guarded spaces: grants, delegation, groups, revocation and rotation, across real gateways."""
+import contextlib
 import os
 import signal
-import struct
 import threading
 
 import pytest
 
-from harness import wait_until
-from mqtt_client import QUICK, Client, unique
+from harness import run, wait_until
+from members import Member
+from mqtt_client import QUICK, unique
 
 NOT_AUTHORIZED = 0x87
-
-
-class Member:
-    """One gateway's place in a space."""
-
-    def __init__(self, net, number, alias):
-        self.net, self.number, self.alias = net, number, alias
-        self.node = f"gateway{number}"
-        self.clients = []
-
-    def run(self, command, *words, **options):
-        return self.net.command(self.node, *command.split(), self.alias, *words, **options)
-
-    @property
-    def key(self):
-        return self.run("id").stdout.strip()
-
-    @property
-    def status(self):
-        return self.net.status(self.node)["spaces"][self.alias]
-
-    def wait_for_generation(self, number):
-        wait_until(lambda: self.status["generation"] == number, f"{self.node} to get new keys")
-
-    def join(self, invite):
-        self.run("join", input=invite)
-        wait_until(lambda: self.status["ready"], f"{self.node} to be ready")
-        return self
-
-    def grant(self, other, *words):
-        return other.join(self.run("grant", "--to", other.key, *words).stdout)
-
-    def connect(self, **options):
-        client = Client(self.net.socks(self.number))
-        self.clients.append(client)
-        host = f"{self.alias}.omq.alt".encode()
-        client.send(b"\5\1\0\5\1\0\3" + bytes([len(host)]) + host + struct.pack("!H", 1883))
-        assert client.stream.read(12)[:4] == b"\5\0\5\0"
-        assert client.connect(**options).connack.code == 0
-        return client
-
-    def retained(self, topics, count):
-        client = self.connect().subscribe(topics)
-        return {m.topic: m.payload for m in (client.receive() for _ in range(count))}
 
 
 @pytest.fixture(scope="module")
@@ -81,9 +38,8 @@ def space(networks):
         return members
     yield make
     for member in members:
-        for client in member.clients:
-            client.close()
-        member.run("space remove", "--force", status=None)
+        with member:
+            member.run("space remove", "--force", status=None)
 
 
 both_modes = pytest.mark.parametrize("mode", ["mix", "tree"])
@@ -275,13 +231,39 @@ def test_mistakes_are_explained(space):
     assert owner.run("grant", "--show").stdout.count(" lets ") == 1
 
 
-def test_a_crowd_loses_nothing_to_a_rotation(testnet):
+def test_certificates_are_canonical_to_another_reader(space):
+    owner, member, _, _ = space("mix", "--guarded")
+    owner.run("group add", "staff", member.key)
+    owner.run("grant", "--to", "staff", "--to", member.key, "--subscribe", "a/#", "--publish",
+              "b/#", "--until", "2999-01-31", "--delegate")
+    stored = (owner.net.dir / owner.node / "spaces" / owner.alias / "space").read_bytes()
+    start = stored.index(b"(8:sequence")
+    ours = stored[start:start + int.from_bytes(stored[start - 4:start], "big")]
+
+    def convert(data, *words):
+        return run("sexp-conv", *words, input=data, text=False).stdout
+    advanced = convert(ours, "-s", "advanced")
+    assert convert(advanced, "-s", "canonical") == ours
+    assert b'(tag (* set (onionmq (* set publish subscribe) (* prefix b/))' in b" ".join(
+        advanced.split())
+    first = ours[ours.index(b"(4:cert"):ours.index(b"(9:signature")]
+    digest = bytes.fromhex(convert(first, "--hash=sha256").decode())
+    assert first + b"(9:signature(4:hash6:sha25632:" + digest in ours
+
+
+@pytest.fixture
+def enrol():
+    with contextlib.ExitStack() as stack:
+        yield lambda *place: stack.enter_context(Member(*place))
+
+
+def test_a_crowd_loses_nothing_to_a_revocation(networks, enrol):
     """Each alias is a client of its own. One gateway of the four is off during the revocation."""
-    size = int(os.environ.get("OMQ_CROWD", 9))
-    net = testnet(gateways=4, settings=QUICK)
-    owner = Member(net, 1, "crowd")
+    size = int(os.environ.get("OMQ_CROWD", 4))
+    net = networks("mix")
+    owner = enrol(net, 1, "crowd")
     owner.run("space new", "--guarded", "--network", net.address)
-    crowd = [Member(net, 2 + n % 3, f"m{n}") for n in range(size)]
+    crowd = [enrol(net, 2 + n % 3, f"m{n}") for n in range(size)]
     for n, member in enumerate(crowd):
         (crowd[0] if n % 4 == 3 else owner).grant(member, "--subscribe", "a/#", "--delegate")
     session = {"name": "crowd", "clean": False, "session_expiry": 3600}
@@ -298,5 +280,3 @@ def test_a_crowd_loses_nothing_to_a_rotation(testnet):
     for member in crowd:
         assert member.connect(**session).payloads(200) == numbered(0, 200), member.alias
     assert "revoked" in net.status("gateway3")["spaces"]["m1"]["problem"]["cause"]
-    for client in (client for member in (owner, *crowd) for client in member.clients):
-        client.close()

@@ -68,7 +68,7 @@ def watch(taps):
     return {key: count / ((time.time() - began) * RATE) for key, count in seen.items()}
 
 
-def test_a_flood_changes_neither_link_in_either_direction(testnet, spawn, tmp_path):
+def test_neither_a_flood_nor_a_rotation_changes_a_link(testnet, spawn, tmp_path):
     net = testnet(pace="steady", settings={"network.rate": RATE, "network.delay": "200ms"})
     flood = tmp_path / "flood"
     flood.write_text(("x" * 999 + "\n") * 2000)  # a hundred seconds' worth
@@ -92,6 +92,11 @@ def test_a_flood_changes_neither_link_in_either_direction(testnet, spawn, tmp_pa
         wait_until(at_full_pace, "one packet of each size a round, under the flood")
         assert len(subscriber.lines) > received + ROUNDS
         assert net.status("gateway1")["spaces"]["demo"]["outbox"]["events"] > 100
+
+        def rotated():
+            return net.status("gateway2")["spaces"]["demo"]["generation"] == 2
+        net.command("gateway1", "space", "rotate", "demo")
+        wait_until(lambda: at_full_pace() and rotated(), "the same through a rotation of the keys")
 
         for tap in taps:
             for records in tap.records.values():

@@ -3,6 +3,7 @@
 
 #include "space/audience.h"
 #include "space/keys.h"
+#include "space/retained.h"
 #include "tests/support/spaces.h"
 
 static void assert_arrives(struct omq_space *from, struct omq_space *to, struct omq_message sent,
@@ -223,6 +224,45 @@ static void a_modified_member_cannot_forge_or_clobber(void **state) {
     omq_space_free(forger);
 }
 
+static bool replaces(struct omq_space *judge, const struct omq_buf *held,
+                     const struct omq_buf *offered) {
+    struct omq_event events[2];
+    assert_ok(omq_event_parse(&events[0], omq_buf_view(held ? held : offered)));
+    assert_ok(omq_event_parse(&events[1], omq_buf_view(offered)));
+    return omq_space_may_replace(judge, held ? &events[0] : NULL, &events[1]);
+}
+
+/* In tree mode no matcher checks the slot, so any member can offer anything for it. */
+static void a_reader_keeps_a_retained_value_against_all_but_a_later_one(void **state) {
+    struct omq_space *owner = test_space_new(true, NULL);
+    struct omq_space *reader = narrow(owner, "a/#", false);
+    static const struct {
+        const char *topic;
+        uint64_t time;
+        bool damaged, replaces;
+    } cases[] = {
+        {"a/x", 1001, false, true},  {"a/x", 1001, true, false},  {"a/x", 600, false, false},
+        {"a/y", 1001, false, false}, {"b/x", 1001, false, false},
+    };
+    struct omq_message message = test_message("a/x", "value");
+    struct omq_buf held = {0}, offered = {0};
+    (void)state;
+    message.retain = true;
+    message.time = 1000;
+    assert_ok(test_seal_event(&held, owner, message));
+    for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
+        message.topic = omq_bytes_of(cases[i].topic);
+        message.time = cases[i].time;
+        assert_ok(test_seal_event(&offered, owner, message));
+        offered.data[offered.len - 1] ^= cases[i].damaged;
+        assert_int_equal(replaces(reader, &held, &offered), cases[i].replaces);
+        assert_int_equal(replaces(reader, NULL, &offered), !cases[i].damaged);
+    }
+    omq_buf_free(&held);
+    omq_buf_free(&offered);
+    test_spaces_free((struct omq_space *[]){owner, reader, NULL});
+}
+
 static void a_writer_can_sign_under_its_own_name(void **state) {
     struct omq_space *owner = test_space_new(true, NULL);
     struct omq_space *ordinary = test_space_new(false, NULL);
@@ -309,6 +349,7 @@ int main(void) {
         cmocka_unit_test(narrowed_keys_reach_only_their_prefix),
         cmocka_unit_test(two_writers_make_the_same_bytes),
         cmocka_unit_test(a_modified_member_cannot_forge_or_clobber),
+        cmocka_unit_test(a_reader_keeps_a_retained_value_against_all_but_a_later_one),
         cmocka_unit_test(a_writer_can_sign_under_its_own_name),
         cmocka_unit_test(an_audience_shuts_out_other_readers),
         cmocka_unit_test(resealing_keeps_the_message_and_changes_the_envelope),

@@ -72,6 +72,14 @@ static struct omq_tree_slot *add(struct omq_tree_retained *r, const uint8_t id[s
     return slot;
 }
 
+static bool is_allowed(const struct omq_tree *t, const struct omq_tree_slot *slot,
+                       const struct omq_event *event) {
+    const struct omq_tree_judge *judge = &t->config.judge;
+    const struct omq_tree_value *held = slot ? omq_tree_slot_value(slot) : NULL;
+    return !judge->may_replace ||
+           judge->may_replace(judge->ctx, held ? &held->parcel.event : NULL, event);
+}
+
 /* Returns the slot if the parcel is now its shared or its own value. */
 static struct omq_tree_slot *store(struct omq_tree *t, const struct omq_tree_parcel *parcel,
                                    bool shared) {
@@ -82,6 +90,8 @@ static struct omq_tree_slot *store(struct omq_tree *t, const struct omq_tree_par
     struct omq_tree_slot *slot = find(r, event->slot);
     if (slot && (!beats(parcel->clock, event->id, &slot->shared) ||
                  (!shared && !beats(parcel->clock, event->id, &slot->own))))
+        return NULL;
+    if (!is_allowed(t, slot, event))
         return NULL;
     size_t freed = slot ? size_of(shared ? &slot->shared : &slot->own) : 0;
     bool fits = r->bytes - freed + event->whole.len <= OMQ_TREE_RETAINED_BYTES;

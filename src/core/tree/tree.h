@@ -10,6 +10,7 @@
 #include "core/network.h"
 #include "core/tree/frame.h"
 #include "core/tree/settings.h"
+#include "wire/event.h"
 
 #define OMQ_TREE_MAX_LINKS 32
 
@@ -23,6 +24,13 @@ struct omq_tree_signer {
 };
 extern const struct omq_tree_signer omq_tree_ed25519;
 
+/* Lets whoever holds the space's keys refuse a retained value from another member. `held` is what
+ * its slot has, or NULL. Without one, the highest clock always wins. */
+struct omq_tree_judge {
+    bool (*may_replace)(void *ctx, const struct omq_event *held, const struct omq_event *offered);
+    void *ctx;
+};
+
 struct omq_tree_config {
     struct omq_tree_settings settings;
     const struct omq_tree_signer *signer;
@@ -31,6 +39,7 @@ struct omq_tree_config {
     struct omq_cursor cursor;
     /* Decides which way walks go. Keep it across restarts, since every new route leaks. */
     uint8_t secret[OMQ_KEY_LEN];
+    struct omq_tree_judge judge;
 };
 
 /* A link's number is never 0, and never used again. Every link ends with OMQ_TREE_HANG_UP, even

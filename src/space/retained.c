@@ -1,0 +1,50 @@
+#include "space/retained.h"
+
+#include "space/seal.h"
+
+#define CLOCK_SKEW 300 /* seconds between two writers of a topic; a record has only one */
+
+struct value {
+    enum omq_err err;
+    struct omq_buf topic;
+    uint64_t time; /* 0 if it is for an audience without us */
+};
+
+static struct value inspect(struct omq_space *space, const struct omq_event *event) {
+    struct value value = {0};
+    struct omq_buf storage = {0};
+    struct omq_message message = {0};
+    enum omq_err err = event->generation == 0
+                           ? omq_space_open_control(&message, &storage, space, event)
+                           : omq_space_open(&message, &storage, space, event->whole);
+    omq_buf_put(&value.topic, message.topic.data, message.topic.len);
+    value.err = err == OMQ_ERR_DENIED ? omq_space_topic_of(&value.topic, space, event) : err;
+    value.time = message.time;
+    /* Every member may write an ask, and could aim it at the record's slot. */
+    if (event->generation == 0 && omq_bytes_equal(message.topic, omq_bytes_of(OMQ_ASK_TOPIC)))
+        value.err = OMQ_ERR_AUTH;
+    omq_buf_free(&storage);
+    return value;
+}
+
+/* Where nothing is signed, every member has every right. Past generations are only being erased. */
+static bool is_protected(const struct omq_space *space, const struct omq_event *event) {
+    return event->generation == 0 || (space->guarded && event->generation >= space->reading);
+}
+
+bool omq_space_may_replace(struct omq_space *space, const struct omq_event *held,
+                           const struct omq_event *offered) {
+    bool guards = held && is_protected(space, held);
+    if (!guards && !is_protected(space, offered))
+        return true;
+    struct value old = guards ? inspect(space, held) : (struct value){OMQ_ERR_DENIED};
+    struct value fresh = inspect(space, offered);
+    bool may = fresh.err != OMQ_ERR_AUTH;
+    if (guards && old.err == OMQ_OK)
+        may = fresh.err == OMQ_OK && offered->generation == held->generation &&
+              omq_bytes_equal(omq_buf_view(&old.topic), omq_buf_view(&fresh.topic)) &&
+              (fresh.time == 0 || fresh.time + (held->generation ? CLOCK_SKEW : 0) >= old.time);
+    omq_buf_free(&old.topic);
+    omq_buf_free(&fresh.topic);
+    return may;
+}
