@@ -54,6 +54,9 @@ static enum omq_err space_new(struct omq_invocation *in, struct omq_diag *diag) 
         options.mode == OMQ_MODE_MIX ? read_network(address, &network, diag) : OMQ_OK;
     if (!err && options.schema_name)
         err = omq_file_read(options.schema_name, OMQ_CONFIG_MAX_FILE, &schema, diag);
+    if (!err && options.schema_name && schema.len == 0)
+        err = OMQ_FAIL(diag, OMQ_ERR_CONFIG, "declare an attribute in it, or leave out --schema",
+                       "%s is empty", options.schema_name);
     options.network = omq_buf_view(&network);
     options.schema = omq_buf_view(&schema);
     if (!err)

@@ -42,8 +42,8 @@ class Member:
     def grant(self, other, *words):
         return other.join(self.run("grant", "--to", other.key, *words).stdout)
 
-    def connect(self, **options):
-        client = Client(self.net.socks(self.number))
+    def connect(self, version=5, **options):
+        client = Client(self.net.socks(self.number), version)
         self.clients.append(client)
         host = f"{self.alias}.omq.alt".encode()
         client.send(b"\5\1\0\5\1\0\3" + bytes([len(host)]) + host + struct.pack("!H", 1883))

@@ -229,6 +229,17 @@ def test_mistakes_are_explained(space):
         done = member.run(command, *words, status=status)
         assert cause in done.stderr and done.stdout == ""
     assert owner.run("grant", "--show").stdout.count(" lets ") == 1
+    empty = ["space", "new", "empty", "--tree", "--schema", "/dev/null"]
+    assert "is empty" in owner.net.command(owner.node, *empty, status=1).stderr
+
+    proxy = ["--proxy", "socks5h://%s:%d" % holder.net.socks(holder.number)]
+    url = f"http://{holder.alias}.omq.alt/office"
+    for request in (["-d", "x", url], [url + "/json"]):
+        assert '"http":403' in run("curl", "-s", *proxy, *request).stdout.replace(" ", "")
+    old = holder.connect(version=4)
+    assert old.try_subscribe("office/#").payload == b"\x80"
+    old.send(old.encode_publish("plant/x", "x", 1))
+    old.expect_end()
 
 
 def test_certificates_are_canonical_to_another_reader(space):

@@ -107,7 +107,7 @@ static size_t below(size_t bound) {
 
 static struct model random_model(void) {
     struct model m = {.issuer = (int)below(KEYS), .count = 1};
-    m.name = below(2) ? (char)('a' + below(NAMES)) : '\0';
+    m.name = (char)(below(2) ? 'a' + below(NAMES) : 0);
     m.count += !m.name && below(4) == 0 ? 1 + below(2) : 0;
     m.threshold = 1 + below(m.count);
     m.propagate = below(3);

@@ -93,11 +93,23 @@ static void pasted_shares_join_or_say_what_is_wrong(void **state) {
     omq_space_free(guest);
 }
 
+static void the_first_format_of_shares_still_joins(void **state) {
+    struct omq_space *space = NULL;
+    struct omq_buf text = {0};
+    (void)state;
+    test_read("samples/shares-v1", &text);
+    assert_ok(omq_join(&space, omq_buf_view(&text), NULL, 0, NULL));
+    assert_true(omq_space_is_relay(space));
+    omq_buf_free(&text);
+    omq_space_free(space);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(shares_are_points_of_a_polynomial),
         cmocka_unit_test(any_three_of_five_give_the_secret_and_fewer_do_not),
         cmocka_unit_test(pasted_shares_join_or_say_what_is_wrong),
+        cmocka_unit_test(the_first_format_of_shares_still_joins),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
