@@ -34,10 +34,11 @@ static void start_asking(struct omq_keeper *k) {
     omq_buf_free(&topic);
 }
 
-/* A log keeps the ask until the owner is back. Without one, only asking again reaches it. */
+/* A log keeps the ask until the owner is back, so there only an answer lost in a crash needs
+ * another. Without a log, only asking again reaches the owner. */
 static void send_ask(struct omq_keeper *k, omq_time now) {
-    omq_time first = omq_keeper_is_tree(k) ? 5 * OMQ_SECOND : 10 * OMQ_MINUTE;
-    omq_time wait = first << OMQ_MIN(k->asks, omq_keeper_is_tree(k) ? 3U : 6U);
+    omq_time first = omq_keeper_is_tree(k) ? 5 * OMQ_SECOND : OMQ_MINUTE;
+    omq_time wait = first << OMQ_MIN(k->asks, omq_keeper_is_tree(k) ? 3U : 8U);
     struct omq_buf ask = {0};
     k->asks++;
     k->next_ask = now + wait / 2 + omq_rng_below(k->rng, wait / 2);

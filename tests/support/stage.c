@@ -129,12 +129,11 @@ static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) 
 }
 
 static omq_time now(void *ctx) {
-    (void)ctx;
-    return TEST_GRANT_TIME * OMQ_SECOND;
+    return ((struct test_actor *)ctx)->stage->now;
 }
 
 static void wake_at(void *ctx, omq_time deadline) {
-    (void)ctx, (void)deadline;
+    ((struct test_actor *)ctx)->deadline = deadline;
 }
 
 static void store(void *ctx, const struct omq_keyring *keyring) {
@@ -292,12 +291,25 @@ struct test_actor *test_stage_add(struct test_stage *stage, struct omq_space *sp
 
 struct test_stage *test_stage_new(struct omq_space *owner) {
     struct test_stage *stage = omq_alloc(1, sizeof *stage);
+    stage->now = TEST_GRANT_TIME * OMQ_SECOND;
     test_stage_add(stage, owner);
     return stage;
 }
 
+static bool pass_time(struct test_stage *stage) {
+    for (struct test_actor *a = stage->actors; a < stage->actors + stage->count; a++) {
+        if (a->keeper && a->deadline != OMQ_NEVER) {
+            stage->now = OMQ_MAX(stage->now, a->deadline);
+            assert_true(stage->now < TEST_GRANT_TIME * OMQ_SECOND + OMQ_HOUR);
+            omq_keeper_work(a->keeper);
+            return true;
+        }
+    }
+    return false;
+}
+
 void test_stage_settle(struct test_stage *stage) {
-    for (bool busy = true; busy;) {
+    for (bool busy = true; busy || pass_time(stage);) {
         busy = false;
         for (size_t i = 0; i < stage->count; i++)
             busy |= test_actor_step(&stage->actors[i]);

@@ -28,6 +28,7 @@ struct test_actor {
     size_t committed;
     size_t received[TEST_MAX_PUBLISHERS];
 
+    omq_time deadline;
     size_t taken;
     uint64_t position; /* the network's own cursor */
     struct test_wish wishes[8];
@@ -36,6 +37,7 @@ struct test_actor {
 };
 
 struct test_stage {
+    omq_time now;
     struct omq_deque log;
     struct test_actor actors[TEST_MAX_ACTORS];
     size_t count;
@@ -44,7 +46,7 @@ struct test_stage {
 /* Both take over the space, and start its actor. The first is the owner's. */
 struct test_stage *test_stage_new(struct omq_space *owner);
 struct test_actor *test_stage_add(struct test_stage *stage, struct omq_space *space);
-/* Steps every actor until none has anything to do. */
+/* Steps every actor until none has anything to do, or to wait for. */
 void test_stage_settle(struct test_stage *stage);
 /* Appends "GENERATION TOPIC=PAYLOAD\n" for each retained value of the apps, and counts them. */
 size_t test_stage_retained(struct test_stage *stage, struct omq_buf *out);
