@@ -156,14 +156,20 @@ static const struct clause *clause_of(struct run *run, const char *condition) {
 static void subscribe(struct run *run) {
     struct omq_buf bytes = {0};
     struct omq_query query;
-    char filter[TEXT];
+    struct omq_buf head = {0};
+    char filter[TEXT] = "";
+    char last_filter[TEXT] = "";
     char where[TEXT];
     run->entries = omq_alloc(run->count, sizeof *run->entries);
     size_t before = heap_in_use();
     run->index = omq_index_new(rng);
     for (size_t i = 0; i < run->count; i++) {
         run->workload->subscription(filter, where, run->count);
-        bench_query(&bytes, run->space, filter, "");
+        if (strcmp(filter, last_filter) != 0)
+            bench_query(&head, run->space, filter, "");
+        memcpy(last_filter, filter, TEXT);
+        bytes.len = 0;
+        omq_buf_put(&bytes, head.data, head.len);
         for (char *rest = *where ? where : NULL; rest;) {
             const struct clause *clause = clause_of(run, strsep(&rest, ";"));
             OMQ_ASSERT(omq_query_add_clause(&bytes, clause->tokens, clause->count));
@@ -171,6 +177,7 @@ static void subscribe(struct run *run) {
         bench_check(omq_query_parse(&query, omq_buf_view(&bytes)));
         run->entries[i] = omq_index_add(run->index, &query, NULL);
     }
+    omq_buf_free(&head);
     omq_buf_free(&bytes);
     if (!run->clauses)
         bench_print("bytes", (double)(heap_in_use() - before) / (double)run->count);
