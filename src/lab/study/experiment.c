@@ -11,7 +11,7 @@
 #include "wire/query.h"
 
 #define STEPS 12
-#define MAX_REQUESTS 3e7 /* in one trial; each takes about a hundred bytes of its view */
+#define MAX_REQUESTS 2e7 /* in one trial; each takes some 200 bytes of memory */
 #define MAX_BYTES 4e9    /* of events in one trial */
 #define MAX_TOPICS_TO_GUESS 1000
 
