@@ -124,7 +124,7 @@ static void on_step(void *home) {
 }
 
 static void report(void) {
-    static const char *const names[] = {"linked", "replies", "late", "lost"};
+    static const char *const names[] = {"replies", "late", "lost"};
     for (size_t i = 0; i < OMQ_COUNT(names); i++) {
         double sum = 0;
         for (size_t j = 0; j < crowd.count; j++)
