@@ -89,6 +89,11 @@ struct omq_space *test_grant(struct omq_space *issuer, const char *filter, bool 
                              uint64_t until) {
     uint8_t identity[OMQ_KEY_LEN];
     omq_rng_fill(test_space_rng(), identity, sizeof identity);
+    return test_grant_to(issuer, identity, filter, writes, until);
+}
+
+struct omq_space *test_grant_to(struct omq_space *issuer, const uint8_t *identity,
+                                const char *filter, bool writes, uint64_t until) {
     char *key = test_key_line(identity);
     struct omq_grant grant = {{key}, 1, {{{.writes = writes}}, 1}, until, .delegates = true};
     struct omq_admission admission = {TEST_GRANT_TIME, test_space_rng()};

@@ -28,6 +28,8 @@ char *test_key_line(const uint8_t identity[static OMQ_KEY_LEN]); /* free it */
 /* A new member, who may delegate, by a grant made at TEST_GRANT_TIME. */
 struct omq_space *test_grant(struct omq_space *issuer, const char *filter, bool writes,
                              uint64_t until);
+struct omq_space *test_grant_to(struct omq_space *issuer, const uint8_t *identity,
+                                const char *filter, bool writes, uint64_t until);
 void test_revoke(struct omq_space *owner, const struct omq_space *member);
 /* The list ends with NULL. */
 void test_spaces_free(struct omq_space **spaces);

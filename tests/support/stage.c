@@ -149,6 +149,10 @@ static void requery(void *ctx, omq_time since) {
     omq_buf_free(&query);
 }
 
+static bool rotate(void *ctx) {
+    return omq_space_rotate(((struct test_actor *)ctx)->space, NULL) == OMQ_OK;
+}
+
 /* --- Steps --- */
 
 static bool take(struct test_actor *a) {
@@ -242,7 +246,7 @@ void test_actor_start(struct test_actor *a) {
         .space = a->space,
         .name = "test",
         .keyring = a->keyring,
-        .host = {a, now, wake_at, store, requery},
+        .host = {a, now, wake_at, store, requery, rotate},
         .broker = {a, on_next, on_committed, on_deliver, on_advanced, ignore},
         .cursor = a->cursor,
         .rng = test_space_rng(),
@@ -297,15 +301,16 @@ struct test_stage *test_stage_new(struct omq_space *owner) {
 }
 
 static bool pass_time(struct test_stage *stage) {
-    for (struct test_actor *a = stage->actors; a < stage->actors + stage->count; a++) {
-        if (a->keeper && a->deadline != OMQ_NEVER) {
-            stage->now = OMQ_MAX(stage->now, a->deadline);
-            assert_true(stage->now < TEST_GRANT_TIME * OMQ_SECOND + OMQ_HOUR);
-            omq_keeper_work(a->keeper);
-            return true;
-        }
-    }
-    return false;
+    struct test_actor *first = NULL;
+    for (struct test_actor *a = stage->actors; a < stage->actors + stage->count; a++)
+        if (a->keeper && a->deadline < (first ? first->deadline : OMQ_NEVER))
+            first = a;
+    if (!first)
+        return false;
+    stage->now = OMQ_MAX(stage->now, first->deadline);
+    assert_true(stage->now < TEST_GRANT_TIME * OMQ_SECOND + OMQ_HOUR);
+    omq_keeper_work(first->keeper);
+    return true;
 }
 
 void test_stage_settle(struct test_stage *stage) {

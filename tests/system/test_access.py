@@ -19,7 +19,8 @@ def networks(module_testnet):
 
     def network(mode):
         if mode not in made:
-            options = {"settings": QUICK} if mode == "mix" else {"mode": "tree"}
+            quiet = {**QUICK, "network.rate": 1}  # each alias sends cover of its own
+            options = {"settings": quiet} if mode == "mix" else {"mode": "tree"}
             made[mode] = module_testnet(gateways=4, **options)
         return made[mode]
     return network
@@ -143,14 +144,11 @@ def test_members_who_were_away_catch_up_through_two_rotations(space):
 
 
 def test_an_expired_grant_rotates_the_keys(space):
-    owner, middle, brief, _ = space("mix", "--guarded")
-    owner.grant(middle, "--subscribe", "#", "--delegate")
-    reader = middle.connect().subscribe("#")
-    brief.run("join", input=middle.run("grant", "--to", brief.key, "--subscribe", "a/#",
-                                       "--until", "4s").stdout)
-    middle.wait_for_generation(2)
-    assert "expired" in brief.status["problem"]["cause"]
-    assert list(brief.connect().try_subscribe("a/#").payload) == [NOT_AUTHORIZED]
+    owner, steady, brief, _ = space("mix", "--guarded")
+    reader = owner.grant(steady, "--subscribe", "#").connect().subscribe("#")
+    invite = owner.run("grant", "--to", brief.key, "--subscribe", "a/#", "--until", "1s").stdout
+    steady.wait_for_generation(2)
+    assert "expired" in brief.run("join", input=invite, status=1).stderr
 
     again = owner.grant(brief, "--subscribe", "a/#").connect().subscribe("a/#")
     owner.connect().publish("a/x", "renewed")

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "access/join.h"
 #include "base/log.h"
 #include "tests/support/spaces.h"
 #include "tests/support/stage.h"
@@ -115,6 +116,40 @@ static void a_revoked_writer_is_not_heard_after_the_record(void **state) {
     test_stage_free(stage);
 }
 
+/* The owner never saw the grant made, and learns of its end from the delegate's first ask. */
+static void a_delegated_grant_ends_in_a_rotation_and_can_be_renewed(void **state) {
+    struct test_stage *stage = test_stage_new(test_space_new(true, NULL));
+    struct test_actor *owner = &stage->actors[0];
+    struct test_actor *middle =
+        test_stage_add(stage, test_grant(owner->space, "a/#", true, OMQ_CERT_FOREVER));
+    struct test_actor *brief =
+        test_stage_add(stage, test_grant(middle->space, "a/#", true, TEST_GRANT_TIME + 600));
+    struct omq_diag diag;
+    (void)state;
+    test_actor_publish(owner, "a/flow", false);
+    test_stage_settle(stage);
+    assert_int_equal(middle->space->reading, 2);
+    test_actor_publish(owner, "a/flow", false);
+    test_stage_settle(stage);
+    assert_int_equal(middle->received[0], 2);
+    assert_int_equal(brief->received[0], 1);
+    assert_false(omq_space_may_publish(brief->space, omq_bytes_of("a")));
+    assert_true(omq_keeper_problem(brief->keeper, &diag));
+    assert_contains(diag.cause, "expired");
+
+    struct omq_space *renewal =
+        test_grant_to(middle->space, brief->space->identity, "a/#", true, OMQ_CERT_FOREVER);
+    assert_ok(omq_join_merge(brief->space, renewal, NULL));
+    test_actor_refresh(brief);
+    test_actor_publish(brief, "a/flow", false);
+    test_stage_settle(stage);
+    assert_int_equal(owner->received[2], 1);
+    assert_int_equal(brief->received[2], 1);
+    assert_false(omq_keeper_problem(brief->keeper, &diag));
+    omq_space_free(renewal);
+    test_stage_free(stage);
+}
+
 /* A writer races the owner's resealing: its last write must win, and old slots must go. */
 static void retained_values_end_as_they_were_last_written(void **state) {
     (void)state;
@@ -167,6 +202,7 @@ int main(void) {
         cmocka_unit_test(a_hundred_members_lose_nothing_to_a_revocation),
         cmocka_unit_test(rotations_and_crashes_lose_and_reorder_nothing),
         cmocka_unit_test(a_revoked_writer_is_not_heard_after_the_record),
+        cmocka_unit_test(a_delegated_grant_ends_in_a_rotation_and_can_be_renewed),
         cmocka_unit_test(retained_values_end_as_they_were_last_written),
         cmocka_unit_test(the_first_format_of_a_keyring_still_reads),
     };
