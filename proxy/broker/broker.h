@@ -67,8 +67,8 @@ void omq_broker_start(struct omq_broker *b, struct omq_network network);
 /* Saves what is unsaved. Never calls the network. Accepts NULL. */
 void omq_broker_close(struct omq_broker *b);
 
-/* After the space's keys changed: subscribes afresh, with `since` as in core/network.h. A
- * subscription that is now denied gets nothing from the network. */
+/* After the space's keys changed: subscribes afresh where a query has, with `since` as in
+ * core/network.h. A subscription that is now denied gets nothing from the network. */
 void omq_broker_requery(struct omq_broker *b, omq_time since);
 struct omq_broker_status omq_broker_status(const struct omq_broker *b);
 /* The largest payload. It can change when the network's parameters do. */

@@ -78,12 +78,25 @@ void omq_feed_resume(struct omq_broker *b) {
     omq_heap_free(&order);
 }
 
+/* A feed whose query stands is kept: a new one would start at the head, past unread events. */
+static bool is_current(const struct omq_subscription *sub) {
+    struct omq_buf query = {0};
+    bool same =
+        sub->feed &&
+        omq_selector_query(&query, sub->selector, sub->session->broker->space, NULL) == OMQ_OK &&
+        omq_bytes_equal(omq_buf_view(&query), omq_buf_view(&sub->feed->query));
+    omq_buf_free(&query);
+    return same;
+}
+
 void omq_broker_requery(struct omq_broker *b, omq_time since) {
     for (struct omq_session *s = b->sessions; s; s = s->next)
         for (struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next)
-            omq_feed_leave(sub);
+            if (!is_current(sub))
+                omq_feed_leave(sub);
     for (struct omq_session *s = b->sessions; s; s = s->next)
         for (struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next)
-            rejoin(sub, since);
+            if (!sub->feed)
+                rejoin(sub, since);
     omq_inquiry_repeat_all(b);
 }

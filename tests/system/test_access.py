@@ -100,7 +100,7 @@ def test_a_rotation_under_traffic_loses_nothing_and_keeps_retained_values(space,
     def publish():
         while not done.wait(0.005):
             sent.append(str(len(sent)).encode())
-            publisher.publish("plant/flow", sent[-1])
+            assert publisher.publish("plant/flow", sent[-1]) == 0
     thread = threading.Thread(target=publish)
     thread.start()
     try:

@@ -210,6 +210,9 @@ static void equal_queries_share_a_subscription_that_starts_at_the_head(void **st
                         foreign(MESSAGE("a/b", "new-log")));
     assert_gets(early, "2 3 new-log");
     assert_gets(late, "3 new-log");
+    omq_broker_requery(t->broker, 98); /* the same keys: starting afresh would skip events */
+    assert_int_equal(t->since, 0);
+    omq_space_add(t->space, omq_space_derive(t->space, 2));
     omq_broker_requery(t->broker, 99);
     assert_int_equal(t->since, 99);
     omq_session_close(early);
