@@ -164,7 +164,10 @@ static bool is_safe(const struct omq_keeper *k, const struct omq_submission *s) 
         return false;
     if (omq_keeper_is_tree(k))
         return omq_time_since(omq_keeper_now(k), s->sent_at) > TREE_KEEP;
-    return s->by.log != k->cursor.log || s->by.position <= k->cursor.position;
+    /* A cursor in another log means that this one was replaced; no cursor yet means nothing. */
+    if (s->by.log != k->cursor.log)
+        return k->cursor.log != 0;
+    return s->by.position <= k->cursor.position;
 }
 
 static struct omq_submission *pop_sent(struct omq_outgoing *o) {

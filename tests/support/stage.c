@@ -226,6 +226,10 @@ static bool answer(struct test_actor *a) {
     return true;
 }
 
+void test_actor_send(struct test_actor *actor) {
+    assert_true(take(actor) && append(actor) && acknowledge(actor));
+}
+
 bool test_actor_step(struct test_actor *actor) {
     static bool (*const steps[])(struct test_actor *) = {take, append, acknowledge, deliver,
                                                          answer};
@@ -288,7 +292,7 @@ struct test_actor *test_stage_add(struct test_stage *stage, struct omq_space *sp
     struct test_actor *actor = &stage->actors[stage->count++];
     actor->stage = stage;
     actor->space = space;
-    actor->stored_cursor = (struct omq_cursor){LOG, stage->log.len};
+    actor->stored_cursor = (struct omq_cursor){stage->log.len ? LOG : 0, stage->log.len};
     test_actor_start(actor);
     return actor;
 }

@@ -57,6 +57,8 @@ void test_actor_start(struct test_actor *actor);
 void test_actor_stop(struct test_actor *actor);
 void test_actor_refresh(struct test_actor *actor);
 void test_actor_publish(struct test_actor *actor, const char *topic, bool retain);
+/* Gets one submission into the log and confirmed, and reads nothing. */
+void test_actor_send(struct test_actor *actor);
 /* Does one thing, chosen at random. False if there was nothing to do. */
 bool test_actor_step(struct test_actor *actor);
 

@@ -150,6 +150,25 @@ static void a_delegated_grant_ends_in_a_rotation_and_can_be_renewed(void **state
     test_stage_free(stage);
 }
 
+/* The network confirms a publish before it has ever told the publisher of a cursor. */
+static void a_newcomer_resends_what_a_record_overtook(void **state) {
+    struct test_stage *stage = test_stage_new(test_space_new(false, NULL));
+    struct test_actor *owner = &stage->actors[0];
+    struct test_actor *writer = test_stage_add(stage, test_space_join(owner->space));
+    (void)state;
+    test_stage_settle(stage);
+    assert_ok(omq_space_rotate(owner->space, NULL));
+    test_actor_refresh(owner);
+    while (test_actor_step(owner))
+        continue;
+    test_actor_publish(writer, "a/flow", false);
+    test_actor_send(writer);
+    assert_int_equal(writer->committed, 1);
+    test_stage_settle(stage);
+    assert_int_equal(owner->received[1], 1);
+    test_stage_free(stage);
+}
+
 /* A writer races the owner's resealing: its last write must win, and old slots must go. */
 static void retained_values_end_as_they_were_last_written(void **state) {
     (void)state;
@@ -203,6 +222,7 @@ int main(void) {
         cmocka_unit_test(rotations_and_crashes_lose_and_reorder_nothing),
         cmocka_unit_test(a_revoked_writer_is_not_heard_after_the_record),
         cmocka_unit_test(a_delegated_grant_ends_in_a_rotation_and_can_be_renewed),
+        cmocka_unit_test(a_newcomer_resends_what_a_record_overtook),
         cmocka_unit_test(retained_values_end_as_they_were_last_written),
         cmocka_unit_test(the_first_format_of_a_keyring_still_reads),
     };
