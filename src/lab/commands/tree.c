@@ -39,10 +39,10 @@ static const struct {
     {"publish_walk", LEAF | PUBLISHER, {EAGER, NO_DECOY, NO_COVER, NO_SHELL}},
     {"steady", LEAF, {STEADY, NO_DECOY, NO_COVER, NO_SHELL, NO_WALK}},
     {"decoy, shell", LEAF, {EAGER, NO_COVER, NO_WALK}},
-    {"decoy, cover", LEAF | SPY, {EAGER, NO_SHELL, NO_WALK}},
-    {"all, eager", ALL, {EAGER}},
+    {"decoy, cover", LEAF, {EAGER, NO_SHELL, NO_WALK}},
+    {"all, eager", LEAF | SPY, {EAGER}},
     {"all, steady", LEAF, {STEADY, "tree.disguise=always"}},
-    {"decoy, publish_walk, steady", ALL, {STEADY, NO_COVER, NO_SHELL}},
+    {"decoy, publish_walk, steady", LEAF | SPY, {STEADY, NO_COVER, NO_SHELL}},
 };
 
 #define MAX_SCENARIOS (OMQ_COUNT(defences) * OMQ_COUNT(attacks))
