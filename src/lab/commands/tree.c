@@ -14,7 +14,7 @@
 #define EAGER "network.pace=eager"
 #define STEADY "network.pace=steady"
 
-enum { LEAF = 1, SPY = 2, PREDECESSOR = 4, PUBLISHER = 8, ALL = 15 };
+enum { LEAF = 1, SPY = 2, PREDECESSOR = 4, PUBLISHER = 8 };
 
 /* In the order of those bits. */
 static const struct {
@@ -26,14 +26,14 @@ static const struct {
     {"first_spy_publisher", "attack=first-spy", "target=publisher"},
 };
 
-/* A defence that is on keeps its default, or what --set gives it. Insiders are left out of the
- * rows whose defences change nothing that they use. */
+/* A defence that is on keeps its default, or what --set gives it. Insiders attack only the rows
+ * that bear on a default, which keeps the table to minutes. */
 static const struct {
     const char *name;
     unsigned attacks;
     const char *changes[MAX_CHANGES];
 } defences[] = {
-    {"none", ALL, {EAGER, NO_DECOY, NO_COVER, NO_SHELL, NO_WALK}},
+    {"none", LEAF | SPY | PUBLISHER, {EAGER, NO_DECOY, NO_COVER, NO_SHELL, NO_WALK}},
     {"decoy", LEAF | SPY | PREDECESSOR, {EAGER, NO_COVER, NO_SHELL, NO_WALK}},
     {"cover", LEAF | SPY, {EAGER, NO_DECOY, NO_SHELL, NO_WALK}},
     {"publish_walk", LEAF | PUBLISHER, {EAGER, NO_DECOY, NO_COVER, NO_SHELL}},

@@ -16,14 +16,25 @@ struct hearing {
     enum omq_target target;
     struct omq_buf query; /* the victim's */
     size_t victim;
+    struct omq_buf keys; /* of the victim's trees so far */
     /* The first of each clue since the victim acted. */
     struct {
         size_t from, spy;
     } first[CLUES];
 };
 
+/* The trees from before a restart still go round, and say nothing of who made the new one. */
+static bool is_new_tree(struct hearing *h, const uint8_t *key) {
+    for (struct omq_reader r = omq_reader_of(omq_buf_view(&h->keys)); r.left > 0;)
+        if (omq_bytes_equal(omq_reader_take(&r, OMQ_SIGN_KEY_LEN),
+                            OMQ_BYTES(key, OMQ_SIGN_KEY_LEN)))
+            return false;
+    omq_buf_put(&h->keys, key, OMQ_SIGN_KEY_LEN);
+    return true;
+}
+
 static enum clue clue_in(const struct omq_rig *rig, const struct omq_tree_frame *frame) {
-    const struct hearing *h = rig->attack;
+    struct hearing *h = rig->attack;
     if (h->target == OMQ_TARGET_PUBLISHER) {
         if (frame->type != OMQ_TREE_HAND && frame->type != OMQ_TREE_COPY)
             return NO_CLUE;
@@ -37,14 +48,16 @@ static enum clue clue_in(const struct omq_rig *rig, const struct omq_tree_frame 
         return NO_CLUE;
     if (frame->type == OMQ_TREE_WALK)
         return WALK;
-    return frame->number == 1 && frame->count == 0 ? SPREADING : NO_CLUE;
+    return is_new_tree(h, frame->lease.key) ? SPREADING : NO_CLUE;
 }
 
 static void on_frame(void *ctx, size_t from, size_t spy, const struct omq_tree_frame *frame) {
     struct omq_rig *rig = ctx;
     struct hearing *h = rig->attack;
+    if (rig->swarm->nodes[from].spy)
+        return;
     enum clue clue = clue_in(rig, frame);
-    if (!rig->swarm->nodes[from].spy && h->first[clue].from == OMQ_SWARM_NOBODY) {
+    if (h->first[clue].from == OMQ_SWARM_NOBODY) {
         h->first[clue].from = from;
         h->first[clue].spy = spy;
     }
@@ -60,6 +73,7 @@ static void begin(struct omq_rig *rig, struct hearing *h) {
 static void end(struct omq_rig *rig, struct hearing *h) {
     rig->attack = NULL;
     omq_buf_free(&h->query);
+    omq_buf_free(&h->keys);
 }
 
 static void hear_victim(struct omq_rig *rig, struct hearing *h) {
