@@ -11,8 +11,8 @@
 #include "wire/query.h"
 
 #define STEPS 12
-#define MAX_REQUESTS 2e7 /* in one trial; each takes some 200 bytes of memory */
-#define MAX_BYTES 4e9    /* of events in one trial */
+#define MAX_REQUESTS 15e6 /* in one trial; each takes some 350 bytes of memory */
+#define MAX_BYTES 4e9     /* of events in one trial */
 #define MAX_TOPICS_TO_GUESS 1000
 
 struct experiment {
