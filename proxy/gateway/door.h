@@ -4,7 +4,7 @@
 #define OMQ_PROXY_GATEWAY_DOOR_H
 
 #include "net/listener.h"
-#include "proxy/gateway/passwords.h"
+#include "proxy/passwords/passwords.h"
 
 /* The key that sets a door's address, for messages. */
 struct omq_door_name {

@@ -13,9 +13,9 @@
 #include "net/admin.h"
 #include "net/sandbox.h"
 #include "net/timer.h"
+#include "proxy/gateway/page/page.h"
 #include "proxy/gateway/roster.h"
 #include "proxy/gateway/status.h"
-#include "proxy/page/page.h"
 
 #define DRAIN_CHECK (100 * OMQ_MS)
 

@@ -10,7 +10,7 @@
 #define OMQ_PROXY_GATEWAY_HOME_H
 
 #include "base/config.h"
-#include "proxy/gateway/passwords.h"
+#include "proxy/passwords/passwords.h"
 
 struct omq_home {
     char *dir;

@@ -3,9 +3,9 @@
 #ifndef OMQ_PROXY_HTTP_GUARD_H
 #define OMQ_PROXY_HTTP_GUARD_H
 
-#include "proxy/gateway/passwords.h"
 #include "proxy/http/config.h"
 #include "proxy/http/request.h"
+#include "proxy/passwords/passwords.h"
 
 /* Host must be an IP address, localhost or a configured name. */
 bool omq_http_check_host(const struct omq_http_config *config,

@@ -3,9 +3,9 @@
 #ifndef OMQ_PROXY_HTTP_SERVER_H
 #define OMQ_PROXY_HTTP_SERVER_H
 
-#include "proxy/gateway/passwords.h"
 #include "proxy/http/config.h"
 #include "proxy/http/request.h"
+#include "proxy/passwords/passwords.h"
 
 struct bufferevent;
 

@@ -1,8 +1,8 @@
 /* CONNECT and DISCONNECT. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "proxy/gateway/passwords.h"
 #include "proxy/mqtt/connection.h"
+#include "proxy/passwords/passwords.h"
 
 /* The return code of versions 3.1 and 3.1.1, or 0 if they just close. */
 static uint8_t old_code(enum omq_mqtt_reason reason) {

@@ -3,7 +3,7 @@
 #define OMQ_PROXY_SOCKS_SERVER_H
 
 #include "base/time.h"
-#include "proxy/gateway/passwords.h"
+#include "proxy/passwords/passwords.h"
 
 #define OMQ_SOCKS_MAX_PENDING 1024 /* connections not yet handed on; the oldest makes way */
 #define OMQ_SOCKS_TIMEOUT (30 * OMQ_SECOND)

@@ -1,4 +1,4 @@
-#include "proxy/gateway/passwords.h"
+#include "proxy/passwords/passwords.h"
 #include "crypto/random.h"
 #include "tests/support/fuzz.h"
 

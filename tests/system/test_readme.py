@@ -12,7 +12,8 @@ README = (SOURCE / "README.md").read_text()
 
 @pytest.mark.tor
 def test_the_walk_through_passes_an_event_at_the_default_parameters(tor_net, tmp_path):
-    [script] = [block for block in re.findall(r"```sh\n(.*?)```", README, re.S) if " host " in block]
+    blocks = re.findall(r"```sh\n(.*?)```", README, re.S)
+    [script] = [block for block in blocks if " host " in block]
     host = free_address()[0]
     (tmp_path / "alice").mkdir()
     (tmp_path / "alice/onionmq.conf").write_text(f"[gateway]\nsocks = {host}:9883\n")

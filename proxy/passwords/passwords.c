@@ -1,4 +1,4 @@
-#include "proxy/gateway/passwords.h"
+#include "proxy/passwords/passwords.h"
 
 #include <stdlib.h>
 #include <string.h>

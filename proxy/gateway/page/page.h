@@ -4,8 +4,8 @@
  *   POST /publish?space=ALIAS&topic=TOPIC     the body is the payload
  *   GET  /watch?space=ALIAS&filter=FILTER     a line of JSON for each event
  * The last two are the page's own. Apps use a space's HTTP API. */
-#ifndef OMQ_PROXY_PAGE_PAGE_H
-#define OMQ_PROXY_PAGE_PAGE_H
+#ifndef OMQ_PROXY_GATEWAY_PAGE_PAGE_H
+#define OMQ_PROXY_GATEWAY_PAGE_PAGE_H
 
 #include <jansson.h>
 

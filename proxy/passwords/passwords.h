@@ -1,8 +1,8 @@
 /* passwords.h - the gateway's local users, for a shared machine or a listener beyond loopback.
  * With no user set, every app is let in. With any, each app must give a name and password: to
  * SOCKS, or else to MQTT or HTTP. The table is changed in place on reload, so keep the pointer. */
-#ifndef OMQ_PROXY_GATEWAY_PASSWORDS_H
-#define OMQ_PROXY_GATEWAY_PASSWORDS_H
+#ifndef OMQ_PROXY_PASSWORDS_PASSWORDS_H
+#define OMQ_PROXY_PASSWORDS_PASSWORDS_H
 
 #include "base/buf.h"
 #include "base/rng.h"

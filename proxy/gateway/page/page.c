@@ -1,4 +1,4 @@
-#include "proxy/page/page.h"
+#include "proxy/gateway/page/page.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "net/json.h"
 #include "proxy/gateway/event.h"
 #include "proxy/gateway/metrics.h"
-#include "proxy/page/files.h"
+#include "proxy/gateway/page/files.h"
 
 #define MAX_TYPED (64 * OMQ_KIB)
 #define MAX_UNSENT (256 * OMQ_KIB)

@@ -1,6 +1,6 @@
 /* files.h - the page's HTML, style, script and icon, which the build embeds. */
-#ifndef OMQ_PROXY_PAGE_FILES_H
-#define OMQ_PROXY_PAGE_FILES_H
+#ifndef OMQ_PROXY_GATEWAY_PAGE_FILES_H
+#define OMQ_PROXY_GATEWAY_PAGE_FILES_H
 
 #include "base/mem.h"
 
