@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "crypto/random.h"
+#include "net/capsules.h"
 #include "net/follower.h"
 #include "net/recorder.h"
 #include "net/uplink.h"
@@ -20,6 +20,7 @@ struct mix_driver {
     struct omq_transport *transport;
     char *name, *entry_path;
     uint8_t entry[OMQ_ID_LEN]; /* as that file has it */
+    struct omq_capsules *capsules;
     struct omq_carrier *carrier;
     struct omq_follower *follower;
     struct omq_uplink *uplink;
@@ -165,6 +166,7 @@ static void stop(void *ctx) {
     set_linked(d, false);
     omq_uplink_free(d->uplink);
     omq_carrier_free(d->carrier);
+    omq_capsules_free(d->capsules);
     omq_recorder_free(d->recorder);
     omq_follower_free(d->follower);
     omq_watch_free(d->watch);
@@ -184,10 +186,11 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
     recall_entry(d);
     d->recorder = omq_recorder_new(config->dir);
     d->tap = (struct omq_tap){omq_recorder_witness(d->recorder), config->listener};
+    d->capsules = omq_capsules_new(omq_transport_base(d->transport));
 
     struct omq_carrier_config carrier = {
-        .suite = &omq_suite_standard,
-        .rng = omq_rng_system(),
+        .suite = omq_capsules_suite(d->capsules),
+        .rng = omq_capsules_rng(d->capsules),
         .listener = d->recorder ? omq_tap_listener(&d->tap) : config->listener,
         .cursor = config->cursor,
         .warm_up = config->warm_up,

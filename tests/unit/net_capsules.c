@@ -1,0 +1,56 @@
+#include <event2/event.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "net/capsules.h"
+#include "tests/support/unit.h"
+
+#define KEYS 12 /* more than there are shelves */
+#define WANTED 1500
+#define MAX_TRIES 200000
+
+static int compare(const void *a, const void *b) {
+    return memcmp(a, b, OMQ_KEM_LEN);
+}
+
+static void capsules_from_workers_open_and_never_repeat(void **state) {
+    struct event_base *base = event_base_new();
+    struct omq_capsules *c = omq_capsules_new(base);
+    uint8_t(*seen)[OMQ_KEM_LEN] = omq_alloc(MAX_TRIES, OMQ_KEM_LEN);
+    uint8_t public_keys[KEYS][OMQ_KEM_LEN], ours[OMQ_KEY_LEN], theirs[OMQ_KEY_LEN];
+    struct omq_kem_key *keys[KEYS];
+    size_t count = 0;
+    (void)state;
+    for (size_t i = 0; i < KEYS; i++) {
+        uint8_t secret[OMQ_KEM_LEN] = {0, (uint8_t)i};
+        keys[i] = omq_kem_key_new(secret);
+        omq_kem_public(public_keys[i], secret);
+    }
+    for (; omq_capsules_used(c) < WANTED; count++) {
+        size_t key =
+            omq_capsules_used(c) * 3 / WANTED * 4 + count % 4; /* three epochs of four hops */
+        assert_true(count < MAX_TRIES);
+        assert_ok(omq_capsules_suite(c)->kem_seal(ours, seen[count], public_keys[key],
+                                                  omq_capsules_rng(c)));
+        assert_ok(omq_kem_open(theirs, keys[key], seen[count]));
+        assert_memory_equal(ours, theirs, sizeof ours);
+        event_base_loop(base, EVLOOP_NONBLOCK);
+    }
+    assert_int_equal(omq_capsules_suite(c)->kem_seal(ours, theirs, (uint8_t[OMQ_KEM_LEN]){1},
+                                                     omq_capsules_rng(c)),
+                     OMQ_ERR_AUTH);
+    qsort(seen, count, OMQ_KEM_LEN, compare);
+    for (size_t i = 1; i < count; i++)
+        assert_int_not_equal(compare(seen[i - 1], seen[i]), 0);
+    for (size_t i = 0; i < KEYS; i++)
+        omq_kem_key_free(keys[i]);
+    omq_capsules_free(c);
+    event_base_free(base);
+    free(seen);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(capsules_from_workers_open_and_never_repeat)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
