@@ -52,7 +52,7 @@ static bool write_fetch(struct omq_carrier *c, omq_time now, struct omq_request 
                         struct omq_flight *flight) {
     if (!has_mailbox(c))
         return false;
-    omq_fetcher_next(&c->fetcher, c->inbox.consumed, now, request, flight);
+    omq_receipts_next(&c->receipts, c->inbox.consumed, now, request, flight);
     memcpy(request->id, c->wishes.mailbox, OMQ_ID_LEN);
     flight->generation = c->wishes.generation;
     flight->opened = c->wishes.acknowledged > 0;
@@ -113,7 +113,7 @@ static bool tick(struct omq_carrier *c, enum slot slot, omq_time now) {
 static omq_time eager_fetch_at(const struct omq_carrier *c) {
     if (!has_mailbox(c) || c->status.denied)
         return OMQ_NEVER;
-    return c->window.fetching < c->window.fetches ? 0 : omq_fetcher_deadline(&c->fetcher);
+    return c->window.fetching < c->window.fetches ? 0 : omq_receipts_deadline(&c->receipts);
 }
 
 bool omq_pace_next(struct omq_carrier *c, omq_time now) {

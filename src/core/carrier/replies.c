@@ -5,7 +5,7 @@ void omq_replies_reopen(struct omq_carrier *c) {
     uint64_t delivered = c->inbox.cursor.position; /* the lesser only after a rewind */
     omq_wishes_reopen(&c->wishes, OMQ_MIN(c->told.cursor, delivered), delivered);
     omq_inbox_reset(&c->inbox);
-    c->fetcher = (struct omq_fetcher){0};
+    c->receipts = (struct omq_receipts){0};
     c->mailbox_life = 0;
     c->must_reopen = false;
 }
@@ -44,8 +44,8 @@ static void settle_mailbox(struct omq_carrier *c, const struct omq_flight *fligh
     } else {
         /* Eager replies overtake each other, so a missing segment may still be on its way. */
         omq_time wait = omq_params_round_trip(&c->params) + omq_window_timeout(&c->window);
-        omq_fetcher_settle(&c->fetcher, flight,
-                           c->params.pace == OMQ_PACE_EAGER ? now + wait : now);
+        omq_receipts_settle(&c->receipts, flight,
+                            c->params.pace == OMQ_PACE_EAGER ? now + wait : now);
     }
 }
 

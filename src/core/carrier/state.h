@@ -6,8 +6,8 @@
 
 #include "core/carrier/carrier.h"
 #include "core/carrier/course.h"
-#include "core/carrier/fetcher.h"
 #include "core/carrier/inbox.h"
+#include "core/carrier/receipts.h"
 #include "core/carrier/sender.h"
 #include "core/carrier/window.h"
 
@@ -19,7 +19,7 @@ struct omq_carrier {
     struct omq_window window;
     struct omq_sender sender;
     struct omq_wishes wishes;
-    struct omq_fetcher fetcher;
+    struct omq_receipts receipts;
     struct omq_inbox inbox;
     uint64_t mailbox_life;
 
