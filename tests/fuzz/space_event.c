@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (omq_note_read(&message, &storage, space, input) == OMQ_OK)
         OMQ_ASSERT(omq_message_check(&message, NULL) == OMQ_OK);
     if (omq_branch_follow(&branch, omq_space_newest(space), input) == OMQ_OK)
-        OMQ_ASSERT(size == 0);
+        OMQ_ASSERT(omq_bytes_equal(omq_buf_view(&branch.path), input));
     OMQ_ASSERT(omq_space_open(&message, &storage, space, input) != OMQ_OK);
     omq_branch_free(&branch);
     omq_buf_free(&storage);

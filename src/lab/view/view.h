@@ -37,8 +37,14 @@ struct omq_passage {
 
 /* Every array below is an omq_buf of the type named, read with these. Times are seconds from the
  * view's origin. */
-#define OMQ_ITEMS(type, buf) ((type *)(buf).data)
+#define OMQ_ITEMS(type, buf) ((type *)omq_items((buf).data))
 #define OMQ_LENGTH(type, buf) ((buf).len / sizeof(type))
+
+/* Never NULL, since even adding 0 to that is undefined. */
+static inline void *omq_items(void *data) {
+    static max_align_t none;
+    return data ? data : &none;
+}
 
 struct omq_session {
     double up, down; /* `down` is infinite while it lasts */
