@@ -20,7 +20,7 @@ noinst_LIBRARIES =
 UNIT_TESTS =
 FUZZ_TARGETS =
 EXTRA_DIST = autogen.sh .ci/run .clang-format .clang-tidy .flake8 contrib/check contrib/fuzz \
-	contrib/layering contrib/lib.sh contrib/lint contrib/packages
+	contrib/layering contrib/lib.sh contrib/limits contrib/lint contrib/packages
 CLEANFILES =
 
 include src/base/include.am

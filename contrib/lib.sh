@@ -70,3 +70,9 @@ make_in() (
         die "make failed:"$'\n'"$(tail -n 40 "$1/build.log")"
     echo >&2
 )
+
+# capped COMMAND...: with 1 GiB of data for each process. An allocation past that fails.
+capped() (
+    ulimit -Sd $((1024 * 1024))
+    "$@"
+)

@@ -6,6 +6,7 @@ the private network. $OMQ_TOR_NET may name the directory of a `tornet up` that i
 import contextlib
 import fcntl
 import os
+import resource
 import shutil
 import tempfile
 from pathlib import Path
@@ -19,6 +20,10 @@ from networks import BOOT_TIMEOUT, TORNET, Network, TorNet
 # The directory of this run. The controller makes it, and xdist's workers inherit its name.
 RUN = "OMQ_TEST_RUN"
 
+# The trials of docs/limits.md count only under the memory cap that contrib/limits sets.
+if resource.getrlimit(resource.RLIMIT_DATA)[0] == resource.RLIM_INFINITY:
+    collect_ignore = ["limits"]
+
 
 def is_worker(config):
     return hasattr(config, "workerinput")
@@ -26,6 +31,7 @@ def is_worker(config):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "tor: needs the private Tor network")
+    config.addinivalue_line("markers", "slow: left out of contrib/check")
     if not is_worker(config):
         os.environ[RUN] = tempfile.mkdtemp(prefix="omq-")
         Path(os.environ[RUN], "offline.torrc").write_text("DisableNetwork 1\n")

@@ -46,6 +46,11 @@ def free_address():
         return probe.getsockname()
 
 
+def peak_memory(pid):
+    """The most bytes that a running process has had resident."""
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+
+
 def run(*argv, status=0, timeout=TIMEOUT, text=True, **options):
     """Runs a command to its end. Fails on another exit status, unless `status` is None."""
     argv = [str(word) for word in argv]
