@@ -11,10 +11,7 @@
 
 #include "base/mem.h"
 #include "base/time.h"
-
-#define OMQ_NETWORK_MAX_SUBSCRIPTIONS 4096
-#define OMQ_NETWORK_MAX_QUESTIONS 4096 /* unanswered at one time */
-#define OMQ_EVENT_REF_LEN 8            /* the start of an event's id, which names it in history */
+#include "wire/query.h"
 
 /* A place in the order of events. The broker stores it with what it queued for its apps, and hands
  * it to the network at the next start. All zeros is "never connected". */

@@ -15,6 +15,7 @@
 
 #define OMQ_EVENT_VERSION 1
 #define OMQ_EVENT_MAX_TOKENS 512
+#define OMQ_EVENT_REF_LEN 8 /* the start of an event's id, which names it in history */
 
 enum omq_event_flag {
     OMQ_EVENT_RETAIN = 1, /* replaces the value in `slot` */

@@ -11,6 +11,10 @@
 #define OMQ_QUERY_MAX_CLAUSES 32
 #define OMQ_QUERY_MAX_TOKENS 128 /* in all clauses, so that a query fits the smallest packet */
 
+/* The queries that one gateway may hold in a space, in either mode. */
+#define OMQ_NETWORK_MAX_SUBSCRIPTIONS 4096
+#define OMQ_NETWORK_MAX_QUESTIONS 4096 /* unanswered at one time */
+
 /* The view points into the parsed bytes. */
 struct omq_query {
     uint64_t prefix; /* the token of the listen key */

@@ -1,7 +1,5 @@
 #include "core/matcher/feed.h"
 
-#define MAX_SUBSCRIPTIONS 4096
-#define MAX_QUESTIONS 4096
 #define MAX_MATCHES 4096
 #define WORK_PER_READ 50000 /* tests of a query against an entry */
 #define INDEX_OVERHEAD 96
@@ -51,7 +49,7 @@ static void fall_behind(struct omq_feed *feed, uint64_t cursor) {
 static bool subscribe(struct omq_feed *feed, const struct omq_change *change,
                       const struct omq_query *query, omq_time now) {
     struct omq_tenant *tenant = feed->tenant;
-    if (HASH_COUNT(feed->subscriptions) >= MAX_SUBSCRIPTIONS ||
+    if (HASH_COUNT(feed->subscriptions) >= OMQ_NETWORK_MAX_SUBSCRIPTIONS ||
         tenant->subscriptions >= tenant->all->limits.space_subscriptions)
         return false;
     struct omq_subscription *s = omq_alloc(1, sizeof *s);
@@ -96,7 +94,7 @@ static void find_start(const struct omq_feed *feed, struct omq_open_question *q,
 
 static bool ask(struct omq_feed *feed, const struct omq_change *change,
                 const struct omq_query *query, omq_time now) {
-    if (HASH_COUNT(feed->questions) >= MAX_QUESTIONS)
+    if (HASH_COUNT(feed->questions) >= OMQ_NETWORK_MAX_QUESTIONS)
         return false;
     struct omq_open_question *q = omq_alloc(1, sizeof *q + query->clauses.len);
     q->number = feed->changes + 1;

@@ -1,11 +1,10 @@
 #include "core/matcher/ledger.h"
 
-#define REF_LEN 8
 #define MAX_PENDING (64 * OMQ_MIB)
 
 static struct omq_entry *find(const struct omq_tenant *tenant, const uint8_t *ref) {
     struct omq_entry *entry;
-    HASH_FIND(hh, tenant->by_id, ref, REF_LEN, entry);
+    HASH_FIND(hh, tenant->by_id, ref, OMQ_EVENT_REF_LEN, entry);
     return entry;
 }
 
@@ -90,7 +89,7 @@ struct omq_entry *omq_ledger_follow(struct omq_ledger *log, const struct omq_log
         return NULL;
     }
     if (!earlier)
-        HASH_ADD(hh, tenant->by_id, event.id, REF_LEN, entry);
+        HASH_ADD(hh, tenant->by_id, event.id, OMQ_EVENT_REF_LEN, entry);
     /* Searches need times in order, whatever the clocks did. */
     entry->time = log->last_time = OMQ_MAX(entry->time, log->last_time);
     omq_deque_push(&log->entries, entry);
