@@ -6,8 +6,8 @@ AM_CFLAGS = $(OMQ_CFLAGS) $(OMQ_HARDENING)
 AM_LDFLAGS = $(OMQ_LDFLAGS)
 
 # What every program links, upper layers first. Spaces and the lab are added only where they belong.
-COMMON_ARCHIVES = src/libnet.a src/libstore.a src/libcore.a src/libmatch.a src/libwire.a \
-	src/libcrypto.a src/libbase.a
+COMMON_ARCHIVES = src/libnet.a src/libstore.a src/libthread.a src/libcore.a src/libmatch.a \
+	src/libwire.a src/libcrypto.a src/libbase.a
 GATEWAY_ARCHIVES = src/libaccess.a src/libspace.a
 SYSTEM_LIBS = $(DEPS_LIBS) $(NATS_LIBS) -lm
 
@@ -30,6 +30,7 @@ include src/match/include.am
 include src/space/include.am
 include src/access/include.am
 include src/core/include.am
+include src/thread/include.am
 include src/store/include.am
 include src/net/include.am
 include src/lab/include.am

@@ -144,7 +144,9 @@ static enum omq_err run_unwrap(const struct omq_cli_args *args, struct omq_diag 
     size_t count = bench_count(args, 1);
     size_t opened = 0;
     (void)diag;
-    struct omq_opener *opener = omq_opener_new(base, bench_count(args, 0), on_opened, &opened);
+    struct omq_opener *opener = NULL;
+    OMQ_ASSERT(omq_opener_new(&opener, base, bench_count(args, 0), on_opened, &opened, NULL) ==
+               OMQ_OK);
     omq_packet_keys_advance(&keys, OMQ_HOUR, 1, omq_rng_system());
     omq_opener_set_keys(opener, &keys, (struct omq_epochs){1, 1});
     omq_kem_public(key, keys.secrets[0]);

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +14,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "core/mixing/replay.h"
+#include "thread/thread.h"
 
 /* The state file holds the format, and then the boot that uses the filters, or CLEAN. */
 #define FORMAT "1 "
@@ -157,7 +157,7 @@ static void delete_before(struct omq_filters *filters, uint32_t epoch) {
         await_unmapper(filters);
         filters->deleted = *filter;
         filters->unmapping =
-            pthread_create(&filters->unmapper, NULL, unmap, &filters->deleted) == 0;
+            omq_thread_start(&filters->unmapper, unmap, &filters->deleted, NULL) == OMQ_OK;
         if (!filters->unmapping)
             unmap(filter);
         *filter = filters->items[--filters->count];

@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "crypto/kem.h"
-#include "net/pool.h"
+#include "thread/thread.h"
 
 #define TRIALS 16
 /* A packet's whole cost, in key exchanges, until real traffic shows it. */
@@ -41,7 +41,7 @@ void omq_meter_start(struct omq_meter *meter, size_t workers, omq_time now) {
             start = cpu_time(CLOCK_THREAD_CPUTIME_ID);
     }
     mark(meter, 0, now);
-    meter->cores = OMQ_MIN(workers, omq_pool_cores());
+    meter->cores = OMQ_MIN(workers, omq_thread_cores());
     meter->rate = meter->guess =
         per_second(TRIALS, meter->loop_cpu - start) / FIRST_GUESS * (double)meter->cores;
     omq_kem_key_free(key);

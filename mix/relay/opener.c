@@ -69,16 +69,22 @@ static void hand_over(void *ctx, void *job) {
     opener->spares = batch;
 }
 
-struct omq_opener *omq_opener_new(struct event_base *base, size_t workers, omq_opened_fn *opened,
-                                  void *ctx) {
+enum omq_err omq_opener_new(struct omq_opener **out, struct event_base *base, size_t workers,
+                            omq_opened_fn *opened, void *ctx, struct omq_diag *diag) {
     struct omq_opener *opener = omq_alloc(1, sizeof *opener);
     *opener = (struct omq_opener){.workers = workers, .opened = opened, .ctx = ctx};
-    opener->pool =
-        omq_pool_new(base, workers, &(struct omq_pool_handler){opener, unwrap_batch, hand_over});
+    enum omq_err err =
+        omq_pool_new(&opener->pool, base, workers,
+                     &(struct omq_pool_handler){opener, unwrap_batch, hand_over}, diag);
+    if (err != OMQ_OK) {
+        free(opener);
+        return err;
+    }
     opener->end_of_turn = omq_timer_new(base, submit_if_wanted, opener);
     for (size_t i = 0; i < workers; i++)
         opener->rings[i] = omq_keyring_new(&omq_suite_standard);
-    return opener;
+    *out = opener;
+    return OMQ_OK;
 }
 
 void omq_opener_free(struct omq_opener *opener) {

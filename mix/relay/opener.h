@@ -28,8 +28,9 @@ typedef void omq_opened_fn(void *ctx, const struct omq_opened *packets, size_t c
 
 struct omq_opener;
 
-struct omq_opener *omq_opener_new(struct event_base *base, size_t workers, omq_opened_fn *opened,
-                                  void *ctx);
+OMQ_MUST_USE enum omq_err omq_opener_new(struct omq_opener **out, struct event_base *base,
+                                         size_t workers, omq_opened_fn *opened, void *ctx,
+                                         struct omq_diag *diag);
 /* Drops what is waiting, and wipes the keys. Accepts NULL. */
 void omq_opener_free(struct omq_opener *opener);
 

@@ -8,8 +8,8 @@
 #include "crypto/random.h"
 #include "mix/relay/admission.h"
 #include "mix/report.h"
-#include "net/pool.h"
 #include "net/timer.h"
+#include "thread/thread.h"
 #include "wire/document.h"
 
 #define BOOT_ID "/proc/sys/kernel/random/boot_id"
@@ -139,14 +139,15 @@ enum omq_err omq_relay_start(struct omq_relay *relay, const struct omq_role_cont
     relay->handler = *handler;
     relay->workers = context->config->node.workers;
     if (relay->workers == 0)
-        relay->workers = OMQ_MIN(omq_pool_cores(), DEFAULT_MAX_WORKERS);
+        relay->workers = OMQ_MIN(omq_thread_cores(), DEFAULT_MAX_WORKERS);
     omq_node_id(relay->id, omq_site_card(context->site, context->config).identity);
     enum omq_err err = open_state(relay, diag);
+    if (err == OMQ_OK)
+        err = omq_opener_new(&relay->opener, base, relay->workers, on_opened, relay, diag);
     if (err != OMQ_OK)
         return err;
     char *cache = omq_format("%s/" CACHE_FILE, context->site->dir);
     relay->recorder = omq_recorder_new(context->site->dir);
-    relay->opener = omq_opener_new(base, relay->workers, on_opened, relay);
     relay->uploader = omq_uploader_new(context, on_uploaded, relay);
     relay->timer = omq_timer_new(base, on_tick, relay);
     relay->follower = omq_follower_new(context->transport, &(struct omq_follower_config){

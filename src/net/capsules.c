@@ -7,6 +7,7 @@
 #include "base/deque.h"
 #include "crypto/random.h"
 #include "net/pool.h"
+#include "thread/thread.h"
 
 #define BUSY 256 /* capsules within a second: about 36 requests */
 #define BATCH 16
@@ -71,17 +72,20 @@ static void shelve(void *ctx, void *job) {
         omq_wipe_free(batch, sizeof *batch);
 }
 
+/* Without threads the loop makes its own capsules, and tries again in the next second. */
+static void start_pool(struct omq_capsules *c) {
+    size_t cores = omq_thread_cores();
+    struct omq_pool_handler handler = {c, make_batch, shelve};
+    if (omq_pool_new(&c->pool, c->base, OMQ_MIN(cores, MAX_WORKERS), &handler, NULL) != OMQ_OK)
+        c->pool = NULL;
+}
+
 static void order(struct omq_capsules *c, const uint8_t *public_key) {
     struct shelf *shelf = find_shelf(c, public_key);
     if (!shelf) {
         shelf = &c->shelves[c->oldest_shelf++ % SHELVES];
         clear_shelf(shelf);
         memcpy(shelf->public_key, public_key, OMQ_KEM_LEN);
-    }
-    if (!c->pool) {
-        size_t cores = omq_pool_cores();
-        c->pool = omq_pool_new(c->base, OMQ_MIN(cores, MAX_WORKERS),
-                               &(struct omq_pool_handler){c, make_batch, shelve});
     }
     for (; shelf->batches.len + shelf->ordered < BATCHES_AHEAD; shelf->ordered++) {
         struct batch *batch = omq_alloc(1, sizeof *batch);
@@ -99,7 +103,9 @@ static enum omq_err seal(uint8_t *shared, uint8_t *capsule, const uint8_t *publi
     struct shelf *shelf = find_shelf(c, public_key);
     struct batch *batch = shelf ? omq_deque_at(&shelf->batches, 0) : NULL;
     if (!batch) {
-        if (c->asked > BUSY)
+        if (c->asked == BUSY && !c->pool)
+            start_pool(c);
+        if (c->asked > BUSY && c->pool)
             order(c, public_key);
         return omq_kem_seal(shared, capsule, public_key, rng);
     }

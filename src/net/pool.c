@@ -1,15 +1,11 @@
 #include "net/pool.h"
 
-#include <event2/event.h>
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "base/deque.h"
 #include "base/mem.h"
+#include "thread/bell.h"
+#include "thread/thread.h"
 
 struct task {
     void *job;
@@ -25,8 +21,7 @@ struct omq_pool {
     struct omq_pool_handler handler;
     struct worker *workers;
     size_t worker_count;
-    int wake_fd;
-    struct event *woken;
+    struct omq_bell *bell;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t has_work, is_idle;
@@ -35,11 +30,6 @@ struct omq_pool {
     size_t unfinished;
     bool stopping;
 };
-
-size_t omq_pool_cores(void) {
-    cpu_set_t set;
-    return sched_getaffinity(0, sizeof set, &set) == 0 ? (size_t)CPU_COUNT(&set) : 1;
-}
 
 static struct task *next_task(struct omq_pool *pool) {
     pthread_mutex_lock(&pool->lock);
@@ -60,7 +50,7 @@ static void finish_task(struct omq_pool *pool, struct task *task) {
         pthread_cond_signal(&pool->is_idle);
     pthread_mutex_unlock(&pool->lock);
     if (is_oldest)
-        eventfd_write(pool->wake_fd, 1);
+        omq_bell_ring(pool->bell);
 }
 
 static void *run_worker(void *arg) {
@@ -87,49 +77,36 @@ static struct task *take_finished(struct omq_pool *pool) {
     return task;
 }
 
-static void hand_back(struct omq_pool *pool) {
+static void hand_back(void *ctx) {
+    struct omq_pool *pool = ctx;
     for (struct task *task; (task = take_finished(pool));) {
         pool->handler.done(pool->handler.ctx, task->job);
         free(task);
     }
 }
 
-static void on_woken(evutil_socket_t fd, short what, void *ctx) {
-    eventfd_t count;
-    (void)what;
-    eventfd_read(fd, &count);
-    hand_back(ctx);
-}
-
-/* Workers block every signal, so that signals reach the event loop. */
-static void start_workers(struct omq_pool *pool) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (size_t i = 0; i < pool->worker_count; i++) {
-        pool->workers[i].pool = pool;
-        int error = pthread_create(&pool->workers[i].thread, NULL, run_worker, &pool->workers[i]);
-        OMQ_ASSERT(error == 0);
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
-struct omq_pool *omq_pool_new(struct event_base *base, size_t workers,
-                              const struct omq_pool_handler *handler) {
+enum omq_err omq_pool_new(struct omq_pool **out, struct event_base *base, size_t workers,
+                          const struct omq_pool_handler *handler, struct omq_diag *diag) {
     OMQ_ASSERT(workers >= 1 && workers <= OMQ_POOL_MAX_WORKERS);
     struct omq_pool *pool = omq_alloc(1, sizeof *pool);
     pool->handler = *handler;
     pool->workers = omq_alloc(workers, sizeof *pool->workers);
-    pool->worker_count = workers;
-    pool->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    pool->woken = event_new(base, pool->wake_fd, EV_READ | EV_PERSIST, on_woken, pool);
-    OMQ_ASSERT(pool->wake_fd >= 0 && pool->woken);
-    event_add(pool->woken, NULL);
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->has_work, NULL);
     pthread_cond_init(&pool->is_idle, NULL);
-    start_workers(pool);
-    return pool;
+    enum omq_err err = omq_bell_new(&pool->bell, base, hand_back, pool, diag);
+    while (err == OMQ_OK && pool->worker_count < workers) {
+        struct worker *worker = &pool->workers[pool->worker_count];
+        worker->pool = pool;
+        err = omq_thread_start(&worker->thread, run_worker, worker, diag);
+        if (err == OMQ_OK)
+            pool->worker_count++;
+    }
+    if (err == OMQ_OK)
+        *out = pool;
+    else
+        omq_pool_free(pool);
+    return err;
 }
 
 void omq_pool_submit(struct omq_pool *pool, void *job) {
@@ -163,8 +140,7 @@ void omq_pool_free(struct omq_pool *pool) {
     pthread_cond_broadcast(&pool->has_work);
     for (size_t i = 0; i < pool->worker_count; i++)
         pthread_join(pool->workers[i].thread, NULL);
-    event_free(pool->woken);
-    close(pool->wake_fd);
+    omq_bell_free(pool->bell);
     pthread_cond_destroy(&pool->is_idle);
     pthread_cond_destroy(&pool->has_work);
     pthread_mutex_destroy(&pool->lock);

@@ -5,6 +5,8 @@
 
 #include <stddef.h>
 
+#include "base/err.h"
+
 #define OMQ_POOL_MAX_WORKERS 64
 
 struct event_base;
@@ -20,12 +22,10 @@ struct omq_pool_handler {
 
 struct omq_pool;
 
-/* How many cores this process may run on. */
-size_t omq_pool_cores(void);
-
-/* Starts from 1 to OMQ_POOL_MAX_WORKERS threads. */
-struct omq_pool *omq_pool_new(struct event_base *base, size_t workers,
-                              const struct omq_pool_handler *handler);
+/* Starts from 1 to OMQ_POOL_MAX_WORKERS threads. Fails if the system refuses one. */
+OMQ_MUST_USE enum omq_err omq_pool_new(struct omq_pool **out, struct event_base *base,
+                                       size_t workers, const struct omq_pool_handler *handler,
+                                       struct omq_diag *diag);
 /* Finishes the jobs that are left, calling `done` for each. Accepts NULL. */
 void omq_pool_free(struct omq_pool *pool);
 

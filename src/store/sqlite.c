@@ -168,9 +168,7 @@ static void close_store(void *ctx) {
         event_free(s->replay);
     omq_db_close(s->reader);
     omq_writer_close(s->writer);
-    for (void *p; (p = omq_deque_pop(&s->pending));)
-        free(p);
-    omq_deque_free(&s->pending);
+    omq_deque_free_all(&s->pending);
     free(s);
 }
 

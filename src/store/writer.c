@@ -2,15 +2,13 @@
 
 #include <errno.h>
 #include <event2/event.h>
-#include <fcntl.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "base/log.h"
+#include "thread/bell.h"
+#include "thread/thread.h"
 
 /* The pause before a failed commit is tried again, and the quiet after which the write-ahead log,
  * which still holds deleted rows, is emptied. */
@@ -39,7 +37,7 @@ struct outcome {
 
 struct omq_writer {
     /* The event loop's. */
-    struct event *hand_over, *report;
+    struct event *hand_over;
     struct jobs staged;
     uint64_t queued, done;
     size_t backlog;
@@ -51,11 +49,11 @@ struct omq_writer {
     /* The thread's. */
     struct omq_db *db;
 
-    /* Shared, under the lock. The pipe wakes the loop. */
+    /* Shared, under the lock. */
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    int pipe[2];
+    struct omq_bell *bell;
     struct jobs waiting;
     struct outcome outcome;
     bool closing;
@@ -105,7 +103,7 @@ static bool pause_thread(struct omq_writer *w, bool until_work) {
     clock_gettime(CLOCK_MONOTONIC, &end);
     end.tv_sec += PAUSE_SECONDS;
     while (!w->closing && !(until_work && w->waiting.first))
-        if (pthread_cond_timedwait(&w->changed, &w->lock, &end) == ETIMEDOUT)
+        if (pthread_cond_clockwait(&w->changed, &w->lock, CLOCK_MONOTONIC, &end) == ETIMEDOUT)
             return true;
     return false;
 }
@@ -123,8 +121,7 @@ static bool try_group(struct omq_writer *w, struct jobs *group) {
     pthread_mutex_lock(&w->lock);
     w->outcome =
         (struct outcome){w->outcome.count + done.count, w->outcome.size + done.size, !ok, why};
-    if (write(w->pipe[1], "", 1) < 0)
-        OMQ_ASSERT(errno == EAGAIN); /* a full pipe wakes the loop too */
+    omq_bell_ring(w->bell);
     return ok;
 }
 
@@ -170,12 +167,8 @@ static void on_staged(evutil_socket_t fd, short what, void *ctx) {
     hand_over(ctx, false);
 }
 
-static void on_report(evutil_socket_t fd, short what, void *ctx) {
-    (void)what;
+static void on_report(void *ctx) {
     struct omq_writer *w = ctx;
-    char wake_ups[64];
-    if (read(fd, wake_ups, sizeof wake_ups) <= 0)
-        return;
     pthread_mutex_lock(&w->lock);
     struct outcome outcome = w->outcome;
     w->outcome.count = w->outcome.size = 0;
@@ -194,43 +187,33 @@ static void on_report(evutil_socket_t fd, short what, void *ctx) {
         w->committed(w->ctx, w->done);
 }
 
-static void start_thread(struct omq_writer *w) {
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&w->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
-    pthread_mutex_init(&w->lock, NULL);
-
-    /* Signals are the loop's, and a file size limit should be a failed write like any other. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    OMQ_ASSERT(pthread_create(&w->thread, NULL, work, w) == 0);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+static void release(struct omq_writer *w) {
+    event_free(w->hand_over);
+    omq_bell_free(w->bell);
+    omq_db_close(w->db);
+    free(w);
 }
 
 enum omq_err omq_writer_open(struct omq_writer **out, struct event_base *base, const char *path,
                              const struct omq_db_schema *schema, omq_writer_committed_fn *committed,
                              void *ctx, struct omq_diag *diag) {
     struct omq_writer *w = omq_alloc(1, sizeof *w);
+    *w = (struct omq_writer){.hand_over = event_new(base, -1, 0, on_staged, w),
+                             .committed = committed,
+                             .ctx = ctx,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .changed = PTHREAD_COND_INITIALIZER};
+    OMQ_ASSERT(w->hand_over);
     enum omq_err err = omq_db_open(&w->db, path, schema, diag);
-    if (err == OMQ_OK && pipe2(w->pipe, O_CLOEXEC | O_NONBLOCK) != 0)
-        err = OMQ_FAIL(diag, OMQ_ERR_IO, "raise the limit on open files", "cannot make a pipe: %s",
-                       strerror(errno));
-    if (err != OMQ_OK) {
-        omq_db_close(w->db);
-        free(w);
-        return err;
-    }
-    w->committed = committed;
-    w->ctx = ctx;
-    w->hand_over = event_new(base, -1, 0, on_staged, w);
-    w->report = event_new(base, w->pipe[0], EV_READ | EV_PERSIST, on_report, w);
-    OMQ_ASSERT(w->hand_over && w->report && event_add(w->report, NULL) == 0);
-    start_thread(w);
-    *out = w;
-    return OMQ_OK;
+    if (err == OMQ_OK)
+        err = omq_bell_new(&w->bell, base, on_report, w, diag);
+    if (err == OMQ_OK)
+        err = omq_thread_start(&w->thread, work, w, diag);
+    if (err == OMQ_OK)
+        *out = w;
+    else
+        release(w);
+    return err;
 }
 
 void omq_writer_close(struct omq_writer *w) {
@@ -238,14 +221,7 @@ void omq_writer_close(struct omq_writer *w) {
         return;
     hand_over(w, true);
     pthread_join(w->thread, NULL);
-    pthread_cond_destroy(&w->changed);
-    pthread_mutex_destroy(&w->lock);
-    event_free(w->hand_over);
-    event_free(w->report);
-    close(w->pipe[0]);
-    close(w->pipe[1]);
-    omq_db_close(w->db);
-    free(w);
+    release(w);
 }
 
 static struct job *new_job(const char *sql, const struct omq_db_value *args) {

@@ -1,6 +1,7 @@
 #include <event2/event.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "net/capsules.h"
 #include "tests/support/unit.h"
@@ -49,8 +50,32 @@ static void capsules_from_workers_open_and_never_repeat(void **state) {
     free(seen);
 }
 
+static void a_gateway_with_no_descriptor_left_makes_its_own(void **state) {
+    struct event_base *base = event_base_new();
+    struct omq_capsules *c = omq_capsules_new(base);
+    uint8_t public_key[OMQ_KEM_LEN], shared[OMQ_KEY_LEN], capsule[OMQ_KEM_LEN];
+    struct rlimit files;
+    size_t made = 0;
+    (void)state;
+    omq_kem_public(public_key, (uint8_t[OMQ_KEM_LEN]){0, 1});
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &files), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, files.rlim_max}), 0);
+    for (size_t i = 0; i < WANTED; i++) {
+        made += omq_capsules_suite(c)->kem_seal(shared, capsule, public_key, omq_capsules_rng(c)) ==
+                OMQ_OK;
+        event_base_loop(base, EVLOOP_NONBLOCK);
+    }
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &files), 0);
+    assert_int_equal(made, WANTED);
+    assert_int_equal(omq_capsules_used(c), 0);
+    omq_capsules_free(c);
+    event_base_free(base);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(capsules_from_workers_open_and_never_repeat)};
+        cmocka_unit_test(capsules_from_workers_open_and_never_repeat),
+        cmocka_unit_test(a_gateway_with_no_descriptor_left_makes_its_own),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -41,7 +41,8 @@ static void jobs_come_back_once_and_in_order(void **state) {
     static struct run run;
     struct event_base *base = omq_loop_new();
     (void)state;
-    run.pool = omq_pool_new(base, WORKERS, &(struct omq_pool_handler){&run, work, done});
+    assert_ok(
+        omq_pool_new(&run.pool, base, WORKERS, &(struct omq_pool_handler){&run, work, done}, NULL));
     while (run.submitted < 50)
         submit(&run);
     while (run.returned < JOBS / 2)
@@ -58,7 +59,8 @@ static void workers_run_side_by_side_and_settle(void **state) {
     (void)state;
     pthread_barrier_init(&meeting, NULL, WORKERS);
     run.meeting = &meeting;
-    run.pool = omq_pool_new(base, WORKERS, &(struct omq_pool_handler){&run, work, done});
+    assert_ok(
+        omq_pool_new(&run.pool, base, WORKERS, &(struct omq_pool_handler){&run, work, done}, NULL));
     while (run.submitted < WORKERS)
         submit(&run);
     omq_pool_settle(run.pool);

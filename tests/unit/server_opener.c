@@ -29,7 +29,7 @@ static void start(struct run *run, struct omq_buf *packet, size_t len) {
     struct omq_rng rng = omq_seeded_rng(&seeded, 1);
     uint8_t key[OMQ_KEM_LEN];
     *run = (struct run){.base = omq_loop_new()};
-    run->opener = omq_opener_new(run->base, WORKERS, on_opened, run);
+    assert_ok(omq_opener_new(&run->opener, run->base, WORKERS, on_opened, run, NULL));
     omq_packet_keys_advance(&run->keys, OMQ_HOUR, 100, rng);
     omq_opener_set_keys(run->opener, &run->keys, (struct omq_epochs){100, 101});
     omq_kem_public(key, omq_packet_keys_at(&run->keys, 100));

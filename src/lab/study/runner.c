@@ -1,11 +1,10 @@
 #include "lab/study/runner.h"
 
-#include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 
 #include "lab/sim/seeded.h"
 #include "lab/study/experiment.h"
+#include "thread/thread.h"
 
 struct progress {
     struct omq_trial *trials; /* kept only while some are running */
@@ -63,11 +62,6 @@ static void *run_trials(void *ctx) {
     return NULL;
 }
 
-static size_t cores(void) {
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed) : 1;
-}
-
 void omq_runner_run(const struct omq_runner *runner, const struct omq_scenario *scenarios,
                     size_t count, struct omq_summary *summaries) {
     struct work work = {.runner = runner,
@@ -78,11 +72,11 @@ void omq_runner_run(const struct omq_runner *runner, const struct omq_scenario *
                         .lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t s = 0; s < count; s++)
         work.total += scenarios[s].trials;
-    size_t wanted = runner->threads ? runner->threads : cores(), started = 0;
+    size_t wanted = runner->threads ? runner->threads : omq_thread_cores(), started = 0;
     pthread_t *threads = omq_alloc(wanted, sizeof *threads);
     /* This thread works too, so the run goes on even if no other can be started. */
     while (started + 1 < OMQ_MIN(wanted, work.total) &&
-           pthread_create(&threads[started], NULL, run_trials, &work) == 0)
+           omq_thread_start(&threads[started], run_trials, &work, NULL) == OMQ_OK)
         started++;
     run_trials(&work);
     while (started > 0)

@@ -1,15 +1,12 @@
 /* Joins the event loop to a thread that waits for the cluster. */
 #include "store/nats/nats.h"
 
-#include <event2/event.h>
-#include <pthread.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
-
 #include "base/clock.h"
 #include "base/log.h"
 #include "crypto/table.h"
 #include "store/nats/mirror.h"
+#include "thread/bell.h"
+#include "thread/thread.h"
 
 #define IDLE (5 * OMQ_MS)  /* between looks for other matchers' news */
 #define RECHECK OMQ_SECOND /* news is not reliable, so the stream is read this often anyway */
@@ -36,7 +33,6 @@ struct unsaved {
 struct store {
     /* The event loop's. */
     struct omq_store_follower follower;
-    struct event *reported;
     bool ready;
     uint64_t trimmed_at_start;
     struct omq_diag shown;
@@ -53,7 +49,7 @@ struct store {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    int bell;
+    struct omq_bell *bell;
     struct omq_deque batches, reports;
     struct unsaved *unsaved; /* oldest first */
     uint64_t ticket;
@@ -71,7 +67,7 @@ static void post(struct store *s, struct report head, struct omq_bytes batch) {
     pthread_mutex_lock(&s->lock);
     omq_deque_push(&s->reports, report);
     pthread_mutex_unlock(&s->lock);
-    eventfd_write(s->bell, 1);
+    omq_bell_ring(s->bell);
 }
 
 static void emit(void *ctx, bool retained, uint64_t position, struct omq_bytes batch) {
@@ -194,11 +190,8 @@ static void pass_on(struct store *s, struct report *report) {
     OMQ_ASSERT(err == OMQ_OK); /* the mirror has read it once */
 }
 
-static void on_reported(evutil_socket_t fd, short what, void *ctx) {
+static void on_reported(void *ctx) {
     struct store *s = ctx;
-    eventfd_t count;
-    (void)what;
-    eventfd_read(fd, &count);
     pthread_mutex_lock(&s->lock);
     struct omq_deque reports = s->reports;
     s->reports = (struct omq_deque){0};
@@ -269,15 +262,9 @@ static const struct omq_diag *trouble(void *ctx) {
     return troubled ? &s->shown : NULL;
 }
 
-static void close_store(void *ctx) {
-    struct store *s = ctx;
-    pthread_mutex_lock(&s->lock);
-    s->closing = true;
-    unlock_and_wake(s);
-    pthread_join(s->thread, NULL);
+static void release(struct store *s) {
     omq_mirror_free(&s->mirror);
-    event_free(s->reported);
-    close(s->bell);
+    omq_bell_free(s->bell);
     free_batch(s->sending);
     while (s->batches.len > 0)
         free_batch(omq_deque_pop(&s->batches));
@@ -286,6 +273,15 @@ static void close_store(void *ctx) {
     omq_deque_free(&s->batches);
     omq_deque_free_all(&s->reports);
     free(s);
+}
+
+static void close_store(void *ctx) {
+    struct store *s = ctx;
+    pthread_mutex_lock(&s->lock);
+    s->closing = true;
+    unlock_and_wake(s);
+    pthread_join(s->thread, NULL);
+    release(s);
 }
 
 enum omq_err omq_nats_store_open(struct omq_store_backend *out,
@@ -298,12 +294,13 @@ enum omq_err omq_nats_store_open(struct omq_store_backend *out,
     *s = (struct store){.follower = options->follower,
                         .mirror = {cluster, s, emit},
                         .lock = PTHREAD_MUTEX_INITIALIZER,
-                        .changed = PTHREAD_COND_INITIALIZER,
-                        .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    s->reported = event_new(options->base, s->bell, EV_READ | EV_PERSIST, on_reported, s);
-    bool running = s->bell >= 0 && s->reported && event_add(s->reported, NULL) == 0 &&
-                   pthread_create(&s->thread, NULL, work, s) == 0;
-    OMQ_ASSERT(running);
-    *out = (struct omq_store_backend){{s, append, retain, trim}, trouble, close_store};
-    return OMQ_OK;
+                        .changed = PTHREAD_COND_INITIALIZER};
+    err = omq_bell_new(&s->bell, options->base, on_reported, s, diag);
+    if (!err)
+        err = omq_thread_start(&s->thread, work, s, diag);
+    if (err)
+        release(s);
+    else
+        *out = (struct omq_store_backend){{s, append, retain, trim}, trouble, close_store};
+    return err;
 }

@@ -1,0 +1,23 @@
+#include "thread/thread.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+
+size_t omq_thread_cores(void) {
+    cpu_set_t set;
+    return sched_getaffinity(0, sizeof set, &set) == 0 ? (size_t)CPU_COUNT(&set) : 1;
+}
+
+enum omq_err omq_thread_start(pthread_t *thread, void *(*run)(void *), void *arg,
+                              struct omq_diag *diag) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(thread, NULL, run, arg);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error)
+        return OMQ_FAIL(diag, OMQ_ERR_IO, "raise the limit on processes or on memory",
+                        "cannot start a thread: %s", strerror(error));
+    return OMQ_OK;
+}
