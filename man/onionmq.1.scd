@@ -64,9 +64,9 @@ With *--dir*, both are in that one directory.
 Make a space and invite someone, who joins it:
 
 ```
-onionmq space new news --network "$ADDRESS"
+onionmq space new news --network "$OMQ_NETWORK"
 onionmq space invite news > invite
-onionmq join news < invite
+onionmq join headlines < invite      # usually on another machine
 ```
 
 Run the gateway, and use it:
@@ -74,8 +74,8 @@ Run the gateway, and use it:
 ```
 systemctl --user enable --now onionmq
 onionmq status --wait 5m
-onionmq pub news world/weather 'rain later'
-mosquitto_sub --proxy socks5h://127.0.0.1:9883 -h news.omq.alt -t 'world/#'
+onionmq pub news world/weather 'rain later' --retain
+mosquitto_sub --proxy socks5h://127.0.0.1:9883 -h news.omq.alt -t 'world/#' -C 1
 ```
 
 # SEE ALSO

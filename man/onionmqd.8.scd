@@ -46,7 +46,7 @@ _DIR/onionmqd.conf_
 Run a mix as a service. *init* prints a line for the network's operator:
 
 ```
-sudo -u onionmqd onionmqd --dir /var/lib/onionmqd init --network "$ADDRESS"
+sudo -u onionmqd onionmqd --dir /var/lib/onionmqd init --network "$OMQ_NETWORK"
 sudo systemctl enable --now onionmqd
 ```
 

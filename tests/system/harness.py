@@ -14,6 +14,8 @@ BUILD = Path(os.environ.get("OMQ_BUILD", SOURCE / "build")).resolve()
 ONIONMQ = BUILD / "proxy/onionmq"
 ONIONMQD = BUILD / "mix/onionmqd"
 LAB = BUILD / "src/lab/onionmq-lab"
+# The hardened build, if there is one: it is what gets installed, and only it has the sandbox.
+RELEASE = Path(os.environ.get("OMQ_FAST_BUILD", BUILD))
 
 # Generous, because a test must pass on a loaded machine. A passing test never waits this long.
 TIMEOUT = 60

@@ -9,7 +9,8 @@ from urllib.parse import quote
 
 import pytest
 
-from harness import SOURCE, run, wait_until
+from harness import run, wait_until
+from manual import examples
 from mqtt_client import QUICK, Client, unique
 from web import Stream, begin, poll, post, refusal, texts
 
@@ -193,12 +194,14 @@ def test_curl_through_socks(network, spawn, topic):
     assert texts(events) == ["a=b&c+%41", "no upgrade", "chunked"] and events[0]["title"] == "é"
 
 
-@pytest.mark.parametrize("program", ["curl", "ntfy"])
-def test_the_recipes_in_the_docs(network, spawn, tmp_path, program):
+@pytest.mark.parametrize("program, recipe", [
+    ("curl", examples("clients.md", "export ALL_PROXY")),
+    ("ntfy", examples("clients.md", "export HTTP_PROXY")),
+], ids=["curl", "ntfy"])
+def test_the_recipes_in_the_docs(network, spawn, tmp_path, program, recipe):
     if not shutil.which(program):
         pytest.skip(f"{program} is not installed")
-    page = (SOURCE / "docs/clients.md").read_text()
-    proxy, listen, send = re.search(f"## {program}\n\n```sh\n(.*?)```", page, re.S)[1].splitlines()
+    proxy, listen, send = recipe.splitlines()
     assert all(" http://demo.omq.alt/" in line for line in (listen, send))
     env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
 

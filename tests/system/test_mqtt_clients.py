@@ -6,8 +6,14 @@ import sys
 
 import pytest
 
-from harness import SOURCE, free_address, run, wait_until
+from harness import free_address, run, wait_until
+from manual import examples
 from mqtt_client import QUICK, clients, space_status, unique, wait_until_sent
+
+MOSQUITTO = examples("clients.md", "mosquitto_sub")
+PAHO = examples("clients.md", "import paho")
+MQTT_JS = examples("clients.md", "const mqtt")
+BRIDGE = examples("clients.md", "connection onionmq")
 
 
 @pytest.fixture(scope="module")
@@ -15,11 +21,8 @@ def network(module_testnet):
     return module_testnet(settings=QUICK)
 
 
-def recipe(start, network, gateway=1):
-    """The block of docs/clients.md that starts so, with a gateway's addresses in it."""
-    blocks = re.findall(r"^```\w*\n(.*?)^```", (SOURCE / "docs/clients.md").read_text(),
-                        re.M | re.S)
-    [text] = [block for block in blocks if block.startswith(start)]
+def recipe(text, network, gateway=1):
+    """With a gateway's addresses in it."""
     for port, listener in ((9883, network.socks), (1883, network.mqtt)):
         host, number = listener(gateway)
         text = text.replace(f"127.0.0.1:{port}", f"{host}:{number}")
@@ -36,8 +39,8 @@ def subscriber(spawn, *argv):
 
 @pytest.mark.parametrize("version", ["mqttv31", "mqttv311", "mqttv5"])
 def test_mosquitto_clients(network, spawn, version):
-    sub = shlex.split(recipe("mosquitto_sub", network, 2).splitlines()[0])
-    pub = shlex.split(recipe("mosquitto_sub", network, 1).splitlines()[1])
+    sub = shlex.split(recipe(MOSQUITTO, network, 2).splitlines()[0])
+    pub = shlex.split(recipe(MOSQUITTO, network, 1).splitlines()[1])
     reader = subscriber(spawn, *sub, "-V", version, "-q", 2, "-C", 3)
     for qos in range(3):
         run(*pub, "-V", version, "-q", qos)
@@ -64,13 +67,13 @@ def passes_a_message(network, *argv, **options):
 
 @pytest.mark.parametrize("transport", ["tcp", "websockets"])
 def test_paho(network, transport):
-    program = recipe("import paho", network).replace("Client(", f"Client(transport='{transport}', ")
+    program = recipe(PAHO, network).replace("Client(", f"Client(transport='{transport}', ")
     passes_a_message(network, sys.executable, "-c", program)
 
 
 @pytest.mark.parametrize("transport", ["tcp", "websockets"])
 def test_mqtt_js(network, transport):
-    program = recipe("const mqtt", network)
+    program = recipe(MQTT_JS, network)
     if transport == "websockets":
         program = re.sub("mqtt://[^']+", "ws://%s:%d/mqtt" % network.http(1), program)
     path = os.environ.get("NODE_PATH", "/usr/share/nodejs")
@@ -81,7 +84,7 @@ def test_a_mosquitto_bridge(network, spawn, tmp_path):
     host, port = free_address()
     config = tmp_path / "mosquitto.conf"
     config.write_text(f"listener {port} {host}\nallow_anonymous true\n" +
-                      recipe("connection onionmq", network))
+                      recipe(BRIDGE, network))
     wait_until(lambda: space_status(network, 1)["subscriptions"] == 0, "earlier apps to leave")
     spawn("/usr/sbin/mosquitto", "-c", config)
     wait_until(lambda: space_status(network, 1)["subscriptions"] == 1, "the bridge")

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ONIONMQ, ONIONMQD, SOURCE, free_address, onionmq, run, wait_until
+from harness import (BUILD, ONIONMQ, ONIONMQD, RELEASE, SOURCE, free_address, onionmq, run,
+                     wait_until)
 from networks import BOOT_TIMEOUT, is_running, read_env, split_address
 
-# The hardened build, if there is one: it is what gets installed, and only it has the sandbox.
-RELEASE = Path(os.environ.get("OMQ_FAST_BUILD", BUILD))
 QUICK = ["--set=network.rate=10", "--set=network.delay=50ms", "--set=network.lead=300ms"]
 TOR_TIMEOUT = 240
 

@@ -4,12 +4,11 @@ import json
 import os
 import pty
 import random
-import re
 import subprocess
 
 import pytest
 
-from harness import ONIONMQ, SOURCE, run, wait_until
+from harness import run, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -130,15 +129,3 @@ def test_a_terminal_is_shown_no_control_characters(network):
 def test_a_refusal_names_its_cause(network, words, given, status, message):
     done = network.command("gateway1", *words, input=given and "x" * given, status=status)
     assert message in done.stderr and done.stdout == ""
-
-
-@pytest.mark.parametrize("page, shown", [
-    ("gateway.md", ["headlines.omq.alt", "Space news: ready", "onionmq_ready", "is valid"]),
-    ("pipes.md", ["home/door open\n", '"attic"', "1\n2\n3\n", "HELLO\n"]),
-])
-def test_the_commands_in_the_manual_work(network, tmp_path, page, shown):
-    blocks = re.findall(r"```sh\n(.*?)```", (SOURCE / "docs" / page).read_text(), re.DOTALL)
-    env = {**os.environ, **network.env, "ONIONMQ_DIR": str(network.dir / "gateway1"),
-           "PATH": f"{ONIONMQ.parent}:{os.environ['PATH']}"}
-    output = run("bash", "-eo", "pipefail", "-c", "".join(blocks), cwd=tmp_path, env=env).stdout
-    assert [text for text in shown if text not in output] == []

@@ -1,14 +1,13 @@
 """onionmqd at work: hosts, changes to a running network, reloads, and admission."""
 import json
 import re
-import shlex
 import signal
 import urllib.request
 
 import pytest
 import socks
 
-from harness import ONIONMQ, ONIONMQD, SOURCE, free_address, onionmq, onionmqd, run, wait_until
+from harness import ONIONMQ, ONIONMQD, free_address, onionmq, onionmqd, wait_until
 from mqtt_client import Client
 from networks import split_address
 from servers import QUICK, SHORT_EPOCHS, Channel, fails, init_node, overview
@@ -177,15 +176,3 @@ def test_one_spaces_flood_does_not_stop_anothers_events(testnet):
     channel(net).check(50)
     assert net.status("gateway1")["spaces"]["flood"]["outbox"]["events"] > 50
     assert net.status("matcher1")["matcher"]["log_bytes"] < 512 << 10
-
-
-@pytest.mark.tor
-def test_the_commands_of_the_manual_work(tmp_path, tor_net):
-    blocks = re.findall(r"```sh\n(.*?)```", (SOURCE / "docs/operating.md").read_text(), re.DOTALL)
-    wrapper = tmp_path / "onionmqd"
-    wrapper.write_text(f'#!/bin/sh\nexec {shlex.join([str(ONIONMQD), *tor_net.settings()])} "$@"\n')
-    wrapper.chmod(0o755)
-    script = "PATH=$PWD:$PATH; trap 'kill $(jobs -p); wait' EXIT\n" + "".join(blocks)
-    shown = run("bash", "-eo", "pipefail", "-c", script, cwd=tmp_path, timeout=240).stdout
-    assert "ready: yes" in shown and "cascade 1:" in shown
-    assert (tmp_path / "north-again/identity.key").exists()

@@ -1,0 +1,209 @@
+"""The commands and configs of the manual, as it shows them."""
+import importlib
+import re
+import shlex
+
+import pytest
+
+import manual
+from harness import (LAB, ONIONMQD, RELEASE, SOURCE, free_address, onionmq, onionmqd, run,
+                     wait_until)
+from manual import PAGES, PROGRAMS, blocks, examples, shell
+from members import Member
+from mqtt_client import QUICK
+
+FAST_LAB = RELEASE / "src/lab" / LAB.name
+WALK_THROUGH = examples("README.md", "onionmqd")
+HOST = examples("operating.md", "onionmqd host")
+OPERATORS = examples("operating.md", "address=", "for name", "onionmqd --dir")
+GRANTS = examples("access.md", "# owner\nonionmq space")
+REVOCATION = examples("access.md", "# owner\nonionmq revoke")
+TREE = examples("tree-mode.md")
+ALERTS = examples("http.md")
+TRACE = examples("lab.md", "onionmq-testnet")
+
+
+@pytest.fixture(scope="module")
+def network(module_testnet):
+    return module_testnet(settings=QUICK)
+
+
+def as_parties(script, **directories):
+    """Runs the lines after a comment such as "# owner" on that party's gateway."""
+    return re.sub(r"^# (\w+).*", lambda found: f"export ONIONMQ_DIR={directories[found[1]]}",
+                  script, flags=re.M)
+
+
+def with_own_network(script, directory):
+    """Moves a script's test network into the directory, and takes it down whatever happens."""
+    return (f"trap 'jobs -p | xargs -r kill; onionmq-testnet down {directory}/n' EXIT\n"
+            + script.replace("/tmp/net", f"{directory}/n"))
+
+
+def test_every_example_has_a_test():
+    for module in (SOURCE / "tests/system").glob("test_*.py"):
+        importlib.import_module(module.stem)
+    shown = {(page, text) for page in PAGES for text in blocks(page, manual.RUNNABLE)}
+    assert shown - manual.taken == set()
+
+
+def test_every_link_leads_somewhere():
+    pages = [*SOURCE.glob("*.md"), *SOURCE.glob("docs/*.md")]
+    links = {((page.parent / (path or page.name)).resolve(), anchor) for page in pages
+             for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())}
+    for target, anchor in links:
+        headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+        assert anchor in ["", *(re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings)]
+    assert set(SOURCE.glob("docs/*.md")) <= {target for target, _ in links}
+
+
+def commands_in_sentences():
+    """Without the labels of signatures, such as `onionmq node v1`."""
+    spans = re.findall(r"`(onionmq[-a-z]* [^`]+)(?<! v1)`", "".join(PAGES.values()))
+    return sorted({" ".join(span.split()) for span in spans})
+
+
+def test_the_commands_that_sentences_name_exist():
+    for text in commands_in_sentences():
+        program, command = re.match(r"(\S+) ([a-z]+(?: [a-z]+\b)?)", text).groups()
+        if program.endswith("net"):
+            usage = run(PROGRAMS[program], "--help", status=None)
+        else:
+            usage = run(PROGRAMS[program], *command.split(), "--help")
+        for word in [command.split()[0], *re.findall(r"--[-a-z]+", text)]:
+            assert word in usage.stdout + usage.stderr, text
+
+
+@pytest.mark.parametrize("page, config", [(page, config) for page in sorted(PAGES)
+                                          for config in blocks(page, {"ini"})],
+                         ids=lambda text: text.split("\n")[0])
+def test_a_config_is_accepted(page, config, make_gateway, network, tmp_path):
+    config = config.replace("omq-network:...", network.address)
+    if page == "filters.md":
+        (tmp_path / "schema").write_text(config)
+        make_gateway().new_space("demo", "--schema", tmp_path / "schema")
+    elif page == "lab.md":
+        (tmp_path / "scenario").write_text(config)
+        assert "200" in run(FAST_LAB, "run", tmp_path / "scenario", "--set=trials=1").stdout
+    elif re.search(r"^\[(node|matcher)\]", config, re.M):
+        onionmqd(tmp_path, "init", "--role", "matcher", "--network", network.address)
+        with (tmp_path / "onionmqd.conf").open("a") as file:
+            file.write(config)
+        assert "valid" in onionmqd(tmp_path, "check").stdout
+    else:
+        (tmp_path / "onionmq.conf").write_text(config)
+        assert "valid" in onionmq(tmp_path, "check").stdout
+
+
+@pytest.mark.parametrize("script, shown", [
+    (examples("gateway.md"),
+     ["headlines.omq.alt", "Space news: ready", "onionmq_ready", "is valid"]),
+    (examples("pipes.md"), ["home/door open\n", '"attic"', "1\n2\n3\n", "HELLO\n"]),
+], ids=["gateway", "pipes"])
+def test_the_commands_of_a_gateway(network, tmp_path, script, shown):
+    output = shell(script, tmp_path, {**network.env, "ONIONMQ_DIR": str(network.dir / "gateway1")})
+    assert [text for text in shown if text not in output] == []
+
+
+def test_curl_hears_its_own_alert(network, tmp_path):
+    script = ALERTS.replace("127.0.0.1:9883", network.env["OMQ_SOCKS_1"])
+    script = script.replace(" &\n", " >heard &\nuntil [ -s heard ]; do sleep 0.1; done\n")
+    heard = shell(script + "until grep finished heard; do sleep 0.1; done", tmp_path)
+    assert heard.count('"topic":"alerts","message":"finished","title":"Backup"') == 2
+
+
+@pytest.mark.tor
+def test_the_walk_through_passes_an_event_at_the_default_parameters(tor_net, tmp_path):
+    host = free_address()[0]
+    (tmp_path / "alice").mkdir()
+    (tmp_path / "alice/onionmq.conf").write_text(f"[gateway]\nsocks = {host}:9883\n")
+    assert shell(WALK_THROUGH.replace("127.0.0.1", host), tmp_path).endswith("\nhello\n")
+
+
+@pytest.mark.tor
+def test_a_host_prints_its_address(tor_net, tmp_path):
+    script = f"{HOST.strip()} >address &\nuntil grep . address; do kill -0 $!; sleep 0.1; done"
+    assert shell(script, tmp_path, programs={
+        "onionmqd": [ONIONMQD, "--dir", tmp_path / "host", *tor_net.settings()],
+    }).startswith("omq-network:")
+
+
+@pytest.mark.tor
+def test_several_operators_build_a_network(tor_net, tmp_path):
+    shown = shell(OPERATORS, tmp_path, programs={"onionmqd": [ONIONMQD, *tor_net.settings()]})
+    assert "ready: yes" in shown and "cascade 1:" in shown
+    assert (tmp_path / "north-again/identity.key").exists()
+
+
+@pytest.mark.tor
+def test_a_technician_reads_until_the_contractor_is_revoked(testnet, tmp_path):
+    net = testnet(transport="tor", gateways=3, settings=QUICK)
+    parties = {name: net.dir / f"gateway{number}"
+               for number, name in enumerate(["owner", "contractor", "technician"], 1)}
+    shown = shell(as_parties(GRANTS, **parties), tmp_path, net.env)
+    assert "This gateway may read plant/a/#." in shown
+    with Member(net, 1, "plant") as owner, Member(net, 3, "plant") as technician:
+        owner.run("pub", "plant/a/heat", "31", "--retain")
+        assert technician.retained("plant/a/#", 1) == {"plant/a/heat": b"31"}
+        shell(as_parties(REVOCATION, **parties), tmp_path)
+        wait_until(lambda: "revoked" in net.command(technician.node, "status").stdout,
+                   "the technician to be told")
+
+
+@pytest.mark.tor
+def test_a_club_needs_no_server(tor_net, tmp_path):
+    parties = {name: tmp_path / name for name in ("founder", "member")}
+    for directory in parties.values():
+        directory.mkdir()
+        (directory / "onionmq.conf").write_text("[gateway]\nsocks = %s:%d\n" % free_address())
+    script = as_parties(TREE, **parties) + """
+        onionmq --dir founder status --wait 4m
+        onionmq --dir founder pub club news hello --retain
+        onionmq --dir member status --wait 4m
+        onionmq --dir member sub club news --count 1"""
+    assert shell(script, tmp_path).endswith("\nhello\n")
+
+
+@pytest.mark.parametrize("script", [
+    examples("operating.md", "onionmq-testnet"), examples("onionmq-testnet.1.scd"),
+], ids=["operating", "man"])
+def test_a_test_network_passes_an_event(script, tmp_path):
+    script = with_own_network(script.replace("up /tmp/net\n", "up /tmp/net --transport tcp\n"),
+                              tmp_path)
+    assert "\nhello\n" in shell(script, tmp_path)
+
+
+def lab_commands():
+    """Each on its own, but for those of the attack that lab.md has the reader add."""
+    script = (examples("lab.md", "onionmq-lab") + examples("anonymity.md", "onionmq-lab")
+              + examples("schemes.md")).replace("\\\n", "")
+    runs = [text for text in commands_in_sentences() if text.startswith("onionmq-lab run --")]
+    for line in script.splitlines() + runs:
+        words = shlex.split(line, comments=True)[1:]
+        yield pytest.param(words, id=" ".join(words)[:60],
+                           marks=[pytest.mark.slow] * ("gateways=1000" in words))
+
+
+@pytest.mark.parametrize("words", lab_commands())
+def test_a_study_runs(words, tmp_path):
+    fewer = ["--set=trials=1"] * (words[0] in ("run", "sweep"))
+    shown = run(FAST_LAB, *words, *fewer, cwd=tmp_path, timeout=1800).stdout
+    assert re.search(r"\d\.\d", shown)
+    if "--out" in words:
+        assert (tmp_path / words[words.index("--out") + 1] / "report.html").exists()
+
+
+def test_a_trace_is_analysed_and_then_simulated(tmp_path):
+    """The traffic is a fast network's, until its trace is long enough."""
+    traffic = """
+        . /tmp/net/env
+        for n in 1 2; do onionmq --dir /tmp/net/gateway$n sub demo topic$n >/dev/null & done
+        until onionmq-lab analyze /tmp/net --set duration=15s >/dev/null 2>&1; do
+            for n in 1 2; do onionmq --dir /tmp/net/gateway3 pub demo topic$n x; done
+            sleep 1
+        done"""
+    script = re.sub(r"^#.*", traffic, TRACE, flags=re.M)
+    script = script.replace("--trace", "--trace --transport tcp")
+    shown = shell(with_own_network(script, tmp_path), tmp_path, {"OMQ_BUILD": str(RELEASE)},
+                  {"onionmq-lab": [FAST_LAB]})
+    assert shown.count("timing") >= 2 and (tmp_path / "live/report.html").exists()
