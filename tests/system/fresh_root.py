@@ -38,11 +38,12 @@ class Root:
 
     def create(self):
         mirrors = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Codename: bookworm")
-        run("debootstrap", "--include=sudo,git,dbus-user-session", "bookworm", self.dir,
-            *mirrors.stdout.split()[:1], timeout=HOURS)
+        run("debootstrap", "bookworm", self.dir, *mirrors.stdout.split()[:1], timeout=HOURS)
         for name, text in FILES.items():
             self.write(name, text)
         self.write("/etc/apt/apt.conf.d/80host", run("apt-config", "dump", "Acquire").stdout)
+        run(*self._enter, "apt-get", "install", "--no-install-recommends", "sudo", "git", "dbus",
+            "dbus-user-session", timeout=HOURS)
         run(*self._enter, "useradd", "--create-home", "--shell=/bin/bash", "dev")
 
     def clone(self):

@@ -59,7 +59,7 @@ def test_every_link_leads_somewhere():
 
 def commands_in_sentences():
     """Without the labels of signatures, such as `onionmq node v1`."""
-    spans = re.findall(r"`(onionmq[-a-z]* [^`]+)(?<! v1)`", "".join(PAGES.values()))
+    spans = re.findall(r"`(onionmq[-a-z]* [a-z][^`]*)(?<! v1)`", "".join(PAGES.values()))
     return sorted({" ".join(span.split()) for span in spans})
 
 
@@ -77,8 +77,7 @@ def test_the_commands_that_sentences_name_exist():
 @pytest.mark.parametrize("page, config", [(page, config) for page in sorted(PAGES)
                                           for config in blocks(page, {"ini"})],
                          ids=lambda text: text.split("\n")[0])
-def test_a_config_is_accepted(page, config, make_gateway, network, tmp_path):
-    config = config.replace("omq-network:...", network.address)
+def test_a_config_is_accepted(page, config, make_gateway, tmp_path):
     if page == "filters.md":
         (tmp_path / "schema").write_text(config)
         make_gateway().new_space("demo", "--schema", tmp_path / "schema")
@@ -86,9 +85,10 @@ def test_a_config_is_accepted(page, config, make_gateway, network, tmp_path):
         (tmp_path / "scenario").write_text(config)
         assert "200" in run(FAST_LAB, "run", tmp_path / "scenario", "--set=trials=1").stdout
     elif re.search(r"^\[(node|matcher)\]", config, re.M):
-        onionmqd(tmp_path, "init", "--role", "matcher", "--network", network.address)
+        address = onionmqd(tmp_path / "directory", "network", "init").stdout.strip()
+        onionmqd(tmp_path, "init", "--role", "matcher", "--network", address)
         with (tmp_path / "onionmqd.conf").open("a") as file:
-            file.write(config)
+            file.write(config.replace("omq-network:...", address))
         assert "valid" in onionmqd(tmp_path, "check").stdout
     else:
         (tmp_path / "onionmq.conf").write_text(config)
