@@ -13,6 +13,7 @@ FILES = {
     TORRC: "DisableNetwork 1\n",
     "/etc/systemd/system.conf.d/tor.conf": ENVIRONMENT,
     "/etc/systemd/user.conf.d/tor.conf": ENVIRONMENT,
+    "/etc/hostname": "localhost\n",
     "/etc/sudoers.d/dev": "dev ALL=(ALL) NOPASSWD: ALL\n",
     "/etc/apt/apt.conf.d/90yes": 'APT::Get::Assume-Yes "true";\n',
     "/usr/sbin/policy-rc.d": "#!/bin/sh\nexit 101\n",
@@ -28,7 +29,7 @@ class Root:
 
     def _nspawn(self, *options):
         return ["systemd-nspawn", "-q", "--register=no", "--keep-unit", "--link-journal=no",
-                "-D", self.dir, *options]
+                "--hostname=localhost", "-D", self.dir, *options]
 
     def write(self, name, text):
         path = self.dir / name.lstrip("/")
@@ -63,9 +64,8 @@ class Root:
 
     @contextlib.contextmanager
     def booted(self):
-        """Under its own systemd, with no network but loopback, and without the source."""
-        nspawn = Process(*self._nspawn("--boot", "--private-network", "--console=passive",
-                                       "--inaccessible=/home/dev/onionmq"))
+        """Under its own systemd, with no network but loopback."""
+        nspawn = Process(*self._nspawn("--boot", "--private-network", "--console=passive"))
 
         def init():
             assert nspawn.popen.poll() is None, nspawn.stderr

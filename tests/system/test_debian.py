@@ -76,8 +76,9 @@ DEBIANS_TOR = f"""
     sudo systemctl start tor@default
     sudo adduser dev debian-tor
     sudo adduser onionmqd debian-tor
+    mkdir -p .config/onionmq
     printf '[tor]\\ncontrol = unix:/run/tor/control\\n' |
-        tee .local/share/onionmq/onionmq.conf | sudo tee -a /var/lib/onionmqd/onionmqd.conf
+        tee .config/onionmq/onionmq.conf | sudo tee -a /var/lib/onionmqd/onionmqd.conf
     sudo systemctl restart onionmqd user@1000
 """
 ROUND_TRIP = """
@@ -91,15 +92,19 @@ ROUND_TRIP = """
 STATE = "show -p NRestarts -p Result -p ExecMainStatus"
 
 
-def test_the_package_runs_under_systemd(root):
-    assert SERVER == SERVER_IN_MAN
+def test_the_package_installs(root):
     root.clone()
-    root.write(TORRC, "DisableNetwork 1\n")
-    root.shell(f"""sudo rm -rf tornet mix:* matcher:* .local .config /var/lib/onionmqd
-        sudo dpkg --purge onionmq
-        cd onionmq
+    assert "/usr/bin/onionmq" in root.shell(f"""sudo dpkg --purge onionmq; cd onionmq
         {PACKAGE}
-        sudo systemctl disable tor""")
+        sudo apt-get install mosquitto-clients
+        sudo systemctl disable tor; cd; rm -rf onionmq; type onionmq""")
+
+
+def test_the_installed_package_runs_under_systemd(root):
+    assert SERVER == SERVER_IN_MAN
+    root.write(TORRC, "DisableNetwork 1\n")
+    root.shell("""sudo rm -rf tornet mix:* matcher:* .local .config
+        sudo systemctl disable onionmqd; sudo find /var/lib/onionmqd -mindepth 1 -delete""")
     address = "export OMQ_NETWORK=$(cat ~/address)\n"
     with root.booted():
         root.shell(NETWORK)
