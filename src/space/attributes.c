@@ -10,6 +10,7 @@
 #include "base/text.h"
 
 #define MAX_NUMBER_LEN 127
+#define MAX_SEARCHED 256 /* bytes of user properties */
 
 static struct omq_value integer_value(int64_t integer) {
     return (struct omq_value){OMQ_VALUE_INTEGER, integer, (double)integer};
@@ -43,9 +44,34 @@ static const json_t *find_field(const json_t *object, struct omq_bytes name) {
     return NULL;
 }
 
+static json_t *index_properties(struct omq_bytes list) {
+    json_t *index = json_object();
+    struct omq_reader r = omq_reader_of(list);
+    struct omq_bytes name;
+    struct omq_bytes value;
+    while (omq_property_next(&r, &name, &value))
+        if (!json_object_getn(index, (const char *)name.data, name.len))
+            json_object_setn_new_nocheck(index, (const char *)name.data, name.len,
+                                         json_stringn_nocheck((const char *)value.data, value.len));
+    return index;
+}
+
+static bool find_property(struct omq_attributes *attributes, struct omq_bytes name,
+                          struct omq_bytes *value) {
+    struct omq_bytes list = attributes->message->user_properties;
+    if (list.len <= MAX_SEARCHED)
+        return omq_property_find(list, name, value);
+    if (!attributes->properties)
+        attributes->properties = index_properties(list);
+    const json_t *found =
+        json_object_getn(attributes->properties, (const char *)name.data, name.len);
+    *value = OMQ_BYTES(json_string_value(found), json_string_length(found));
+    return found != NULL;
+}
+
 struct omq_value omq_attributes_get(struct omq_attributes *attributes, struct omq_bytes name) {
     struct omq_value value = {OMQ_VALUE_TEXT};
-    if (omq_property_find(attributes->message->user_properties, name, &value.text))
+    if (find_property(attributes, name, &value.text))
         return value;
     if (!attributes->parsed)
         attributes->json = parse_object(attributes->message->payload);
@@ -66,8 +92,8 @@ struct omq_value omq_attributes_get(struct omq_attributes *attributes, struct om
 
 void omq_attributes_free(struct omq_attributes *attributes) {
     json_decref(attributes->json);
-    attributes->json = NULL;
-    attributes->parsed = false;
+    json_decref(attributes->properties);
+    *attributes = (struct omq_attributes){.message = attributes->message};
 }
 
 struct omq_value omq_value_as_number(const struct omq_value *value) {

@@ -45,30 +45,6 @@ static void write_open_note(struct omq_buf *out, const struct omq_space *space,
     omq_message_write_content(out, message);
 }
 
-enum omq_err omq_note_write(struct omq_buf *out, const struct omq_space *space,
-                            const struct omq_message *message, struct omq_bytes audience,
-                            struct omq_rng rng, struct omq_diag *diag) {
-    size_t signers = count_signers(message);
-    if (signers > (space->has_identity ? 1 : 0))
-        return OMQ_FAIL(diag, OMQ_ERR_DENIED,
-                        "leave it out, or in a guarded space set it once, to: me",
-                        "the property " OMQ_SIGNER_PROPERTY " cannot be set like that");
-    if (audience.len == 0) {
-        write_open_note(out, space, message, signers > 0);
-        return OMQ_OK;
-    }
-    struct omq_buf inner = {0};
-    write_open_note(&inner, space, message, signers > 0);
-    omq_buf_u8(out, AUDIENCE);
-    omq_audience_seal(out, space, audience, omq_buf_view(&inner), rng);
-    omq_buf_free(&inner);
-    return OMQ_OK;
-}
-
-bool omq_note_has_audience(struct omq_bytes note) {
-    return note.len > 0 && note.data[0] == AUDIENCE;
-}
-
 /* Moves the content into `extra`, with the signer's key in the place of "me". */
 static void keep_content(struct omq_message *message, struct omq_buf *extra,
                          const struct omq_principal *signer) {
@@ -88,6 +64,42 @@ static void keep_content(struct omq_message *message, struct omq_buf *extra,
     omq_message_read_content(&r, message);
     omq_buf_free(&properties);
     omq_buf_free(&line);
+}
+
+/* Readers check the message with the signer's key in the place of "me". */
+static enum omq_err check_as_read(struct omq_message message, struct omq_diag *diag) {
+    struct omq_buf content = {0};
+    keep_content(&message, &content, &(struct omq_principal){0});
+    enum omq_err err = omq_message_check(&message, diag);
+    omq_buf_free(&content);
+    return err;
+}
+
+enum omq_err omq_note_write(struct omq_buf *out, const struct omq_space *space,
+                            const struct omq_message *message, struct omq_bytes audience,
+                            struct omq_rng rng, struct omq_diag *diag) {
+    size_t signers = count_signers(message);
+    if (signers > (space->has_identity ? 1 : 0))
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED,
+                        "leave it out, or in a guarded space set it once, to: me",
+                        "the property " OMQ_SIGNER_PROPERTY " cannot be set like that");
+    enum omq_err err = signers > 0 ? check_as_read(*message, diag) : OMQ_OK;
+    if (err != OMQ_OK)
+        return err;
+    if (audience.len == 0) {
+        write_open_note(out, space, message, signers > 0);
+        return OMQ_OK;
+    }
+    struct omq_buf inner = {0};
+    write_open_note(&inner, space, message, signers > 0);
+    omq_buf_u8(out, AUDIENCE);
+    omq_audience_seal(out, space, audience, omq_buf_view(&inner), rng);
+    omq_buf_free(&inner);
+    return OMQ_OK;
+}
+
+bool omq_note_has_audience(struct omq_bytes note) {
+    return note.len > 0 && note.data[0] == AUDIENCE;
 }
 
 static enum omq_err read_open_note(struct omq_message *message, struct omq_buf *extra,

@@ -90,7 +90,7 @@ static enum omq_err read_range(struct omq_declared *out, const struct section *s
     double last = ceil((max - out->min) / out->step);
     if (last > UINT32_MAX)
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "use a larger step: filters stay exact",
-                        "the range has over 2^32 steps");
+                        "the range has 2^32 steps or more");
     out->last_cell = (uint32_t)last;
     return OMQ_OK;
 }
