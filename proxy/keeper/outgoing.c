@@ -211,11 +211,8 @@ void omq_outgoing_rewind(struct omq_keeper *k, omq_time record_time) {
 }
 
 void omq_outgoing_free(struct omq_outgoing *o) {
-    struct omq_deque *queues[] = {&o->own, &o->again, &o->sent};
-    for (size_t i = 0; i < OMQ_COUNT(queues); i++) {
-        while (queues[i]->len > 0)
-            free(omq_deque_pop(queues[i]));
-        omq_deque_free(queues[i]);
-    }
+    omq_deque_free_all(&o->own);
+    omq_deque_free_all(&o->again);
+    omq_deque_free_all(&o->sent);
     free(o->lent);
 }

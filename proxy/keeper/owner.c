@@ -40,7 +40,8 @@ void omq_owner_ask(struct omq_keeper *k, const struct omq_message *ask) {
     struct omq_buf topic = {0};
     if (!k->space->is_owner || k->outgoing.own_bytes > MAX_QUEUED_BYTES ||
         omq_answer_make(&answer, k->space, ask->payload, k->space->reading,
-                        omq_keeper_now(k) / OMQ_SECOND, k->rng) != OMQ_OK)
+                        k->network.max_event(k->network.ctx), omq_keeper_now(k) / OMQ_SECOND,
+                        k->rng) != OMQ_OK)
         return;
     if (answer.next_expiry != OMQ_CERT_FOREVER)
         remember_expiry(k, answer.next_expiry);

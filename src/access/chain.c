@@ -157,12 +157,6 @@ struct omq_graph *omq_graph_new(const struct omq_ledger *ledger, uint64_t now) {
     return build(ledger, now, 0);
 }
 
-static void free_all(struct omq_deque *list) {
-    while (list->len > 0)
-        free(omq_deque_pop(list));
-    omq_deque_free(list);
-}
-
 void omq_graph_free(struct omq_graph *graph) {
     if (!graph)
         return;
@@ -170,9 +164,9 @@ void omq_graph_free(struct omq_graph *graph) {
         HASH_CLEAR(hh, key->names);
     HASH_CLEAR(hh, graph->keys);
     HASH_CLEAR(hh, graph->rules);
-    free_all(&graph->key_list);
-    free_all(&graph->rule_list);
-    free_all(&graph->name_list);
+    omq_deque_free_all(&graph->key_list);
+    omq_deque_free_all(&graph->rule_list);
+    omq_deque_free_all(&graph->name_list);
     free(graph->issuers);
     free(graph);
 }

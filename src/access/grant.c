@@ -116,47 +116,64 @@ static void resolve_terms(struct omq_buf *members, const struct desk *desk, size
 }
 
 /* Appends a box with all that one member needs to join, unless it has no rights. */
-static bool put_invite(struct omq_buf *out, const struct desk *desk, const struct omq_graph *graph,
-                       const struct omq_principal *member, struct omq_rng rng) {
+static enum omq_err put_invite(struct omq_buf *out, const struct desk *desk,
+                               const struct omq_graph *graph, const struct omq_principal *member,
+                               struct omq_admission *admission, struct omq_diag *diag) {
     const struct omq_space *space = desk->space;
     struct omq_space *guest = omq_space_outline(space);
     struct omq_rights rights;
     struct omq_buf plain = {0};
-    enum omq_err err =
-        omq_rights_find(&rights, &guest->credentials, graph, &desk->ledger, member, NULL);
-    if (err == OMQ_OK)
-        err = omq_generation_give(guest->control, space->control,
-                                  omq_prefix_of(omq_bytes_of(OMQ_ASK_TOPIC)), true);
-    if (err == OMQ_OK) {
+    bool has_rights =
+        omq_rights_find(&rights, &guest->credentials, graph, &desk->ledger, member, NULL) == OMQ_OK;
+    enum omq_err err = omq_chain_check_size(omq_buf_view(&guest->credentials), diag);
+    if (has_rights && err == OMQ_OK &&
+        omq_generation_give(guest->control, space->control,
+                            omq_prefix_of(omq_bytes_of(OMQ_ASK_TOPIC)), true) == OMQ_OK) {
         omq_space_add(guest, omq_rights_keys(&rights, omq_space_newest(space), space->is_public));
         omq_space_write(&plain, guest);
-        err = omq_box_seal(out, member, omq_buf_view(&plain), rng);
+        admission->count +=
+            omq_box_seal(out, member, omq_buf_view(&plain), admission->rng) == OMQ_OK;
     }
     omq_buf_free(&plain);
     omq_space_free(guest);
-    return err == OMQ_OK;
+    return err;
+}
+
+/* A full ledger drops what has expired. The owner's gateway would have learnt from those
+ * certificates that the keys must change, so they change now. */
+static enum omq_err record(struct desk *desk, const struct omq_cert *cert, uint64_t now,
+                           struct omq_diag *diag) {
+    omq_ledger_renew(&desk->ledger, cert);
+    bool dropped = omq_ledger_check_size(&desk->ledger, NULL) != OMQ_OK &&
+                   omq_ledger_drop_expired(&desk->ledger, now) > 0;
+    enum omq_err err = omq_ledger_check_size(&desk->ledger, diag);
+    return err == OMQ_OK && dropped && desk->space->is_owner ? omq_space_rotate(desk->space, diag)
+                                                             : err;
 }
 
 static enum omq_err admit(struct desk *desk, const struct omq_cert *cert,
                           struct omq_admission *admission, struct omq_diag *diag) {
+    enum omq_err err = record(desk, cert, admission->now, diag);
+    if (err != OMQ_OK)
+        return err;
     struct omq_buf members = {0};
     struct omq_buf body = {0};
-    omq_ledger_add(&desk->ledger, cert);
     resolve_terms(&members, desk, cert->threshold, admission->now);
     struct omq_graph *graph = omq_graph_new(&desk->ledger, admission->now);
     omq_buf_u8(&body, OMQ_SPACE_VERSION);
-    for (size_t at = 0; at < members.len; at += sizeof(struct omq_principal))
-        admission->count += put_invite(
-            &body, desk, graph, (const struct omq_principal *)(members.data + at), admission->rng);
+    for (size_t at = 0; err == OMQ_OK && at < members.len && body.len < OMQ_SPACE_MAX_INVITE;
+         at += sizeof(struct omq_principal))
+        err = put_invite(&body, desk, graph, (const struct omq_principal *)(members.data + at),
+                         admission, diag);
     if (admission->count > 0)
         omq_line_write(&admission->line, OMQ_GRANT_LINE, omq_buf_view(&body));
     omq_graph_free(graph);
     omq_buf_free(&members);
     omq_buf_free(&body);
-    if (admission->line.len >= OMQ_SPACE_MAX_STORED)
+    if (admission->line.len >= OMQ_SPACE_MAX_INVITE)
         return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "grant to the group while it is small, then add to it",
                         "the invite for so many members would be over 4 MiB");
-    return OMQ_OK;
+    return err;
 }
 
 static enum omq_err check_authority(const struct desk *desk, const struct omq_rights *rights,
@@ -244,9 +261,10 @@ enum omq_err omq_grant_restrict(struct omq_space *space, const char *filter,
         err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "for more, give the topics a prefix and grant that",
                        "an audience has 1 to %d readers, not %zu", OMQ_AUDIENCE_MAX_MEMBERS,
                        *readers);
-    if (err == OMQ_OK)
-        omq_audience_set(space, omq_bytes_of(filter), (const struct omq_principal *)members.data,
-                         *readers);
+    if (err == OMQ_OK && !omq_audience_set(space, omq_bytes_of(filter),
+                                           (const struct omq_principal *)members.data, *readers))
+        err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "end one with --lift",
+                       "a member restricts at most %d filters", OMQ_SPACE_MAX_AUDIENCES);
     omq_buf_free(&members);
     return close_desk(&desk, err, diag);
 }

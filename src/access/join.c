@@ -64,6 +64,9 @@ static enum omq_err join_by_grant(struct omq_space **out, struct omq_bytes text,
 
 enum omq_err omq_join(struct omq_space **out, struct omq_bytes text, const uint8_t *identity,
                       uint64_t now, struct omq_diag *diag) {
+    if (text.len > OMQ_SPACE_MAX_INVITE)
+        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "give the invite alone", "the text is over %zu MiB",
+                        OMQ_SPACE_MAX_INVITE / OMQ_MIB);
     struct omq_buf whole = {0};
     enum omq_err err = OMQ_OK;
     if (omq_find_line(text, OMQ_SHARE_LINE) < text.len) {
@@ -90,7 +93,7 @@ static enum omq_err merge_ledgers(struct omq_space *space, const struct omq_spac
         err = OMQ_FAIL(diag, OMQ_ERR_AUTH, "ask whoever sent it",
                        "the grant names another owner for this space");
     for (size_t i = 0; err == OMQ_OK && i < theirs.count; i++)
-        omq_ledger_add(&ours, &theirs.certs[i]);
+        omq_ledger_renew(&ours, &theirs.certs[i]);
     if (err == OMQ_OK)
         err = omq_ledger_store(&ours, space, diag);
     omq_ledger_free(&ours);

@@ -1,10 +1,9 @@
 #include "access/ledger.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "access/sexp.h"
-
-#define MAX_STORED (3 * OMQ_MIB) /* leaves a stored space room for its keys */
 
 /* Arrays double, so their room follows from their count. */
 static void *with_room(void *items, size_t count, size_t size) {
@@ -23,18 +22,57 @@ void omq_ledger_add(struct omq_ledger *ledger, const struct omq_cert *cert) {
     append_cert(ledger, cert);
 }
 
+static bool outlasts(const struct omq_cert *a, const struct omq_cert *b) {
+    return omq_principal_equal(&a->issuer, &b->issuer) && omq_bytes_equal(a->terms, b->terms) &&
+           a->threshold == b->threshold && omq_bytes_equal(a->name, b->name) &&
+           omq_bytes_equal(a->tag, b->tag) && a->propagate == b->propagate &&
+           a->not_before <= b->not_before && a->not_after >= b->not_after;
+}
+
+void omq_ledger_renew(struct omq_ledger *ledger, const struct omq_cert *cert) {
+    size_t before = ledger->count;
+    ledger->count = 0;
+    for (size_t i = 0; i < before; i++)
+        if (!outlasts(cert, &ledger->certs[i]))
+            ledger->certs[ledger->count++] = ledger->certs[i];
+    append_cert(ledger, cert);
+}
+
+size_t omq_ledger_drop_expired(struct omq_ledger *ledger, uint64_t now) {
+    size_t before = ledger->count;
+    ledger->count = 0;
+    for (size_t i = 0; i < before; i++)
+        if (ledger->certs[i].not_after >= now)
+            ledger->certs[ledger->count++] = ledger->certs[i];
+    return before - ledger->count;
+}
+
+/* Where the key is, or would be, among the revoked. */
+static size_t place_of(const struct omq_ledger *ledger, const struct omq_principal *member) {
+    size_t low = 0;
+    for (size_t high = ledger->revoked_count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (memcmp(ledger->revoked[middle].sign, member->sign, sizeof member->sign) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 bool omq_ledger_is_revoked(const struct omq_ledger *ledger, const struct omq_principal *member) {
-    for (size_t i = 0; i < ledger->revoked_count; i++)
-        if (omq_principal_equal(&ledger->revoked[i], member))
-            return true;
-    return false;
+    size_t at = place_of(ledger, member);
+    return at < ledger->revoked_count && omq_principal_equal(&ledger->revoked[at], member);
 }
 
 void omq_ledger_revoke(struct omq_ledger *ledger, const struct omq_principal *member) {
     if (omq_ledger_is_revoked(ledger, member))
         return;
+    size_t at = place_of(ledger, member);
     ledger->revoked = with_room(ledger->revoked, ledger->revoked_count, sizeof *member);
-    ledger->revoked[ledger->revoked_count++] = *member;
+    memmove(&ledger->revoked[at + 1], &ledger->revoked[at],
+            (ledger->revoked_count++ - at) * sizeof *member);
+    ledger->revoked[at] = *member;
 }
 
 static bool read_ledger(struct omq_ledger *out, struct omq_bytes bytes, size_t limit) {
@@ -68,7 +106,8 @@ enum omq_err omq_ledger_of(struct omq_ledger *out, const struct omq_space *space
                         "this gateway joined by an open invite, and holds no grant");
     if (space->is_owner && space->credentials.len == 0)
         omq_identity_principal(&out->owner, space->identity);
-    else if (!read_ledger(out, omq_buf_view(&space->credentials), OMQ_LEDGER_MAX_ENTRIES))
+    else if (!read_ledger(out, omq_buf_view(&space->credentials),
+                          OMQ_LEDGER_MAX_CERTS + OMQ_LEDGER_MAX_REVOKED))
         return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "restore the space's file from a copy",
                         "the space's certificates are damaged");
     return OMQ_OK;
@@ -106,16 +145,38 @@ void omq_ledger_write(struct omq_buf *out, const struct omq_ledger *ledger, cons
     omq_sexp_put(out, ")");
 }
 
+enum omq_err omq_ledger_check_size(const struct omq_ledger *ledger, struct omq_diag *diag) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < ledger->count; i++)
+        bytes += ledger->certs[i].whole.len;
+    if (ledger->count > OMQ_LEDGER_MAX_CERTS || bytes > OMQ_LEDGER_MAX_BYTES)
+        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "revoke keys that are out of use, or delegate",
+                        "a member keeps at most %d certificates, in %zu MiB", OMQ_LEDGER_MAX_CERTS,
+                        OMQ_LEDGER_MAX_BYTES / OMQ_MIB);
+    if (ledger->revoked_count > OMQ_LEDGER_MAX_REVOKED)
+        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "move the members who remain to a new space",
+                        "a space has at most %d revoked keys", OMQ_LEDGER_MAX_REVOKED);
+    return OMQ_OK;
+}
+
+enum omq_err omq_chain_check_size(struct omq_bytes chain, struct omq_diag *diag) {
+    struct omq_ledger ledger = {0};
+    bool fits = chain.len <= OMQ_CHAIN_MAX_LEN && read_ledger(&ledger, chain, OMQ_CHAIN_MAX_CERTS);
+    omq_ledger_free(&ledger);
+    if (!fits)
+        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "have a member nearer the owner make the grant",
+                        "its chain would be over %d certificates, or %zu KiB", OMQ_CHAIN_MAX_CERTS,
+                        OMQ_CHAIN_MAX_LEN / OMQ_KIB);
+    return OMQ_OK;
+}
+
 enum omq_err omq_ledger_store(const struct omq_ledger *ledger, struct omq_space *space,
                               struct omq_diag *diag) {
+    enum omq_err err = omq_ledger_check_size(ledger, diag);
+    if (err != OMQ_OK)
+        return err;
     struct omq_buf bytes = {0};
     omq_ledger_write(&bytes, ledger, NULL);
-    if (bytes.len > MAX_STORED || ledger->count + ledger->revoked_count > OMQ_LEDGER_MAX_ENTRIES) {
-        omq_buf_free(&bytes);
-        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "revoke keys that are out of use, or delegate",
-                        "a member keeps at most %d certificates and revoked keys, in 3 MiB",
-                        OMQ_LEDGER_MAX_ENTRIES);
-    }
     omq_buf_free(&space->credentials);
     space->credentials = bytes;
     return OMQ_OK;

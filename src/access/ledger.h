@@ -6,15 +6,20 @@
 #include "access/cert.h"
 #include "space/space.h"
 
-#define OMQ_LEDGER_MAX_ENTRIES 4096
-#define OMQ_CHAIN_MAX_CERTS 256 /* that a member may present */
+#define OMQ_LEDGER_MAX_CERTS 4096
+#define OMQ_LEDGER_MAX_BYTES (3 * OMQ_MIB) /* of those */
+/* Counted apart, so that no number of grants can stand in the way of a revocation. */
+#define OMQ_LEDGER_MAX_REVOKED 4096
+/* What a member may present. The rest of an ask is under 1 KiB. */
+#define OMQ_CHAIN_MAX_CERTS 256
+#define OMQ_CHAIN_MAX_LEN (255 * OMQ_KIB)
 
 /* The certificates point into the bytes that they were read from. */
 struct omq_ledger {
     struct omq_principal owner;
     struct omq_cert *certs;
     size_t count;
-    struct omq_principal *revoked;
+    struct omq_principal *revoked; /* sorted */
     size_t revoked_count;
 };
 
@@ -30,6 +35,15 @@ void omq_ledger_free(struct omq_ledger *ledger);
 void omq_ledger_add(struct omq_ledger *ledger, const struct omq_cert *cert);
 void omq_ledger_revoke(struct omq_ledger *ledger, const struct omq_principal *member);
 bool omq_ledger_is_revoked(const struct omq_ledger *ledger, const struct omq_principal *member);
+
+/* Adds a certificate in place of any that says the same for no longer. */
+void omq_ledger_renew(struct omq_ledger *ledger, const struct omq_cert *cert);
+/* Returns how many there were. `now` is in seconds. */
+size_t omq_ledger_drop_expired(struct omq_ledger *ledger, uint64_t now);
+/* Each gives OMQ_ERR_LIMIT past the limits above. */
+OMQ_MUST_USE enum omq_err omq_ledger_check_size(const struct omq_ledger *ledger,
+                                                struct omq_diag *diag);
+OMQ_MUST_USE enum omq_err omq_chain_check_size(struct omq_bytes chain, struct omq_diag *diag);
 
 /* Appends the certificates marked in `chosen`; if that is NULL, the whole ledger. */
 void omq_ledger_write(struct omq_buf *out, const struct omq_ledger *ledger, const bool *chosen);

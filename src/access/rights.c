@@ -121,13 +121,23 @@ struct finder {
     const struct omq_principal *member;
     struct omq_rights *found;
     bool *used;
-    size_t searches_left;
+    struct omq_right *tried; /* room for OMQ_RIGHTS_MAX_SEARCHES */
+    size_t searches;
 };
 
+/* Each certificate of a chain tends to name the same rights. */
+static bool was_tried(const struct finder *finder, struct omq_right right) {
+    for (size_t i = 0; i < finder->searches; i++)
+        if (covers(finder->tried[i], right) && covers(right, finder->tried[i]))
+            return true;
+    return false;
+}
+
 static void try_right(struct finder *finder, struct omq_right right) {
-    if (finder->searches_left == 0 || (!finder->used && has(finder->found, right)))
+    if (finder->searches == OMQ_RIGHTS_MAX_SEARCHES || was_tried(finder, right) ||
+        (!finder->used && has(finder->found, right)))
         return;
-    finder->searches_left--;
+    finder->tried[finder->searches++] = right;
     struct omq_buf request = {0};
     put_request(&request, right);
     struct omq_claim claim = {finder->member, omq_buf_view(&request), true};
@@ -146,16 +156,17 @@ enum omq_err omq_rights_find(struct omq_rights *out, struct omq_buf *chain,
                              const struct omq_graph *graph, const struct omq_ledger *ledger,
                              const struct omq_principal *member, struct omq_diag *diag) {
     bool *near = omq_alloc(ledger->count, sizeof *near);
-    struct finder finder = {graph, member, out, .searches_left = OMQ_RIGHTS_MAX_SEARCHES};
+    struct omq_right tried[OMQ_RIGHTS_MAX_SEARCHES];
+    struct finder finder = {graph, member, out, .tried = tried};
     if (chain)
         finder.used = omq_alloc(ledger->count, sizeof *finder.used);
     out->count = 0;
     omq_graph_mark_near(graph, member, near);
     for (size_t i = ledger->count; i-- > 0;) {
-        struct omq_rights named;
-        named.count = 0;
-        if (near[i])
-            omq_rights_of_tag(&named, ledger->certs[i].tag);
+        if (!near[i])
+            continue;
+        struct omq_rights named = {0};
+        omq_rights_of_tag(&named, ledger->certs[i].tag);
         for (size_t k = 0; k < named.count; k++) {
             struct omq_right wanted = named.items[k];
             try_right(&finder, wanted);

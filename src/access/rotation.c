@@ -7,6 +7,9 @@
 
 #define ROTATION_VERSION 1
 #define ASK_CONTEXT "onionmq ask"
+#define MAX_ASK (OMQ_CHAIN_MAX_LEN + OMQ_KIB)
+#define MAX_ANSWERED (OMQ_SPACE_MAX_GENERATIONS / 2)
+#define FULL_ANSWER (256 * OMQ_KIB) /* past it, no older generation is added */
 
 static void put_keys(struct omq_buf *out, const struct omq_rights *rights,
                      const struct omq_generation *from, bool is_public) {
@@ -25,13 +28,15 @@ static void put_boxes(struct omq_buf *out, const struct omq_space *space,
     const struct omq_principal *member;
     for (size_t i = 1; graph && (member = omq_graph_member(graph, i)); i++) {
         struct omq_rights rights;
-        size_t before = out->len;
         if (omq_rights_find(&rights, NULL, graph, &ledger, member, NULL) != OMQ_OK)
             continue;
         plain.len = 0;
         put_keys(&plain, &rights, whole, false);
-        if (omq_box_seal(out, member, omq_buf_view(&plain), rng) != OMQ_OK || out->len > limit)
-            out->len = before;
+        if (out->len + OMQ_BOX_OVERHEAD + plain.len > limit)
+            continue;
+        /* A key that cannot be sealed to only shuts out its own holder. */
+        enum omq_err ignored = omq_box_seal(out, member, omq_buf_view(&plain), rng);
+        (void)ignored;
     }
     omq_buf_free(&plain);
     omq_graph_free(graph);
@@ -169,7 +174,7 @@ static enum omq_err read_ask(struct ask *out, struct omq_buf *plain, const struc
     struct omq_reader r = omq_reader_of(box);
     omq_reader_take(&r, OMQ_KEM_LEN);
     omq_reader_bytes32(&r);
-    if (!omq_reader_done(&r) || box.len > OMQ_ASK_MAX_LEN ||
+    if (!omq_reader_done(&r) || box.len > MAX_ASK ||
         omq_box_open(plain, space->identity, box) != OMQ_OK)
         return OMQ_ERR_MALFORMED;
     r = omq_reader_of(omq_buf_view(plain));
@@ -223,8 +228,27 @@ static enum omq_err judge(struct omq_rights *rights, uint64_t *expiry,
     return err;
 }
 
+/* Newest first, so that the ones that matter most fit. False if not even that one does. */
+static bool put_generations(struct omq_buf *out, const struct omq_space *space,
+                            const struct omq_rights *rights, uint32_t first, uint32_t last,
+                            size_t room) {
+    for (uint32_t number = last;
+         number >= OMQ_MAX(first, 1U) && last - number < MAX_ANSWERED && out->len < FULL_ANSWER;
+         number--) {
+        struct omq_generation *whole = omq_space_derive(space, number);
+        size_t before = out->len;
+        put_keys(out, rights, whole, space->is_public);
+        omq_generation_free(whole);
+        if (out->len > room) {
+            out->len = before;
+            return number < last;
+        }
+    }
+    return true;
+}
+
 enum omq_err omq_answer_make(struct omq_answer *out, const struct omq_space *space,
-                             struct omq_bytes box, uint32_t last, uint64_t now,
+                             struct omq_bytes box, uint32_t last, size_t limit, uint64_t now,
                              struct omq_rng rng) {
     struct omq_buf asked = {0};
     struct omq_buf plain = {0};
@@ -239,15 +263,14 @@ enum omq_err omq_answer_make(struct omq_answer *out, const struct omq_space *spa
         memcpy(out->nonce, ask.nonce, sizeof ask.nonce);
         omq_buf_put(&plain, ask.nonce, sizeof ask.nonce);
         omq_buf_u32(&plain, last);
+        size_t head = plain.len;
         omq_buf_bytes16(&plain, omq_bytes_of(granted ? "" : why.cause));
-        /* Newest first, so that the ones that matter most fit. */
-        for (uint32_t number = last;
-             (granted || space->is_public) && number >= OMQ_MAX(ask.first, 1U) &&
-             last - number < OMQ_SPACE_MAX_GENERATIONS / 2 && plain.len < OMQ_ASK_MAX_LEN;
-             number--) {
-            struct omq_generation *whole = omq_space_derive(space, number);
-            put_keys(&plain, &rights, whole, space->is_public);
-            omq_generation_free(whole);
+        if ((granted || space->is_public) &&
+            !put_generations(&plain, space, &rights, ask.first, last, limit - OMQ_BOX_OVERHEAD)) {
+            plain.len = head;
+            omq_buf_bytes16(
+                &plain,
+                omq_bytes_of("the keys of so many prefixes are over the network's max_event"));
         }
         err = omq_box_seal(&out->payload, &ask.member, omq_buf_view(&plain), rng);
     }

@@ -10,7 +10,6 @@
 
 #define OMQ_RECORD_TOPIC "rotation"
 #define OMQ_NONCE_LEN 16
-#define OMQ_ASK_MAX_LEN (256 * OMQ_KIB)
 
 /* The owner's: announces a generation, with keys for the members whom it granted to itself. Those
  * who do not fit in `limit` bytes will ask. */
@@ -41,11 +40,12 @@ struct omq_answer {
     struct omq_buf payload; /* keys, or the reason why not */
     uint64_t next_expiry;   /* among the certificates that earned them */
 };
-/* The owner's: fills a zeroed answer, with generations up to `last`. Fails for an ask that deserves
- * none: one that is damaged, or not signed by the member that it names. */
+/* The owner's: fills a zeroed answer, with generations up to `last`, in `limit` bytes (1 KiB or
+ * more). Fails for an ask that deserves none: one that is damaged, or not signed by the member that
+ * it names. */
 OMQ_MUST_USE enum omq_err omq_answer_make(struct omq_answer *out, const struct omq_space *space,
-                                          struct omq_bytes ask, uint32_t last, uint64_t now,
-                                          struct omq_rng rng);
+                                          struct omq_bytes ask, uint32_t last, size_t limit,
+                                          uint64_t now, struct omq_rng rng);
 /* Adds the keys to the space, and sets *last to the newest generation that the owner spoke of.
  * OMQ_ERR_DENIED is the owner's refusal, with its reason; any other failure, not an answer. */
 OMQ_MUST_USE enum omq_err omq_answer_take(struct omq_space *space, struct omq_bytes answer,

@@ -49,7 +49,7 @@ enum omq_err omq_shares_split(struct omq_buf *out, struct omq_bytes line, const 
     omq_buf_u8(&secret, is_grant);
     enum omq_err err =
         omq_line_read(&secret, is_grant ? OMQ_GRANT_LINE : OMQ_INVITE_LINE, "invite", line, diag);
-    if (err == OMQ_OK && secret.len > MAX_SECRET)
+    if (err == OMQ_OK && secret.len > OMQ_HASH_LEN + 1 + MAX_SECRET)
         err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "grant to one key at a time",
                        "the invite is over 16 KiB, too large to split");
     if (err == OMQ_OK) {

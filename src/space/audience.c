@@ -3,7 +3,7 @@
 #include "crypto/cipher.h"
 #include "space/topic.h"
 
-#define BOX_LEN (OMQ_KEM_LEN + 4 + OMQ_KEY_LEN + OMQ_AEAD_TAG_LEN)
+#define BOX_LEN (OMQ_BOX_OVERHEAD + OMQ_KEY_LEN)
 
 bool omq_audience_next(struct omq_reader *r, struct omq_bytes *filter, struct omq_bytes *members) {
     if (r->left == 0)
@@ -13,17 +13,23 @@ bool omq_audience_next(struct omq_reader *r, struct omq_bytes *filter, struct om
     return !r->failed;
 }
 
-void omq_audience_set(struct omq_space *space, struct omq_bytes filter,
+bool omq_audience_set(struct omq_space *space, struct omq_bytes filter,
                       const struct omq_principal *members, size_t count) {
     struct omq_buf kept = {0};
     struct omq_reader r = omq_reader_of(omq_buf_view(&space->audiences));
     struct omq_bytes other;
     struct omq_bytes others;
+    size_t audiences = 1;
     while (omq_audience_next(&r, &other, &others)) {
         if (omq_bytes_equal(other, filter))
             continue;
         omq_buf_bytes16(&kept, other);
         omq_buf_bytes32(&kept, others);
+        audiences++;
+    }
+    if (count > 0 && audiences > OMQ_SPACE_MAX_AUDIENCES) {
+        omq_buf_free(&kept);
+        return false;
     }
     if (count > 0) {
         omq_buf_bytes16(&kept, filter);
@@ -31,6 +37,7 @@ void omq_audience_set(struct omq_space *space, struct omq_bytes filter,
     }
     omq_buf_free(&space->audiences);
     space->audiences = kept;
+    return true;
 }
 
 struct omq_bytes omq_audience_find(const struct omq_space *space, struct omq_bytes topic) {

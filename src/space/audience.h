@@ -9,8 +9,9 @@
 #define OMQ_AUDIENCE_MAX_MEMBERS 128
 
 /* Limits a checked filter of the form PREFIX/# to these members and the publisher, in place of any
- * earlier limit on the same filter. With no members, lifts the limit. */
-void omq_audience_set(struct omq_space *space, struct omq_bytes filter,
+ * earlier limit on the same filter. With no members, lifts the limit. False, changing nothing, past
+ * OMQ_SPACE_MAX_AUDIENCES. */
+bool omq_audience_set(struct omq_space *space, struct omq_bytes filter,
                       const struct omq_principal *members, size_t count);
 /* Consumes one limit from a reader over `audiences`; false at its end. */
 bool omq_audience_next(struct omq_reader *r, struct omq_bytes *filter, struct omq_bytes *members);

@@ -4,6 +4,7 @@
 
 #include "base/buf.h"
 #include "base/reader.h"
+#include "crypto/cipher.h"
 #include "crypto/kem.h"
 #include "crypto/sign.h"
 
@@ -24,6 +25,8 @@ bool omq_principal_equal(const struct omq_principal *a, const struct omq_princip
 void omq_principal_put_line(struct omq_buf *out, const struct omq_principal *member);
 OMQ_MUST_USE enum omq_err omq_principal_read_line(struct omq_principal *out, struct omq_bytes text,
                                                   struct omq_diag *diag);
+
+#define OMQ_BOX_OVERHEAD (OMQ_KEM_LEN + 4 + OMQ_AEAD_TAG_LEN)
 
 /* Appends capsule[32] | sealed:bytes32. Boxes do not show whom they are for. Fails, appending
  * nothing, only for a key that no honest member has. */

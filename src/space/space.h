@@ -12,7 +12,9 @@
 #define OMQ_SPACE_VERSION 1
 #define OMQ_INVITE_LINE "omq-invite"
 #define OMQ_ASK_TOPIC "ask" /* the one topic of generation 0 that members may write */
-#define OMQ_SPACE_MAX_STORED (4 * OMQ_MIB) /* of a stored form or an invite */
+#define OMQ_SPACE_MAX_INVITE (4 * OMQ_MIB)
+#define OMQ_SPACE_MAX_STORED (96 * OMQ_MIB) /* more than the other limits can fill */
+#define OMQ_SPACE_MAX_AUDIENCES 1024
 #define OMQ_SPACE_MAX_NETWORK ((size_t)4096)
 #define OMQ_SPACE_MAX_HINTS ((size_t)8192)
 #define OMQ_SPACE_MAX_GENERATIONS 64 /* kept at one time */

@@ -33,8 +33,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     omq_rotation_take(space, input, false);
     text.len = 0;
     OMQ_ASSERT(omq_box_seal(&text, &self, input, test_space_rng()) == OMQ_OK);
-    OMQ_ASSERT(omq_answer_make(&answer, owner, omq_buf_view(&text), 1, 0, test_space_rng()) !=
-               OMQ_OK);
+    OMQ_ASSERT(omq_answer_make(&answer, owner, omq_buf_view(&text), 1, OMQ_MIB, 0,
+                               test_space_rng()) != OMQ_OK);
     memcpy(space->identity, owner->identity, OMQ_KEY_LEN);
     if (omq_answer_take(space, omq_buf_view(&text), nonce, &last, NULL) == OMQ_OK)
         OMQ_ASSERT(size > OMQ_NONCE_LEN);

@@ -18,7 +18,8 @@ static enum omq_err ask(const struct omq_space *owner, struct omq_space *member,
     struct omq_answer answer = {0};
     uint32_t last = omq_space_generation(owner);
     assert_ok(omq_ask_write(&asked, member, nonce, last, NOW, test_space_rng()));
-    assert_ok(omq_answer_make(&answer, owner, omq_buf_view(&asked), last, now, test_space_rng()));
+    assert_ok(omq_answer_make(&answer, owner, omq_buf_view(&asked), last, OMQ_MIB, now,
+                              test_space_rng()));
     enum omq_err err = omq_answer_take(member, omq_buf_view(&answer.payload), nonce, &last, diag);
     omq_buf_free(&asked);
     omq_buf_free(&answer.payload);

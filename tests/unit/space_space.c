@@ -123,6 +123,7 @@ static void a_public_space_follows_from_its_name(void **state) {
         omq_space_free(spaces[i]);
 }
 
+/* limit: Access: Generations kept */
 static void only_the_newest_generations_are_kept(void **state) {
     struct omq_space *space = test_space_new(false, NULL);
     (void)state;
