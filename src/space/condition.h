@@ -40,6 +40,7 @@ struct omq_term {
 struct omq_condition {
     struct omq_term *root;
     uint8_t *text; /* what the operands point into */
+    size_t size;   /* of the memory that both hold */
 };
 
 /* Fills a zeroed condition. The diag gives the position, in characters from 1, and the cause. */

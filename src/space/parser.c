@@ -198,6 +198,13 @@ static struct omq_term *parse_list(struct omq_lexer *lexer, enum omq_term_kind k
     return first->next ? new_term(kind, first) : first;
 }
 
+static size_t size_of(const struct omq_term *term) {
+    size_t size = 0;
+    for (; term; term = term->next)
+        size += sizeof *term + size_of(term->first);
+    return size;
+}
+
 static void free_terms(struct omq_term *term) {
     while (term) {
         struct omq_term *next = term->next;
@@ -226,6 +233,7 @@ enum omq_err omq_condition_parse(struct omq_condition *out, struct omq_bytes tex
     struct omq_lexer lexer = {.source = text, .store = out->text, .diag = diag};
     omq_lexer_advance(&lexer);
     out->root = parse_list(&lexer, OMQ_TERM_OR, 0);
+    out->size = text.len + 1 + size_of(out->root);
     if (lexer.kind != OMQ_LEX_END)
         expected(&lexer, lexer.kind == OMQ_LEX_CLOSE ? "this ) closes nothing"
                                                      : "expected a comparison, AND or OR");

@@ -84,6 +84,10 @@ struct omq_bytes omq_selector_filter(const struct omq_selector *selector) {
     return omq_buf_view(&selector->filter);
 }
 
+size_t omq_selector_condition_size(const struct omq_selector *selector) {
+    return selector->conditions[0].size + selector->conditions[1].size;
+}
+
 /* What the listen key leaves open: the plain levels after a +, and the depth. */
 static void add_topic_clauses(struct omq_buf *query, const struct omq_generation *generation,
                               struct omq_bytes filter, size_t prefix_depth) {

@@ -4,6 +4,7 @@
 
 #include "space/attributes.h"
 #include "space/cache.h"
+#include "space/condition.h"
 #include "space/note.h"
 #include "space/schema.h"
 #include "space/seal.h"
@@ -147,6 +148,16 @@ static void the_longest_condition_meets_the_most_properties(void **state) {
     free(where);
 }
 
+static void a_selector_knows_what_its_conditions_take(void **state) {
+    struct omq_selector *selector = NULL;
+    (void)state;
+    assert_ok(
+        omq_selector_new(&selector, omq_bytes_of("$where/n IN (1,2)/a"), omq_bytes_of("on"), NULL));
+    assert_int_equal(omq_selector_condition_size(selector),
+                     sizeof "n IN (1,2)" + sizeof "on" + 4 * sizeof(struct omq_term));
+    omq_selector_free(selector);
+}
+
 /* limit: Spaces: A JSON payload */
 static void json_past_its_limits_has_no_fields(void **state) {
     for (size_t past = 0; past < 2; past++) {
@@ -278,6 +289,7 @@ int main(void) {
         cmocka_unit_test(whatever_properties_are_sealed_can_be_opened),
         cmocka_unit_test(conditions),
         cmocka_unit_test(the_longest_condition_meets_the_most_properties),
+        cmocka_unit_test(a_selector_knows_what_its_conditions_take),
         cmocka_unit_test(json_past_its_limits_has_no_fields),
         cmocka_unit_test(schemas),
         cmocka_unit_test(a_query_without_room_is_widened),
