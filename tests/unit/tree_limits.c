@@ -1,15 +1,17 @@
 /* One node, and a neighbour that breaks the protocol or its limits. */
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "lab/tree/apps.h"
 #include "tests/support/swarm_check.h"
 #include "tests/support/unit.h"
 
-/* Node 0 is driven by hand. Its two links lead nowhere, and what it sends stays queued. */
+/* Node 0 is driven by hand. Its links lead nowhere, and what it sends stays queued. */
 struct bench {
     struct test_swarm *test;
     struct omq_tree *t;
-    uint64_t links[2];
+    uint64_t links[OMQ_TREE_MAX_LINKS];
     omq_time now;
 };
 
@@ -32,6 +34,41 @@ static enum omq_err greet(struct bench *b, size_t link, const char *addresses) {
     return give(
         b, link,
         &(struct omq_tree_frame){.type = OMQ_TREE_HELLO, .addresses = omq_bytes_of(addresses)});
+}
+
+static struct omq_tree_peer *peer_of(const struct bench *b, size_t link) {
+    return omq_tree_links_find(b->t, b->links[link]);
+}
+
+/* A member whose address is the link's number dials in. */
+static enum omq_tree_peer_state call(struct bench *b, size_t link, enum omq_tree_peer_kind kind) {
+    char address[24];
+    snprintf(address, sizeof address, "\2%02zu", link);
+    b->links[link] = omq_tree_accept(b->t, b->now);
+    assert_ok(give(b, link,
+                   &(struct omq_tree_frame){.type = OMQ_TREE_HELLO,
+                                            .number = kind,
+                                            .addresses = omq_bytes_of(address)}));
+    return peer_of(b, link)->state;
+}
+
+/* Empties a link's queue, and counts its frames of one type. */
+static size_t count_sent(struct bench *b, size_t link, enum omq_tree_frame_type type) {
+    struct omq_tree_frame frame;
+    size_t count = 0;
+    while (omq_tree_cells_take(&peer_of(b, link)->out, &frame) == OMQ_OK)
+        count += frame.type == type;
+    return count;
+}
+
+/* Returns the bytes that the node sends in that time. */
+static size_t run(struct bench *b, omq_time duration) {
+    struct omq_tree_action action;
+    size_t sent = 0;
+    for (omq_time end = b->now + duration; b->now < end; b->now += 10 * OMQ_MS)
+        while (omq_tree_poll(b->t, &action, b->now))
+            sent += action.cell.len;
+    return sent;
 }
 
 static int set_up(void **state) {
@@ -104,6 +141,72 @@ static void claiming_a_neighbours_address_displaces_nobody(void **state) {
     assert_int_equal(omq_tree_status(b->t).neighbours, 2);
 }
 
+/* limit: Tree: Neighbours */
+static void a_full_node_names_other_members(void **state) {
+    struct bench *b = *state;
+    size_t link = 2;
+    while (call(b, link++, OMQ_PEER_OVERLAY) == OMQ_PEER_OPEN)
+        continue;
+    assert_int_equal(omq_tree_status(b->t).neighbours, 9);
+    assert_int_equal(count_sent(b, link - 1, OMQ_TREE_MEMBERS), 1);
+    b->t->config.settings.neighbours = 7;
+    while (call(b, link++, OMQ_PEER_OVERLAY) == OMQ_PEER_OPEN)
+        continue;
+    assert_int_equal(omq_tree_status(b->t).neighbours, 20);
+    while (call(b, link++, OMQ_PEER_SIDE) == OMQ_PEER_OPEN)
+        continue;
+    assert_int_equal(omq_tree_status(b->t).side_links, 8);
+    assert_int_equal(call(b, link++, OMQ_PEER_OVERLAY), OMQ_PEER_PARTING);
+    assert_int_equal(link, 32);
+    assert_int_equal(omq_tree_accept(b->t, b->now), 0);
+    omq_tree_link_down(b->t, b->links[0]);
+    run(b, OMQ_MS);
+    assert_int_equal(call(b, 0, OMQ_PEER_OVERLAY), OMQ_PEER_OPEN);
+}
+
+/* limit: Tree: Bytes on a link */
+static void a_link_keeps_to_its_rates(void **state) {
+    struct bench *b = *state;
+    struct omq_swarm_event event = {.size = OMQ_MIB};
+    assert_ok(flood(b, 1, 1, false));
+    for (; event.number < 3; event.number++)
+        assert_ok(give_event(b, OMQ_TREE_HAND, event, 0));
+    run(b, 100 * OMQ_MS);
+    assert_in_range(run(b, OMQ_SECOND), 2 * OMQ_MIB - 1024, 2 * OMQ_MIB + 1024);
+
+    static const uint8_t cell[16 * OMQ_KIB] = {OMQ_TREE_VERSION};
+    struct omq_bytes empty = {cell, sizeof cell};
+    for (size_t bytes = 0; bytes < 80 * OMQ_MIB; bytes += sizeof cell)
+        assert_ok(omq_tree_receive(b->t, b->links[0], empty, b->now));
+    b->now += OMQ_SECOND;
+    for (size_t bytes = 0; bytes < 4 * OMQ_MIB; bytes += sizeof cell)
+        assert_ok(omq_tree_receive(b->t, b->links[0], empty, b->now));
+    assert_int_equal(omq_tree_receive(b->t, b->links[0], empty, b->now), OMQ_ERR_LIMIT);
+    assert_null(peer_of(b, 0));
+    assert_ok(flood(b, 1, 2, false));
+}
+
+/* limit: Tree: Floods, repairs */
+static void demands_share_one_allowance(void **state) {
+    struct bench *b = *state;
+    struct omq_tree_frame gossip = {.type = OMQ_TREE_MEMBERS,
+                                    .addresses = omq_bytes_of("\1b\1b\1b\1b\1b\1b\1b\1b\1b\1b")};
+    for (size_t n = 0; n < 30500; n += 10) {
+        b->now += n == 30000 ? OMQ_SECOND : 0;
+        assert_ok(give(b, 0, &gossip));
+    }
+    assert_int_equal(b->t->counters.dropped, 0);
+    assert_ok(flood(b, 0, 1, false));
+    assert_ok(give(b, 0, &(struct omq_tree_frame){.type = OMQ_TREE_COVER}));
+    assert_int_equal(b->t->counters.dropped, 2);
+    assert_int_equal(count_sent(b, 0, OMQ_TREE_REFUSE), 1);
+    assert_ok(flood(b, 1, 2, false));
+    b->now += 2 * OMQ_MS;
+    assert_ok(flood(b, 0, 3, false));
+    assert_int_equal(omq_tree_status(b->t).trees, 2);
+}
+
+/* limit: Tree: Trees in a space */
 static void a_flood_of_trees_leaves_room_for_other_links(void **state) {
     struct bench *b = *state;
     for (uint64_t tree = 0; tree < OMQ_TREE_MAX_TREES + 100; tree++) {
@@ -111,42 +214,204 @@ static void a_flood_of_trees_leaves_room_for_other_links(void **state) {
         assert_ok(flood(b, 0, tree, false));
     }
     assert_int_equal(omq_tree_status(b->t).counters.dropped, 100);
-    assert_ok(flood(b, 1, UINT64_MAX, false));
+    for (uint64_t n = 0; n < 8200; n++)
+        assert_ok(flood(b, 1, UINT64_MAX - n, false));
     assert_int_equal(omq_tree_status(b->t).trees, OMQ_TREE_MAX_TREES);
-    assert_int_equal(b->t->floods.children_of[1], 1);
+    assert_int_equal(b->t->floods.children_of[1], 16384 / 2);
+    for (const struct omq_tree_flood *tree = b->t->floods.table; tree; tree = tree->hh.next)
+        assert_true(tree->parent->place == 1 || omq_load_u64(tree->key) < 16384 / 2);
 }
 
-static void one_link_brings_only_so_many_paths(void **state) {
+/* limit: Tree: Paths through */
+static void links_bring_only_so_many_paths(void **state) {
     struct bench *b = *state;
     struct omq_tree_frame frame = {.type = OMQ_TREE_COVER};
-    for (uint64_t path = 0; path < OMQ_TREE_MAX_PATHS_PER_LINK + 10; path++) {
-        omq_store_u64(frame.id, path);
-        assert_ok(give(b, 0, &frame));
+    for (size_t link = 0; link < 5; link++) {
+        if (link >= 2)
+            call(b, link, OMQ_PEER_OVERLAY);
+        for (uint64_t path = 0; path < (link < 4 ? 2049 : 1); path++) {
+            omq_store_u64(frame.id, path * 5 + link);
+            assert_ok(give(b, link, &frame));
+        }
+        assert_int_equal(count_sent(b, link, OMQ_TREE_REFUSE), 1);
+        assert_int_equal(omq_tree_status(b->t).paths, OMQ_MIN(2048 * (link + 1), 8192));
     }
-    assert_int_equal(omq_tree_status(b->t).paths, OMQ_TREE_MAX_PATHS_PER_LINK);
-    assert_ok(give(b, 1, &frame));
-    assert_int_equal(omq_tree_status(b->t).paths, OMQ_TREE_MAX_PATHS_PER_LINK + 1);
+    assert_ok(give(b, 0, &(struct omq_tree_frame){.type = OMQ_TREE_CLOSE}));
+    assert_ok(give(b, 4, &frame));
+    assert_non_null(omq_tree_paths_find(b->t, frame.id));
 }
 
+/* limit: Tree: Unsent bytes */
+/* limit: Tree: The resend window */
 static void a_flood_of_events_fills_no_more_than_the_limits(void **state) {
     struct bench *b = *state;
     struct omq_swarm_event event = {.size = OMQ_MIB};
     assert_ok(flood(b, 1, 1, false));
-    for (; event.number < 70; event.number++)
+    for (; event.number < 66; event.number++)
         assert_ok(give_event(b, OMQ_TREE_HAND, event, 0));
-    assert_in_range(b->t->window.bytes, OMQ_TREE_WINDOW_BYTES / 2,
-                    OMQ_TREE_WINDOW_BYTES + 2 * OMQ_MIB);
-    assert_in_range(omq_tree_cells_backlog(&omq_tree_links_find(b->t, b->links[1])->out),
-                    OMQ_TREE_MAX_BACKLOG, OMQ_TREE_MAX_BACKLOG + 2 * OMQ_MIB);
-    assert_true(omq_tree_status(b->t).counters.dropped > 0);
+    assert_int_equal(b->t->counters.dropped, 66 - 16);
+    omq_tree_window_expire(&b->t->window, b->now + OMQ_MINUTE);
+    assert_int_equal(HASH_COUNT(b->t->window.events), 63);
+    assert_int_equal(omq_apps_read(&b->t->window.events->parcel.event).number, 3);
+    omq_tree_window_expire(&b->t->window, b->now + OMQ_MINUTE + 1);
+    assert_int_equal(b->t->window.bytes, 0);
 
-    enum omq_err err = OMQ_OK;
-    while (err == OMQ_OK && event.number++ < 90)
-        err = give_event(b, OMQ_TREE_HAND, event, 0);
-    assert_int_equal(err, OMQ_ERR_LIMIT);
+    static const uint8_t query[32 * OMQ_KIB];
+    struct omq_tree_peer *slow = peer_of(b, 1);
+    for (size_t n = 0; n < 1000 && !slow->doomed; n++)
+        omq_tree_links_send(
+            b->t, slow,
+            &(struct omq_tree_frame){.type = OMQ_TREE_FLOOD, .query = {query, sizeof query}});
+    assert_in_range(omq_tree_cells_backlog(&slow->out), 32 * OMQ_MIB,
+                    32 * OMQ_MIB + 2 * sizeof query);
     assert_int_equal(omq_tree_status(b->t).neighbours, 1);
 }
 
+/* The event of topic 0 with that number reaches the end of a path. */
+static void arrive(struct bench *b, uint64_t number, size_t size) {
+    struct omq_buf bytes = {0};
+    struct omq_tree_parcel parcel = {0};
+    uint8_t ref[OMQ_ID_LEN] = {1};
+    omq_store_u64(ref + 8, number);
+    omq_apps_submission(&bytes, &(struct omq_swarm_event){.number = number, .size = size});
+    assert_ok(omq_event_parse(&parcel.event, omq_buf_view(&bytes)));
+    omq_tree_inbox_add(b->t, &parcel, ref);
+    omq_buf_free(&bytes);
+}
+
+/* limit: Tree: Events that wait */
+static void a_full_inbox_reports_a_gap(void **state) {
+    struct bench *b = *state;
+    struct omq_network network = omq_tree_network(b->t);
+    omq_swarm_subscribe(b->test->swarm, 0, 0);
+    network.pause(b->t, true);
+    for (uint64_t number = 0; number < 65; number++) {
+        run(b, OMQ_MS);
+        assert_int_equal(b->test->swarm->nodes[0].gaps, 0);
+        arrive(b, number, OMQ_MIB - OMQ_KIB);
+    }
+    network.pause(b->t, false);
+    run(b, OMQ_MS);
+    assert_int_equal(b->test->swarm->nodes[0].gaps, 1);
+    test_swarm_expect(b->test, 0, 0, 64);
+    arrive(b, 65, OMQ_MIB);
+    run(b, OMQ_MS);
+    assert_int_equal(b->test->delivered[0].len, 65 * sizeof(uint64_t));
+}
+
+/* limit: Tree: Duplicates */
+static void duplicates_are_recognised_for_so_long(void **state) {
+    struct bench *b = *state;
+    uint8_t ref[OMQ_ID_LEN] = {0};
+    arrive(b, 0, 0);
+    arrive(b, 1, 0);
+    for (uint64_t number = 2; number < 262144; number++) {
+        omq_store_u64(ref + 8, number);
+        omq_tree_inbox_ignore(b->t, ref);
+    }
+    arrive(b, 0, 0);
+    assert_int_equal(b->t->counters.duplicates, 1);
+    arrive(b, 2, 0);
+    arrive(b, 0, 0);
+    assert_int_equal(b->t->counters.duplicates, 1);
+    for (omq_time past = 0; past < 2; past++) {
+        b->t->now = b->now + 10 * OMQ_MINUTE + past;
+        omq_tree_inbox_chores(b->t);
+        arrive(b, 2, 0);
+        assert_int_equal(b->t->counters.duplicates, 2);
+    }
+}
+
+/* limit: Tree: Own events */
+static void unconfirmed_events_leave_the_rest_in_the_outbox(void **state) {
+    static const struct { size_t size, taken; } cases[] = {{0, 4096}, {OMQ_MIB, 4}};
+    (void)state;
+    for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
+        struct test_swarm *test = test_swarm_new(2, "pace = eager", 1);
+        struct omq_swarm_node *node = test->swarm->nodes;
+        omq_swarm_grow(test->swarm);
+        omq_swarm_subscribe(test->swarm, 1, 0);
+        omq_swarm_run(test->swarm, OMQ_SECOND);
+        struct omq_tree_peer *back =
+            omq_tree_peers_pick(node[1].tree, omq_tree_links_neighbours(node[1].tree));
+        back->blocked = true;
+        for (size_t n = 0; n <= cases[i].taken; n++)
+            omq_swarm_publish(test->swarm, 0, (struct omq_swarm_event){.size = cases[i].size});
+        omq_swarm_run(test->swarm, 5 * OMQ_SECOND);
+        assert_int_equal(node->offered, cases[i].taken);
+        back->blocked = false;
+        omq_swarm_touch(&node[1]);
+        omq_swarm_run(test->swarm, 15 * OMQ_SECOND);
+        test_swarm_expect(test, 1, 0, cases[i].taken + 1);
+        test_swarm_free(test);
+    }
+}
+
+/* limit: Tree: Topics whose order */
+static void an_event_names_the_one_before_among_so_many_topics(void **state) {
+    struct bench *b = *state;
+    struct omq_tree_frame frame, taken = {.type = OMQ_TREE_TAKEN};
+    static const uint8_t none[OMQ_ID_LEN];
+    b->t->retained.synced = true;
+    struct omq_tree_peer *to = omq_tree_forward_first_hop(b->t);
+    to->blocked = true;
+    run(b, OMQ_MS);
+    count_sent(b, to->place, OMQ_TREE_HAND);
+    /* Topic 0 comes again after 65,535 others, and topic 1 after 65,536. */
+    for (uint64_t n = 0; n < 65539; n++) {
+        uint64_t topic = n == 65536 || n == 65538 ? (n - 65536) / 2 : n;
+        omq_swarm_publish(b->test->swarm, 0, (struct omq_swarm_event){.topic = topic});
+        assert_ok(omq_tree_cells_take(&to->out, &frame));
+        assert_int_equal(memcmp(frame.parcel.after, none, sizeof none) != 0, n == 65536);
+        omq_tree_parcel_ref(taken.id, &frame.parcel);
+        assert_ok(omq_tree_publish_receive(b->t, to, &taken));
+    }
+}
+
+static void pause_after_each(void *ctx, size_t node, const struct omq_swarm_event *event) {
+    struct test_swarm *test = ctx;
+    omq_buf_u64(&test->answers[node], event->number);
+    test->swarm->nodes[node].tree->inbox.paused = true;
+}
+
+static void an_answer_goes_on_after_a_pause(void **state) {
+    struct bench *b = *state;
+    struct omq_buf bytes = {0};
+    b->t->retained.synced = true;
+    b->test->swarm->hooks.answer = pause_after_each;
+    for (uint8_t slot = 0; slot < 3; slot++) {
+        struct omq_tree_parcel parcel = {0};
+        bytes.len = 0;
+        omq_apps_submission(&bytes,
+                            &(struct omq_swarm_event){.number = slot, .flags = OMQ_EVENT_RETAIN});
+        assert_ok(omq_event_parse_submission(&parcel.event, omq_buf_view(&bytes)));
+        parcel.event.slot[0] = slot;
+        omq_tree_retained_note(b->t, &parcel);
+    }
+    omq_swarm_ask_retained(b->test->swarm, 0, 0);
+    for (size_t n = 0; n < 3; n++) {
+        omq_tree_network(b->t).pause(b->t, false);
+        run(b, OMQ_MS);
+    }
+    assert_int_equal(b->test->swarm->nodes[0].answered, 1);
+    assert_int_equal(b->test->answers[0].len, 3 * sizeof(uint64_t));
+    omq_buf_free(&bytes);
+}
+
+static void large_retained_values_are_delivered_even_if_not_kept(void **state) {
+    struct bench *b = *state;
+    struct omq_swarm_event event = {.flags = OMQ_EVENT_RETAIN, .size = OMQ_MIB - OMQ_KIB};
+    assert_ok(flood(b, 1, 1, false));
+    for (event.topic = 64; event.topic > 0; event.topic--)
+        assert_ok(give_event(b, OMQ_TREE_VALUE, event, 1));
+    assert_int_equal(b->t->counters.dropped, 0);
+    assert_ok(give_event(b, OMQ_TREE_HAND, event, 1));
+    assert_int_equal(b->t->counters.dropped, 1);
+    assert_int_equal(omq_tree_status(b->t).retained, 64);
+    assert_int_equal(count_sent(b, 1, OMQ_TREE_COPY), 1);
+}
+
+/* limit: Tree: Retained values */
 static void retained_values_are_bounded_and_erasures_make_room(void **state) {
     struct bench *b = *state;
     struct omq_swarm_event event = {.flags = OMQ_EVENT_RETAIN};
@@ -162,6 +427,7 @@ static void retained_values_are_bounded_and_erasures_make_room(void **state) {
     assert_int_equal(omq_tree_status(b->t).retained, OMQ_TREE_MAX_SLOTS);
 }
 
+/* limit: Tree: Members known */
 static void gossip_cannot_push_out_neighbours(void **state) {
     struct bench *b = *state;
     struct omq_buf list = {0};
@@ -179,6 +445,7 @@ static void gossip_cannot_push_out_neighbours(void **state) {
     omq_buf_free(&list);
 }
 
+/* limit: Tree: A gateway's own */
 static void own_trees_are_bounded(void **state) {
     struct bench *b = *state;
     struct omq_network network = omq_tree_network(b->t);
@@ -202,7 +469,16 @@ int main(void) {
         BENCH_TEST(nothing_counts_before_the_greeting),
         BENCH_TEST(claiming_a_neighbours_address_displaces_nobody),
         BENCH_TEST(a_flood_of_trees_leaves_room_for_other_links),
-        BENCH_TEST(one_link_brings_only_so_many_paths),
+        BENCH_TEST(a_full_node_names_other_members),
+        BENCH_TEST(a_link_keeps_to_its_rates),
+        BENCH_TEST(demands_share_one_allowance),
+        BENCH_TEST(links_bring_only_so_many_paths),
+        BENCH_TEST(a_full_inbox_reports_a_gap),
+        BENCH_TEST(duplicates_are_recognised_for_so_long),
+        cmocka_unit_test(unconfirmed_events_leave_the_rest_in_the_outbox),
+        BENCH_TEST(an_event_names_the_one_before_among_so_many_topics),
+        BENCH_TEST(an_answer_goes_on_after_a_pause),
+        BENCH_TEST(large_retained_values_are_delivered_even_if_not_kept),
         BENCH_TEST(a_flood_of_events_fills_no_more_than_the_limits),
         BENCH_TEST(retained_values_are_bounded_and_erasures_make_room),
         BENCH_TEST(gossip_cannot_push_out_neighbours),

@@ -82,10 +82,10 @@ static bool make_room(struct omq_tree *t, const struct omq_tree_peer *from) {
     if (!has_strays && from && floods->children_of[from->place] + 1 >= floods->children_of[top])
         return false;
     const struct omq_tree_peer *loser = has_strays ? NULL : t->links.places[top];
-    struct omq_tree_flood *victim = NULL;
-    for (struct omq_tree_flood *flood = floods->table; flood; flood = flood->hh.next)
-        if (!flood->path && flood->parent == loser)
-            victim = flood;
+    struct omq_tree_flood *victim =
+        ELMT_FROM_HH(floods->table->hh.tbl, floods->table->hh.tbl->tail);
+    while (victim && (victim->path || victim->parent != loser))
+        victim = victim->hh.prev;
     if (victim)
         drop(t, victim);
     return victim != NULL;

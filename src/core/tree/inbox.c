@@ -55,12 +55,12 @@ static void forget_seen(struct omq_tree_inbox *inbox, omq_time now) {
 static bool see(struct omq_tree *t, const uint8_t *ref, bool own) {
     if (find_seen(&t->inbox, ref))
         return false;
-    forget_seen(&t->inbox, t->now);
     struct omq_tree_seen *seen = omq_alloc(1, sizeof *seen);
     memcpy(seen->ref, ref, OMQ_ID_LEN);
     seen->at = t->now;
     seen->own = own;
     HASH_ADD(hh, t->inbox.seen, ref, OMQ_ID_LEN, seen);
+    forget_seen(&t->inbox, t->now);
     return true;
 }
 

@@ -29,7 +29,7 @@ static void drop_tail(struct omq_tree_publisher *p, struct omq_tree_topic_tail *
 static void chain(struct omq_tree *t, struct pending *pending) {
     struct omq_tree_publisher *p = &t->publisher;
     while (p->tails &&
-           (t->now - p->tails->at > OMQ_TREE_CHAIN_TIME || HASH_COUNT(p->tails) >= MAX_TAILS))
+           (t->now - p->tails->at > OMQ_TREE_CHAIN_TIME || HASH_COUNT(p->tails) > MAX_TAILS))
         drop_tail(p, p->tails);
     struct omq_tree_topic_tail *tail = omq_alloc(1, sizeof *tail), *previous;
     omq_sha256(tail->tokens, pending->parcel.event.tokens);

@@ -57,6 +57,7 @@ static struct omq_tree_slot *add(struct omq_tree_retained *r, const uint8_t id[s
     struct omq_tree_slot *slot;
     if (HASH_COUNT(r->slots) < OMQ_TREE_MAX_SLOTS) {
         slot = omq_alloc(1, sizeof *slot);
+        omq_deque_push(&r->all, slot);
     } else {
         slot = r->erased > 0 ? r->slots : NULL;
         while (slot && omq_tree_slot_value(slot))
@@ -221,14 +222,12 @@ void omq_tree_retained_lost(struct omq_tree *t, const struct omq_tree_peer *peer
 
 void omq_tree_retained_free(struct omq_tree *t) {
     struct omq_tree_retained *r = &t->retained;
-    struct omq_tree_slot *slot = r->slots, *next;
     HASH_CLEAR(hh, r->slots);
-    for (; slot; slot = next) {
-        next = slot->hh.next;
+    for (struct omq_tree_slot *slot; (slot = omq_deque_pop(&r->all)) != NULL; free(slot)) {
         clear(r, &slot->shared);
         clear(r, &slot->own);
-        free(slot);
     }
+    omq_deque_free(&r->all);
     for (size_t place = 0; place < OMQ_TREE_MAX_LINKS; place++)
         omq_deque_free(&r->owed[place]);
 }

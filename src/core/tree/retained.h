@@ -27,6 +27,7 @@ struct omq_tree_slot {
 
 struct omq_tree_retained {
     struct omq_tree_slot *slots;
+    struct omq_deque all; /* the same slots, each of which keeps its place here */
     size_t bytes, erased;
     uint64_t clock;
     struct omq_deque owed[OMQ_TREE_MAX_LINKS]; /* slots with a bit set for each link */

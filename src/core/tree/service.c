@@ -9,6 +9,7 @@ struct question {
     uint64_t id;
     struct omq_buf bytes;
     struct omq_query query;
+    size_t passed; /* slots that the answer has been through */
     bool forgotten;
 };
 
@@ -124,12 +125,12 @@ bool omq_tree_service_is_synced(const struct omq_tree *t) {
 }
 
 /* A value that waits for its turn in the inbox is left out: it is about to come as an event.
- * False if a pause cut the answer short; it then starts again. */
-static bool answer(struct omq_tree *t, const struct question *question) {
+ * False if a pause cut the answer short; it goes on from there. */
+static bool answer(struct omq_tree *t, struct question *question) {
     const struct omq_network_listener *listener = &t->config.listener;
-    for (const struct omq_tree_slot *slot = t->retained.slots; slot && !question->forgotten;
-         slot = slot->hh.next) {
-        const struct omq_tree_value *value = omq_tree_slot_value(slot);
+    for (; question->passed < t->retained.all.len && !question->forgotten; question->passed++) {
+        const struct omq_tree_value *value =
+            omq_tree_slot_value(omq_deque_at(&t->retained.all, question->passed));
         if (t->inbox.paused)
             return false;
         if (value && omq_query_matches(&question->query, &value->parcel.event) &&
