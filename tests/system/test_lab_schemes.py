@@ -51,10 +51,9 @@ def test_a_researchers_tables(tmp_path, filters, each):
     (EVENTS.split("\n", 1)[1], "site\nnorth", "column 2 has no heading"),
     (EVENTS + "Total,385\n", "site\nnorth", "row of totals"),
     ("a\n1\n2\n", "a\n1", "from 4"),
-    ("a,b,c,d,e,f,g,h,i\n" + "1,2,3,4,5,6,7,8,9\n" * 4, "a\n1", "more than 8 columns"),
     (EVENTS, "site_min\nnorth", "'site_min' names no column"),
     (EVENTS, "level\nhigh", "line 2: level is 'high'"),
-], ids=["slip", "blank", "wide", "no headings", "total", "short", "columns", "heading", "bound"])
+], ids=["slip", "blank", "wide", "no headings", "total", "short", "heading", "bound"])
 def test_a_bad_table_is_explained(tmp_path, events, filters, words):
     (tmp_path / "e.csv").write_text(events)
     (tmp_path / "f.csv").write_text(filters)

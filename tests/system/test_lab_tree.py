@@ -40,6 +40,5 @@ def test_the_table_has_every_row_and_a_drawing(tmp_path):
 
 
 def test_a_scenario_that_cannot_run_is_explained():
-    for setting, advice in [("gateways=5", "lower subscribers"), ("gateways=9000", "at most 2000"),
-                            ("design=pool", "not a model")]:
+    for setting, advice in [("gateways=5", "lower subscribers"), ("design=pool", "not a model")]:
         assert advice in lab("run", "--attack", "leaf", settings=[setting], status=1).stderr

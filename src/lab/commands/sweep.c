@@ -8,6 +8,7 @@
 
 #define MAX_AXES 6
 #define MAX_RUNS 1000
+#define MAX_RECORDED 20000000 /* events from CSV files, of which each run keeps a copy */
 
 struct axis {
     char *key;
@@ -80,6 +81,11 @@ static enum omq_err make_scenario(const struct omq_cli_args *args, struct sweep 
                          sweep->axis_count, &sweep->scenarios[run], diag);
     for (size_t a = 0; a < sweep->axis_count; a++)
         free(assignments[a]);
+    if (err == OMQ_OK &&
+        sweep->scenarios[run].workload.recorded_count * sweep->count > MAX_RECORDED)
+        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "split the sweep, or use a part of the CSV file",
+                        "a copy of the workload for each run would be over %d events",
+                        MAX_RECORDED);
     return err;
 }
 

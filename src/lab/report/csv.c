@@ -136,6 +136,9 @@ enum omq_err omq_csv_parse(struct omq_csv **out, struct omq_bytes text, const ch
         if (!read_row(csv, &s, &cell))
             err = OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "close it, and double any quote inside a cell",
                            "%s:%zu: a quote is never closed", name, line);
+        else if (omq_csv_rows(csv) > OMQ_CSV_MAX_ROWS)
+            err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "use a part of it", "%s has more than %d rows",
+                           name, OMQ_CSV_MAX_ROWS);
     }
     omq_buf_free(&cell);
     if (err == OMQ_OK)

@@ -8,6 +8,7 @@
 #include "base/buf.h"
 
 #define OMQ_CSV_MAX_FILE (64 * OMQ_MIB)
+#define OMQ_CSV_MAX_ROWS 5000000
 #define OMQ_CSV_NO_COLUMN SIZE_MAX
 
 struct omq_csv;

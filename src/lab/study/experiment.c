@@ -11,8 +11,9 @@
 #include "wire/query.h"
 
 #define STEPS 12
-#define MAX_REQUESTS 15e6 /* in one trial; each takes some 350 bytes of memory */
-#define MAX_BYTES 4e9     /* of events in one trial */
+#define MAX_REQUESTS 15e6  /* in one trial; each takes some 350 bytes of memory */
+#define MAX_BYTES 4e9      /* of events in one trial; and of memory for its gateways */
+#define GATEWAY_BYTES 40e3 /* measured, apart from packets in flight */
 #define MAX_TOPICS_TO_GUESS 1000
 
 struct experiment {
@@ -78,6 +79,16 @@ static double requests_a_second(const struct omq_scenario *s) {
            (s->design.kind == OMQ_DESIGN_EAGER ? rounds + (double)s->gateways : 0);
 }
 
+/* Models of other designs keep next to nothing for a gateway. */
+static double gateway_bytes(const struct omq_scenario *s) {
+    const struct omq_params *params = &s->design.params;
+    if (!omq_design_is_product(&s->design))
+        return 0;
+    double rounds = params->rate * omq_seconds(transit_time(s));
+    return (double)s->gateways *
+           (GATEWAY_BYTES + rounds * (double)(params->packet + OMQ_SMALL_PACKET));
+}
+
 enum omq_err omq_experiment_check(const struct omq_scenario *s, struct omq_diag *diag) {
     const struct omq_adversary *adversary = &s->adversary;
     unsigned needs = s->attack->analysis->needs;
@@ -105,6 +116,10 @@ enum omq_err omq_experiment_check(const struct omq_scenario *s, struct omq_diag 
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower gateways, duration, rate or the workload",
                         "one trial would take more than %.0f million requests or %.0f GB of events",
                         MAX_REQUESTS / 1e6, MAX_BYTES / 1e9);
+    if (gateway_bytes(s) > MAX_BYTES)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower gateways, rate, delay or packet",
+                        "one trial's gateways would take more than %.0f GB of memory",
+                        MAX_BYTES / 1e9);
     return OMQ_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/heap.h"
@@ -41,9 +42,6 @@ enum omq_err omq_recording_add(struct omq_recording *r, struct omq_bytes trace, 
                         name);
     if (err != OMQ_OK)
         return OMQ_FAIL(diag, err, HINT, "%s is not a trace, or is damaged", name);
-    if (length(r) > OMQ_RECORDING_MAX_SIGHTINGS)
-        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "record a shorter run",
-                        "the traces hold more than %d sightings", OMQ_RECORDING_MAX_SIGHTINGS);
     return OMQ_OK;
 }
 
@@ -75,6 +73,14 @@ enum omq_err omq_recording_finish(struct omq_recording *r, struct omq_diag *diag
     return OMQ_OK;
 }
 
+static size_t total_size(const glob_t *found) {
+    size_t total = 0;
+    struct stat info;
+    for (size_t i = 0; i < found->gl_pathc; i++)
+        total += stat(found->gl_pathv[i], &info) == 0 ? (size_t)info.st_size : 0;
+    return total;
+}
+
 enum omq_err omq_recording_load(struct omq_recording *r, const char *dir, struct omq_diag *diag) {
     struct omq_buf pattern = {0}, trace = {0};
     glob_t found = {0};
@@ -84,6 +90,9 @@ enum omq_err omq_recording_load(struct omq_recording *r, const char *dir, struct
     enum omq_err err = OMQ_OK;
     if (glob(omq_buf_text(&pattern), GLOB_BRACE, NULL, &found) != 0)
         err = OMQ_FAIL(diag, OMQ_ERR_NOT_FOUND, HINT, "%s holds no traces", dir);
+    else if (total_size(&found) > OMQ_RECORDING_MAX_BYTES)
+        err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "record a shorter run",
+                       "the traces come to more than %zu MiB", OMQ_RECORDING_MAX_BYTES / OMQ_MIB);
     for (size_t i = 0; err == OMQ_OK && i < found.gl_pathc; i++) {
         trace.len = 0;
         err = omq_file_read(found.gl_pathv[i], OMQ_TRACE_MAX_FILE, &trace, diag);

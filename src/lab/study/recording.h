@@ -5,7 +5,7 @@
 #include "lab/study/scenario.h"
 #include "wire/sighting.h"
 
-#define OMQ_RECORDING_MAX_SIGHTINGS 30000000
+#define OMQ_RECORDING_MAX_BYTES (1200 * OMQ_MIB) /* of traces: some 32 million sightings */
 
 /* A zeroed struct is empty. Free it even after a failure. */
 struct omq_recording {
