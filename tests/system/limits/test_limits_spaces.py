@@ -1,0 +1,94 @@
+"""Grants and tree mode in the real gateway, at their limits and just past them."""
+import base64
+import contextlib
+import random
+import select
+import socket
+
+from gateways import dial
+from harness import TIMEOUT
+
+MIB = 1 << 20
+
+
+def tree_gateway(make_gateway, name, founder=None):
+    gateway = make_gateway(name)
+    gateway.configure("[tree]\npace = eager")
+    if founder:
+        gateway.run("join", "demo", input=founder.run("space", "invite", "demo").stdout)
+    else:
+        gateway.run("space", "new", "demo", "--tree")
+    return gateway.start()
+
+
+# limit: Access control: A grant
+def test_the_largest_grant(make_gateway):
+    owner, member = make_gateway("owner"), make_gateway("member")
+    owner.new_space("demo", "--guarded")
+    key = member.run("id", "demo").stdout.strip()
+    for group in range(17):
+        owner.run("group", "add", "demo", f"g{group}", key)
+
+    def grant(groups, prefixes, length):
+        return ["grant", "demo", *(f"--to=g{n}" for n in range(groups)),
+                *(f"--publish={n:0{length}}/#" for n in range(prefixes))]
+    assert "at most 16 times" in owner.fails(*grant(17, 1, 1), status=2)
+    assert "at most 64 filters" in owner.fails(*grant(1, 65, 1), status=2)
+    assert "at most 512 bytes" in owner.fails(*grant(1, 1, 513), status=2)
+    member.run("join", "demo", input=owner.run(*grant(16, 64, 512)).stdout)
+    standing = member.run("grant", "demo", "--show").stdout.split("\n")[0]
+    assert standing.count("publish and read") == 64
+
+
+def test_a_space_larger_than_an_invite_is_read_again(make_gateway):
+    """Each grant brings a generation of the longest prefixes, and the member keeps them all."""
+    owner, member = make_gateway("owner"), make_gateway("member")
+    owner.new_space("demo", "--guarded")
+    key = member.run("id", "demo").stdout.strip()
+    rights = [f"--subscribe={n:0385}{'/' * 126}/#" for n in range(64)]
+    for _ in range(16):
+        owner.run("space", "rotate", "demo")
+        member.run("join", "demo", input=owner.run("grant", "demo", "--to", key, *rights).stdout)
+    assert (member.dir / "spaces/demo/space").stat().st_size > 4 * MIB
+    assert member.run("grant", "demo", "--show").stdout.startswith("This gateway may read")
+
+
+# limit: Tree mode: A payload
+def test_the_largest_payload_in_tree_mode(make_gateway):
+    founder = tree_gateway(make_gateway, "founder")
+    other = tree_gateway(make_gateway, "other", founder)
+    payload = random.randbytes(MIB // 2).hex()
+    assert founder.run("pub", "demo", "big", "--retain", input=payload + "x", status=1).stderr
+    founder.run("pub", "demo", "big", "--retain", input=payload)
+    assert other.run("sub", "demo", "big", "-n1").stdout == payload + "\n"
+
+
+# limit: Tree mode: Connections that
+def test_idle_connections_keep_no_member_out(make_gateway):
+    founder = tree_gateway(make_gateway, "founder")
+    with contextlib.ExitStack() as stack:
+        address = founder.space()["network"]["address"]
+        idle = [stack.enter_context(dial(address)) for _ in range(65)]
+        assert select.select(idle, [], [], TIMEOUT)[0] == idle[:1]
+        founder.run("pub", "demo", "note", "hello", "--retain")
+        other = tree_gateway(make_gateway, "other", founder)
+        assert other.run("sub", "demo", "note", "-n1").stdout == "hello\n"
+
+
+# limit: Tree mode: Members remembered
+def test_only_some_members_are_remembered_and_named(make_gateway):
+    founder = tree_gateway(make_gateway, "founder")
+    founder.process.stop()
+    book = founder.dir / "spaces/demo/members"
+    with contextlib.ExitStack() as stack, book.open("ab") as addresses:
+        for _ in range(129):
+            refusing = stack.enter_context(socket.socket())
+            refusing.bind(("127.0.0.1", 0))
+            address = b"%s:%d" % (b"127.0.0.1", refusing.getsockname()[1])
+            addresses.write(bytes([len(address)]) + address)
+        addresses.close()
+        assert founder.start().space()["network"]["members"] == 129
+        founder.process.stop()
+    assert book.read_bytes().count(b"127.0.0.1:") == 1 + 128  # its own comes first
+    invite = founder.run("space", "invite", "demo").stdout.strip().split(":")[1].upper()
+    assert base64.b32decode(invite + "=" * (-len(invite) % 8)).count(b"127.0.0.1:") == 5
