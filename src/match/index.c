@@ -185,6 +185,11 @@ void omq_index_remove(struct omq_index *index, struct omq_index_entry *entry) {
     free(entry);
 }
 
+size_t omq_index_entry_size(const struct omq_index_entry *entry) {
+    return sizeof *entry + entry->clauses_len +
+           entry->posting_count * (sizeof(struct posting) + 3 * sizeof(struct slot));
+}
+
 /* An event may hold several tokens of the clause; only the first of them reports the entry. */
 static bool is_first_hit(const struct posting *p, const struct omq_event *event) {
     for (size_t i = 0; &p->entry->postings[i] != p; i++)

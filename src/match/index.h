@@ -16,6 +16,8 @@ void omq_index_free(struct omq_index *index); /* frees its entries too; accepts 
 struct omq_index_entry *omq_index_add(struct omq_index *index, const struct omq_query *query,
                                       void *owner);
 void omq_index_remove(struct omq_index *index, struct omq_index_entry *entry);
+/* About how much memory the entry takes, if it shares no token with another. */
+size_t omq_index_entry_size(const struct omq_index_entry *entry);
 
 /* Calls `found` once for each entry that matches. It must not change the index. */
 void omq_index_match(struct omq_index *index, const struct omq_event *event,

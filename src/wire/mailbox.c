@@ -18,12 +18,12 @@ enum omq_err omq_change_read(struct omq_reader *r, struct omq_change *out,
     return out->kind == OMQ_CHANGE_CANCEL ? OMQ_OK : omq_query_parse(query, out->query);
 }
 
-void omq_record_write(struct omq_buf *out, const struct omq_record *record) {
+void omq_record_write_head(struct omq_buf *out, const struct omq_record *record) {
     omq_buf_u8(out, (uint8_t)record->kind);
     if (record->kind != OMQ_RECORD_EVENT)
         omq_buf_u64(out, record->subject);
     omq_buf_u64(out, record->position);
-    omq_buf_bytes32(out, record->event);
+    omq_buf_u32(out, (uint32_t)record->event.len);
 }
 
 enum omq_err omq_record_read(struct omq_reader *r, size_t max_event, struct omq_record *out) {

@@ -63,7 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                 {&rig, filter},
                 omq_seeded_rng(&seeded, 1)},
         .store = {&rig, append, retain, trim},
-        .limits = {2000, OMQ_SECOND, OMQ_MINUTE, 800, 20000, 2000, 800, 10000, 8, 10 * OMQ_SECOND},
+        .limits = {3000, OMQ_SECOND, OMQ_MINUTE, 2000, 20000, 2000, 800, 10000, 8, 10 * OMQ_SECOND},
     };
     struct omq_reader r = omq_reader_of(OMQ_BYTES(data, size));
     omq_time now = OMQ_HOUR;

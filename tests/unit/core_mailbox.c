@@ -237,6 +237,92 @@ static void a_paused_subscriber_costs_bounded_memory_and_misses_nothing(void **s
     assert_int_equal(omq_matcher_stats(omq_world_matcher(rig.world, 0)).soft_bytes, 0);
 }
 
+static size_t count_heard(const char *word) {
+    size_t count = 0;
+    pass_time(OMQ_MINUTE);
+    for (const char *at = omq_buf_text(&rig.heard); (at = strstr(at, word)); at++)
+        count++;
+    rig.heard.len = 0;
+    return count;
+}
+
+/* limit: Network: Unanswered retained */
+static void a_gateway_refuses_more_than_a_mailbox_takes(void **state) {
+    struct omq_buf query = {0};
+    (void)state;
+    start(defaults(OMQ_PACE_EAGER));
+    publish(1, 1, OMQ_EVENT_RETAIN, 10);
+    expect("");
+    test_query_write(&query, 1);
+    struct omq_question question = {OMQ_ASK_RETAINED, omq_buf_view(&query)};
+    for (uint64_t id = 1; id <= 4097; id++) {
+        assert_int_equal(network().subscribe(network().ctx, id, question.query, 0,
+                                             omq_world_agenda(rig.world)->now),
+                         id <= 4096 ? OMQ_OK : OMQ_ERR_LIMIT);
+        assert_int_equal(network().ask(network().ctx, id, &question),
+                         id <= 4096 ? OMQ_OK : OMQ_ERR_FULL);
+    }
+    omq_buf_free(&query);
+    assert_int_equal(count_heard("a1 end "), 4096);
+    publish(1, 2, 0, 10);
+    expect("2 ");
+    ask(OMQ_ASK_HISTORY, 1, 1);
+    expect("a2 end ");
+}
+
+static void a_subscription_that_finds_no_room_delays_events_and_loses_none(void **state) {
+    struct omq_world_config config = defaults(OMQ_PACE_STEADY);
+    (void)state;
+    config.limits.space_subscriptions = 2;
+    start(config);
+    for (unsigned topic = 1; topic <= 3; topic++)
+        subscribe(topic);
+    publish(2, 1, 0, 10);
+    publish(3, 2, 0, 10);
+    expect("");
+    assert_true(status(SUBSCRIBER).full);
+    omq_world_unsubscribe(rig.world, SUBSCRIBER, 1);
+    pass_time(5 * OMQ_MINUTE);
+    expect("1 2 ");
+    assert_false(status(SUBSCRIBER).full);
+}
+
+/* limit: Network: One gateway's events */
+static void a_gateway_sends_only_so_far_ahead_of_the_store(void **state) {
+    struct omq_world_config config = defaults(OMQ_PACE_EAGER);
+    (void)state;
+    config.params.packet = OMQ_MAX_PACKET;
+    config.commit = 40 * OMQ_SECOND;
+    start(config);
+    for (uint32_t n = 1; n <= 33; n++)
+        publish(1, n, 0, OMQ_MIB);
+    pass_time(config.commit - OMQ_SECOND);
+    assert_int_equal(omq_matcher_stats(omq_world_matcher(rig.world, 0)).uncommitted_bytes / OMQ_MIB,
+                     32);
+    expect("");
+    assert_int_equal(omq_matcher_stats(omq_world_matcher(rig.world, 0)).log_entries, 33);
+}
+
+/* limit: Network: Rounds in flight */
+static void the_most_rounds_in_flight_still_deliver(void **state) {
+    struct omq_world_config config = defaults(OMQ_PACE_STEADY);
+    struct omq_diag diag;
+    (void)state;
+    config.params.rate = 16;
+    config.params.lead = 4 * OMQ_SECOND + OMQ_MS;
+    assert_int_equal(omq_params_finish(&config.params, &diag), OMQ_ERR_CONFIG);
+    assert_contains(diag.cause, "257 rounds");
+    config.params.lead = 4 * OMQ_SECOND;
+    assert_ok(omq_params_finish(&config.params, NULL));
+    start(config);
+    subscribe(1);
+    publish(1, 1, 0, OMQ_MIB);
+    publish(1, 2, 0, OMQ_MIB);
+    pass_time(20 * OMQ_SECOND);
+    expect("1 2 ");
+    assert_int_equal(status(PUBLISHER).lost + status(SUBSCRIBER).lost, 0);
+}
+
 static void a_rewind_delivers_again(void **state) {
     (void)state;
     start(defaults(OMQ_PACE_STEADY));
@@ -318,6 +404,11 @@ int main(void) {
         cmocka_unit_test_teardown(a_replaced_log_is_a_gap_and_delivery_goes_on, teardown),
         cmocka_unit_test_teardown(a_paused_subscriber_costs_bounded_memory_and_misses_nothing,
                                   teardown),
+        cmocka_unit_test_teardown(a_gateway_refuses_more_than_a_mailbox_takes, teardown),
+        cmocka_unit_test_teardown(a_subscription_that_finds_no_room_delays_events_and_loses_none,
+                                  teardown),
+        cmocka_unit_test_teardown(a_gateway_sends_only_so_far_ahead_of_the_store, teardown),
+        cmocka_unit_test_teardown(the_most_rounds_in_flight_still_deliver, teardown),
         cmocka_unit_test_teardown(a_rewind_delivers_again, teardown),
         cmocka_unit_test_teardown(separate_bursts_use_separate_chains, teardown),
         cmocka_unit_test_teardown(a_wrong_clock_sends_only_cover, teardown),

@@ -3,6 +3,7 @@
 
 #include "core/mixing/mix.h"
 #include "core/mixing/replay.h"
+#include "mix/config.h"
 #include "tests/support/unit.h"
 
 #define EPOCH 1000
@@ -71,13 +72,61 @@ static void a_batch_leaves_on_time_and_shuffled_even_when_full(void **state) {
     assert_true(count == 64 && in_place < 8);
 }
 
-static void a_late_packet_joins_the_next_batch_and_a_stale_or_early_one_is_refused(void **state) {
+/* limit: Network: A packet's lateness */
+static void a_late_packet_joins_the_next_batch_and_a_stale_one_is_refused(void **state) {
     (void)state;
     assert_ok(offer(1, NOW, NOW + 1200 * OMQ_MS));
     assert_int_equal(omq_mix_deadline(rig.mix), NOW + 2 * OMQ_SECOND);
     assert_int_equal(omq_mix_stats(rig.mix).late, 1);
-    assert_int_equal(offer(2, NOW, NOW + OMQ_MINUTE), OMQ_ERR_EXPIRED);
-    assert_int_equal(offer(3, NOW + OMQ_MINUTE, NOW), OMQ_ERR_LIMIT);
+    assert_int_equal(offer(2, NOW, NOW + 11 * OMQ_SECOND + 1), OMQ_ERR_EXPIRED);
+    assert_ok(offer(3, NOW, NOW + 11 * OMQ_SECOND));
+}
+
+/* limit: Network: A packet's wait */
+static void a_wait_is_kept_or_refused(void **state) {
+    static const struct {
+        enum omq_pace pace;
+        omq_time delay, longest;
+    } cases[] = {
+        {OMQ_PACE_STEADY, OMQ_SECOND, 6 * OMQ_SECOND},
+        {OMQ_PACE_STEADY, 100 * OMQ_MS, 4200 * OMQ_MS},
+        {OMQ_PACE_STEADY, 10 * OMQ_SECOND, 33 * OMQ_SECOND},
+        {OMQ_PACE_EAGER, 50 * OMQ_MS, 800 * OMQ_MS},
+    };
+    struct omq_outgoing out;
+    (void)state;
+    for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
+        omq_time time = cases[i].longest + (cases[i].pace == OMQ_PACE_STEADY ? NOW : 0);
+        rig.hop.params.pace = cases[i].pace;
+        rig.hop.params.delay = cases[i].delay;
+        omq_mix_set_params(rig.mix, &rig.hop.params);
+        assert_int_equal(offer((uint8_t)(2 * i), time + 1, NOW), OMQ_ERR_LIMIT);
+        assert_ok(offer((uint8_t)(2 * i + 1), time, NOW));
+        assert_false(omq_mix_poll(rig.mix, &out, NOW + cases[i].longest - 1));
+        assert_true(omq_mix_poll(rig.mix, &out, NOW + cases[i].longest));
+    }
+}
+
+/* limit: Servers: Packets waiting for release */
+static void a_full_queue_drops_arrivals_and_loses_nothing_else(void **state) {
+    static const uint8_t packet[4096];
+    struct omq_server_config *config = omq_server_config_new();
+    struct omq_unwrapped unwrapped = {.epoch = EPOCH, .route = {OMQ_ROUTE_FORWARD, NOW + 1}};
+    struct omq_outgoing out;
+    size_t count = 256 * OMQ_MIB / sizeof packet;
+    (void)state;
+    omq_mix_free(rig.mix);
+    rig.mix = omq_mix_new(&rig.hop, config->mix.queue);
+    omq_server_config_free(config);
+    for (size_t i = 0; i <= count; i++) {
+        memset(rig.filter, 0, omq_replay_size(TAGS));
+        assert_int_equal(omq_mix_accept(rig.mix, &unwrapped, OMQ_BYTES(packet, sizeof packet), NOW),
+                         i < count ? OMQ_OK : OMQ_ERR_FULL);
+    }
+    while (omq_mix_poll(rig.mix, &out, NOW + 1))
+        count--;
+    assert_int_equal(count, 0);
+    assert_ok(offer(1, NOW + 2, NOW + 1));
 }
 
 static void a_replay_is_refused_even_after_a_restart(void **state) {
@@ -112,8 +161,10 @@ int main(void) {
         cmocka_unit_test_setup_teardown(a_batch_leaves_on_time_and_shuffled_even_when_full, setup,
                                         teardown),
         cmocka_unit_test_setup_teardown(
-            a_late_packet_joins_the_next_batch_and_a_stale_or_early_one_is_refused, setup,
-            teardown),
+            a_late_packet_joins_the_next_batch_and_a_stale_one_is_refused, setup, teardown),
+        cmocka_unit_test_setup_teardown(a_wait_is_kept_or_refused, setup, teardown),
+        cmocka_unit_test_setup_teardown(a_full_queue_drops_arrivals_and_loses_nothing_else, setup,
+                                        teardown),
         cmocka_unit_test_setup_teardown(a_replay_is_refused_even_after_a_restart, setup, teardown),
         cmocka_unit_test_setup_teardown(a_closed_filter_refuses_everything, setup, teardown),
         cmocka_unit_test_setup_teardown(a_key_works_through_its_grace_and_no_longer, setup,

@@ -15,6 +15,7 @@ struct mark {
 static void charge(struct omq_chain *chain) {
     omq_tenant_resize(chain->tenant, &chain->charged,
                       sizeof *chain + chain->early_bytes + chain->partial.cap +
+                          (chain->early ? OMQ_TABLE_SIZE : 0) + chain->marks.cap * sizeof(void *) +
                           chain->marks.len * sizeof(struct mark));
 }
 

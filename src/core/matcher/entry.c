@@ -20,6 +20,22 @@ void omq_entry_release(struct omq_entry *entry) {
         free(entry);
 }
 
+static struct omq_usage usage_of(const struct omq_entry *entry) {
+    return (struct omq_usage){.soft = omq_entry_size(entry->event.whole.len)};
+}
+
+void omq_entry_start_reading(struct omq_entry *entry) {
+    entry->holders++;
+    if (entry->readers++ == 0)
+        omq_tenant_take(entry->tenant, usage_of(entry));
+}
+
+void omq_entry_stop_reading(struct omq_entry *entry) {
+    if (--entry->readers == 0)
+        omq_tenant_give(entry->tenant, usage_of(entry));
+    omq_entry_release(entry);
+}
+
 size_t omq_entry_size(size_t len) {
     return sizeof(struct omq_entry) + len;
 }

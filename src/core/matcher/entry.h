@@ -11,7 +11,8 @@ struct omq_entry {
     struct omq_tenant *tenant;
     struct omq_event event; /* points into `bytes` */
     unsigned holders;
-    bool replaced; /* it was a retained value, and is no longer */
+    unsigned readers; /* holders that are feeds */
+    bool replaced;    /* it was a retained value, and is no longer */
     UT_hash_handle hh;
     uint8_t bytes[];
 };
@@ -19,6 +20,10 @@ struct omq_entry {
 /* A copy with one holder, or NULL if the stored event does not parse. */
 struct omq_entry *omq_entry_new(struct omq_tenants *all, const struct omq_log_entry *stored);
 void omq_entry_release(struct omq_entry *entry);
+/* Holds the entry for a feed that is sending it. The log may drop it meanwhile, so it counts as
+ * soft state: once, however many read it. */
+void omq_entry_start_reading(struct omq_entry *entry);
+void omq_entry_stop_reading(struct omq_entry *entry);
 /* What an event of `len` bytes counts for against a quota. */
 size_t omq_entry_size(size_t len);
 /* In a deque of entries ordered by position, the index of the first one after `position`. */

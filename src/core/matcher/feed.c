@@ -2,7 +2,6 @@
 
 #define MAX_MATCHES 4096
 #define WORK_PER_READ 50000 /* tests of a query against an entry */
-#define INDEX_OVERHEAD 96
 /* Beyond this many subscriptions, a look-up in the index costs less than testing each. */
 #define FEW_SUBSCRIPTIONS 16
 
@@ -18,13 +17,28 @@ struct omq_open_question {
 
 static void write_record(struct omq_feed *feed, enum omq_record_kind kind, uint64_t subject,
                          uint64_t position) {
-    omq_record_write(&feed->stream, &(struct omq_record){kind, subject, position});
+    omq_record_write_head(&feed->stream, &(struct omq_record){kind, subject, position});
 }
 
 static void write_entry(struct omq_feed *feed, enum omq_record_kind kind, uint64_t subject,
-                        const struct omq_entry *entry) {
-    omq_record_write(&feed->stream,
-                     &(struct omq_record){kind, subject, entry->position, entry->event.whole});
+                        struct omq_entry *entry) {
+    omq_record_write_head(&feed->stream,
+                          &(struct omq_record){kind, subject, entry->position, entry->event.whole});
+    omq_entry_start_reading(entry);
+    feed->sending = entry;
+    feed->sent = 0;
+}
+
+/* An event is copied only as segments take it, since every mailbox of a space may want it. */
+static void continue_entry(struct omq_feed *feed, size_t room) {
+    struct omq_bytes event = feed->sending->event.whole;
+    size_t len = OMQ_MIN(room, event.len - feed->sent);
+    omq_buf_put(&feed->stream, event.data + feed->sent, len);
+    feed->sent += len;
+    if (feed->sent == event.len) {
+        omq_entry_stop_reading(feed->sending);
+        feed->sending = NULL;
+    }
 }
 
 static bool has_matches(const struct omq_feed *feed) {
@@ -58,7 +72,7 @@ static bool subscribe(struct omq_feed *feed, const struct omq_change *change,
     s->after = OMQ_MAX(change->subject, by_time);
     s->feed = feed;
     s->entry = omq_index_add(feed->index, query, s);
-    s->size = sizeof *s + INDEX_OVERHEAD + 4 * query->clauses.len;
+    s->size = sizeof *s + omq_index_entry_size(s->entry);
     HASH_ADD(hh, feed->subscriptions, number, sizeof s->number, s);
     feed->asked_bytes += s->size;
     tenant->subscriptions++;
@@ -130,14 +144,14 @@ static void cancel(struct omq_feed *feed, uint64_t number) {
 
 static bool apply(struct omq_feed *feed, const struct omq_change *change,
                   const struct omq_query *query, omq_time now) {
-    if (!omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_GO_ON))
+    if (change->kind == OMQ_CHANGE_CANCEL) {
+        cancel(feed, change->subject);
+        return true;
+    }
+    if (!omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_START))
         return false;
-    if (change->kind == OMQ_CHANGE_SUBSCRIBE)
-        return subscribe(feed, change, query, now);
-    if (change->kind != OMQ_CHANGE_CANCEL)
-        return ask(feed, change, query, now);
-    cancel(feed, change->subject);
-    return true;
+    return change->kind == OMQ_CHANGE_SUBSCRIBE ? subscribe(feed, change, query, now)
+                                                : ask(feed, change, query, now);
 }
 
 bool omq_feed_change(struct omq_feed *feed, uint64_t first, struct omq_bytes changes,
@@ -145,7 +159,6 @@ bool omq_feed_change(struct omq_feed *feed, uint64_t first, struct omq_bytes cha
     struct omq_reader r = omq_reader_of(changes);
     struct omq_change change;
     struct omq_query query = {0};
-    uint64_t before = feed->changes;
     bool room = true;
     for (uint64_t n = first; room && omq_change_read(&r, &change, &query) == OMQ_OK; n++) {
         if (n == feed->changes + 1) {
@@ -153,8 +166,6 @@ bool omq_feed_change(struct omq_feed *feed, uint64_t first, struct omq_bytes cha
             feed->changes += room;
         }
     }
-    if (feed->changes != before)
-        write_record(feed, OMQ_RECORD_APPLIED, feed->changes, 0);
     return room;
 }
 
@@ -165,7 +176,9 @@ void omq_feed_offer(struct omq_subscription *subscription, const struct omq_entr
     if (has_matches(feed) &&
         omq_load_u64(feed->matches.data + feed->matches.len - 8) == entry->position)
         return;
-    if (feed->matches.len >= 8 * MAX_MATCHES && has_matches(feed))
+    if (has_matches(feed) && feed->matches.len == feed->matches.cap &&
+        (feed->matches.len >= 8 * MAX_MATCHES ||
+         !omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_RUN_AHEAD)))
         fall_behind(feed, reached(feed));
     else
         omq_buf_u64(&feed->matches, entry->position);
@@ -218,7 +231,7 @@ static bool step_events(struct omq_feed *feed, size_t *work) {
         return true;
     }
     for (; at < entries->len && *work < WORK_PER_READ; at++) {
-        const struct omq_entry *entry = omq_deque_at(entries, at);
+        struct omq_entry *entry = omq_deque_at(entries, at);
         feed->cursor = entry->position;
         if (wants(feed, entry, work)) {
             write_entry(feed, OMQ_RECORD_EVENT, 0, entry);
@@ -237,7 +250,7 @@ static bool step_question(struct omq_feed *feed, size_t *work) {
     if (!q->retained && q->after < feed->log->trimmed)
         q->complete = false;
     for (size_t at = omq_entry_search(q->source, q->after); at < q->source->len; at++) {
-        const struct omq_entry *entry = omq_deque_at(q->source, at);
+        struct omq_entry *entry = omq_deque_at(q->source, at);
         if (entry->position > q->through)
             break;
         if (++*work > WORK_PER_READ)
@@ -253,37 +266,53 @@ static bool step_question(struct omq_feed *feed, size_t *work) {
     return true;
 }
 
-struct omq_bytes omq_feed_read(struct omq_feed *feed, size_t room) {
-    if (feed->stream.len - feed->stream_read < room) {
-        omq_buf_drop(&feed->stream, feed->stream_read);
-        feed->stream_read = 0;
-        if (feed->stream.len == 0)
-            omq_buf_free(&feed->stream);
-        bool busy = omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_GO_ON);
-        for (size_t work = 0; busy && feed->stream.len < room && work < WORK_PER_READ;) {
-            busy = step_events(feed, &work);
-            busy = step_question(feed, &work) || busy;
+/* Events and answers take turns. */
+static bool step(struct omq_feed *feed, size_t *work) {
+    feed->answer_next = !feed->answer_next;
+    return (feed->answer_next && step_question(feed, work)) || step_events(feed, work) ||
+           step_question(feed, work);
+}
+
+static void fill_stream(struct omq_feed *feed, size_t room) {
+    bool may_step = omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_GO_ON);
+    for (size_t work = 0; feed->stream.len < room;) {
+        if (feed->sending) {
+            continue_entry(feed, room - feed->stream.len);
+        } else if (feed->announced != feed->changes) {
+            write_record(feed, OMQ_RECORD_APPLIED, feed->changes, 0);
+            feed->announced = feed->changes;
+        } else if (!may_step || work >= WORK_PER_READ || !step(feed, &work)) {
+            return;
         }
     }
-    struct omq_reader r = omq_reader_of(omq_buf_view(&feed->stream));
-    omq_reader_take(&r, feed->stream_read);
-    struct omq_bytes taken = omq_reader_take(&r, OMQ_MIN(room, r.left));
-    feed->stream_read += taken.len;
-    return taken;
+}
+
+static bool owes_bytes(const struct omq_feed *feed) {
+    return feed->stream_read < feed->stream.len || feed->sending ||
+           feed->announced != feed->changes;
+}
+
+struct omq_bytes omq_feed_read(struct omq_feed *feed, size_t room) {
+    omq_buf_drop(&feed->stream, feed->stream_read);
+    fill_stream(feed, room);
+    if (feed->stream.len == 0)
+        omq_buf_free(&feed->stream);
+    feed->stream_read = OMQ_MIN(room, feed->stream.len);
+    return OMQ_BYTES(feed->stream.data, feed->stream_read);
 }
 
 bool omq_feed_has_work(const struct omq_feed *feed) {
-    return feed->stream_read < feed->stream.len ||
-           ((feed->behind || has_matches(feed) || feed->questions) &&
-            omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_GO_ON));
+    return owes_bytes(feed) || ((feed->behind || has_matches(feed) || feed->questions) &&
+                                omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_GO_ON));
 }
 
 uint64_t omq_feed_cursor(const struct omq_feed *feed) {
-    return feed->stream_read < feed->stream.len ? 0 : reached(feed);
+    return owes_bytes(feed) ? 0 : reached(feed);
 }
 
 size_t omq_feed_size(const struct omq_feed *feed) {
-    return feed->asked_bytes + feed->matches.cap + feed->stream.cap;
+    return feed->asked_bytes + feed->matches.cap + feed->stream.cap +
+           (feed->subscriptions ? OMQ_TABLE_SIZE : 0) + (feed->questions ? OMQ_TABLE_SIZE : 0);
 }
 
 void omq_feed_clear(struct omq_feed *feed) {
@@ -291,6 +320,8 @@ void omq_feed_clear(struct omq_feed *feed) {
         unsubscribe(feed, feed->subscriptions);
     while (feed->questions)
         drop_question(feed, feed->questions);
+    if (feed->sending)
+        omq_entry_stop_reading(feed->sending);
     omq_buf_free(&feed->matches);
     omq_buf_free(&feed->stream);
 }

@@ -14,6 +14,7 @@ struct omq_feed {
     const struct omq_ledger *log;
     struct omq_index *index;
     uint64_t changes;                       /* applied so far */
+    uint64_t announced;                     /* how many of them the stream has told of */
     struct omq_subscription *subscriptions; /* by number */
     struct omq_open_question *questions;    /* by number, oldest first */
     size_t asked_bytes;                     /* the size of both */
@@ -24,6 +25,9 @@ struct omq_feed {
     size_t matches_read;
     struct omq_buf stream; /* records that no segment has taken */
     size_t stream_read;
+    struct omq_entry *sending; /* the event of the last record, until all of it is in `stream` */
+    size_t sent;
+    bool answer_next;
 };
 
 /* What the index reports. */

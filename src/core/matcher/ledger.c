@@ -94,7 +94,7 @@ struct omq_entry *omq_ledger_follow(struct omq_ledger *log, const struct omq_log
     entry->time = log->last_time = OMQ_MAX(entry->time, log->last_time);
     omq_deque_push(&log->entries, entry);
     omq_deque_push(&tenant->entries, entry);
-    log->bytes += youth_of(entry).young;
+    log->bytes += youth_of(entry).young + (tenant->entries.len == 1 ? OMQ_TENANT_SIZE : 0);
     omq_tenant_take(tenant, youth_of(entry));
     return entry;
 }
@@ -108,7 +108,7 @@ static void drop_oldest(struct omq_ledger *log) {
         log->aged--;
     else
         omq_tenant_give(entry->tenant, youth_of(entry));
-    log->bytes -= youth_of(entry).young;
+    log->bytes -= youth_of(entry).young + (entry->tenant->entries.len == 0 ? OMQ_TENANT_SIZE : 0);
     log->trimmed = entry->position;
     omq_entry_release(entry);
 }

@@ -1,5 +1,8 @@
 #include "core/matcher/mailbox.h"
 
+/* While memory is short: twice what the default parameters keep in flight. */
+#define SMALL_WINDOW 32
+
 struct segment {
     size_t len;
     uint8_t data[];
@@ -7,7 +10,8 @@ struct segment {
 
 static void charge(struct omq_mailbox *box) {
     omq_tenant_resize(box->feed.tenant, &box->charged,
-                      sizeof *box + box->segment_bytes + omq_feed_size(&box->feed));
+                      sizeof *box + box->segment_bytes + omq_feed_size(&box->feed) +
+                          (box->segments.cap + box->held.cap) * sizeof(void *));
 }
 
 struct omq_mailbox *omq_mailbox_find(const struct omq_tenant *tenant, const uint8_t *id) {
@@ -44,6 +48,16 @@ bool omq_mailbox_change(struct omq_mailbox *box, uint64_t first, struct omq_byte
     return room;
 }
 
+struct omq_mailbox *omq_mailbox_offer(struct omq_subscription *subscription,
+                                      const struct omq_entry *entry) {
+    struct omq_mailbox *box = (struct omq_mailbox *)subscription->feed;
+    size_t before = box->feed.matches.cap;
+    omq_feed_offer(subscription, entry);
+    if (box->feed.matches.cap != before)
+        charge(box);
+    return box;
+}
+
 void omq_mailbox_acknowledge(struct omq_mailbox *box, uint64_t number) {
     for (; box->acknowledged < number && box->segments.len > 0; box->acknowledged++) {
         struct segment *segment = omq_deque_pop(&box->segments);
@@ -58,8 +72,15 @@ static const struct segment *kept(const struct omq_mailbox *box, uint64_t again)
                                      : NULL;
 }
 
+/* One segment is always allowed, since finishing an event is what frees its memory. */
+static bool may_cut(const struct omq_mailbox *box) {
+    size_t len = box->segments.len;
+    enum omq_need need = len < SMALL_WINDOW ? OMQ_NEED_TO_GO_ON : OMQ_NEED_TO_RUN_AHEAD;
+    return len == 0 || (len < OMQ_WINDOW && omq_tenant_may_keep(box->feed.tenant, need));
+}
+
 bool omq_mailbox_has_work(const struct omq_mailbox *box, uint64_t again) {
-    return kept(box, again) || (box->segments.len < OMQ_WINDOW && omq_feed_has_work(&box->feed));
+    return kept(box, again) || (may_cut(box) && omq_feed_has_work(&box->feed));
 }
 
 static const struct segment *cut_segment(struct omq_mailbox *box, size_t room) {
@@ -79,7 +100,7 @@ static const struct segment *cut_segment(struct omq_mailbox *box, size_t room) {
 void omq_mailbox_fetch(struct omq_mailbox *box, uint64_t again, size_t room,
                        struct omq_reply *reply) {
     const struct segment *segment = kept(box, again);
-    if (!segment && box->segments.len < OMQ_WINDOW) {
+    if (!segment && may_cut(box)) {
         segment = cut_segment(box, room);
         again = box->acknowledged + box->segments.len;
     }

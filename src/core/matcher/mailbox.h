@@ -26,6 +26,9 @@ void omq_mailbox_free(struct omq_mailbox *box);
 /* As omq_feed_change. */
 bool omq_mailbox_change(struct omq_mailbox *box, uint64_t first, struct omq_bytes changes,
                         omq_time now);
+/* As omq_feed_offer. Returns the subscription's mailbox. */
+struct omq_mailbox *omq_mailbox_offer(struct omq_subscription *subscription,
+                                      const struct omq_entry *entry);
 /* Forgets the segments before `number`. */
 void omq_mailbox_acknowledge(struct omq_mailbox *box, uint64_t number);
 /* Whether a fetch would get somewhere now. `again` is the request's `detail`. */

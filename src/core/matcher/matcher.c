@@ -117,8 +117,7 @@ static void on_match(void *ctx, void *owner) {
     struct omq_subscription *subscription = owner;
     if (subscription->feed->tenant != arrival->entry->tenant)
         return;
-    omq_feed_offer(subscription, arrival->entry);
-    wake(arrival->matcher, (struct omq_mailbox *)subscription->feed);
+    wake(arrival->matcher, omq_mailbox_offer(subscription, arrival->entry));
 }
 
 static void retain(struct omq_matcher *m, struct omq_entry *entry, struct omq_log_entry stored,

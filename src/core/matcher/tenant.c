@@ -26,15 +26,19 @@ void omq_tenant_release(struct omq_tenant *tenant) {
     free(tenant);
 }
 
-static void add(struct omq_usage *total, struct omq_usage usage) {
-    total->young += usage.young;
-    total->retained += usage.retained;
-    total->soft += usage.soft;
+static uint64_t part_of_total(uint64_t used) {
+    return used > 0 ? used + OMQ_TENANT_SIZE : 0;
+}
+
+static void add(uint64_t *used, uint64_t *total, uint64_t amount) {
+    *total += part_of_total(*used + amount) - part_of_total(*used);
+    *used += amount;
 }
 
 void omq_tenant_take(struct omq_tenant *tenant, struct omq_usage usage) {
-    add(&tenant->used, usage);
-    add(&tenant->all->used, usage);
+    add(&tenant->used.young, &tenant->all->used.young, usage.young);
+    add(&tenant->used.retained, &tenant->all->used.retained, usage.retained);
+    add(&tenant->used.soft, &tenant->all->used.soft, usage.soft);
 }
 
 void omq_tenant_give(struct omq_tenant *tenant, struct omq_usage usage) {
@@ -42,8 +46,7 @@ void omq_tenant_give(struct omq_tenant *tenant, struct omq_usage usage) {
 }
 
 void omq_tenant_resize(struct omq_tenant *tenant, size_t *charged, size_t size) {
-    omq_tenant_give(tenant, (struct omq_usage){.soft = *charged});
-    omq_tenant_take(tenant, (struct omq_usage){.soft = size});
+    omq_tenant_take(tenant, (struct omq_usage){.soft = (uint64_t)size - *charged});
     *charged = size;
 }
 

@@ -6,6 +6,11 @@
 #include "core/matcher/matcher.h"
 #include "crypto/table.h"
 
+/* What a hash table takes once it holds anything. */
+#define OMQ_TABLE_SIZE (sizeof(UT_hash_table) + HASH_INITIAL_NUM_BUCKETS * sizeof(UT_hash_bucket))
+/* Anyone can name a new space, so a space counts for this much in each total that it is part of. */
+#define OMQ_TENANT_SIZE (sizeof(struct omq_tenant) + OMQ_TABLE_SIZE)
+
 struct omq_usage {
     uint64_t young; /* bytes of events that may not be trimmed yet, uncommitted ones included */
     uint64_t retained;
@@ -34,8 +39,9 @@ struct omq_tenants {
     struct omq_usage used;
 };
 
-/* New soft state may take only half of a quota, so that what was admitted has room to finish. */
-enum omq_need { OMQ_NEED_TO_START = 2, OMQ_NEED_TO_GO_ON = 1 };
+/* New soft state may take only half of a quota, so that what was admitted has room to finish. What
+ * only makes a mailbox faster may take a quarter, so that stalled ones keep nobody out. */
+enum omq_need { OMQ_NEED_TO_RUN_AHEAD = 4, OMQ_NEED_TO_START = 2, OMQ_NEED_TO_GO_ON = 1 };
 
 struct omq_tenant *omq_tenant_find(const struct omq_tenants *all, const uint8_t *id);
 /* Finds the tenant, or makes it. */
