@@ -35,7 +35,7 @@ static const struct metric {
 };
 
 struct omq_metrics {
-    struct evhttp *http;
+    struct omq_web *web;
     omq_metrics_fn *collect;
     void *ctx;
     struct omq_buf text;
@@ -92,8 +92,8 @@ enum omq_err omq_metrics_new(struct omq_metrics **out, struct event_base *base, 
         return err;
     struct omq_metrics *metrics = omq_alloc(1, sizeof *metrics);
     *metrics =
-        (struct omq_metrics){.http = omq_web_new(base, fd, 0), .collect = collect, .ctx = ctx};
-    evhttp_set_cb(metrics->http, "/metrics", on_request, metrics);
+        (struct omq_metrics){.web = omq_web_new(base, fd, 0), .collect = collect, .ctx = ctx};
+    omq_web_route(metrics->web, "/metrics", on_request, metrics);
     *out = metrics;
     return OMQ_OK;
 }
@@ -101,7 +101,7 @@ enum omq_err omq_metrics_new(struct omq_metrics **out, struct event_base *base, 
 void omq_metrics_free(struct omq_metrics *metrics) {
     if (!metrics)
         return;
-    evhttp_free(metrics->http);
+    omq_web_free(metrics->web);
     omq_buf_free(&metrics->text);
     free(metrics);
 }

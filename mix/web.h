@@ -4,7 +4,13 @@
 
 #include <event2/http.h>
 
-/* Takes over a listening socket, and bounds the size and the idle time of requests. */
-struct evhttp *omq_web_new(struct event_base *base, int fd, size_t max_body);
+struct omq_web;
+
+/* Takes over a listening socket, and bounds the connections and their requests. */
+struct omq_web *omq_web_new(struct event_base *base, int fd, size_t max_body);
+void omq_web_free(struct omq_web *web);
+/* `serve` must answer before it returns. */
+void omq_web_route(struct omq_web *web, const char *path,
+                   void (*serve)(struct evhttp_request *request, void *ctx), void *ctx);
 
 #endif

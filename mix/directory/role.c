@@ -28,7 +28,7 @@ struct authority {
     struct omq_registry registry;
     struct upload *uploads; /* one for each member */
     struct omq_published *published;
-    struct evhttp *http;
+    struct omq_web *web;
     struct omq_timer *timer;
     bool failing;
     struct omq_diag failure;
@@ -180,9 +180,9 @@ static enum omq_err start(void **self, const struct omq_role_context *context, i
     struct authority *a = *self = omq_alloc(1, sizeof *a);
     a->context = context;
     a->timer = omq_timer_new(base, publish, a);
-    a->http = omq_web_new(base, fd, OMQ_UPLOAD_MAX_SIZE);
-    evhttp_set_cb(a->http, OMQ_DOCUMENT_PATH, on_fetch, a);
-    evhttp_set_cb(a->http, OMQ_UPLOAD_PATH, on_upload, a);
+    a->web = omq_web_new(base, fd, OMQ_UPLOAD_MAX_SIZE);
+    omq_web_route(a->web, OMQ_DOCUMENT_PATH, on_fetch, a);
+    omq_web_route(a->web, OMQ_UPLOAD_PATH, on_upload, a);
     enum omq_err err =
         omq_published_load(&a->published, context->site->dir, context->config->address.key, diag);
     return err == OMQ_OK ? reload(a, diag) : err;
@@ -218,7 +218,7 @@ static bool drain(void *self) {
 
 static void authority_free(void *self) {
     struct authority *a = self;
-    evhttp_free(a->http);
+    omq_web_free(a->web);
     omq_timer_free(a->timer);
     omq_published_release(a->published);
     omq_registry_free(&a->registry);
