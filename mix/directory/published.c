@@ -55,6 +55,12 @@ enum omq_err omq_published_check(const struct omq_published *published,
 enum omq_err omq_published_update(struct omq_published **current, struct omq_directory *directory,
                                   const char *dir, const uint8_t seed[static OMQ_SIGN_KEY_LEN],
                                   omq_time now, struct omq_diag *diag) {
+    if (directory->node_count > OMQ_DOCUMENT_MAX_NODES) {
+        omq_document_free(directory);
+        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "wait for the next epoch, when some have left",
+                        "with the nodes that are leaving, the document would list more than %d",
+                        OMQ_DOCUMENT_MAX_NODES);
+    }
     struct omq_published *next = published_new(directory);
     omq_document_write(&next->bytes, directory, seed);
     if (*current && omq_bytes_equal(omq_buf_view(&next->bytes), omq_buf_view(&(*current)->bytes))) {

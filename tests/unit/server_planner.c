@@ -1,8 +1,11 @@
 #include "mix/directory/planner.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "mix/directory/published.h"
+#include "mix/directory/registry.h"
 #include "tests/support/nodes.h"
 #include "tests/support/unit.h"
 
@@ -51,6 +54,7 @@ static void step(struct omq_directory **d, const char *letters, uint32_t epoch,
     omq_buf_free(&bytes);
 }
 
+/* limit: Servers: Matchers of one cascade */
 static void cascades_follow_the_registered_nodes(void **state) {
     static const struct {
         const char *name;
@@ -85,6 +89,7 @@ static void cascades_follow_the_registered_nodes(void **state) {
         {"matchers share the load", {{0, "abcdefXY", "abcXY defYX"}}},
         {"matchers keep their order", {{0, "abcY", "abcY"}, {0, "abcXY", "abcY / +2 abcYX"}}},
         {"eight matchers at most", {{0, "abcPQRSTUVWX", "abcPQRSTUVW"}}},
+        {"a ninth serves another cascade", {{0, "abcdefPQRSTUVWX", "abcPQRSTUVW defQRSTUVWX"}}},
         {"no matcher, no cascade",
          {{0, "abcX", "abcX"}, {0, "abc", "abcX / +2"}, {2, "abc", ""}, {2, "abcY", "abcY"}}},
     };
@@ -122,10 +127,49 @@ static void new_parameters_are_announced_and_old_nodes_forgotten(void **state) {
     omq_document_free(d);
 }
 
+/* Nodes that differ from those of every other generation. Only the planner reads them. */
+static struct omq_directory *replace_all(const struct omq_directory *previous, uint8_t generation,
+                                         uint32_t epoch) {
+    struct omq_node *nodes = omq_alloc(OMQ_REGISTRY_MAX, sizeof *nodes);
+    struct omq_params params = test_default_params();
+    for (size_t i = 0; i < OMQ_REGISTRY_MAX; i++)
+        nodes[i] = (struct omq_node){i == 0 ? OMQ_ROLE_MATCHER : OMQ_ROLE_MIX,
+                                     .id = {generation, (uint8_t)(i >> 8), (uint8_t)i}};
+    struct omq_directory *next = omq_planner_compose(&(struct omq_planner_input){
+        previous, nodes, OMQ_REGISTRY_MAX, .params = params, .now = epoch * params.epoch});
+    free(nodes);
+    return next;
+}
+
+static void a_document_that_nobody_could_read_is_not_published(void **state) {
+    static const struct {
+        uint8_t generation;
+        uint32_t epoch;
+        enum omq_err want;
+        size_t nodes;
+    } steps[] = {{1, 0, OMQ_OK, 1024},
+                 {2, 0, OMQ_OK, 2048},
+                 {3, 1, OMQ_ERR_LIMIT, 2048},
+                 {3, 2, OMQ_OK, 2048},
+                 {3, 4, OMQ_OK, 1024}};
+    struct omq_published *published = NULL;
+    for (size_t i = 0; i < OMQ_COUNT(steps); i++) {
+        struct omq_directory *next = replace_all(published ? published->directory : NULL,
+                                                 steps[i].generation, FIRST_EPOCH + steps[i].epoch);
+        assert_int_equal(omq_published_update(&published, next, *state, test_network_seed, 0, NULL),
+                         steps[i].want);
+        assert_non_null(published);
+        assert_int_equal(published->directory->node_count, steps[i].nodes);
+    }
+    omq_published_release(published);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cascades_follow_the_registered_nodes),
         cmocka_unit_test(new_parameters_are_announced_and_old_nodes_forgotten),
+        cmocka_unit_test_setup_teardown(a_document_that_nobody_could_read_is_not_published,
+                                        test_dir_setup, test_dir_teardown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
