@@ -91,7 +91,9 @@ static void greet(struct guest *guest) {
 }
 
 static bool send_frame(struct guest *guest, enum omq_frame_type type, struct omq_bytes body) {
-    if (guest->peer.kind == OMQ_PEER_GATEWAY && omq_link_queued(guest->link) > OMQ_GATEWAY_QUEUE)
+    bool crowded = omq_link_context_queued(guest->entrance->context) > OMQ_ENTRANCE_QUEUE;
+    if (guest->peer.kind == OMQ_PEER_GATEWAY &&
+        omq_link_queued(guest->link) > (crowded ? OMQ_GATEWAY_SHORT_QUEUE : OMQ_GATEWAY_QUEUE))
         return false;
     return omq_link_send(guest->link, (uint8_t)type, body) == OMQ_OK;
 }

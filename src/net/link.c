@@ -24,6 +24,7 @@ struct omq_link_context {
     char *protocol;
     SSL_CTX *tls;
     struct omq_buf scratch;
+    size_t queued;
 };
 
 /* TLS reads from the socket, but writes to memory: each frame becomes records of its own at once,
@@ -88,6 +89,7 @@ static void destroy(struct omq_link *l) {
         SSL_free(l->tls);
         close(l->fd);
     }
+    l->context->queued -= evbuffer_get_length(l->output);
     evbuffer_free(l->output);
     omq_timer_free(l->timer);
     omq_buf_free(&l->input);
@@ -237,6 +239,12 @@ static void on_dialled(void *ctx, int fd, const struct omq_diag *why) {
         start_tls(l, fd);
 }
 
+static void count_output(struct evbuffer *output, const struct evbuffer_cb_info *info, void *ctx) {
+    struct omq_link_context *c = ctx;
+    (void)output;
+    c->queued += info->n_added - info->n_deleted;
+}
+
 static struct omq_link *new_link(struct omq_link_context *c, const struct omq_link_handler *handler,
                                  void *ctx) {
     struct omq_link *l = omq_alloc(1, sizeof *l);
@@ -248,7 +256,7 @@ static struct omq_link *new_link(struct omq_link_context *c, const struct omq_li
         .timer = omq_timer_new(omq_transport_base(c->transport), on_timer, l),
         .output = evbuffer_new(),
     };
-    OMQ_ASSERT(l->output);
+    OMQ_ASSERT(l->output && evbuffer_add_cb(l->output, count_output, c));
     return l;
 }
 
@@ -287,6 +295,10 @@ enum omq_err omq_link_send(struct omq_link *l, uint8_t type, struct omq_bytes bo
     }
     collect_output(l);
     return OMQ_OK;
+}
+
+size_t omq_link_context_queued(const struct omq_link_context *c) {
+    return c->queued;
 }
 
 size_t omq_link_queued(const struct omq_link *l) {

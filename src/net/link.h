@@ -58,5 +58,7 @@ const uint8_t *omq_link_peer(const struct omq_link *l);
 enum omq_err omq_link_send(struct omq_link *l, uint8_t type, struct omq_bytes body);
 /* Bytes that the socket has not taken yet. */
 size_t omq_link_queued(const struct omq_link *l);
+/* The same, over all links of a context. */
+size_t omq_link_context_queued(const struct omq_link_context *c);
 
 #endif

@@ -81,6 +81,8 @@ static struct omq_uplink *start_uplink(const struct test_loop *loop, const uint8
     return omq_uplink_new(loop->tcp, seed, to, &handler);
 }
 
+/* A frame that is too long is among those that are out of place, below. */
+/* limit: Links: A mix-mode frame */
 static void a_gateway_exchanges_packets_in_order_and_learns_the_clock(void **state) {
     const struct test_loop *loop = *state;
     struct mix mix;
@@ -294,9 +296,96 @@ static void each_frame_costs_the_same_and_the_queue_is_bounded(void **state) {
     omq_entrance_free(mix.entrance);
 }
 
+static const uint8_t largest[OMQ_MAX_PACKET];
+
+/* The loop does not run, so nothing is sent. Each returns how many packets were taken. */
+static size_t fill_uplink(struct omq_uplink *uplink) {
+    size_t count = 0;
+    while (count < 10000 && omq_uplink_send(uplink, OMQ_BYTES(largest, sizeof largest)))
+        count++;
+    return count;
+}
+
+static size_t fill_entrance(struct mix *mix, const struct omq_peer *to) {
+    size_t count = 0;
+    while (count < 10000 &&
+           omq_entrance_send(mix->entrance, to, OMQ_BYTES(largest, sizeof largest)))
+        count++;
+    return count;
+}
+
+static void assert_fills(size_t packets, size_t queue) {
+    assert_in_range(packets * sizeof largest, queue - queue / 100, queue + sizeof largest);
+}
+
+static void count_packet(void *ctx, struct omq_bytes packet) {
+    ((struct seen *)ctx)->frames += packet.len == sizeof largest;
+}
+
+static struct omq_uplink *start_counting(const struct test_loop *loop, const uint8_t *seed,
+                                         const struct mix *mix, struct seen *seen) {
+    *seen = (struct seen){0};
+    struct omq_uplink *uplink = omq_uplink_new(
+        loop->tcp, seed, &mix->node,
+        &(struct omq_uplink_handler){seen, count_packet, uplink_up, uplink_down, uplink_clock});
+    run_until(loop, seen->theirs);
+    return uplink;
+}
+
+/* limit: Links: Unsent bytes on a link */
+static void a_full_link_drops_packets_and_sends_those_that_it_took(void **state) {
+    const struct test_loop *loop = *state;
+    for (int is_node = 0; is_node < 2; is_node++) {
+        size_t queue = (is_node ? 64 : 4) * OMQ_MIB;
+        struct mix mix;
+        struct seen seen;
+        start_mix(&mix, loop);
+        struct omq_uplink *uplink = start_counting(loop, is_node ? other_seed : NULL, &mix, &seen);
+        size_t back = fill_entrance(&mix, &mix.last);
+        assert_fills(back, queue);
+        run_until(loop, seen.frames == back);
+        size_t forth = fill_uplink(uplink);
+        assert_fills(forth, queue);
+        run_until(loop, seen.frames == back + forth);
+        assert_int_equal(seen.downs, 0);
+        omq_uplink_free(uplink);
+        omq_entrance_free(mix.entrance);
+    }
+}
+
+/* limit: Links: Unsent bytes to all */
+static void gateways_that_do_not_read_share_one_bound(void **state) {
+    const struct test_loop *loop = *state;
+    struct {
+        struct omq_uplink *uplink;
+        struct omq_peer peer;
+        struct seen seen;
+    } gateways[128 / 4 + 1], *last = &gateways[OMQ_COUNT(gateways) - 1];
+    struct mix mix;
+    start_mix(&mix, loop);
+    for (size_t i = 0; i < OMQ_COUNT(gateways); i++) {
+        gateways[i].uplink = start_counting(loop, NULL, &mix, &gateways[i].seen);
+        gateways[i].peer = mix.last;
+    }
+    size_t total = 0;
+    for (size_t i = 0; &gateways[i] != last; i++)
+        total += fill_entrance(&mix, &gateways[i].peer);
+    assert_fills(total, 128 * OMQ_MIB);
+    assert_int_equal(fill_entrance(&mix, &last->peer), 1);
+    for (size_t i = 0; &gateways[i] != last; i++) {
+        omq_uplink_free(gateways[i].uplink);
+        omq_entrance_drop(mix.entrance, &gateways[i].peer);
+    }
+    run_until(loop, last->seen.frames == 1);
+    assert_fills(fill_entrance(&mix, &last->peer), 4 * OMQ_MIB);
+    omq_uplink_free(last->uplink);
+    omq_entrance_free(mix.entrance);
+}
+
+/* limit: Links: Links that have not */
 static void idle_connections_cannot_keep_a_gateway_out(void **state) {
     const struct test_loop *loop = *state;
-    int idle[OMQ_ENTRANCE_MAX_GREETING];
+    int idle[256];
     struct mix mix;
     struct seen seen = {0};
     struct omq_endpoint endpoint;
@@ -325,6 +414,8 @@ int main(void) {
         test_with_loop(a_link_id_in_use_is_refused),
         test_with_loop(another_version_and_silence_are_named),
         test_with_loop(each_frame_costs_the_same_and_the_queue_is_bounded),
+        test_with_loop(a_full_link_drops_packets_and_sends_those_that_it_took),
+        test_with_loop(gateways_that_do_not_read_share_one_bound),
         test_with_loop(idle_connections_cannot_keep_a_gateway_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
