@@ -1,5 +1,8 @@
 #include "mix/relay/admission.h"
 
+#include <stdlib.h>
+
+#include "core/mixing/replay.h"
 #include "mix/relay/meter.h"
 #include "tests/support/nodes.h"
 #include "tests/support/unit.h"
@@ -10,6 +13,7 @@ static const uint8_t flooder[OMQ_ID_LEN] = {1};
 static const uint8_t other_flooder[OMQ_ID_LEN] = {2};
 static const uint8_t honest[OMQ_ID_LEN] = {3};
 
+/* limit: Servers: Links to an entry */
 static void capacity_is_the_queueing_bound(void **state) {
     static const struct {
         struct omq_admission_limits limits;
@@ -53,6 +57,8 @@ static uint64_t flood(enum omq_pace pace, struct omq_admission_limits limits, un
     return taken;
 }
 
+/* limit: Servers: One link's requests */
+/* limit: Servers: All links' requests */
 static void a_flood_gets_only_its_share(void **state) {
     (void)state;
     /* Each link has 40 saved up, and 2.2 a second. */
@@ -64,6 +70,30 @@ static void a_flood_gets_only_its_share(void **state) {
     /* The mix has only 100 requests a second to spare. */
     assert_in_range(flood(OMQ_PACE_EAGER, (struct omq_admission_limits){212, OMQ_MS, 1e6, 500}, 5),
                     690, 702);
+    /* The default of 2,000 has only 1,024 saved up. */
+    assert_in_range(flood(OMQ_PACE_EAGER, (struct omq_admission_limits){1e6, OMQ_MS, 1e6, 2000}, 5),
+                    2 * 11064, 2 * 11075);
+    /* The mean leaves 44 a second, beside what is saved up. */
+    assert_in_range(flood(OMQ_PACE_EAGER, (struct omq_admission_limits){1e6, OMQ_MS, 100, 1e6}, 15),
+                    250000 + 15 * 44 + 2 * 70, 250000 + 15 * 44 + 2 * 73);
+}
+
+/* limit: Servers: Packets in one epoch */
+static void an_epochs_filter_takes_what_was_planned_for(void **state) {
+    struct omq_params params = test_default_params();
+    struct omq_seeded seeded;
+    struct omq_rng rng = omq_seeded_rng(&seeded, 1);
+    uint8_t tag[OMQ_SPHINX_TAG_LEN];
+    (void)state;
+    assert_int_equal(omq_admission_epoch_packets(&params, 8000), 10000 * (3600 + 36) + 500000);
+    size_t planned = omq_admission_epoch_packets(&params, 100), size = omq_replay_size(planned);
+    void *filter = omq_alloc(1, size);
+    for (size_t i = 0; i < planned + 100; i++) {
+        omq_rng_fill(rng, tag, sizeof tag);
+        enum omq_err err = omq_replay_add(filter, size, tag, rng);
+        assert_true(i < planned ? err == OMQ_OK : i < planned + 99 || err == OMQ_ERR_FULL);
+    }
+    free(filter);
 }
 
 static void no_flood_fills_the_replay_filter(void **state) {
@@ -75,6 +105,7 @@ static void no_flood_fills_the_replay_filter(void **state) {
     assert_in_range(2 * taken, 500000, omq_admission_epoch_packets(&params, 100));
 }
 
+/* limit: Servers: New links to an entry */
 static void a_stalled_link_catches_up_but_reconnecting_gains_little(void **state) {
     struct omq_admission *admission = omq_admission_new();
     struct omq_params params = test_default_params();
@@ -111,6 +142,7 @@ int main(void) {
         cmocka_unit_test(capacity_is_the_queueing_bound),
         cmocka_unit_test(the_service_rate_follows_the_cost_and_recovers_when_idle),
         cmocka_unit_test(a_flood_gets_only_its_share),
+        cmocka_unit_test(an_epochs_filter_takes_what_was_planned_for),
         cmocka_unit_test(no_flood_fills_the_replay_filter),
         cmocka_unit_test(a_stalled_link_catches_up_but_reconnecting_gains_little),
     };

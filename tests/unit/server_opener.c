@@ -76,17 +76,25 @@ static void packets_keep_their_order_through_a_change_of_keys(void **state) {
     stop(&run, &packet);
 }
 
+/* limit: Servers: Packets waiting to be opened */
 static void the_backlog_is_bounded_and_can_be_dropped(void **state) {
-    struct run run;
-    struct omq_buf packet = {0};
-    uint64_t taken = 0;
+    static const struct {
+        size_t len, most;
+    } cases[] = {{OMQ_SMALL_PACKET, 8192}, {OMQ_MAX_PACKET, 32 * OMQ_MIB / OMQ_MAX_PACKET}};
     (void)state;
-    start(&run, &packet, OMQ_MAX_PACKET);
-    while (add(&run, &packet, taken))
-        taken++;
-    assert_int_equal(taken, OMQ_OPENER_MAX_WAITING / OMQ_MAX_PACKET);
-    stop(&run, &packet);
-    assert_int_equal(run.seen, 0);
+    for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
+        struct run run;
+        struct omq_buf packet = {0};
+        size_t most = cases[i].most;
+        start(&run, &packet, cases[i].len);
+        for (size_t n = 0; n <= most; n++)
+            assert_int_equal(add(&run, &packet, n), n < most);
+        finish(&run);
+        for (size_t n = most; n < most + 100; n++)
+            assert_true(add(&run, &packet, n));
+        stop(&run, &packet);
+        assert_true(run.seen == most && run.results[OMQ_OK] == most);
+    }
 }
 
 int main(void) {

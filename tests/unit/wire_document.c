@@ -1,5 +1,7 @@
 #include "wire/document.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "tests/support/nodes.h"
@@ -69,9 +71,36 @@ static void changed_or_cut_documents_are_refused(void **state) {
     }
     bytes.data[0]++;
     assert_int_equal(parse(omq_buf_view(&bytes)), OMQ_ERR_VERSION);
-    omq_buf_extend(&bytes, OMQ_DOCUMENT_MAX_SIZE);
+    omq_buf_free(&bytes);
+}
+
+/* limit: Servers: A document */
+static void the_most_nodes_at_their_longest_fit_a_document(void **state) {
+    struct omq_node *nodes = omq_alloc(2049, sizeof *nodes);
+    struct omq_directory directory = {1, nodes, 2048, {{100, test_default_params()}}, 1};
+    const uint8_t *network_key = test_network_key();
+    struct omq_buf bytes = {0};
+    (void)state;
+    for (size_t i = 0; i < 2049; i++) {
+        uint8_t seed[OMQ_SIGN_KEY_LEN] = {(uint8_t)(i >> 8), (uint8_t)i};
+        memset(nodes[i].operator_name, 'o', sizeof nodes->operator_name - 1);
+        snprintf(nodes[i].address, sizeof nodes->address, "%0*d:1", (int)sizeof nodes->address - 3,
+                 0);
+        nodes[i].key_count = OMQ_NODE_MAX_KEYS;
+        omq_document_sign_node(&nodes[i], seed, network_key);
+    }
+    for (; directory.node_count <= 2049; directory.node_count++) {
+        bytes.len = 0;
+        omq_document_write(&bytes, &directory, test_network_seed);
+        assert_int_equal(parse(omq_buf_view(&bytes)),
+                         directory.node_count <= 2048 ? OMQ_OK : OMQ_ERR_MALFORMED);
+    }
+    omq_buf_extend(&bytes, 4 * OMQ_MIB - bytes.len);
+    assert_int_equal(parse(omq_buf_view(&bytes)), OMQ_ERR_AUTH);
+    omq_buf_u8(&bytes, 0);
     assert_int_equal(parse(omq_buf_view(&bytes)), OMQ_ERR_LIMIT);
     omq_buf_free(&bytes);
+    free(nodes);
 }
 
 /* Each of these is signed by the network's own key. */
@@ -137,6 +166,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_stored_sample_is_what_we_write_and_read),
         cmocka_unit_test(changed_or_cut_documents_are_refused),
+        cmocka_unit_test(the_most_nodes_at_their_longest_fit_a_document),
         cmocka_unit_test(a_directory_cannot_forge_keys_or_bend_cascades),
         cmocka_unit_test(uploads_are_bound_to_their_time_and_network),
     };
