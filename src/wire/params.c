@@ -8,11 +8,11 @@
 #define REPLY_HOPS (2 * OMQ_CASCADE_LEN + 1)
 #define FIELD(name) offsetof(struct omq_params, name)
 
-static const char *const paces[] = {"steady", "eager", NULL};
+const char *const omq_paces[] = {"steady", "eager", NULL};
 
 const struct omq_config_key omq_params_keys[] = {
     {"pace", OMQ_CONFIG_CHOICE, FIELD(pace), "steady",
-     "steady sends in rounds and hides the most; eager sends at once.", .choices = paces},
+     "steady sends in rounds and hides the most; eager sends at once.", .choices = omq_paces},
     {"rate", OMQ_CONFIG_NUMBER, FIELD(rate), "1", "Rounds a second.", 0.001, 1000},
     {"delay", OMQ_CONFIG_DURATION, FIELD(delay), NULL,
      "The wait at each hop; 0 means 1s under steady, and a mean of 50ms under eager.", 0,
@@ -82,7 +82,7 @@ void omq_params_read(struct omq_reader *r, struct omq_params *out) {
 }
 
 const char *omq_pace_name(enum omq_pace pace) {
-    return paces[pace];
+    return omq_paces[pace];
 }
 
 omq_time omq_params_period(const struct omq_params *params) {

@@ -12,6 +12,7 @@
 #define OMQ_MAX_PACKET ((size_t)32768)
 
 enum omq_pace { OMQ_PACE_STEADY, OMQ_PACE_EAGER };
+extern const char *const omq_paces[]; /* their names, and NULL */
 
 struct omq_params {
     enum omq_pace pace;
