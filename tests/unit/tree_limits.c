@@ -1,127 +1,14 @@
 /* One node, and a neighbour that breaks the protocol or its limits. */
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "lab/tree/apps.h"
-#include "tests/support/swarm_check.h"
+#include "tests/support/tree_bench.h"
 #include "tests/support/unit.h"
-
-/* Node 0 is driven by hand. Its links lead nowhere, and what it sends stays queued. */
-struct bench {
-    struct test_swarm *test;
-    struct omq_tree *t;
-    uint64_t links[OMQ_TREE_MAX_LINKS];
-    omq_time now;
-};
-
-static enum omq_err give(struct bench *b, size_t link, const struct omq_tree_frame *frame) {
-    struct omq_tree_cells cells = {0};
-    struct omq_buf cell = {0};
-    enum omq_err err = OMQ_OK;
-    omq_tree_cells_queue(&cells, frame);
-    for (size_t left; err == OMQ_OK && (left = omq_tree_cells_backlog(&cells)) > 0;) {
-        omq_tree_cells_cut(&cells, &cell, OMQ_MIN(left + 8, OMQ_TREE_MAX_CELL));
-        err = omq_tree_receive(b->t, b->links[link], omq_buf_view(&cell), b->now);
-    }
-    omq_tree_cells_free(&cells);
-    omq_buf_free(&cell);
-    return err;
-}
-
-static enum omq_err greet(struct bench *b, size_t link, const char *addresses) {
-    b->links[link] = omq_tree_accept(b->t, b->now);
-    return give(
-        b, link,
-        &(struct omq_tree_frame){.type = OMQ_TREE_HELLO, .addresses = omq_bytes_of(addresses)});
-}
-
-static struct omq_tree_peer *peer_of(const struct bench *b, size_t link) {
-    return omq_tree_links_find(b->t, b->links[link]);
-}
-
-/* A member whose address is the link's number dials in. */
-static enum omq_tree_peer_state call(struct bench *b, size_t link, enum omq_tree_peer_kind kind) {
-    char address[24];
-    snprintf(address, sizeof address, "\2%02zu", link);
-    b->links[link] = omq_tree_accept(b->t, b->now);
-    assert_ok(give(b, link,
-                   &(struct omq_tree_frame){.type = OMQ_TREE_HELLO,
-                                            .number = kind,
-                                            .addresses = omq_bytes_of(address)}));
-    return peer_of(b, link)->state;
-}
-
-/* Empties a link's queue, and counts its frames of one type. */
-static size_t count_sent(struct bench *b, size_t link, enum omq_tree_frame_type type) {
-    struct omq_tree_frame frame;
-    size_t count = 0;
-    while (omq_tree_cells_take(&peer_of(b, link)->out, &frame) == OMQ_OK)
-        count += frame.type == type;
-    return count;
-}
-
-/* Returns the bytes that the node sends in that time. */
-static size_t run(struct bench *b, omq_time duration) {
-    struct omq_tree_action action;
-    size_t sent = 0;
-    for (omq_time end = b->now + duration; b->now < end; b->now += 10 * OMQ_MS)
-        while (omq_tree_poll(b->t, &action, b->now))
-            sent += action.cell.len;
-    return sent;
-}
-
-static int set_up(void **state) {
-    struct bench *b = omq_alloc(1, sizeof *b);
-    b->test = test_swarm_new(1, "pace = eager\npublish_walk = 0\ndecoy = 0\ncover = 0", 1);
-    omq_swarm_start_alone(b->test->swarm, 0);
-    b->t = b->test->swarm->nodes[0].tree;
-    b->now = b->test->swarm->agenda.now;
-    assert_ok(greet(b, 0, "\1a"));
-    assert_ok(greet(b, 1, "\1b"));
-    *state = b;
-    return 0;
-}
-
-static int tear_down(void **state) {
-    struct bench *b = *state;
-    test_swarm_free(b->test);
-    free(b);
-    return 0;
-}
-
-static enum omq_err flood(struct bench *b, size_t link, uint64_t tree, bool forged) {
-    struct omq_buf query = {0}, message = {0};
-    struct omq_tree_frame frame = {.type = OMQ_TREE_FLOOD, .number = 1, .lease.seconds = 300};
-    omq_apps_query(&query, 0);
-    frame.query = omq_buf_view(&query);
-    omq_store_u64(frame.lease.key, tree);
-    omq_buf_u32(&message, forged ? 2 : 1);
-    omq_buf_u32(&message, 0);
-    omq_buf_put(&message, query.data, query.len);
-    omq_apps_signer.sign(frame.lease.signature, frame.lease.key, "onionmq tree flood v1",
-                         omq_buf_view(&message));
-    enum omq_err err = give(b, link, &frame);
-    omq_buf_free(&query);
-    omq_buf_free(&message);
-    return err;
-}
-
-static enum omq_err give_event(struct bench *b, enum omq_tree_frame_type type,
-                               struct omq_swarm_event event, uint64_t clock) {
-    struct omq_buf bytes = {0};
-    struct omq_tree_frame frame = {.type = type, .parcel.clock = clock};
-    omq_apps_submission(&bytes, &event);
-    assert_ok(omq_event_parse_submission(&frame.parcel.event, omq_buf_view(&bytes)));
-    enum omq_err err = give(b, 0, &frame);
-    omq_buf_free(&bytes);
-    return err;
-}
 
 static void a_forged_flood_ends_the_link(void **state) {
     struct bench *b = *state;
-    assert_ok(flood(b, 0, 1, false));
-    assert_int_equal(flood(b, 0, 2, true), OMQ_ERR_AUTH);
+    assert_ok(bench_flood(b, 0, 1, false));
+    assert_int_equal(bench_flood(b, 0, 2, true), OMQ_ERR_AUTH);
     assert_int_equal(omq_tree_status(b->t).trees, 1);
     assert_int_equal(omq_tree_status(b->t).neighbours, 1);
 }
@@ -129,14 +16,14 @@ static void a_forged_flood_ends_the_link(void **state) {
 static void nothing_counts_before_the_greeting(void **state) {
     struct bench *b = *state;
     b->links[0] = omq_tree_accept(b->t, b->now);
-    assert_int_equal(flood(b, 0, 1, false), OMQ_ERR_MALFORMED);
+    assert_int_equal(bench_flood(b, 0, 1, false), OMQ_ERR_MALFORMED);
     assert_int_equal(omq_tree_status(b->t).trees, 0);
 }
 
 static void claiming_a_neighbours_address_displaces_nobody(void **state) {
     struct bench *b = *state;
     uint64_t first = b->links[0];
-    assert_ok(greet(b, 0, "\1a"));
+    assert_ok(bench_greet(b, 0, "\1a"));
     assert_int_equal(omq_tree_links_find(b->t, first)->state, OMQ_PEER_OPEN);
     assert_int_equal(omq_tree_status(b->t).neighbours, 2);
 }
@@ -145,34 +32,34 @@ static void claiming_a_neighbours_address_displaces_nobody(void **state) {
 static void a_full_node_names_other_members(void **state) {
     struct bench *b = *state;
     size_t link = 2;
-    while (call(b, link++, OMQ_PEER_OVERLAY) == OMQ_PEER_OPEN)
+    while (bench_call(b, link++, OMQ_PEER_OVERLAY) == OMQ_PEER_OPEN)
         continue;
     assert_int_equal(omq_tree_status(b->t).neighbours, 9);
-    assert_int_equal(count_sent(b, link - 1, OMQ_TREE_MEMBERS), 1);
+    assert_int_equal(bench_count_sent(b, link - 1, OMQ_TREE_MEMBERS), 1);
     b->t->config.settings.neighbours = 7;
-    while (call(b, link++, OMQ_PEER_OVERLAY) == OMQ_PEER_OPEN)
+    while (bench_call(b, link++, OMQ_PEER_OVERLAY) == OMQ_PEER_OPEN)
         continue;
     assert_int_equal(omq_tree_status(b->t).neighbours, 20);
-    while (call(b, link++, OMQ_PEER_SIDE) == OMQ_PEER_OPEN)
+    while (bench_call(b, link++, OMQ_PEER_SIDE) == OMQ_PEER_OPEN)
         continue;
     assert_int_equal(omq_tree_status(b->t).side_links, 8);
-    assert_int_equal(call(b, link++, OMQ_PEER_OVERLAY), OMQ_PEER_PARTING);
+    assert_int_equal(bench_call(b, link++, OMQ_PEER_OVERLAY), OMQ_PEER_PARTING);
     assert_int_equal(link, 32);
     assert_int_equal(omq_tree_accept(b->t, b->now), 0);
     omq_tree_link_down(b->t, b->links[0]);
-    run(b, OMQ_MS);
-    assert_int_equal(call(b, 0, OMQ_PEER_OVERLAY), OMQ_PEER_OPEN);
+    bench_run(b, OMQ_MS);
+    assert_int_equal(bench_call(b, 0, OMQ_PEER_OVERLAY), OMQ_PEER_OPEN);
 }
 
 /* limit: Tree: Bytes on a link */
 static void a_link_keeps_to_its_rates(void **state) {
     struct bench *b = *state;
     struct omq_swarm_event event = {.size = OMQ_MIB};
-    assert_ok(flood(b, 1, 1, false));
+    assert_ok(bench_flood(b, 1, 1, false));
     for (; event.number < 3; event.number++)
-        assert_ok(give_event(b, OMQ_TREE_HAND, event, 0));
-    run(b, 100 * OMQ_MS);
-    assert_in_range(run(b, OMQ_SECOND), 2 * OMQ_MIB - 1024, 2 * OMQ_MIB + 1024);
+        assert_ok(bench_give_event(b, OMQ_TREE_HAND, event, 0));
+    bench_run(b, 100 * OMQ_MS);
+    assert_in_range(bench_run(b, OMQ_SECOND), 2 * OMQ_MIB - 1024, 2 * OMQ_MIB + 1024);
 
     static const uint8_t cell[16 * OMQ_KIB] = {OMQ_TREE_VERSION};
     struct omq_bytes empty = {cell, sizeof cell};
@@ -182,8 +69,8 @@ static void a_link_keeps_to_its_rates(void **state) {
     for (size_t bytes = 0; bytes < 4 * OMQ_MIB; bytes += sizeof cell)
         assert_ok(omq_tree_receive(b->t, b->links[0], empty, b->now));
     assert_int_equal(omq_tree_receive(b->t, b->links[0], empty, b->now), OMQ_ERR_LIMIT);
-    assert_null(peer_of(b, 0));
-    assert_ok(flood(b, 1, 2, false));
+    assert_null(bench_peer_of(b, 0));
+    assert_ok(bench_flood(b, 1, 2, false));
 }
 
 /* limit: Tree: Floods, repairs */
@@ -193,16 +80,16 @@ static void demands_share_one_allowance(void **state) {
                                     .addresses = omq_bytes_of("\1b\1b\1b\1b\1b\1b\1b\1b\1b\1b")};
     for (size_t n = 0; n < 30500; n += 10) {
         b->now += n == 30000 ? OMQ_SECOND : 0;
-        assert_ok(give(b, 0, &gossip));
+        assert_ok(bench_give(b, 0, &gossip));
     }
     assert_int_equal(b->t->counters.dropped, 0);
-    assert_ok(flood(b, 0, 1, false));
-    assert_ok(give(b, 0, &(struct omq_tree_frame){.type = OMQ_TREE_COVER}));
+    assert_ok(bench_flood(b, 0, 1, false));
+    assert_ok(bench_give(b, 0, &(struct omq_tree_frame){.type = OMQ_TREE_COVER}));
     assert_int_equal(b->t->counters.dropped, 2);
-    assert_int_equal(count_sent(b, 0, OMQ_TREE_REFUSE), 1);
-    assert_ok(flood(b, 1, 2, false));
+    assert_int_equal(bench_count_sent(b, 0, OMQ_TREE_REFUSE), 1);
+    assert_ok(bench_flood(b, 1, 2, false));
     b->now += 2 * OMQ_MS;
-    assert_ok(flood(b, 0, 3, false));
+    assert_ok(bench_flood(b, 0, 3, false));
     assert_int_equal(omq_tree_status(b->t).trees, 2);
 }
 
@@ -211,11 +98,11 @@ static void a_flood_of_trees_leaves_room_for_other_links(void **state) {
     struct bench *b = *state;
     for (uint64_t tree = 0; tree < OMQ_TREE_MAX_TREES + 100; tree++) {
         b->now += OMQ_MS;
-        assert_ok(flood(b, 0, tree, false));
+        assert_ok(bench_flood(b, 0, tree, false));
     }
     assert_int_equal(omq_tree_status(b->t).counters.dropped, 100);
     for (uint64_t n = 0; n < 8200; n++)
-        assert_ok(flood(b, 1, UINT64_MAX - n, false));
+        assert_ok(bench_flood(b, 1, UINT64_MAX - n, false));
     assert_int_equal(omq_tree_status(b->t).trees, OMQ_TREE_MAX_TREES);
     assert_int_equal(b->t->floods.children_of[1], 16384 / 2);
     for (const struct omq_tree_flood *tree = b->t->floods.table; tree; tree = tree->hh.next)
@@ -228,16 +115,16 @@ static void links_bring_only_so_many_paths(void **state) {
     struct omq_tree_frame frame = {.type = OMQ_TREE_COVER};
     for (size_t link = 0; link < 5; link++) {
         if (link >= 2)
-            call(b, link, OMQ_PEER_OVERLAY);
+            bench_call(b, link, OMQ_PEER_OVERLAY);
         for (uint64_t path = 0; path < (link < 4 ? 2049 : 1); path++) {
             omq_store_u64(frame.id, path * 5 + link);
-            assert_ok(give(b, link, &frame));
+            assert_ok(bench_give(b, link, &frame));
         }
-        assert_int_equal(count_sent(b, link, OMQ_TREE_REFUSE), 1);
+        assert_int_equal(bench_count_sent(b, link, OMQ_TREE_REFUSE), 1);
         assert_int_equal(omq_tree_status(b->t).paths, OMQ_MIN(2048 * (link + 1), 8192));
     }
-    assert_ok(give(b, 0, &(struct omq_tree_frame){.type = OMQ_TREE_CLOSE}));
-    assert_ok(give(b, 4, &frame));
+    assert_ok(bench_give(b, 0, &(struct omq_tree_frame){.type = OMQ_TREE_CLOSE}));
+    assert_ok(bench_give(b, 4, &frame));
     assert_non_null(omq_tree_paths_find(b->t, frame.id));
 }
 
@@ -246,9 +133,9 @@ static void links_bring_only_so_many_paths(void **state) {
 static void a_flood_of_events_fills_no_more_than_the_limits(void **state) {
     struct bench *b = *state;
     struct omq_swarm_event event = {.size = OMQ_MIB};
-    assert_ok(flood(b, 1, 1, false));
+    assert_ok(bench_flood(b, 1, 1, false));
     for (; event.number < 66; event.number++)
-        assert_ok(give_event(b, OMQ_TREE_HAND, event, 0));
+        assert_ok(bench_give_event(b, OMQ_TREE_HAND, event, 0));
     assert_int_equal(b->t->counters.dropped, 66 - 16);
     omq_tree_window_expire(&b->t->window, b->now + OMQ_MINUTE);
     assert_int_equal(HASH_COUNT(b->t->window.events), 63);
@@ -257,7 +144,7 @@ static void a_flood_of_events_fills_no_more_than_the_limits(void **state) {
     assert_int_equal(b->t->window.bytes, 0);
 
     static const uint8_t query[32 * OMQ_KIB];
-    struct omq_tree_peer *slow = peer_of(b, 1);
+    struct omq_tree_peer *slow = bench_peer_of(b, 1);
     for (size_t n = 0; n < 1000 && !slow->doomed; n++)
         omq_tree_links_send(
             b->t, slow,
@@ -286,16 +173,16 @@ static void a_full_inbox_reports_a_gap(void **state) {
     omq_swarm_subscribe(b->test->swarm, 0, 0);
     network.pause(b->t, true);
     for (uint64_t number = 0; number < 65; number++) {
-        run(b, OMQ_MS);
+        bench_run(b, OMQ_MS);
         assert_int_equal(b->test->swarm->nodes[0].gaps, 0);
         arrive(b, number, OMQ_MIB - OMQ_KIB);
     }
     network.pause(b->t, false);
-    run(b, OMQ_MS);
+    bench_run(b, OMQ_MS);
     assert_int_equal(b->test->swarm->nodes[0].gaps, 1);
     test_swarm_expect(b->test, 0, 0, 64);
     arrive(b, 65, OMQ_MIB);
-    run(b, OMQ_MS);
+    bench_run(b, OMQ_MS);
     assert_int_equal(b->test->delivered[0].len, 65 * sizeof(uint64_t));
 }
 
@@ -355,8 +242,8 @@ static void an_event_names_the_one_before_among_so_many_topics(void **state) {
     b->t->retained.synced = true;
     struct omq_tree_peer *to = omq_tree_forward_first_hop(b->t);
     to->blocked = true;
-    run(b, OMQ_MS);
-    count_sent(b, to->place, OMQ_TREE_HAND);
+    bench_run(b, OMQ_MS);
+    bench_count_sent(b, to->place, OMQ_TREE_HAND);
     /* Topic 0 comes again after 65,535 others, and topic 1 after 65,536. */
     for (uint64_t n = 0; n < 65539; n++) {
         uint64_t topic = n == 65536 || n == 65538 ? (n - 65536) / 2 : n;
@@ -391,7 +278,7 @@ static void an_answer_goes_on_after_a_pause(void **state) {
     omq_swarm_ask_retained(b->test->swarm, 0, 0);
     for (size_t n = 0; n < 3; n++) {
         omq_tree_network(b->t).pause(b->t, false);
-        run(b, OMQ_MS);
+        bench_run(b, OMQ_MS);
     }
     assert_int_equal(b->test->swarm->nodes[0].answered, 1);
     assert_int_equal(b->test->answers[0].len, 3 * sizeof(uint64_t));
@@ -401,29 +288,30 @@ static void an_answer_goes_on_after_a_pause(void **state) {
 static void large_retained_values_are_delivered_even_if_not_kept(void **state) {
     struct bench *b = *state;
     struct omq_swarm_event event = {.flags = OMQ_EVENT_RETAIN, .size = OMQ_MIB - OMQ_KIB};
-    assert_ok(flood(b, 1, 1, false));
+    assert_ok(bench_flood(b, 1, 1, false));
     for (event.topic = 64; event.topic > 0; event.topic--)
-        assert_ok(give_event(b, OMQ_TREE_VALUE, event, 1));
+        assert_ok(bench_give_event(b, OMQ_TREE_VALUE, event, 1));
     assert_int_equal(b->t->counters.dropped, 0);
-    assert_ok(give_event(b, OMQ_TREE_HAND, event, 1));
+    assert_ok(bench_give_event(b, OMQ_TREE_HAND, event, 1));
     assert_int_equal(b->t->counters.dropped, 1);
     assert_int_equal(omq_tree_status(b->t).retained, 64);
-    assert_int_equal(count_sent(b, 1, OMQ_TREE_COPY), 1);
+    assert_int_equal(bench_count_sent(b, 1, OMQ_TREE_COPY), 1);
 }
 
 /* limit: Tree: Retained values */
 static void retained_values_are_bounded_and_erasures_make_room(void **state) {
     struct bench *b = *state;
     struct omq_swarm_event event = {.flags = OMQ_EVENT_RETAIN};
-    assert_ok(give_event(b, OMQ_TREE_VALUE, event, UINT64_MAX));
+    assert_ok(bench_give_event(b, OMQ_TREE_VALUE, event, UINT64_MAX));
     assert_int_equal(omq_tree_status(b->t).retained, 0);
     for (; event.topic < OMQ_TREE_MAX_SLOTS + 1; event.topic++)
-        assert_ok(give_event(b, OMQ_TREE_VALUE, event, 1));
+        assert_ok(bench_give_event(b, OMQ_TREE_VALUE, event, 1));
     assert_int_equal(omq_tree_status(b->t).retained, OMQ_TREE_MAX_SLOTS);
-    assert_ok(give_event(b, OMQ_TREE_VALUE,
+    assert_ok(
+        bench_give_event(b, OMQ_TREE_VALUE,
                          (struct omq_swarm_event){.flags = OMQ_EVENT_RETAIN | OMQ_EVENT_ERASE}, 2));
     assert_int_equal(omq_tree_status(b->t).retained, OMQ_TREE_MAX_SLOTS - 1);
-    assert_ok(give_event(b, OMQ_TREE_VALUE, event, 1));
+    assert_ok(bench_give_event(b, OMQ_TREE_VALUE, event, 1));
     assert_int_equal(omq_tree_status(b->t).retained, OMQ_TREE_MAX_SLOTS);
 }
 
@@ -434,7 +322,7 @@ static void gossip_cannot_push_out_neighbours(void **state) {
     for (int i = 0; i < 4 * OMQ_TREE_MAX_MEMBERS; i++) {
         list.len = 0;
         omq_buf_printf(&list, "\4%04d", i);
-        assert_ok(give(
+        assert_ok(bench_give(
             b, 0,
             &(struct omq_tree_frame){.type = OMQ_TREE_MEMBERS, .addresses = omq_buf_view(&list)}));
     }
@@ -460,8 +348,6 @@ static void own_trees_are_bounded(void **state) {
     assert_ok(network.subscribe(b->t, 1, omq_buf_view(&query), 0, b->now));
     omq_buf_free(&query);
 }
-
-#define BENCH_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
