@@ -56,8 +56,10 @@ void omq_tree_paths_close(struct omq_tree *t, struct omq_tree_path *path,
     drop(t, path);
 }
 
+/* A link that a swap has asked to join may become an edge and then go again with the swap. */
 static omq_tree_peers untried(const struct omq_tree *t, const struct omq_tree_path *path) {
-    return omq_tree_links_open(t, OMQ_PEER_OVERLAY) & ~(path->edges | path->tried);
+    return omq_tree_links_open(t, OMQ_PEER_OVERLAY) &
+           ~(path->edges | path->tried | path->swap.asked);
 }
 
 static void invite(struct omq_tree *t, struct omq_tree_path *path, enum omq_tree_frame_type type,
@@ -78,9 +80,9 @@ static void become_decoy(struct omq_tree *t, struct omq_tree_path *path) {
 
 static bool walk_on(struct omq_tree *t, struct omq_tree_path *path, double go_on) {
     struct omq_tree_habit habit = {OMQ_HABIT_WALK, OMQ_BYTES(path->habit, OMQ_ID_LEN)};
-    path->ahead = omq_tree_habit_step(t, habit, go_on, untried(t, path));
-    invite(t, path, OMQ_TREE_WALK, omq_tree_peer_bit(path->ahead));
-    return path->ahead != NULL;
+    path->ahead = omq_tree_peer_bit(omq_tree_habit_step(t, habit, go_on, untried(t, path)));
+    invite(t, path, OMQ_TREE_WALK, path->ahead);
+    return path->ahead != 0;
 }
 
 /* The subscriber always takes one: with none, it would be the walk's only node with one edge. */
@@ -134,7 +136,7 @@ static void on_refusal(struct omq_tree *t, struct omq_tree_path *path,
                        const struct omq_tree_peer *from) {
     path->edges &= ~omq_tree_peer_bit(from);
     path->invited &= ~omq_tree_peer_bit(from);
-    if (from != path->ahead || walk_on(t, path, 1))
+    if (omq_tree_peer_bit(from) != path->ahead || walk_on(t, path, 1))
         return;
     if (path->wish)
         omq_tree_paths_close(t, path, NULL); /* rather than flood from the subscriber */

@@ -23,7 +23,7 @@ struct omq_tree_path {
     omq_tree_peers edges;
     omq_tree_peers invited; /* edges that may yet refuse */
     omq_tree_peers tried;
-    struct omq_tree_peer *ahead;   /* where the walk went on to */
+    omq_tree_peers ahead;          /* the edge by which the walk went on, if any */
     struct omq_tree_peer *sponsor; /* whose limit it counts against */
     struct omq_tree_flood *flood;  /* at the decoy */
     struct omq_tree_wish *wish;    /* at the subscriber */

@@ -40,8 +40,7 @@ static void roll_back(struct omq_tree *t, struct omq_tree_path *path) {
 static void finish(struct omq_tree_path *path, omq_tree_peers left) {
     path->edges &= ~left;
     path->invited &= ~left;
-    if (omq_tree_peer_bit(path->ahead) & left)
-        path->ahead = NULL;
+    path->ahead &= ~left;
     path->swap = (struct omq_tree_swap){0};
 }
 
