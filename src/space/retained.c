@@ -2,7 +2,9 @@
 
 #include "space/seal.h"
 
-#define CLOCK_SKEW 300 /* seconds between two writers of a topic; a record has only one */
+/* Writers' clocks differ, so times in one period count as equal. A margin behind the value held
+ * would let an old one come back in steps. A record has only one writer. */
+#define PERIOD 300 /* seconds */
 
 struct value {
     enum omq_err err;
@@ -43,7 +45,8 @@ bool omq_space_may_replace(struct omq_space *space, const struct omq_event *held
     if (guards && old.err == OMQ_OK)
         may = fresh.err == OMQ_OK && offered->generation == held->generation &&
               omq_bytes_equal(omq_buf_view(&old.topic), omq_buf_view(&fresh.topic)) &&
-              (fresh.time == 0 || fresh.time + (held->generation ? CLOCK_SKEW : 0) >= old.time);
+              (fresh.time == 0 ||
+               fresh.time >= old.time - (held->generation ? old.time % PERIOD : 0));
     omq_buf_free(&old.topic);
     omq_buf_free(&fresh.topic);
     return may;

@@ -263,6 +263,30 @@ static void a_reader_keeps_a_retained_value_against_all_but_a_later_one(void **s
     test_spaces_free((struct omq_space *[]){owner, reader, NULL});
 }
 
+static void old_values_cannot_be_put_back_step_by_step(void **state) {
+    struct omq_space *owner = test_space_new(true, NULL);
+    struct omq_message message = test_message("a", "value");
+    struct omq_buf held = {0}, offered = {0};
+    (void)state;
+    message.retain = true;
+    message.time = 1499;
+    assert_ok(test_seal_event(&held, owner, message));
+    for (message.time = 1400; message.time >= 1000; message.time -= 100) {
+        assert_ok(test_seal_event(&offered, owner, message));
+        assert_int_equal(replaces(owner, &held, &offered), message.time >= 1200);
+        if (message.time >= 1200)
+            assert_ok(test_seal_event(&held, owner, message));
+    }
+    message.payload.len = 0;
+    message.time = 1499;
+    assert_ok(test_seal_event(&held, owner, message));
+    assert_false(replaces(owner, &held, &offered));
+    assert_true(replaces(owner, &offered, &held));
+    omq_buf_free(&held);
+    omq_buf_free(&offered);
+    omq_space_free(owner);
+}
+
 static void a_writer_can_sign_under_its_own_name(void **state) {
     struct omq_space *owner = test_space_new(true, NULL);
     struct omq_space *ordinary = test_space_new(false, NULL);
@@ -350,6 +374,7 @@ int main(void) {
         cmocka_unit_test(two_writers_make_the_same_bytes),
         cmocka_unit_test(a_modified_member_cannot_forge_or_clobber),
         cmocka_unit_test(a_reader_keeps_a_retained_value_against_all_but_a_later_one),
+        cmocka_unit_test(old_values_cannot_be_put_back_step_by_step),
         cmocka_unit_test(a_writer_can_sign_under_its_own_name),
         cmocka_unit_test(an_audience_shuts_out_other_readers),
         cmocka_unit_test(resealing_keeps_the_message_and_changes_the_envelope),
