@@ -10,7 +10,8 @@ struct visit {
     const struct omq_tree_peer *from; /* or NULL */
 };
 
-static const uint8_t own_walk[OMQ_ID_LEN];
+/* The ways by which an event comes. That of a HAND is the hash of the sender's address. */
+static const uint8_t own_walk[OMQ_ID_LEN], by_copy[OMQ_ID_LEN] = {1};
 
 static struct omq_tree_parcel aged(const struct visit *v) {
     return omq_tree_parcel_aged(&v->kept->parcel, v->t->now - v->kept->at);
@@ -46,7 +47,7 @@ static void along_path(const struct visit *v, const struct omq_tree_path *path,
     list_target(v->t, path->edges & ~omq_tree_peer_bit(from), path->id);
     if (path->wish) {
         struct omq_tree_parcel parcel = aged(v);
-        omq_tree_inbox_add(v->t, &parcel, v->kept->ref);
+        omq_tree_inbox_add(v->t, &parcel, v->kept->key.ref);
         omq_tree_retained_note(v->t, &parcel);
     }
 }
@@ -106,22 +107,27 @@ static bool walk_on(const struct visit *v, struct omq_tree_pass *pass, double go
     return pass->to != NULL;
 }
 
-void omq_tree_forward_handed(struct omq_tree *t, const struct omq_tree_parcel *parcel,
-                             struct omq_tree_peer *to) {
+void omq_tree_forward_hand(struct omq_tree *t, const struct omq_tree_parcel *parcel,
+                           struct omq_tree_peer *to) {
+    struct visit v = {t, omq_tree_window_keep(&t->window, parcel, own_walk, t->now), NULL};
+    omq_tree_links_send(t, to, &(struct omq_tree_frame){.type = OMQ_TREE_HAND, .parcel = aged(&v)});
+}
+
+void omq_tree_forward_taken(struct omq_tree *t, const uint8_t ref[static OMQ_ID_LEN],
+                            struct omq_tree_peer *by) {
     bool fresh;
-    struct omq_tree_kept *kept = omq_tree_window_keep(&t->window, parcel, t->now);
-    omq_tree_window_pass(&t->window, kept, OMQ_PASS_WALK, own_walk, &fresh)->to = to;
+    struct omq_tree_kept *kept = omq_tree_window_find(&t->window, ref, own_walk);
+    if (kept)
+        omq_tree_window_pass(&t->window, kept, OMQ_PASS_WALK, own_walk, &fresh)->to = by;
 }
 
 static void on_hand(const struct visit *v, struct omq_tree_peer *from) {
     struct omq_tree_frame taken = {.type = OMQ_TREE_TAKEN};
-    uint8_t way[OMQ_HASH_LEN];
     bool fresh;
-    memcpy(taken.id, v->kept->ref, OMQ_ID_LEN);
+    memcpy(taken.id, v->kept->key.ref, OMQ_ID_LEN);
     omq_tree_links_send(v->t, from, &taken);
-    omq_sha256(way, omq_bytes_of(from->address.text));
     struct omq_tree_pass *pass =
-        omq_tree_window_pass(&v->t->window, v->kept, OMQ_PASS_WALK, way, &fresh);
+        omq_tree_window_pass(&v->t->window, v->kept, OMQ_PASS_WALK, v->kept->key.way, &fresh);
     /* An event that comes by the same link twice is going round in a circle. */
     if (!fresh || !walk_on(v, pass, v->t->config.settings.publish_walk))
         enter_trees(v->t, v->kept);
@@ -142,9 +148,15 @@ static void on_copy(const struct visit *v, struct omq_bytes targets) {
 
 enum omq_err omq_tree_forward_receive(struct omq_tree *t, struct omq_tree_peer *from,
                                       const struct omq_tree_frame *frame) {
+    bool walking = frame->type == OMQ_TREE_HAND;
+    uint8_t by_link[OMQ_HASH_LEN];
+    if (walking)
+        omq_sha256(by_link, omq_bytes_of(from->address.text));
     omq_tree_forward_catch_up(t);
-    struct visit v = {t, omq_tree_window_keep(&t->window, &frame->parcel, t->now), from};
-    if (frame->type == OMQ_TREE_HAND)
+    struct visit v = {
+        t, omq_tree_window_keep(&t->window, &frame->parcel, walking ? by_link : by_copy, t->now),
+        from};
+    if (walking)
         on_hand(&v, from);
     else
         on_copy(&v, frame->targets);

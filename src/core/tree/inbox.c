@@ -135,18 +135,29 @@ bool omq_tree_inbox_is_waiting(const struct omq_tree *t, const uint8_t ref[stati
     return find_waiting(&t->inbox, ref) != NULL;
 }
 
-void omq_tree_inbox_replay(struct omq_tree *t) {
+static void unsee(struct omq_tree *t, const struct omq_tree_parcel *parcel, const uint8_t *ref) {
+    struct omq_tree_seen *seen = find_seen(&t->inbox, ref);
+    (void)parcel;
+    if (seen && !seen->own) {
+        HASH_DEL(t->inbox.seen, seen);
+        free(seen);
+    }
+}
+
+static void each_wanted(struct omq_tree *t,
+                        void (*act)(struct omq_tree *, const struct omq_tree_parcel *,
+                                    const uint8_t *)) {
     for (const struct omq_tree_kept *kept = t->window.events; kept; kept = kept->hh.next) {
         struct omq_tree_parcel parcel = omq_tree_parcel_aged(&kept->parcel, t->now - kept->at);
-        struct omq_tree_seen *seen = find_seen(&t->inbox, kept->ref);
-        if (!is_wanted(t, &parcel))
-            continue;
-        if (seen && !seen->own) {
-            HASH_DEL(t->inbox.seen, seen);
-            free(seen);
-        }
-        omq_tree_inbox_add(t, &parcel, kept->ref);
+        if (is_wanted(t, &parcel))
+            act(t, &parcel, kept->key.ref);
     }
+}
+
+/* In two rounds, since the window may have an event more than once. */
+void omq_tree_inbox_replay(struct omq_tree *t) {
+    each_wanted(t, unsee);
+    each_wanted(t, omq_tree_inbox_add);
 }
 
 static void free_held(struct omq_tree_inbox *inbox, struct omq_tree_held *held) {

@@ -65,7 +65,7 @@ static bool take_next(struct omq_tree *t) {
         return true;
     }
     if (parcel.event.flags & OMQ_EVENT_RETAIN)
-        parcel.clock = omq_tree_retained_tick(t);
+        parcel.clock = omq_tree_retained_tick(t, parcel.event.slot);
     omq_tree_parcel_copy(&pending->parcel, &parcel);
     omq_tree_parcel_ref(pending->ref, &parcel);
     p->pending_bytes += parcel.event.whole.len;
@@ -94,9 +94,7 @@ static void hand_over(struct omq_tree *t) {
            (p->handed < p->pending.len || take_next(t))) {
         const struct pending *pending = omq_deque_at(&p->pending, p->handed++);
         if (is_usable(pending))
-            omq_tree_links_send(
-                t, p->to,
-                &(struct omq_tree_frame){.type = OMQ_TREE_HAND, .parcel = pending->parcel});
+            omq_tree_forward_hand(t, &pending->parcel, p->to);
     }
     skip_unusable(p);
 }
@@ -131,7 +129,7 @@ enum omq_err omq_tree_publish_receive(struct omq_tree *t, struct omq_tree_peer *
         return OMQ_OK;
     const struct pending *pending = omq_deque_at(&p->pending, p->taken);
     if (memcmp(pending->ref, frame->id, OMQ_ID_LEN) == 0) {
-        omq_tree_forward_handed(t, &pending->parcel, from);
+        omq_tree_forward_taken(t, pending->ref, from);
         p->taken++;
         skip_unusable(p);
     }

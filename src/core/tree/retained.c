@@ -6,17 +6,25 @@
 /* A clock is whole minutes and then a counter: fine enough to outlast a split of the overlay, and
  * too coarse to show whose clock it was. */
 #define COUNTER_BITS 24
-#define MAX_AHEAD OMQ_DAY /* or one write could hold a slot for ever */
+#define MAX_AHEAD OMQ_DAY   /* or one write could hold a slot for ever */
+#define WRITE_TIME OMQ_HOUR /* by when a write has come back as a shared value */
 
 enum sync_stage { ALL_OFFERED, ALL_WANTED, ALL_SENT };
+
+struct omq_tree_write {
+    uint8_t slot[OMQ_ID_LEN];
+    uint64_t clock;
+    omq_time at;
+    UT_hash_handle hh;
+};
 
 static uint64_t clock_at(omq_time when) {
     return when / OMQ_MINUTE << COUNTER_BITS;
 }
 
-uint64_t omq_tree_retained_tick(struct omq_tree *t) {
-    t->retained.clock = OMQ_MAX(t->retained.clock + 1, clock_at(t->now));
-    return t->retained.clock;
+/* It rises all through the minute, so that there is room for a write after one at the limit. */
+static uint64_t clock_limit(omq_time now) {
+    return clock_at(now + MAX_AHEAD) + (now % OMQ_MINUTE << COUNTER_BITS) / OMQ_MINUTE;
 }
 
 static size_t size_of(const struct omq_tree_value *value) {
@@ -34,15 +42,25 @@ static bool is_erasure(const struct omq_tree_value *value) {
     return value->parcel.event.flags & OMQ_EVENT_ERASE;
 }
 
+static const struct omq_tree_value *newest(const struct omq_tree_slot *slot) {
+    return size_of(&slot->own) > 0 ? &slot->own : &slot->shared;
+}
+
 const struct omq_tree_value *omq_tree_slot_value(const struct omq_tree_slot *slot) {
-    const struct omq_tree_value *value = size_of(&slot->own) > 0 ? &slot->own : &slot->shared;
+    const struct omq_tree_value *value = newest(slot);
     return size_of(value) > 0 && !is_erasure(value) ? value : NULL;
 }
 
-static void clear(struct omq_tree_retained *r, struct omq_tree_value *value) {
-    r->bytes -= size_of(value);
-    r->erased -= is_erasure(value);
-    omq_tree_parcel_free(&value->parcel);
+static void clear_shared(struct omq_tree_retained *r, struct omq_tree_slot *slot) {
+    r->shared -= size_of(&slot->shared) > 0;
+    r->erased -= is_erasure(&slot->shared);
+    r->shared_bytes -= size_of(&slot->shared);
+    omq_tree_parcel_free(&slot->shared.parcel);
+}
+
+static void clear_own(struct omq_tree_retained *r, struct omq_tree_slot *slot) {
+    r->own_bytes -= size_of(&slot->own);
+    omq_tree_parcel_free(&slot->own.parcel);
 }
 
 static struct omq_tree_slot *find(const struct omq_tree_retained *r,
@@ -52,20 +70,47 @@ static struct omq_tree_slot *find(const struct omq_tree_retained *r,
     return slot;
 }
 
-/* A full table reuses an erased slot in place, since the queues may point to it. */
+static void forget_write(struct omq_tree_retained *r, struct omq_tree_write *write) {
+    HASH_DEL(r->writes, write);
+    free(write);
+}
+
+/* A clock from another slot, or from a value that only a subscriber got, would be a mark by which
+ * its sender could know this node's writes. */
+uint64_t omq_tree_retained_tick(struct omq_tree *t, const uint8_t slot[static OMQ_ID_LEN]) {
+    struct omq_tree_retained *r = &t->retained;
+    while (r->writes &&
+           (t->now - r->writes->at > WRITE_TIME || HASH_COUNT(r->writes) > OMQ_TREE_MAX_SLOTS))
+        forget_write(r, r->writes);
+    const struct omq_tree_slot *held = find(r, slot);
+    struct omq_tree_write *write = omq_alloc(1, sizeof *write), *last;
+    memcpy(write->slot, slot, OMQ_ID_LEN);
+    write->at = t->now;
+    write->clock = OMQ_MAX(clock_at(t->now), held ? held->shared.parcel.clock + 1 : 0);
+    HASH_FIND(hh, r->writes, slot, OMQ_ID_LEN, last);
+    if (last) {
+        write->clock = OMQ_MAX(write->clock, last->clock + 1);
+        forget_write(r, last);
+    }
+    HASH_ADD(hh, r->writes, slot, OMQ_ID_LEN, write);
+    return write->clock;
+}
+
+/* A full table gives up a slot with no shared value, or else an erased one. It is reused in place,
+ * since the queues may point to it. */
 static struct omq_tree_slot *add(struct omq_tree_retained *r, const uint8_t id[static OMQ_ID_LEN]) {
-    struct omq_tree_slot *slot;
+    struct omq_tree_slot *slot = r->slots;
     if (HASH_COUNT(r->slots) < OMQ_TREE_MAX_SLOTS) {
         slot = omq_alloc(1, sizeof *slot);
         omq_deque_push(&r->all, slot);
     } else {
-        slot = r->erased > 0 ? r->slots : NULL;
-        while (slot && omq_tree_slot_value(slot))
-            slot = slot->hh.next;
-        if (!slot)
+        bool all_shared = r->shared == OMQ_TREE_MAX_SLOTS;
+        if (all_shared && r->erased == 0)
             return NULL;
-        clear(r, &slot->shared);
-        clear(r, &slot->own);
+        while (all_shared ? !is_erasure(&slot->shared) : size_of(&slot->shared) > 0)
+            slot = slot->hh.next;
+        clear_shared(r, slot);
+        clear_own(r, slot);
         HASH_DEL(r->slots, slot);
     }
     memcpy(slot->id, id, OMQ_ID_LEN);
@@ -73,51 +118,99 @@ static struct omq_tree_slot *add(struct omq_tree_retained *r, const uint8_t id[s
     return slot;
 }
 
-static bool is_allowed(const struct omq_tree *t, const struct omq_tree_slot *slot,
-                       const struct omq_event *event) {
+static bool is_allowed(const struct omq_tree *t, const struct omq_event *held,
+                       const struct omq_event *offered) {
     const struct omq_tree_judge *judge = &t->config.judge;
-    const struct omq_tree_value *held = slot ? omq_tree_slot_value(slot) : NULL;
-    return !judge->may_replace ||
-           judge->may_replace(judge->ctx, held ? &held->parcel.event : NULL, event);
+    return !judge->may_replace || judge->may_replace(judge->ctx, held, offered);
 }
 
-/* Returns the slot if the parcel is now its shared or its own value. */
-static struct omq_tree_slot *store(struct omq_tree *t, const struct omq_tree_parcel *parcel,
-                                   bool shared) {
-    struct omq_tree_retained *r = &t->retained;
-    const struct omq_event *event = &parcel->event;
-    if (!(event->flags & OMQ_EVENT_RETAIN) || parcel->clock > clock_at(t->now + MAX_AHEAD))
-        return NULL;
-    struct omq_tree_slot *slot = find(r, event->slot);
-    if (slot && (!beats(parcel->clock, event->id, &slot->shared) ||
-                 (!shared && !beats(parcel->clock, event->id, &slot->own))))
-        return NULL;
-    if (!is_allowed(t, slot, event))
-        return NULL;
-    size_t freed = slot ? size_of(shared ? &slot->shared : &slot->own) : 0;
-    bool fits = r->bytes - freed + event->whole.len <= OMQ_TREE_RETAINED_BYTES;
-    if (fits && !slot)
-        slot = add(r, event->slot);
-    if (!fits || !slot) {
-        t->counters.dropped++;
-        return NULL;
+/* Whether the parcel replaces `held`, which may be NULL or empty. Anyone can send an old value
+ * again with a high clock, so one that the judge knows to be later needs none: it gets the next. */
+static bool supersedes(const struct omq_tree *t, struct omq_tree_parcel *parcel,
+                       const struct omq_tree_value *held) {
+    const struct omq_event *fresh = &parcel->event;
+    const struct omq_event *old = held && size_of(held) > 0 ? &held->parcel.event : NULL;
+    if (parcel->clock > clock_limit(t->now) || (old && !beats(parcel->clock, fresh->id, held))) {
+        if (!old || omq_bytes_equal(old->whole, fresh->whole) || is_allowed(t, fresh, old))
+            return false;
+        parcel->clock = held->parcel.clock + 1;
     }
-    struct omq_tree_value *value = shared ? &slot->shared : &slot->own;
-    clear(r, value);
+    return is_allowed(t, old, fresh);
+}
+
+static void fill(const struct omq_tree *t, struct omq_tree_value *value,
+                 const struct omq_tree_parcel *parcel) {
     omq_tree_parcel_copy(&value->parcel, parcel);
     omq_tree_parcel_ref(value->ref, parcel);
     value->at = t->now;
-    r->bytes += size_of(value);
-    r->erased += is_erasure(value);
-    r->clock = OMQ_MAX(r->clock, parcel->clock);
-    if (!beats(slot->own.parcel.clock, slot->own.parcel.event.id, &slot->shared))
-        clear(r, &slot->own);
+}
+
+static bool fits(size_t used, const struct omq_tree_value *replaced,
+                 const struct omq_event *event) {
+    return used - (replaced ? size_of(replaced) : 0) + event->whole.len <= OMQ_TREE_RETAINED_BYTES;
+}
+
+/* Own values give way to a new shared one: that of its slot if it is no newer, and all for room. */
+static void displace_own(struct omq_tree *t, struct omq_tree_slot *slot) {
+    struct omq_tree_retained *r = &t->retained;
+    struct omq_tree_parcel own = slot->own.parcel;
+    if (size_of(&slot->own) > 0 && !supersedes(t, &own, &slot->shared))
+        clear_own(r, slot);
+    if (r->shared_bytes + r->own_bytes > OMQ_TREE_RETAINED_BYTES)
+        for (slot = r->slots; slot; slot = slot->hh.next)
+            clear_own(r, slot);
+}
+
+/* Returns the slot if the parcel is now its shared value. */
+static struct omq_tree_slot *share(struct omq_tree *t, struct omq_tree_parcel parcel) {
+    struct omq_tree_retained *r = &t->retained;
+    struct omq_tree_slot *slot = find(r, parcel.event.slot);
+    const struct omq_tree_value *held = slot ? &slot->shared : NULL;
+    if (!supersedes(t, &parcel, held))
+        return NULL;
+    if (!fits(r->shared_bytes, held, &parcel.event) ||
+        (!slot && !(slot = add(r, parcel.event.slot)))) {
+        t->counters.dropped++;
+        return NULL;
+    }
+    if (held && size_of(held) == 0) {
+        /* The table's order is that of the offers to a new neighbour. */
+        HASH_DEL(r->slots, slot);
+        HASH_ADD(hh, r->slots, id, OMQ_ID_LEN, slot);
+    }
+    clear_shared(r, slot);
+    fill(t, &slot->shared, &parcel);
+    r->shared++;
+    r->erased += is_erasure(&slot->shared);
+    r->shared_bytes += size_of(&slot->shared);
+    displace_own(t, slot);
     return slot;
+}
+
+void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_parcel *parcel) {
+    struct omq_tree_retained *r = &t->retained;
+    struct omq_tree_parcel own = *parcel;
+    if (!(own.event.flags & OMQ_EVENT_RETAIN))
+        return;
+    struct omq_tree_slot *slot = find(r, own.event.slot);
+    if (!supersedes(t, &own, slot ? newest(slot) : NULL))
+        return;
+    if (!fits(r->shared_bytes + r->own_bytes, slot ? &slot->own : NULL, &own.event) ||
+        (!slot && r->shared == OMQ_TREE_MAX_SLOTS)) {
+        t->counters.dropped++;
+        return;
+    }
+    slot = slot ? slot : add(r, own.event.slot);
+    clear_own(r, slot);
+    fill(t, &slot->own, &own);
+    r->own_bytes += size_of(&slot->own);
 }
 
 static void owe(struct omq_tree *t, struct omq_tree_slot *slot, omq_tree_peers *debt,
                 omq_tree_peers whom) {
     struct omq_tree_peer *peer;
+    if (size_of(&slot->shared) == 0)
+        return;
     OMQ_EACH_PEER(t, peer, whom & ~(slot->to_offer | slot->to_send)) {
         omq_deque_push(&t->retained.owed[peer->place], slot);
     }
@@ -126,16 +219,12 @@ static void owe(struct omq_tree *t, struct omq_tree_slot *slot, omq_tree_peers *
 
 void omq_tree_retained_spread(struct omq_tree *t, const struct omq_tree_parcel *parcel,
                               const struct omq_tree_peer *from) {
-    struct omq_tree_slot *slot = store(t, parcel, true);
+    struct omq_tree_slot *slot = parcel->event.flags & OMQ_EVENT_RETAIN ? share(t, *parcel) : NULL;
     if (!slot)
         return;
     owe(t, slot, &slot->to_offer, omq_tree_links_neighbours(t) & ~omq_tree_peer_bit(from));
     /* Earlier subscribers must get it as an event before a later one gets it as an answer. */
     omq_tree_inbox_add(t, parcel, slot->shared.ref);
-}
-
-void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_parcel *parcel) {
-    store(t, parcel, false);
 }
 
 void omq_tree_retained_greet(struct omq_tree *t, const struct omq_tree_peer *peer) {
@@ -158,6 +247,14 @@ static void on_sync(struct omq_tree *t, const struct omq_tree_peer *from, uint32
         t->retained.synced = true;
 }
 
+/* With a judge, any other value may turn out to be the later. */
+static bool is_worth_asking(const struct omq_tree *t, const struct omq_tree_frame *offer,
+                            const struct omq_tree_value *held) {
+    return beats(offer->clock, offer->other, held) ||
+           (t->config.judge.may_replace &&
+            memcmp(offer->other, held->parcel.event.id, OMQ_ID_LEN) != 0);
+}
+
 enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer *from,
                                        const struct omq_tree_frame *frame) {
     struct omq_tree_slot *slot = find(&t->retained, frame->id);
@@ -168,7 +265,7 @@ enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer 
     } else if (frame->type == OMQ_TREE_WANT) {
         if (slot)
             owe(t, slot, &slot->to_send, omq_tree_peer_bit(from));
-    } else if (!slot || beats(frame->clock, frame->other, &slot->shared)) {
+    } else if (!slot || is_worth_asking(t, frame, &slot->shared)) {
         struct omq_tree_frame want = {.type = OMQ_TREE_WANT};
         memcpy(want.id, frame->id, OMQ_ID_LEN);
         omq_tree_links_send(t, from, &want);
@@ -224,9 +321,11 @@ void omq_tree_retained_free(struct omq_tree *t) {
     struct omq_tree_retained *r = &t->retained;
     HASH_CLEAR(hh, r->slots);
     for (struct omq_tree_slot *slot; (slot = omq_deque_pop(&r->all)) != NULL; free(slot)) {
-        clear(r, &slot->shared);
-        clear(r, &slot->own);
+        clear_shared(r, slot);
+        clear_own(r, slot);
     }
+    while (r->writes)
+        forget_write(r, r->writes);
     omq_deque_free(&r->all);
     for (size_t place = 0; place < OMQ_TREE_MAX_LINKS; place++)
         omq_deque_free(&r->owed[place]);

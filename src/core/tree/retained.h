@@ -18,8 +18,8 @@ struct omq_tree_value {
 struct omq_tree_slot {
     uint8_t id[OMQ_ID_LEN];
     struct omq_tree_value shared; /* what neighbours are told of */
-    /* A newer one that this node published or subscribed to. Neighbours must not see that it had
-     * it early, so it is still asked for when it is offered. */
+    /* A newer one that this node published or subscribed to, for its apps alone. Neighbours must
+     * not see that it had it early, so nothing that they are sent may depend on it. */
     struct omq_tree_value own;
     omq_tree_peers to_offer, to_send;
     UT_hash_handle hh;
@@ -27,9 +27,10 @@ struct omq_tree_slot {
 
 struct omq_tree_retained {
     struct omq_tree_slot *slots;
-    struct omq_deque all; /* the same slots, each of which keeps its place here */
-    size_t bytes, erased;
-    uint64_t clock;
+    struct omq_deque all;  /* the same slots, each of which keeps its place here */
+    size_t shared, erased; /* slots with a shared value; and those in which it is an erasure */
+    size_t shared_bytes, own_bytes;
+    struct omq_tree_write *writes; /* the slots that this node wrote lately, oldest first */
     struct omq_deque owed[OMQ_TREE_MAX_LINKS]; /* slots with a bit set for each link */
     /* Links that are to be told when all is offered, and when all that they want is sent. */
     omq_tree_peers offering, sending;
@@ -37,7 +38,7 @@ struct omq_tree_retained {
 };
 
 /* The clock for a write of our own. */
-uint64_t omq_tree_retained_tick(struct omq_tree *t);
+uint64_t omq_tree_retained_tick(struct omq_tree *t, const uint8_t slot[static OMQ_ID_LEN]);
 /* Both ignore an event that is not retained, or not the newest. `from` may be NULL. */
 void omq_tree_retained_spread(struct omq_tree *t, const struct omq_tree_parcel *parcel,
                               const struct omq_tree_peer *from);

@@ -25,7 +25,8 @@ struct omq_tree_signer {
 extern const struct omq_tree_signer omq_tree_ed25519;
 
 /* Lets whoever holds the space's keys refuse a retained value from another member. `held` is what
- * its slot has, or NULL. Without one, the highest clock always wins. */
+ * its slot has, which may be an erasure, or NULL. A value that may replace another, and may not be
+ * replaced by it, wins whatever their clocks. Without a judge, the highest clock always wins. */
 struct omq_tree_judge {
     bool (*may_replace)(void *ctx, const struct omq_event *held, const struct omq_event *offered);
     void *ctx;

@@ -27,21 +27,32 @@ void omq_tree_window_expire(struct omq_tree_window *w, omq_time now) {
         drop_oldest(w);
 }
 
+struct omq_tree_kept *omq_tree_window_find(const struct omq_tree_window *w,
+                                           const uint8_t ref[static OMQ_ID_LEN],
+                                           const uint8_t way[static OMQ_ID_LEN]) {
+    struct omq_tree_kept wanted, *kept;
+    memcpy(wanted.key.ref, ref, OMQ_ID_LEN);
+    memcpy(wanted.key.way, way, OMQ_ID_LEN);
+    HASH_FIND(hh, w->events, &wanted.key, sizeof wanted.key, kept);
+    return kept;
+}
+
 struct omq_tree_kept *omq_tree_window_keep(struct omq_tree_window *w,
-                                           const struct omq_tree_parcel *parcel, omq_time now) {
+                                           const struct omq_tree_parcel *parcel,
+                                           const uint8_t way[static OMQ_ID_LEN], omq_time now) {
     uint8_t ref[OMQ_ID_LEN];
-    struct omq_tree_kept *kept;
     omq_tree_window_expire(w, now);
     omq_tree_parcel_ref(ref, parcel);
-    HASH_FIND(hh, w->events, ref, OMQ_ID_LEN, kept);
+    struct omq_tree_kept *kept = omq_tree_window_find(w, ref, way);
     if (kept)
         return kept;
     kept = omq_alloc(1, sizeof *kept);
-    memcpy(kept->ref, ref, OMQ_ID_LEN);
+    memcpy(kept->key.ref, ref, OMQ_ID_LEN);
+    memcpy(kept->key.way, way, OMQ_ID_LEN);
     omq_tree_parcel_copy(&kept->parcel, parcel);
     kept->at = now;
     w->bytes += size_of(kept);
-    HASH_ADD(hh, w->events, ref, OMQ_ID_LEN, kept);
+    HASH_ADD(hh, w->events, key, sizeof kept->key, kept);
     return kept;
 }
 
@@ -49,7 +60,7 @@ struct omq_tree_pass *omq_tree_window_pass(struct omq_tree_window *w, struct omq
                                            enum omq_tree_pass_kind kind,
                                            const uint8_t target[static OMQ_ID_LEN], bool *fresh) {
     struct omq_tree_pass wanted = {.key.kind = (uint8_t)kind, .next = kept->passes}, *pass;
-    memcpy(wanted.key.ref, kept->ref, OMQ_ID_LEN);
+    memcpy(wanted.key.ref, kept->key.ref, OMQ_ID_LEN);
     memcpy(wanted.key.target, target, OMQ_ID_LEN);
     HASH_FIND(hh, w->passes, &wanted.key, sizeof wanted.key, pass);
     *fresh = pass == NULL;

@@ -26,8 +26,13 @@ struct omq_tree_pass {
     UT_hash_handle hh;
 };
 
+/* An event is kept once for each way by which it came. Were it kept once in all, a neighbour could
+ * send it again and see, by its age or by when it is forgotten, since when this node has had it. */
 struct omq_tree_kept {
-    uint8_t ref[OMQ_ID_LEN];
+    struct {
+        uint8_t ref[OMQ_ID_LEN];
+        uint8_t way[OMQ_ID_LEN];
+    } key;
     struct omq_tree_parcel parcel;
     omq_time at;
     bool entered; /* its walk ended here, so this node matches it against new trees */
@@ -42,9 +47,14 @@ struct omq_tree_window {
     size_t bytes;
 };
 
+/* NULL if the window does not have it. */
+struct omq_tree_kept *omq_tree_window_find(const struct omq_tree_window *w,
+                                           const uint8_t ref[static OMQ_ID_LEN],
+                                           const uint8_t way[static OMQ_ID_LEN]);
 /* Finds or copies the event. That may push out older ones. */
 struct omq_tree_kept *omq_tree_window_keep(struct omq_tree_window *w,
-                                           const struct omq_tree_parcel *parcel, omq_time now);
+                                           const struct omq_tree_parcel *parcel,
+                                           const uint8_t way[static OMQ_ID_LEN], omq_time now);
 /* Finds or adds a pass; *fresh says which. */
 struct omq_tree_pass *omq_tree_window_pass(struct omq_tree_window *w, struct omq_tree_kept *kept,
                                            enum omq_tree_pass_kind kind,
