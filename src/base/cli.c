@@ -117,21 +117,42 @@ static const struct omq_cli_command *find_command(const struct omq_cli_program *
     return found;
 }
 
-static enum omq_err unknown_command(const struct omq_cli_program *program, const char *first,
-                                    struct omq_diag *diag) {
-    struct omq_nearest nearest = {.word = first};
-    struct omq_buf group = {0};
+/* The nearest first word of a command, and the nearest second that goes with it, if there is one.
+ * NULL if nothing is near. Free the result. */
+static char *guess_command(const struct omq_cli_program *program, const char *first,
+                           const char *second) {
+    struct omq_nearest head = {.word = first}, tail = {.word = second};
+    char *guess = NULL;
     for (const struct omq_cli_command *const *c = program->commands; *c; c++) {
-        omq_nearest_offer(&nearest, (*c)->name);
+        char *word = omq_dup((*c)->name, strcspn((*c)->name, " "));
+        omq_nearest_offer(&head, word);
+        free(head.best == word ? guess : word);
+        guess = (char *)head.best;
+    }
+    for (const struct omq_cli_command *const *c = program->commands; guess && second && *c; c++)
+        if (in_group(*c, guess))
+            omq_nearest_offer(&tail, strchr((*c)->name, ' ') + 1);
+    if (!tail.best)
+        return guess;
+    char *both = omq_format("%s %s", guess, tail.best);
+    free(guess);
+    return both;
+}
+
+static enum omq_err unknown_command(const struct omq_cli_program *program, const char *first,
+                                    const char *second, struct omq_diag *diag) {
+    struct omq_buf group = {0};
+    for (const struct omq_cli_command *const *c = program->commands; *c; c++)
         if (in_group(*c, first))
             omq_buf_printf(&group, "%s%s", group.len ? "," : "", strchr((*c)->name, ' '));
-    }
     if (group.len > 0)
         omq_diag_cause(diag, "\"%s\" must be followed by one of:%s", first, omq_buf_text(&group));
     else
         omq_diag_cause(diag, "unknown command \"%.80s\"", first);
-    if (group.len == 0 && nearest.best)
-        omq_diag_hint(diag, "did you mean \"%s\"?", nearest.best);
+    char *guess = group.len == 0 ? guess_command(program, first, second) : NULL;
+    if (guess)
+        omq_diag_hint(diag, "did you mean \"%s\"?", guess);
+    free(guess);
     omq_buf_free(&group);
     return OMQ_ERR_USAGE;
 }
@@ -186,8 +207,8 @@ static enum omq_err dispatch(const struct omq_cli_program *program, int argc, ch
     enum omq_err err = parse(&all, false, argc, argv, args, diag);
     if (err)
         return err;
-    const char *first = omq_cli_operand(args, 0);
-    *command = find_command(program, first, omq_cli_operand(args, 1), &words);
+    const char *first = omq_cli_operand(args, 0), *second = omq_cli_operand(args, 1);
+    *command = find_command(program, first, second, &words);
     if (first) {
         all = gather(program, *command);
         err = parse(&all, true, (int)args->operand_count - words + 1, args->operands + words - 1,
@@ -206,7 +227,7 @@ static enum omq_err dispatch(const struct omq_cli_program *program, int argc, ch
         return OMQ_FAIL(diag, OMQ_ERR_USAGE, "choose one from the list", "no command given");
     }
     if (!*command)
-        return unknown_command(program, first, diag);
+        return unknown_command(program, first, second, diag);
     return err ? err : run(*command, args, diag);
 }
 
