@@ -1,9 +1,12 @@
 #include "store/backup.h"
 
 #include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -12,6 +15,7 @@
 
 #define MAGIC "omq-backup"
 #define FORMAT_VERSION 1
+#define LENGTHS_LEN 5 /* of an entry's name and content */
 
 /* No part may be empty or start with a dot, so a name cannot leave the directory. */
 static bool is_safe_name(struct omq_bytes name) {
@@ -27,16 +31,21 @@ static enum omq_err add_file(struct omq_buf *backup, const char *dir, const char
                              struct omq_diag *diag) {
     struct omq_buf content = {0};
     char *path = omq_format("%s/%s", dir, name);
-    enum omq_err err = omq_file_read(path, OMQ_BACKUP_MAX_SIZE, &content, diag);
+    size_t others = backup->len + LENGTHS_LEN + strlen(name) + OMQ_HASH_LEN;
+    struct stat file;
+    enum omq_err err = OMQ_OK;
+    if (stat(path, &file) == 0 && others + (uint64_t)file.st_size > OMQ_BACKUP_MAX_SIZE)
+        err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "copy the directory instead",
+                       "%s would take the backup past its limit", path);
+    if (!err)
+        err = omq_file_read(path, OMQ_BACKUP_MAX_SIZE - OMQ_MIN(others, OMQ_BACKUP_MAX_SIZE),
+                            &content, diag);
     if (!err && !is_safe_name(omq_bytes_of(name)))
         err = OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "move it elsewhere", "cannot back up %s", path);
     if (!err) {
         omq_buf_bytes8(backup, omq_bytes_of(name));
         omq_buf_bytes32(backup, omq_buf_view(&content));
     }
-    if (!err && backup->len + OMQ_HASH_LEN > OMQ_BACKUP_MAX_SIZE)
-        err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "copy the directory instead",
-                       "%s would take the backup past its limit", path);
     omq_buf_free(&content);
     free(path);
     return err == OMQ_ERR_NOT_FOUND ? OMQ_OK : err;
@@ -105,14 +114,31 @@ enum omq_err omq_backup_parse(struct omq_bytes *entries, struct omq_bytes backup
     return OMQ_OK;
 }
 
+/* A piece at a time, since the whole backup is in memory already. */
+static bool holds(int fd, struct omq_bytes content) {
+    struct omq_reader r = omq_reader_of(content);
+    uint8_t piece[16 * OMQ_KIB];
+    ssize_t n;
+    do
+        n = read(fd, piece, sizeof piece);
+    while (n > 0 && omq_bytes_equal(omq_reader_take(&r, (size_t)n), OMQ_BYTES(piece, (size_t)n)));
+    omq_wipe(piece, sizeof piece);
+    return n == 0 && omq_reader_done(&r);
+}
+
 static enum omq_err check_vacant(char *path, struct omq_bytes content, struct omq_diag *diag) {
-    struct omq_buf present = {0};
-    enum omq_err err = omq_file_read(path, OMQ_BACKUP_MAX_SIZE, &present, diag);
-    if (!err && !omq_bytes_equal(omq_buf_view(&present), content))
-        err = OMQ_FAIL(diag, OMQ_ERR_EXISTS, "move it away, or restore into an empty --dir",
-                       "%s exists and differs from the backup, so nothing was restored", path);
-    omq_buf_free(&present);
-    return err == OMQ_ERR_NOT_FOUND ? OMQ_OK : err;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT)
+        return OMQ_OK;
+    if (fd < 0)
+        return OMQ_FAIL(diag, OMQ_ERR_IO, "check --dir, and run this as the user who owns it",
+                        "cannot open %s: %s", path, strerror(errno));
+    bool same = holds(fd, content);
+    close(fd);
+    if (!same)
+        return OMQ_FAIL(diag, OMQ_ERR_EXISTS, "move it away, or restore into an empty --dir",
+                        "%s exists and differs from the backup, so nothing was restored", path);
+    return OMQ_OK;
 }
 
 static enum omq_err put_back(char *path, struct omq_bytes content, struct omq_diag *diag) {

@@ -33,9 +33,17 @@ static void a_clash_restores_nothing(void **state) {
     char *second = omq_format("%s/spaces/demo/space", (char *)*state);
     assert_ok(omq_backup_restore(path, "onionmq", *state, NULL));
     assert_int_equal(unlink(first), 0);
-    assert_ok(omq_file_write(second, omq_bytes_of("newer keys"), NULL));
-    assert_int_equal(omq_backup_restore(path, "onionmq", *state, NULL), OMQ_ERR_EXISTS);
-    assert_false(omq_file_exists(first));
+    struct omq_buf keys = {0};
+    assert_ok(omq_file_read(second, OMQ_MIB, &keys, NULL));
+    omq_buf_u8(&keys, 0);
+    struct omq_bytes others[] = {omq_bytes_of("newer keys"), omq_buf_view(&keys),
+                                 OMQ_BYTES(keys.data, keys.len - 2)};
+    for (size_t i = 0; i < OMQ_COUNT(others); i++) {
+        assert_ok(omq_file_write(second, others[i], NULL));
+        assert_int_equal(omq_backup_restore(path, "onionmq", *state, NULL), OMQ_ERR_EXISTS);
+        assert_false(omq_file_exists(first));
+    }
+    omq_buf_free(&keys);
     free(path);
     free(first);
     free(second);
