@@ -108,7 +108,7 @@ static enum omq_err join(struct omq_invocation *in, struct omq_diag *diag) {
     if (err == OMQ_ERR_NOT_FOUND)
         err = omq_command_check_vacant(in, diag);
     if (!err)
-        err = omq_prompt_paste("Paste the invite, then an empty line:", OMQ_SPACE_MAX_STORED, &text,
+        err = omq_prompt_paste("Paste the invite, then an empty line:", OMQ_SPACE_MAX_INVITE, &text,
                                diag);
     if (!err)
         err = omq_join(&space, omq_buf_view(&text), identity.len ? identity.data + 1 : NULL,
