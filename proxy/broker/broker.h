@@ -10,7 +10,7 @@
 #include "space/message.h"
 
 #define OMQ_BROKER_MAX_SESSIONS 16384
-/* Of filter text over all sessions, with a few hundred bytes added for each subscription. */
+/* Of filters and parsed conditions over all sessions, and a few hundred bytes for each. */
 #define OMQ_BROKER_MAX_FILTER_BYTES (32 * OMQ_MIB)
 /* Topics under $SYS/onionmq/ are the gateway's own: nobody may publish there. */
 #define OMQ_GAP_TOPIC "$SYS/onionmq/gap"

@@ -165,7 +165,7 @@ struct omq_broker {
     struct omq_session *sessions, *named;
     struct omq_session *waking, *waiting; /* to be woken now, and when a wait may be over */
     struct omq_will *wills;
-    size_t will_count;
+    size_t will_count, will_bytes;
     struct omq_topic_tree tree;
     struct omq_feed *feeds;
     struct omq_group *groups;
@@ -320,6 +320,9 @@ void omq_session_leave(struct omq_session *s, omq_time left);
 void omq_session_free(struct omq_session *s, bool ended);
 
 /* will.c */
+/* Whether there is room for this will in place of `replaced`, which may be NULL. */
+bool omq_will_fits(struct omq_broker *b, const struct omq_message *message,
+                   const struct omq_will *replaced);
 void omq_will_make(struct omq_session *s, const struct omq_message *message, uint32_t delay);
 /* `s` is NULL if the session is over, and `due` 0 if its app was connected. */
 void omq_will_restore(struct omq_broker *b, struct omq_session *s, uint64_t row,

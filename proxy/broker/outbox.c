@@ -194,11 +194,20 @@ void omq_outbox_release(struct omq_broker *b) {
         omq_broker_review(b);
 }
 
+static void overlay_one(struct omq_subscription *sub, const struct omq_record *record) {
+    if (record && record->serial > sub->session->broker->outbox.committed_serial)
+        omq_retained_give(sub, &record->retained->message);
+}
+
 void omq_outbox_overlay(struct omq_subscription *sub) {
     const struct omq_outbox *o = &sub->session->broker->outbox;
+    struct omq_bytes filter = omq_selector_filter(sub->selector);
+    if (!memchr(filter.data, '+', filter.len) && !memchr(filter.data, '#', filter.len)) {
+        overlay_one(sub, find_write(o, filter));
+        return;
+    }
     for (const struct omq_record *record = o->by_topic; record; record = record->by_topic.next)
-        if (record->serial > o->committed_serial)
-            omq_retained_give(sub, &record->retained->message);
+        overlay_one(sub, record);
 }
 
 void omq_outbox_free(struct omq_broker *b) {

@@ -5,9 +5,11 @@
 #include "proxy/broker/internal.h"
 
 /* All queues together may hold this many times max_queue. Past that only the nearly empty ones
- * grow, so that abandoned sessions cannot starve an app that is reading. */
+ * grow, so that abandoned sessions cannot starve an app that is reading. Thousands of those would
+ * add up, so the ones whose apps are away share a reserve. */
 #define QUEUES_IN_ALL 4
 #define NEARLY_EMPTY (64 * OMQ_KIB)
+#define RESERVE (64 * OMQ_MIB)
 
 struct omq_entry *omq_entry_new(enum omq_delivery_kind kind, struct omq_parcel *parcel,
                                 size_t id_count) {
@@ -107,8 +109,11 @@ void omq_queue_mark(struct omq_session *s, enum omq_delivery_kind kind) {
 
 static bool fits(const struct omq_session *s) {
     const struct omq_broker *b = s->broker;
-    bool crowded = b->status.queued_bytes > QUEUES_IN_ALL * b->config.max_queue;
-    return s->queue.bytes < b->config.max_queue && (!crowded || s->queue.bytes < NEARLY_EMPTY);
+    uint64_t all = b->status.queued_bytes, crowded = QUEUES_IN_ALL * b->config.max_queue;
+    if (s->queue.bytes >= b->config.max_queue)
+        return false;
+    return all <= crowded ||
+           (s->queue.bytes < NEARLY_EMPTY && (s->connected || all <= crowded + RESERVE));
 }
 
 bool omq_queue_admit(struct omq_session *s, struct omq_entry *entry) {

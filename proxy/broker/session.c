@@ -122,18 +122,21 @@ static enum omq_err check_will(const struct omq_broker *b, const struct omq_mess
     return err;
 }
 
-static enum omq_err admit(const struct omq_broker *b, const struct omq_session_options *options,
+static enum omq_err admit(struct omq_broker *b, const struct omq_session_options *options,
                           struct omq_diag *diag) {
     const struct omq_session *old = find(b, options->name);
-    if ((!old && b->status.sessions >= OMQ_BROKER_MAX_SESSIONS) ||
-        (options->will && b->will_count >= OMQ_BROKER_MAX_SESSIONS))
+    if (!old && b->status.sessions >= OMQ_BROKER_MAX_SESSIONS)
         return OMQ_FAIL(diag, OMQ_ERR_FULL, "end some by connecting with a clean start",
                         "this space has too many sessions");
     bool writes = options->expiry > 0 || options->will || (old && old->persistent);
     if (writes && omq_writer_trouble(b->writer) && !omq_broker_disk_keeps_up(b))
         return OMQ_FAIL(diag, OMQ_ERR_FULL, "see onionmq status",
                         "the gateway cannot write to its disk");
-    return options->will ? check_will(b, options->will, diag) : OMQ_OK;
+    enum omq_err err = options->will ? check_will(b, options->will, diag) : OMQ_OK;
+    if (!err && options->will && !omq_will_fits(b, options->will, old ? old->will : NULL))
+        return OMQ_FAIL(diag, OMQ_ERR_FULL, "connect without one, and see onionmq status",
+                        "this space has no room for more wills");
+    return err;
 }
 
 enum omq_err omq_session_connect(struct omq_session **out, bool *resumed, struct omq_broker *b,

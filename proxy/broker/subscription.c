@@ -7,8 +7,10 @@
 #define SHARE "$share/"
 #define LEVEL_WEIGHT 128 /* for its node in the topic tree */
 
-static size_t weight(const struct omq_subscription_options *options) {
-    size_t total = sizeof(struct omq_subscription) + options->filter.len + options->where.len;
+static size_t weight(const struct omq_subscription *sub) {
+    const struct omq_subscription_options *options = &sub->options;
+    size_t total = sizeof *sub + options->filter.len + options->where.len +
+                   omq_selector_condition_size(sub->selector);
     for (size_t i = 0; i < options->filter.len; i++)
         total += options->filter.data[i] == '/' ? LEVEL_WEIGHT : 0;
     return total;
@@ -98,7 +100,7 @@ static void install(struct omq_subscription *sub) {
         omq_topic_tree_add(&b->tree, &sub->leaf, omq_selector_filter(sub->selector));
     if (is_shared(sub->options.filter))
         join_group(sub);
-    b->filter_bytes += weight(&sub->options);
+    b->filter_bytes += weight(sub);
     b->status.subscriptions++;
 }
 
@@ -141,7 +143,7 @@ void omq_subscription_free(struct omq_subscription *sub, bool ended) {
         DL_DELETE(sub->group->members, sub);
     omq_group_drop(b, sub->group);
     HASH_DEL(s->subscriptions, sub);
-    b->filter_bytes -= weight(&sub->options);
+    b->filter_bytes -= weight(sub);
     b->status.subscriptions--;
     unmake(sub);
     if (in_history && s->replay)
@@ -177,10 +179,6 @@ enum omq_err omq_session_subscribe(struct omq_session *s,
                                    struct omq_diag *diag) {
     struct omq_broker *b = s->broker;
     struct omq_subscription *sub, *old = find(s, options->filter);
-    size_t freed = old ? weight(&old->options) : 0;
-    if (b->filter_bytes - freed + weight(options) > OMQ_BROKER_MAX_FILTER_BYTES)
-        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "use fewer and wider filters",
-                        "this space's apps have too many subscriptions");
     if (options->no_local && is_shared(options->filter))
         return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "turn No Local off",
                         "a shared subscription cannot be No Local");
@@ -188,7 +186,11 @@ enum omq_err omq_session_subscribe(struct omq_session *s,
     if (err)
         return err;
     begin(sub, old);
-    err = omq_feed_join(sub, 0, diag);
+    if (b->filter_bytes - (old ? weight(old) : 0) + weight(sub) > OMQ_BROKER_MAX_FILTER_BYTES)
+        err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "use fewer and wider filters",
+                       "this space's apps have too many subscriptions");
+    else
+        err = omq_feed_join(sub, 0, diag);
     if (err) {
         unmake(sub);
         return err;

@@ -6,6 +6,7 @@
 #include "proxy/broker/internal.h"
 
 #define RETRY_DELAY OMQ_SECOND
+#define MAX_BYTES (64 * OMQ_MIB)
 
 struct omq_will {
     struct omq_broker *broker;
@@ -30,9 +31,19 @@ static struct omq_will *make(struct omq_broker *b, struct omq_session *s, uint64
     OMQ_ASSERT(will->timer);
     DL_APPEND(b->wills, will);
     b->will_count++;
+    b->will_bytes += will->parcel->len;
     if (s)
         s->will = will;
     return will;
+}
+
+bool omq_will_fits(struct omq_broker *b, const struct omq_message *message,
+                   const struct omq_will *replaced) {
+    b->scratch.len = 0;
+    omq_message_write(&b->scratch, message);
+    size_t others = b->will_bytes - (replaced ? replaced->parcel->len : 0);
+    return b->will_count - (replaced != NULL) < OMQ_BROKER_MAX_SESSIONS &&
+           others + b->scratch.len <= MAX_BYTES;
 }
 
 void omq_will_make(struct omq_session *s, const struct omq_message *message, uint32_t delay) {
@@ -97,6 +108,7 @@ void omq_will_free(struct omq_will *will, bool ended) {
     part(will);
     DL_DELETE(b->wills, will);
     b->will_count--;
+    b->will_bytes -= will->parcel->len;
     omq_parcel_drop(b, will->parcel);
     event_free(will->timer);
     free(will);
