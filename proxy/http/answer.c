@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "proxy/http/call.h"
 
+#define MAX_UNSENT (64 * OMQ_KIB)
+
 void omq_http_header(struct omq_http_call *call, const char *name, const char *value) {
     OMQ_ASSERT(!strpbrk(value, "\r\n"));
     omq_buf_printf(&call->headers, "%s: %s\r\n", name, value);
@@ -91,6 +93,10 @@ void omq_http_stream_write(struct omq_http_call *call, struct omq_bytes bytes) {
 
 size_t omq_http_stream_backlog(const struct omq_http_call *call) {
     return evbuffer_get_length(bufferevent_get_output(call->bev));
+}
+
+bool omq_http_stream_has_room(const struct omq_http_call *call) {
+    return omq_http_stream_backlog(call) < MAX_UNSENT;
 }
 
 void omq_http_stream_end(struct omq_http_call *call, bool complete) {

@@ -22,6 +22,7 @@ struct omq_http_call {
 
     /* Of the current request. */
     struct omq_http_parser *parser;
+    size_t body_held;       /* as last counted */
     struct omq_buf headers; /* of the answer */
     struct omq_http_holder holder;
     bool trusted, head_only, chunked, keep_alive;

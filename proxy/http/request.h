@@ -55,7 +55,7 @@ void omq_http_parser_free(struct omq_http_parser *p); /* accepts NULL */
 /* Takes bytes from the front of `input`, up to the next point of progress. */
 enum omq_http_progress omq_http_parser_feed(struct omq_http_parser *p, struct omq_bytes *input,
                                             struct omq_http_error *error);
-/* Valid from OMQ_HTTP_HEAD until the parser is freed. */
+/* Lasts until the parser is freed. Before OMQ_HTTP_HEAD only its body, which is empty, is valid. */
 const struct omq_http_request *omq_http_parser_request(const struct omq_http_parser *p);
 
 #endif

@@ -12,16 +12,30 @@
 #include "proxy/http/call.h"
 #include "proxy/http/guard.h"
 
-/* Past this much unread input or unsent output, a client that pipelines requests has to wait. */
+/* Past this much unread input, a client that pipelines requests has to wait. */
 #define MAX_WAITING (64 * OMQ_KIB)
 /* Connections past the limit that are kept for long enough to be told so. */
 #define MAX_REFUSING 64
+/* While all requests together hold this much, only small bodies may be unfinished. */
+#define MAX_BODIES_HELD (256 * OMQ_MIB)
+#define SMALL_BODY (64 * OMQ_KIB)
 
 struct omq_http_server {
     struct omq_http_server_options options;
     struct omq_http_call *calls;
-    size_t count;
+    size_t count, bodies_held;
 };
+
+static void count_body(struct omq_http_call *call, size_t len) {
+    call->server->bodies_held += len - call->body_held;
+    call->body_held = len;
+}
+
+static void forget_request(struct omq_http_call *call) {
+    count_body(call, 0);
+    omq_http_parser_free(call->parser);
+    call->parser = NULL;
+}
 
 struct bufferevent *omq_http_call_detach(struct omq_http_call *call) {
     struct bufferevent *bev = call->bev;
@@ -30,7 +44,7 @@ struct bufferevent *omq_http_call_detach(struct omq_http_call *call) {
     call->server->count--;
     omq_timer_free(call->resume);
     omq_timer_free(call->deadline);
-    omq_http_parser_free(call->parser);
+    forget_request(call);
     omq_buf_free(&call->headers);
     free(call);
     return bev;
@@ -51,8 +65,7 @@ static void await_request(struct omq_http_call *call) {
 
 void omq_http_call_finish(struct omq_http_call *call) {
     call->stage = call->keep_alive ? OMQ_HTTP_READING : OMQ_HTTP_CLOSING;
-    omq_http_parser_free(call->parser);
-    call->parser = NULL;
+    forget_request(call);
     call->headers.len = 0;
     call->holder = (struct omq_http_holder){0};
     call->head_only = call->keep_alive = false;
@@ -109,6 +122,12 @@ static void dispatch(struct omq_http_call *call, const struct omq_http_request *
     }
 }
 
+static bool body_may_grow(const struct omq_http_call *call, struct omq_http_error *error) {
+    return call->body_held <= SMALL_BODY || call->server->bodies_held <= MAX_BODIES_HELD ||
+           OMQ_HTTP_FAIL(error, 503, "send fewer at once, and see onionmq status",
+                         "too many large requests are arriving or waiting for room");
+}
+
 static enum omq_http_progress parse_some(struct omq_http_call *call, struct evbuffer *input,
                                          struct omq_http_error *error) {
     const struct omq_http_server_options *options = &call->server->options;
@@ -118,7 +137,10 @@ static enum omq_http_progress parse_some(struct omq_http_call *call, struct evbu
     struct omq_bytes bytes = OMQ_BYTES(evbuffer_pullup(input, (ev_ssize_t)len), len);
     enum omq_http_progress progress = omq_http_parser_feed(call->parser, &bytes, error);
     evbuffer_drain(input, len - bytes.len);
-    if (progress == OMQ_HTTP_HEAD && !admit(call, omq_http_parser_request(call->parser), error))
+    const struct omq_http_request *request = omq_http_parser_request(call->parser);
+    count_body(call, request->body.len);
+    if ((progress == OMQ_HTTP_HEAD && !admit(call, request, error)) ||
+        (progress == OMQ_HTTP_MORE && !body_may_grow(call, error)))
         return OMQ_HTTP_REFUSED;
     return progress;
 }
@@ -155,7 +177,7 @@ static void advance(void *ctx) {
     struct evbuffer *input = bufferevent_get_input(call->bev);
     if (call->stage == OMQ_HTTP_STREAMING || call->stage == OMQ_HTTP_CLOSING)
         evbuffer_drain(input, evbuffer_get_length(input));
-    bool reading = call->stage == OMQ_HTTP_READING && omq_http_stream_backlog(call) < MAX_WAITING;
+    bool reading = call->stage == OMQ_HTTP_READING && omq_http_stream_has_room(call);
     if (!reading && evbuffer_get_length(input) >= MAX_WAITING)
         bufferevent_disable(call->bev, EV_READ);
     else if (!call->eof && !(bufferevent_get_enabled(call->bev) & EV_READ))

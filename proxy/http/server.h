@@ -68,6 +68,8 @@ void omq_http_stream_begin(struct omq_http_call *call, const char *type);
 void omq_http_stream_write(struct omq_http_call *call, struct omq_bytes bytes);
 /* Bytes written and not yet sent. */
 size_t omq_http_stream_backlog(const struct omq_http_call *call);
+/* False while much is unsent: leave further events in the broker, which bounds them. */
+bool omq_http_stream_has_room(const struct omq_http_call *call);
 /* Ends the call. Unless `complete`, the client is shown a broken transfer. */
 void omq_http_stream_end(struct omq_http_call *call, bool complete);
 

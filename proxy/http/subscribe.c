@@ -9,13 +9,13 @@
 #include "proxy/http/ntfy.h"
 #include "proxy/http/wish.h"
 
-/* Past this much unsent output, events wait in the broker, which bounds them. */
-#define MAX_BACKLOG (64 * OMQ_KIB)
+#define MAX_LATEST_HELD (64 * OMQ_MIB)
 
-/* For since=latest: the newest stored event of one filter, as it will be sent. */
+/* For since=latest: the newest stored event of some filters, as it will be sent. */
 struct latest {
     uint64_t order;
-    struct omq_buf text;
+    size_t filters;
+    struct omq_buf text; /* empty if there was no room for it */
 };
 
 struct subscription {
@@ -24,15 +24,26 @@ struct subscription {
     struct omq_session *session;
     struct omq_timer *keepalive;
     struct omq_http_wish wish;
-    struct omq_buf topics; /* the filters, with commas between */
-    struct latest *latest; /* one for each filter, while they are gathered */
+    struct omq_buf topics;  /* the filters, with commas between */
+    struct latest **latest; /* one or NULL for each filter, while they are gathered */
     uint64_t gathered;
+    size_t latest_held;
     bool replaying, lost;
 };
 
+static void set_latest(struct subscription *s, size_t filter, struct latest *latest) {
+    struct latest *old = s->latest[filter];
+    s->latest[filter] = latest;
+    if (!old || --old->filters > 0)
+        return;
+    s->latest_held -= old->text.len;
+    omq_buf_free(&old->text);
+    free(old);
+}
+
 static void drop_latest(struct subscription *s) {
     for (size_t i = 0; s->latest && i < s->wish.filter_count; i++)
-        omq_buf_free(&s->latest[i].text);
+        set_latest(s, i, NULL);
     free(s->latest);
     s->latest = NULL;
 }
@@ -94,34 +105,49 @@ static void send_gap(struct subscription *s, struct omq_bytes words) {
         send_notice(s, "gap", words);
 }
 
+static void gather(struct subscription *s, const struct omq_delivery *delivery) {
+    OMQ_ASSERT(delivery->id_count > 0);
+    struct latest *latest = omq_alloc(1, sizeof *latest);
+    *latest = (struct latest){++s->gathered, delivery->id_count};
+    for (size_t i = 0; i < delivery->id_count; i++)
+        set_latest(s, delivery->ids[i] - 1, latest);
+    put_message(&latest->text, s->wish.format, delivery);
+    if (s->latest_held + latest->text.len > MAX_LATEST_HELD)
+        omq_buf_free(&latest->text);
+    s->latest_held += latest->text.len;
+}
+
 static void take_message(struct subscription *s, const struct omq_delivery *delivery) {
     if (!omq_http_wish_passes(&s->wish, delivery->message))
         return;
-    if (!s->latest) {
-        struct omq_buf text = {0};
-        put_message(&text, s->wish.format, delivery);
-        send_text(s, &text);
+    if (s->latest) {
+        gather(s, delivery);
         return;
     }
-    s->gathered++;
-    for (size_t i = 0; i < delivery->id_count; i++) {
-        struct latest *latest = &s->latest[delivery->ids[i] - 1];
-        latest->order = s->gathered;
-        latest->text.len = 0;
-        put_message(&latest->text, s->wish.format, delivery);
-    }
+    struct omq_buf text = {0};
+    put_message(&text, s->wish.format, delivery);
+    send_text(s, &text);
+}
+
+static uint64_t order_of(const void *slot) {
+    const struct latest *latest = *(struct latest *const *)slot;
+    return latest ? latest->order : 0;
 }
 
 static int by_order(const void *a, const void *b) {
-    const struct latest *x = a, *y = b;
-    return (x->order > y->order) - (x->order < y->order);
+    return (order_of(a) > order_of(b)) - (order_of(a) < order_of(b));
 }
 
 static void send_latest(struct subscription *s) {
-    qsort(s->latest, s->wish.filter_count, sizeof *s->latest, by_order);
-    for (size_t i = 0; i < s->wish.filter_count; i++)
-        if (i == 0 || s->latest[i].order != s->latest[i - 1].order)
-            send_text(s, &s->latest[i].text);
+    qsort(s->latest, s->wish.filter_count, sizeof(struct latest *), by_order);
+    for (size_t i = 0; i < s->wish.filter_count; i++) {
+        const struct latest *latest = s->latest[i];
+        if (latest && latest->filters == 1 && latest->text.len > 0)
+            omq_http_stream_write(s->call, omq_buf_view(&latest->text));
+        else if (latest && latest->filters == 1)
+            send_gap(s, omq_bytes_of("an event is missing here: ask for fewer topics at once"));
+        set_latest(s, i, NULL);
+    }
     drop_latest(s);
 }
 
@@ -145,7 +171,7 @@ static bool is_over(const struct subscription *s) {
 static void pump(void *ctx) {
     struct subscription *s = ctx;
     struct omq_delivery delivery;
-    while (!is_over(s) && omq_http_stream_backlog(s->call) < MAX_BACKLOG &&
+    while (!is_over(s) && omq_http_stream_has_room(s->call) &&
            omq_session_next(s->session, &delivery))
         take(s, &delivery);
     if (is_over(s)) {
@@ -191,7 +217,7 @@ static bool start(struct subscription *s, bool *missed, struct omq_http_error *e
         return subscribe_all(s, OMQ_SPAN_LIVE, error);
     s->replaying = true;
     if (wish->history == OMQ_HTTP_LATEST)
-        s->latest = omq_alloc(wish->filter_count, sizeof *s->latest);
+        s->latest = omq_alloc(wish->filter_count, sizeof(struct latest *));
     return omq_http_accept(err == OMQ_ERR_DENIED ? OMQ_ERR_USAGE : err, error);
 }
 

@@ -6,13 +6,15 @@
 #include <sys/socket.h>
 #include <utlist.h>
 
-#include "base/log.h"
 #include "proxy/mqtt/connection.h"
 #include "space/topic.h"
 
 #define CONNECT_PATIENCE (30 * OMQ_SECOND)
 #define LINGER (5 * OMQ_SECOND)
 #define MAX_PARKED (256 * OMQ_KIB)
+/* While all connections together hold this much input, only small packets may be unfinished. */
+#define MAX_INPUT_HELD (256 * OMQ_MIB)
+#define SMALL_PACKET (64 * OMQ_KIB)
 #define REFILL_BELOW (16 * OMQ_KIB)
 #define HEADER_ROOM 32 /* for the fixed header, lengths, id and the properties of fixed size */
 
@@ -38,7 +40,7 @@ static void say_goodbye(struct omq_mqtt_connection *c, enum omq_mqtt_reason reas
 
 void omq_mqtt_end(struct omq_mqtt_connection *c, enum omq_mqtt_reason reason, const char *why) {
     if (reason >= OMQ_MQTT_FAILURE) {
-        omq_log(OMQ_LOG_WARN, "mqtt: closing a connection: %s", why);
+        OMQ_COMPLAIN(&c->server->complaints, OMQ_LOG_WARN, "mqtt: closing a connection: %s", why);
         if (c->phase == OMQ_MQTT_OPEN)
             say_goodbye(c, reason, why);
     }
@@ -48,8 +50,10 @@ void omq_mqtt_end(struct omq_mqtt_connection *c, enum omq_mqtt_reason reason, co
 
 static void close_session(struct omq_mqtt_connection *c) {
     if (c->session && evbuffer_get_length(c->parked) > 0)
-        omq_log(OMQ_LOG_WARN, "mqtt: a connection ended while its publishes were held back; "
-                              "those at QoS 0 are lost");
+        OMQ_COMPLAIN(&c->server->complaints, OMQ_LOG_WARN,
+                     "mqtt: a connection ended while its publishes were held back; "
+                     "those at QoS 0 are lost");
+    evbuffer_drain(c->parked, SIZE_MAX);
     omq_mqtt_drop_unsafe(c);
     omq_session_close(c->session);
     c->session = NULL;
@@ -68,6 +72,7 @@ void omq_mqtt_evict(void *connection) {
 
 void omq_mqtt_connection_free(struct omq_mqtt_connection *c) {
     close_session(c);
+    c->server->input_held -= c->input_held;
     DL_DELETE(c->server->connections, c);
     if (c->bev)
         bufferevent_free(c->bev);
@@ -125,6 +130,8 @@ static bool peek(struct omq_mqtt_connection *c, struct evbuffer *from, struct om
     } else if (!err && len <= have) {
         *packet = OMQ_BYTES(evbuffer_pullup(from, (ev_ssize_t)len), len);
         return true;
+    } else if (!err && len > SMALL_PACKET && c->server->input_held > MAX_INPUT_HELD) {
+        omq_mqtt_end(c, OMQ_MQTT_QUOTA, "too many large packets are arriving or waiting for room");
     }
     return false;
 }
@@ -177,6 +184,13 @@ static void wind_down(struct omq_mqtt_connection *c) {
         bufferevent_flush(c->bev, EV_WRITE, BEV_FINISHED);
 }
 
+static void count_input(struct omq_mqtt_connection *c) {
+    c->server->input_held -= c->input_held;
+    c->input_held =
+        evbuffer_get_length(bufferevent_get_input(c->bev)) + evbuffer_get_length(c->parked);
+    c->server->input_held += c->input_held;
+}
+
 static void step(struct omq_mqtt_connection *c) {
     omq_mqtt_flush(c);
     if (c->phase <= OMQ_MQTT_OPEN)
@@ -186,6 +200,7 @@ static void step(struct omq_mqtt_connection *c) {
     omq_mqtt_flush(c);
     if (c->phase > OMQ_MQTT_OPEN)
         wind_down(c);
+    count_input(c);
     bool reading = !c->ended && (c->phase > OMQ_MQTT_OPEN || can_read(c));
     if (reading && !(bufferevent_get_enabled(c->bev) & EV_READ))
         bufferevent_enable(c->bev, EV_READ);

@@ -4,6 +4,7 @@
 
 #include "base/deque.h"
 #include "proxy/broker/session.h"
+#include "proxy/log/complaints.h"
 #include "proxy/mqtt/packet.h"
 #include "proxy/mqtt/server.h"
 
@@ -14,6 +15,8 @@
 struct omq_mqtt_server {
     struct omq_mqtt_options options;
     struct omq_mqtt_connection *connections;
+    size_t input_held; /* by all connections */
+    struct omq_complaints complaints;
     struct omq_buf scratch;
 };
 
@@ -54,6 +57,7 @@ struct omq_mqtt_connection {
     /* A publish that met back-pressure, and the packets that must not overtake it. The others do,
      * so that a client that waits can still acknowledge and ping. */
     struct evbuffer *parked;
+    size_t input_held; /* read and not handled, as last counted */
     /* Output is written to `out`. It then waits in `unsafe` until all that it follows from is on
      * disk: `barriers` says how much of it each ticket covers. */
     struct omq_buf out;

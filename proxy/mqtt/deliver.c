@@ -1,6 +1,5 @@
 /* What a client is sent, and its acknowledgements. */
 #include "base/clock.h"
-#include "base/log.h"
 #include "proxy/mqtt/connection.h"
 
 #define ALIAS_LEN 3 /* of the property */
@@ -69,7 +68,8 @@ static void send_publish(struct omq_mqtt_connection *c, const struct omq_deliver
     struct omq_bytes topic = use_alias(c, d, properties);
     size_t remaining = remaining_len(c, d, topic.len, properties->len);
     if (!fits(c, remaining)) {
-        omq_log(OMQ_LOG_INFO, "mqtt: skipped an event above a client's Maximum Packet Size");
+        OMQ_COMPLAIN(&c->server->complaints, OMQ_LOG_INFO,
+                     "mqtt: skipped an event above a client's Maximum Packet Size");
         omq_session_acknowledge(c->session, d->packet_id, OMQ_ACK_ABANDONED);
         return;
     }

@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "proxy/mqtt/connection.h"
 #include "space/topic.h"
@@ -144,7 +143,8 @@ static void refuse_some(struct omq_mqtt_connection *c, struct request *q, uint16
         return;
     }
     if (c->version == OMQ_MQTT_311) {
-        omq_log(OMQ_LOG_WARN, "mqtt: refused a subscription; an MQTT 5 client is told why");
+        OMQ_COMPLAIN(&c->server->complaints, OMQ_LOG_WARN,
+                     "mqtt: refused a subscription; an MQTT 5 client is told why");
         for (size_t i = 0; i < q->codes.len; i++)
             q->codes.data[i] = OMQ_MIN(q->codes.data[i], OMQ_MQTT_FAILURE);
     }

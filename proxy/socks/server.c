@@ -8,11 +8,10 @@
 #include <utlist.h>
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "net/timer.h"
+#include "proxy/log/complaints.h"
 #include "proxy/socks/handshake.h"
 
-#define COMPLAINTS_A_MINUTE 30
 #define USE_SOCKS5H "have the proxy resolve names: use socks5h://, and the host ALIAS.omq.alt"
 
 struct pending {
@@ -28,8 +27,7 @@ struct omq_socks_server {
     struct omq_socks_config config;
     struct pending *pending; /* oldest first */
     size_t count;
-    omq_time complaints_since;
-    unsigned complaints;
+    struct omq_complaints complaints;
     struct omq_diag unserved;
 };
 
@@ -49,13 +47,7 @@ static void drop(void *pending) {
 }
 
 static void complain(struct omq_socks_server *server, const char *cause, const char *hint) {
-    omq_time now = omq_clock_monotonic();
-    if (now - server->complaints_since > OMQ_MINUTE) {
-        server->complaints_since = now;
-        server->complaints = 0;
-    }
-    if (++server->complaints <= COMPLAINTS_A_MINUTE)
-        omq_log(OMQ_LOG_WARN, "SOCKS: %s; %s", cause, hint);
+    OMQ_COMPLAIN(&server->complaints, OMQ_LOG_WARN, "SOCKS: %s; %s", cause, hint);
 }
 
 static void explain_refusal(const struct pending *p) {

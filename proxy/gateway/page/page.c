@@ -10,7 +10,6 @@
 #include "proxy/gateway/page/files.h"
 
 #define MAX_TYPED (64 * OMQ_KIB)
-#define MAX_UNSENT (256 * OMQ_KIB)
 #define POLICY "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
 /* A publish that waits for the disk, or a watch. */
@@ -38,8 +37,7 @@ static void end_visit(void *ctx) {
 
 static void continue_watch(struct visit *v) {
     struct omq_delivery delivery;
-    while (omq_http_stream_backlog(v->call) < MAX_UNSENT &&
-           omq_session_next(v->session, &delivery)) {
+    while (omq_http_stream_has_room(v->call) && omq_session_next(v->session, &delivery)) {
         struct omq_buf line = {0};
         if (delivery.message)
             omq_event_put_json(&line, delivery.message, delivery.retain);
