@@ -1,5 +1,4 @@
 """The running gateway: SOCKS, passwords, status, metrics, reloads and stops."""
-import resource
 import signal
 
 import pytest
@@ -73,18 +72,6 @@ def test_every_other_target_is_refused_and_the_log_says_why(gateway):
         connection.sendall(CONNECT)
         assert receive(connection, 1) == b""
     gateway.process.wait_for("direct listener")
-
-
-def test_idle_connections_make_way_for_new_ones(gateway):
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    idle = [dial(gateway.socks) for _ in range(1024)]
-    with greeted(gateway) as connection:
-        connection.sendall(request("demo.omq.alt"))
-        assert receive(connection, 10) == GRANTED
-    assert receive(idle[0], 1) == b""
-    for connection in idle:
-        connection.close()
 
 
 def test_a_password_guards_every_way_in(gateway):

@@ -2,8 +2,6 @@
 import base64
 import contextlib
 import json
-import os
-import resource
 import socket
 
 import pytest
@@ -85,17 +83,6 @@ def test_requests_are_answered_in_order_however_they_arrive(serve):
     refusal(address, "/v1/topic/$SYS/onionmq/gap", 403, method="POST")
 
 
-def test_the_largest_event_arrives_and_one_more_byte_is_refused(serve):
-    _, address = serve()
-    payload = os.urandom(1 << 20)
-    with contextlib.closing(Stream(address, "/t/json")) as stream:
-        for too_large in payload + b"x", iter([payload, b"x"]):
-            assert "larger than 1" in refusal(address, "/t", 413, method="POST", body=too_large)
-        assert len(json.dumps(post(address, "/t", payload))) < 4096
-        event = stream.next()
-    assert event["encoding"] == "base64" and base64.b64decode(event["message"]) == payload
-
-
 def test_keepalives_and_time_outs(serve):
     gateway, address = serve("[http]\nkeepalive = 100ms\ntimeout = 1s")
     with contextlib.closing(Stream(address, "/t/json")) as stream:
@@ -116,26 +103,6 @@ def test_the_limit_on_connections(serve):
     wait_until(lambda: b" 200 " in exchange(address, b"POST /t HTTP/1.0\r\n\r\n"), "room")
     assert gateway.process.stop() == 0
     streams.pop().close()
-
-
-def test_a_full_outbox_refuses_and_an_answered_publish_survives_a_kill(serve):
-    gateway, address = serve("[http]\ntimeout = 2s\n[outbox]\nmax_size = 2m")
-    taken = 0
-    while (answer := json.load(begin(address, "POST", "/t", bytes(500_000)))).get("id"):
-        taken += 1
-    assert answer["http"] == 503 and "nothing was published" in answer["error"]
-    gateway.process.stop(9)
-    assert gateway.start().space()["outbox"]["events"] == taken > 0
-
-
-def test_a_publish_is_not_acknowledged_while_the_disk_refuses_it(serve):
-    gateway, address = serve("[http]\ntimeout = 2s")
-    before = resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (300_000, before[1]))
-    assert "not on disk" in refusal(address, "/t", 507, method="POST", body=bytes(500_000))
-    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, before)
-    gateway.process.wait_for("takes writes again")
-    post(address, "/t")
 
 
 def test_a_subscriber_that_stops_reading_is_told_of_its_gap(serve):

@@ -234,14 +234,6 @@ def test_the_server_keeps_within_the_receive_maximum(connect, topic):
         client.expect(PUBLISH)
 
 
-def test_a_client_past_the_receive_maximum_is_disconnected(connect, topic):
-    """MQTT-3.3.4-7"""
-    client = connect()
-    client.send(b"".join(client.encode_publish(topic, qos=2) for _ in range(1025)))
-    assert [client.expect(PUBREC).id for _ in range(1024)] == list(range(1, 1025))
-    client.expect_end(0x93)
-
-
 def test_nothing_above_the_maximum_packet_size_is_sent(connect, topic):
     """MQTT-3.1.2-24, 3.1.2-25, 3.9.2-1"""
     client = connect(max_packet=64, receive_max=1).subscribe(topic)

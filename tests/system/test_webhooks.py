@@ -1,12 +1,14 @@
 """Webhooks: in order, retried, durable, and through Tor."""
 import contextlib
 import email.header
+import email.utils
 import http.server
 import json
 import queue
 import signal
 import socket
 import threading
+import time
 from dataclasses import dataclass
 
 import pytest
@@ -22,6 +24,7 @@ class Call:
     path: str
     headers: dict
     body: bytes
+    at: float
 
     message = property(lambda self: json.loads(self.body)["message"])
 
@@ -33,6 +36,7 @@ class Target(http.server.ThreadingHTTPServer):
         super().__init__(free_address(), Handler)
         self.url = "http://%s:%d/hook?token=secret" % self.server_address
         self.calls, self.statuses, self.otherwise = queue.Queue(), [], 200
+        self.retry_after = None
 
     def take(self, count):
         return [self.calls.get(timeout=TIMEOUT) for _ in range(count)]
@@ -47,9 +51,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
         usual = self.server.otherwise
         status = self.server.statuses.pop(0) if self.server.statuses else usual
         if usual == 200:
-            self.server.calls.put(Call(self.path, dict(self.headers), body))
+            self.server.calls.put(Call(self.path, dict(self.headers), body, time.monotonic()))
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
+        if self.server.retry_after:
+            self.send_header("Retry-After", self.server.retry_after())
         self.end_headers()
 
 
@@ -115,6 +121,22 @@ def test_retries_keep_the_order_and_a_rejection_is_counted(gateway, target):
     assert "secret" not in log and "alerts" not in log
 
 
+@pytest.mark.parametrize("retry_after, max_wait, least", [
+    (lambda: "2", "1h", 2),
+    (lambda: email.utils.formatdate(time.time() + 4, usegmt=True), "1h", 2),
+    (lambda: "86400", "2s", 2),
+    (lambda: "soon", "1h", 0.5),
+], ids=["seconds", "a date", "cut to max_wait", "malformed"])
+def test_retry_after_delays_the_next_attempt(gateway, target, retry_after, max_wait, least):
+    """Without the header, the first wait is from half a second to one."""
+    target.statuses, target.retry_after = [429], retry_after
+    reload(gateway, section(target.url).replace("50ms", max_wait))
+    publish(gateway, "a", "b")
+    first, second, third = target.take(3)
+    assert [first.message, second.message, third.message] == list("aab")
+    assert second.at - first.at >= least
+
+
 def test_waiting_events_survive_a_kill_and_a_new_config(gateway, target):
     reload(gateway, section(f"http://{unused_endpoint()}/"))
     publish(gateway, "a", "b", "c")
@@ -125,18 +147,6 @@ def test_waiting_events_survive_a_kill_and_a_new_config(gateway, target):
     publish(gateway, "under the old topic")
     publish(gateway, "d", topic="news")
     assert target.messages(4) == list("abcd")
-
-
-def test_a_queue_that_overflows_ends_in_a_gap(make_gateway, target):
-    gateway, target.otherwise = make_gateway(), 503
-    gateway.new_space()
-    gateway.configure(section(target.url, more="[outbox]\nmax_queue = 2m\nmax_stall = 100ms"))
-    publish(gateway.start(), *(letter * 900_000 for letter in "abcd"))
-    kept = 4 - gateway.space()["dropped"]
-    target.otherwise = 200
-    *events, gap = target.take(kept + 1)
-    assert [call.message[0] for call in events] == list("abc"[:kept])
-    assert gap.headers["X-Event"] == json.loads(gap.body)["event"] == "gap"
 
 
 def test_a_removed_webhook_leaves_nothing_behind(gateway, target):

@@ -1,5 +1,7 @@
 #include "proxy/passwords/passwords.h"
 
+#include <string.h>
+
 #include "crypto/random.h"
 #include "tests/support/unit.h"
 
@@ -40,12 +42,51 @@ static void a_change_ends_the_old_password(void **state) {
     assert_true(lets_in(*state, "", "", 0));
 }
 
+/* limit: Gateway: Wrong passwords */
 static void guesses_are_slowed(void **state) {
-    assert_true(lets_in(*state, "ann", "correct horse", OMQ_DAY));
-    for (int i = 0; i < 10; i++)
-        assert_false(lets_in(*state, "ann", "guess", OMQ_DAY));
-    assert_false(lets_in(*state, "ann", "correct horse", OMQ_DAY));
-    assert_true(lets_in(*state, "ann", "correct horse", OMQ_DAY + OMQ_SECOND));
+    omq_time now = OMQ_DAY;
+    for (int i = 0; i < 10; i++) {
+        assert_true(lets_in(*state, "ann", "correct horse", now));
+        assert_false(lets_in(*state, "ann", "guess", now));
+    }
+    for (int i = 0; i < 5; i++) {
+        now += OMQ_SECOND / 5;
+        assert_false(lets_in(*state, "ann", "correct horse", now - 1));
+        assert_true(lets_in(*state, "ann", "correct horse", now));
+        assert_false(lets_in(*state, "bob", "guess", now));
+    }
+}
+
+/* limit: Gateway: A user's name */
+static void the_longest_name_and_password(void **state) {
+    char too_long[257] = {0};
+    const char *longest = (char *)memset(too_long, 'x', 256) + 1;
+    assert_int_equal(omq_passwords_set(*state, too_long, omq_bytes_of("x"), NULL), OMQ_ERR_USAGE);
+    assert_int_equal(omq_passwords_set(*state, "x", omq_bytes_of(too_long), NULL), OMQ_ERR_LIMIT);
+    assert_ok(omq_passwords_set(*state, longest, omq_bytes_of(longest), NULL));
+    assert_false(lets_in(*state, longest, too_long, 0));
+    assert_false(lets_in(*state, too_long, longest, 0));
+    assert_true(lets_in(*state, longest, longest, 0));
+}
+
+/* limit: Gateway: Local users */
+static void a_full_table(void **state) {
+    struct omq_buf stored = {0};
+    omq_buf_u8(&stored, 1);
+    omq_buf_u16(&stored, 1023);
+    for (int i = 0; i < 1023; i++) {
+        omq_buf_printf(&stored, "\xff%0255d", i);
+        omq_buf_extend(&stored, 16 + 32);
+    }
+    assert_ok(omq_passwords_read(*state, omq_buf_view(&stored), "", NULL));
+    assert_ok(omq_passwords_set(*state, "last", omq_bytes_of("old"), NULL));
+    assert_int_equal(omq_passwords_set(*state, "more", omq_bytes_of("x"), NULL), OMQ_ERR_LIMIT);
+    assert_ok(omq_passwords_set(*state, "last", omq_bytes_of("new"), NULL));
+    stored.len = 0;
+    omq_passwords_write(*state, &stored);
+    assert_ok(omq_passwords_read(*state, omq_buf_view(&stored), "", NULL));
+    assert_true(lets_in(*state, "last", "new", 0));
+    omq_buf_free(&stored);
 }
 
 static void a_bad_table_changes_nothing(void **state) {
@@ -63,6 +104,8 @@ int main(void) {
         cmocka_unit_test_setup_teardown(only_the_right_pair_gets_in, load_sample, release),
         cmocka_unit_test_setup_teardown(a_change_ends_the_old_password, load_sample, release),
         cmocka_unit_test_setup_teardown(guesses_are_slowed, load_sample, release),
+        cmocka_unit_test_setup_teardown(the_longest_name_and_password, load_sample, release),
+        cmocka_unit_test_setup_teardown(a_full_table, load_sample, release),
         cmocka_unit_test_setup_teardown(a_bad_table_changes_nothing, load_sample, release),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
