@@ -5,6 +5,7 @@
 
 #include "crypto/table.h"
 #include "wire/request.h"
+#include "base/bucket.h"
 
 #define REQUESTS_PER_ROUND 2
 #define PACKETS_PER_REQUEST 2 /* itself, and its reply */
@@ -22,30 +23,20 @@
 /* Covers PACE_MARGIN, the allowances of new links, and those saved up in the epoch before. */
 #define EPOCH_MARGIN 1.25
 
-struct allowance {
-    double rate, burst;
-};
-
-/* Counts what was spent, so that a zeroed bucket is a full one. */
-struct bucket {
-    double spent;
-    omq_time at;
-};
-
 struct link {
     uint8_t id[OMQ_ID_LEN];
-    struct bucket paced, extra;
+    struct omq_bucket paced, extra;
     UT_hash_handle hh;
 };
 
 struct shared {
-    struct allowance allowance;
-    struct bucket bucket;
+    struct omq_allowance allowance;
+    struct omq_bucket bucket;
 };
 
 struct omq_admission {
     size_t capacity;
-    struct allowance paced, extra; /* of each link */
+    struct omq_allowance paced, extra; /* of each link */
     struct shared joins, spare_now, spare_mean;
     struct link *links;
 };
@@ -104,13 +95,13 @@ void omq_admission_update(struct omq_admission *admission, const struct omq_para
     admission->capacity = capacity(params, limits);
     double joins = (double)admission->capacity + MIN_JOINS;
     /* A new link starts by sending its lead's worth of fetches at once. */
-    admission->paced = (struct allowance){pace * PACE_MARGIN, pace * seconds(STALL + params->lead) +
+    admission->paced = (struct omq_allowance){pace * PACE_MARGIN, pace * seconds(STALL + params->lead) +
                                                                   2 * REQUESTS_PER_ROUND};
-    admission->extra = (struct allowance){extra, OMQ_MIN(extra, EAGER_BURST)};
-    admission->joins.allowance = (struct allowance){joins / seconds(TURNOVER), joins};
-    admission->spare_now.allowance = (struct allowance){spare_now, spare_now};
+    admission->extra = (struct omq_allowance){extra, OMQ_MIN(extra, EAGER_BURST)};
+    admission->joins.allowance = (struct omq_allowance){joins / seconds(TURNOVER), joins};
+    admission->spare_now.allowance = (struct omq_allowance){spare_now, spare_now};
     admission->spare_mean.allowance =
-        (struct allowance){spare(params, limits->max_rate, links), MEAN_BURST};
+        (struct omq_allowance){spare(params, limits->max_rate, links), MEAN_BURST};
     forget_before(admission, omq_time_since(now, FORGET_AFTER));
 }
 
@@ -118,22 +109,12 @@ size_t omq_admission_capacity(const struct omq_admission *admission) {
     return admission->capacity;
 }
 
-static bool has_room(struct bucket *bucket, struct allowance allowance, omq_time now) {
-    double refill = allowance.rate * seconds(omq_time_since(now, bucket->at));
-    bucket->spent = OMQ_MAX(bucket->spent - refill, 0);
-    bucket->at = now;
-    return bucket->spent + 1 <= allowance.burst;
-}
-
 static bool has_share(struct shared *shared, omq_time now) {
-    return has_room(&shared->bucket, shared->allowance, now);
+    return omq_bucket_has(&shared->bucket, shared->allowance, 1, now);
 }
 
 bool omq_admission_join(struct omq_admission *admission, size_t links, omq_time now) {
-    if (links >= admission->capacity || !has_share(&admission->joins, now))
-        return false;
-    admission->joins.bucket.spent++;
-    return true;
+    return links < admission->capacity && omq_bucket_take(&admission->joins.bucket, admission->joins.allowance, 1, now);
 }
 
 bool omq_admission_take(struct omq_admission *admission, const uint8_t link[static OMQ_ID_LEN],
@@ -145,11 +126,9 @@ bool omq_admission_take(struct omq_admission *admission, const uint8_t link[stat
         memcpy(state->id, link, OMQ_ID_LEN);
         HASH_ADD(hh, admission->links, id, OMQ_ID_LEN, state);
     }
-    if (has_room(&state->paced, admission->paced, now)) {
-        state->paced.spent++;
+    if (omq_bucket_take(&state->paced, admission->paced, 1, now))
         return true;
-    }
-    if (!has_room(&state->extra, admission->extra, now) || !has_share(&admission->spare_now, now) ||
+    if (!omq_bucket_has(&state->extra, admission->extra, 1, now) || !has_share(&admission->spare_now, now) ||
         !has_share(&admission->spare_mean, now))
         return false;
     state->extra.spent++;

@@ -2,11 +2,7 @@
 
 #include "base/clock.h"
 
-#define A_MINUTE 30
-
 bool omq_complaints_allow(struct omq_complaints *complaints) {
-    omq_time now = omq_clock_monotonic();
-    if (now - complaints->since > OMQ_MINUTE)
-        *complaints = (struct omq_complaints){now, 0};
-    return ++complaints->count <= A_MINUTE;
+    static const struct omq_allowance thirty_a_minute = {.rate = 0.5, .burst = 30};
+    return omq_bucket_take(&complaints->lines, thirty_a_minute, 1, omq_clock_monotonic());
 }

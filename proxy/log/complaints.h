@@ -2,16 +2,15 @@
 #ifndef OMQ_PROXY_LOG_COMPLAINTS_H
 #define OMQ_PROXY_LOG_COMPLAINTS_H
 
+#include "base/bucket.h"
 #include "base/log.h"
-#include "base/time.h"
 
 /* A zeroed one has logged nothing. */
 struct omq_complaints {
-    omq_time since;
-    unsigned count;
+    struct omq_bucket lines;
 };
 
-/* Counts a line, unless 30 have been counted within the minute. */
+/* Counts a line, unless it is past 30 at once and 30 a minute. */
 bool omq_complaints_allow(struct omq_complaints *complaints);
 /* As omq_log, within that rate. */
 #define OMQ_COMPLAIN(complaints, level, ...)                                                       \

@@ -6,14 +6,15 @@
 #include "base/reader.h"
 #include "base/text.h"
 #include "crypto/hash.h"
+#include "base/bucket.h"
 
 #define FORMAT_VERSION 1
 #define SALT_LEN 16
 /* A check runs on the loop that paces the links, so it is kept to some milliseconds. The table is
  * stored beside the space keys, which a thief would take first. */
 #define ROUNDS 20000
-#define GUESS_COST (200 * OMQ_MS)
-#define GUESS_BURST 10
+
+static const struct omq_allowance guesses = {.rate = 5, .burst = 10};
 
 struct user {
     char name[OMQ_PASSWORDS_MAX_LEN + 1];
@@ -27,7 +28,7 @@ struct omq_passwords {
     uint8_t quick_key[OMQ_KEY_LEN];
     struct user *users;
     size_t len;
-    omq_time guesses_paid_at; /* when the wrong guesses so far are forgiven */
+    struct omq_bucket wrong_guesses;
 };
 
 struct omq_passwords *omq_passwords_new(struct omq_rng rng) {
@@ -70,18 +71,15 @@ bool omq_passwords_check(struct omq_passwords *passwords, struct omq_bytes user,
     struct omq_bytes salt = OMQ_BYTES(against->salt, SALT_LEN);
     omq_hmac(quick, OMQ_BYTES(passwords->quick_key, OMQ_KEY_LEN), salt, password);
 
-    omq_time owed = omq_time_since(passwords->guesses_paid_at, now);
-    if (owed > GUESS_BURST * GUESS_COST)
-        owed = 0; /* the clock stepped back */
     /* Even the quick check waits, or it would answer guesses at any rate. */
-    if (owed > (GUESS_BURST - 1) * GUESS_COST)
+    if (!omq_bucket_has(&passwords->wrong_guesses, guesses, 1, now))
         return false;
     if (found && omq_secret_equal(quick, found->proven, sizeof quick))
         return true;
 
     omq_stretch(slow, password, salt, ROUNDS);
     if (!omq_secret_equal(slow, against->hash, sizeof slow) || !found) {
-        passwords->guesses_paid_at = now + owed + GUESS_COST;
+        omq_bucket_spend(&passwords->wrong_guesses, guesses, 1, now);
         return false;
     }
     memcpy(found->proven, quick, sizeof quick);

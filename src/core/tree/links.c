@@ -3,14 +3,13 @@
 
 #include "core/tree/node.h"
 
-/* Under eager a node sends half of what a neighbour takes, and the burst outlasts any stall. */
-#define SEND_RATE (2 * OMQ_MIB)
-#define SEND_BURST (50 * OMQ_MS)
-#define HEAR_RATE (2 * SEND_RATE)
-#define HEAR_BURST (20 * OMQ_SECOND)
-#define DEMAND_COST (2 * OMQ_MS)
-#define DEMAND_BURST OMQ_MINUTE
+#define SEND_RATE (2.0 * OMQ_MIB)
 #define EAGER_ROOM (64 * OMQ_KIB)
+
+/* Under eager a node sends half of what a neighbour takes, and the burst outlasts any stall. */
+static const struct omq_allowance sending = {SEND_RATE, .burst = SEND_RATE / 20};
+static const struct omq_allowance hearing = {2 * SEND_RATE, .burst = 2 * SEND_RATE * 20};
+static const struct omq_allowance demands = {.rate = 500, .burst = 30000};
 
 struct omq_tree_peer *omq_tree_peers_next(const struct omq_tree *t, omq_tree_peers *set) {
     if (*set == 0)
@@ -127,25 +126,14 @@ bool omq_tree_links_has_room(const struct omq_tree *t, const struct omq_tree_pee
            (is_steady(t) ? t->config.settings.cell : EAGER_ROOM);
 }
 
-/* An allowance is a time that each use moves on by its cost, and that may lag by `burst`. */
-static omq_time spent(omq_time used_to, omq_time now, omq_time cost, omq_time burst) {
-    return OMQ_MAX(used_to, omq_time_since(now, burst)) + cost;
-}
-
 bool omq_tree_links_charge_cell(struct omq_tree *t, struct omq_tree_peer *peer, size_t len) {
-    omq_time cost = OMQ_MAX(len, OMQ_TREE_MIN_CELL) * OMQ_SECOND / HEAR_RATE;
-    peer->heard_to = spent(peer->heard_to, t->now, cost, HEAR_BURST);
-    return peer->heard_to <= t->now;
+    return omq_bucket_take(&peer->heard, hearing, (double)OMQ_MAX(len, OMQ_TREE_MIN_CELL), t->now);
 }
 
 bool omq_tree_links_charge_demand(struct omq_tree *t, struct omq_tree_peer *peer) {
-    omq_time used_to = spent(peer->demanded_to, t->now, DEMAND_COST, DEMAND_BURST);
-    if (used_to > t->now) {
-        t->counters.dropped++;
-        return false;
-    }
-    peer->demanded_to = used_to;
-    return true;
+    bool allowed = omq_bucket_take(&peer->demanded, demands, 1, t->now);
+    t->counters.dropped += !allowed;
+    return allowed;
 }
 
 omq_time omq_tree_beat(const struct omq_tree_settings *settings) {
@@ -162,7 +150,7 @@ static omq_time due(const struct omq_tree *t, const struct omq_tree_peer *peer) 
     omq_time beat = omq_tree_beat(&t->config.settings);
     if (is_steady(t))
         return peer->last_sent + beat - (peer->last_sent + peer->phase) % beat;
-    return omq_tree_cells_backlog(&peer->out) > 0 ? peer->sent_to : peer->last_sent + beat;
+    return omq_tree_cells_backlog(&peer->out) > 0 ? omq_bucket_repaid_at(&peer->sent, sending) : peer->last_sent + beat;
 }
 
 static struct omq_bytes cut_cell(struct omq_tree *t, struct omq_tree_peer *peer) {
@@ -173,7 +161,7 @@ static struct omq_bytes cut_cell(struct omq_tree *t, struct omq_tree_peer *peer)
         t->counters.cover_sent++;
     omq_tree_cells_cut(&peer->out, &t->links.cell, size);
     peer->last_sent = t->now;
-    peer->sent_to = spent(peer->sent_to, t->now, size * OMQ_SECOND / SEND_RATE, SEND_BURST);
+    omq_bucket_spend(&peer->sent, sending, (double)size, t->now);
     return omq_buf_view(&t->links.cell);
 }
 

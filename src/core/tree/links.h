@@ -4,6 +4,7 @@
 
 #include "core/tree/cells.h"
 #include "core/tree/tree.h"
+#include "base/bucket.h"
 
 #define OMQ_TREE_MAX_BACKLOG (16 * OMQ_MIB) /* on one link; past it, events are dropped */
 #define OMQ_TREE_BEAT (5 * OMQ_SECOND)      /* under eager, the longest that a link is idle */
@@ -36,7 +37,7 @@ struct omq_tree_peer {
     omq_time since, last_heard, last_sent;
     omq_time phase;      /* of its ticks: random, so that they say nothing of our clock */
     omq_time release_at; /* when to ask whether it is still needed */
-    omq_time sent_to, heard_to, demanded_to; /* how far each allowance is used up */
+    struct omq_bucket sent, heard, demanded;
     struct omq_tree_cells in, out;
 };
 
