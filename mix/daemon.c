@@ -1,7 +1,6 @@
 #include "mix/daemon.h"
 
 #include <event2/event.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,6 +14,7 @@
 #include "net/listener.h"
 #include "net/sandbox.h"
 #include "net/service.h"
+#include "net/signals.h"
 #include "net/timer.h"
 
 #define DRAIN_LIMIT (20 * OMQ_SECOND)
@@ -28,7 +28,6 @@ static const struct omq_role_ops *const roles[] = {
     [OMQ_SERVER_MATCHER] = &omq_matcher_role,
     [OMQ_SERVER_DIRECTORY] = &omq_directory_role,
 };
-static const int signals[] = {SIGHUP, SIGINT, SIGTERM};
 
 struct node {
     struct omq_role_context context;
@@ -44,7 +43,7 @@ struct daemon {
     struct node nodes[OMQ_MAX_SITES];
     int lock;
     struct event_base *base;
-    struct event *signals[OMQ_COUNT(signals)];
+    struct omq_signals *signals;
     struct omq_transport *transport;
     struct omq_admin *admin;
     struct omq_metrics *metrics;
@@ -173,18 +172,15 @@ static void on_drain(void *ctx) {
         omq_timer_after(d->drainer, DRAIN_STEP);
 }
 
-static void on_signal(evutil_socket_t number, short what, void *ctx) {
+static void on_hangup(void *ctx) {
+    reload(ctx, &(struct omq_diag){0});
+}
+
+static void begin_drain(void *ctx) {
     struct daemon *d = ctx;
-    (void)what;
-    if (number == SIGHUP) {
-        reload(d, &(struct omq_diag){0});
-    } else if (d->drain_until == 0) {
-        omq_log(OMQ_LOG_INFO, "draining");
-        d->drain_until = omq_clock_monotonic() + DRAIN_LIMIT;
-        on_drain(d);
-    } else {
-        event_base_loopbreak(d->base);
-    }
+    omq_log(OMQ_LOG_INFO, "draining");
+    d->drain_until = omq_clock_monotonic() + DRAIN_LIMIT;
+    on_drain(d);
 }
 
 static void on_failure(void *ctx, const struct omq_diag *diag) {
@@ -238,10 +234,7 @@ static enum omq_err start(struct daemon *d, struct omq_diag *diag) {
                               "link publishes an event or owns a mailbox");
     omq_listener_allow_many();
     d->base = omq_loop_new();
-    for (size_t i = 0; i < OMQ_COUNT(signals); i++) {
-        d->signals[i] = evsignal_new(d->base, signals[i], on_signal, d);
-        OMQ_ASSERT(d->signals[i] && event_add(d->signals[i], NULL) == 0);
-    }
+    d->signals = omq_signals_new(d->base, (struct omq_signal_handler){d, on_hangup, begin_drain});
     enum omq_err err = omq_transport_new(&d->transport, d->base, &config->tor, dir, diag);
     for (size_t i = 0; i < d->sites.count && err == OMQ_OK; i++)
         err = start_node(d, i, diag);
@@ -269,8 +262,7 @@ static void stop(struct daemon *d) {
     omq_timer_free(d->watchdog);
     omq_timer_free(d->drainer);
     if (d->base) {
-        for (size_t i = 0; i < OMQ_COUNT(signals); i++)
-            event_free(d->signals[i]);
+        omq_signals_free(d->signals);
         event_base_free(d->base);
     }
     omq_sites_free(&d->sites);
@@ -281,7 +273,6 @@ static void stop(struct daemon *d) {
 
 enum omq_err omq_daemon_run(const struct omq_config_source *source, struct omq_diag *diag) {
     struct daemon d = {.source = source, .lock = -1, .diag = diag};
-    signal(SIGPIPE, SIG_IGN);
     d.result = load(&d, diag);
     if (d.result == OMQ_OK)
         d.result = start(&d, diag);

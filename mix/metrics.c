@@ -7,13 +7,9 @@
 #include "base/clock.h"
 #include "mix/web.h"
 #include "net/listener.h"
+#include "net/prometheus.h"
 
-static const struct metric {
-    const char *name, *type;
-    const char *group, *key; /* where the status object has it */
-    json_int_t step;
-    const char *help;
-} table[] = {
+static const struct omq_metric table[] = {
     {"ready", "gauge", NULL, "ready", 1, "1 if an event can pass this node"},
     {"reachable", "gauge", NULL, "reachable", 1, "1 if its service is published"},
     {"directory_nodes", "gauge", "directory", "nodes", 1, "Nodes in the directory"},
@@ -42,27 +38,18 @@ struct omq_metrics {
     omq_time taken_at;
 };
 
-static void write_metric(struct omq_buf *out, const struct metric *metric, const json_t *nodes) {
+static void write_metric(struct omq_buf *out, const struct omq_metric *metric,
+                         const json_t *nodes) {
     size_t start = out->len;
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *node = json_array_get(nodes, i);
-        const json_t *group = metric->group ? json_object_get(node, metric->group) : node;
-        const json_t *field = json_object_get(group, metric->key);
-        if (!field)
+        if (!omq_metric_field(metric, node))
             continue;
         if (out->len == start)
-            omq_buf_printf(out, "# HELP onionmqd_%s %s.\n# TYPE onionmqd_%s %s\n", metric->name,
-                           metric->help, metric->name, metric->type);
-        json_int_t value = json_is_true(field) ? 1 : json_integer_value(field);
-        omq_buf_printf(out, "onionmqd_%s{node=\"%s\"} %" JSON_INTEGER_FORMAT "\n", metric->name,
-                       json_string_value(json_object_get(node, "name")),
-                       value - value % metric->step);
+            omq_metric_describe(out, "onionmqd", metric);
+        omq_metric_sample(out, "onionmqd", metric, "node",
+                          json_string_value(json_object_get(node, "name")), node);
     }
-}
-
-void omq_metrics_write(struct omq_buf *out, const json_t *nodes) {
-    for (size_t i = 0; i < OMQ_COUNT(table); i++)
-        write_metric(out, &table[i], nodes);
 }
 
 static void on_request(struct evhttp_request *request, void *ctx) {
@@ -71,7 +58,8 @@ static void on_request(struct evhttp_request *request, void *ctx) {
     if (metrics->text.len == 0 || now - metrics->taken_at >= OMQ_MINUTE) {
         json_t *nodes = metrics->collect(metrics->ctx);
         omq_buf_free(&metrics->text);
-        omq_metrics_write(&metrics->text, nodes);
+        for (size_t i = 0; i < OMQ_COUNT(table); i++)
+            write_metric(&metrics->text, &table[i], nodes);
         metrics->taken_at = now;
         json_decref(nodes);
     }

@@ -20,7 +20,4 @@ OMQ_MUST_USE enum omq_err omq_metrics_new(struct omq_metrics **out, struct event
                                           struct omq_diag *diag);
 void omq_metrics_free(struct omq_metrics *metrics); /* accepts NULL */
 
-/* Appends the text format for such an array. */
-void omq_metrics_write(struct omq_buf *out, const json_t *nodes);
-
 #endif

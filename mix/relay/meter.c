@@ -1,7 +1,6 @@
 #include "mix/relay/meter.h"
 
-#include <time.h>
-
+#include "base/clock.h"
 #include "crypto/kem.h"
 #include "thread/thread.h"
 
@@ -11,12 +10,6 @@
 #define MIN_SAMPLE 2000
 #define LONGEST_SAMPLE (20 * OMQ_SECOND)
 
-static omq_time cpu_time(clockid_t clock) {
-    struct timespec now = {0};
-    clock_gettime(clock, &now);
-    return (omq_time)now.tv_sec * OMQ_SECOND + (omq_time)now.tv_nsec;
-}
-
 static double per_second(uint64_t count, omq_time cpu) {
     return (double)count * (double)OMQ_SECOND / (double)OMQ_MAX(cpu, 1);
 }
@@ -24,8 +17,8 @@ static double per_second(uint64_t count, omq_time cpu) {
 static void mark(struct omq_meter *meter, uint64_t packets, omq_time now) {
     meter->at = now;
     meter->packets = packets;
-    meter->loop_cpu = cpu_time(CLOCK_THREAD_CPUTIME_ID);
-    meter->process_cpu = cpu_time(CLOCK_PROCESS_CPUTIME_ID);
+    meter->loop_cpu = omq_clock_thread_cpu();
+    meter->process_cpu = omq_clock_process_cpu();
 }
 
 void omq_meter_start(struct omq_meter *meter, size_t workers, omq_time now) {
@@ -38,7 +31,7 @@ void omq_meter_start(struct omq_meter *meter, size_t workers, omq_time now) {
         enum omq_err err = omq_kem_open(shared, key, sample);
         OMQ_ASSERT(err == OMQ_OK);
         if (i == 0)
-            start = cpu_time(CLOCK_THREAD_CPUTIME_ID);
+            start = omq_clock_thread_cpu();
     }
     mark(meter, 0, now);
     meter->cores = OMQ_MIN(workers, omq_thread_cores());

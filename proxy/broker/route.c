@@ -14,8 +14,7 @@ struct fan_out {
 };
 
 bool omq_route_is_reserved(struct omq_bytes topic) {
-    static const char prefix[] = "$SYS/onionmq/";
-    return topic.len >= strlen(prefix) && memcmp(topic.data, prefix, strlen(prefix)) == 0;
+    return omq_bytes_start(topic, omq_bytes_of("$SYS/onionmq/"));
 }
 
 struct omq_entry *omq_route_entry(const struct omq_subscription *matches, struct omq_parcel *parcel,

@@ -17,7 +17,7 @@ static size_t weight(const struct omq_subscription *sub) {
 }
 
 static bool is_shared(struct omq_bytes filter) {
-    return filter.len >= strlen(SHARE) && memcmp(filter.data, SHARE, strlen(SHARE)) == 0;
+    return omq_bytes_start(filter, omq_bytes_of(SHARE));
 }
 
 static enum omq_err make_selector(struct omq_selector **out,

@@ -1,12 +1,9 @@
 #include "proxy/commands/commands.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -64,11 +61,7 @@ enum omq_err omq_command_exclude_others(struct omq_invocation *in, struct omq_di
     enum omq_err err = omq_file_make_dir(in->home.dir, diag);
     if (err || in->exclusion >= 0)
         return err;
-    in->exclusion = open(in->home.dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (in->exclusion < 0 || flock(in->exclusion, LOCK_EX) != 0)
-        return OMQ_FAIL(diag, OMQ_ERR_IO, "check --dir, and run this as the gateway's user",
-                        "cannot lock %s: %s", in->home.dir, strerror(errno));
-    return OMQ_OK;
+    return omq_home_exclude(&in->home, true, &in->exclusion, diag);
 }
 
 enum omq_err omq_command_check_vacant(struct omq_invocation *in, struct omq_diag *diag) {

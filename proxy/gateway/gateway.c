@@ -2,7 +2,6 @@
 
 #include <event2/bufferevent.h>
 #include <event2/event.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,14 +11,13 @@
 #include "crypto/random.h"
 #include "net/admin.h"
 #include "net/sandbox.h"
+#include "net/signals.h"
 #include "net/timer.h"
 #include "proxy/gateway/page/page.h"
 #include "proxy/gateway/roster.h"
 #include "proxy/gateway/status.h"
 
 #define DRAIN_CHECK (100 * OMQ_MS)
-
-static const int signals[] = {SIGHUP, SIGINT, SIGTERM};
 
 struct gateway {
     struct omq_home *home;
@@ -33,7 +31,7 @@ struct gateway {
     struct omq_socks_server *socks;
     struct omq_door socks_door;
     struct omq_page *page;
-    struct event *signals[OMQ_COUNT(signals)];
+    struct omq_signals *signals;
     omq_time started;
     struct omq_diag problem; /* its cause is empty while there is none */
     struct omq_timer *drain; /* exists once it is stopping */
@@ -174,22 +172,18 @@ static void dismiss_apps(struct gateway *g) {
         omq_member_dismiss_apps(m);
 }
 
-static void on_signal(evutil_socket_t number, short events, void *ctx) {
+static void on_hangup(void *ctx) {
+    reload(ctx, &(struct omq_diag){0});
+}
+
+static void begin_drain(void *ctx) {
     struct gateway *g = ctx;
-    struct omq_diag diag;
-    (void)events;
-    if (number == SIGHUP) {
-        reload(g, &diag);
-    } else if (g->drain) {
-        event_base_loopbreak(g->around.base);
-    } else {
-        omq_log(OMQ_LOG_INFO, "stopping");
-        g->problem = (struct omq_diag){"the gateway is stopping", "start it again once it has"};
-        dismiss_apps(g);
-        g->drain_until = omq_clock_monotonic() + g->config.drain;
-        g->drain = omq_timer_new(g->around.base, check_drained, g);
-        omq_timer_after(g->drain, 0);
-    }
+    omq_log(OMQ_LOG_INFO, "stopping");
+    g->problem = (struct omq_diag){"the gateway is stopping", "start it again once it has"};
+    dismiss_apps(g);
+    g->drain_until = omq_clock_monotonic() + g->config.drain;
+    g->drain = omq_timer_new(g->around.base, check_drained, g);
+    omq_timer_after(g->drain, 0);
 }
 
 static void assemble(struct gateway *g) {
@@ -205,11 +199,7 @@ static void assemble(struct gateway *g) {
         omq_page_new(&(struct omq_page_options){&g->config.http, passwords, g, status, broker_of});
     g->started = omq_clock_monotonic();
     omq_listener_allow_many();
-    signal(SIGPIPE, SIG_IGN);
-    for (size_t i = 0; i < OMQ_COUNT(signals); i++) {
-        g->signals[i] = evsignal_new(base, signals[i], on_signal, g);
-        OMQ_ASSERT(g->signals[i] && event_add(g->signals[i], NULL) == 0);
-    }
+    g->signals = omq_signals_new(base, (struct omq_signal_handler){g, on_hangup, begin_drain});
 }
 
 static enum omq_err start(struct gateway *g, struct omq_diag *diag) {
@@ -248,8 +238,7 @@ static void dismantle(struct gateway *g) {
     omq_roster_stop(&g->roster);
     omq_transport_free(g->around.transport);
     omq_timer_free(g->drain);
-    for (size_t i = 0; i < OMQ_COUNT(signals); i++)
-        event_free(g->signals[i]);
+    omq_signals_free(g->signals);
     event_base_free(g->around.base);
     omq_passwords_free(g->around.passwords);
     omq_gateway_config_free(&g->config);

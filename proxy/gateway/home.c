@@ -1,6 +1,11 @@
 #include "proxy/gateway/home.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include "base/file.h"
 
@@ -52,6 +57,19 @@ enum omq_err omq_home_lock(const struct omq_home *home, int *fd, struct omq_diag
     if (err == OMQ_ERR_EXISTS)
         return OMQ_FAIL(diag, err, "see 'onionmq status'; stop that one, or give another --dir",
                         "a gateway is already running in %s", home->dir);
+    return err;
+}
+
+enum omq_err omq_home_exclude(const struct omq_home *home, bool wait, int *fd,
+                              struct omq_diag *diag) {
+    *fd = open(home->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*fd >= 0 && flock(*fd, wait ? LOCK_EX : LOCK_EX | LOCK_NB) == 0)
+        return OMQ_OK;
+    enum omq_err err = OMQ_FAIL(diag, OMQ_ERR_IO, "check --dir, and run this as the gateway's user",
+                                "cannot lock %s: %s", home->dir, strerror(errno));
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
     return err;
 }
 

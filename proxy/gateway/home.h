@@ -31,6 +31,10 @@ char *omq_home_space_path(const struct omq_home *home, const char *alias,
  * OMQ_ERR_EXISTS if one runs already. */
 OMQ_MUST_USE enum omq_err omq_home_lock(const struct omq_home *home, int *fd,
                                         struct omq_diag *diag);
+/* Keeps commands, and the gateway, from changing what is stored until *fd is closed. Without
+ * `wait` it fails at once if another does. */
+OMQ_MUST_USE enum omq_err omq_home_exclude(const struct omq_home *home, bool wait, int *fd,
+                                           struct omq_diag *diag);
 /* Replaces the table's users with the stored ones. */
 OMQ_MUST_USE enum omq_err omq_home_load_passwords(const struct omq_home *home,
                                                   struct omq_passwords *passwords,

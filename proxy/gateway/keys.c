@@ -1,8 +1,6 @@
 #include "proxy/gateway/keys.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "access/grant.h"
@@ -55,13 +53,13 @@ static void requery(void *ctx, omq_time since) {
  */
 static bool rotate(void *ctx) {
     struct omq_keys *keys = ctx;
-    int fd = open(keys->member->around->home->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool done = fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 &&
-                omq_space_rotate(keys->member->space, NULL) == OMQ_OK;
+    int fd;
+    if (omq_home_exclude(keys->member->around->home, false, &fd, NULL) != OMQ_OK)
+        return false;
+    bool done = omq_space_rotate(keys->member->space, NULL) == OMQ_OK;
     if (done)
         store(keys, omq_keeper_keyring(keys->keeper));
-    if (fd >= 0)
-        close(fd);
+    close(fd);
     return done;
 }
 

@@ -75,7 +75,3 @@ void omq_http_api_free(struct omq_http_api *api) {
 void omq_http_api_adopt(struct omq_http_api *api, struct bufferevent *bev, unsigned peer) {
     omq_http_server_adopt(api->server, bev, peer);
 }
-
-size_t omq_http_api_connections(const struct omq_http_api *api) {
-    return omq_http_server_connections(api->server);
-}

@@ -24,7 +24,5 @@ void omq_http_api_free(struct omq_http_api *api); /* closes its connections; acc
 
 /* As omq_http_server_adopt. */
 void omq_http_api_adopt(struct omq_http_api *api, struct bufferevent *bev, unsigned peer);
-/* Those that became MQTT connections are counted there instead. */
-size_t omq_http_api_connections(const struct omq_http_api *api);
 
 #endif

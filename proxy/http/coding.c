@@ -30,12 +30,6 @@ char *omq_http_unescape(struct omq_bytes text, bool form) {
     return result;
 }
 
-void omq_http_put_base64(struct omq_buf *out, struct omq_bytes bytes) {
-    size_t len = (bytes.len + 2) / 3 * 4;
-    EVP_EncodeBlock(omq_buf_extend(out, len + 1), bytes.data, (int)bytes.len);
-    out->len--; /* the terminator */
-}
-
 bool omq_http_from_base64(struct omq_buf *out, struct omq_bytes text) {
     while (text.len > 0 && text.data[text.len - 1] == '=')
         text.len--;

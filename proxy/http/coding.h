@@ -8,7 +8,6 @@
  * With `form`, as in a query, + is a space. */
 char *omq_http_unescape(struct omq_bytes text, bool form);
 
-void omq_http_put_base64(struct omq_buf *out, struct omq_bytes bytes);
 /* Takes either alphabet, with or without padding. Appends nothing on failure. */
 bool omq_http_from_base64(struct omq_buf *out, struct omq_bytes text);
 

@@ -3,6 +3,8 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "base/text.h"
+#include "net/json.h"
 #include "proxy/http/coding.h"
 
 #define MAX_RECEIPT 4096
@@ -51,21 +53,17 @@ struct omq_bytes omq_ntfy_field(const struct omq_message *message, const char *n
 }
 
 /* NULL unless `text` is UTF-8, which makes the setters below do nothing. */
-static json_t *string_of(struct omq_bytes text) {
-    return json_stringn(text.len > 0 ? (const char *)text.data : "", text.len);
-}
-
 static void set_unless_empty(json_t *object, const char *key, struct omq_bytes text) {
     if (text.len > 0)
-        json_object_set_new(object, key, string_of(text));
+        json_object_set_new(object, key, omq_json_bytes(text));
 }
 
 static void set_payload(json_t *object, struct omq_bytes payload) {
-    if (json_object_set_new(object, "message", string_of(payload)) == 0)
+    if (json_object_set_new(object, "message", omq_json_bytes(payload)) == 0)
         return;
     struct omq_buf text = {0};
-    omq_http_put_base64(&text, payload);
-    json_object_set_new(object, "message", string_of(omq_buf_view(&text)));
+    omq_text_put_base64(&text, payload);
+    json_object_set_new(object, "message", omq_json_bytes(omq_buf_view(&text)));
     json_object_set_new(object, "encoding", json_string("base64"));
     omq_buf_free(&text);
 }
@@ -79,7 +77,7 @@ static void set_fields(json_t *object, const struct omq_message *message) {
     if (list.len > 0)
         json_object_set_new(object, "tags", json_array());
     while (omq_http_next_item(&list, ',', &tag))
-        json_array_append_new(json_object_get(object, "tags"), string_of(tag));
+        json_array_append_new(json_object_get(object, "tags"), omq_json_bytes(tag));
     set_unless_empty(object, "click", omq_ntfy_field(message, "click"));
     set_unless_empty(object, "content_type", message->content_type);
 }
@@ -92,7 +90,8 @@ static void set_properties(json_t *object, const struct omq_message *message) {
     struct omq_bytes name, value;
     while (omq_property_next(&list, &name, &value))
         if (!json_object_getn(properties, (const char *)name.data, name.len))
-            json_object_setn_new(properties, (const char *)name.data, name.len, string_of(value));
+            json_object_setn_new(properties, (const char *)name.data, name.len,
+                                 omq_json_bytes(value));
     for (size_t i = 0; i < OMQ_COUNT(shown); i++)
         if (json_object_get(object, shown[i]))
             json_object_del(properties, shown[i]);
@@ -105,7 +104,7 @@ static json_t *begin_event(const uint8_t *ref, uint64_t time, const char *kind,
                            struct omq_bytes topic) {
     json_t *object = json_pack("{sssIss}", "id", omq_ntfy_id(ref).text, "time",
                                (json_int_t)OMQ_MIN(time, INT64_MAX), "event", kind);
-    json_object_set_new(object, "topic", string_of(topic));
+    json_object_set_new(object, "topic", omq_json_bytes(topic));
     return object;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "net/timer.h"
 #include "proxy/http/coding.h"
 #include "proxy/http/handlers.h"
@@ -60,7 +61,7 @@ static void end(void *ctx) {
 
 static void put_raw(struct omq_buf *out, struct omq_bytes payload) {
     if (!omq_text_is_utf8(payload)) {
-        omq_http_put_base64(out, payload);
+        omq_text_put_base64(out, payload);
         return;
     }
     uint8_t *line = omq_buf_extend(out, payload.len);

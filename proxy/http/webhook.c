@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "net/fetch.h"
 #include "net/timer.h"
 #include "proxy/broker/session.h"
@@ -54,7 +55,7 @@ static char *header_line(const char *name, struct omq_bytes value) {
     if (plain)
         return omq_format("%s: %.*s", name, (int)value.len, value.data);
     struct omq_buf word = {0};
-    omq_http_put_base64(&word, value);
+    omq_text_put_base64(&word, value);
     char *line = omq_format("%s: =?UTF-8?B?%s?=", name, omq_buf_text(&word));
     omq_buf_free(&word);
     return line;

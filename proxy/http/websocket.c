@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 #include <wslay/wslay.h>
 
+#include "base/text.h"
 #include "net/timer.h"
 #include "proxy/http/coding.h"
 
@@ -199,7 +200,7 @@ static struct bufferevent *finish_handshake(struct omq_http_call *call,
                    omq_http_get(&request->headers, "Sec-WebSocket-Key"));
     SHA1(text.data, text.len, hash);
     text.len = 0;
-    omq_http_put_base64(&text, OMQ_BYTES(hash, sizeof hash));
+    omq_text_put_base64(&text, OMQ_BYTES(hash, sizeof hash));
     omq_http_header(call, "Upgrade", "websocket");
     omq_http_header(call, "Sec-WebSocket-Accept", omq_buf_text(&text));
     omq_http_header(call, "Sec-WebSocket-Protocol", choose_protocol(request));

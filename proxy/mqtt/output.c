@@ -19,8 +19,7 @@ size_t omq_mqtt_backlog(const struct omq_mqtt_connection *c) {
 }
 
 void omq_mqtt_drop_unsafe(struct omq_mqtt_connection *c) {
-    while (c->barriers.len > 0)
-        free(omq_deque_pop(&c->barriers));
+    omq_deque_free_all(&c->barriers);
     evbuffer_drain(c->unsafe, SIZE_MAX);
     c->out.len = 0;
 }

@@ -119,16 +119,12 @@ static bool intersect_ranges(struct omq_buf *out, struct tag a, const struct tag
     return true;
 }
 
-static bool starts_with(struct omq_bytes text, struct omq_bytes start) {
-    return text.len >= start.len && omq_bytes_equal(OMQ_BYTES(text.data, start.len), start);
-}
-
 static bool holds_atom(const struct tag *tag, struct omq_bytes atom) {
     struct bound point = {.present = true, .value = atom};
     if (tag->form == RANGE)
         return leaves_room(tag->text, tag->low, point) && leaves_room(tag->text, point, tag->high);
     if (tag->form == PREFIX)
-        return starts_with(atom, tag->text);
+        return omq_bytes_start(atom, tag->text);
     return tag->form == ATOM && omq_bytes_equal(atom, tag->text);
 }
 
@@ -191,8 +187,8 @@ bool omq_tag_intersect(struct omq_buf *out, struct omq_bytes first, struct omq_b
         return intersect_lists(out, a->items, b->items);
     if (a->form == RANGE)
         return intersect_ranges(out, *a, b);
-    return put_if(starts_with(a->text, b->text), out, a) ||
-           put_if(starts_with(b->text, a->text), out, b);
+    return put_if(omq_bytes_start(a->text, b->text), out, a) ||
+           put_if(omq_bytes_start(b->text, a->text), out, b);
 }
 
 bool omq_tag_allows(struct omq_bytes tag, struct omq_bytes request) {

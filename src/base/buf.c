@@ -75,14 +75,13 @@ void omq_buf_bytes32(struct omq_buf *b, struct omq_bytes bytes) {
 }
 
 void omq_buf_printf(struct omq_buf *b, const char *format, ...) {
-    char *text = NULL;
     va_list args;
     va_start(args, format);
-    int len = vasprintf(&text, format, args);
+    char *text = omq_vformat(format, args);
     va_end(args);
-    OMQ_ASSERT(len >= 0);
-    omq_buf_put(b, text, (size_t)len);
-    omq_wipe_free(text, (size_t)len);
+    size_t len = strlen(text);
+    omq_buf_put(b, text, len);
+    omq_wipe_free(text, len);
 }
 
 struct omq_bytes omq_buf_view(const struct omq_buf *b) {

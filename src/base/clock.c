@@ -19,6 +19,10 @@ omq_time omq_clock_monotonic(void) {
     return read_clock(CLOCK_MONOTONIC);
 }
 
-omq_time omq_clock_cpu(void) {
+omq_time omq_clock_process_cpu(void) {
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+omq_time omq_clock_thread_cpu(void) {
     return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }

@@ -13,6 +13,15 @@ bool omq_bytes_equal(struct omq_bytes a, struct omq_bytes b) {
     return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
 }
 
+bool omq_bytes_start(struct omq_bytes bytes, struct omq_bytes start) {
+    return bytes.len >= start.len && omq_bytes_equal(OMQ_BYTES(bytes.data, start.len), start);
+}
+
+int omq_compare_u64(const void *a, const void *b) {
+    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
+    return (x > y) - (x < y);
+}
+
 static void *or_die(void *memory) {
     if (!memory)
         omq_die(__FILE__, __LINE__, "out of memory");
@@ -39,13 +48,17 @@ char *omq_strdup(const char *text) {
     return omq_dup(text, strlen(text));
 }
 
-char *omq_format(const char *format, ...) {
+char *omq_vformat(const char *format, va_list args) {
     char *text = NULL;
+    return or_die(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *omq_format(const char *format, ...) {
     va_list args;
     va_start(args, format);
-    int len = vasprintf(&text, format, args);
+    char *text = omq_vformat(format, args);
     va_end(args);
-    return or_die(len < 0 ? NULL : text);
+    return text;
 }
 
 void omq_wipe(void *data, size_t len) {

@@ -2,6 +2,7 @@
 #ifndef OMQ_BASE_MEM_H
 #define OMQ_BASE_MEM_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -26,6 +27,9 @@ struct omq_bytes {
 struct omq_bytes omq_bytes_of(const char *text);
 /* Not constant-time: compare secrets with omq_secret_equal. */
 bool omq_bytes_equal(struct omq_bytes a, struct omq_bytes b);
+bool omq_bytes_start(struct omq_bytes bytes, struct omq_bytes start);
+/* Ascending order, for qsort and bsearch. */
+int omq_compare_u64(const void *a, const void *b);
 
 /* Every size is bounded before it gets here, so running out of memory is fatal. Release the
  * results with free(). omq_alloc zeroes; omq_dup adds a terminating zero. */
@@ -34,6 +38,7 @@ void *omq_realloc(void *old, size_t count, size_t size) OMQ_NONNULL;
 void *omq_dup(const void *data, size_t len) OMQ_NONNULL;
 char *omq_strdup(const char *text) OMQ_NONNULL;
 char *omq_format(const char *format, ...) OMQ_PRINTF(1, 2) OMQ_NONNULL;
+char *omq_vformat(const char *format, va_list args) OMQ_PRINTF(1, 0) OMQ_NONNULL;
 
 /* Zeroes memory in a way that the compiler keeps. Both accept NULL. */
 void omq_wipe(void *data, size_t len);

@@ -40,17 +40,14 @@ bool omq_text_is_utf8(struct omq_bytes text) {
     return true;
 }
 
-static bool starts_with(struct omq_bytes text, const char *prefix) {
-    return text.len >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
-}
-
 enum omq_err omq_text_accept(struct omq_bytes *text, const char *name, struct omq_diag *diag) {
-    if (starts_with(*text, "\xff\xfe") || starts_with(*text, "\xfe\xff"))
+    if (omq_bytes_start(*text, omq_bytes_of("\xff\xfe")) ||
+        omq_bytes_start(*text, omq_bytes_of("\xfe\xff")))
         return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "save it as UTF-8", "%s is in UTF-16", name);
     if (text->len > 0 && memchr(text->data, 0, text->len))
         return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "save it as UTF-8 text",
                         "%s holds zero bytes, so it is in UTF-16 or is not text", name);
-    if (starts_with(*text, "\xef\xbb\xbf"))
+    if (omq_bytes_start(*text, omq_bytes_of("\xef\xbb\xbf")))
         *text = OMQ_BYTES(text->data + 3, text->len - 3);
     return OMQ_OK;
 }
@@ -172,6 +169,7 @@ struct omq_label omq_text_size(uint64_t bytes) {
 
 static const char hex[] = "0123456789abcdef";
 static const char base32[] = "abcdefghijklmnopqrstuvwxyz234567";
+static const char base64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 static void encode(struct omq_buf *out, struct omq_bytes bytes, const char *digits, unsigned bits) {
     unsigned held = 0, count = 0, mask = (1U << bits) - 1;
@@ -207,6 +205,11 @@ void omq_text_put_hex(struct omq_buf *out, struct omq_bytes bytes) {
 
 void omq_text_put_base32(struct omq_buf *out, struct omq_bytes bytes) {
     encode(out, bytes, base32, 5);
+}
+
+void omq_text_put_base64(struct omq_buf *out, struct omq_bytes bytes) {
+    encode(out, bytes, base64, 6);
+    omq_buf_put(out, "==", (3 - bytes.len % 3) % 3);
 }
 
 bool omq_text_from_hex(struct omq_buf *out, struct omq_bytes text) {

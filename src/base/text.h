@@ -40,6 +40,8 @@ void omq_text_put_hex(struct omq_buf *out, struct omq_bytes bytes);
 void omq_text_put_base32(struct omq_buf *out, struct omq_bytes bytes);
 bool omq_text_from_hex(struct omq_buf *out, struct omq_bytes text);
 bool omq_text_from_base32(struct omq_buf *out, struct omq_bytes text);
+/* Padded base64. */
+void omq_text_put_base64(struct omq_buf *out, struct omq_bytes bytes);
 
 /* Finds the candidate that a mistyped word most resembles. Set `word`, offer each candidate, and
  * read `best`, which stays NULL if none is close. */

@@ -33,6 +33,10 @@ bool omq_json_read_problem(const json_t *problem, struct omq_diag *diag) {
     return true;
 }
 
+json_t *omq_json_bytes(struct omq_bytes text) {
+    return json_stringn(text.len > 0 ? (const char *)text.data : "", text.len);
+}
+
 void omq_json_count(json_t *object, const char *key, uint64_t value) {
     json_object_set_new(object, key, json_integer((json_int_t)value));
 }

@@ -8,6 +8,8 @@
 
 /* A string, even of a path that is not UTF-8; null for NULL. */
 json_t *omq_json_text(const char *text);
+/* A string, or NULL if the bytes are not UTF-8. */
+json_t *omq_json_bytes(struct omq_bytes text);
 void omq_json_count(json_t *object, const char *key, uint64_t value);
 /* {cause, hint}, or null for NULL. */
 json_t *omq_json_problem(const struct omq_diag *diag);

@@ -72,7 +72,7 @@ static void add_onion(struct omq_service *s) {
     struct omq_buf line = {0};
     omq_onion_expand(key, s->seed);
     omq_buf_printf(&line, "ADD_ONION ED25519-V3:");
-    omq_tor_put_base64(&line, OMQ_BYTES(key, sizeof key));
+    omq_text_put_base64(&line, OMQ_BYTES(key, sizeof key));
     omq_buf_printf(&line, " Port=%d,%s", OMQ_ONION_PORT, s->target.text);
     if (s->proof_of_work)
         omq_buf_printf(&line, " PoWDefensesEnabled=1");

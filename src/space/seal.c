@@ -32,10 +32,6 @@ static void mask_id(uint8_t *out, const uint8_t *id, uint32_t generation) {
     omq_store_u64(out + 8, omq_load_u64(id + 8) ^ generation);
 }
 
-void omq_space_message_id(uint8_t id[static OMQ_ID_LEN], const struct omq_event *event) {
-    mask_id(id, event->id, event->generation);
-}
-
 static void write_statement(struct omq_buf *out, struct omq_bytes bound, struct omq_bytes note) {
     omq_buf_bytes32(out, bound);
     omq_buf_put(out, note.data, note.len);
@@ -201,7 +197,7 @@ static enum omq_err unseal(struct omq_message *message, struct omq_bytes *note,
     r = omq_reader_of(omq_buf_view(storage));
     message->topic = omq_reader_take(&r, topic->branch.name.len);
     *note = omq_reader_bytes32(&r);
-    omq_space_message_id(message->id, event);
+    mask_id(message->id, event->id, event->generation);
     if (err != OMQ_OK || r.failed ||
         (generation->is_signed && !proof_holds(&r, generation, &topic->branch, bound, *note)))
         return OMQ_ERR_AUTH;

@@ -44,7 +44,5 @@ OMQ_MUST_USE enum omq_err omq_space_reseal(struct omq_buf *out, struct omq_space
 /* The topic of an event, even one for an audience that this member is not in. */
 OMQ_MUST_USE enum omq_err omq_space_topic_of(struct omq_buf *topic, struct omq_space *space,
                                              const struct omq_event *event);
-/* The id of the message inside an event, which needs no key. */
-void omq_space_message_id(uint8_t id[static OMQ_ID_LEN], const struct omq_event *event);
 
 #endif

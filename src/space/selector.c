@@ -38,7 +38,7 @@ static enum omq_err add_condition(struct omq_selector *selector, struct omq_byte
 /* Takes $where/EXPR/ off the front of a filter. */
 static enum omq_err take_condition(struct omq_selector *selector, struct omq_bytes *filter,
                                    struct omq_diag *diag) {
-    if (filter->len < strlen(WHERE) || memcmp(filter->data, WHERE, strlen(WHERE)) != 0)
+    if (!omq_bytes_start(*filter, omq_bytes_of(WHERE)))
         return OMQ_OK;
     struct omq_levels walk = {OMQ_BYTES(filter->data + strlen(WHERE), filter->len - strlen(WHERE))};
     struct omq_bytes encoded;

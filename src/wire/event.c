@@ -5,16 +5,11 @@
 
 enum { LABEL_PREFIX = 'T', LABEL_SLOT = 'S' };
 
-static int compare_tokens(const void *a, const void *b) {
-    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-    return (x > y) - (x < y);
-}
-
 void omq_event_write_header(struct omq_buf *out, const struct omq_event *event, uint64_t *tokens,
                             size_t count) {
     size_t distinct = 0;
     if (count > 1)
-        qsort(tokens, count, sizeof *tokens, compare_tokens);
+        qsort(tokens, count, sizeof *tokens, omq_compare_u64);
     for (size_t i = 0; i < count; i++)
         if (distinct == 0 || tokens[i] != tokens[distinct - 1])
             tokens[distinct++] = tokens[i];

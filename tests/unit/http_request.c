@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "proxy/http/coding.h"
 #include "tests/support/unit.h"
 
@@ -132,7 +133,7 @@ static void base64_is_that_of_rfc_4648(void **state) {
     (void)state;
     for (size_t len = 0; len < OMQ_COUNT(encoded); len++) {
         struct omq_buf text = {0}, plain = {0};
-        omq_http_put_base64(&text, OMQ_BYTES("foobar", len));
+        omq_text_put_base64(&text, OMQ_BYTES("foobar", len));
         assert_string_equal(omq_buf_text(&text), encoded[len]);
         assert_true(omq_http_from_base64(&plain, omq_buf_view(&text)));
         assert_false(omq_http_from_base64(&plain, omq_bytes_of("Zm9vY")));

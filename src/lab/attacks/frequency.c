@@ -8,11 +8,6 @@
 
 #define ROUNDS 40
 
-static int ascending(const void *a, const void *b) {
-    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-    return (x > y) - (x < y);
-}
-
 /* Counts the events of each token, the puzzle's first, and returns the total. */
 static double count_tokens(const struct omq_view *view, const struct omq_puzzle *puzzle,
                            double *counts) {
@@ -22,7 +17,7 @@ static double count_tokens(const struct omq_view *view, const struct omq_puzzle 
     for (size_t e = 0; e < len; e++)
         if (events[e].seconds >= puzzle->from && events[e].seconds <= puzzle->until)
             tokens[total++] = events[e].token ^ puzzle->token;
-    qsort(tokens, total, sizeof *tokens, ascending);
+    qsort(tokens, total, sizeof *tokens, omq_compare_u64);
     for (size_t i = 0; i < total; i++) {
         row += tokens[i] != (i > 0 ? tokens[i - 1] : 0);
         if (row < puzzle->candidates)

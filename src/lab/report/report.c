@@ -75,12 +75,10 @@ void omq_report_heading(struct omq_report *report, const char *text) {
 }
 
 void omq_report_paragraph(struct omq_report *report, const char *format, ...) {
-    char *text = NULL;
     va_list args;
     va_start(args, format);
-    int len = vasprintf(&text, format, args);
+    char *text = omq_vformat(format, args);
     va_end(args);
-    OMQ_ASSERT(len >= 0);
     put_element(report, "p", text);
     free(text);
 }

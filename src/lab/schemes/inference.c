@@ -3,11 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-static int ascending(const void *a, const void *b) {
-    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-    return (x > y) - (x < y);
-}
-
 struct omq_sight omq_sight_of(const struct omq_dataset *data, const struct omq_buf *events,
                               const struct omq_buf *filters) {
     struct omq_sight sight = {&data->domain,
@@ -21,7 +16,7 @@ struct omq_sight omq_sight_of(const struct omq_dataset *data, const struct omq_b
         sight.sample[a] = omq_alloc(data->sample_count, sizeof(uint64_t));
         for (size_t i = 0; i < data->sample_count; i++)
             sight.sample[a][i] = data->sample[i].values[a];
-        qsort(sight.sample[a], data->sample_count, sizeof(uint64_t), ascending);
+        qsort(sight.sample[a], data->sample_count, sizeof(uint64_t), omq_compare_u64);
     }
     return sight;
 }
@@ -58,7 +53,8 @@ struct tally {
 
 static int commonest_first(const void *a, const void *b) {
     const struct tally *x = a, *y = b;
-    return x->count != y->count ? (x->count < y->count) - (x->count > y->count) : ascending(a, b);
+    return x->count != y->count ? (x->count < y->count) - (x->count > y->count)
+                                : omq_compare_u64(a, b);
 }
 
 /* The distinct values, commonest first, without `except` if that is given. */
@@ -91,16 +87,17 @@ void omq_guess_by_frequency(const struct omq_sight *sight, size_t attribute, con
                             struct omq_record *guesses) {
     uint64_t known = sight->first.values[attribute];
     uint64_t *sorted = omq_dup(labels, sight->event_count * sizeof *labels);
-    qsort(sorted, sight->event_count, sizeof *sorted, ascending);
+    qsort(sorted, sight->event_count, sizeof *sorted, omq_compare_u64);
     size_t seen_len = 0, value_len = 0;
     struct tally *seen = rank(sorted, sight->event_count, &labels[0], &seen_len);
     struct tally *values = rank(sight->sample[attribute], sight->sample_count, &known, &value_len);
     seen_len = OMQ_MIN(seen_len, value_len);
     for (size_t i = 0; i < seen_len; i++)
         seen[i].meaning = values[i].value;
-    qsort(seen, seen_len, sizeof *seen, ascending);
+    qsort(seen, seen_len, sizeof *seen, omq_compare_u64);
     for (size_t i = 0; i < sight->event_count; i++) {
-        const struct tally *found = bsearch(&labels[i], seen, seen_len, sizeof *seen, ascending);
+        const struct tally *found =
+            bsearch(&labels[i], seen, seen_len, sizeof *seen, omq_compare_u64);
         if (found || labels[i] == labels[0])
             guesses[i].values[attribute] = found ? found->meaning : known;
     }
@@ -116,7 +113,7 @@ void omq_guess_by_offsets(const struct omq_sight *sight, size_t attribute, const
     uint64_t *values = omq_alloc(count, sizeof *values);
     for (size_t i = 0; i < count; i++)
         values[i] = (uint64_t)offsets[i] + shift;
-    qsort(values, count, sizeof *values, ascending);
+    qsort(values, count, sizeof *values, omq_compare_u64);
     double distance = values[count - 1] <= sight->domain->last[attribute] ? 0 : INFINITY;
     for (size_t i = 0; i < count; i++) {
         uint64_t quantile = sight->sample[attribute][i * sight->sample_count / count];

@@ -118,9 +118,7 @@ void omq_world_store_clear(struct omq_world_store *store) {
         free(value);
         value = following;
     }
-    while (store->entries.len > 0)
-        free(omq_deque_pop(&store->entries));
-    omq_deque_free(&store->entries);
+    omq_deque_free_all(&store->entries);
     *store = (struct omq_world_store){0};
 }
 

@@ -236,9 +236,7 @@ void omq_control_free(struct omq_control *c) {
         return;
     if (c->stream)
         bufferevent_free(c->stream);
-    while (c->commands.len > 0)
-        free(omq_deque_pop(&c->commands));
-    omq_deque_free(&c->commands);
+    omq_deque_free_all(&c->commands);
     omq_timer_free(c->timer);
     omq_buf_free(&c->reply.text);
     omq_buf_free(&c->secret);
@@ -256,12 +254,12 @@ void omq_control_send(struct omq_control *c, omq_control_fn *answered, void *ctx
         return;
     va_list args;
     va_start(args, format);
-    char *line = NULL;
-    int len = vasprintf(&line, format, args);
+    char *line = omq_vformat(format, args);
     va_end(args);
+    size_t len = strlen(line);
     OMQ_ASSERT(len > 0 && !strpbrk(line, "\r\n"));
     /* By reference, so that the only copy of a key in it is wiped once sent. */
-    evbuffer_add_reference(bufferevent_get_output(c->stream), line, (size_t)len, wipe_line, line);
+    evbuffer_add_reference(bufferevent_get_output(c->stream), line, len, wipe_line, line);
     bufferevent_write(c->stream, "\r\n", 2);
 
     if (c->commands.len == 0)

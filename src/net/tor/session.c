@@ -1,10 +1,10 @@
 #include "net/tor/session.h"
 
-#include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "crypto/table.h"
 #include "net/onion.h"
 #include "net/timer.h"
@@ -116,15 +116,9 @@ static void query(struct omq_tor *tor) {
                      "status/bootstrap-phase");
 }
 
-void omq_tor_put_base64(struct omq_buf *out, struct omq_bytes bytes) {
-    uint8_t *text = omq_buf_extend(out, (bytes.len + 2) / 3 * 4 + 1);
-    EVP_EncodeBlock(text, bytes.data, (int)bytes.len);
-    out->len--; /* the terminator */
-}
-
 static void send_credential(struct omq_tor *tor, const struct credential *credential) {
     struct omq_buf key = {0};
-    omq_tor_put_base64(&key, OMQ_BYTES(credential->secret, sizeof credential->secret));
+    omq_text_put_base64(&key, OMQ_BYTES(credential->secret, sizeof credential->secret));
     omq_control_send(tor->control, NULL, NULL, "ONION_CLIENT_AUTH_ADD %s x25519:%s", credential->id,
                      omq_buf_text(&key));
     omq_buf_free(&key);

@@ -32,7 +32,4 @@ const struct omq_endpoint *omq_tor_socks(const struct omq_tor *tor);
 void omq_tor_authorize(struct omq_tor *tor, struct omq_bytes onion_id,
                        const uint8_t secret[static 32]);
 
-/* Appends padded base64, in which tor takes keys. */
-void omq_tor_put_base64(struct omq_buf *out, struct omq_bytes bytes);
-
 #endif

@@ -1,0 +1,18 @@
+/* signals.h - SIGHUP, SIGINT and SIGTERM, as a daemon's event loop sees them. */
+#ifndef OMQ_NET_SIGNALS_H
+#define OMQ_NET_SIGNALS_H
+
+struct event_base;
+struct omq_signals;
+
+struct omq_signal_handler {
+    void *ctx;
+    void (*reload)(void *ctx); /* SIGHUP */
+    void (*drain)(void *ctx);  /* the first SIGINT or SIGTERM; a second breaks the loop */
+};
+
+/* Also ignores SIGPIPE. */
+struct omq_signals *omq_signals_new(struct event_base *base, struct omq_signal_handler handler);
+void omq_signals_free(struct omq_signals *signals); /* accepts NULL */
+
+#endif
