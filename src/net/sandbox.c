@@ -28,7 +28,7 @@ void omq_sandbox_hide_memory(void) {
 /* clang-format off */
 static const char *const allowed[] = {
     /* memory */
-    "brk", "madvise", "mmap", "mmap2", "mprotect", "mremap", "munmap",
+    "brk", "madvise", "mmap", "mmap2", "mprotect", "mremap", "msync", "munmap",
     /* descriptors */
     "close", "dup", "dup2", "dup3", "eventfd2", "fcntl", "fcntl64", "pipe", "pipe2", "pread64",
     "pwrite64", "read", "readv", "write", "writev",

@@ -20,13 +20,13 @@ RELEASE = Path(os.environ.get("OMQ_FAST_BUILD", BUILD))
 # Generous, because a test must pass on a loaded machine. A passing test never waits this long.
 TIMEOUT = 60
 
-SANITIZER_REPORT = re.compile(r"^.*(\w+Sanitizer|runtime error:)", re.MULTILINE)
+# A sanitizer's report, or a call that the sandbox refused.
+FAULT = re.compile(r"^.*(\w+Sanitizer|runtime error:|Function not implemented)", re.MULTILINE)
 
 
 def assert_clean(name, text):
-    """Fails if the text holds a sanitizer's report."""
-    found = SANITIZER_REPORT.search(text)
-    assert not found, f"sanitizer report from {name}:\n{text[found.start():][:6000]}"
+    found = FAULT.search(text)
+    assert not found, f"a fault in {name}:\n{text[found.start():][:6000]}"
 
 
 def wait_until(condition, what="a condition", timeout=TIMEOUT):
