@@ -2,11 +2,13 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 
 import pytest
 
 from harness import BUILD, free_address, run, wait_until
+from networks import TESTNET
 
 NATS = shutil.which("nats-server", path=os.environ["PATH"] + ":/usr/sbin")
 pytestmark = pytest.mark.skipif("define OMQ_NATS" not in (BUILD / "config.h").read_text(),
@@ -64,6 +66,28 @@ def guarded_server(directory, spawn):
     spawn(NATS, "-c", "nats.conf", "-js", "-sd", ".", "-a", host, "-p", port,
           cwd=directory).wait_for("Server is ready")
     return f"{host}:{port}", directory / "cert.pem"
+
+
+def test_a_matcher_stops_when_the_stream_has_lost_its_end(testnet, spawn):
+    net = testnet(store="nats")
+    servers = [net.dir / f"nats{number}" for number in (1, 2, 3)]
+
+    def restart_servers(between):
+        for server in servers:
+            net.kill(server.name, signal.SIGINT)
+        for server in servers:
+            between(server / "jetstream", server / "older")
+        for starting in [spawn(TESTNET, "start", net.dir, server.name) for server in servers]:
+            assert starting.wait() == 0
+
+    stream = Stream(net, spawn)
+    restart_servers(shutil.copytree)
+    for _ in range(3):
+        stream.send(1)
+        stream.expect_all()
+    restart_servers(lambda store, older: (shutil.rmtree(store), older.rename(store)))
+    stream.send(1)
+    wait_until(lambda: "has lost messages" in net.log("matcher1"), "the matcher to notice")
 
 
 def test_a_moved_log_keeps_cursors_and_retained_values(testnet, spawn, tmp_path):

@@ -27,7 +27,7 @@ static enum omq_err outcome(natsStatus status, const char *doing, struct omq_dia
         return OMQ_OK;
     const char *hint =
         status == NATS_MAX_PAYLOAD
-            ? "raise max_payload on the NATS servers to twice network.max_event"
+            ? "raise max_payload on the NATS servers to twice network.max_event, and at least 1MB"
         : status == NATS_CONNECTION_AUTH_FAILED
             ? "check matcher.nats_url and matcher.nats_credentials"
         : status == NATS_SSL_ERROR
@@ -152,10 +152,18 @@ enum omq_err omq_cluster_connect(struct omq_cluster *c, struct omq_diag *diag) {
     return outcome(status, "connect to", diag);
 }
 
-enum omq_err omq_cluster_append(struct omq_cluster *c, struct omq_bytes batch,
+enum omq_err omq_cluster_append(struct omq_cluster *c, struct omq_bytes batch, uint64_t unread,
                                 struct omq_diag *diag) {
+    jsPubAck *ack = NULL;
     natsStatus status =
-        js_Publish(NULL, c->js, c->log_subject, batch.data, (int)batch.len, NULL, NULL);
+        js_Publish(&ack, c->js, c->log_subject, batch.data, (int)batch.len, NULL, NULL);
+    bool shrunk = !status && ack->Sequence < unread;
+    jsPubAck_Destroy(ack);
+    if (shrunk)
+        return OMQ_FAIL(diag, OMQ_ERR_EXPIRED,
+                        "stop every matcher, and delete the stream and the bucket's key `" MARK_KEY
+                        "`",
+                        "the log in NATS has lost messages that this matcher had read");
     if (!status)
         natsConnection_Publish(c->connection, c->news_subject, NULL, 0);
     return outcome(status, "append to", diag);

@@ -19,9 +19,10 @@ void omq_cluster_free(struct omq_cluster *c); /* accepts NULL */
 /* Connects, and makes the stream and the bucket if they are missing. Later outages heal alone. */
 OMQ_MUST_USE enum omq_err omq_cluster_connect(struct omq_cluster *c, struct omq_diag *diag);
 
-/* After OMQ_ERR_IO the batch may be stored all the same; matchers drop the repeated events. */
+/* After OMQ_ERR_IO the batch may be stored all the same; matchers drop the repeated events.
+ * OMQ_ERR_EXPIRED if it lands before the sequence number `unread`: the stream has lost its end. */
 OMQ_MUST_USE enum omq_err omq_cluster_append(struct omq_cluster *c, struct omq_bytes batch,
-                                             struct omq_diag *diag);
+                                             uint64_t unread, struct omq_diag *diag);
 /* Whether any matcher has announced a batch since the last call. Never waits. */
 bool omq_cluster_has_news(struct omq_cluster *c);
 /* The sequence numbers of the stream's first message, and of the one that will follow its last. */

@@ -32,7 +32,7 @@ static void on_restore(void *ctx, const struct omq_log_entry *entry) {
 
 static void flush(struct import *im) {
     if (!im->err && im->batch.len > 0)
-        im->err = omq_cluster_append(im->cluster, omq_buf_view(&im->batch), im->diag);
+        im->err = omq_cluster_append(im->cluster, omq_buf_view(&im->batch), 0, im->diag);
     im->batch.len = 0;
 }
 

@@ -101,7 +101,8 @@ static enum omq_err step(struct store *s, uint64_t trim, struct omq_diag *diag) 
         post(s, (struct report){READY, .mark = s->mirror.mark}, OMQ_BYTES(NULL, 0));
     }
     if (!err && s->sending &&
-        !(err = omq_cluster_append(s->mirror.cluster, omq_buf_view(s->sending), diag))) {
+        !(err = omq_cluster_append(s->mirror.cluster, omq_buf_view(s->sending), s->mirror.sequence,
+                                   diag))) {
         free_batch(s->sending);
         s->sending = NULL;
         s->unread = true;
