@@ -4,6 +4,7 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "base/bucket.h"
 #include "base/clock.h"
 #include "crypto/table.h"
 #include "net/frame.h"
@@ -12,11 +13,15 @@
 
 #define NOTHING OMQ_BYTES("", 0)
 
+/* Pings pass no admission. This is ten times their pace, with room for those of a stall. */
+static const struct omq_allowance pings = {.rate = 1, .burst = 20};
+
 struct guest {
     struct omq_entrance *entrance;
     struct omq_link *link;
     bool welcomed;
     struct omq_peer peer;
+    struct omq_bucket pings;
     struct guest *prev, *next; /* until welcomed */
     UT_hash_handle hh;         /* from then on */
 };
@@ -104,7 +109,8 @@ static void on_frame(void *ctx, uint8_t type, struct omq_bytes body) {
     if (guest->welcomed && type == OMQ_FRAME_PACKET) {
         struct omq_peer from = guest->peer; /* the handler may drop the guest */
         handler->packet(handler->ctx, &from, body);
-    } else if (guest->welcomed && type == OMQ_FRAME_PING && body.len == 0) {
+    } else if (guest->welcomed && type == OMQ_FRAME_PING && body.len == 0 &&
+               omq_bucket_take(&guest->pings, pings, 1, omq_clock_monotonic())) {
         uint8_t pong[sizeof(omq_time) + 1];
         omq_store_u64(pong, omq_clock_utc());
         pong[sizeof(omq_time)] = crowd_of(guest->entrance);
