@@ -110,6 +110,13 @@ static json_t *describe(void *ctx) {
     return status;
 }
 
+static void set_config(struct daemon *d, struct omq_server_config *config) {
+    d->config = config;
+    omq_log_set_level(config->log_level);
+    for (size_t i = 0; i < d->sites.count; i++)
+        d->nodes[i].context.config = config;
+}
+
 static enum omq_err apply_new_config(struct daemon *d, struct omq_diag *diag) {
     struct omq_server_config *config = NULL;
     enum omq_err err = omq_server_config_load(&config, d->source, diag);
@@ -120,13 +127,13 @@ static enum omq_err apply_new_config(struct daemon *d, struct omq_diag *diag) {
         omq_server_config_free(config);
         return err;
     }
-    omq_server_config_free(d->config);
-    d->config = config;
-    omq_log_set_level(config->log_level);
-    for (size_t i = 0; i < d->sites.count; i++)
-        d->nodes[i].context.config = config;
+    struct omq_server_config *old = d->config;
+    set_config(d, config);
     for (size_t i = 0; i < d->sites.count && err == OMQ_OK; i++)
         err = d->nodes[i].ops->reload(d->nodes[i].self, diag);
+    if (err != OMQ_OK)
+        set_config(d, old);
+    omq_server_config_free(err == OMQ_OK ? old : config);
     return err;
 }
 

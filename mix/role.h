@@ -20,7 +20,7 @@ struct omq_role_ops {
     /* Takes over the listening socket. *self is set even on failure, and is then only freed. */
     enum omq_err (*start)(void **self, const struct omq_role_context *context, int fd,
                           struct omq_diag *diag);
-    /* Applies a new config, or as much of it as is valid. */
+    /* Applies a new config. Only a directory, which is a host's first node, may refuse one. */
     enum omq_err (*reload)(void *self, struct omq_diag *diag);
     /* True if an event can pass this node; otherwise says why not. */
     bool (*ready)(void *self, struct omq_diag *why);

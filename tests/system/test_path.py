@@ -253,6 +253,15 @@ def test_the_server_holds_no_code_for_spaces_and_no_daemon_a_seeded_generator():
     assert not seeded & (server | gateway)
 
 
+def test_a_reload_that_the_directory_refuses_changes_nothing(spawn, tmp_path):
+    tcp = ["--set=tor.transport=tcp", "--set=node.listen=%s:16000" % free_address()[0]]
+    host, _ = start_host(spawn, tmp_path, *tcp)
+    with (tmp_path / "onionmqd.conf").open("a") as config:
+        config.write("[network]\nepoch = 2h\n[log]\nlevel = error\n")
+    assert "cannot change" in run(ONIONMQD, "--dir", tmp_path, "reload", status=1).stderr
+    assert host.stop() == 0 and "draining" in host.stderr
+
+
 def test_daemons_dump_no_core_and_filter_their_system_calls(spawn, tmp_path):
     tcp = "--set=tor.transport=tcp"
     listen = "--set=node.listen=%s:16000" % free_address()[0]
@@ -269,3 +278,5 @@ def test_daemons_dump_no_core_and_filter_their_system_calls(spawn, tmp_path):
         tasks = Path(f"/proc/{daemon.pid}/task")
         wait_until(lambda: all(filters(task) > filters("/proc/self") for task in tasks.iterdir()),
                    "a filter on every thread")
+    assert host.stop() == 0
+    assert (tmp_path / "server/mix1/replay/state").read_text() == "1 clean"
