@@ -55,13 +55,6 @@ static const struct omq_config_key allow_keys[] = {
     {NULL},
 };
 
-static const char *const log_levels[] = {"debug", "info", "warn", "error", NULL};
-static const struct omq_config_key log_keys[] = {
-    {"level", OMQ_CONFIG_CHOICE, 0, "info", "The least serious messages to log.",
-     .choices = log_levels},
-    {NULL},
-};
-
 /* [matcher] joins the tables of three modules. */
 static struct omq_config_key *join_matcher_keys(void) {
     static const struct {
@@ -93,7 +86,7 @@ struct omq_server_config *omq_server_config_new(void) {
     c->sections[MATCHER] = (struct omq_config_section){"matcher", c->matcher_keys, &c->matcher};
     c->sections[NETWORK] = (struct omq_config_section){"network", omq_params_keys, &c->network};
     c->sections[TOR] = (struct omq_config_section){"tor", omq_transport_keys, &c->tor};
-    c->sections[LOG] = (struct omq_config_section){"log", log_keys, &c->log_level};
+    c->sections[LOG] = (struct omq_config_section){"log", omq_log_keys, &c->log_level};
     for (size_t i = 0; i < SECTION_COUNT; i++)
         omq_config_defaults(c->sections[i].keys, c->sections[i].target);
     return c;

@@ -67,7 +67,7 @@ enum omq_err omq_published_update(struct omq_published **current, struct omq_dir
         omq_published_release(next);
         return OMQ_OK;
     }
-    /* Following the clock keeps serial numbers rising even after a restore from an old backup. */
+    /* Following the clock puts the first change after a restore above every lost serial. */
     directory->serial = OMQ_MAX(directory->serial + 1, now / OMQ_MS);
     omq_buf_free(&next->bytes);
     omq_document_write(&next->bytes, directory, seed);

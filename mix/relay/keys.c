@@ -1,5 +1,6 @@
 #include "mix/relay/keys.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,10 +14,35 @@
 #define FILE_LEN (13 + OMQ_NODE_MAX_KEYS * OMQ_KEM_LEN)
 #define MAX_FILE (64 * OMQ_KIB)
 
+static void overwrite(int fd, const char *path) {
+    static const uint8_t zeros[FILE_LEN];
+    if (write(fd, zeros, FILE_LEN) != FILE_LEN || fdatasync(fd) != 0)
+        omq_log(OMQ_LOG_WARN, "could not overwrite the old copy of %s", path);
+}
+
+/* A crash during a save leaves the new copy under a temporary name. */
+static void erase_strays(const char *dir) {
+    DIR *listing = opendir(dir);
+    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+        if (!omq_bytes_start(omq_bytes_of(entry->d_name), omq_bytes_of(OMQ_PACKET_KEYS_FILE ".")) ||
+            strlen(entry->d_name) != strlen(OMQ_PACKET_KEYS_FILE ".XXXXXX"))
+            continue;
+        int fd = openat(dirfd(listing), entry->d_name, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+        if (fd < 0)
+            continue;
+        overwrite(fd, OMQ_PACKET_KEYS_FILE);
+        close(fd);
+        unlinkat(dirfd(listing), entry->d_name, 0);
+    }
+    if (listing)
+        closedir(listing);
+}
+
 enum omq_err omq_packet_keys_load(struct omq_packet_keys *out, const char *dir,
                                   struct omq_diag *diag) {
     struct omq_buf file = {0};
     char *path = omq_format("%s/" OMQ_PACKET_KEYS_FILE, dir);
+    erase_strays(dir);
     enum omq_err err = omq_file_read_secret(path, MAX_FILE, &file, diag);
     struct omq_reader r = omq_reader_of(omq_buf_view(&file));
     uint8_t version = omq_reader_u8(&r);
@@ -35,7 +61,6 @@ enum omq_err omq_packet_keys_load(struct omq_packet_keys *out, const char *dir,
 
 enum omq_err omq_packet_keys_save(const struct omq_packet_keys *keys, const char *dir,
                                   struct omq_diag *diag) {
-    static const uint8_t zeros[FILE_LEN];
     struct omq_buf file = {0};
     char *path = omq_format("%s/" OMQ_PACKET_KEYS_FILE, dir);
     int old = open(path, O_WRONLY | O_CLOEXEC);
@@ -45,8 +70,8 @@ enum omq_err omq_packet_keys_save(const struct omq_packet_keys *keys, const char
     omq_buf_put(&file, keys->secrets, sizeof keys->secrets);
     enum omq_err err = omq_file_write(path, omq_buf_view(&file), diag);
     if (old >= 0) {
-        if (err == OMQ_OK && (write(old, zeros, FILE_LEN) != FILE_LEN || fdatasync(old) != 0))
-            omq_log(OMQ_LOG_WARN, "could not overwrite the old copy of %s", path);
+        if (err == OMQ_OK)
+            overwrite(old, path);
         close(old);
     }
     omq_buf_free(&file);

@@ -62,7 +62,8 @@ static void hand_over(void *ctx, void *job) {
     submit_if_wanted(opener);
     if (opener->opened)
         opener->opened(opener->ctx, batch->packets, batch->count);
-    /* Which link each packet came by is just what a mix must forget. */
+    /* Which link each packet came by, and in what order, is just what a mix must forget. */
+    omq_wipe(batch->bytes, batch->used);
     omq_wipe(batch->packets, batch->count * sizeof *batch->packets);
     batch->count = batch->used = 0;
     batch->next_spare = opener->spares;

@@ -249,7 +249,7 @@ static void write_key(const struct omq_config_key *key, const void *target, stru
         const char *quote = strcmp(plain, omq_buf_text(&value)) == 0 ? "" : "\"";
         omq_buf_printf(out, "%s%s =%s%s%s%s\n", is_default(key, omq_buf_view(&value)) ? "#" : "",
                        key->name, value.len ? " " : "", quote, omq_buf_text(&value), quote);
-        free(plain);
+        omq_wipe_free(plain, strlen(plain));
     }
     omq_buf_free(&value);
 }

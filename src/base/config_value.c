@@ -167,7 +167,7 @@ void omq_config_free(const struct omq_config_key *keys, void *target) {
         if (keys->type != OMQ_CONFIG_LIST)
             continue;
         for (size_t i = 0; i < list->len; i++)
-            free(list->items[i]);
+            replace_text(&list->items[i], "");
         free(list->items);
         *list = (struct omq_config_list){0};
     }

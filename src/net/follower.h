@@ -32,8 +32,7 @@ bool omq_follower_is_usable(const struct omq_follower *f);
 /* Why the last fetch failed or has yet to be made, or NULL if it succeeded. */
 const struct omq_diag *omq_follower_problem(const struct omq_follower *f);
 /* Fetches soon, but after the first few times at most once a second. For servers, as after
- * uploading keys or meeting an unknown node; a gateway's fetches must not depend on what it sees.
- */
+ * uploading keys; a gateway's fetches must not depend on what it sees. */
 void omq_follower_refresh(struct omq_follower *f);
 
 #endif

@@ -78,10 +78,7 @@ enum omq_err omq_transport_check(const struct omq_transport_config *config, stru
     if (config->kind == OMQ_TRANSPORT_TCP)
         return OMQ_OK;
     if (config->control && omq_endpoint_parse(&control, config->control, diag) != OMQ_OK) {
-        if (diag) {
-            struct omq_diag inner = *diag;
-            return OMQ_FAIL(diag, OMQ_ERR_CONFIG, inner.hint, "tor.control: %s", inner.cause);
-        }
+        omq_diag_prefix(diag, "tor.control");
         return OMQ_ERR_CONFIG;
     }
     if (!config->control && config->torrc && access(config->torrc, R_OK) != 0)

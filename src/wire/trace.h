@@ -2,8 +2,8 @@
  *
  *   trace    = "omq-trace" | version:u8 | record*
  *   record   = 0:u8 | the network's parameters, as in the directory
- *            | kind:u8 | time:u64 | place:u8 | reply:u8 | size:u32 | mark:u64 | name:u64 |
- * value:u64
+ *            | kind:u8 | time:u64 | place:u8 | reply:u8 | size:u32
+ *              | mark:u64 | name:u64 | value:u64
  */
 #ifndef OMQ_WIRE_TRACE_H
 #define OMQ_WIRE_TRACE_H
@@ -19,7 +19,7 @@ void omq_trace_write_params(struct omq_buf *out, const struct omq_params *params
 void omq_trace_write_sighting(struct omq_buf *out, const struct omq_sighting *sighting);
 
 /* Shows the witness each sighting, with `gateway` 0, and sets *params from each such record. A last
- * record that is cut short is left out, since its writer may be running still. */
+ * sighting that is cut short is left out, since its writer may be running still. */
 OMQ_MUST_USE enum omq_err omq_trace_read(struct omq_bytes trace, struct omq_witness witness,
                                          struct omq_params *params);
 

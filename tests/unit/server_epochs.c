@@ -57,8 +57,12 @@ static void keys_roll_over_and_the_old_one_is_gone(void **state) {
 
 static void key_files_are_checked(void **state) {
     struct omq_packet_keys keys;
+    char *stray = omq_format("%s/" OMQ_PACKET_KEYS_FILE ".a1B2c3", (char *)*state);
+    put_sample(*state, OMQ_PACKET_KEYS_FILE ".a1B2c3", "samples/packet-keys-v1");
     put_sample(*state, OMQ_PACKET_KEYS_FILE, "samples/packet-keys-v1");
     assert_ok(omq_packet_keys_load(&keys, *state, NULL));
+    assert_false(omq_file_exists(stray));
+    free(stray);
     assert_true(keys.epoch_length == OMQ_HOUR && omq_packet_keys_at(&keys, 125)[0] == 25);
     assert_ok(omq_packet_keys_discard(*state, NULL));
     assert_ok(omq_packet_keys_load(&keys, *state, NULL));

@@ -13,6 +13,7 @@ struct run {
     struct omq_opener *opener;
     struct omq_packet_keys keys;
     size_t results[OMQ_ERR_USAGE + 1], seen;
+    const uint8_t *last;
 };
 
 static void on_opened(void *ctx, const struct omq_opened *packets, size_t count) {
@@ -21,6 +22,7 @@ static void on_opened(void *ctx, const struct omq_opened *packets, size_t count)
         assert_int_equal(omq_load_u64(packets[i].origin.id), run->seen);
         assert_true(packets[i].err != OMQ_OK || packets[i].unwrapped.route.time == 7);
         run->results[packets[i].err]++;
+        run->last = packets[i].packet.data;
     }
 }
 
@@ -68,6 +70,7 @@ static void packets_keep_their_order_through_a_change_of_keys(void **state) {
     }
     finish(&run);
     assert_int_equal(run.results[OMQ_OK], 1000);
+    assert_memory_equal(run.last, (uint8_t[OMQ_SMALL_PACKET]){0}, OMQ_SMALL_PACKET);
     omq_opener_set_keys(run.opener, &run.keys, (struct omq_epochs){101, 101});
     for (uint64_t i = 1000; i < 1500; i++)
         assert_true(add(&run, &packet, i));
