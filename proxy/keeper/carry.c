@@ -56,6 +56,7 @@ static void put_erasure(struct omq_keeper *k, uint32_t generation, struct omq_by
         omq_buf_put(&erasure, key, sizeof key);
         omq_buf_bytes16(&k->owner.erasures, omq_buf_view(&erasure));
     }
+    omq_wipe(key, sizeof key);
     omq_branch_free(&branch);
     omq_buf_free(&erasure);
 }

@@ -61,7 +61,7 @@ struct omq_keeper {
     struct omq_network network;
     struct omq_rng rng;
     uint64_t last_id;
-    size_t subscriptions; /* the broker's */
+    size_t subscriptions, questions; /* the broker's */
     struct omq_cursor cursor, first_cursor;
 
     uint64_t sync_question; /* for the retained record; 0 once answered */

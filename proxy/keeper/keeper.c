@@ -183,8 +183,10 @@ static void on_answer(void *ctx, uint64_t question, uint64_t position, struct om
 static void on_answered(void *ctx, uint64_t question, bool complete) {
     struct omq_keeper *k = ctx;
     if (question < OMQ_KEEPER_FIRST_ID) {
-        if (!omq_keeper_is_behind(k))
-            k->broker.answered(k->broker.ctx, question, complete);
+        if (omq_keeper_is_behind(k))
+            return;
+        k->questions--;
+        k->broker.answered(k->broker.ctx, question, complete);
         return;
     }
     if (question == k->owner.question) {

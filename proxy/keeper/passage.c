@@ -1,7 +1,7 @@
 /* The network that the broker calls. It only keeps some room for the keeper's own use. */
 #include "proxy/keeper/internal.h"
 
-#define RESERVED 4 /* subscriptions */
+#define RESERVED 4 /* subscriptions, and as many questions */
 
 static const struct omq_network *inner(void *ctx) {
     return &((struct omq_keeper *)ctx)->network;
@@ -32,11 +32,18 @@ static struct omq_cursor head(void *ctx) {
 }
 
 static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *question) {
-    return inner(ctx)->ask(inner(ctx)->ctx, id, question);
+    struct omq_keeper *k = ctx;
+    if (k->questions == OMQ_NETWORK_MAX_QUESTIONS - RESERVED)
+        return OMQ_ERR_FULL;
+    enum omq_err err = k->network.ask(k->network.ctx, id, question);
+    k->questions += err == OMQ_OK;
+    return err;
 }
 
 static void forget(void *ctx, uint64_t id) {
-    inner(ctx)->forget(inner(ctx)->ctx, id);
+    struct omq_keeper *k = ctx;
+    k->questions--;
+    k->network.forget(k->network.ctx, id);
 }
 
 static void set_paused(void *ctx, bool paused) {

@@ -151,8 +151,36 @@ static void sent_events_are_kept_within_bounds(void **state) {
     test_stage_free(stage);
 }
 
+static size_t open_questions;
+
+static enum omq_err count_question(void *ctx, uint64_t id, const struct omq_question *question) {
+    (void)ctx, (void)id, (void)question;
+    if (open_questions == OMQ_NETWORK_MAX_QUESTIONS)
+        return OMQ_ERR_FULL;
+    open_questions++;
+    return OMQ_OK;
+}
+
+/* Without one of its own, an owner would rotate and carry no retained value over. */
+static void apps_cannot_use_up_the_keepers_questions(void **state) {
+    struct test_stage *stage = test_stage_new(test_space_new(false, NULL));
+    struct omq_keeper *k = stage->actors->keeper;
+    struct omq_network below = k->network;
+    uint64_t id = 1;
+    (void)state;
+    below.ask = count_question;
+    struct omq_network apps = omq_keeper_start(k, below);
+    while (apps.ask(apps.ctx, id, &(struct omq_question){OMQ_ASK_RETAINED}) == OMQ_OK)
+        id++;
+    assert_int_not_equal(omq_keeper_ask_retained(k, 1, "#"), 0);
+    apps.forget(apps.ctx, 1);
+    assert_ok(apps.ask(apps.ctx, id, &(struct omq_question){OMQ_ASK_RETAINED}));
+    test_stage_free(stage);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(apps_cannot_use_up_the_keepers_questions),
         cmocka_unit_test(history_reaches_three_generations_back),
         cmocka_unit_test(grants_that_expire_within_a_minute_share_a_rotation),
         cmocka_unit_test(the_owner_remembers_the_earliest_expiries),
