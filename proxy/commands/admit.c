@@ -86,7 +86,7 @@ static enum omq_err add_or_merge(struct omq_invocation *in, const struct omq_spa
         err = load_if_joined(&space, in, diag);
     if (err || !space)
         return err ? err : omq_command_add_space(in, invited, diag);
-    err = omq_join_merge(space, invited, diag);
+    err = omq_join_merge(space, invited, omq_clock_utc() / OMQ_SECOND, diag);
     if (!err)
         err = omq_spaces_save(&in->home, in->alias.text, space, diag);
     if (!err)

@@ -190,8 +190,6 @@ static omq_time look(struct omq_keeper *k, omq_time now) {
 
 omq_time omq_follow_review(struct omq_keeper *k) {
     omq_time now = omq_keeper_now(k);
-    if (k->waiting.generation && omq_space_find(k->space, k->waiting.generation))
-        enter(k, k->waiting.generation); /* a new grant has brought the keys */
     catch_up(k);
     bool unpresented = k->space->has_identity && !k->space->is_owner && k->standing.has_rights &&
                        memcmp(k->keyring.presented, k->standing.hash, OMQ_HASH_LEN) != 0;

@@ -52,7 +52,7 @@ struct omq_graph {
 
 static struct key *find_key(const struct omq_graph *graph, const struct omq_principal *member) {
     struct key *key;
-    HASH_FIND(hh, graph->keys, member->sign, sizeof member->sign, key);
+    HASH_FIND(hh, graph->keys, member, sizeof *member, key);
     return key;
 }
 
@@ -64,7 +64,7 @@ static struct key *key_of(struct omq_graph *graph, const struct omq_principal *m
     key->member = *member;
     key->index = graph->key_list.len;
     key->revoked = !(graph->leniency & ANY_KEY) && omq_ledger_is_revoked(graph->ledger, member);
-    HASH_ADD(hh, graph->keys, member.sign, sizeof member->sign, key);
+    HASH_ADD(hh, graph->keys, member, sizeof *member, key);
     omq_deque_push(&graph->key_list, key);
     return key;
 }
@@ -181,19 +181,30 @@ const struct omq_principal *omq_graph_member(const struct omq_graph *graph, size
 struct search {
     const struct omq_graph *graph;
     const struct omq_claim *claim;
-    uint16_t *agreed;        /* for each certificate, a bit for each term */
+    uint16_t *agreed;  /* for each certificate, a bit for each term */
+    uint8_t *verdicts; /* for each certificate, since a tag may be large and have many rules */
     const struct rule **via; /* for each key reached, the rule that completed its certificate */
     struct omq_deque steps;  /* the rules that counted, in order */
     struct key *target;
     bool loops;
 };
 
+static bool tag_allows(const struct search *search, size_t cert) {
+    enum { UNREAD, ALLOWS, REFUSES };
+    if (search->verdicts[cert] == UNREAD)
+        search->verdicts[cert] =
+            omq_tag_allows(search->graph->ledger->certs[cert].tag, search->claim->request)
+                ? ALLOWS
+                : REFUSES;
+    return search->verdicts[cert] == ALLOWS;
+}
+
 static bool passes(const struct search *search, const struct rule *rule) {
     const struct omq_cert *cert = &search->graph->ledger->certs[rule->id.cert];
     const struct omq_claim *claim = search->claim;
     bool is_last = rule->id.key == search->target && !claim->delegates;
     return (is_last || cert->propagate || search->graph->leniency & ANY_DEPTH) &&
-           (claim->request.len == 0 || omq_tag_allows(cert->tag, claim->request));
+           (claim->request.len == 0 || tag_allows(search, rule->id.cert));
 }
 
 static bool lies_behind(const struct search *search, const struct key *key, const struct key *of) {
@@ -230,6 +241,7 @@ static bool run_search(struct search *search, const struct omq_graph *graph,
     struct omq_deque queue = {0};
     *search = (struct search){graph, claim, .target = find_key(graph, claim->member)};
     search->agreed = omq_alloc(graph->ledger->count, sizeof *search->agreed);
+    search->verdicts = omq_alloc(graph->ledger->count, sizeof *search->verdicts);
     search->via = omq_alloc(graph->key_list.len, sizeof *search->via);
     for (struct key *key = search->target; key; key = omq_deque_pop(&queue))
         visit(search, key, &queue);
@@ -239,6 +251,7 @@ static bool run_search(struct search *search, const struct omq_graph *graph,
 
 static void end_search(struct search *search) {
     free(search->agreed);
+    free(search->verdicts);
     free(search->via);
     omq_deque_free(&search->steps);
 }

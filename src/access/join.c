@@ -6,16 +6,16 @@
 #include "access/shares.h"
 #include "wire/line.h"
 
-static enum omq_err check_chain(const struct omq_space *space, uint64_t now,
-                                struct omq_diag *diag) {
+/* The rights that a grant proves, which last as long as it does. */
+static enum omq_err check_chain(struct omq_rights *rights, const struct omq_space *space,
+                                uint64_t now, struct omq_diag *diag) {
     struct omq_ledger ledger = {0};
     enum omq_err err = omq_ledger_read_chain(&ledger, omq_buf_view(&space->credentials), diag);
     if (err == OMQ_OK) {
         struct omq_principal self;
-        struct omq_rights rights;
         struct omq_graph *graph = omq_graph_new(&ledger, now);
         omq_identity_principal(&self, space->identity);
-        err = omq_rights_find(&rights, NULL, graph, &ledger, &self, diag);
+        err = omq_rights_find(rights, NULL, graph, &ledger, &self, diag);
         omq_graph_free(graph);
     }
     omq_ledger_free(&ledger);
@@ -54,7 +54,7 @@ static enum omq_err join_by_grant(struct omq_space **out, struct omq_bytes text,
     if (!space->guarded || !space->control || space->is_owner)
         err = OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "ask for a new one", "the grant is damaged");
     else
-        err = check_chain(space, now, diag);
+        err = check_chain(&(struct omq_rights){0}, space, now, diag);
     if (err == OMQ_OK)
         *out = space;
     else
@@ -69,11 +69,11 @@ enum omq_err omq_join(struct omq_space **out, struct omq_bytes text, const uint8
                         OMQ_SPACE_MAX_INVITE / OMQ_MIB);
     struct omq_buf whole = {0};
     enum omq_err err = OMQ_OK;
-    if (omq_find_line(text, OMQ_SHARE_LINE) < text.len) {
+    if (omq_line_find(text, OMQ_SHARE_LINE) < text.len) {
         err = omq_shares_combine(&whole, text, diag);
         text = omq_buf_view(&whole);
     }
-    if (err == OMQ_OK && omq_find_line(text, OMQ_GRANT_LINE) < text.len)
+    if (err == OMQ_OK && omq_line_find(text, OMQ_GRANT_LINE) < text.len)
         err = join_by_grant(out, text, identity, now, diag);
     else if (err == OMQ_OK)
         err = omq_space_join(out, text, diag);
@@ -101,18 +101,35 @@ static enum omq_err merge_ledgers(struct omq_space *space, const struct omq_spac
     return err;
 }
 
-enum omq_err omq_join_merge(struct omq_space *space, const struct omq_space *grant,
+/* No signature covers a grant's keys, and its issuer may hold less than this member. So they count
+ * only for what its chain proves, and never start a generation: the owner hands those out. */
+static void merge_keys(struct omq_space *space, const struct omq_space *grant,
+                       const struct omq_rights *rights) {
+    omq_space_take_control(space, grant);
+    for (size_t i = 0; i < grant->generation_count; i++) {
+        const struct omq_generation *offered = grant->generations[i];
+        const struct omq_generation *held = omq_space_find(space, offered->number);
+        if (held && (held->branch_count == 0 ||
+                     memcmp(held->root_signer, offered->root_signer, OMQ_SIGN_KEY_LEN) == 0))
+            omq_space_add(space, omq_rights_keys(rights, offered, space->is_public));
+    }
+}
+
+enum omq_err omq_join_merge(struct omq_space *space, const struct omq_space *grant, uint64_t now,
                             struct omq_diag *diag) {
     if (!space->control || !grant->has_identity || space->is_owner ||
         memcmp(space->id, grant->id, sizeof space->id) != 0 ||
         memcmp(space->control->root_signer, grant->control->root_signer, OMQ_SIGN_KEY_LEN) != 0)
         return OMQ_FAIL(diag, OMQ_ERR_EXISTS, "choose another name, or remove that space first",
                         "that name is in use, and this is not a further grant for it");
-    enum omq_err err = merge_ledgers(space, grant, diag);
+    struct omq_rights rights;
+    enum omq_err err = check_chain(&rights, grant, now, diag);
+    if (err == OMQ_OK)
+        err = merge_ledgers(space, grant, diag);
     if (err != OMQ_OK)
         return err;
     space->has_identity = true;
     memcpy(space->identity, grant->identity, OMQ_KEY_LEN);
-    omq_space_take_keys(space, grant);
+    merge_keys(space, grant, &rights);
     return OMQ_OK;
 }

@@ -9,8 +9,8 @@
 OMQ_MUST_USE enum omq_err omq_join(struct omq_space **out, struct omq_bytes text,
                                    const uint8_t *identity, uint64_t now, struct omq_diag *diag);
 
-/* Adds the certificates and keys of a further grant to the same space. */
+/* Adds the certificates of a further grant to the same space, and its keys of generations held. */
 OMQ_MUST_USE enum omq_err omq_join_merge(struct omq_space *space, const struct omq_space *grant,
-                                         struct omq_diag *diag);
+                                         uint64_t now, struct omq_diag *diag);
 
 #endif

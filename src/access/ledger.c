@@ -52,7 +52,7 @@ static size_t place_of(const struct omq_ledger *ledger, const struct omq_princip
     size_t low = 0;
     for (size_t high = ledger->revoked_count; low < high;) {
         size_t middle = (low + high) / 2;
-        if (memcmp(ledger->revoked[middle].sign, member->sign, sizeof member->sign) < 0)
+        if (memcmp(&ledger->revoked[middle], member, sizeof *member) < 0)
             low = middle + 1;
         else
             high = middle;

@@ -161,7 +161,11 @@ enum omq_err omq_rights_find(struct omq_rights *out, struct omq_buf *chain,
     if (chain)
         finder.used = omq_alloc(ledger->count, sizeof *finder.used);
     out->count = 0;
-    omq_graph_mark_near(graph, member, near);
+    /* First without tags, so that an outsider's certificates cost one search. */
+    struct omq_claim any = {member};
+    bool connected = omq_graph_find(graph, &any, NULL);
+    if (connected)
+        omq_graph_mark_near(graph, member, near);
     for (size_t i = ledger->count; i-- > 0;) {
         if (!near[i])
             continue;
@@ -182,8 +186,7 @@ enum omq_err omq_rights_find(struct omq_rights *out, struct omq_buf *chain,
         return OMQ_OK;
     if (!diag)
         return OMQ_ERR_DENIED;
-    struct omq_claim any = {member};
-    if (!omq_graph_find(graph, &any, NULL))
+    if (!connected)
         return omq_graph_explain(graph, &any, diag);
     return OMQ_FAIL(diag, OMQ_ERR_DENIED, "ask for a new grant",
                     "the grant is wider than, and outside, what its issuer holds");

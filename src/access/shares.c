@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "access/grant.h"
 #include "access/shamir.h"
@@ -17,14 +16,6 @@
 /* share  = version:u8 | threshold:u8 | set[8] | x:u8 | y
  * secret = SHA-256 of the rest | is_grant:u8 | the line's body */
 #define HEAD_LEN ((size_t)10)
-
-size_t omq_find_line(struct omq_bytes text, const char *kind) {
-    size_t len = strlen(kind);
-    for (size_t at = 0; at + len <= text.len; at++)
-        if (strncasecmp((const char *)text.data + at, kind, len) == 0)
-            return at;
-    return text.len;
-}
 
 static bool parse_split(const char *split, uint64_t *threshold, uint64_t *count) {
     const char *slash = strchr(split, '/');
@@ -43,7 +34,7 @@ enum omq_err omq_shares_split(struct omq_buf *out, struct omq_bytes line, const 
     if (!parse_split(split, &threshold, &count))
         return OMQ_FAIL(diag, OMQ_ERR_USAGE, "write, for example, --split 2/3: any 2 of 3 shares",
                         "--split takes K/N, with 2 <= K <= N <= %d", MAX_SHARES);
-    bool is_grant = omq_find_line(line, OMQ_GRANT_LINE) == 0;
+    bool is_grant = omq_line_find(line, OMQ_GRANT_LINE) == 0;
     struct omq_buf secret = {0};
     omq_buf_extend(&secret, OMQ_HASH_LEN);
     omq_buf_u8(&secret, is_grant);
@@ -141,9 +132,9 @@ enum omq_err omq_shares_combine(struct omq_buf *line, struct omq_bytes text,
     struct collection all = {0};
     struct omq_reader r = omq_reader_of(text);
     enum omq_err err = OMQ_OK;
-    omq_reader_take(&r, omq_find_line(text, OMQ_SHARE_LINE));
+    omq_reader_take(&r, omq_line_find(text, OMQ_SHARE_LINE));
     for (size_t number = 1; r.left > 0 && err == OMQ_OK; number++) {
-        size_t len = 1 + omq_find_line(OMQ_BYTES(r.pos + 1, r.left - 1), OMQ_SHARE_LINE);
+        size_t len = 1 + omq_line_find(OMQ_BYTES(r.pos + 1, r.left - 1), OMQ_SHARE_LINE);
         err = collect(&all, omq_reader_take(&r, len), diag);
         if (err != OMQ_OK)
             omq_diag_prefix(diag, "share %zu", number);

@@ -16,7 +16,4 @@ OMQ_MUST_USE enum omq_err omq_shares_split(struct omq_buf *out, struct omq_bytes
 OMQ_MUST_USE enum omq_err omq_shares_combine(struct omq_buf *line, struct omq_bytes text,
                                              struct omq_diag *diag);
 
-/* Where a line of some kind starts in pasted text, in any letter case; or the text's length. */
-size_t omq_find_line(struct omq_bytes text, const char *kind);
-
 #endif

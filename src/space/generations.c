@@ -76,11 +76,9 @@ struct omq_generation *omq_space_derive(const struct omq_space *space, uint32_t 
     return generation;
 }
 
-void omq_space_take_keys(struct omq_space *space, const struct omq_space *other) {
+void omq_space_take_control(struct omq_space *space, const struct omq_space *other) {
     if (space->control && other->control)
         unite(&space->control, omq_generation_copy(other->control));
-    for (size_t i = 0; i < other->generation_count; i++)
-        omq_space_add(space, omq_generation_copy(other->generations[i]));
 }
 
 static void replace(struct omq_buf *buf, const struct omq_buf *with) {
@@ -93,7 +91,9 @@ void omq_space_update(struct omq_space *space, const struct omq_space *stored) {
     memcpy(space->identity, stored->identity, sizeof space->identity);
     replace(&space->credentials, &stored->credentials);
     replace(&space->audiences, &stored->audiences);
-    omq_space_take_keys(space, stored);
+    omq_space_take_control(space, stored);
+    for (size_t i = 0; i < stored->generation_count; i++)
+        omq_space_add(space, omq_generation_copy(stored->generations[i]));
 }
 
 bool omq_space_read_keys(struct omq_space *space, struct omq_reader *r, uint32_t first,

@@ -30,7 +30,7 @@ void omq_identity_sign(uint8_t signature[static OMQ_SIGNATURE_LEN],
 }
 
 bool omq_principal_equal(const struct omq_principal *a, const struct omq_principal *b) {
-    return memcmp(a->sign, b->sign, sizeof a->sign) == 0;
+    return memcmp(a, b, sizeof *a) == 0;
 }
 
 void omq_principal_put_line(struct omq_buf *out, const struct omq_principal *member) {

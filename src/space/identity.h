@@ -8,7 +8,8 @@
 #include "crypto/kem.h"
 #include "crypto/sign.h"
 
-/* The public half. Members are the same if their `sign` keys are. */
+/* The public half. Nothing binds the two keys, so anyone can pair another member's `sign` with its
+ * own `kem`: members are the same only if both are. */
 struct omq_principal {
     uint8_t sign[OMQ_SIGN_KEY_LEN];
     uint8_t kem[OMQ_KEM_LEN];

@@ -83,8 +83,8 @@ const struct omq_generation *omq_space_newest(const struct omq_space *space);
 /* Takes over a generation from 1 on, uniting it with any of its number. The oldest may be dropped.
  */
 void omq_space_add(struct omq_space *space, struct omq_generation *generation);
-/* Adds the keys that another copy of the same space holds. */
-void omq_space_take_keys(struct omq_space *space, const struct omq_space *other);
+/* Adds the keys of generation 0 that another copy of the same space holds. */
+void omq_space_take_control(struct omq_space *space, const struct omq_space *other);
 /* Becomes what a command has made of the same space: takes its identity, certificates and
  * audiences, and adds its keys. */
 void omq_space_update(struct omq_space *space, const struct omq_space *stored);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/text.h"
 #include "crypto/hash.h"
@@ -70,4 +71,12 @@ enum omq_err omq_line_read(struct omq_buf *body, const char *kind, const char *n
     omq_buf_free(&line);
     omq_buf_free(&checked);
     return err;
+}
+
+size_t omq_line_find(struct omq_bytes text, const char *kind) {
+    size_t len = strlen(kind);
+    for (size_t at = 0; at + len <= text.len; at++)
+        if (strncasecmp((const char *)text.data + at, kind, len) == 0)
+            return at;
+    return text.len;
 }

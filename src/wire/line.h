@@ -14,4 +14,7 @@ void omq_line_write(struct omq_buf *out, const char *kind, struct omq_bytes body
 OMQ_MUST_USE enum omq_err omq_line_read(struct omq_buf *body, const char *kind, const char *noun,
                                         struct omq_bytes text, struct omq_diag *diag);
 
+/* Where a line of some kind starts in pasted text, in any letter case; or the text's length. */
+size_t omq_line_find(struct omq_bytes text, const char *kind);
+
 #endif

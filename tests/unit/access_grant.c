@@ -5,8 +5,10 @@
 #include "access/describe.h"
 #include "access/join.h"
 #include "access/rotation.h"
+#include "access/shares.h"
 #include "base/text.h"
 #include "tests/support/spaces.h"
+#include "wire/line.h"
 
 #define NOW TEST_GRANT_TIME
 
@@ -109,6 +111,51 @@ static void a_widened_or_altered_chain_earns_nothing_more(void **state) {
     test_spaces_free((struct omq_space *[]){owner, middle, leaf, NULL});
 }
 
+static void half_of_a_members_key_earns_none_of_its_rights(void **state) {
+    struct omq_space *owner = test_space_new(true, NULL);
+    struct omq_space *victim = test_grant(owner, "secret/#", true, OMQ_CERT_FOREVER);
+    struct omq_space *got = NULL;
+    const uint8_t thief[OMQ_KEY_LEN] = {7};
+    struct omq_principal doctored, real;
+    struct omq_buf key = {0}, body = {0}, plain = {0};
+    struct omq_admission admission = {NOW, test_space_rng()};
+    (void)state;
+    omq_identity_principal(&real, victim->identity);
+    omq_identity_principal(&doctored, thief);
+    memcpy(doctored.sign, real.sign, sizeof real.sign);
+    omq_principal_put_line(&key, &doctored);
+    struct omq_grant grant = {{omq_buf_text(&key)}, 1, {.count = 1}, OMQ_CERT_FOREVER};
+    assert_ok(omq_right_parse(&grant.rights.items[0].prefix, "open/#", NULL));
+    assert_ok(omq_grant_issue(owner, &grant, &admission, NULL));
+
+    assert_ok(omq_line_read(&body, OMQ_GRANT_LINE, "grant", omq_buf_view(&admission.line), NULL));
+    assert_ok(omq_box_open(&plain, thief, OMQ_BYTES(body.data + 1, body.len - 1)));
+    assert_ok(omq_space_parse(&got, omq_buf_view(&plain), "the grant", NULL));
+    assert_true(may_read(got, "open/#") && !may_read(got, "secret/#"));
+    omq_buf_free(&key);
+    omq_buf_free(&body);
+    omq_buf_free(&plain);
+    omq_buf_free(&admission.line);
+    test_spaces_free((struct omq_space *[]){owner, victim, got, NULL});
+}
+
+static void a_further_grant_plants_no_keys(void **state) {
+    struct omq_space *owner = test_space_new(true, NULL);
+    struct omq_space *member = test_grant(owner, "mine/#", true, OMQ_CERT_FOREVER);
+    struct omq_space *issuer = test_grant(owner, "theirs/#", true, OMQ_CERT_FOREVER);
+    struct omq_space *grant =
+        test_grant_to(issuer, member->identity, "theirs/#", true, OMQ_CERT_FOREVER);
+    const uint8_t invented[OMQ_KEY_LEN] = {7};
+    (void)state;
+    omq_space_add(grant, omq_generation_new(1, true, invented));
+    omq_space_add(grant, omq_generation_new(2, true, invented));
+    grant->is_public = true;
+    assert_ok(omq_join_merge(member, grant, NOW, NULL));
+    assert_int_equal(omq_space_generation(member), 1);
+    assert_true(may_read(member, "theirs/#") && !may_read(member, "other/#"));
+    test_spaces_free((struct omq_space *[]){owner, member, issuer, grant, NULL});
+}
+
 static void only_the_owner_can_write_a_record(void **state) {
     struct omq_space *owner = test_space_new(true, NULL);
     struct omq_space *member = test_grant(owner, "#", true, OMQ_CERT_FOREVER);
@@ -201,6 +248,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_record_has_keys_for_those_who_remain),
         cmocka_unit_test(a_widened_or_altered_chain_earns_nothing_more),
+        cmocka_unit_test(half_of_a_members_key_earns_none_of_its_rights),
+        cmocka_unit_test(a_further_grant_plants_no_keys),
         cmocka_unit_test(only_the_owner_can_write_a_record),
         cmocka_unit_test(a_delegate_cannot_grant_more_than_it_holds),
         cmocka_unit_test(the_first_format_of_a_grant_still_joins),

@@ -223,7 +223,7 @@ static void a_renewal_takes_the_place_of_what_it_outlasts(void **state) {
     for (size_t i = 0; i < OMQ_COUNT(grants); i++) {
         struct omq_space *further =
             test_grant_to(owner, member->identity, grants[i].filter, true, NOW + grants[i].until);
-        assert_ok(omq_join_merge(member, further, NULL));
+        assert_ok(omq_join_merge(member, further, TEST_GRANT_TIME, NULL));
         assert_int_equal(certificates_of(owner), grants[i].certificates);
         assert_in_range(certificates_of(member), 1, grants[i].certificates);
         assert_true(omq_standing_of(member, NOW + 20).has_rights);

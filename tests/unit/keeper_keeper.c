@@ -139,7 +139,7 @@ static void a_delegated_grant_ends_in_a_rotation_and_can_be_renewed(void **state
 
     struct omq_space *renewal =
         test_grant_to(middle->space, brief->space->identity, "a/#", true, OMQ_CERT_FOREVER);
-    assert_ok(omq_join_merge(brief->space, renewal, NULL));
+    assert_ok(omq_join_merge(brief->space, renewal, TEST_GRANT_TIME, NULL));
     test_actor_refresh(brief);
     test_actor_publish(brief, "a/flow", false);
     test_stage_settle(stage);
