@@ -33,4 +33,4 @@ onionmq-testnet down /tmp/net
 
 # SEE ALSO
 
-*onionmq*(1), *onionmqd*(8)
+*onionmq*(1), *onionmqd*(8), *onionmq-tornet*(1)

@@ -34,8 +34,16 @@ mix, so mixing hides nothing from that operator.
 _/var/lib/onionmqd/_
 	The directory of the systemd unit, and root's default.
 
+_$XDG_DATA_HOME/onionmqd/_
+	Every other user's default.
+
 _DIR/onionmqd.conf_
 	The config: see *onionmqd.conf*(5).
+
+# ENVIRONMENT
+
+*ONIONMQ_TORRC*
+	The default of *tor.torrc*.
 
 # EXIT STATUS
 

@@ -59,8 +59,8 @@ def test_an_install_from_source_can_be_undone(root):
 
 # The server under systemd is the third mix of this network.
 NETWORK = f"""
-    eval "$(onionmq-tornet up tornet)"
-    sudo tee {TORRC} <"$TOR_NET_TORRC" >/dev/null
+    onionmq-tornet up tornet
+    sudo tee {TORRC} <tornet/net.torrc >/dev/null
     onionmqd network init --set network.pace=eager --set network.delay=10ms >address
     setsid -f onionmqd run >directory.log 2>&1
     for node in mix:north mix:south matcher:matcher; do

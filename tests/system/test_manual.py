@@ -66,12 +66,10 @@ def commands_in_sentences():
 def test_the_commands_that_sentences_name_exist():
     for text in commands_in_sentences():
         program, command = re.match(r"(\S+) ([a-z]+(?: [a-z]+\b)?)", text).groups()
-        if program.endswith("net"):
-            usage = run(PROGRAMS[program], "--help", status=None)
-        else:
-            usage = run(PROGRAMS[program], *command.split(), "--help")
+        words = [] if program.endswith("net") else command.split()
+        usage = run(PROGRAMS[program], *words, "--help").stdout
         for word in [command.split()[0], *re.findall(r"--[-a-z]+", text)]:
-            assert word in usage.stdout + usage.stderr, text
+            assert word in usage, text
 
 
 @pytest.mark.parametrize("page, config", [(page, config) for page in sorted(PAGES)
