@@ -26,7 +26,7 @@ void omq_record_write_head(struct omq_buf *out, const struct omq_record *record)
     omq_buf_u32(out, (uint32_t)record->event.len);
 }
 
-enum omq_err omq_record_read(struct omq_reader *r, size_t max_event, struct omq_record *out) {
+enum omq_err omq_record_read(struct omq_reader *r, struct omq_record *out) {
     struct omq_reader ahead = *r;
     out->kind = omq_reader_u8(&ahead);
     out->subject = out->kind == OMQ_RECORD_EVENT ? 0 : omq_reader_u64(&ahead);
@@ -34,7 +34,9 @@ enum omq_err omq_record_read(struct omq_reader *r, size_t max_event, struct omq_
     size_t len = omq_reader_u32(&ahead);
     if (ahead.failed)
         return OMQ_ERR_NOT_FOUND;
-    if (out->kind < OMQ_RECORD_EVENT || out->kind > OMQ_RECORD_ANSWERED || len > max_event)
+    /* Not the network's present limit: the log may hold events from when that was higher. */
+    size_t longest = omq_params_max_sealed(&(struct omq_params){.max_event = OMQ_MAX_EVENT});
+    if (out->kind < OMQ_RECORD_EVENT || out->kind > OMQ_RECORD_ANSWERED || len > longest)
         return OMQ_ERR_MALFORMED;
     out->event = omq_reader_take(&ahead, len);
     if (ahead.failed)

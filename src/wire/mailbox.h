@@ -47,7 +47,6 @@ struct omq_record {
 /* Appends all of a record but the bytes of its event. */
 void omq_record_write_head(struct omq_buf *out, const struct omq_record *record);
 /* Consumes one record. OMQ_ERR_NOT_FOUND, consuming nothing, if it has not all arrived. */
-OMQ_MUST_USE enum omq_err omq_record_read(struct omq_reader *r, size_t max_event,
-                                          struct omq_record *out);
+OMQ_MUST_USE enum omq_err omq_record_read(struct omq_reader *r, struct omq_record *out);
 
 #endif

@@ -22,7 +22,7 @@ const struct omq_config_key omq_params_keys[] = {
     {"packet", OMQ_CONFIG_SIZE, FIELD(packet), "4096", "The size of a packet that carries events.",
      2048, OMQ_MAX_PACKET},
     {"max_event", OMQ_CONFIG_SIZE, FIELD(max_event), "1MiB", "The largest payload.", 1024,
-     16 * OMQ_MIB},
+     OMQ_MAX_EVENT},
     {"epoch", OMQ_CONFIG_DURATION, FIELD(epoch), "1h", "How long a packet key is used.", OMQ_SECOND,
      OMQ_DAY},
     {0},

@@ -10,6 +10,7 @@
 #define OMQ_CASCADE_LEN 3
 #define OMQ_SMALL_PACKET ((size_t)1024)
 #define OMQ_MAX_PACKET ((size_t)32768)
+#define OMQ_MAX_EVENT (16 * OMQ_MIB) /* the highest that `max_event` can be set */
 
 enum omq_pace { OMQ_PACE_STEADY, OMQ_PACE_EAGER };
 extern const char *const omq_paces[]; /* their names, and NULL */

@@ -57,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         struct omq_reply reply = {.detail = omq_reader_u8(&r)};
         reply.count = omq_reader_u8(&r);
         reply.data = omq_reader_bytes8(&r);
-        omq_inbox_add(&inbox, &reply, 1000);
+        omq_inbox_add(&inbox, &reply);
         OMQ_ASSERT(heard.position <= wishes.barrier);
     }
     omq_inbox_reset(&inbox);

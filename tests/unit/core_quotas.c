@@ -264,7 +264,7 @@ static bool read_segment(struct box *box, uint64_t acknowledged) {
         return false;
     omq_buf_put(&box->stream, rig.data.data, rig.data.len);
     struct omq_reader r = omq_reader_of(omq_buf_view(&box->stream));
-    while (omq_record_read(&r, SIZE_MAX, &record) == OMQ_OK)
+    while (omq_record_read(&r, &record) == OMQ_OK)
         take_record(box, &record);
     omq_buf_drop(&box->stream, box->stream.len - r.left);
     return true;

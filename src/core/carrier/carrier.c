@@ -162,7 +162,7 @@ bool omq_carrier_poll(struct omq_carrier *c, struct omq_bytes *packet, omq_time 
         omq_carrier_set_directory(c, directory, now);
     if (c->resumed) {
         c->resumed = false;
-        omq_inbox_drain(&c->inbox, omq_params_max_sealed(&c->params));
+        omq_inbox_drain(&c->inbox);
     }
     omq_replies_settle(c, now);
     if (c->must_reopen || c->inbox.broken)

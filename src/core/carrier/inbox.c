@@ -68,12 +68,12 @@ static bool is_flowing(const struct omq_inbox *inbox) {
     return !inbox->paused && !inbox->broken;
 }
 
-void omq_inbox_drain(struct omq_inbox *inbox, size_t max_event) {
+void omq_inbox_drain(struct omq_inbox *inbox) {
     while (is_flowing(inbox)) {
         struct omq_reader r = omq_reader_of(omq_buf_view(&inbox->stream));
         struct omq_record record;
         enum omq_err err = OMQ_OK;
-        while (is_flowing(inbox) && (err = omq_record_read(&r, max_event, &record)) == OMQ_OK)
+        while (is_flowing(inbox) && (err = omq_record_read(&r, &record)) == OMQ_OK)
             take_record(inbox, &record);
         inbox->broken |= err == OMQ_ERR_MALFORMED;
         omq_buf_drop(&inbox->stream, inbox->stream.len - r.left);
@@ -89,7 +89,7 @@ void omq_inbox_drain(struct omq_inbox *inbox, size_t max_event) {
     }
 }
 
-void omq_inbox_add(struct omq_inbox *inbox, const struct omq_reply *reply, size_t max_event) {
+void omq_inbox_add(struct omq_inbox *inbox, const struct omq_reply *reply) {
     if (reply->data.len == 0) {
         if (reply->count == inbox->consumed && inbox->stream.len == 0 && is_flowing(inbox))
             omq_inbox_skip(inbox, reply->detail);
@@ -100,7 +100,7 @@ void omq_inbox_add(struct omq_inbox *inbox, const struct omq_reply *reply, size_
         return;
     *slot = omq_alloc(1, sizeof **slot);
     omq_buf_put(*slot, reply->data.data, reply->data.len);
-    omq_inbox_drain(inbox, max_event);
+    omq_inbox_drain(inbox);
 }
 
 void omq_inbox_reset(struct omq_inbox *inbox) {

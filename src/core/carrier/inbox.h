@@ -20,9 +20,9 @@ struct omq_inbox {
 };
 
 /* Takes the reply to a fetch from the present mailbox. */
-void omq_inbox_add(struct omq_inbox *inbox, const struct omq_reply *reply, size_t max_event);
+void omq_inbox_add(struct omq_inbox *inbox, const struct omq_reply *reply);
 /* Goes on after a pause. */
-void omq_inbox_drain(struct omq_inbox *inbox, size_t max_event);
+void omq_inbox_drain(struct omq_inbox *inbox);
 /* Moves the cursor past events that nothing wants, as far as new subscriptions allow. */
 void omq_inbox_skip(struct omq_inbox *inbox, uint64_t position);
 void omq_inbox_report_gap(struct omq_inbox *inbox);

@@ -87,7 +87,7 @@ static void pass_to_apps(struct omq_carrier *c, const struct omq_flight *flight,
         if (c->mailbox_life == 0)
             c->mailbox_life = reply->life;
         if (flight->fetch_slot && reply->life == c->mailbox_life && reply->status == OMQ_REPLY_OK)
-            omq_inbox_add(&c->inbox, reply, omq_params_max_sealed(&c->params));
+            omq_inbox_add(&c->inbox, reply);
     }
     if (c->wishes.count[0] == 0)
         omq_inbox_skip(&c->inbox, reply->head);
