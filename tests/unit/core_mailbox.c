@@ -1,6 +1,7 @@
 /* What a gateway gets from a matcher, and what it shows in return, one case at a time. */
 #include <string.h>
 
+#include "core/carrier/state.h"
 #include "crypto/hash.h"
 #include "lab/sim/world.h"
 #include "tests/support/events.h"
@@ -130,6 +131,33 @@ static void expect(const char *heard) {
     pass_time(OMQ_MINUTE);
     assert_string_equal(omq_buf_text(&rig.heard), heard);
     rig.heard.len = 0;
+}
+
+static void an_event_from_before_a_lower_max_event_still_arrives(void **state) {
+    (void)state;
+    start(defaults(OMQ_PACE_EAGER));
+    publish(1, 1, OMQ_EVENT_RETAIN, 256 * OMQ_KIB);
+    expect("");
+    struct omq_carrier *carrier = omq_world_carrier(rig.world, SUBSCRIBER);
+    ((struct omq_plan *)carrier->course.plan)->params.max_event = carrier->params.max_event = 1024;
+    ask(OMQ_ASK_RETAINED, 1, 0);
+    expect("a1 end ");
+}
+
+/* Resealing changes only the end of an event's id. */
+static void a_resealed_event_is_logged_once(void **state) {
+    static const uint8_t endings[] = {0, 1, 2, 1, 0, 2};
+    (void)state;
+    start(defaults(OMQ_PACE_EAGER));
+    for (size_t i = 0; i < OMQ_COUNT(endings); i++) {
+        struct omq_buf bytes = {0};
+        test_event_write(&bytes, (struct test_event){1, PUBLISHER, 1});
+        bytes.data[2 + sizeof(uint32_t) + OMQ_ID_LEN - 1] = endings[i];
+        omq_world_publish(rig.world, PUBLISHER, omq_buf_view(&bytes));
+        omq_buf_free(&bytes);
+        expect("");
+    }
+    assert_int_equal(omq_matcher_stats(omq_world_matcher(rig.world, 0)).log_entries, 3);
 }
 
 static void the_last_retained_write_wins_and_outlives_the_log(void **state) {
@@ -398,6 +426,8 @@ static void steady_hides_load_from_the_link_and_the_link_from_the_matcher(void *
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(the_last_retained_write_wins_and_outlives_the_log, teardown),
+        cmocka_unit_test_teardown(an_event_from_before_a_lower_max_event_still_arrives, teardown),
+        cmocka_unit_test_teardown(a_resealed_event_is_logged_once, teardown),
         cmocka_unit_test_teardown(what_cannot_be_stored_is_counted_and_blocks_nothing, teardown),
         cmocka_unit_test_teardown(history_starts_after_a_named_event, teardown),
         cmocka_unit_test_teardown(a_young_log_pushes_back_and_a_trimmed_one_is_a_gap, teardown),

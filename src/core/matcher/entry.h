@@ -13,6 +13,7 @@ struct omq_entry {
     unsigned holders;
     unsigned readers; /* holders that are feeds */
     bool replaced;    /* it was a retained value, and is no longer */
+    bool resealed;    /* which of its space's tables has it */
     UT_hash_handle hh;
     uint8_t bytes[];
 };

@@ -13,8 +13,12 @@ const struct omq_entry *omq_ledger_find(const struct omq_tenant *tenant,
     return find(tenant, ref);
 }
 
-static bool is_event(const struct omq_entry *entry, const uint8_t *id) {
-    return entry && memcmp(entry->event.id, id, OMQ_ID_LEN) == 0;
+static bool is_logged(const struct omq_tenant *tenant, const uint8_t *id) {
+    struct omq_entry *entry = find(tenant, id);
+    if (entry && memcmp(entry->event.id, id, OMQ_ID_LEN) == 0)
+        return true;
+    HASH_FIND(hh, tenant->resealed, id, OMQ_ID_LEN, entry);
+    return entry != NULL;
 }
 
 static struct omq_pending *find_pending(const struct omq_ledger *log, const uint8_t *space,
@@ -44,8 +48,7 @@ void omq_ledger_submit(struct omq_ledger *log, struct omq_tenant *tenant,
     /* The disk needs no more than the second, and a finer time would help to trace the sender. */
     struct omq_log_entry stored = {.time = now - now % OMQ_SECOND, .event = event->whole};
     uint8_t key[2 * OMQ_ID_LEN];
-    if (is_event(find(tenant, event->id), event->id) ||
-        find_pending(log, tenant->id, event->id, key))
+    if (is_logged(tenant, event->id) || find_pending(log, tenant->id, event->id, key))
         return;
     struct omq_pending *pending = omq_alloc(1, sizeof *pending);
     memcpy(pending->key, key, sizeof key);
@@ -83,12 +86,14 @@ struct omq_entry *omq_ledger_follow(struct omq_ledger *log, const struct omq_log
         memcpy(chain, pending->chain, OMQ_ID_LEN);
         drop_pending(log, pending);
     }
-    const struct omq_entry *earlier = find(tenant, entry->event.id);
-    if (is_event(earlier, entry->event.id)) {
+    if (is_logged(tenant, entry->event.id)) {
         omq_entry_release(entry);
         return NULL;
     }
-    if (!earlier)
+    entry->resealed = find(tenant, entry->event.id) != NULL;
+    if (entry->resealed)
+        HASH_ADD(hh, tenant->resealed, event.id, OMQ_ID_LEN, entry);
+    else
         HASH_ADD(hh, tenant->by_id, event.id, OMQ_EVENT_REF_LEN, entry);
     /* Searches need times in order, whatever the clocks did. */
     entry->time = log->last_time = OMQ_MAX(entry->time, log->last_time);
@@ -102,7 +107,9 @@ struct omq_entry *omq_ledger_follow(struct omq_ledger *log, const struct omq_log
 static void drop_oldest(struct omq_ledger *log) {
     struct omq_entry *entry = omq_deque_pop(&log->entries);
     omq_deque_pop(&entry->tenant->entries);
-    if (entry->hh.tbl)
+    if (entry->resealed)
+        HASH_DEL(entry->tenant->resealed, entry);
+    else
         HASH_DEL(entry->tenant->by_id, entry);
     if (log->aged > 0)
         log->aged--;

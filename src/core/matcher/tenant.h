@@ -9,7 +9,7 @@
 /* What a hash table takes once it holds anything. */
 #define OMQ_TABLE_SIZE (sizeof(UT_hash_table) + HASH_INITIAL_NUM_BUCKETS * sizeof(UT_hash_bucket))
 /* Anyone can name a new space, so a space counts for this much in each total that it is part of. */
-#define OMQ_TENANT_SIZE (sizeof(struct omq_tenant) + OMQ_TABLE_SIZE)
+#define OMQ_TENANT_SIZE (sizeof(struct omq_tenant) + 2 * OMQ_TABLE_SIZE)
 
 struct omq_usage {
     uint64_t young; /* bytes of events that may not be trimmed yet, uncommitted ones included */
@@ -25,6 +25,7 @@ struct omq_tenant {
 
     struct omq_deque entries;      /* of struct omq_entry, by position */
     struct omq_entry *by_id;       /* the same, by the start of the event id */
+    struct omq_entry *resealed;    /* those whose start was taken, by the whole id */
     struct omq_slot *slots;        /* retained values, by slot */
     struct omq_deque retained;     /* the same by position, among some that were replaced */
     uint64_t replaced_bytes;       /* the size of those */
