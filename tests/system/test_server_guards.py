@@ -1,5 +1,4 @@
 """What a node refuses, shown on its own sockets with the second implementation."""
-import contextlib
 import http.client
 import os
 import signal
@@ -71,18 +70,6 @@ def test_only_an_entry_takes_gateways(nodes):
     for name in "mix2", "mix3", "matcher1":
         with pytest.raises(Refused, match="no welcome"):
             Link(nodes[name])
-
-
-def test_a_flood_of_pings_closes_the_link(nodes):
-    link, pongs = Link(nodes["mix1"]), 0
-    link.tls.sendall(b"\5\0\0\0" * 1000)
-    with contextlib.suppress(OSError):
-        while pongs < 1000 and len(link.input.read(4 + 9)) == 4 + 9:
-            pongs += 1
-    assert pongs < 100
-    link = Link(nodes["mix1"])
-    link.tls.sendall(b"\5\0\0\0" * 20)
-    assert link.input.read(20 * 13)[::13] == b"\6" * 20
 
 
 def test_an_entry_sends_only_to_its_successor(net, nodes):

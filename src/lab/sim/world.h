@@ -68,10 +68,11 @@ void omq_world_start(struct omq_world *w, struct omq_party party);
 void omq_world_stop(struct omq_world *w, struct omq_party party);
 bool omq_world_running(const struct omq_world *w, struct omq_party party);
 
-/* These two work on a stopped gateway too. The first copies a submission (wire/event.h) into the
+/* These three work on a stopped gateway too. The first copies a submission (wire/event.h) into the
  * outbox; the second returns the subscription's id. */
 void omq_world_publish(struct omq_world *w, size_t gateway, struct omq_bytes submission);
 uint64_t omq_world_subscribe(struct omq_world *w, size_t gateway, struct omq_bytes query);
+void omq_world_unsubscribe(struct omq_world *w, size_t gateway, uint64_t id);
 /* How many submissions the network has yet to commit. */
 size_t omq_world_outbox(const struct omq_world *w, size_t gateway);
 

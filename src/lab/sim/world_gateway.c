@@ -240,6 +240,18 @@ uint64_t omq_world_subscribe(struct omq_world *w, size_t gateway, struct omq_byt
     return g->subscriptions.len;
 }
 
+void omq_world_unsubscribe(struct omq_world *w, size_t gateway, uint64_t id) {
+    bool running = omq_world_running(w, OMQ_GATEWAY(gateway));
+    struct omq_world_gateway *g = &w->gateways[gateway];
+    struct omq_world_subscription *subscription = omq_deque_at(&g->subscriptions, id - 1);
+    OMQ_ASSERT(subscription);
+    omq_buf_free(&subscription->query);
+    if (running) {
+        struct omq_network network = network_of(g);
+        network.unsubscribe(network.ctx, id);
+    }
+}
+
 size_t omq_world_outbox(const struct omq_world *w, size_t gateway) {
     OMQ_ASSERT(gateway < w->config.gateways);
     return w->gateways[gateway].outbox.len;

@@ -234,6 +234,21 @@ def test_the_most_workers_open_packets(testnet):
     assert net.status("mix2")["workers"] == 64
 
 
+# limit: Links and Tor: Pings
+def test_a_flood_of_pings_closes_the_link(testnet):
+    net = testnet(gateways=0, settings=QUICK)
+    entry = fetch_plan(read_line("omq-network", net.address)).mixes[0]
+    ping, pong_len = b"\5\0\0\0", 4 + 9
+    flooder, other, pongs = Link(entry), Link(entry), 0
+    flooder.tls.sendall(ping * 1000)
+    with contextlib.suppress(OSError):
+        while pongs < 1000 and len(flooder.input.read(pong_len)) == pong_len:
+            pongs += 1
+    assert pongs < 100
+    other.tls.sendall(ping * 20)
+    assert other.input.read(20 * pong_len)[::pong_len] == b"\6" * 20
+
+
 # limit: Servers: Links to an entry
 @pytest.mark.slow
 def test_an_entry_holds_the_most_links(testnet):

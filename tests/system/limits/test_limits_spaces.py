@@ -7,6 +7,8 @@ import socket
 
 from gateways import dial
 from harness import TIMEOUT
+from members import Member
+from mqtt_client import QUICK
 
 MIB = 1 << 20
 
@@ -40,17 +42,17 @@ def test_the_largest_grant(make_gateway):
     assert standing.count("publish and read") == 64
 
 
-def test_a_space_larger_than_an_invite_is_read_again(make_gateway):
-    """Each grant brings a generation of the longest prefixes, and the member keeps them all."""
-    owner, member = make_gateway("owner"), make_gateway("member")
-    owner.new_space("demo", "--guarded")
-    key = member.run("id", "demo").stdout.strip()
-    rights = [f"--subscribe={n:0385}{'/' * 126}/#" for n in range(64)]
-    for _ in range(16):
-        owner.run("space", "rotate", "demo")
-        member.run("join", "demo", input=owner.run("grant", "demo", "--to", key, *rights).stdout)
-    assert (member.dir / "spaces/demo/space").stat().st_size > 4 * MIB
-    assert member.run("grant", "demo", "--show").stdout.startswith("This gateway may read")
+def test_a_space_larger_than_an_invite_is_read_again(testnet):
+    """Each rotation brings a generation of the longest prefixes, and the member keeps them all."""
+    net = testnet(settings=QUICK)
+    owner, member = Member(net, 1, "big"), Member(net, 2, "big")
+    owner.run("space new", "--guarded", "--network", net.address)
+    owner.grant(member, *(f"--subscribe={n:0385}{'/' * 126}/#" for n in range(64)))
+    for generation in range(2, 18):
+        owner.run("space rotate")
+        member.wait_for_generation(generation)
+    assert (net.dir / "gateway2/spaces/big/keyring").stat().st_size > 4 * MIB
+    assert member.run("grant", "--show").stdout.startswith("This gateway may read")
 
 
 # limit: Tree mode: A payload
