@@ -21,7 +21,7 @@ struct batch {
 
 struct omq_opener {
     struct omq_pool *pool;
-    struct omq_keyring *rings[OMQ_POOL_MAX_WORKERS];
+    struct omq_hop_keys *rings[OMQ_POOL_MAX_WORKERS];
     size_t workers;
     struct batch *filling, *spares;
     size_t submitted;
@@ -31,13 +31,13 @@ struct omq_opener {
 };
 
 static void unwrap_batch(void *ctx, size_t worker, void *job) {
-    struct omq_keyring *ring = ((struct omq_opener *)ctx)->rings[worker];
+    struct omq_hop_keys *ring = ((struct omq_opener *)ctx)->rings[worker];
     struct batch *batch = job;
     uint8_t *bytes = batch->bytes;
     for (size_t i = 0; i < batch->count; i++) {
         struct omq_opened *item = &batch->packets[i];
         item->mark = omq_packet_mark(bytes);
-        item->err = omq_keyring_unwrap(ring, bytes, item->packet.len, &item->unwrapped);
+        item->err = omq_hop_keys_unwrap(ring, bytes, item->packet.len, &item->unwrapped);
         bytes += item->packet.len;
     }
 }
@@ -83,7 +83,7 @@ enum omq_err omq_opener_new(struct omq_opener **out, struct event_base *base, si
     }
     opener->end_of_turn = omq_timer_new(base, submit_if_wanted, opener);
     for (size_t i = 0; i < workers; i++)
-        opener->rings[i] = omq_keyring_new(&omq_suite_standard);
+        opener->rings[i] = omq_hop_keys_new(&omq_suite_standard);
     *out = opener;
     return OMQ_OK;
 }
@@ -95,7 +95,7 @@ void omq_opener_free(struct omq_opener *opener) {
     omq_pool_free(opener->pool);
     omq_timer_free(opener->end_of_turn);
     for (size_t i = 0; i < opener->workers; i++)
-        omq_keyring_free(opener->rings[i]);
+        omq_hop_keys_free(opener->rings[i]);
     free(opener->filling);
     for (struct batch *next; opener->spares; opener->spares = next) {
         next = opener->spares->next_spare;
@@ -108,12 +108,12 @@ void omq_opener_set_keys(struct omq_opener *opener, const struct omq_packet_keys
                          struct omq_epochs epochs) {
     omq_pool_settle(opener->pool);
     for (size_t i = 0; i < opener->workers; i++) {
-        omq_keyring_free(opener->rings[i]);
-        opener->rings[i] = omq_keyring_new(&omq_suite_standard);
+        omq_hop_keys_free(opener->rings[i]);
+        opener->rings[i] = omq_hop_keys_new(&omq_suite_standard);
         for (uint32_t epoch = epochs.first; epoch <= epochs.last; epoch++) {
             const uint8_t *secret = omq_packet_keys_at(keys, epoch);
             if (secret)
-                omq_keyring_add(opener->rings[i], epoch, secret);
+                omq_hop_keys_add(opener->rings[i], epoch, secret);
         }
     }
 }

@@ -17,7 +17,7 @@ struct omq_origin {
 
 struct omq_opened {
     struct omq_origin origin;
-    enum omq_err err; /* from omq_keyring_unwrap */
+    enum omq_err err; /* from omq_hop_keys_unwrap */
     struct omq_unwrapped unwrapped;
     struct omq_bytes packet;
     uint64_t mark; /* of the packet as it came, for a test network's trace */

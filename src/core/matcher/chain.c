@@ -67,7 +67,7 @@ void omq_chain_free(struct omq_chain *chain) {
 }
 
 /* A submission that cannot be stored still counts, or it would block the outbox for ever. */
-static void consume(struct omq_chain *chain, struct omq_ledger *log, struct omq_bytes piece,
+static void consume(struct omq_chain *chain, struct omq_journal *log, struct omq_bytes piece,
                     size_t max_submission, omq_time now) {
     omq_buf_put(&chain->partial, piece.data, piece.len);
     struct omq_reader r = omq_reader_of(omq_buf_view(&chain->partial));
@@ -92,7 +92,7 @@ static void consume(struct omq_chain *chain, struct omq_ledger *log, struct omq_
             break;
         r = ahead;
         if (omq_event_parse_submission(&event, submission) == OMQ_OK)
-            omq_ledger_submit(log, chain->tenant, &event, chain->id, now);
+            omq_journal_submit(log, chain->tenant, &event, chain->id, now);
         else
             chain->not_stored++;
         chain->submitted++;
@@ -103,7 +103,7 @@ static void consume(struct omq_chain *chain, struct omq_ledger *log, struct omq_
     chain->next_piece++;
 }
 
-static void advance(struct omq_chain *chain, struct omq_ledger *log, struct omq_bytes piece,
+static void advance(struct omq_chain *chain, struct omq_journal *log, struct omq_bytes piece,
                     size_t max_submission, omq_time now) {
     uint64_t before = chain->submitted;
     consume(chain, log, piece, max_submission, now);
@@ -118,12 +118,12 @@ static void advance(struct omq_chain *chain, struct omq_ledger *log, struct omq_
     omq_deque_push(&chain->marks, omq_dup(&mark, sizeof mark));
 }
 
-bool omq_chain_add(struct omq_chain *chain, struct omq_ledger *log, uint64_t number,
+bool omq_chain_add(struct omq_chain *chain, struct omq_journal *log, uint64_t number,
                    struct omq_bytes piece, size_t max_submission, omq_time now) {
     bool in_order = number == chain->next_piece;
     if (piece.len > 0 && number >= chain->next_piece && !find_early(chain, number)) {
         /* A refused chain's lease runs on, so that chains which block each other end. */
-        if (number - chain->next_piece >= OMQ_WINDOW || !omq_ledger_has_room(log, chain->tenant) ||
+        if (number - chain->next_piece >= OMQ_WINDOW || !omq_journal_has_room(log, chain->tenant) ||
             !omq_tenant_may_keep(chain->tenant, in_order ? OMQ_NEED_TO_GO_ON : OMQ_NEED_TO_START))
             return false;
         if (in_order)
@@ -136,10 +136,10 @@ bool omq_chain_add(struct omq_chain *chain, struct omq_ledger *log, uint64_t num
     return true;
 }
 
-void omq_chain_report(struct omq_chain *chain, const struct omq_ledger *log,
+void omq_chain_report(struct omq_chain *chain, const struct omq_journal *log,
                       struct omq_reply *reply) {
     struct mark *mark;
-    while ((mark = omq_deque_at(&chain->marks, 0)) && mark->ticket <= omq_ledger_committed(log)) {
+    while ((mark = omq_deque_at(&chain->marks, 0)) && mark->ticket <= omq_journal_committed(log)) {
         chain->committed = mark->submitted;
         free(omq_deque_pop(&chain->marks));
     }

@@ -3,7 +3,7 @@
 #ifndef OMQ_CORE_MATCHER_CHAIN_H
 #define OMQ_CORE_MATCHER_CHAIN_H
 
-#include "core/matcher/ledger.h"
+#include "core/matcher/journal.h"
 
 struct omq_chain {
     uint8_t id[OMQ_ID_LEN];
@@ -28,10 +28,10 @@ void omq_chain_free(struct omq_chain *chain);
 
 /* Takes a piece, and submits each event that it completes. An empty piece only asks for news.
  * False if there is no room for it now. */
-bool omq_chain_add(struct omq_chain *chain, struct omq_ledger *log, uint64_t number,
+bool omq_chain_add(struct omq_chain *chain, struct omq_journal *log, uint64_t number,
                    struct omq_bytes piece, size_t max_submission, omq_time now);
 /* Fills in the chain's part of a reply. */
-void omq_chain_report(struct omq_chain *chain, const struct omq_ledger *log,
+void omq_chain_report(struct omq_chain *chain, const struct omq_journal *log,
                       struct omq_reply *reply);
 
 #endif

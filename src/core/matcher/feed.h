@@ -5,13 +5,13 @@
 #ifndef OMQ_CORE_MATCHER_FEED_H
 #define OMQ_CORE_MATCHER_FEED_H
 
-#include "core/matcher/ledger.h"
+#include "core/matcher/journal.h"
 #include "match/index.h"
 #include "wire/mailbox.h"
 
 struct omq_feed {
     struct omq_tenant *tenant;
-    const struct omq_ledger *log;
+    const struct omq_journal *log;
     struct omq_index *index;
     uint64_t changes;                       /* applied so far */
     uint64_t announced;                     /* how many of them the stream has told of */

@@ -24,7 +24,7 @@ struct debt {
 struct omq_matcher {
     struct omq_matcher_config config;
     struct omq_tenants tenants;
-    struct omq_ledger log;
+    struct omq_journal log;
     struct omq_index *index;
     struct omq_heap due;          /* debts, by release time */
     struct omq_deque uncommitted; /* eager: publishes that wait for the store */
@@ -39,7 +39,7 @@ struct omq_matcher *omq_matcher_new(const struct omq_matcher_config *config) {
     struct omq_matcher *m = omq_alloc(1, sizeof *m);
     m->config = *config;
     m->tenants.limits = config->limits;
-    m->log = (struct omq_ledger){.store = config->store, .tenants = &m->tenants};
+    m->log = (struct omq_journal){.store = config->store, .tenants = &m->tenants};
     m->index = omq_index_new(config->hop.rng);
     return m;
 }
@@ -68,7 +68,7 @@ void omq_matcher_free(struct omq_matcher *m) {
     struct omq_tenant *tenant, *next;
     if (!m)
         return;
-    omq_ledger_clear(&m->log);
+    omq_journal_clear(&m->log);
     HASH_ITER(hh, m->tenants.table, tenant, next) {
         omq_retained_clear(tenant);
         expire(tenant, OMQ_NEVER);
@@ -134,7 +134,7 @@ static void retain(struct omq_matcher *m, struct omq_entry *entry, struct omq_lo
 
 void omq_matcher_follow(struct omq_matcher *m, const struct omq_log_entry *stored) {
     uint8_t chain[OMQ_ID_LEN];
-    struct omq_entry *entry = omq_ledger_follow(&m->log, stored, chain);
+    struct omq_entry *entry = omq_journal_follow(&m->log, stored, chain);
     if (!entry)
         return;
     if (entry->event.flags & OMQ_EVENT_RETAIN)
@@ -224,7 +224,7 @@ enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_unwrappe
     }
     if (m->config.observe)
         m->config.observe(m->config.ctx, &request, now);
-    omq_ledger_trim(&m->log, now);
+    omq_journal_trim(&m->log, now);
     struct debt *debt = omq_alloc(1, sizeof *debt);
     m->tenants.used.soft += sizeof *debt;
     debt->request = request;
@@ -294,7 +294,7 @@ static bool hold(struct omq_matcher *m, struct debt *debt, omq_time now) {
     }
     if (params->pace != OMQ_PACE_EAGER)
         return false;
-    if (debt->ticket > omq_ledger_committed(&m->log)) {
+    if (debt->ticket > omq_journal_committed(&m->log)) {
         debt->expiry = now + OMQ_COMMIT_HOLD;
         omq_deque_push(&m->uncommitted, debt);
         return true;
@@ -309,7 +309,7 @@ static bool hold(struct omq_matcher *m, struct debt *debt, omq_time now) {
 
 static omq_time uncommitted_deadline(const struct omq_matcher *m) {
     const struct debt *debt = omq_deque_at(&m->uncommitted, 0);
-    return !debt ? OMQ_NEVER : debt->ticket <= omq_ledger_committed(&m->log) ? 0 : debt->expiry;
+    return !debt ? OMQ_NEVER : debt->ticket <= omq_journal_committed(&m->log) ? 0 : debt->expiry;
 }
 
 static omq_time held_deadline(const struct omq_matcher *m) {
@@ -354,7 +354,7 @@ static void sweep(struct omq_matcher *m, omq_time now) {
     omq_time lease = m->tenants.limits.lease + omq_params_round_trip(params) +
                      2 * (omq_params_lag(params) + 1) * omq_params_period(params);
     m->sweep_at = now + SWEEP_INTERVAL;
-    omq_ledger_trim(&m->log, now);
+    omq_journal_trim(&m->log, now);
     HASH_ITER(hh, m->tenants.table, tenant, next) {
         expire(tenant, omq_time_since(now, lease));
     }

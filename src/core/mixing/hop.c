@@ -9,19 +9,19 @@ struct epoch_key {
     struct omq_kem_key *key;
 };
 
-struct omq_keyring {
+struct omq_hop_keys {
     const struct omq_suite *suite;
     struct epoch_key *keys;
     size_t count;
 };
 
-struct omq_keyring *omq_keyring_new(const struct omq_suite *suite) {
-    struct omq_keyring *ring = omq_alloc(1, sizeof *ring);
+struct omq_hop_keys *omq_hop_keys_new(const struct omq_suite *suite) {
+    struct omq_hop_keys *ring = omq_alloc(1, sizeof *ring);
     ring->suite = suite;
     return ring;
 }
 
-void omq_keyring_free(struct omq_keyring *ring) {
+void omq_hop_keys_free(struct omq_hop_keys *ring) {
     if (!ring)
         return;
     for (size_t i = 0; i < ring->count; i++)
@@ -30,22 +30,22 @@ void omq_keyring_free(struct omq_keyring *ring) {
     free(ring);
 }
 
-static const struct epoch_key *find(const struct omq_keyring *ring, uint32_t epoch) {
+static const struct epoch_key *find(const struct omq_hop_keys *ring, uint32_t epoch) {
     for (size_t i = 0; i < ring->count; i++)
         if (ring->keys[i].epoch == epoch)
             return &ring->keys[i];
     return NULL;
 }
 
-void omq_keyring_add(struct omq_keyring *ring, uint32_t epoch,
-                     const uint8_t secret[static OMQ_KEM_LEN]) {
+void omq_hop_keys_add(struct omq_hop_keys *ring, uint32_t epoch,
+                      const uint8_t secret[static OMQ_KEM_LEN]) {
     if (find(ring, epoch))
         return;
     ring->keys = omq_realloc(ring->keys, ring->count + 1, sizeof *ring->keys);
     ring->keys[ring->count++] = (struct epoch_key){epoch, ring->suite->kem_key_new(secret)};
 }
 
-void omq_keyring_erase_before(struct omq_keyring *ring, uint32_t epoch) {
+void omq_hop_keys_erase_before(struct omq_hop_keys *ring, uint32_t epoch) {
     size_t kept = 0;
     for (size_t i = 0; i < ring->count; i++) {
         if (ring->keys[i].epoch < epoch)
@@ -56,8 +56,8 @@ void omq_keyring_erase_before(struct omq_keyring *ring, uint32_t epoch) {
     ring->count = kept;
 }
 
-enum omq_err omq_keyring_unwrap(struct omq_keyring *ring, uint8_t *packet, size_t len,
-                                struct omq_unwrapped *out) {
+enum omq_err omq_hop_keys_unwrap(struct omq_hop_keys *ring, uint8_t *packet, size_t len,
+                                 struct omq_unwrapped *out) {
     uint32_t epoch;
     enum omq_err err = omq_sphinx_epoch(OMQ_BYTES(packet, len), &epoch);
     if (err)

@@ -40,11 +40,11 @@ static void rotate_keys(struct omq_world_node *node) {
     if (epochs.first == node->epochs.first && epochs.last == node->epochs.last)
         return;
     node->epochs = epochs;
-    omq_keyring_erase_before(node->ring, epochs.first);
+    omq_hop_keys_erase_before(node->ring, epochs.first);
     for (uint32_t epoch = epochs.first; epoch <= epochs.last; epoch++) {
         uint8_t secret[OMQ_KEM_LEN];
         omq_world_secret(w, (size_t)(node - w->nodes), epoch, secret);
-        omq_keyring_add(node->ring, epoch, secret);
+        omq_hop_keys_add(node->ring, epoch, secret);
     }
 }
 
@@ -52,7 +52,7 @@ void omq_world_node_start(struct omq_world_node *node) {
     const struct omq_world_config *config = &node->process.world->config;
     struct omq_hop hop = {config->params, {node, filter}, node->process.rng};
     node->process.life++;
-    node->ring = omq_keyring_new(config->suite);
+    node->ring = omq_hop_keys_new(config->suite);
     node->epochs = (struct omq_epochs){0};
     if (node->process.party.kind == OMQ_PARTY_MIX) {
         node->mix = omq_mix_new(&hop, MAX_QUEUED);
@@ -73,7 +73,7 @@ void omq_world_node_start(struct omq_world_node *node) {
 void omq_world_node_stop(struct omq_world_node *node) {
     omq_mix_free(node->mix);
     omq_matcher_free(node->matcher);
-    omq_keyring_free(node->ring);
+    omq_hop_keys_free(node->ring);
     node->mix = NULL;
     node->matcher = NULL;
     node->ring = NULL;
@@ -127,7 +127,7 @@ void omq_world_node_receive(struct omq_world_node *node, const struct omq_transi
     if (hooks->arrived)
         hooks->arrived(hooks->ctx, transit);
     rotate_keys(node);
-    if (omq_keyring_unwrap(node->ring, packet, opened.len, &unwrapped) != OMQ_OK)
+    if (omq_hop_keys_unwrap(node->ring, packet, opened.len, &unwrapped) != OMQ_OK)
         return;
     if (hooks->opened)
         hooks->opened(hooks->ctx, node->process.party, opened);

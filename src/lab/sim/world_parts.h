@@ -22,7 +22,7 @@ struct omq_world_process {
 
 struct omq_world_node {
     struct omq_world_process process; /* first, so that one pointer serves for both */
-    struct omq_keyring *ring;         /* NULL while stopped */
+    struct omq_hop_keys *ring;        /* NULL while stopped */
     struct omq_epochs epochs;         /* in the ring */
     struct omq_mix *mix;
     struct omq_matcher *matcher;

@@ -1,6 +1,6 @@
-/* ledger.h - the matcher's copy of the log, and the events on their way into it. */
-#ifndef OMQ_CORE_MATCHER_LEDGER_H
-#define OMQ_CORE_MATCHER_LEDGER_H
+/* journal.h - the matcher's copy of the log, and the events on their way into it. */
+#ifndef OMQ_CORE_MATCHER_JOURNAL_H
+#define OMQ_CORE_MATCHER_JOURNAL_H
 
 #include "core/matcher/entry.h"
 
@@ -13,7 +13,7 @@ struct omq_pending {
     UT_hash_handle hh;
 };
 
-struct omq_ledger {
+struct omq_journal {
     struct omq_store store;
     struct omq_tenants *tenants;
     uint64_t id; /* 0 until the store has been replayed */
@@ -28,27 +28,27 @@ struct omq_ledger {
     uint64_t ticket; /* of the last event handed to the store */
 };
 
-bool omq_ledger_has_room(const struct omq_ledger *log, const struct omq_tenant *tenant);
+bool omq_journal_has_room(const struct omq_journal *log, const struct omq_tenant *tenant);
 /* Hands an event to the store, unless the log has its id already. Either way, it is committed once
- * omq_ledger_committed reaches the present `ticket`. */
-void omq_ledger_submit(struct omq_ledger *log, struct omq_tenant *tenant,
+ * omq_journal_committed reaches the present `ticket`. */
+void omq_journal_submit(struct omq_journal *log, struct omq_tenant *tenant,
                        const struct omq_event *event, const uint8_t chain[static OMQ_ID_LEN],
                        omq_time now);
-uint64_t omq_ledger_committed(const struct omq_ledger *log);
+uint64_t omq_journal_committed(const struct omq_journal *log);
 
 /* Takes an entry from the store. Returns it, or NULL if it is a repeat. `chain` gets the chain that
  * submitted it here, or zeros. */
-struct omq_entry *omq_ledger_follow(struct omq_ledger *log, const struct omq_log_entry *stored,
+struct omq_entry *omq_journal_follow(struct omq_journal *log, const struct omq_log_entry *stored,
                                     uint8_t chain[static OMQ_ID_LEN]);
 /* Discards what is too old, and what is old enough if the log is too large. */
-void omq_ledger_trim(struct omq_ledger *log, omq_time now);
+void omq_journal_trim(struct omq_journal *log, omq_time now);
 /* Releases the memory and leaves the store alone. */
-void omq_ledger_clear(struct omq_ledger *log);
+void omq_journal_clear(struct omq_journal *log);
 
 /* The position after which entries are from `since` or later. It is 0 if trimmed ones may be. */
-uint64_t omq_ledger_position_at(const struct omq_ledger *log, omq_time since, omq_time now);
+uint64_t omq_journal_position_at(const struct omq_journal *log, omq_time since, omq_time now);
 /* A space's entry whose id starts with these eight bytes, or NULL. */
-const struct omq_entry *omq_ledger_find(const struct omq_tenant *tenant,
+const struct omq_entry *omq_journal_find(const struct omq_tenant *tenant,
                                         const uint8_t ref[static 8]);
 
 #endif

@@ -1,4 +1,4 @@
-#include "core/matcher/ledger.h"
+#include "core/matcher/journal.h"
 
 #define MAX_PENDING (64 * OMQ_MIB)
 
@@ -8,7 +8,7 @@ static struct omq_entry *find(const struct omq_tenant *tenant, const uint8_t *re
     return entry;
 }
 
-const struct omq_entry *omq_ledger_find(const struct omq_tenant *tenant,
+const struct omq_entry *omq_journal_find(const struct omq_tenant *tenant,
                                         const uint8_t ref[static 8]) {
     return find(tenant, ref);
 }
@@ -21,7 +21,7 @@ static bool is_logged(const struct omq_tenant *tenant, const uint8_t *id) {
     return entry != NULL;
 }
 
-static struct omq_pending *find_pending(const struct omq_ledger *log, const uint8_t *space,
+static struct omq_pending *find_pending(const struct omq_journal *log, const uint8_t *space,
                                         const uint8_t *id, uint8_t key[static 2 * OMQ_ID_LEN]) {
     struct omq_pending *pending;
     memcpy(key, space, OMQ_ID_LEN);
@@ -30,7 +30,7 @@ static struct omq_pending *find_pending(const struct omq_ledger *log, const uint
     return pending;
 }
 
-static void drop_pending(struct omq_ledger *log, struct omq_pending *pending) {
+static void drop_pending(struct omq_journal *log, struct omq_pending *pending) {
     omq_tenant_give(omq_tenant_get(log->tenants, pending->key),
                     (struct omq_usage){.young = pending->size});
     log->pending_bytes -= pending->size;
@@ -38,11 +38,11 @@ static void drop_pending(struct omq_ledger *log, struct omq_pending *pending) {
     free(pending);
 }
 
-bool omq_ledger_has_room(const struct omq_ledger *log, const struct omq_tenant *tenant) {
+bool omq_journal_has_room(const struct omq_journal *log, const struct omq_tenant *tenant) {
     return log->pending_bytes < MAX_PENDING && omq_tenant_may_log(tenant);
 }
 
-void omq_ledger_submit(struct omq_ledger *log, struct omq_tenant *tenant,
+void omq_journal_submit(struct omq_journal *log, struct omq_tenant *tenant,
                        const struct omq_event *event, const uint8_t chain[static OMQ_ID_LEN],
                        omq_time now) {
     /* The disk needs no more than the second, and a finer time would help to trace the sender. */
@@ -62,7 +62,7 @@ void omq_ledger_submit(struct omq_ledger *log, struct omq_tenant *tenant,
     log->store.append(log->store.ctx, &stored);
 }
 
-uint64_t omq_ledger_committed(const struct omq_ledger *log) {
+uint64_t omq_journal_committed(const struct omq_journal *log) {
     return log->pending ? log->pending->ticket - 1 : log->ticket;
 }
 
@@ -70,7 +70,7 @@ static struct omq_usage youth_of(const struct omq_entry *entry) {
     return (struct omq_usage){.young = omq_entry_size(entry->event.whole.len)};
 }
 
-struct omq_entry *omq_ledger_follow(struct omq_ledger *log, const struct omq_log_entry *stored,
+struct omq_entry *omq_journal_follow(struct omq_journal *log, const struct omq_log_entry *stored,
                                     uint8_t chain[static OMQ_ID_LEN]) {
     uint8_t key[2 * OMQ_ID_LEN];
     memset(chain, 0, OMQ_ID_LEN);
@@ -104,7 +104,7 @@ struct omq_entry *omq_ledger_follow(struct omq_ledger *log, const struct omq_log
     return entry;
 }
 
-static void drop_oldest(struct omq_ledger *log) {
+static void drop_oldest(struct omq_journal *log) {
     struct omq_entry *entry = omq_deque_pop(&log->entries);
     omq_deque_pop(&entry->tenant->entries);
     if (entry->resealed)
@@ -120,7 +120,7 @@ static void drop_oldest(struct omq_ledger *log) {
     omq_entry_release(entry);
 }
 
-void omq_ledger_trim(struct omq_ledger *log, omq_time now) {
+void omq_journal_trim(struct omq_journal *log, omq_time now) {
     const struct omq_matcher_limits *limits = &log->tenants->limits;
     uint64_t before = log->trimmed;
     struct omq_entry *entry;
@@ -136,7 +136,7 @@ void omq_ledger_trim(struct omq_ledger *log, omq_time now) {
         log->store.trim(log->store.ctx, log->trimmed);
 }
 
-void omq_ledger_clear(struct omq_ledger *log) {
+void omq_journal_clear(struct omq_journal *log) {
     while (log->pending)
         drop_pending(log, log->pending);
     while (log->entries.len > 0)
@@ -144,7 +144,7 @@ void omq_ledger_clear(struct omq_ledger *log) {
     omq_deque_free(&log->entries);
 }
 
-uint64_t omq_ledger_position_at(const struct omq_ledger *log, omq_time since, omq_time now) {
+uint64_t omq_journal_position_at(const struct omq_journal *log, omq_time since, omq_time now) {
     size_t low = 0, high = log->entries.len;
     since -= since % OMQ_SECOND;
     while (low < high) {
