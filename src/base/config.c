@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <ini.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -9,7 +10,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-#define MAX_HEADING 49 /* what inih keeps of a section's name */
+#define MAX_HEADING 80
 
 static const struct omq_config_key *find_key(const struct omq_config_key *keys, const char *name) {
     while (keys->name && strcasecmp(keys->name, name) != 0)
@@ -132,6 +133,7 @@ struct parser {
     const struct omq_config_section *sections;
     struct omq_bytes rest;
     int line;
+    char heading[MAX_HEADING + 1]; /* inih would cut it at 49 bytes */
     enum omq_err err;
     struct omq_diag *diag;
 };
@@ -165,13 +167,16 @@ static char *next_line(char *out, int size, void *ctx) {
         memmove(at, at + 1, strlen(at));
         *at = ' ';
     }
+    if (close)
+        snprintf(p->heading, sizeof p->heading, "%.*s", (int)strcspn(out + 1, "]"), out + 1);
     return out;
 }
 
 static int on_key(void *ctx, const char *heading, const char *key, const char *value) {
     struct parser *p = ctx;
     char *plain = plain_value(value);
-    p->err = set(p->sections, heading, key, plain, p->diag);
+    (void)heading;
+    p->err = set(p->sections, p->heading, key, plain, p->diag);
     omq_wipe_free(plain, strlen(plain));
     return p->err == OMQ_OK;
 }

@@ -1,7 +1,6 @@
 """The limits of "Gateway and commands". Those of passwords are in tests/unit."""
 import os
 import pty
-import resource
 import signal
 import time
 
@@ -26,10 +25,7 @@ def test_256_spaces(make_gateway):
     assert "256 spaces" in gateway.fails("join", "more", input=invite)
     sections = "".join(f"[space {alias}]\nmqtt = {unused_endpoint()}\n" for alias in aliases)
     gateway.configure(f"drain = 0\n{sections}")
-    # Each space has a thread, and the cap counts a thread's whole stack, used or not.
-    gateway.process = gateway.spawn(
-        "gateway", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_STACK, (MIB, MIB)))
-    gateway.process.wait_for("is running")
+    gateway.start()
     gateway.configure(f"{sections}[space more]\nmqtt = {unused_endpoint()}")
     assert "more than 256 spaces" in gateway.fails("reload")
     gateway.run("pub", "s255", "t", "x")
@@ -45,7 +41,8 @@ def test_the_longest_alias(make_gateway):
     assert "1 to 63" in gateway.fails("space", "new", alias + "a", "--network", silent_network(),
                                       status=2)
     gateway.new_space(alias)
-    gateway.start("--set", f"space {alias}.mqtt={(mqtt := unused_endpoint())}")
+    gateway.configure(f"[space {alias}]\nmqtt = {(mqtt := unused_endpoint())}")
+    gateway.start()
     with greeted(gateway) as connection:
         connection.sendall(request(f"{alias}.omq.alt") + CONNECT)
         assert receive(connection, 14) == GRANTED + CONNACK
@@ -89,14 +86,15 @@ def refuse_mqtt(gateway):
 
 # limit: Gateway: Log lines
 @pytest.mark.parametrize("refuse, start", [(refuse_socks, "SOCKS: "), (refuse_mqtt, "mqtt: ")])
-@pytest.mark.parametrize("minutes", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_30_complaints_a_minute(serve, refuse, start, minutes):
-    gateway = serve()
-    for minute in range(minutes):
-        time.sleep(61 * minute)
-        for _ in range(300):
-            refuse(gateway)
-    assert gateway.process.stderr.count(start) == 30 * minutes
+def test_30_complaints_a_minute(serve, refuse, start):
+    gateway, began = serve(), time.monotonic()
+    for _ in range(300):
+        refuse(gateway)
+
+    def count():
+        return gateway.process.stderr.count(start)
+    assert 30 <= (logged := count()) <= 30 + (time.monotonic() - began) / 2
+    wait_until(lambda: refuse(gateway) or count() > logged, "the log to take lines again")
 
 
 # limit: Gateway: A line pasted

@@ -224,14 +224,10 @@ def webhooks(url, names):
 
 # limit: HTTP: Webhooks
 def test_256_webhooks(serve, target):
-    names = [f"{n:041}" for n in range(257)]
+    names = [f"{n:064}" for n in range(257)]
     target.socket.listen(len(names))
-    gateway = serve(webhooks(target.url, names[:255]))
-    gateway.process.stop()
-    keys = "space=demo", "topic=#", f"url={target.url}"
-    gateway.start(*(f"--set=webhook {'x' * 64}.{key}" for key in keys))
-    assert "1 to 64" in gateway.fails("check", "--set", f"webhook {'x' * 65}.url=x", status=2)
-    for more, words in (names, "more than 256 webhooks"), (["x" * 42], "name is longer"):
+    gateway = serve(webhooks(target.url, names[:256]))
+    for more, words in (names, "more than 256 webhooks"), (["x" * 65], "1 to 64"):
         gateway.configure(webhooks(target.url, more))
         assert words in gateway.fails("reload")
     gateway.run("pub", "demo", "alerts/a", "x")

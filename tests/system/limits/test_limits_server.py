@@ -94,7 +94,7 @@ def test_a_config_at_its_limits_is_read(directory):
     for good, bad, error in [
             (whole, whole + "\n", "onionmqd.conf is larger than"),
             (start + "#" * 8 * KIB, start + "#" * (8 * KIB + 1), f"{place} the line is longer"),
-            (f"{start}[{'log':49}]\nlevel = info", f"{start}[{'log':50}]\nlevel = info",
+            (f"{start}[{'log':80}]\nlevel = info", f"{start}[{'log':81}]\nlevel = info",
              f"{place} the section's name is longer")]:
         path.write_text(bad)
         assert error in fails(directory.home, "reload")
