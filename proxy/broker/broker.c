@@ -1,6 +1,7 @@
 /* The broker's life, its side of core/network.h, and back-pressure. */
 #include <event2/event.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "proxy/broker/internal.h"
 #include "space/seal.h"
@@ -22,7 +23,7 @@ const struct omq_config_key omq_broker_keys[] = {
 };
 
 void omq_broker_set_timer(struct event *timer, omq_time delay) {
-    struct timeval after = {(time_t)(delay / OMQ_SECOND), (long)(delay % OMQ_SECOND / OMQ_US)};
+    struct timeval after = omq_clock_timeval(delay);
     evtimer_add(timer, &after);
 }
 
@@ -226,14 +227,18 @@ void omq_broker_start(struct omq_broker *b, struct omq_network network) {
     network.wake(network.ctx);
 }
 
+void omq_broker_shelve_wills(struct omq_broker *b) {
+    while (b->wills)
+        omq_will_free(b->wills, false);
+}
+
 void omq_broker_close(struct omq_broker *b) {
     if (!b)
         return;
     if (evtimer_pending(b->save_timer, NULL))
         omq_state_save(b);
     b->started = false;
-    while (b->wills)
-        omq_will_free(b->wills, false);
+    omq_broker_shelve_wills(b);
     while (b->sessions)
         omq_session_free(b->sessions, false);
     omq_outbox_free(b);

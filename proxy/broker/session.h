@@ -17,6 +17,8 @@ struct omq_session_options {
     bool clean;      /* discards any session of that name */
     uint32_t expiry; /* seconds that it outlives its connection; above 0 it is kept on disk */
     size_t window;   /* from 1 to OMQ_SESSION_MAX_WINDOW */
+    /* Queues even events at QoS 0, and keeps a notice of a gap until the next is asked for. */
+    bool keeps_all;
     /* Published `will_delay` seconds after the session is closed, or when it ends; or NULL. */
     const struct omq_message *will;
     uint32_t will_delay;

@@ -164,6 +164,8 @@ enum omq_err omq_member_configure(struct omq_member *m, struct omq_diag *diag) {
 }
 
 void omq_member_dismiss_apps(struct omq_member *m) {
+    if (m->broker)
+        omq_broker_shelve_wills(m->broker);
     omq_door_close(&m->mqtt_door);
     omq_door_close(&m->http_door);
     omq_webhooks_free(m->webhooks);

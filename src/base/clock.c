@@ -26,3 +26,8 @@ omq_time omq_clock_process_cpu(void) {
 omq_time omq_clock_thread_cpu(void) {
     return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
+
+struct timeval omq_clock_timeval(omq_time duration) {
+    omq_time micros = duration / OMQ_US + (duration % OMQ_US != 0);
+    return (struct timeval){(time_t)(micros / 1000000), (suseconds_t)(micros % 1000000)};
+}

@@ -2,6 +2,8 @@
 #ifndef OMQ_BASE_CLOCK_H
 #define OMQ_BASE_CLOCK_H
 
+#include <sys/time.h>
+
 #include "base/time.h"
 
 omq_time omq_clock_utc(void);
@@ -10,5 +12,8 @@ omq_time omq_clock_monotonic(void);
 /* The processor time that this thread, or all of them, has used. */
 omq_time omq_clock_thread_cpu(void);
 omq_time omq_clock_process_cpu(void);
+
+/* A duration, rounded up. */
+struct timeval omq_clock_timeval(omq_time duration);
 
 #endif

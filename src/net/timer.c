@@ -29,8 +29,7 @@ struct event_base *omq_loop_new(void) {
 }
 
 static void sleep_for(struct omq_timer *t, omq_time duration) {
-    omq_time micros = (duration + OMQ_US - 1) / OMQ_US;
-    struct timeval wait = {(time_t)(micros / 1000000), (suseconds_t)(micros % 1000000)};
+    struct timeval wait = omq_clock_timeval(duration);
     evtimer_add(t->event, &wait);
 }
 
