@@ -64,6 +64,9 @@ OMQ_MUST_USE enum omq_err omq_broker_open(struct omq_broker **out,
 struct omq_network_listener omq_broker_listener(struct omq_broker *b);
 struct omq_cursor omq_broker_cursor(const struct omq_broker *b);
 void omq_broker_start(struct omq_broker *b, struct omq_network network);
+/* Leaves every will on disk for the next start. One that went out just before the link ended would
+ * show whose link that was. */
+void omq_broker_shelve_wills(struct omq_broker *b);
 /* Saves what is unsaved. Never calls the network. Accepts NULL. */
 void omq_broker_close(struct omq_broker *b);
 
@@ -129,6 +132,9 @@ bool omq_session_unsubscribe(struct omq_session *s, struct omq_bytes filter);
  * or this session still is. */
 OMQ_MUST_USE enum omq_err omq_session_replay(struct omq_session *s, omq_time since,
                                              const uint8_t *after, struct omq_diag *diag);
+/* The refusals of that which can be foreseen, before a subscription is replaced for it. */
+OMQ_MUST_USE enum omq_err omq_session_check_replay(const struct omq_session *s,
+                                                   struct omq_diag *diag);
 
 /* These values are stored. */
 enum omq_delivery_kind {

@@ -15,7 +15,7 @@ static const struct omq_message overflow_notice = {
     .payload = TEXT("events are missing here: this client fell too far behind"),
 };
 
-static void describe(const struct omq_session *s, const struct omq_entry *entry,
+static void describe(struct omq_session *s, const struct omq_entry *entry,
                      struct omq_delivery *out) {
     *out = (struct omq_delivery){
         .kind = entry->kind,
@@ -29,8 +29,17 @@ static void describe(const struct omq_session *s, const struct omq_entry *entry,
     if (entry->kind != OMQ_DELIVERY_GAP && entry->kind != OMQ_DELIVERY_OVERFLOW)
         return;
     out->message = entry->kind == OMQ_DELIVERY_GAP ? &gap_notice : &overflow_notice;
-    for (const struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next)
-        out->wanted = out->wanted || omq_subscription_matches(sub, out->message);
+    struct omq_buf *ids = &s->queue.notice_ids;
+    ids->len = 0;
+    for (const struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next) {
+        if (!omq_subscription_matches(sub, out->message))
+            continue;
+        out->wanted = true;
+        if (sub->options.id)
+            omq_buf_put(ids, &sub->options.id, sizeof sub->options.id);
+    }
+    out->ids = (const uint32_t *)ids->data;
+    out->id_count = ids->len / sizeof *out->ids;
 }
 
 static void assign_packet_id(struct omq_session *s, struct omq_entry *entry) {

@@ -37,28 +37,40 @@ static void give_through(struct omq_session *s, uint64_t limit) {
     }
 }
 
+static bool is_being_answered(const struct omq_subscription *sub) {
+    return sub->inquiry && sub->inquiry->question.kind == OMQ_ASK_HISTORY;
+}
+
 static void give_what_is_settled(struct omq_session *s) {
     uint64_t limit = UINT64_MAX;
     for (const struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next)
-        if (sub->inquiry && sub->inquiry->question.kind == OMQ_ASK_HISTORY)
+        if (is_being_answered(sub))
             limit = OMQ_MIN(limit, sub->inquiry->reached);
     give_through(s, limit);
 }
 
+/* The first answer that has the event speaks for every filter, and the later ones are dropped. */
+static void hold(struct omq_session *s, uint64_t position, const struct omq_message *message) {
+    struct omq_subscription *matches = NULL;
+    for (struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next)
+        if (is_being_answered(sub) && omq_subscription_matches(sub, message))
+            LL_PREPEND2(matches, sub, next_match);
+    struct omq_parcel *parcel = omq_parcel_new(s->broker, message);
+    struct omq_entry *entry = omq_route_entry(matches, parcel, false);
+    omq_route_unlink(&matches);
+    if (omq_queue_admit(s, entry))
+        omq_heap_push(&s->replay->early, position, ++s->broker->last_id, entry);
+    omq_parcel_drop(s->broker, parcel);
+}
+
 void omq_history_answer(struct omq_inquiry *inquiry, uint64_t position,
                         const struct omq_message *message) {
-    struct omq_subscription *sub = inquiry->subscription;
-    struct omq_session *s = sub->session;
+    struct omq_session *s = inquiry->subscription->session;
     if (position <= inquiry->reached)
         return;
     inquiry->reached = position;
-    if (omq_subscription_matches(sub, message)) {
-        struct omq_parcel *parcel = omq_parcel_new(s->broker, message);
-        struct omq_entry *entry = omq_route_entry(sub, parcel, false);
-        if (omq_queue_admit(s, entry))
-            omq_heap_push(&s->replay->early, position, inquiry->id, entry);
-        omq_parcel_drop(s->broker, parcel);
-    }
+    if (omq_subscription_matches(inquiry->subscription, message))
+        hold(s, position, message);
     give_what_is_settled(s);
 }
 
@@ -124,6 +136,11 @@ static bool wants_history(const struct omq_subscription *sub) {
            !omq_route_is_reserved(omq_selector_filter(sub->selector));
 }
 
+static enum omq_err no_history(struct omq_diag *diag) {
+    return OMQ_FAIL(diag, OMQ_ERR_DENIED, "ask for live events only, or use mix mode",
+                    "this space keeps no history");
+}
+
 /* The real questions may have to wait, so this one only learns whether the network takes any. */
 static enum omq_err probe(struct omq_session *s, struct omq_question question,
                           struct omq_diag *diag) {
@@ -138,10 +155,19 @@ static enum omq_err probe(struct omq_session *s, struct omq_question question,
     if (err == OMQ_ERR_FULL)
         return OMQ_FAIL(diag, err, "try again shortly", "too many apps are waiting for answers");
     if (err)
-        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "ask for live events only, or use mix mode",
-                        "this space keeps no history");
+        return no_history(diag);
     b->network.forget(b->network.ctx, id);
     return OMQ_OK;
+}
+
+enum omq_err omq_session_check_replay(const struct omq_session *s, struct omq_diag *diag) {
+    if (s->persistent)
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "ask on a connection with a clean session",
+                        "a persistent session cannot ask for history");
+    if (omq_history_is_pending(s))
+        return OMQ_FAIL(diag, OMQ_ERR_FULL, "put all the filters in one request",
+                        "this client is still getting history");
+    return s->broker->space->mode == OMQ_MODE_TREE ? no_history(diag) : OMQ_OK;
 }
 
 enum omq_err omq_session_replay(struct omq_session *s, omq_time since, const uint8_t *after,
@@ -150,13 +176,9 @@ enum omq_err omq_session_replay(struct omq_session *s, omq_time since, const uin
     struct omq_question question = {.kind = OMQ_ASK_HISTORY, .since = since};
     if (after)
         memcpy(question.after, after, sizeof question.after);
-    if (s->persistent)
-        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "ask on a connection with a clean session",
-                        "a persistent session cannot ask for history");
-    if (omq_history_is_pending(s))
-        return OMQ_FAIL(diag, OMQ_ERR_FULL, "put all the filters in one request",
-                        "this client is still getting history");
-    enum omq_err err = probe(s, question, diag);
+    enum omq_err err = omq_session_check_replay(s, diag);
+    if (!err)
+        err = probe(s, question, diag);
     if (err)
         return err;
     omq_history_free(s);

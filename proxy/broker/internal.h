@@ -63,6 +63,7 @@ struct omq_queue {
     struct omq_entry *sent, *released; /* on this connection, and not acknowledged */
     struct omq_entry *deferred;        /* live events, while history comes first */
     struct omq_entry *taken;           /* what the last delivery points into */
+    struct omq_buf notice_ids;         /* likewise, for a notice */
     size_t bytes, in_flight, window;
     struct omq_packet_ids used;
     uint16_t last_id;
@@ -75,7 +76,7 @@ struct omq_session {
     struct omq_broker *broker;
     uint64_t id;
     struct omq_buf name;
-    bool connected, persistent;
+    bool connected, persistent, keeps_all;
     struct omq_app app;
     void (*evict)(void *ctx);
     uint32_t expiry;
@@ -231,6 +232,7 @@ bool omq_route_to_group(struct omq_group *group, struct omq_parcel *parcel);
 /* An entry for the subscriptions linked by `next_match`. */
 struct omq_entry *omq_route_entry(const struct omq_subscription *matches, struct omq_parcel *parcel,
                                   bool retain);
+void omq_route_unlink(struct omq_subscription **matches);
 bool omq_route_is_reserved(struct omq_bytes topic);
 
 /* parcel.c */

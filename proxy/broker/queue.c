@@ -191,7 +191,9 @@ void omq_queue_discard(struct omq_session *s, struct omq_entry *entry) {
 
 void omq_queue_rewind(struct omq_session *s) {
     struct omq_queue *q = &s->queue;
-    if (q->taken)
+    if (q->taken && s->keeps_all)
+        DL_PREPEND(q->waiting, q->taken);
+    else if (q->taken)
         omq_queue_discard(s, q->taken);
     DL_CONCAT(q->released, q->sent);
     DL_CONCAT(q->released, q->waiting);
@@ -217,5 +219,6 @@ void omq_queue_free(struct omq_session *s, bool ended) {
             omq_route_to_group(entry->group, entry->parcel);
         omq_queue_discard(s, entry);
     }
+    omq_buf_free(&q->notice_ids);
     free(q->used.bits);
 }

@@ -25,12 +25,21 @@ struct omq_entry *omq_route_entry(const struct omq_subscription *matches, struct
     struct omq_entry *entry = omq_entry_new(OMQ_DELIVERY_MESSAGE, parcel, id_count);
     entry->retain = retain;
     for (const struct omq_subscription *sub = matches; sub; sub = sub->next_match) {
-        entry->qos = OMQ_MAX(entry->qos, OMQ_MIN(sub->options.qos, parcel->message.qos));
+        uint8_t offered = sub->session->keeps_all ? sub->options.qos : parcel->message.qos;
+        entry->qos = OMQ_MAX(entry->qos, OMQ_MIN(sub->options.qos, offered));
         entry->retain |= sub->options.retain_as_published && parcel->message.retain;
         if (sub->options.id)
             entry->ids[--id_count] = sub->options.id;
     }
     return entry;
+}
+
+void omq_route_unlink(struct omq_subscription **matches) {
+    while (*matches) {
+        struct omq_subscription *sub = *matches;
+        *matches = sub->next_match;
+        sub->next_match = NULL;
+    }
 }
 
 /* Members take turns, but one that is away or far behind is passed over while another is not. */
@@ -115,11 +124,7 @@ static void serve(struct fan_out *f, struct omq_session *s) {
         omq_history_watch(s, f->message);
     if (!omq_history_has(s, f->message))
         f->stored |= omq_queue_push(s, omq_route_entry(s->matches, f->parcel, retain));
-    while (s->matches) {
-        struct omq_subscription *sub = s->matches;
-        s->matches = sub->next_match;
-        sub->next_match = NULL;
-    }
+    omq_route_unlink(&s->matches);
 }
 
 bool omq_route(struct omq_broker *b, const struct omq_message *message, struct omq_routing how) {

@@ -162,6 +162,7 @@ enum omq_err omq_session_connect(struct omq_session **out, bool *resumed, struct
     omq_session_cancel_will(s);
     s->evict = options->evict;
     s->expiry = options->expiry;
+    s->keeps_all = options->keeps_all;
     attach(s, options->app, options->window);
     if (s->persistent)
         save(s, 0);

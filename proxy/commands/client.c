@@ -167,22 +167,6 @@ static void put_properties(struct omq_buf *body, struct omq_buf *properties) {
     omq_buf_free(properties);
 }
 
-static void put_message_properties(struct omq_buf *body, const struct omq_message *m) {
-    struct omq_buf properties = {0};
-    struct omq_reader list = omq_reader_of(m->user_properties);
-    if (m->expires)
-        omq_mqtt_put_number(&properties, OMQ_MQTT_MESSAGE_EXPIRY, m->expiry);
-    if (m->content_type.data)
-        omq_mqtt_put_text(&properties, OMQ_MQTT_CONTENT_TYPE, m->content_type);
-    if (m->response_topic.data)
-        omq_mqtt_put_text(&properties, OMQ_MQTT_RESPONSE_TOPIC, m->response_topic);
-    if (m->correlation.data)
-        omq_mqtt_put_text(&properties, OMQ_MQTT_CORRELATION_DATA, m->correlation);
-    for (struct omq_bytes name, value; omq_property_next(&list, &name, &value);)
-        omq_mqtt_put_pair(&properties, name, value);
-    put_properties(body, &properties);
-}
-
 enum omq_err omq_client_publish(struct omq_client *c, const struct omq_message *message,
                                 struct omq_diag *diag) {
     struct omq_buf body = {0};
@@ -194,7 +178,9 @@ enum omq_err omq_client_publish(struct omq_client *c, const struct omq_message *
     c->last_id = (uint16_t)(c->last_id % (SUBSCRIBE_ID - 1) + 1);
     omq_buf_bytes16(&body, message->topic);
     omq_buf_u16(&body, c->last_id);
-    put_message_properties(&body, message);
+    struct omq_buf properties = {0};
+    omq_mqtt_put_message(&properties, message, message->expiry);
+    put_properties(&body, &properties);
     omq_buf_put(&body, message->payload.data, message->payload.len);
     c->unanswered++;
     return send_packet(c, OMQ_MQTT_PUBLISH, 2 << 1 | message->retain, &body, diag);

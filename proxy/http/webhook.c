@@ -182,7 +182,8 @@ static enum omq_err subscribe(struct hook *h) {
         struct omq_session_options options = {.app = {h, pump},
                                               .name = omq_bytes_of(name),
                                               .expiry = SESSION_EXPIRY / OMQ_SECOND,
-                                              .window = 1};
+                                              .window = 1,
+                                              .keeps_all = true};
         bool resumed = false;
         enum omq_err err =
             omq_session_connect(&h->session, &resumed, h->owner->broker, &options, &h->trouble);

@@ -33,26 +33,8 @@ static bool read_path(struct omq_http_wish *wish, const char *path, struct omq_h
     return wish->filter_count > 0 || OMQ_HTTP_FAIL(error, 404, "name one", "no topic");
 }
 
-/* Takes Go's "1h30m" too. */
-static bool read_duration(const char *text, omq_time *out) {
-    *out = 0;
-    while (*text) {
-        size_t len = strspn(text, "0123456789. ");
-        len += strcspn(text + len, "0123456789.");
-        char *part = omq_dup(text, len);
-        omq_time duration = 0;
-        bool ok = omq_text_to_duration(part, &duration);
-        free(part);
-        if (!ok || __builtin_add_overflow(*out, duration, out))
-            return false;
-        text += len;
-    }
-    return true;
-}
-
 static bool read_since(struct omq_http_wish *wish, const char *text, omq_time now) {
     struct omq_bytes word = omq_text_trim(omq_bytes_of(text));
-    uint64_t number = 0;
     wish->history = OMQ_HTTP_SINCE;
     if (omq_http_is(word, "all"))
         wish->history = OMQ_HTTP_ALL;
@@ -60,12 +42,8 @@ static bool read_since(struct omq_http_wish *wish, const char *text, omq_time no
         wish->history = OMQ_HTTP_LATEST;
     else if (omq_http_is(word, "none"))
         wish->history = OMQ_HTTP_NO_HISTORY;
-    else if (omq_text_to_u64(text, &number)) /* milliseconds by mistake overflow, and are refused */
-        return !__builtin_mul_overflow(number, OMQ_SECOND, &wish->since);
-    else if (read_duration(text, &number))
-        wish->since = omq_time_since(now, number);
     else
-        return omq_ntfy_parse_id(text, wish->after);
+        return omq_text_to_past(text, now, &wish->since) || omq_ntfy_parse_id(text, wish->after);
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <utlist.h>
 
+#include "base/clock.h"
 #include "proxy/mqtt/connection.h"
 #include "space/topic.h"
 
@@ -19,7 +20,7 @@
 #define HEADER_ROOM 32 /* for the fixed header, lengths, id and the properties of fixed size */
 
 static void set_timer(struct omq_mqtt_connection *c, omq_time delay) {
-    struct timeval after = {(time_t)(delay / OMQ_SECOND), (long)(delay % OMQ_SECOND / OMQ_US)};
+    struct timeval after = omq_clock_timeval(delay);
     if (delay > 0)
         evtimer_add(c->timer, &after);
     else
@@ -148,6 +149,15 @@ static bool can_read(const struct omq_mqtt_connection *c) {
            omq_mqtt_backlog(c) < 2 * omq_mqtt_max_packet(c);
 }
 
+/* The connection may be taken over before a DISCONNECT has its turn, so its will goes at once. */
+static void park(struct omq_mqtt_connection *c, struct omq_bytes packet) {
+    struct omq_mqtt_packet p;
+    if (packet.data[0] >> 4 == OMQ_MQTT_DISCONNECT && !omq_mqtt_parse(&p, packet, c->version) &&
+        p.reason == OMQ_MQTT_SUCCESS)
+        omq_session_cancel_will(c->session);
+    evbuffer_add(c->parked, packet.data, packet.len);
+}
+
 static void read_packets(struct omq_mqtt_connection *c) {
     struct evbuffer *input = bufferevent_get_input(c->bev);
     struct omq_bytes packet;
@@ -159,7 +169,7 @@ static void read_packets(struct omq_mqtt_connection *c) {
     while (can_read(c) && peek(c, input, &packet)) {
         bool in_turn = evbuffer_get_length(c->parked) == 0 || may_overtake(packet);
         if (!in_turn || !handle(c, packet))
-            evbuffer_add(c->parked, packet.data, packet.len);
+            park(c, packet);
         evbuffer_drain(input, packet.len);
         heard = true;
     }

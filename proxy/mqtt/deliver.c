@@ -11,25 +11,8 @@ static uint32_t expiry_left(const struct omq_message *m) {
     return waited < m->expiry ? (uint32_t)(m->expiry - waited) : 0;
 }
 
-static void put_optional(struct omq_buf *out, enum omq_mqtt_property_id id,
-                         struct omq_bytes value) {
-    if (value.data)
-        omq_mqtt_put_text(out, id, value);
-}
-
 static void put_properties(struct omq_buf *out, const struct omq_delivery *d) {
-    const struct omq_message *m = d->message;
-    if (m->utf8)
-        omq_mqtt_put_number(out, OMQ_MQTT_PAYLOAD_FORMAT, 1);
-    if (m->expires)
-        omq_mqtt_put_number(out, OMQ_MQTT_MESSAGE_EXPIRY, expiry_left(m));
-    put_optional(out, OMQ_MQTT_CONTENT_TYPE, m->content_type);
-    put_optional(out, OMQ_MQTT_RESPONSE_TOPIC, m->response_topic);
-    put_optional(out, OMQ_MQTT_CORRELATION_DATA, m->correlation);
-    struct omq_reader list = omq_reader_of(m->user_properties);
-    struct omq_bytes name, value;
-    while (omq_property_next(&list, &name, &value))
-        omq_mqtt_put_pair(out, name, value);
+    omq_mqtt_put_message(out, d->message, expiry_left(d->message));
     for (size_t i = 0; i < d->id_count; i++)
         omq_mqtt_put_number(out, OMQ_MQTT_SUBSCRIPTION_ID, d->ids[i]);
 }

@@ -214,3 +214,23 @@ struct omq_message omq_mqtt_message(const struct omq_mqtt_publish *publish,
         .user_properties = storage->len ? omq_buf_view(storage) : (struct omq_bytes){0},
     };
 }
+
+static void put_optional(struct omq_buf *out, enum omq_mqtt_property_id id,
+                         struct omq_bytes value) {
+    if (value.data)
+        omq_mqtt_put_text(out, id, value);
+}
+
+void omq_mqtt_put_message(struct omq_buf *out, const struct omq_message *m, uint32_t expiry) {
+    if (m->utf8)
+        omq_mqtt_put_number(out, OMQ_MQTT_PAYLOAD_FORMAT, 1);
+    if (m->expires)
+        omq_mqtt_put_number(out, OMQ_MQTT_MESSAGE_EXPIRY, expiry);
+    put_optional(out, OMQ_MQTT_CONTENT_TYPE, m->content_type);
+    put_optional(out, OMQ_MQTT_RESPONSE_TOPIC, m->response_topic);
+    put_optional(out, OMQ_MQTT_CORRELATION_DATA, m->correlation);
+    struct omq_reader list = omq_reader_of(m->user_properties);
+    struct omq_bytes name, value;
+    while (omq_property_next(&list, &name, &value))
+        omq_mqtt_put_pair(out, name, value);
+}

@@ -51,5 +51,7 @@ bool omq_mqtt_next_filter(struct omq_reader *r, enum omq_mqtt_type type,
 /* Keeps what is forwarded, and nothing else. The user properties are written to `storage`. */
 struct omq_message omq_mqtt_message(const struct omq_mqtt_publish *publish,
                                     struct omq_buf *storage);
+/* The other way: appends a message's properties, with this in place of its expiry. */
+void omq_mqtt_put_message(struct omq_buf *out, const struct omq_message *m, uint32_t expiry);
 
 #endif

@@ -53,16 +53,8 @@ static bool filters_are_legal(struct omq_mqtt_connection *c, const struct omq_mq
 static bool parse_since(struct omq_bytes value, omq_time *since) {
     struct omq_bytes trimmed = omq_text_trim(value);
     char *text = omq_dup(trimmed.data, trimmed.len);
-    uint64_t number;
-    bool valid = true;
-    if (strcasecmp(text, "all") == 0)
-        *since = 0;
-    else if (omq_text_to_u64(text, &number))
-        *since = OMQ_MIN(number, OMQ_NEVER / OMQ_SECOND) * OMQ_SECOND;
-    else if (omq_text_to_duration(text, &number))
-        *since = omq_time_since(omq_clock_utc(), number);
-    else
-        valid = false;
+    *since = 0;
+    bool valid = strcasecmp(text, "all") == 0 || omq_text_to_past(text, omq_clock_utc(), since);
     free(text);
     return valid;
 }
@@ -80,7 +72,7 @@ static enum omq_err read_request(struct request *q, const struct omq_mqtt_proper
         } else if (omq_bytes_equal(property.name, omq_bytes_of("$since"))) {
             if (!parse_since(property.value, &q->since))
                 return OMQ_FAIL(&q->first_refusal, OMQ_ERR_MALFORMED,
-                                "give all, a duration such as 10m, or a Unix time",
+                                "give all, a duration such as 10m, or a Unix time in seconds",
                                 "$since is not a time");
             q->has_since = true;
         }
@@ -158,7 +150,9 @@ void omq_mqtt_on_subscribe(struct omq_mqtt_connection *c, const struct omq_mqtt_
     if (!filters_are_legal(c, p))
         return;
     struct request q = {0};
-    bool understood = read_request(&q, &p->properties) == OMQ_OK;
+    bool understood =
+        read_request(&q, &p->properties) == OMQ_OK &&
+        (!q.has_since || omq_session_check_replay(c->session, &q.first_refusal) == OMQ_OK);
     struct omq_reader r = omq_reader_of(p->filters);
     struct omq_mqtt_filter filter;
     while (omq_mqtt_next_filter(&r, p->type, &filter))

@@ -155,6 +155,36 @@ bool omq_text_to_duration(const char *text, omq_time *out) {
     return to_scaled(text, durations, out);
 }
 
+static bool sum_durations(const char *text, omq_time *out) {
+    *out = 0;
+    while (*text) {
+        size_t len = strspn(text, "0123456789. ");
+        len += strcspn(text + len, "0123456789.");
+        char *part = omq_dup(text, len);
+        omq_time duration = 0;
+        bool ok = omq_text_to_duration(part, &duration);
+        free(part);
+        if (!ok || __builtin_add_overflow(*out, duration, out))
+            return false;
+        text += len;
+    }
+    return true;
+}
+
+bool omq_text_to_past(const char *text, omq_time now, omq_time *out) {
+    uint64_t number;
+    if (omq_text_to_u64(text, &number)) {
+        if (number > OMQ_NEVER / OMQ_SECOND) /* as milliseconds by mistake are */
+            return false;
+        *out = number * OMQ_SECOND;
+        return true;
+    }
+    if (!omq_text_to_duration(text, &number) && (!*text || !sum_durations(text, &number)))
+        return false;
+    *out = omq_time_since(now, number);
+    return true;
+}
+
 bool omq_text_to_size(const char *text, uint64_t *out) {
     return to_scaled(text, sizes, out);
 }

@@ -23,6 +23,8 @@ bool omq_text_to_double(const char *text, double *out);
 bool omq_text_to_bool(const char *text, bool *out);
 /* "50ms", "1.5 s", "2h"; the units are us, ms, s, m or min, h and d. A bare number is seconds. */
 bool omq_text_to_duration(const char *text, omq_time *out);
+/* A Unix time in seconds, or how long before `now`: "10m", "1h30m". */
+bool omq_text_to_past(const char *text, omq_time now, omq_time *out);
 /* "4096", "16k", "1 MiB"; k, m and g are powers of 1024 however they are spelt. */
 bool omq_text_to_size(const char *text, uint64_t *out);
 

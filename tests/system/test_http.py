@@ -128,6 +128,9 @@ def test_latest_is_one_event_for_each_topic(here, there):
     stored(here, b, "b1", "b2")
     stored(here, a, "a1", "a2")
     assert texts(poll(there, f"/{a},{b}/json?since=latest")) == ["b2", "a2"]
+    stored(here, f"v1/topic/{a}/x", "x")
+    stored(here, f"v1/topic/{a}/y", "y")
+    assert texts(poll(there, f"/v1/topic/{a}/%23,{a}/x/json?since=latest")) == ["x", "y"]
 
 
 @pytest.mark.parametrize("form", ["json", "sse"])

@@ -150,7 +150,7 @@ def test_session_expiry(connect, topic):
 
 
 def test_what_was_in_flight_is_sent_again_on_resuming_and_only_then(connect, topic):
-    """MQTT-4.4.0-1, 3.3.1-1, 4.3.3-6, 4.6.0-1, 4.4.0-2"""
+    """MQTT-4.4.0-1, 3.3.1-1, 4.3.3-6, 4.4.0-2; 3.1.1 MQTT-4.6.0-6"""
     name = unique()
     client = connect(name=name, **KEEP).subscribe(topic, qos=2)
     for qos in (2, 2, 1, 2):
@@ -183,7 +183,7 @@ def test_a_repeated_qos_2_publish_is_delivered_once(connect, topic):
 
 
 def test_wills(connect, topic):
-    """MQTT-3.1.2-8, 3.1.2-10, 3.1.2-14, 3.1.2-15, 3.1.3-10, 3.14.4-3"""
+    """MQTT-3.1.2-8, 3.1.2-10, 3.1.2-15, 3.1.3-10, 3.14.4-3"""
     watcher = connect().subscribe(topic, qos=2)
     connect(will={"topic": topic, "payload": "polite"}).disconnect()
     connect(will={"topic": topic, "payload": "asked"}).disconnect(0x04)
@@ -246,7 +246,7 @@ def test_nothing_above_the_maximum_packet_size_is_sent(connect, topic):
 
 
 def test_topic_aliases(connect, topic):
-    """MQTT-3.1.2-26, 3.1.2-27, 3.3.2-7, 3.3.2-11, 3.3.2-12"""
+    """MQTT-3.1.2-26, 3.1.2-27, 3.3.2-11, 3.3.2-12"""
     a, b = f"{topic}/a", f"{topic}/b"
     with_one, without = (connect(alias_max=n).subscribe(f"{topic}/+") for n in (1, 0))
     publisher = connect()
@@ -273,7 +273,7 @@ def test_a_bad_publish_is_told_why(connect, name, properties, code):
 
 
 def test_a_denied_publish(connect):
-    """MQTT-3.1.2-29, 4.3.3-9; 3.1.1 MQTT-3.3.5-2"""
+    """MQTT-3.1.2-29; 3.1.1 MQTT-3.3.5-2"""
     for problems in (0, 1):
         client = connect(problems=problems)
         client.send(client.encode_publish(GAP_TOPIC, qos=2))
@@ -328,7 +328,7 @@ def test_a_shared_subscription_is_balanced(connect, topic):
 
 
 def test_sessions_and_wills_outlive_a_killed_gateway(network, connect, topic):
-    """MQTT-4.1.0-1, 3.1.2-8"""
+    """MQTT-3.1.2-23, 3.1.2-8"""
     name = unique()
     connect(name=name, **KEEP).subscribe(topic, ids=[5]).disconnect()
     connect(will={"topic": topic, "payload": "will", "qos": 1}).publish(topic, "queued")

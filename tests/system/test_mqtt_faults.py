@@ -5,10 +5,11 @@ import resource
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
-from harness import wait_until
+from harness import free_address, wait_until
 from mqtt_client import (DISCONNECT, GAP_TOPIC, PINGREQ, PINGRESP, PUBACK, PUBCOMP, PUBLISH, PUBREC,
                          PUBREL, QUICK, Client, clients, frame, space_status, wait_until_sent)
 
@@ -191,6 +192,36 @@ def test_a_full_outbox_pushes_back(cramped):
         assert writer.expect(PUBACK).id == acks + 1
 
 
+def test_a_disconnect_that_waits_its_turn_still_cancels_the_will(make_gateway):
+    """MQTT-3.14.4-3"""
+    gateway, address = make_gateway(), free_address()
+    gateway.new_space()
+    gateway.configure("[outbox]\nmax_size = 4096\n[space demo]\nmqtt = %s:%d" % address)
+    gateway.start()
+    with closing(Client(address)) as first, closing(Client(address)) as second:
+        first.connect(name="app", will={"topic": "will", "payload": "x"}).publish("t", bytes(5000))
+        first.send(first.encode_publish("t", "held") + frame(DISCONNECT))
+        first.ping()
+        second.connect(name="app")
+    gateway.process.stop(signal.SIGKILL)
+    gateway.configure("")
+    assert gateway.start().space()["outbox"]["events"] == 1
+
+
+def test_a_stopping_gateway_keeps_wills_for_its_next_start(testnet):
+    """One that went out just before the link ended would show whose link that was."""
+    network = testnet(settings=QUICK)
+    with clients(network) as connect:
+        reader = connect(2).subscribe("t")
+        connect(1, will={"topic": "t", "payload": "will", "qos": 1}).publish("t", "before")
+        assert reader.receive().payload == b"before"
+        head = network.status("matcher1")["matcher"]["head"]
+        network.kill("gateway1", signal.SIGTERM)
+        assert network.status("matcher1")["matcher"]["head"] == head
+        network.start("gateway1")
+        assert reader.receive().payload == b"will"
+
+
 def test_a_full_disk_holds_acknowledgements_until_there_is_room(cramped):
     pid, unlimited = cramped.pid("gateway1"), resource.RLIM_INFINITY
     with clients(cramped) as connect:
@@ -210,7 +241,7 @@ def test_a_full_disk_holds_acknowledgements_until_there_is_room(cramped):
 def test_a_slow_subscriber_gets_a_visible_gap_and_the_others_get_everything(cramped):
     payloads = [b"%04d" % n * 2500 for n in range(60)]
     with clients(cramped) as connect, ThreadPoolExecutor() as pool:
-        told = connect(2, receive_max=1).subscribe("slow", GAP_TOPIC)
+        told = connect(2, receive_max=1).subscribe("slow", GAP_TOPIC, ids=[7])
         dismissed = connect(2, receive_max=1).subscribe("slow")
         keeping_up = pool.submit(connect(2).subscribe("slow").payloads, len(payloads))
         connect(1).publish_many("slow", payloads)
@@ -219,5 +250,6 @@ def test_a_slow_subscriber_gets_a_visible_gap_and_the_others_get_everything(cram
         assert status["gaps"] == 2 and status["queued"]["bytes"] < 512 * 1024
         kept = len(payloads) - status["dropped"] // 2
         assert told.payloads(kept) == dismissed.payloads(kept) == payloads[:kept]
-        assert told.receive().topic == GAP_TOPIC
+        notice = told.receive()
+        assert (notice.topic, notice.properties["ids"]) == (GAP_TOPIC, [7])
         assert "missed events" in dismissed.expect_end(0x97).properties["reason"]

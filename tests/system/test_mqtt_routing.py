@@ -195,6 +195,8 @@ def test_history(connect, topic):
     persistent = connect(2, session_expiry=1)
     assert persistent.try_subscribe(topic, user=[("$since", "all")]).payload == b"\x83"
     assert persistent.unsubscribe(topic) == [0x11]
+    persistent.subscribe(topic).try_subscribe(topic, user=[("$since", "all")])
+    assert persistent.unsubscribe(topic) == [0], "a refusal leaves the old subscription"
 
 
 def test_a_gateway_that_was_off_for_10000_events_gets_them_all(network, connect, topic):

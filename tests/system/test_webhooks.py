@@ -149,6 +149,26 @@ def test_waiting_events_survive_a_kill_and_a_new_config(gateway, target):
     assert target.messages(4) == list("abcd")
 
 
+def test_events_at_qos_0_and_a_notice_survive_a_stop(gateway, target):
+    address = free_address()
+    more = "[gateway]\ndrain = 0\n[outbox]\nmax_queue = 4096\nmax_stall = 1ms\n"
+    target.otherwise = 503
+    gateway.process.stop()
+    gateway.configure(section(target.url, more=more + "[space demo]\nmqtt = %s:%d" % address))
+    gateway.start()
+    with contextlib.closing(Client(address)) as client:
+        client.connect().publish("alerts/a", "a" * 5000, qos=0)
+        client.publish("alerts/a", "lost")
+    for status in 204, 503:
+        gateway.process.stop()
+        target.statuses = [status]
+        gateway.start()
+        wait_until(lambda: hook(gateway)["problem"], "a failure")
+        assert hook(gateway)["delivered"] == (status == 204)
+    target.otherwise = 200
+    assert target.take(1)[0].headers["X-Event"] == "gap"
+
+
 def test_a_removed_webhook_leaves_nothing_behind(gateway, target):
     target.otherwise = 503
     reload(gateway, section(target.url))
