@@ -140,9 +140,9 @@ struct omq_inquiry {
 
 struct omq_outbox {
     struct omq_deque records; /* the first `committed` only wait for their echoes */
-    struct omq_record *by_id;
-    struct omq_record *by_topic; /* the latest retained write on each, until its echo */
-    size_t committed, taken;     /* counts from the first record */
+    struct omq_outbox_record *by_id;
+    struct omq_outbox_record *by_topic; /* the latest retained write on each, until its echo */
+    size_t committed, taken;            /* counts from the first record */
     size_t bytes, unsent_bytes;
     uint64_t last_serial, committed_serial, released_serial;
     struct omq_cursor by;

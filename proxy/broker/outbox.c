@@ -6,7 +6,7 @@
 #include "space/seal.h"
 #include "wire/event.h"
 
-struct omq_record {
+struct omq_outbox_record {
     uint8_t id[OMQ_ID_LEN];
     uint64_t serial, ticket, origin;
     struct omq_cursor by;
@@ -17,13 +17,13 @@ struct omq_record {
     UT_hash_handle by_id, by_topic;
 };
 
-static struct omq_record *find_write(const struct omq_outbox *o, struct omq_bytes topic) {
-    struct omq_record *record;
+static struct omq_outbox_record *find_write(const struct omq_outbox *o, struct omq_bytes topic) {
+    struct omq_outbox_record *record;
     HASH_FIND(by_topic, o->by_topic, topic.data, topic.len, record);
     return record;
 }
 
-static void forget_write(struct omq_broker *b, struct omq_record *record) {
+static void forget_write(struct omq_broker *b, struct omq_outbox_record *record) {
     if (!record || !record->retained)
         return;
     OMQ_ASSERT(b->outbox.by_topic);
@@ -32,7 +32,7 @@ static void forget_write(struct omq_broker *b, struct omq_record *record) {
     record->retained = NULL;
 }
 
-static void note_write(struct omq_broker *b, struct omq_record *record,
+static void note_write(struct omq_broker *b, struct omq_outbox_record *record,
                        const struct omq_message *message) {
     forget_write(b, find_write(&b->outbox, message->topic));
     record->retained = omq_parcel_new(b, message);
@@ -40,9 +40,10 @@ static void note_write(struct omq_broker *b, struct omq_record *record,
     HASH_ADD_KEYPTR(by_topic, b->outbox.by_topic, topic.data, topic.len, record);
 }
 
-static struct omq_record *add(struct omq_outbox *o, uint64_t serial,
-                              const uint8_t id[static OMQ_ID_LEN], struct omq_bytes submission) {
-    struct omq_record *record = omq_alloc(1, sizeof *record);
+static struct omq_outbox_record *add(struct omq_outbox *o, uint64_t serial,
+                                     const uint8_t id[static OMQ_ID_LEN],
+                                     struct omq_bytes submission) {
+    struct omq_outbox_record *record = omq_alloc(1, sizeof *record);
     memcpy(record->id, id, OMQ_ID_LEN);
     record->serial = serial;
     record->submission = submission.len ? omq_dup(submission.data, submission.len) : NULL;
@@ -57,7 +58,7 @@ static struct omq_record *add(struct omq_outbox *o, uint64_t serial,
 
 static void remove_first(struct omq_broker *b) {
     struct omq_outbox *o = &b->outbox;
-    struct omq_record *record = omq_deque_pop(&o->records);
+    struct omq_outbox_record *record = omq_deque_pop(&o->records);
     forget_write(b, record);
     OMQ_ASSERT(o->by_id);
     HASH_DELETE(by_id, o->by_id, record);
@@ -91,7 +92,7 @@ enum omq_err omq_outbox_publish(struct omq_broker *b, struct omq_message *messag
     if (err)
         return err;
     struct omq_bytes submission = omq_buf_view(&b->sealed);
-    struct omq_record *record = add(o, o->last_serial + 1, message->id, submission);
+    struct omq_outbox_record *record = add(o, o->last_serial + 1, message->id, submission);
     record->origin = origin;
     record->ticket =
         OMQ_SAVE(b, "INSERT OR REPLACE INTO outbox VALUES (?, ?, ?)", OMQ_DB_INT(record->serial),
@@ -113,7 +114,7 @@ void omq_outbox_restore(struct omq_broker *b, uint64_t serial, const uint8_t id[
         o->taken = ++o->committed;
         return;
     }
-    struct omq_record *record = add(o, serial, id, submission);
+    struct omq_outbox_record *record = add(o, serial, id, submission);
     struct omq_event event;
     struct omq_message message;
     if (omq_event_parse_submission(&event, submission) == OMQ_OK &&
@@ -124,7 +125,7 @@ void omq_outbox_restore(struct omq_broker *b, uint64_t serial, const uint8_t id[
 
 bool omq_outbox_next(struct omq_broker *b, uint64_t *serial, struct omq_bytes *submission) {
     struct omq_outbox *o = &b->outbox;
-    struct omq_record *record = omq_deque_at(&o->records, o->taken);
+    struct omq_outbox_record *record = omq_deque_at(&o->records, o->taken);
     /* Were it sent first, a crash would have its publisher send it again under another id. */
     if (!record || record->ticket > omq_writer_done(b->writer))
         return false;
@@ -141,7 +142,7 @@ void omq_outbox_committed(struct omq_broker *b, uint64_t serial, struct omq_curs
     struct omq_outbox *o = &b->outbox;
     bool was_full = !omq_outbox_has_room(b);
     for (; o->committed < o->taken; o->committed++) {
-        struct omq_record *record = omq_deque_at(&o->records, o->committed);
+        struct omq_outbox_record *record = omq_deque_at(&o->records, o->committed);
         if (record->serial > serial)
             break;
         record->by = o->by = by;
@@ -156,10 +157,10 @@ void omq_outbox_committed(struct omq_broker *b, uint64_t serial, struct omq_curs
 bool omq_outbox_observe(struct omq_broker *b, const struct omq_message *message,
                         struct omq_cursor at) {
     struct omq_outbox *o = &b->outbox;
-    struct omq_record *record;
+    struct omq_outbox_record *record;
     HASH_FIND(by_id, o->by_id, message->id, OMQ_ID_LEN, record);
     if (!record) {
-        struct omq_record *ours = message->retain ? find_write(o, message->topic) : NULL;
+        struct omq_outbox_record *ours = message->retain ? find_write(o, message->topic) : NULL;
         if (ours)
             ours->contested = true;
         return false;
@@ -182,7 +183,7 @@ void omq_outbox_release(struct omq_broker *b) {
     struct omq_outbox *o = &b->outbox;
     bool was_full = !omq_outbox_has_room(b);
     for (; o->committed > 0; o->committed--, o->taken--) {
-        const struct omq_record *record = omq_deque_at(&o->records, 0);
+        const struct omq_outbox_record *record = omq_deque_at(&o->records, 0);
         if (echo_may_come(b, record->by))
             break;
         o->released_serial = record->serial;
@@ -194,7 +195,7 @@ void omq_outbox_release(struct omq_broker *b) {
         omq_broker_review(b);
 }
 
-static void overlay_one(struct omq_subscription *sub, const struct omq_record *record) {
+static void overlay_one(struct omq_subscription *sub, const struct omq_outbox_record *record) {
     if (record && record->serial > sub->session->broker->outbox.committed_serial)
         omq_retained_give(sub, &record->retained->message);
 }
@@ -206,7 +207,8 @@ void omq_outbox_overlay(struct omq_subscription *sub) {
         overlay_one(sub, find_write(o, filter));
         return;
     }
-    for (const struct omq_record *record = o->by_topic; record; record = record->by_topic.next)
+    for (const struct omq_outbox_record *record = o->by_topic; record;
+         record = record->by_topic.next)
         overlay_one(sub, record);
 }
 

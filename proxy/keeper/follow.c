@@ -7,7 +7,6 @@
 
 #define CLOCK_MARGIN (5 * OMQ_SECOND)
 #define LOOK_INTERVAL OMQ_SECOND
-#define TREE_WINDOW OMQ_MINUTE /* how far back tree mode can hand a new subscription events */
 
 void omq_follow_sync(struct omq_keeper *k) {
     if (k->sync_question)
@@ -76,7 +75,7 @@ static void enter(struct omq_keeper *k, uint32_t generation) {
     k->network.rewind(k->network.ctx, notice.at, since, now);
     if (!omq_keeper_is_tree(k))
         k->cursor = notice.at;
-    else if (omq_time_since(now, notice.heard) > TREE_WINDOW - CLOCK_MARGIN)
+    else if (omq_time_since(now, notice.heard) > OMQ_TREE_WINDOW - CLOCK_MARGIN)
         k->broker.gap(k->broker.ctx);
     k->broker.advanced(k->broker.ctx, k->cursor);
 }

@@ -13,6 +13,9 @@
 #include "base/time.h"
 #include "wire/query.h"
 
+/* How far back tree mode, which has no log, can hand a subscription events. */
+#define OMQ_TREE_WINDOW OMQ_MINUTE
+
 /* A place in the order of events. The broker stores it with what it queued for its apps, and hands
  * it to the network at the next start. All zeros is "never connected". */
 struct omq_cursor {

@@ -2,10 +2,10 @@
 #ifndef OMQ_CORE_TREE_WINDOW_H
 #define OMQ_CORE_TREE_WINDOW_H
 
+#include "core/network.h"
 #include "core/tree/links.h"
 #include "crypto/table.h"
 
-#define OMQ_TREE_WINDOW OMQ_MINUTE
 /* An event names the one before it only this soon, so that a new tree is sent that one too. */
 #define OMQ_TREE_CHAIN_TIME (OMQ_TREE_WINDOW / 2)
 #define OMQ_TREE_WINDOW_BYTES (64 * OMQ_MIB) /* bookkeeping included */
