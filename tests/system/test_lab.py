@@ -90,6 +90,22 @@ def test_a_plan_keeps_to_its_budget():
     assert f"network.rate={found['rate']:g}" in found["command"]
 
 
+def test_a_plan_for_a_latency_takes_the_smaller_packet():
+    assert lab("plan", "--users", 4, "--latency", "20s")["packet"] == 2048
+
+
+def test_a_saved_scenario_keeps_defaults_that_follow_other_keys(tmp_path):
+    run(LAB, "run", *SMALL, "--out", tmp_path / "a")
+    changes = ["--set", "pace=eager", "--set", "gateways=6"]
+    assert lab("run", tmp_path / "a/scenario.ini", *changes) == lab("run", *SMALL, *changes)
+
+
+def test_a_model_ends_though_its_victim_publishes_before_it_is_on():
+    found = lab("run", *SMALL, "--set", "design=tor", "--set", "target=publisher",
+                "--set", "arrive=1min", "--set", "stall=0s")
+    assert found["trials"] == 3
+
+
 def test_a_terminal_gets_a_progress_bar():
     ours, theirs = pty.openpty()
     subprocess.run([LAB, "sweep", *SMALL, "--vary", "design=tor,poisson"], stderr=theirs,

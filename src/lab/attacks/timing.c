@@ -133,7 +133,7 @@ static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, 
         compare_streams(view, puzzle, mailbox, OMQ_LANE_FETCH, logs);
 }
 
-/* Stalls half of the requests past their batch, which writes a pattern into each link. */
+/* Delays half of the requests past their batch, which writes a pattern into each link. */
 static void meddle(struct omq_actor *actor, const struct omq_transit *transit,
                    struct omq_fate *fate) {
     const struct omq_params *params = &actor->design->params;

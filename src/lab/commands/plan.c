@@ -91,6 +91,7 @@ static bool search(struct planner *p) {
     static const omq_time delays[] = {1000 * OMQ_MS, 750 * OMQ_MS, 500 * OMQ_MS};
     static const double rates[] = {0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5};
     static const uint64_t packets[] = {4096, 2048};
+    size_t first_packet = isinf(p->latency) ? 0 : 1;
     size_t choices = OMQ_COUNT(rates) * OMQ_COUNT(packets);
     for (size_t d = 0; d <= OMQ_COUNT(delays); d++) {
         bool steady = d < OMQ_COUNT(delays);
@@ -99,7 +100,7 @@ static bool search(struct planner *p) {
             struct choice choice = {steady ? "steady" : "eager",
                                     rates[isinf(p->latency) ? OMQ_COUNT(rates) - 1 - r : r],
                                     steady ? delays[d] : 50 * OMQ_MS,
-                                    packets[i % OMQ_COUNT(packets)]};
+                                    packets[(first_packet + i) % OMQ_COUNT(packets)]};
             if ((choice.rate <= 1 || isfinite(fmin(p->latency, p->bandwidth))) &&
                 fits(p, choice, steady))
                 return true;
@@ -143,6 +144,8 @@ static enum omq_err run(const struct omq_cli_args *args, struct omq_diag *diag) 
     struct budget budget = {0};
     struct planner p = {args, diag, INFINITY, INFINITY,
                         .err = omq_cli_read(args, keys, &budget, diag)};
+    if (p.err != OMQ_OK)
+        return p.err;
     if (budget.latency)
         p.latency = omq_seconds(budget.latency);
     if (budget.bandwidth)

@@ -27,13 +27,13 @@ struct omq_circuit omq_circuit_make(const struct omq_links *links, bool stalls, 
 }
 
 omq_time omq_circuit_carry(struct omq_circuit *circuit, const struct omq_links *links, omq_time now,
-                           omq_time hold, struct omq_rng rng) {
+                           struct omq_rng rng) {
     while (circuit->next_stall <= now) {
         omq_time over = circuit->next_stall + omq_rng_exponential(rng, links->stall);
         circuit->busy_until = OMQ_MAX(circuit->busy_until, over + circuit->latency);
         circuit->next_stall = over + 1 + omq_rng_exponential(rng, links->stall_every);
     }
-    omq_time arrival = now + hold + circuit->latency + omq_rng_exponential(rng, links->jitter);
+    omq_time arrival = now + circuit->latency + omq_rng_exponential(rng, links->jitter);
     circuit->busy_until = OMQ_MAX(circuit->busy_until, arrival);
     return circuit->busy_until;
 }

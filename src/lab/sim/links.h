@@ -25,9 +25,8 @@ struct omq_circuit {
 
 struct omq_circuit omq_circuit_make(const struct omq_links *links, bool stalls, omq_time now,
                                     struct omq_rng rng);
-/* When a packet sent at `now` arrives. Packets keep their order, so `hold` delays later ones too.
- */
+/* When a packet sent at `now` arrives. Packets keep their order. */
 omq_time omq_circuit_carry(struct omq_circuit *circuit, const struct omq_links *links, omq_time now,
-                           omq_time hold, struct omq_rng rng);
+                           struct omq_rng rng);
 
 #endif

@@ -69,7 +69,7 @@ static void depart(void *ctx, void *data) {
     struct omq_circuit *circuit = from_gateway || p->place == OMQ_PLACE_GATEWAY
                                       ? &m->clients[p->gateway].circuits[p->reply]
                                       : &m->trunks[p->reply];
-    omq_time when = omq_circuit_carry(circuit, &m->config.design->links, m->agenda.now, 0, m->rng);
+    omq_time when = omq_circuit_carry(circuit, &m->config.design->links, m->agenda.now, m->rng);
     omq_agenda_add(&m->agenda, when, arrive, m, p, sizeof *p);
 }
 
@@ -81,8 +81,7 @@ static void send_on(struct model *m, struct packet p) {
     if (p.place == OMQ_PLACE_GATEWAY)
         m->config.meddle(m->config.witness.ctx, &transit, &fate);
     if (!fate.drop)
-        omq_agenda_add(&m->agenda, m->agenda.now + fate.stall + fate.delay, depart, m, &p,
-                       sizeof p);
+        omq_agenda_add(&m->agenda, m->agenda.now + fate.delay, depart, m, &p, sizeof p);
 }
 
 static void send_parts(struct model *m, struct packet p) {
@@ -221,6 +220,9 @@ struct omq_stage omq_stage_model(const struct omq_stage_config *config) {
     m->agenda.now = OMQ_AGENDA_START;
     m->rng = omq_seeded_rng(&m->seeded, config->seed);
     m->clients = omq_alloc(config->gateways, sizeof *m->clients);
+    /* A victim may publish before it has been on, and so before its circuits are made. */
+    for (size_t g = 0; g < config->gateways; g++)
+        m->clients[g].circuits[0].next_stall = m->clients[g].circuits[1].next_stall = OMQ_NEVER;
     for (size_t back = 0; back < 2; back++) {
         m->trunks[back] = omq_circuit_make(&design->links, false, m->agenda.now, m->rng);
         m->mixes[back] = (struct omq_batcher){

@@ -23,7 +23,6 @@ struct omq_transit {
 /* All zeros lets the packet pass. */
 struct omq_fate {
     bool drop;
-    omq_time stall;  /* delays it and what follows it on the link, as Tor does */
     omq_time delay;  /* delays it alone, so that others overtake it */
     omq_time repeat; /* if not 0, a copy arrives this long after it */
 };

@@ -237,8 +237,7 @@ void omq_world_send(struct omq_world_process *from, struct omq_world_process *to
         w->config.hooks.transit(w->config.hooks.ctx, &transit, &fate);
     if (fate.drop)
         return;
-    omq_time arrival =
-        omq_circuit_carry(circuit, &w->config.links, w->agenda.now, fate.stall, w->rng);
+    omq_time arrival = omq_circuit_carry(circuit, &w->config.links, w->agenda.now, w->rng);
     launch(to, &transit, arrival + fate.delay);
     if (fate.repeat > 0)
         launch(to, &transit, arrival + fate.delay + fate.repeat);

@@ -39,12 +39,13 @@ static void count_costs(const struct replay *r, omq_time from, struct omq_trial 
     omq_costs_finish(&costs, trial);
 }
 
-/* Marks the subscribers of subscription `s`'s token. False if an earlier one had that token. */
-static bool find_subscribers(struct replay *r, size_t s) {
+/* Marks the subscribers of subscription `s`'s token up to `until`. False if an earlier one had
+ * that token. */
+static bool find_subscribers(struct replay *r, size_t s, omq_time until) {
     const struct omq_sighting *all = OMQ_ITEMS(struct omq_sighting, r->subscriptions);
     memset(r->truth, 0, r->view->gateway_count * sizeof *r->truth);
     for (size_t i = 0; i < OMQ_LENGTH(struct omq_sighting, r->subscriptions); i++) {
-        if (all[i].value != all[s].value)
+        if (all[i].value != all[s].value || all[i].time > until)
             continue;
         if (i < s)
             return false;
@@ -68,7 +69,7 @@ static void pose_subscribers(struct replay *r) {
         bool first = true;
         for (size_t s = 0; s < count && all[s].time + opening + duration <= until && !is_full(r);
              s++) {
-            if (!find_subscribers(r, s))
+            if (!find_subscribers(r, s, until))
                 continue;
             struct omq_trial *trial = pose(r, until - duration, all[s].value, 0);
             if (first)

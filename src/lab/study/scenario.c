@@ -207,6 +207,8 @@ enum omq_err omq_scenario_make(struct omq_scenario *out, const struct omq_recipe
     enum omq_err err = choose_attack(out, recipe, diag);
     if (err == OMQ_OK)
         err = read_keys(out, recipe, diag);
+    out->given_delay = out->design.params.delay;
+    out->given_topics = out->workload.topics;
     if (err == OMQ_OK)
         err = check_target(out, diag);
     if (err == OMQ_OK)
@@ -237,6 +239,8 @@ void omq_scenario_write(const struct omq_scenario *scenario, struct omq_buf *out
     /* The file will be saved elsewhere, and `--set pace=...` should still work on it. */
     char *csv = copy.workload.csv ? realpath(copy.workload.csv, NULL) : NULL;
     copy.workload.csv = csv;
+    copy.design.params.delay = scenario->given_delay;
+    copy.workload.topics = scenario->given_topics;
     if (omq_design_is_product(&copy.design))
         copy.design.kind = OMQ_DESIGN_ONIONMQ;
     list_sections(&copy, sections);

@@ -25,6 +25,10 @@ struct omq_scenario {
     struct omq_design design; /* with the [network] and [links] sections */
     struct omq_workload workload;
     struct omq_adversary adversary;
+
+    /* As they were set, before 0 became a default that follows other keys. */
+    omq_time given_delay;
+    uint64_t given_topics;
 };
 
 /* What a scenario is made from. Later parts override earlier ones. */

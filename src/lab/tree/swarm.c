@@ -56,7 +56,7 @@ static void on_closed(void *ctx, void *data) {
 
 static omq_time carry(struct end *from) {
     struct omq_swarm *swarm = from->node->swarm;
-    return omq_circuit_carry(&from->circuit, &swarm->links, swarm->agenda.now, 0, swarm->rng);
+    return omq_circuit_carry(&from->circuit, &swarm->links, swarm->agenda.now, swarm->rng);
 }
 
 static void close_end(struct end *end, bool silently) {
