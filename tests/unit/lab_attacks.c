@@ -186,14 +186,34 @@ static void a_view_holds_only_what_its_adversary_sees(void **state) {
     uint64_t token;
     (void)state;
     make(&scenario, "flood", "observer=local reach=0.25");
+    scenario.adversary.first = 2 * GATEWAYS - 1;
     struct omq_view *view = watch_steady(&scenario, &token);
     assert_int_equal(view->subscriptions.len + view->events.len, 0);
     for (size_t g = 0; g < GATEWAYS; g++) {
-        assert_int_equal(view->gateways[g].sessions.len > 0, g < 2);
+        assert_int_equal(view->gateways[g].sessions.len > 0, g == 0 || g == GATEWAYS - 1);
         for (size_t lane = 0; lane < OMQ_LANES; lane++)
-            assert_int_equal(view->gateways[g].lanes[lane].len > 0, g < 2);
+            assert_int_equal(view->gateways[g].lanes[lane].len > 0, g == 0 || g == GATEWAYS - 1);
     }
     omq_view_free(view);
+    omq_scenario_free(&scenario);
+}
+
+static void a_later_subscriber_is_no_right_answer(void **state) {
+    const omq_time start = OMQ_AGENDA_START, end = start + OMQ_HOUR;
+    const struct omq_sighting sightings[] = {
+        {start, OMQ_SAW_SUBSCRIPTION, OMQ_PLACE_GATEWAY, 0, .value = 7},
+        {end, OMQ_SAW_SUBSCRIPTION, OMQ_PLACE_GATEWAY, 1, .value = 7},
+        {end, OMQ_SAW_ARRIVAL, OMQ_PLACE_GATEWAY, 0, true},
+    };
+    struct omq_recording recording = {.gateways = 4};
+    struct omq_scenario scenario;
+    struct omq_summary summary;
+    (void)state;
+    make(&scenario, "timing", "trials=1");
+    omq_buf_put(&recording.sightings, sightings, sizeof sightings);
+    assert_ok(omq_recording_attack(&recording, &scenario, &summary, NULL));
+    assert_true(omq_summary_figure(&summary, OMQ_FIGURE_CHANCE).value == 0.25);
+    omq_recording_free(&recording);
     omq_scenario_free(&scenario);
 }
 
@@ -222,6 +242,7 @@ int main(void) {
         cmocka_unit_test(neither_the_cipher_nor_threads_change_a_figure),
         cmocka_unit_test(timing_would_find_kept_order_and_prompt_acknowledgements),
         cmocka_unit_test(a_view_holds_only_what_its_adversary_sees),
+        cmocka_unit_test(a_later_subscriber_is_no_right_answer),
         cmocka_unit_test(the_sample_trace_opens_and_a_newer_one_does_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,9 +11,11 @@
 /* What the attacker is asked. The candidates are the gateways, or for a subscription the topics. */
 struct omq_puzzle {
     enum omq_target target;
-    uint64_t token;     /* of the topic, or of the subscription */
-    uint64_t event;     /* whose publisher is wanted; it is published just after `from` */
-    double from, until; /* what the attacker may use, in seconds from the view's origin */
+    uint64_t token; /* of the topic, or of the subscription */
+    uint64_t event; /* whose publisher is wanted; it is published just after `from` */
+    /* What the attacker may use, in seconds from the view's origin. A packet that the matcher sent
+     * in that time may be followed to its gateway, however late it arrives. */
+    double from, until;
     size_t candidates;
     const double *popularity; /* for a subscription: each topic's share of the events */
 };

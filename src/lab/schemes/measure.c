@@ -2,7 +2,8 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
+
+#include "base/clock.h"
 
 #define SIZE_STEP_BITS 2 /* each size is four times the one before */
 #define MIN_TIMED 0.02   /* matching is repeated until it has taken this long */
@@ -25,7 +26,7 @@ struct run {
 };
 
 static double cpu_seconds(void) {
-    return (double)clock() / CLOCKS_PER_SEC;
+    return (double)omq_clock_process_cpu() / (double)OMQ_SECOND;
 }
 
 /* Both seal the first `count` afresh, and return the bytes. */

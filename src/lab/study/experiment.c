@@ -281,7 +281,10 @@ static void set_up(struct experiment *e, uint64_t seed) {
     omq_time origin = OMQ_AGENDA_START / period * period;
     omq_time per_epoch = omq_time_min(trial_length(s), s->design.params.epoch);
     e->rng = omq_seeded_rng(&e->seeded[0], seed);
-    e->view = omq_view_new(&s->design, &s->adversary, s->gateways, origin);
+    /* Low numbers have the popular topics, so a local observer must not always watch those. */
+    struct omq_adversary adversary = s->adversary;
+    adversary.first = seed;
+    e->view = omq_view_new(&s->design, &adversary, s->gateways, origin);
     e->costs = (struct omq_costs){from, from + s->duration};
     e->tokens = omq_alloc(s->workload.topics, sizeof *e->tokens);
     e->online = omq_alloc(s->gateways, sizeof *e->online);

@@ -12,7 +12,9 @@ enum omq_observer {
 
 struct omq_adversary {
     enum omq_observer observer;
-    double reach;   /* the share of gateways that a local observer watches */
+    double reach; /* the share of gateways that a local observer watches */
+    uint64_t
+        first; /* the first of those, counting round; not a key, since each trial moves it on */
     unsigned mixes; /* a bit for each mix of the cascade that it runs; the entry mix is bit 0 */
     bool matcher;
     bool member; /* holds the space key: can publish, and knows when each event was published */

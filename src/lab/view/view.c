@@ -49,7 +49,8 @@ struct omq_view *omq_view_new(const struct omq_design *design,
     bool all = adversary->observer == OMQ_OBSERVER_GLOBAL || runs(&view->adversary, 1);
     double reach = adversary->observer == OMQ_OBSERVER_LOCAL ? adversary->reach : 0;
     for (size_t g = 0; g < gateways; g++)
-        view->gateways[g].watched = all || (double)g < round(reach * (double)gateways);
+        view->gateways[g].watched = all || (double)((g + gateways - adversary->first % gateways) %
+                                                    gateways) < round(reach * (double)gateways);
     view->tracer = omq_tracer_new(view);
     return view;
 }
