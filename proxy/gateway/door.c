@@ -32,9 +32,21 @@ enum omq_err omq_door_check(const char *address, const char *name,
     return address ? parse(&endpoint, address, name, passwords, diag) : OMQ_OK;
 }
 
+static enum omq_err open_at(struct omq_door *door, const struct omq_endpoint *endpoint,
+                            struct omq_diag *diag) {
+    int fd;
+    enum omq_err err = omq_listen(&fd, endpoint, door->name.text, diag);
+    if (err)
+        return err;
+    struct omq_endpoint bound = omq_endpoint_of_socket(fd);
+    door->bound = omq_endpoint_text(&bound);
+    door->listener = omq_listener_new(door->base, fd, door->accepted, door->ctx);
+    omq_log(OMQ_LOG_INFO, "%s: listening on %s", door->name.text, door->bound.text);
+    return OMQ_OK;
+}
+
 enum omq_err omq_door_move(struct omq_door *door, const char *address, struct omq_diag *diag) {
     struct omq_endpoint endpoint;
-    int fd;
     enum omq_err err =
         address ? parse(&endpoint, address, door->name.text, door->passwords, diag) : OMQ_OK;
     if (!address || err) {
@@ -45,16 +57,15 @@ enum omq_err omq_door_move(struct omq_door *door, const char *address, struct om
     if (door->listener && strcmp(wanted.text, door->wanted.text) == 0)
         return OMQ_OK;
 
+    /* The old listener goes first, since it may hold the port. */
+    bool was_open = door->listener;
     omq_door_close(door);
-    err = omq_listen(&fd, &endpoint, door->name.text, diag);
-    if (err)
-        return err;
-    endpoint = omq_endpoint_of_socket(fd);
-    door->wanted = wanted;
-    door->bound = omq_endpoint_text(&endpoint);
-    door->listener = omq_listener_new(door->base, fd, door->accepted, door->ctx);
-    omq_log(OMQ_LOG_INFO, "%s: listening on %s", door->name.text, door->bound.text);
-    return OMQ_OK;
+    err = open_at(door, &endpoint, diag);
+    if (!err)
+        door->wanted = wanted;
+    else if (was_open && !parse(&endpoint, door->bound.text, "", door->passwords, NULL))
+        open_at(door, &endpoint, NULL);
+    return err;
 }
 
 void omq_door_close(struct omq_door *door) {

@@ -29,7 +29,8 @@ struct omq_door {
 OMQ_MUST_USE enum omq_err omq_door_check(const char *address, const char *name,
                                          const struct omq_passwords *passwords,
                                          struct omq_diag *diag);
-/* Listens on this address from now on, or nowhere if it is NULL or on failure. */
+/* Listens on this address from now on, or nowhere if it is NULL or not allowed. If it cannot
+ * be bound, the door stays where it was, as long as that is still allowed. */
 OMQ_MUST_USE enum omq_err omq_door_move(struct omq_door *door, const char *address,
                                         struct omq_diag *diag);
 void omq_door_close(struct omq_door *door);

@@ -1,5 +1,5 @@
 /* member.h - one joined space at work: its broker, its network, its front ends and listeners.
- * Members share the transport and nothing else, so that two spaces cannot be linked. */
+ * Members share no key and no circuit, so neither can link two spaces. */
 #ifndef OMQ_PROXY_GATEWAY_MEMBER_H
 #define OMQ_PROXY_GATEWAY_MEMBER_H
 

@@ -98,10 +98,11 @@ struct omq_member *omq_roster_route(const struct omq_roster *roster, const char 
     if (m)
         return m;
 
+    /* Any name but ours or a bare alias stays out of the log, even as a hint: it may be where a
+     * misdirected browser was going. */
     struct omq_nearest nearest = {.word = alias.text};
-    for (m = roster->members; m; m = m->next)
+    for (m = roster->members; m && (ours || !host[len]); m = m->next)
         omq_nearest_offer(&nearest, m->alias.text);
-    /* Any other name stays out of the log: it may be where a misdirected browser was going. */
     bool named = ours || nearest.best || strcmp(host, "localhost") == 0;
     omq_diag_cause(why, "refused %s, which is not a joined space", named ? host : "a host");
     if (nearest.best)

@@ -57,6 +57,8 @@ def test_every_other_target_is_refused_and_the_log_says_why(gateway):
     own_address = bytes(map(int, gateway.socks.split(":")[0].split(".")))
     for message, logged in [
         (request("dmeo.omq.alt"), "did you mean demo.omq.alt?"),
+        (request("demo"), "refused demo,"),
+        (request("demo.private.invalid"), "refused a host"),
         (request("localhost"), "refused localhost"),
         (request("private.invalid"), "refused a host"),
         (b"\5\1\0\1" + own_address + own_port, "socks5h://"),
@@ -66,6 +68,7 @@ def test_every_other_target_is_refused_and_the_log_says_why(gateway):
             assert receive(connection, 11) == REFUSED
         gateway.process.wait_for(logged)
     assert "private.invalid" not in gateway.process.stderr
+    assert gateway.process.stderr.count("did you mean") == 2
     greeted(gateway).close()
     gateway.process.wait_for("greeted and hung up")
     with dial(gateway.socks) as connection:
@@ -147,6 +150,14 @@ def test_sighup_moves_listeners_and_keeps_apps(gateway):
     assert curl(f"http://{gateway.socks}/") == "000"
     gateway.run("pub", "demo", "t", "still here")
     assert app.wait_for_lines(1) == ["still here"]
+
+
+def test_a_listener_that_cannot_move_stays(gateway, make_gateway):
+    kept, gateway.socks = gateway.socks, make_gateway("other").start().socks
+    gateway.configure("")
+    gateway.socks = kept
+    assert "already in use" in gateway.fails("reload")
+    greeted(gateway).close()
 
 
 def test_a_bad_reload_changes_nothing_and_shows_in_status(gateway):
