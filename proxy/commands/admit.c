@@ -12,13 +12,12 @@
 #include "proxy/commands/prompt.h"
 #include "space/identity.h"
 
-#define IDENTITY_FILE "identity"
 #define IDENTITY_VERSION 1
 
 /* The stored form is a version byte and the identity. OMQ_ERR_NOT_FOUND if there is none yet. */
 static enum omq_err load_identity(struct omq_buf *stored, struct omq_invocation *in,
                                   struct omq_diag *diag) {
-    char *path = omq_home_space_path(&in->home, in->alias.text, IDENTITY_FILE);
+    char *path = omq_home_space_path(&in->home, in->alias.text, OMQ_IDENTITY_FILE);
     enum omq_err err = omq_file_read_secret(path, OMQ_KIB, stored, diag);
     if (!err && (stored->len != 1 + OMQ_KEY_LEN || stored->data[0] != IDENTITY_VERSION))
         err = OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "restore it from a backup, or upgrade onionmq",
@@ -30,7 +29,7 @@ static enum omq_err load_identity(struct omq_buf *stored, struct omq_invocation 
 static enum omq_err make_identity(struct omq_buf *stored, struct omq_invocation *in,
                                   struct omq_diag *diag) {
     char *dir = omq_home_space_path(&in->home, in->alias.text, "");
-    char *path = omq_home_space_path(&in->home, in->alias.text, IDENTITY_FILE);
+    char *path = omq_home_space_path(&in->home, in->alias.text, OMQ_IDENTITY_FILE);
     omq_buf_u8(stored, IDENTITY_VERSION);
     omq_rng_fill(omq_rng_system(), omq_buf_extend(stored, OMQ_KEY_LEN), OMQ_KEY_LEN);
     enum omq_err err = omq_file_make_dir(dir, diag);

@@ -78,15 +78,27 @@ enum omq_err omq_command_check_vacant(struct omq_invocation *in, struct omq_diag
     return err;
 }
 
+/* A removal that was cut short leaves an onion key and queues, which would link the next space of
+ * that name to the last. A running gateway lets go of them first. */
+static enum omq_err clear_leftovers(struct omq_invocation *in, struct omq_diag *diag) {
+    if (!omq_spaces_have_file(&in->home, in->alias.text, ""))
+        return OMQ_OK;
+    enum omq_err reported_later = omq_command_apply(in, NULL);
+    (void)reported_later;
+    return omq_spaces_erase(&in->home, in->alias.text, true, diag);
+}
+
 enum omq_err omq_command_add_space(struct omq_invocation *in, const struct omq_space *space,
                                    struct omq_diag *diag) {
     enum omq_err err = omq_command_exclude_others(in, diag);
     if (!err)
         err = omq_command_check_vacant(in, diag);
     if (!err)
-        err = omq_spaces_save(&in->home, in->alias.text, space, diag);
+        err = clear_leftovers(in, diag);
     if (!err)
         err = omq_command_start_book(in, space, diag);
+    if (!err)
+        err = omq_spaces_save(&in->home, in->alias.text, space, diag);
     if (!err)
         err = omq_command_apply(in, diag);
     if (err)

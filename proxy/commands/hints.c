@@ -1,13 +1,16 @@
 /* The members that a tree-mode invite names. */
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "proxy/commands/commands.h"
 #include "proxy/network/book.h"
 
 static enum omq_err open_book(struct omq_invocation *in, const struct omq_space *space,
                               struct omq_book *book, struct omq_diag *diag) {
     char *dir = omq_home_space_path(&in->home, in->alias.text, "");
-    enum omq_err err = omq_book_open(book, dir, diag);
+    enum omq_err err = omq_file_make_dir(dir, diag);
+    if (!err)
+        err = omq_book_open(book, dir, diag);
     free(dir);
     return err ? err : omq_book_take_hints(book, omq_buf_view(&space->hints), diag);
 }

@@ -177,20 +177,34 @@ static enum omq_err check_nothing_waits(struct omq_invocation *in, struct omq_di
     return err;
 }
 
-static enum omq_err space_remove(struct omq_invocation *in, struct omq_diag *diag) {
-    char *path = omq_home_space_path(&in->home, in->alias.text, "space");
-    enum omq_err err = omq_file_exists(path) ? omq_command_exclude_others(in, diag)
-                                             : omq_spaces_missing(&in->home, in->alias.text, diag);
-    if (!err && !omq_cli_flag(in->args, "force"))
-        err = check_nothing_waits(in, diag);
-    if (!err && unlink(path) != 0)
+static enum omq_err delete_file(struct omq_invocation *in, const char *name,
+                                struct omq_diag *diag) {
+    enum omq_err err = OMQ_OK;
+    char *path = omq_home_space_path(&in->home, in->alias.text, name);
+    if (unlink(path) != 0 && errno != ENOENT)
         err = OMQ_FAIL(diag, OMQ_ERR_IO, "run this as the gateway's user", "cannot delete %s: %s",
                        path, strerror(errno));
     free(path);
+    return err;
+}
+
+/* It also finishes a removal that was cut short. The identity goes first, since that alone would
+ * be kept for the next space of this name. */
+static enum omq_err space_remove(struct omq_invocation *in, struct omq_diag *diag) {
+    enum omq_err err = omq_spaces_have_file(&in->home, in->alias.text, "")
+                           ? omq_command_exclude_others(in, diag)
+                           : omq_spaces_missing(&in->home, in->alias.text, diag);
+    if (!err && !omq_cli_flag(in->args, "force") &&
+        omq_spaces_have_file(&in->home, in->alias.text, OMQ_SPACE_FILE))
+        err = check_nothing_waits(in, diag);
+    if (!err)
+        err = delete_file(in, OMQ_IDENTITY_FILE, diag);
+    if (!err)
+        err = delete_file(in, OMQ_SPACE_FILE, diag);
     if (err)
         return err;
     enum omq_err applied = omq_command_apply(in, diag);
-    err = omq_spaces_erase(&in->home, in->alias.text, diag);
+    err = omq_spaces_erase(&in->home, in->alias.text, false, diag);
     return err ? err : applied;
 }
 OMQ_COMMAND_RUN(run_remove, omq_invoke_on_space, space_remove)

@@ -33,12 +33,8 @@ enum omq_err omq_alias_read(struct omq_alias *out, const char *typed, struct omq
 }
 
 static bool is_joined(const struct omq_home *home, const char *name, struct omq_alias *alias) {
-    if (omq_alias_read(alias, name, NULL) != OMQ_OK || strcmp(alias->text, name) != 0)
-        return false;
-    char *path = omq_home_space_path(home, name, "space");
-    bool joined = omq_file_exists(path);
-    free(path);
-    return joined;
+    return omq_alias_read(alias, name, NULL) == OMQ_OK && strcmp(alias->text, name) == 0 &&
+           omq_spaces_have_file(home, name, OMQ_SPACE_FILE);
 }
 
 static int compare_aliases(const void *a, const void *b) {
@@ -111,7 +107,7 @@ enum omq_err omq_spaces_load_keyring(const struct omq_home *home, const char *al
 enum omq_err omq_spaces_load(const struct omq_home *home, const char *alias, struct omq_space **out,
                              struct omq_diag *diag) {
     struct omq_buf stored = {0};
-    char *path = omq_home_space_path(home, alias, "space");
+    char *path = omq_home_space_path(home, alias, OMQ_SPACE_FILE);
     enum omq_err err = omq_file_read_secret(path, OMQ_SPACE_MAX_STORED, &stored, diag);
     if (err == OMQ_ERR_NOT_FOUND)
         err = omq_spaces_missing(home, alias, diag);
@@ -131,7 +127,7 @@ enum omq_err omq_spaces_save(const struct omq_home *home, const char *alias,
                              const struct omq_space *space, struct omq_diag *diag) {
     struct omq_buf stored = {0};
     char *dir = omq_home_space_path(home, alias, "");
-    char *path = omq_home_space_path(home, alias, "space");
+    char *path = omq_home_space_path(home, alias, OMQ_SPACE_FILE);
     omq_space_write(&stored, space);
     enum omq_err err = omq_file_make_dir(dir, diag);
     if (!err)
@@ -143,19 +139,31 @@ enum omq_err omq_spaces_save(const struct omq_home *home, const char *alias,
 }
 
 static int erase_entry(const char *path, const struct stat *info, int kind, struct FTW *place) {
-    (void)info;
-    (void)kind;
-    (void)place;
+    (void)info, (void)kind, (void)place;
     return remove(path);
 }
 
-enum omq_err omq_spaces_erase(const struct omq_home *home, const char *alias,
+static int erase_unless_identity(const char *path, const struct stat *info, int kind,
+                                 struct FTW *place) {
+    bool stays = place->level == 0 || strcmp(path + place->base, OMQ_IDENTITY_FILE) == 0;
+    return stays ? 0 : erase_entry(path, info, kind, place);
+}
+
+enum omq_err omq_spaces_erase(const struct omq_home *home, const char *alias, bool keep_identity,
                               struct omq_diag *diag) {
     enum omq_err err = OMQ_OK;
     char *path = omq_home_space_path(home, alias, "");
-    if (nftw(path, erase_entry, 8, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
+    if (nftw(path, keep_identity ? erase_unless_identity : erase_entry, 8, FTW_DEPTH | FTW_PHYS) &&
+        errno != ENOENT)
         err = OMQ_FAIL(diag, OMQ_ERR_IO, "delete it by hand", "cannot delete %s: %s", path,
                        strerror(errno));
     free(path);
     return err;
+}
+
+bool omq_spaces_have_file(const struct omq_home *home, const char *alias, const char *name) {
+    char *path = omq_home_space_path(home, alias, name);
+    bool exists = omq_file_exists(path);
+    free(path);
+    return exists;
 }

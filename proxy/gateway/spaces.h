@@ -9,6 +9,9 @@
 #define OMQ_ALIAS_MAX 63 /* one label of a host name */
 #define OMQ_MAX_SPACES 256
 
+#define OMQ_SPACE_FILE "space"       /* an alias is joined while this exists */
+#define OMQ_IDENTITY_FILE "identity" /* made by `onionmq id`, before the space is joined */
+
 struct omq_alias {
     char text[OMQ_ALIAS_MAX + 1];
 };
@@ -40,8 +43,10 @@ OMQ_MUST_USE enum omq_err omq_spaces_load_keyring(const struct omq_home *home, c
 /* Joins the space, or replaces what is stored under the alias. */
 OMQ_MUST_USE enum omq_err omq_spaces_save(const struct omq_home *home, const char *alias,
                                           const struct omq_space *space, struct omq_diag *diag);
-/* Deletes what is left in a space's directory, and the directory. */
+/* Deletes a space's directory, or all in it but the identity. */
 OMQ_MUST_USE enum omq_err omq_spaces_erase(const struct omq_home *home, const char *alias,
-                                           struct omq_diag *diag);
+                                           bool keep_identity, struct omq_diag *diag);
+/* An empty name asks for the directory itself. */
+bool omq_spaces_have_file(const struct omq_home *home, const char *alias, const char *name);
 
 #endif

@@ -169,6 +169,22 @@ def test_unsent_events_are_not_removed_by_accident(gateway):
     assert spaces_of(gateway) == []
 
 
+def test_a_removal_that_was_cut_short_passes_nothing_on(gateway):
+    stored = gateway.dir / "spaces/club"
+
+    def onion_secret():
+        gateway.run("space", "new", "club", "--tree")
+        return (stored / "members").read_bytes()[1:33]
+
+    first = onion_secret()
+    gateway.run("pub", "club", "t", "x")
+    (stored / "space").unlink()
+    assert onion_secret() != first and gateway.space("club")["outbox"]["events"] == 0
+    (stored / "space").unlink()
+    gateway.run("space", "remove", "club")
+    assert not stored.exists() and list(gateway.status()["spaces"]) == ["demo"]
+
+
 def test_a_backup_brings_keys_and_passwords_to_a_running_gateway(gateway, make_gateway, tmp_path):
     gateway.run("password", "set", "ann", input="pw\n")
     gateway.run("pub", "demo", "t", "not to be sent twice")
