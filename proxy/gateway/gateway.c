@@ -50,9 +50,9 @@ static json_t *status(void *ctx) {
     });
 }
 
-static struct omq_broker *broker_of(void *ctx, const char *alias) {
+static struct omq_http_api *api_of(void *ctx, const char *alias) {
     struct omq_member *m = omq_roster_find(&((struct gateway *)ctx)->roster, alias);
-    return m ? m->broker : NULL;
+    return m ? m->http : NULL;
 }
 
 static void member_leaving(void *ctx, struct omq_member *m) {
@@ -196,7 +196,7 @@ static void assemble(struct gateway *g) {
     g->socks_door =
         (struct omq_door){base, passwords, omq_door_name(NULL, "socks"), accept_socks, g};
     g->page =
-        omq_page_new(&(struct omq_page_options){&g->config.http, passwords, g, status, broker_of});
+        omq_page_new(&(struct omq_page_options){&g->config.http, passwords, g, status, api_of});
     g->started = omq_clock_monotonic();
     omq_listener_allow_many();
     g->signals = omq_signals_new(base, (struct omq_signal_handler){g, on_hangup, begin_drain});

@@ -25,8 +25,8 @@ bool omq_http_accept(enum omq_err err, struct omq_http_error *error) {
 }
 
 /* No GET has an effect, unlike ntfy's /TOPIC/publish: a web page can send one without an Origin. */
-static void route(void *ctx, struct omq_http_call *call, const struct omq_http_request *request) {
-    const struct omq_http_api *api = ctx;
+void omq_http_api_answer(const struct omq_http_api *api, struct omq_http_call *call,
+                         const struct omq_http_request *request) {
     const char *method = request->method;
     if (strcmp(method, "POST") == 0 || strcmp(method, "PUT") == 0) {
         omq_http_publish(&api->options, call, request);
@@ -40,6 +40,10 @@ static void route(void *ctx, struct omq_http_call *call, const struct omq_http_r
     } else {
         omq_http_subscribe(&api->options, call, request);
     }
+}
+
+static void route(void *ctx, struct omq_http_call *call, const struct omq_http_request *request) {
+    omq_http_api_answer(ctx, call, request);
 }
 
 static void route_websocket(void *ctx, struct omq_http_call *call,

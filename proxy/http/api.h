@@ -24,5 +24,8 @@ void omq_http_api_free(struct omq_http_api *api); /* closes its connections; acc
 
 /* As omq_http_server_adopt. */
 void omq_http_api_adopt(struct omq_http_api *api, struct bufferevent *bev, unsigned peer);
+/* Answers a request that another server took. A call that it holds needs the broker. */
+void omq_http_api_answer(const struct omq_http_api *api, struct omq_http_call *call,
+                         const struct omq_http_request *request);
 
 #endif

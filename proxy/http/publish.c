@@ -73,6 +73,6 @@ void omq_http_publish(const struct omq_http_api_options *api, struct omq_http_ca
     }
     p->deadline = omq_timer_new(api->base, give_up, p);
     omq_timer_after(p->deadline, api->config->timeout);
-    omq_http_hold(call, (struct omq_http_holder){p, end});
+    omq_http_hold(call, (struct omq_http_holder){p, end, NULL, api->broker});
     advance(p);
 }

@@ -245,6 +245,14 @@ struct omq_http_server *omq_http_server_new(const struct omq_http_server_options
     return server;
 }
 
+void omq_http_server_drop(struct omq_http_server *server, const void *needed) {
+    for (struct omq_http_call *call = server->calls, *next; call; call = next) {
+        next = call->next;
+        if (call->holder.needs == needed)
+            drop(call);
+    }
+}
+
 void omq_http_server_free(struct omq_http_server *server) {
     if (!server)
         return;

@@ -37,6 +37,8 @@ struct omq_http_server_options {
 struct omq_http_server *omq_http_server_new(const struct omq_http_server_options *options);
 /* Closes every connection. Not from inside a handler. Accepts NULL. */
 void omq_http_server_free(struct omq_http_server *server);
+/* Closes the connections whose holders need this, which is about to go. Not from a handler. */
+void omq_http_server_drop(struct omq_http_server *server, const void *needed);
 /* Takes a bufferevent that closes on free. It may hold input already, or have met end of file. */
 void omq_http_server_adopt(struct omq_http_server *server, struct bufferevent *bev, unsigned peer);
 size_t omq_http_server_connections(const struct omq_http_server *server);
@@ -56,10 +58,11 @@ struct bufferevent *omq_http_upgrade(struct omq_http_call *call);
 struct omq_http_holder {
     void *ctx;
     /* The connection is lost and the call has ended. Never called from inside a function here,
-     * except omq_http_server_free. */
+     * except omq_http_server_free and omq_http_server_drop. */
     void (*gone)(void *ctx);
     /* All that was written has been sent. May be NULL. */
     void (*drained)(void *ctx);
+    const void *needs; /* see omq_http_server_drop */
 };
 void omq_http_hold(struct omq_http_call *call, struct omq_http_holder holder);
 

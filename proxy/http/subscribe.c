@@ -244,7 +244,7 @@ void omq_http_subscribe(const struct omq_http_api_options *api, struct omq_http_
     for (size_t i = 0; i < s->wish.filter_count; i++)
         omq_buf_printf(&s->topics, "%s%s", i > 0 ? "," : "", s->wish.filters[i]);
     s->wish.poll |= head_only;
-    omq_http_hold(call, (struct omq_http_holder){s, end, pump});
+    omq_http_hold(call, (struct omq_http_holder){s, end, pump, api->broker});
     omq_http_stream_begin(call, types[s->wish.format]);
     if (!s->wish.poll) {
         send_notice(s, "open", omq_bytes_of(""));

@@ -63,9 +63,12 @@ def test_other_sites_cannot_use_the_page(gateway):
         return run("curl", "-si", *options, f"http://{gateway.socks}/{path}").stdout
 
     assert "Content-Security-Policy: default-src 'self'" in answer("")
-    publish = "publish?space=demo&topic=t"
+    publish = "spaces/demo/t"
     for header in ["Host: rebound.invalid", "Origin: http://other.invalid", "Origin: null"]:
         assert answer("status.json", "-H", header).startswith("HTTP/1.1 403")
         assert answer(publish, "-dx", "-H", header).startswith("HTTP/1.1 403")
     assert "socks5h://" in answer("topic", "-dx")
+    for path in ["spaces/", "spaces/demo", "spaces/other/t"]:
+        assert "no such space" in answer(path, "-dx")
     assert gateway.space()["published"] == 0
+    assert answer(publish, "-dx").startswith("HTTP/1.1 200")

@@ -1,23 +1,20 @@
 /* page.h - the status page and the metrics, for HTTP sent to the SOCKS port itself.
  *
- *   GET  /  /status.json  /metrics
- *   POST /publish?space=ALIAS&topic=TOPIC     the body is the payload
- *   GET  /watch?space=ALIAS&filter=FILTER     a line of JSON for each event
- * The last two are the page's own. Apps use a space's HTTP API. */
+ *   /  /status.json  /metrics
+ *   /spaces/ALIAS/...     that space's HTTP API, for the page's own box */
 #ifndef OMQ_PROXY_GATEWAY_PAGE_PAGE_H
 #define OMQ_PROXY_GATEWAY_PAGE_PAGE_H
 
 #include <jansson.h>
 
-#include "proxy/broker/broker.h"
-#include "proxy/http/server.h"
+#include "proxy/http/api.h"
 
 struct omq_page_options {
     const struct omq_http_config *config;
     struct omq_passwords *passwords;
     void *ctx;
     json_t *(*status)(void *ctx);
-    struct omq_broker *(*broker_of)(void *ctx, const char *alias); /* or NULL */
+    struct omq_http_api *(*api_of)(void *ctx, const char *alias); /* or NULL */
 };
 
 struct omq_page;

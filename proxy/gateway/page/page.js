@@ -133,14 +133,14 @@ function showStatus({ version, socks, transport, spaces }) {
 }
 
 // Rejects with the gateway's own words if it refuses.
-async function ask(path, query, options) {
-  const response = await fetch(`${location.origin}/${path}?${new URLSearchParams(query)}`, options);
+async function ask(path, options) {
+  const response = await fetch(`${location.origin}/${path}`, options);
   if (!response.ok) throw new Error(sentence((await response.json()).error));
   return response;
 }
 
 async function refresh() {
-  const status = await ask("status.json", {}).then((response) => response.json()).catch(() => null);
+  const status = await ask("status.json").then((response) => response.json()).catch(() => null);
   setTimeout(refresh, 1000 - performance.now() % 1000);
   document.body.classList.toggle("stale", !status);
   if (status) {
@@ -151,17 +151,21 @@ async function refresh() {
   }
 }
 
+const topicPath = (topic) => `spaces/${$("#space").value}/v1/topic/${encodeURIComponent(topic)}`;
+
 async function publish(event) {
   event.preventDefault();
   const { topic, message } = event.target.elements;
   const result = $("output", event.target);
   result.value = "Sending…";
-  result.value = await ask("publish", { space: $("#space").value, topic: topic.value },
-    { method: "POST", body: message.value }).then(() => "In the outbox", (error) => error.message);
+  result.value = await ask(topicPath(topic.value), { method: "POST", body: message.value })
+    .then(() => "In the outbox", (error) => error.message);
 }
 
-function showEvent({ topic, payload, encoding }) {
-  const text = encoding ? `(${encoding}) ${payload}` : payload;
+function showEvent({ event, topic, message = "", encoding }) {
+  if (event !== "message" && event !== "gap") return;
+  const note = event === "gap" ? event : encoding;
+  const text = note ? `(${note}) ${message}` : message;
   const list = $("#events");
   list.prepend(element("li", "", element("b", "", topic),
     text.length > MAX_SHOWN ? `${text.slice(0, MAX_SHOWN)}…` : text));
@@ -189,13 +193,14 @@ async function watch(event) {
   watching = new AbortController();
   $("button", form).textContent = "Stop";
   try {
-    const response = await ask("watch", { space, filter: form.elements.filter.value }, { signal: watching.signal });
+    const response = await ask(`${topicPath(form.elements.filter.value)}/json?retained`, { signal: watching.signal });
     result.value = `Watching in ${space}`;
-    await readLines(response, showEvent);
+    await readLines(response, showEvent).catch(() => {});
     result.value = "The gateway ended the watch";
   } catch (error) {
-    result.value = watching.signal.aborted ? "" : error.message;
+    result.value = error.message;
   }
+  if (watching.signal.aborted) result.value = "";
   watching = null;
   $("button", form).textContent = "Watch";
 }

@@ -115,7 +115,7 @@ def test_a_pasted_line(gateway, size, status):
 
 # limit: Gateway: A message typed
 def test_a_message_from_the_status_page(serve):
-    gateway, path = serve(), "/publish?space=demo&topic=t"
+    gateway, path = serve(), "/spaces/demo/t"
     page, reader = split_address(gateway.socks), gateway.connect().subscribe("t")
     assert "64" in refusal(page, path, 413, method="POST", body=bytes(64 * KIB + 1))
     post(page, path, bytes(64 * KIB))
