@@ -11,6 +11,7 @@
 #include "space/topic.h"
 
 #define CONNECT_PATIENCE (30 * OMQ_SECOND)
+#define MAX_STRANGERS 8192 /* twice a full backlog, which is accepted before any of it is read */
 #define LINGER (5 * OMQ_SECOND)
 #define MAX_PARKED (256 * OMQ_KIB)
 /* While all connections together hold this much input, only small packets may be unfinished. */
@@ -25,6 +26,24 @@ static void set_timer(struct omq_mqtt_connection *c, omq_time delay) {
         evtimer_add(c->timer, &after);
     else
         evtimer_del(c->timer);
+}
+
+static void leave_strangers(struct omq_mqtt_connection *c) {
+    if (!c->older)
+        return;
+    DL_DELETE2(c->server->strangers, c, older, newer);
+    c->older = NULL;
+    c->server->stranger_count--;
+}
+
+/* The oldest may be further up the stack, so its timer closes it. */
+static void join_strangers(struct omq_mqtt_connection *c) {
+    struct omq_mqtt_connection *oldest = c->server->strangers;
+    DL_APPEND2(c->server->strangers, c, older, newer);
+    if (++c->server->stranger_count > MAX_STRANGERS) {
+        leave_strangers(oldest);
+        set_timer(oldest, 1);
+    }
 }
 
 size_t omq_mqtt_max_packet(const struct omq_mqtt_connection *c) {
@@ -73,6 +92,7 @@ void omq_mqtt_evict(void *connection) {
 
 void omq_mqtt_connection_free(struct omq_mqtt_connection *c) {
     close_session(c);
+    leave_strangers(c);
     c->server->input_held -= c->input_held;
     DL_DELETE(c->server->connections, c);
     if (c->bev)
@@ -175,6 +195,8 @@ static void read_packets(struct omq_mqtt_connection *c) {
     }
     if (c->phase > OMQ_MQTT_OPEN)
         return;
+    if (c->phase == OMQ_MQTT_OPEN)
+        leave_strangers(c);
     if (c->ended && evbuffer_get_length(c->parked) == 0 && can_read(c))
         omq_mqtt_end(c, OMQ_MQTT_SUCCESS, NULL);
     else if (heard)
@@ -281,6 +303,7 @@ static struct omq_mqtt_connection *adopt(struct omq_mqtt_server *server, struct 
     c->unsafe = evbuffer_new();
     OMQ_ASSERT(c->timer && c->parked && c->unsafe);
     DL_APPEND(server->connections, c);
+    join_strangers(c);
     set_timer(c, CONNECT_PATIENCE);
     bufferevent_setcb(bev, NULL, NULL, NULL, NULL);
     bufferevent_set_timeouts(bev, NULL, NULL);

@@ -15,6 +15,8 @@
 struct omq_mqtt_server {
     struct omq_mqtt_options options;
     struct omq_mqtt_connection *connections;
+    struct omq_mqtt_connection *strangers; /* those that have not been let in, oldest first */
+    size_t stranger_count;
     size_t input_held; /* by all connections */
     struct omq_complaints complaints;
     struct omq_buf scratch;
@@ -36,6 +38,7 @@ struct omq_mqtt_aliases {
 struct omq_mqtt_connection {
     struct omq_mqtt_server *server;
     struct omq_mqtt_connection *prev, *next;
+    struct omq_mqtt_connection *older, *newer; /* among the strangers; `older` is NULL if not one */
     struct bufferevent *bev;
     int socket; /* or -1 if the bufferevent is not a plain socket */
     struct event *timer;

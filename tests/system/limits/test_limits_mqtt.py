@@ -223,6 +223,17 @@ def test_a_client_that_does_not_read_its_answers_is_not_read(serve):
     assert client.stream.read(sent // len(request) * size) == sent // len(request) * answer
 
 
+# limit: MQTT: Connections that have not
+def test_silent_connections_make_way_for_new_ones(serve):
+    gateway = serve()
+    known = gateway.connect()
+    oldest, second, *_ = [gateway.client() for _ in range(8192)]
+    gateway.connect()
+    assert oldest.read() is None and second.connect().connack.code == 0
+    known.ping()
+    assert peak_memory(gateway.process.pid) < 64 * MIB
+
+
 # limit: MQTT: Time to send
 @pytest.mark.slow
 def test_30_seconds_to_connect(serve):
