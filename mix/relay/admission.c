@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bucket.h"
 #include "crypto/table.h"
 #include "wire/request.h"
-#include "base/bucket.h"
 
 #define REQUESTS_PER_ROUND 2
 #define PACKETS_PER_REQUEST 2 /* itself, and its reply */
@@ -95,8 +95,8 @@ void omq_admission_update(struct omq_admission *admission, const struct omq_para
     admission->capacity = capacity(params, limits);
     double joins = (double)admission->capacity + MIN_JOINS;
     /* A new link starts by sending its lead's worth of fetches at once. */
-    admission->paced = (struct omq_allowance){pace * PACE_MARGIN, pace * seconds(STALL + params->lead) +
-                                                                  2 * REQUESTS_PER_ROUND};
+    admission->paced = (struct omq_allowance){
+        pace * PACE_MARGIN, pace * seconds(STALL + params->lead) + 2 * REQUESTS_PER_ROUND};
     admission->extra = (struct omq_allowance){extra, OMQ_MIN(extra, EAGER_BURST)};
     admission->joins.allowance = (struct omq_allowance){joins / seconds(TURNOVER), joins};
     admission->spare_now.allowance = (struct omq_allowance){spare_now, spare_now};
@@ -114,7 +114,8 @@ static bool has_share(struct shared *shared, omq_time now) {
 }
 
 bool omq_admission_join(struct omq_admission *admission, size_t links, omq_time now) {
-    return links < admission->capacity && omq_bucket_take(&admission->joins.bucket, admission->joins.allowance, 1, now);
+    return links < admission->capacity &&
+           omq_bucket_take(&admission->joins.bucket, admission->joins.allowance, 1, now);
 }
 
 bool omq_admission_take(struct omq_admission *admission, const uint8_t link[static OMQ_ID_LEN],
@@ -128,8 +129,8 @@ bool omq_admission_take(struct omq_admission *admission, const uint8_t link[stat
     }
     if (omq_bucket_take(&state->paced, admission->paced, 1, now))
         return true;
-    if (!omq_bucket_has(&state->extra, admission->extra, 1, now) || !has_share(&admission->spare_now, now) ||
-        !has_share(&admission->spare_mean, now))
+    if (!omq_bucket_has(&state->extra, admission->extra, 1, now) ||
+        !has_share(&admission->spare_now, now) || !has_share(&admission->spare_mean, now))
         return false;
     state->extra.spent++;
     admission->spare_now.bucket.spent++;

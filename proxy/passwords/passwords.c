@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bucket.h"
 #include "base/reader.h"
 #include "base/text.h"
 #include "crypto/hash.h"
-#include "base/bucket.h"
 
 #define FORMAT_VERSION 1
 #define SALT_LEN 16

@@ -9,7 +9,7 @@ static struct omq_entry *find(const struct omq_tenant *tenant, const uint8_t *re
 }
 
 const struct omq_entry *omq_journal_find(const struct omq_tenant *tenant,
-                                        const uint8_t ref[static 8]) {
+                                         const uint8_t ref[static 8]) {
     return find(tenant, ref);
 }
 
@@ -43,8 +43,8 @@ bool omq_journal_has_room(const struct omq_journal *log, const struct omq_tenant
 }
 
 void omq_journal_submit(struct omq_journal *log, struct omq_tenant *tenant,
-                       const struct omq_event *event, const uint8_t chain[static OMQ_ID_LEN],
-                       omq_time now) {
+                        const struct omq_event *event, const uint8_t chain[static OMQ_ID_LEN],
+                        omq_time now) {
     /* The disk needs no more than the second, and a finer time would help to trace the sender. */
     struct omq_log_entry stored = {.time = now - now % OMQ_SECOND, .event = event->whole};
     uint8_t key[2 * OMQ_ID_LEN];
@@ -71,7 +71,7 @@ static struct omq_usage youth_of(const struct omq_entry *entry) {
 }
 
 struct omq_entry *omq_journal_follow(struct omq_journal *log, const struct omq_log_entry *stored,
-                                    uint8_t chain[static OMQ_ID_LEN]) {
+                                     uint8_t chain[static OMQ_ID_LEN]) {
     uint8_t key[2 * OMQ_ID_LEN];
     memset(chain, 0, OMQ_ID_LEN);
     if (stored->position <= log->head)

@@ -32,14 +32,14 @@ bool omq_journal_has_room(const struct omq_journal *log, const struct omq_tenant
 /* Hands an event to the store, unless the log has its id already. Either way, it is committed once
  * omq_journal_committed reaches the present `ticket`. */
 void omq_journal_submit(struct omq_journal *log, struct omq_tenant *tenant,
-                       const struct omq_event *event, const uint8_t chain[static OMQ_ID_LEN],
-                       omq_time now);
+                        const struct omq_event *event, const uint8_t chain[static OMQ_ID_LEN],
+                        omq_time now);
 uint64_t omq_journal_committed(const struct omq_journal *log);
 
 /* Takes an entry from the store. Returns it, or NULL if it is a repeat. `chain` gets the chain that
  * submitted it here, or zeros. */
 struct omq_entry *omq_journal_follow(struct omq_journal *log, const struct omq_log_entry *stored,
-                                    uint8_t chain[static OMQ_ID_LEN]);
+                                     uint8_t chain[static OMQ_ID_LEN]);
 /* Discards what is too old, and what is old enough if the log is too large. */
 void omq_journal_trim(struct omq_journal *log, omq_time now);
 /* Releases the memory and leaves the store alone. */
@@ -49,6 +49,6 @@ void omq_journal_clear(struct omq_journal *log);
 uint64_t omq_journal_position_at(const struct omq_journal *log, omq_time since, omq_time now);
 /* A space's entry whose id starts with these eight bytes, or NULL. */
 const struct omq_entry *omq_journal_find(const struct omq_tenant *tenant,
-                                        const uint8_t ref[static 8]);
+                                         const uint8_t ref[static 8]);
 
 #endif

@@ -150,7 +150,8 @@ static omq_time due(const struct omq_tree *t, const struct omq_tree_peer *peer) 
     omq_time beat = omq_tree_beat(&t->config.settings);
     if (is_steady(t))
         return peer->last_sent + beat - (peer->last_sent + peer->phase) % beat;
-    return omq_tree_cells_backlog(&peer->out) > 0 ? omq_bucket_repaid_at(&peer->sent, sending) : peer->last_sent + beat;
+    return omq_tree_cells_backlog(&peer->out) > 0 ? omq_bucket_repaid_at(&peer->sent, sending)
+                                                  : peer->last_sent + beat;
 }
 
 static struct omq_bytes cut_cell(struct omq_tree *t, struct omq_tree_peer *peer) {

@@ -2,9 +2,9 @@
 #ifndef OMQ_CORE_TREE_LINKS_H
 #define OMQ_CORE_TREE_LINKS_H
 
+#include "base/bucket.h"
 #include "core/tree/cells.h"
 #include "core/tree/tree.h"
-#include "base/bucket.h"
 
 #define OMQ_TREE_MAX_BACKLOG (16 * OMQ_MIB) /* on one link; past it, events are dropped */
 #define OMQ_TREE_BEAT (5 * OMQ_SECOND)      /* under eager, the longest that a link is idle */
