@@ -68,6 +68,7 @@ struct test_broker *test_broker_new(const char *dir) {
     omq_config_defaults(omq_broker_keys, &t->config);
     struct omq_space_options options = {.mode = OMQ_MODE_TREE};
     OMQ_ASSERT(omq_space_new(&t->space, &options, t->rng, NULL) == OMQ_OK);
+    t->space->mode = OMQ_MODE_MIX; /* which has history, but could not be made without a network */
     return t;
 }
 
