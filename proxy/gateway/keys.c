@@ -100,6 +100,10 @@ void omq_keys_follow(struct omq_keys *keys, const struct omq_space *stored) {
     omq_keeper_refresh(keys->keeper);
 }
 
+bool omq_keys_are_in_doubt(const struct omq_keys *keys) {
+    return keys && omq_keeper_is_in_doubt(keys->keeper);
+}
+
 bool omq_keys_problem(const struct omq_keys *keys, struct omq_diag *out) {
     return keys && omq_keeper_problem(keys->keeper, out);
 }

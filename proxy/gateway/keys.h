@@ -17,6 +17,7 @@ OMQ_MUST_USE enum omq_err omq_keys_open(struct omq_keys **out, struct omq_member
 struct omq_network omq_keys_start(struct omq_keys *keys, struct omq_network network);
 /* Takes the keys and certificates of the space as a command has stored it. */
 void omq_keys_follow(struct omq_keys *keys, const struct omq_space *stored);
+bool omq_keys_are_in_doubt(const struct omq_keys *keys); /* as omq_keeper_is_in_doubt */
 bool omq_keys_problem(const struct omq_keys *keys, struct omq_diag *out);
 void omq_keys_close(struct omq_keys *keys);
 

@@ -116,7 +116,7 @@ struct omq_member *omq_roster_route(const struct omq_roster *roster, const char 
 bool omq_roster_is_sending(const struct omq_roster *roster) {
     struct omq_diag ignored;
     for (const struct omq_member *m = roster->members; m; m = m->next)
-        if (omq_broker_status(m->broker).outbox_events > 0 &&
+        if ((omq_broker_status(m->broker).outbox_events > 0 || omq_keys_are_in_doubt(m->keys)) &&
             !m->driver.problem(m->driver.ctx, &ignored) && !omq_keys_problem(m->keys, &ignored))
             return true;
     return false;

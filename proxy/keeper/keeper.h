@@ -47,6 +47,9 @@ void omq_keeper_refresh(struct omq_keeper *k);
 void omq_keeper_work(struct omq_keeper *k);
 
 const struct omq_keyring *omq_keeper_keyring(const struct omq_keeper *k);
+/* True while a rotation may have overtaken an event that the outbox has given up, so that a stop
+ * could lose it. Never in tree mode, where the doubt lasts too long to wait for. */
+bool omq_keeper_is_in_doubt(const struct omq_keeper *k);
 /* Words what keeps this member from reading or publishing. False if there is nothing. */
 bool omq_keeper_problem(const struct omq_keeper *k, struct omq_diag *out);
 

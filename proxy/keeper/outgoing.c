@@ -50,6 +50,10 @@ bool omq_outgoing_is_drained(const struct omq_keeper *k) {
     return k->outgoing.own.len == 0 && k->outgoing.committed_serial >= k->outgoing.own_serial;
 }
 
+bool omq_keeper_is_in_doubt(const struct omq_keeper *k) {
+    return !omq_keeper_is_tree(k) && k->outgoing.sent.len + k->outgoing.again.len > 0;
+}
+
 /* In a guarded space nothing goes out until we know that no key has been revoked meanwhile. */
 static bool apps_must_wait(const struct omq_keeper *k) {
     return omq_keeper_is_behind(k) || omq_space_generation(k->space) > k->space->reading ||

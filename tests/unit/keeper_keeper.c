@@ -47,7 +47,8 @@ static void a_hundred_members_lose_nothing_to_a_revocation(void **state) {
     test_stage_free(stage);
 }
 
-static void run_schedule(bool guarded, bool crashes) {
+/* In a guarded space a gateway may crash at any time. In an ordinary one it drains first. */
+static void run_schedule(bool guarded) {
     struct test_stage *stage = test_stage_new(test_space_new(guarded, NULL));
     struct test_actor *actors = stage->actors;
     for (size_t i = 1; i < 4; i++)
@@ -61,7 +62,7 @@ static void run_schedule(bool guarded, bool crashes) {
         if (dice < 3) {
             assert_ok(omq_space_rotate(actors[0].space, NULL));
             test_actor_refresh(&actors[0]);
-        } else if (dice < 7 && crashes) {
+        } else if (dice < 7 && (guarded || !omq_keeper_is_in_doubt(actor->keeper))) {
             test_actor_stop(actor);
             test_actor_start(actor);
         } else if (dice < 15) {
@@ -85,8 +86,8 @@ static void rotations_and_crashes_lose_and_reorder_nothing(void **state) {
     const char *setting = getenv("OMQ_SCHEDULES");
     (void)state;
     for (size_t n = setting ? strtoul(setting, NULL, 10) : 12; n > 0; n--) {
-        run_schedule(true, true);
-        run_schedule(false, false);
+        run_schedule(true);
+        run_schedule(false);
     }
 }
 
@@ -164,7 +165,9 @@ static void a_newcomer_resends_what_a_record_overtook(void **state) {
     test_actor_publish(writer, "a/flow", false);
     test_actor_send(writer);
     assert_int_equal(writer->committed, 1);
+    assert_true(omq_keeper_is_in_doubt(writer->keeper));
     test_stage_settle(stage);
+    assert_false(omq_keeper_is_in_doubt(writer->keeper));
     assert_int_equal(owner->received[1], 1);
     test_stage_free(stage);
 }
