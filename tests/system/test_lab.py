@@ -71,6 +71,7 @@ def test_a_scenario_file_names_a_workload_beside_it(tmp_path):
     (["run", "--set", "gateways=1"], 2, "gateways"),
     (["run", "--set", "matcher=no"], 1, "needs adversary.matcher=yes"),
     (["run", "--attack", "flood", "--set", "target=publisher"], 1, "cannot find the publisher"),
+    (["run", "--set", "target=publisher", "--set", "arrive=1min"], 1, "workload.arrive=0s"),
     (["run", "missing.ini"], 1, "missing.ini"),
     (["run", "--out", "/dev/null/x"], 1, "/dev/null"),
     (["sweep", "--vary", "gateways"], 2, "KEY=VALUE,VALUE"),

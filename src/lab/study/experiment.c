@@ -106,6 +106,9 @@ enum omq_err omq_experiment_check(const struct omq_scenario *s, struct omq_diag 
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "set that, or choose another attack",
                         "%s on %s needs adversary.%s", s->attack->name,
                         omq_design_names[s->design.kind], missing);
+    if (s->target == OMQ_TARGET_PUBLISHER && s->workload.arrive)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "set workload.arrive=0s, or choose another target",
+                        "the publisher's event is sent before any gateway has arrived");
     if (s->target == OMQ_TARGET_SUBSCRIPTION && s->workload.topics > MAX_TOPICS_TO_GUESS)
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower workload.topics",
                         "%s can choose among at most %d topics", s->attack->name,
