@@ -2,6 +2,7 @@
 import contextlib
 import select
 import socket
+import sys
 from pathlib import Path
 
 from gateways import Gateway
@@ -30,11 +31,10 @@ class Served(Gateway):
 
     def feed(self, connection, data):
         """Sends the data, and returns once the gateway has read it."""
-        def bytes_read():
-            return int(Path(f"/proc/{self.process.pid}/io").read_text().split()[1])
-        goal = bytes_read() + len(data)
+        ours, theirs = connection.getsockname(), connection.getpeername()
         connection.sendall(data)
-        wait_until(lambda: bytes_read() >= goal, "the gateway to read")
+        wait_until(lambda: queued(ours, theirs)[0] == 0, "the gateway's kernel to take it")
+        wait_until(lambda: queued(theirs, ours)[1] == 0, "the gateway to read")
 
     def client(self, version=5):
         return self.stack.enter_context(contextlib.closing(Client(self.mqtt, version)))
@@ -43,6 +43,20 @@ class Served(Gateway):
         client = self.client().connect(**options)
         assert client.connack.code == 0, client.connack
         return client
+
+
+def queued(local, remote):
+    """The bytes that the kernel holds for a socket: (to send, to be read).
+
+    They come from its table of sockets, since a daemon hides its own counters from all but root.
+    """
+    ends = [f"{int.from_bytes(socket.inet_aton(host), sys.byteorder):08X}:{port:04X}"
+            for host, port in (local, remote)]
+
+    def find():  # a listing can skip a row while other sockets come and go
+        rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())
+        return next((row[4] for row in rows if row[1:3] == ends), None)
+    return [int(size, 16) for size in wait_until(find, "the socket's row").split(":")]
 
 
 def send_until_blocked(connection, data):
