@@ -103,7 +103,7 @@ def test_a_saved_scenario_keeps_defaults_that_follow_other_keys(tmp_path):
 
 def test_a_model_ends_though_its_victim_publishes_before_it_is_on():
     found = lab("run", *SMALL, "--set", "design=tor", "--set", "target=publisher",
-                "--set", "arrive=1min", "--set", "stall=0s")
+                "--set", "online=0.1", "--set", "stall=0s")
     assert found["trials"] == 3
 
 

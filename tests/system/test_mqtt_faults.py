@@ -196,15 +196,15 @@ def test_a_disconnect_that_waits_its_turn_still_cancels_the_will(make_gateway):
     """MQTT-3.14.4-3"""
     gateway, address = make_gateway(), free_address()
     gateway.new_space()
-    gateway.configure("[outbox]\nmax_size = 4096\n[space demo]\nmqtt = %s:%d" % address)
+    gateway.configure("drain = 0\n[outbox]\nmax_size = 4096\n[space demo]\nmqtt = %s:%d" % address)
     gateway.start()
     with closing(Client(address)) as first, closing(Client(address)) as second:
         first.connect(name="app", will={"topic": "will", "payload": "x"}).publish("t", bytes(5000))
         first.send(first.encode_publish("t", "held") + frame(DISCONNECT))
         first.ping()
         second.connect(name="app")
-    gateway.process.stop(signal.SIGKILL)
-    gateway.configure("")
+    gateway.process.stop()  # a kill could come before the disk has heard of the DISCONNECT
+    gateway.configure("drain = 0")
     assert gateway.start().space()["outbox"]["events"] == 1
 
 
