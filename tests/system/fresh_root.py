@@ -28,8 +28,10 @@ class Root:
         self._enter = self._nspawn("--pipe", "--as-pid2", "--resolv-conf=copy-host")
 
     def _nspawn(self, *options):
-        return ["systemd-nspawn", "-q", "--register=no", "--keep-unit", "--link-journal=no",
-                "--hostname=localhost", "-D", self.dir, *options]
+        # /tmp is on disk, as in Debian 12: a tenth of the memory is too little for the tests.
+        return ["env", "SYSTEMD_NSPAWN_TMPFS_TMP=0", "systemd-nspawn", "-q", "--register=no",
+                "--keep-unit", "--link-journal=no", "--hostname=localhost", "-D", self.dir,
+                *options]
 
     def write(self, name, text):
         path = self.dir / name.lstrip("/")

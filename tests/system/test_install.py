@@ -1,4 +1,5 @@
 """What `make install` puts beside the programs: man pages, completion, examples and units."""
+import os
 import re
 import shutil
 
@@ -89,8 +90,11 @@ def test_completion(prefix, make_gateway, line, offered):
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_systemd_accepts_the_units(prefix, tmp_path):
+    # As a user's manager, since the system's needs /run/systemd, which only root can make.
+    env = {**os.environ, "XDG_RUNTIME_DIR": str(tmp_path)}
     for unit, program in [("lib/systemd/system/onionmqd.service", ONIONMQD),
                           ("share/systemd/user/onionmq.service", ONIONMQ)]:
         copy = tmp_path / f"{program.name}.service"
         copy.write_text(re.sub(r"=/\S+/bin/\w+", f"={program}", (prefix / unit).read_text()))
-        assert copy.name not in run("systemd-analyze", "verify", "--man=no", copy).stderr
+        verdict = run("systemd-analyze", "verify", "--user", "--man=no", copy, env=env)
+        assert copy.name not in verdict.stderr
