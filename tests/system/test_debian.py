@@ -47,7 +47,7 @@ def test_a_contributor_builds_and_adds_an_attack(root):
         echo 'src_liblab_a_SOURCES += %D%/attacks/busiest.c' >>src/lab/include.am
         {DEVELOP}
         src/lab/onionmq-lab sweep --attack busiest --set trials=1 --set gateways=5""")
-    assert "PASS: clang-tidy" in shown and "busiest" in shown.split("PASS: clang-tidy")[1]
+    assert "| steady |" in shown.split("PASS: clang-tidy")[1]
 
 
 def test_an_install_from_source_can_be_undone(root):
