@@ -5,7 +5,7 @@ import shlex
 import signal
 from pathlib import Path
 
-from harness import ONIONMQ, ONIONMQD, SOURCE, assert_clean, run, wait_until
+from harness import BUILD, ONIONMQ, ONIONMQD, SOURCE, assert_clean, run, wait_until
 
 TESTNET = SOURCE / "contrib/testnet"
 TORNET = SOURCE / "contrib/tornet"
@@ -49,6 +49,7 @@ class Network:
     def __init__(self, directory):
         self.dir = Path(directory)
         self.env = {}
+        self.builds = {}  # by node, for those that `start` takes from another build
 
     def up(self, *options):
         run(TESTNET, "up", self.dir, *options, timeout=BOOT_TIMEOUT)
@@ -110,7 +111,8 @@ class Network:
 
     def start(self, node):
         """Starts a stopped node again, and returns once it answers `status`."""
-        run(TESTNET, "start", self.dir, node, timeout=BOOT_TIMEOUT)
+        run(TESTNET, "start", self.dir, node, timeout=BOOT_TIMEOUT,
+            env={**os.environ, "OMQ_BUILD": str(self.builds.get(node, BUILD))})
 
     def close(self):
         """Stops every node. Their logs are printed, for pytest to show if the test failed."""
