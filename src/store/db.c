@@ -3,9 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sqlite3.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
 
 #define BUSY_WAIT_MS 5000
 
@@ -160,18 +165,6 @@ static enum omq_err migrate(struct omq_db *db, const struct omq_db_schema *schem
     return err;
 }
 
-/* SQLite would make the file readable by all, and gives its side files the same mode. An existing
- * file is not opened here: closing any descriptor of it would drop this process's locks. */
-static enum omq_err create_private(const char *path, struct omq_diag *diag) {
-    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd >= 0)
-        close(fd);
-    else if (errno != EEXIST)
-        return OMQ_FAIL(diag, OMQ_ERR_IO, "check that the directory exists and is writable",
-                        "cannot create %s: %s", path, strerror(errno));
-    return OMQ_OK;
-}
-
 static enum omq_err set_up(struct omq_db *db, const struct omq_db_schema *schema,
                            struct omq_diag *diag) {
     size_t latest = 0;
@@ -194,20 +187,99 @@ static enum omq_err set_up(struct omq_db *db, const struct omq_db_schema *schema
     return err;
 }
 
-enum omq_err omq_db_open(struct omq_db **out, const char *path, const struct omq_db_schema *schema,
-                         struct omq_diag *diag) {
-    enum omq_err err = create_private(path, diag);
-    if (err != OMQ_OK)
-        return err;
+static enum omq_err open_file(struct omq_db **out, const char *path,
+                              const struct omq_db_schema *schema, struct omq_diag *diag) {
     struct omq_db *db = omq_alloc(1, sizeof *db);
     /* SQLite gives a meaning to relative names such as "file:x" and ":memory:". */
     db->path = omq_format("%s%s", path[0] == '/' || path[0] == '.' ? "" : "./", path);
     db->what = schema->what;
-    err = set_up(db, schema, diag);
+    enum omq_err err = set_up(db, schema, diag);
     if (err == OMQ_OK)
         *out = db;
     else
         omq_db_close(db);
+    return err;
+}
+
+/* SQLite would make the file readable by all, and gives its side files the same mode. */
+static enum omq_err create_private(const char *path, struct omq_diag *diag) {
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return OMQ_FAIL(diag, OMQ_ERR_IO, "check that the directory exists and is writable",
+                        "cannot create %s: %s", path, strerror(errno));
+    close(fd);
+    return OMQ_OK;
+}
+
+/* The file gets its name only once it has its tables, so that an empty one is never ours. A
+ * write-ahead log that a deleted file left behind would be applied to it. */
+static enum omq_err create(const char *path, const struct omq_db_schema *schema,
+                           struct omq_diag *diag) {
+    char *draft = omq_format("%s.new", path), *wal = omq_format("%s-wal", path);
+    struct omq_db *db = NULL;
+    enum omq_err err = create_private(draft, diag);
+    if (err == OMQ_OK)
+        err = open_file(&db, draft, schema, diag);
+    if (err == OMQ_OK)
+        err = run_script(db, "PRAGMA wal_checkpoint(TRUNCATE)", diag);
+    omq_db_close(db);
+    if (err == OMQ_OK && ((unlink(wal) != 0 && errno != ENOENT) || rename(draft, path) != 0))
+        err = OMQ_FAIL(diag, OMQ_ERR_IO, "check the directory's permissions",
+                       "cannot create %s: %s", path, strerror(errno));
+    free(draft);
+    free(wal);
+    return err;
+}
+
+static char *marker_of(const char *path) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    return omq_format("%.*s.%s.made", (int)(name - path), path, name);
+}
+
+bool omq_db_is_lost(const char *path) {
+    char *marker = marker_of(path);
+    bool lost = !omq_file_exists(path) && omq_file_exists(marker);
+    free(marker);
+    return lost;
+}
+
+/* An existing file is not opened here: closing any descriptor of it would drop this process's
+ * locks. */
+static enum omq_err provide(const char *path, const struct omq_db_schema *schema,
+                            struct omq_diag *diag) {
+    struct stat info;
+    if (stat(path, &info) == 0)
+        return info.st_size > 0
+                   ? OMQ_OK
+                   : OMQ_FAIL(diag, OMQ_ERR_MALFORMED,
+                              "put back a copy of the file, or delete it to start without them",
+                              "the %s in %s has been emptied, and its contents are lost",
+                              schema->what, path);
+    if (errno != ENOENT)
+        return OMQ_FAIL(diag, OMQ_ERR_IO, "check that the directory exists and is writable",
+                        "cannot create %s: %s", path, strerror(errno));
+    if (omq_db_is_lost(path))
+        omq_log(OMQ_LOG_WARN,
+                "the %s in %s has been deleted, and its contents are lost. Starting with an empty "
+                "one; if you have a copy, stop this program and put it back",
+                schema->what, path);
+    return create(path, schema, diag);
+}
+
+enum omq_err omq_db_open(struct omq_db **out, const char *path, const struct omq_db_schema *schema,
+                         struct omq_diag *diag) {
+    char *marker = marker_of(path);
+    struct omq_db *db = NULL;
+    enum omq_err err = provide(path, schema, diag);
+    if (err == OMQ_OK)
+        err = open_file(&db, path, schema, diag);
+    if (err == OMQ_OK && !omq_file_exists(marker))
+        err = omq_file_write(marker, OMQ_BYTES("", 0), diag);
+    if (err == OMQ_OK)
+        *out = db;
+    else
+        omq_db_close(db);
+    free(marker);
     return err;
 }
 

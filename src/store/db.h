@@ -31,10 +31,15 @@ struct omq_db_row;
 /* Opens or creates the file with mode 0600, a write-ahead log, full syncs and overwriting of
  * deleted rows, and brings it to the schema's version. A newer file gives OMQ_ERR_VERSION, and one
  * of another kind OMQ_ERR_MALFORMED; neither is changed. A file may be open more than once, and
- * reading it never waits for a writer. */
+ * reading it never waits for a writer.
+ *
+ * A loss is never silent. A file of no bytes gives OMQ_ERR_MALFORMED. An empty file .NAME.made
+ * beside it records that it has existed, and if it is missing then, a warning is logged. */
 OMQ_MUST_USE enum omq_err omq_db_open(struct omq_db **out, const char *path,
                                       const struct omq_db_schema *schema, struct omq_diag *diag);
 void omq_db_close(struct omq_db *db); /* accepts NULL */
+/* Whether the file has existed and is gone. Ask before opening it, which makes a new one. */
+bool omq_db_is_lost(const char *path);
 
 /* Runs one statement, which is prepared once for each address of `sql`: pass a literal.
  * `each`, unless NULL, sees every row until it returns false, and may run other statements.

@@ -235,7 +235,10 @@ static int sqlite(void **state) {
 static void replace_file(struct rig *rig, struct omq_bytes contents) {
     stop(rig);
     char *path = omq_format("%s/%s", (char *)rig->dir, OMQ_SQLITE_STORE_FILE);
-    assert_ok(omq_file_write(path, contents, NULL));
+    if (contents.len > 0)
+        assert_ok(omq_file_write(path, contents, NULL));
+    else
+        assert_int_equal(unlink(path), 0);
     free(path);
     start(rig);
 }

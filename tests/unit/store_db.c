@@ -1,5 +1,6 @@
 #include "store/db.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -104,6 +105,25 @@ static void refuses_other_files(void **state) {
     free(path);
 }
 
+static void an_emptied_file_is_refused_and_a_deleted_one_is_noticed(void **state) {
+    char *path = omq_format("%s/test.db", (char *)*state);
+    struct omq_db *db = NULL;
+    struct omq_diag diag;
+    assert_false(omq_db_is_lost(path));
+    assert_ok(open_in(*state, &first, &db, NULL));
+    omq_db_close(db);
+    assert_false(omq_db_is_lost(path));
+    assert_ok(omq_file_write(path, omq_bytes_of(""), NULL));
+    assert_int_equal(open_in(*state, &first, &db, &diag), OMQ_ERR_MALFORMED);
+    assert_contains(diag.cause, "has been emptied");
+    assert_int_equal(remove(path), 0);
+    assert_true(omq_db_is_lost(path));
+    assert_ok(open_in(*state, &first, &db, NULL));
+    omq_db_close(db);
+    assert_false(omq_db_is_lost(path));
+    free(path);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(opens_private_and_durable, test_dir_setup,
@@ -112,6 +132,8 @@ int main(void) {
                                         test_dir_teardown),
         cmocka_unit_test_setup_teardown(a_failed_upgrade_changes_nothing, test_dir_setup,
                                         test_dir_teardown),
+        cmocka_unit_test_setup_teardown(an_emptied_file_is_refused_and_a_deleted_one_is_noticed,
+                                        test_dir_setup, test_dir_teardown),
         cmocka_unit_test_setup_teardown(refuses_other_files, test_dir_setup, test_dir_teardown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
