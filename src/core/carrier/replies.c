@@ -18,6 +18,16 @@ void omq_replies_abandon(struct omq_carrier *c) {
     c->status.full = c->status.denied = false;
 }
 
+void omq_replies_start(struct omq_carrier *c) {
+    c->inbox.cursor = c->config.cursor;
+    c->told.log = c->config.cursor.log;
+    c->inbox.head = c->told.head = c->told.cursor = c->config.cursor.position;
+}
+
+void omq_replies_stop(struct omq_carrier *c) {
+    omq_flights_clear(&c->flights);
+}
+
 static void change_log(struct omq_carrier *c, uint64_t log) {
     c->told.log = log;
     c->told.head = c->told.cursor = c->told.at = 0;

@@ -52,6 +52,10 @@ omq_time omq_pace_deadline(const struct omq_carrier *c);
 /* Sets both slots to the next round. */
 void omq_pace_start(struct omq_carrier *c, omq_time now);
 
+/* Takes up the log where the config says that the last run left it, and notes where this one does.
+ */
+void omq_replies_start(struct omq_carrier *c);
+void omq_replies_stop(struct omq_carrier *c);
 enum omq_err omq_replies_take(struct omq_carrier *c, struct omq_bytes packet, omq_time now);
 /* Settles every flight that is due. */
 void omq_replies_settle(struct omq_carrier *c, omq_time now);
