@@ -21,20 +21,21 @@ static struct bufferevent *connection_of(const struct omq_member *m, int fd) {
     return connection;
 }
 
-static void serve_http(void *ctx, struct bufferevent *connection) {
+static void serve_http(void *ctx, struct bufferevent *connection, bool trusted) {
     struct omq_member *m = ctx;
     int fd = bufferevent_getfd(connection);
     bool by_path = omq_endpoint_of_socket(fd).address.ss_family == AF_UNIX;
-    omq_http_api_adopt(m->http, connection, by_path ? OMQ_HTTP_PROXIED : 0);
+    omq_http_api_adopt(m->http, connection,
+                       (by_path ? OMQ_HTTP_PROXIED : 0) | (trusted ? OMQ_HTTP_TRUSTED : 0));
 }
 
 static void accept_mqtt(void *ctx, int fd) {
     struct omq_member *m = ctx;
-    omq_mqtt_server_adopt_or_pass(m->mqtt, connection_of(m, fd), serve_http, m);
+    omq_mqtt_server_adopt_or_pass(m->mqtt, connection_of(m, fd), false, serve_http, m);
 }
 
 static void accept_http(void *ctx, int fd) {
-    serve_http(ctx, connection_of(ctx, fd));
+    serve_http(ctx, connection_of(ctx, fd), false);
 }
 
 void omq_member_admit(struct omq_member *m, const struct omq_arrival *arrival) {

@@ -108,16 +108,19 @@ static void read_credentials(struct omq_buf *out, const struct omq_http_request 
 bool omq_http_check_password(struct omq_passwords *passwords,
                              const struct omq_http_request *request, omq_time now,
                              struct omq_http_error *error) {
-    if (!omq_passwords_required(passwords))
-        return true;
     struct omq_buf both = {0};
     read_credentials(&both, request);
     const char *text = omq_buf_text(&both);
     size_t user_len = strcspn(text, ":");
-    bool ok = text[user_len] == ':' &&
-              omq_passwords_check(passwords, OMQ_BYTES(text, user_len),
-                                  OMQ_BYTES(text + user_len + 1, both.len - user_len - 1), now);
+    size_t skip = user_len + (text[user_len] == ':');
+    bool ok =
+        omq_passwords_check(passwords, OMQ_BYTES(text, user_len),
+                            OMQ_BYTES(text + skip, skip > user_len ? both.len - skip : 0), now);
     omq_buf_free(&both);
+    if (!ok && passwords && !omq_passwords_required(passwords))
+        return OMQ_HTTP_FAIL(error, 403,
+                             "its owner can add you to gateway.users, or set a password",
+                             "this gateway does not admit your user");
     return ok || OMQ_HTTP_FAIL(error, 401, "give them by Basic authentication, as curl -u does",
                                "this gateway needs a user name and its password");
 }

@@ -107,7 +107,7 @@ static bool admit(struct omq_http_call *call, const struct omq_http_request *req
 static void dispatch(struct omq_http_call *call, const struct omq_http_request *request) {
     const struct omq_http_server_options *options = &call->server->options;
     call->stage = OMQ_HTTP_HANDLING;
-    call->keep_alive = request->keep_alive;
+    call->keep_alive = request->keep_alive && call->trusted;
     omq_timer_after(call->deadline, OMQ_NEVER);
     if (request->websocket && options->websocket) {
         options->websocket(options->ctx, call, request, call->trusted);

@@ -11,7 +11,7 @@ struct bufferevent;
 
 /* What is already known of a connection: none or more of these, ORed. */
 enum omq_http_peer {
-    OMQ_HTTP_TRUSTED = 1, /* needs no password: it gave one to SOCKS, or owns the gateway */
+    OMQ_HTTP_TRUSTED = 1, /* needs no password: it gave one to SOCKS, or its user is admitted */
     OMQ_HTTP_PROXIED = 2, /* named its host to SOCKS, or came by a unix socket: any Host will do */
 };
 

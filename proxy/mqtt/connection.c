@@ -47,7 +47,8 @@ static void join_strangers(struct omq_mqtt_connection *c) {
 }
 
 size_t omq_mqtt_max_packet(const struct omq_mqtt_connection *c) {
-    return omq_broker_max_event(c->server->options.broker) + OMQ_TOPIC_MAX_LEN +
+    const struct omq_broker *broker = c->server->options.broker;
+    return (broker ? omq_broker_max_event(broker) : 0) + OMQ_TOPIC_MAX_LEN +
            OMQ_MESSAGE_MAX_PROPERTIES + HEADER_ROOM;
 }
 
@@ -260,7 +261,7 @@ static void on_io(struct bufferevent *bev, void *ctx) {
     struct omq_mqtt_connection *c = ctx;
     const uint8_t *first = evbuffer_pullup(bufferevent_get_input(bev), 1);
     if (c->pass && c->phase == OMQ_MQTT_GREETING && first && *first == 'G') {
-        c->pass(c->pass_ctx, bev);
+        c->pass(c->pass_ctx, bev, c->trusted);
         c->bev = NULL;
         omq_mqtt_connection_free(c);
         return;
@@ -320,8 +321,9 @@ void omq_mqtt_server_adopt(struct omq_mqtt_server *server, struct bufferevent *b
 }
 
 void omq_mqtt_server_adopt_or_pass(struct omq_mqtt_server *server, struct bufferevent *bev,
-                                   void (*pass)(void *ctx, struct bufferevent *bev), void *ctx) {
+                                   bool trusted, omq_mqtt_pass_fn *pass, void *ctx) {
     struct omq_mqtt_connection *c = adopt(server, bev);
+    c->trusted = trusted;
     c->pass = pass;
     c->pass_ctx = ctx;
 }

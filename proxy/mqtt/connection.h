@@ -43,7 +43,7 @@ struct omq_mqtt_connection {
     int socket; /* or -1 if the bufferevent is not a plain socket */
     struct event *timer;
     enum omq_mqtt_phase phase;
-    void (*pass)(void *ctx, struct bufferevent *bev); /* or NULL; see server.h */
+    omq_mqtt_pass_fn *pass; /* or NULL; see server.h */
     void *pass_ctx;
     bool trusted;
     bool ended, deaf; /* no more can be read; no more can be written */

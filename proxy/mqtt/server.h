@@ -19,7 +19,7 @@ extern const struct omq_config_key omq_mqtt_keys[];
 /* All are borrowed until the server is freed. The config is read at each use, so it may change. */
 struct omq_mqtt_options {
     struct event_base *base;
-    struct omq_broker *broker;
+    struct omq_broker *broker; /* or NULL, if no client can be let in */
     const struct omq_mqtt_config *config;
     struct omq_passwords *passwords; /* or NULL */
     struct omq_rng rng;
@@ -37,9 +37,10 @@ void omq_mqtt_server_free(struct omq_mqtt_server *server);
  * To close, the server lets the output drain, calls bufferevent_flush with BEV_FINISHED, and waits
  * a moment for the other side's end before it frees the bufferevent. */
 void omq_mqtt_server_adopt(struct omq_mqtt_server *server, struct bufferevent *bev, bool trusted);
-/* The same for an untrusted one, except that it is passed on, unread, if it starts as a WebSocket
- * handshake does. */
+
+typedef void omq_mqtt_pass_fn(void *ctx, struct bufferevent *bev, bool trusted);
+/* The same, except that it is passed on, unread, if it starts as a WebSocket handshake does. */
 void omq_mqtt_server_adopt_or_pass(struct omq_mqtt_server *server, struct bufferevent *bev,
-                                   void (*pass)(void *ctx, struct bufferevent *bev), void *ctx);
+                                   bool trusted, omq_mqtt_pass_fn *pass, void *ctx);
 
 #endif

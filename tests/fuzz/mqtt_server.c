@@ -50,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         omq_mqtt_server_new(&(struct omq_mqtt_options){t->base, t->broker, &config, NULL, t->rng});
     struct bufferevent *ends[2];
     OMQ_ASSERT(bufferevent_pair_new(t->base, 0, ends) == 0);
-    omq_mqtt_server_adopt(server, ends[1], false);
+    omq_mqtt_server_adopt(server, ends[1], true);
     bufferevent_enable(ends[0], EV_READ | EV_WRITE);
     for (size_t sent = 0, n; sent < size; sent += n) {
         n = OMQ_MIN(size - sent, 1 + size / 8);
