@@ -10,6 +10,9 @@
 /* Losing the last moment's progress only repeats work, so it need not cost a commit each time. */
 #define SAVE_DELAY OMQ_SECOND
 
+#define WATCH_INTERVAL (100 * OMQ_MS)
+#define ASSUMED_MAX_EVENT OMQ_MIB /* until the network's is known */
+
 #define FIELD(name) offsetof(struct omq_broker_config, name)
 
 const struct omq_config_key omq_broker_keys[] = {
@@ -78,6 +81,28 @@ void omq_broker_review(struct omq_broker *b) {
     regulate(b);
     while (b->waiting)
         omq_broker_wake(b->waiting);
+}
+
+bool omq_broker_is_ready(const struct omq_broker *b) {
+    return !b->is_ready || (b->started && b->is_ready(b->ctx));
+}
+
+void omq_broker_watch(struct omq_broker *b) {
+    if (!evtimer_pending(b->watch_timer, NULL))
+        omq_broker_set_timer(b->watch_timer, WATCH_INTERVAL);
+}
+
+static void on_watch_timer(evutil_socket_t fd, short what, void *ctx) {
+    struct omq_broker *b = ctx;
+    (void)fd, (void)what;
+    bool ready = omq_broker_is_ready(b);
+    for (struct omq_session *s = b->sessions; s; s = s->next) {
+        if (s->queue.postponed_local > 0 && ready)
+            omq_broker_watch(b);
+        else if (s->queue.postponed_local > 0)
+            omq_queue_release(s, true);
+    }
+    omq_broker_review(b);
 }
 
 static void on_durable(void *ctx, uint64_t ticket) {
@@ -165,10 +190,7 @@ static void on_answer(void *ctx, uint64_t question, uint64_t position, struct om
     struct omq_message message;
     if (!inquiry || !open_event(b, &message, event))
         return;
-    if (inquiry->question.kind == OMQ_ASK_HISTORY)
-        omq_history_answer(inquiry, position, &message);
-    else if (message.retain)
-        omq_retained_give(inquiry->subscription, &message);
+    omq_inquiry_answer(inquiry, position, &message);
     regulate(b);
 }
 
@@ -201,9 +223,12 @@ enum omq_err omq_broker_open(struct omq_broker **out, const struct omq_broker_op
     b->space = options->space;
     b->name = omq_strdup(options->name);
     b->rng = options->rng;
+    b->is_ready = options->is_ready;
+    b->ctx = options->ctx;
     b->tick = event_new(b->base, -1, 0, on_tick, b);
     b->save_timer = evtimer_new(b->base, on_save_timer, b);
-    OMQ_ASSERT(b->tick && b->save_timer);
+    b->watch_timer = evtimer_new(b->base, on_watch_timer, b);
+    OMQ_ASSERT(b->tick && b->save_timer && b->watch_timer);
     enum omq_err err = omq_writer_open(&b->writer, b->base, options->path, &omq_broker_schema,
                                        on_durable, b, diag);
     if (!err)
@@ -246,6 +271,7 @@ void omq_broker_close(struct omq_broker *b) {
     omq_set_trim(&b->recent, 0);
     event_free(b->tick);
     event_free(b->save_timer);
+    event_free(b->watch_timer);
     omq_buf_free(&b->opened);
     omq_buf_free(&b->sealed);
     omq_buf_free(&b->scratch);
@@ -263,5 +289,6 @@ struct omq_broker_status omq_broker_status(const struct omq_broker *b) {
 }
 
 size_t omq_broker_max_event(const struct omq_broker *b) {
-    return b->network.max_event(b->network.ctx);
+    size_t known = b->network.max_event(b->network.ctx);
+    return known ? known : ASSUMED_MAX_EVENT;
 }

@@ -12,6 +12,9 @@
 #define OMQ_BROKER_MAX_SESSIONS 16384
 /* Of filters and parsed conditions over all sessions, and a few hundred bytes for each. */
 #define OMQ_BROKER_MAX_FILTER_BYTES (32 * OMQ_MIB)
+/* Of an event's topic, properties and payload together. Every network takes this much, within the
+ * room that omq_params_max_sealed leaves for a topic and properties. */
+#define OMQ_BROKER_SMALL_EVENT (128 * OMQ_KIB)
 /* Topics under $SYS/onionmq/ are the gateway's own: nobody may publish there. */
 #define OMQ_GAP_TOPIC "$SYS/onionmq/gap"
 
@@ -38,6 +41,10 @@ struct omq_broker_options {
     const char *name;                       /* the space's alias, for the log */
     const char *path;                       /* of the database, in a directory that exists */
     struct omq_rng rng;
+    /* Whether events can pass now. While they cannot, the gateway's apps do not wait for the
+     * network's answers before they get each other's events. NULL means that they always can. */
+    bool (*is_ready)(void *ctx);
+    void *ctx;
 };
 
 struct omq_broker_status {
@@ -74,7 +81,7 @@ void omq_broker_close(struct omq_broker *b);
  * core/network.h. A subscription that is now denied gets nothing from the network. */
 void omq_broker_requery(struct omq_broker *b, omq_time since);
 struct omq_broker_status omq_broker_status(const struct omq_broker *b);
-/* The largest payload. It can change when the network's parameters do. */
+/* The largest payload. It can change when the network's parameters do, or first become known. */
 size_t omq_broker_max_event(const struct omq_broker *b);
 
 /* --- For front ends. proxy/broker/session.h adds what only MQTT needs. --- */
@@ -93,7 +100,8 @@ OMQ_MUST_USE enum omq_err omq_session_open(struct omq_session **out, struct omq_
 void omq_session_close(struct omq_session *s);
 
 /* Sets the message's `id` and `time`, puts it in the outbox, and gives it to local subscribers.
- * OMQ_ERR_FULL is back-pressure: nothing was done, so stop reading and try again on `wake`.
+ * OMQ_ERR_FULL is back-pressure: nothing was done, so stop reading and try again on `wake`. A large
+ * event gets it too, until the network's limit is known.
  * Other failures are final: OMQ_ERR_LIMIT (too large), OMQ_ERR_DENIED, OMQ_ERR_MALFORMED. */
 OMQ_MUST_USE enum omq_err omq_session_publish(struct omq_session *s, struct omq_message *message,
                                               struct omq_diag *diag);

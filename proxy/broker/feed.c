@@ -76,6 +76,9 @@ void omq_feed_resume(struct omq_broker *b) {
             omq_retained_ask(sub);
     }
     omq_heap_free(&order);
+    omq_inquiry_pump(b);
+    for (struct omq_session *s = b->sessions; s; s = s->next)
+        omq_queue_release(s, false);
 }
 
 /* A feed whose query stands is kept: a new one would start at the head, past unread events. */

@@ -98,7 +98,7 @@ static void go_live(struct omq_session *s) {
         if (has_had(s->replay, &entry->parcel->message))
             omq_queue_discard(s, entry);
         else
-            omq_queue_append(s, entry);
+            omq_queue_append_live(s, entry);
     }
 }
 
@@ -151,7 +151,7 @@ static enum omq_err probe(struct omq_session *s, struct omq_question question,
     if (!sub)
         return OMQ_OK;
     uint64_t id = ++b->last_id;
-    enum omq_err err = omq_inquiry_put(sub, id, question, 0);
+    enum omq_err err = omq_inquiry_put(b, sub->selector, id, question, 0);
     if (err == OMQ_ERR_FULL)
         return OMQ_FAIL(diag, err, "try again shortly", "too many apps are waiting for answers");
     if (err)

@@ -1,16 +1,15 @@
-/* Questions to the network, and the retained values that answer most of them. */
+/* Questions to the network: for retained values, and for history. */
 #include "proxy/broker/internal.h"
-#include "space/topic.h"
 
 /* History goes through the generations of a space's keys in turn. */
 static uint32_t past_after(const struct omq_inquiry *inquiry, uint32_t previous) {
-    const struct omq_space *space = inquiry->subscription->session->broker->space;
+    const struct omq_space *space = inquiry->broker->space;
     bool history = inquiry->question.kind == OMQ_ASK_HISTORY;
     return history ? omq_space_next_past(space, previous, inquiry->question.since) : 0;
 }
 
 static void ask_again(struct omq_inquiry *inquiry, uint32_t past) {
-    struct omq_broker *b = inquiry->subscription->session->broker;
+    struct omq_broker *b = inquiry->broker;
     HASH_DEL(b->inquiries, inquiry);
     inquiry->id = ++b->last_id;
     inquiry->past = past;
@@ -38,6 +37,8 @@ struct omq_inquiry *omq_inquiry_new(struct omq_subscription *sub, struct omq_que
     struct omq_broker *b = sub->session->broker;
     struct omq_inquiry *inquiry = omq_alloc(1, sizeof *inquiry);
     inquiry->id = ++b->last_id;
+    inquiry->broker = b;
+    inquiry->selector = sub->selector;
     inquiry->subscription = sub;
     inquiry->question = question;
     inquiry->past = past_after(inquiry, 0);
@@ -48,11 +49,10 @@ struct omq_inquiry *omq_inquiry_new(struct omq_subscription *sub, struct omq_que
 }
 
 static void release(struct omq_inquiry *inquiry) {
-    struct omq_broker *b = inquiry->subscription->session->broker;
+    struct omq_broker *b = inquiry->broker;
     if (!inquiry->asked)
         DL_DELETE(b->unasked, inquiry);
     HASH_DEL(b->inquiries, inquiry);
-    omq_set_trim(&inquiry->given, 0);
     inquiry->subscription->inquiry = NULL;
     free(inquiry);
 }
@@ -60,7 +60,7 @@ static void release(struct omq_inquiry *inquiry) {
 void omq_inquiry_free(struct omq_inquiry *inquiry) {
     if (!inquiry)
         return;
-    struct omq_broker *b = inquiry->subscription->session->broker;
+    struct omq_broker *b = inquiry->broker;
     if (inquiry->asked && b->started)
         b->network.forget(b->network.ctx, inquiry->id);
     release(inquiry);
@@ -72,6 +72,14 @@ struct omq_inquiry *omq_inquiry_find(const struct omq_broker *b, uint64_t id) {
     return inquiry;
 }
 
+void omq_inquiry_answer(struct omq_inquiry *inquiry, uint64_t position,
+                        const struct omq_message *message) {
+    if (inquiry->question.kind == OMQ_ASK_HISTORY)
+        omq_history_answer(inquiry, position, message);
+    else if (message->retain)
+        omq_retained_give(inquiry->subscription, message);
+}
+
 void omq_inquiry_answered(struct omq_inquiry *inquiry, bool complete) {
     struct omq_subscription *sub = inquiry->subscription;
     bool history = inquiry->question.kind == OMQ_ASK_HISTORY;
@@ -80,21 +88,16 @@ void omq_inquiry_answered(struct omq_inquiry *inquiry, bool complete) {
         return;
     }
     release(inquiry);
-    if (history) {
+    if (history)
         omq_history_answered(sub->session, complete);
-        return;
-    }
-    if (!complete)
-        omq_queue_mark(sub->session, OMQ_DELIVERY_GAP);
-    sub->owed_retained = false;
-    omq_subscription_save(sub);
+    else
+        omq_retained_answered(sub, complete);
 }
 
-enum omq_err omq_inquiry_put(const struct omq_subscription *sub, uint64_t id,
+enum omq_err omq_inquiry_put(struct omq_broker *b, const struct omq_selector *selector, uint64_t id,
                              struct omq_question question, uint32_t past) {
-    struct omq_broker *b = sub->session->broker;
     struct omq_buf query = {0};
-    enum omq_err err = omq_selector_query_past(&query, sub->selector, b->space, past, NULL);
+    enum omq_err err = omq_selector_query_past(&query, selector, b->space, past, NULL);
     question.query = omq_buf_view(&query);
     if (!err)
         err = b->network.ask(b->network.ctx, id, &question);
@@ -108,7 +111,7 @@ void omq_inquiry_pump(struct omq_broker *b) {
         if (inquiry->not_before > b->outbox.committed_serial)
             continue;
         enum omq_err err =
-            omq_inquiry_put(inquiry->subscription, inquiry->id, inquiry->question, inquiry->past);
+            omq_inquiry_put(b, inquiry->selector, inquiry->id, inquiry->question, inquiry->past);
         if (err == OMQ_ERR_FULL)
             return;
         DL_DELETE(b->unasked, inquiry);
@@ -117,25 +120,4 @@ void omq_inquiry_pump(struct omq_broker *b) {
             omq_inquiry_answered(inquiry, false);
         next = next || !err ? next : b->unasked; /* it may have queued itself again */
     }
-}
-
-void omq_retained_ask(struct omq_subscription *sub) {
-    if (!sub->feed)
-        return;
-    omq_inquiry_new(sub, (struct omq_question){.kind = OMQ_ASK_RETAINED});
-    omq_outbox_overlay(sub);
-    omq_inquiry_pump(sub->session->broker);
-}
-
-void omq_retained_give(struct omq_subscription *sub, const struct omq_message *message) {
-    struct omq_broker *b = sub->session->broker;
-    if (!omq_topic_matches(omq_selector_filter(sub->selector), message->topic) ||
-        !omq_set_add(&sub->inquiry->given, message->topic))
-        return;
-    /* An erasure, or a value that fails the condition, still hides the topic's older value. */
-    if (message->payload.len == 0 || !omq_subscription_matches(sub, message))
-        return;
-    struct omq_parcel *parcel = omq_parcel_new(b, message);
-    omq_queue_push(sub->session, omq_route_entry(sub, parcel, true));
-    omq_parcel_drop(b, parcel);
 }

@@ -42,6 +42,7 @@ struct omq_entry {
     uint16_t packet_id;        /* 0 until first sent */
     uint8_t qos;
     bool retain;
+    bool local; /* published on this gateway */
     size_t id_count;
     uint32_t ids[];
 };
@@ -62,9 +63,11 @@ struct omq_queue {
     struct omq_entry *waiting;
     struct omq_entry *sent, *released; /* on this connection, and not acknowledged */
     struct omq_entry *deferred;        /* live events, while history comes first */
+    struct omq_entry *postponed;       /* live events, while retained values come first */
     struct omq_entry *taken;           /* what the last delivery points into */
     struct omq_buf notice_ids;         /* likewise, for a notice */
     size_t bytes, in_flight, window;
+    size_t postponed_bytes, postponed_local;
     struct omq_packet_ids used;
     uint16_t last_id;
     enum omq_standing standing;
@@ -84,6 +87,7 @@ struct omq_session {
     uint64_t ticket;
     struct omq_packet_ids held;
     struct omq_subscription *subscriptions; /* by name */
+    size_t fetching;                        /* how many of them wait for retained values */
     struct omq_queue queue;
     struct omq_replay *replay;
     struct omq_will *will;
@@ -104,6 +108,7 @@ struct omq_subscription {
     struct omq_cursor after; /* the network's head when it was made */
     uint64_t row;            /* 0 unless stored */
     bool owed_retained, replayed;
+    struct omq_set given; /* while it is owed retained values: topics that need none any more */
     struct omq_feed *feed;
     struct omq_inquiry *inquiry;
     struct omq_group *group;
@@ -124,15 +129,16 @@ struct omq_group {
     struct omq_buf key;
 };
 
-/* A subscription's question to the network. */
+/* A question to the network. */
 struct omq_inquiry {
     uint64_t id;
-    struct omq_subscription *subscription;
+    struct omq_broker *broker;
+    const struct omq_selector *selector;
+    struct omq_subscription *subscription; /* that asks */
     struct omq_question question; /* without its query */
     uint64_t not_before;          /* the serial that the network must have first */
     bool asked;
     uint32_t past; /* history: the earlier generation of keys that is being asked for, or 0 */
-    struct omq_set given; /* retained: topics whose value the subscription has */
     uint64_t reached;     /* history: the last position answered */
     UT_hash_handle hh;
     struct omq_inquiry *prev, *next; /* until asked */
@@ -156,6 +162,8 @@ struct omq_broker {
     char *name;
     struct omq_rng rng;
     struct omq_network network;
+    bool (*is_ready)(void *ctx);
+    void *ctx;
     struct omq_writer *writer;
     bool started;
 
@@ -176,7 +184,7 @@ struct omq_broker {
     size_t filter_bytes, holding_back;
     struct omq_broker_status status;
 
-    struct event *tick, *save_timer;
+    struct event *tick, *save_timer, *watch_timer;
     struct omq_buf opened, sealed, scratch;
 };
 
@@ -187,6 +195,10 @@ void omq_broker_unlist(struct omq_session *s);
 /* A wait may be over: wakes the waiting, and pauses or resumes the network. */
 void omq_broker_review(struct omq_broker *b);
 bool omq_broker_disk_keeps_up(const struct omq_broker *b);
+bool omq_broker_is_ready(const struct omq_broker *b);
+/* Something waits on the network's state, which gives no notice when it changes: looks again soon.
+ */
+void omq_broker_watch(struct omq_broker *b);
 void omq_broker_set_timer(struct event *timer, omq_time delay);
 
 /* state.c */
@@ -228,7 +240,7 @@ struct omq_routing {
 /* True if the event went to a persistent session. */
 bool omq_route(struct omq_broker *b, const struct omq_message *message, struct omq_routing how);
 /* Gives an event to the member whose turn it is, if there is one. Returns as omq_route does. */
-bool omq_route_to_group(struct omq_group *group, struct omq_parcel *parcel);
+bool omq_route_to_group(struct omq_group *group, struct omq_parcel *parcel, bool local);
 /* An entry for the subscriptions linked by `next_match`. */
 struct omq_entry *omq_route_entry(const struct omq_subscription *matches, struct omq_parcel *parcel,
                                   bool retain);
@@ -256,8 +268,14 @@ bool omq_queue_admit(struct omq_session *s, struct omq_entry *entry);
 void omq_queue_append(struct omq_session *s, struct omq_entry *entry);
 /* Admits a live entry, and puts it in its place. Returns as omq_route does. */
 bool omq_queue_push(struct omq_session *s, struct omq_entry *entry);
+/* Admits a retained value, which goes ahead of the postponed entries. */
+void omq_queue_push_retained(struct omq_session *s, struct omq_entry *entry);
+/* Makes an admitted live entry the last, behind any retained values that must precede it. */
+void omq_queue_append_live(struct omq_session *s, struct omq_entry *entry);
+/* Lets the postponed entries go, as far as they have nothing more to wait for, or all of them. */
+void omq_queue_release(struct omq_session *s, bool all);
 void omq_queue_mark(struct omq_session *s, enum omq_delivery_kind kind);
-void omq_queue_restore(struct omq_session *s, struct omq_entry *entry);
+void omq_queue_restore(struct omq_session *s, struct omq_entry *entry, bool postponed);
 /* Removes an entry, which is in no list, from the disk and from memory. */
 void omq_queue_discard(struct omq_session *s, struct omq_entry *entry);
 /* Keeps only the packet id of a message that the app has received. */
@@ -290,18 +308,34 @@ void omq_feed_resume(struct omq_broker *b);
 /* omq_inquiry_pump asks it. */
 struct omq_inquiry *omq_inquiry_new(struct omq_subscription *sub, struct omq_question question);
 void omq_inquiry_free(struct omq_inquiry *inquiry); /* accepts NULL */
-/* Puts a question to the network, with the subscription's query. */
-OMQ_MUST_USE enum omq_err omq_inquiry_put(const struct omq_subscription *sub, uint64_t id,
-                                          struct omq_question question, uint32_t past);
+/* Puts a question to the network, with the selector's query. */
+OMQ_MUST_USE enum omq_err omq_inquiry_put(struct omq_broker *b, const struct omq_selector *selector,
+                                          uint64_t id, struct omq_question question, uint32_t past);
 /* Puts every open question again, for the keys that are now in force. */
 void omq_inquiry_repeat_all(struct omq_broker *b);
 /* Asks the questions that are ready, while the network has room. */
 void omq_inquiry_pump(struct omq_broker *b);
 struct omq_inquiry *omq_inquiry_find(const struct omq_broker *b, uint64_t id);
+void omq_inquiry_answer(struct omq_inquiry *inquiry, uint64_t position,
+                        const struct omq_message *message);
 void omq_inquiry_answered(struct omq_inquiry *inquiry, bool complete);
+
+/* retained.c */
+/* omq_inquiry_pump asks for them. */
 void omq_retained_ask(struct omq_subscription *sub);
 /* Delivers a topic's retained value, unless the subscription has one. */
 void omq_retained_give(struct omq_subscription *sub, const struct omq_message *message);
+void omq_retained_answered(struct omq_subscription *sub, bool complete);
+/* True while the subscription's retained values are being fetched. */
+bool omq_retained_is_pending(const struct omq_subscription *sub);
+/* Whether the session may yet be given a retained value for the topic. */
+bool omq_retained_may_come(const struct omq_session *s, struct omq_bytes topic);
+/* Keeps a pending subscription from being given the topic's value. False if it was already. */
+bool omq_retained_settle(struct omq_subscription *sub, struct omq_bytes topic);
+/* The same for all of a session's, when an event on the topic goes ahead of their values. */
+void omq_retained_settle_all(struct omq_session *s, struct omq_bytes topic);
+/* Forgets which topics are settled. */
+void omq_retained_clear(struct omq_subscription *sub, bool ended);
 
 /* history.c */
 void omq_history_answer(struct omq_inquiry *inquiry, uint64_t position,

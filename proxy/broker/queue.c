@@ -78,33 +78,86 @@ static void charge(struct omq_session *s, const struct omq_entry *entry) {
     weigh(s);
 }
 
-static void store(struct omq_session *s, struct omq_entry *entry) {
+static void store(struct omq_session *s, struct omq_entry *entry, bool postponed) {
     struct omq_broker *b = s->broker;
+    if (!s->persistent || (entry->qos == 0 && entry->parcel))
+        return;
     if (entry->parcel)
         omq_parcel_store(b, entry->parcel);
     entry->row = ++b->last_id;
     b->scratch.len = 0;
     for (size_t i = 0; i < entry->id_count; i++)
         omq_buf_u32(&b->scratch, entry->ids[i]);
-    OMQ_SAVE(b, "INSERT OR REPLACE INTO queue VALUES (?, ?, ?, ?, ?, ?, 0, ?)",
+    OMQ_SAVE(b, "INSERT OR REPLACE INTO queue VALUES (?, ?, ?, ?, ?, ?, 0, ?, ?)",
              OMQ_DB_INT(entry->row), OMQ_DB_INT(s->id), OMQ_DB_INT(entry->kind),
              OMQ_DB_INT(entry->parcel ? entry->parcel->row : 0), OMQ_DB_INT(entry->qos),
-             OMQ_DB_INT(entry->retain), OMQ_DB_BLOB(omq_buf_view(&b->scratch)));
+             OMQ_DB_INT(entry->retain), OMQ_DB_BLOB(omq_buf_view(&b->scratch)),
+             OMQ_DB_INT(postponed));
 }
 
 void omq_queue_append(struct omq_session *s, struct omq_entry *entry) {
-    if (s->persistent && (entry->qos > 0 || !entry->parcel))
-        store(s, entry);
+    store(s, entry, false);
     DL_APPEND(s->queue.waiting, entry);
     omq_broker_wake(s);
 }
 
+static void postpone(struct omq_queue *q, struct omq_entry *entry) {
+    DL_APPEND(q->postponed, entry);
+    q->postponed_bytes += own_size(entry) + parcel_size(entry->parcel);
+    q->postponed_local += entry->local;
+}
+
+static bool must_wait(const struct omq_session *s, const struct omq_entry *entry) {
+    return entry->parcel && omq_retained_may_come(s, entry->parcel->message.topic);
+}
+
+void omq_queue_release(struct omq_session *s, bool all) {
+    struct omq_queue *q = &s->queue;
+    for (struct omq_entry *entry; (entry = q->postponed);) {
+        if (must_wait(s, entry)) {
+            if (!all)
+                return;
+            /* The app would take the older value for the newer. */
+            omq_retained_settle_all(s, entry->parcel->message.topic);
+        }
+        DL_DELETE(q->postponed, entry);
+        q->postponed_bytes -= own_size(entry) + parcel_size(entry->parcel);
+        q->postponed_local -= entry->local;
+        if (entry->row) {
+            uint64_t row = ++s->broker->last_id; /* rows are in the order of delivery */
+            OMQ_SAVE(s->broker, "UPDATE queue SET id = ?, postponed = 0 WHERE id = ?",
+                     OMQ_DB_INT(row), OMQ_DB_INT(entry->row));
+            entry->row = row;
+        }
+        DL_APPEND(q->waiting, entry);
+        omq_broker_wake(s);
+    }
+}
+
+/* Once one event waits, all later ones do, or they might pass one from the same publisher. */
+void omq_queue_append_live(struct omq_session *s, struct omq_entry *entry) {
+    struct omq_queue *q = &s->queue;
+    struct omq_broker *b = s->broker;
+    if (!q->postponed && !must_wait(s, entry)) {
+        omq_queue_append(s, entry);
+        return;
+    }
+    store(s, entry, true);
+    postpone(q, entry);
+    /* A queue that is half full would pause the network, and with it the answer. */
+    if (q->postponed_bytes > b->config.max_queue / 4 || (entry->local && !omq_broker_is_ready(b)))
+        omq_queue_release(s, true);
+    else if (entry->local)
+        omq_broker_watch(b);
+}
+
 void omq_queue_mark(struct omq_session *s, enum omq_delivery_kind kind) {
-    if (s->queue.waiting && s->queue.waiting->prev->kind == kind)
+    const struct omq_entry *last = s->queue.postponed ? s->queue.postponed : s->queue.waiting;
+    if (last && last->prev->kind == kind)
         return;
     struct omq_entry *entry = omq_entry_new(kind, NULL, 0);
     charge(s, entry);
-    omq_queue_append(s, entry);
+    omq_queue_append_live(s, entry);
 }
 
 static bool fits(const struct omq_session *s) {
@@ -136,27 +189,38 @@ bool omq_queue_admit(struct omq_session *s, struct omq_entry *entry) {
     return false;
 }
 
+static bool take(struct omq_session *s, struct omq_entry *entry) {
+    if (s->connected || entry->qos > 0)
+        return omq_queue_admit(s, entry);
+    entry_free(s->broker, entry);
+    return false;
+}
+
+void omq_queue_push_retained(struct omq_session *s, struct omq_entry *entry) {
+    if (take(s, entry))
+        omq_queue_append(s, entry);
+}
+
 bool omq_queue_push(struct omq_session *s, struct omq_entry *entry) {
-    if (!s->connected && entry->qos == 0) {
-        entry_free(s->broker, entry);
-        return false;
-    }
-    if (!omq_queue_admit(s, entry))
+    if (!take(s, entry))
         return false;
     if (omq_history_is_pending(s))
         DL_APPEND(s->queue.deferred, entry);
     else
-        omq_queue_append(s, entry);
+        omq_queue_append_live(s, entry);
     return s->persistent;
 }
 
-void omq_queue_restore(struct omq_session *s, struct omq_entry *entry) {
+void omq_queue_restore(struct omq_session *s, struct omq_entry *entry, bool postponed) {
     charge(s, entry);
     if (entry->parcel)
         entry->parcel->stored_refs++;
     if (entry->packet_id)
         omq_packet_ids_set(&s->queue.used, entry->packet_id, true);
-    DL_APPEND(s->queue.waiting, entry);
+    if (postponed)
+        postpone(&s->queue, entry);
+    else
+        DL_APPEND(s->queue.waiting, entry);
 }
 
 static void drop_parcel(struct omq_session *s, struct omq_entry *entry) {
@@ -210,13 +274,14 @@ static bool can_pass_on(const struct omq_entry *entry) {
 void omq_queue_free(struct omq_session *s, bool ended) {
     struct omq_queue *q = &s->queue;
     omq_queue_rewind(s);
+    DL_CONCAT(q->waiting, q->postponed);
     DL_CONCAT(q->waiting, q->deferred);
     for (struct omq_entry *entry = q->waiting, *next; entry; entry = next) {
         next = entry->next;
         if (!ended)
             entry->row = 0;
         else if (can_pass_on(entry))
-            omq_route_to_group(entry->group, entry->parcel);
+            omq_route_to_group(entry->group, entry->parcel, entry->local);
         omq_queue_discard(s, entry);
     }
     omq_buf_free(&q->notice_ids);

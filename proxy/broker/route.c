@@ -3,6 +3,8 @@
 
 #include "proxy/broker/internal.h"
 
+#define MAX_SECONDS_ON_THE_WAY 60
+
 struct fan_out {
     struct omq_broker *broker;
     const struct omq_message *message;
@@ -61,12 +63,13 @@ static struct omq_subscription *choose_member(struct omq_group *group) {
     return chosen;
 }
 
-bool omq_route_to_group(struct omq_group *group, struct omq_parcel *parcel) {
+bool omq_route_to_group(struct omq_group *group, struct omq_parcel *parcel, bool local) {
     struct omq_subscription *sub = choose_member(group);
     if (!sub)
         return false;
     struct omq_entry *entry = omq_route_entry(sub, parcel, false);
     entry->group = group;
+    entry->local = local;
     group->refs++;
     return omq_queue_push(sub->session, entry);
 }
@@ -96,12 +99,21 @@ static void on_match(void *ctx, void *value) {
         f->parcel = omq_parcel_new(f->broker, f->message);
     if (sub->group) {
         sub->group->served = f->broker->routings;
-        f->stored |= omq_route_to_group(sub->group, f->parcel);
+        f->stored |= omq_route_to_group(sub->group, f->parcel, f->how.at.log == 0);
         return;
     }
     if (!s->matches)
         LL_PREPEND2(f->matched, s, next_matched);
     LL_PREPEND2(s->matches, sub, next_match);
+}
+
+/* Positions cannot tell whether an event that comes just after a subscription was published before
+ * it, since the head that we know is a trip old. The publisher's clock decides only that, and only
+ * if it is near ours. A wrong one then leaves the event live, which no app ignores. */
+static bool was_on_its_way(const struct omq_subscription *sub, const struct fan_out *f) {
+    uint64_t subscribed = sub->since / OMQ_SECOND, published = f->message->time;
+    return f->how.at.log != 0 && omq_retained_is_pending(sub) && published < subscribed &&
+           subscribed - published <= MAX_SECONDS_ON_THE_WAY;
 }
 
 /* Notes that a subscription has the topic's retained value. True if the event is that value as the
@@ -110,10 +122,9 @@ static bool settle_retained(struct omq_subscription *sub, const struct fan_out *
     const struct omq_message *m = f->message;
     if (!m->retain || !takes_retained(sub))
         return false;
-    if (sub->inquiry)
-        omq_set_add(&sub->inquiry->given, m->topic);
-    bool earlier = f->how.at.log != 0 && m->time < sub->since / OMQ_SECOND;
-    return m->payload.len > 0 && (earlier || f->how.correction);
+    if (omq_retained_is_pending(sub))
+        omq_retained_settle(sub, m->topic);
+    return m->payload.len > 0 && (was_on_its_way(sub, f) || f->how.correction);
 }
 
 static void serve(struct fan_out *f, struct omq_session *s) {
@@ -122,8 +133,11 @@ static void serve(struct fan_out *f, struct omq_session *s) {
         retain |= settle_retained(sub, f);
     if (f->how.at.log != 0)
         omq_history_watch(s, f->message);
-    if (!omq_history_has(s, f->message))
-        f->stored |= omq_queue_push(s, omq_route_entry(s->matches, f->parcel, retain));
+    if (!omq_history_has(s, f->message)) {
+        struct omq_entry *entry = omq_route_entry(s->matches, f->parcel, retain);
+        entry->local = f->how.at.log == 0;
+        f->stored |= omq_queue_push(s, entry);
+    }
     omq_route_unlink(&s->matches);
 }
 

@@ -111,11 +111,24 @@ static struct omq_session *find(const struct omq_broker *b, struct omq_bytes nam
     return s;
 }
 
-static enum omq_err check_will(const struct omq_broker *b, const struct omq_message *will,
+static enum omq_err check(struct omq_broker *b, const struct omq_message *m,
+                          struct omq_diag *diag) {
+    size_t size = m->topic.len + m->payload.len + m->content_type.len + m->response_topic.len +
+                  m->correlation.len + m->user_properties.len;
+    enum omq_err err = omq_outbox_check(b, m, diag);
+    if (err || size <= OMQ_BROKER_SMALL_EVENT || b->network.max_event(b->network.ctx) > 0)
+        return err;
+    omq_broker_watch(b);
+    return OMQ_FAIL(diag, OMQ_ERR_FULL, "try again once onionmq status says that it is ready",
+                    "the gateway does not know yet whether the network takes an event of %zu bytes",
+                    size);
+}
+
+static enum omq_err check_will(struct omq_broker *b, const struct omq_message *will,
                                struct omq_diag *diag) {
     enum omq_err err = omq_message_check(will, diag);
     if (!err)
-        err = omq_outbox_check(b, will, diag);
+        err = check(b, will, diag);
     if (!err && !omq_space_may_publish(b->space, will->topic))
         return OMQ_FAIL(diag, OMQ_ERR_DENIED, "choose a topic within this gateway's grant",
                         "this gateway may not publish on the will's topic");
@@ -186,14 +199,14 @@ void omq_session_cancel_will(struct omq_session *s) {
 enum omq_err omq_session_publish(struct omq_session *s, struct omq_message *message,
                                  struct omq_diag *diag) {
     struct omq_broker *b = s->broker;
-    enum omq_err err = omq_outbox_check(b, message, diag);
+    enum omq_err err = check(b, message, diag);
+    if (!err && (!omq_outbox_has_room(b) || b->holding_back > 0))
+        err =
+            OMQ_FAIL(diag, OMQ_ERR_FULL, "see onionmq status, and try again", "the outbox is full");
+    if (err == OMQ_ERR_FULL)
+        omq_broker_wait(s);
     if (err)
         return err;
-    if (!omq_outbox_has_room(b) || b->holding_back > 0) {
-        omq_broker_wait(s);
-        return OMQ_FAIL(diag, OMQ_ERR_FULL, "try again shortly; see onionmq status",
-                        "the gateway has no room for more events");
-    }
     err = omq_outbox_publish(b, message, s->id, diag);
     if (!err && message->qos > 0)
         s->ticket = omq_writer_queued(b->writer);

@@ -16,6 +16,12 @@ static const char *const steps[] = {
     "CREATE TABLE queue (id INTEGER PRIMARY KEY, session, kind, message, qos, retain, packet_id,"
     "  identifiers);"
     "CREATE TABLE wills (id INTEGER PRIMARY KEY, session, delay, due, message);",
+
+    /* Version 2. Topics whose retained value a subscription no longer needs, and the live events
+     * that wait for the rest. */
+    "CREATE TABLE given (subscription, topic);"
+    "CREATE INDEX given_by_subscription ON given (subscription);"
+    "ALTER TABLE queue ADD COLUMN postponed DEFAULT 0;",
     NULL,
 };
 
@@ -48,7 +54,7 @@ struct known {
 
 struct loader {
     struct omq_broker *broker;
-    struct known *sessions, *parcels;
+    struct known *sessions, *subscriptions, *parcels;
     bool (*load)(struct loader *l, const struct omq_db_row *row); /* false if the row is bad */
     bool damaged;
 };
@@ -143,7 +149,13 @@ static bool load_subscription(struct loader *l, const struct omq_db_row *row) {
     sub->since = omq_db_int(row, 9);
     sub->after = cursor_at(row, 10);
     sub->owed_retained = omq_db_int(row, 12);
+    remember(&l->subscriptions, sub->row, sub);
     return true;
+}
+
+static bool load_given(struct loader *l, const struct omq_db_row *row) {
+    struct omq_subscription *sub = recall(l->subscriptions, omq_db_int(row, 0));
+    return sub && omq_set_add(&sub->given, omq_db_blob(row, 1));
 }
 
 static bool load_parcel(struct loader *l, const struct omq_db_row *row) {
@@ -170,7 +182,7 @@ static bool load_entry(struct loader *l, const struct omq_db_row *row) {
     entry->packet_id = (uint16_t)omq_db_int(row, 6);
     for (size_t i = 0; i < entry->id_count; i++)
         entry->ids[i] = omq_reader_u32(&ids);
-    omq_queue_restore(s, entry);
+    omq_queue_restore(s, entry, omq_db_int(row, 8));
     return true;
 }
 
@@ -194,6 +206,7 @@ static const struct table {
     {"SELECT * FROM sessions", load_session},
     {"SELECT * FROM held", load_held},
     {"SELECT * FROM subscriptions ORDER BY id", load_subscription},
+    {"SELECT * FROM given", load_given},
     {"SELECT * FROM messages", load_parcel},
     {"SELECT * FROM queue ORDER BY id", load_entry},
     {"SELECT * FROM wills ORDER BY id", load_will},
@@ -217,6 +230,7 @@ enum omq_err omq_state_load(struct omq_broker *b, const char *path, struct omq_d
     for (struct known *known = l.parcels; known; known = known->hh.next)
         omq_parcel_drop(b, known->value);
     forget_all(&l.parcels);
+    forget_all(&l.subscriptions);
     forget_all(&l.sessions);
     if (!err && l.damaged)
         return OMQ_FAIL(diag, OMQ_ERR_MALFORMED,

@@ -136,6 +136,8 @@ void omq_subscription_free(struct omq_subscription *sub, bool ended) {
     bool in_history = sub->inquiry && sub->inquiry->question.kind == OMQ_ASK_HISTORY;
     if (ended && sub->row)
         s->ticket = OMQ_SAVE(b, "DELETE FROM subscriptions WHERE id = ?", OMQ_DB_INT(sub->row));
+    s->fetching -= omq_retained_is_pending(sub);
+    omq_retained_clear(sub, ended);
     omq_inquiry_free(sub->inquiry);
     omq_feed_leave(sub);
     omq_topic_tree_remove(&b->tree, &sub->leaf);
@@ -148,6 +150,8 @@ void omq_subscription_free(struct omq_subscription *sub, bool ended) {
     unmake(sub);
     if (in_history && s->replay)
         omq_history_answered(s, true);
+    if (ended)
+        omq_queue_release(s, false);
 }
 
 bool omq_subscription_matches(const struct omq_subscription *sub,
@@ -201,6 +205,7 @@ enum omq_err omq_session_subscribe(struct omq_session *s,
     omq_subscription_save(sub);
     if (sub->owed_retained)
         omq_retained_ask(sub);
+    omq_inquiry_pump(b);
     return OMQ_OK;
 }
 

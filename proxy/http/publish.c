@@ -11,6 +11,7 @@ struct publish {
     struct omq_session *session;
     struct omq_timer *deadline;
     struct omq_http_draft draft;
+    struct omq_diag obstacle; /* why it is not taken yet */
     bool taken;
 };
 
@@ -32,6 +33,7 @@ static void advance(void *ctx) {
     if (!p->taken) {
         struct omq_http_error error = {0};
         enum omq_err err = omq_session_publish(p->session, &p->draft.message, &error.diag);
+        p->obstacle = error.diag;
         if (err == OMQ_ERR_FULL)
             return;
         if (!omq_http_accept(err, &error)) {
@@ -51,13 +53,12 @@ static void advance(void *ctx) {
 }
 
 static void give_up(void *ctx) {
-    static const struct omq_http_error full = {
-        503,
-        {"the outbox is full, and nothing was published", "see onionmq status, and try again"}};
     static const struct omq_http_error unsaved = {
         507,
         {"the event is not on disk yet, and may or may not be delivered", "see onionmq status"}};
     struct publish *p = ctx;
+    struct omq_http_error full = {503, p->obstacle};
+    omq_diag_cause(&full.diag, "%s, and nothing was published", p->obstacle.cause);
     refuse(p, p->taken ? &unsaved : &full);
 }
 

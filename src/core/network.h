@@ -81,7 +81,7 @@ struct omq_network {
     void (*forget)(void *ctx, uint64_t id);
     /* Back-pressure: while paused, deliveries and answers wait in the network. */
     void (*pause)(void *ctx, bool paused);
-    /* The largest payload that the network takes. */
+    /* The largest payload that the network takes, or 0 while that is not known. */
     size_t (*max_event)(void *ctx);
     /* Delivers again from just after `to`, for the present subscriptions, as a restart from that
      * cursor would. A mode with no log offers what it still holds from `since` on. */

@@ -54,8 +54,11 @@ static void set_paused(void *ctx, bool paused) {
 }
 
 static size_t max_event(void *ctx) {
-    (void)ctx;
-    return TEST_MAX_EVENT;
+    return ((struct test_broker *)ctx)->no_directory ? 0 : TEST_MAX_EVENT;
+}
+
+static bool is_ready(void *ctx) {
+    return !((struct test_broker *)ctx)->unreachable;
 }
 
 struct test_broker *test_broker_new(const char *dir) {
@@ -73,7 +76,8 @@ struct test_broker *test_broker_new(const char *dir) {
 }
 
 void test_broker_restart(struct test_broker *t) {
-    struct omq_broker_options options = {t->base, &t->config, t->space, "test", t->path, t->rng};
+    struct omq_broker_options options = {t->base, &t->config, t->space, "test",
+                                         t->path, t->rng,     is_ready, t};
     omq_broker_close(t->broker);
     t->subscriptions = t->questions = t->asked_count = 0;
     t->paused = false;

@@ -24,7 +24,7 @@ struct test_broker {
     omq_time since;    /* of the last subscription */
     uint64_t asked[8]; /* the ids of the first questions that were not forgotten */
     size_t asked_count;
-    bool paused, no_history;
+    bool paused, no_history, unreachable, no_directory;
 };
 
 /* Makes a space and the default config; the database will be in `dir`. */

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "proxy/broker/internal.h"
 #include "space/seal.h"
 #include "tests/support/broker.h"
 #include "tests/support/unit.h"
@@ -17,6 +18,7 @@
 #define SUBSCRIBE(s, text, ...)                                                                    \
     assert_ok(omq_session_subscribe(                                                               \
         s, &(struct omq_subscription_options){.filter = omq_bytes_of(text), __VA_ARGS__}, NULL))
+#define LIVE_ONLY .retained = OMQ_RETAINED_NEVER
 
 static struct test_broker *t;
 static struct omq_buf kept[64]; /* events that the network holds */
@@ -159,7 +161,7 @@ static void a_restart_resends_the_same_bytes_of_what_was_not_committed(void **st
 static void an_echo_is_dropped_even_after_a_restart(void **state) {
     struct omq_session *s = connect_as("s", NULL);
     (void)state;
-    SUBSCRIBE(s, "a", .qos = 0);
+    SUBSCRIBE(s, "a", .qos = 0, LIVE_ONLY);
     publish(s, MESSAGE("a", "1"));
     publish(s, MESSAGE("a", "2"));
     assert_gets(s, "1 2");
@@ -183,7 +185,7 @@ static void repeats_and_forgeries_are_dropped(void **state) {
     struct omq_session *s = connect_as("s", NULL);
     struct omq_bytes event = foreign(MESSAGE("a", "1", .qos = 1));
     (void)state;
-    SUBSCRIBE(s, "#", .qos = 1);
+    SUBSCRIBE(s, "#", .qos = 1, LIVE_ONLY);
     deliver(1, OMQ_BYTES(event.data, event.len - 1));
     deliver(2, event);
     deliver(3, event);
@@ -199,9 +201,9 @@ static void repeats_and_forgeries_are_dropped(void **state) {
 static void equal_queries_share_a_subscription_that_starts_at_the_head(void **state) {
     struct omq_session *early = app(), *late = app();
     (void)state;
-    SUBSCRIBE(early, "a/+", .qos = 0);
+    SUBSCRIBE(early, "a/+", .qos = 0, LIVE_ONLY);
     t->head = AT(2);
-    SUBSCRIBE(late, "a/+", .qos = 0);
+    SUBSCRIBE(late, "a/+", .qos = 0, LIVE_ONLY);
     assert_int_equal(t->subscriptions, 1);
     deliver(2, foreign(MESSAGE("a/b", "2")));
     deliver(3, foreign(MESSAGE("a/b", "3")));
@@ -232,20 +234,127 @@ static void own_writes_and_live_values_hide_older_retained_ones(void **state) {
     SUBSCRIBE(s, "r/#", .qos = 0);
     assert_gets(s, "ours*");
     deliver(10, foreign(MESSAGE("r/live", "live", .retain = true)));
-    deliver(11, foreign(MESSAGE("r/late", "late", .retain = true, .time = 1)));
+    deliver(11, foreign(MESSAGE("r/late", "late", .retain = true,
+                                .time = omq_clock_utc() / OMQ_SECOND - 30)));
     deliver(12, foreign(MESSAGE("r/plain", "plain")));
     const char *topics[] = {"r/own", "r/erased", "r/live", "r/late", "r/plain", "r/plain", "x"};
     for (size_t i = 0; i < OMQ_COUNT(topics); i++)
         answer(0, i + 1, foreign(MESSAGE(topics[i], "old", .retain = true)));
     answer(0, 9, foreign(MESSAGE("r/x", "expired", .retain = true, .time = 1, .expires = true)));
     answered(0, true);
-    assert_gets(s, "live late* plain old*");
+    assert_gets(s, "old* live late* plain");
+}
+
+static void live_events_wait_for_retained_values_and_keep_their_order(void **state) {
+    struct omq_session *s = app();
+    (void)state;
+    SUBSCRIBE(s, "other", LIVE_ONLY);
+    SUBSCRIBE(s, "a", .qos = 0);
+    SUBSCRIBE(s, "b", .qos = 0);
+    deliver(1, foreign(MESSAGE("other", "1")));
+    deliver(2, foreign(MESSAGE("a", "2")));
+    publish(s, MESSAGE("other", "3"));
+    t->listener.gap(t->broker);
+    deliver(3, foreign(MESSAGE("b", "4")));
+    deliver(4, foreign(MESSAGE("a", "5")));
+    assert_gets(s, "1");
+    answer(0, 1, foreign(MESSAGE("a", "a", .retain = true)));
+    answered(0, true);
+    assert_gets(s, "a* 2 3 GAP");
+    omq_session_unsubscribe(s, omq_bytes_of("b"));
+    assert_gets(s, "4 5");
+}
+
+static void retained_values_come_first_and_once_across_restarts(void **state) {
+    struct omq_session *s = connect_as("s", NULL);
+    struct omq_bytes a = foreign(MESSAGE("r/a", "a", .retain = true, .qos = 1));
+    struct omq_bytes c = foreign(MESSAGE("r/c", "c", .retain = true, .qos = 1));
+    (void)state;
+    SUBSCRIBE(s, "r/#", .qos = 1);
+    deliver(3, foreign(MESSAGE("r/b", "up", .qos = 1)));
+    deliver(4, c);
+    answer(0, 1, a);
+    test_broker_restart(t);
+    deliver(5, foreign(MESSAGE("r/b", "later", .qos = 1)));
+    answer(0, 1, a);
+    answer(0, 2, foreign(MESSAGE("r/b", "down", .retain = true, .qos = 1)));
+    answer(0, 4, c);
+    answered(0, true);
+    test_broker_restart(t);
+    assert_gets(connect_as("s", NULL), "a* down* up c later");
+}
+
+static void without_a_network_local_events_pass_and_hide_older_values(void **state) {
+    struct omq_session *s = connect_as("s", NULL);
+    (void)state;
+    SUBSCRIBE(s, "r/#", .qos = 1);
+    publish(s, MESSAGE("r/a", "waited"));
+    assert_gets(s, "");
+    t->unreachable = true;
+    while (s->queue.postponed)
+        event_base_loop(t->base, EVLOOP_ONCE);
+    publish(s, MESSAGE("r/b", "at-once"));
+    assert_gets(s, "waited at-once");
+    test_broker_restart(t);
+    const char *topics[] = {"r/a", "r/b", "r/c"};
+    for (size_t i = 0; i < OMQ_COUNT(topics); i++)
+        answer(0, i + 1, foreign(MESSAGE(topics[i], topics[i], .retain = true, .qos = 1)));
+    answered(0, true);
+    assert_gets(connect_as("s", NULL), "waited' at-once' r/c*");
+}
+
+static void events_that_wait_for_retained_values_never_pause_the_network(void **state) {
+    struct omq_delivery d;
+    size_t got = 0, count = 50;
+    (void)state;
+    t->config.max_queue = 8192;
+    test_broker_restart(t);
+    struct omq_session *s = app();
+    SUBSCRIBE(s, "a", .qos = 0);
+    for (size_t i = 1; i <= count; i++) {
+        deliver(i + 1, foreign(MESSAGE("a", "x")));
+        assert_false(t->paused);
+        while (omq_session_next(s, &d))
+            got++;
+    }
+    answer(0, 1, foreign(MESSAGE("a", "old", .retain = true)));
+    answered(0, true);
+    while (omq_session_next(s, &d))
+        got++;
+    assert_int_equal(got, count);
+}
+
+static void a_wrong_clock_does_not_turn_a_live_event_into_a_retained_value(void **state) {
+    struct omq_session *s = app();
+    uint64_t now = omq_clock_utc() / OMQ_SECOND;
+    (void)state;
+    SUBSCRIBE(s, "a", .qos = 0);
+    deliver(1, foreign(MESSAGE("a", "1", .retain = true, .time = now - 3600)));
+    answered(0, true);
+    deliver(2, foreign(MESSAGE("a", "2", .retain = true, .time = now - 5)));
+    assert_gets(s, "1 2");
+}
+
+static void the_least_network_takes_the_largest_small_event(void **state) {
+    static uint8_t text[OMQ_BROKER_SMALL_EVENT + 1];
+    struct omq_session *s = app();
+    struct omq_message m = {.topic = omq_bytes_of("a"), .payload = {text, sizeof text - 1}};
+    uint64_t serial;
+    struct omq_bytes submission;
+    (void)state;
+    t->no_directory = true;
+    assert_int_equal(omq_session_publish(s, &m, NULL), OMQ_ERR_FULL);
+    m.payload.len--;
+    publish(s, m);
+    assert_true(t->listener.next(t->broker, &serial, &submission));
+    assert_true(submission.len < omq_params_max_sealed(&(struct omq_params){.max_event = 1024}));
 }
 
 static void a_live_subscriber_ends_on_the_write_that_the_log_put_last(void **state) {
     struct omq_session *s = app();
     (void)state;
     SUBSCRIBE(s, "r", .qos = 0);
+    answered(0, true);
     publish(s, MESSAGE("r", "ours", .retain = true));
     deliver(1, foreign(MESSAGE("r", "theirs", .retain = true)));
     deliver(2, take(1));
@@ -338,7 +447,7 @@ static void history_waits_for_our_own_events(void **state) {
 static void every_step_of_qos_2_outlives_a_restart(void **state) {
     struct omq_session *s = connect_as("s", NULL);
     (void)state;
-    SUBSCRIBE(s, "a", .qos = 2);
+    SUBSCRIBE(s, "a", .qos = 2, LIVE_ONLY);
     omq_session_hold(s, 77);
     for (uint64_t i = 1; i <= 3; i++)
         deliver(i, foreign(MESSAGE("a", i == 3 ? "sent" : "x", .qos = 2)));
@@ -364,7 +473,7 @@ static void a_full_outbox_pushes_back_and_keeps_a_will_for_later(void **state) {
     test_broker_restart(t);
     struct omq_session *s = app(), *dying = connect_as("", &MESSAGE("w", "will"));
     uint64_t count = 0;
-    SUBSCRIBE(s, "w", .qos = 0);
+    SUBSCRIBE(s, "w", .qos = 0, LIVE_ONLY);
     while (omq_session_publish(s, &MESSAGE("a", "x", .qos = 1), NULL) == OMQ_OK)
         assert_true(++count < 40);
     assert_true(omq_broker_status(t->broker).outbox_full);
@@ -387,8 +496,8 @@ static void a_stuck_app_holds_the_others_only_for_a_while(void **state) {
     t->config.max_stall = OMQ_MS;
     test_broker_restart(t);
     struct omq_session *stuck = app(), *reader = app();
-    SUBSCRIBE(stuck, "a", .qos = 0);
-    SUBSCRIBE(reader, "a", .qos = 0);
+    SUBSCRIBE(stuck, "a", .qos = 0, LIVE_ONLY);
+    SUBSCRIBE(reader, "a", .qos = 0, LIVE_ONLY);
     size_t stalls = 0, count = 50, got = 0;
     for (size_t i = 1; i <= count; i++) {
         deliver(i, foreign(MESSAGE("a", "x")));
@@ -433,6 +542,7 @@ static void the_first_format_still_opens(void **state) {
     omq_buf_free(&sample);
     test_broker_restart(t);
     assert_int_equal(omq_broker_cursor(t->broker).position, 9);
+    answered(0, true);
     take(1);
     while (omq_broker_status(t->broker).published == 0)
         event_base_loop(t->base, EVLOOP_ONCE);
@@ -451,6 +561,12 @@ int main(void) {
         TEST(repeats_and_forgeries_are_dropped),
         TEST(equal_queries_share_a_subscription_that_starts_at_the_head),
         TEST(own_writes_and_live_values_hide_older_retained_ones),
+        TEST(live_events_wait_for_retained_values_and_keep_their_order),
+        TEST(retained_values_come_first_and_once_across_restarts),
+        TEST(without_a_network_local_events_pass_and_hide_older_values),
+        TEST(events_that_wait_for_retained_values_never_pause_the_network),
+        TEST(a_wrong_clock_does_not_turn_a_live_event_into_a_retained_value),
+        TEST(the_least_network_takes_the_largest_small_event),
         TEST(a_live_subscriber_ends_on_the_write_that_the_log_put_last),
         TEST(a_question_waits_for_room_and_outlives_a_restart),
         TEST(history_is_merged_and_meets_live_events_exactly),
