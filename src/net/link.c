@@ -281,6 +281,13 @@ const uint8_t *omq_link_peer(const struct omq_link *l) {
     return l->up && l->peer.known ? l->peer.identity : NULL;
 }
 
+void omq_link_binding(const struct omq_link *l, uint8_t out[static OMQ_LINK_BINDING_LEN]) {
+    static const char label[] = "EXPORTER-Channel-Binding";
+    int result = SSL_export_keying_material(l->tls, out, OMQ_LINK_BINDING_LEN, label,
+                                            sizeof label - 1, NULL, 0, 0);
+    OMQ_ASSERT(result == 1);
+}
+
 enum omq_err omq_link_send(struct omq_link *l, uint8_t type, struct omq_bytes body) {
     OMQ_ASSERT(body.len <= OMQ_LINK_MAX_FRAME);
     if (!l->up || l->closed || omq_link_queued(l) > l->context->options.max_queue)

@@ -11,6 +11,7 @@
 #include "net/transport.h"
 
 #define OMQ_LINK_MAX_FRAME (16 * OMQ_MIB - 1)
+#define OMQ_LINK_BINDING_LEN 32
 #define OMQ_LINK_DIAL_TIMEOUT (60 * OMQ_SECOND)
 #define OMQ_LINK_HANDSHAKE_TIMEOUT (30 * OMQ_SECOND)
 
@@ -53,6 +54,9 @@ void omq_link_close(struct omq_link *l);
 
 /* The identity that the peer proved, or NULL if it presented none. */
 const uint8_t *omq_link_peer(const struct omq_link *l);
+/* A value that both ends of a link that is up share, and no other link: the tls-exporter channel
+ * binding of RFC 9266. A proof that covers it cannot be passed on by someone in the middle. */
+void omq_link_binding(const struct omq_link *l, uint8_t out[static OMQ_LINK_BINDING_LEN]);
 /* Queues a frame; frames queued in one turn of the loop leave in one write. OMQ_ERR_FULL if the
  * link is not up or its queue is full. */
 enum omq_err omq_link_send(struct omq_link *l, uint8_t type, struct omq_bytes body);
