@@ -18,7 +18,7 @@
 
 struct mix_driver {
     struct omq_transport *transport;
-    char *name, *entry_path;
+    char *name, *entry_path, *lineage_path;
     uint8_t entry[OMQ_ID_LEN]; /* as that file has it */
     struct omq_capsules *capsules;
     struct omq_carrier *carrier;
@@ -98,6 +98,24 @@ static void recall_entry(struct mix_driver *d) {
     omq_buf_free(&file);
 }
 
+static omq_time elapsed(void *ctx) {
+    (void)ctx;
+    return omq_clock_elapsed();
+}
+
+static void save_lineage(void *ctx, struct omq_bytes lineage) {
+    struct omq_diag diag;
+    if (omq_file_write(((struct mix_driver *)ctx)->lineage_path, lineage, &diag) != OMQ_OK)
+        omq_log_diag(OMQ_LOG_WARN, &diag);
+}
+
+static void recall_lineage(const struct mix_driver *d, struct omq_buf *out) {
+    struct omq_diag diag;
+    enum omq_err err = omq_file_read(d->lineage_path, OMQ_KIB, out, &diag);
+    if (err != OMQ_OK && err != OMQ_ERR_NOT_FOUND)
+        omq_log_diag(OMQ_LOG_WARN, &diag);
+}
+
 static void follow_entry(struct mix_driver *d) {
     const struct omq_node *entry = omq_carrier_entry(d->carrier);
     if (d->uplink && entry && omq_uplink_leads_to(d->uplink, entry))
@@ -173,6 +191,7 @@ static void stop(void *ctx) {
     omq_pump_free(d->pump);
     free(d->name);
     free(d->entry_path);
+    free(d->lineage_path);
     free(d);
 }
 
@@ -184,6 +203,9 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
     d->name = omq_strdup(config->name);
     d->entry_path = omq_format("%s/entry", config->dir);
     recall_entry(d);
+    struct omq_buf lineage = {0};
+    d->lineage_path = omq_format("%s/lineage", config->dir);
+    recall_lineage(d, &lineage);
     d->recorder = omq_recorder_new(config->dir);
     d->tap = (struct omq_tap){omq_recorder_witness(d->recorder), config->listener};
     d->capsules = omq_capsules_new(omq_transport_base(d->transport));
@@ -194,10 +216,12 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
         .listener = d->recorder ? omq_tap_listener(&d->tap) : config->listener,
         .cursor = config->cursor,
         .warm_up = config->warm_up,
+        .host = {d, elapsed, save_lineage, omq_buf_view(&lineage)},
     };
     memcpy(carrier.space, config->space, OMQ_ID_LEN);
     memcpy(carrier.entry, d->entry, OMQ_ID_LEN);
     d->carrier = omq_carrier_new(&carrier);
+    omq_buf_free(&lineage);
     d->pump = omq_pump_new(omq_transport_base(d->transport), omq_carrier_network(d->carrier),
                            poll_carrier, d);
     if (d->recorder)

@@ -19,6 +19,10 @@ omq_time omq_clock_monotonic(void) {
     return read_clock(CLOCK_MONOTONIC);
 }
 
+omq_time omq_clock_elapsed(void) {
+    return read_clock(CLOCK_BOOTTIME);
+}
+
 omq_time omq_clock_process_cpu(void) {
     return read_clock(CLOCK_PROCESS_CPUTIME_ID);
 }

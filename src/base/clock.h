@@ -9,6 +9,8 @@
 omq_time omq_clock_utc(void);
 /* For measuring durations; its zero is arbitrary. */
 omq_time omq_clock_monotonic(void);
+/* The same, but it runs on while the machine sleeps. */
+omq_time omq_clock_elapsed(void);
 /* The processor time that this thread, or all of them, has used. */
 omq_time omq_clock_thread_cpu(void);
 omq_time omq_clock_process_cpu(void);

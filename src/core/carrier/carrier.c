@@ -11,9 +11,7 @@ struct omq_carrier *omq_carrier_new(const struct omq_carrier_config *config) {
     c->sender.listener = c->inbox.listener = &c->config.listener;
     c->sender.rng = c->wishes.rng = config->rng;
     c->inbox.wishes = &c->wishes;
-    c->inbox.cursor = config->cursor;
-    c->told.log = config->cursor.log;
-    c->inbox.head = c->told.head = c->told.cursor = config->cursor.position;
+    omq_replies_start(c);
     c->warm_at = OMQ_NEVER;
     c->dialling = true;
     omq_replies_abandon(c);
@@ -23,7 +21,7 @@ struct omq_carrier *omq_carrier_new(const struct omq_carrier_config *config) {
 void omq_carrier_free(struct omq_carrier *c) {
     if (!c)
         return;
-    omq_flights_clear(&c->flights);
+    omq_replies_stop(c);
     omq_sender_clear(&c->sender);
     omq_wishes_clear(&c->wishes);
     omq_inbox_reset(&c->inbox);

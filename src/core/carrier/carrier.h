@@ -7,6 +7,7 @@
 #define OMQ_CORE_CARRIER_CARRIER_H
 
 #include "base/rng.h"
+#include "core/carrier/host.h"
 #include "core/network.h"
 #include "crypto/suite.h"
 #include "wire/directory.h"
@@ -21,6 +22,7 @@ struct omq_carrier_config {
     uint8_t entry[OMQ_ID_LEN];
     /* Only no-ops are sent for a random time up to this, from the first link. */
     omq_time warm_up;
+    struct omq_carrier_host host;
 };
 
 struct omq_carrier_status {

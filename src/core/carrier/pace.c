@@ -25,10 +25,7 @@ static bool may_speak(const struct omq_carrier *c, omq_time now) {
 
 static bool write_control(struct omq_carrier *c, size_t room, struct omq_request *request,
                           struct omq_flight *flight) {
-    if (!omq_wishes_next(&c->wishes, room, &c->changes, request, flight))
-        return false;
-    request->detail = c->told.log;
-    return true;
+    return omq_wishes_next(&c->wishes, room, &c->changes, request, flight);
 }
 
 static bool write_publish(struct omq_carrier *c, struct omq_request *request,
