@@ -1,0 +1,209 @@
+"""Today's programs, on a whole network that the first release stored: tests/samples/network-v1."""
+import calendar
+import contextlib
+import os
+import shutil
+import socket
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, RELEASE, SOURCE, run, wait_until
+from members import Member
+from networks import BOOT_TIMEOUT, TESTNET, Network, read_env
+
+SAMPLES = SOURCE / "tests/samples/network-v1"
+SOON_AFTER = calendar.timegm((2026, 1, 1, 12, 20, 0))
+SERVERS = ["directory", "mix1", "mix2", "mix3", "matcher1"]
+GATEWAYS = ["gateway1", "gateway2", "gateway3"]
+SESSION = {"name": "away", "clean": False, "session_expiry": 0xffffffff}
+NOT_AUTHORIZED = 0x87
+
+# Who holds the session, and what it was owed when the network stopped.
+READERS = {"demo": [2, 3], "plant": [2, 3], "club": [2]}
+SENT = [b"before the rotation", b"retained", b"after the rotation", b"while gateway 3 was off"]
+UNSENT = {f"a/unsent/{n}": [b"unsent %d" % n, b"unsent %d, not retained" % n] for n in (1, 2)}
+RETAINED = {"a/state": b"retained", **{topic: both[0] for topic, both in UNSENT.items()}}
+
+
+class StoredMember(Member):
+    def connect(self, **options):
+        login = ("ann", "correct horse battery") if self.number == 3 else ()
+        return super().connect(login=login, **options)
+
+    def retained(self, topics, count):
+        """A gateway that is still catching up may have live events for the subscription too."""
+        client, found = self.connect().subscribe(topics), {}
+        while len(found) < count:
+            if (message := client.receive()).retain:
+                found[message.topic] = message.payload
+        return found
+
+
+class StoredNetwork(Network):
+    """A sample, unpacked. With a `date`, the clock of every program starts there."""
+
+    def __init__(self, stack, transport, date):
+        super().__init__(tempfile.mkdtemp(dir=os.environ["OMQ_TEST_RUN"]))
+        stack.callback(shutil.rmtree, self.dir)
+        run("tar", "--extract", "--no-same-owner", "-C", self.dir, "-f",
+            SAMPLES / f"{transport}.tar.xz")
+        self.env = read_env(self.dir / "env")
+        self.stack = stack
+        self.build = RELEASE if date else BUILD
+        self.environ = {**os.environ, "OMQ_BUILD": str(self.build)}
+        if date:
+            library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
+            self.environ.update(LD_PRELOAD=str(library), FAKETIME=f"{date - int(time.time()):+}",
+                                FAKETIME_DONT_FAKE_MONOTONIC="1", NO_FAKE_STAT="1")
+        self.take_turn()
+        stack.callback(self.close)
+
+    def take_turn(self):
+        """Signed documents name the sample's loopback address, so its users wait for each other."""
+        turn = self.stack.enter_context(socket.socket())
+
+        def is_ours():
+            with contextlib.suppress(OSError):
+                turn.bind((self.socks(1)[0], 15999))
+                return True
+        wait_until(is_ours, "another test to finish with the sample", BOOT_TIMEOUT)
+
+    def argv(self, node, *words):
+        program, *rest = super().argv(node, *words)
+        return [self.build / program.relative_to(BUILD), *rest]
+
+    def command(self, node, *words, **options):
+        return super().command(node, *words, env=self.environ, **options)
+
+    def start(self, node):
+        run(TESTNET, "start", self.dir, node, env=self.environ, timeout=BOOT_TIMEOUT)
+
+    def start_servers(self):
+        self.start("directory")
+        wait_until(lambda: self.status("directory")["reachable"], "the directory")
+        for node in SERVERS[1:]:
+            self.start(node)
+        for node in SERVERS:
+            self.command(node, "status", "--wait", "4m", timeout=BOOT_TIMEOUT)
+
+    def member(self, number, alias):
+        return self.stack.enter_context(StoredMember(self, number, alias))
+
+    def kept(self, name):
+        return self.dir / "kept" / name
+
+    def replace_by_backup(self, node):
+        """Returns where the node's lost files are."""
+        lost = (self.dir / node).rename(self.kept(node))
+        self.command(node, "restore", self.kept(f"{node}.backup"))
+        return lost
+
+
+@pytest.fixture
+def stored():
+    with contextlib.ExitStack() as stack:
+        yield lambda transport, date=None: StoredNetwork(stack, transport, date)
+
+
+def by_topic(client, count):
+    found = {}
+    for message in (client.receive() for _ in range(count)):
+        found.setdefault(message.topic, []).append(message.payload)
+    return found
+
+
+def resume_sessions(net, alias):
+    """Each gets what it was owed, once and in order, and no notice of a gap."""
+    clients = [net.member(number, alias).connect(**SESSION) for number in READERS[alias]]
+    for client in clients:
+        assert client.connack.present
+        owed = by_topic(client, 8)
+        assert owed.pop("a/state") == [SENT[1]]
+        assert owed.pop("a/x") == [SENT[0], *SENT[2:]]
+        assert owed == UNSENT
+    return clients
+
+
+def pass_events_across_a_rotation(net, alias, clients):
+    owner, writer = net.member(1, alias), net.member(2, alias)
+    for generation in (2, 3):
+        if generation == 3:
+            owner.run("space rotate")
+        for number in (1, *READERS[alias]):
+            net.member(number, alias).wait_for_generation(generation)
+        for sender in (owner, writer):
+            payload = f"from {sender.node} in generation {generation}".encode()
+            assert sender.connect().publish("a/new", payload, 2) == 0
+            for client in clients:
+                assert client.payloads(1) == [payload]
+
+
+def assert_still_revoked(net):
+    revoked = net.member(3, "revoked")
+    wait_until(lambda: "revoked" in (revoked.status["problem"] or {}).get("cause", ""))
+    assert list(revoked.connect().try_subscribe("a/#").payload) == [NOT_AUTHORIZED]
+
+
+def upgrade(net):
+    net.start_servers()
+    for node in GATEWAYS:
+        net.start(node)
+    for alias in ("demo", "plant"):
+        clients = resume_sessions(net, alias)
+        history = net.member(2, alias).run("sub", "a/x", "--since", "all", "--count", 3).stdout
+        assert history.encode().splitlines() == [SENT[0], *SENT[2:]]
+        assert net.member(1, alias).retained("a/#", 3) == RETAINED
+        pass_events_across_a_rotation(net, alias, clients)
+        for number in READERS[alias]:
+            assert net.member(number, alias).status["gaps"] == 0
+    assert_still_revoked(net)
+
+    # Tree mode stores no retained value, so only those of the outboxes are left.
+    clients = resume_sessions(net, "club")
+    pass_events_across_a_rotation(net, "club", clients)
+
+    # Lines that were handed out two rotations ago, and never used.
+    for number, alias, line, left in [(2, "late", "late.grant", RETAINED),
+                                      (2, "again", "demo.invite", RETAINED),
+                                      (3, "club", "club.invite", UNSENT)]:
+        newcomer = net.member(number, alias).join(net.kept(line).read_text())
+        newcomer.wait_for_generation(3)
+        assert newcomer.retained("a/#", len(left)) == {topic: RETAINED[topic] for topic in left}
+    fresh = net.member(1, "fresh")
+    fresh.run("space new", "--network", net.kept("network.address").read_text())
+    wait_until(lambda: fresh.status["ready"], "a new space on the old address")
+
+
+@pytest.mark.parametrize("date", [SOON_AFTER, None], ids=["minutes-later", "today"])
+def test_a_stored_network_carries_its_old_events_and_new_ones(stored, date):
+    """Minutes later its packet keys, filters and documents are in use. Today all have expired."""
+    upgrade(stored("tcp", date))
+
+
+@pytest.mark.tor
+def test_stored_onion_addresses_still_lead_to_their_nodes(stored, tor_net):
+    net = stored("tor", SOON_AFTER)
+    for node in net.nodes:
+        client = 2 if node in GATEWAYS else 1
+        net.configure(node, f"[tor]\ncontrol = {tor_net.env[f'TOR_CONTROL_{client}']}")
+    upgrade(net)
+
+
+def test_a_network_is_restored_from_its_stored_backups(stored):
+    """Only what no backup holds is carried over: the matcher's log and the gateways' configs."""
+    net = stored("tcp")
+    lost = {node: net.replace_by_backup(node) for node in SERVERS + GATEWAYS}
+    shutil.copy(lost["matcher1"] / "log.db", net.dir / "matcher1")
+    net.start_servers()
+    for node in GATEWAYS:
+        shutil.copy(lost[node] / "onionmq.conf", net.dir / node)
+        net.start(node)
+    for alias, numbers in READERS.items():
+        clients = [net.member(number, alias).connect().subscribe("a/new") for number in numbers]
+        pass_events_across_a_rotation(net, alias, clients)
+    for alias in ("demo", "plant"):
+        assert net.member(3, alias).retained("a/state", 1) == {"a/state": b"retained"}
+    assert_still_revoked(net)
