@@ -7,9 +7,9 @@
 #include "crypto/random.h"
 #include "net/endpoint.h"
 
-#define BOOK_VERSION 1
+#define BOOK_VERSION 2
 #define HINTS_VERSION 1
-#define MAX_BOOK (64 * OMQ_KIB)
+#define MAX_BOOK (256 * OMQ_KIB)
 
 enum label { ONION = 1, HABITS };
 
@@ -21,11 +21,10 @@ static bool holds(struct omq_bytes list, const struct omq_tree_address *wanted) 
     return false;
 }
 
-static enum omq_err check_version(struct omq_reader *r, uint8_t ours) {
-    uint8_t version = omq_reader_u8(r);
-    if (version == ours)
-        return OMQ_OK;
-    return version > ours ? OMQ_ERR_VERSION : OMQ_ERR_MALFORMED;
+static enum omq_err check_version(uint8_t version, uint8_t newest) {
+    if (version > newest)
+        return OMQ_ERR_VERSION;
+    return version > 0 ? OMQ_OK : OMQ_ERR_MALFORMED;
 }
 
 static enum omq_err take_members(struct omq_book *book, struct omq_reader *r) {
@@ -39,10 +38,13 @@ static enum omq_err take_members(struct omq_book *book, struct omq_reader *r) {
 enum omq_err omq_book_parse(struct omq_book *book, struct omq_bytes bytes) {
     struct omq_reader r = omq_reader_of(bytes);
     *book = (struct omq_book){0};
-    enum omq_err err = check_version(&r, BOOK_VERSION);
+    uint8_t version = omq_reader_u8(&r);
+    enum omq_err err = check_version(version, BOOK_VERSION);
     omq_reader_copy(&r, book->secret, sizeof book->secret);
     struct omq_bytes tcp_address = omq_reader_bytes8(&r);
     book->neighbours = omq_reader_u8(&r);
+    struct omq_bytes routes = version > 1 ? omq_reader_bytes32(&r) : (struct omq_bytes){0};
+    omq_buf_put(&book->routes, routes.data, routes.len);
     if (tcp_address.len > 0 && !omq_tree_address_set(&book->tcp_address, tcp_address))
         r.failed = true;
     return err ? err : take_members(book, &r);
@@ -55,11 +57,17 @@ enum omq_err omq_book_save(const struct omq_book *book, const char *dir, struct 
     omq_buf_put(&file, book->secret, sizeof book->secret);
     omq_buf_bytes8(&file, omq_bytes_of(book->tcp_address.text));
     omq_buf_u8(&file, (uint8_t)book->neighbours);
+    omq_buf_bytes32(&file, omq_buf_view(&book->routes));
     omq_buf_put(&file, book->members.data, book->members.len);
     enum omq_err err = omq_file_write(path, omq_buf_view(&file), diag);
     omq_buf_free(&file);
     free(path);
     return err;
+}
+
+enum omq_err omq_book_damaged(const char *dir, struct omq_diag *diag) {
+    return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "delete it to join again under a new address",
+                    "%s/" OMQ_BOOK_FILE " is damaged", dir);
 }
 
 enum omq_err omq_book_open(struct omq_book *book, const char *dir, struct omq_diag *diag) {
@@ -75,8 +83,7 @@ enum omq_err omq_book_open(struct omq_book *book, const char *dir, struct omq_di
         if (err == OMQ_ERR_VERSION)
             err = OMQ_FAIL(diag, err, "upgrade onionmq", "%s is from a newer version", path);
         else if (err)
-            err = OMQ_FAIL(diag, err, "delete it to join again under a new address",
-                           "%s is damaged", path);
+            err = omq_book_damaged(dir, diag);
     }
     omq_buf_free(&file);
     free(path);
@@ -85,6 +92,7 @@ enum omq_err omq_book_open(struct omq_book *book, const char *dir, struct omq_di
 
 void omq_book_free(struct omq_book *book) {
     omq_buf_free(&book->members);
+    omq_buf_free(&book->routes);
     omq_wipe(book, sizeof *book);
 }
 
@@ -108,7 +116,7 @@ bool omq_book_can_dial(enum omq_transport_kind transport, const char *address) {
 enum omq_err omq_book_take_hints(struct omq_book *book, struct omq_bytes hints,
                                  struct omq_diag *diag) {
     struct omq_reader r = omq_reader_of(hints);
-    enum omq_err err = hints.len > 0 ? check_version(&r, HINTS_VERSION) : OMQ_OK;
+    enum omq_err err = hints.len > 0 ? check_version(omq_reader_u8(&r), HINTS_VERSION) : OMQ_OK;
     if (!err)
         err = take_members(book, &r);
     if (err)

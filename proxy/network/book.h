@@ -1,8 +1,10 @@
 /* book.h - what a gateway remembers of a tree-mode space, and the members that an invite names.
  *
- *   book  = version:u8 | secret[32] | tcp_address:bytes8 | neighbours:u8 | address:bytes8 *
+ *   book  = version:u8 | secret[32] | tcp_address:bytes8 | neighbours:u8 | routes:bytes32 |
+ *           address:bytes8 *
  *   hints = version:u8 | address:bytes8 *
- */
+ *
+ * A book of version 1 has no routes. */
 #ifndef OMQ_PROXY_NETWORK_BOOK_H
 #define OMQ_PROXY_NETWORK_BOOK_H
 
@@ -18,6 +20,7 @@ struct omq_book {
     struct omq_tree_address tcp_address; /* where it last listened under TCP, or empty */
     struct omq_buf members;              /* addresses as in a frame, the most promising first */
     size_t neighbours;                   /* how many of the first were neighbours */
+    struct omq_buf routes;               /* from omq_tree_save_routes, or empty */
 };
 
 /* Reads the book in a space's directory, or makes one. Free it even on failure. */
@@ -26,6 +29,8 @@ OMQ_MUST_USE enum omq_err omq_book_open(struct omq_book *book, const char *dir,
 OMQ_MUST_USE enum omq_err omq_book_parse(struct omq_book *book, struct omq_bytes bytes);
 OMQ_MUST_USE enum omq_err omq_book_save(const struct omq_book *book, const char *dir,
                                         struct omq_diag *diag);
+/* Says that the book cannot be read, and returns the error. */
+enum omq_err omq_book_damaged(const char *dir, struct omq_diag *diag);
 void omq_book_free(struct omq_book *book);
 
 void omq_book_onion_seed(const struct omq_book *book, uint8_t seed[static OMQ_ONION_SEED_LEN]);

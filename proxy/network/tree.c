@@ -6,13 +6,15 @@
 #include "base/log.h"
 #include "crypto/random.h"
 #include "net/service.h"
+#include "net/timer.h"
 #include "proxy/network/book.h"
 #include "proxy/network/mesh.h"
 #include "proxy/network/pump.h"
 
 #define REMEMBERED 128
 #define LOOK_EVERY (250 * OMQ_MS)
-#define SAVE_EVERY (10 * OMQ_MINUTE) /* unless there is a new neighbour, or many members */
+#define SAVE_EVERY (10 * OMQ_MINUTE) /* unless there is a new guard or neighbour, or many members  \
+                                      */
 
 struct tree_driver {
     struct omq_transport *transport;
@@ -23,16 +25,21 @@ struct tree_driver {
     struct omq_tree *tree;
     struct omq_mesh *mesh;
     struct omq_pump *pump;
-    omq_time lead; /* of the tree's clock over the monotonic one */
+    struct omq_timer *timer; /* for the tree's deadline, which is not in UTC */
     omq_time looked_at, saved_at;
+    uint64_t saved_guard_changes;
     bool linked;
 };
 
-/* UTC, except that it ignores a step backwards. */
-static omq_time clock_of(struct tree_driver *d) {
-    omq_time monotonic = omq_clock_monotonic();
-    d->lead = OMQ_MAX(d->lead, omq_time_since(omq_clock_utc(), monotonic));
-    return monotonic + d->lead;
+/* It runs on while the machine sleeps, or events long delivered would be sent again on waking. */
+static omq_time clock_of(void *ctx) {
+    (void)ctx;
+    return omq_clock_elapsed() + OMQ_TREE_WINDOW;
+}
+
+static omq_time utc_of(void *ctx) {
+    (void)ctx;
+    return omq_clock_utc();
 }
 
 static omq_time stir(void *ctx) {
@@ -41,31 +48,47 @@ static omq_time stir(void *ctx) {
     return clock_of(d);
 }
 
+static void on_deadline(void *ctx) {
+    stir(ctx);
+}
+
+/* Moves `fresh` into `saved`. Returns whether they differed. */
+static bool replace(struct omq_buf *saved, struct omq_buf *fresh) {
+    bool differs = !omq_bytes_equal(omq_buf_view(saved), omq_buf_view(fresh));
+    omq_buf_free(saved);
+    *saved = *fresh;
+    return differs;
+}
+
 static void remember_members(struct tree_driver *d, omq_time now, bool at_once) {
-    struct omq_buf members = {0}, *saved = &d->book.members;
+    struct omq_buf members = {0}, routes = {0};
+    struct omq_book *book = &d->book;
     struct omq_diag diag;
     size_t neighbours = omq_tree_list_members(d->tree, &members, REMEMBERED);
-    bool due = at_once || neighbours > d->book.neighbours ||
-               members.len > saved->len + saved->len / 4 || now - d->saved_at > SAVE_EVERY;
-    if (!due || (neighbours == d->book.neighbours &&
-                 omq_bytes_equal(omq_buf_view(&members), omq_buf_view(saved)))) {
+    if (!at_once && neighbours <= book->neighbours && now - d->saved_at <= SAVE_EVERY &&
+        members.len <= book->members.len + book->members.len / 4) {
         omq_buf_free(&members);
         return;
     }
-    omq_buf_free(saved);
-    *saved = members;
-    d->book.neighbours = neighbours;
+    omq_tree_save_routes(d->tree, &routes);
+    bool changed = neighbours != book->neighbours;
+    changed |= replace(&book->members, &members);
+    changed |= replace(&book->routes, &routes);
+    book->neighbours = neighbours;
     d->saved_at = now;
-    if (omq_book_save(&d->book, d->dir, &diag) != OMQ_OK)
+    if (changed && omq_book_save(book, d->dir, &diag) != OMQ_OK)
         omq_log_diag(OMQ_LOG_WARN, &diag);
 }
 
 static void look_around(struct tree_driver *d, omq_time now) {
-    bool linked = omq_tree_status(d->tree).neighbours > 0;
+    struct omq_tree_status status = omq_tree_status(d->tree);
+    bool linked = status.neighbours > 0;
     if (linked != d->linked)
         omq_log(linked ? OMQ_LOG_INFO : OMQ_LOG_WARN, "space %s: %s", d->name,
                 linked ? "linked to other members" : "lost its last neighbour");
-    remember_members(d, now, linked != d->linked);
+    remember_members(
+        d, now, linked != d->linked || status.counters.guard_changes != d->saved_guard_changes);
+    d->saved_guard_changes = status.counters.guard_changes;
     d->linked = linked;
     d->looked_at = now;
 }
@@ -78,7 +101,8 @@ static omq_time poll_tree(void *ctx) {
         omq_mesh_act(d->mesh, &action);
     if (now - d->looked_at >= LOOK_EVERY)
         look_around(d, now);
-    return omq_clock_utc() + omq_time_since(omq_tree_deadline(d->tree), clock_of(d));
+    omq_timer_after(d->timer, omq_time_since(omq_tree_deadline(d->tree), clock_of(d)));
+    return OMQ_NEVER;
 }
 
 /* Waiting for this keeps others from hearing of an address that does not answer yet. */
@@ -140,6 +164,7 @@ static json_t *status(void *ctx) {
         {"repairs", s.counters.repairs},
         {"rebuilds", s.counters.rebuilds},
         {"swaps", s.counters.swaps},
+        {"guard_changes", s.counters.guard_changes},
     };
     json_t *object = json_pack("{ss sb ss sf ss}", "mode", "tree", "ready", !problem(ctx, &unused),
                                "pace", omq_pace_name(d->settings.pace), "rate", d->settings.rate,
@@ -153,6 +178,7 @@ static void release(struct tree_driver *d) {
     omq_service_free(d->service);
     omq_mesh_free(d->mesh);
     omq_pump_free(d->pump);
+    omq_timer_free(d->timer);
     omq_tree_free(d->tree);
     omq_book_free(&d->book);
     free(d->name);
@@ -186,11 +212,12 @@ static enum omq_err open_service(struct tree_driver *d, int *fd,
     return err;
 }
 
-static void start_node(struct tree_driver *d, const struct omq_driver_config *config,
-                       struct omq_tree_judge judge) {
+static enum omq_err start_node(struct tree_driver *d, const struct omq_driver_config *config,
+                               struct omq_tree_judge judge, struct omq_diag *diag) {
     struct omq_tree_config node = {.settings = d->settings,
                                    .signer = &omq_tree_ed25519,
                                    .rng = omq_rng_system(),
+                                   .clock = {clock_of, utc_of, d},
                                    .listener = config->listener,
                                    .cursor = config->cursor,
                                    .judge = judge};
@@ -200,6 +227,10 @@ static void start_node(struct tree_driver *d, const struct omq_driver_config *co
     omq_tree_learn(d->tree, omq_buf_view(&d->book.members), d->book.neighbours);
     d->pump =
         omq_pump_new(omq_transport_base(d->transport), omq_tree_network(d->tree), poll_tree, d);
+    d->timer = omq_timer_new(omq_transport_base(d->transport), on_deadline, d);
+    if (omq_tree_restore_routes(d->tree, omq_buf_view(&d->book.routes)) != OMQ_OK)
+        return omq_book_damaged(d->dir, diag);
+    return OMQ_OK;
 }
 
 static enum omq_err remember_address(struct tree_driver *d, struct omq_diag *diag) {
@@ -223,9 +254,10 @@ enum omq_err omq_tree_driver_start(struct omq_driver *out, const struct omq_driv
     if (!err)
         err = omq_book_take_hints(&d->book, tree->hints, diag);
     if (!err)
+        err = start_node(d, config, tree->judge, diag);
+    if (!err)
         err = open_service(d, &fd, tree, diag);
     if (!err) {
-        start_node(d, config, tree->judge);
         d->mesh = omq_mesh_new(&(struct omq_mesh_config){d->transport, d->tree, tree->overlay_key,
                                                          config->space, fd, stir, d});
         err = remember_address(d, diag);

@@ -4,7 +4,8 @@
  *   address, rate, cell
  *   neighbours, side_links, members (others that it has heard of)
  *   trees, orphaned, own_trees, own_unplaced, paths, decoys, retained
- *   events_sent, resent, duplicates, gaps, dropped, expelled, repairs, rebuilds, swaps */
+ *   events_sent, resent, duplicates, gaps, dropped, expelled, repairs, rebuilds, swaps,
+ *   guard_changes */
 #ifndef OMQ_PROXY_NETWORK_TREE_H
 #define OMQ_PROXY_NETWORK_TREE_H
 

@@ -21,14 +21,15 @@ static void cells_are_checked(void **state) {
         {"padding only", TEXT("\1\0\0\0\0\0\0"), OMQ_ERR_NOT_FOUND},
         {"half a frame", TEXT("\1\0\5\0\0\0\0\0\2\2"), OMQ_ERR_NOT_FOUND},
         {"goodbye", TEXT("\1\0\0\0\5\0\0\0\1\4"), OMQ_OK},
-        {"a newer version", TEXT("\2"), OMQ_ERR_VERSION},
+        {"a newer version", TEXT("\3"), OMQ_ERR_VERSION},
         {"empty", TEXT(""), OMQ_ERR_MALFORMED},
         {"a lane past the end", TEXT("\1\0\2\0\0x"), OMQ_ERR_MALFORMED},
         {"a huge frame", TEXT("\1\0\4\0\0\1\0\0\0"), OMQ_ERR_LIMIT},
         {"an unknown type", TEXT("\1\0\5\0\0\0\0\0\1\77"), OMQ_ERR_MALFORMED},
         {"a trailing byte", TEXT("\1\0\6\0\0\0\0\0\2\4x"), OMQ_ERR_MALFORMED},
         {"a blank in an address", TEXT("\1\0\11\0\0\0\0\0\5\2\0\2\1 "), OMQ_ERR_MALFORMED},
-        {"hello from nowhere", TEXT("\1\0\13\0\0\0\0\0\7\1\0\0\0\0\0\0"), OMQ_ERR_MALFORMED},
+        {"hello from nowhere", TEXT("\2\0\33\0\0\0\0\0\27\1sixteen byte key\0\0\0\0\0\0"),
+         OMQ_ERR_MALFORMED},
     };
     (void)state;
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
@@ -44,13 +45,13 @@ static void cells_are_checked(void **state) {
 }
 
 /* The sample has one frame of each type, and comes out the same when they are queued again. */
-static void the_first_version_of_cells_is_read(void **state) {
+static void the_sample_of_cells_is_read(void **state) {
     struct omq_tree_cells in = {0}, out = {0};
     struct omq_buf sample = {0}, again = {0};
     struct omq_tree_frame frame;
     uint32_t types = 0;
     (void)state;
-    test_read("samples/tree-cell-v1", &sample);
+    test_read("samples/tree-cell-v2", &sample);
     assert_ok(omq_tree_cells_join(&in, omq_buf_view(&sample)));
     while (omq_tree_cells_take(&in, &frame) == OMQ_OK) {
         types |= 1U << frame.type;
@@ -125,7 +126,7 @@ static void the_book_is_kept(void **state) {
 }
 
 static void a_newer_or_damaged_book_is_refused(void **state) {
-    static const char *const cases[][2] = {{"\2", "newer version"}, {"\1cut", "damaged"}};
+    static const char *const cases[][2] = {{"\3", "newer version"}, {"\1cut", "damaged"}};
     char *path = omq_format("%s/" OMQ_BOOK_FILE, (const char *)*state);
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
         struct omq_book book;
@@ -159,7 +160,7 @@ static void hints_never_mix_transports(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cells_are_checked),
-        cmocka_unit_test(the_first_version_of_cells_is_read),
+        cmocka_unit_test(the_sample_of_cells_is_read),
         cmocka_unit_test(covering_follows_from_tokens),
         cmocka_unit_test_setup_teardown(the_book_is_kept, test_dir_setup, test_dir_teardown),
         cmocka_unit_test_setup_teardown(a_newer_or_damaged_book_is_refused, test_dir_setup,

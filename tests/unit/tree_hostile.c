@@ -39,7 +39,7 @@ static struct omq_tree_frame next_sent(struct bench *b, size_t link,
 }
 
 static size_t first_hop(const struct bench *b) {
-    return omq_tree_forward_first_hop(b->t)->place;
+    return omq_tree_handover_next_hop(b->t, omq_tree_own_way, 1)->place;
 }
 
 /* Has the node publish, and returns what it hands over. */
@@ -101,7 +101,7 @@ static void a_probe_comes_back_as_it_was_sent(void **state) {
     }
 }
 
-/* A relay counts from when it passed the event on, and lets it go a minute later. */
+/* A relay counts from when it passed the event on, and lets a confirmed one go a minute later. */
 static void a_publisher_sends_again_as_a_relay_would(void **state) {
     static const struct {
         omq_time wait;
@@ -111,7 +111,7 @@ static void a_publisher_sends_again_as_a_relay_would(void **state) {
         {10, false, true, 150},
         {10, true, true, 150},
         {61, true, false, 0},
-        {61, false, true, 0}, /* unlike a relay, or the event would be lost */
+        {20, false, true, 250},
     };
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
         bench_set_up(state);
@@ -119,9 +119,9 @@ static void a_publisher_sends_again_as_a_relay_would(void **state) {
         struct omq_tree_parcel parcel, handed = publish(b, (struct omq_swarm_event){0});
         size_t spy = first_hop(b);
         omq_tree_parcel_copy(&parcel, &handed);
-        pass_time(b, cases[i].wait * OMQ_SECOND);
         if (cases[i].taken)
             confirm(b, spy, &parcel);
+        pass_time(b, cases[i].wait * OMQ_SECOND);
         pass_time(b, 5 * OMQ_SECOND);
         omq_tree_link_down(b->t, b->links[spy]);
         pass_time(b, 0);

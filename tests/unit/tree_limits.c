@@ -48,7 +48,8 @@ static void a_full_node_names_other_members(void **state) {
     assert_int_equal(omq_tree_accept(b->t, b->now), 0);
     omq_tree_link_down(b->t, b->links[0]);
     bench_run(b, OMQ_MS);
-    assert_int_equal(bench_call(b, 0, OMQ_PEER_OVERLAY), OMQ_PEER_OPEN);
+    assert_ok(bench_greet(b, 0, "\1a"));
+    assert_int_equal(bench_peer_of(b, 0)->state, OMQ_PEER_OPEN);
 }
 
 /* limit: Tree: Bytes on a link */
@@ -211,7 +212,7 @@ static void duplicates_are_recognised_for_so_long(void **state) {
 
 /* limit: Tree: Own events */
 static void unconfirmed_events_leave_the_rest_in_the_outbox(void **state) {
-    static const struct { size_t size, taken; } cases[] = {{0, 4096}, {OMQ_MIB, 4}};
+    static const struct { size_t size, taken; } cases[] = {{OMQ_MIB / 4, 64}, {OMQ_MIB, 16}};
     (void)state;
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
         struct test_swarm *test = test_swarm_new(2, "pace = eager", 1);
@@ -224,7 +225,7 @@ static void unconfirmed_events_leave_the_rest_in_the_outbox(void **state) {
         back->blocked = true;
         for (size_t n = 0; n <= cases[i].taken; n++)
             omq_swarm_publish(test->swarm, 0, (struct omq_swarm_event){.size = cases[i].size});
-        omq_swarm_run(test->swarm, 5 * OMQ_SECOND);
+        omq_swarm_run(test->swarm, 12 * OMQ_SECOND);
         assert_int_equal(node->offered, cases[i].taken);
         back->blocked = false;
         omq_swarm_touch(&node[1]);
@@ -240,7 +241,7 @@ static void an_event_names_the_one_before_among_so_many_topics(void **state) {
     struct omq_tree_frame frame, taken = {.type = OMQ_TREE_TAKEN};
     static const uint8_t none[OMQ_ID_LEN];
     b->t->retained.synced = true;
-    struct omq_tree_peer *to = omq_tree_forward_first_hop(b->t);
+    struct omq_tree_peer *to = omq_tree_handover_next_hop(b->t, omq_tree_own_way, 1);
     to->blocked = true;
     bench_run(b, OMQ_MS);
     bench_count_sent(b, to->place, OMQ_TREE_HAND);
@@ -251,7 +252,7 @@ static void an_event_names_the_one_before_among_so_many_topics(void **state) {
         assert_ok(omq_tree_cells_take(&to->out, &frame));
         assert_int_equal(memcmp(frame.parcel.after, none, sizeof none) != 0, n == 65536);
         omq_tree_parcel_ref(taken.id, &frame.parcel);
-        assert_ok(omq_tree_publish_receive(b->t, to, &taken));
+        assert_ok(omq_tree_handover_receive(b->t, to, &taken));
     }
 }
 

@@ -166,7 +166,7 @@ static void cost(uint64_t seed) {
     for (size_t i = 0; i < EVENTS; i++) {
         size_t publisher = i * (NODES / EVENTS);
         const struct omq_tree_peer *entry =
-            omq_tree_forward_first_hop(swarm->nodes[publisher].tree);
+            omq_tree_handover_next_hop(swarm->nodes[publisher].tree, omq_tree_own_way, 1);
         separately += 1 + hops_to_every_root(test, test_swarm_far(test, entry));
         omq_swarm_publish(swarm, publisher, (struct omq_swarm_event){0});
         omq_swarm_run(swarm, 2 * OMQ_SECOND);

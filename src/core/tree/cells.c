@@ -19,6 +19,7 @@ static void compact(struct omq_tree_lane *lane) {
     if (lane->used == 0 || lane->used < lane->bytes.len / 2)
         return;
     omq_buf_drop(&lane->bytes, lane->used);
+    lane->gone += lane->used;
     lane->used = 0;
     if (lane->bytes.len == 0 && lane->bytes.cap > IDLE_CAPACITY)
         omq_buf_free(&lane->bytes);
@@ -62,6 +63,14 @@ void omq_tree_cells_cut(struct omq_tree_cells *cells, struct omq_buf *cell, size
         compact(&cells->lanes[i]);
     }
     omq_buf_extend(cell, room);
+}
+
+uint64_t omq_tree_cells_ordered_queued(const struct omq_tree_cells *cells) {
+    return cells->lanes[ORDERED].gone + cells->lanes[ORDERED].bytes.len;
+}
+
+uint64_t omq_tree_cells_ordered_cut(const struct omq_tree_cells *cells) {
+    return cells->lanes[ORDERED].gone + cells->lanes[ORDERED].used;
 }
 
 enum omq_err omq_tree_cells_join(struct omq_tree_cells *cells, struct omq_bytes cell) {

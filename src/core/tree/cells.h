@@ -10,13 +10,14 @@
 
 #include "core/tree/frame.h"
 
-#define OMQ_TREE_VERSION 1
+#define OMQ_TREE_VERSION 2
 
 /* A zeroed struct is empty. */
 struct omq_tree_cells {
     struct omq_tree_lane {
         struct omq_buf bytes;
         size_t used;
+        uint64_t gone; /* bytes that came before `bytes` */
     } lanes[2];
 };
 
@@ -27,6 +28,9 @@ size_t omq_tree_cells_backlog(const struct omq_tree_cells *cells);
 /* The sending side. A cell is cut whether or not any frame waits. */
 void omq_tree_cells_queue(struct omq_tree_cells *cells, const struct omq_tree_frame *frame);
 void omq_tree_cells_cut(struct omq_tree_cells *cells, struct omq_buf *cell, size_t size);
+/* How many bytes of the ordered lane have ever been queued, and how many of them cut. */
+uint64_t omq_tree_cells_ordered_queued(const struct omq_tree_cells *cells);
+uint64_t omq_tree_cells_ordered_cut(const struct omq_tree_cells *cells);
 
 /* The receiving side. After each cell, take frames until OMQ_ERR_NOT_FOUND; their views last until
  * the next cell. Any other error is the end of the link. */

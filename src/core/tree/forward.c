@@ -1,6 +1,5 @@
 #include <string.h>
 
-#include "core/tree/habit.h"
 #include "core/tree/node.h"
 
 /* One event at one node. */
@@ -11,7 +10,7 @@ struct visit {
 };
 
 /* The ways by which an event comes. That of a HAND is the hash of the sender's address. */
-static const uint8_t own_walk[OMQ_ID_LEN], by_copy[OMQ_ID_LEN] = {1};
+static const uint8_t by_copy[OMQ_ID_LEN] = {1};
 
 static struct omq_tree_parcel aged(const struct visit *v) {
     return omq_tree_parcel_aged(&v->kept->parcel, v->t->now - v->kept->at);
@@ -89,36 +88,13 @@ static void enter_trees(struct omq_tree *t, struct omq_tree_kept *kept) {
 }
 
 /* All that comes by one link goes the same way, which also keeps each publisher's order. */
-static struct omq_tree_peer *next_hop(const struct omq_tree *t,
-                                      const uint8_t way[static OMQ_ID_LEN], double go_on) {
-    struct omq_tree_habit habit = {OMQ_HABIT_EVENT, OMQ_BYTES(way, OMQ_ID_LEN)};
-    return omq_tree_habit_step(t, habit, go_on, omq_tree_links_open(t, OMQ_PEER_OVERLAY));
-}
-
-struct omq_tree_peer *omq_tree_forward_first_hop(const struct omq_tree *t) {
-    return next_hop(t, own_walk, 1);
-}
-
-static bool walk_on(const struct visit *v, struct omq_tree_pass *pass, double go_on) {
-    pass->to = next_hop(v->t, pass->key.target, go_on);
-    if (pass->to)
-        omq_tree_links_send(v->t, pass->to,
-                            &(struct omq_tree_frame){.type = OMQ_TREE_HAND, .parcel = aged(v)});
-    return pass->to != NULL;
-}
-
-void omq_tree_forward_hand(struct omq_tree *t, const struct omq_tree_parcel *parcel,
-                           struct omq_tree_peer *to) {
-    struct visit v = {t, omq_tree_window_keep(&t->window, parcel, own_walk, t->now), NULL};
-    omq_tree_links_send(t, to, &(struct omq_tree_frame){.type = OMQ_TREE_HAND, .parcel = aged(&v)});
-}
-
-void omq_tree_forward_taken(struct omq_tree *t, const uint8_t ref[static OMQ_ID_LEN],
-                            struct omq_tree_peer *by) {
-    bool fresh;
-    struct omq_tree_kept *kept = omq_tree_window_find(&t->window, ref, own_walk);
-    if (kept)
-        omq_tree_window_pass(&t->window, kept, OMQ_PASS_WALK, own_walk, &fresh)->to = by;
+static bool walk_on(const struct visit *v, double go_on) {
+    struct omq_tree_peer *to = omq_tree_handover_next_hop(v->t, v->kept->key.way, go_on);
+    if (to && v->from && omq_tree_handover_is_full(v->t, to))
+        v->t->counters.dropped++;
+    else if (to)
+        omq_tree_handover_add(v->t, v->kept, to, NULL);
+    return to != NULL;
 }
 
 static void on_hand(const struct visit *v, struct omq_tree_peer *from) {
@@ -126,10 +102,9 @@ static void on_hand(const struct visit *v, struct omq_tree_peer *from) {
     bool fresh;
     memcpy(taken.id, v->kept->key.ref, OMQ_ID_LEN);
     omq_tree_links_send(v->t, from, &taken);
-    struct omq_tree_pass *pass =
-        omq_tree_window_pass(&v->t->window, v->kept, OMQ_PASS_WALK, v->kept->key.way, &fresh);
+    omq_tree_window_pass(&v->t->window, v->kept, OMQ_PASS_WALK, v->kept->key.way, &fresh);
     /* An event that comes by the same link twice is going round in a circle. */
-    if (!fresh || !walk_on(v, pass, v->t->config.settings.publish_walk))
+    if (!fresh || !walk_on(v, v->t->config.settings.publish_walk))
         enter_trees(v->t, v->kept);
 }
 
@@ -168,7 +143,7 @@ static void send_again(const struct visit *v) {
         if (!pass->stranded)
             continue;
         if (pass->key.kind == OMQ_PASS_WALK) {
-            pass->stranded = !walk_on(v, pass, 1);
+            pass->stranded = !v->t->handover.ready || !walk_on(v, 1);
         } else {
             const struct omq_tree_flood *flood = omq_tree_floods_find(v->t, pass->key.target);
             if (flood && flood->entry)
@@ -198,6 +173,7 @@ void omq_tree_forward_catch_up(struct omq_tree *t) {
         if (backfill && kept->entered && t->window.bytes < 2 * OMQ_TREE_WINDOW_BYTES)
             enter_trees(t, kept);
     }
+    omq_tree_handover_reroute(t);
 }
 
 void omq_tree_forward_free(struct omq_tree *t) {

@@ -13,15 +13,6 @@ struct omq_tree_forward {
     bool reroute, backfill;
 };
 
-/* The neighbour to which this node hands its own events, or NULL. */
-struct omq_tree_peer *omq_tree_forward_first_hop(const struct omq_tree *t);
-/* Sends it one, which ages from the first time, as it would at a relay. */
-void omq_tree_forward_hand(struct omq_tree *t, const struct omq_tree_parcel *parcel,
-                           struct omq_tree_peer *to);
-/* The neighbour has taken it. While in the window, it is sent again if the neighbour is lost. */
-void omq_tree_forward_taken(struct omq_tree *t, const uint8_t ref[static OMQ_ID_LEN],
-                            struct omq_tree_peer *by);
-
 /* There may be a way for stranded events; there is a new tree, which the window may match.
  * Both take effect at the next omq_tree_forward_catch_up, which comes before any newer event. */
 void omq_tree_forward_reroute(struct omq_tree *t);

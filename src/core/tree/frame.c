@@ -20,7 +20,7 @@ static const struct {
     unsigned fields;
     bool ordered;
 } layouts[OMQ_TREE_FRAME_TYPES] = {
-    [OMQ_TREE_HELLO] = {NUMBER | ADDRESSES, false},
+    [OMQ_TREE_HELLO] = {ID | NUMBER | ADDRESSES, false},
     [OMQ_TREE_MEMBERS] = {ADDRESSES, false},
     [OMQ_TREE_RELEASE] = {0, true},
     [OMQ_TREE_BYE] = {0, true},

@@ -60,7 +60,7 @@ struct omq_tree_parcel {
 /* The views point into the parsed bytes. */
 struct omq_tree_frame {
     enum omq_tree_frame_type type;
-    uint8_t id[OMQ_ID_LEN];    /* of a tree, path, event or slot */
+    uint8_t id[OMQ_ID_LEN];    /* of a tree, path, event or slot; or a greeting's proof */
     uint8_t other[OMQ_ID_LEN]; /* a path's habit, or the id of an offered value */
     uint32_t number;           /* a link's kind, a sequence number, a swap's version or a stage */
     uint32_t count;            /* of renewals, or of requests for repair */

@@ -5,7 +5,14 @@
 
 #include "core/tree/links.h"
 
-enum omq_tree_habit_use { OMQ_HABIT_EVENT, OMQ_HABIT_WALK, OMQ_HABIT_COVER, OMQ_HABIT_PATH };
+enum omq_tree_habit_use {
+    OMQ_HABIT_EVENT,
+    OMQ_HABIT_WALK,
+    OMQ_HABIT_COVER,
+    OMQ_HABIT_PATH,
+    OMQ_HABIT_GUARD,
+    OMQ_HABIT_PROOF
+};
 
 /* What a choice is about: the same subject always gets the same answer. */
 struct omq_tree_habit {

@@ -32,6 +32,7 @@ struct omq_tree_peer {
     enum omq_tree_peer_kind kind;
     enum omq_tree_peer_state state;
     struct omq_tree_address address; /* as it claims, unless we dialled */
+    uint8_t identity[OMQ_ID_LEN];    /* once it is open: see overlay.c */
     bool dialled, blocked;
     bool doomed; /* to be removed at the next poll */
     omq_time since, last_heard, last_sent;

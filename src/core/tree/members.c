@@ -62,3 +62,32 @@ size_t omq_tree_members_write(const struct omq_tree_members *members, struct omq
     }
     return close;
 }
+
+void omq_tree_members_write_close(const struct omq_tree_members *members, struct omq_buf *out) {
+    struct omq_buf list = {0};
+    for (size_t i = 0; i < members->len; i++) {
+        const struct omq_tree_member *member = &members->list[i];
+        if (!member->close || !member->identified)
+            continue;
+        omq_buf_bytes8(&list, omq_bytes_of(member->address.text));
+        omq_buf_put(&list, member->identity, OMQ_ID_LEN);
+        omq_buf_u16(&list, member->missed);
+        omq_buf_u8(&list, member->temporary);
+    }
+    omq_buf_bytes16(out, omq_buf_view(&list));
+    omq_buf_free(&list);
+}
+
+void omq_tree_members_read_close(struct omq_tree_members *members, struct omq_reader *r,
+                                 struct omq_rng rng) {
+    struct omq_reader list = omq_reader_of(omq_reader_bytes16(r));
+    struct omq_tree_address address;
+    while (omq_tree_address_next(&list, &address)) {
+        struct omq_tree_member *member = omq_tree_members_add(members, &address, rng);
+        member->close = member->identified = true;
+        omq_reader_copy(&list, member->identity, OMQ_ID_LEN);
+        member->missed = omq_reader_u16(&list);
+        member->temporary = omq_reader_u8(&list) != 0;
+    }
+    r->failed = r->failed || list.failed;
+}

@@ -9,8 +9,13 @@
 
 struct omq_tree_member {
     struct omq_tree_address address;
-    bool answered; /* a dial of ours, at some time */
-    bool close;    /* is or lately was a neighbour */
+    bool answered;  /* a dial of ours, at some time */
+    bool close;     /* a neighbour, which is kept while it is away */
+    bool temporary; /* dialled in the place of one that was away */
+    bool identified;
+    uint8_t identity[OMQ_ID_LEN];
+    uint16_t missed;        /* dials in a row that failed while other members answered */
+    omq_time awaited_until; /* our own walks wait for it so long */
     unsigned failures;
     omq_time retry_at;
 };
@@ -32,5 +37,9 @@ void omq_tree_member_failed(struct omq_tree_member *member, omq_time now, struct
  * that answer, those untried, then the rest. */
 size_t omq_tree_members_write(const struct omq_tree_members *members, struct omq_buf *out,
                               size_t limit);
+/* The close ones, with what a restart must not forget of them. */
+void omq_tree_members_write_close(const struct omq_tree_members *members, struct omq_buf *out);
+void omq_tree_members_read_close(struct omq_tree_members *members, struct omq_reader *r,
+                                 struct omq_rng rng);
 
 #endif

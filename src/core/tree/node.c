@@ -12,7 +12,7 @@ static const struct {
 } receivers[] = {
     {OMQ_TREE_BYE, omq_tree_overlay_receive},   {OMQ_TREE_REPAIR, omq_tree_floods_receive},
     {OMQ_TREE_CLOSE, omq_tree_paths_receive},   {OMQ_TREE_ABORT, omq_tree_shell_receive},
-    {OMQ_TREE_COPY, omq_tree_forward_receive},  {OMQ_TREE_TAKEN, omq_tree_publish_receive},
+    {OMQ_TREE_COPY, omq_tree_forward_receive},  {OMQ_TREE_TAKEN, omq_tree_handover_receive},
     {OMQ_TREE_SYNC, omq_tree_retained_receive},
 };
 
@@ -40,7 +40,9 @@ void omq_tree_free(struct omq_tree *t) {
     omq_tree_floods_free(t);
     omq_tree_forward_free(t);
     omq_tree_window_expire(&t->window, OMQ_NEVER);
+    omq_tree_handover_free(t);
     omq_tree_publish_free(t);
+    omq_tree_routes_free(t);
     omq_tree_inbox_free(t);
     omq_tree_retained_free(t);
     omq_tree_links_free(t);
@@ -54,6 +56,20 @@ void omq_tree_set_address(struct omq_tree *t, const struct omq_tree_address *add
 
 size_t omq_tree_list_members(const struct omq_tree *t, struct omq_buf *out, size_t limit) {
     return omq_tree_members_write(&t->members, out, limit);
+}
+
+void omq_tree_save_routes(const struct omq_tree *t, struct omq_buf *out) {
+    omq_tree_members_write_close(&t->members, out);
+    omq_tree_routes_write(t, out);
+}
+
+enum omq_err omq_tree_restore_routes(struct omq_tree *t, struct omq_bytes saved) {
+    struct omq_reader r = omq_reader_of(saved);
+    if (saved.len == 0)
+        return OMQ_OK;
+    omq_tree_members_read_close(&t->members, &r, t->config.rng);
+    omq_tree_routes_read(t, &r);
+    return r.failed ? OMQ_ERR_MALFORMED : OMQ_OK;
 }
 
 uint64_t omq_tree_accept(struct omq_tree *t, omq_time now) {
@@ -138,7 +154,7 @@ static bool remove_doomed(struct omq_tree *t, struct omq_tree_action *action) {
         omq_tree_paths_lost(t, peer);
         omq_tree_window_strand(&t->window, peer);
         omq_tree_forward_reroute(t);
-        omq_tree_publish_lost(t, peer);
+        omq_tree_handover_lost(t, peer);
         omq_tree_retained_lost(t, peer);
         omq_tree_links_remove(t, peer);
         omq_tree_hurry(t);
@@ -153,6 +169,7 @@ static void do_chores(struct omq_tree *t) {
     omq_tree_floods_chores(t);
     omq_tree_shell_chores(t);
     omq_tree_wishes_chores(t);
+    omq_tree_handover_chores(t);
     omq_tree_inbox_chores(t);
     omq_tree_window_expire(&t->window, t->now);
 }
@@ -164,6 +181,7 @@ bool omq_tree_poll(struct omq_tree *t, struct omq_tree_action *action, omq_time 
     t->woken = false;
     if (t->now >= t->next_chores)
         do_chores(t);
+    omq_tree_handover_work(t);
     omq_tree_forward_catch_up(t);
     omq_tree_retained_work(t);
     omq_tree_service_work(t);

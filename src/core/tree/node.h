@@ -5,6 +5,7 @@
 
 #include "core/tree/floods.h"
 #include "core/tree/forward.h"
+#include "core/tree/handover.h"
 #include "core/tree/inbox.h"
 #include "core/tree/links.h"
 #include "core/tree/members.h"
@@ -12,6 +13,7 @@
 #include "core/tree/paths.h"
 #include "core/tree/publish.h"
 #include "core/tree/retained.h"
+#include "core/tree/routes.h"
 #include "core/tree/service.h"
 #include "core/tree/window.h"
 #include "core/tree/wishes.h"
@@ -25,16 +27,23 @@ struct omq_tree {
     struct omq_tree_links links;
     struct omq_tree_members members;
     struct omq_tree_overlay overlay;
+    struct omq_tree_routes routes;
     struct omq_tree_floods floods;
     struct omq_tree_paths paths;
     struct omq_tree_wishes wishes;
     struct omq_tree_window window;
     struct omq_tree_forward forward;
+    struct omq_tree_handover handover;
     struct omq_tree_publisher publisher;
     struct omq_tree_inbox inbox;
     struct omq_tree_retained retained;
     struct omq_tree_service service;
 };
+
+/* For the clocks of retained values alone, since it may be wrong and may step either way. */
+static inline omq_time omq_tree_utc(const struct omq_tree *t) {
+    return t->config.clock.utc(t->config.clock.ctx);
+}
 
 /* Brings the next round of chores forward, since there is something for it to do. */
 static inline void omq_tree_hurry(struct omq_tree *t) {

@@ -11,17 +11,42 @@
 #define DIAL_PATIENCE (10 * OMQ_SECOND) /* before another member is dialled as well */
 #define DIAL_TIMEOUT (90 * OMQ_SECOND)
 #define MAX_DIALS 8
-#define LOYALTY 3 /* failed dials, after which a lost neighbour is given up */
+#define LOYALTY 1000 /* failed dials, about a day's worth, after which a neighbour is given up */
+/* How long own walks wait for a guard: from the first link after a start, and from the last cell
+ * of a link that is lost. Both leave time to fetch the window. Two failed dials end the wait. */
+#define AWAIT_AFTER_START (15 * OMQ_SECOND)
+#define AWAIT_AFTER_LOSS (30 * OMQ_SECOND)
+#define AWAIT_FAILURES 2
 
 static size_t most_neighbours(const struct omq_tree *t) {
     return OMQ_MIN(3 * t->config.settings.neighbours, OMQ_TREE_MAX_NEIGHBOURS);
+}
+
+static bool is_away(const struct omq_tree *t, const struct omq_tree_member *member) {
+    const struct omq_tree_peer *peer = omq_tree_links_to(t, &member->address);
+    return !peer || peer->state != OMQ_PEER_OPEN;
+}
+
+static size_t count_away(const struct omq_tree *t) {
+    size_t away = 0;
+    for (size_t i = 0; i < t->members.len; i++)
+        away += t->members.list[i].close && is_away(t, &t->members.list[i]);
+    return away;
+}
+
+/* A neighbour that is away keeps its place, since we may be its guard or it ours. A newcomer may
+ * have that place only if we lack links, or a third of the places stay empty after a start. */
+static bool has_free_place(const struct omq_tree *t) {
+    size_t open = omq_tree_peers_count(omq_tree_links_neighbours(t));
+    return open + count_away(t) < most_neighbours(t) || open < t->config.settings.neighbours ||
+           (3 * open < 2 * most_neighbours(t) && t->now - t->overlay.linked_at > DIAL_TIMEOUT);
 }
 
 static bool has_room(const struct omq_tree *t, enum omq_tree_peer_kind kind) {
     size_t side_links = 0;
     struct omq_tree_peer *peer;
     if (kind != OMQ_PEER_SIDE)
-        return omq_tree_peers_count(omq_tree_links_neighbours(t)) < most_neighbours(t);
+        return has_free_place(t);
     OMQ_EACH_PEER(t, peer, t->links.all) {
         side_links += peer->kind == OMQ_PEER_SIDE;
     }
@@ -50,13 +75,33 @@ void omq_tree_learn(struct omq_tree *t, struct omq_bytes members, size_t neighbo
     omq_tree_hurry(t);
 }
 
+static void hash_id(uint8_t out[static OMQ_ID_LEN], const uint8_t id[static OMQ_ID_LEN],
+                    const char *text) {
+    uint8_t hash[OMQ_HASH_LEN];
+    omq_hmac(hash, OMQ_BYTES(id, OMQ_ID_LEN), omq_bytes_of(text), (struct omq_bytes){0});
+    memcpy(out, hash, OMQ_ID_LEN);
+}
+
+/* A caller's address is only a claim, so a node has a password for each address. It tells that to
+ * the address when it dials it, and to a caller only its hash. Either gives the same identity. */
+static void identify(uint8_t identity[static OMQ_ID_LEN], const struct omq_tree_frame *hello,
+                     const struct omq_tree_address *address, bool dialled) {
+    memcpy(identity, hello->id, OMQ_ID_LEN);
+    if (!dialled)
+        hash_id(identity, identity, "");
+    hash_id(identity, identity, address->text);
+}
+
 static void say_hello(struct omq_tree *t, struct omq_tree_peer *peer) {
     struct omq_buf list = {0};
     omq_buf_bytes8(&list, omq_bytes_of(t->overlay.address.text));
-    omq_tree_links_send(t, peer,
-                        &(struct omq_tree_frame){.type = OMQ_TREE_HELLO,
-                                                 .number = peer->kind,
-                                                 .addresses = omq_buf_view(&list)});
+    struct omq_tree_frame hello = {
+        .type = OMQ_TREE_HELLO, .number = peer->kind, .addresses = omq_buf_view(&list)};
+    struct omq_tree_habit password = {OMQ_HABIT_PROOF, omq_bytes_of(peer->address.text)};
+    omq_tree_habit_derive(t, password, 0, hello.id);
+    if (!peer->dialled)
+        hash_id(hello.id, hello.id, "");
+    omq_tree_links_send(t, peer, &hello);
     omq_buf_free(&list);
 }
 
@@ -108,11 +153,60 @@ struct omq_tree_peer *omq_tree_overlay_reach(struct omq_tree *t,
     return omq_tree_overlay_dial(t, address, OMQ_PEER_SIDE);
 }
 
+/* With too many neighbours to keep, the one that has been away longest goes, but never a guard. */
+static void keep_neighbour(struct omq_tree *t, const struct omq_tree_peer *peer) {
+    struct omq_tree_member *newcomer = member_at(t, &peer->address), *worst = NULL;
+    size_t kept = 0;
+    if (!newcomer->close)
+        newcomer->temporary = peer->dialled && peer->kind == OMQ_PEER_OVERLAY && count_away(t) > 0;
+    newcomer->close = newcomer->identified = true;
+    newcomer->missed = 0;
+    memcpy(newcomer->identity, peer->identity, OMQ_ID_LEN);
+    for (size_t i = 0; i < t->members.len; i++) {
+        struct omq_tree_member *member = &t->members.list[i];
+        kept += member->close;
+        if (member->close && member != newcomer && is_away(t, member) &&
+            !omq_tree_routes_is_guard(t, member) && (!worst || member->missed > worst->missed))
+            worst = member;
+    }
+    if (worst && kept > most_neighbours(t) + t->config.settings.neighbours)
+        worst->close = false;
+}
+
+/* While no member answered the fault was likely ours, so every neighbour is tried afresh. */
+static void come_online(struct omq_tree *t) {
+    t->overlay.linked_at = t->now;
+    for (size_t i = 0; i < t->members.len; i++) {
+        struct omq_tree_member *member = &t->members.list[i];
+        if (!member->close)
+            continue;
+        member->failures = 0;
+        member->retry_at = 0;
+        member->awaited_until = t->now + AWAIT_AFTER_START;
+    }
+}
+
+bool omq_tree_overlay_awaits(const struct omq_tree *t, const struct omq_tree_member *member) {
+    return t->now < member->awaited_until && member->failures < AWAIT_FAILURES;
+}
+
+bool omq_tree_overlay_is_starting(const struct omq_tree *t) {
+    struct omq_tree_peer *peer;
+    OMQ_EACH_PEER(t, peer, t->links.all) {
+        if (peer->dialled && peer->kind == OMQ_PEER_OVERLAY && peer->state < OMQ_PEER_OPEN)
+            return t->now - t->overlay.linked_at < AWAIT_AFTER_START;
+    }
+    return false;
+}
+
 static void open_link(struct omq_tree *t, struct omq_tree_peer *peer) {
     struct omq_tree_member *member = member_at(t, &peer->address);
     member->answered = member->answered || peer->dialled;
-    member->close = member->close || peer->kind == OMQ_PEER_OVERLAY;
     member->failures = 0;
+    if (peer->kind == OMQ_PEER_OVERLAY && omq_tree_links_open(t, OMQ_PEER_OVERLAY) == 0)
+        come_online(t);
+    if (peer->kind == OMQ_PEER_OVERLAY)
+        keep_neighbour(t, peer);
     peer->state = OMQ_PEER_OPEN;
     peer->since = t->now;
     peer->release_at = t->now + TRIAL;
@@ -124,16 +218,33 @@ static void open_link(struct omq_tree *t, struct omq_tree_peer *peer) {
     omq_tree_forward_reroute(t);
 }
 
-/* An open link always stands, since the newcomer's address is only a claim. If two nodes dial each
- * other at once, the dial of the lower address wins. */
-static bool may_join(struct omq_tree *t, const struct omq_tree_address *address,
-                     enum omq_tree_peer_kind kind) {
+/* A neighbour that we keep may take its own place, even from its own old link. */
+static bool has_room_for(struct omq_tree *t, const struct omq_tree_address *address,
+                         enum omq_tree_peer_kind kind) {
+    const struct omq_tree_member *member = member_at(t, address);
+    if (kind != OMQ_PEER_OVERLAY || !member->close)
+        return has_room(t, kind);
+    return !is_away(t, member) ||
+           omq_tree_peers_count(omq_tree_links_neighbours(t)) < most_neighbours(t);
+}
+
+/* An open link stands, unless the same member calls again, as it does after a crash. If two nodes
+ * dial each other at once the dial of the lower address wins, and the other may yet arrive late. */
+static bool may_join(struct omq_tree *t, const struct omq_tree_peer *caller,
+                     const struct omq_tree_address *address, enum omq_tree_peer_kind kind) {
     struct omq_tree_peer *rival = omq_tree_links_to(t, address);
-    if (is_ours(t, address) || !has_room(t, kind))
+    if (is_ours(t, address) || !has_room_for(t, address, kind))
+        return false;
+    const struct omq_tree_member *member = member_at(t, address);
+    if (member->close && member->identified &&
+        !omq_secret_equal(member->identity, caller->identity, OMQ_ID_LEN))
         return false;
     if (!rival)
         return true;
-    if (rival->state >= OMQ_PEER_OPEN || strcmp(t->overlay.address.text, address->text) < 0)
+    if (rival->state < OMQ_PEER_OPEN
+            ? strcmp(t->overlay.address.text, address->text) < 0
+            : t->now - rival->since < TRIAL ||
+                  !omq_secret_equal(rival->identity, caller->identity, OMQ_ID_LEN))
         return false;
     rival->doomed = true;
     return true;
@@ -148,8 +259,9 @@ static enum omq_err on_hello(struct omq_tree *t, struct omq_tree_peer *from,
         return OMQ_ERR_MALFORMED;
     enum omq_tree_peer_kind kind =
         from->dialled ? from->kind : (enum omq_tree_peer_kind)frame->number;
-    if (from->dialled ? kind != OMQ_PEER_SIDE && !has_room(t, kind)
-                      : !may_join(t, &address, kind)) {
+    identify(from->identity, frame, from->dialled ? &from->address : &address, from->dialled);
+    if (from->dialled ? kind != OMQ_PEER_SIDE && !has_room_for(t, &from->address, kind)
+                      : !may_join(t, from, &address, kind)) {
         hear_of(t, from->dialled ? &from->address : &address);
         gossip(t, from);
         say_bye(t, from);
@@ -190,20 +302,26 @@ enum omq_err omq_tree_overlay_receive(struct omq_tree *t, struct omq_tree_peer *
             say_bye(t, from);
         break;
     default:
+        if (from->state == OMQ_PEER_OPEN && from->kind == OMQ_PEER_OVERLAY)
+            member_at(t, &from->address)->close = false;
         from->doomed = true;
     }
     return OMQ_OK;
 }
 
-/* A lost neighbour is dialled again a few times. Failures count against it only while others
- * answer, since otherwise the fault is likely ours. */
+/* Every neighbour is dialled again for as long, so none can tell from that whether it is a guard.
+ * Failures count against it only while others answer, since otherwise the fault is likely ours. */
 void omq_tree_overlay_lost(struct omq_tree *t, const struct omq_tree_peer *peer) {
     bool was_brief = peer->state != OMQ_PEER_OPEN || t->now - peer->since < TRIAL;
+    if (peer->state == OMQ_PEER_OPEN && peer->kind == OMQ_PEER_OVERLAY)
+        member_at(t, &peer->address)->awaited_until = peer->last_heard + AWAIT_AFTER_LOSS;
     if (!peer->dialled || !was_brief || peer->kind == OMQ_PEER_SIDE)
         return;
     struct omq_tree_member *member = member_at(t, &peer->address);
+    if (!is_away(t, member))
+        return;
     omq_tree_member_failed(member, t->now, t->config.rng);
-    if (member->failures >= LOYALTY && omq_tree_links_neighbours(t))
+    if (member->close && omq_tree_links_neighbours(t) && ++member->missed >= LOYALTY)
         member->close = false;
 }
 
@@ -225,6 +343,30 @@ static bool dial_someone(struct omq_tree *t, enum omq_tree_peer_kind kind, bool 
     return choice && omq_tree_overlay_dial(t, &choice->address, kind);
 }
 
+/* We chose a member if we ever dialled it, whichever of us dialled the present link. */
+static bool is_chosen(struct omq_tree *t, const struct omq_tree_peer *peer) {
+    return peer->dialled || member_at(t, &peer->address)->answered;
+}
+
+/* Or links would only ever be added, until no member had room for a newcomer. */
+static void drop_temporary(struct omq_tree *t) {
+    omq_tree_peers open = omq_tree_links_open(t, OMQ_PEER_OVERLAY);
+    struct omq_tree_peer *peer, *spare = NULL;
+    size_t chosen = 0;
+    if (omq_tree_peers_count(open) <= t->config.settings.neighbours)
+        return;
+    OMQ_EACH_PEER(t, peer, open) {
+        chosen += is_chosen(t, peer);
+        if (member_at(t, &peer->address)->temporary && t->now - peer->since > TRIAL &&
+            !omq_tree_routes_use(t, peer) && !omq_tree_paths_use(t, peer))
+            spare = peer;
+    }
+    if (spare && chosen > MIN_DIALLED) {
+        member_at(t, &spare->address)->close = false;
+        say_bye(t, spare);
+    }
+}
+
 static void keep_degree(struct omq_tree *t) {
     size_t links = 0, dialled = 0, dials = 0;
     struct omq_tree_peer *peer;
@@ -235,7 +377,7 @@ static void keep_degree(struct omq_tree *t) {
             continue;
         if (peer->state == OMQ_PEER_OPEN || (dialling && t->now - peer->since < DIAL_PATIENCE)) {
             links++;
-            dialled += peer->dialled;
+            dialled += is_chosen(t, peer);
         }
     }
     for (; links < most_neighbours(t) && dials < MAX_DIALS; links++, dialled++, dials++) {
@@ -256,7 +398,7 @@ static void tend(struct omq_tree *t, struct omq_tree_peer *peer) {
         return;
     if (peer->kind == OMQ_PEER_VISIT && age > 3 * TRIAL) {
         peer->kind = OMQ_PEER_OVERLAY;
-        member_at(t, &peer->address)->close = true;
+        keep_neighbour(t, peer);
     } else if (peer->dialled && t->now >= peer->release_at) {
         peer->release_at = t->now + TRIAL;
         if (!is_needed(t, peer))
@@ -281,6 +423,7 @@ void omq_tree_overlay_chores(struct omq_tree *t) {
         tend(t, peer);
     }
     keep_degree(t);
+    drop_temporary(t);
     if (is_time(t, &t->overlay.next_gossip, GOSSIP_EVERY)) {
         peer = omq_tree_peers_pick(t, omq_tree_links_neighbours(t));
         if (peer)

@@ -80,7 +80,9 @@ static void become_decoy(struct omq_tree *t, struct omq_tree_path *path) {
 
 static bool walk_on(struct omq_tree *t, struct omq_tree_path *path, double go_on) {
     struct omq_tree_habit habit = {OMQ_HABIT_WALK, OMQ_BYTES(path->habit, OMQ_ID_LEN)};
-    path->ahead = omq_tree_peer_bit(omq_tree_habit_step(t, habit, go_on, untried(t, path)));
+    omq_tree_peers choices = untried(t, path);
+    path->ahead = omq_tree_peer_bit(path->wish ? omq_tree_routes_guard(t, OMQ_ROUTE_PATHS, choices)
+                                               : omq_tree_routes_step(t, habit, go_on, choices));
     invite(t, path, OMQ_TREE_WALK, path->ahead);
     return path->ahead != 0;
 }
@@ -99,13 +101,16 @@ static void recruit(struct omq_tree *t, struct omq_tree_path *path) {
 
 struct omq_tree_path *omq_tree_paths_start(struct omq_tree *t, struct omq_tree_wish *wish,
                                            struct omq_bytes query,
-                                           const uint8_t habit[static OMQ_ID_LEN]) {
+                                           const uint8_t habit[static OMQ_ID_LEN], unsigned skip) {
     uint8_t id[OMQ_ID_LEN];
-    if (omq_tree_links_open(t, OMQ_PEER_OVERLAY) == 0)
+    if (!omq_tree_routes_is_ready(t, OMQ_ROUTE_PATHS))
         return NULL;
     omq_rng_fill(t->config.rng, id, sizeof id);
     struct omq_tree_path *path = add(t, id, habit, query);
     path->wish = wish;
+    for (; skip > 0 && omq_tree_peers_count(untried(t, path)) > 1; skip--)
+        path->tried |=
+            omq_tree_peer_bit(omq_tree_routes_guard(t, OMQ_ROUTE_PATHS, untried(t, path)));
     if (t->config.settings.decoy > 0)
         walk_on(t, path, 1);
     else

@@ -44,10 +44,11 @@ bool omq_tree_paths_use(const struct omq_tree *t, const struct omq_tree_peer *pe
 struct omq_tree_frame omq_tree_path_frame(enum omq_tree_frame_type type,
                                           const uint8_t id[static OMQ_ID_LEN]);
 
-/* Starts a walk from here. NULL if that needs a neighbour and there is none. */
+/* Starts a walk from here, passing over the first `skip` guards if there are others. NULL if it
+ * must wait for a neighbour. */
 struct omq_tree_path *omq_tree_paths_start(struct omq_tree *t, struct omq_tree_wish *wish,
                                            struct omq_bytes query,
-                                           const uint8_t habit[static OMQ_ID_LEN]);
+                                           const uint8_t habit[static OMQ_ID_LEN], unsigned skip);
 /* Closes the path everywhere, and frees it. `told` needs no telling, and may be NULL. */
 void omq_tree_paths_close(struct omq_tree *t, struct omq_tree_path *path,
                           const struct omq_tree_peer *told);

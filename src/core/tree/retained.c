@@ -86,7 +86,7 @@ uint64_t omq_tree_retained_tick(struct omq_tree *t, const uint8_t slot[static OM
     struct omq_tree_write *write = omq_alloc(1, sizeof *write), *last;
     memcpy(write->slot, slot, OMQ_ID_LEN);
     write->at = t->now;
-    write->clock = OMQ_MAX(clock_at(t->now), held ? held->shared.parcel.clock + 1 : 0);
+    write->clock = OMQ_MAX(clock_at(omq_tree_utc(t)), held ? held->shared.parcel.clock + 1 : 0);
     HASH_FIND(hh, r->writes, slot, OMQ_ID_LEN, last);
     if (last) {
         write->clock = OMQ_MAX(write->clock, last->clock + 1);
@@ -130,7 +130,8 @@ static bool supersedes(const struct omq_tree *t, struct omq_tree_parcel *parcel,
                        const struct omq_tree_value *held) {
     const struct omq_event *fresh = &parcel->event;
     const struct omq_event *old = held && size_of(held) > 0 ? &held->parcel.event : NULL;
-    if (parcel->clock > clock_limit(t->now) || (old && !beats(parcel->clock, fresh->id, held))) {
+    if (parcel->clock > clock_limit(omq_tree_utc(t)) ||
+        (old && !beats(parcel->clock, fresh->id, held))) {
         if (!old || omq_bytes_equal(old->whole, fresh->whole) || is_allowed(t, fresh, old))
             return false;
         parcel->clock = held->parcel.clock + 1;

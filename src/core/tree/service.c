@@ -19,28 +19,31 @@ static void wake(void *ctx) {
     t->woken = true;
 }
 
-/* The broker's clock may have been stepped back, and ours never is. Errs on the early side. */
-static omq_time our_time(const struct omq_tree *t, omq_time then, omq_time now) {
-    return omq_time_since(OMQ_MAX(t->now, now), omq_time_since(now, then));
+static omq_time clock_now(const struct omq_tree *t) {
+    return OMQ_MAX(t->now, t->config.clock.now(t->config.clock.ctx));
+}
+
+/* The broker's times are UTC, which may have stepped since, or may be another member's. So what
+ * began earlier than now gets the whole window, and the broker drops the repeats. */
+static omq_time window_start(const struct omq_tree *t) {
+    return omq_time_since(clock_now(t), OMQ_TREE_WINDOW);
 }
 
 static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
                               omq_time now) {
     struct omq_tree *t = ctx;
-    omq_time began = our_time(t, since ? since : now, now);
-    /* Only the last minute was kept while this node was down. The broker drops the repeats. */
-    if (since != 0 && began < t->started)
+    (void)now;
+    /* Only the last minute was kept while this node was down. */
+    if (since != 0 && t->now == t->started)
         t->inbox.gap = true;
     t->woken = true;
-    return omq_tree_wishes_subscribe(t, id, query,
-                                     OMQ_MAX(began, omq_time_since(t->now, OMQ_TREE_WINDOW)));
+    return omq_tree_wishes_subscribe(t, id, query, since ? window_start(t) : clock_now(t));
 }
 
 static void rewind_to(void *ctx, struct omq_cursor to, omq_time since, omq_time now) {
     struct omq_tree *t = ctx;
-    (void)to;
-    omq_tree_wishes_backdate(
-        t, OMQ_MAX(our_time(t, since, now), omq_time_since(t->now, OMQ_TREE_WINDOW)));
+    (void)to, (void)since, (void)now;
+    omq_tree_wishes_backdate(t, window_start(t));
     omq_tree_inbox_replay(t);
     t->woken = true;
 }

@@ -2,7 +2,8 @@
  *
  * The driver makes and breaks links as it is told, and moves cells. It admits only holders of the
  * overlay key. After any call into the node or its network it must poll, and read the deadline
- * again. The listener is called only from omq_tree_poll. Time must not run backwards. */
+ * again. The listener is called only from omq_tree_poll. Times are those of a clock that never
+ * steps, and that stands at a minute or more. */
 #ifndef OMQ_CORE_TREE_TREE_H
 #define OMQ_CORE_TREE_TREE_H
 
@@ -32,10 +33,17 @@ struct omq_tree_judge {
     void *ctx;
 };
 
+struct omq_tree_clock {
+    omq_time (*now)(void *ctx); /* for the broker's calls, whose own times are UTC */
+    omq_time (*utc)(void *ctx);
+    void *ctx;
+};
+
 struct omq_tree_config {
     struct omq_tree_settings settings;
     const struct omq_tree_signer *signer;
     struct omq_rng rng;
+    struct omq_tree_clock clock;
     struct omq_network_listener listener;
     struct omq_cursor cursor;
     /* Decides which way walks go. Keep it across restarts, since every new route leaks. */
@@ -59,6 +67,7 @@ struct omq_tree_counters {
     uint64_t dropped;  /* frames that met a limit */
     uint64_t expelled; /* links closed for breaking the protocol or its limits */
     uint64_t repairs, rebuilds, swaps;
+    uint64_t guard_changes; /* each is a reason to save the routes at once */
 };
 
 struct omq_tree_status {
@@ -86,6 +95,10 @@ size_t omq_tree_list_members(const struct omq_tree *t, struct omq_buf *out, size
 /* Names members, from an invite or an earlier run. It goes back to the first `neighbours` of them,
  * since each new neighbour is a new chance for a spy. */
 void omq_tree_learn(struct omq_tree *t, struct omq_bytes members, size_t neighbours);
+/* Appends who its neighbours are, and to which of them each walk goes. A later run takes that back,
+ * before its first poll. Empty bytes restore nothing. */
+void omq_tree_save_routes(const struct omq_tree *t, struct omq_buf *out);
+OMQ_MUST_USE enum omq_err omq_tree_restore_routes(struct omq_tree *t, struct omq_bytes saved);
 
 /* A member dialled us. Returns the link's number, or 0 if there is no room for it. */
 uint64_t omq_tree_accept(struct omq_tree *t, omq_time now);

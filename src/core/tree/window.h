@@ -21,7 +21,7 @@ struct omq_tree_pass {
     } key;
     bool stranded;            /* it must go again, once there is a way */
     uint32_t sequence;        /* of the tree, at the time */
-    struct omq_tree_peer *to; /* on a walk or a tree */
+    struct omq_tree_peer *to; /* on a tree; or on a walk, once it has confirmed the event */
     struct omq_tree_pass *next;
     UT_hash_handle hh;
 };

@@ -6,6 +6,7 @@
 #define TOKEN_LEN 8
 #define LASTING OMQ_MINUTE   /* a path that lives this long was not a failure */
 #define FAILURES_PER_HABIT 4 /* after which another route is tried, at the price of a new leak */
+#define FAILURES_PER_GUARD (3 * FAILURES_PER_HABIT)
 #define FIRST_WAIT (250 * OMQ_MS)
 #define MAX_DOUBLINGS 5
 
@@ -146,7 +147,8 @@ static void walk(struct omq_tree *t, struct omq_tree_wish *wish) {
     uint8_t habit[OMQ_ID_LEN];
     omq_tree_habit_derive(t, (struct omq_tree_habit){OMQ_HABIT_PATH, query},
                           wish->failures / FAILURES_PER_HABIT, habit);
-    wish->path = omq_tree_paths_start(t, wish, query, habit);
+    wish->path = omq_tree_paths_start(t, wish, query, habit,
+                                      wish->failures / FAILURES_PER_GUARD % OMQ_TREE_ROUTE_HOPS);
     wish->walk_at = t->now;
 }
 

@@ -68,14 +68,31 @@ static void close_end(struct end *end, bool silently) {
         omq_agenda_add(&end->node->swarm->agenda, carry(end), on_closed, end->other, NULL, 0);
 }
 
+/* Gives the node's core a frame in cells of its own. */
+static void pass_frame(struct end *end, const struct omq_tree_frame *frame) {
+    struct omq_tree_cells cells = {0};
+    struct omq_buf cell = {0};
+    omq_tree_cells_queue(&cells, frame);
+    while (omq_tree_cells_backlog(&cells) > 0) {
+        omq_tree_cells_cut(&cells, &cell, end->node->swarm->settings.cell);
+        omq_tree_receive(end->node->tree, end->link, omq_buf_view(&cell),
+                         end->node->swarm->agenda.now);
+    }
+    omq_tree_cells_free(&cells);
+    omq_buf_free(&cell);
+}
+
 static void overhear(struct end *end, struct omq_bytes cell) {
     const struct omq_swarm_hooks *hooks = &end->node->swarm->hooks;
     struct omq_tree_frame frame;
     if (omq_tree_cells_join(&end->overheard, cell) != OMQ_OK)
         return;
-    while (omq_tree_cells_take(&end->overheard, &frame) == OMQ_OK)
-        if (hooks->frame)
+    while (omq_tree_cells_take(&end->overheard, &frame) == OMQ_OK) {
+        if (hooks->frame && end->node->spy)
             hooks->frame(hooks->ctx, end->other->node->index, end->node->index, &frame);
+        if (end->node->withholds && frame.type != OMQ_TREE_HAND)
+            pass_frame(end, &frame);
+    }
 }
 
 static void on_cell(void *ctx, void *data) {
@@ -84,8 +101,11 @@ static void on_cell(void *ctx, void *data) {
     struct omq_bytes cell = {arrival->cell, arrival->len};
     if (!end->link)
         return;
-    if (end->node->spy)
+    static const uint8_t padding[OMQ_TREE_MIN_CELL] = {OMQ_TREE_VERSION};
+    if (end->node->spy || end->node->withholds)
         overhear(end, cell);
+    if (end->node->withholds)
+        cell = OMQ_BYTES(padding, sizeof padding);
     omq_tree_receive(end->node->tree, end->link, cell, end->node->swarm->agenda.now);
     omq_swarm_touch(end->node);
 }
@@ -184,6 +204,7 @@ void omq_swarm_free(struct omq_swarm *swarm) {
         omq_apps_free(&swarm->nodes[i]);
         omq_deque_free(&swarm->nodes[i].wires);
         omq_buf_free(&swarm->nodes[i].members);
+        omq_buf_free(&swarm->nodes[i].routes);
     }
     for (struct end *ends; (ends = omq_deque_pop(&swarm->wires)) != NULL; free(ends)) {
         omq_tree_cells_free(&ends[0].overheard);
@@ -199,15 +220,26 @@ void omq_swarm_run(struct omq_swarm *swarm, omq_time duration) {
     omq_agenda_run(&swarm->agenda, swarm->agenda.now + duration);
 }
 
+static omq_time clock_now(void *ctx) {
+    const struct omq_swarm_node *node = ctx;
+    return OMQ_MAX(node->swarm->agenda.now, node->tree->now);
+}
+
+static omq_time clock_utc(void *ctx) {
+    return clock_now(ctx) + ((const struct omq_swarm_node *)ctx)->utc_error;
+}
+
 void omq_swarm_start_alone(struct omq_swarm *swarm, size_t index) {
     struct omq_swarm_node *node = &swarm->nodes[index];
     struct omq_tree_address address = address_of(index);
     struct omq_tree_config config = {.settings = swarm->settings,
                                      .signer = &omq_apps_signer,
                                      .rng = swarm->rng,
+                                     .clock = {clock_now, clock_utc, node},
                                      .listener = omq_apps_listener(node)};
     memcpy(config.secret, node->secret, OMQ_KEY_LEN);
     node->tree = omq_tree_new(&config, swarm->agenda.now);
+    OMQ_ASSERT(omq_tree_restore_routes(node->tree, omq_buf_view(&node->routes)) == OMQ_OK);
     node->network = omq_tree_network(node->tree);
     node->wake_at = OMQ_NEVER;
     omq_tree_set_address(node->tree, &address);
@@ -248,7 +280,8 @@ void omq_swarm_kill(struct omq_swarm *swarm, size_t index, bool silently) {
     struct omq_swarm_node *node = &swarm->nodes[index];
     while (node->wires.len > 0)
         close_end(omq_deque_at(&node->wires, 0), silently);
-    node->members.len = 0;
+    node->members.len = node->routes.len = 0;
+    omq_tree_save_routes(node->tree, &node->routes);
     node->neighbours = omq_tree_list_members(node->tree, &node->members, OMQ_TREE_MAX_MEMBERS);
     omq_tree_free(node->tree);
     node->tree = NULL;

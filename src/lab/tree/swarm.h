@@ -39,12 +39,14 @@ struct omq_swarm_node {
     struct omq_tree *tree; /* NULL while it is down */
     struct omq_network network;
     uint8_t secret[OMQ_KEY_LEN];
-    bool spy; /* set it before the node starts */
+    bool spy;       /* set it before the node starts */
+    bool withholds; /* likewise: it drops every HAND, and confirms none */
     unsigned island;
     struct omq_deque wires;
     omq_time wake_at;
+    omq_time utc_error; /* added to its UTC, which wraps round for a slow clock */
     /* What outlasts a restart. */
-    struct omq_buf members;
+    struct omq_buf members, routes;
     size_t neighbours;
     struct omq_deque outbox;
     uint64_t committed, offered;

@@ -1,0 +1,75 @@
+"""Tree mode across restarts and steps of the clock."""
+import json
+import signal
+
+import pytest
+
+from clocks import DAY, HOUR, fake_clock
+from harness import LAB, run, wait_until
+from test_tree import overlay, subscribe
+
+
+def passes(net, subscriber, publisher, text):
+    net.command(f"gateway{publisher}", "pub", "demo", "news", text)
+    subscriber.wait_for(f"{text}\n")
+
+
+def test_a_gateway_keeps_its_guards_on_disk(testnet, spawn):
+    net = testnet(mode="tree", gateways=4)
+    wait_until(lambda: overlay(net, 4)["neighbours"] == 3, "every link")
+    listener = subscribe(net, spawn, 1, "news")
+    for start, how in enumerate([signal.SIGTERM, signal.SIGKILL, None]):
+        passes(net, subscribe(net, spawn, 4, "news"), 2, f"to {start}")
+        passes(net, listener, 4, f"from {start}")
+        # One guard for its paths and one for its events, chosen in its first run alone.
+        assert overlay(net, 4)["guard_changes"] == (0 if start else 2)
+        if how:
+            net.kill("gateway4", how)
+            net.start("gateway4")
+
+
+def test_ten_restarts_tell_spies_little_more_than_one_start():
+    def success(restarts):
+        settings = ["gateways=18", "spies=2", "subscribers=1", "trials=60", "rehearsals=15",
+                    "pace=eager", "cover=0", "shell=0", "cell=512", f"restarts={restarts}"]
+        done = run(LAB, "run", "--attack=predecessor", "--json", *(f"--set={s}" for s in settings))
+        return json.loads(done.stdout)["attacker_success"]
+
+    assert success(10) < success(0) + 0.07
+
+
+@pytest.mark.parametrize("wrong", [HOUR, -HOUR, 30 * DAY])
+def test_a_clock_that_steps_loses_no_event_and_no_link(testnet, spawn, wrong):
+    net = testnet(mode="tree", gateways=3)
+    clock = fake_clock(net, "gateway2", offset=wrong)
+    wait_until(lambda: overlay(net, 2)["neighbours"] == 2, "both links")
+    stepped, other = subscribe(net, spawn, 2, "news"), subscribe(net, spawn, 3, "news")
+    sent = []
+    for step, offset in enumerate([wrong, 0, wrong, 0]):
+        clock.set(offset)
+        for publisher in (1, 2):
+            sent.append(f"step {step} from {publisher}")
+            passes(net, stepped, publisher, sent[-1])
+            other.wait_for(f"{sent[-1]}\n")
+    assert stepped.lines == other.lines == sent
+    assert [overlay(net, n)["rebuilds"] for n in (2, 3)] == [0, 0]
+
+
+def test_a_session_resumes_after_a_restart_with_the_clock_set_back(testnet, spawn):
+    net = testnet(mode="tree", gateways=3)
+    clock = fake_clock(net, "gateway2", offset=HOUR)
+    session = ["news", "--session", "reader"]
+    first = subscribe(net, spawn, 2, *session)
+    passes(net, first, 1, "before")
+    first.stop()
+    net.kill("gateway2", signal.SIGTERM)
+    net.command("gateway1", "pub", "demo", "news", "while it was off")
+    wait_until(lambda: net.status("gateway1")["spaces"]["demo"]["outbox"]["events"] == 0,
+               "a neighbour to take it")
+    # Only an event that has been kept for a while looks older than the subscription.
+    passes(net, subscribe(net, spawn, 3, "news"), 1, "later")
+    clock.set(0)
+    net.start("gateway2")
+    again = spawn(*net.argv("gateway2", "sub", "demo", *session))
+    again.wait_for("later\n")
+    assert again.lines[-2:] == ["while it was off", "later"]
