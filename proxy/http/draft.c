@@ -27,16 +27,21 @@ static void put_json_text(struct omq_buf *out, const json_t *value) {
     }
 }
 
-/* As omq_http_param. In JSON only the first name counts, and an array is a list with commas. */
+/* An array becomes a list with commas. */
+static void put_json_list(struct omq_buf *out, const json_t *value) {
+    if (!json_is_array(value))
+        put_json_text(out, value);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        omq_buf_put(out, ",", i > 0);
+        put_json_text(out, json_array_get(value, i));
+    }
+}
+
+/* As omq_http_param. In JSON only the first name counts. */
 static char *get(const struct source *source, const char *names) {
     const json_t *value = json_object_getn(source->object, names, strcspn(names, " "));
     struct omq_buf text = {0};
-    if (!json_is_array(value))
-        put_json_text(&text, value);
-    for (size_t i = 0; i < json_array_size(value); i++) {
-        omq_buf_put(&text, ",", i > 0);
-        put_json_text(&text, json_array_get(value, i));
-    }
+    put_json_list(&text, value);
     char *result =
         text.len > 0 ? omq_strdup(omq_buf_text(&text)) : omq_http_param(source->request, names);
     omq_buf_free(&text);
@@ -95,9 +100,40 @@ static bool add_property(struct omq_http_draft *draft, struct omq_bytes name,
     return true;
 }
 
+static void put_tags(struct omq_buf *out, const struct omq_http_fields *fields, bool headers) {
+    static const char *const names[] = {"tags", "tag", "ta", "x-tags", "x-tag", "x-ta"};
+    for (size_t i = 0; i < fields->len; i++) {
+        const char *value = fields->items[i].value;
+        for (size_t n = 0; *value && n < OMQ_COUNT(names); n++) {
+            if (!omq_http_is(omq_bytes_of(fields->items[i].name), names[n]))
+                continue;
+            struct omq_buf text = {0};
+            if (headers)
+                omq_http_header_text(&text, value);
+            omq_buf_printf(out, "%s%s", out->len > 0 ? "," : "",
+                           headers ? omq_buf_text(&text) : value);
+            omq_buf_free(&text);
+        }
+    }
+}
+
+/* Tags are a list, so those of a repeated parameter add up. */
+static bool read_tags(struct omq_http_draft *draft, const struct source *source,
+                      struct omq_http_error *error) {
+    struct omq_buf tags = {0};
+    put_json_list(&tags, json_object_get(source->object, "tags"));
+    put_tags(&tags, &source->request->headers, true);
+    put_tags(&tags, &source->request->query, false);
+    bool ok =
+        tags.len == 0 || add_property(draft, omq_bytes_of("tags"), omq_buf_view(&tags), error);
+    omq_buf_free(&tags);
+    return ok;
+}
+
 static bool read_fields(struct omq_http_draft *draft, const struct source *source,
                         struct omq_http_error *error) {
-    static const char *const fields[] = {"title t", "tags tag ta", "click", "filename file f"};
+    static const char *const fields[] = {"title t", "click", "filename file f", "icon",
+                                         "sequence_id sequence-id sid"};
     bool ok = true;
     for (size_t i = 0; ok && i < OMQ_COUNT(fields); i++) {
         char *value = get(source, fields[i]);
@@ -105,6 +141,7 @@ static bool read_fields(struct omq_http_draft *draft, const struct source *sourc
                                     omq_bytes_of(value), error);
         free(value);
     }
+    ok = ok && read_tags(draft, source, error);
     char *text = get(source, "priority prio p");
     if (ok && text) {
         char digit = (char)('0' + omq_ntfy_priority(omq_bytes_of(text)));
@@ -117,7 +154,14 @@ static bool read_fields(struct omq_http_draft *draft, const struct source *sourc
     return ok;
 }
 
-/* Each is NAME=VALUE. */
+static bool add_pair(struct omq_http_draft *draft, const char *pair, struct omq_http_error *error) {
+    size_t len = strcspn(pair, "=");
+    if (pair[len] != '=')
+        return OMQ_HTTP_FAIL(error, 400, "write NAME=VALUE", "a property has no =");
+    return add_property(draft, omq_text_trim(OMQ_BYTES(pair, len)),
+                        omq_text_trim(omq_bytes_of(pair + len + 1)), error);
+}
+
 static bool read_properties(struct omq_http_draft *draft, const struct omq_http_fields *fields,
                             bool headers, struct omq_http_error *error) {
     bool ok = true;
@@ -128,20 +172,41 @@ static bool read_properties(struct omq_http_draft *draft, const struct omq_http_
         struct omq_buf decoded = {0};
         if (headers)
             omq_http_header_text(&decoded, fields->items[i].value);
-        const char *pair = headers ? omq_buf_text(&decoded) : fields->items[i].value;
-        size_t len = strcspn(pair, "=");
-        ok = pair[len] == '='
-                 ? add_property(draft, omq_text_trim(OMQ_BYTES(pair, len)),
-                                omq_text_trim(omq_bytes_of(pair + len + 1)), error)
-                 : OMQ_HTTP_FAIL(error, 400, "write NAME=VALUE", "a property has no =");
+        ok = add_pair(draft, headers ? omq_buf_text(&decoded) : fields->items[i].value, error);
         omq_buf_free(&decoded);
     }
     return ok;
 }
 
-static struct omq_bytes read_payload(struct omq_http_draft *draft, const struct source *source) {
-    if (!source->object && source->request->body.len > 0)
-        return omq_buf_view(&source->request->body);
+/* `property` is NAME=VALUE or a list of them, and `properties` an object as subscribers get it. */
+static bool read_json_properties(struct omq_http_draft *draft, const json_t *object,
+                                 struct omq_http_error *error) {
+    json_t *pairs = json_object_get(object, "property");
+    json_t *named = json_object_get(object, "properties");
+    bool ok = true;
+    size_t count = json_is_array(pairs) ? json_array_size(pairs) : pairs && !json_is_null(pairs);
+    for (size_t i = 0; ok && i < count; i++) {
+        const char *pair =
+            json_string_value(json_is_array(pairs) ? json_array_get(pairs, i) : pairs);
+        ok = add_pair(draft, pair ? pair : "", error);
+    }
+    if (ok && named && !json_is_null(named) && !json_is_object(named))
+        return OMQ_HTTP_FAIL(error, 400, "write {\"NAME\": \"VALUE\"}",
+                             "properties is not an object");
+    for (void *it = json_object_iter(named); ok && it; it = json_object_iter_next(named, it)) {
+        const json_t *value = json_object_iter_value(it);
+        char *text = json_is_string(value) ? omq_strdup(json_string_value(value))
+                                           : json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+        OMQ_ASSERT(text);
+        ok = add_property(draft, omq_bytes_of(json_object_iter_key(it)), omq_bytes_of(text), error);
+        free(text);
+    }
+    return ok;
+}
+
+/* With a body, such as a file, the message is the text that goes with it. */
+static bool read_payload(struct omq_http_draft *draft, const struct source *source,
+                         struct omq_http_error *error) {
     char *text = get(source, "message m");
     for (const char *c = text; c && *c; c++) {
         bool newline =
@@ -150,7 +215,16 @@ static struct omq_bytes read_payload(struct omq_http_draft *draft, const struct 
         c += newline;
     }
     free(text);
-    return omq_buf_view(&draft->payload);
+    struct omq_bytes words = omq_buf_view(&draft->payload);
+    bool has_body = !source->object && source->request->body.len > 0;
+    draft->message.payload = has_body ? omq_buf_view(&source->request->body) : words;
+    return !has_body || words.len == 0 ||
+           add_property(draft, omq_bytes_of("message"), words, error);
+}
+
+static bool is_typed_as_markdown(const struct omq_http_request *request) {
+    const char *type = omq_http_get(&request->headers, "Content-Type");
+    return type && omq_http_is(omq_text_trim(OMQ_BYTES(type, strcspn(type, ";"))), "text/markdown");
 }
 
 static bool read_object(struct source *source, struct omq_http_error *error) {
@@ -172,15 +246,16 @@ static bool read_object(struct source *source, struct omq_http_error *error) {
 static bool read_message(struct omq_http_draft *draft, const struct source *source, bool levels,
                          struct omq_http_error *error) {
     struct omq_message *message = &draft->message;
-    bool markdown = false;
+    bool markdown = is_typed_as_markdown(source->request);
     if (!refuse_unsupported(source, error) || !read_fields(draft, source, error) ||
         !read_properties(draft, &source->request->headers, true, error) ||
         !read_properties(draft, &source->request->query, false, error) ||
+        !read_json_properties(draft, source->object, error) ||
+        !read_payload(draft, source, error) ||
         !get_flag(source, "retain", &message->retain, error) ||
         !get_flag(source, "markdown md", &markdown, error))
         return false;
     message->topic = omq_bytes_of(draft->topic);
-    message->payload = read_payload(draft, source);
     if (message->payload.len == 0 && !levels && !message->retain)
         message->payload = omq_bytes_of("triggered"); /* as ntfy does */
     message->qos = 2; /* so that each subscriber gets the most that it asked for */

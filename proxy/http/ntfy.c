@@ -1,6 +1,7 @@
 #include "proxy/http/ntfy.h"
 
 #include <jansson.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -129,20 +130,28 @@ void omq_ntfy_put_message(struct omq_buf *out, const struct omq_message *message
     finish_event(out, object);
 }
 
-void omq_ntfy_put_receipt(struct omq_buf *out, const struct omq_message *message) {
+static bool put_if_short(struct omq_buf *out, const struct omq_message *message) {
     size_t start = out->len;
-    if (message->payload.len < MAX_RECEIPT) {
-        omq_ntfy_put_message(out, message, false);
-        if (out->len - start < MAX_RECEIPT)
-            return;
-        out->len = start;
+    if (message->payload.len >= MAX_RECEIPT)
+        return false;
+    omq_ntfy_put_message(out, message, false);
+    if (out->len - start < MAX_RECEIPT)
+        return true;
+    out->len = start;
+    return false;
+}
+
+void omq_ntfy_put_receipt(struct omq_buf *out, const struct omq_message *message) {
+    struct omq_message cut = *message;
+    char *size = omq_format("(%zu bytes)", message->payload.len);
+    cut.payload = omq_bytes_of(size);
+    if (!put_if_short(out, message) && !put_if_short(out, &cut)) {
+        cut.user_properties = (struct omq_bytes){0};
+        /* JSON may take six bytes for one of the topic. */
+        cut.topic = cut.topic.len < MAX_RECEIPT / 8 ? cut.topic : omq_bytes_of("");
+        omq_ntfy_put_message(out, &cut, false);
     }
-    /* JSON may take six bytes for one of the topic. */
-    bool fits = message->topic.len < MAX_RECEIPT / 8;
-    json_t *object = begin_event(message->id, message->time, "message",
-                                 fits ? message->topic : omq_bytes_of(""));
-    json_object_set_new(object, "message", json_sprintf("(%zu bytes)", message->payload.len));
-    finish_event(out, object);
+    free(size);
 }
 
 void omq_ntfy_put_notice(struct omq_buf *out, const char *kind, const char *topic,

@@ -40,7 +40,8 @@ static void publishes_become_events(void **state) {
         {"POST /v1/topic/a/%C3%A9", "", "", "\"topic\":\"a/é\",\"message\":\"\""},
         {"POST /t?property=a%3D1",
          "Property: b = 2=2\r\nMarkdown: yes\r\nIcon: http://localhost/\r\n", "m",
-         "\"m\",\"content_type\":\"text/markdown\",\"properties\":{\"b\":\"2=2\",\"a\":\"1\"}}"},
+         "\"m\",\"content_type\":\"text/markdown\",\"properties\":{\"icon\":\"http://localhost/"
+         "\",\"b\":\"2=2\",\"a\":\"1\"}}"},
         {"POST /", "",
          "\xef\xbb\xbf{\"topic\":\"a/"
          "b\",\"message\":\"m\",\"priority\":4,\"tags\":[\"x\",\"y\"],\"actions\":[],\"attach\":"
