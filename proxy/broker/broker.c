@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "proxy/broker/internal.h"
 #include "space/seal.h"
+#include "wire/event.h"
 
 #define MAX_DISK_BACKLOG (8 * OMQ_MIB)
 /* Losing the last moment's progress only repeats work, so it need not cost a commit each time. */
@@ -134,6 +135,7 @@ static bool on_next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
 
 static void on_committed(void *ctx, uint64_t serial, struct omq_cursor by) {
     omq_outbox_committed(ctx, serial, by);
+    omq_places_committed(ctx, serial, by);
     progress(ctx);
     omq_inquiry_pump(ctx);
 }
@@ -141,6 +143,7 @@ static void on_committed(void *ctx, uint64_t serial, struct omq_cursor by) {
 static void on_advanced(void *ctx, struct omq_cursor to) {
     struct omq_broker *b = ctx;
     b->cursor = to;
+    omq_places_advanced(b);
     progress(b);
 }
 
@@ -150,9 +153,17 @@ static bool open_event(struct omq_broker *b, struct omq_message *out, struct omq
     return opened && !omq_route_is_reserved(out->topic);
 }
 
+static void note_logged(struct omq_broker *b, const struct omq_message *message,
+                        struct omq_bytes event, struct omq_cursor at) {
+    struct omq_event envelope;
+    if (omq_event_parse(&envelope, event) == OMQ_OK)
+        omq_places_logged(b, message, envelope.id, at);
+}
+
 /* True if a persistent session has the event, so that a restart must not bring it again. */
 static bool receive(struct omq_broker *b, const struct omq_message *message, struct omq_cursor at) {
     struct omq_bytes id = OMQ_ID_BYTES(message->id);
+    omq_history_watch(b, message, at.position);
     if (omq_outbox_observe(b, message, at) || !omq_set_add(&b->recent, id))
         return false;
     omq_set_trim(&b->recent, OMQ_BROKER_RECENT);
@@ -167,7 +178,12 @@ static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) 
     struct omq_broker *b = ctx;
     struct omq_message message;
     b->status.received_bytes += event.len;
-    if (open_event(b, &message, event) && receive(b, &message, at))
+    bool opened = open_event(b, &message, event);
+    if (at.log != b->cursor.log)
+        b->cursor = (struct omq_cursor){at.log, 0};
+    if (opened)
+        note_logged(b, &message, event, at);
+    if (opened && receive(b, &message, at))
         OMQ_SAVE(b, "UPDATE state SET log = ?, position = ?", OMQ_DB_INT(at.log),
                  OMQ_DB_INT(at.position));
     on_advanced(b, at);
@@ -190,6 +206,8 @@ static void on_answer(void *ctx, uint64_t question, uint64_t position, struct om
     struct omq_message message;
     if (!inquiry || !open_event(b, &message, event))
         return;
+    if (inquiry->question.kind == OMQ_ASK_HISTORY)
+        note_logged(b, &message, event, (struct omq_cursor){b->cursor.log, position});
     omq_inquiry_answer(inquiry, position, &message);
     regulate(b);
 }
@@ -267,6 +285,7 @@ void omq_broker_close(struct omq_broker *b) {
     while (b->sessions)
         omq_session_free(b->sessions, false);
     omq_outbox_free(b);
+    omq_places_free(&b->places);
     omq_writer_close(b->writer);
     omq_set_trim(&b->recent, 0);
     event_free(b->tick);

@@ -12,6 +12,8 @@
 #define OMQ_BROKER_MAX_SESSIONS 16384
 /* Of filters and parsed conditions over all sessions, and a few hundred bytes for each. */
 #define OMQ_BROKER_MAX_FILTER_BYTES (32 * OMQ_MIB)
+/* Own events, and as many others, whose place among this gateway's differs from that in the log. */
+#define OMQ_BROKER_MAX_PLACES 65536
 /* Of an event's topic, properties and payload together. Every network takes this much, within the
  * room that omq_params_max_sealed leaves for a topic and properties. */
 #define OMQ_BROKER_SMALL_EVENT (128 * OMQ_KIB)
@@ -93,7 +95,8 @@ struct omq_app {
     void (*wake)(void *ctx);
 };
 
-/* A session with no name, which ends when it is closed. OMQ_ERR_FULL past the limit. */
+/* A session with no name, which ends when it is closed. Its app may go on in another, with
+ * omq_session_replay after the last event that it had. OMQ_ERR_FULL past the limit. */
 OMQ_MUST_USE enum omq_err omq_session_open(struct omq_session **out, struct omq_broker *b,
                                            struct omq_app app);
 /* The app has gone. What it published stays in the outbox. Accepts NULL. */
@@ -133,8 +136,9 @@ OMQ_MUST_USE enum omq_err omq_session_subscribe(struct omq_session *s,
 bool omq_session_unsubscribe(struct omq_session *s, struct omq_bytes filter);
 
 /* Call straight after making subscriptions whose span has history. Delivers the stored events
- * that match any of them, once each and in the log's order, including all that this gateway has
- * accepted; then OMQ_DELIVERY_CAUGHT_UP; then the live events. `since` and `after` (or NULL) are
+ * that match any of them, once each, including all that this gateway has accepted. They come in the
+ * log's order, except that an own event which such a session had live keeps that earlier place;
+ * then OMQ_DELIVERY_CAUGHT_UP; then the live events. `since` and `after` (or NULL) are
  * as in struct omq_question, and an event's `after` is the start of its message's id.
  * OMQ_ERR_DENIED in tree mode or for a persistent session; OMQ_ERR_FULL if too many are asking,
  * or this session still is. */

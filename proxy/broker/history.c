@@ -1,37 +1,73 @@
-/* Replays stored events to a session: merges the answers for its filters into the log's order, and
- * joins them to the live events without a gap or a repeat. */
+/* Replays stored events to a session: merges the answers for its filters into the order of
+ * places.c, and joins them to the live events without a gap or a repeat. */
 #include <string.h>
 
 #include "proxy/broker/internal.h"
 
 struct omq_replay {
     size_t pending;         /* inquiries */
-    struct omq_heap early;  /* entries, by position, that another answer may yet precede */
+    struct omq_heap early;  /* entries, by place, that another answer may yet precede */
     struct omq_cursor head; /* at the start; later events may come live as well */
-    uint64_t last;          /* the last position given */
-    struct omq_set ids;     /* of those given from beyond `head` */
+    uint64_t serial;        /* of our last event at the start; later ones do come live */
+    struct omq_place last;  /* of the last event given */
+    uint64_t furthest;      /* the last position answered */
+    struct omq_set ids;     /* of the events given that may come both ways */
     bool incomplete;
-    /* `head` may be stale, so even the event that the app resumes after can come live. */
-    uint8_t after[OMQ_EVENT_REF_LEN];
-    bool resumes, met_after;
-    struct omq_set before; /* the ids of the live events through that one */
+
+    uint8_t after[OMQ_EVENT_REF_LEN]; /* the event that the app resumes after */
+    struct omq_place had;             /* its place, once that is known */
+    bool unconfirmed;                 /* only finding it will show that nothing was trimmed */
+    struct omq_replay *prev, *next;   /* while it is in the broker's `resuming` */
 };
 
 bool omq_history_is_pending(const struct omq_session *s) {
     return s->replay && s->replay->pending > 0;
 }
 
-static void give_through(struct omq_session *s, uint64_t limit) {
+static void stop_watching(struct omq_broker *b, struct omq_replay *r) {
+    if (r->prev)
+        DL_DELETE(b->resuming, r);
+    r->prev = NULL;
+}
+
+/* `head` may be stale, so even the event that the app resumes after can come live. */
+void omq_history_watch(struct omq_broker *b, const struct omq_message *message, uint64_t position) {
+    for (struct omq_replay *r = b->resuming; r; r = r->next)
+        if (memcmp(message->id, r->after, sizeof r->after) == 0)
+            r->had = (struct omq_place){position, 0};
+}
+
+static bool has_had(const struct omq_replay *r, const struct omq_entry *entry) {
+    return omq_set_has(&r->ids, OMQ_ID_BYTES(entry->parcel->message.id)) ||
+           (entry->place.serial <= r->serial && !omq_place_is_before(r->had, entry->place));
+}
+
+static void give_live_before(struct omq_session *s, struct omq_place limit) {
     struct omq_replay *r = s->replay;
-    while (r->early.len > 0 && omq_heap_next(&r->early) <= limit) {
-        uint64_t position = omq_heap_next(&r->early);
-        struct omq_entry *entry = omq_heap_pop(&r->early, position);
-        if (position == r->last) {
+    struct omq_entry *entry;
+    while ((entry = s->queue.deferred) && omq_place_is_before(entry->place, limit)) {
+        DL_DELETE(s->queue.deferred, entry);
+        if (has_had(r, entry)) {
             omq_queue_discard(s, entry);
             continue;
         }
-        r->last = position;
-        if (position > r->head.position)
+        if (r->pending > 0)
+            omq_set_add(&r->ids, OMQ_ID_BYTES(entry->parcel->message.id));
+        omq_queue_append_live(s, entry);
+    }
+}
+
+static void give_before(struct omq_session *s, uint64_t limit) {
+    struct omq_replay *r = s->replay;
+    while (omq_heap_next(&r->early) < limit) {
+        struct omq_entry *entry = omq_heap_pop(&r->early, limit);
+        give_live_before(s, entry->place);
+        if (!omq_place_is_before(r->last, entry->place) || has_had(r, entry)) {
+            omq_queue_discard(s, entry);
+            continue;
+        }
+        r->last = entry->place;
+        if (entry->place.serial || entry->place.position > r->head.position)
             omq_set_add(&r->ids, OMQ_ID_BYTES(entry->parcel->message.id));
         omq_queue_append(s, entry);
     }
@@ -46,60 +82,55 @@ static void give_what_is_settled(struct omq_session *s) {
     for (const struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next)
         if (is_being_answered(sub))
             limit = OMQ_MIN(limit, sub->inquiry->reached);
-    give_through(s, limit);
+    if (limit < UINT64_MAX)
+        limit = OMQ_MIN(limit + 1, omq_places_unsettled_from(s->broker, limit, s->replay->serial));
+    give_before(s, limit);
 }
 
 /* The first answer that has the event speaks for every filter, and the later ones are dropped. */
 static void hold(struct omq_session *s, uint64_t position, const struct omq_message *message) {
+    struct omq_broker *b = s->broker;
+    struct omq_replay *r = s->replay;
     struct omq_subscription *matches = NULL;
     for (struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next)
         if (is_being_answered(sub) && omq_subscription_matches(sub, message))
             LL_PREPEND2(matches, sub, next_match);
-    struct omq_parcel *parcel = omq_parcel_new(s->broker, message);
+    struct omq_parcel *parcel = omq_parcel_new(b, message);
     struct omq_entry *entry = omq_route_entry(matches, parcel, false);
     omq_route_unlink(&matches);
+    omq_places_show_logged(b, message, position);
+    entry->place = omq_places_of(b, message, position);
+    /* An event that was sealed again is logged later than its first receipt said. */
+    if (omq_place_is_before(entry->place, r->last) && !has_had(r, entry))
+        entry->place = (struct omq_place){position, 0};
     if (omq_queue_admit(s, entry))
-        omq_heap_push(&s->replay->early, position, ++s->broker->last_id, entry);
-    omq_parcel_drop(s->broker, parcel);
+        omq_heap_push(&r->early, entry->place.position, entry->place.serial, entry);
+    omq_parcel_drop(b, parcel);
 }
 
 void omq_history_answer(struct omq_inquiry *inquiry, uint64_t position,
                         const struct omq_message *message) {
     struct omq_session *s = inquiry->subscription->session;
+    struct omq_replay *r = s->replay;
     if (position <= inquiry->reached)
         return;
     inquiry->reached = position;
-    if (omq_subscription_matches(inquiry->subscription, message))
+    r->furthest = OMQ_MAX(r->furthest, position);
+    if (memcmp(message->id, r->after, sizeof r->after) == 0) {
+        r->unconfirmed = false;
+        r->had = omq_places_of(s->broker, message, position);
+    } else if (omq_subscription_matches(inquiry->subscription, message)) {
         hold(s, position, message);
+    }
     give_what_is_settled(s);
 }
 
-void omq_history_watch(struct omq_session *s, const struct omq_message *message) {
-    struct omq_replay *r = s->replay;
-    if (!omq_history_is_pending(s) || !r->resumes || r->met_after)
-        return;
-    omq_set_add(&r->before, OMQ_ID_BYTES(message->id));
-    r->met_after = memcmp(message->id, r->after, sizeof r->after) == 0;
-}
-
-static bool has_had(const struct omq_replay *r, const struct omq_message *message) {
-    return omq_set_has(&r->ids, OMQ_ID_BYTES(message->id)) ||
-           (r->met_after && omq_set_has(&r->before, OMQ_ID_BYTES(message->id)));
-}
-
 static void go_live(struct omq_session *s) {
-    struct omq_entry *entry = s->queue.deferred;
-    s->queue.deferred = NULL;
-    if (s->replay->incomplete)
+    stop_watching(s->broker, s->replay);
+    if (s->replay->incomplete || s->replay->unconfirmed)
         omq_queue_mark(s, OMQ_DELIVERY_GAP);
     omq_queue_mark(s, OMQ_DELIVERY_CAUGHT_UP);
-    for (struct omq_entry *next; entry; entry = next) {
-        next = entry->next;
-        if (has_had(s->replay, &entry->parcel->message))
-            omq_queue_discard(s, entry);
-        else
-            omq_queue_append_live(s, entry);
-    }
+    give_live_before(s, (struct omq_place){UINT64_MAX, UINT64_MAX});
 }
 
 void omq_history_answered(struct omq_session *s, bool complete) {
@@ -112,7 +143,7 @@ void omq_history_answered(struct omq_session *s, bool complete) {
 bool omq_history_has(struct omq_session *s, const struct omq_message *message) {
     if (!s->replay || s->replay->pending > 0)
         return false;
-    if (s->broker->cursor.position < s->replay->last)
+    if (s->broker->cursor.position < s->replay->furthest)
         return omq_set_has(&s->replay->ids, OMQ_ID_BYTES(message->id));
     omq_history_free(s);
     return false;
@@ -122,13 +153,27 @@ void omq_history_free(struct omq_session *s) {
     struct omq_replay *r = s->replay;
     if (!r)
         return;
+    stop_watching(s->broker, r);
     while (r->early.len > 0)
         omq_queue_discard(s, omq_heap_pop(&r->early, UINT64_MAX));
     omq_heap_free(&r->early);
     omq_set_trim(&r->ids, 0);
-    omq_set_trim(&r->before, 0);
     free(r);
     s->replay = NULL;
+}
+
+/* Sets where the question starts. */
+static struct omq_replay *make(struct omq_broker *b, struct omq_question *question) {
+    struct omq_replay *r = omq_alloc(1, sizeof *r);
+    r->head = b->network.head(b->network.ctx);
+    r->serial = b->outbox.last_serial;
+    memcpy(r->after, question->after, sizeof r->after);
+    omq_places_keep(b);
+    if (omq_places_resume(b, question->after, &r->had))
+        r->unconfirmed = omq_load_u64(question->after) == 0;
+    else if (omq_load_u64(r->after) != 0)
+        DL_APPEND(b->resuming, r);
+    return r;
 }
 
 static bool wants_history(const struct omq_subscription *sub) {
@@ -182,10 +227,7 @@ enum omq_err omq_session_replay(struct omq_session *s, omq_time since, const uin
     if (err)
         return err;
     omq_history_free(s);
-    s->replay = omq_alloc(1, sizeof *s->replay);
-    s->replay->head = b->network.head(b->network.ctx);
-    s->replay->resumes = omq_load_u64(question.after) != 0;
-    memcpy(s->replay->after, question.after, sizeof question.after);
+    s->replay = make(b, &question);
     for (struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next) {
         if (!wants_history(sub))
             continue;

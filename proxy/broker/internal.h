@@ -32,6 +32,22 @@ struct omq_parcel {
     uint8_t bytes[];
 };
 
+/* Where an event comes in the order in which this gateway's apps get events: after the log's
+ * `position`, and after our own events there that have a lower `serial`. That is 0 for the event
+ * which the log has at the position. */
+struct omq_place {
+    uint64_t position, serial;
+};
+
+struct omq_places {
+    struct omq_place_record *by_ref;
+    struct omq_deque own, unseen; /* own events that a resuming app has had, and later ones */
+    struct omq_deque passed;      /* events that such an app had after an own one logged later */
+    uint64_t kept_serial;         /* through which `own` is known to be needed */
+    struct omq_cursor latest;     /* of the events that the network has given us */
+    uint8_t latest_ref[OMQ_EVENT_REF_LEN], current_ref[OMQ_EVENT_REF_LEN];
+};
+
 /* One delivery for one session. */
 struct omq_entry {
     struct omq_entry *prev, *next;
@@ -39,6 +55,7 @@ struct omq_entry {
     struct omq_parcel *parcel; /* of a message */
     struct omq_group *group;   /* that chose this session, or NULL */
     uint64_t row;              /* 0 unless stored */
+    struct omq_place place;    /* of an event, until it is in `waiting` */
     uint16_t packet_id;        /* 0 until first sent */
     uint8_t qos;
     bool retain;
@@ -80,6 +97,7 @@ struct omq_session {
     uint64_t id;
     struct omq_buf name;
     bool connected, persistent, keeps_all;
+    bool resumes; /* its app may come back with the id of its last event */
     struct omq_app app;
     void (*evict)(void *ctx);
     uint32_t expiry;
@@ -135,11 +153,11 @@ struct omq_inquiry {
     struct omq_broker *broker;
     const struct omq_selector *selector;
     struct omq_subscription *subscription; /* that asks */
-    struct omq_question question; /* without its query */
-    uint64_t not_before;          /* the serial that the network must have first */
+    struct omq_question question;          /* without its query */
+    uint64_t not_before;                   /* the serial that the network must have first */
     bool asked;
-    uint32_t past; /* history: the earlier generation of keys that is being asked for, or 0 */
-    uint64_t reached;     /* history: the last position answered */
+    uint32_t past;    /* history: the earlier generation of keys that is being asked for, or 0 */
+    uint64_t reached; /* history: the last position answered */
     UT_hash_handle hh;
     struct omq_inquiry *prev, *next; /* until asked */
 };
@@ -171,6 +189,8 @@ struct omq_broker {
     struct omq_set recent;
     uint64_t recent_rows;
     struct omq_outbox outbox;
+    struct omq_places places;
+    struct omq_replay *resuming; /* replays that wait for answers after an event */
     struct omq_session *sessions, *named;
     struct omq_session *waking, *waiting; /* to be woken now, and when a wait may be over */
     struct omq_will *wills;
@@ -253,6 +273,37 @@ void omq_parcel_drop(struct omq_broker *b, struct omq_parcel *parcel); /* accept
 /* Counts one more or one less row that needs the parcel on disk. */
 void omq_parcel_store(struct omq_broker *b, struct omq_parcel *parcel);
 void omq_parcel_unstore(struct omq_broker *b, struct omq_parcel *parcel);
+
+/* places.c */
+static inline bool omq_place_is_before(struct omq_place a, struct omq_place b) {
+    return a.position != b.position ? a.position < b.position : a.serial < b.serial;
+}
+/* Notes an event that has entered the outbox. */
+struct omq_place omq_places_published(struct omq_broker *b, const uint8_t id[static OMQ_ID_LEN],
+                                      uint64_t serial);
+void omq_places_committed(struct omq_broker *b, uint64_t serial, struct omq_cursor by);
+void omq_places_advanced(struct omq_broker *b);
+/* Sees each event that comes live or as history. `ref` starts the id in its envelope. */
+void omq_places_logged(struct omq_broker *b, const struct omq_message *message,
+                       const uint8_t ref[static OMQ_EVENT_REF_LEN], struct omq_cursor at);
+/* A resuming app gets the event that was last published, or the one that was last logged. */
+void omq_places_show_own(struct omq_broker *b);
+void omq_places_show_logged(struct omq_broker *b, const struct omq_message *message,
+                            uint64_t position);
+/* Such an app may not see the next events live, so what is recorded by now stays. */
+void omq_places_keep(struct omq_broker *b);
+struct omq_place omq_places_of(const struct omq_broker *b, const struct omq_message *message,
+                               uint64_t position);
+/* The first position at which an own event, through the serial, has its place although the log may
+ * have it after `position`; or UINT64_MAX. */
+uint64_t omq_places_unsettled_from(const struct omq_broker *b, uint64_t position,
+                                   uint64_t through_serial);
+/* False if the log's order will do for resuming after `ref`. Otherwise gives its place, and makes
+ * `ref` the event to ask after, which is all zeros if none is known. */
+bool omq_places_resume(const struct omq_broker *b, uint8_t ref[static OMQ_EVENT_REF_LEN],
+                       struct omq_place *out);
+bool omq_places_load(struct omq_broker *b, const struct omq_db_row *row);
+void omq_places_free(struct omq_places *p);
 
 /* packet_ids.c */
 bool omq_packet_ids_has(const struct omq_packet_ids *ids, uint16_t id);
@@ -343,8 +394,8 @@ void omq_history_answer(struct omq_inquiry *inquiry, uint64_t position,
 /* One of the session's history inquiries is gone. */
 void omq_history_answered(struct omq_session *s, bool complete);
 bool omq_history_is_pending(const struct omq_session *s);
-/* Shows a replay each event that comes live from the network. */
-void omq_history_watch(struct omq_session *s, const struct omq_message *message);
+/* Sees each event that comes live from the network. */
+void omq_history_watch(struct omq_broker *b, const struct omq_message *message, uint64_t position);
 /* True if the session had this live event as history. */
 bool omq_history_has(struct omq_session *s, const struct omq_message *message);
 void omq_history_free(struct omq_session *s);

@@ -12,6 +12,7 @@ struct fan_out {
     struct omq_attributes attributes;
     struct omq_parcel *parcel; /* made for the first match */
     struct omq_session *matched;
+    struct omq_place place;
     bool stored;
 };
 
@@ -70,6 +71,7 @@ bool omq_route_to_group(struct omq_group *group, struct omq_parcel *parcel, bool
     struct omq_entry *entry = omq_route_entry(sub, parcel, false);
     entry->group = group;
     entry->local = local;
+    entry->place = (struct omq_place){0, UINT64_MAX}; /* no history has it */
     group->refs++;
     return omq_queue_push(sub->session, entry);
 }
@@ -81,6 +83,9 @@ static bool takes_retained(const struct omq_subscription *sub) {
 static bool is_for(const struct omq_subscription *sub, const struct omq_routing *how) {
     if (sub->options.no_local && how->origin == sub->session->id)
         return false;
+    /* Its history would otherwise lack our own events, while it has later ones. */
+    if (sub->options.span == OMQ_SPAN_HISTORY)
+        return how->at.log == 0 && omq_history_is_pending(sub->session);
     if (how->correction && !takes_retained(sub))
         return false;
     return how->at.log == 0 || how->at.log != sub->after.log ||
@@ -127,15 +132,27 @@ static bool settle_retained(struct omq_subscription *sub, const struct fan_out *
     return m->payload.len > 0 && (was_on_its_way(sub, f) || f->how.correction);
 }
 
+static void note_place(const struct fan_out *f, const struct omq_session *s) {
+    bool replaying = omq_history_is_pending(s);
+    if (f->how.correction || !(s->resumes || replaying))
+        return;
+    if (f->how.at.log == 0)
+        omq_places_show_own(f->broker);
+    else
+        omq_places_show_logged(f->broker, f->message, f->how.at.position);
+    if (replaying)
+        omq_places_keep(f->broker);
+}
+
 static void serve(struct fan_out *f, struct omq_session *s) {
     bool retain = false;
     for (struct omq_subscription *sub = s->matches; sub; sub = sub->next_match)
         retain |= settle_retained(sub, f);
-    if (f->how.at.log != 0)
-        omq_history_watch(s, f->message);
+    note_place(f, s);
     if (!omq_history_has(s, f->message)) {
         struct omq_entry *entry = omq_route_entry(s->matches, f->parcel, retain);
         entry->local = f->how.at.log == 0;
+        entry->place = f->place;
         f->stored |= omq_queue_push(s, entry);
     }
     omq_route_unlink(&s->matches);
@@ -143,6 +160,9 @@ static void serve(struct fan_out *f, struct omq_session *s) {
 
 bool omq_route(struct omq_broker *b, const struct omq_message *message, struct omq_routing how) {
     struct fan_out f = {b, message, how, {.message = message}};
+    f.place.position = how.at.position;
+    if (how.at.log == 0 && !how.correction)
+        f.place = omq_places_published(b, message->id, b->outbox.last_serial);
     b->routings++;
     omq_topic_tree_match(&b->tree, message->topic, on_match, &f);
     for (struct omq_session *s = f.matched; s; s = s->next_matched)

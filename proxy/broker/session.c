@@ -85,6 +85,7 @@ enum omq_err omq_session_open(struct omq_session **out, struct omq_broker *b, st
     if (b->status.sessions >= OMQ_BROKER_MAX_SESSIONS)
         return OMQ_ERR_FULL;
     *out = omq_session_make(b, ++b->last_id, (struct omq_bytes){0});
+    (*out)->resumes = true;
     attach(*out, app, OMQ_SESSION_MAX_WINDOW);
     return OMQ_OK;
 }

@@ -21,7 +21,10 @@ static const char *const steps[] = {
      * that wait for the rest. */
     "CREATE TABLE given (subscription, topic);"
     "CREATE INDEX given_by_subscription ON given (subscription);"
-    "ALTER TABLE queue ADD COLUMN postponed DEFAULT 0;",
+    "ALTER TABLE queue ADD COLUMN postponed DEFAULT 0;"
+    /* Events whose place in this gateway's order is not the one in the log. */
+    "CREATE TABLE places (id INTEGER PRIMARY KEY, ref, after, log, position, serial, by_log,"
+    "  by_position);",
     NULL,
 };
 
@@ -100,10 +103,16 @@ static bool load_state(struct loader *l, const struct omq_db_row *row) {
     return true;
 }
 
+static bool load_place(struct loader *l, const struct omq_db_row *row) {
+    take_id(l, row, 0);
+    return omq_places_load(l->broker, row);
+}
+
 static bool load_record(struct loader *l, const struct omq_db_row *row) {
     uint8_t id[OMQ_ID_LEN];
     if (!omq_db_copy(row, 1, id, sizeof id))
         return false;
+    omq_places_published(l->broker, id, omq_db_int(row, 0));
     omq_outbox_restore(l->broker, omq_db_int(row, 0), id, omq_db_blob(row, 2));
     return true;
 }
@@ -201,6 +210,7 @@ static const struct table {
     bool (*load)(struct loader *l, const struct omq_db_row *row);
 } tables[] = {
     {"SELECT * FROM state", load_state},
+    {"SELECT * FROM places ORDER BY id", load_place},
     {"SELECT * FROM outbox ORDER BY serial", load_record},
     {"SELECT * FROM recent ORDER BY serial", load_recent},
     {"SELECT * FROM sessions", load_session},
@@ -227,6 +237,7 @@ enum omq_err omq_state_load(struct omq_broker *b, const char *path, struct omq_d
         err = omq_db_run(db, tables[i].sql, NULL, on_row, &l, diag);
     }
     omq_db_close(db);
+    omq_places_committed(b, b->outbox.committed_serial, b->outbox.by);
     for (struct known *known = l.parcels; known; known = known->hh.next)
         omq_parcel_drop(b, known->value);
     forget_all(&l.parcels);

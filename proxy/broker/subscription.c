@@ -96,8 +96,7 @@ static void install(struct omq_subscription *sub) {
     struct omq_session *s = sub->session;
     struct omq_broker *b = s->broker;
     HASH_ADD_KEYPTR(hh, s->subscriptions, sub->text, sub->options.filter.len, sub);
-    if (sub->options.span != OMQ_SPAN_HISTORY)
-        omq_topic_tree_add(&b->tree, &sub->leaf, omq_selector_filter(sub->selector));
+    omq_topic_tree_add(&b->tree, &sub->leaf, omq_selector_filter(sub->selector));
     if (is_shared(sub->options.filter))
         join_group(sub);
     b->filter_bytes += weight(sub);
@@ -136,6 +135,8 @@ void omq_subscription_free(struct omq_subscription *sub, bool ended) {
     bool in_history = sub->inquiry && sub->inquiry->question.kind == OMQ_ASK_HISTORY;
     if (ended && sub->row)
         s->ticket = OMQ_SAVE(b, "DELETE FROM subscriptions WHERE id = ?", OMQ_DB_INT(sub->row));
+    if (s->resumes)
+        omq_places_keep(b);
     s->fetching -= omq_retained_is_pending(sub);
     omq_retained_clear(sub, ended);
     omq_inquiry_free(sub->inquiry);

@@ -2,6 +2,7 @@
 
 #include <event2/event.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "space/space.h"
 
@@ -36,8 +37,10 @@ static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *quest
     if (t->questions >= t->max_questions)
         return OMQ_ERR_FULL;
     t->questions++;
-    if (t->asked_count < OMQ_COUNT(t->asked))
+    if (t->asked_count < OMQ_COUNT(t->asked)) {
+        memcpy(t->after[t->asked_count], question->after, sizeof question->after);
         t->asked[t->asked_count++] = id;
+    }
     return OMQ_OK;
 }
 

@@ -23,6 +23,7 @@ struct test_broker {
     size_t subscriptions, questions, max_questions;
     omq_time since;    /* of the last subscription */
     uint64_t asked[8]; /* the ids of the first questions that were not forgotten */
+    uint8_t after[8][OMQ_EVENT_REF_LEN];
     size_t asked_count;
     bool paused, no_history, unreachable, no_directory;
 };

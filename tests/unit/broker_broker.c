@@ -405,7 +405,7 @@ static void history_is_merged_and_meets_live_events_exactly(void **state) {
     answered(1, false);
     deliver(5, e[4]);
     deliver(6, e[5]);
-    assert_gets(s, "3 4 5 GAP CAUGHT_UP local 6");
+    assert_gets(s, "3 4 local 5 GAP CAUGHT_UP 6");
 }
 
 static void resuming_skips_older_events_that_come_live(void **state) {
@@ -423,7 +423,7 @@ static void resuming_skips_older_events_that_come_live(void **state) {
         deliver(i + 1, e[i]);
     answer(0, 3, e[2]);
     answered(0, true);
-    assert_gets(s, "3 CAUGHT_UP local 4");
+    assert_gets(s, "local 3 CAUGHT_UP 4");
     omq_buf_free(&storage);
 }
 

@@ -1,0 +1,284 @@
+/* An app that resumes from the id of its last event gets every event once, whatever the order in
+ * which two gateways publish, the log takes events, and this gateway hears of them. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "space/seal.h"
+#include "tests/support/broker.h"
+#include "tests/support/unit.h"
+#include "wire/event.h"
+
+#define AT(position) ((struct omq_cursor){TEST_LOG, position})
+#define SEEDS 60
+#define STEPS 150
+#define MAX_EVENTS (STEPS + 1)
+
+static const char *const topics[] = {"a", "b"};
+
+struct event_copy {
+    struct omq_buf sealed;
+    uint8_t ref[OMQ_EVENT_REF_LEN];
+    size_t topic;
+    uint64_t serial; /* 0 if foreign */
+};
+
+struct question {
+    uint64_t id;
+    size_t next, through, topic; /* indices into the log */
+};
+
+struct client {
+    struct omq_session *session;
+    bool polls, caught_up;
+    uint8_t last[OMQ_EVENT_REF_LEN];
+    unsigned got[MAX_EVENTS];
+    size_t last_own;
+};
+
+static struct {
+    struct test_broker *t;
+    struct event_copy log[MAX_EVENTS];
+    size_t logged, delivered, published;
+    bool own[MAX_EVENTS];
+    uint64_t own_published, own_logged, committed;
+    struct question questions[4 * STEPS];
+    size_t question_count;
+    struct client clients[2];
+} w;
+
+static uint64_t below(uint64_t bound) {
+    return omq_rng_below(w.t->rng, bound);
+}
+
+static void ignore(void *ctx) {
+    (void)ctx;
+}
+
+static void append(struct omq_bytes submission, uint64_t serial) {
+    struct event_copy *copy = &w.log[w.logged++];
+    struct omq_event event;
+    struct omq_message message;
+    struct omq_buf storage = {0};
+    assert_ok(omq_event_parse_submission(&event, submission));
+    assert_ok(omq_space_open(&message, &storage, w.t->space, event.whole));
+    *copy = (struct event_copy){.topic = message.topic.data[0] == 'b', .serial = serial};
+    memcpy(copy->ref, event.id, sizeof copy->ref);
+    omq_buf_put(&copy->sealed, event.whole.data, event.whole.len);
+    omq_buf_free(&storage);
+}
+
+static void publish(bool own) {
+    uint8_t number = (uint8_t)w.published++;
+    struct omq_message message = {
+        .topic = omq_bytes_of(topics[below(2)]), .payload = {&number, 1}, .qos = 1};
+    w.own[number] = own;
+    if (own) {
+        struct omq_session *s;
+        assert_ok(omq_session_open(&s, w.t->broker, (struct omq_app){NULL, ignore}));
+        assert_ok(omq_session_publish(s, &message, NULL));
+        test_broker_settle(w.t, s);
+        omq_session_close(s);
+        w.own_published++;
+        return;
+    }
+    struct omq_buf sealed = {0};
+    assert_ok(omq_space_seal(&sealed, w.t->space, &message, w.t->rng, NULL));
+    append(omq_buf_view(&sealed), 0);
+    omq_buf_free(&sealed);
+}
+
+/* After a restart, the outbox offers again what the log has without having said so. */
+static void log_own(void) {
+    uint64_t serial = 0;
+    struct omq_bytes submission;
+    while (serial <= w.own_logged)
+        if (!w.t->listener.next(w.t->broker, &serial, &submission))
+            return;
+    append(submission, w.own_logged = serial);
+}
+
+/* A replay asks for its filters in the order of `topics`. */
+static void collect_questions(void) {
+    for (size_t i = 0; i < w.t->asked_count; i++) {
+        struct question q = {w.t->asked[i], 0, w.logged, i % 2};
+        for (size_t n = 0; n < w.logged; n++)
+            if (memcmp(w.log[n].ref, w.t->after[i], sizeof w.log[n].ref) == 0)
+                q.next = n + 1;
+        w.questions[w.question_count++] = q;
+    }
+    w.t->asked_count = 0;
+    w.t->questions = OMQ_NETWORK_MAX_QUESTIONS / 2; /* any of them may be forgotten */
+}
+
+static void commit(void) {
+    log_own();
+    w.committed = w.own_logged;
+    w.t->listener.committed(w.t->broker, w.committed, AT(w.logged));
+    collect_questions();
+}
+
+/* One subscription is always there, for a topic that has no events. */
+static bool is_subscribed(void) {
+    return w.t->subscriptions > 1;
+}
+
+static void deliver(void) {
+    if (w.delivered == w.logged)
+        return;
+    const struct event_copy *event = &w.log[w.delivered++];
+    w.t->head = AT(w.delivered);
+    if (is_subscribed())
+        w.t->listener.deliver(w.t->broker, w.t->head, omq_buf_view(&event->sealed));
+    else
+        w.t->listener.advanced(w.t->broker, w.t->head);
+}
+
+static void answer(void) {
+    if (w.question_count == 0)
+        return;
+    struct question *q = &w.questions[below(w.question_count)];
+    while (is_subscribed() && w.delivered < q->through)
+        deliver();
+    while (q->next < q->through && w.log[q->next].topic != q->topic)
+        q->next++;
+    if (q->next < q->through) {
+        q->next++;
+        w.t->listener.answer(w.t->broker, q->id, q->next, omq_buf_view(&w.log[q->next - 1].sealed));
+        return;
+    }
+    uint64_t id = q->id;
+    *q = w.questions[--w.question_count];
+    w.t->listener.answered(w.t->broker, id, true);
+}
+
+static void leave(struct client *c) {
+    omq_session_close(c->session);
+    c->session = NULL;
+}
+
+static void resume(struct client *c) {
+    assert_ok(omq_session_open(&c->session, w.t->broker, (struct omq_app){NULL, ignore}));
+    for (size_t i = 0; i < OMQ_COUNT(topics); i++) {
+        struct omq_subscription_options options = {
+            .filter = omq_bytes_of(topics[i]),
+            .span = c->polls ? OMQ_SPAN_HISTORY : OMQ_SPAN_HISTORY_THEN_LIVE,
+        };
+        assert_ok(omq_session_subscribe(c->session, &options, NULL));
+    }
+    assert_ok(omq_session_replay(c->session, 0, c->last, NULL));
+    c->caught_up = false;
+    collect_questions();
+}
+
+static bool read_one(struct client *c) {
+    struct omq_delivery d;
+    if (!c->session || !omq_session_next(c->session, &d))
+        return false;
+    if (d.kind != OMQ_DELIVERY_MESSAGE) {
+        assert_int_equal(d.kind, OMQ_DELIVERY_CAUGHT_UP);
+        c->caught_up = true;
+        if (c->polls)
+            leave(c);
+        return true;
+    }
+    size_t number = d.message->payload.data[0];
+    assert_int_equal(++c->got[number], 1);
+    if (w.own[number]) {
+        assert_true(number >= c->last_own);
+        c->last_own = number;
+    }
+    memcpy(c->last, d.message->id, sizeof c->last);
+    return true;
+}
+
+static void restart(void) {
+    for (size_t i = 0; i < OMQ_COUNT(w.clients); i++)
+        leave(&w.clients[i]);
+    test_broker_restart(w.t);
+    w.question_count = 0;
+}
+
+static void step(void) {
+    struct client *c = &w.clients[below(OMQ_COUNT(w.clients))];
+    uint64_t dice = below(100);
+    if (dice < 20) {
+        publish(dice < 10);
+    } else if (dice < 27) {
+        log_own();
+    } else if (dice < 35) {
+        commit();
+    } else if (dice < 50) {
+        deliver();
+    } else if (dice < 65) {
+        for (uint64_t n = below(8); n > 0; n--)
+            answer();
+    } else if (dice < 85) {
+        for (uint64_t n = below(6); n > 0; n--)
+            read_one(c);
+    } else if (dice < 99 && !c->session) {
+        resume(c);
+    } else if (dice < 90) {
+        leave(c);
+    } else if (dice == 99) {
+        restart();
+    }
+}
+
+static void finish(struct client *c) {
+    while (w.committed < w.own_published)
+        commit();
+    leave(c);
+    resume(c);
+    while (w.question_count > 0)
+        answer();
+    while (read_one(c))
+        continue;
+    assert_true(c->caught_up);
+    for (size_t number = 0; number < w.published; number++)
+        assert_int_equal(c->got[number], 1);
+    leave(c);
+}
+
+static void subscribe_for_ever(void) {
+    struct omq_session_options options = {
+        .app.wake = ignore, .name = omq_bytes_of("s"), .expiry = OMQ_SESSION_FOREVER, .window = 1};
+    struct omq_subscription_options quiet = {omq_bytes_of("z"), .retained = OMQ_RETAINED_NEVER};
+    struct omq_session *s;
+    bool resumed;
+    assert_ok(omq_session_connect(&s, &resumed, w.t->broker, &options, NULL));
+    assert_ok(omq_session_subscribe(s, &quiet, NULL));
+}
+
+static void run(const char *dir, uint64_t seed) {
+    memset(&w, 0, sizeof w);
+    w.t = test_broker_new(dir);
+    free(w.t->path);
+    w.t->path = omq_format("%s/%u.db", dir, (unsigned)seed);
+    w.t->rng = omq_seeded_rng(&w.t->seeded, seed);
+    test_broker_restart(w.t);
+    w.t->listener.advanced(w.t->broker, AT(0));
+    subscribe_for_ever();
+    w.clients[1].polls = seed % 2;
+    for (size_t i = 0; i < STEPS; i++)
+        step();
+    for (size_t i = 0; i < OMQ_COUNT(w.clients); i++)
+        finish(&w.clients[i]);
+    for (size_t i = 0; i < w.logged; i++)
+        omq_buf_free(&w.log[i].sealed);
+    test_broker_free(w.t);
+}
+
+static void an_id_resumes_with_exactly_what_its_app_has_not_had(void **state) {
+    for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+        print_message("# seed %u\n", (unsigned)seed);
+        run(*state, seed);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(an_id_resumes_with_exactly_what_its_app_has_not_had,
+                                        test_dir_setup, test_dir_teardown),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
