@@ -176,13 +176,15 @@ static void plan_change(struct planner *p, const struct omq_plan *present, uint3
     const struct omq_plan *last = &previous->plans[previous->plan_count - 1];
     struct omq_plan *plans = p->out->plans;
     plans[0] = carry_plan(p, present);
+    /* It may have been made while the clock was ahead, which must not put every change off. */
+    plans[0].start_epoch = OMQ_MIN(present->start_epoch, epoch);
     /* Some clients will not fetch again before it starts, so it is too late to alter it. */
     if (last != present && last->start_epoch < epoch + OMQ_PLANNER_NOTICE) {
         plans[1] = carry_plan(p, last);
         p->out->plan_count = 2;
         return;
     }
-    plans[1] = arrange(p, &plans[0], OMQ_MAX(epoch, present->start_epoch) + OMQ_PLANNER_NOTICE);
+    plans[1] = arrange(p, &plans[0], epoch + OMQ_PLANNER_NOTICE);
     p->out->plan_count = same_plan(&plans[0], &plans[1]) ? 1 : 2;
 }
 

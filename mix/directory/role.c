@@ -6,15 +6,21 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "mix/directory/planner.h"
 #include "mix/directory/published.h"
 #include "mix/directory/registry.h"
 #include "mix/report.h"
+#include "mix/uploads.h"
 #include "mix/web.h"
+#include "net/follower.h"
 #include "net/timer.h"
 
-#define MAX_SKEW (10 * OMQ_MINUTE)
 #define RETRY (5 * OMQ_SECOND)
+#define LOST_SERIALS 1000000
+/* Above any clock's milliseconds. A node cannot raise the serial number by more than this over the
+ * clock, so it cannot use the numbers up. */
+#define MAX_SERIAL_LEAD ((uint64_t)1 << 45)
 
 /* What a member last uploaded. With no keys, it has yet to. */
 struct upload {
@@ -28,6 +34,7 @@ struct authority {
     struct omq_registry registry;
     struct upload *uploads; /* one for each member */
     struct omq_published *published;
+    uint64_t held_serial; /* the highest that a node holds */
     struct omq_web *web;
     struct omq_timer *timer;
     bool failing;
@@ -61,15 +68,20 @@ static struct omq_directory *compose(const struct authority *a, omq_time now) {
     return directory;
 }
 
-/* Runs at the start of each epoch, and whenever a change cannot wait for that. */
+/* Runs at the start of each epoch, after a step of the clock, and whenever a change cannot wait for
+ * that. */
 static void publish(void *ctx) {
     struct authority *a = ctx;
     const struct omq_site *site = a->context->site;
     omq_time now = omq_clock_utc();
     omq_time next_epoch = (omq_params_epoch_at(&a->params, now) + (omq_time)1) * a->params.epoch;
     bool was_failing = a->failing;
-    a->failing = omq_published_update(&a->published, compose(a, now), site->dir,
-                                      site->identity.seed, now, &a->failure) != OMQ_OK;
+    struct omq_directory *next = compose(a, now);
+    /* Gateways may hold later lost documents than any node has fetched. */
+    if (a->held_serial > next->serial)
+        next->serial = a->held_serial + LOST_SERIALS;
+    a->failing = omq_published_update(&a->published, next, site->dir, site->identity.seed, now,
+                                      &a->failure) != OMQ_OK;
     if (a->failing && !was_failing)
         omq_log_diag(OMQ_LOG_ERROR, &a->failure);
     omq_timer_at(a->timer, a->failing ? omq_time_min(now + RETRY, next_epoch) : next_epoch);
@@ -91,7 +103,9 @@ static bool is_routine(const struct authority *a, const struct omq_node *node, o
     return true;
 }
 
-static int take_upload(struct authority *a, struct omq_bytes bytes) {
+/* `serial` is the node's word for the document that it holds. */
+static int take_upload(struct authority *a, struct omq_bytes bytes, uint64_t serial,
+                       struct evbuffer *answer) {
     struct upload upload;
     omq_time now = omq_clock_utc();
     if (omq_upload_parse(&upload.node, &upload.time, bytes, a->context->config->address.key) !=
@@ -101,19 +115,34 @@ static int take_upload(struct authority *a, struct omq_bytes bytes) {
     if (!member || member->card.role != upload.node.role)
         return OMQ_UPLOAD_UNREGISTERED;
     struct upload *slot = &a->uploads[member - a->registry.members];
-    if (upload.time <= slot->time || upload.time > now + MAX_SKEW || upload.time + MAX_SKEW < now)
+    omq_time latest = now + OMQ_UPLOAD_MAX_SKEW;
+    if (upload.time > latest || upload.time + OMQ_UPLOAD_MAX_SKEW < now)
         return OMQ_UPLOAD_UNTIMELY;
+    /* A last upload from beyond `latest` was taken while our own clock was ahead. */
+    if (upload.time <= slot->time && slot->time < latest) {
+        uint8_t earliest[sizeof(omq_time)];
+        omq_store_u64(earliest, slot->time + 1);
+        evbuffer_add(answer, earliest, sizeof earliest);
+        return OMQ_UPLOAD_UNTIMELY;
+    }
     *slot = upload;
-    if (!is_routine(a, &upload.node, now))
+    a->held_serial = OMQ_MAX(a->held_serial, OMQ_MIN(serial, now / OMQ_MS + MAX_SERIAL_LEAD));
+    if (!is_routine(a, &upload.node, now) || a->held_serial > current(a)->serial)
         publish(a);
     return OMQ_UPLOAD_TAKEN;
 }
 
 static void on_upload(struct evhttp_request *request, void *ctx) {
     struct evbuffer *body = evhttp_request_get_input_buffer(request);
+    const char *header =
+        evhttp_find_header(evhttp_request_get_input_headers(request), OMQ_UPLOAD_SERIAL_HEADER);
+    uint64_t serial = 0;
     int status = HTTP_BADMETHOD;
-    if (evhttp_request_get_command(request) == EVHTTP_REQ_POST)
-        status = take_upload(ctx, OMQ_BYTES(evbuffer_pullup(body, -1), evbuffer_get_length(body)));
+    if (header && !omq_text_to_u64(header, &serial))
+        status = OMQ_UPLOAD_INVALID;
+    else if (evhttp_request_get_command(request) == EVHTTP_REQ_POST)
+        status = take_upload(ctx, OMQ_BYTES(evbuffer_pullup(body, -1), evbuffer_get_length(body)),
+                             serial, evhttp_request_get_output_buffer(request));
     evhttp_send_reply(request, status, NULL, NULL);
 }
 
@@ -194,8 +223,14 @@ static bool ready(void *self, struct omq_diag *why) {
         *why = a->failure;
         return false;
     }
-    if (omq_directory_plan(current(a), omq_clock_utc())->cascade_count > 0)
+    omq_time now = omq_clock_utc();
+    if (omq_follower_can_use(current(a), now))
         return true;
+    if (omq_directory_plan(current(a), now)->cascade_count > 0)
+        return OMQ_FAIL(why, false,
+                        "check this machine's clock; if it is right and this lasts a minute, start "
+                        "the nodes whose keys `onionmqd network show` lists as expired",
+                        "no cascade has packet keys for the present time");
     if (count_waiting(a) > 0)
         return OMQ_FAIL(
             why, false, "start them, or remove them; `onionmqd network show` lists them",

@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "core/mixing/replay.h"
 #include "thread/thread.h"
+#include "wire/directory.h"
 
 /* The state file holds the format, and then the boot that uses the filters, or CLEAN. */
 #define FORMAT "1 "
@@ -148,10 +149,11 @@ static void await_unmapper(struct omq_filters *filters) {
     filters->unmapping = false;
 }
 
-static void delete_before(struct omq_filters *filters, uint32_t epoch) {
+/* Keeps those of `count` epochs from `first`. */
+static void delete_others(struct omq_filters *filters, uint32_t first, uint32_t count) {
     for (size_t i = filters->count; i-- > 0;) {
         struct filter *filter = &filters->items[i];
-        if (filter->epoch >= epoch)
+        if (filter->epoch >= first && filter->epoch - first < count)
             continue;
         unlinkat(filters->dir_fd, name_of(filter->epoch).text, 0);
         await_unmapper(filters);
@@ -173,7 +175,7 @@ static enum omq_err recover(struct omq_filters *filters, const char *boot, struc
     if (err != OMQ_OK)
         return err;
     if (is_new)
-        delete_before(filters, UINT32_MAX);
+        delete_others(filters, 0, 0);
     if (!intact && filters->count > 0) {
         omq_log(OMQ_LOG_WARN, "the machine stopped while this node ran, and replay tags may be "
                               "lost: it refuses all packets of the epochs that were in use");
@@ -240,7 +242,8 @@ enum omq_err omq_filters_advance(struct omq_filters *filters, struct omq_epochs 
                                  size_t capacity, struct omq_diag *diag) {
     enum omq_err err = OMQ_OK;
     size_t size = 0;
-    delete_before(filters, epochs.first);
+    /* After a step back, a later epoch's key may have opened packets already. */
+    delete_others(filters, epochs.first, OMQ_NODE_MAX_KEYS);
     for (uint32_t epoch = epochs.first; epoch <= epochs.last && err == OMQ_OK; epoch++)
         if (!find_filter(filters, epoch, &size))
             err = make_filter(filters, epoch, omq_replay_size(capacity), diag);

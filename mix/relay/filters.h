@@ -17,8 +17,8 @@ OMQ_MUST_USE enum omq_err omq_filters_open(struct omq_filters **out, const char 
 /* Writes the filters out, and records a clean stop. Accepts NULL. */
 void omq_filters_close(struct omq_filters *filters);
 
-/* Makes the filters of these epochs ready, and deletes earlier ones: erase their keys first.
- * A new filter holds `capacity` tags. */
+/* Makes the filters of these epochs ready, and deletes those outside the OMQ_NODE_MAX_KEYS epochs
+ * from the first: erase their keys first. A new filter holds `capacity` tags. */
 OMQ_MUST_USE enum omq_err omq_filters_advance(struct omq_filters *filters, struct omq_epochs epochs,
                                               size_t capacity, struct omq_diag *diag);
 struct omq_tag_store omq_filters_store(struct omq_filters *filters);

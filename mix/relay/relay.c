@@ -88,6 +88,7 @@ static void on_directory(void *ctx, const struct omq_directory *directory) {
     relay->directory = directory;
     relay->me = omq_document_find(directory, relay->id);
     relay->plan = NULL;
+    omq_uploader_note_serial(relay->uploader, directory->serial);
     omq_recorder_follow(relay->recorder, directory);
     on_tick(relay);
     if (!is_well_listed(relay))
@@ -252,6 +253,8 @@ void omq_relay_describe(const struct omq_relay *relay, uint64_t late, json_t *st
     omq_json_count(packets, "dropped", relay->dropped);
     json_object_set_new(status, "id", omq_report_hex(OMQ_BYTES(relay->id, OMQ_ID_LEN)));
     omq_json_count(status, "listed_epochs", listed_epochs(relay));
+    json_object_set_new(status, "upload_problem",
+                        omq_json_problem(omq_uploader_problem(relay->uploader)));
     omq_json_count(status, "workers", relay->workers);
     json_object_set_new(status, "directory",
                         omq_report_directory(relay->directory, omq_clock_utc()));

@@ -1,10 +1,12 @@
 #include "mix/relay/uploader.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "mix/uploads.h"
 #include "net/fetch.h"
 #include "net/timer.h"
 #include "wire/document.h"
@@ -12,6 +14,8 @@
 #define FIRST_RETRY (200 * OMQ_MS)
 #define LONGEST_RETRY (15 * OMQ_SECOND)
 #define TIMEOUT OMQ_MINUTE
+#define REPEAT OMQ_MINUTE /* a directory that was restored cannot ask for what it has lost */
+#define MAX_ANSWER OMQ_KIB
 
 struct omq_uploader {
     const struct omq_role_context *context;
@@ -19,6 +23,8 @@ struct omq_uploader {
     struct omq_fetcher *fetcher;
     struct omq_fetch *fetch;
     struct omq_timer *timer;
+    uint64_t serial;   /* of the newest document that we hold */
+    omq_time earliest; /* the time that the directory last asked for */
     unsigned failures;
     bool superseded; /* there are newer keys than those of the upload under way */
     struct omq_diag problem;
@@ -48,31 +54,40 @@ static void on_answer(void *ctx, const struct omq_fetch_result *result) {
     u->fetch = NULL;
     if (!result->problem && result->status == OMQ_UPLOAD_TAKEN) {
         u->failures = 0;
-        if (u->superseded)
-            omq_timer_after(u->timer, 0);
+        omq_timer_after(u->timer, u->superseded ? 0 : omq_backoff(0, REPEAT, REPEAT));
         u->accepted(u->ctx);
         return;
     }
+    if (result->status == OMQ_UPLOAD_UNTIMELY && result->body.len == sizeof(omq_time))
+        u->earliest = omq_load_u64(result->body.data);
     explain(&u->problem, result);
-    omq_timer_after(u->timer, omq_backoff(u->failures++, FIRST_RETRY, LONGEST_RETRY));
+    omq_time wait = omq_backoff(u->failures++, FIRST_RETRY, LONGEST_RETRY);
+    omq_timer_after(u->timer, u->superseded ? 0 : wait);
 }
 
 static void upload(void *ctx) {
-    static const char *const headers[] = {"Content-Type: application/octet-stream", NULL};
     struct omq_uploader *u = ctx;
+    char *serial = omq_format(OMQ_UPLOAD_SERIAL_HEADER ": %" PRIu64, u->serial);
+    const char *const headers[] = {"Content-Type: application/octet-stream", serial, NULL};
+    omq_time when = omq_clock_utc();
+    /* Our last upload may bear the time of a clock that was ahead. */
+    if (u->earliest > when && u->earliest - when <= OMQ_UPLOAD_MAX_SKEW)
+        when = u->earliest;
     struct omq_buf body = {0};
     char *url = omq_format("http://%s" OMQ_UPLOAD_PATH, u->context->config->address.directory);
-    omq_upload_write(&body, &u->node, omq_clock_utc(), u->context->site->identity.seed);
+    omq_upload_write(&body, &u->node, when, u->context->site->identity.seed);
     u->superseded = false;
     u->fetch = omq_fetch(u->fetcher,
                          &(struct omq_fetch_request){.url = url,
                                                      .method = "POST",
                                                      .headers = headers,
                                                      .body = omq_buf_view(&body),
+                                                     .max_response = MAX_ANSWER,
                                                      .timeout = TIMEOUT},
                          on_answer, u);
     omq_buf_free(&body);
     free(url);
+    free(serial);
 }
 
 struct omq_uploader *omq_uploader_new(const struct omq_role_context *context,
@@ -106,6 +121,10 @@ void omq_uploader_offer(struct omq_uploader *uploader, const struct omq_packet_k
     uploader->superseded = uploader->fetch != NULL;
     if (!uploader->fetch)
         omq_timer_after(uploader->timer, 0);
+}
+
+void omq_uploader_note_serial(struct omq_uploader *uploader, uint64_t serial) {
+    uploader->serial = serial;
 }
 
 void omq_uploader_repeat(struct omq_uploader *uploader) {

@@ -12,8 +12,11 @@ struct omq_uploader *omq_uploader_new(const struct omq_role_context *context,
                                       void (*accepted)(void *ctx), void *ctx);
 void omq_uploader_free(struct omq_uploader *uploader); /* accepts NULL */
 
-/* Uploads these keys' public halves, and tries again until the directory takes them. */
+/* Uploads these keys' public halves, tries again until the directory takes them, and then repeats
+ * the upload about once a minute. */
 void omq_uploader_offer(struct omq_uploader *uploader, const struct omq_packet_keys *keys);
+/* Uploads name the serial number of the document that we hold, for a directory that has lost it. */
+void omq_uploader_note_serial(struct omq_uploader *uploader, uint64_t serial);
 /* Uploads the last offer again, unless that is under way. */
 void omq_uploader_repeat(struct omq_uploader *uploader);
 /* For how many epochs, from this one on, a document's entry has our address and our keys. */

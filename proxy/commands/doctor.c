@@ -3,6 +3,7 @@
 #include <event2/event.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -139,7 +140,7 @@ static const struct omq_diag *look_at_follower(void *subject) {
 }
 
 static bool check_network(struct doctor *d, const char *alias, const struct omq_space *space,
-                          size_t cascade) {
+                          size_t cascade, uint64_t *serial) {
     static const struct omq_diag unreadable = {"the network's address cannot be read",
                                                "upgrade onionmq, or ask for a new invite"};
     struct omq_address address;
@@ -153,6 +154,8 @@ static bool check_network(struct doctor *d, const char *alias, const struct omq_
     /* A cached document carries events through a directory's outage, so the walk goes on. */
     bool ok = omq_follower_is_usable(follower) &&
               check_cascade(d, omq_follower_directory(follower), cascade);
+    if (ok)
+        *serial = omq_follower_directory(follower)->serial;
     omq_follower_free(follower);
     omq_wipe(&address, sizeof address);
     free(cache);
@@ -164,8 +167,23 @@ struct visit {
     struct omq_invocation *in;
     const char *alias;
     size_t cascade;
+    uint64_t serial; /* of the document that the doctor fetched */
     struct omq_diag problem;
 };
+
+/* The gateway's own advice is to run the doctor, who has by now reached every node. */
+static void advise(struct visit *v, const json_t *network) {
+    const json_t *serial = json_object_get(json_object_get(network, "directory"), "serial");
+    if (!json_is_true(json_object_get(network, "linked")))
+        omq_diag_hint(&v->problem, "the entry mix runs, and the gateway keeps dialling it; if this "
+                                   "lasts, ask its operator whether it has room");
+    else if ((uint64_t)json_integer_value(serial) < v->serial)
+        omq_diag_hint(&v->problem, "the directory has changed, and a node may have new keys; wait "
+                                   "a few minutes, and the gateway fetches them by itself");
+    else
+        omq_diag_hint(&v->problem, "every node runs, but one drops packets; ask the operators to "
+                                   "read 'onionmqd status' on each node, and to check its clock");
+}
 
 static const struct omq_diag *look_at_gateway(void *subject) {
     struct visit *v = subject;
@@ -173,11 +191,14 @@ static const struct omq_diag *look_at_gateway(void *subject) {
     if (omq_command_ask(v->in, "status", &status, NULL, &v->problem) != OMQ_OK)
         return &v->problem;
     const json_t *space = json_object_get(json_object_get(status, "spaces"), v->alias);
-    const json_t *cascade = json_object_get(json_object_get(space, "network"), "cascade");
+    const json_t *network = json_object_get(space, "network");
+    const json_t *cascade = json_object_get(network, "cascade");
     bool ready = json_is_true(json_object_get(space, "ready"));
     v->cascade = (size_t)json_integer_value(cascade);
     if (!omq_json_read_problem(json_object_get(space, "problem"), &v->problem))
         v->problem = (struct omq_diag){"the gateway does not run this space", "see its log"};
+    if (strstr(v->problem.hint, OMQ_MIX_DOCTOR_HINT))
+        advise(v, network);
     json_decref(status);
     return ready ? NULL : &v->problem;
 }
@@ -192,7 +213,8 @@ static void check_space(struct doctor *d, const char *alias, bool gateway_runs) 
         return;
     }
     const struct omq_diag *problem = look_at_gateway(&visit);
-    if (space->mode == OMQ_MODE_TREE || check_network(d, alias, space, visit.cascade))
+    if (space->mode == OMQ_MODE_TREE ||
+        check_network(d, alias, space, visit.cascade, &visit.serial))
         report(d, "gateway", gateway_runs ? await(d, look_at_gateway, &visit) : problem,
                "its requests are answered");
     omq_space_free(space);

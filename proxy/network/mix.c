@@ -29,6 +29,10 @@ struct mix_driver {
     struct omq_recorder *recorder; /* NULL but in a traced test network */
     struct omq_tap tap;
     bool linked;
+    struct {
+        omq_time theirs, waited;
+        omq_time at; /* by omq_clock_elapsed; 0 before the first */
+    } pong;
 };
 
 static struct mix_driver *stir(void *ctx) {
@@ -49,7 +53,8 @@ static void on_packet(void *ctx, struct omq_bytes packet) {
     omq_witness_packet(d->tap.witness,
                        (struct omq_sighting){.kind = OMQ_SAW_ARRIVAL, .reply = true}, packet);
     /* A refused packet needs nothing more: the carrier asks again for what it misses. */
-    omq_carrier_receive(d->carrier, packet, omq_clock_utc());
+    if (omq_carrier_receive(d->carrier, packet, omq_clock_utc()) == OMQ_OK)
+        omq_follower_trust(d->follower);
 }
 
 static void on_link_up(void *ctx, const uint8_t link[static OMQ_ID_LEN]) {
@@ -71,8 +76,26 @@ static void on_link_down(void *ctx, bool no_room) {
         omq_carrier_link_down(d->carrier, omq_clock_utc());
 }
 
+/* Carries the last pong forward, so that a step of our own clock shows before any request leaves,
+ * and needs no ping out of turn. */
+static omq_time compared_now(struct mix_driver *d) {
+    omq_time asked = omq_time_since(omq_clock_utc(), d->pong.waited);
+    omq_time theirs = d->pong.theirs + (omq_clock_elapsed() - d->pong.at);
+    omq_time now = omq_clock_utc();
+    if (d->pong.at)
+        omq_carrier_compare_clock(d->carrier, asked, theirs, now);
+    return now;
+}
+
 static void on_clock(void *ctx, omq_time asked, omq_time theirs) {
-    omq_carrier_compare_clock(stir(ctx)->carrier, asked, theirs, omq_clock_utc());
+    struct mix_driver *d = stir(ctx);
+    d->pong.theirs = theirs;
+    d->pong.at = omq_clock_elapsed();
+    d->pong.waited = omq_time_since(omq_clock_utc(), asked);
+    omq_time now = compared_now(d);
+    omq_time within = omq_carrier_note_pong(d->carrier, asked, omq_uplink_crowd(d->uplink), now);
+    if (within)
+        omq_follower_suspect(d->follower, within);
 }
 
 /* Choosing afresh at each start would give every cascade a turn at watching this space. */
@@ -137,7 +160,7 @@ static omq_time poll_carrier(void *ctx) {
     struct mix_driver *d = ctx;
     struct omq_bytes packet;
     follow_entry(d);
-    while (omq_carrier_poll(d->carrier, &packet, omq_clock_utc())) {
+    while (omq_carrier_poll(d->carrier, &packet, compared_now(d))) {
         omq_witness_packet(d->tap.witness, (struct omq_sighting){.kind = OMQ_SAW_SEND}, packet);
         if (d->uplink)
             omq_uplink_send(d->uplink, packet);

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-#define DOCTOR "run 'onionmq doctor' to find the node at fault"
+#define DOCTOR OMQ_MIX_DOCTOR_HINT
 #define OPERATOR "tell the network's operator"
 
 static bool say(struct omq_diag *out, const char *cause, const char *hint) {
@@ -33,7 +33,8 @@ void omq_mix_word_clock(struct omq_diag *out, int64_t offset) {
     double seconds = (double)offset / (double)OMQ_SECOND;
     omq_diag_cause(out, "this machine's clock is %.2f s %s the entry mix's",
                    offset < 0 ? -seconds : seconds, offset < 0 ? "behind" : "ahead of");
-    omq_diag_hint(out, "set the clock, for instance with 'timedatectl set-ntp true'");
+    omq_diag_hint(out, "set the clock, for instance with 'timedatectl set-ntp true'; if it is "
+                       "right, " OPERATOR);
 }
 
 bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out) {
@@ -56,7 +57,8 @@ bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out)
     if (!carrier->answering)
         return carrier->replies == 0
                    ? say(out, "the network has not answered yet", "if this lasts, " DOCTOR)
-                   : say(out, "the network has stopped answering", DOCTOR);
+                   : say(out, "the network has stopped answering",
+                         "events wait in the outbox; if this lasts a minute, " DOCTOR);
     if (carrier->warming_up)
         return say(out, "warming up, so only cover is sent", "wait, or lower gateway.warm_up");
     if (carrier->denied)

@@ -6,6 +6,9 @@
 
 #include "core/carrier/carrier.h"
 
+/* Part of every hint that sends the user to the doctor, which puts its own advice there. */
+#define OMQ_MIX_DOCTOR_HINT "run 'onionmq doctor' to find the node at fault"
+
 /* Any of the pointers may be NULL. */
 struct omq_mix_view {
     omq_time now;

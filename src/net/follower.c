@@ -30,6 +30,9 @@ struct omq_follower {
     struct omq_fetcher *fetcher;
     struct omq_watch *watch;
     struct omq_timer *timer;
+    omq_time due;              /* the next fetch, by omq_clock_elapsed */
+    struct omq_timer *recheck; /* an extra one, while the document is suspected */
+    bool suspected;
     struct omq_directory *directory;
     bool started, fetching, wanted;
     omq_time timeout;
@@ -42,8 +45,7 @@ static bool has_keys(const struct omq_node *node, uint32_t epoch) {
     return omq_node_key(node, epoch) && omq_node_key(node, epoch + 1);
 }
 
-/* Whether some cascade will work until the end of the next epoch, by when we have fetched again. */
-static bool is_usable(const struct omq_directory *directory, omq_time now) {
+bool omq_follower_can_use(const struct omq_directory *directory, omq_time now) {
     const struct omq_plan *plan = omq_directory_plan(directory, now);
     uint32_t epoch = omq_params_epoch_at(&plan->params, now);
     for (size_t i = 0; i < plan->cascade_count; i++) {
@@ -59,6 +61,13 @@ static bool is_usable(const struct omq_directory *directory, omq_time now) {
     return false;
 }
 
+/* The wall clock only wakes us, so that a machine that slept through the time fetches on waking.
+ * Whoever can step it must not be able to prompt a fetch, or to put one off. */
+static void fetch_after(struct omq_follower *f, omq_time wait) {
+    f->due = omq_clock_elapsed() + wait;
+    omq_timer_at(f->timer, omq_clock_utc() + wait);
+}
+
 static void schedule(struct omq_follower *f) {
     omq_time now = omq_clock_utc();
     omq_time epoch = f->directory ? f->directory->plans[0].params.epoch : LONGEST_RETRY;
@@ -70,8 +79,7 @@ static void schedule(struct omq_follower *f) {
         wait = omq_backoff(f->failures++ / TRIES_PER_STEP, FIRST_RETRY,
                            omq_time_min(epoch, LONGEST_RETRY));
     }
-    /* By the wall clock, so that a machine that slept through the time fetches on waking. */
-    omq_timer_at(f->timer, now + wait);
+    fetch_after(f, wait);
     if (f->wanted)
         omq_follower_refresh(f);
 }
@@ -146,14 +154,14 @@ static void load_cache(struct omq_follower *f) {
     omq_buf_free(&bytes);
 }
 
-static void on_timer(void *ctx) {
-    struct omq_follower *f = ctx;
+static void fetch(struct omq_follower *f) {
     struct omq_fetch_request request = {
         .url = f->url,
         .max_response = OMQ_DOCUMENT_MAX_SIZE,
         .timeout = f->timeout,
     };
     f->fetching = true;
+    omq_timer_after(f->timer, OMQ_NEVER);
     if (!f->started)
         load_cache(f);
     f->started = true;
@@ -161,6 +169,22 @@ static void on_timer(void *ctx) {
     f->wanted = false;
     f->last_start = omq_clock_monotonic();
     omq_fetch(f->fetcher, &request, on_fetched, f);
+}
+
+static void on_timer(void *ctx) {
+    struct omq_follower *f = ctx;
+    omq_time left = omq_time_since(f->due, omq_clock_elapsed());
+    if (left > 0)
+        fetch_after(f, left);
+    else
+        fetch(f);
+}
+
+static void on_recheck(void *ctx) {
+    struct omq_follower *f = ctx;
+    f->suspected = false;
+    if (!f->fetching)
+        fetch(f);
 }
 
 static void on_transport(void *ctx, bool up) {
@@ -184,6 +208,7 @@ struct omq_follower *omq_follower_new(struct omq_transport *t,
         .fetcher = omq_fetcher_new(t),
         .watch = omq_transport_watch(t, on_transport, f),
         .timer = omq_timer_new(omq_transport_base(t), on_timer, f),
+        .recheck = omq_timer_new(omq_transport_base(t), on_recheck, f),
         .timeout = FIRST_TIMEOUT,
         .problem = {"the directory is still being fetched", "wait a moment"},
     };
@@ -199,6 +224,7 @@ void omq_follower_free(struct omq_follower *f) {
     omq_fetcher_free(f->fetcher);
     omq_watch_free(f->watch);
     omq_timer_free(f->timer);
+    omq_timer_free(f->recheck);
     omq_document_free(f->directory);
     free(f->url);
     free(f->cache);
@@ -210,7 +236,7 @@ const struct omq_directory *omq_follower_directory(const struct omq_follower *f)
 }
 
 bool omq_follower_is_usable(const struct omq_follower *f) {
-    return f->directory && is_usable(f->directory, omq_clock_utc());
+    return f->directory && omq_follower_can_use(f->directory, omq_clock_utc());
 }
 
 const struct omq_diag *omq_follower_problem(const struct omq_follower *f) {
@@ -222,5 +248,17 @@ void omq_follower_refresh(struct omq_follower *f) {
     if (!f->started || f->fetching)
         return;
     omq_time gap = f->refreshes < QUICK_REFRESHES ? FIRST_RETRY : REFRESH_GAP;
-    omq_timer_after(f->timer, omq_time_since(f->last_start + gap, omq_clock_monotonic()));
+    fetch_after(f, omq_time_since(f->last_start + gap, omq_clock_monotonic()));
+}
+
+void omq_follower_suspect(struct omq_follower *f, omq_time within) {
+    if (!f->suspected)
+        omq_timer_after(f->recheck, omq_backoff(0, within, within));
+    f->suspected = true;
+}
+
+void omq_follower_trust(struct omq_follower *f) {
+    if (f->suspected)
+        omq_timer_after(f->recheck, OMQ_NEVER);
+    f->suspected = false;
 }

@@ -27,12 +27,20 @@ void omq_follower_free(struct omq_follower *f); /* accepts NULL */
 
 /* The document last given to `changed`, or NULL. */
 const struct omq_directory *omq_follower_directory(const struct omq_follower *f);
-/* Whether that document has a cascade with keys for this epoch and the next. */
+/* Whether some cascade will work until the end of the next epoch, by when all have fetched again.
+ */
+bool omq_follower_can_use(const struct omq_directory *directory, omq_time now);
+/* The same, of that document and the present time. */
 bool omq_follower_is_usable(const struct omq_follower *f);
 /* Why the last fetch failed or has yet to be made, or NULL if it succeeded. */
 const struct omq_diag *omq_follower_problem(const struct omq_follower *f);
 /* Fetches soon, but after the first few times at most once a second. For servers, as after
- * uploading keys; a gateway's fetches must not depend on what it sees. */
+ * uploading keys; a gateway's fetches must not depend on what it alone sees. */
 void omq_follower_refresh(struct omq_follower *f);
+/* The document may list keys that a node has lost. Fetches once more, after a random time from half
+ * of to all of `within`, unless such a fetch is waiting already. */
+void omq_follower_suspect(struct omq_follower *f, omq_time within);
+/* The document works after all: calls that fetch off. */
+void omq_follower_trust(struct omq_follower *f);
 
 #endif

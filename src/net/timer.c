@@ -12,6 +12,7 @@
 struct omq_timer {
     struct event *event;
     omq_time deadline; /* 0 for a duration */
+    omq_time seen;     /* the clock, at the last look */
     void (*fire)(void *ctx);
     void *ctx;
 };
@@ -33,11 +34,17 @@ static void sleep_for(struct omq_timer *t, omq_time duration) {
     evtimer_add(t->event, &wait);
 }
 
+static void sleep_towards_deadline(struct omq_timer *t, omq_time now) {
+    t->seen = now;
+    sleep_for(t, omq_time_min(omq_time_since(t->deadline, now), LONGEST_SLEEP));
+}
+
 static void on_wake(int fd, short what, void *ctx) {
     struct omq_timer *t = ctx;
     (void)fd, (void)what;
-    if (t->deadline > omq_clock_utc())
-        omq_timer_at(t, t->deadline);
+    omq_time now = omq_clock_utc();
+    if (now < t->deadline && now >= t->seen)
+        sleep_towards_deadline(t, now);
     else
         t->fire(t->ctx);
 }
@@ -61,7 +68,7 @@ void omq_timer_at(struct omq_timer *t, omq_time deadline) {
     if (deadline == OMQ_NEVER)
         evtimer_del(t->event);
     else
-        sleep_for(t, omq_time_min(omq_time_since(deadline, omq_clock_utc()), LONGEST_SLEEP));
+        sleep_towards_deadline(t, omq_clock_utc());
 }
 
 void omq_timer_after(struct omq_timer *t, omq_time duration) {

@@ -15,7 +15,8 @@ struct omq_timer *omq_timer_new(struct event_base *base, void (*fire)(void *ctx)
 void omq_timer_free(struct omq_timer *t); /* accepts NULL */
 
 /* Each of these replaces the previous setting, and OMQ_NEVER cancels it.
- * `deadline` is UTC. The timer never fires before it, and follows a stepped clock within 1 s. */
+ * `deadline` is UTC. The timer follows a stepped clock within 1 s. It fires early only when the
+ * clock has stepped back, so that its owner can work out a new deadline. */
 void omq_timer_at(struct omq_timer *t, omq_time deadline);
 /* Unaffected by the system clock. With 0 it fires once the running callback has returned. */
 void omq_timer_after(struct omq_timer *t, omq_time duration);

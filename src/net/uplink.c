@@ -25,7 +25,7 @@ struct omq_uplink {
     uint8_t id[OMQ_ID_LEN];
     unsigned failures;
     size_t pings;   /* unanswered */
-    omq_time asked; /* no later than the oldest of them */
+    omq_time asked; /* no later than the oldest of them, by omq_clock_elapsed */
     uint64_t crowd;
     struct omq_diag problem;
 };
@@ -46,7 +46,7 @@ static void on_down(void *ctx, const struct omq_diag *why) {
 
 static void ping(struct omq_uplink *u) {
     if (u->pings == 0)
-        u->asked = omq_clock_utc();
+        u->asked = omq_clock_elapsed();
     u->pings += omq_link_send(u->link, OMQ_FRAME_PING, NOTHING) == OMQ_OK;
     omq_timer_after(u->timer, OMQ_PING_INTERVAL);
 }
@@ -67,8 +67,10 @@ static void on_frame(void *ctx, uint8_t type, struct omq_bytes body) {
         u->crowd = (uint64_t)1 << OMQ_MIN(body.data[sizeof(omq_time)], 32);
         u->pings--;
         u->failures = 0;
+        omq_time now = omq_clock_utc();
+        omq_time asked = omq_time_since(now, omq_clock_elapsed() - u->asked);
         if (u->handler.clock)
-            u->handler.clock(u->handler.ctx, u->asked, omq_load_u64(body.data));
+            u->handler.clock(u->handler.ctx, asked, omq_load_u64(body.data));
     } else if (!u->welcomed && type == OMQ_FRAME_WELCOME && body.len == 0) {
         u->welcomed = true;
         ping(u);

@@ -15,7 +15,7 @@ struct omq_uplink_handler {
     void (*up)(void *ctx, const uint8_t link[static OMQ_ID_LEN]);
     /* The link closed, or an attempt failed; with `no_room`, because the node turned us away. */
     void (*down)(void *ctx, bool no_room);
-    /* The node's clock read `theirs` between `asked`, on our clock, and now. */
+    /* The node's clock read `theirs` between `asked`, on our clock as it is set now, and now. */
     void (*clock)(void *ctx, omq_time asked, omq_time theirs);
 };
 

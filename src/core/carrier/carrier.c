@@ -3,6 +3,8 @@
 #define MIN_SILENCE (5 * OMQ_SECOND)
 #define DIAL_ALLOWANCE (30 * OMQ_SECOND) /* a first circuit to an onion can take this long */
 #define CLOCK_STEP OMQ_SECOND
+#define LONGEST_REFETCH (2 * OMQ_MINUTE)
+#define REFETCH_SPACING (20 * OMQ_MS) /* for each gateway of the network */
 
 struct omq_carrier *omq_carrier_new(const struct omq_carrier_config *config) {
     struct omq_carrier *c = omq_alloc(1, sizeof *c);
@@ -77,23 +79,39 @@ static void fail_over(struct omq_carrier *c, bool skip_cascade, omq_time now) {
     follow_course(c, &before, now);
 }
 
+/* A wrong clock explains a lack of replies, but not the lack of a link. */
+static bool waits_for_clock(const struct omq_carrier *c) {
+    return c->status.clock_wrong && c->status.linked;
+}
+
 static omq_time failover_at(const struct omq_carrier *c) {
-    if (!c->course.plan || !c->transport_up || c->status.clock_wrong)
+    if (!c->course.plan || !c->transport_up || waits_for_clock(c))
         return OMQ_NEVER;
     return c->quiet_since + omq_carrier_silence(c) + (c->dialling ? DIAL_ALLOWANCE : 0);
 }
 
-/* Neither a step of the clock nor a sleep of this machine is the cascade's fault. */
-static void set_time(struct omq_carrier *c, omq_time now) {
-    bool back = now + CLOCK_STEP < c->now;
-    if (back || (c->status.linked && omq_time_since(now, c->now) > omq_carrier_silence(c)))
-        c->quiet_since = now;
-    if (back && c->course.plan) {
+/* Neither a step of the clock nor a sleep of this machine is the cascade's fault, and neither
+ * counts as warming up. */
+static void follow_step(struct omq_carrier *c, omq_time now) {
+    c->quiet_since = now;
+    c->status.outage_since = 0;
+    if (c->warm_at != OMQ_NEVER)
+        c->warm_at = c->warm_at > c->now ? now + (c->warm_at - c->now) : 0;
+    if (c->status.last_reply > now)
+        c->status.last_reply = 0;
+    /* A reply to a request from before a long step would seem to have taken that long. */
+    if (c->course.plan && (now < c->now || now - c->now > omq_carrier_silence(c))) {
         omq_replies_abandon(c);
         omq_pace_start(c, now);
-        if (c->warm_at <= c->now)
-            c->warm_at = 0;
     }
+}
+
+static void set_time(struct omq_carrier *c, omq_time now) {
+    bool back = now + CLOCK_STEP < c->now;
+    bool forward = c->now && now > c->now + CLOCK_STEP &&
+                   omq_time_since(now, omq_carrier_deadline(c)) > CLOCK_STEP;
+    if (back || forward)
+        follow_step(c, now);
     c->now = now;
 }
 
@@ -127,6 +145,7 @@ void omq_carrier_link_up(struct omq_carrier *c, const uint8_t link[static OMQ_ID
 void omq_carrier_link_down(struct omq_carrier *c, omq_time now) {
     set_time(c, now);
     c->status.linked = c->dialling = false;
+    c->status.outage_since = 0;
 }
 
 void omq_carrier_turned_away(struct omq_carrier *c, omq_time now) {
@@ -143,9 +162,27 @@ void omq_carrier_compare_clock(struct omq_carrier *c, omq_time asked, omq_time t
     /* Eager packets name no time, only an epoch. */
     omq_time margin =
         c->params.pace == OMQ_PACE_STEADY ? c->params.delay : omq_params_grace(&c->params);
-    if (c->status.clock_wrong)
+    if (waits_for_clock(c))
         c->quiet_since = now;
     c->status.clock_wrong = OMQ_MAX(ahead, behind) > margin;
+}
+
+omq_time omq_carrier_note_pong(struct omq_carrier *c, omq_time asked, uint64_t crowd,
+                               omq_time now) {
+    set_time(c, now);
+    omq_time silence = omq_carrier_silence(c);
+    if (!c->course.plan || c->status.clock_wrong || omq_time_since(now, asked) > silence / 2) {
+        c->status.outage_since = 0;
+        return 0;
+    }
+    if (!c->status.outage_since || c->status.last_reply >= c->status.outage_since)
+        c->status.outage_since = now;
+    omq_time length = omq_time_since(now, c->status.outage_since);
+    if (length < silence)
+        return 0;
+    uint64_t gateways =
+        OMQ_MIN(crowd * c->course.plan->cascade_count, c->params.epoch / REFETCH_SPACING);
+    return OMQ_MAX(omq_time_min(length / 4, LONGEST_REFETCH), gateways * REFETCH_SPACING);
 }
 
 enum omq_err omq_carrier_receive(struct omq_carrier *c, struct omq_bytes packet, omq_time now) {

@@ -37,7 +37,8 @@ struct omq_carrier_status {
     int64_t clock_offset; /* nanoseconds that this clock is at least ahead, or behind if negative */
     size_t cascade, matcher; /* places in the plan */
     omq_time last_reply, round_trip;
-    uint64_t lag; /* log positions between the cursor and the head */
+    omq_time outage_since; /* the first timely pong since the last reply, or 0 */
+    uint64_t lag;          /* log positions between the cursor and the head */
     uint64_t real_sent, cover_sent, replies, late, lost, failovers, gaps;
     uint64_t not_stored; /* events that the matcher did not store, or did not retain */
 };
@@ -67,6 +68,15 @@ void omq_carrier_turned_away(struct omq_carrier *c, omq_time now);
 /* The entry mix's clock read `theirs` between `asked` and `now` on ours. */
 void omq_carrier_compare_clock(struct omq_carrier *c, omq_time asked, omq_time theirs,
                                omq_time now);
+
+/* The entry mix, which has at most `crowd` gateways, answered a ping of the time `asked`. Call it
+ * after omq_carrier_compare_clock. Returns 0, or the time within which to fetch the directory
+ * again.
+ *
+ * A node that has lost its packet keys drops everything, and only the directory has its new ones.
+ * The sign is a long silence between timely pongs, under a clock that is right. The whole cascade
+ * sees that together, and no trouble of this gateway's own link or clock looks like it. */
+omq_time omq_carrier_note_pong(struct omq_carrier *c, omq_time asked, uint64_t crowd, omq_time now);
 
 /* Takes a packet from the link. The listener is called from here and from omq_carrier_poll. */
 enum omq_err omq_carrier_receive(struct omq_carrier *c, struct omq_bytes packet, omq_time now);

@@ -6,6 +6,7 @@
 #include "base/heap.h"
 
 struct queued {
+    omq_time at;
     struct omq_route route;
     size_t len;
     uint8_t packet[];
@@ -16,6 +17,7 @@ struct omq_mix {
     size_t max_queued;
     struct omq_heap queue;
     struct queued *lent; /* what the last poll gave out */
+    omq_time now;        /* of the last call */
     struct omq_mix_stats stats;
 };
 
@@ -40,9 +42,39 @@ void omq_mix_set_params(struct omq_mix *mix, const struct omq_params *params) {
     mix->hop.params = *params;
 }
 
+static void drop(struct omq_mix *mix, struct queued *item) {
+    mix->stats.queued_bytes -= item->len;
+    mix->stats.refused++;
+    free(item);
+}
+
+static void drop_beyond(struct omq_mix *mix, omq_time latest) {
+    struct omq_heap kept = {0};
+    for (struct queued *item; (item = omq_heap_pop(&mix->queue, OMQ_NEVER));) {
+        if (item->at > latest)
+            drop(mix, item);
+        else
+            omq_heap_push(&kept, item->at, omq_rng_u64(mix->hop.rng), item);
+    }
+    omq_heap_free(&mix->queue);
+    mix->queue = kept;
+}
+
+/* After a long step of the clock, what is queued would leave with no crowd around it: all at once
+ * after a step forward, or hours later after a step back. Its senders send it again. */
+static void set_time(struct omq_mix *mix, omq_time now) {
+    omq_time margin = OMQ_HOP_MAX_LATE + omq_params_period(&mix->hop.params);
+    if (now + OMQ_HOP_MAX_LATE < mix->now)
+        drop_beyond(mix, now + omq_params_max_wait(&mix->hop.params) + margin);
+    while (omq_time_since(now, omq_heap_next(&mix->queue)) > margin)
+        drop(mix, omq_heap_pop(&mix->queue, now));
+    mix->now = now;
+}
+
 enum omq_err omq_mix_accept(struct omq_mix *mix, const struct omq_unwrapped *unwrapped,
                             struct omq_bytes packet, omq_time now) {
     struct omq_release release;
+    set_time(mix, now);
     enum omq_err err = omq_hop_admit(&mix->hop, unwrapped, packet.len, now, &release);
     if (!err && unwrapped->route.command == OMQ_ROUTE_ANSWER)
         err = OMQ_ERR_DENIED;
@@ -53,6 +85,7 @@ enum omq_err omq_mix_accept(struct omq_mix *mix, const struct omq_unwrapped *unw
         return err;
     }
     struct queued *item = omq_realloc(NULL, 1, sizeof *item + packet.len);
+    item->at = release.at;
     item->route = unwrapped->route;
     item->len = packet.len;
     memcpy(item->packet, packet.data, packet.len);
@@ -63,6 +96,7 @@ enum omq_err omq_mix_accept(struct omq_mix *mix, const struct omq_unwrapped *unw
 }
 
 bool omq_mix_poll(struct omq_mix *mix, struct omq_outgoing *out, omq_time now) {
+    set_time(mix, now);
     free(mix->lent);
     mix->lent = omq_heap_pop(&mix->queue, now);
     if (!mix->lent)

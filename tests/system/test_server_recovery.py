@@ -1,0 +1,200 @@
+"""A network heals by itself after a server's clock has stepped, or a server has been restored."""
+import shutil
+import signal
+import struct
+
+import pytest
+
+from clocks import DAY, HOUR, fake_clock
+from harness import onionmqd, wait_until
+from mqtt_client import QUICK
+from networks import is_running
+from second import FORWARD
+from second_client import Link, fetch_plan
+from servers import Channel
+from test_server_guards import address_of, one_layer, outcomes, sending
+
+SERVERS = ["directory", "mix1", "mix2", "mix3", "matcher1"]
+
+
+def working_channel(net):
+    events = Channel(net.mqtt(1), net.mqtt(2))
+    events.check()
+    return events
+
+
+def packet_keys(net, node):
+    """A node's secret keys, by epoch."""
+    data = (net.dir / node / "packet.keys").read_bytes()
+    first, = struct.unpack_from("!I", data, 9)
+    return {first + i: data[13 + 32 * i:][:32] for i in range(26)}
+
+
+def filters(net, node):
+    return {int(path.name) for path in (net.dir / node / "replay").glob("[0-9]*")}
+
+
+def epoch_of(net, node):
+    return net.status(node)["directory"]["epoch"]
+
+
+def serial_of(net, node):
+    status = net.status(node)
+    report = status["spaces"]["demo"]["network"] if node.startswith("gateway") else status
+    return report["directory"]["serial"]
+
+
+def is_answered(net, gateway):
+    return net.status(gateway)["spaces"]["demo"]["network"]["answering"]
+
+
+def doctor(net):
+    """The verdict of a doctor who finds a fault."""
+    return net.command("gateway1", "doctor", "--timeout", "3s", status=1).stderr
+
+
+def wait_for_ready(net):
+    for node in SERVERS:
+        net.command(node, "status", "--wait", "55s")
+
+
+def wait_for_rollover(net, node):
+    """Until the node has noticed its clock, and has made keys and a filter to suit it."""
+    def rolled():
+        epoch = epoch_of(net, node)
+        return epoch - min(packet_keys(net, node)) in (0, 1) and epoch in filters(net, node)
+    wait_until(rolled, f"{node} to follow its clock")
+
+
+def back_up(net, node):
+    return net.command(node, "backup", "-", text=False).stdout
+
+
+def restore(net, node, backup):
+    """Loses the node's disk, and starts it again from the backup."""
+    home = net.dir / node
+    if is_running(net.pid(node)):
+        net.kill(node, signal.SIGTERM)
+    shutil.rmtree(home)
+    onionmqd(home, "restore", "-", input=backup, text=False)
+    net.start(node)
+
+
+@pytest.mark.parametrize("pace, directory_step, steps", [
+    ("eager", 0, {"mix2": 2 * HOUR}),
+    ("steady", 30 * DAY,
+     {"mix1": 30 * DAY, "mix2": -30 * DAY, "mix3": -2 * HOUR, "matcher1": -30 * DAY}),
+], ids=["one_mix", "every_node"])
+def test_a_cascade_heals_after_clocks_step_and_return(testnet, pace, directory_step, steps):
+    net = testnet(pace=pace)
+    directory = fake_clock(net, "directory")
+    clocks = {node: fake_clock(net, node) for node in steps}
+    events = working_channel(net)
+    used = {node: packet_keys(net, node)[epoch_of(net, node)] for node in steps}
+    for node, offset in steps.items():
+        clocks[node].set(offset)
+    directory.set(directory_step)
+    events.send(3)
+    for node in steps:
+        wait_for_rollover(net, node)
+        clocks[node].set(0)
+    directory.set(0)
+    events.check(3)
+    for node, offset in steps.items():
+        keys = packet_keys(net, node)
+        assert filters(net, node) <= set(keys), "no filter outlives its key"
+        assert (used[node] in keys.values()) == (offset == -2 * HOUR), "an erased key stays erased"
+
+
+def test_servers_that_start_a_month_ahead_are_corrected(testnet):
+    """As on a host, whose five nodes have one clock. Its documents then bear far higher serial
+    numbers than any that the directory's backup could lead to."""
+    net = testnet(settings=QUICK)
+    backup, first = back_up(net, "directory"), serial_of(net, "directory")
+    clocks = [fake_clock(net, node, 30 * DAY) for node in SERVERS]
+    wait_for_ready(net)
+    for clock in clocks:
+        clock.set(0)
+    events = working_channel(net)
+
+    lost = serial_of(net, "gateway1")
+    restore(net, "directory", backup)
+    assert lost > first + 29 * DAY * 1000
+    net.kill("mix2", signal.SIGTERM)
+    net.start("mix2")
+    wait_until(lambda: serial_of(net, "directory") > lost, "the directory to pass its lost serials")
+    events.check()
+
+
+@pytest.mark.slow
+def test_a_restored_directory_catches_up_with_no_node_restarted(testnet):
+    net = testnet(settings=QUICK)
+    backup = back_up(net, "directory")
+    restore(net, "mix2", back_up(net, "mix2"))
+    wait_for_ready(net)
+    lost = serial_of(net, "directory")
+    restore(net, "directory", backup)
+    wait_until(lambda: serial_of(net, "directory") > lost, "a node's next upload", timeout=120)
+    net.kill("gateway1")
+    net.start("gateway1")
+    events = Channel(net.mqtt(1), net.mqtt(2))
+    wait_until(lambda: is_answered(net, "gateway1"), "the restored keys", timeout=120)
+    events.check()
+
+
+def test_restored_nodes_heal_and_the_doctor_says_to_wait(testnet):
+    net = testnet(settings=QUICK)
+    fake_clock(net, "mix2", 300)  # so that its last upload is from five minutes on
+    wait_for_ready(net)
+    events = working_channel(net)
+    backups = {node: back_up(net, node) for node in ("mix3", "mix2", "mix1")}
+    net.kill("mix3")
+    wait_until(lambda: not is_answered(net, "gateway1"), "the cascade to fall silent")
+    net.kill("mix1")  # gateways refetch no sooner than ten seconds after it is back
+    events.send(3)
+    for node, backup in backups.items():
+        restore(net, node, backup)
+    wait_for_ready(net)
+    advice = doctor(net)
+    assert "the gateway fetches them by itself" in advice and "onionmq doctor" not in advice
+    events.check()
+    assert "Nothing is wrong" in net.command("gateway1", "doctor").stdout
+
+
+def test_the_doctor_leads_to_a_node_whose_clock_stays_wrong(testnet):
+    net = testnet(gateways=1, settings=QUICK)
+    fake_clock(net, "mix2", 2 * HOUR)
+    wait_until(lambda: not is_answered(net, "gateway1"), "the cascade to fall silent")
+    advice = doctor(net)
+    assert "'onionmqd status' on each node" in advice and "onionmq doctor" not in advice
+    assert "clock and the directory's disagree" in net.command("mix2", "status", status=None).stdout
+
+
+def test_a_replay_is_refused_after_a_step_back_and_forth(testnet):
+    net = testnet(gateways=0)
+    clock = fake_clock(net, "mix1")
+    wait_for_ready(net)
+    nodes = {node.operator: node for node in fetch_plan(address_of(net)).nodes}
+    packet, fresh = (one_layer(nodes["mix1"], FORWARD, nodes["mix2"].id) for _ in range(2))
+    assert outcomes(net, "mix1", sending(Link(nodes["mix1"]), packet)) == {"accepted": 1}
+    for offset in -2 * HOUR, 0:
+        clock.set(offset)
+        wait_for_rollover(net, "mix1")
+    both = sending(Link(nodes["mix1"]), packet, fresh)
+    assert outcomes(net, "mix1", both) == {"accepted": 1, "refused": 1}
+
+
+def test_a_gateway_sends_only_cover_from_the_moment_that_its_clock_steps(testnet):
+    def network():
+        return net.status("gateway1")["spaces"]["demo"]["network"]
+    net = testnet(pace="steady")
+    clock = fake_clock(net, "gateway1")
+    events = working_channel(net)
+    for offset in 3, -3, 2 * HOUR, -30 * DAY, 30 * DAY:
+        clock.set(offset)
+        real = network()["real_sent"]
+        events.send()
+        wait_until(lambda: abs(network()["clock_offset_ms"] / 1000 - offset) < 1, "the offset")
+        assert network()["clock_wrong"] and network()["real_sent"] <= real + 1
+    clock.set(0)
+    events.check()
