@@ -144,7 +144,7 @@ def test_a_restored_directory_catches_up_with_no_node_restarted(testnet):
 
 def test_restored_nodes_heal_and_the_doctor_says_to_wait(testnet):
     net = testnet(settings=QUICK)
-    fake_clock(net, "mix2", 300)  # so that its last upload is from five minutes on
+    fake_clock(net, "mix2", 110)  # within the grace of any key, but its last upload is ahead
     wait_for_ready(net)
     events = working_channel(net)
     backups = {node: back_up(net, node) for node in ("mix3", "mix2", "mix1")}

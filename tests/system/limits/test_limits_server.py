@@ -58,13 +58,14 @@ def card(key, role=0):
     return "omq-node:" + base64.b32encode(checked).decode().lower().rstrip("=")
 
 
-def upload(directory, key, role=0, skew=0):
+def upload(directory, key, role=0, skew=0, **headers):
     now = time.time_ns()
     claim = bytes([role]) + b"\x0b127.0.0.1:1" + public(key)
     claim += struct.pack("!IB", now // (3600 * 10**9), 26) + os.urandom(26 * 32)
     body = struct.pack("!BQ", 1, now + skew * 10**9) + claim
     body += key.sign(b"onionmq node v1\0" + directory.key + claim)
-    return ask(directory, "POST", "/v1/keys", body + key.sign(b"onionmq upload v1\0" + body))
+    return ask(directory, "POST", "/v1/keys", body + key.sign(b"onionmq upload v1\0" + body),
+               **headers)
 
 
 # limit: Network: A payload
@@ -132,13 +133,24 @@ def test_an_upload_may_be_ten_minutes_off(directory):
     assert answers == [409, 204, 409, 204]
 
 
-def test_a_node_says_that_its_upload_was_untimely(directory, tmp_path, spawn):
+def test_a_node_gets_past_a_last_upload_from_the_future(directory, tmp_path, spawn):
     node = tmp_path / "mix"
     onionmqd(directory.home, "network", "add", init_node(node, directory.line))
     seed = read_line("omq-node-secret", (node / "identity.key").read_text())[1:33]
     assert upload(directory, ed25519.Ed25519PrivateKey.from_private_bytes(seed), skew=599) == 204
     spawn(ONIONMQD, "--dir", node, "run")
-    wait_until(lambda: "clock and the directory's" in onionmqd(node, "status", status=None).stdout)
+    wait_until(lambda: "in no cascade" in onionmqd(node, "status", status=None).stdout)
+
+
+def test_a_node_cannot_use_up_the_serial_numbers(directory):
+    def serial():
+        return json.loads(onionmqd(directory.home, "status", "--json", status=None).stdout)[
+            "directory"]["serial"]
+    key = ed25519.Ed25519PrivateKey.generate()
+    onionmqd(directory.home, "network", "add", card(key))
+    assert upload(directory, key, **{"Omq-Serial": "many"}) == 400
+    assert upload(directory, key, **{"Omq-Serial": str(2**64 - 1)}) == 204
+    assert 2**45 < serial() < 2**46
 
 
 # limit: Servers: A request to the directory
