@@ -6,6 +6,7 @@
 #include "core/tree/cells.h"
 #include "core/tree/wishes.h"
 #include "proxy/network/book.h"
+#include "tests/support/swarm_check.h"
 #include "tests/support/unit.h"
 
 #define TEXT(literal)                                                                              \
@@ -125,6 +126,32 @@ static void the_book_is_kept(void **state) {
     omq_book_free(&again);
 }
 
+static void the_second_version_of_the_book_has_routes(void **state) {
+    struct test_swarm *test = test_swarm_new(1, "", 1);
+    struct omq_buf sample = {0}, again = {0};
+    struct omq_book book;
+    char *path = omq_format("%s/" OMQ_BOOK_FILE, (const char *)*state);
+    test_read("samples/members-v2", &sample);
+    assert_ok(omq_book_parse(&book, omq_buf_view(&sample)));
+    omq_swarm_start_alone(test->swarm, 0);
+    struct omq_tree *t = test->swarm->nodes[0].tree;
+    assert_ok(omq_tree_restore_routes(t, omq_buf_view(&book.routes)));
+    assert_string_equal(t->members.list[0].address.text, "127.0.0.1:2");
+    assert_true(omq_tree_routes_is_guard(t, &t->members.list[0]));
+    book.routes.len = 0;
+    omq_tree_save_routes(t, &book.routes);
+    assert_ok(omq_book_save(&book, *state, NULL));
+    assert_ok(omq_file_read_secret(path, OMQ_MIB, &again, NULL));
+    assert_true(omq_bytes_equal(omq_buf_view(&again), omq_buf_view(&sample)));
+    book.routes.len--;
+    assert_int_equal(omq_tree_restore_routes(t, omq_buf_view(&book.routes)), OMQ_ERR_MALFORMED);
+    omq_book_free(&book);
+    omq_buf_free(&sample);
+    omq_buf_free(&again);
+    free(path);
+    test_swarm_free(test);
+}
+
 static void a_newer_or_damaged_book_is_refused(void **state) {
     static const char *const cases[][2] = {{"\3", "newer version"}, {"\1cut", "damaged"}};
     char *path = omq_format("%s/" OMQ_BOOK_FILE, (const char *)*state);
@@ -164,6 +191,8 @@ int main(void) {
         cmocka_unit_test(covering_follows_from_tokens),
         cmocka_unit_test_setup_teardown(the_book_is_kept, test_dir_setup, test_dir_teardown),
         cmocka_unit_test_setup_teardown(a_newer_or_damaged_book_is_refused, test_dir_setup,
+                                        test_dir_teardown),
+        cmocka_unit_test_setup_teardown(the_second_version_of_the_book_has_routes, test_dir_setup,
                                         test_dir_teardown),
         cmocka_unit_test(hints_never_mix_transports),
     };

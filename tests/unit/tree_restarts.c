@@ -189,6 +189,54 @@ static void keeping_neighbours_does_not_fill_every_place(void **state) {
     test_swarm_free(w.test);
 }
 
+static struct omq_tree_peer *step(struct omq_tree *t, uint64_t walk, omq_tree_peers choices) {
+    uint8_t habit[OMQ_ID_LEN] = {0};
+    omq_store_u64(habit, walk);
+    return omq_tree_routes_step(
+        t, (struct omq_tree_habit){OMQ_HABIT_WALK, OMQ_BYTES(habit, sizeof habit)}, 1, choices);
+}
+
+static void the_routes_longest_unused_are_forgotten(void **state) {
+    struct watch w;
+    (void)state;
+    begin(&w, 1);
+    struct omq_tree *t = w.swarm->nodes[w.victim].tree;
+    omq_tree_peers all = omq_tree_links_open(t, OMQ_PEER_OVERLAY);
+    struct omq_tree_peer *by_habit = step(t, 0, all);
+    omq_tree_routes_free(t);
+    struct omq_tree_peer *kept = step(t, 0, all & ~omq_tree_peer_bit(by_habit));
+    uint64_t walk = 1;
+    for (size_t past = 0; past < 2; past++) {
+        for (size_t i = 1; i < OMQ_TREE_MAX_ROUTES + past; i++)
+            step(t, walk++, all);
+        assert_ptr_equal(step(t, 0, all), past ? by_habit : kept);
+    }
+    test_swarm_free(w.test);
+}
+
+/* The subscription was made while the clock was a day fast, and is restored while it is slow. */
+static void a_wrong_clock_hides_none_of_the_last_minute(void **state) {
+    struct test_swarm *test = test_swarm_new(6, SETTINGS, 1);
+    struct omq_swarm *swarm = test->swarm;
+    struct omq_swarm_node *node = &swarm->nodes[5];
+    struct omq_buf query = {0};
+    (void)state;
+    omq_swarm_grow(swarm);
+    omq_swarm_kill(swarm, 5, false);
+    omq_swarm_publish(swarm, 0, (struct omq_swarm_event){0});
+    omq_swarm_run(swarm, A_WHILE);
+    node->utc_error = -OMQ_HOUR;
+    omq_swarm_start(swarm, 5);
+    omq_apps_query(&query, 0);
+    assert_ok(node->network.subscribe(node->network.ctx, 1, omq_buf_view(&query),
+                                      swarm->agenda.now + OMQ_DAY, swarm->agenda.now - OMQ_HOUR));
+    omq_swarm_run(swarm, A_WHILE);
+    test_swarm_expect(test, 5, 0, 1);
+    assert_int_equal(node->gaps, 1);
+    omq_buf_free(&query);
+    test_swarm_free(test);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_whole_path_outlasts_restarts_of_all_its_nodes),
@@ -197,6 +245,8 @@ int main(void) {
         cmocka_unit_test(a_power_cut_or_an_outage_changes_no_guard),
         cmocka_unit_test(a_member_cannot_pass_for_a_guard_that_is_away),
         cmocka_unit_test(keeping_neighbours_does_not_fill_every_place),
+        cmocka_unit_test(the_routes_longest_unused_are_forgotten),
+        cmocka_unit_test(a_wrong_clock_hides_none_of_the_last_minute),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -42,7 +42,7 @@ static const struct {
     {"decoy, cover", LEAF, {EAGER, NO_SHELL, NO_WALK}},
     {"all, eager", LEAF | SPY, {EAGER}},
     {"all, steady", LEAF, {STEADY, "tree.disguise=always"}},
-    {"decoy, publish_walk, steady", LEAF | SPY, {STEADY, NO_COVER, NO_SHELL}},
+    {"decoy, publish_walk, steady", LEAF | SPY | PREDECESSOR, {STEADY, NO_COVER, NO_SHELL}},
 };
 
 #define MAX_SCENARIOS (OMQ_COUNT(defences) * OMQ_COUNT(attacks))
