@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "crypto/random.h"
 #include "proxy/commands/commands.h"
+#include "proxy/gateway/admission.h"
 #include "proxy/gateway/gateway.h"
 
 static enum omq_err gateway(struct omq_invocation *in, struct omq_diag *diag) {
@@ -35,6 +36,15 @@ static enum omq_err check_spaces(const struct omq_home *home,
     return err;
 }
 
+static void check_users(const struct omq_gateway_config *config,
+                        const struct omq_passwords *passwords) {
+    struct omq_admission *admission = omq_admission_new(passwords);
+    struct omq_diag why;
+    if (!omq_admission_set_users(admission, &config->users, &why))
+        omq_command_say("note: %s; %s", why.cause, why.hint);
+    omq_admission_free(admission);
+}
+
 static enum omq_err check(struct omq_invocation *in, struct omq_diag *diag) {
     struct omq_gateway_config config;
     struct omq_passwords *passwords = omq_passwords_new(omq_rng_system());
@@ -45,6 +55,8 @@ static enum omq_err check(struct omq_invocation *in, struct omq_diag *diag) {
         err = omq_gateway_config_check_listeners(&config, passwords, diag);
     if (!err)
         err = check_spaces(&in->home, &config, diag);
+    if (!err)
+        check_users(&config, passwords);
     if (!err && omq_cli_flag(in->args, "print")) {
         struct omq_buf text = {0};
         omq_gateway_config_write(&config, &text);

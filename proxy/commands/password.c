@@ -48,8 +48,9 @@ static enum omq_err change(struct omq_invocation *in, const struct omq_buf *pass
     if (!err)
         err = save(in, passwords, diag);
     if (!err && required != omq_passwords_required(passwords))
-        omq_command_say(required ? "No user is left, so apps on this machine need no password."
-                                 : "Apps that connect from now on need a name and password.");
+        omq_command_say(required ? "No password is left: only you, root and gateway.users get in."
+                                 : "From now on, apps need a name and password, unless their user "
+                                   "is in gateway.users.");
     omq_passwords_free(passwords);
     return err;
 }

@@ -133,6 +133,18 @@ static void print_space(const char *alias, const json_t *space) {
         row("", "you are one of at most %lld gateways", number_at(network, "anonymity_bound"));
 }
 
+static void print_admitted(const json_t *status) {
+    const json_t *users = json_object_get(status, "users");
+    struct omq_buf listed = {0};
+    for (size_t i = 0; i < json_array_size(users); i++)
+        if (json_is_string(json_array_get(users, i)))
+            omq_buf_printf(&listed, ", %s", json_string_value(json_array_get(users, i)));
+    row("admits", "%s%s",
+        flag_at(status, "passwords") ? "apps with a password" : "the gateway's user, root",
+        omq_buf_text(&listed));
+    omq_buf_free(&listed);
+}
+
 static void print_text(json_t *status) {
     const json_t *transport = json_object_get(status, "transport");
     json_t *spaces = json_object_get(status, "spaces"), *space;
@@ -147,8 +159,7 @@ static void print_text(json_t *status) {
                                              : "DOWN, so nothing is sent");
     print_problem(transport);
     row("SOCKS5", "%s", text_at(status, "socks") ? text_at(status, "socks") : "off");
-    row("passwords", "%s",
-        flag_at(status, "passwords") ? "required" : "none: any user of this machine can connect");
+    print_admitted(status);
     json_object_foreach(spaces, alias, space) {
         print_space(alias, space);
     }

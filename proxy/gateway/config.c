@@ -10,6 +10,9 @@
 static const struct omq_config_key gateway_keys[] = {
     {"socks", OMQ_CONFIG_TEXT, FIELD(socks), "127.0.0.1:9883",
      "Where apps reach the SOCKS5 proxy; empty for nowhere. Beyond loopback it needs passwords."},
+    {"users", OMQ_CONFIG_LIST, FIELD(users), NULL,
+     "Users of this machine whose apps need no password: names, numeric ids and @GROUPs. The "
+     "gateway's own user and root need none either, until a password is set."},
     {"page", OMQ_CONFIG_BOOL, FIELD(page), "yes",
      "Serve the status page and /metrics over HTTP, on the SOCKS port."},
     {"warm_up", OMQ_CONFIG_DURATION, FIELD(warm_up), "0",

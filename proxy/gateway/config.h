@@ -19,6 +19,7 @@ struct omq_space_config {
 
 struct omq_gateway_config {
     char *socks;
+    struct omq_config_list users;
     bool page;
     omq_time warm_up, drain;
     enum omq_log_level log_level;

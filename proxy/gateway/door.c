@@ -1,7 +1,10 @@
 #include "proxy/gateway/door.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 
 #include "base/log.h"
 
@@ -32,6 +35,25 @@ enum omq_err omq_door_check(const char *address, const char *name,
     return address ? parse(&endpoint, address, name, passwords, diag) : OMQ_OK;
 }
 
+static void on_accept(void *ctx, int fd) {
+    struct omq_door *door = ctx;
+    door->accepted(door->ctx, fd, omq_admission_trusts(door->admission, fd));
+}
+
+/* The mode lets every user connect, and admission then tells them apart. */
+static enum omq_err set_mode(struct omq_door *door, const struct omq_endpoint *endpoint,
+                             struct omq_diag *diag) {
+    const char *path = ((const struct sockaddr_un *)&endpoint->address)->sun_path;
+    bool shared = omq_admission_has_users(door->admission);
+    if (endpoint->address.ss_family != AF_UNIX || shared == door->shared)
+        return OMQ_OK;
+    if (chmod(path, shared ? 0666 : 0600) != 0)
+        return OMQ_FAIL(diag, OMQ_ERR_IO, "restart the gateway", "cannot change the mode of %s: %s",
+                        path, strerror(errno));
+    door->shared = shared;
+    return OMQ_OK;
+}
+
 static enum omq_err open_at(struct omq_door *door, const struct omq_endpoint *endpoint,
                             struct omq_diag *diag) {
     int fd;
@@ -40,9 +62,10 @@ static enum omq_err open_at(struct omq_door *door, const struct omq_endpoint *en
         return err;
     struct omq_endpoint bound = omq_endpoint_of_socket(fd);
     door->bound = omq_endpoint_text(&bound);
-    door->listener = omq_listener_new(door->base, fd, door->accepted, door->ctx);
+    door->listener = omq_listener_new(door->base, fd, on_accept, door);
+    door->shared = false;
     omq_log(OMQ_LOG_INFO, "%s: listening on %s", door->name.text, door->bound.text);
-    return OMQ_OK;
+    return set_mode(door, endpoint, diag);
 }
 
 enum omq_err omq_door_move(struct omq_door *door, const char *address, struct omq_diag *diag) {
@@ -55,13 +78,13 @@ enum omq_err omq_door_move(struct omq_door *door, const char *address, struct om
     }
     struct omq_endpoint_text wanted = omq_endpoint_text(&endpoint);
     if (door->listener && strcmp(wanted.text, door->wanted.text) == 0)
-        return OMQ_OK;
+        return set_mode(door, &endpoint, diag);
 
     /* The old listener goes first, since it may hold the port. */
     bool was_open = door->listener;
     omq_door_close(door);
     err = open_at(door, &endpoint, diag);
-    if (!err)
+    if (door->listener)
         door->wanted = wanted;
     else if (was_open && !parse(&endpoint, door->bound.text, "", door->passwords, NULL))
         open_at(door, &endpoint, NULL);

@@ -1,10 +1,11 @@
 /* door.h - a listener for apps, which follows one config key from reload to reload.
- * It never listens beyond loopback without passwords. */
+ * It never listens beyond loopback without passwords. A unix socket is open to other users only
+ * while gateway.users lists some. */
 #ifndef OMQ_PROXY_GATEWAY_DOOR_H
 #define OMQ_PROXY_GATEWAY_DOOR_H
 
 #include "net/listener.h"
-#include "proxy/passwords/passwords.h"
+#include "proxy/gateway/admission.h"
 
 /* The key that sets a door's address, for messages. */
 struct omq_door_name {
@@ -13,16 +14,18 @@ struct omq_door_name {
 /* A key of the space with this alias, or of [gateway] if that is NULL. */
 struct omq_door_name omq_door_name(const char *alias, const char *key);
 
-/* Set the first five members and zero the rest. */
+/* Set the first six members and zero the rest. */
 struct omq_door {
     struct event_base *base;
     const struct omq_passwords *passwords;
+    struct omq_admission *admission;
     struct omq_door_name name;
-    omq_accept_fn *accepted;
+    void (*accepted)(void *ctx, int fd, bool trusted); /* `trusted` needs no password */
     void *ctx;
 
     struct omq_listener *listener;
     struct omq_endpoint_text wanted, bound;
+    bool shared; /* its file is open to other users */
 };
 
 /* Checks an address, which may be NULL, without listening on it. */

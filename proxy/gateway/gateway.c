@@ -13,9 +13,11 @@
 #include "net/sandbox.h"
 #include "net/signals.h"
 #include "net/timer.h"
+#include "proxy/gateway/login.h"
 #include "proxy/gateway/page/page.h"
 #include "proxy/gateway/roster.h"
 #include "proxy/gateway/status.h"
+#include "proxy/log/complaints.h"
 
 #define DRAIN_CHECK (100 * OMQ_MS)
 
@@ -30,6 +32,8 @@ struct gateway {
     struct omq_admin *admin;
     struct omq_socks_server *socks;
     struct omq_door socks_door;
+    struct omq_logins *logins;
+    struct omq_complaints complaints;
     struct omq_page *page;
     struct omq_signals *signals;
     omq_time started;
@@ -59,24 +63,38 @@ static void member_leaving(void *ctx, struct omq_member *m) {
     omq_page_forget(((struct gateway *)ctx)->page, m->broker);
 }
 
-static bool serves(void *ctx, const char *host, struct omq_diag *why) {
-    return omq_roster_route(&((struct gateway *)ctx)->roster, host, why) != NULL;
+/* Until an app has given its password, every alias seems joined. */
+static bool serves(void *ctx, const char *host, bool trusted, struct omq_diag *why) {
+    return (!trusted && omq_roster_is_alias_host(host)) ||
+           omq_roster_route(&((struct gateway *)ctx)->roster, host, why) != NULL;
+}
+
+static void route(void *ctx, const struct omq_arrival *arrival) {
+    struct gateway *g = ctx;
+    struct omq_diag why;
+    struct omq_member *m = omq_roster_route(&g->roster, arrival->host, &why);
+    if (m) {
+        omq_member_admit(m, arrival);
+        return;
+    }
+    OMQ_COMPLAIN(&g->complaints, OMQ_LOG_WARN, "SOCKS: %s; %s", why.cause, why.hint);
+    bufferevent_free(arrival->connection);
 }
 
 static void arrived(void *ctx, const struct omq_arrival *arrival) {
     struct gateway *g = ctx;
-    /* The space may have been removed since its handshake. */
-    struct omq_member *m = arrival->host ? omq_roster_route(&g->roster, arrival->host, NULL) : NULL;
-    if (m)
-        omq_member_admit(m, arrival);
-    else if (!arrival->host && g->config.page)
-        omq_page_adopt(g->page, arrival->connection);
+    if (arrival->host && arrival->trusted)
+        route(g, arrival);
+    else if (arrival->host)
+        omq_logins_adopt(g->logins, arrival);
+    else if (g->config.page)
+        omq_page_adopt(g->page, arrival->connection, arrival->trusted);
     else
         bufferevent_free(arrival->connection);
 }
 
-static void accept_socks(void *ctx, int fd) {
-    omq_socks_server_accept(((struct gateway *)ctx)->socks, fd);
+static void accept_socks(void *ctx, int fd, bool trusted) {
+    omq_socks_server_accept(((struct gateway *)ctx)->socks, fd, trusted);
 }
 
 static enum omq_err admit_command(void *ctx, const char *alias, struct bufferevent *connection,
@@ -117,6 +135,15 @@ static enum omq_err replace_config(struct gateway *g, struct omq_diag *diag) {
     return OMQ_OK;
 }
 
+/* A user who was deleted must not keep the gateway from starting. */
+static enum omq_err follow_users(struct gateway *g, struct omq_diag *diag) {
+    struct omq_diag why;
+    (void)diag;
+    if (!omq_admission_set_users(g->around.admission, &g->config.users, &why))
+        omq_log_diag(OMQ_LOG_WARN, &why);
+    return OMQ_OK;
+}
+
 static enum omq_err open_socks(struct gateway *g, struct omq_diag *diag) {
     return omq_door_move(&g->socks_door, g->config.socks, diag);
 }
@@ -132,7 +159,7 @@ static enum omq_err follow_spaces(struct gateway *g, struct omq_diag *diag) {
 /* Takes every step even after one fails, so that a bad config cannot hold up a space's removal. */
 static enum omq_err reload(void *ctx, struct omq_diag *diag) {
     static enum omq_err (*const steps[])(struct gateway *, struct omq_diag *) = {
-        read_passwords, replace_config, open_socks, follow_spaces};
+        read_passwords, replace_config, follow_users, open_socks, follow_spaces};
     struct gateway *g = ctx;
     enum omq_err first = OMQ_OK;
     if (g->drain)
@@ -165,8 +192,10 @@ static void check_drained(void *ctx) {
 static void dismiss_apps(struct gateway *g) {
     omq_door_close(&g->socks_door);
     omq_socks_server_free(g->socks);
+    omq_logins_free(g->logins);
     omq_page_free(g->page);
     g->socks = NULL;
+    g->logins = NULL;
     g->page = NULL;
     for (struct omq_member *m = g->roster.members; m; m = m->next)
         omq_member_dismiss_apps(m);
@@ -189,12 +218,14 @@ static void begin_drain(void *ctx) {
 static void assemble(struct gateway *g) {
     struct event_base *base = omq_loop_new();
     struct omq_passwords *passwords = omq_passwords_new(omq_rng_system());
-    g->around = (struct omq_surroundings){base, g->home, &g->config, passwords};
+    struct omq_admission *admission = omq_admission_new(passwords);
+    g->around = (struct omq_surroundings){base, g->home, &g->config, passwords, admission};
     g->roster = (struct omq_roster){.around = &g->around, .leaving = member_leaving, .ctx = g};
     g->socks =
         omq_socks_server_new(&(struct omq_socks_config){base, passwords, g, serves, arrived});
-    g->socks_door =
-        (struct omq_door){base, passwords, omq_door_name(NULL, "socks"), accept_socks, g};
+    g->socks_door = (struct omq_door){
+        base, passwords, admission, omq_door_name(NULL, "socks"), accept_socks, g};
+    g->logins = omq_logins_new(&(struct omq_logins_options){base, &g->config, passwords, g, route});
     g->page =
         omq_page_new(&(struct omq_page_options){&g->config.http, passwords, g, status, api_of});
     g->started = omq_clock_monotonic();
@@ -215,7 +246,9 @@ static enum omq_err start(struct gateway *g, struct omq_diag *diag) {
     if (err)
         return err;
     omq_log_set_level(g->config.log_level);
-    err = open_socks(g, diag);
+    err = follow_users(g, diag);
+    if (!err)
+        err = open_socks(g, diag);
     if (!err)
         err = omq_transport_new(&g->around.transport, g->around.base, &g->config.tor, g->home->dir,
                                 diag);
@@ -240,6 +273,7 @@ static void dismantle(struct gateway *g) {
     omq_timer_free(g->drain);
     omq_signals_free(g->signals);
     event_base_free(g->around.base);
+    omq_admission_free(g->around.admission);
     omq_passwords_free(g->around.passwords);
     omq_gateway_config_free(&g->config);
     if (g->lock >= 0)

@@ -29,13 +29,13 @@ static void serve_http(void *ctx, struct bufferevent *connection, bool trusted) 
                        (by_path ? OMQ_HTTP_PROXIED : 0) | (trusted ? OMQ_HTTP_TRUSTED : 0));
 }
 
-static void accept_mqtt(void *ctx, int fd) {
+static void accept_mqtt(void *ctx, int fd, bool trusted) {
     struct omq_member *m = ctx;
-    omq_mqtt_server_adopt_or_pass(m->mqtt, connection_of(m, fd), false, serve_http, m);
+    omq_mqtt_server_adopt_or_pass(m->mqtt, connection_of(m, fd), trusted, serve_http, m);
 }
 
-static void accept_http(void *ctx, int fd) {
-    serve_http(ctx, connection_of(ctx, fd), false);
+static void accept_http(void *ctx, int fd, bool trusted) {
+    serve_http(ctx, connection_of(ctx, fd), trusted);
 }
 
 void omq_member_admit(struct omq_member *m, const struct omq_arrival *arrival) {
@@ -132,10 +132,12 @@ static void open_front_ends(struct omq_member *m) {
         .mqtt = m->mqtt,
     });
     m->webhooks = omq_webhooks_new(around->transport, m->broker);
-    m->mqtt_door = (struct omq_door){around->base, around->passwords,
-                                     omq_door_name(m->alias.text, "mqtt"), accept_mqtt, m};
-    m->http_door = (struct omq_door){around->base, around->passwords,
-                                     omq_door_name(m->alias.text, "http"), accept_http, m};
+    m->mqtt_door = (struct omq_door){around->base,      around->passwords,
+                                     around->admission, omq_door_name(m->alias.text, "mqtt"),
+                                     accept_mqtt,       m};
+    m->http_door = (struct omq_door){around->base,      around->passwords,
+                                     around->admission, omq_door_name(m->alias.text, "http"),
+                                     accept_http,       m};
 }
 
 enum omq_err omq_member_start(struct omq_member **out, const struct omq_surroundings *around,

@@ -88,12 +88,17 @@ struct omq_member *omq_roster_find(const struct omq_roster *roster, const char *
     return m;
 }
 
+bool omq_roster_is_alias_host(const char *host) {
+    size_t len = strcspn(host, ".");
+    return strcmp(host + len, OMQ_HOST_SUFFIX) == 0 && len <= OMQ_ALIAS_MAX;
+}
+
 struct omq_member *omq_roster_route(const struct omq_roster *roster, const char *host,
                                     struct omq_diag *why) {
     struct omq_alias alias = {{0}};
     size_t len = strcspn(host, ".");
     snprintf(alias.text, sizeof alias.text, "%.*s", (int)len, host);
-    bool ours = strcmp(host + len, OMQ_HOST_SUFFIX) == 0 && len <= OMQ_ALIAS_MAX;
+    bool ours = omq_roster_is_alias_host(host);
     struct omq_member *m = ours ? omq_roster_find(roster, alias.text) : NULL;
     if (m)
         return m;

@@ -18,6 +18,8 @@ OMQ_MUST_USE enum omq_err omq_roster_follow(struct omq_roster *roster, struct om
 void omq_roster_stop(struct omq_roster *roster);
 
 struct omq_member *omq_roster_find(const struct omq_roster *roster, const char *alias);
+/* Whether a lower-case host name has the form ALIAS.omq.alt, joined or not. */
+bool omq_roster_is_alias_host(const char *host);
 /* The member with this lower-case host name; or NULL, and `why` is fit for the log. */
 struct omq_member *omq_roster_route(const struct omq_roster *roster, const char *host,
                                     struct omq_diag *why);

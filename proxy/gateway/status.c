@@ -112,6 +112,10 @@ json_t *omq_status_running(const struct omq_status_source *source) {
     json_object_set_new(status, "socks", omq_json_text(omq_door_address(source->socks)));
     json_object_set_new(status, "passwords",
                         json_boolean(omq_passwords_required(around->passwords)));
+    json_t *users = json_array();
+    for (size_t i = 0; i < around->config->users.len; i++)
+        json_array_append_new(users, omq_json_text(around->config->users.items[i]));
+    json_object_set_new(status, "users", users);
     json_object_set_new(status, "transport", transport_of(around->transport));
     json_object_set_new(status, "spaces", spaces);
     return status;

@@ -59,9 +59,8 @@ static struct user *find(const struct omq_passwords *p, struct omq_bytes name) {
 bool omq_passwords_check(struct omq_passwords *passwords, struct omq_bytes user,
                          struct omq_bytes password, omq_time now) {
     static const struct user nobody;
-    if (!omq_passwords_required(passwords))
-        return true;
-    if (password.len == 0 || password.len > OMQ_PASSWORDS_MAX_LEN)
+    if (!omq_passwords_required(passwords) || password.len == 0 ||
+        password.len > OMQ_PASSWORDS_MAX_LEN)
         return false;
 
     /* An unknown name takes the same steps, so that time does not tell which names exist. */

@@ -1,6 +1,6 @@
 /* passwords.h - the gateway's local users, for a shared machine or a listener beyond loopback.
- * With no user set, every app is let in. With any, each app must give a name and password: to
- * SOCKS, or else to MQTT or HTTP. The table is changed in place on reload, so keep the pointer. */
+ * An app that the gateway does not trust must give a name and password: to SOCKS, or else to MQTT
+ * or HTTP. The table is changed in place on reload, so keep the pointer. */
 #ifndef OMQ_PROXY_PASSWORDS_PASSWORDS_H
 #define OMQ_PROXY_PASSWORDS_PASSWORDS_H
 
@@ -19,7 +19,7 @@ void omq_passwords_free(struct omq_passwords *passwords);
 
 /* True if any user is set. NULL is an empty table, here and in omq_passwords_check. */
 bool omq_passwords_required(const struct omq_passwords *passwords);
-/* True if the app may come in: no user is set, or this is the user's password. Pass empty bytes
+/* True if this is the user's password, so never for an empty table. Pass empty bytes
  * for what the app left out. A password that was right before is checked quickly; others take a
  * slow hash. Past five wrong ones a second all are refused unchecked, so that guesses can neither
  * run fast nor stall a link. */

@@ -17,13 +17,18 @@ static bool offers(struct omq_bytes methods, uint8_t method) {
 }
 
 /* greeting = version:u8 | methods:bytes8 */
-static enum omq_socks_state greet(struct omq_reader *r, struct omq_buf *reply) {
+static enum omq_socks_state greet(const struct omq_socks *s, struct omq_reader *r,
+                                  struct omq_buf *reply) {
     if (omq_reader_u8(r) != SOCKS_VERSION)
         return OMQ_SOCKS_NOT_SOCKS5;
     struct omq_bytes methods = omq_reader_bytes8(r);
     if (r->failed)
         return OMQ_SOCKS_GREETING;
     omq_buf_u8(reply, SOCKS_VERSION);
+    if (s->barred) {
+        omq_buf_u8(reply, METHOD_REFUSED);
+        return OMQ_SOCKS_NOT_ADMITTED;
+    }
     if (offers(methods, METHOD_PASSWORD)) {
         omq_buf_u8(reply, METHOD_PASSWORD);
         return OMQ_SOCKS_LOGIN;
@@ -104,7 +109,7 @@ size_t omq_socks_feed(struct omq_socks *s, struct omq_bytes in, struct omq_buf *
     while (s->state < OMQ_SOCKS_CONNECTED && r.left > 0) {
         enum omq_socks_state before = s->state;
         if (before == OMQ_SOCKS_GREETING)
-            s->state = greet(&r, reply);
+            s->state = greet(s, &r, reply);
         else if (before == OMQ_SOCKS_LOGIN)
             s->state = log_in(s, &r, reply);
         else

@@ -15,6 +15,7 @@ enum omq_socks_state {
     /* The rest are refusals: send the reply, then close. */
     OMQ_SOCKS_NOT_SOCKS5,
     OMQ_SOCKS_NO_METHOD,
+    OMQ_SOCKS_NOT_ADMITTED,
     OMQ_SOCKS_BAD_LOGIN,
     OMQ_SOCKS_NOT_CONNECT,
     OMQ_SOCKS_ADDRESS, /* an IP address, so the client resolved the name itself */
@@ -26,6 +27,7 @@ struct omq_socks {
     void *ctx;
     bool (*login)(void *ctx, struct omq_bytes user, struct omq_bytes password);
     bool (*serves)(void *ctx, const char *host);
+    bool barred; /* may be set too: no method is acceptable */
     enum omq_socks_state state;
     char host[256]; /* in lower case, without a final dot; '?' for a byte that no name holds */
 };

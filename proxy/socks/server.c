@@ -66,22 +66,21 @@ static void explain_refusal(const struct pending *p) {
     };
     if (p->socks.state == OMQ_SOCKS_UNKNOWN_HOST)
         complain(p->server, p->server->unserved.cause, p->server->unserved.hint);
-    else
+    else if (p->socks.state != OMQ_SOCKS_NOT_ADMITTED) /* admission has said why */
         complain(p->server, refusals[p->socks.state].cause, refusals[p->socks.state].hint);
 }
 
 static bool check_login(void *ctx, struct omq_bytes user, struct omq_bytes password) {
     struct pending *p = ctx;
     struct omq_passwords *passwords = p->server->config.passwords;
-    if (!omq_passwords_required(passwords))
-        return true;
-    p->trusted = omq_passwords_check(passwords, user, password, omq_clock_utc());
+    p->trusted = p->trusted || omq_passwords_check(passwords, user, password, omq_clock_utc());
     return p->trusted;
 }
 
 static bool check_host(void *ctx, const char *host) {
-    struct omq_socks_server *server = ((struct pending *)ctx)->server;
-    return server->config.serves(server->config.ctx, host, &server->unserved);
+    struct pending *p = ctx;
+    struct omq_socks_server *server = p->server;
+    return server->config.serves(server->config.ctx, host, p->trusted, &server->unserved);
 }
 
 static void hand_on(struct pending *p, uint8_t first) {
@@ -141,12 +140,14 @@ static void on_read(struct bufferevent *connection, void *ctx) {
     }
 }
 
-void omq_socks_server_accept(struct omq_socks_server *server, int fd) {
+void omq_socks_server_accept(struct omq_socks_server *server, int fd, bool trusted) {
     if (server->count == OMQ_SOCKS_MAX_PENDING)
         drop(server->pending);
     struct pending *p = omq_alloc(1, sizeof *p);
     p->server = server;
     p->socks = (struct omq_socks){.ctx = p, .login = check_login, .serves = check_host};
+    p->trusted = trusted;
+    p->socks.barred = !trusted && !omq_passwords_required(server->config.passwords);
     p->connection = bufferevent_socket_new(server->config.base, fd, BEV_OPT_CLOSE_ON_FREE);
     OMQ_ASSERT(p->connection);
     p->timeout = omq_timer_new(server->config.base, drop, p);

@@ -26,7 +26,7 @@ struct omq_socks_config {
     struct omq_passwords *passwords;
     void *ctx;
     /* Whether this host is served; if not, `why` says so for the log. */
-    bool (*serves)(void *ctx, const char *host, struct omq_diag *why);
+    bool (*serves)(void *ctx, const char *host, bool trusted, struct omq_diag *why);
     void (*arrived)(void *ctx, const struct omq_arrival *arrival);
 };
 
@@ -34,7 +34,8 @@ struct omq_socks_server;
 
 struct omq_socks_server *omq_socks_server_new(const struct omq_socks_config *config);
 void omq_socks_server_free(struct omq_socks_server *server); /* closes the pending; accepts NULL */
-/* Takes over a connected socket. */
-void omq_socks_server_accept(struct omq_socks_server *server, int fd);
+/* Takes over a connected socket. One that is not `trusted` needs a password, here or in the
+ * protocol inside, so it is refused at its greeting while none is set. */
+void omq_socks_server_accept(struct omq_socks_server *server, int fd, bool trusted);
 
 #endif

@@ -39,7 +39,8 @@ static void a_change_ends_the_old_password(void **state) {
     assert_true(lets_in(*state, "ann", "new", 0));
     assert_true(omq_passwords_remove(*state, "ann"));
     assert_false(omq_passwords_required(*state));
-    assert_true(lets_in(*state, "", "", 0));
+    assert_false(lets_in(*state, "", "", 0));
+    assert_false(lets_in(*state, "ann", "new", 0));
 }
 
 /* limit: Gateway: Wrong passwords */

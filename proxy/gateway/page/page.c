@@ -108,8 +108,8 @@ void omq_page_free(struct omq_page *page) {
     free(page);
 }
 
-void omq_page_adopt(struct omq_page *page, struct bufferevent *connection) {
-    omq_http_server_adopt(page->server, connection, 0);
+void omq_page_adopt(struct omq_page *page, struct bufferevent *connection, bool trusted) {
+    omq_http_server_adopt(page->server, connection, trusted ? OMQ_HTTP_TRUSTED : 0);
 }
 
 void omq_page_forget(struct omq_page *page, const struct omq_broker *broker) {

@@ -21,7 +21,8 @@ struct omq_page;
 
 struct omq_page *omq_page_new(const struct omq_page_options *options) OMQ_NONNULL;
 void omq_page_free(struct omq_page *page); /* accepts NULL */
-void omq_page_adopt(struct omq_page *page, struct bufferevent *connection);
+/* A `trusted` connection needs no password. */
+void omq_page_adopt(struct omq_page *page, struct bufferevent *connection, bool trusted);
 /* Ends what the page is doing with a broker that is about to close. */
 void omq_page_forget(struct omq_page *page, const struct omq_broker *broker);
 
