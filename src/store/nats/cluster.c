@@ -30,6 +30,8 @@ static enum omq_err outcome(natsStatus status, const char *doing, struct omq_dia
             ? "raise max_payload on the NATS servers to twice network.max_event, and at least 1MB"
         : status == NATS_CONNECTION_AUTH_FAILED
             ? "check matcher.nats_url and matcher.nats_credentials"
+        : status == NATS_SECURE_CONNECTION_WANTED
+            ? "that server offers no TLS, so nothing was sent; turn TLS on in its config"
         : status == NATS_SSL_ERROR
             ? "check matcher.nats_ca, nats_certificate and nats_key"
             : "check that most servers of the cluster run, with JetStream and free disk";
@@ -41,6 +43,33 @@ static struct omq_bytes data_of(const natsMsg *message) {
     return OMQ_BYTES(natsMsg_GetData(message), (size_t)natsMsg_GetDataLength(message));
 }
 
+static bool has_prefix(const char *text, const char *prefix) {
+    return strncasecmp(text + strspn(text, " \t"), prefix, strlen(prefix)) == 0;
+}
+
+/* libnats skips whatever comes before "://" unread, and takes two URLs for one with a long
+ * password. The URL is not repeated, since it may hold a password. */
+static enum omq_err check_url(const char *url, struct omq_diag *diag) {
+    const char *mark = strstr(url, "://");
+    if (mark && strstr(mark + 1, "://"))
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "repeat the key for each server",
+                        "a matcher.nats_url holds more than one URL");
+    if (mark ? !has_prefix(url, "nats://") && !has_prefix(url, "tls://")
+             : strstr(url, ":/") != NULL)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "start it with tls:// or nats://",
+                        "a matcher.nats_url has an unknown scheme");
+    return OMQ_OK;
+}
+
+/* The setting holds for the whole connection: for every listed server, for those that the cluster
+ * announces, and after each reconnect. */
+static bool needs_tls(const struct omq_store_config *config) {
+    bool needed = config->nats_ca || config->nats_certificate;
+    for (size_t i = 0; i < config->nats_url.len; i++)
+        needed = needed || has_prefix(config->nats_url.items[i], "tls:");
+    return needed;
+}
+
 static natsStatus set_options(natsOptions *options, const struct omq_store_config *config) {
     natsStatus status = natsOptions_SetServers(options, (const char **)config->nats_url.items,
                                                (int)config->nats_url.len);
@@ -50,7 +79,7 @@ static natsStatus set_options(natsOptions *options, const struct omq_store_confi
     natsOptions_SetSendAsap(options, true);
     if (!status && config->nats_credentials)
         status = natsOptions_SetUserCredentialsFromFiles(options, config->nats_credentials, NULL);
-    if (!status && (config->nats_ca || config->nats_certificate))
+    if (!status && needs_tls(config))
         status = natsOptions_SetSecure(options, true);
     if (!status && config->nats_ca)
         status = natsOptions_LoadCATrustedCertificates(options, config->nats_ca);
@@ -69,6 +98,9 @@ enum omq_err omq_cluster_new(struct omq_cluster **out, const struct omq_store_co
     if (!name || name[strspn(name, NAME_LETTERS)])
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "use letters, digits, _ and -",
                         "matcher.nats_name is not a valid name");
+    for (size_t i = 0; i < config->nats_url.len; i++)
+        if (check_url(config->nats_url.items[i], diag) != OMQ_OK)
+            return OMQ_ERR_CONFIG;
     struct omq_cluster *c = omq_alloc(1, sizeof *c);
     c->replicas = (int)config->nats_replicas;
     c->name = omq_strdup(name);
