@@ -12,7 +12,7 @@
 
 static const char *const site_files[] = {OMQ_IDENTITY_FILE, OMQ_REGISTRY_FILE, OMQ_PUBLISHED_FILE};
 
-static enum omq_err save(const struct omq_node_home *home, const char *path,
+static enum omq_err save(const struct omq_node_home *home, struct omq_backup_file file,
                          struct omq_diag *diag) {
     char *items[1 + OMQ_MAX_SITES * OMQ_COUNT(site_files)];
     struct omq_config_list names = {items};
@@ -23,7 +23,7 @@ static enum omq_err save(const struct omq_node_home *home, const char *path,
             items[names.len++] = is_host
                                      ? omq_format("%s/%s", home->sites.items[i].name, site_files[j])
                                      : omq_strdup(site_files[j]);
-    enum omq_err err = omq_backup_save(path, PROGRAM, home->dir, &names, diag);
+    enum omq_err err = omq_backup_save(file, PROGRAM, home->dir, &names, diag);
     for (size_t i = 0; i < names.len; i++)
         free(items[i]);
     return err;
@@ -33,16 +33,21 @@ static enum omq_err run_backup(const struct omq_cli_args *args, struct omq_diag 
     struct omq_node_home home;
     enum omq_err err = omq_node_home_open(&home, args, diag);
     if (err == OMQ_OK)
-        err = save(&home, omq_cli_operand(args, 0), diag);
+        err = save(&home, omq_backup_file_of(args), diag);
     omq_node_home_close(&home);
     return err;
 }
 
 static enum omq_err run_restore(const struct omq_cli_args *args, struct omq_diag *diag) {
     struct omq_node_home home;
+    struct omq_buf storage = {0};
+    struct omq_bytes entries;
     enum omq_err err = omq_node_home_locate(&home, args, diag);
     if (err == OMQ_OK)
-        err = omq_backup_restore(omq_cli_operand(args, 0), PROGRAM, home.dir, diag);
+        err = omq_backup_load(&entries, &storage, omq_backup_file_of(args), PROGRAM, diag);
+    if (err == OMQ_OK)
+        err = omq_backup_restore(entries, home.dir, diag);
+    omq_buf_free(&storage);
     omq_node_home_close(&home);
     return err;
 }
@@ -52,7 +57,9 @@ const struct omq_cli_command omq_server_backup = {
     .operands = "FILE",
     .min_operands = 1,
     .max_operands = 1,
-    .summary = "save the config and the long-lived keys, unencrypted; - is standard output",
+    .summary = "save the config and the long-lived keys, under a passphrase; - is standard output, "
+               "in plain",
+    .options = omq_backup_options,
     .run = run_backup,
 };
 
@@ -62,5 +69,6 @@ const struct omq_cli_command omq_server_restore = {
     .min_operands = 1,
     .max_operands = 1,
     .summary = "bring a node back from a backup; - is standard input",
+    .options = omq_restore_options,
     .run = run_restore,
 };

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/reader.h"
 #include "proxy/commands/commands.h"
 
 #define PROGRAM "onionmq"
@@ -24,6 +25,7 @@ static int is_fatal(const char *path, int error) {
 static enum omq_err backup(struct omq_invocation *in, struct omq_diag *diag) {
     struct omq_config_list names = {0};
     struct omq_buf pattern = {0};
+    struct omq_backup_file target = omq_backup_file_of(in->args);
     glob_t found = {0};
     for (const char *c = in->home.dir; *c; c++)
         omq_buf_printf(&pattern, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
@@ -42,8 +44,8 @@ static enum omq_err backup(struct omq_invocation *in, struct omq_diag *diag) {
         err = OMQ_FAIL(diag, OMQ_ERR_IO, "run this as the gateway's user",
                        "cannot list the spaces in %s", in->home.dir);
     if (!err)
-        err = omq_backup_save(omq_cli_operand(in->args, 0), PROGRAM, in->home.dir, &names, diag);
-    if (!err)
+        err = omq_backup_save(target, PROGRAM, in->home.dir, &names, diag);
+    if (!err && omq_backup_is_plain(target))
         omq_command_say("The backup holds the keys of every space, unencrypted: keep it safe.");
     free(names.items);
     globfree(&found);
@@ -57,20 +59,55 @@ const struct omq_cli_command omq_command_backup = {
     "FILE",
     1,
     1,
-    "save the keys and passwords to a new file, or - for standard output",
-    NULL,
+    "save the keys and passwords to a new file, under a passphrase; - is standard output, in plain",
+    omq_backup_options,
     run_backup,
 };
 
+/* Whether a file of a backup is the one that makes a space joined, and that space is not yet. */
+static bool joins_a_space(struct omq_bytes name, const struct omq_aliases *joined) {
+    char *path = omq_dup(name.data, name.len), *rest = path;
+    const char *top = strsep(&rest, "/"), *alias = strsep(&rest, "/");
+    bool joins = strcmp(top, "spaces") == 0 && rest && strcmp(rest, OMQ_SPACE_FILE) == 0 &&
+                 !omq_aliases_hold(joined, alias);
+    free(path);
+    return joins;
+}
+
+static enum omq_err check_room(const struct omq_home *home, struct omq_bytes entries,
+                               struct omq_diag *diag) {
+    struct omq_aliases joined;
+    size_t added = 0;
+    enum omq_err err = omq_spaces_list(home, &joined, diag);
+    for (struct omq_reader r = omq_reader_of(entries); r.left > 0; omq_reader_bytes32(&r))
+        added += joins_a_space(omq_reader_bytes8(&r), &joined);
+    if (!err && added > 0 && joined.len + added > OMQ_MAX_SPACES)
+        err = OMQ_FAIL(diag, OMQ_ERR_LIMIT,
+                       "restore into another --dir, or first run: onionmq space remove NAME",
+                       "the backup would make %zu spaces, past the limit of %d, so nothing was "
+                       "restored",
+                       joined.len + added, OMQ_MAX_SPACES);
+    free(joined.items);
+    return err;
+}
+
 static enum omq_err restore(struct omq_invocation *in, struct omq_diag *diag) {
-    enum omq_err err = omq_command_exclude_others(in, diag);
+    struct omq_buf storage = {0};
+    struct omq_bytes entries;
+    enum omq_err err =
+        omq_backup_load(&entries, &storage, omq_backup_file_of(in->args), PROGRAM, diag);
     if (!err)
-        err = omq_backup_restore(omq_cli_operand(in->args, 0), PROGRAM, in->home.dir, diag);
+        err = omq_command_exclude_others(in, diag);
+    if (!err)
+        err = check_room(&in->home, entries, diag);
+    if (!err)
+        err = omq_backup_restore(entries, in->home.dir, diag);
+    omq_buf_free(&storage);
     return err ? err : omq_command_apply(in, diag);
 }
 OMQ_COMMAND_RUN(run_restore, omq_invoke, restore)
 
 const struct omq_cli_command omq_command_restore = {
-    "restore", "FILE",      1, 1, "put a backup's files back; none is ever overwritten",
-    NULL,      run_restore,
+    "restore",           "FILE",      1, 1, "put a backup's files back; none is ever overwritten",
+    omq_restore_options, run_restore,
 };

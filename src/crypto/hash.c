@@ -50,6 +50,12 @@ void omq_stretch(uint8_t out[static OMQ_HASH_LEN], struct omq_bytes password, st
                                out));
 }
 
+bool omq_scrypt(uint8_t out[static OMQ_KEY_LEN], struct omq_bytes passphrase,
+                struct omq_bytes salt) {
+    return EVP_PBE_scrypt((const char *)passphrase.data, passphrase.len, salt.data, salt.len,
+                          1 << 17, 8, 1, 256 * OMQ_MIB, out, OMQ_KEY_LEN) == 1;
+}
+
 bool omq_secret_equal(const void *a, const void *b, size_t len) {
     return CRYPTO_memcmp(a, b, len) == 0;
 }

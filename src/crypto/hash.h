@@ -18,6 +18,10 @@ void omq_derive(uint8_t out[static OMQ_KEY_LEN], const uint8_t key[static OMQ_KE
 /* PBKDF2-HMAC-SHA256: a slow hash, for passwords of under 2 GiB. */
 void omq_stretch(uint8_t out[static OMQ_HASH_LEN], struct omq_bytes password, struct omq_bytes salt,
                  int rounds);
+/* scrypt with N = 2^17, r = 8 and p = 1, for a passphrase that a thief can guess at offline.
+ * It takes 128 MiB, and gives false if there is not that much. */
+OMQ_MUST_USE bool omq_scrypt(uint8_t out[static OMQ_KEY_LEN], struct omq_bytes passphrase,
+                             struct omq_bytes salt);
 /* Compares in constant time. */
 bool omq_secret_equal(const void *a, const void *b, size_t len);
 

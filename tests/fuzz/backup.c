@@ -19,6 +19,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         OMQ_ASSERT(!r.failed && name.len > 0 && name.data[0] != '/' && name.data[0] != '.');
         OMQ_ASSERT(!memmem(name.data, name.len, "/.", 2) && !memchr(name.data, 0, name.len));
     }
+    struct omq_backup_sealed sealed;
+    if (omq_backup_parse_sealed(&sealed, omq_buf_view(&backup), NULL) == OMQ_OK)
+        OMQ_ASSERT(!accepted && sealed.head.len + sealed.ciphertext.len == size);
     omq_buf_free(&backup);
     return 0;
 }

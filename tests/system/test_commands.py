@@ -188,7 +188,7 @@ def test_a_removal_that_was_cut_short_passes_nothing_on(gateway):
 def test_a_backup_brings_keys_and_passwords_to_a_running_gateway(gateway, make_gateway, tmp_path):
     gateway.run("password", "set", "ann", input="pw\n")
     gateway.run("pub", "demo", "t", "not to be sent twice")
-    gateway.run("backup", tmp_path / "keys")
+    gateway.run("backup", "--plain", tmp_path / "keys")
     assert "exists" in gateway.fails("backup", tmp_path / "keys")
     piped = gateway.run("backup", "-", text=False).stdout
     assert piped == (tmp_path / "keys").read_bytes()

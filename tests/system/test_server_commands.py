@@ -95,7 +95,7 @@ def test_check_reads_the_config_and_the_keys(directory):
 def test_a_backup_brings_a_node_back(tmp_path, directory, address):
     onionmqd(directory, "network", "add", init_node(tmp_path / "node", address))
     before = overview(directory)
-    onionmqd(directory, "backup", tmp_path / "backup")
+    onionmqd(directory, "backup", "--plain", tmp_path / "backup")
     shutil.rmtree(directory)
     onionmqd(directory, "restore", tmp_path / "backup")
     assert overview(directory) == before

@@ -168,9 +168,9 @@ def test_the_largest_backup(make_gateway, tmp_path):
     size = 256 * MIB - len(gateway.run("backup", "-", text=False).stdout)
     for too_large in size + 1, 1 << 40:
         os.truncate(filler, too_large)
-        assert "limit" in gateway.fails("backup", backup) and not backup.exists()
+        assert "limit" in gateway.fails("backup", "--plain", backup) and not backup.exists()
     os.truncate(filler, size)
-    gateway.run("backup", backup)
+    gateway.run("backup", "--plain", backup)
     assert backup.stat().st_size == 256 * MIB
     for _ in range(2):
         fresh.run("restore", backup)
