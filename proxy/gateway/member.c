@@ -100,6 +100,12 @@ static enum omq_err start_network(struct omq_member *m, struct omq_diag *diag) {
     return err;
 }
 
+static bool is_ready(void *ctx) {
+    const struct omq_member *m = ctx;
+    struct omq_diag why;
+    return !omq_keys_problem(m->keys, &why) && !m->driver.problem(m->driver.ctx, &why);
+}
+
 static enum omq_err open_broker(struct omq_member *m, struct omq_diag *diag) {
     char *path = omq_home_space_path(m->around->home, m->alias.text, "broker.db");
     struct omq_broker_options options = {
@@ -108,6 +114,8 @@ static enum omq_err open_broker(struct omq_member *m, struct omq_diag *diag) {
         .space = m->space,
         .name = m->alias.text,
         .path = path,
+        .is_ready = is_ready,
+        .ctx = m,
         .rng = omq_rng_system(),
     };
     enum omq_err err = omq_broker_open(&m->broker, &options, diag);
