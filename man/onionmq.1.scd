@@ -17,8 +17,15 @@ host name _NAME_.omq.alt, where _NAME_ is this gateway's own alias for it. The
 gateway refuses every other target, resolves no name, and sends nothing while
 Tor is down.
 
+Only apps of the gateway's own user, of root and of those in *gateway.users* get
+in. Once a password is set, every app needs one, unless its user is in
+*gateway.users*.
+
 The other commands manage spaces, or work through the running gateway. One that
 changes a space or a password returns once the gateway has applied the change.
+
+At a terminal, *backup* asks for a passphrase and encrypts, and *restore* asks
+for it again. A script gives *--passphrase-file*, or *--plain* for no encryption.
 
 A status page is at http://127.0.0.1:9883/, and Prometheus metrics at /metrics.
 
