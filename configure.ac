@@ -14,7 +14,10 @@ AC_SUBST([ARFLAGS], [cr])
 PKG_PROG_PKG_CONFIG
 
 PKG_CHECK_MODULES([DEPS], [libssl >= 3.0 libcrypto libevent >= 2.1 libevent_openssl
-                           libevent_pthreads libcurl sqlite3 inih jansson])
+                           libevent_pthreads libcurl >= 7.85 sqlite3 inih jansson])
+OMQ_CHECK_CURL([supported_protocols], [HTTP HTTPS])
+OMQ_CHECK_CURL([supported_features], [UnixSockets])
+OMQ_CHECK_INIH
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash is missing; install uthash-dev])])
 AC_CHECK_LIB([wslay], [wslay_event_context_server_init], [],
              [AC_MSG_ERROR([wslay is missing; install libwslay-dev])])

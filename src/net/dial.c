@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "net/onion.h"
 #include "net/route.h"
 #include "net/socket.h"
 #include "net/timer.h"
@@ -124,12 +125,10 @@ static bool first_hop(struct attempt *a, struct omq_transport *t, const char *ad
         omq_diag_hint(&a->why, "set tor.transport = tor to reach an onion or a name");
         return false;
     }
-    const struct omq_endpoint *socks = omq_tor_socks(omq_transport_tor(t));
-    if (socks)
-        *out = *socks;
-    else
-        a->why = *omq_transport_problem(t);
-    return socks != NULL;
+    struct omq_host_port *target = &a->socks.target;
+    if (omq_onion_is_host(target->host) && target->port == OMQ_ONION_PORT)
+        target->port = OMQ_ONION_LINK_PORT;
+    return omq_tor_prepare(omq_transport_tor(t), target->host, out, &a->why);
 }
 
 static struct attempt *attempt(struct omq_transport *t, const char *address, omq_time timeout,

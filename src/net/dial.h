@@ -10,7 +10,8 @@ typedef void omq_dialled_fn(void *ctx, int fd, const struct omq_diag *why);
 
 struct omq_dial;
 
-/* `address` is HOST:PORT. Under TCP the host must be numeric. */
+/* `address` is HOST:PORT. Under TCP the host must be numeric. The stream is meant to last, so an
+ * onion at OMQ_ONION_PORT is dialled at OMQ_ONION_LINK_PORT. */
 struct omq_dial *omq_dial(struct omq_transport *t, const char *address, omq_time timeout,
                           omq_dialled_fn *done, void *ctx);
 void omq_dial_cancel(struct omq_dial *d); /* accepts NULL */

@@ -157,13 +157,15 @@ static bool numeric_host(CURLU *url, struct omq_endpoint *out) {
 /* "socks5h" leaves names to tor. */
 static bool use_tor(struct omq_fetch *fetch, const char *circuit) {
     const struct omq_transport *t = fetch->fetcher->transport;
-    const struct omq_endpoint *socks = omq_tor_socks(omq_transport_tor(t));
-    if (!socks) {
-        fetch->problem = *omq_transport_problem(t);
+    struct omq_endpoint socks;
+    char *host = NULL;
+    curl_url_get(fetch->url, CURLUPART_HOST, &host, 0);
+    bool ready = omq_tor_prepare(omq_transport_tor(t), host ? host : "", &socks, &fetch->problem);
+    curl_free(host);
+    if (!ready)
         return false;
-    }
-    struct omq_endpoint_text name = omq_endpoint_text(socks);
-    char *proxy = socks->address.ss_family == AF_UNIX
+    struct omq_endpoint_text name = omq_endpoint_text(&socks);
+    char *proxy = socks.address.ss_family == AF_UNIX
                       ? omq_format("socks5h://localhost%s", strchr(name.text, ':') + 1)
                       : omq_format("socks5h://%s", name.text);
     struct omq_circuit_name password = omq_transport_circuit(t, circuit);

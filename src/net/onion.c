@@ -2,6 +2,7 @@
 
 #include <openssl/evp.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "crypto/sign.h"
@@ -33,6 +34,11 @@ struct omq_onion_address omq_onion_address(const uint8_t seed[static OMQ_ONION_S
     omq_buf_free(&raw);
     omq_buf_free(&id);
     return address;
+}
+
+bool omq_onion_is_host(const char *host) {
+    size_t len = strspn(host, "abcdefghijklmnopqrstuvwxyz234567");
+    return len == OMQ_ONION_ID_LEN && strcmp(host + len, ".onion") == 0;
 }
 
 /* The hashing and clamping of RFC 8032, section 5.1.5. */

@@ -22,13 +22,14 @@ void omq_sandbox_hide_memory(void) {
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 /* By name, because each architecture has only some of them. */
 /* clang-format off */
 static const char *const allowed[] = {
     /* memory */
-    "brk", "madvise", "mmap", "mmap2", "mprotect", "mremap", "msync", "munmap",
+    "brk", "madvise", "mremap", "msync", "munmap",
     /* descriptors */
     "close", "dup", "dup2", "dup3", "eventfd2", "fcntl", "fcntl64", "pipe", "pipe2", "pread64",
     "pwrite64", "read", "readv", "write", "writev",
@@ -58,6 +59,25 @@ static const char *const allowed[] = {
 };
 /* clang-format on */
 
+/* No memory is writable and executable at once, or becomes executable later. This is done here and
+ * not by the systemd units, whose rule a launched tor would inherit: tor compiles its proof of work
+ * to machine code. */
+static int add_memory_rules(scmp_filter_ctx filter) {
+    static const struct {
+        int call;
+        unsigned without;
+    } rules[] = {
+        {SCMP_SYS(mmap), PROT_EXEC},     {SCMP_SYS(mmap), PROT_WRITE},
+        {SCMP_SYS(mmap2), PROT_EXEC},    {SCMP_SYS(mmap2), PROT_WRITE},
+        {SCMP_SYS(mprotect), PROT_EXEC},
+    };
+    int failed = 0;
+    for (size_t i = 0; i < OMQ_COUNT(rules) && !failed; i++)
+        failed = seccomp_rule_add(filter, SCMP_ACT_ALLOW, rules[i].call, 1,
+                                  SCMP_A2_32(SCMP_CMP_MASKED_EQ, rules[i].without, 0));
+    return failed;
+}
+
 static int add_rules(scmp_filter_ctx filter) {
     static const unsigned families[] = {AF_UNIX, AF_INET, AF_INET6};
     static const unsigned requests[] = {FIONREAD, FIONBIO, TCGETS};
@@ -77,7 +97,7 @@ static int add_rules(scmp_filter_ctx filter) {
     if (!failed)
         failed = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
                                   SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD));
-    return failed;
+    return failed ? failed : add_memory_rules(filter);
 }
 
 /* Any other call fails as if the kernel lacked it, which libraries know how to survive. */

@@ -13,6 +13,9 @@
 
 #define RETRY (5 * OMQ_SECOND)
 #define UPLOAD_PATIENCE (15 * OMQ_SECOND) /* for the rest, once one upload has succeeded */
+/* On one circuit. A link or a fetch has a circuit to itself, so more streams are a flood that has
+ * paid for only one introduction. */
+#define MAX_STREAMS 4
 
 /* Tor publishes two descriptors, one for each time period, and a client may need either. */
 struct uploads {
@@ -73,11 +76,14 @@ static void add_onion(struct omq_service *s) {
     omq_onion_expand(key, s->seed);
     omq_buf_printf(&line, "ADD_ONION ED25519-V3:");
     omq_text_put_base64(&line, OMQ_BYTES(key, sizeof key));
-    omq_buf_printf(&line, " Port=%d,%s", OMQ_ONION_PORT, s->target.text);
+    omq_buf_printf(&line, " Flags=MaxStreamsCloseCircuit%s MaxStreams=%d",
+                   s->is_private ? ",V3Auth" : "", MAX_STREAMS);
+    omq_buf_printf(&line, " Port=%d,%s Port=%d,%s", OMQ_ONION_PORT, s->target.text,
+                   OMQ_ONION_LINK_PORT, s->target.text);
     if (s->proof_of_work)
         omq_buf_printf(&line, " PoWDefensesEnabled=1");
     if (s->is_private) {
-        omq_buf_printf(&line, " Flags=V3Auth ClientAuthV3=");
+        omq_buf_printf(&line, " ClientAuthV3=");
         omq_text_put_base32(&line, OMQ_BYTES(s->client, sizeof s->client));
     }
     omq_control_send(control_of(s), on_added, s, "%s", omq_buf_text(&line));
@@ -148,6 +154,10 @@ static enum omq_err open_socket(int *fd, const struct omq_service_config *config
 enum omq_err omq_service_new(struct omq_service **out, int *fd, struct omq_transport *t,
                              const struct omq_service_config *config, struct omq_diag *diag) {
     bool is_onion = omq_transport_kind(t) == OMQ_TRANSPORT_TOR;
+    if (is_onion && omq_tor_is_socks_only(omq_transport_tor(t)))
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "set tor.control in place of tor.socks_port",
+                        "a server or a tree-mode space is an onion service, which needs tor's "
+                        "control port");
     enum omq_err err = open_socket(fd, config, is_onion, diag);
     if (err != OMQ_OK)
         return err;
@@ -208,7 +218,8 @@ const struct omq_diag *omq_service_problem(const struct omq_service *s) {
 void omq_service_authorize(struct omq_transport *t, const char *address,
                            const uint8_t access_key[static 32]) {
     struct omq_tor *tor = omq_transport_tor(t);
-    size_t len = strspn(address, "abcdefghijklmnopqrstuvwxyz234567");
-    if (tor && len == OMQ_ONION_ID_LEN && strncmp(address + len, ".onion:", strlen(".onion:")) == 0)
-        omq_tor_authorize(tor, OMQ_BYTES(address, len), access_key);
+    struct omq_host_port parts;
+    if (tor && omq_host_port_parse(&parts, address, NULL) == OMQ_OK &&
+        omq_onion_is_host(parts.host))
+        omq_tor_authorize(tor, OMQ_BYTES(parts.host, OMQ_ONION_ID_LEN), access_key);
 }

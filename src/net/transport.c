@@ -27,6 +27,9 @@ const struct omq_config_key omq_transport_keys[] = {
      "that tor's cookie file, if it is not where tor says it is"},
     {"password", OMQ_CONFIG_TEXT, FIELD(password), NULL,
      "that tor's control password, instead of the cookie"},
+    {"socks_port", OMQ_CONFIG_TEXT, FIELD(socks), NULL,
+     "a running tor's SOCKS port, in place of control, as on Whonix and Tails; it cannot serve "
+     "tree mode, private networks or servers"},
     {"torrc", OMQ_CONFIG_TEXT, FIELD(torrc), NULL,
      "a file of settings for a launched tor, such as bridges; unset means $ONIONMQ_TORRC"},
     {"program", OMQ_CONFIG_TEXT, FIELD(program), "tor", "the tor to launch"},
@@ -74,14 +77,19 @@ static void on_descriptor(void *ctx, const char *text) {
 }
 
 enum omq_err omq_transport_check(const struct omq_transport_config *config, struct omq_diag *diag) {
-    struct omq_endpoint control;
+    struct omq_endpoint endpoint;
     if (config->kind == OMQ_TRANSPORT_TCP)
         return OMQ_OK;
-    if (config->control && omq_endpoint_parse(&control, config->control, diag) != OMQ_OK) {
-        omq_diag_prefix(diag, "tor.control");
+    if (config->control && config->socks)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG,
+                        "remove tor.socks_port, since the control port names its tor's SOCKS port",
+                        "tor.control and tor.socks_port are both set");
+    const char *running = config->socks ? config->socks : config->control;
+    if (running && omq_endpoint_parse(&endpoint, running, diag) != OMQ_OK) {
+        omq_diag_prefix(diag, config->socks ? "tor.socks_port" : "tor.control");
         return OMQ_ERR_CONFIG;
     }
-    if (!config->control && config->torrc && access(config->torrc, R_OK) != 0)
+    if (!running && config->torrc && access(config->torrc, R_OK) != 0)
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "correct or remove tor.torrc",
                         "cannot read the torrc %s: %s", config->torrc, strerror(errno));
     return OMQ_OK;
@@ -89,6 +97,8 @@ enum omq_err omq_transport_check(const struct omq_transport_config *config, stru
 
 bool omq_transport_share(struct omq_transport_config *config, const char *dir) {
     struct omq_endpoint control;
+    if (config->socks)
+        return true;
     if (!omq_launcher_find(dir, &control))
         return false;
     free(config->control);

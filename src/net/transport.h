@@ -15,7 +15,8 @@ enum omq_transport_kind { OMQ_TRANSPORT_TOR, OMQ_TRANSPORT_TCP };
 /* The [tor] section. */
 struct omq_transport_config {
     enum omq_transport_kind kind;
-    char *control; /* NULL launches a tor of our own */
+    char *control; /* with neither this nor `socks`, a tor of our own is launched */
+    char *socks;
     char *cookie;
     char *password;
     char *torrc; /* NULL means $ONIONMQ_TORRC, if that is set */
@@ -28,7 +29,7 @@ OMQ_MUST_USE enum omq_err omq_transport_check(const struct omq_transport_config 
                                               struct omq_diag *diag);
 
 /* Points the config at the tor that another process has launched in `dir`, to share it. False if
- * that tor has no control port open. */
+ * that tor has no control port open. A config with `socks` is shared as it is. */
 bool omq_transport_share(struct omq_transport_config *config, const char *dir);
 
 struct omq_transport;

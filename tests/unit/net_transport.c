@@ -318,7 +318,8 @@ static void an_onion_is_ready_with_both_descriptors_and_returns_with_tor(void **
 
     for (size_t life = 1; life <= 2; life++) {
         run_until(tor.loop, strstr(omq_service_problem(service)->cause, "being published"));
-        assert_true(heard(&tor, " Flags=V3Auth ClientAuthV3=") && heard(&tor, "CLIENT_AUTH_ADD"));
+        assert_true(heard(&tor, ",V3Auth ") && heard(&tor, " ClientAuthV3=") &&
+                    heard(&tor, "CLIENT_AUTH_ADD"));
         assert_int_equal(heard(&tor, "PoWDefensesEnabled=1"), life == 1); /* it was refused */
         emit_upload(&tor, "UPLOAD", onion, "first");
         emit_upload(&tor, "UPLOADED", onion, "");

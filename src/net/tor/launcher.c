@@ -2,9 +2,7 @@
 
 #include <errno.h>
 #include <event2/event.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -14,6 +12,7 @@
 #include "base/file.h"
 #include "net/timer.h"
 #include "net/tor/reply.h"
+#include "net/tor/spawn.h"
 
 #define DATA_DIR "%s/tor"
 #define PORT_FILE DATA_DIR "/control_port"
@@ -88,29 +87,6 @@ static void on_report(int fd, short what, void *ctx) {
     l->ended(l->ctx, &why);
 }
 
-/* In a process group of its own, so that Ctrl-C reaches only us and we can drain first. */
-static int spawn(pid_t *pid, const char *const *argv, int channel) {
-    posix_spawn_file_actions_t files;
-    posix_spawnattr_t attributes;
-    sigset_t all, none;
-    sigfillset(&all);
-    sigemptyset(&none);
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, channel, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&files, channel, STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF |
-                                              POSIX_SPAWN_SETSIGMASK);
-    int error = posix_spawn(pid, argv[0], &files, &attributes, (char *const *)argv, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    return error;
-}
-
 /* Options on the command line win over the user's torrc. */
 static int start_keeper(struct omq_launcher *l, const struct omq_launcher_config *config) {
     int pair[2];
@@ -136,7 +112,7 @@ static int start_keeper(struct omq_launcher *l, const struct omq_launcher_config
         NULL,
     };
     /* clang-format on */
-    int error = spawn(&l->keeper, argv, pair[1]);
+    int error = omq_spawn(&l->keeper, argv, pair[1]);
     close(pair[1]);
     l->channel = pair[0];
     free(pid_file);

@@ -9,6 +9,8 @@
 #include "net/onion.h"
 #include "net/timer.h"
 #include "net/tor/launcher.h"
+#include "net/tor/modules.h"
+#include "net/tor/probe.h"
 
 #define FIRST_RETRY (100 * OMQ_MS)
 #define LONGEST_RETRY (2 * OMQ_SECOND)
@@ -23,10 +25,13 @@ struct credential {
 struct omq_tor {
     struct event_base *base;
     struct omq_tor_handler handler;
-    struct omq_launcher *launcher; /* or NULL, and then `endpoint` is set */
+    struct omq_launcher *launcher; /* or NULL, and then `endpoint` is set unless `socks_only` */
     struct omq_endpoint endpoint;
     char *cookie, *password;
     struct omq_control *control;
+    bool socks_only;
+    struct omq_probe *probe;
+    struct omq_modules_check *modules;
     struct omq_timer *timer; /* the next attempt to connect, or the next query */
     unsigned failures;
     bool logged_in, can_dial, up;
@@ -95,7 +100,7 @@ static void on_status(void *ctx, unsigned code, const char *text) {
     tor->can_dial = booted && read_socks(tor, text);
     if (code != 250) {
         omq_diag_cause(&why, "tor would not give its status: %s", text);
-        omq_diag_hint(&why, "use an unfiltered control port, or unset tor.control");
+        omq_diag_hint(&why, "use an unfiltered control port, or set tor.socks_port in its place");
     } else if (!booted) {
         word_bootstrap(&why, text);
     } else if (!tor->can_dial) {
@@ -136,7 +141,7 @@ static void on_ready(void *ctx) {
     if (tor->launcher)
         omq_control_send(tor->control, NULL, NULL, "TAKEOWNERSHIP");
     omq_control_send(tor->control, NULL, NULL,
-                     "SETEVENTS STATUS_CLIENT NETWORK_LIVENESS SIGNAL HS_DESC");
+                     "SETEVENTS STATUS_CLIENT NETWORK_LIVENESS SIGNAL CONF_CHANGED HS_DESC");
     omq_control_send(tor->control, NULL, NULL, "SIGNAL ACTIVE"); /* wakes a dormant tor */
     send_credentials(tor);
     tor->handler.control(tor->handler.ctx);
@@ -145,12 +150,16 @@ static void on_ready(void *ctx) {
 
 static void on_event(void *ctx, const char *text) {
     struct omq_tor *tor = ctx;
-    if (omq_bytes_equal(omq_tor_word(text, 0), omq_bytes_of("HS_DESC")))
+    struct omq_bytes kind = omq_tor_word(text, 0);
+    if (omq_bytes_equal(kind, omq_bytes_of("HS_DESC"))) {
         tor->handler.descriptor(tor->handler.ctx, text);
-    else if (strcmp(text, "SIGNAL NEWNYM") == 0 || strcmp(text, "SIGNAL RELOAD") == 0)
+        return;
+    }
+    /* Each of these erases the client keys, which streams that are being opened still need. */
+    if (omq_bytes_equal(kind, omq_bytes_of("CONF_CHANGED")) || strcmp(text, "SIGNAL NEWNYM") == 0 ||
+        strcmp(text, "SIGNAL RELOAD") == 0)
         send_credentials(tor);
-    else
-        query(tor);
+    query(tor);
 }
 
 static void retry_later(struct omq_tor *tor) {
@@ -169,8 +178,25 @@ static void on_closed(void *ctx, const struct omq_diag *why) {
         tor->handler.control(tor->handler.ctx);
 }
 
+static void on_probed(void *ctx, const struct omq_diag *why) {
+    struct omq_tor *tor = ctx;
+    tor->probe = NULL;
+    tor->can_dial = !why;
+    if (why) {
+        retry_later(tor);
+    } else {
+        tor->failures = 0;
+        omq_timer_after(tor->timer, QUERY_INTERVAL);
+    }
+    set_state(tor, why, OMQ_LOG_WARN);
+}
+
 static void on_timer(void *ctx) {
     struct omq_tor *tor = ctx;
+    if (tor->socks_only) {
+        tor->probe = omq_probe(tor->base, &tor->socks, on_probed, tor);
+        return;
+    }
     if (tor->logged_in) {
         query(tor);
         return;
@@ -186,11 +212,15 @@ static void on_timer(void *ctx) {
     tor->control = omq_control_new(tor->base, &tor->endpoint, login, &handler);
 }
 
+static const char *program_of(const struct omq_transport_config *config) {
+    return config->program ? config->program : "tor";
+}
+
 static enum omq_err launch(struct omq_tor *tor, const struct omq_transport_config *config,
                            const char *dir, struct omq_diag *diag) {
     const char *torrc = config->torrc ? config->torrc : getenv("ONIONMQ_TORRC");
     struct omq_launcher_config launcher = {
-        .program = config->program ? config->program : "tor",
+        .program = program_of(config),
         .torrc = torrc && *torrc ? torrc : NULL,
         .dir = dir,
         .ended = on_closed,
@@ -209,14 +239,19 @@ enum omq_err omq_tor_new(struct omq_tor **out, struct event_base *base,
         .cookie = config->cookie ? omq_strdup(config->cookie) : NULL,
         .password = config->password ? omq_strdup(config->password) : NULL,
         .timer = omq_timer_new(base, on_timer, tor),
+        .socks_only = config->socks != NULL,
         .problem = {"Tor is starting", "wait a moment"},
     };
-    enum omq_err err = config->control ? omq_endpoint_parse(&tor->endpoint, config->control, diag)
-                                       : launch(tor, config, dir, diag);
+    const char *running = tor->socks_only ? config->socks : config->control;
+    struct omq_endpoint *port = tor->socks_only ? &tor->socks : &tor->endpoint;
+    enum omq_err err =
+        running ? omq_endpoint_parse(port, running, diag) : launch(tor, config, dir, diag);
     if (err != OMQ_OK) {
         omq_tor_free(tor);
         return err;
     }
+    if (!running || omq_endpoint_is_loopback(port))
+        tor->modules = omq_modules_check_new(base, program_of(config));
     omq_timer_after(tor->timer, 0);
     *out = tor;
     return OMQ_OK;
@@ -226,6 +261,8 @@ void omq_tor_free(struct omq_tor *tor) {
     if (!tor)
         return;
     omq_control_free(tor->control);
+    omq_probe_cancel(tor->probe);
+    omq_modules_check_free(tor->modules);
     omq_launcher_free(tor->launcher);
     omq_timer_free(tor->timer);
     struct credential *credential = tor->credentials;
@@ -248,8 +285,29 @@ struct omq_control *omq_tor_control(const struct omq_tor *tor) {
     return tor->logged_in ? tor->control : NULL;
 }
 
-const struct omq_endpoint *omq_tor_socks(const struct omq_tor *tor) {
-    return tor->can_dial ? &tor->socks : NULL;
+bool omq_tor_is_socks_only(const struct omq_tor *tor) {
+    return tor->socks_only;
+}
+
+bool omq_tor_prepare(struct omq_tor *tor, const char *host, struct omq_endpoint *socks,
+                     struct omq_diag *why) {
+    const struct credential *credential = NULL;
+    if (omq_onion_is_host(host))
+        HASH_FIND(hh, tor->credentials, host, OMQ_ONION_ID_LEN, credential);
+    if (credential && tor->socks_only) {
+        omq_diag_cause(why, "a private network's key can be given to tor only by its control port");
+        omq_diag_hint(why, "set tor.control in place of tor.socks_port");
+        return false;
+    }
+    if (!tor->can_dial) {
+        *why = tor->problem;
+        return false;
+    }
+    /* A SETCONF that changes nothing erases the keys too, and tor sends no event for it. */
+    if (credential)
+        send_credential(tor, credential);
+    *socks = tor->socks;
+    return true;
 }
 
 void omq_tor_authorize(struct omq_tor *tor, struct omq_bytes onion_id,

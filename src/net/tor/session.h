@@ -1,4 +1,5 @@
-/* session.h - stays connected to one tor, configured or launched, and follows its state. */
+/* session.h - stays connected to one tor, configured or launched, and follows its state.
+ * Given only a SOCKS port, it knows no more than whether a tor answers there. */
 #ifndef OMQ_NET_TOR_SESSION_H
 #define OMQ_NET_TOR_SESSION_H
 
@@ -25,9 +26,12 @@ void omq_tor_free(struct omq_tor *tor); /* accepts NULL */
 const struct omq_diag *omq_tor_problem(const struct omq_tor *tor);
 /* NULL unless logged in. */
 struct omq_control *omq_tor_control(const struct omq_tor *tor);
-/* NULL until tor has bootstrapped. It may be there despite a problem: an idle tor that lost its
- * circuits builds no more until it is asked for a stream. */
-const struct omq_endpoint *omq_tor_socks(const struct omq_tor *tor);
+bool omq_tor_is_socks_only(const struct omq_tor *tor);
+/* Call before each stream to `host`: gives the SOCKS port, or false and the reason. It is false
+ * until tor has bootstrapped, but may be true despite a problem: an idle tor that lost its circuits
+ * builds no more until it is asked for a stream. */
+bool omq_tor_prepare(struct omq_tor *tor, const char *host, struct omq_endpoint *socks,
+                     struct omq_diag *why);
 /* Gives tor the X25519 secret for an onion, now and whenever it has forgotten it. */
 void omq_tor_authorize(struct omq_tor *tor, struct omq_bytes onion_id,
                        const uint8_t secret[static 32]);

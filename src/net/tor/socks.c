@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-enum { SOCKS5 = 5, LOGIN_VERSION = 1, METHOD_LOGIN = 2, COMMAND_CONNECT = 1 };
+enum { SOCKS5 = 5, LOGIN_VERSION = 1, METHOD_LOGIN = 2 };
+enum { COMMAND_CONNECT = 1, COMMAND_RESOLVE = 0xF0 };
 enum { ADDRESS_NAME = 3, ADDRESS_IPV6 = 4 };
 
 /* Codes from 0xF0 are tor's ExtendedErrors. */
@@ -62,7 +63,8 @@ enum omq_err omq_socks_client_feed(struct omq_socks_client *s, struct omq_bytes 
         omq_buf_bytes8(out, omq_bytes_of(s->user));
         omq_buf_bytes8(out, omq_bytes_of(s->password));
     } else if (s->step == OMQ_SOCKS_CLIENT_LOGIN && code == 0) {
-        omq_buf_put(out, (const uint8_t[]){SOCKS5, COMMAND_CONNECT, 0, ADDRESS_NAME}, 4);
+        uint8_t command = s->resolve ? COMMAND_RESOLVE : COMMAND_CONNECT;
+        omq_buf_put(out, (const uint8_t[]){SOCKS5, command, 0, ADDRESS_NAME}, 4);
         omq_buf_bytes8(out, omq_bytes_of(s->target.host));
         omq_buf_u16(out, s->target.port);
     } else if (s->step != OMQ_SOCKS_CLIENT_CONNECT || version != SOCKS5) {

@@ -12,10 +12,11 @@ enum omq_socks_client_step {
     OMQ_SOCKS_CLIENT_DONE
 };
 
-/* The caller sets the first three members, and zeroes the rest. */
+/* The caller sets the first four members, and zeroes the rest. */
 struct omq_socks_client {
     const char *user, *password;
     struct omq_host_port target;
+    bool resolve; /* sends tor's command RESOLVE in place of CONNECT */
     enum omq_socks_client_step step;
     uint8_t answer[262];
     size_t answer_len;

@@ -61,7 +61,8 @@ def make_spaces():
     owner.grant(member(2, "plant"), "--publish", "a/#", "--delegate")
     member(2, "plant").grant(member(3, "plant"), "--subscribe", "a/#")
     owner.grant(member(3, "revoked"), "--subscribe", "a/#")
-    keep("late.grant", owner.run("grant", "--to", member(2, "late").key, "--subscribe", "a/#").stdout)
+    late = member(2, "late").key
+    keep("late.grant", owner.run("grant", "--to", late, "--subscribe", "a/#").stdout)
 
     host = net.socks(1)[0]
     for number in (1, 2, 3):
