@@ -13,8 +13,7 @@
 
 #define REMEMBERED 128
 #define LOOK_EVERY (250 * OMQ_MS)
-#define SAVE_EVERY (10 * OMQ_MINUTE) /* unless there is a new guard or neighbour, or many members  \
-                                      */
+#define SAVE_EVERY (10 * OMQ_MINUTE) /* unless a guard, a neighbour or many members are new */
 
 struct tree_driver {
     struct omq_transport *transport;
