@@ -100,6 +100,8 @@ static enum omq_err space_invite(struct omq_invocation *in, struct omq_diag *dia
         omq_command_say(omq_cli_flag(in->args, "split")
                             ? "Send each share by a different channel."
                             : "Whoever has this line can join: send it as you would a password.");
+    if (!err && omq_space_rotates_overlay(space))
+        omq_command_say("A relay's invite lasts until the space's keys next change.");
     omq_buf_free(&line);
     omq_buf_free(&printed);
     omq_space_free(space);

@@ -9,6 +9,7 @@
 #include "wire/line.h"
 
 #define PUBLIC_CONTEXT "onionmq public space"
+#define RELAY_VERSION 2 /* adds what a relay needs where the overlay key rotates */
 #define ROOT ((struct omq_prefix){0})
 
 enum label { SECRET = 'g', SPACE_ID = 'i', OVERLAY = 'o' };
@@ -88,12 +89,31 @@ void omq_space_free(struct omq_space *space) {
     for (size_t i = 0; i < space->generation_count; i++)
         omq_generation_free(space->generations[i]);
     omq_generation_free(space->control);
+    omq_space_free(space->relay.control);
     free(space->schema);
     omq_buf_free(&space->network);
     omq_buf_free(&space->hints);
     omq_buf_free(&space->credentials);
     omq_buf_free(&space->audiences);
     omq_wipe_free(space, sizeof *space);
+}
+
+bool omq_space_rotates_overlay(const struct omq_space *space) {
+    return space->mode == OMQ_MODE_TREE && space->guarded && !space->is_public;
+}
+
+bool omq_space_overlay_key(uint8_t out[static OMQ_KEY_LEN], const struct omq_space *space,
+                           uint32_t generation) {
+    const struct omq_generation *keys = omq_space_find(space, generation);
+    if (generation == 1)
+        memcpy(out, space->overlay_key, OMQ_KEY_LEN);
+    else if (generation > 1 && generation == space->relay.generation)
+        memcpy(out, space->relay.overlay_key, OMQ_KEY_LEN);
+    else if (generation > 1 && keys && keys->branch_count > 0)
+        omq_derive(out, keys->token_key, OVERLAY, OMQ_BYTES(NULL, 0));
+    else
+        return false;
+    return true;
 }
 
 enum omq_err omq_space_deny(const struct omq_space *space, const char *action,
@@ -111,7 +131,7 @@ void omq_space_write(struct omq_buf *out, const struct omq_space *space) {
     bool tree = space->mode == OMQ_MODE_TREE;
     struct omq_buf schema = {0};
     omq_schema_write(&schema, space->schema);
-    omq_buf_u8(out, OMQ_SPACE_VERSION);
+    omq_buf_u8(out, space->relay.control ? RELAY_VERSION : OMQ_SPACE_VERSION);
     omq_buf_u8(out, (uint8_t)((tree ? IS_TREE : 0) | (space->is_public ? IS_PUBLIC : 0) |
                               (space->guarded ? IS_GUARDED : 0) | (space->is_owner ? IS_OWNER : 0) |
                               (space->has_identity ? HAS_IDENTITY : 0) |
@@ -131,6 +151,11 @@ void omq_space_write(struct omq_buf *out, const struct omq_space *space) {
     omq_buf_u8(out, (uint8_t)space->generation_count);
     for (size_t i = 0; i < space->generation_count; i++)
         omq_generation_write(out, space->generations[i]);
+    if (space->relay.control) {
+        omq_buf_u32(out, space->relay.generation);
+        omq_buf_put(out, space->relay.overlay_key, OMQ_KEY_LEN);
+        omq_generation_write(out, space->relay.control->control);
+    }
     omq_buf_free(&schema);
 }
 
@@ -182,15 +207,36 @@ static void read_space(struct omq_reader *r, struct omq_space *space) {
         r->failed = true;
 }
 
+/* Takes over the keys of generation 0. */
+static void give_relay_control(struct omq_space *relay, struct omq_generation *control) {
+    relay->relay.control = omq_space_outline(relay);
+    relay->relay.control->control = control;
+}
+
+static void read_relay(struct omq_reader *r, struct omq_space *space) {
+    space->relay.generation = omq_reader_u32(r);
+    omq_reader_copy(r, space->relay.overlay_key, OMQ_KEY_LEN);
+    struct omq_generation *control = omq_generation_read(r);
+    if (control && control->number == 0 && control->is_signed && space->relay.generation > 0 &&
+        omq_space_is_relay(space) && !space->control && omq_space_rotates_overlay(space)) {
+        give_relay_control(space, control);
+        return;
+    }
+    omq_generation_free(control);
+    r->failed = true;
+}
+
 enum omq_err omq_space_parse(struct omq_space **out, struct omq_bytes bytes, const char *name,
                              struct omq_diag *diag) {
     struct omq_reader r = omq_reader_of(bytes);
     uint8_t version = omq_reader_u8(&r);
-    if (version > OMQ_SPACE_VERSION)
+    if (version > RELAY_VERSION)
         return OMQ_FAIL(diag, OMQ_ERR_VERSION, "upgrade onionmq",
                         "%s was made by a newer onionmq (format %u)", name, version);
     struct omq_space *space = omq_alloc(1, sizeof *space);
     read_space(&r, space);
+    if (version == RELAY_VERSION)
+        read_relay(&r, space);
     if (version == 0 || !omq_reader_done(&r)) {
         omq_space_free(space);
         return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "restore it from a copy, or ask for a new invite",
@@ -224,6 +270,21 @@ struct omq_space *omq_space_outline(const struct omq_space *space) {
     return outline;
 }
 
+/* Gives a relay the newest overlay key, and the means to learn when that has ended. */
+static enum omq_err equip_relay(struct omq_space *relay, const struct omq_space *host,
+                                struct omq_diag *diag) {
+    const struct omq_space *reader = host->relay.control ? host->relay.control : host;
+    struct omq_generation *control = reader->control ? reader_of(reader->control) : NULL;
+    if (!control)
+        return OMQ_OK;
+    give_relay_control(relay, control);
+    relay->relay.generation = OMQ_MAX(omq_space_generation(host), host->relay.generation);
+    if (!omq_space_overlay_key(relay->relay.overlay_key, host, relay->relay.generation))
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "see whether the grant was revoked: onionmq status",
+                        "this gateway does not hold the present keys");
+    return OMQ_OK;
+}
+
 enum omq_err omq_space_invite(struct omq_buf *line, const struct omq_space *space, bool relay,
                               struct omq_diag *diag) {
     if (relay && space->mode != OMQ_MODE_TREE)
@@ -236,11 +297,14 @@ enum omq_err omq_space_invite(struct omq_buf *line, const struct omq_space *spac
                         "admit a member with: onionmq grant NAME --to KEY --subscribe FILTER",
                         "a guarded space has no invite that anyone can use");
     struct omq_space *guest = omq_space_outline(space);
+    enum omq_err err = OMQ_OK;
     if (relay) {
         omq_generation_free(guest->control);
         free(guest->schema);
         guest->control = NULL;
         guest->schema = NULL;
+        if (omq_space_rotates_overlay(space))
+            err = equip_relay(guest, space, diag);
     } else {
         const struct omq_generation *newest = omq_space_newest(space);
         struct omq_generation *keys =
@@ -249,10 +313,11 @@ enum omq_err omq_space_invite(struct omq_buf *line, const struct omq_space *spac
     }
     struct omq_buf body = {0};
     omq_space_write(&body, guest);
-    omq_line_write(line, OMQ_INVITE_LINE, omq_buf_view(&body));
+    if (err == OMQ_OK)
+        omq_line_write(line, OMQ_INVITE_LINE, omq_buf_view(&body));
     omq_buf_free(&body);
     omq_space_free(guest);
-    return OMQ_OK;
+    return err;
 }
 
 enum omq_err omq_space_join(struct omq_space **out, struct omq_bytes text, struct omq_diag *diag) {

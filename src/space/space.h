@@ -32,7 +32,7 @@ struct omq_space {
     bool is_public; /* anyone may read: unless it is guarded, its key follows from its name */
     bool guarded;   /* rights come from grants, and events are signed */
     struct omq_buf network;           /* mix: the network's address, opaque here */
-    uint8_t overlay_key[OMQ_KEY_LEN]; /* tree: admits to the overlay */
+    uint8_t overlay_key[OMQ_KEY_LEN]; /* tree: the first; see omq_space_overlay_key */
     struct omq_buf hints;      /* tree: members to try first; opaque, and the caller's to set */
     struct omq_schema *schema; /* or NULL */
 
@@ -46,6 +46,12 @@ struct omq_space {
     struct omq_generation *control; /* generation 0, which carries rotations; or NULL */
     struct omq_generation *generations[OMQ_SPACE_MAX_GENERATIONS]; /* oldest first */
     size_t generation_count;
+    /* A relay's, where the overlay key rotates. Zeroed if its invite is of version 1. */
+    struct {
+        uint32_t generation;
+        uint8_t overlay_key[OMQ_KEY_LEN];
+        struct omq_space *control; /* reads generation 0 alone, to check records */
+    } relay;
     /* Not stored. Queries are made for `reading`, or for the newest generation if it is 0. */
     uint32_t reading;
     struct {
@@ -76,6 +82,13 @@ void omq_space_free(struct omq_space *space); /* wipes; accepts NULL */
 uint32_t omq_space_generation(const struct omq_space *space);
 /* True if this member only forwards in tree mode, and can neither read nor write. */
 bool omq_space_is_relay(const struct omq_space *space);
+
+/* Whether each generation has an overlay key of its own. Only in a guarded, secret space does a
+ * rotation shut anyone out. */
+bool omq_space_rotates_overlay(const struct omq_space *space);
+/* The overlay key of a generation. False if this member lacks it, or was refused it. */
+bool omq_space_overlay_key(uint8_t out[static OMQ_KEY_LEN], const struct omq_space *space,
+                           uint32_t generation);
 
 /* Each gives NULL if there is no such generation. Number 0 is `control`. */
 const struct omq_generation *omq_space_find(const struct omq_space *space, uint32_t number);
