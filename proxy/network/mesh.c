@@ -1,28 +1,41 @@
 #include "proxy/network/mesh.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <utlist.h>
 
+#include "base/file.h"
+#include "base/log.h"
 #include "net/link.h"
 #include "net/listener.h"
 #include "proxy/network/book.h"
 
 #define PROTOCOL "omq-tree/1"
+#define RECORD_FILE "record"
 #define IDENTITY_LABEL 1
-#define CELL_FRAME 1
-#define MAX_STRANGERS 64 /* accepted sockets that have yet to prove the overlay key */
+#define MAX_STRANGERS 64 /* accepted sockets that have yet to prove the first overlay key */
 #define BLOCKED_AT (128 * OMQ_KIB)
+
+enum frame_type { TREE_CELL = 1, AUTH_CELL };
 
 struct strand {
     struct omq_mesh *mesh;
     struct omq_link *link;
-    uint64_t number; /* the tree's; 0 for a stranger */
+    struct omq_auth_link *auth; /* NULL until the handshake is done */
+    uint64_t number;            /* the tree's; 0 for an accepted link that is not admitted */
+    bool admitted, held, backlog;
     struct strand *prev, *next;
 };
 
 struct omq_mesh {
-    struct omq_mesh_config config;
+    struct omq_transport *transport;
+    omq_time (*stir)(void *ctx);
+    void *ctx;
+    bool is_relay;
+    char *record_path;
     uint8_t identity[OMQ_SIGN_KEY_LEN];
+    struct omq_tree *tree;
+    struct omq_auth *auth;
     struct omq_link_context *context;
     struct omq_listener *listener;
     struct strand *strands; /* oldest first */
@@ -30,7 +43,7 @@ struct omq_mesh {
 };
 
 static omq_time stir(const struct omq_mesh *mesh) {
-    return mesh->config.stir(mesh->config.ctx);
+    return mesh->stir(mesh->ctx);
 }
 
 static struct strand *add(struct omq_mesh *mesh, uint64_t number) {
@@ -42,47 +55,110 @@ static struct strand *add(struct omq_mesh *mesh, uint64_t number) {
 }
 
 static void drop(struct omq_mesh *mesh, struct strand *strand) {
+    omq_auth_remove(mesh->auth, strand->auth);
     omq_link_close(strand->link);
     DL_DELETE(mesh->strands, strand);
     free(strand);
 }
 
+/* Drops a link that the tree has not asked to hang up. */
+static void lose(struct strand *strand, const struct omq_diag *why) {
+    struct omq_mesh *mesh = strand->mesh;
+    stir(mesh);
+    if (strand->number && why)
+        mesh->trouble = *why;
+    omq_tree_link_down(mesh->tree, strand->number);
+    drop(mesh, strand);
+}
+
+static void set_backlog(struct strand *strand, bool backlog) {
+    strand->backlog = backlog;
+    omq_auth_note_backlog(strand->auth, backlog);
+    omq_tree_link_blocked(strand->mesh->tree, strand->number, strand->held || backlog);
+}
+
+/* A link that refuses a frame has failed, and reports that itself. */
+static void send_cell(struct strand *strand, enum frame_type type, struct omq_bytes cell) {
+    if (omq_link_send(strand->link, type, cell) != OMQ_OK ||
+        omq_link_queued(strand->link) >= BLOCKED_AT)
+        set_backlog(strand, true);
+}
+
+/* --- What auth.h asks for --- */
+
+static void on_send(void *ctx, struct omq_bytes cell) {
+    send_cell(ctx, AUTH_CELL, cell);
+}
+
+static void on_hold(void *ctx, bool held) {
+    struct strand *strand = ctx;
+    strand->held = held;
+    omq_tree_link_blocked(strand->mesh->tree, strand->number, held || strand->backlog);
+}
+
+static bool on_admit(void *ctx) {
+    struct strand *strand = ctx;
+    struct omq_mesh *mesh = strand->mesh;
+    if (strand->number)
+        omq_tree_link_up(mesh->tree, strand->number, stir(mesh));
+    else
+        strand->number = omq_tree_accept(mesh->tree, stir(mesh));
+    on_hold(strand, true);
+    return strand->admitted = strand->number != 0;
+}
+
+static void on_close(void *ctx, const struct omq_diag *why) {
+    struct strand *strand = ctx;
+    strand->auth = NULL;
+    lose(strand, why);
+}
+
+/* Without the file, a node gets the record again from its peers. */
+static void on_store(void *ctx, struct omq_bytes record) {
+    struct omq_diag diag;
+    if (omq_file_write(((struct omq_mesh *)ctx)->record_path, record, &diag) != OMQ_OK)
+        omq_log_diag(OMQ_LOG_WARN, &diag);
+}
+
+/* --- What links report --- */
+
 static void on_up(void *ctx) {
     struct strand *strand = ctx;
     struct omq_mesh *mesh = strand->mesh;
     const uint8_t *identity = omq_link_peer(strand->link);
-    if (strand->number)
-        omq_tree_link_up(mesh->config.tree, strand->number, stir(mesh));
-    else if (identity && omq_secret_equal(identity, mesh->identity, OMQ_SIGN_KEY_LEN))
-        strand->number = omq_tree_accept(mesh->config.tree, stir(mesh));
-    if (!strand->number)
-        drop(mesh, strand);
+    uint8_t binding[OMQ_LINK_BINDING_LEN];
+    if (!identity || !omq_secret_equal(identity, mesh->identity, OMQ_SIGN_KEY_LEN)) {
+        lose(strand, NULL);
+        return;
+    }
+    omq_link_binding(strand->link, binding);
+    strand->auth = omq_auth_add(mesh->auth, strand, strand->number != 0, binding, stir(mesh));
 }
 
 static void on_frame(void *ctx, uint8_t type, struct omq_bytes body) {
-    const struct strand *strand = ctx;
+    struct strand *strand = ctx;
     struct omq_mesh *mesh = strand->mesh;
-    struct omq_bytes cell = type == CELL_FRAME ? body : (struct omq_bytes){0};
-    if (omq_tree_receive(mesh->config.tree, strand->number, cell, stir(mesh)) == OMQ_ERR_VERSION)
+    struct omq_diag why = {0};
+    if (type == AUTH_CELL) {
+        omq_auth_receive(mesh->auth, strand->auth, body, stir(mesh));
+    } else if (type != TREE_CELL || !strand->admitted) {
+        omq_diag_cause(&why, "a member did not prove the overlay key; its onionmq may be older");
+        lose(strand, &why);
+    } else if (omq_tree_receive(mesh->tree, strand->number, body, stir(mesh)) == OMQ_ERR_VERSION) {
         omq_diag_cause(&mesh->trouble, "a member runs a newer version of onionmq");
+    }
 }
 
 static void on_down(void *ctx, const struct omq_diag *why) {
     struct strand *strand = ctx;
-    struct omq_mesh *mesh = strand->mesh;
-    if (strand->number) {
-        mesh->trouble = *why;
-        stir(mesh);
-        omq_tree_link_down(mesh->config.tree, strand->number);
-    }
     strand->link = NULL;
-    drop(mesh, strand);
+    lose(strand, why);
 }
 
 static void on_drained(void *ctx) {
-    const struct strand *strand = ctx;
+    struct strand *strand = ctx;
     stir(strand->mesh);
-    omq_tree_link_blocked(strand->mesh->config.tree, strand->number, false);
+    set_backlog(strand, false);
 }
 
 static const struct omq_link_handler handler = {on_up, on_frame, on_down, on_drained};
@@ -93,7 +169,7 @@ static void on_accept(void *ctx, int fd) {
     struct strand *strand, *oldest = NULL;
     size_t strangers = 0;
     DL_FOREACH(mesh->strands, strand) {
-        if (strand->number == 0 && strangers++ == 0)
+        if (!strand->number && !strand->auth && strangers++ == 0)
             oldest = strand;
     }
     strand = add(mesh, 0);
@@ -102,29 +178,66 @@ static void on_accept(void *ctx, int fd) {
         drop(mesh, oldest);
 }
 
+/* --- What the tree asks for --- */
+
 static void dial(struct omq_mesh *mesh, const struct omq_tree_action *action) {
-    if (omq_book_can_dial(omq_transport_kind(mesh->config.transport), action->address)) {
+    if (omq_book_can_dial(omq_transport_kind(mesh->transport), action->address)) {
         struct strand *strand = add(mesh, action->link);
         strand->link =
             omq_link_dial(mesh->context, action->address, mesh->identity, &handler, strand);
         return;
     }
     omq_diag_cause(&mesh->trouble, "a member's address is not for the %s transport",
-                   omq_transport_name(mesh->config.transport));
-    omq_tree_link_down(mesh->config.tree, action->link);
+                   omq_transport_name(mesh->transport));
+    omq_tree_link_down(mesh->tree, action->link);
 }
 
-void omq_mesh_act(struct omq_mesh *mesh, const struct omq_tree_action *action) {
+static void act(struct omq_mesh *mesh, const struct omq_tree_action *action, omq_time now) {
     struct strand *strand;
     DL_SEARCH_SCALAR(mesh->strands, strand, number, action->link);
-    if (action->kind == OMQ_TREE_DIAL)
+    if (action->kind == OMQ_TREE_DIAL) {
         dial(mesh, action);
-    else if (strand && action->kind == OMQ_TREE_HANG_UP)
+    } else if (!strand) {
+        omq_tree_link_down(mesh->tree, action->link);
+    } else if (action->kind == OMQ_TREE_HANG_UP) {
         drop(mesh, strand);
-    else if (!strand || omq_link_send(strand->link, CELL_FRAME, action->cell) != OMQ_OK)
-        omq_tree_link_down(mesh->config.tree, action->link);
-    else if (omq_link_queued(strand->link) >= BLOCKED_AT)
-        omq_tree_link_blocked(mesh->config.tree, action->link, true);
+    } else {
+        OMQ_ASSERT(strand->admitted && !strand->held);
+        omq_auth_note_sent(strand->auth, now);
+        send_cell(strand, TREE_CELL, action->cell);
+    }
+}
+
+omq_time omq_mesh_poll(struct omq_mesh *mesh, omq_time now) {
+    struct omq_tree_action action;
+    omq_auth_work(mesh->auth, now);
+    while (omq_tree_poll(mesh->tree, &action, now))
+        act(mesh, &action, now);
+    omq_auth_work(mesh->auth, now);
+    return omq_time_min(omq_tree_deadline(mesh->tree), omq_auth_deadline(mesh->auth));
+}
+
+/* --- Life --- */
+
+static struct omq_auth *new_auth(struct omq_mesh *mesh, const struct omq_mesh_config *config) {
+    struct omq_buf record = {0};
+    struct omq_diag diag;
+    enum omq_err err = omq_file_read(mesh->record_path, omq_tree_max_sealed(), &record, &diag);
+    if (err != OMQ_OK && err != OMQ_ERR_NOT_FOUND)
+        omq_log_diag(OMQ_LOG_WARN, &diag);
+    struct omq_auth_config options = {
+        .settings = *config->settings,
+        .keys = config->keys,
+        .host = {on_send, on_admit, on_hold, on_close, on_store, mesh},
+        .keeper = config->driver->listener,
+        .cursor = config->driver->cursor,
+        .record = omq_buf_view(&record),
+    };
+    memcpy(options.first_key, config->overlay_key, OMQ_KEY_LEN);
+    struct omq_auth *auth = omq_auth_new(&options);
+    omq_wipe(options.first_key, OMQ_KEY_LEN);
+    omq_buf_free(&record);
+    return auth;
 }
 
 struct omq_mesh *omq_mesh_new(const struct omq_mesh_config *config) {
@@ -135,14 +248,31 @@ struct omq_mesh *omq_mesh_new(const struct omq_mesh_config *config) {
                                        .max_frame = OMQ_TREE_MAX_CELL,
                                        .max_queue = 2 * BLOCKED_AT,
                                        .silence = OMQ_MINUTE};
-    omq_derive(seed, config->overlay_key, IDENTITY_LABEL, OMQ_BYTES(config->space, OMQ_ID_LEN));
+    omq_derive(seed, config->overlay_key, IDENTITY_LABEL,
+               OMQ_BYTES(config->driver->space, OMQ_ID_LEN));
     omq_sign_public(mesh->identity, seed);
-    mesh->config = *config;
-    mesh->context = omq_link_context_new(config->transport, &options);
-    mesh->listener =
-        omq_listener_new(omq_transport_base(config->transport), config->fd, on_accept, mesh);
+    mesh->transport = config->driver->transport;
+    mesh->stir = config->stir;
+    mesh->ctx = config->ctx;
+    mesh->is_relay = config->keys.is_relay;
+    mesh->record_path = omq_format("%s/" RECORD_FILE, config->driver->dir);
+    mesh->auth = new_auth(mesh, config);
+    mesh->context = omq_link_context_new(mesh->transport, &options);
     omq_wipe(seed, sizeof seed);
     return mesh;
+}
+
+struct omq_network_listener omq_mesh_listener(struct omq_mesh *mesh) {
+    return omq_auth_listener(mesh->auth);
+}
+
+struct omq_network omq_mesh_start(struct omq_mesh *mesh, struct omq_tree *tree) {
+    mesh->tree = tree;
+    return omq_auth_start(mesh->auth, omq_tree_network(tree));
+}
+
+void omq_mesh_listen(struct omq_mesh *mesh, int fd) {
+    mesh->listener = omq_listener_new(omq_transport_base(mesh->transport), fd, on_accept, mesh);
 }
 
 void omq_mesh_free(struct omq_mesh *mesh) {
@@ -152,7 +282,33 @@ void omq_mesh_free(struct omq_mesh *mesh) {
         drop(mesh, mesh->strands);
     omq_listener_free(mesh->listener);
     omq_link_context_free(mesh->context);
+    omq_auth_free(mesh->auth);
+    free(mesh->record_path);
     free(mesh);
+}
+
+struct omq_auth_status omq_mesh_status(const struct omq_mesh *mesh) {
+    return omq_auth_status(mesh->auth);
+}
+
+/* A relay with an invite of version 1 cannot check a record, and has only its peers' word. */
+bool omq_mesh_is_shut_out(const struct omq_mesh *mesh, struct omq_diag *out) {
+    struct omq_auth_status status = omq_auth_status(mesh->auth);
+    bool alone = omq_tree_status(mesh->tree).neighbours == 0;
+    if (!status.has_key)
+        omq_diag_cause(out, "the space's keys have changed, and this gateway lacks generation %u",
+                       status.generation);
+    else if (alone && status.claimed > status.generation)
+        omq_diag_cause(out, "a member says that the space's keys have changed to generation %u",
+                       status.claimed);
+    else
+        return false;
+    if (mesh->is_relay)
+        omq_diag_hint(out, "a relay's invite lasts until the keys change: ask for a new one, "
+                           "run 'onionmq space remove NAME', and join again");
+    else
+        omq_diag_hint(out, "the owner's gateway must be running; events wait until then");
+    return true;
 }
 
 const struct omq_diag *omq_mesh_trouble(const struct omq_mesh *mesh) {

@@ -1,16 +1,19 @@
 /* mesh.h - the TLS links of one tree-mode node.
- * Every member has the same identity, derived from the overlay key, and each end proves it. */
+ * Every member has the same identity, derived from the first overlay key, and each end proves it.
+ * A link reaches the tree only once auth.h has admitted it. */
 #ifndef OMQ_PROXY_NETWORK_MESH_H
 #define OMQ_PROXY_NETWORK_MESH_H
 
 #include "core/tree/tree.h"
-#include "net/transport.h"
+#include "proxy/network/auth.h"
+#include "proxy/network/driver.h"
 
+/* What the pointers lead to is read during the call only. */
 struct omq_mesh_config {
-    struct omq_transport *transport;
-    struct omq_tree *tree;
-    const uint8_t *overlay_key, *space; /* read once */
-    int fd;                             /* the listening socket, which it takes over */
+    const struct omq_driver_config *driver;
+    const struct omq_tree_settings *settings;
+    const uint8_t *overlay_key;
+    struct omq_auth_keys keys;
     /* Called before each call into the tree; returns the time. */
     omq_time (*stir)(void *ctx);
     void *ctx;
@@ -18,10 +21,21 @@ struct omq_mesh_config {
 
 struct omq_mesh;
 
+/* To start: make the mesh, make the tree with its listener, and use the network that
+ * omq_mesh_start returns in place of the tree's. */
 struct omq_mesh *omq_mesh_new(const struct omq_mesh_config *config);
+struct omq_network_listener omq_mesh_listener(struct omq_mesh *mesh);
+struct omq_network omq_mesh_start(struct omq_mesh *mesh, struct omq_tree *tree);
+/* Takes over a listening socket. */
+void omq_mesh_listen(struct omq_mesh *mesh, int fd);
 void omq_mesh_free(struct omq_mesh *mesh); /* accepts NULL */
 
-void omq_mesh_act(struct omq_mesh *mesh, const struct omq_tree_action *action);
+/* Polls the tree and does what it says. Returns the next deadline, on the tree's clock. */
+omq_time omq_mesh_poll(struct omq_mesh *mesh, omq_time now);
+
+struct omq_auth_status omq_mesh_status(const struct omq_mesh *mesh);
+/* Words why a change of the overlay key keeps this node out. False if none does. */
+bool omq_mesh_is_shut_out(const struct omq_mesh *mesh, struct omq_diag *out);
 /* Why the last link that failed did so, or NULL. */
 const struct omq_diag *omq_mesh_trouble(const struct omq_mesh *mesh);
 

@@ -94,13 +94,11 @@ static void look_around(struct tree_driver *d, omq_time now) {
 
 static omq_time poll_tree(void *ctx) {
     struct tree_driver *d = ctx;
-    struct omq_tree_action action;
     omq_time now = clock_of(d);
-    while (omq_tree_poll(d->tree, &action, now))
-        omq_mesh_act(d->mesh, &action);
+    omq_time deadline = omq_mesh_poll(d->mesh, now);
     if (now - d->looked_at >= LOOK_EVERY)
         look_around(d, now);
-    omq_timer_after(d->timer, omq_time_since(omq_tree_deadline(d->tree), clock_of(d)));
+    omq_timer_after(d->timer, omq_time_since(deadline, clock_of(d)));
     return OMQ_NEVER;
 }
 
@@ -120,6 +118,8 @@ static bool problem(void *ctx, struct omq_diag *out) {
     const struct omq_diag *trouble = omq_mesh_trouble(d->mesh);
     if (below) {
         *out = *below;
+    } else if (omq_mesh_is_shut_out(d->mesh, out)) {
+        return true;
     } else if (now.neighbours == 0 && now.members > 0) {
         omq_diag_cause(out, "none of the %zu members that this gateway knows of answers: %s",
                        now.members, trouble ? trouble->cause : "still connecting");
@@ -136,12 +136,15 @@ static bool problem(void *ctx, struct omq_diag *out) {
 static json_t *status(void *ctx) {
     const struct tree_driver *d = ctx;
     struct omq_tree_status s = omq_tree_status(d->tree);
+    struct omq_auth_status auth = omq_mesh_status(d->mesh);
     struct omq_diag unused;
     const struct {
         const char *name;
         uint64_t value;
     } counts[] = {
         {"cell", d->settings.cell},
+        {"overlay_generation", auth.generation},
+        {"guests", auth.guests},
         {"neighbours", s.neighbours},
         {"side_links", s.side_links},
         {"members", s.members},
@@ -217,15 +220,15 @@ static enum omq_err start_node(struct tree_driver *d, const struct omq_driver_co
                                    .signer = &omq_tree_ed25519,
                                    .rng = omq_rng_system(),
                                    .clock = {clock_of, utc_of, d},
-                                   .listener = config->listener,
+                                   .listener = omq_mesh_listener(d->mesh),
                                    .cursor = config->cursor,
                                    .judge = judge};
     omq_book_habit_secret(&d->book, node.secret);
     d->tree = omq_tree_new(&node, clock_of(d));
     omq_wipe(node.secret, sizeof node.secret);
     omq_tree_learn(d->tree, omq_buf_view(&d->book.members), d->book.neighbours);
-    d->pump =
-        omq_pump_new(omq_transport_base(d->transport), omq_tree_network(d->tree), poll_tree, d);
+    d->pump = omq_pump_new(omq_transport_base(d->transport), omq_mesh_start(d->mesh, d->tree),
+                           poll_tree, d);
     d->timer = omq_timer_new(omq_transport_base(d->transport), on_deadline, d);
     if (omq_tree_restore_routes(d->tree, omq_buf_view(&d->book.routes)) != OMQ_OK)
         return omq_book_damaged(d->dir, diag);
@@ -249,6 +252,8 @@ enum omq_err omq_tree_driver_start(struct omq_driver *out, const struct omq_driv
     d->settings = *tree->settings;
     d->name = omq_strdup(config->name);
     d->dir = omq_strdup(config->dir);
+    d->mesh = omq_mesh_new(
+        &(struct omq_mesh_config){config, &d->settings, tree->overlay_key, tree->keys, stir, d});
     enum omq_err err = omq_book_open(&d->book, d->dir, diag);
     if (!err)
         err = omq_book_take_hints(&d->book, tree->hints, diag);
@@ -257,8 +262,7 @@ enum omq_err omq_tree_driver_start(struct omq_driver *out, const struct omq_driv
     if (!err)
         err = open_service(d, &fd, tree, diag);
     if (!err) {
-        d->mesh = omq_mesh_new(&(struct omq_mesh_config){d->transport, d->tree, tree->overlay_key,
-                                                         config->space, fd, stir, d});
+        omq_mesh_listen(d->mesh, fd);
         err = remember_address(d, diag);
     }
     if (err) {

@@ -1,7 +1,7 @@
 /* tree.h - the driver of tree mode: a node, its onion service, its links and its book of members.
  *
  * Its status adds, to what every driver gives:
- *   address, rate, cell
+ *   address, rate, cell, overlay_generation, guests
  *   neighbours, side_links, members (others that it has heard of)
  *   trees, orphaned, own_trees, own_unplaced, paths, decoys, retained
  *   events_sent, resent, duplicates, gaps, dropped, expelled, repairs, rebuilds, swaps,
@@ -10,12 +10,14 @@
 #define OMQ_PROXY_NETWORK_TREE_H
 
 #include "core/tree/tree.h"
+#include "proxy/network/auth.h"
 #include "proxy/network/driver.h"
 
 /* Read during the call only. */
 struct omq_tree_driver_config {
     const struct omq_tree_settings *settings;
-    const uint8_t *overlay_key;
+    const uint8_t *overlay_key; /* the first */
+    struct omq_auth_keys keys;
     struct omq_bytes hints;
     struct omq_tree_judge judge;
     const char *listen;  /* NULL is a loopback port: under TCP, the same one as last time */
