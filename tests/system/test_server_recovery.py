@@ -147,7 +147,7 @@ def test_restored_nodes_heal_and_the_doctor_says_to_wait(testnet):
     fake_clock(net, "mix2", 110)  # within the grace of any key, but its last upload is ahead
     wait_for_ready(net)
     events = working_channel(net)
-    backups = {node: back_up(net, node) for node in ("mix3", "mix2", "mix1")}
+    backups = {node: back_up(net, node) for node in ("matcher1", "mix3", "mix2", "mix1")}
     net.kill("mix3")
     wait_until(lambda: not is_answered(net, "gateway1"), "the cascade to fall silent")
     net.kill("mix1")  # gateways refetch no sooner than ten seconds after it is back
