@@ -174,6 +174,9 @@ static enum omq_err check_node(struct omq_server_config *config, struct omq_diag
 
 enum omq_err omq_server_config_finish(struct omq_server_config *config, struct omq_diag *diag) {
     enum omq_err err = omq_transport_check(&config->tor, diag);
+    if (err == OMQ_OK && config->tor.kind == OMQ_TRANSPORT_TOR && config->tor.socks)
+        err = OMQ_FAIL(diag, OMQ_ERR_CONFIG, "set tor.control in place of tor.socks_port",
+                       "a server is an onion service, which needs tor's control port");
     if (err == OMQ_OK)
         err = check_node(config, diag);
     if (err == OMQ_OK)
