@@ -97,6 +97,11 @@ static bool allows(void *ctx, const uint8_t space[static OMQ_ID_LEN]) {
     return omq_server_config_allows(((struct matcher *)ctx)->relay.context->config, space);
 }
 
+static omq_time elapsed(void *ctx) {
+    (void)ctx;
+    return omq_clock_elapsed();
+}
+
 static void record_request(void *ctx, const struct omq_request *request, omq_time now) {
     omq_witness_request(omq_recorder_witness(((struct matcher *)ctx)->relay.recorder),
                         (struct omq_sighting){now, .place = OMQ_PLACE_MATCHER}, request);
@@ -127,6 +132,7 @@ static void open_core(struct matcher *m) {
         .store = m->backend.store,
         .limits = context->config->matcher.limits,
         .ctx = m,
+        .elapsed = elapsed,
         .allow = allows,
         .observe = m->relay.recorder ? record_request : NULL,
         .observe_reply = m->relay.recorder ? record_reply : NULL,
@@ -153,13 +159,22 @@ static void find_exits(struct matcher *m) {
         omq_buf_free(&m->exits);
 }
 
+/* A gateway's clock may put the next plan in force a little before ours does. */
+static void set_params(struct matcher *m) {
+    const struct omq_directory *directory = m->relay.directory;
+    struct omq_params params = m->relay.plan->params;
+    for (size_t i = 0; i < directory->plan_count; i++)
+        params.max_event = OMQ_MAX(params.max_event, directory->plans[i].params.max_event);
+    omq_matcher_set_params(m->core, &params);
+}
+
 static void on_plan(void *ctx) {
     struct matcher *m = ctx;
     struct omq_buf old = m->exits;
-    if (m->core)
-        omq_matcher_set_params(m->core, &m->relay.plan->params);
-    else
+    if (!m->core)
         open_core(m);
+    if (m->core)
+        set_params(m);
     m->exits = (struct omq_buf){0};
     find_exits(m);
     for (size_t at = 0; at < old.len; at += OMQ_ID_LEN) {

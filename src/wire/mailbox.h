@@ -19,7 +19,9 @@ struct omq_change {
     /* Subscribe: the position to start after. History: the first eight bytes of the id of the
      * event to start after, or 0. Cancel: the subscription or question. */
     uint64_t subject;
-    omq_time since; /* subscribe and history: skip what was logged earlier */
+    /* Skip what was logged earlier. Subscribe: by the clock in the matcher's replies. History: UTC.
+     */
+    omq_time since;
     struct omq_bytes query;
 };
 

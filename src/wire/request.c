@@ -3,13 +3,14 @@
 /* Everything before `data`, its length included. */
 #define REQUEST_HEAD (2 + sizeof(struct omq_reply_block) + 2 * OMQ_ID_LEN + 2 * 8 + 2)
 #define REPLY_HEAD (3 + 5 * 8 + 2)
+#define REPLY_TAIL (3 * sizeof(uint64_t))
 
 size_t omq_request_room(size_t len) {
     return len - OMQ_SPHINX_BODY_AT - REQUEST_HEAD;
 }
 
 size_t omq_reply_room(size_t len) {
-    return len - OMQ_SPHINX_BODY_AT - REPLY_HEAD;
+    return len - OMQ_SPHINX_BODY_AT - REPLY_HEAD - REPLY_TAIL;
 }
 
 static void begin(struct omq_buf *packet) {
@@ -18,8 +19,7 @@ static void begin(struct omq_buf *packet) {
     omq_buf_u8(packet, OMQ_REQUEST_VERSION);
 }
 
-static void finish(struct omq_buf *packet, size_t len, struct omq_bytes data) {
-    omq_buf_bytes16(packet, data);
+static void finish(struct omq_buf *packet, size_t len) {
     OMQ_ASSERT(packet->len <= len);
     omq_buf_extend(packet, len - packet->len);
 }
@@ -39,7 +39,8 @@ void omq_request_write(struct omq_buf *packet, size_t len, const struct omq_requ
     omq_buf_put(packet, request->id, OMQ_ID_LEN);
     omq_buf_u64(packet, request->number);
     omq_buf_u64(packet, request->detail);
-    finish(packet, len, request->data);
+    omq_buf_bytes16(packet, request->data);
+    finish(packet, len);
 }
 
 enum omq_err omq_request_parse(struct omq_request *out, struct omq_bytes packet) {
@@ -73,7 +74,11 @@ void omq_reply_write(struct omq_buf *packet, size_t len, const struct omq_reply 
     omq_buf_u64(packet, reply->life);
     omq_buf_u64(packet, reply->count);
     omq_buf_u64(packet, reply->detail);
-    finish(packet, len, reply->data);
+    omq_buf_bytes16(packet, reply->data);
+    omq_buf_u64(packet, reply->term);
+    omq_buf_u64(packet, reply->run);
+    omq_buf_u64(packet, reply->clock);
+    finish(packet, len);
 }
 
 enum omq_err omq_reply_parse(struct omq_reply *out, struct omq_bytes packet) {
@@ -89,6 +94,9 @@ enum omq_err omq_reply_parse(struct omq_reply *out, struct omq_bytes packet) {
     reply.count = omq_reader_u64(&r);
     reply.detail = omq_reader_u64(&r);
     reply.data = omq_reader_bytes16(&r);
+    reply.term = omq_reader_u64(&r);
+    reply.run = omq_reader_u64(&r);
+    reply.clock = omq_reader_u64(&r);
     if (r.failed || reply.status > OMQ_REPLY_DENIED || reply.log == 0)
         return OMQ_ERR_MALFORMED;
     *out = reply;

@@ -27,7 +27,7 @@ struct omq_request {
     /* Publish: this piece, from 0. Control: the first change in `data`, from 1.
      * Fetch: the first segment that has not arrived. */
     uint64_t number;
-    /* Control: the log that its positions refer to, or 0.
+    /* Control: the run whose clock its subscriptions refer to, or 0.
      * Fetch: one more than a segment to send again, or 0 for the next. */
     uint64_t detail;
     struct omq_bytes data;
@@ -52,7 +52,10 @@ struct omq_reply {
     /* Publish: submissions that were not stored, or not retained, as they asked.
      * Fetch: the segment in `data`; with no data, the cursor once all `count` have been read. */
     uint64_t detail;
-    struct omq_bytes data;
+    struct omq_bytes data; /* fetch: the segment; otherwise a lineage (wire/lineage.h) */
+    uint64_t term;         /* the one that `head` is in */
+    uint64_t run;          /* random for each start of a matcher, and never 0 */
+    omq_time clock;        /* that run's, which never steps and is not UTC */
 };
 
 /* Under eager, the longest that a matcher keeps a fetch while it has nothing to send. */

@@ -86,5 +86,6 @@ void omq_witness_reply(struct omq_witness witness, struct omq_sighting seen,
     seen.mark = omq_packet_mark(request->reply_block.header);
     seen.size = (uint32_t)len;
     seen.reply = true;
-    tell(witness, seen, OMQ_SAW_REPLY, reply->data.len > 0 ? reply->detail + 1 : 0);
+    tell(witness, seen, OMQ_SAW_REPLY,
+         request->kind == OMQ_REQUEST_FETCH && reply->data.len > 0 ? reply->detail + 1 : 0);
 }

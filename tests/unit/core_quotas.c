@@ -625,7 +625,7 @@ static void the_largest_query_finds_the_event_with_the_most_tokens(void **state)
     for (size_t at = 0; at < framed.len; at += 1000)
         assert_true(send_piece(1, 1, at / 1000,
                                OMQ_BYTES(framed.data + at, OMQ_MIN(1000, framed.len - at))));
-    assert_true(rig.reply.count == 2 && rig.reply.detail == 1 && rig.head == 1);
+    assert_true(rig.reply.count == 2 && rig.reply.detail == 1 && stats().log_entries == 1);
     size_t carried = 0;
     while (fetch_after(&box, box.segments))
         carried += rig.data.len;

@@ -268,12 +268,12 @@ static void sqlite_reads_the_first_format_and_reports_damage(void **state) {
     omq_buf_free(&sample);
 }
 
-static void nats_reads_the_first_format(void **state) {
+static void read_nats_samples(const char *batch_name, uint64_t unread) {
     struct rig *rig = omq_alloc(1, sizeof *rig);
     struct omq_buf batch = {0}, stored = {0};
     struct omq_nats_mark mark;
-    (void)state;
-    test_read("samples/nats-batch-v1", &batch);
+    test_read(batch_name, &batch);
+    assert_int_equal(omq_nats_batch_unread(omq_buf_view(&batch)), unread);
     test_read("samples/nats-mark-v1", &stored);
     assert_ok(omq_nats_mark_read(&mark, omq_buf_view(&stored), NULL));
     assert_true(mark.log == 12345 && mark.trimmed == 6 && mark.sequence == 3 && mark.position == 5);
@@ -283,6 +283,12 @@ static void nats_reads_the_first_format(void **state) {
     free(rig);
     omq_buf_free(&batch);
     omq_buf_free(&stored);
+}
+
+static void nats_reads_every_format(void **state) {
+    (void)state;
+    read_nats_samples("samples/nats-batch-v1", 0);
+    read_nats_samples("samples/nats-batch-v2", 9);
 }
 
 #ifdef OMQ_NATS
@@ -320,6 +326,33 @@ static int nats(void **state) {
     start(rig);
     return 0;
 }
+
+static void purge(struct rig *rig, const char *stream, const char *subject) {
+    natsConnection *connection = NULL;
+    jsCtx *js = NULL;
+    assert_int_equal(natsConnection_ConnectTo(&connection, rig->config.nats_url.items[0]), NATS_OK);
+    assert_int_equal(natsConnection_JetStream(&js, connection, NULL), NATS_OK);
+    assert_int_equal(
+        js_PurgeStream(js, stream, &(jsOptions){.Stream.Purge.Subject = subject}, NULL), NATS_OK);
+    jsCtx_Destroy(js);
+    natsConnection_Destroy(connection);
+}
+
+/* First the bucket is ahead of the stream, and then it is all that is left. */
+static void nats_writes_outrank_values_that_outlived_their_stream(void **state) {
+    struct rig *rig = *state;
+    uint64_t log = rig->log;
+    retain(rig, 1, 1, 50, "old");
+    restart(rig);
+    while (rig->followed.len == 0)
+        event_base_loop(rig->base, EVLOOP_ONCE);
+    assert_true(append(rig, "new", 1) > 50);
+    stop(rig);
+    purge(rig, "KV_onionmq", "$KV.onionmq.mark");
+    start(rig);
+    assert_true(rig->log != log && has(&rig->retained, 1, 50, "old"));
+    assert_true(rig->trimmed == 50 && append(rig, "new", 1) > 50);
+}
 #endif
 
 #define CASE(store, test)                                                                          \
@@ -336,9 +369,10 @@ int main(void) {
         CONTRACT(sqlite),
         CASE(sqlite, sqlite_gives_a_new_file_a_new_id),
         CASE(sqlite, sqlite_reads_the_first_format_and_reports_damage),
-        cmocka_unit_test(nats_reads_the_first_format),
+        cmocka_unit_test(nats_reads_every_format),
 #ifdef OMQ_NATS
         CONTRACT(nats),
+        CASE(nats, nats_writes_outrank_values_that_outlived_their_stream),
 #endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

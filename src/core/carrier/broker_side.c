@@ -1,11 +1,8 @@
 /* The carrier as core/network.h presents it to the broker. */
 #include "core/carrier/state.h"
 
-/* A start given by time is this much early, for clocks that differ, and is rounded to it. */
-#define TIME_MARGIN (10 * OMQ_SECOND)
 /* Changes pile up while the network is away; past this it is shorter to start a new mailbox. */
 #define MAX_CHANGES (2 * (OMQ_NETWORK_MAX_SUBSCRIPTIONS + OMQ_NETWORK_MAX_QUESTIONS))
-#define DEFAULT_MAX_EVENT OMQ_MIB
 
 static void wake(void *ctx) {
     struct omq_carrier *c = ctx;
@@ -21,23 +18,24 @@ static enum omq_err add_wish(struct omq_carrier *c, const struct omq_wish *wish)
     return err;
 }
 
+/* A restored subscription resumes from the cursor, and a new one starts at the head. If that is old
+ * news, it also says how long ago it was made, which no step of either clock can change. */
 static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
                               omq_time now) {
     struct omq_carrier *c = ctx;
-    bool restored = since != 0;
-    bool fresh =
-        !restored && c->told.at && omq_time_since(now, c->told.at) < omq_carrier_silence(c);
-    omq_time made = omq_time_since(restored ? since : now, TIME_MARGIN) / TIME_MARGIN * TIME_MARGIN;
+    struct omq_wish wish = {.key = {id, false},
+                            .change = {OMQ_CHANGE_SUBSCRIBE, c->told.cursor, 0, query},
+                            .floor = c->inbox.cursor.position};
     if (c->wishes.count[0] >= OMQ_NETWORK_MAX_SUBSCRIPTIONS)
         return OMQ_ERR_LIMIT;
-    return add_wish(c,
-                    &(struct omq_wish){
-                        .key = {id, false},
-                        .change = {OMQ_CHANGE_SUBSCRIBE, restored ? c->told.cursor : c->told.head,
-                                   fresh ? 0 : made, query},
-                        .floor = restored ? c->inbox.cursor.position : c->inbox.head,
-                        .made = made,
-                    });
+    if (since == 0) {
+        omq_time told_at = c->wishes.clock.ours;
+        wish.change.subject = c->told.head;
+        wish.floor = c->inbox.head;
+        wish.made = omq_replies_elapsed(c, now);
+        wish.timed = !told_at || omq_time_since(wish.made, told_at) >= omq_carrier_silence(c);
+    }
+    return add_wish(c, &wish);
 }
 
 static void unsubscribe(void *ctx, uint64_t id) {
@@ -79,12 +77,13 @@ static void set_paused(void *ctx, bool paused) {
 
 static size_t max_event(void *ctx) {
     const struct omq_carrier *c = ctx;
-    return c->params.max_event ? c->params.max_event : DEFAULT_MAX_EVENT;
+    return c->params.max_event;
 }
 
 static void rewind_to(void *ctx, struct omq_cursor to, omq_time since, omq_time now) {
     struct omq_carrier *c = ctx;
-    uint64_t position = to.log == c->inbox.cursor.log ? to.position : 0;
+    uint64_t shared = to.log == c->view.forked_from ? omq_log_view_resume(&c->view, to) : 0;
+    uint64_t position = to.log == c->inbox.cursor.log ? to.position : shared;
     (void)since, (void)now;
     c->inbox.cursor.position = OMQ_MIN(position, c->inbox.cursor.position);
     c->inbox.broken = true;

@@ -7,6 +7,7 @@
 #include "core/carrier/carrier.h"
 #include "core/carrier/course.h"
 #include "core/carrier/inbox.h"
+#include "core/carrier/log_view.h"
 #include "core/carrier/receipts.h"
 #include "core/carrier/sender.h"
 #include "core/carrier/window.h"
@@ -22,11 +23,12 @@ struct omq_carrier {
     struct omq_receipts receipts;
     struct omq_inbox inbox;
     uint64_t mailbox_life;
+    struct omq_log_view view;
+    omq_time settled_utc, settled_elapsed; /* both clocks, when flights were last settled */
 
     /* All that requests may tell of the log: what settled replies showed. */
     struct {
-        uint64_t log, head, cursor;
-        omq_time at;
+        uint64_t head, cursor;
     } told;
 
     bool transport_up;
@@ -64,6 +66,8 @@ void omq_replies_reopen(struct omq_carrier *c);
 /* Gives up everything in flight, and starts a new chain and a new mailbox. */
 void omq_replies_abandon(struct omq_carrier *c);
 
+/* The host's clock that never steps, given UTC. Never 0. */
+omq_time omq_replies_elapsed(const struct omq_carrier *c, omq_time now);
 /* How long without a reply means that something is wrong. */
 omq_time omq_carrier_silence(const struct omq_carrier *c);
 

@@ -1,5 +1,9 @@
 #include "core/carrier/wishes.h"
 
+/* A start given by time is rounded down to this, so that it tells little of the link's speed. */
+#define TIME_UNIT (10 * OMQ_SECOND)
+#define DRIFT 1000 /* two machines' clocks differ in rate by less than one part in this */
+
 struct barrier {
     uint64_t number;
     uint64_t floor;
@@ -19,7 +23,16 @@ static void pop_change(struct omq_wishes *w) {
     w->acknowledged++;
 }
 
+/* A time on the matcher's clock that is no later than `made` on ours. */
+static omq_time matcher_time(const struct omq_reading *clock, omq_time made) {
+    omq_time age = omq_time_since(clock->ours, made);
+    return omq_time_since(clock->theirs, age + age / DRIFT) / TIME_UNIT * TIME_UNIT;
+}
+
 static void announce(struct omq_wishes *w, struct omq_wish *wish) {
+    if (!wish->key.is_question)
+        wish->change.since = wish->timed ? matcher_time(&w->clock, wish->made) : 0;
+    w->awaits_clock |= wish->timed && w->clock.ours < wish->made;
     wish->number = push_change(w, &wish->change);
     wish->spoilt = false;
     HASH_ADD(by_number, w->numbered, number, sizeof wish->number, wish);
@@ -86,7 +99,7 @@ bool omq_wishes_next(struct omq_wishes *w, size_t room, struct omq_buf *data,
     const struct omq_buf *change;
     uint64_t first = w->sent + 1;
     data->len = 0;
-    while ((change = omq_deque_at(&w->changes, w->sent - w->acknowledged)) &&
+    while (!w->awaits_clock && (change = omq_deque_at(&w->changes, w->sent - w->acknowledged)) &&
            data->len + change->len <= room) {
         omq_buf_put(data, change->data, change->len);
         w->sent++;
@@ -96,6 +109,7 @@ bool omq_wishes_next(struct omq_wishes *w, size_t room, struct omq_buf *data,
     request->kind = OMQ_REQUEST_CONTROL;
     memcpy(request->id, w->mailbox, OMQ_ID_LEN);
     request->number = first;
+    request->detail = w->clock.run;
     request->data = omq_buf_view(data);
     flight->generation = w->generation;
     flight->number = w->sent;
@@ -117,6 +131,7 @@ static void forget_changes(struct omq_wishes *w) {
     omq_deque_free(&w->changes);
     omq_deque_free_all(&w->barriers);
     w->acknowledged = w->sent = 0;
+    w->awaits_clock = false;
     w->barrier = UINT64_MAX;
 }
 
@@ -138,7 +153,8 @@ void omq_wishes_rewind(struct omq_wishes *w, uint64_t position) {
     w->barrier = position;
     for (struct omq_wish *wish = w->table; wish; wish = wish->hh.next) {
         if (!wish->key.is_question) {
-            wish->change.subject = wish->change.since = 0;
+            wish->change.subject = 0;
+            wish->timed = false;
             wish->floor = position;
         }
     }
@@ -148,9 +164,26 @@ void omq_wishes_change_log(struct omq_wishes *w) {
     for (struct omq_wish *wish = w->table; wish; wish = wish->hh.next) {
         if (!wish->key.is_question) {
             wish->change.subject = wish->floor = 0;
-            wish->change.since = wish->made;
+            wish->timed = wish->made != 0;
         }
     }
+}
+
+bool omq_wishes_set_clock(struct omq_wishes *w, struct omq_reading clock) {
+    bool restarted = w->clock.run != 0 && w->clock.run != clock.run;
+    w->clock = clock;
+    return restarted || w->awaits_clock;
+}
+
+bool omq_wishes_step_back(struct omq_wishes *w, omq_time by) {
+    bool any = false;
+    for (struct omq_wish *wish = w->table; wish; wish = wish->hh.next) {
+        if (wish->change.kind == OMQ_CHANGE_HISTORY && wish->change.since) {
+            wish->change.since = omq_time_since(wish->change.since, by) / OMQ_SECOND * OMQ_SECOND;
+            any = true;
+        }
+    }
+    return any;
 }
 
 void omq_wishes_clear(struct omq_wishes *w) {

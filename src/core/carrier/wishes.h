@@ -18,7 +18,8 @@ struct omq_wish {
     } key;
     struct omq_change change; /* its query points into `query` */
     uint64_t floor;           /* a subscription needs the events after this position */
-    omq_time made;            /* and, in a new log, those from this time on */
+    omq_time made;            /* by the elapsed clock; 0 if that was before this run */
+    bool timed;               /* it needs none from before then, and `floor` may be far earlier */
     bool spoilt;              /* a question: part of its answer was dropped, so it is asked again */
     uint64_t number;
     UT_hash_handle hh, by_number;
@@ -36,9 +37,17 @@ struct omq_wishes {
     uint64_t acknowledged, sent;
     struct omq_deque barriers; /* the subscriptions that the stream does not heed yet */
     uint64_t barrier;          /* the least of their floors, or UINT64_MAX */
+
+    /* The matcher's clock read `theirs` before our elapsed clock read `ours`. All 0 at first. */
+    struct omq_reading {
+        uint64_t run;
+        omq_time theirs, ours;
+    } clock;
+    bool awaits_clock; /* a timed subscription is newer than that, so no change is sent yet */
 };
 
-/* Copies a wish from the key, change, floor and made of `model`, replacing any with that key. */
+/* Copies a wish from the key, change, floor, made and timed of `model`, replacing any with that
+ * key. */
 void omq_wishes_add(struct omq_wishes *w, const struct omq_wish *model);
 void omq_wishes_cancel(struct omq_wishes *w, struct omq_wish_key key);
 /* The question that a record names, or NULL. */
@@ -60,6 +69,10 @@ void omq_wishes_reopen(struct omq_wishes *w, uint64_t told, uint64_t delivered);
 void omq_wishes_rewind(struct omq_wishes *w, uint64_t position);
 /* Forgets positions, which mean nothing in another log. Reopen afterwards. */
 void omq_wishes_change_log(struct omq_wishes *w);
+/* Takes a reading of the matcher's clock. If this is true, reopen afterwards. */
+bool omq_wishes_set_clock(struct omq_wishes *w, struct omq_reading clock);
+/* UTC has stepped back, so history is asked for from that much earlier. If this is true, reopen. */
+bool omq_wishes_step_back(struct omq_wishes *w, omq_time by);
 void omq_wishes_clear(struct omq_wishes *w);
 
 #endif

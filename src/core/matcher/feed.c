@@ -67,7 +67,8 @@ static bool subscribe(struct omq_feed *feed, const struct omq_change *change,
         tenant->subscriptions >= tenant->all->limits.space_subscriptions)
         return false;
     struct omq_subscription *s = omq_alloc(1, sizeof *s);
-    uint64_t by_time = omq_journal_position_at(feed->log, change->since, now);
+    omq_time since = change->since - change->since % OMQ_SECOND;
+    uint64_t by_time = omq_journal_position_before(feed->log, since, now);
     s->number = feed->changes + 1;
     s->after = OMQ_MAX(change->subject, by_time);
     s->feed = feed;
@@ -98,7 +99,9 @@ static void find_start(const struct omq_feed *feed, struct omq_open_question *q,
     uint8_t ref[8];
     omq_store_u64(ref, change->subject);
     const struct omq_entry *last = change->subject ? omq_journal_find(feed->tenant, ref) : NULL;
-    uint64_t by_time = omq_journal_position_at(feed->log, change->since, now);
+    omq_time since =
+        omq_ages_from_utc(&feed->log->ages, change->since - change->since % OMQ_SECOND);
+    uint64_t by_time = change->since ? omq_journal_position_at(feed->log, since, now) : 0;
     q->after = last ? OMQ_MAX(last->position, by_time) : by_time;
     q->complete = last || !change->subject;
     /* "Everything stored" has no gap, however much was trimmed. */

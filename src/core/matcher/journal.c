@@ -1,6 +1,7 @@
 #include "core/matcher/journal.h"
 
 #define MAX_PENDING (64 * OMQ_MIB)
+#define MAX_SETTLING OMQ_HOUR
 
 static struct omq_entry *find(const struct omq_tenant *tenant, const uint8_t *ref) {
     struct omq_entry *entry;
@@ -46,7 +47,8 @@ void omq_journal_submit(struct omq_journal *log, struct omq_tenant *tenant,
                         const struct omq_event *event, const uint8_t chain[static OMQ_ID_LEN],
                         omq_time now) {
     /* The disk needs no more than the second, and a finer time would help to trace the sender. */
-    struct omq_log_entry stored = {.time = now - now % OMQ_SECOND, .event = event->whole};
+    omq_time utc = now - log->ages.offset;
+    struct omq_log_entry stored = {.time = utc - utc % OMQ_SECOND, .event = event->whole};
     uint8_t key[2 * OMQ_ID_LEN];
     if (is_logged(tenant, event->id) || find_pending(log, tenant->id, event->id, key))
         return;
@@ -95,8 +97,6 @@ struct omq_entry *omq_journal_follow(struct omq_journal *log, const struct omq_l
         HASH_ADD(hh, tenant->resealed, event.id, OMQ_ID_LEN, entry);
     else
         HASH_ADD(hh, tenant->by_id, event.id, OMQ_EVENT_REF_LEN, entry);
-    /* Searches need times in order, whatever the clocks did. */
-    entry->time = log->last_time = OMQ_MAX(entry->time, log->last_time);
     omq_deque_push(&log->entries, entry);
     omq_deque_push(&tenant->entries, entry);
     log->bytes += youth_of(entry).young + (tenant->entries.len == 1 ? OMQ_TENANT_SIZE : 0);
@@ -123,14 +123,18 @@ static void drop_oldest(struct omq_journal *log) {
 void omq_journal_trim(struct omq_journal *log, omq_time now) {
     const struct omq_matcher_limits *limits = &log->tenants->limits;
     uint64_t before = log->trimmed;
+    /* Every clock of a small network may be wrong at boot, so there is time to correct them. */
+    bool settled = now - OMQ_RUN_START >= omq_time_min(limits->min_age, MAX_SETTLING);
     struct omq_entry *entry;
+    omq_ages_date(&log->ages, &log->entries, now);
     while ((entry = omq_deque_at(&log->entries, log->aged)) &&
-           omq_time_since(now, entry->time) >= limits->min_age) {
+           omq_ages_of(&log->ages, entry, now) >= limits->min_age) {
         omq_tenant_give(entry->tenant, youth_of(entry));
         log->aged++;
     }
     while (log->aged > 0 && (entry = omq_deque_at(&log->entries, 0)) &&
-           (log->bytes > limits->log_size || omq_time_since(now, entry->time) >= limits->max_age))
+           (log->bytes > limits->log_size ||
+            (settled && omq_ages_of(&log->ages, entry, now) >= limits->max_age)))
         drop_oldest(log);
     if (log->trimmed != before)
         log->store.trim(log->store.ctx, log->trimmed);
@@ -144,9 +148,8 @@ void omq_journal_clear(struct omq_journal *log) {
     omq_deque_free(&log->entries);
 }
 
-uint64_t omq_journal_position_at(const struct omq_journal *log, omq_time since, omq_time now) {
+static uint64_t search(const struct omq_journal *log, omq_time since, omq_time age) {
     size_t low = 0, high = log->entries.len;
-    since -= since % OMQ_SECOND;
     while (low < high) {
         size_t middle = (low + high) / 2;
         const struct omq_entry *entry = omq_deque_at(&log->entries, middle);
@@ -157,5 +160,14 @@ uint64_t omq_journal_position_at(const struct omq_journal *log, omq_time since, 
     }
     if (low > 0)
         return ((const struct omq_entry *)omq_deque_at(&log->entries, low - 1))->position;
-    return omq_time_since(now, since) < log->tenants->limits.min_age ? log->trimmed : 0;
+    return age < log->tenants->limits.min_age ? log->trimmed : 0;
+}
+
+uint64_t omq_journal_position_at(const struct omq_journal *log, omq_time since, omq_time now) {
+    return search(log, since, omq_time_since(now, since));
+}
+
+uint64_t omq_journal_position_before(const struct omq_journal *log, omq_time since, omq_time now) {
+    omq_time doubt = since <= OMQ_RUN_START ? log->ages.doubt : 0;
+    return search(log, omq_time_since(since, doubt), omq_time_since(now, since));
 }

@@ -1,8 +1,9 @@
-/* journal.h - the matcher's copy of the log, and the events on their way into it. */
+/* journal.h - the matcher's copy of the log, and the events on their way into it.
+ * Every time here is on the run's clock; see ages.h. */
 #ifndef OMQ_CORE_MATCHER_JOURNAL_H
 #define OMQ_CORE_MATCHER_JOURNAL_H
 
-#include "core/matcher/entry.h"
+#include "core/matcher/ages.h"
 
 /* An event that was handed to the store and has not come back. */
 struct omq_pending {
@@ -19,7 +20,7 @@ struct omq_journal {
     uint64_t id; /* 0 until the store has been replayed */
     uint64_t head;
     uint64_t trimmed;
-    omq_time last_time;
+    struct omq_ages ages;
     struct omq_deque entries;
     uint64_t bytes;
     size_t aged;                 /* how many entries are past the minimum age */
@@ -40,13 +41,16 @@ uint64_t omq_journal_committed(const struct omq_journal *log);
  * submitted it here, or zeros. */
 struct omq_entry *omq_journal_follow(struct omq_journal *log, const struct omq_log_entry *stored,
                                      uint8_t chain[static OMQ_ID_LEN]);
-/* Discards what is too old, and what is old enough if the log is too large. */
+/* Dates the new entries. Then discards what is too old, and what is old enough if the log
+ * is too large. */
 void omq_journal_trim(struct omq_journal *log, omq_time now);
 /* Releases the memory and leaves the store alone. */
 void omq_journal_clear(struct omq_journal *log);
 
 /* The position after which entries are from `since` or later. It is 0 if trimmed ones may be. */
 uint64_t omq_journal_position_at(const struct omq_journal *log, omq_time since, omq_time now);
+/* The same, but early enough that no error of a clock before this run can leave an entry out. */
+uint64_t omq_journal_position_before(const struct omq_journal *log, omq_time since, omq_time now);
 /* A space's entry whose id starts with these eight bytes, or NULL. */
 const struct omq_entry *omq_journal_find(const struct omq_tenant *tenant,
                                          const uint8_t ref[static 8]);

@@ -1,11 +1,14 @@
 /* A publish or a change takes effect when it arrives, but every reply is written when it leaves,
- * so that it tells of whatever was committed in between. */
+ * so that it tells of whatever was committed in between.
+ *
+ * Only packets' epochs and release times go by UTC. `now` is the run's clock; see ages.h. */
 #include "core/matcher/matcher.h"
 
 #include "base/heap.h"
 #include "core/matcher/chain.h"
 #include "core/matcher/mailbox.h"
 #include "core/matcher/retained.h"
+#include "core/matcher/terms.h"
 
 #define SWEEP_INTERVAL (5 * OMQ_SECOND)
 #define MAX_HELD 256 /* fetches at one mailbox */
@@ -25,13 +28,18 @@ struct omq_matcher {
     struct omq_matcher_config config;
     struct omq_tenants tenants;
     struct omq_journal log;
+    struct omq_terms terms;
+    uint64_t run;
+    bool running;
+    omq_time started;  /* by `elapsed` */
+    omq_time now, utc; /* at the last call */
     struct omq_index *index;
     struct omq_heap due;          /* debts, by release time */
     struct omq_deque uncommitted; /* eager: publishes that wait for the store */
     struct omq_deque held;        /* eager: fetches that wait for events, oldest first */
     struct omq_deque ready;       /* mailboxes with something for a held fetch */
     omq_time sweep_at;
-    struct omq_buf packet;
+    struct omq_buf packet, lineage;
     struct omq_matcher_stats stats;
 };
 
@@ -40,6 +48,7 @@ struct omq_matcher *omq_matcher_new(const struct omq_matcher_config *config) {
     m->config = *config;
     m->tenants.limits = config->limits;
     m->log = (struct omq_journal){.store = config->store, .tenants = &m->tenants};
+    m->terms.store = config->store;
     m->index = omq_index_new(config->hop.rng);
     return m;
 }
@@ -80,12 +89,29 @@ void omq_matcher_free(struct omq_matcher *m) {
     omq_deque_free_all(&m->held);
     omq_deque_free(&m->ready);
     omq_index_free(m->index);
+    omq_terms_clear(&m->terms);
     omq_buf_free(&m->packet);
+    omq_buf_free(&m->lineage);
     free(m);
+}
+
+static uint64_t new_life(const struct omq_matcher *m) {
+    return omq_rng_u64(m->config.hop.rng) | 1;
+}
+
+static omq_time read_clock(struct omq_matcher *m, omq_time utc) {
+    omq_time elapsed = m->config.elapsed ? m->config.elapsed(m->config.ctx) : utc;
+    if (!m->running)
+        m->started = elapsed;
+    m->running = m->log.id != 0;
+    m->utc = utc;
+    return m->now = OMQ_RUN_START + (elapsed - m->started);
 }
 
 void omq_matcher_set_params(struct omq_matcher *m, const struct omq_params *params) {
     m->config.hop.params = *params;
+    if (m->log.id && params->max_event > m->terms.max_event)
+        omq_terms_begin(&m->terms, new_life(m), params->max_event);
 }
 
 void omq_matcher_set_limits(struct omq_matcher *m, const struct omq_matcher_limits *limits) {
@@ -100,6 +126,10 @@ static void wake(struct omq_matcher *m, struct omq_mailbox *box) {
 }
 
 void omq_matcher_restore(struct omq_matcher *m, const struct omq_log_entry *retained) {
+    if (omq_is_terms_space(retained->space)) {
+        omq_terms_restore(&m->terms, retained);
+        return;
+    }
     struct omq_entry *entry = omq_entry_new(&m->tenants, retained);
     if (!entry)
         return;
@@ -134,6 +164,12 @@ static void retain(struct omq_matcher *m, struct omq_entry *entry, struct omq_lo
 
 void omq_matcher_follow(struct omq_matcher *m, const struct omq_log_entry *stored) {
     uint8_t chain[OMQ_ID_LEN];
+    if (stored->after_loss)
+        omq_terms_fork(&m->terms, stored, m->log.head);
+    if (omq_is_terms_space(stored->space)) {
+        omq_terms_follow(&m->terms, stored, m->log.head);
+        return;
+    }
     struct omq_entry *entry = omq_journal_follow(&m->log, stored, chain);
     if (!entry)
         return;
@@ -145,23 +181,23 @@ void omq_matcher_follow(struct omq_matcher *m, const struct omq_log_entry *store
 void omq_matcher_ready(struct omq_matcher *m, uint64_t log, uint64_t trimmed) {
     m->log.id = log;
     m->log.trimmed = trimmed;
-    m->log.head = OMQ_MAX(m->log.head, trimmed);
+    m->log.head = m->log.ages.replayed = m->log.ages.dated = OMQ_MAX(m->log.head, trimmed);
+    m->run = new_life(m);
+    omq_terms_ready(&m->terms, log, trimmed);
+    omq_terms_begin(&m->terms, new_life(m), m->config.hop.params.max_event);
     for (struct omq_tenant *tenant = m->tenants.table; tenant; tenant = tenant->hh.next)
         omq_retained_tidy(tenant);
-}
-
-static uint64_t new_life(const struct omq_matcher *m) {
-    return omq_rng_u64(m->config.hop.rng) | 1;
 }
 
 static enum omq_reply_status publish(struct omq_matcher *m, struct omq_tenant *tenant,
                                      const struct omq_request *request, struct debt *debt,
                                      omq_time now) {
     struct omq_chain *chain = omq_chain_find(tenant, request->id);
+    /* An outbox may hold events that were acknowledged before `max_event` was lowered. */
+    size_t longest = omq_params_max_sealed(&(struct omq_params){.max_event = m->terms.max_event});
     if (!chain && omq_tenant_may_keep(tenant, OMQ_NEED_TO_START))
         chain = omq_chain_new(tenant, request->id, new_life(m));
-    if (!chain || !omq_chain_add(chain, &m->log, request->number, request->data,
-                                 omq_params_max_sealed(&m->config.hop.params), now))
+    if (!chain || !omq_chain_add(chain, &m->log, request->number, request->data, longest, now))
         return OMQ_REPLY_FULL;
     if (request->number <= chain->next_piece)
         debt->ticket = chain->ticket;
@@ -171,7 +207,7 @@ static enum omq_reply_status publish(struct omq_matcher *m, struct omq_tenant *t
 static enum omq_reply_status control(struct omq_matcher *m, struct omq_tenant *tenant,
                                      const struct omq_request *request, omq_time now) {
     struct omq_mailbox *box = omq_mailbox_find(tenant, request->id);
-    if ((!box && request->number != 1) || (request->detail && request->detail != m->log.id))
+    if ((!box && request->number != 1) || (request->detail && request->detail != m->run))
         return OMQ_REPLY_UNKNOWN;
     if (!box && !omq_tenant_may_keep(tenant, OMQ_NEED_TO_START))
         return OMQ_REPLY_FULL;
@@ -187,7 +223,8 @@ static enum omq_reply_status serve(struct omq_matcher *m, const struct omq_reque
                                    struct debt *debt, omq_time now) {
     if (request->kind == OMQ_REQUEST_NOOP)
         return OMQ_REPLY_OK;
-    if (m->config.allow && !m->config.allow(m->config.ctx, request->space))
+    if (omq_is_terms_space(request->space) ||
+        (m->config.allow && !m->config.allow(m->config.ctx, request->space)))
         return OMQ_REPLY_DENIED;
     if (request->kind == OMQ_REQUEST_FETCH)
         return OMQ_REPLY_OK;
@@ -212,10 +249,11 @@ static enum omq_err admit(const struct omq_matcher *m, const struct omq_unwrappe
 }
 
 enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_unwrapped *unwrapped,
-                                struct omq_bytes packet, omq_time now) {
+                                struct omq_bytes packet, omq_time utc) {
+    omq_time now = read_clock(m, utc);
     struct omq_release release;
     struct omq_request request;
-    enum omq_err err = admit(m, unwrapped, packet.len, now, &release);
+    enum omq_err err = admit(m, unwrapped, packet.len, utc, &release);
     if (!err)
         err = omq_request_parse(&request, packet);
     if (err) {
@@ -223,7 +261,8 @@ enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_unwrappe
         return err;
     }
     if (m->config.observe)
-        m->config.observe(m->config.ctx, &request, now);
+        m->config.observe(m->config.ctx, &request, utc);
+    omq_ages_confirm(&m->log.ages, &m->log.entries, &m->config.hop.params, utc, now);
     omq_journal_trim(&m->log, now);
     struct debt *debt = omq_alloc(1, sizeof *debt);
     m->tenants.used.soft += sizeof *debt;
@@ -270,6 +309,14 @@ static void fill_reply(struct omq_matcher *m, const struct debt *debt, size_t ro
 static void pay(struct omq_matcher *m, struct debt *debt, struct omq_outgoing *out) {
     struct omq_reply reply = {debt->status, debt->late, m->log.id, m->log.head};
     size_t len = debt->large ? m->config.hop.params.packet : OMQ_SMALL_PACKET;
+    reply.term = omq_terms_current(&m->terms);
+    reply.run = m->run;
+    reply.clock = m->now;
+    if (debt->request.kind != OMQ_REQUEST_FETCH) {
+        m->lineage.len = 0;
+        omq_terms_write(&m->lineage, &m->terms);
+        reply.data = omq_buf_view(&m->lineage);
+    }
     fill_reply(m, debt, omq_reply_room(len), &reply);
     if (m->config.observe_reply)
         m->config.observe_reply(m->config.ctx, &debt->request, &reply, len);
@@ -317,12 +364,19 @@ static omq_time held_deadline(const struct omq_matcher *m) {
     return debt ? debt->expiry : OMQ_NEVER;
 }
 
+/* No packet is admitted to wait this long, so one that would has seen the clock step back. */
+static omq_time release_through(const struct omq_matcher *m) {
+    const struct omq_params *params = &m->config.hop.params;
+    omq_time longest = omq_params_max_wait(params) + omq_params_period(params) + OMQ_SECOND;
+    return omq_heap_next(&m->due) > m->utc + longest ? OMQ_NEVER : m->utc;
+}
+
 /* The next debt to pay and free. */
 static struct debt *next_debt(struct omq_matcher *m, omq_time now) {
     struct debt *debt;
     if (uncommitted_deadline(m) <= now)
         return omq_deque_pop(&m->uncommitted);
-    while ((debt = omq_heap_pop(&m->due, now)))
+    while ((debt = omq_heap_pop(&m->due, release_through(m))))
         if (!hold(m, debt, now))
             return debt;
     while (held_deadline(m) <= now) {
@@ -360,8 +414,10 @@ static void sweep(struct omq_matcher *m, omq_time now) {
     }
 }
 
-bool omq_matcher_poll(struct omq_matcher *m, struct omq_outgoing *out, omq_time now) {
-    if (m->log.id != 0 && (now >= m->sweep_at || m->sweep_at - now > SWEEP_INTERVAL))
+bool omq_matcher_poll(struct omq_matcher *m, struct omq_outgoing *out, omq_time utc) {
+    omq_time now = read_clock(m, utc);
+    omq_ages_date(&m->log.ages, &m->log.entries, now);
+    if (m->log.id != 0 && now >= m->sweep_at)
         sweep(m, now);
     struct debt *debt = next_debt(m, now);
     if (debt) {
@@ -379,8 +435,10 @@ omq_time omq_matcher_deadline(const struct omq_matcher *m) {
     if (m->ready.len > 0)
         return 0;
     omq_time waiting = omq_time_min(uncommitted_deadline(m), held_deadline(m));
-    omq_time timed = omq_time_min(omq_heap_next(&m->due), m->log.id ? m->sweep_at : OMQ_NEVER);
-    return omq_time_min(waiting, timed);
+    if (m->log.id == 0)
+        return OMQ_NEVER;
+    omq_time wait = omq_time_since(omq_time_min(waiting, m->sweep_at), m->now);
+    return omq_time_min(omq_heap_next(&m->due), m->utc + wait);
 }
 
 struct omq_matcher_stats omq_matcher_stats(const struct omq_matcher *m) {

@@ -28,6 +28,9 @@ struct omq_matcher_config {
     struct omq_store store;
     struct omq_matcher_limits limits;
     void *ctx;
+    /* A clock that never steps, for every age, lease and hold. May be NULL if the time that the
+     * matcher is told, which is UTC, is such a clock. */
+    omq_time (*elapsed)(void *ctx);
     /* If set, only spaces that it allows are served. */
     bool (*allow)(void *ctx, const uint8_t space[static OMQ_ID_LEN]);
     /* If set, is shown each request: the matcher's whole view, for the lab and for traces. */
@@ -59,9 +62,9 @@ void omq_matcher_ready(struct omq_matcher *m, uint64_t log, uint64_t trimmed);
 
 /* Takes a request that omq_hop_keys_unwrap has opened, or says why it is dropped. */
 enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_unwrapped *unwrapped,
-                                struct omq_bytes packet, omq_time now);
+                                struct omq_bytes packet, omq_time utc);
 /* Yields one reply that is due. Call until false, then wait for the deadline. */
-bool omq_matcher_poll(struct omq_matcher *m, struct omq_outgoing *out, omq_time now);
+bool omq_matcher_poll(struct omq_matcher *m, struct omq_outgoing *out, omq_time utc);
 omq_time omq_matcher_deadline(const struct omq_matcher *m);
 struct omq_matcher_stats omq_matcher_stats(const struct omq_matcher *m);
 

@@ -13,12 +13,21 @@
 #include "base/time.h"
 #include "wire/params.h"
 
+/* The space of the matcher's own entries, which are not events of any user; see terms.h. */
+#define OMQ_TERMS_SPACE "onionmq's terms"
+
 struct omq_log_entry {
     uint64_t position; /* from 1, always growing, never used twice; may skip */
-    omq_time time;
+    omq_time time;     /* UTC */
     uint8_t space[OMQ_ID_LEN];
     struct omq_bytes event;
+    /* From a shared store: its writer had read entries that the log has lost since. */
+    bool after_loss;
 };
+
+static inline bool omq_is_terms_space(const uint8_t space[static OMQ_ID_LEN]) {
+    return omq_bytes_equal(OMQ_BYTES(space, OMQ_ID_LEN), OMQ_BYTES(OMQ_TERMS_SPACE, OMQ_ID_LEN));
+}
 
 /* Each function copies what it needs. */
 struct omq_store {

@@ -69,7 +69,8 @@ static void publish_keys(void *ctx, void *data) {
     }
     for (size_t g = 0; g < w->config.gateways; g++)
         if (w->gateways[g].carrier)
-            omq_carrier_set_directory(omq_world_carrier(w, g), &w->directory, w->agenda.now);
+            omq_carrier_set_directory(omq_world_carrier(w, g), &w->directory,
+                                      omq_world_utc(&w->gateways[g].process));
     omq_agenda_add(&w->agenda, (epoch + 1) * w->config.params.epoch, publish_keys, w, NULL, 0);
 }
 
@@ -144,6 +145,7 @@ void omq_world_free(struct omq_world *w) {
     for (size_t n = 0; n < w->directory.node_count; n++)
         omq_world_node_free(&w->nodes[n]);
     omq_world_store_clear(&w->store);
+    omq_world_store_clear(&w->backup);
     omq_agenda_free(&w->agenda);
     free(w->directory.plans[0].cascades);
     free(w->directory.nodes);
@@ -206,6 +208,28 @@ void omq_world_wake(struct omq_world_process *process, omq_time deadline) {
         return;
     process->wake = deadline;
     omq_agenda_add(agenda, deadline, on_timer, process, NULL, 0);
+}
+
+omq_time omq_world_utc(const struct omq_world_process *process) {
+    return process->world->agenda.now + (omq_time)process->skew;
+}
+
+void omq_world_wake_at_utc(struct omq_world_process *process, omq_time deadline) {
+    if (deadline != OMQ_NEVER)
+        omq_world_wake(process, process->world->agenda.now +
+                                    omq_time_since(deadline, omq_world_utc(process)));
+}
+
+omq_time omq_world_elapsed(void *process) {
+    return ((const struct omq_world_process *)process)->world->agenda.now;
+}
+
+void omq_world_set_clock(struct omq_world *w, struct omq_party party, int64_t skew) {
+    struct omq_world_process *process = party.kind == OMQ_PARTY_GATEWAY
+                                            ? &w->gateways[party.index].process
+                                            : &node_of(w, party)->process;
+    process->skew = skew;
+    omq_world_wake(process, w->agenda.now);
 }
 
 static void land(void *ctx, void *data) {

@@ -68,6 +68,9 @@ void omq_world_start(struct omq_world *w, struct omq_party party);
 void omq_world_stop(struct omq_world *w, struct omq_party party);
 bool omq_world_running(const struct omq_world *w, struct omq_party party);
 
+/* Steps a party's wall clock to `skew` ahead of the true time. It stays so across a restart. */
+void omq_world_set_clock(struct omq_world *w, struct omq_party party, int64_t skew);
+
 /* These three work on a stopped gateway too. The first copies a submission (wire/event.h) into the
  * outbox; the second returns the subscription's id. */
 void omq_world_publish(struct omq_world *w, size_t gateway, struct omq_bytes submission);
@@ -80,6 +83,10 @@ size_t omq_world_outbox(const struct omq_world *w, size_t gateway);
 void omq_world_inject(struct omq_world *w, struct omq_bytes event);
 /* The store loses everything and starts a new log. Stop the matchers first. */
 void omq_world_wipe_store(struct omq_world *w);
+/* Copies the store, at any time, and exchanges it with that copy, while the matchers are stopped.
+ */
+void omq_world_back_up_store(struct omq_world *w);
+void omq_world_swap_store(struct omq_world *w);
 
 /* The cores themselves, or NULL while stopped. The carrier is polled when the world next runs, so
  * the caller may use its network to ask or pause. */

@@ -13,7 +13,7 @@ static const struct omq_world_hooks *hooks_of(const struct omq_world_gateway *g)
 }
 
 static omq_time now_of(const struct omq_world_gateway *g) {
-    return g->process.world->agenda.now;
+    return omq_world_utc(&g->process);
 }
 
 static bool next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
@@ -70,6 +70,15 @@ static void answered(void *ctx, uint64_t question, bool complete) {
         hooks_of(g)->answered(hooks_of(g)->ctx, g->process.party.index, question, complete);
 }
 
+/* A stop is a crash, so what a carrier saves as it is freed is lost. */
+static void save(void *ctx, struct omq_bytes lineage) {
+    struct omq_world_gateway *g = ctx;
+    if (!g->carrier)
+        return;
+    g->lineage.len = 0;
+    omq_buf_put(&g->lineage, lineage.data, lineage.len);
+}
+
 static void set_linked(struct omq_world_gateway *g, bool up) {
     bool changed = g->linked != up;
     g->linked = up;
@@ -87,7 +96,7 @@ static void hang_up(struct omq_world_gateway *g) {
 void omq_world_gateway_lose_link(struct omq_world_gateway *g) {
     hang_up(g);
     omq_carrier_link_down(g->carrier, now_of(g));
-    omq_world_wake(&g->process, now_of(g));
+    omq_world_wake(&g->process, g->process.world->agenda.now);
 }
 
 /* A link's id is the gateway's number and its life. */
@@ -106,8 +115,8 @@ static void on_dialled(void *ctx, void *life) {
         return;
     if (!g->entry->ring) {
         omq_carrier_link_down(g->carrier, now_of(g));
-        omq_agenda_add(&g->process.world->agenda, now_of(g) + REDIAL, on_dialled, g, life,
-                       sizeof(uint64_t));
+        omq_agenda_add(&g->process.world->agenda, g->process.world->agenda.now + REDIAL, on_dialled,
+                       g, life, sizeof(uint64_t));
     } else {
         uint8_t link[OMQ_ID_LEN];
         omq_store_u64(link, g->process.party.index);
@@ -129,10 +138,10 @@ static void follow_entry(struct omq_world_gateway *g) {
         return;
     g->entry = entry;
     memcpy(g->entry_id, wanted->id, OMQ_ID_LEN);
-    g->up = omq_circuit_make(&w->config.links, true, now_of(g), w->rng);
-    g->down = omq_circuit_make(&w->config.links, true, now_of(g), w->rng);
+    g->up = omq_circuit_make(&w->config.links, true, w->agenda.now, w->rng);
+    g->down = omq_circuit_make(&w->config.links, true, w->agenda.now, w->rng);
     g->down.latency = g->up.latency;
-    omq_agenda_add(&w->agenda, now_of(g) + 2 * g->up.latency, on_dialled, g, &g->process.life,
+    omq_agenda_add(&w->agenda, w->agenda.now + 2 * g->up.latency, on_dialled, g, &g->process.life,
                    sizeof g->process.life);
 }
 
@@ -147,7 +156,7 @@ void omq_world_gateway_serve(struct omq_world_process *process) {
             omq_world_send(process, &g->entry->process, &g->up, false, packet);
     }
     follow_entry(g);
-    omq_world_wake(process, omq_carrier_deadline(g->carrier));
+    omq_world_wake_at_utc(process, omq_carrier_deadline(g->carrier));
 }
 
 void omq_world_gateway_receive(struct omq_world_gateway *g, const struct omq_transit *transit) {
@@ -186,6 +195,7 @@ void omq_world_gateway_start(struct omq_world_gateway *g) {
         .listener = {g, next, committed, deliver, advanced, gap, answer, answered},
         .cursor = g->cursor,
         .warm_up = w->config.warm_up,
+        .host = {g, omq_world_elapsed, save, omq_buf_view(&g->lineage)},
     };
     memcpy(config.space, space, OMQ_ID_LEN);
     memcpy(config.entry, g->entry_id, OMQ_ID_LEN);
@@ -200,9 +210,10 @@ void omq_world_gateway_start(struct omq_world_gateway *g) {
 }
 
 void omq_world_gateway_stop(struct omq_world_gateway *g) {
+    struct omq_carrier *carrier = g->carrier;
     hang_up(g);
-    omq_carrier_free(g->carrier);
     g->carrier = NULL;
+    omq_carrier_free(carrier);
 }
 
 void omq_world_gateway_free(struct omq_world_gateway *g) {
@@ -213,6 +224,7 @@ void omq_world_gateway_free(struct omq_world_gateway *g) {
         omq_buf_free(&s->query);
         free(s);
     }
+    omq_buf_free(&g->lineage);
     omq_deque_free(&g->outbox);
     omq_deque_free(&g->subscriptions);
 }
@@ -233,7 +245,7 @@ uint64_t omq_world_subscribe(struct omq_world *w, size_t gateway, struct omq_byt
     struct omq_world_gateway *g = &w->gateways[gateway];
     struct omq_world_subscription *subscription = omq_alloc(1, sizeof *subscription);
     omq_buf_put(&subscription->query, query.data, query.len);
-    subscription->since = w->agenda.now;
+    subscription->since = now_of(g);
     omq_deque_push(&g->subscriptions, subscription);
     if (running)
         hand_over(g, g->subscriptions.len, false);

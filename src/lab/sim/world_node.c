@@ -36,7 +36,7 @@ static void observe_reply(void *ctx, const struct omq_request *request,
 
 static void rotate_keys(struct omq_world_node *node) {
     struct omq_world *w = node->process.world;
-    struct omq_epochs epochs = omq_hop_epochs(&w->config.params, w->agenda.now);
+    struct omq_epochs epochs = omq_hop_epochs(&w->config.params, omq_world_utc(&node->process));
     if (epochs.first == node->epochs.first && epochs.last == node->epochs.last)
         return;
     node->epochs = epochs;
@@ -64,6 +64,7 @@ void omq_world_node_start(struct omq_world_node *node) {
         .store = omq_world_store_for(node),
         .limits = config->limits,
         .ctx = node,
+        .elapsed = omq_world_elapsed,
         .observe = observe,
         .observe_reply = observe_reply,
     });
@@ -103,16 +104,16 @@ static void forward(struct omq_world_node *node, const struct omq_outgoing *out)
 
 void omq_world_node_serve(struct omq_world_process *process) {
     struct omq_world_node *node = (struct omq_world_node *)process;
-    omq_time now = process->world->agenda.now;
+    omq_time now = omq_world_utc(process);
     struct omq_outgoing out;
     if (node->mix) {
         while (omq_mix_poll(node->mix, &out, now))
             forward(node, &out);
-        omq_world_wake(process, omq_mix_deadline(node->mix));
+        omq_world_wake_at_utc(process, omq_mix_deadline(node->mix));
     } else if (node->matcher) {
         while (omq_matcher_poll(node->matcher, &out, now))
             forward(node, &out);
-        omq_world_wake(process, omq_matcher_deadline(node->matcher));
+        omq_world_wake_at_utc(process, omq_matcher_deadline(node->matcher));
     }
 }
 
@@ -133,8 +134,8 @@ void omq_world_node_receive(struct omq_world_node *node, const struct omq_transi
         hooks->opened(hooks->ctx, node->process.party, opened);
     /* The cores count what they refuse. */
     if (node->mix)
-        (void)omq_mix_accept(node->mix, &unwrapped, opened, w->agenda.now);
+        (void)omq_mix_accept(node->mix, &unwrapped, opened, omq_world_utc(&node->process));
     else
-        (void)omq_matcher_accept(node->matcher, &unwrapped, opened, w->agenda.now);
+        (void)omq_matcher_accept(node->matcher, &unwrapped, opened, omq_world_utc(&node->process));
     omq_world_node_serve(&node->process);
 }

@@ -16,6 +16,7 @@ struct omq_world_process {
     struct omq_seeded seeded;
     struct omq_rng rng;
     uint64_t life; /* grows when the packets on their way to it are lost */
+    int64_t skew;  /* how far its wall clock is ahead */
     omq_time wake; /* of its earliest timer on the agenda */
     void (*serve)(struct omq_world_process *process); /* polls its core, if that is running */
 };
@@ -47,6 +48,7 @@ struct omq_world_gateway {
     /* What a gateway keeps on its disk. */
     uint8_t entry_id[OMQ_ID_LEN];
     struct omq_cursor cursor;
+    struct omq_buf lineage;
     struct omq_deque outbox; /* of struct omq_buf */
     uint64_t committed;      /* the serial number before the outbox's first */
     uint64_t taken;
@@ -67,13 +69,19 @@ struct omq_world {
     struct omq_directory directory;
     struct omq_world_node *nodes; /* mixes, then matchers, as in the directory */
     struct omq_world_gateway *gateways;
-    struct omq_world_store store;
+    struct omq_world_store store, backup;
 };
 
 /* world.c */
 void omq_world_secret(const struct omq_world *w, size_t node, uint32_t epoch,
                       uint8_t secret[static OMQ_KEM_LEN]);
 struct omq_world_node *omq_world_find_node(struct omq_world *w, const uint8_t *id);
+/* The process's wall clock. */
+omq_time omq_world_utc(const struct omq_world_process *process);
+/* Its clock that never steps. */
+omq_time omq_world_elapsed(void *process);
+/* As omq_world_wake, for a deadline on that clock. */
+void omq_world_wake_at_utc(struct omq_world_process *process, omq_time deadline);
 /* Has the process served at `deadline`, at the latest. */
 void omq_world_wake(struct omq_world_process *process, omq_time deadline);
 void omq_world_send(struct omq_world_process *from, struct omq_world_process *to,

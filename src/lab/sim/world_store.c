@@ -126,3 +126,24 @@ void omq_world_wipe_store(struct omq_world *w) {
     omq_world_store_clear(&w->store);
     w->store.log = omq_rng_u64(w->rng) | 1;
 }
+
+void omq_world_back_up_store(struct omq_world *w) {
+    const struct omq_world_store *store = &w->store;
+    omq_world_store_clear(&w->backup);
+    w->backup = (struct omq_world_store){store->log, store->head, store->trimmed};
+    for (size_t i = 0; i < store->entries.len; i++) {
+        const struct omq_world_entry *stored = omq_deque_at(&store->entries, i);
+        omq_deque_push(&w->backup.entries, copy_of(&stored->entry));
+    }
+    for (const struct omq_world_entry *value = store->retained; value; value = value->hh.next) {
+        struct omq_world_entry *copy = copy_of(&value->entry);
+        memcpy(copy->key, value->key, sizeof copy->key);
+        HASH_ADD(hh, w->backup.retained, key, sizeof copy->key, copy);
+    }
+}
+
+void omq_world_swap_store(struct omq_world *w) {
+    struct omq_world_store store = w->store;
+    w->store = w->backup;
+    w->backup = store;
+}

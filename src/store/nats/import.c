@@ -39,7 +39,7 @@ static void flush(struct import *im) {
 static void on_follow(void *ctx, const struct omq_log_entry *entry) {
     struct import *im = ctx;
     omq_nats_batch_add(&im->batch, entry);
-    im->events++;
+    im->events += !omq_is_terms_space(entry->space);
     if (im->batch.len >= OMQ_NATS_BATCH)
         flush(im);
 }

@@ -17,6 +17,7 @@ struct report {
     enum { RETAINED, BATCH, READY, FAILED } kind;
     uint64_t position;
     struct omq_nats_mark mark;
+    bool after_loss;
     size_t len;
     uint8_t batch[];
 };
@@ -35,6 +36,7 @@ struct store {
     struct omq_store_follower follower;
     bool ready;
     uint64_t trimmed_at_start;
+    bool after_loss; /* of the next entry */
     struct omq_diag shown;
 
     /* The thread's. */
@@ -72,7 +74,9 @@ static void post(struct store *s, struct report head, struct omq_bytes batch) {
 
 static void emit(void *ctx, bool retained, uint64_t position, struct omq_bytes batch) {
     struct store *s = ctx;
-    post(s, (struct report){retained ? RETAINED : BATCH, position, s->mirror.mark}, batch);
+    bool after_loss = !retained && s->mirror.sequence - 1 < omq_nats_batch_unread(batch);
+    post(s, (struct report){retained ? RETAINED : BATCH, position, s->mirror.mark, after_loss},
+         batch);
 }
 
 static void free_batch(struct omq_buf *batch) {
@@ -101,8 +105,7 @@ static enum omq_err step(struct store *s, uint64_t trim, struct omq_diag *diag) 
         post(s, (struct report){READY, .mark = s->mirror.mark}, OMQ_BYTES(NULL, 0));
     }
     if (!err && s->sending &&
-        !(err = omq_cluster_append(s->mirror.cluster, omq_buf_view(s->sending), s->mirror.sequence,
-                                   diag))) {
+        !(err = omq_mirror_append(&s->mirror, omq_buf_view(s->sending), diag))) {
         free_batch(s->sending);
         s->sending = NULL;
         s->unread = true;
@@ -164,8 +167,11 @@ static void *work(void *ctx) {
 /* The first message after the mark may start with entries that have been trimmed. */
 static void follow(void *ctx, const struct omq_log_entry *entry) {
     struct store *s = ctx;
+    struct omq_log_entry shown = *entry;
+    shown.after_loss = s->after_loss;
+    s->after_loss = false;
     if (entry->position > s->trimmed_at_start)
-        s->follower.follow(s->follower.ctx, entry);
+        s->follower.follow(s->follower.ctx, &shown);
 }
 
 static void pass_on(struct store *s, struct report *report) {
@@ -178,6 +184,7 @@ static void pass_on(struct store *s, struct report *report) {
                                   NULL);
         break;
     case BATCH:
+        s->after_loss = report->after_loss;
         err = omq_nats_batch_read(batch, &report->position, follow, s, NULL);
         break;
     case READY:
