@@ -86,6 +86,8 @@ def test_a_mosquitto_bridge(network, spawn, tmp_path):
     config.write_text(f"listener {port} {host}\nallow_anonymous true\n" +
                       recipe(BRIDGE, network))
     wait_until(lambda: space_status(network, 1)["subscriptions"] == 0, "earlier apps to leave")
+    network.configure("gateway1", "[gateway]\nusers = mosquitto")  # whom it becomes, if run by root
+    network.command("gateway1", "reload")
     spawn("/usr/sbin/mosquitto", "-c", config)
     wait_until(lambda: space_status(network, 1)["subscriptions"] == 1, "the bridge")
     there = ("-h", host, "-p", port, "-q", 1)
