@@ -6,13 +6,14 @@ import shutil
 import socket
 import tempfile
 import time
-from pathlib import Path
 
 import pytest
 
-from harness import BUILD, RELEASE, SOURCE, run, wait_until
+from clocks import Clock
+from harness import RELEASE, SOURCE, run, wait_until
 from members import Member
-from networks import BOOT_TIMEOUT, TESTNET, Network, read_env
+from mqtt_client import AS_PUBLISHED
+from networks import BOOT_TIMEOUT, Network, read_env
 
 SAMPLES = SOURCE / "tests/samples/network-v1"
 SOON_AFTER = calendar.timegm((2026, 1, 1, 12, 20, 0))
@@ -34,8 +35,8 @@ class StoredMember(Member):
         return super().connect(login=login, **options)
 
     def retained(self, topics, count):
-        """A gateway that is still catching up may have live events for the subscription too."""
-        client, found = self.connect().subscribe(topics), {}
+        """A gateway that is still catching up gets some of them among live events."""
+        client, found = self.connect().subscribe(topics, options=AS_PUBLISHED), {}
         while len(found) < count:
             if (message := client.receive()).retain:
                 found[message.topic] = message.payload
@@ -43,7 +44,7 @@ class StoredMember(Member):
 
 
 class StoredNetwork(Network):
-    """A sample, unpacked. With a `date`, the clock of every program starts there."""
+    """A sample, unpacked. With a `date`, the clock of every node starts there."""
 
     def __init__(self, stack, transport, date):
         super().__init__(tempfile.mkdtemp(dir=os.environ["OMQ_TEST_RUN"]))
@@ -52,12 +53,12 @@ class StoredNetwork(Network):
             SAMPLES / f"{transport}.tar.xz")
         self.env = read_env(self.dir / "env")
         self.stack = stack
-        self.build = RELEASE if date else BUILD
-        self.environ = {**os.environ, "OMQ_BUILD": str(self.build)}
         if date:
-            library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
-            self.environ.update(LD_PRELOAD=str(library), FAKETIME=f"{date - int(time.time()):+}",
-                                FAKETIME_DONT_FAKE_MONOTONIC="1", NO_FAKE_STAT="1")
+            variables = Clock(self.dir, date - int(time.time())).variables
+            for node in self.nodes:
+                (self.dir / node / "environment").write_text(
+                    "".join(f"{name}={value}\n" for name, value in variables.items()))
+                self.builds[node] = RELEASE
         self.take_turn()
         stack.callback(self.close)
 
@@ -70,16 +71,6 @@ class StoredNetwork(Network):
                 turn.bind((self.socks(1)[0], 15999))
                 return True
         wait_until(is_ours, "another test to finish with the sample", BOOT_TIMEOUT)
-
-    def argv(self, node, *words):
-        program, *rest = super().argv(node, *words)
-        return [self.build / program.relative_to(BUILD), *rest]
-
-    def command(self, node, *words, **options):
-        return super().command(node, *words, env=self.environ, **options)
-
-    def start(self, node):
-        run(TESTNET, "start", self.dir, node, env=self.environ, timeout=BOOT_TIMEOUT)
 
     def start_servers(self):
         self.start("directory")
@@ -116,7 +107,7 @@ def by_topic(client, count):
 
 
 def resume_sessions(net, alias):
-    """Each gets what it was owed, once and in order, and no notice of a gap."""
+    """Each gets what it was owed, once and in order."""
     clients = [net.member(number, alias).connect(**SESSION) for number in READERS[alias]]
     for client in clients:
         assert client.connack.present
@@ -155,7 +146,7 @@ def upgrade(net):
         clients = resume_sessions(net, alias)
         history = net.member(2, alias).run("sub", "a/x", "--since", "all", "--count", 3).stdout
         assert history.encode().splitlines() == [SENT[0], *SENT[2:]]
-        assert net.member(1, alias).retained("a/#", 3) == RETAINED
+        assert net.member(3, alias).retained("a/#", 3) == RETAINED
         pass_events_across_a_rotation(net, alias, clients)
         for number in READERS[alias]:
             assert net.member(number, alias).status["gaps"] == 0

@@ -301,6 +301,7 @@ static void emit_upload(struct fake_tor *tor, const char *action, const char *on
     free(event);
 }
 
+/* limit: Links and Tor: Streams on one circuit */
 static void an_onion_is_ready_with_both_descriptors_and_returns_with_tor(void **state) {
     static const uint8_t seed[OMQ_ONION_SEED_LEN] = {1}, key[32] = {2};
     struct fake_tor tor;
@@ -320,6 +321,7 @@ static void an_onion_is_ready_with_both_descriptors_and_returns_with_tor(void **
         run_until(tor.loop, strstr(omq_service_problem(service)->cause, "being published"));
         assert_true(heard(&tor, ",V3Auth ") && heard(&tor, " ClientAuthV3=") &&
                     heard(&tor, "CLIENT_AUTH_ADD"));
+        assert_true(heard(&tor, "=MaxStreamsCloseCircuit,") && heard(&tor, " MaxStreams=4 "));
         assert_int_equal(heard(&tor, "PoWDefensesEnabled=1"), life == 1); /* it was refused */
         emit_upload(&tor, "UPLOAD", onion, "first");
         emit_upload(&tor, "UPLOADED", onion, "");
