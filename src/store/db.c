@@ -40,7 +40,8 @@ static enum omq_err explain(const struct omq_db *db, int code, struct omq_diag *
         return OMQ_ERR_FULL;
     case SQLITE_NOTADB:
     case SQLITE_CORRUPT:
-        omq_diag_hint(diag, "restore the file from a backup, or move it away to start empty");
+        omq_diag_hint(diag,
+                      "move the file and its -wal file away; then put back a copy, or start empty");
         return OMQ_ERR_MALFORMED;
     case SQLITE_BUSY:
         omq_diag_hint(diag, "stop the other program that has the file open");
