@@ -84,6 +84,14 @@ void omq_broker_review(struct omq_broker *b) {
         omq_broker_wake(b->waiting);
 }
 
+omq_time omq_broker_uptime(const struct omq_broker *b) {
+    return b->earlier_uptime + (omq_clock_elapsed() - b->opened_at) + 1;
+}
+
+struct omq_cursor omq_broker_head(const struct omq_broker *b) {
+    return b->started ? b->network.head(b->network.ctx) : b->cursor;
+}
+
 bool omq_broker_is_ready(const struct omq_broker *b) {
     return !b->is_ready || (b->started && b->is_ready(b->ctx));
 }
@@ -179,8 +187,6 @@ static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) 
     struct omq_message message;
     b->status.received_bytes += event.len;
     bool opened = open_event(b, &message, event);
-    if (at.log != b->cursor.log)
-        b->cursor = (struct omq_cursor){at.log, 0};
     if (opened)
         note_logged(b, &message, event, at);
     if (opened && receive(b, &message, at))
@@ -207,7 +213,7 @@ static void on_answer(void *ctx, uint64_t question, uint64_t position, struct om
     if (!inquiry || !open_event(b, &message, event))
         return;
     if (inquiry->question.kind == OMQ_ASK_HISTORY)
-        note_logged(b, &message, event, (struct omq_cursor){b->cursor.log, position});
+        note_logged(b, &message, event, (struct omq_cursor){omq_broker_head(b).log, position});
     omq_inquiry_answer(inquiry, position, &message);
     regulate(b);
 }
@@ -243,6 +249,8 @@ enum omq_err omq_broker_open(struct omq_broker **out, const struct omq_broker_op
     b->rng = options->rng;
     b->is_ready = options->is_ready;
     b->ctx = options->ctx;
+    b->opened_at = omq_clock_elapsed();
+    b->status.gaps = omq_db_is_lost(options->path);
     b->tick = event_new(b->base, -1, 0, on_tick, b);
     b->save_timer = evtimer_new(b->base, on_save_timer, b);
     b->watch_timer = evtimer_new(b->base, on_watch_timer, b);
@@ -278,7 +286,7 @@ void omq_broker_shelve_wills(struct omq_broker *b) {
 void omq_broker_close(struct omq_broker *b) {
     if (!b)
         return;
-    if (evtimer_pending(b->save_timer, NULL))
+    if (b->started)
         omq_state_save(b);
     b->started = false;
     omq_broker_shelve_wills(b);
@@ -291,6 +299,8 @@ void omq_broker_close(struct omq_broker *b) {
     event_free(b->tick);
     event_free(b->save_timer);
     event_free(b->watch_timer);
+    if (b->heartbeat)
+        event_free(b->heartbeat);
     omq_buf_free(&b->opened);
     omq_buf_free(&b->sealed);
     omq_buf_free(&b->scratch);

@@ -165,6 +165,7 @@ struct omq_delivery {
     bool wanted; /* a subscription of this session matches the notice */
     uint8_t qos;
     bool retain, duplicate;
+    uint32_t expiry; /* the seconds that are left, if the message expires */
     uint16_t packet_id;
     const uint32_t *ids; /* of the subscriptions that matched */
     size_t id_count;

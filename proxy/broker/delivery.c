@@ -57,11 +57,24 @@ static void assign_packet_id(struct omq_session *s, struct omq_entry *entry) {
         s->ticket = ticket;
 }
 
+/* Both clocks must say so: the system's may have stepped forward while the message waited, or have
+ * been ahead when it came. */
+static bool has_expired(const struct omq_parcel *parcel) {
+    return parcel->message.expires && omq_message_expired(&parcel->message, omq_clock_utc()) &&
+           parcel->good_until <= omq_clock_elapsed();
+}
+
+static uint32_t seconds_left(const struct omq_parcel *parcel) {
+    const struct omq_message *m = &parcel->message;
+    uint64_t by_date = omq_time_since(m->time + m->expiry, omq_clock_utc() / OMQ_SECOND);
+    uint64_t by_wait = omq_time_since(parcel->good_until, omq_clock_elapsed()) / OMQ_SECOND;
+    return (uint32_t)OMQ_MIN(OMQ_MAX(by_date, by_wait), m->expiry);
+}
+
 static struct omq_entry *first_unexpired(struct omq_session *s) {
     struct omq_entry *entry;
     while ((entry = s->queue.waiting) && entry->parcel && entry->packet_id == 0 &&
-           entry->parcel->message.expires &&
-           omq_message_expired(&entry->parcel->message, omq_clock_utc())) {
+           has_expired(entry->parcel)) {
         DL_DELETE(s->queue.waiting, entry);
         omq_queue_discard(s, entry);
     }
@@ -78,6 +91,8 @@ bool omq_session_next(struct omq_session *s, struct omq_delivery *out) {
         return false;
     DL_DELETE(q->waiting, entry);
     describe(s, entry, out);
+    if (entry->parcel && out->message->expires)
+        out->expiry = seconds_left(entry->parcel);
     s->broker->status.delivered += entry->parcel && !out->duplicate;
     if (entry->qos == 0) {
         q->taken = entry;

@@ -33,19 +33,29 @@ void omq_inquiry_repeat_all(struct omq_broker *b) {
     omq_inquiry_pump(b);
 }
 
-struct omq_inquiry *omq_inquiry_new(struct omq_subscription *sub, struct omq_question question) {
-    struct omq_broker *b = sub->session->broker;
+static struct omq_inquiry *make(struct omq_broker *b, const struct omq_selector *selector,
+                                struct omq_question question) {
     struct omq_inquiry *inquiry = omq_alloc(1, sizeof *inquiry);
     inquiry->id = ++b->last_id;
     inquiry->broker = b;
-    inquiry->selector = sub->selector;
-    inquiry->subscription = sub;
+    inquiry->selector = selector;
     inquiry->question = question;
     inquiry->past = past_after(inquiry, 0);
-    sub->inquiry = inquiry;
     HASH_ADD(hh, b->inquiries, id, sizeof inquiry->id, inquiry);
     DL_APPEND(b->unasked, inquiry);
     return inquiry;
+}
+
+struct omq_inquiry *omq_inquiry_new(struct omq_subscription *sub, struct omq_question question) {
+    sub->inquiry = make(sub->session->broker, sub->selector, question);
+    sub->inquiry->subscription = sub;
+    return sub->inquiry;
+}
+
+void omq_inquiry_for_wills(struct omq_will_topic *topic) {
+    topic->inquiry =
+        make(topic->broker, topic->selector, (struct omq_question){.kind = OMQ_ASK_RETAINED});
+    topic->inquiry->will_topic = topic;
 }
 
 static void release(struct omq_inquiry *inquiry) {
@@ -53,7 +63,10 @@ static void release(struct omq_inquiry *inquiry) {
     if (!inquiry->asked)
         DL_DELETE(b->unasked, inquiry);
     HASH_DEL(b->inquiries, inquiry);
-    inquiry->subscription->inquiry = NULL;
+    if (inquiry->will_topic)
+        inquiry->will_topic->inquiry = NULL;
+    else
+        inquiry->subscription->inquiry = NULL;
     free(inquiry);
 }
 
@@ -76,19 +89,24 @@ void omq_inquiry_answer(struct omq_inquiry *inquiry, uint64_t position,
                         const struct omq_message *message) {
     if (inquiry->question.kind == OMQ_ASK_HISTORY)
         omq_history_answer(inquiry, position, message);
+    else if (message->retain && inquiry->will_topic)
+        omq_will_topic_answer(inquiry->will_topic, position, message);
     else if (message->retain)
         omq_retained_give(inquiry->subscription, message);
 }
 
 void omq_inquiry_answered(struct omq_inquiry *inquiry, bool complete) {
     struct omq_subscription *sub = inquiry->subscription;
+    struct omq_will_topic *will_topic = inquiry->will_topic;
     bool history = inquiry->question.kind == OMQ_ASK_HISTORY;
     if (inquiry->past) {
         ask_again(inquiry, past_after(inquiry, inquiry->past));
         return;
     }
     release(inquiry);
-    if (history)
+    if (will_topic)
+        omq_will_topic_answered(will_topic);
+    else if (history)
         omq_history_answered(sub->session, complete);
     else
         omq_retained_answered(sub, complete);

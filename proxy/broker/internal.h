@@ -28,6 +28,7 @@ struct omq_parcel {
     size_t refs;
     size_t stored_refs; /* rows that name `row` */
     uint64_t row;
+    omq_time good_until; /* by omq_clock_elapsed, if it expires */
     size_t len;
     uint8_t bytes[];
 };
@@ -112,6 +113,7 @@ struct omq_session {
 
     UT_hash_handle by_name;
     struct omq_session *prev, *next;
+    struct omq_session *resumer_prev, *resumer_next;
     struct omq_session **wake_list, *wake_prev, *wake_next;
     /* While an event is routed: its matches here, and the next session that has some. */
     struct omq_subscription *matches;
@@ -147,14 +149,50 @@ struct omq_group {
     struct omq_buf key;
 };
 
+/* The topic of some retained wills. */
+struct omq_will_topic {
+    struct omq_broker *broker;
+    struct omq_buf name;
+    struct omq_selector *selector;
+    size_t refs;
+    struct omq_will *late; /* that wait to learn what the topic holds */
+    struct omq_buf known;  /* the refs of its latest values that a will may replace */
+    bool looked;           /* tree mode: `known` has the value that other gateways left there */
+    omq_time looked_at;
+    struct omq_inquiry *inquiry;
+    bool deciding;            /* the inquiry is for the late wills */
+    struct omq_parcel *found; /* in answer to it */
+    uint64_t found_at;
+    UT_hash_handle hh;
+};
+
+struct omq_will {
+    struct omq_broker *broker;
+    struct omq_session *session; /* NULL once nothing can cancel it */
+    uint64_t row, origin;
+    uint32_t delay;
+    struct omq_parcel *parcel;
+    struct event *timer;
+    struct omq_will *prev, *next;
+
+    /* Only for one that is retained. */
+    struct omq_will_topic *topic;
+    struct omq_cursor seen; /* the network's head when its app was last heard from */
+    omq_time heard_at;      /* or 0 if that was before this start */
+    bool waiting, cleared;  /* for its topic's value; and that was no newer */
+    bool shown;             /* to this gateway's apps, ahead of that */
+    struct omq_will *late_prev, *late_next;
+};
+
 /* A question to the network. */
 struct omq_inquiry {
     uint64_t id;
     struct omq_broker *broker;
     const struct omq_selector *selector;
-    struct omq_subscription *subscription; /* that asks */
-    struct omq_question question;          /* without its query */
-    uint64_t not_before;                   /* the serial that the network must have first */
+    struct omq_subscription *subscription; /* that asks, or else */
+    struct omq_will_topic *will_topic;
+    struct omq_question question; /* without its query */
+    uint64_t not_before;          /* the serial that the network must have first */
     bool asked;
     uint32_t past;    /* history: the earlier generation of keys that is being asked for, or 0 */
     uint64_t reached; /* history: the last position answered */
@@ -190,11 +228,20 @@ struct omq_broker {
     uint64_t recent_rows;
     struct omq_outbox outbox;
     struct omq_places places;
-    struct omq_replay *resuming; /* replays that wait for answers after an event */
+    struct omq_session *resumers; /* the sessions whose apps may resume */
+    struct omq_replay *resuming;  /* replays that wait for answers after an event */
     struct omq_session *sessions, *named;
     struct omq_session *waking, *waiting; /* to be woken now, and when a wait may be over */
     struct omq_will *wills;
+    struct omq_will_topic *will_topics;
     size_t will_count, will_bytes;
+    bool republishing; /* the event now being published is one that our apps have had */
+    omq_time earlier_uptime, opened_at;
+    /* While there are retained wills: when the event loop last ran, last went on after a stop or a
+     * sleep, and last found the network away or went on so. */
+    struct event *heartbeat;
+    struct omq_cursor beat_head; /* the network's head then, as it is on disk */
+    omq_time beat_at, resumed_at, away_at;
     struct omq_topic_tree tree;
     struct omq_feed *feeds;
     struct omq_group *groups;
@@ -215,6 +262,11 @@ void omq_broker_unlist(struct omq_session *s);
 /* A wait may be over: wakes the waiting, and pauses or resumes the network. */
 void omq_broker_review(struct omq_broker *b);
 bool omq_broker_disk_keeps_up(const struct omq_broker *b);
+/* How long this broker has run, over all its starts; never 0. Sessions and wills wait by it, since
+ * a clock that is wrong at boot would end them early. */
+omq_time omq_broker_uptime(const struct omq_broker *b);
+/* It names the present log sooner than the cursor does, which waits for the first event. */
+struct omq_cursor omq_broker_head(const struct omq_broker *b);
 bool omq_broker_is_ready(const struct omq_broker *b);
 /* Something waits on the network's state, which gives no notice when it changes: looks again soon.
  */
@@ -255,6 +307,7 @@ void omq_outbox_free(struct omq_broker *b);
 struct omq_routing {
     uint64_t origin;      /* the id of the session that published it, or 0 */
     struct omq_cursor at; /* zeros unless it came from the network */
+    bool unlogged;        /* for this gateway's apps alone */
     bool correction;      /* sent once more, because it is the topic's retained value after all */
 };
 /* True if the event went to a persistent session. */
@@ -358,6 +411,7 @@ void omq_feed_resume(struct omq_broker *b);
 /* inquiry.c */
 /* omq_inquiry_pump asks it. */
 struct omq_inquiry *omq_inquiry_new(struct omq_subscription *sub, struct omq_question question);
+void omq_inquiry_for_wills(struct omq_will_topic *topic);
 void omq_inquiry_free(struct omq_inquiry *inquiry); /* accepts NULL */
 /* Puts a question to the network, with the selector's query. */
 OMQ_MUST_USE enum omq_err omq_inquiry_put(struct omq_broker *b, const struct omq_selector *selector,
@@ -402,7 +456,8 @@ void omq_history_free(struct omq_session *s);
 
 /* session.c */
 struct omq_session *omq_session_make(struct omq_broker *b, uint64_t id, struct omq_bytes name);
-/* Starts the countdown of a persistent session whose app left at `left`, or now if that is 0. */
+/* Starts the countdown of a persistent session whose app left at the uptime `left`, or now if that
+ * is 0. */
 void omq_session_leave(struct omq_session *s, omq_time left);
 void omq_session_free(struct omq_session *s, bool ended);
 
@@ -411,13 +466,34 @@ void omq_session_free(struct omq_session *s, bool ended);
 bool omq_will_fits(struct omq_broker *b, const struct omq_message *message,
                    const struct omq_will *replaced);
 void omq_will_make(struct omq_session *s, const struct omq_message *message, uint32_t delay);
-/* `s` is NULL if the session is over, and `due` 0 if its app was connected. */
+/* `s` is NULL if the session is over. `due` is an uptime; it and `seen` are zeros if the app was
+ * connected. */
 void omq_will_restore(struct omq_broker *b, struct omq_session *s, uint64_t row,
-                      const struct omq_message *message, uint32_t delay, omq_time due);
+                      const struct omq_message *message, uint32_t delay, omq_time due,
+                      struct omq_cursor seen);
 /* The app has gone, so the delay starts. */
 void omq_will_arm(struct omq_will *will);
 /* Publishes it now, or as soon as the outbox has room. */
 void omq_will_execute(struct omq_will *will);
+/* Publishes the wills that wait on a topic, since an app is about to write a newer value there. */
+void omq_will_make_way(struct omq_broker *b, struct omq_bytes topic);
+/* Ends a will's wait. `newer` is its topic's value if it must not replace that, or NULL. */
+void omq_will_decide(struct omq_will *will, const struct omq_message *newer);
 void omq_will_free(struct omq_will *will, bool ended);
+
+/* will_topic.c */
+/* NULL if the topic cannot be asked for. */
+struct omq_will_topic *omq_will_topic_hold(struct omq_broker *b, struct omq_bytes name);
+void omq_will_topic_drop(struct omq_will_topic *topic, bool ended); /* accepts NULL */
+struct omq_will_topic *omq_will_topic_find(const struct omq_broker *b, struct omq_bytes name);
+/* Sees each retained write of this gateway. */
+void omq_will_topic_written(struct omq_broker *b, const struct omq_message *message);
+/* An app that has a will there is alive, so what the topic holds now is older than that will. */
+void omq_will_topic_look(struct omq_will_topic *topic);
+/* Leads to omq_will_decide for each of its late wills. */
+void omq_will_topic_check(struct omq_will_topic *topic);
+void omq_will_topic_answer(struct omq_will_topic *topic, uint64_t position,
+                           const struct omq_message *message);
+void omq_will_topic_answered(struct omq_will_topic *topic);
 
 #endif

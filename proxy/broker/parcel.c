@@ -1,6 +1,7 @@
 /* Messages in the clear, held once in memory and once on disk however many sessions wait. */
 #include <string.h>
 
+#include "base/clock.h"
 #include "proxy/broker/internal.h"
 
 struct omq_parcel *omq_parcel_new(struct omq_broker *b, const struct omq_message *message) {
@@ -12,6 +13,10 @@ struct omq_parcel *omq_parcel_new(struct omq_broker *b, const struct omq_message
     memcpy(parcel->bytes, b->scratch.data, parcel->len);
     enum omq_err err = omq_message_parse(&parcel->message, OMQ_BYTES(parcel->bytes, parcel->len));
     OMQ_ASSERT(err == OMQ_OK);
+    if (message->expires)
+        parcel->good_until =
+            omq_clock_elapsed() +
+            omq_time_since((message->time + message->expiry + 1) * OMQ_SECOND, omq_clock_utc());
     b->status.queued_bytes += sizeof *parcel + parcel->len;
     return parcel;
 }

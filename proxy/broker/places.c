@@ -73,11 +73,26 @@ bool omq_places_load(struct omq_broker *b, const struct omq_db_row *row) {
     return true;
 }
 
-/* The latest position from which an app may have had an event. */
+static bool is_present(const struct omq_broker *b, uint64_t log) {
+    uint64_t present = omq_broker_head(b).log;
+    return log == present || present == 0;
+}
+
+/* The cursor may be seconds behind the head at which the oldest resuming app subscribed. */
+static uint64_t oldest_start(const struct omq_broker *b) {
+    const struct omq_session *s = b->resumers;
+    while (s && !s->subscriptions)
+        s = s->resumer_next;
+    return s && is_present(b, s->subscriptions->after.log) ? s->subscriptions->after.position : 0;
+}
+
+/* The position through which no resuming app is still to get a live event. */
 static struct omq_cursor frontier(const struct omq_broker *b) {
     const struct omq_places *p = &b->places;
     const struct omq_place_record *own = last_of(&p->own);
-    struct omq_cursor at = b->cursor;
+    struct omq_cursor at = {omq_broker_head(b).log, oldest_start(b)};
+    if (b->cursor.log == at.log)
+        at.position = OMQ_MAX(at.position, b->cursor.position);
     if (p->latest.log == at.log)
         at.position = OMQ_MAX(at.position, p->latest.position);
     if (own && own->at.log == at.log)
@@ -90,12 +105,12 @@ static bool is_dated(const struct omq_place_record *record) {
 }
 
 static bool is_in_present_log(const struct omq_broker *b, const struct omq_place_record *record) {
-    return !is_dated(record) || record->by.log == b->cursor.log;
+    return !is_dated(record) || is_present(b, record->by.log);
 }
 
 static struct omq_place place_of(const struct omq_broker *b,
                                  const struct omq_place_record *record) {
-    return (struct omq_place){record->at.log == b->cursor.log ? record->at.position : 0,
+    return (struct omq_place){is_present(b, record->at.log) ? record->at.position : 0,
                               record->serial};
 }
 
@@ -220,7 +235,7 @@ uint64_t omq_places_unsettled_from(const struct omq_broker *b, uint64_t position
 void omq_places_show_logged(struct omq_broker *b, const struct omq_message *message,
                             uint64_t position) {
     struct omq_places *p = &b->places;
-    struct omq_place_record r = {.at = {b->cursor.log, position}};
+    struct omq_place_record r = {.at = {omq_broker_head(b).log, position}};
     memcpy(r.ref, message->id, sizeof r.ref);
     memcpy(r.after, p->current_ref, sizeof r.after);
     /* The log knows an event that was sealed again by another id than apps do. */

@@ -85,7 +85,7 @@ static bool is_for(const struct omq_subscription *sub, const struct omq_routing 
         return false;
     /* Its history would otherwise lack our own events, while it has later ones. */
     if (sub->options.span == OMQ_SPAN_HISTORY)
-        return how->at.log == 0 && omq_history_is_pending(sub->session);
+        return how->at.log == 0 && !how->unlogged && omq_history_is_pending(sub->session);
     if (how->correction && !takes_retained(sub))
         return false;
     return how->at.log == 0 || how->at.log != sub->after.log ||
@@ -134,7 +134,7 @@ static bool settle_retained(struct omq_subscription *sub, const struct fan_out *
 
 static void note_place(const struct fan_out *f, const struct omq_session *s) {
     bool replaying = omq_history_is_pending(s);
-    if (f->how.correction || !(s->resumes || replaying))
+    if (f->how.unlogged || (f->how.correction && f->how.at.log != 0) || !(s->resumes || replaying))
         return;
     if (f->how.at.log == 0)
         omq_places_show_own(f->broker);
@@ -160,9 +160,13 @@ static void serve(struct fan_out *f, struct omq_session *s) {
 
 bool omq_route(struct omq_broker *b, const struct omq_message *message, struct omq_routing how) {
     struct fan_out f = {b, message, how, {.message = message}};
-    f.place.position = how.at.position;
-    if (how.at.log == 0 && !how.correction)
-        f.place = omq_places_published(b, message->id, b->outbox.last_serial);
+    bool published = how.at.log == 0 && !how.correction && !how.unlogged;
+    f.how.correction |= published && b->republishing;
+    f.place = published      ? omq_places_published(b, message->id, b->outbox.last_serial)
+              : how.unlogged ? (struct omq_place){b->cursor.position, UINT64_MAX}
+                             : (struct omq_place){how.at.position, 0};
+    if (published && message->retain)
+        omq_will_topic_written(b, message);
     b->routings++;
     omq_topic_tree_match(&b->tree, message->topic, on_match, &f);
     for (struct omq_session *s = f.matched; s; s = s->next_matched)

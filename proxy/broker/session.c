@@ -1,7 +1,6 @@
 /* A session's life: connecting, taking over, leaving, expiring; and publishing through it. */
 #include <event2/event.h>
 
-#include "base/clock.h"
 #include "proxy/broker/internal.h"
 #include "space/seal.h"
 
@@ -33,6 +32,8 @@ void omq_session_free(struct omq_session *s, bool ended) {
     omq_broker_unlist(s);
     if (s->name.len > 0)
         HASH_DELETE(by_name, b->named, s);
+    if (s->resumes)
+        DL_DELETE2(b->resumers, s, resumer_prev, resumer_next);
     DL_DELETE(b->sessions, s);
     b->status.sessions--;
     if (s->expiry_timer)
@@ -57,7 +58,7 @@ static void on_expiry(evutil_socket_t fd, short what, void *ctx) {
 }
 
 void omq_session_leave(struct omq_session *s, omq_time left) {
-    omq_time now = omq_clock_utc();
+    omq_time now = omq_broker_uptime(s->broker);
     if (left == 0) {
         left = now;
         save(s, left);
@@ -67,7 +68,8 @@ void omq_session_leave(struct omq_session *s, omq_time left) {
     if (!s->expiry_timer)
         s->expiry_timer = evtimer_new(s->broker->base, on_expiry, s);
     OMQ_ASSERT(s->expiry_timer);
-    omq_broker_set_timer(s->expiry_timer, omq_time_since(left + s->expiry * OMQ_SECOND, now));
+    omq_broker_set_timer(s->expiry_timer,
+                         omq_time_since(s->expiry * OMQ_SECOND, omq_time_since(now, left)));
 }
 
 static void attach(struct omq_session *s, struct omq_app app, size_t window) {
@@ -86,6 +88,7 @@ enum omq_err omq_session_open(struct omq_session **out, struct omq_broker *b, st
         return OMQ_ERR_FULL;
     *out = omq_session_make(b, ++b->last_id, (struct omq_bytes){0});
     (*out)->resumes = true;
+    DL_APPEND2(b->resumers, *out, resumer_prev, resumer_next);
     attach(*out, app, OMQ_SESSION_MAX_WINDOW);
     return OMQ_OK;
 }
@@ -161,6 +164,7 @@ enum omq_err omq_session_connect(struct omq_session **out, bool *resumed, struct
     struct omq_session *s = find(b, options->name);
     bool was_stored = s && s->persistent;
     if (s && s->connected) {
+        omq_session_heard(s);
         s->evict(s->app.ctx);
         s = find(b, options->name);
     }
@@ -208,6 +212,8 @@ enum omq_err omq_session_publish(struct omq_session *s, struct omq_message *mess
         omq_broker_wait(s);
     if (err)
         return err;
+    if (message->retain)
+        omq_will_make_way(b, message->topic);
     err = omq_outbox_publish(b, message, s->id, diag);
     if (!err && message->qos > 0)
         s->ticket = omq_writer_queued(b->writer);

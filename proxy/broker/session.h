@@ -32,6 +32,9 @@ OMQ_MUST_USE enum omq_err omq_session_connect(struct omq_session **out, bool *re
                                               struct omq_diag *diag);
 /* For a session that was connected with an expiry above 0. */
 void omq_session_set_expiry(struct omq_session *s, uint32_t expiry);
+/* The app has sent something, or has just closed its connection. A retained will replaces only
+ * what was written before the last such moment. */
+void omq_session_heard(struct omq_session *s);
 void omq_session_cancel_will(struct omq_session *s);
 /* Ends every subscription but the one of this name. What is queued stays. */
 void omq_session_unsubscribe_others(struct omq_session *s, struct omq_bytes filter);

@@ -24,7 +24,17 @@ static const char *const steps[] = {
     "ALTER TABLE queue ADD COLUMN postponed DEFAULT 0;"
     /* Events whose place in this gateway's order is not the one in the log. */
     "CREATE TABLE places (id INTEGER PRIMARY KEY, ref, after, log, position, serial, by_log,"
-    "  by_position);",
+    "  by_position);"
+    /* Sessions and wills wait by the broker's uptime, so their waits start again. */
+    "ALTER TABLE state ADD COLUMN uptime DEFAULT 0;"
+    "UPDATE sessions SET left_at = 0;"
+    "UPDATE wills SET due = 0;"
+    /* What a retained will may replace. */
+    "ALTER TABLE state ADD COLUMN head_log DEFAULT 0;"
+    "ALTER TABLE state ADD COLUMN head_position DEFAULT 0;"
+    "ALTER TABLE wills ADD COLUMN seen_log DEFAULT 0;"
+    "ALTER TABLE wills ADD COLUMN seen_position DEFAULT 0;"
+    "CREATE TABLE will_topics (topic PRIMARY KEY, known, looked) WITHOUT ROWID;",
     NULL,
 };
 
@@ -36,6 +46,7 @@ void omq_state_save(struct omq_broker *b) {
              "UPDATE state SET log = ?, position = ?, committed = ?, by_log = ?, by_position = ?",
              OMQ_DB_INT(b->cursor.log), OMQ_DB_INT(b->cursor.position),
              OMQ_DB_INT(o->committed_serial), OMQ_DB_INT(o->by.log), OMQ_DB_INT(o->by.position));
+    OMQ_SAVE(b, "UPDATE state SET uptime = ?", OMQ_DB_INT(omq_broker_uptime(b)));
     OMQ_SAVE(b, "DELETE FROM outbox WHERE serial <= ?", OMQ_DB_INT(o->released_serial));
     if (b->recent_rows > OMQ_BROKER_RECENT)
         OMQ_SAVE(b, "DELETE FROM recent WHERE serial <= ?",
@@ -100,6 +111,8 @@ static bool load_state(struct loader *l, const struct omq_db_row *row) {
     b->cursor = cursor_at(row, 0);
     b->outbox.last_serial = b->outbox.committed_serial = omq_db_int(row, 2);
     b->outbox.by = cursor_at(row, 3);
+    b->earlier_uptime = omq_db_int(row, 5);
+    b->beat_head = cursor_at(row, 6);
     return true;
 }
 
@@ -201,7 +214,17 @@ static bool load_will(struct loader *l, const struct omq_db_row *row) {
         return false;
     struct omq_session *s = recall(l->sessions, take_id(l, row, 1));
     omq_will_restore(l->broker, s, take_id(l, row, 0), &message, (uint32_t)omq_db_int(row, 2),
-                     omq_db_int(row, 3));
+                     omq_db_int(row, 3), cursor_at(row, 5));
+    return true;
+}
+
+static bool load_will_topic(struct loader *l, const struct omq_db_row *row) {
+    struct omq_will_topic *topic = omq_will_topic_find(l->broker, omq_db_blob(row, 0));
+    struct omq_bytes known = omq_db_blob(row, 1);
+    if (topic) {
+        omq_buf_put(&topic->known, known.data, known.len);
+        topic->looked = omq_db_int(row, 2);
+    }
     return true;
 }
 
@@ -220,6 +243,7 @@ static const struct table {
     {"SELECT * FROM messages", load_parcel},
     {"SELECT * FROM queue ORDER BY id", load_entry},
     {"SELECT * FROM wills ORDER BY id", load_will},
+    {"SELECT * FROM will_topics", load_will_topic},
 };
 
 static bool on_row(void *ctx, const struct omq_db_row *row) {

@@ -194,6 +194,8 @@ static void read_packets(struct omq_mqtt_connection *c) {
         evbuffer_drain(input, packet.len);
         heard = true;
     }
+    if (c->session && (heard || c->ended))
+        omq_session_heard(c->session);
     if (c->phase > OMQ_MQTT_OPEN)
         return;
     if (c->phase == OMQ_MQTT_OPEN)

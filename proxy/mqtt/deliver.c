@@ -1,18 +1,10 @@
 /* What a client is sent, and its acknowledgements. */
-#include "base/clock.h"
 #include "proxy/mqtt/connection.h"
 
 #define ALIAS_LEN 3 /* of the property */
 
-/* The expiry, less the time that the message has been on its way. */
-static uint32_t expiry_left(const struct omq_message *m) {
-    uint64_t now = omq_clock_utc() / OMQ_SECOND;
-    uint64_t waited = now > m->time ? now - m->time : 0;
-    return waited < m->expiry ? (uint32_t)(m->expiry - waited) : 0;
-}
-
 static void put_properties(struct omq_buf *out, const struct omq_delivery *d) {
-    omq_mqtt_put_message(out, d->message, expiry_left(d->message));
+    omq_mqtt_put_message(out, d->message, d->expiry);
     for (size_t i = 0; i < d->id_count; i++)
         omq_mqtt_put_number(out, OMQ_MQTT_SUBSCRIPTION_ID, d->ids[i]);
 }
