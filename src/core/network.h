@@ -51,7 +51,9 @@ struct omq_network_listener {
     /* The cursor moved past events that no subscription wanted. */
     void (*advanced)(void *ctx, struct omq_cursor to);
     /* Events may have been lost for good; the user must be told. If the log was replaced,
-     * `advanced` follows with the new log, and older positions no longer apply. */
+     * `advanced` follows with a new id, and older positions no longer apply. So it does if the log
+     * was put back from a copy, with the position where the two part. Such an id is this gateway's
+     * own. */
     void (*gap)(void *ctx);
     /* One event in answer to a question. What was stored before the question and is also
      * delivered is delivered first. After an outage an answer may start again, so the broker drops
@@ -67,7 +69,8 @@ struct omq_network {
     /* Takes effect at once: no matching event published from now on is missed. The broker chooses
      * `id`, never 0, and shares one among apps with the same query. `since` is 0 for a new
      * subscription; for one restored at start-up, which resumes from the cursor, it is when that
-     * was first made. OMQ_ERR_LIMIT past OMQ_NETWORK_MAX_SUBSCRIPTIONS. */
+     * was first made, which a mode with a log does not use. OMQ_ERR_LIMIT past
+     * OMQ_NETWORK_MAX_SUBSCRIPTIONS. */
     enum omq_err (*subscribe)(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
                               omq_time now);
     void (*unsubscribe)(void *ctx, uint64_t id);
