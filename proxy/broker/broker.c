@@ -142,9 +142,13 @@ static bool on_next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
 }
 
 static void on_committed(void *ctx, uint64_t serial, struct omq_cursor by) {
+    struct omq_broker *b = ctx;
     omq_outbox_committed(ctx, serial, by);
     omq_places_committed(ctx, serial, by);
     progress(ctx);
+    /* Tree mode would take a retained write that a restart sends again for a new one. */
+    if (b->space->mode == OMQ_MODE_TREE && !omq_writer_trouble(b->writer))
+        omq_state_save(b);
     omq_inquiry_pump(ctx);
 }
 

@@ -154,6 +154,9 @@ def test_a_late_will_leaves_a_newer_value_alone(network, how):
             app.publish(topic, "online", retain=True)
             reader.receive()
         wait_until_sent(network, 1)
+        for topic in moved, lost:  # or the two gateways' writes would be concurrent
+            assert connect(3).subscribe(topic).receive().payload == b"online"
+        connect(1).publish(unique())  # the disk now has all that came before
         with contextlib.ExitStack() as stack:
             if how == signal.SIGSTOP:
                 stack.enter_context(stopped(network, "gateway1"))
