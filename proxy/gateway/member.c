@@ -7,6 +7,7 @@
 
 #include "crypto/random.h"
 #include "net/timer.h"
+#include "proxy/gateway/overlay.h"
 #include "proxy/http/api.h"
 #include "proxy/http/webhook.h"
 #include "proxy/network/mix.h"
@@ -70,6 +71,7 @@ static enum omq_err start_tree(struct omq_member *m, const struct omq_driver_con
     struct omq_tree_driver_config tree = {
         .settings = &m->around->config->tree,
         .overlay_key = m->space->overlay_key,
+        .keys = omq_overlay_keys(m->space),
         .judge = {may_replace, m->space},
         .hints = omq_buf_view(&m->space->hints),
         .listen = omq_gateway_config_space(m->around->config, m->alias.text)->tree,
