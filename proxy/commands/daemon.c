@@ -38,11 +38,11 @@ static enum omq_err check_spaces(const struct omq_home *home,
 
 static void check_users(const struct omq_gateway_config *config,
                         const struct omq_passwords *passwords) {
-    struct omq_admission *admission = omq_admission_new(passwords);
+    struct omq_app_admission *admission = omq_app_admission_new(passwords);
     struct omq_diag why;
-    if (!omq_admission_set_users(admission, &config->users, &why))
+    if (!omq_app_admission_set_users(admission, &config->users, &why))
         omq_command_say("note: %s; %s", why.cause, why.hint);
-    omq_admission_free(admission);
+    omq_app_admission_free(admission);
 }
 
 static enum omq_err check(struct omq_invocation *in, struct omq_diag *diag) {

@@ -12,7 +12,7 @@
 
 #define SEPARATORS ", \t"
 
-struct omq_admission {
+struct omq_app_admission {
     const struct omq_passwords *passwords;
     int netlink;
     uid_t *listed;
@@ -20,33 +20,33 @@ struct omq_admission {
     struct omq_complaints complaints;
 };
 
-struct omq_admission *omq_admission_new(const struct omq_passwords *passwords) {
-    struct omq_admission *a = omq_alloc(1, sizeof *a);
+struct omq_app_admission *omq_app_admission_new(const struct omq_passwords *passwords) {
+    struct omq_app_admission *a = omq_alloc(1, sizeof *a);
     a->passwords = passwords;
     a->netlink = omq_peer_open_netlink();
     return a;
 }
 
-void omq_admission_free(struct omq_admission *a) {
+void omq_app_admission_free(struct omq_app_admission *a) {
     if (a->netlink >= 0)
         close(a->netlink);
     free(a->listed);
     free(a);
 }
 
-static void add_id(struct omq_admission *a, uid_t user) {
+static void add_id(struct omq_app_admission *a, uid_t user) {
     a->listed = omq_realloc(a->listed, a->count + 1, sizeof *a->listed);
     a->listed[a->count++] = user;
 }
 
-static bool add_name(struct omq_admission *a, const char *name) {
+static bool add_name(struct omq_app_admission *a, const char *name) {
     const struct passwd *user = getpwnam(name);
     if (user)
         add_id(a, user->pw_uid);
     return user != NULL;
 }
 
-static bool add_user(struct omq_admission *a, const char *word) {
+static bool add_user(struct omq_app_admission *a, const char *word) {
     uint64_t id;
     if (!omq_text_to_u64(word, &id) || id >= (uid_t)-1)
         return add_name(a, word);
@@ -55,7 +55,7 @@ static bool add_user(struct omq_admission *a, const char *word) {
 }
 
 /* A group does not name the users whose primary group it is. */
-static bool add_group(struct omq_admission *a, const char *name) {
+static bool add_group(struct omq_app_admission *a, const char *name) {
     const struct group *group = getgrnam(name);
     if (!group)
         return false;
@@ -70,8 +70,8 @@ static bool add_group(struct omq_admission *a, const char *name) {
     return true;
 }
 
-bool omq_admission_set_users(struct omq_admission *a, const struct omq_config_list *users,
-                             struct omq_diag *diag) {
+bool omq_app_admission_set_users(struct omq_app_admission *a, const struct omq_config_list *users,
+                                 struct omq_diag *diag) {
     bool known = true;
     a->count = 0;
     for (size_t i = 0; i < users->len; i++) {
@@ -90,11 +90,11 @@ bool omq_admission_set_users(struct omq_admission *a, const struct omq_config_li
     return known;
 }
 
-bool omq_admission_has_users(const struct omq_admission *a) {
+bool omq_app_admission_has_users(const struct omq_app_admission *a) {
     return a->count > 0;
 }
 
-bool omq_admission_trusts(struct omq_admission *a, int connection) {
+bool omq_app_admission_trusts(struct omq_app_admission *a, int connection) {
     uid_t user;
     bool known = omq_peer_user(a->netlink, connection, &user);
     for (size_t i = 0; known && i < a->count; i++)

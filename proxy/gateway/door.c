@@ -37,14 +37,14 @@ enum omq_err omq_door_check(const char *address, const char *name,
 
 static void on_accept(void *ctx, int fd) {
     struct omq_door *door = ctx;
-    door->accepted(door->ctx, fd, omq_admission_trusts(door->admission, fd));
+    door->accepted(door->ctx, fd, omq_app_admission_trusts(door->admission, fd));
 }
 
 /* The mode lets every user connect, and admission then tells them apart. */
 static enum omq_err set_mode(struct omq_door *door, const struct omq_endpoint *endpoint,
                              struct omq_diag *diag) {
     const char *path = ((const struct sockaddr_un *)&endpoint->address)->sun_path;
-    bool shared = omq_admission_has_users(door->admission);
+    bool shared = omq_app_admission_has_users(door->admission);
     if (endpoint->address.ss_family != AF_UNIX || shared == door->shared)
         return OMQ_OK;
     if (chmod(path, shared ? 0666 : 0600) != 0)

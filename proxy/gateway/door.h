@@ -18,7 +18,7 @@ struct omq_door_name omq_door_name(const char *alias, const char *key);
 struct omq_door {
     struct event_base *base;
     const struct omq_passwords *passwords;
-    struct omq_admission *admission;
+    struct omq_app_admission *admission;
     struct omq_door_name name;
     void (*accepted)(void *ctx, int fd, bool trusted); /* `trusted` needs no password */
     void *ctx;

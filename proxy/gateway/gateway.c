@@ -139,7 +139,7 @@ static enum omq_err replace_config(struct gateway *g, struct omq_diag *diag) {
 static enum omq_err follow_users(struct gateway *g, struct omq_diag *diag) {
     struct omq_diag why;
     (void)diag;
-    if (!omq_admission_set_users(g->around.admission, &g->config.users, &why))
+    if (!omq_app_admission_set_users(g->around.admission, &g->config.users, &why))
         omq_log_diag(OMQ_LOG_WARN, &why);
     return OMQ_OK;
 }
@@ -218,7 +218,7 @@ static void begin_drain(void *ctx) {
 static void assemble(struct gateway *g) {
     struct event_base *base = omq_loop_new();
     struct omq_passwords *passwords = omq_passwords_new(omq_rng_system());
-    struct omq_admission *admission = omq_admission_new(passwords);
+    struct omq_app_admission *admission = omq_app_admission_new(passwords);
     g->around = (struct omq_surroundings){base, g->home, &g->config, passwords, admission};
     g->roster = (struct omq_roster){.around = &g->around, .leaving = member_leaving, .ctx = g};
     g->socks =
@@ -273,7 +273,7 @@ static void dismantle(struct gateway *g) {
     omq_timer_free(g->drain);
     omq_signals_free(g->signals);
     event_base_free(g->around.base);
-    omq_admission_free(g->around.admission);
+    omq_app_admission_free(g->around.admission);
     omq_passwords_free(g->around.passwords);
     omq_gateway_config_free(&g->config);
     if (g->lock >= 0)

@@ -15,7 +15,7 @@ struct omq_surroundings {
     const struct omq_home *home;
     const struct omq_gateway_config *config;
     struct omq_passwords *passwords;
-    struct omq_admission *admission;
+    struct omq_app_admission *admission;
     struct omq_transport *transport;
 };
 

@@ -111,7 +111,7 @@ def test_a_script_gives_a_passphrase_file(keys, tmp_path):
 def test_bad_input_to_an_encrypted_backup_is_named(gateway_keys, tmp_path):
     keys, option = gateway_keys, ("--passphrase-file", phrase := tmp_path / "phrase")
     assert "cannot open" in run(*keys.save(keys.backup, *option), status=1).stderr
-    for content, error in [(b"", "empty"), (b"\nsecond", "empty"), ("x".encode("utf-16"), "UTF-16")]:
+    for content, error in [(b"", "empty"), (b"\n2nd", "empty"), ("x".encode("utf-16"), "UTF-16")]:
         phrase.write_bytes(content)
         assert error in run(*keys.save(keys.backup, *option), status=1).stderr
     assert not keys.backup.exists()
