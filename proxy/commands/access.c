@@ -15,7 +15,7 @@
 struct change {
     struct omq_invocation *in;
     struct omq_space *space;
-    struct omq_app_admission admission;
+    struct omq_admission admission;
     struct omq_buf report; /* for the user, once it is done */
 };
 
