@@ -1,4 +1,4 @@
-"""Subscriptions and the log under wrong clocks, and when the log is put back, emptied or deleted."""
+"""Subscriptions and the log under wrong clocks, and when the log is put back or emptied."""
 import shutil
 import signal
 
