@@ -242,7 +242,7 @@ void omq_will_decide(struct omq_will *will, const struct omq_message *newer) {
 }
 
 static void shelve(struct omq_will *will) {
-    if (will->session && will->session->connected)
+    if (will->broker->started && will->session && will->session->connected)
         will->seen = omq_broker_head(will->broker);
     save_seen(will);
 }

@@ -110,8 +110,8 @@ def test_a_subscriber_that_stops_reading_is_told_of_its_gap(serve):
     with contextlib.closing(Stream(address, "/t/json")) as stream:
         sent = 0
         while gateway.space()["dropped"] == 0:
-            for _ in range(4):
-                post(address, "/t", f"{sent:<900000}")
+            for _ in range(30):
+                post(address, "/t", f"{sent:<120000}")
                 sent += 1
         got = 0
         while (event := stream.next())["event"] == "message":

@@ -47,6 +47,20 @@ def test_retained_values_come_before_live_events(network, gateway):
             assert reader.payloads(2) == [b"down", b"up"]
 
 
+def test_retained_values_come_first_although_mixes_reorder_packets(testnet):
+    network = testnet(settings={"network.delay": "15ms"})
+    topics = [f"t/{n}" for n in range(12)]
+    with clients(network) as connect:
+        publisher, watcher = connect(1), connect(2).subscribe("t/#", options=NO_RETAINED)
+        for topic in topics:
+            publisher.publish(topic, "down", retain=True)
+        watcher.payloads(len(topics))
+        for topic in topics:
+            reader = connect(2).subscribe(topic)
+            publisher.publish(topic, "up")
+            assert reader.payloads(2) == [b"down", b"up"]
+
+
 def test_local_events_pass_while_the_network_is_away_and_no_older_value_follows(testnet):
     network = testnet(settings=FAST)
     with clients(network) as connect:

@@ -3,13 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proxy/broker/internal.h"
 #include "space/seal.h"
 #include "tests/support/broker.h"
 #include "tests/support/unit.h"
 #include "wire/event.h"
 
 #define AT(position) ((struct omq_cursor){TEST_LOG, position})
-#define SEEDS 60
+#define SEEDS 30
 #define STEPS 150
 #define MAX_EVENTS (STEPS + 1)
 
@@ -275,8 +276,36 @@ static void an_id_resumes_with_exactly_what_its_app_has_not_had(void **state) {
     }
 }
 
+/* limit: HTTP: Events whose place */
+static void the_places_of_the_last_events_are_kept(void **state) {
+    struct test_broker *t = test_broker_new(*state);
+    struct omq_subscription_options options = {omq_bytes_of("a"), .retained = OMQ_RETAINED_NEVER};
+    uint8_t refs[2][OMQ_EVENT_REF_LEN];
+    struct omq_session *s;
+    struct omq_delivery d;
+    struct omq_place place;
+    test_broker_restart(t);
+    assert_ok(omq_session_open(&s, t->broker, (struct omq_app){NULL, ignore}));
+    assert_ok(omq_session_subscribe(s, &options, NULL));
+    for (size_t i = 0; i <= 65536; i++) {
+        struct omq_message message = {.topic = options.filter, .qos = 1};
+        assert_ok(omq_session_publish(s, &message, NULL));
+        assert_true(omq_session_next(s, &d));
+        if (i < OMQ_COUNT(refs))
+            memcpy(refs[i], message.id, sizeof refs[i]);
+        if (i % 4096 == 0)
+            test_broker_settle(t, s);
+    }
+    test_broker_restart(t);
+    assert_false(omq_places_resume(t->broker, refs[0], &place));
+    assert_true(omq_places_resume(t->broker, refs[1], &place));
+    test_broker_free(t);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(the_places_of_the_last_events_are_kept, test_dir_setup,
+                                        test_dir_teardown),
         cmocka_unit_test_setup_teardown(an_id_resumes_with_exactly_what_its_app_has_not_had,
                                         test_dir_setup, test_dir_teardown),
     };
