@@ -17,7 +17,8 @@ struct omq_replay {
     uint8_t after[OMQ_EVENT_REF_LEN]; /* the event that the app resumes after */
     struct omq_place had;             /* its place, once that is known */
     bool unconfirmed;                 /* only finding it will show that nothing was trimmed */
-    struct omq_replay *prev, *next;   /* while it is in the broker's `resuming` */
+    bool watching;                    /* for it among live events, in the broker's `resuming` */
+    struct omq_replay *next;
 };
 
 bool omq_history_is_pending(const struct omq_session *s) {
@@ -25,9 +26,9 @@ bool omq_history_is_pending(const struct omq_session *s) {
 }
 
 static void stop_watching(struct omq_broker *b, struct omq_replay *r) {
-    if (r->prev)
-        DL_DELETE(b->resuming, r);
-    r->prev = NULL;
+    if (r->watching)
+        LL_DELETE(b->resuming, r);
+    r->watching = false;
 }
 
 /* `head` may be stale, so even the event that the app resumes after can come live. */
@@ -171,8 +172,10 @@ static struct omq_replay *make(struct omq_broker *b, struct omq_question *questi
     omq_places_keep(b);
     if (omq_places_resume(b, question->after, &r->had))
         r->unconfirmed = omq_load_u64(question->after) == 0;
-    else if (omq_load_u64(r->after) != 0)
-        DL_APPEND(b->resuming, r);
+    else
+        r->watching = omq_load_u64(r->after) != 0;
+    if (r->watching)
+        LL_PREPEND(b->resuming, r);
     return r;
 }
 

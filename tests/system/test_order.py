@@ -15,7 +15,8 @@ FAST = {"network.delay": "1ms"}
 
 @pytest.fixture(scope="module", params=["mix", "tree"])
 def network(request, module_testnet):
-    return module_testnet(mode=request.param, gateways=3, settings=FAST if request.param == "mix" else {})
+    settings = FAST if request.param == "mix" else {}
+    return module_testnet(mode=request.param, gateways=3, settings=settings)
 
 
 def settle(network, gateway):
@@ -143,7 +144,8 @@ def test_an_id_resumes_with_exactly_what_the_client_has_not_had(testnet, had):
     for when in "before", "after a restart":
         rest = ["ours", "theirs", "end"][had:]
         assert texts(poll(here, f"/t/json?since={shown[-1]['id']}")) == rest, when
-        with contextlib.closing(Stream(here, "/t/sse", {"Last-Event-ID": shown[-1]["id"]})) as again:
+        last = {"Last-Event-ID": shown[-1]["id"]}
+        with contextlib.closing(Stream(here, "/t/sse", last)) as again:
             assert texts(again.take(len(rest))) == rest
         network.kill("gateway2")
         network.start("gateway2")
@@ -221,10 +223,12 @@ def test_no_other_parameter_is_lost(network):
                  {"Tags": "c", "Content-Type": "text/markdown; charset=utf-8"})
     assert (event["tags"], event["content_type"]) == (["c", "a", "b"], "text/markdown")
     assert event["properties"] == {"icon": "i", "sequence_id": "7"}
-    event = post(address, "/", '{"topic": "t", "property": ["a=1"], "properties": {"b": "2", "c": 0}}')
+    body = '{"topic": "t", "property": ["a=1"], "properties": {"b": "2", "c": 0}}'
+    event = post(address, "/", body)
     assert event["properties"] == {"a": "1", "b": "2", "c": "0"}
     for bad in '"property": 1', '"properties": []':
-        assert "propert" in refusal(address, "/", 400, method="POST", body='{"topic": "t", %s}' % bad)
+        body = '{"topic": "t", %s}' % bad
+        assert "propert" in refusal(address, "/", 400, method="POST", body=body)
 
 
 def test_a_lost_database_is_never_silent(gateway):
@@ -244,8 +248,8 @@ def test_a_clock_that_is_ahead_at_boot_ends_no_session_and_sends_no_will(testnet
     me = {"name": "app", "clean": False, "session_expiry": HOUR}
     with clients(network) as connect:
         reader = connect(2).subscribe("will")
-        app = connect(1, will={"topic": "will", "payload": "early", "qos": 1, "will_delay": 600}, **me)
-        app.subscribe("t").drop()
+        will = {"topic": "will", "payload": "early", "qos": 1, "will_delay": 600}
+        connect(1, will=will, **me).subscribe("t").drop()
         connect(1).publish("t", "queued")
         clock = fake_clock(network, "gateway1", offset=DAY)
         connect(1).ping()
