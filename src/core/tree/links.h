@@ -34,7 +34,8 @@ struct omq_tree_peer {
     struct omq_tree_address address; /* as it claims, unless we dialled */
     uint8_t identity[OMQ_ID_LEN];    /* once it is open: see overlay.c */
     bool dialled, blocked;
-    bool doomed; /* to be removed at the next poll */
+    bool stalled; /* a dial that the driver does not expect to come up soon */
+    bool doomed;  /* to be removed at the next poll */
     omq_time since, last_heard, last_sent;
     omq_time phase;      /* of its ticks: random, so that they say nothing of our clock */
     omq_time release_at; /* when to ask whether it is still needed */

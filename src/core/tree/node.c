@@ -94,6 +94,14 @@ void omq_tree_link_down(struct omq_tree *t, uint64_t link) {
         peer->doomed = true;
 }
 
+void omq_tree_link_stalled(struct omq_tree *t, uint64_t link) {
+    struct omq_tree_peer *peer = omq_tree_links_find(t, link);
+    if (peer) {
+        peer->stalled = true;
+        omq_tree_hurry(t);
+    }
+}
+
 void omq_tree_link_blocked(struct omq_tree *t, uint64_t link, bool blocked) {
     struct omq_tree_peer *peer = omq_tree_links_find(t, link);
     if (peer)

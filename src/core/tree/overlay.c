@@ -187,13 +187,16 @@ static void come_online(struct omq_tree *t) {
 }
 
 bool omq_tree_overlay_awaits(const struct omq_tree *t, const struct omq_tree_member *member) {
-    return t->now < member->awaited_until && member->failures < AWAIT_FAILURES;
+    const struct omq_tree_peer *dial = omq_tree_links_to(t, &member->address);
+    return t->now < member->awaited_until && member->failures < AWAIT_FAILURES &&
+           !(dial && dial->stalled);
 }
 
 bool omq_tree_overlay_is_starting(const struct omq_tree *t) {
     struct omq_tree_peer *peer;
     OMQ_EACH_PEER(t, peer, t->links.all) {
-        if (peer->dialled && peer->kind == OMQ_PEER_OVERLAY && peer->state < OMQ_PEER_OPEN)
+        if (peer->dialled && peer->kind == OMQ_PEER_OVERLAY && peer->state < OMQ_PEER_OPEN &&
+            !peer->stalled)
             return t->now - t->overlay.linked_at < AWAIT_AFTER_START;
     }
     return false;

@@ -105,6 +105,9 @@ uint64_t omq_tree_accept(struct omq_tree *t, omq_time now);
 /* The outcome of a dial, and the loss of any link. Numbers that are past are ignored. */
 void omq_tree_link_up(struct omq_tree *t, uint64_t link, omq_time now);
 void omq_tree_link_down(struct omq_tree *t, uint64_t link);
+/* A dial has reached its member, who lacks the overlay key for now. The node keeps the dial, and
+ * no longer waits for that member as a guard. */
+void omq_tree_link_stalled(struct omq_tree *t, uint64_t link);
 /* While the transport has a backlog on a link, no cell is cut for it. */
 void omq_tree_link_blocked(struct omq_tree *t, uint64_t link, bool blocked);
 
