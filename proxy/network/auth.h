@@ -14,6 +14,7 @@
 #define OMQ_AUTH_BINDING_LEN 32
 #define OMQ_AUTH_MAX_GUESTS 32
 #define OMQ_AUTH_GUEST_TIME (90 * OMQ_SECOND)
+#define OMQ_AUTH_DIAL_PATIENCE (5 * OMQ_SECOND)
 #define OMQ_AUTH_OWNER_GRACE (10 * OMQ_SECOND)
 
 /* What an event of generation 0 is. */

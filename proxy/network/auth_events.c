@@ -150,6 +150,7 @@ void omq_auth_events_take_ask(struct omq_auth *a, struct omq_auth_link *from,
         from->asked_at = a->now;
     if (!from->asking || from->token != token) {
         from->answer_at = OMQ_NEVER;
+        from->answered = false;
         omq_buf_free(&from->answer);
     }
     from->asking = true;

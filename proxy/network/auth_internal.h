@@ -24,13 +24,14 @@ struct omq_auth_link {
     uint32_t proven; /* the generation of `heard`, once we have checked its proof */
     omq_time since;  /* it was added; or, once admitted, it last passed the check */
     omq_time last_sent;
+    omq_time idle_since; /* of a guest that we dialled; 0 while it may yet get the key */
     struct omq_auth_message in, out;
     struct omq_bucket bytes_heard, messages_heard;
     uint32_t offered;   /* the generation of the last record sent */
     uint64_t own_ask;   /* the number of the last ask of ours sent */
     struct omq_buf ask; /* the guest's, until it is passed on */
     struct omq_buf answer;
-    bool asking;
+    bool asking, answered;
     uint64_t token; /* of the topic on which the guest awaits its answer */
     omq_time asked_at, answer_at;
     struct omq_auth_link *prev, *next;

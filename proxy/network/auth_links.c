@@ -86,6 +86,7 @@ static void choose_message(const struct omq_auth *a, struct omq_auth_link *link)
     } else if (link->answer.len > 0 && a->now >= link->answer_at) {
         begin(link, OMQ_AUTH_ANSWER, &link->answer);
         omq_buf_free(&link->answer);
+        link->answered = true;
     } else if (a->own_ask.len > 0 && link->own_ask != a->own_ask_number &&
                link->heard.generation >= a->demanded) {
         link->own_ask = a->own_ask_number;
@@ -275,6 +276,8 @@ void omq_auth_remove(struct omq_auth *a, struct omq_auth_link *link) {
 static omq_time close_at(const struct omq_auth *a, const struct omq_auth_link *link) {
     if (link->doomed)
         return 0;
+    if (link->idle_since)
+        return link->idle_since + OMQ_AUTH_DIAL_PATIENCE;
     if (!link->admitted)
         return link->since + OMQ_AUTH_GUEST_TIME;
     return passes(a, link) ? OMQ_NEVER : link->since + a->config.settings.timeout;
@@ -303,6 +306,17 @@ static void close_link(struct omq_auth *a, struct omq_auth_link *link) {
     a->config.host.close(ctx, explained ? &why : NULL);
 }
 
+/* The tree waits for a dial to its guard, so one to a member that was shut out must fail. */
+static void note_idleness(const struct omq_auth *a, struct omq_auth_link *link, bool has_key) {
+    bool informed = link->heard.demanded && (link->offered || link->heard.generation == 0);
+    bool busy = link->in.kind != OMQ_AUTH_OTHER || link->out.kind != OMQ_AUTH_OTHER ||
+                link->backlog || (link->asking && !link->answered);
+    if (!link->dialled || link->admitted || !has_key || !informed || busy)
+        link->idle_since = 0;
+    else if (!link->idle_since)
+        link->idle_since = a->now;
+}
+
 /* A node that must ask for the key leaves the overlay at once, so that the trees through it are
  * repaired: its own ask may need one of them. */
 void omq_auth_links_work(struct omq_auth *a) {
@@ -316,6 +330,7 @@ void omq_auth_links_work(struct omq_auth *a) {
         }
         if (link->admitted && !has_key && link->proven < a->demanded)
             doom(link, OMQ_OK);
+        note_idleness(a, link, has_key);
         if (a->now >= close_at(a, link))
             close_link(a, link);
     }
