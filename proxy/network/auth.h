@@ -42,11 +42,13 @@ struct omq_auth_keys {
     void (*announce)(void *ctx, uint32_t generation, struct omq_buf *event);
 };
 
-/* The first four take a link's own context. None may call this module. */
+/* The first five take a link's own context. None may call this module. */
 struct omq_auth_host {
     void (*send)(void *link, struct omq_bytes cell);
     /* Hands the link to the tree, held. False if there is no room for it. */
     bool (*admit)(void *link);
+    /* A dial has reached a peer that will not be admitted soon. */
+    void (*stall)(void *link);
     /* While a link is held, the tree must send nothing on it. */
     void (*hold)(void *link, bool held);
     /* The link is gone from this module. `why` is NULL if there is nothing to tell. */

@@ -18,13 +18,15 @@ struct omq_auth_link {
     uint8_t binding[OMQ_AUTH_BINDING_LEN];
     bool dialled;
     bool admitted; /* the tree has it; until then its peer is a guest */
-    bool held, backlog, doomed;
+    bool held, stalled, backlog, doomed;
     enum omq_err fault;
     struct omq_auth_statement said, heard;
     uint32_t proven; /* the generation of `heard`, once we have checked its proof */
     omq_time since;  /* it was added; or, once admitted, it last passed the check */
     omq_time last_sent;
-    omq_time idle_since; /* of a guest that we dialled; 0 while it may yet get the key */
+    /* Of a guest that we dialled: since when only its proof is missing, and since when it has had
+     * all that we can give it. Each is 0 until then. */
+    omq_time awaited_since, idle_since;
     struct omq_auth_message in, out;
     struct omq_bucket bytes_heard, messages_heard;
     uint32_t offered;   /* the generation of the last record sent */

@@ -306,15 +306,29 @@ static void close_link(struct omq_auth *a, struct omq_auth_link *link) {
     a->config.host.close(ctx, explained ? &why : NULL);
 }
 
-/* The tree waits for a dial to its guard, so one to a member that was shut out must fail. */
-static void note_idleness(const struct omq_auth *a, struct omq_auth_link *link, bool has_key) {
+static omq_time stall_at(const struct omq_auth_link *link) {
+    if (link->stalled || !link->awaited_since)
+        return OMQ_NEVER;
+    bool was_refused = link->idle_since && link->heard.generation == 0;
+    return was_refused ? 0 : link->awaited_since + OMQ_AUTH_DIAL_PATIENCE;
+}
+
+/* The tree waits for its guards and has few dials, so it must learn of one that is shut out. */
+static void watch_dial(const struct omq_auth *a, struct omq_auth_link *link, bool has_key) {
+    bool awaited = link->dialled && !link->admitted && has_key;
     bool informed = link->heard.demanded && (link->offered || link->heard.generation == 0);
     bool busy = link->in.kind != OMQ_AUTH_OTHER || link->out.kind != OMQ_AUTH_OTHER ||
                 link->backlog || (link->asking && !link->answered);
-    if (!link->dialled || link->admitted || !has_key || !informed || busy)
+    if (!awaited || !link->awaited_since)
+        link->awaited_since = awaited ? a->now : 0;
+    if (!awaited || !informed || busy)
         link->idle_since = 0;
     else if (!link->idle_since)
         link->idle_since = a->now;
+    if (a->now >= stall_at(link)) {
+        link->stalled = true;
+        a->config.host.stall(link->ctx);
+    }
 }
 
 /* A node that must ask for the key leaves the overlay at once, so that the trees through it are
@@ -330,7 +344,7 @@ void omq_auth_links_work(struct omq_auth *a) {
         }
         if (link->admitted && !has_key && link->proven < a->demanded)
             doom(link, OMQ_OK);
-        note_idleness(a, link, has_key);
+        watch_dial(a, link, has_key);
         if (a->now >= close_at(a, link))
             close_link(a, link);
     }
@@ -340,6 +354,7 @@ omq_time omq_auth_links_deadline(const struct omq_auth *a) {
     omq_time deadline = OMQ_NEVER;
     for (const struct omq_auth_link *link = a->links; link; link = link->next) {
         deadline = omq_time_min(deadline, omq_time_min(send_at(a, link), close_at(a, link)));
+        deadline = omq_time_min(deadline, stall_at(link));
         if (link->answer.len > 0 && link->out.kind == OMQ_AUTH_OTHER)
             deadline = omq_time_min(deadline, link->answer_at);
     }

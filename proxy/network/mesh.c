@@ -107,6 +107,11 @@ static bool on_admit(void *ctx) {
     return strand->admitted = strand->number != 0;
 }
 
+static void on_stall(void *ctx) {
+    const struct strand *strand = ctx;
+    omq_tree_link_stalled(strand->mesh->tree, strand->number);
+}
+
 static void on_close(void *ctx, const struct omq_diag *why) {
     struct strand *strand = ctx;
     strand->auth = NULL;
@@ -228,7 +233,7 @@ static struct omq_auth *new_auth(struct omq_mesh *mesh, const struct omq_mesh_co
     struct omq_auth_config options = {
         .settings = *config->settings,
         .keys = config->keys,
-        .host = {on_send, on_admit, on_hold, on_close, on_store, mesh},
+        .host = {on_send, on_admit, on_stall, on_hold, on_close, on_store, mesh},
         .keeper = config->driver->listener,
         .cursor = config->driver->cursor,
         .record = omq_buf_view(&record),

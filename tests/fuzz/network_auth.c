@@ -57,7 +57,7 @@ static void deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) {
     (void)ctx, (void)at, (void)event;
 }
 
-static void wake(void *ctx) {
+static void ignore(void *ctx) {
     (void)ctx;
 }
 
@@ -76,11 +76,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         .settings = {.rate = 2, .cell = OMQ_TREE_MIN_CELL, .timeout = 20 * OMQ_SECOND},
         .keys =
             {.in_force = in_force, .key = key, .inspect = inspect, .query_answers = query_answers},
-        .host = {.send = on_send, .admit = on_admit, .close = on_close, .store = on_store},
+        .host = {.send = on_send,
+                 .admit = on_admit,
+                 .stall = ignore,
+                 .close = on_close,
+                 .store = on_store},
         .keeper = {.deliver = deliver},
     });
-    omq_auth_start(
-        a, (struct omq_network){.wake = wake, .subscribe = subscribe, .unsubscribe = unsubscribe});
+    omq_auth_start(a, (struct omq_network){
+                          .wake = ignore, .subscribe = subscribe, .unsubscribe = unsubscribe});
     struct omq_auth_link *links[2] = {0};
     omq_time now = OMQ_HOUR;
     for (struct omq_reader r = omq_reader_of(OMQ_BYTES(data, size)); r.left > 0 && !r.failed;) {

@@ -35,7 +35,7 @@ struct end {
     struct omq_buf sent; /* cells that the peer has yet to get */
     size_t cells;
     omq_time last_cell;
-    bool admitted, held;
+    bool admitted, stalled, held;
     struct omq_diag why;
 };
 
@@ -163,6 +163,10 @@ static bool on_admit(void *ctx) {
     return e->admitted = e->held = true;
 }
 
+static void on_stall(void *ctx) {
+    ((struct end *)ctx)->stalled = true;
+}
+
 static void on_hold(void *ctx, bool held) {
     ((struct end *)ctx)->held = held;
 }
@@ -186,7 +190,7 @@ static void boot(struct node *n) {
         .settings = {.pace = pace, .rate = 2, .cell = CELL, .timeout = TIMEOUT},
         .keys = {n, n->is_owner, false, in_force, key, inspect, query_answers, awaits_answer,
                  announce},
-        .host = {on_send, on_admit, on_hold, on_close, on_store, n},
+        .host = {on_send, on_admit, on_stall, on_hold, on_close, on_store, n},
         .keeper = {.ctx = n, .next = next, .committed = committed, .deliver = deliver},
         .record = omq_buf_view(&n->stored),
     };
@@ -549,10 +553,12 @@ static void a_dial_to_a_member_that_was_shut_out_fails(void **state) {
     struct node *waiting = add_node(1, BOXLESS);
     (void)state;
     from_tree(a, event_of(OMQ_AUTH_RECORD, 2, 0));
+    uint64_t token = start_asking(waiting);
     struct end *idle = dial(a, refused), *asking = dial(a, waiting), *back = dial(refused, a);
     run(OMQ_SECOND);
-    uint64_t token = start_asking(waiting);
+    assert_true(idle->stalled && !asking->stalled);
     run(OMQ_AUTH_DIAL_PATIENCE);
+    assert_true(asking->stalled && !back->stalled);
     assert_true(!idle->link && asking->link && back->link);
     assert_contains(idle->why.cause, "lacks the keys");
     run(OMQ_AUTH_DIAL_PATIENCE);
