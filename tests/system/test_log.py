@@ -8,7 +8,7 @@ from clocks import DAY, HOUR, fake_clock
 from harness import BUILD, wait_until
 from mqtt_client import GAP_TOPIC, QUICK, Client
 from networks import TESTNET, is_running
-from servers import Channel
+from servers import SHORT_EPOCHS, Channel, overview
 
 needs_nats = pytest.mark.skipif("define OMQ_NATS" not in (BUILD / "config.h").read_text(),
                                 reason="built without libnats")
@@ -191,3 +191,33 @@ def test_an_emptied_log_is_refused_and_a_deleted_one_is_a_gap(testnet):
     assert watcher.payloads(1)
     assert "log.db has been deleted" in net.log("matcher1")
     channel.check()
+
+
+def test_an_acknowledged_event_is_stored_after_max_event_was_lowered(testnet):
+    net = testnet(settings={**SHORT_EPOCHS, "network.packet": "16KiB"})
+    channel = Channel(net.mqtt(1), net.mqtt(2))
+    channel.check()
+    net.kill("matcher1", signal.SIGTERM)
+    large = b"x" * 300_000
+    assert channel.publisher.publish(channel.topic, large) == 0
+    net.kill("gateway1", signal.SIGTERM)
+
+    net.configure("directory", "[network]\nmax_event = 1KiB")
+    net.send_signal("directory", signal.SIGHUP)
+    net.start("matcher1")
+
+    def lowered():
+        document = overview(net.dir / "directory")
+        plan = document["plans"][-1]
+        return (plan["parameters"]["max_event"] == "1KiB"
+                and (document["directory"]["serial"], plan["start_epoch"]))
+    serial, start = wait_until(lowered, "the new plan")
+
+    def in_force():
+        directory = net.status("matcher1")["directory"]
+        return directory["serial"] >= serial and directory["epoch"] >= start
+    wait_until(in_force, "the lower limit")
+    net.kill("matcher1", signal.SIGTERM)
+    net.start("matcher1")
+    net.start("gateway1")
+    assert channel.subscriber.payloads(1) == [large]
