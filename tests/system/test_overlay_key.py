@@ -112,7 +112,7 @@ def test_a_revoked_member_and_its_relay_leave_the_overlay(club):
     for node, members in zip((revoked, relay), known):
         wait_until(lambda: node.network["guests"] > 0, "a link that stays outside")
         seen = node.network
-        assert [seen[name] for name in ("neighbours", "trees", "retained", "events_sent")] == [0] * 4
+        assert seen["neighbours"] == seen["trees"] == seen["retained"] == seen["events_sent"] == 0
         assert seen["members"] == members
 
     relay.run("space remove")
