@@ -176,9 +176,8 @@ static void note_logged(struct omq_broker *b, const struct omq_message *message,
 static bool receive(struct omq_broker *b, const struct omq_message *message, struct omq_cursor at) {
     struct omq_bytes id = OMQ_ID_BYTES(message->id);
     omq_history_watch(b, message, at.position);
-    if (omq_outbox_observe(b, message, at) || !omq_set_add(&b->recent, id))
+    if (omq_outbox_observe(b, message, at) || !omq_state_note(b, id))
         return false;
-    omq_set_trim(&b->recent, OMQ_BROKER_RECENT);
     b->status.received++;
     if (!omq_route(b, message, (struct omq_routing){.at = at}))
         return false;
@@ -186,11 +185,30 @@ static bool receive(struct omq_broker *b, const struct omq_message *message, str
     return true;
 }
 
+/* A move is no new event. It matters to a subscription that is still fetching retained values,
+ * whose questions it may slip between, and to a member without the older keys, which could not ask.
+ */
+static bool take_move(struct omq_broker *b, struct omq_bytes bytes, struct omq_cursor at) {
+    struct omq_event event;
+    struct omq_move move;
+    struct omq_message message;
+    if (omq_event_parse(&event, bytes) != OMQ_OK || !omq_event_move(&event, &move))
+        return false;
+    bool could_ask = omq_space_find(b->space, move.generation) != NULL;
+    if ((could_ask && !b->inquiries) || !open_event(b, &message, bytes))
+        return true;
+    if (could_ask)
+        omq_inquiry_give_all(b, &message);
+    else if (message.payload.len > 0)
+        omq_route(b, &message, (struct omq_routing){.at = at, .correction = true});
+    return true;
+}
+
 static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) {
     struct omq_broker *b = ctx;
     struct omq_message message;
     b->status.received_bytes += event.len;
-    bool opened = open_event(b, &message, event);
+    bool opened = !take_move(b, event, at) && open_event(b, &message, event);
     if (opened)
         note_logged(b, &message, event, at);
     if (opened && receive(b, &message, at))
@@ -271,6 +289,29 @@ enum omq_err omq_broker_open(struct omq_broker **out, const struct omq_broker_op
     return OMQ_OK;
 }
 
+static bool reseal(void *ctx, const struct omq_resealer *resealer) {
+    return omq_outbox_reseal(ctx, resealer);
+}
+
+static bool confirm(void *ctx, uint64_t serial, struct omq_cursor reached) {
+    struct omq_broker *b = ctx;
+    size_t before = b->outbox.confirmed;
+    bool again = omq_outbox_confirm(b, serial, reached);
+    if (b->outbox.confirmed != before)
+        progress(b);
+    return again;
+}
+
+static uint64_t unconfirmed(void *ctx) {
+    return omq_outbox_unconfirmed(ctx);
+}
+
+struct omq_outbox_control omq_broker_outbox(struct omq_broker *b) {
+    b->outbox.confirms = true;
+    return (struct omq_outbox_control){
+        .ctx = b, .reseal = reseal, .confirm = confirm, .unconfirmed = unconfirmed};
+}
+
 struct omq_cursor omq_broker_cursor(const struct omq_broker *b) {
     return b->cursor;
 }
@@ -314,7 +355,7 @@ void omq_broker_close(struct omq_broker *b) {
 
 struct omq_broker_status omq_broker_status(const struct omq_broker *b) {
     struct omq_broker_status status = b->status;
-    status.outbox_events = b->outbox.records.len - b->outbox.committed;
+    status.outbox_events = b->outbox.unsent_events;
     status.outbox_bytes = b->outbox.unsent_bytes;
     status.outbox_full = !omq_outbox_has_room(b);
     status.trouble = omq_writer_trouble(b->writer);

@@ -6,7 +6,7 @@
 
 #include "base/config.h"
 #include "base/rng.h"
-#include "core/network.h"
+#include "core/outbox.h"
 #include "space/message.h"
 
 #define OMQ_BROKER_MAX_SESSIONS 16384
@@ -72,6 +72,9 @@ OMQ_MUST_USE enum omq_err omq_broker_open(struct omq_broker **out,
                                           struct omq_diag *diag);
 struct omq_network_listener omq_broker_listener(struct omq_broker *b);
 struct omq_cursor omq_broker_cursor(const struct omq_broker *b);
+/* For a space whose keys can change. From this call on, the outbox keeps each event until it is
+ * confirmed. */
+struct omq_outbox_control omq_broker_outbox(struct omq_broker *b);
 void omq_broker_start(struct omq_broker *b, struct omq_network network);
 /* Leaves every will on disk for the next start. One that went out just before the link ended would
  * show whose link that was. */

@@ -1,11 +1,25 @@
 /* Questions to the network: for retained values, and for history. */
 #include "proxy/broker/internal.h"
 
-/* History goes through the generations of a space's keys in turn. */
-static uint32_t past_after(const struct omq_inquiry *inquiry, uint32_t previous) {
+static bool is_history(const struct omq_inquiry *inquiry) {
+    return inquiry->question.kind == OMQ_ASK_HISTORY;
+}
+
+/* A question goes through the generations of a space's keys in turn, where 0 is the one in force.
+ * History starts with the oldest. Retained values start with the newest, which hide the rest. */
+static uint32_t first_generation(const struct omq_inquiry *inquiry) {
     const struct omq_space *space = inquiry->broker->space;
-    bool history = inquiry->question.kind == OMQ_ASK_HISTORY;
-    return history ? omq_space_next_past(space, previous, inquiry->question.since) : 0;
+    return is_history(inquiry) ? omq_space_next_past(space, 0, inquiry->question.since) : 0;
+}
+
+static bool next_generation(const struct omq_inquiry *inquiry, bool complete, uint32_t *next) {
+    const struct omq_space *space = inquiry->broker->space;
+    if (is_history(inquiry)) {
+        *next = omq_space_next_past(space, inquiry->past, inquiry->question.since);
+        return inquiry->past != 0;
+    }
+    *next = omq_space_next_unmoved(space, inquiry->past);
+    return *next != 0 && (complete || inquiry->past != 0);
 }
 
 static void ask_again(struct omq_inquiry *inquiry, uint32_t past) {
@@ -24,7 +38,9 @@ void omq_inquiry_repeat_all(struct omq_broker *b) {
     HASH_ITER(hh, b->inquiries, inquiry, next) {
         if (inquiry->id > last)
             break;
-        inquiry->past = past_after(inquiry, 0);
+        inquiry->past = first_generation(inquiry);
+        if (!is_history(inquiry) && inquiry->subscription)
+            omq_outbox_overlay(inquiry->subscription);
         if (inquiry->asked) {
             b->network.forget(b->network.ctx, inquiry->id);
             ask_again(inquiry, inquiry->past);
@@ -40,7 +56,7 @@ static struct omq_inquiry *make(struct omq_broker *b, const struct omq_selector 
     inquiry->broker = b;
     inquiry->selector = selector;
     inquiry->question = question;
-    inquiry->past = past_after(inquiry, 0);
+    inquiry->past = first_generation(inquiry);
     HASH_ADD(hh, b->inquiries, id, sizeof inquiry->id, inquiry);
     DL_APPEND(b->unasked, inquiry);
     return inquiry;
@@ -95,14 +111,22 @@ void omq_inquiry_answer(struct omq_inquiry *inquiry, uint64_t position,
         omq_retained_give(inquiry->subscription, message);
 }
 
+void omq_inquiry_give_all(struct omq_broker *b, const struct omq_message *value) {
+    for (struct omq_inquiry *inquiry = b->inquiries; inquiry; inquiry = inquiry->hh.next)
+        if (!is_history(inquiry))
+            omq_inquiry_answer(inquiry, 0, value);
+}
+
 void omq_inquiry_answered(struct omq_inquiry *inquiry, bool complete) {
     struct omq_subscription *sub = inquiry->subscription;
     struct omq_will_topic *will_topic = inquiry->will_topic;
-    bool history = inquiry->question.kind == OMQ_ASK_HISTORY;
-    if (inquiry->past) {
-        ask_again(inquiry, past_after(inquiry, inquiry->past));
+    bool history = is_history(inquiry);
+    uint32_t next;
+    if (next_generation(inquiry, complete, &next)) {
+        ask_again(inquiry, next);
         return;
     }
+    complete = complete || inquiry->past != 0;
     release(inquiry);
     if (will_topic)
         omq_will_topic_answered(will_topic);

@@ -201,14 +201,18 @@ struct omq_inquiry {
 };
 
 struct omq_outbox {
-    struct omq_deque records; /* the first `committed` only wait for their echoes */
+    struct omq_deque records;
     struct omq_outbox_record *by_id;
     struct omq_outbox_record *by_topic; /* the latest retained write on each, until its echo */
-    size_t committed, taken;            /* counts from the first record */
-    size_t bytes, unsent_bytes;
+    /* Counts from the first record, each at most the next: those that only wait for their echoes,
+     * that the network has, and that it has taken. */
+    size_t confirmed, committed, taken;
+    bool confirms;       /* or else the network's receipt is enough */
+    uint32_t generation; /* that records are being resealed under */
+    size_t resealed;     /* a count from the first record, likewise */
+    size_t bytes, unsent_bytes, unsent_events;
     uint64_t last_serial, committed_serial, released_serial;
     struct omq_cursor by;
-    uint8_t *lent; /* to the network */
 };
 
 struct omq_broker {
@@ -279,6 +283,8 @@ OMQ_MUST_USE enum omq_err omq_state_load(struct omq_broker *b, const char *path,
                                          struct omq_diag *diag);
 /* Writes the cursor, and clears from the disk what it has left behind. */
 void omq_state_save(struct omq_broker *b);
+/* Notes a message's id, and returns false if it is a repeat. */
+bool omq_state_note(struct omq_broker *b, struct omq_bytes event_id);
 /* Lets the next start recognise the event as a repeat. */
 void omq_state_remember(struct omq_broker *b, struct omq_bytes event_id);
 
@@ -294,6 +300,10 @@ void omq_outbox_restore(struct omq_broker *b, uint64_t serial, const uint8_t id[
                         struct omq_bytes submission);
 bool omq_outbox_next(struct omq_broker *b, uint64_t *serial, struct omq_bytes *submission);
 void omq_outbox_committed(struct omq_broker *b, uint64_t serial, struct omq_cursor by);
+/* Each as in core/outbox.h. */
+bool omq_outbox_reseal(struct omq_broker *b, const struct omq_resealer *resealer);
+bool omq_outbox_confirm(struct omq_broker *b, uint64_t serial, struct omq_cursor reached);
+uint64_t omq_outbox_unconfirmed(const struct omq_broker *b);
 /* Sees each event from the network, and returns true for an echo. */
 bool omq_outbox_observe(struct omq_broker *b, const struct omq_message *message,
                         struct omq_cursor at);
@@ -423,6 +433,8 @@ void omq_inquiry_pump(struct omq_broker *b);
 struct omq_inquiry *omq_inquiry_find(const struct omq_broker *b, uint64_t id);
 void omq_inquiry_answer(struct omq_inquiry *inquiry, uint64_t position,
                         const struct omq_message *message);
+/* Answers every open question for retained values with one. */
+void omq_inquiry_give_all(struct omq_broker *b, const struct omq_message *value);
 void omq_inquiry_answered(struct omq_inquiry *inquiry, bool complete);
 
 /* retained.c */

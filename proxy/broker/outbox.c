@@ -1,17 +1,24 @@
-/* Our own events, from sealing until the network has them and their echoes have passed. */
+/* Our own events, from sealing until they are confirmed and their echoes have passed. */
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "proxy/broker/internal.h"
 #include "space/seal.h"
 #include "wire/event.h"
+
+/* What one call of omq_outbox_reseal does, so that apps are served meanwhile. */
+#define RESEAL_EVENTS 256
+#define RESEAL_BYTES (4 * OMQ_MIB)
 
 struct omq_outbox_record {
     uint8_t id[OMQ_ID_LEN];
     uint64_t serial, ticket, origin;
     struct omq_cursor by;
-    uint8_t *submission; /* until the network takes it */
+    uint8_t *submission; /* NULL if it may no longer be sent */
     size_t len;
+    uint32_t generation;
+    bool tried;                  /* the network may have had this submission */
     struct omq_parcel *retained; /* while it is in `by_topic` */
     bool contested;              /* another gateway's write to the topic came before its echo */
     UT_hash_handle by_id, by_topic;
@@ -40,19 +47,36 @@ static void note_write(struct omq_broker *b, struct omq_outbox_record *record,
     HASH_ADD_KEYPTR(by_topic, b->outbox.by_topic, topic.data, topic.len, record);
 }
 
+static void count_unsent(struct omq_outbox *o, const struct omq_outbox_record *record,
+                         bool unsent) {
+    size_t sign = unsent ? 1 : SIZE_MAX;
+    o->unsent_bytes += sign * record->len;
+    o->unsent_events += sign * (record->len > 0);
+}
+
+static void set_submission(struct omq_outbox *o, struct omq_outbox_record *record,
+                           struct omq_bytes submission) {
+    struct omq_event event;
+    o->bytes += submission.len - record->len;
+    free(record->submission);
+    record->submission = submission.len ? omq_dup(submission.data, submission.len) : NULL;
+    record->len = submission.len;
+    bool parsed = omq_event_parse_submission(&event, submission) == OMQ_OK;
+    record->generation = parsed ? event.generation : UINT32_MAX;
+}
+
 static struct omq_outbox_record *add(struct omq_outbox *o, uint64_t serial,
                                      const uint8_t id[static OMQ_ID_LEN],
                                      struct omq_bytes submission) {
     struct omq_outbox_record *record = omq_alloc(1, sizeof *record);
     memcpy(record->id, id, OMQ_ID_LEN);
     record->serial = serial;
-    record->submission = submission.len ? omq_dup(submission.data, submission.len) : NULL;
-    record->len = submission.len;
+    set_submission(o, record, submission);
+    count_unsent(o, record, true);
     HASH_ADD(by_id, o->by_id, id, OMQ_ID_LEN, record);
     omq_deque_push(&o->records, record);
     o->last_serial = OMQ_MAX(o->last_serial, serial);
-    o->bytes += sizeof *record + record->len;
-    o->unsent_bytes += record->len;
+    o->bytes += sizeof *record;
     return record;
 }
 
@@ -62,7 +86,8 @@ static void remove_first(struct omq_broker *b) {
     forget_write(b, record);
     OMQ_ASSERT(o->by_id);
     HASH_DELETE(by_id, o->by_id, record);
-    o->bytes -= sizeof *record;
+    o->bytes -= sizeof *record + record->len;
+    o->resealed -= o->resealed > 0;
     free(record->submission);
     free(record);
 }
@@ -109,12 +134,14 @@ enum omq_err omq_outbox_publish(struct omq_broker *b, struct omq_message *messag
 void omq_outbox_restore(struct omq_broker *b, uint64_t serial, const uint8_t id[static OMQ_ID_LEN],
                         struct omq_bytes submission) {
     struct omq_outbox *o = &b->outbox;
+    struct omq_outbox_record *record = add(o, serial, id, submission);
+    record->tried = true;
     if (serial <= o->committed_serial) {
-        add(o, serial, id, (struct omq_bytes){0})->by = o->by;
+        record->by = o->by;
+        count_unsent(o, record, false);
         o->taken = ++o->committed;
         return;
     }
-    struct omq_outbox_record *record = add(o, serial, id, submission);
     struct omq_event event;
     struct omq_message message;
     if (omq_event_parse_submission(&event, submission) == OMQ_OK &&
@@ -123,35 +150,114 @@ void omq_outbox_restore(struct omq_broker *b, uint64_t serial, const uint8_t id[
         note_write(b, record, &message);
 }
 
+/* A record that may no longer be sent counts as committed once all before it are. */
+static void commit_through(struct omq_outbox *o, uint64_t serial, struct omq_cursor by) {
+    for (struct omq_outbox_record *record; (record = omq_deque_at(&o->records, o->committed));
+         o->committed++) {
+        if (record->len > 0 && (o->committed >= o->taken || record->serial > serial))
+            break;
+        record->by = by;
+        if (record->len > 0)
+            o->by = by;
+        o->committed_serial = record->serial;
+        count_unsent(o, record, false);
+    }
+    o->taken = OMQ_MAX(o->taken, o->committed);
+}
+
 bool omq_outbox_next(struct omq_broker *b, uint64_t *serial, struct omq_bytes *submission) {
     struct omq_outbox *o = &b->outbox;
-    struct omq_outbox_record *record = omq_deque_at(&o->records, o->taken);
+    struct omq_outbox_record *record;
+    while ((record = omq_deque_at(&o->records, o->taken)) && record->len == 0)
+        o->taken++;
     /* Were it sent first, a crash would have its publisher send it again under another id. */
     if (!record || record->ticket > omq_writer_done(b->writer))
         return false;
-    free(o->lent);
-    o->lent = record->submission;
-    record->submission = NULL;
+    record->tried = true;
     o->taken++;
     *serial = record->serial;
-    *submission = OMQ_BYTES(o->lent, record->len);
+    *submission = OMQ_BYTES(record->submission, record->len);
     return true;
 }
 
 void omq_outbox_committed(struct omq_broker *b, uint64_t serial, struct omq_cursor by) {
+    commit_through(&b->outbox, serial, by);
+}
+
+/* Forgets that the network has, or has taken, the records from this index on. */
+static void send_again(struct omq_broker *b, size_t index) {
     struct omq_outbox *o = &b->outbox;
-    bool was_full = !omq_outbox_has_room(b);
-    for (; o->committed < o->taken; o->committed++) {
-        struct omq_outbox_record *record = omq_deque_at(&o->records, o->committed);
-        if (record->serial > serial)
-            break;
-        record->by = o->by = by;
-        o->committed_serial = record->serial;
-        o->bytes -= record->len;
-        o->unsent_bytes -= record->len;
+    o->taken = OMQ_MIN(o->taken, index);
+    if (o->committed <= index)
+        return;
+    while (o->committed > index) {
+        const struct omq_outbox_record *record = omq_deque_at(&o->records, --o->committed);
+        count_unsent(o, record, true);
+        o->committed_serial = record->serial - 1;
     }
-    if (was_full)
-        omq_broker_review(b);
+    omq_state_save(b);
+}
+
+static bool reseal_record(struct omq_broker *b, struct omq_outbox_record *record,
+                          const struct omq_resealer *resealer) {
+    struct omq_outbox *o = &b->outbox;
+    b->sealed.len = 0;
+    bool allowed = resealer->reseal(resealer->ctx, &b->sealed,
+                                    OMQ_BYTES(record->submission, record->len), record->tried);
+    count_unsent(o, record, false);
+    set_submission(o, record, allowed ? omq_buf_view(&b->sealed) : (struct omq_bytes){0});
+    count_unsent(o, record, true);
+    record->tried = false;
+    if (allowed) {
+        OMQ_SAVE(b, "UPDATE outbox SET submission = ? WHERE serial = ?",
+                 OMQ_DB_BLOB(omq_buf_view(&b->sealed)), OMQ_DB_INT(record->serial));
+    } else {
+        OMQ_SAVE(b, "DELETE FROM outbox WHERE serial = ?", OMQ_DB_INT(record->serial));
+        forget_write(b, record);
+    }
+    return allowed;
+}
+
+bool omq_outbox_reseal(struct omq_broker *b, const struct omq_resealer *resealer) {
+    struct omq_outbox *o = &b->outbox;
+    size_t events = 0, bytes = 0, dropped = 0;
+    if (o->generation != resealer->generation || o->resealed < o->confirmed)
+        o->resealed = o->confirmed;
+    o->generation = resealer->generation;
+    for (; o->resealed < o->records.len && events < RESEAL_EVENTS && bytes < RESEAL_BYTES;
+         o->resealed++) {
+        struct omq_outbox_record *record = omq_deque_at(&o->records, o->resealed);
+        if (record->generation >= o->generation)
+            continue;
+        send_again(b, o->resealed);
+        events++;
+        bytes += record->len;
+        dropped += !reseal_record(b, record, resealer);
+    }
+    if (dropped > 0) {
+        omq_log(OMQ_LOG_WARN, "space %s: dropped %zu unsent events that its grant no longer allows",
+                b->name, dropped);
+        commit_through(o, 0, b->cursor);
+    }
+    return o->resealed == o->records.len;
+}
+
+bool omq_outbox_confirm(struct omq_broker *b, uint64_t serial, struct omq_cursor reached) {
+    struct omq_outbox *o = &b->outbox;
+    for (; o->confirmed < o->committed && reached.log != 0; o->confirmed++) {
+        const struct omq_outbox_record *record = omq_deque_at(&o->records, o->confirmed);
+        if (record->len > 0 && record->by.log != reached.log) {
+            send_again(b, o->confirmed);
+            return true;
+        }
+        if (record->serial > serial || (record->len > 0 && record->by.position > reached.position))
+            break;
+    }
+    return false;
+}
+
+uint64_t omq_outbox_unconfirmed(const struct omq_broker *b) {
+    return b->outbox.confirmed < b->outbox.committed ? b->outbox.committed_serial : 0;
 }
 
 bool omq_outbox_observe(struct omq_broker *b, const struct omq_message *message,
@@ -182,13 +288,14 @@ static bool echo_may_come(const struct omq_broker *b, struct omq_cursor by) {
 void omq_outbox_release(struct omq_broker *b) {
     struct omq_outbox *o = &b->outbox;
     bool was_full = !omq_outbox_has_room(b);
-    for (; o->committed > 0; o->committed--, o->taken--) {
+    if (!o->confirms)
+        o->confirmed = o->committed;
+    for (; o->confirmed > 0; o->confirmed--, o->committed--, o->taken--) {
         const struct omq_outbox_record *record = omq_deque_at(&o->records, 0);
         if (echo_may_come(b, record->by))
             break;
         o->released_serial = record->serial;
-        omq_set_add(&b->recent, OMQ_ID_BYTES(record->id));
-        omq_set_trim(&b->recent, OMQ_BROKER_RECENT);
+        omq_state_note(b, OMQ_ID_BYTES(record->id));
         remove_first(b);
     }
     if (was_full)
@@ -216,5 +323,4 @@ void omq_outbox_free(struct omq_broker *b) {
     while (b->outbox.records.len > 0)
         remove_first(b);
     omq_deque_free(&b->outbox.records);
-    free(b->outbox.lent);
 }

@@ -53,6 +53,13 @@ void omq_state_save(struct omq_broker *b) {
                  OMQ_DB_INT(b->recent_rows - OMQ_BROKER_RECENT));
 }
 
+/* In tree mode a rotation repeats all that was published in the last minute and a half. */
+bool omq_state_note(struct omq_broker *b, struct omq_bytes event_id) {
+    bool fresh = omq_set_add(&b->recent, event_id);
+    omq_set_trim(&b->recent, OMQ_BROKER_RECENT * (b->space->mode == OMQ_MODE_TREE ? 16 : 1));
+    return fresh;
+}
+
 void omq_state_remember(struct omq_broker *b, struct omq_bytes event_id) {
     b->recent_rows++;
     OMQ_SAVE(b, "INSERT OR REPLACE INTO recent VALUES (?, ?)", OMQ_DB_INT(b->recent_rows),

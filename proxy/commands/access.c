@@ -240,12 +240,21 @@ static enum omq_err rotate(struct change *change, struct omq_diag *diag) {
     report_rotation(change, change->space->guarded
                                 ? "Rotated."
                                 : "Rotated. This shuts nobody out: whoever has an invite follows.");
-    return omq_space_rotate(change->space, diag);
+    enum omq_err err = omq_space_rotate(change->space, diag);
+    if (!err && omq_cli_flag(change->in->args, "force"))
+        err = omq_spaces_mark_restored(&change->in->home, change->in->alias.text, false, diag);
+    return err;
 }
 CHANGE_RUN(run_rotate, rotate)
 
+static const struct omq_cli_option rotate_options[] = {
+    {"force", 0, NULL, "after a restore, go on without the revocations that the network has lost"},
+    {0},
+};
+
 const struct omq_cli_command omq_command_space_rotate = {
-    "space rotate", "NAME", 1, 1, "change the keys of a space that you made", NULL, run_rotate,
+    "space rotate", "NAME",     1, 1, "change the keys of a space that you made",
+    rotate_options, run_rotate,
 };
 
 static enum omq_err restrict_readers(struct change *change, struct omq_diag *diag) {

@@ -65,29 +65,52 @@ const struct omq_cli_command omq_command_backup = {
 };
 
 /* Whether a file of a backup is the one that makes a space joined, and that space is not yet. */
-static bool joins_a_space(struct omq_bytes name, const struct omq_aliases *joined) {
+static bool joins_a_space(struct omq_alias *out, struct omq_bytes name,
+                          const struct omq_aliases *joined) {
     char *path = omq_dup(name.data, name.len), *rest = path;
     const char *top = strsep(&rest, "/"), *alias = strsep(&rest, "/");
     bool joins = strcmp(top, "spaces") == 0 && rest && strcmp(rest, OMQ_SPACE_FILE) == 0 &&
-                 !omq_aliases_hold(joined, alias);
+                 omq_alias_read(out, alias, NULL) == OMQ_OK && !omq_aliases_hold(joined, alias);
     free(path);
     return joins;
 }
 
-static enum omq_err check_room(const struct omq_home *home, struct omq_bytes entries,
-                               struct omq_diag *diag) {
-    struct omq_aliases joined;
+/* Counts the spaces that a backup adds, and lists those with a ledger that may be out of date. */
+static size_t survey(struct omq_aliases *owned, struct omq_bytes entries,
+                     const struct omq_aliases *joined) {
     size_t added = 0;
+    for (struct omq_reader r = omq_reader_of(entries); r.left > 0;) {
+        struct omq_alias alias;
+        struct omq_space *space = NULL;
+        bool joins = joins_a_space(&alias, omq_reader_bytes8(&r), joined);
+        struct omq_bytes stored = omq_reader_bytes32(&r);
+        added += joins;
+        if (joins && omq_space_parse(&space, stored, "", NULL) == OMQ_OK && space->is_owner &&
+            space->guarded) {
+            owned->items = omq_realloc(owned->items, owned->len + 1, sizeof alias);
+            owned->items[owned->len++] = alias;
+        }
+        omq_space_free(space);
+    }
+    return added;
+}
+
+/* The marks go first, so that no such space is ever there without one. */
+static enum omq_err prepare(const struct omq_home *home, struct omq_bytes entries,
+                            struct omq_diag *diag) {
+    struct omq_aliases joined, owned = {0};
     enum omq_err err = omq_spaces_list(home, &joined, diag);
-    for (struct omq_reader r = omq_reader_of(entries); r.left > 0; omq_reader_bytes32(&r))
-        added += joins_a_space(omq_reader_bytes8(&r), &joined);
+    size_t added = survey(&owned, entries, &joined);
     if (!err && added > 0 && joined.len + added > OMQ_MAX_SPACES)
         err = OMQ_FAIL(diag, OMQ_ERR_LIMIT,
                        "restore into another --dir, or first run: onionmq space remove NAME",
                        "the backup would make %zu spaces, past the limit of %d, so nothing was "
                        "restored",
                        joined.len + added, OMQ_MAX_SPACES);
+    for (size_t i = 0; i < owned.len && !err; i++)
+        err = omq_spaces_mark_restored(home, owned.items[i].text, true, diag);
     free(joined.items);
+    free(owned.items);
     return err;
 }
 
@@ -99,7 +122,7 @@ static enum omq_err restore(struct omq_invocation *in, struct omq_diag *diag) {
     if (!err)
         err = omq_command_exclude_others(in, diag);
     if (!err)
-        err = check_room(&in->home, entries, diag);
+        err = prepare(&in->home, entries, diag);
     if (!err)
         err = omq_backup_restore(entries, in->home.dir, diag);
     omq_buf_free(&storage);

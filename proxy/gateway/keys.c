@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "access/grant.h"
+#include "access/replica.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -16,15 +17,22 @@ struct omq_keys {
     struct omq_member *member;
     struct omq_keeper *keeper;
     struct omq_timer *timer;
+    bool unmarked;
 };
 
-static omq_time now(void *ctx) {
+static omq_time utc(void *ctx) {
     (void)ctx;
     return omq_clock_utc();
 }
 
+static omq_time elapsed(void *ctx) {
+    (void)ctx;
+    return omq_clock_monotonic();
+}
+
 static void wake_at(void *ctx, omq_time deadline) {
-    omq_timer_at(((struct omq_keys *)ctx)->timer, deadline);
+    omq_timer_after(((struct omq_keys *)ctx)->timer,
+                    deadline == OMQ_NEVER ? OMQ_NEVER : omq_time_since(deadline, elapsed(ctx)));
 }
 
 static void on_timer(void *ctx) {
@@ -63,6 +71,43 @@ static bool rotate(void *ctx) {
     return done;
 }
 
+/* The stored space may be newer than the one in use, if a command has just changed it. */
+static enum omq_err merge(void *ctx, struct omq_bytes parts, struct omq_diag *diag) {
+    const struct omq_member *m = ((struct omq_keys *)ctx)->member;
+    struct omq_space *stored = NULL;
+    int fd;
+    if (omq_home_exclude(m->around->home, false, &fd, NULL) != OMQ_OK)
+        return OMQ_ERR_FULL;
+    enum omq_err err = omq_spaces_load(m->around->home, m->alias.text, &stored, diag);
+    if (!err)
+        err = omq_replica_merge(stored, parts, omq_clock_utc() / OMQ_SECOND, diag);
+    if (!err)
+        err = omq_spaces_save(m->around->home, m->alias.text, stored, diag);
+    if (!err)
+        omq_space_update(m->space, stored);
+    omq_space_free(stored);
+    close(fd);
+    return err;
+}
+
+/* A mark that could not be stored still holds for this run. */
+static bool is_restored(void *ctx) {
+    const struct omq_keys *keys = ctx;
+    const struct omq_member *m = keys->member;
+    return keys->unmarked ||
+           omq_spaces_have_file(m->around->home, m->alias.text, OMQ_RESTORED_FILE);
+}
+
+static void set_restored(void *ctx, bool restored) {
+    struct omq_keys *keys = ctx;
+    const struct omq_member *m = keys->member;
+    struct omq_diag why;
+    enum omq_err err = omq_spaces_mark_restored(m->around->home, m->alias.text, restored, &why);
+    keys->unmarked = err && restored;
+    if (err)
+        omq_log_diag(OMQ_LOG_WARN, &why);
+}
+
 enum omq_err omq_keys_open(struct omq_keys **out, struct omq_member *m,
                            struct omq_network_listener *listener, struct omq_diag *diag) {
     *out = NULL;
@@ -71,7 +116,16 @@ enum omq_err omq_keys_open(struct omq_keys **out, struct omq_member *m,
     struct omq_keeper_config config = {
         .space = m->space,
         .name = m->alias.text,
-        .host = {NULL, now, wake_at, store, requery, rotate},
+        .host = {.utc = utc,
+                 .elapsed = elapsed,
+                 .wake_at = wake_at,
+                 .store = store,
+                 .requery = requery,
+                 .rotate = rotate,
+                 .merge = merge,
+                 .is_restored = is_restored,
+                 .set_restored = set_restored},
+        .outbox = omq_broker_outbox(m->broker),
         .broker = *listener,
         .cursor = omq_broker_cursor(m->broker),
         .rng = omq_rng_system(),

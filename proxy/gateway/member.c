@@ -65,6 +65,16 @@ static bool may_replace(void *space, const struct omq_event *held,
     return omq_space_may_replace(space, held, offered);
 }
 
+static bool may_move(void *space, const struct omq_event *source, const struct omq_event *move) {
+    return omq_space_may_move(space, source, move);
+}
+
+static void generations(void *ctx, uint32_t *oldest, uint32_t *current) {
+    const struct omq_space *space = ctx;
+    *oldest = OMQ_MAX(space->moved, 1U);
+    *current = space->reading;
+}
+
 static enum omq_err start_tree(struct omq_member *m, const struct omq_driver_config *config,
                                struct omq_diag *diag) {
     char *setting = omq_format("tree in [space %s]", m->alias.text);
@@ -72,7 +82,7 @@ static enum omq_err start_tree(struct omq_member *m, const struct omq_driver_con
         .settings = &m->around->config->tree,
         .overlay_key = m->space->overlay_key,
         .keys = omq_overlay_keys(m->space),
-        .judge = {may_replace, m->space},
+        .judge = {may_replace, m->space, may_move, generations},
         .hints = omq_buf_view(&m->space->hints),
         .listen = omq_gateway_config_space(m->around->config, m->alias.text)->tree,
         .setting = setting,

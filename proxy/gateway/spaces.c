@@ -161,6 +161,21 @@ enum omq_err omq_spaces_erase(const struct omq_home *home, const char *alias, bo
     return err;
 }
 
+enum omq_err omq_spaces_mark_restored(const struct omq_home *home, const char *alias, bool restored,
+                                      struct omq_diag *diag) {
+    char *dir = omq_home_space_path(home, alias, "");
+    char *path = omq_home_space_path(home, alias, OMQ_RESTORED_FILE);
+    enum omq_err err = restored ? omq_file_make_dir(dir, diag) : OMQ_OK;
+    if (restored && !err)
+        err = omq_file_write(path, omq_bytes_of(""), diag);
+    if (!restored && remove(path) != 0 && errno != ENOENT)
+        err = OMQ_FAIL(diag, OMQ_ERR_IO, "delete it by hand", "cannot delete %s: %s", path,
+                       strerror(errno));
+    free(path);
+    free(dir);
+    return err;
+}
+
 bool omq_spaces_have_file(const struct omq_home *home, const char *alias, const char *name) {
     char *path = omq_home_space_path(home, alias, name);
     bool exists = omq_file_exists(path);

@@ -9,7 +9,8 @@
 #define OMQ_ALIAS_MAX 63 /* one label of a host name */
 #define OMQ_MAX_SPACES 256
 
-#define OMQ_SPACE_FILE "space"       /* an alias is joined while this exists */
+#define OMQ_SPACE_FILE "space" /* an alias is joined while this exists */
+#define OMQ_RESTORED_FILE "restored"
 #define OMQ_IDENTITY_FILE "identity" /* made by `onionmq id`, before the space is joined */
 
 struct omq_alias {
@@ -47,6 +48,9 @@ OMQ_MUST_USE enum omq_err omq_spaces_save(const struct omq_home *home, const cha
 OMQ_MUST_USE enum omq_err omq_spaces_erase(const struct omq_home *home, const char *alias,
                                            bool keep_identity, struct omq_diag *diag);
 /* An empty name asks for the directory itself. */
+/* Sets or clears the mark by which an owner knows that its ledger may be out of date. */
+OMQ_MUST_USE enum omq_err omq_spaces_mark_restored(const struct omq_home *home, const char *alias,
+                                                   bool restored, struct omq_diag *diag);
 bool omq_spaces_have_file(const struct omq_home *home, const char *alias, const char *name);
 
 #endif

@@ -5,15 +5,15 @@
 #include "proxy/keeper/internal.h"
 #include "space/keys.h"
 
-#define CLOCK_MARGIN (5 * OMQ_SECOND)
 #define LOOK_INTERVAL OMQ_SECOND
 
 void omq_follow_sync(struct omq_keeper *k) {
-    if (k->sync_question)
-        k->network.forget(k->network.ctx, k->sync_question);
+    omq_keeper_forget(k, &k->sync_question);
     if (k->space->is_owner)
-        k->latest = 0;
-    k->sync_question = omq_keeper_ask_retained(k, 0, OMQ_RECORD_TOPIC);
+        k->latest = k->owner.told = k->mover.told = 0;
+    k->space->moved = 0;
+    k->sync_question = omq_keeper_ask_retained(k, 0, OMQ_ROTATION_FILTER);
+    omq_recovery_begin(k);
 }
 
 static void stop_asking(struct omq_keeper *k) {
@@ -41,8 +41,9 @@ static void send_ask(struct omq_keeper *k, omq_time now) {
     struct omq_buf ask = {0};
     k->asks++;
     k->next_ask = now + wait / 2 + omq_rng_below(k->rng, wait / 2);
-    if (omq_outgoing_is_drained(k) && omq_ask_write(&ask, k->space, k->nonce, k->space->reading,
-                                                    now / OMQ_SECOND, k->rng) == OMQ_OK)
+    omq_backlog_free(&k->outgoing.control); /* an earlier ask */
+    if (omq_ask_write(&ask, k->space, k->nonce, k->space->reading, omq_keeper_second(k), k->rng) ==
+        OMQ_OK)
         omq_outgoing_publish(k, (struct omq_message){.topic = omq_bytes_of(OMQ_ASK_TOPIC),
                                                      .payload = omq_buf_view(&ask)});
     omq_buf_free(&ask);
@@ -58,26 +59,27 @@ static void add_era(struct omq_keyring *ring, struct omq_era era) {
 /* Puts a generation in force from the awaited record on, and reads the log again from there. */
 static void enter(struct omq_keeper *k, uint32_t generation) {
     struct omq_notice notice = k->waiting;
-    omq_time now = omq_keeper_now(k);
-    omq_time since = omq_time_since(notice.time, CLOCK_MARGIN) + 1;
-    if (k->space->is_owner)
-        k->keyring.unswept = k->space->reading;
+    struct omq_era era = {
+        .generation = generation,
+        .start = notice.at,
+        .time = OMQ_MAX(notice.time, omq_keeper_second(k) * OMQ_SECOND),
+        .exact = notice.previous == k->space->reading && !omq_keeper_is_tree(k),
+    };
+    if (k->space->is_owner && !k->keyring.unmoved)
+        k->keyring.unmoved = k->space->reading;
     k->waiting.generation = 0;
     k->latest = OMQ_MAX(k->latest, generation);
-    add_era(&k->keyring, (struct omq_era){generation, notice.at, now});
+    add_era(&k->keyring, era);
     omq_keeper_apply_eras(k);
     omq_keeper_store(k);
     omq_log(OMQ_LOG_INFO, "space %s: generation %u of its keys is in force", k->name, generation);
 
     stop_asking(k);
-    omq_outgoing_rewind(k, notice.time);
-    k->host.requery(k->host.ctx, since);
-    k->network.rewind(k->network.ctx, notice.at, since, now);
-    if (!omq_keeper_is_tree(k))
-        k->cursor = notice.at;
-    else if (omq_time_since(now, notice.heard) > OMQ_TREE_WINDOW - CLOCK_MARGIN)
-        k->broker.gap(k->broker.ctx);
-    k->broker.advanced(k->broker.ctx, k->cursor);
+    omq_outgoing_rotate(k);
+    /* The record may be older than anything that our apps subscribed to. */
+    if (notice.at.log != k->cursor.log || notice.at.position < k->first_cursor.position)
+        notice.at = k->first_cursor;
+    omq_keeper_reread(k, notice.at, notice.heard);
 }
 
 static void note(struct omq_keeper *k, uint32_t generation) {
@@ -91,14 +93,17 @@ static void note(struct omq_keeper *k, uint32_t generation) {
 static void follow(struct omq_keeper *k, struct omq_notice notice, struct omq_bytes record) {
     /* With a log, a record that comes while we wait will come again. */
     if (notice.generation <= OMQ_MAX(k->space->reading, k->waiting.generation) ||
-        (k->waiting.generation && !omq_keeper_is_tree(k)))
+        k->space->lapsed || (k->waiting.generation && !omq_keeper_is_tree(k)))
         return;
     notice.heard = k->waiting.generation ? k->waiting.heard : omq_keeper_now(k);
     k->waiting = notice;
-    if (k->space->is_owner)
+    k->refusal.cause[0] = '\0';
+    if (k->space->is_owner) {
+        omq_owner_note_record(k, notice.generation);
         omq_space_add(k->space, omq_space_derive(k->space, notice.generation));
-    else
+    } else {
         omq_rotation_take(k->space, record, k->standing.delegated);
+    }
     if (omq_space_find(k->space, notice.generation))
         enter(k, notice.generation);
     else
@@ -106,14 +111,16 @@ static void follow(struct omq_keeper *k, struct omq_notice notice, struct omq_by
 }
 
 static struct omq_notice notice_of(const struct omq_message *record, struct omq_cursor at) {
-    return (struct omq_notice){omq_rotation_generation(record->payload), at,
-                               record->time * OMQ_SECOND};
+    return (struct omq_notice){.generation = omq_rotation_generation(record->payload),
+                               .at = at,
+                               .time = record->time * OMQ_SECOND};
 }
 
 void omq_follow_record(struct omq_keeper *k, const struct omq_message *record,
                        struct omq_cursor at) {
     struct omq_notice notice = notice_of(record, at);
-    omq_outgoing_retire(k);
+    notice.previous = omq_rotation_previous(record->payload);
+    omq_outgoing_confirm(k);
     note(k, notice.generation);
     follow(k, notice, record->payload);
 }
@@ -129,16 +136,22 @@ void omq_follow_retained(struct omq_keeper *k, const struct omq_message *record,
     omq_buf_put(&k->ahead_record, record->payload.data, record->payload.len);
 }
 
+void omq_follow_moved(struct omq_keeper *k, const struct omq_message *moved) {
+    struct omq_reader r = omq_reader_of(moved->payload);
+    uint32_t generation = omq_reader_u32(&r);
+    k->space->moved = OMQ_MAX(k->space->moved, generation);
+}
+
 /* The record is older than our subscription, or fell into a gap. */
 static void catch_up(struct omq_keeper *k) {
     struct omq_notice notice = k->ahead;
     if (!notice.generation || (k->waiting.generation && !omq_keeper_is_tree(k)) ||
-        k->cursor.log == 0 ||
+        k->cursor.log == 0 || k->space->lapsed ||
         (k->cursor.log == notice.at.log && k->cursor.position < notice.at.position))
         return;
     k->ahead.generation = 0;
-    if (notice.at.log != k->cursor.log || notice.at.position < k->first_cursor.position)
-        notice.at = k->first_cursor;
+    if (notice.at.log == 0)
+        notice.at.log = k->cursor.log;
     follow(k, notice, omq_buf_view(&k->ahead_record));
     omq_buf_free(&k->ahead_record);
 }
@@ -157,6 +170,7 @@ void omq_follow_answer(struct omq_keeper *k, const struct omq_message *answer) {
         return;
     enum omq_err err = omq_answer_take(k->space, answer->payload, k->nonce, &last, &k->refusal);
     uint32_t awaited = k->waiting.generation;
+    /* An expiry may be the fault of the owner's clock, so we keep our place and ask again. */
     if ((err != OMQ_OK && err != OMQ_ERR_DENIED) || last < awaited)
         return;
     memcpy(k->keyring.presented, k->standing.hash, sizeof k->keyring.presented);
@@ -180,9 +194,9 @@ void omq_follow_answer(struct omq_keeper *k, const struct omq_message *answer) {
 static omq_time look(struct omq_keeper *k, omq_time now) {
     if (!omq_keeper_is_tree(k) || k->look_question || k->sync_question)
         return OMQ_NEVER;
-    if (now >= k->next_look || k->next_look > now + LOOK_INTERVAL) {
+    if (now >= k->next_look) {
         k->next_look = now + LOOK_INTERVAL;
-        k->look_question = omq_keeper_ask_retained(k, 0, OMQ_RECORD_TOPIC);
+        k->look_question = omq_keeper_ask_retained(k, 0, OMQ_ROTATION_FILTER);
     }
     return k->next_look;
 }
@@ -196,6 +210,6 @@ omq_time omq_follow_review(struct omq_keeper *k) {
         start_asking(k);
     if (k->answer_subscription && now >= k->next_ask)
         send_ask(k, now);
-    omq_time deadline = omq_time_min(look(k, now), omq_keeper_instant(k->standing.next_expiry));
+    omq_time deadline = look(k, now);
     return k->answer_subscription ? omq_time_min(deadline, k->next_ask) : deadline;
 }

@@ -6,12 +6,15 @@
 #include "space/keys.h"
 #include "space/selector.h"
 
+#define CLOCK_CHECK OMQ_SECOND
+#define TREE_MARGIN (5 * OMQ_SECOND)
+
 omq_time omq_keeper_now(const struct omq_keeper *k) {
-    return k->host.now(k->host.ctx);
+    return k->host.elapsed(k->host.ctx);
 }
 
-omq_time omq_keeper_instant(uint64_t second) {
-    return second < OMQ_NEVER / OMQ_SECOND ? second * OMQ_SECOND : OMQ_NEVER;
+uint64_t omq_keeper_second(const struct omq_keeper *k) {
+    return k->host.utc(k->host.ctx) / OMQ_SECOND;
 }
 
 void omq_keeper_apply_eras(struct omq_keeper *k) {
@@ -42,7 +45,8 @@ uint64_t omq_keeper_subscribe(struct omq_keeper *k, struct omq_bytes topic, omq_
     struct omq_buf query = {0};
     uint64_t id = ++k->last_id;
     if (omq_filter_query(&query, k->space->control, topic) == OMQ_OK)
-        k->network.subscribe(k->network.ctx, id, omq_buf_view(&query), since, omq_keeper_now(k));
+        k->network.subscribe(k->network.ctx, id, omq_buf_view(&query), since,
+                             k->host.utc(k->host.ctx));
     omq_buf_free(&query);
     return id;
 }
@@ -59,11 +63,52 @@ uint64_t omq_keeper_ask_retained(struct omq_keeper *k, uint32_t generation, cons
     return asked ? id : 0;
 }
 
+void omq_keeper_forget(struct omq_keeper *k, uint64_t *question) {
+    if (*question)
+        k->network.forget(k->network.ctx, *question);
+    *question = 0;
+}
+
+/* While a member lacks keys or rights, the broker's cursor stands still, so that it loses nothing
+ * if they come. A wrong clock can make a grant seem to have lapsed. */
+static bool is_held(const struct omq_keeper *k) {
+    return k->waiting.generation || k->space->lapsed;
+}
+
+static void advance_broker(struct omq_keeper *k) {
+    if (is_held(k))
+        return;
+    k->broker_cursor = k->cursor;
+    k->broker.advanced(k->broker.ctx, k->cursor);
+}
+
+void omq_keeper_reread(struct omq_keeper *k, struct omq_cursor from, omq_time stopped_at) {
+    omq_time now = k->host.utc(k->host.ctx);
+    k->host.requery(k->host.ctx, now);
+    k->network.rewind(k->network.ctx, from, now, now);
+    if (omq_keeper_is_tree(k)) {
+        if (omq_keeper_now(k) - stopped_at > OMQ_TREE_WINDOW - TREE_MARGIN)
+            k->broker.gap(k->broker.ctx);
+    } else {
+        k->cursor.position = from.log == k->cursor.log ? from.position : 0;
+    }
+    k->broker_cursor = k->cursor;
+    k->broker.advanced(k->broker.ctx, k->cursor);
+}
+
+/* Expiry goes by UTC, which can step either way at any time. */
+static bool watches_clock(const struct omq_keeper *k) {
+    return k->space->lapsed || k->standing.next_expiry != OMQ_CERT_FOREVER ||
+           k->keyring.expiry_count > 0 || k->keyring.rotated_at > 0;
+}
+
 void omq_keeper_review(struct omq_keeper *k) {
     omq_time deadline = omq_follow_review(k);
     if (k->space->is_owner)
         deadline = omq_time_min(deadline, omq_owner_review(k));
-    omq_outgoing_retire(k);
+    deadline = omq_time_min(deadline, omq_outgoing_review(k));
+    if (watches_clock(k))
+        deadline = omq_time_min(deadline, omq_keeper_now(k) + CLOCK_CHECK);
     k->host.wake_at(k->host.ctx, deadline);
     k->network.wake(k->network.ctx);
 }
@@ -77,7 +122,7 @@ static bool on_next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
 static void on_committed(void *ctx, uint64_t serial, struct omq_cursor by) {
     struct omq_keeper *k = ctx;
     omq_outgoing_committed(k, serial, by);
-    if (k->owner.phase == OMQ_PHASE_CLEARING)
+    if (k->mover.target || k->owner.asks.items.len > 0)
         omq_keeper_review(k);
 }
 
@@ -91,14 +136,13 @@ static void moved(struct omq_keeper *k) {
     if (k->ahead.generation)
         omq_keeper_review(k);
     else
-        omq_outgoing_retire(k);
+        omq_outgoing_confirm(k);
 }
 
 static void on_advanced(void *ctx, struct omq_cursor to) {
     struct omq_keeper *k = ctx;
     move(k, to);
-    if (!k->waiting.generation)
-        k->broker.advanced(k->broker.ctx, to);
+    advance_broker(k);
     moved(k);
 }
 
@@ -106,19 +150,29 @@ static bool is_on(const struct omq_message *message, const char *topic) {
     return omq_bytes_equal(message->topic, omq_bytes_of(topic));
 }
 
+static bool open_control(struct omq_keeper *k, struct omq_message *out, struct omq_buf *storage,
+                         const struct omq_event *event) {
+    if (omq_space_open_control(out, storage, k->space, event) != OMQ_OK)
+        return false;
+    if (out->retain && !is_on(out, OMQ_ASK_TOPIC))
+        k->owner.last_second = OMQ_MAX(k->owner.last_second, out->time);
+    return true;
+}
+
 static void on_control(struct omq_keeper *k, struct omq_cursor at, const struct omq_event *event) {
     struct omq_buf storage = {0};
     struct omq_message message;
-    bool opened = omq_space_open_control(&message, &storage, k->space, event) == OMQ_OK;
+    bool opened = open_control(k, &message, &storage, event);
     if (opened && is_on(&message, OMQ_RECORD_TOPIC))
         omq_follow_record(k, &message, at);
+    else if (opened && is_on(&message, OMQ_MOVED_TOPIC))
+        omq_follow_moved(k, &message);
     else if (opened && is_on(&message, OMQ_ASK_TOPIC))
         omq_owner_ask(k, &message);
     else if (opened)
         omq_follow_answer(k, &message);
     omq_buf_free(&storage);
-    if (!k->waiting.generation)
-        k->broker.advanced(k->broker.ctx, k->cursor);
+    advance_broker(k);
     omq_keeper_review(k);
 }
 
@@ -129,7 +183,8 @@ static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes bytes) 
     move(k, at);
     if (parsed && event.generation == 0) {
         on_control(k, at, &event);
-    } else if (parsed && event.generation == k->space->reading && !k->waiting.generation) {
+    } else if (parsed && event.generation == k->space->reading && !is_held(k)) {
+        k->broker_cursor = at;
         k->broker.deliver(k->broker.ctx, at, bytes);
         moved(k);
     } else {
@@ -143,41 +198,73 @@ static void on_gap(void *ctx) {
     omq_follow_sync(k); /* a record may be among what was lost */
 }
 
-/* Whether a generation was in force at a position of the present log. */
+bool omq_keeper_is_late(const struct omq_keeper *k, uint32_t generation, uint64_t position) {
+    const struct omq_era *eras = k->keyring.eras;
+    for (size_t i = 0; i < k->keyring.era_count && !omq_keeper_is_tree(k); i++)
+        if (eras[i].generation > generation)
+            return eras[i].start.log == k->cursor.log && position > eras[i].start.position;
+    return false;
+}
+
+/* Whether a past generation was in force at a position of the present log. */
 static bool was_in_force(const struct omq_keeper *k, uint32_t generation, uint64_t position) {
     const struct omq_era *eras = k->keyring.eras;
-    for (size_t i = 0; i < k->keyring.era_count; i++) {
-        if (eras[i].generation != generation)
-            continue;
-        bool begun = eras[i].start.log != k->cursor.log || position > eras[i].start.position;
-        return i + 1 == k->keyring.era_count ||
-               (begun && !omq_keeper_is_tree(k) && eras[i + 1].start.log == k->cursor.log &&
-                position <= eras[i + 1].start.position);
-    }
+    for (size_t i = 0; i + 1 < k->keyring.era_count; i++)
+        if (eras[i].generation == generation)
+            return (eras[i].start.log != k->cursor.log || position > eras[i].start.position) &&
+                   eras[i + 1].start.log == k->cursor.log && position <= eras[i + 1].start.position;
     return false;
 }
 
 /* While we are behind, the broker's questions stay open, and it puts them again with new keys. */
+static void answer_broker(struct omq_keeper *k, uint64_t question, uint64_t position,
+                          const struct omq_event *event) {
+    uint32_t generation = event->generation;
+    bool counts =
+        generation == k->space->reading ||
+        (question & OMQ_KEEPER_HISTORY_ID
+             ? was_in_force(k, generation, position)
+             : generation < k->space->reading && !omq_keeper_is_late(k, generation, position));
+    if (counts && !omq_keeper_is_behind(k))
+        k->broker.answer(k->broker.ctx, question & ~OMQ_KEEPER_HISTORY_ID, position, event->whole);
+}
+
+/* Tree mode looks every second, and a record is costly to open. */
+static bool was_looked_at(struct omq_keeper *k, const struct omq_event *event) {
+    for (size_t i = 0; i < OMQ_COUNT(k->looked_at); i++)
+        if (memcmp(k->looked_at[i], event->id, OMQ_ID_LEN) == 0)
+            return true;
+    return false;
+}
+
+static void on_retained_control(struct omq_keeper *k, uint64_t question, uint64_t position,
+                                const struct omq_event *event) {
+    struct omq_message message;
+    struct omq_buf storage = {0};
+    bool opened = open_control(k, &message, &storage, event);
+    if (opened && question == k->recovery.question) {
+        omq_recovery_value(k, &message);
+    } else if (opened && is_on(&message, OMQ_RECORD_TOPIC)) {
+        memcpy(k->looked_at[0], event->id, OMQ_ID_LEN);
+        omq_follow_retained(k, &message, position);
+    } else if (opened && is_on(&message, OMQ_MOVED_TOPIC)) {
+        memcpy(k->looked_at[1], event->id, OMQ_ID_LEN);
+        omq_follow_moved(k, &message);
+    }
+    omq_buf_free(&storage);
+}
+
 static void on_answer(void *ctx, uint64_t question, uint64_t position, struct omq_bytes bytes) {
     struct omq_keeper *k = ctx;
     struct omq_event event;
-    struct omq_message record;
-    struct omq_buf storage = {0};
     if (omq_event_parse(&event, bytes) != OMQ_OK)
         return;
-    if (question < OMQ_KEEPER_FIRST_ID) {
-        if (!omq_keeper_is_behind(k) && was_in_force(k, event.generation, position))
-            k->broker.answer(k->broker.ctx, question, position, bytes);
-    } else if (question == k->owner.question) {
-        omq_carry_value(k, position, &event);
-    } else if (question == k->look_question && memcmp(event.id, k->looked_at, OMQ_ID_LEN) == 0) {
-        return;
-    } else if (omq_space_open_control(&record, &storage, k->space, &event) == OMQ_OK &&
-               is_on(&record, OMQ_RECORD_TOPIC)) {
-        memcpy(k->looked_at, event.id, OMQ_ID_LEN);
-        omq_follow_retained(k, &record, position);
-    }
-    omq_buf_free(&storage);
+    if (question < OMQ_KEEPER_FIRST_ID)
+        answer_broker(k, question, position, &event);
+    else if (question == k->mover.question)
+        omq_mover_value(k, position, &event);
+    else if (question != k->look_question || !was_looked_at(k, &event))
+        on_retained_control(k, question, position, &event);
 }
 
 static void on_answered(void *ctx, uint64_t question, bool complete) {
@@ -186,18 +273,17 @@ static void on_answered(void *ctx, uint64_t question, bool complete) {
         if (omq_keeper_is_behind(k))
             return;
         k->questions--;
-        k->broker.answered(k->broker.ctx, question, complete);
+        k->broker.answered(k->broker.ctx, question & ~OMQ_KEEPER_HISTORY_ID, complete);
         return;
     }
-    if (question == k->owner.question) {
-        omq_carry_answered(k);
-    } else if (question == k->look_question) {
+    if (question == k->mover.question)
+        omq_mover_answered(k);
+    else if (question == k->recovery.question)
+        omq_recovery_answered(k);
+    else if (question == k->look_question)
         k->look_question = 0;
-    } else if (question == k->sync_question) {
+    else if (question == k->sync_question)
         k->sync_question = 0;
-        if (k->space->is_owner)
-            omq_owner_synced(k);
-    }
     omq_keeper_review(k);
 }
 
@@ -232,15 +318,18 @@ static void resume_era(struct omq_keeper *k) {
         ring->era_count = 1;
     }
     omq_keeper_apply_eras(k);
-    if (ring->unswept >= k->space->reading)
-        ring->unswept = 0;
+    if (ring->unmoved >= k->space->reading)
+        ring->unmoved = 0;
 }
 
 static void take_stock(struct omq_keeper *k) {
-    k->standing = omq_standing_of(k->space, omq_keeper_now(k) / OMQ_SECOND);
+    k->standing_second = omq_keeper_second(k);
+    k->standing = omq_standing_of(k->space, k->standing_second);
+    if (!k->space->lapsed)
+        k->lapsed_at = omq_keeper_now(k);
     k->space->lapsed = !k->standing.has_rights && !k->space->is_public;
     if (k->space->is_owner)
-        omq_owner_note_expiries(k);
+        omq_owner_take_stock(k);
 }
 
 struct omq_keeper *omq_keeper_new(const struct omq_keeper_config *config) {
@@ -250,11 +339,15 @@ struct omq_keeper *omq_keeper_new(const struct omq_keeper_config *config) {
     k->keyring = config->keyring;
     k->host = config->host;
     k->broker = config->broker;
-    k->cursor = k->first_cursor = config->cursor;
+    k->outbox = config->outbox;
+    k->cursor = k->first_cursor = k->broker_cursor = config->cursor;
     k->rng = config->rng;
     k->last_id = OMQ_KEEPER_FIRST_ID;
-    resume_era(k);
+    if (k->keyring.era_count == 0)
+        resume_era(k);
+    omq_keeper_apply_eras(k);
     take_stock(k);
+    resume_era(k);
     return k;
 }
 
@@ -262,7 +355,7 @@ void omq_keeper_begin(struct omq_keeper *k) {
     struct omq_keyring *ring = &k->keyring;
     omq_time since = ring->first_start;
     if (ring->first_start == 0) {
-        ring->first_start = omq_keeper_now(k);
+        ring->first_start = k->host.utc(k->host.ctx);
         ring->confirmed = k->space->reading == 1 || !k->space->guarded || k->space->is_owner;
         /* A delegate shows its chain at once, so that the owner learns when it expires. */
         if (!k->standing.delegated && k->space->generation_count == 1)
@@ -270,7 +363,7 @@ void omq_keeper_begin(struct omq_keeper *k) {
         omq_keeper_store(k);
     }
     if (!omq_keeper_is_tree(k))
-        omq_keeper_subscribe(k, omq_bytes_of(OMQ_RECORD_TOPIC), since);
+        omq_keeper_subscribe(k, omq_bytes_of(OMQ_ROTATION_FILTER), since);
     if (k->space->is_owner && k->space->guarded)
         omq_keeper_subscribe(k, omq_bytes_of(OMQ_ASK_TOPIC), since);
     omq_follow_sync(k);
@@ -282,13 +375,16 @@ void omq_keeper_refresh(struct omq_keeper *k) {
     uint8_t hash[OMQ_HASH_LEN];
     memcpy(hash, k->standing.hash, sizeof hash);
     take_stock(k);
-    if (was_lapsed != k->space->lapsed || memcmp(hash, k->standing.hash, sizeof hash) != 0)
+    if (was_lapsed && !is_held(k))
+        omq_keeper_reread(k, k->broker_cursor, k->lapsed_at);
+    else if (was_lapsed != k->space->lapsed || memcmp(hash, k->standing.hash, sizeof hash) != 0)
         k->host.requery(k->host.ctx, 0);
     omq_keeper_review(k);
 }
 
 void omq_keeper_work(struct omq_keeper *k) {
-    if (omq_keeper_now(k) / OMQ_SECOND >= k->standing.next_expiry)
+    uint64_t second = omq_keeper_second(k);
+    if (second >= k->standing.next_expiry || second < k->standing_second)
         omq_keeper_refresh(k);
     else
         omq_keeper_review(k);
@@ -298,7 +394,9 @@ void omq_keeper_free(struct omq_keeper *k) {
     if (!k)
         return;
     omq_outgoing_free(&k->outgoing);
-    omq_carry_free(&k->owner);
+    omq_mover_free(&k->mover);
+    omq_backlog_free(&k->owner.asks);
+    omq_buf_free(&k->recovery.parts);
     omq_buf_free(&k->ahead_record);
     free(k->name);
     free(k);
@@ -311,10 +409,17 @@ const struct omq_keyring *omq_keeper_keyring(const struct omq_keeper *k) {
 bool omq_keeper_problem(const struct omq_keeper *k, struct omq_diag *out) {
     const char *cause = NULL;
     const char *hint = "the owner's gateway must be running; events wait until then";
+    if (k->recovery.failures > 0) {
+        *out = k->recovery.why;
+        return true;
+    }
     if (k->space->lapsed || omq_space_newest(k->space)->branch_count == 0) {
         cause = k->refusal.cause[0] ? k->refusal.cause : "the owner refused this gateway new keys";
         cause = k->space->lapsed ? "this gateway's grant has expired" : cause;
         hint = "ask for a new grant, and give it to: onionmq join NAME";
+    } else if (k->waiting.generation && k->refusal.cause[0]) {
+        cause = k->refusal.cause;
+        hint = "by this machine's clock the grant still holds: check both clocks; events wait";
     } else if (k->waiting.generation) {
         cause = "the space's keys have changed, and this gateway has asked the owner for them";
     } else if (!k->keyring.confirmed && !k->sync_question) {

@@ -14,6 +14,7 @@ struct omq_era {
     uint32_t generation;
     struct omq_cursor start;
     omq_time time;
+    bool exact; /* `start` is where the era before it ended, and not merely later than that */
 };
 
 /* Zeroed before the first start. */
@@ -25,7 +26,11 @@ struct omq_keyring {
     uint8_t presented[OMQ_HASH_LEN]; /* the hash of the chain whose keys this member has */
 
     /* The owner's. Times are in seconds. */
-    uint32_t unswept;    /* a past generation that may still hold retained values, or 0 */
+    uint32_t known;      /* the newest generation that it has taken note of; 0 before that */
+    uint32_t announced;  /* the newest whose record it has made, or whose ledger it has recovered */
+    uint64_t covered;    /* digest of the removals that this record heeds; 0 if another is due */
+    uint64_t head;       /* digest of the replica's head as it last wrote or read it, or 0 */
+    uint32_t unmoved;    /* the oldest past generation that may hold retained values, or 0 */
     uint64_t rotated_at; /* when an expiry last called for a rotation */
     uint64_t expiries[OMQ_KEYRING_MAX_EXPIRIES]; /* of delegated grants that it was shown */
     size_t expiry_count;

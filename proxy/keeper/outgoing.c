@@ -1,222 +1,233 @@
 /* What goes to the network. An event that lands after a rotation's record is rejected by every
- * reader, so each is kept until it is known to have landed before any; if that is in doubt it is
- * sent again under the new keys, and readers drop the repeat by its message id. */
+ * reader, so the outbox keeps each until it is known to have landed before any. One that may not
+ * have goes again under the new keys, and the matcher or the readers drop it if it is a repeat. */
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/log.h"
 #include "proxy/keeper/internal.h"
 
-#define MAX_SENT_BYTES (64 * OMQ_MIB)
-/* Tree mode has no common order. What was sent this long before a record has arrived before it. */
-#define TREE_DOUBT (30 * OMQ_SECOND)
-#define TREE_KEEP (3 * TREE_DOUBT)
+/* Tree mode has no common order. A record that has not come this long after an event's receipt has
+ * not overtaken that event at any member. */
+#define TREE_DOUBT (90 * OMQ_SECOND)
+/* Past this many generations held, the outbox is resealed at once, before it loses its keys. */
+#define MANY_GENERATIONS (OMQ_SPACE_MAX_GENERATIONS / 4)
 
-struct omq_submission {
-    uint64_t serial, broker_serial;
-    struct omq_cursor by;
-    omq_time sent_at;
-    size_t len;
-    uint8_t data[];
+struct serials {
+    uint64_t network, broker;
 };
 
-static struct omq_submission *new_submission(struct omq_bytes bytes, uint64_t broker_serial) {
-    struct omq_submission *s = omq_alloc(1, sizeof *s + bytes.len);
-    s->broker_serial = broker_serial;
-    s->len = bytes.len;
-    memcpy(s->data, bytes.data, bytes.len);
-    return s;
+struct receipt {
+    uint64_t serial;
+    omq_time at;
+};
+
+void omq_backlog_push(struct omq_backlog *backlog, struct omq_bytes bytes) {
+    struct omq_buf *item = omq_alloc(1, sizeof *item);
+    omq_buf_put(item, bytes.data, bytes.len);
+    omq_deque_push(&backlog->items, item);
+    backlog->bytes += sizeof *item + bytes.len;
 }
 
-void omq_outgoing_push(struct omq_keeper *k, struct omq_bytes submission) {
-    omq_deque_push(&k->outgoing.own, new_submission(submission, 0));
-    k->outgoing.own_bytes += submission.len;
-}
-
-void omq_outgoing_publish(struct omq_keeper *k, struct omq_message message) {
-    struct omq_buf sealed = {0};
-    message.time = omq_keeper_now(k) / OMQ_SECOND;
-    if (message.payload.len <= k->network.max_event(k->network.ctx) &&
-        omq_space_seal_under(&sealed, k->space, k->space->control, &message, k->rng, NULL) ==
-            OMQ_OK)
-        omq_outgoing_push(k, omq_buf_view(&sealed));
-    else
-        omq_log(OMQ_LOG_WARN, "space %s: a message about keys is larger than the network takes",
-                k->name);
-    omq_buf_free(&sealed);
-}
-
-bool omq_outgoing_is_drained(const struct omq_keeper *k) {
-    return k->outgoing.own.len == 0 && k->outgoing.committed_serial >= k->outgoing.own_serial;
-}
-
-bool omq_keeper_is_in_doubt(const struct omq_keeper *k) {
-    return !omq_keeper_is_tree(k) && k->outgoing.sent.len + k->outgoing.again.len > 0;
-}
-
-/* In a guarded space nothing goes out until we know that no key has been revoked meanwhile. */
-static bool apps_must_wait(const struct omq_keeper *k) {
-    return omq_keeper_is_behind(k) || omq_space_generation(k->space) > k->space->reading ||
-           (k->space->guarded && (k->sync_question || !k->keyring.confirmed)) ||
-           (!omq_keeper_is_tree(k) && k->outgoing.sent_bytes > MAX_SENT_BYTES);
-}
-
-/* Where it is cheap, the outbox itself keeps what is in doubt, and a crash cannot lose it. */
-static bool outbox_waits(const struct omq_keeper *k) {
-    return k->space->guarded && !omq_keeper_is_tree(k);
-}
-
-static void report(struct omq_keeper *k, uint64_t broker_serial, struct omq_cursor by) {
-    if (broker_serial <= k->outgoing.reported)
-        return;
-    k->outgoing.reported = broker_serial;
-    k->broker.committed(k->broker.ctx, broker_serial, by);
-}
-
-/* Returns the submission under the generation in force, or NULL if it may no longer be sent. */
-static struct omq_submission *bring_up_to_date(struct omq_keeper *k, struct omq_submission *s) {
-    struct omq_event event;
-    struct omq_buf sealed = {0};
-    if (omq_event_parse(&event, OMQ_BYTES(s->data, s->len)) != OMQ_OK ||
-        event.generation == k->space->reading)
-        return s;
-    struct omq_submission *fresh = NULL;
-    if (omq_event_parse_submission(&event, OMQ_BYTES(s->data, s->len)) == OMQ_OK &&
-        omq_space_reseal(&sealed, k->space, omq_space_newest(k->space), &event) == OMQ_OK)
-        fresh = new_submission(omq_buf_view(&sealed), s->broker_serial);
-    omq_buf_free(&sealed);
-    free(s);
-    return fresh;
-}
-
-static struct omq_submission *take_from_apps(struct omq_keeper *k) {
-    struct omq_outgoing *o = &k->outgoing;
-    struct omq_submission *s = NULL;
-    size_t dropped = 0;
-    while (!s && !apps_must_wait(k)) {
-        uint64_t serial;
-        struct omq_bytes bytes;
-        s = omq_deque_pop(&o->again);
-        if (!s && !k->broker.next(k->broker.ctx, &serial, &bytes))
-            break;
-        s = s ? s : new_submission(bytes, serial);
-        serial = s->broker_serial;
-        s = bring_up_to_date(k, s);
-        if (!s && serial > o->reported) {
-            dropped++;
-            o->dropped_serial = serial;
-        }
-    }
-    if (dropped > 0) {
-        omq_log(OMQ_LOG_WARN, "space %s: dropped %zu unsent events that its grant no longer allows",
-                k->name, dropped);
-        omq_outgoing_retire(k);
-    }
-    return s;
-}
-
-static void keep(struct omq_keeper *k, struct omq_submission *s) {
-    struct omq_event event;
-    s->sent_at = omq_keeper_is_tree(k) ? omq_keeper_now(k) : 0;
-    omq_deque_push(&k->outgoing.sent, s);
-    k->outgoing.sent_bytes += sizeof *s + s->len;
-    if (k->keyring.unswept && omq_event_parse(&event, OMQ_BYTES(s->data, s->len)) == OMQ_OK)
-        omq_carry_touch(k, &event);
-}
-
-/* The keeper's own and the apps' take turns, so that neither can starve the other. The owner's
- * corrections to retained values go first, or they could undo what its apps write next. */
-bool omq_outgoing_next(struct omq_keeper *k, uint64_t *serial, struct omq_bytes *submission) {
-    struct omq_outgoing *o = &k->outgoing;
-    free(o->lent);
-    o->lent = NULL;
-    bool apps_first = o->own.len == 0 || (o->apps_turn && o->urgent == 0);
-    struct omq_submission *s = apps_first ? take_from_apps(k) : NULL;
-    o->apps_turn = s == NULL;
-    if (s) {
-        keep(k, s);
-    } else if ((s = o->lent = omq_deque_pop(&o->own))) {
-        o->own_bytes -= s->len;
-        o->own_serial = o->serial + 1;
-        o->urgent -= o->urgent > 0;
-    } else {
+bool omq_backlog_pop(struct omq_backlog *backlog, struct omq_buf *out) {
+    struct omq_buf *item = omq_deque_pop(&backlog->items);
+    omq_buf_free(out);
+    if (!item)
         return false;
-    }
-    *serial = s->serial = ++o->serial;
-    *submission = OMQ_BYTES(s->data, s->len);
+    *out = *item;
+    backlog->bytes -= sizeof *item + item->len;
+    free(item);
     return true;
 }
 
+void omq_backlog_free(struct omq_backlog *backlog) {
+    struct omq_buf item = {0};
+    while (omq_backlog_pop(backlog, &item))
+        continue;
+    omq_deque_free(&backlog->items);
+}
+
+/* In tree mode a later value of generation 0 must not bear an earlier time, whatever the clock. */
+void omq_outgoing_publish(struct omq_keeper *k, struct omq_message message) {
+    struct omq_buf sealed = {0};
+    message.time = omq_keeper_second(k);
+    if (message.retain)
+        message.time = k->owner.last_second = OMQ_MAX(message.time, k->owner.last_second);
+    if (omq_space_seal_under(&sealed, k->space, k->space->control, &message, k->rng, NULL) ==
+        OMQ_OK)
+        omq_backlog_push(&k->outgoing.control, omq_buf_view(&sealed));
+    omq_buf_free(&sealed);
+}
+
+bool omq_keeper_is_in_doubt(const struct omq_keeper *k) {
+    return !omq_keeper_is_tree(k) && k->outbox.unconfirmed(k->outbox.ctx) != 0;
+}
+
+/* --- Resealing --- */
+
+/* Tree mode has no positions. There only retained writes name an attempt, by its time. */
+static size_t add_tree_attempt(struct omq_keeper *k, struct omq_attempt *attempts, size_t count,
+                               const struct omq_event *event, struct omq_bytes submission) {
+    struct omq_buf storage = {0};
+    struct omq_message message = {0};
+    if (count == 0 && (event->flags & OMQ_EVENT_RETAIN) &&
+        omq_space_open_submission(&message, &storage, k->space, submission) == OMQ_OK)
+        attempts[count++] = (struct omq_attempt){event->generation, message.time};
+    omq_buf_free(&storage);
+    return count;
+}
+
+/* After a crash the outbox may not know of a later attempt, so every era since counts as one. */
+static size_t add_attempts(const struct omq_keeper *k, struct omq_attempt *attempts, size_t count,
+                           uint32_t generation) {
+    const struct omq_era *eras = k->keyring.eras;
+    for (size_t i = 1; i < k->keyring.era_count && count < OMQ_EVENT_MAX_ATTEMPTS; i++)
+        if (eras[i - 1].generation >= generation && eras[i].exact &&
+            eras[i].start.log == k->cursor.log)
+            attempts[count++] =
+                (struct omq_attempt){eras[i - 1].generation, eras[i].start.position};
+    return count;
+}
+
+static bool reseal(void *ctx, struct omq_buf *out, struct omq_bytes submission, bool tried) {
+    struct omq_keeper *k = ctx;
+    struct omq_attempt attempts[OMQ_EVENT_MAX_ATTEMPTS];
+    struct omq_event event;
+    if (omq_event_parse_submission(&event, submission) != OMQ_OK)
+        return false;
+    size_t count = omq_event_read_attempts(attempts, submission);
+    if (tried)
+        count = omq_keeper_is_tree(k) ? add_tree_attempt(k, attempts, count, &event, submission)
+                                      : add_attempts(k, attempts, count, event.generation);
+    omq_event_write_attempts(out, attempts, count);
+    return omq_space_reseal(out, k->space, omq_space_find(k->space, k->space->reading), &event) ==
+           OMQ_OK;
+}
+
+static void reseal_some(struct omq_keeper *k) {
+    struct omq_resealer resealer = {k, k->space->reading, reseal};
+    k->outgoing.resealed = k->outbox.reseal(k->outbox.ctx, &resealer);
+}
+
+static void forget_what_was_sent(struct omq_keeper_outgoing *o) {
+    omq_deque_free_all(&o->in_flight);
+    omq_deque_free_all(&o->receipts);
+}
+
+void omq_outgoing_rotate(struct omq_keeper *k) {
+    struct omq_keeper_outgoing *o = &k->outgoing;
+    const struct omq_era *era = &k->keyring.eras[k->keyring.era_count - 1];
+    bool fell_behind = !o->resealed && k->space->generation_count > MANY_GENERATIONS;
+    if (o->resealed && era->exact)
+        k->outbox.confirm(k->outbox.ctx, UINT64_MAX, era->start);
+    forget_what_was_sent(o);
+    do
+        reseal_some(k);
+    while (fell_behind && !o->resealed);
+}
+
+/* --- Confirming --- */
+
+static uint64_t serial_beyond_doubt(struct omq_keeper *k) {
+    struct omq_deque *receipts = &k->outgoing.receipts;
+    omq_time now = omq_keeper_now(k);
+    uint64_t unconfirmed = k->outbox.unconfirmed(k->outbox.ctx), serial = 0;
+    struct receipt *last = receipts->len ? omq_deque_at(receipts, receipts->len - 1) : NULL;
+    if (last && last->at > now)
+        last->serial = OMQ_MAX(last->serial, unconfirmed);
+    else if (unconfirmed > (last ? last->serial : 0))
+        omq_deque_push(receipts, omq_dup(&(struct receipt){unconfirmed, now + OMQ_SECOND},
+                                         sizeof(struct receipt)));
+    for (struct receipt *r; (r = omq_deque_at(receipts, 0)) && now >= r->at + TREE_DOUBT;) {
+        serial = r->serial;
+        free(omq_deque_pop(receipts));
+    }
+    return serial;
+}
+
+void omq_outgoing_confirm(struct omq_keeper *k) {
+    if (!k->outgoing.resealed || k->sync_question || omq_keeper_is_behind(k))
+        return;
+    uint64_t serial = omq_keeper_is_tree(k) ? serial_beyond_doubt(k) : UINT64_MAX;
+    if (!k->outbox.confirm(k->outbox.ctx, serial, k->cursor))
+        return;
+    forget_what_was_sent(&k->outgoing);
+    k->network.wake(k->network.ctx);
+}
+
+omq_time omq_outgoing_review(struct omq_keeper *k) {
+    if (!k->outgoing.resealed)
+        reseal_some(k);
+    omq_outgoing_confirm(k);
+    return k->outgoing.resealed ? OMQ_NEVER : 0;
+}
+
+/* --- Sending --- */
+
+/* In a guarded space nothing goes out until we know that no key has been revoked meanwhile. */
+static bool apps_must_wait(const struct omq_keeper *k) {
+    const struct omq_space *space = k->space;
+    return !k->outgoing.resealed || omq_keeper_is_behind(k) || space->lapsed ||
+           omq_space_generation(space) > space->reading || omq_owner_must_rotate(k) ||
+           (space->guarded && (k->sync_question || !k->keyring.confirmed));
+}
+
+static bool take_control(struct omq_keeper *k, struct omq_bytes *submission) {
+    struct omq_keeper_outgoing *o = &k->outgoing;
+    bool taken = omq_backlog_pop(&o->control, &o->lent);
+    o->urgent -= o->urgent > 0;
+    *submission = omq_buf_view(&o->lent);
+    return taken;
+}
+
+static bool take_event(struct omq_keeper *k, struct omq_bytes *submission) {
+    struct serials serials = {.network = k->outgoing.serial + 1};
+    if (apps_must_wait(k) || !k->broker.next(k->broker.ctx, &serials.broker, submission))
+        return false;
+    omq_deque_push(&k->outgoing.in_flight, omq_dup(&serials, sizeof serials));
+    return true;
+}
+
+/* A move under keys that are about to change would show the value to whoever they will shut out. */
+static bool take_move(struct omq_keeper *k, struct omq_bytes *submission) {
+    struct omq_keeper_outgoing *o = &k->outgoing;
+    if (apps_must_wait(k) || !omq_backlog_pop(&o->moves, &o->lent))
+        return false;
+    o->move_serial = o->serial + 1;
+    *submission = omq_buf_view(&o->lent);
+    return true;
+}
+
+/* The three take turns, so that none can starve another. */
+bool omq_outgoing_next(struct omq_keeper *k, uint64_t *serial, struct omq_bytes *submission) {
+    static bool (*const sources[])(struct omq_keeper *,
+                                   struct omq_bytes *) = {take_control, take_event, take_move};
+    struct omq_keeper_outgoing *o = &k->outgoing;
+    if (o->urgent > 0)
+        o->turn = 0;
+    for (size_t tries = 0; tries < OMQ_COUNT(sources); tries++) {
+        if (sources[o->turn++ % OMQ_COUNT(sources)](k, submission)) {
+            *serial = ++o->serial;
+            return true;
+        }
+    }
+    return false;
+}
+
 void omq_outgoing_committed(struct omq_keeper *k, uint64_t serial, struct omq_cursor by) {
-    struct omq_outgoing *o = &k->outgoing;
+    struct omq_keeper_outgoing *o = &k->outgoing;
     uint64_t broker_serial = 0;
     o->committed_serial = serial;
-    for (struct omq_submission *s;
-         (s = omq_deque_at(&o->sent, o->committed)) && s->serial <= serial; o->committed++) {
-        s->by = by;
-        broker_serial = s->broker_serial;
+    for (struct serials *s; (s = omq_deque_at(&o->in_flight, 0)) && s->network <= serial;) {
+        broker_serial = s->broker;
+        free(omq_deque_pop(&o->in_flight));
     }
-    if (!outbox_waits(k))
-        report(k, broker_serial, by);
-    omq_outgoing_retire(k);
+    if (broker_serial)
+        k->broker.committed(k->broker.ctx, broker_serial, by);
+    omq_outgoing_confirm(k);
 }
 
-static bool is_safe(const struct omq_keeper *k, const struct omq_submission *s) {
-    if (omq_keeper_is_tree(k) && k->outgoing.sent_bytes > MAX_SENT_BYTES / 4)
-        return true;
-    if (k->sync_question || omq_keeper_is_behind(k))
-        return false;
-    if (omq_keeper_is_tree(k))
-        return omq_time_since(omq_keeper_now(k), s->sent_at) > TREE_KEEP;
-    /* A cursor in another log means that this one was replaced; no cursor yet means nothing. */
-    if (s->by.log != k->cursor.log)
-        return k->cursor.log != 0;
-    return s->by.position <= k->cursor.position;
-}
-
-static struct omq_submission *pop_sent(struct omq_outgoing *o) {
-    struct omq_submission *s = omq_deque_pop(&o->sent);
-    o->sent_bytes -= sizeof *s + s->len;
-    o->committed -= o->committed > 0;
-    return s;
-}
-
-void omq_outgoing_retire(struct omq_keeper *k) {
-    struct omq_outgoing *o = &k->outgoing;
-    bool was_full = o->sent_bytes > MAX_SENT_BYTES;
-    uint64_t broker_serial = 0;
-    while (o->committed > 0 && is_safe(k, omq_deque_at(&o->sent, 0))) {
-        struct omq_submission *s = pop_sent(o);
-        broker_serial = s->broker_serial;
-        free(s);
-    }
-    if (o->again.len == 0 && (outbox_waits(k) ? 0 : o->committed) == o->sent.len)
-        broker_serial = OMQ_MAX(broker_serial, o->dropped_serial);
-    report(k, broker_serial, k->cursor);
-    if (was_full)
-        k->network.wake(k->network.ctx);
-}
-
-void omq_outgoing_rewind(struct omq_keeper *k, omq_time record_time) {
-    struct omq_outgoing *o = &k->outgoing;
-    struct omq_deque again = {0};
-    while (o->sent.len > 0) {
-        bool committed = o->committed > 0;
-        struct omq_submission *s = pop_sent(o);
-        if (committed && omq_keeper_is_tree(k) && s->sent_at + TREE_DOUBT < record_time)
-            free(s);
-        else
-            omq_deque_push(&again, s);
-    }
-    while (o->again.len > 0)
-        omq_deque_push(&again, omq_deque_pop(&o->again));
-    omq_deque_free(&o->again);
-    o->again = again;
-}
-
-void omq_outgoing_free(struct omq_outgoing *o) {
-    omq_deque_free_all(&o->own);
-    omq_deque_free_all(&o->again);
-    omq_deque_free_all(&o->sent);
-    free(o->lent);
+void omq_outgoing_free(struct omq_keeper_outgoing *o) {
+    omq_backlog_free(&o->control);
+    omq_backlog_free(&o->moves);
+    forget_what_was_sent(o);
+    omq_buf_free(&o->lent);
 }

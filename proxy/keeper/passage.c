@@ -35,6 +35,8 @@ static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *quest
     struct omq_keeper *k = ctx;
     if (k->questions == OMQ_NETWORK_MAX_QUESTIONS - RESERVED)
         return OMQ_ERR_FULL;
+    if (question->kind == OMQ_ASK_HISTORY)
+        id |= OMQ_KEEPER_HISTORY_ID;
     enum omq_err err = k->network.ask(k->network.ctx, id, question);
     k->questions += err == OMQ_OK;
     return err;
@@ -44,6 +46,7 @@ static void forget(void *ctx, uint64_t id) {
     struct omq_keeper *k = ctx;
     k->questions--;
     k->network.forget(k->network.ctx, id);
+    k->network.forget(k->network.ctx, id | OMQ_KEEPER_HISTORY_ID);
 }
 
 static void set_paused(void *ctx, bool paused) {

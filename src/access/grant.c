@@ -83,12 +83,19 @@ static enum omq_err add_term(struct desk *desk, const char *who, struct omq_diag
     return OMQ_OK;
 }
 
+/* Signatures are deterministic, so a certificate that was taken back is made anew by letting it
+ * start one second further into 1970. */
 static void issue(struct desk *desk, struct omq_cert *cert) {
-    cert->terms = omq_buf_view(&desk->terms);
-    omq_cert_issue(&desk->issued, cert, desk->space->identity);
-    struct omq_reader r = omq_reader_of(omq_buf_view(&desk->issued));
-    omq_cert_read(&r, cert);
-    OMQ_ASSERT(omq_reader_done(&r));
+    struct omq_cert draft = *cert;
+    draft.terms = omq_buf_view(&desk->terms);
+    do {
+        desk->issued.len = 0;
+        omq_cert_issue(&desk->issued, &draft, desk->space->identity);
+        struct omq_reader r = omq_reader_of(omq_buf_view(&desk->issued));
+        omq_cert_read(&r, cert);
+        OMQ_ASSERT(omq_reader_done(&r));
+        draft.not_before++;
+    } while (omq_ledger_is_withdrawn(&desk->ledger, cert));
 }
 
 /* Finds who the desk's terms stand for, by granting to them in a ledger of names alone. The
@@ -291,6 +298,8 @@ static size_t withdraw(struct desk *desk, const struct omq_buf *group) {
         if (!omq_bytes_equal(cert->terms, omq_buf_view(&desk->terms)) ||
             (group && !defines(desk, cert, omq_buf_view(group))))
             ledger->certs[ledger->count++] = *cert;
+        else if (group)
+            omq_ledger_withdraw(ledger, cert);
     }
     return before - ledger->count;
 }

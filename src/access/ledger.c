@@ -5,6 +5,8 @@
 
 #include "access/sexp.h"
 
+#define MAX_ENTRIES (OMQ_LEDGER_MAX_CERTS + OMQ_LEDGER_MAX_REVOKED + OMQ_LEDGER_MAX_WITHDRAWN)
+
 /* Arrays double, so their room follows from their count. */
 static void *with_room(void *items, size_t count, size_t size) {
     return count & (count - 1) ? items : omq_realloc(items, OMQ_MAX(2 * count, (size_t)1), size);
@@ -29,12 +31,16 @@ static bool outlasts(const struct omq_cert *a, const struct omq_cert *b) {
            a->not_before <= b->not_before && a->not_after >= b->not_after;
 }
 
-void omq_ledger_renew(struct omq_ledger *ledger, const struct omq_cert *cert) {
+static void drop_outlasted(struct omq_ledger *ledger, const struct omq_cert *cert) {
     size_t before = ledger->count;
     ledger->count = 0;
     for (size_t i = 0; i < before; i++)
         if (!outlasts(cert, &ledger->certs[i]))
             ledger->certs[ledger->count++] = ledger->certs[i];
+}
+
+void omq_ledger_renew(struct omq_ledger *ledger, const struct omq_cert *cert) {
+    drop_outlasted(ledger, cert);
     append_cert(ledger, cert);
 }
 
@@ -47,12 +53,12 @@ size_t omq_ledger_drop_expired(struct omq_ledger *ledger, uint64_t now) {
     return before - ledger->count;
 }
 
-/* Where the key is, or would be, among the revoked. */
-static size_t place_of(const struct omq_ledger *ledger, const struct omq_principal *member) {
+/* Where an item is, or would be, in a sorted array. */
+static size_t place_of(const void *items, size_t count, const void *item, size_t size) {
     size_t low = 0;
-    for (size_t high = ledger->revoked_count; low < high;) {
+    for (size_t high = count; low < high;) {
         size_t middle = (low + high) / 2;
-        if (memcmp(&ledger->revoked[middle], member, sizeof *member) < 0)
+        if (memcmp((const uint8_t *)items + middle * size, item, size) < 0)
             low = middle + 1;
         else
             high = middle;
@@ -60,19 +66,74 @@ static size_t place_of(const struct omq_ledger *ledger, const struct omq_princip
     return low;
 }
 
+static bool holds(const void *items, size_t count, const void *item, size_t size) {
+    size_t at = place_of(items, count, item, size);
+    return at < count && memcmp((const uint8_t *)items + at * size, item, size) == 0;
+}
+
+static void *with_item(void *items, size_t *count, const void *item, size_t size) {
+    if (holds(items, *count, item, size))
+        return items;
+    size_t at = place_of(items, *count, item, size);
+    uint8_t *bytes = with_room(items, *count, size);
+    memmove(bytes + (at + 1) * size, bytes + at * size, ((*count)++ - at) * size);
+    memcpy(bytes + at * size, item, size);
+    return bytes;
+}
+
 bool omq_ledger_is_revoked(const struct omq_ledger *ledger, const struct omq_principal *member) {
-    size_t at = place_of(ledger, member);
-    return at < ledger->revoked_count && omq_principal_equal(&ledger->revoked[at], member);
+    return holds(ledger->revoked, ledger->revoked_count, member, sizeof *member);
 }
 
 void omq_ledger_revoke(struct omq_ledger *ledger, const struct omq_principal *member) {
-    if (omq_ledger_is_revoked(ledger, member))
-        return;
-    size_t at = place_of(ledger, member);
-    ledger->revoked = with_room(ledger->revoked, ledger->revoked_count, sizeof *member);
-    memmove(&ledger->revoked[at + 1], &ledger->revoked[at],
-            (ledger->revoked_count++ - at) * sizeof *member);
-    ledger->revoked[at] = *member;
+    ledger->revoked = with_item(ledger->revoked, &ledger->revoked_count, member, sizeof *member);
+}
+
+void omq_ledger_add_withdrawn(struct omq_ledger *ledger, const uint8_t hash[static OMQ_HASH_LEN]) {
+    ledger->withdrawn = with_item(ledger->withdrawn, &ledger->withdrawn_count, hash, OMQ_HASH_LEN);
+}
+
+void omq_ledger_withdraw(struct omq_ledger *ledger, const struct omq_cert *cert) {
+    uint8_t hash[OMQ_HASH_LEN];
+    omq_sha256(hash, cert->whole);
+    omq_ledger_add_withdrawn(ledger, hash);
+}
+
+bool omq_ledger_is_withdrawn(const struct omq_ledger *ledger, const struct omq_cert *cert) {
+    uint8_t hash[OMQ_HASH_LEN];
+    omq_sha256(hash, cert->whole);
+    return holds(ledger->withdrawn, ledger->withdrawn_count, hash, sizeof hash);
+}
+
+static bool is_for_revoked_key(const struct omq_ledger *ledger, const struct omq_cert *cert) {
+    struct omq_reader r = omq_reader_of(cert->terms);
+    struct omq_principal member;
+    omq_principal_read(&r, &member);
+    return omq_reader_done(&r) && omq_ledger_is_revoked(ledger, &member);
+}
+
+void omq_ledger_tidy(struct omq_ledger *ledger) {
+    size_t before = ledger->count;
+    ledger->count = 0;
+    for (size_t i = 0; i < before; i++) {
+        struct omq_cert cert = ledger->certs[i];
+        bool needed = !omq_ledger_is_withdrawn(ledger, &cert) && !is_for_revoked_key(ledger, &cert);
+        for (size_t j = 0; needed && j < ledger->count; j++)
+            needed = !outlasts(&ledger->certs[j], &cert);
+        if (needed) {
+            drop_outlasted(ledger, &cert);
+            ledger->certs[ledger->count++] = cert;
+        }
+    }
+}
+
+static void read_withdrawn(struct omq_reader *sequence, struct omq_ledger *out) {
+    struct omq_reader entry = omq_sexp_list(sequence, "withdrawn");
+    struct omq_bytes hash = omq_sexp_atom(&entry);
+    entry.failed = entry.failed || hash.len != OMQ_HASH_LEN;
+    omq_sexp_leave(sequence, &entry);
+    if (!entry.failed)
+        omq_ledger_add_withdrawn(out, hash.data);
 }
 
 static bool read_ledger(struct omq_ledger *out, struct omq_bytes bytes, size_t limit) {
@@ -86,6 +147,8 @@ static bool read_ledger(struct omq_ledger *out, struct omq_bytes bytes, size_t l
             omq_principal_read(&entry, &member);
             omq_sexp_leave(&sequence, &entry);
             omq_ledger_revoke(out, &member);
+        } else if (omq_sexp_at_list(&sequence, "withdrawn")) {
+            read_withdrawn(&sequence, out);
         } else {
             struct omq_cert cert;
             omq_cert_read(&sequence, &cert);
@@ -94,6 +157,10 @@ static bool read_ledger(struct omq_ledger *out, struct omq_bytes bytes, size_t l
     }
     omq_sexp_leave(&r, &sequence);
     return omq_reader_done(&r);
+}
+
+bool omq_ledger_merge(struct omq_ledger *ledger, struct omq_bytes copy) {
+    return read_ledger(ledger, copy, MAX_ENTRIES);
 }
 
 enum omq_err omq_ledger_of(struct omq_ledger *out, const struct omq_space *space,
@@ -106,8 +173,7 @@ enum omq_err omq_ledger_of(struct omq_ledger *out, const struct omq_space *space
                         "this gateway joined by an open invite, and holds no grant");
     if (space->is_owner && space->credentials.len == 0)
         omq_identity_principal(&out->owner, space->identity);
-    else if (!read_ledger(out, omq_buf_view(&space->credentials),
-                          OMQ_LEDGER_MAX_CERTS + OMQ_LEDGER_MAX_REVOKED))
+    else if (!read_ledger(out, omq_buf_view(&space->credentials), MAX_ENTRIES))
         return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "restore the space's file from a copy",
                         "the space's certificates are damaged");
     return OMQ_OK;
@@ -115,7 +181,8 @@ enum omq_err omq_ledger_of(struct omq_ledger *out, const struct omq_space *space
 
 enum omq_err omq_ledger_read_chain(struct omq_ledger *out, struct omq_bytes bytes,
                                    struct omq_diag *diag) {
-    if (!read_ledger(out, bytes, OMQ_CHAIN_MAX_CERTS) || out->revoked_count > 0)
+    if (!read_ledger(out, bytes, OMQ_CHAIN_MAX_CERTS) ||
+        out->revoked_count + out->withdrawn_count > 0)
         return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "ask for a new grant",
                         "the chain is damaged, or has over %d certificates", OMQ_CHAIN_MAX_CERTS);
     for (size_t i = 0; i < out->count; i++)
@@ -128,6 +195,7 @@ enum omq_err omq_ledger_read_chain(struct omq_ledger *out, struct omq_bytes byte
 void omq_ledger_free(struct omq_ledger *ledger) {
     free(ledger->certs);
     free(ledger->revoked);
+    free(ledger->withdrawn);
     *ledger = (struct omq_ledger){0};
 }
 
@@ -140,6 +208,11 @@ void omq_ledger_write(struct omq_buf *out, const struct omq_ledger *ledger, cons
     for (size_t i = 0; !chosen && i < ledger->revoked_count; i++) {
         omq_sexp_put(out, "(revoked");
         omq_principal_put(out, &ledger->revoked[i]);
+        omq_sexp_put(out, ")");
+    }
+    for (size_t i = 0; !chosen && i < ledger->withdrawn_count; i++) {
+        omq_sexp_put(out, "(withdrawn");
+        omq_sexp_put_atom(out, OMQ_BYTES(ledger->withdrawn[i], OMQ_HASH_LEN));
         omq_sexp_put(out, ")");
     }
     omq_sexp_put(out, ")");
@@ -156,6 +229,9 @@ enum omq_err omq_ledger_check_size(const struct omq_ledger *ledger, struct omq_d
     if (ledger->revoked_count > OMQ_LEDGER_MAX_REVOKED)
         return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "move the members who remain to a new space",
                         "a space has at most %d revoked keys", OMQ_LEDGER_MAX_REVOKED);
+    if (ledger->withdrawn_count > OMQ_LEDGER_MAX_WITHDRAWN)
+        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "revoke the member's key instead",
+                        "a space has at most %d removals from groups", OMQ_LEDGER_MAX_WITHDRAWN);
     return OMQ_OK;
 }
 

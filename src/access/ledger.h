@@ -1,5 +1,6 @@
 /* ledger.h - the certificates that one member knows, and the keys that the owner has revoked.
- * A space's `credentials` are (sequence OWNER {CERT SIGNATURE | (revoked KEY)}*). */
+ * A space's `credentials` are (sequence OWNER {CERT SIGNATURE | (revoked KEY)
+ * | (withdrawn HASH)}*). */
 #ifndef OMQ_ACCESS_LEDGER_H
 #define OMQ_ACCESS_LEDGER_H
 
@@ -10,6 +11,7 @@
 #define OMQ_LEDGER_MAX_BYTES (3 * OMQ_MIB) /* of those */
 /* Counted apart, so that no number of grants can stand in the way of a revocation. */
 #define OMQ_LEDGER_MAX_REVOKED 4096
+#define OMQ_LEDGER_MAX_WITHDRAWN 16384
 /* What a member may present. The rest of an ask is under 1 KiB. */
 #define OMQ_CHAIN_MAX_CERTS 256
 #define OMQ_CHAIN_MAX_LEN (255 * OMQ_KIB)
@@ -21,6 +23,10 @@ struct omq_ledger {
     size_t count;
     struct omq_principal *revoked; /* sorted */
     size_t revoked_count;
+    /* The hashes of the certificates that the owner took back, sorted. Without them, an older copy
+     * of the ledger would bring those certificates back when the two are merged. */
+    uint8_t (*withdrawn)[OMQ_HASH_LEN];
+    size_t withdrawn_count;
 };
 
 /* Each fills a zeroed ledger, which the caller frees even on failure. The first trusts what this
@@ -35,6 +41,16 @@ void omq_ledger_free(struct omq_ledger *ledger);
 void omq_ledger_add(struct omq_ledger *ledger, const struct omq_cert *cert);
 void omq_ledger_revoke(struct omq_ledger *ledger, const struct omq_principal *member);
 bool omq_ledger_is_revoked(const struct omq_ledger *ledger, const struct omq_principal *member);
+
+/* Notes that a certificate is taken back; the caller removes it. */
+void omq_ledger_withdraw(struct omq_ledger *ledger, const struct omq_cert *cert);
+void omq_ledger_add_withdrawn(struct omq_ledger *ledger, const uint8_t hash[static OMQ_HASH_LEN]);
+bool omq_ledger_is_withdrawn(const struct omq_ledger *ledger, const struct omq_cert *cert);
+/* Adds what another copy of the same ledger holds. A removal in either copy wins. The bytes must
+ * outlast the ledger. False if they do not parse. */
+bool omq_ledger_merge(struct omq_ledger *ledger, struct omq_bytes copy);
+/* After merging: drops the certificates that were taken back, or that a renewal replaces. */
+void omq_ledger_tidy(struct omq_ledger *ledger);
 
 /* Adds a certificate in place of any that says the same for no longer. */
 void omq_ledger_renew(struct omq_ledger *ledger, const struct omq_cert *cert);

@@ -6,9 +6,11 @@
 #include "base/text.h"
 
 #define ROTATION_VERSION 1
+#define RECORD_VERSION 2 /* the first had no `previous` */
 #define ASK_CONTEXT "onionmq ask"
 #define MAX_ASK (OMQ_CHAIN_MAX_LEN + OMQ_KIB)
 #define MAX_ANSWERED (OMQ_SPACE_MAX_GENERATIONS / 2)
+#define LONG_AGO 1000000000         /* a second at which every certificate of ours was valid */
 #define FULL_ANSWER (256 * OMQ_KIB) /* past it, no older generation is added */
 
 static void put_keys(struct omq_buf *out, const struct omq_rights *rights,
@@ -51,8 +53,9 @@ void omq_rotation_write(struct omq_buf *out, const struct omq_space *space, uint
         omq_generation_write(&open, whole);
     else if (space->is_public)
         put_keys(&open, &(struct omq_rights){0}, whole, true);
-    omq_buf_u8(out, ROTATION_VERSION);
+    omq_buf_u8(out, RECORD_VERSION);
     omq_buf_u32(out, generation);
+    omq_buf_u32(out, space->reading < generation ? space->reading : 0);
     omq_buf_bytes16(out, omq_buf_view(&open));
     if (space->guarded)
         put_boxes(out, space, whole, limit, now, rng);
@@ -60,18 +63,28 @@ void omq_rotation_write(struct omq_buf *out, const struct omq_space *space, uint
     omq_generation_free(whole);
 }
 
-static uint32_t read_record_head(struct omq_reader *r) {
-    return omq_reader_u8(r) == ROTATION_VERSION ? omq_reader_u32(r) : 0;
+static uint32_t read_record_head(struct omq_reader *r, uint32_t *previous) {
+    uint8_t version = omq_reader_u8(r);
+    uint32_t generation = omq_reader_u32(r);
+    *previous = version == RECORD_VERSION ? omq_reader_u32(r) : 0;
+    return version > 0 && version <= RECORD_VERSION && !r->failed ? generation : 0;
 }
 
 uint32_t omq_rotation_generation(struct omq_bytes record) {
     struct omq_reader r = omq_reader_of(record);
-    return read_record_head(&r);
+    uint32_t previous;
+    return read_record_head(&r, &previous);
+}
+
+uint32_t omq_rotation_previous(struct omq_bytes record) {
+    struct omq_reader r = omq_reader_of(record);
+    uint32_t previous;
+    return read_record_head(&r, &previous) ? previous : 0;
 }
 
 bool omq_rotation_take(struct omq_space *space, struct omq_bytes record, bool delegated) {
     struct omq_reader r = omq_reader_of(record);
-    uint32_t number = read_record_head(&r);
+    uint32_t previous, number = read_record_head(&r, &previous);
     struct omq_reader open = omq_reader_of(omq_reader_bytes16(&r));
     if (r.failed || number == 0)
         return false;
@@ -258,11 +271,14 @@ enum omq_err omq_answer_make(struct omq_answer *out, const struct omq_space *spa
         struct omq_rights rights;
         struct omq_diag why;
         bool granted = judge(&rights, &out->next_expiry, space, &ask, now, &why) == OMQ_OK;
+        uint64_t unused;
+        bool expired = !granted && judge(&rights, &unused, space, &ask, LONG_AGO, NULL) == OMQ_OK;
         if (!granted)
             rights.count = 0;
         memcpy(out->nonce, ask.nonce, sizeof ask.nonce);
         omq_buf_put(&plain, ask.nonce, sizeof ask.nonce);
         omq_buf_u32(&plain, last);
+        omq_buf_u8(&plain, expired);
         size_t head = plain.len;
         omq_buf_bytes16(&plain, omq_bytes_of(granted ? "" : why.cause));
         if ((granted || space->is_public) &&
@@ -287,6 +303,7 @@ enum omq_err omq_answer_take(struct omq_space *space, struct omq_bytes answer,
     struct omq_reader r = omq_reader_of(omq_buf_view(&plain));
     struct omq_bytes echoed = omq_reader_take(&r, OMQ_NONCE_LEN);
     *last = omq_reader_u32(&r);
+    bool expired = omq_reader_u8(&r);
     struct omq_bytes reason = omq_reader_bytes16(&r);
     if (err != OMQ_OK || r.failed || !omq_bytes_equal(echoed, OMQ_BYTES(nonce, OMQ_NONCE_LEN)))
         err = OMQ_ERR_MALFORMED;
@@ -294,7 +311,7 @@ enum omq_err omq_answer_take(struct omq_space *space, struct omq_bytes answer,
         omq_space_read_keys(space, &r, 1, *last);
     if (err == OMQ_OK && reason.len > 0)
         err =
-            OMQ_FAIL(diag, OMQ_ERR_DENIED, "ask for a new grant",
+            OMQ_FAIL(diag, expired ? OMQ_ERR_EXPIRED : OMQ_ERR_DENIED, "ask for a new grant",
                      "the owner refused this gateway new keys: %.*s", (int)reason.len, reason.data);
     omq_buf_free(&plain);
     return err;

@@ -9,6 +9,9 @@
 #include "space/space.h"
 
 #define OMQ_RECORD_TOPIC "rotation"
+/* Holds a generation, as a u32: no earlier one has a retained value any more. */
+#define OMQ_MOVED_TOPIC "rotation/moved"
+#define OMQ_ROTATION_FILTER "rotation/#"
 #define OMQ_NONCE_LEN 16
 
 /* The owner's: announces a generation, with keys for the members whom it granted to itself. Those
@@ -17,6 +20,8 @@ void omq_rotation_write(struct omq_buf *out, const struct omq_space *space, uint
                         size_t limit, uint64_t now, struct omq_rng rng);
 /* The generation that a record announces, or 0 if it does not parse. */
 uint32_t omq_rotation_generation(struct omq_bytes record);
+/* The generation that a record ends, or 0 if it does not say. */
+uint32_t omq_rotation_previous(struct omq_bytes record);
 /* Adds this member's keys to the space. False if it must ask for them. */
 bool omq_rotation_take(struct omq_space *space, struct omq_bytes record, bool delegated);
 
@@ -47,7 +52,8 @@ OMQ_MUST_USE enum omq_err omq_answer_make(struct omq_answer *out, const struct o
                                           struct omq_bytes ask, uint32_t last, size_t limit,
                                           uint64_t now, struct omq_rng rng);
 /* Adds the keys to the space, and sets *last to the newest generation that the owner spoke of.
- * OMQ_ERR_DENIED is the owner's refusal, with its reason; any other failure, not an answer. */
+ * OMQ_ERR_DENIED is the owner's refusal, with its reason, and OMQ_ERR_EXPIRED one that is due to
+ * the owner's clock alone. Any other failure is not an answer. */
 OMQ_MUST_USE enum omq_err omq_answer_take(struct omq_space *space, struct omq_bytes answer,
                                           const uint8_t nonce[static OMQ_NONCE_LEN], uint32_t *last,
                                           struct omq_diag *diag);

@@ -21,6 +21,8 @@ const struct omq_generation *omq_space_find(const struct omq_space *space, uint3
     for (size_t i = space->generation_count; i-- > 0;)
         if (space->generations[i]->number == number)
             return space->generations[i];
+    if (space->source && space->source->number == number)
+        return space->source;
     return number == 0 ? space->control : NULL;
 }
 
@@ -113,4 +115,21 @@ uint32_t omq_space_next_past(const struct omq_space *space, uint32_t previous, o
         if (space->past[i].generation > previous && space->past[i].ended >= since)
             return space->past[i].generation;
     return 0;
+}
+
+uint32_t omq_space_next_unmoved(const struct omq_space *space, uint32_t previous) {
+    for (size_t i = space->generation_count; i-- > 0;) {
+        uint32_t number = space->generations[i]->number;
+        if (number < (previous ? previous : space->reading))
+            return number >= space->moved ? number : 0;
+    }
+    return 0;
+}
+
+void omq_space_hold_source(struct omq_space *space, uint32_t number) {
+    if (omq_space_find(space, number))
+        return;
+    omq_cache_clear(space);
+    omq_generation_free(space->source);
+    space->source = omq_space_derive(space, number);
 }

@@ -29,13 +29,16 @@ static struct value inspect(struct omq_space *space, const struct omq_event *eve
     return value;
 }
 
-/* Where nothing is signed, every member has every right. Past generations are only being erased. */
+/* Where nothing is signed, every member has every right. */
 static bool is_protected(const struct omq_space *space, const struct omq_event *event) {
-    return event->generation == 0 || (space->guarded && event->generation >= space->reading);
+    return event->generation == 0 || space->guarded;
 }
 
 bool omq_space_may_replace(struct omq_space *space, const struct omq_event *held,
                            const struct omq_event *offered) {
+    if (offered->generation > 0 &&
+        offered->generation < (space->frozen ? space->reading : space->moved))
+        return false;
     bool guards = held && is_protected(space, held);
     if (!guards && !is_protected(space, offered))
         return true;
@@ -47,6 +50,19 @@ bool omq_space_may_replace(struct omq_space *space, const struct omq_event *held
               omq_bytes_equal(omq_buf_view(&old.topic), omq_buf_view(&fresh.topic)) &&
               (fresh.time == 0 ||
                fresh.time >= old.time - (held->generation ? old.time % PERIOD : 0));
+    omq_buf_free(&old.topic);
+    omq_buf_free(&fresh.topic);
+    return may;
+}
+
+bool omq_space_may_move(struct omq_space *space, const struct omq_event *source,
+                        const struct omq_event *move) {
+    if (!is_protected(space, source))
+        return true;
+    struct value old = inspect(space, source), fresh = inspect(space, move);
+    bool may = old.err != OMQ_OK ||
+               (fresh.err == OMQ_OK &&
+                omq_bytes_equal(omq_buf_view(&old.topic), omq_buf_view(&fresh.topic)));
     omq_buf_free(&old.topic);
     omq_buf_free(&fresh.topic);
     return may;

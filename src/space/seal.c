@@ -29,7 +29,7 @@ static size_t size_class(size_t len) {
 /* A matcher drops an id that it has seen, so a resealed event needs a new one. */
 static void mask_id(uint8_t *out, const uint8_t *id, uint32_t generation) {
     memcpy(out, id, OMQ_ID_LEN);
-    omq_store_u64(out + 8, omq_load_u64(id + 8) ^ generation);
+    omq_event_mask_id(out, generation);
 }
 
 static void write_statement(struct omq_buf *out, struct omq_bytes bound, struct omq_bytes note) {

@@ -90,6 +90,7 @@ void omq_space_free(struct omq_space *space) {
         omq_generation_free(space->generations[i]);
     omq_generation_free(space->control);
     omq_space_free(space->relay.control);
+    omq_generation_free(space->source);
     free(space->schema);
     omq_buf_free(&space->network);
     omq_buf_free(&space->hints);

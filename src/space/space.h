@@ -59,6 +59,10 @@ struct omq_space {
         omq_time ended;
     } past[OMQ_SPACE_MAX_PAST]; /* those in force before it, oldest first */
     size_t past_count;
+    uint32_t moved; /* the owner has said that no earlier generation holds a retained value */
+    bool frozen; /* tree mode, the owner's: earlier generations take no retained write just now */
+    /* The owner's: a generation too old for `generations`, while its values are moved. */
+    struct omq_generation *source;
     bool lapsed; /* the grant has run out, so everything is denied */
     struct omq_topic_cache *cache;
 };
@@ -107,8 +111,13 @@ bool omq_space_read_keys(struct omq_space *space, struct omq_reader *r, uint32_t
 /* For history: the first past generation after `previous` that lasted until `since`; or 0, for the
  * one in force. */
 uint32_t omq_space_next_past(const struct omq_space *space, uint32_t previous, omq_time since);
+/* For retained values: the newest generation held before `previous` that may still have some, or 0.
+ * A `previous` of 0 is the one in force. */
+uint32_t omq_space_next_unmoved(const struct omq_space *space, uint32_t previous);
 /* The owner's: makes a whole generation, past or future, for the caller to free. */
 struct omq_generation *omq_space_derive(const struct omq_space *space, uint32_t number);
+/* The owner's: makes sure that omq_space_find has a past generation, until the next such call. */
+void omq_space_hold_source(struct omq_space *space, uint32_t number);
 /* Words a refusal to do something, such as "read that topic", and gives OMQ_ERR_DENIED. */
 enum omq_err omq_space_deny(const struct omq_space *space, const char *action,
                             struct omq_diag *diag);

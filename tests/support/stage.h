@@ -1,44 +1,44 @@
-/* stage.h - keepers on one log in memory, each moved a step at a time by the test.
- * Every actor subscribes to a/#. Payloads are "ACTOR NUMBER", and must arrive in that order. */
+/* stage.h - gateways with the real broker, outbox and keeper, on one log with the matcher's rules
+ * for repeats and retained values. The test moves each a step at a time, and crashes it at will.
+ *
+ * Each gateway's app has a persistent session on a/flow. Payloads there are "ACTOR NUMBER", and the
+ * stage fails any that comes twice or out of that order. */
 #ifndef OMQ_TESTS_SUPPORT_STAGE_H
 #define OMQ_TESTS_SUPPORT_STAGE_H
 
-#include "base/deque.h"
+#include "proxy/broker/session.h"
 #include "proxy/keeper/keeper.h"
+#include "tests/support/stage_log.h"
 
 #define TEST_MAX_ACTORS 101
 #define TEST_MAX_PUBLISHERS 4
 
-struct test_wish {
-    uint64_t id; /* 0 if the place is free */
-    bool is_question;
-    struct omq_buf query;
+/* A gateway's files, as a backup has them. */
+struct test_files {
+    struct omq_buf space, keyring;
+    bool restored;
 };
 
 struct test_actor {
     struct test_stage *stage;
+    struct test_files files;
+    char *database;
+    int64_t clock_error; /* seconds */
+    size_t published, received[TEST_MAX_PUBLISHERS], gaps;
+
+    /* NULL while it is stopped. */
     struct omq_space *space;
-    struct omq_keeper *keeper; /* NULL while stopped */
-    struct omq_network_listener keeper_side;
-
-    /* What survives a stop. The stored cursor lags, as the broker's does. */
-    struct omq_keyring keyring;
-    struct omq_cursor cursor, stored_cursor;
-    struct omq_deque outbox;
-    size_t committed;
-    size_t received[TEST_MAX_PUBLISHERS];
-
+    struct omq_broker *broker;
+    struct omq_keeper *keeper;
+    struct omq_session *app;
+    struct test_link link;
     omq_time deadline;
-    size_t taken;
-    uint64_t position; /* the network's own cursor */
-    struct test_wish wishes[8];
-    struct omq_deque in_flight;
-    uint64_t unreported; /* a serial that is in the log */
 };
 
 struct test_stage {
     omq_time now;
-    struct omq_deque log;
+    char *dir;
+    struct test_log log;
     struct test_actor actors[TEST_MAX_ACTORS];
     size_t count;
 };
@@ -46,20 +46,37 @@ struct test_stage {
 /* Both take over the space, and start its actor. The first is the owner's. */
 struct test_stage *test_stage_new(struct omq_space *owner);
 struct test_actor *test_stage_add(struct test_stage *stage, struct omq_space *space);
-/* Steps every actor until none has anything to do, or to wait for. */
+/* Steps every actor until none has anything to do at the present time. */
 void test_stage_settle(struct test_stage *stage);
-/* Appends "GENERATION TOPIC=PAYLOAD\n" for each retained value of the apps, and counts them. */
-size_t test_stage_retained(struct test_stage *stage, struct omq_buf *out);
+/* The same, while this much time passes. */
+void test_stage_wait(struct test_stage *stage, omq_time duration);
 void test_stage_free(struct test_stage *stage);
 
 void test_actor_start(struct test_actor *actor);
-/* As a crash: what was on its way may still reach the log. */
-void test_actor_stop(struct test_actor *actor);
-void test_actor_refresh(struct test_actor *actor);
-void test_actor_publish(struct test_actor *actor, const char *topic, bool retain);
-/* Gets one submission into the log and confirmed, and reads nothing. */
-void test_actor_send(struct test_actor *actor);
+/* What was not yet on disk is lost, and what was on its way may still reach the log. */
+void test_actor_crash(struct test_actor *actor);
 /* Does one thing, chosen at random. False if there was nothing to do. */
 bool test_actor_step(struct test_actor *actor);
+/* Commits what is queued for the disk, and lets the app take its events. */
+void test_actor_flush(struct test_actor *actor);
+
+/* As a command does: the first loads the stored space, and the second stores and frees it. */
+struct omq_space *test_actor_edit(struct test_actor *actor);
+void test_actor_apply(struct test_actor *actor, struct omq_space *space);
+void test_actor_rotate(struct test_actor *owner);
+void test_actor_revoke(struct test_actor *owner, const struct test_actor *member);
+/* Adds a member who may publish on a/# and delegate. */
+struct test_actor *test_actor_grant(struct test_actor *issuer, uint64_t until);
+struct test_files test_actor_backup(const struct test_actor *actor);
+/* Takes over the backup, in place of all that a stopped actor had. */
+void test_actor_restore(struct test_actor *actor, struct test_files backup);
+
+/* Each returns once the event is acknowledged. The first sends the actor's next one on a/flow. */
+void test_actor_publish(struct test_actor *actor);
+void test_actor_retain(struct test_actor *actor, const char *topic, const char *payload);
+/* A new app's subscription. The second appends "TOPIC=PAYLOAD\n" for each event that has come, and
+ * counts them. */
+struct omq_session *test_actor_subscribe(struct test_actor *actor, const char *filter);
+size_t test_session_read(struct omq_session *session, struct omq_buf *out);
 
 #endif

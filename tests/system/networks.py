@@ -22,9 +22,11 @@ def split_address(text):
 
 
 def is_running(pid):
-    """False for a zombie too, which has no command line."""
+    """False for a zombie too, once its other threads have gone."""
     try:
-        return bool(Path(f"/proc/{pid}/cmdline").read_bytes())
+        process = Path(f"/proc/{pid}")
+        state = (process / "stat").read_text().rpartition(")")[2].split()[0]
+        return state not in "ZX" or len(os.listdir(process / "task")) > 1
     except OSError:
         return False
 

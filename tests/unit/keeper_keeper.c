@@ -1,4 +1,4 @@
-/* Real keepers and keys, between a model of the broker and a model of the log. */
+/* Rotations and revocations, with the real broker and outbox, under crashes and wrong clocks. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,8 +7,21 @@
 #include "tests/support/spaces.h"
 #include "tests/support/stage.h"
 
+#define FOREVER OMQ_CERT_FOREVER
+#define MONTH ((int64_t)30 * 86400)
+
 static size_t below(size_t bound) {
     return omq_rng_below(test_space_rng(), bound);
+}
+
+static void run_alone(struct test_actor *actor) {
+    while (test_actor_step(actor))
+        continue;
+}
+
+static void restart(struct test_actor *actor) {
+    test_actor_crash(actor);
+    test_actor_start(actor);
 }
 
 static void a_hundred_members_lose_nothing_to_a_revocation(void **state) {
@@ -16,20 +29,16 @@ static void a_hundred_members_lose_nothing_to_a_revocation(void **state) {
     struct test_stage *stage = test_stage_new(test_space_new(true, NULL));
     struct test_actor *actors = stage->actors;
     (void)state;
-    for (size_t i = 1; i <= MEMBERS; i++) {
-        struct omq_space *issuer = actors[i % 10 == 0 ? i / 10 : 0].space;
-        test_stage_add(stage, test_grant(issuer, "a/#", i == 1, OMQ_CERT_FOREVER));
-    }
+    for (size_t i = 1; i <= MEMBERS; i++)
+        test_actor_grant(&actors[i % 10 == 0 ? i / 10 : 0], FOREVER);
     test_stage_settle(stage);
     for (size_t i = 3; i <= MEMBERS; i += 3)
-        test_actor_stop(&actors[i]);
+        test_actor_crash(&actors[i]);
     for (size_t n = 0; n < EVENTS; n++) {
-        if (n == EVENTS / 2) {
-            test_revoke(actors[0].space, actors[2].space);
-            test_actor_refresh(&actors[0]);
-        }
-        test_actor_publish(&actors[0], "a/flow", false);
-        test_actor_publish(&actors[1], "a/flow", false);
+        if (n == EVENTS / 2)
+            test_actor_revoke(&actors[0], &actors[2]);
+        test_actor_publish(&actors[0]);
+        test_actor_publish(&actors[1]);
         for (size_t steps = 0; steps < 2 * MEMBERS; steps++)
             test_actor_step(&actors[below(2) ? below(2) : below(MEMBERS + 1)]);
     }
@@ -47,90 +56,226 @@ static void a_hundred_members_lose_nothing_to_a_revocation(void **state) {
     test_stage_free(stage);
 }
 
-/* In a guarded space a gateway may crash at any time. In an ordinary one it drains first. */
+enum { ACTORS = 4, TOPICS = 3 };
+
+/* Each actor writes and erases retained topics of its own, so its last write must stand. */
+static void write_value(struct test_actor *actor, size_t values[static TOPICS]) {
+    static size_t last;
+    size_t topic = below(TOPICS);
+    values[topic] = below(3) ? ++last : 0;
+    char *name = omq_format("a/%td/%zu", actor - actor->stage->actors, topic);
+    char *payload = omq_format("%.0zu", values[topic]);
+    test_actor_retain(actor, name, payload);
+    free(payload);
+    free(name);
+}
+
+static void expect_values(struct test_actor *reader, size_t values[ACTORS][TOPICS]) {
+    struct omq_session *session = test_actor_subscribe(reader, "a/+/+");
+    struct omq_buf text = {0};
+    size_t expected = 0;
+    test_stage_settle(reader->stage);
+    size_t count = test_session_read(session, &text);
+    for (size_t i = 0; i < (size_t)ACTORS * TOPICS; i++) {
+        size_t value = values[i / TOPICS][i % TOPICS];
+        char *line = omq_format("a/%zu/%zu=%zu\n", i / TOPICS, i % TOPICS, value);
+        if (value)
+            assert_contains(omq_buf_text(&text), line);
+        expected += value != 0;
+        free(line);
+    }
+    assert_int_equal(count, expected);
+    assert_int_equal(test_log_retained(&reader->stage->log, reader->space->reading), expected);
+    omq_session_close(session);
+    omq_buf_free(&text);
+}
+
+static void take_a_turn(struct test_actor *actor, size_t values[static TOPICS]) {
+    size_t dice = below(100);
+    if (dice < 2)
+        test_actor_rotate(actor->stage->actors);
+    else if (!actor->keeper && dice < 12)
+        test_actor_start(actor);
+    else if (actor->keeper && dice < 5)
+        test_actor_crash(actor);
+    else if (actor->keeper && dice < 11)
+        test_actor_publish(actor);
+    else if (actor->keeper && dice < 17)
+        write_value(actor, values);
+    else if (actor->keeper && dice < 22)
+        test_actor_flush(actor);
+    else
+        for (size_t steps = below(4); steps > 0; steps--)
+            test_actor_step(actor);
+}
+
 static void run_schedule(bool guarded) {
     struct test_stage *stage = test_stage_new(test_space_new(guarded, NULL));
     struct test_actor *actors = stage->actors;
-    for (size_t i = 1; i < 4; i++)
-        test_stage_add(stage, guarded
-                                  ? test_grant(actors[i == 3].space, "a/#", true, OMQ_CERT_FOREVER)
-                                  : test_space_join(actors[0].space));
-    test_stage_settle(stage);
-    for (size_t steps = 0; steps < 150; steps++) {
-        struct test_actor *actor = &actors[below(4)];
-        size_t dice = below(100);
-        if (dice < 3) {
-            assert_ok(omq_space_rotate(actors[0].space, NULL));
-            test_actor_refresh(&actors[0]);
-        } else if (dice < 7 && (guarded || !omq_keeper_is_in_doubt(actor->keeper))) {
-            test_actor_stop(actor);
-            test_actor_start(actor);
-        } else if (dice < 15) {
-            test_actor_publish(actor, "a/flow", false);
-        } else {
-            test_actor_step(actor);
-        }
+    size_t values[ACTORS][TOPICS] = {0};
+    for (size_t i = 1; i < ACTORS; i++) {
+        if (guarded)
+            test_actor_grant(&actors[i == 3], FOREVER);
+        else
+            test_stage_add(stage, test_space_join(actors[0].space));
     }
     test_stage_settle(stage);
-    for (size_t i = 0; i < 16; i++)
-        assert_int_equal(actors[i / 4].received[i % 4], actors[i % 4].outbox.len);
-    for (size_t i = 0; i < 4; i++) {
-        assert_int_equal(actors[i].committed, actors[i].outbox.len);
+    for (size_t turns = 0; turns < 400; turns++) {
+        size_t i = below(ACTORS);
+        take_a_turn(&actors[i], values[i]);
+    }
+    for (size_t i = 0; i < ACTORS; i++)
+        if (!actors[i].keeper)
+            test_actor_start(&actors[i]);
+    test_stage_wait(stage, 10 * OMQ_MINUTE); /* for lost answers, and for late writes to go */
+    for (size_t i = 0; i < ACTORS; i++) {
+        for (size_t from = 0; from < ACTORS; from++)
+            assert_int_equal(actors[i].received[from], actors[from].published);
+        assert_int_equal(actors[i].gaps, 0);
+        assert_int_equal(omq_broker_status(actors[i].broker).outbox_events, 0);
+        assert_false(omq_keeper_is_in_doubt(actors[i].keeper));
         assert_int_equal(actors[i].space->reading, omq_space_generation(actors[0].space));
     }
+    expect_values(&actors[below(ACTORS)], values);
     test_stage_free(stage);
 }
 
-/* The stage fails any event that comes out of its publisher's order. */
-static void rotations_and_crashes_lose_and_reorder_nothing(void **state) {
+static void rotations_and_crashes_lose_repeat_and_reorder_nothing(void **state) {
     const char *setting = getenv("OMQ_SCHEDULES");
     (void)state;
-    for (size_t n = setting ? strtoul(setting, NULL, 10) : 12; n > 0; n--) {
+    for (size_t n = setting ? strtoul(setting, NULL, 10) : 10; n > 0; n--) {
         run_schedule(true);
         run_schedule(false);
     }
 }
 
+static void send_all(struct test_actor *actor) {
+    while (test_link_take(&actor->link))
+        assert_true(test_link_append(&actor->link) && test_link_acknowledge(&actor->link));
+}
+
+/* The network confirms each before the publisher has read as far as the record. */
+static void events_that_a_record_overtook_survive_a_crash(void **state) {
+    struct test_stage *stage = test_stage_new(test_space_new(false, NULL));
+    struct test_actor *owner = stage->actors;
+    struct test_actor *writer = test_stage_add(stage, test_space_join(owner->space));
+    (void)state;
+    test_stage_settle(stage);
+    test_actor_rotate(owner);
+    run_alone(owner);
+    for (size_t n = 0; n < 20; n++)
+        test_actor_publish(writer);
+    send_all(writer);
+    assert_int_equal(omq_broker_status(writer->broker).outbox_events, 0);
+    assert_true(omq_keeper_is_in_doubt(writer->keeper));
+    test_actor_publish(writer);
+    restart(writer);
+    test_stage_settle(stage);
+    assert_false(omq_keeper_is_in_doubt(writer->keeper));
+    assert_int_equal(owner->received[1], 21);
+    test_stage_free(stage);
+}
+
+/* Or it would undo a later write, and a reader that has forgotten its id would get it twice. */
+static void an_event_that_was_in_time_is_not_logged_again(void **state) {
+    struct test_stage *stage = test_stage_new(test_space_new(false, NULL));
+    struct test_actor *owner = stage->actors;
+    struct test_actor *writer = test_stage_add(stage, test_space_join(owner->space));
+    struct omq_buf text = {0};
+    (void)state;
+    test_stage_settle(stage);
+    test_actor_retain(writer, "a/x", "earlier");
+    assert_true(test_link_take(&writer->link) && test_link_append(&writer->link));
+    test_actor_crash(writer);
+    test_actor_rotate(owner);
+    test_actor_retain(owner, "a/x", "later");
+    test_stage_settle(stage);
+    test_actor_start(writer);
+    test_stage_settle(stage);
+    struct omq_session *reader = test_actor_subscribe(writer, "a/x");
+    test_stage_settle(stage);
+    test_session_read(reader, &text);
+    assert_string_equal(omq_buf_text(&text), "a/x=later\n");
+    omq_buf_free(&text);
+    test_stage_free(stage);
+}
+
+static void an_outbox_outlasts_more_rotations_than_a_member_keeps_keys_for(void **state) {
+    struct test_stage *stage = test_stage_new(test_space_new(false, NULL));
+    struct test_actor *owner = stage->actors;
+    struct test_actor *writer = test_stage_add(stage, test_space_join(owner->space));
+    (void)state;
+    test_actor_publish(owner);
+    test_stage_settle(stage);
+    for (size_t n = 0; n < 300; n++)
+        test_actor_publish(writer);
+    test_actor_crash(writer);
+    for (size_t n = 0; n < OMQ_SPACE_MAX_GENERATIONS + 2; n++) {
+        test_actor_rotate(owner);
+        test_stage_settle(stage);
+    }
+    test_actor_start(writer);
+    while (test_link_deliver(&writer->link))
+        continue;
+    test_stage_settle(stage);
+    assert_int_equal(owner->received[1], 300);
+    test_stage_free(stage);
+}
+
 static void a_revoked_writer_is_not_heard_after_the_record(void **state) {
     struct test_stage *stage = test_stage_new(test_space_new(true, NULL));
-    struct test_actor *owner = &stage->actors[0];
-    struct test_actor *writer =
-        test_stage_add(stage, test_grant(owner->space, "a/#", true, OMQ_CERT_FOREVER));
-    struct omq_space *modified = test_grant(writer->space, "a/#", true, OMQ_CERT_FOREVER);
+    struct test_actor *owner = stage->actors, *writer = test_actor_grant(owner, FOREVER);
     struct omq_buf event = {0};
     (void)state;
     test_stage_settle(stage);
-    test_revoke(owner->space, writer->space);
-    test_actor_refresh(owner);
-    test_actor_publish(writer, "a/flow", false);
-    while (test_actor_step(owner))
-        continue;
+    assert_ok(test_seal_event(&event, writer->space, test_message("a/flow", "1 0")));
+    test_actor_revoke(owner, writer);
+    test_actor_publish(writer);
+    run_alone(owner);
     test_stage_settle(stage);
-    assert_int_equal(writer->committed, 1); /* or its outbox would never empty */
+    assert_int_equal(omq_broker_status(writer->broker).outbox_events, 0); /* or it never stops */
 
     /* Even if the matcher hands it over, whatever its tokens. */
-    assert_ok(test_seal_event(&event, modified, test_message("a/flow", "1 0")));
-    owner->keeper_side.deliver(owner->keeper_side.ctx, owner->cursor, omq_buf_view(&event));
+    owner->link.listener.deliver(owner->link.listener.ctx, omq_broker_cursor(owner->broker),
+                                 omq_buf_view(&event));
+    test_actor_flush(owner);
     assert_int_equal(owner->received[1], 0);
     omq_buf_free(&event);
-    omq_space_free(modified);
+    test_stage_free(stage);
+}
+
+/* The ask with which it presents its chain has been answered, but its receipt has not come. */
+static void a_delegate_asks_at_once_while_an_earlier_ask_is_unconfirmed(void **state) {
+    struct test_stage *stage = test_stage_new(test_space_new(true, NULL));
+    struct test_actor *owner = stage->actors, *middle = test_actor_grant(owner, FOREVER);
+    struct omq_diag diag;
+    (void)state;
+    test_stage_settle(stage);
+    struct test_actor *leaf = test_actor_grant(middle, FOREVER);
+    while (test_link_answer(&leaf->link))
+        continue;
+    assert_true(test_link_take(&leaf->link) && test_link_append(&leaf->link));
+    test_actor_revoke(owner, middle);
+    run_alone(owner);
+    while (test_link_deliver(&leaf->link))
+        continue;
+    test_stage_settle(stage); /* in which no time passes */
+    assert_true(omq_keeper_problem(leaf->keeper, &diag));
+    assert_contains(diag.cause, "revoked");
     test_stage_free(stage);
 }
 
 /* The owner never saw the grant made, and learns of its end from the delegate's first ask. */
 static void a_delegated_grant_ends_in_a_rotation_and_can_be_renewed(void **state) {
     struct test_stage *stage = test_stage_new(test_space_new(true, NULL));
-    struct test_actor *owner = &stage->actors[0];
-    struct test_actor *middle =
-        test_stage_add(stage, test_grant(owner->space, "a/#", true, OMQ_CERT_FOREVER));
-    struct test_actor *brief =
-        test_stage_add(stage, test_grant(middle->space, "a/#", true, TEST_GRANT_TIME + 600));
+    struct test_actor *owner = stage->actors, *middle = test_actor_grant(owner, FOREVER);
+    struct test_actor *brief = test_actor_grant(middle, TEST_GRANT_TIME + 600);
     struct omq_diag diag;
     (void)state;
-    test_actor_publish(owner, "a/flow", false);
-    test_stage_settle(stage);
+    test_actor_publish(owner);
+    test_stage_wait(stage, 11 * OMQ_MINUTE);
     assert_int_equal(middle->space->reading, 2);
-    test_actor_publish(owner, "a/flow", false);
+    test_actor_publish(owner);
     test_stage_settle(stage);
     assert_int_equal(middle->received[0], 2);
     assert_int_equal(brief->received[0], 1);
@@ -138,11 +283,11 @@ static void a_delegated_grant_ends_in_a_rotation_and_can_be_renewed(void **state
     assert_true(omq_keeper_problem(brief->keeper, &diag));
     assert_contains(diag.cause, "expired");
 
-    struct omq_space *renewal =
-        test_grant_to(middle->space, brief->space->identity, "a/#", true, OMQ_CERT_FOREVER);
-    assert_ok(omq_join_merge(brief->space, renewal, TEST_GRANT_TIME, NULL));
-    test_actor_refresh(brief);
-    test_actor_publish(brief, "a/flow", false);
+    struct omq_space *space = test_actor_edit(brief);
+    struct omq_space *renewal = test_grant_to(middle->space, space->identity, "a/#", true, FOREVER);
+    assert_ok(omq_join_merge(space, renewal, TEST_GRANT_TIME, NULL));
+    test_actor_apply(brief, space);
+    test_actor_publish(brief);
     test_stage_settle(stage);
     assert_int_equal(owner->received[2], 1);
     assert_int_equal(brief->received[2], 1);
@@ -151,51 +296,31 @@ static void a_delegated_grant_ends_in_a_rotation_and_can_be_renewed(void **state
     test_stage_free(stage);
 }
 
-/* The network confirms a publish before it has ever told the publisher of a cursor. */
-static void a_newcomer_resends_what_a_record_overtook(void **state) {
-    struct test_stage *stage = test_stage_new(test_space_new(false, NULL));
-    struct test_actor *owner = &stage->actors[0];
-    struct test_actor *writer = test_stage_add(stage, test_space_join(owner->space));
+/* For a while one of the two takes the member's grant for expired. */
+static void a_clock_that_runs_past_a_grant_loses_nothing(void **state) {
     (void)state;
-    test_stage_settle(stage);
-    assert_ok(omq_space_rotate(owner->space, NULL));
-    test_actor_refresh(owner);
-    while (test_actor_step(owner))
-        continue;
-    test_actor_publish(writer, "a/flow", false);
-    test_actor_send(writer);
-    assert_int_equal(writer->committed, 1);
-    assert_true(omq_keeper_is_in_doubt(writer->keeper));
-    test_stage_settle(stage);
-    assert_false(omq_keeper_is_in_doubt(writer->keeper));
-    assert_int_equal(owner->received[1], 1);
-    test_stage_free(stage);
-}
+    for (size_t wrong = 0; wrong < 2; wrong++) {
+        struct test_stage *stage = test_stage_new(test_space_new(true, NULL));
+        struct test_actor *owner = stage->actors;
+        struct test_actor *member = test_actor_grant(owner, TEST_GRANT_TIME + 600);
+        test_stage_settle(stage);
+        test_actor_publish(member);
+        stage->actors[wrong].clock_error = MONTH;
+        stage->now += OMQ_SECOND;
+        for (size_t n = 0; n < 3; n++) {
+            test_stage_wait(stage, 2 * OMQ_SECOND);
+            test_actor_publish(owner);
+        }
+        test_stage_settle(stage);
+        assert_int_equal(member->received[0], 0);
+        stage->actors[wrong].clock_error = 0;
+        test_stage_wait(stage, 2 * OMQ_MINUTE);
+        assert_int_equal(member->received[0], 3);
+        assert_int_equal(owner->received[1], 1);
 
-/* A writer races the owner's resealing: its last write must win, and old slots must go. */
-static void retained_values_end_as_they_were_last_written(void **state) {
-    (void)state;
-    for (size_t delay = 0; delay < 12; delay++) {
-        struct test_stage *stage = test_stage_new(test_space_new(false, NULL));
-        struct test_actor *owner = &stage->actors[0];
-        struct test_actor *writer = test_stage_add(stage, test_space_join(owner->space));
-        test_stage_settle(stage);
-        test_actor_publish(writer, "a/kept", true);
-        test_actor_publish(writer, "a/changed", true);
-        test_stage_settle(stage);
-        assert_ok(omq_space_rotate(owner->space, NULL));
-        test_actor_refresh(owner);
-        for (size_t n = 0; n < delay; n++)
-            test_actor_step(owner);
-        test_actor_publish(writer, "a/changed", true);
-        while (test_actor_step(writer))
-            continue;
-        test_stage_settle(stage);
-        struct omq_buf values = {0};
-        assert_int_equal(test_stage_retained(stage, &values), 2);
-        assert_contains(omq_buf_text(&values), "2 a/kept=1 0\n");
-        assert_contains(omq_buf_text(&values), "2 a/changed=1 2\n");
-        omq_buf_free(&values);
+        uint32_t before = owner->space->reading;
+        test_stage_wait(stage, 10 * OMQ_MINUTE);
+        assert_int_equal(owner->space->reading, before + 1);
         test_stage_free(stage);
     }
 }
@@ -212,9 +337,25 @@ static void the_first_format_of_a_keyring_still_reads(void **state) {
     assert_ok(omq_keyring_read(&keyring, space, omq_buf_view(&bytes), "sample", NULL));
     assert_int_equal(keyring.eras[1].start.position, 42);
     assert_int_equal(omq_space_generation(space), 2);
-    bytes.data[0]++;
+    bytes.data[0] = 3;
     assert_int_equal(omq_keyring_read(&keyring, space, omq_buf_view(&bytes), "sample", NULL),
                      OMQ_ERR_VERSION);
+    omq_buf_free(&bytes);
+    omq_space_free(space);
+}
+
+static void the_second_format_of_a_keyring_still_reads(void **state) {
+    struct omq_space *space = test_space_new(true, NULL);
+    struct omq_keyring keyring;
+    struct omq_buf bytes = {0};
+    (void)state;
+    test_read("samples/keyring-v2", &bytes);
+    memcpy(space->id, bytes.data + 1, OMQ_ID_LEN);
+    assert_ok(omq_keyring_read(&keyring, space, omq_buf_view(&bytes), "sample", NULL));
+    assert_int_equal(keyring.announced, 2);
+    assert_int_not_equal(keyring.head, 0);
+    assert_true(keyring.eras[1].exact);
+    assert_int_equal(omq_space_generation(space), 2);
     omq_buf_free(&bytes);
     omq_space_free(space);
 }
@@ -222,12 +363,16 @@ static void the_first_format_of_a_keyring_still_reads(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hundred_members_lose_nothing_to_a_revocation),
-        cmocka_unit_test(rotations_and_crashes_lose_and_reorder_nothing),
+        cmocka_unit_test(rotations_and_crashes_lose_repeat_and_reorder_nothing),
+        cmocka_unit_test(events_that_a_record_overtook_survive_a_crash),
+        cmocka_unit_test(an_event_that_was_in_time_is_not_logged_again),
+        cmocka_unit_test(an_outbox_outlasts_more_rotations_than_a_member_keeps_keys_for),
         cmocka_unit_test(a_revoked_writer_is_not_heard_after_the_record),
+        cmocka_unit_test(a_delegate_asks_at_once_while_an_earlier_ask_is_unconfirmed),
         cmocka_unit_test(a_delegated_grant_ends_in_a_rotation_and_can_be_renewed),
-        cmocka_unit_test(a_newcomer_resends_what_a_record_overtook),
-        cmocka_unit_test(retained_values_end_as_they_were_last_written),
+        cmocka_unit_test(a_clock_that_runs_past_a_grant_loses_nothing),
         cmocka_unit_test(the_first_format_of_a_keyring_still_reads),
+        cmocka_unit_test(the_second_format_of_a_keyring_still_reads),
     };
     omq_log_set_level(OMQ_LOG_ERROR);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -19,13 +19,12 @@ static void history_reaches_three_generations_back(void **state) {
     struct test_actor *owner = stage->actors;
     (void)state;
     for (uint32_t present = 2; present <= OMQ_SPACE_MAX_GENERATIONS + 2; present++) {
-        assert_ok(omq_space_rotate(owner->space, NULL));
-        test_actor_refresh(owner);
+        test_actor_rotate(owner);
         test_stage_settle(stage);
         assert_int_equal(owner->space->reading, present);
         assert_int_equal(omq_space_next_past(owner->space, 0, 0), present <= 4 ? 1 : present - 3);
     }
-    test_actor_publish(owner, "a/flow", false);
+    test_actor_publish(owner);
     test_stage_settle(stage);
     assert_int_equal(owner->received[0], 1);
     test_stage_free(stage);
@@ -40,8 +39,8 @@ static void grants_that_expire_within_a_minute_share_a_rotation(void **state) {
             omq_space_free(test_grant(owner, "a/#", false, NOW + 100 + second));
         omq_space_free(test_grant(owner, "a/#", false, NOW + 100 + last));
         struct test_stage *stage = test_stage_new(owner);
-        test_stage_settle(stage);
-        assert_int_equal(owner->reading, last == 60 ? 3 : 4);
+        test_stage_wait(stage, 5 * OMQ_MINUTE);
+        assert_int_equal(stage->actors->space->reading, last == 60 ? 3 : 4);
         test_stage_free(stage);
     }
 }
@@ -50,6 +49,7 @@ static void present_chain(struct test_actor *owner, const struct omq_space *memb
     struct omq_buf ask = {0};
     assert_ok(omq_ask_write(&ask, member, (uint8_t[OMQ_NONCE_LEN]){0}, 1, NOW, test_space_rng()));
     omq_owner_ask(owner->keeper, &(struct omq_message){.payload = omq_buf_view(&ask)});
+    omq_keeper_work(owner->keeper);
     omq_buf_free(&ask);
 }
 
@@ -60,6 +60,7 @@ static void the_owner_remembers_the_earliest_expiries(void **state) {
     struct omq_space *middle = test_grant(owner->space, "#", false, OMQ_CERT_FOREVER);
     size_t own_chain = middle->credentials.len;
     (void)state;
+    test_stage_settle(stage);
     for (uint64_t until = NOW + 256; until > NOW; until--) {
         struct omq_space *member = test_grant(middle, "#", false, until);
         present_chain(owner, member);
@@ -68,16 +69,11 @@ static void the_owner_remembers_the_earliest_expiries(void **state) {
         middle->credentials.len = own_chain - 1;
         omq_buf_u8(&middle->credentials, ')');
     }
-    assert_int_equal(owner->keyring.expiry_count, 255);
+    assert_int_equal(owner->keeper->keyring.expiry_count, 255);
     for (size_t i = 0; i < 255; i++)
-        assert_in_range(owner->keyring.expiries[i], NOW + 2, NOW + 256);
+        assert_in_range(owner->keeper->keyring.expiries[i], NOW + 2, NOW + 256);
     omq_space_free(middle);
     test_stage_free(stage);
-}
-
-static bool take(struct test_actor *actor, uint64_t *serial) {
-    struct omq_bytes submission;
-    return actor->keeper_side.next(actor->keeper_side.ctx, serial, &submission);
 }
 
 /* limit: Access: Answers waiting */
@@ -85,68 +81,49 @@ static void an_owner_with_a_backlog_answers_later(void **state) {
     struct test_stage *stage = test_stage_new(test_space_new(true, NULL));
     struct test_actor *owner = stage->actors;
     struct omq_space *member = test_grant(owner->space, "#", false, OMQ_CERT_FOREVER);
-    const struct omq_deque *waiting = &owner->keeper->outgoing.own;
-    uint8_t *filler = omq_alloc(16, OMQ_MIB);
-    uint64_t serial;
+    struct omq_keeper *k = owner->keeper;
+    struct omq_bytes filler = {omq_alloc(16, OMQ_MIB), 16 * OMQ_MIB};
     (void)state;
-    omq_outgoing_push(owner->keeper, OMQ_BYTES(filler, 16 * OMQ_MIB));
+    test_stage_settle(stage);
+    omq_backlog_push(&k->outgoing.control, filler);
     present_chain(owner, member);
-    assert_int_equal(waiting->len, 2);
+    assert_int_equal(k->outgoing.control.items.len, 1);
+    omq_owner_ask(k, &(struct omq_message){.payload = filler});
     present_chain(owner, member);
-    assert_int_equal(waiting->len, 2);
-    assert_true(take(owner, &serial));
-    present_chain(owner, member);
-    assert_int_equal(waiting->len, 2);
-    free(filler);
+    assert_int_equal(k->owner.asks.items.len, 2);
+    assert_true(omq_backlog_pop(&k->outgoing.control, &k->outgoing.lent));
+    omq_keeper_work(k);
+    assert_int_equal(k->owner.asks.items.len, 0);
+    assert_int_equal(k->outgoing.control.items.len, 1);
+    free((void *)filler.data);
     omq_space_free(member);
     test_stage_free(stage);
 }
 
-/* An outbox that never runs out of one event. */
-static bool again(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
-    static uint64_t last;
-    *serial = ++last;
-    *submission = omq_buf_view(ctx);
-    return true;
-}
-
-static void ignore_commit(void *ctx, uint64_t serial, struct omq_cursor by) {
-    (void)ctx, (void)serial, (void)by;
-}
-
 /* limit: Access: Sent events kept */
-static void sent_events_are_kept_within_bounds(void **state) {
+static void sent_events_stay_in_the_outbox_until_they_are_confirmed(void **state) {
     struct test_stage *stage = test_stage_new(test_space_new(false, NULL));
-    struct omq_keeper *k = stage->actors->keeper;
-    uint8_t *payload = omq_alloc(1, OMQ_MIB);
-    struct omq_message message = {.topic = omq_bytes_of("a"), .payload = {payload, OMQ_MIB - 8192}};
-    struct omq_buf sealed = {0};
-    uint64_t serial = 0;
+    struct test_actor *actor = stage->actors;
+    char *payload = memset(omq_alloc(1, OMQ_MIB), 'x', OMQ_MIB - 8192);
     (void)state;
     test_stage_settle(stage);
-    assert_ok(omq_space_seal(&sealed, k->space, &message, test_space_rng(), NULL));
-    assert_in_range(sealed.len, OMQ_MIB, OMQ_MIB + OMQ_KIB);
-    k->broker = (struct omq_network_listener){&sealed, again, ignore_commit};
-    while (take(stage->actors, &serial))
-        assert_in_range(serial, 1, 64);
-    assert_int_equal(serial, 64);
-    k->cursor = (struct omq_cursor){1, 1};
-    omq_outgoing_committed(k, 1, k->cursor);
-    assert_true(take(stage->actors, &serial));
-
-    k->space->mode = OMQ_MODE_TREE;
-    omq_outgoing_committed(k, serial, k->cursor);
-    for (size_t n = 0; n < 16; n++) {
-        assert_true(take(stage->actors, &serial));
-        omq_outgoing_committed(k, serial, k->cursor);
+    for (size_t n = 0; n < 64; n++) {
+        assert_false(omq_broker_status(actor->broker).outbox_full);
+        test_actor_retain(actor, "a/x", payload);
+        assert_true(test_link_take(&actor->link) && test_link_append(&actor->link) &&
+                    test_link_acknowledge(&actor->link));
     }
-    stage->now += 90 * OMQ_SECOND;
-    omq_outgoing_retire(k);
-    assert_int_equal(k->outgoing.sent.len, 15);
-    stage->now++;
-    omq_outgoing_retire(k);
-    assert_int_equal(k->outgoing.sent.len, 0);
-    omq_buf_free(&sealed);
+    assert_true(omq_broker_status(actor->broker).outbox_full);
+    test_stage_settle(stage);
+    assert_false(omq_broker_status(actor->broker).outbox_full);
+
+    actor->space->mode = OMQ_MODE_TREE;
+    omq_keeper_work(actor->keeper);
+    test_actor_publish(actor);
+    test_stage_wait(stage, 90 * OMQ_SECOND);
+    assert_int_not_equal(actor->keeper->outbox.unconfirmed(actor->broker), 0);
+    test_stage_wait(stage, 2 * OMQ_SECOND);
+    assert_int_equal(actor->keeper->outbox.unconfirmed(actor->broker), 0);
     free(payload);
     test_stage_free(stage);
 }
@@ -185,7 +162,7 @@ int main(void) {
         cmocka_unit_test(grants_that_expire_within_a_minute_share_a_rotation),
         cmocka_unit_test(the_owner_remembers_the_earliest_expiries),
         cmocka_unit_test(an_owner_with_a_backlog_answers_later),
-        cmocka_unit_test(sent_events_are_kept_within_bounds),
+        cmocka_unit_test(sent_events_stay_in_the_outbox_until_they_are_confirmed),
     };
     omq_log_set_level(OMQ_LOG_ERROR);
     return cmocka_run_group_tests(tests, NULL, NULL);

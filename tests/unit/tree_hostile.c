@@ -247,7 +247,8 @@ static void raise_to_the_limit(struct test_swarm *test, struct omq_swarm_event e
     omq_apps_submission(&bytes, &event);
     assert_ok(omq_event_parse_submission(&frame.parcel.event, omq_buf_view(&bytes)));
     for (uint64_t step = 0; step <= 64; step++) {
-        frame.parcel.clock = CLOCK_AT(test->swarm->agenda.now + OMQ_DAY) + ((64 - step) << 18);
+        frame.parcel.clock =
+            CLOCK_AT(test->swarm->agenda.now + OMQ_DAY * 365 * 200) + ((64 - step) << 18);
         assert_true(omq_swarm_inject(test->swarm, 0, 1, &frame));
     }
     omq_buf_free(&bytes);

@@ -33,6 +33,15 @@ static void take_answer(struct omq_inbox *inbox, const struct omq_record *record
     }
 }
 
+/* An open answer may have left out a value because it moved. */
+static void drop_event(struct omq_inbox *inbox, struct omq_bytes bytes) {
+    struct omq_event event;
+    if (omq_event_parse(&event, bytes) != OMQ_OK || !omq_event_move(&event, NULL))
+        return;
+    for (struct omq_wish *wish = inbox->wishes->table; wish; wish = wish->hh.next)
+        wish->spoilt |= wish->change.kind == OMQ_CHANGE_RETAINED;
+}
+
 static void take_record(struct omq_inbox *inbox, const struct omq_record *record) {
     bool news = record->position > inbox->cursor.position;
     switch (record->kind) {
@@ -41,6 +50,8 @@ static void take_record(struct omq_inbox *inbox, const struct omq_record *record
             inbox->cursor.position = record->position;
             inbox->head = OMQ_MAX(inbox->head, record->position);
             inbox->listener->deliver(inbox->listener->ctx, inbox->cursor, record->event);
+        } else if (news) {
+            drop_event(inbox, record->event);
         }
         break;
     case OMQ_RECORD_APPLIED:

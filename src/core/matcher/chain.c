@@ -91,10 +91,10 @@ static void consume(struct omq_chain *chain, struct omq_journal *log, struct omq
         if (ahead.failed)
             break;
         r = ahead;
-        if (omq_event_parse_submission(&event, submission) == OMQ_OK)
-            omq_journal_submit(log, chain->tenant, &event, chain->id, now);
-        else
+        if (omq_event_parse_submission(&event, submission) != OMQ_OK)
             chain->not_stored++;
+        else if (!omq_journal_has_attempt(chain->tenant, &event, submission))
+            omq_journal_submit(log, chain->tenant, &event, chain->id, now);
         chain->submitted++;
     }
     omq_buf_drop(&chain->partial, chain->partial.len - r.left);

@@ -1,6 +1,6 @@
 #include "core/matcher/entry.h"
 
-struct omq_entry *omq_entry_new(struct omq_tenants *all, const struct omq_log_entry *stored) {
+struct omq_entry *omq_entry_copy(struct omq_tenants *all, const struct omq_log_entry *stored) {
     struct omq_entry *entry = omq_alloc(1, omq_entry_size(stored->event.len));
     if (stored->event.len > 0)
         memcpy(entry->bytes, stored->event.data, stored->event.len);

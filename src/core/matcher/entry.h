@@ -13,13 +13,14 @@ struct omq_entry {
     unsigned holders;
     unsigned readers; /* holders that are feeds */
     bool replaced;    /* it was a retained value, and is no longer */
-    bool resealed;    /* which of its space's tables has it */
+    /* Which of its space's tables has it. A move is in neither: it is no new event. */
+    enum { OMQ_ENTRY_MOVE, OMQ_ENTRY_FIRST, OMQ_ENTRY_RESEALED } table;
     UT_hash_handle hh;
     uint8_t bytes[];
 };
 
 /* A copy with one holder, or NULL if the stored event does not parse. */
-struct omq_entry *omq_entry_new(struct omq_tenants *all, const struct omq_log_entry *stored);
+struct omq_entry *omq_entry_copy(struct omq_tenants *all, const struct omq_log_entry *stored);
 void omq_entry_release(struct omq_entry *entry);
 /* Holds the entry for a feed that is sending it. The log may drop it meanwhile, so it counts as
  * soft state: once, however many read it. */

@@ -9,6 +9,7 @@ struct omq_open_question {
     uint64_t number;
     const struct omq_deque *source; /* the space's log, or its retained values */
     uint64_t after, through;
+    uint64_t ends_at; /* 0 until all its values are written */
     bool retained, complete;
     struct omq_query query; /* points into `clauses` */
     UT_hash_handle hh;
@@ -259,11 +260,17 @@ static bool step_question(struct omq_feed *feed, size_t *work) {
         if (++*work > WORK_PER_READ)
             return true;
         q->after = entry->position;
-        if (!(q->retained && entry->replaced) && omq_query_matches(&q->query, &entry->event)) {
+        bool counts = q->retained ? !entry->replaced : entry->table != OMQ_ENTRY_MOVE;
+        if (counts && omq_query_matches(&q->query, &entry->event)) {
             write_entry(feed, OMQ_RECORD_ANSWER, q->number, entry);
             return true;
         }
     }
+    /* A value that moved away meanwhile comes as an event, which must not follow the answer. */
+    if (q->retained && !q->ends_at)
+        q->ends_at = OMQ_MAX(q->through, feed->tenant->last_move);
+    if (reached(feed) < q->ends_at)
+        return false;
     write_record(feed, OMQ_RECORD_ANSWERED, q->number, q->complete);
     drop_question(feed, q);
     return true;

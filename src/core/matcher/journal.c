@@ -14,19 +14,39 @@ const struct omq_entry *omq_journal_find(const struct omq_tenant *tenant,
     return find(tenant, ref);
 }
 
-static bool is_logged(const struct omq_tenant *tenant, const uint8_t *id) {
+static const struct omq_entry *find_id(const struct omq_tenant *tenant, const uint8_t *id) {
     struct omq_entry *entry = find(tenant, id);
-    if (entry && memcmp(entry->event.id, id, OMQ_ID_LEN) == 0)
-        return true;
-    HASH_FIND(hh, tenant->resealed, id, OMQ_ID_LEN, entry);
-    return entry != NULL;
+    if (!entry || memcmp(entry->event.id, id, OMQ_ID_LEN) != 0)
+        HASH_FIND(hh, tenant->resealed, id, OMQ_ID_LEN, entry);
+    return entry;
 }
 
+static bool is_logged(const struct omq_tenant *tenant, const struct omq_event *event) {
+    return !omq_event_move(event, NULL) && find_id(tenant, event->id);
+}
+
+bool omq_journal_has_attempt(const struct omq_tenant *tenant, const struct omq_event *event,
+                             struct omq_bytes submission) {
+    struct omq_attempt attempts[OMQ_EVENT_MAX_ATTEMPTS];
+    for (size_t i = omq_event_read_attempts(attempts, submission); i-- > 0;) {
+        uint8_t id[OMQ_ID_LEN];
+        memcpy(id, event->id, sizeof id);
+        omq_event_mask_id(id, event->generation ^ attempts[i].generation);
+        const struct omq_entry *entry = find_id(tenant, id);
+        if (entry && entry->position <= attempts[i].position)
+            return true;
+    }
+    return false;
+}
+
+/* A value that the owner moves has the same id as its publisher's resent one, and both count. */
 static struct omq_pending *find_pending(const struct omq_journal *log, const uint8_t *space,
-                                        const uint8_t *id, uint8_t key[static 2 * OMQ_ID_LEN]) {
+                                        const struct omq_event *event,
+                                        uint8_t key[static 2 * OMQ_ID_LEN]) {
     struct omq_pending *pending;
     memcpy(key, space, OMQ_ID_LEN);
-    memcpy(key + OMQ_ID_LEN, id, OMQ_ID_LEN);
+    memcpy(key + OMQ_ID_LEN, event->id, OMQ_ID_LEN);
+    key[OMQ_ID_LEN] ^= omq_event_move(event, NULL);
     HASH_FIND(hh, log->pending, key, sizeof pending->key, pending);
     return pending;
 }
@@ -50,7 +70,7 @@ void omq_journal_submit(struct omq_journal *log, struct omq_tenant *tenant,
     omq_time utc = now - log->ages.offset;
     struct omq_log_entry stored = {.time = utc - utc % OMQ_SECOND, .event = event->whole};
     uint8_t key[2 * OMQ_ID_LEN];
-    if (is_logged(tenant, event->id) || find_pending(log, tenant->id, event->id, key))
+    if (is_logged(tenant, event) || find_pending(log, tenant->id, event, key))
         return;
     struct omq_pending *pending = omq_alloc(1, sizeof *pending);
     memcpy(pending->key, key, sizeof key);
@@ -79,23 +99,24 @@ struct omq_entry *omq_journal_follow(struct omq_journal *log, const struct omq_l
     if (stored->position <= log->head)
         return NULL;
     log->head = stored->position;
-    struct omq_entry *entry = omq_entry_new(log->tenants, stored);
+    struct omq_entry *entry = omq_entry_copy(log->tenants, stored);
     if (!entry)
         return NULL;
     struct omq_tenant *tenant = entry->tenant;
-    struct omq_pending *pending = find_pending(log, tenant->id, entry->event.id, key);
+    struct omq_pending *pending = find_pending(log, tenant->id, &entry->event, key);
     if (pending) {
         memcpy(chain, pending->chain, OMQ_ID_LEN);
         drop_pending(log, pending);
     }
-    if (is_logged(tenant, entry->event.id)) {
+    if (is_logged(tenant, &entry->event)) {
         omq_entry_release(entry);
         return NULL;
     }
-    entry->resealed = find(tenant, entry->event.id) != NULL;
-    if (entry->resealed)
+    if (!omq_event_move(&entry->event, NULL))
+        entry->table = find(tenant, entry->event.id) ? OMQ_ENTRY_RESEALED : OMQ_ENTRY_FIRST;
+    if (entry->table == OMQ_ENTRY_RESEALED)
         HASH_ADD(hh, tenant->resealed, event.id, OMQ_ID_LEN, entry);
-    else
+    else if (entry->table == OMQ_ENTRY_FIRST)
         HASH_ADD(hh, tenant->by_id, event.id, OMQ_EVENT_REF_LEN, entry);
     omq_deque_push(&log->entries, entry);
     omq_deque_push(&tenant->entries, entry);
@@ -107,9 +128,9 @@ struct omq_entry *omq_journal_follow(struct omq_journal *log, const struct omq_l
 static void drop_oldest(struct omq_journal *log) {
     struct omq_entry *entry = omq_deque_pop(&log->entries);
     omq_deque_pop(&entry->tenant->entries);
-    if (entry->resealed)
+    if (entry->table == OMQ_ENTRY_RESEALED)
         HASH_DEL(entry->tenant->resealed, entry);
-    else
+    else if (entry->table == OMQ_ENTRY_FIRST)
         HASH_DEL(entry->tenant->by_id, entry);
     if (log->aged > 0)
         log->aged--;

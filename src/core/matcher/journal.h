@@ -35,6 +35,9 @@ bool omq_journal_has_room(const struct omq_journal *log, const struct omq_tenant
 void omq_journal_submit(struct omq_journal *log, struct omq_tenant *tenant,
                         const struct omq_event *event, const uint8_t chain[static OMQ_ID_LEN],
                         omq_time now);
+/* Whether a resent submission reached the log in time under an earlier generation. */
+bool omq_journal_has_attempt(const struct omq_tenant *tenant, const struct omq_event *event,
+                             struct omq_bytes submission);
 uint64_t omq_journal_committed(const struct omq_journal *log);
 
 /* Takes an entry from the store. Returns it, or NULL if it is a repeat. `chain` gets the chain that

@@ -79,7 +79,7 @@ void omq_matcher_free(struct omq_matcher *m) {
         return;
     omq_journal_clear(&m->log);
     HASH_ITER(hh, m->tenants.table, tenant, next) {
-        omq_retained_clear(tenant);
+        omq_retained_drop_all(tenant);
         expire(tenant, OMQ_NEVER);
     }
     while (m->due.len > 0)
@@ -130,10 +130,10 @@ void omq_matcher_restore(struct omq_matcher *m, const struct omq_log_entry *reta
         omq_terms_restore(&m->terms, retained);
         return;
     }
-    struct omq_entry *entry = omq_entry_new(&m->tenants, retained);
+    struct omq_entry *entry = omq_entry_copy(&m->tenants, retained);
     if (!entry)
         return;
-    omq_retained_apply(entry, true);
+    omq_retained_restore(entry);
     omq_entry_release(entry);
 }
 
@@ -150,18 +150,6 @@ static void on_match(void *ctx, void *owner) {
     wake(arrival->matcher, omq_mailbox_offer(subscription, arrival->entry));
 }
 
-static void retain(struct omq_matcher *m, struct omq_entry *entry, struct omq_log_entry stored,
-                   const uint8_t *chain_id) {
-    enum omq_retained_outcome outcome = omq_retained_apply(entry, false);
-    struct omq_chain *chain = omq_chain_find(entry->tenant, chain_id);
-    if (outcome == OMQ_RETAINED_NO_ROOM && chain)
-        chain->not_stored++;
-    if (outcome != OMQ_RETAINED_SET)
-        stored.event.len = 0;
-    if (outcome != OMQ_RETAINED_STALE)
-        m->log.store.retain(m->log.store.ctx, entry->event.slot, &stored);
-}
-
 void omq_matcher_follow(struct omq_matcher *m, const struct omq_log_entry *stored) {
     uint8_t chain[OMQ_ID_LEN];
     if (stored->after_loss)
@@ -173,8 +161,11 @@ void omq_matcher_follow(struct omq_matcher *m, const struct omq_log_entry *store
     struct omq_entry *entry = omq_journal_follow(&m->log, stored, chain);
     if (!entry)
         return;
-    if (entry->event.flags & OMQ_EVENT_RETAIN)
-        retain(m, entry, *stored, chain);
+    if ((entry->event.flags & OMQ_EVENT_RETAIN) && !omq_retained_apply(entry, &m->log.store)) {
+        struct omq_chain *sender = omq_chain_find(entry->tenant, chain);
+        if (sender)
+            sender->not_stored++;
+    }
     omq_index_match(m->index, &entry->event, on_match, &(struct arrival){m, entry});
 }
 

@@ -55,9 +55,9 @@ bool omq_tenant_may_log(const struct omq_tenant *tenant) {
     return tenant->used.young < all->limits.space_log && all->used.young < all->limits.log_size;
 }
 
-bool omq_tenant_may_retain(const struct omq_tenant *tenant, size_t size) {
+bool omq_tenant_may_retain(const struct omq_tenant *tenant, size_t size, bool doubled) {
     const struct omq_tenants *all = tenant->all;
-    return tenant->used.retained + size <= all->limits.space_retained &&
+    return (tenant->used.retained + size) / (doubled ? 2 : 1) <= all->limits.space_retained &&
            all->used.retained + size <= all->limits.retained_size;
 }
 

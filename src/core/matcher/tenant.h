@@ -29,6 +29,10 @@ struct omq_tenant {
     struct omq_slot *slots;        /* retained values, by slot */
     struct omq_deque retained;     /* the same by position, among some that were replaced */
     uint64_t replaced_bytes;       /* the size of those */
+    struct omq_slot *tombstones;   /* the slots that hold an erasure, oldest first */
+    uint32_t generation;           /* the newest of any retained write */
+    size_t new_values, old_values; /* of that generation, and of earlier ones */
+    uint64_t last_move;            /* its position */
     struct omq_chain *chains;      /* by id */
     struct omq_mailbox *mailboxes; /* by id */
     UT_hash_handle hh;
@@ -56,7 +60,7 @@ void omq_tenant_give(struct omq_tenant *tenant, struct omq_usage usage);
 void omq_tenant_resize(struct omq_tenant *tenant, size_t *charged, size_t size);
 
 bool omq_tenant_may_log(const struct omq_tenant *tenant);
-bool omq_tenant_may_retain(const struct omq_tenant *tenant, size_t size);
+bool omq_tenant_may_retain(const struct omq_tenant *tenant, size_t size, bool doubled);
 bool omq_tenant_may_keep(const struct omq_tenant *tenant, enum omq_need need);
 
 #endif

@@ -83,7 +83,8 @@ static void enter_trees(struct omq_tree *t, struct omq_tree_kept *kept) {
         omq_tree_retained_spread(t, &parcel, NULL);
     }
     kept->entered = true;
-    omq_index_match(t->floods.index, &kept->parcel.event, on_match, &v);
+    if (!omq_event_move(&kept->parcel.event, NULL)) /* which reaches every node as it spreads */
+        omq_index_match(t->floods.index, &kept->parcel.event, on_match, &v);
     send_copies(&v);
 }
 

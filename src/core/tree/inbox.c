@@ -121,6 +121,8 @@ static bool hold(struct omq_tree *t, const struct omq_tree_parcel *parcel, const
 
 void omq_tree_inbox_add(struct omq_tree *t, const struct omq_tree_parcel *parcel,
                         const uint8_t ref[static OMQ_ID_LEN]) {
+    if (omq_tree_retained_is_void_move(t, &parcel->event))
+        return;
     if (find_waiting(&t->inbox, ref) || !see(t, ref, false))
         t->counters.duplicates++;
     else if (!is_wanted(t, parcel) || !hold(t, parcel, ref))

@@ -61,11 +61,18 @@ static bool take_next(struct omq_tree *t, struct omq_tree_peer *to) {
         pending->taken = true;
         return true;
     }
+    if (omq_tree_retained_finish_move(t, &parcel.event)) {
+        pending->taken = true;
+        return true;
+    }
     if (parcel.event.flags & OMQ_EVENT_RETAIN)
-        parcel.clock = omq_tree_retained_tick(t, parcel.event.slot);
-    omq_tree_parcel_ref(ref, &parcel);
-    chain(t, &parcel, ref);
-    omq_tree_inbox_ignore(t, ref);
+        parcel.clock = omq_tree_retained_tick(t, &parcel.event, submission);
+    /* A move is no new event: none waits for it, and it comes back to us as it spreads. */
+    if (!omq_event_move(&parcel.event, NULL)) {
+        omq_tree_parcel_ref(ref, &parcel);
+        chain(t, &parcel, ref);
+        omq_tree_inbox_ignore(t, ref);
+    }
     omq_tree_retained_note(t, &parcel);
     omq_tree_handover_add(t, omq_tree_window_keep(&t->window, &parcel, omq_tree_own_way, t->now),
                           to, &pending->taken);

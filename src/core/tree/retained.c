@@ -6,7 +6,8 @@
 /* A clock is whole minutes and then a counter: fine enough to outlast a split of the overlay, and
  * too coarse to show whose clock it was. */
 #define COUNTER_BITS 24
-#define MAX_AHEAD OMQ_DAY   /* or one write could hold a slot for ever */
+/* Without a limit, one write could hold a slot for ever. No wrong clock is as far off as this. */
+#define MAX_AHEAD (OMQ_DAY * 365 * 200)
 #define WRITE_TIME OMQ_HOUR /* by when a write has come back as a shared value */
 
 enum sync_stage { ALL_OFFERED, ALL_WANTED, ALL_SENT };
@@ -24,7 +25,7 @@ static uint64_t clock_at(omq_time when) {
 
 /* It rises all through the minute, so that there is room for a write after one at the limit. */
 static uint64_t clock_limit(omq_time now) {
-    return clock_at(now + MAX_AHEAD) + (now % OMQ_MINUTE << COUNTER_BITS) / OMQ_MINUTE;
+    return clock_at(now) + clock_at(MAX_AHEAD) + (now % OMQ_MINUTE << COUNTER_BITS) / OMQ_MINUTE;
 }
 
 static size_t size_of(const struct omq_tree_value *value) {
@@ -49,6 +50,24 @@ static const struct omq_tree_value *newest(const struct omq_tree_slot *slot) {
 const struct omq_tree_value *omq_tree_slot_value(const struct omq_tree_slot *slot) {
     const struct omq_tree_value *value = newest(slot);
     return size_of(value) > 0 && !is_erasure(value) ? value : NULL;
+}
+
+static bool is_rotating(const struct omq_tree *t) {
+    const struct omq_tree_judge *judge = &t->config.judge;
+    uint32_t oldest = 0, current = 0;
+    if (judge->generations)
+        judge->generations(judge->ctx, &oldest, &current);
+    return oldest < current;
+}
+
+/* What the limits are multiplied by. A rotation record must fit even in a full table. */
+static size_t scale_for(const struct omq_tree *t, const struct omq_event *event) {
+    return is_rotating(t) || event->generation == 0 || omq_event_move(event, NULL) ? 2 : 1;
+}
+
+const struct omq_tree_value *omq_tree_retained_answer(const struct omq_tree *t,
+                                                      const struct omq_tree_slot *slot) {
+    return is_erasure(newest(slot)) && is_rotating(t) ? newest(slot) : omq_tree_slot_value(slot);
 }
 
 static void clear_shared(struct omq_tree_retained *r, struct omq_tree_slot *slot) {
@@ -77,16 +96,17 @@ static void forget_write(struct omq_tree_retained *r, struct omq_tree_write *wri
 
 /* A clock from another slot, or from a value that only a subscriber got, would be a mark by which
  * its sender could know this node's writes. */
-uint64_t omq_tree_retained_tick(struct omq_tree *t, const uint8_t slot[static OMQ_ID_LEN]) {
+static uint64_t next_clock(struct omq_tree *t, const uint8_t slot[static OMQ_ID_LEN],
+                           uint64_t least, bool beats_held) {
     struct omq_tree_retained *r = &t->retained;
     while (r->writes &&
            (t->now - r->writes->at > WRITE_TIME || HASH_COUNT(r->writes) > OMQ_TREE_MAX_SLOTS))
         forget_write(r, r->writes);
-    const struct omq_tree_slot *held = find(r, slot);
+    const struct omq_tree_slot *held = beats_held ? find(r, slot) : NULL;
     struct omq_tree_write *write = omq_alloc(1, sizeof *write), *last;
     memcpy(write->slot, slot, OMQ_ID_LEN);
     write->at = t->now;
-    write->clock = OMQ_MAX(clock_at(omq_tree_utc(t)), held ? held->shared.parcel.clock + 1 : 0);
+    write->clock = OMQ_MAX(least, held ? held->shared.parcel.clock + 1 : 0);
     HASH_FIND(hh, r->writes, slot, OMQ_ID_LEN, last);
     if (last) {
         write->clock = OMQ_MAX(write->clock, last->clock + 1);
@@ -96,15 +116,29 @@ uint64_t omq_tree_retained_tick(struct omq_tree *t, const uint8_t slot[static OM
     return write->clock;
 }
 
+/* A write that is sent again after a rotation must beat the value that is moved, and lose to any
+ * write made since. Among themselves such writes go by their first attempts, which in this mode are
+ * placed by the second of their publishing. */
+uint64_t omq_tree_retained_tick(struct omq_tree *t, const struct omq_event *event,
+                                struct omq_bytes submission) {
+    struct omq_attempt attempts[OMQ_EVENT_MAX_ATTEMPTS];
+    if (omq_event_move(event, NULL))
+        return 0;
+    if (omq_event_read_attempts(attempts, submission) > 0)
+        return next_clock(t, event->slot, attempts[0].position + 1, false);
+    return next_clock(t, event->slot, clock_at(omq_tree_utc(t)), true);
+}
+
 /* A full table gives up a slot with no shared value, or else an erased one. It is reused in place,
  * since the queues may point to it. */
-static struct omq_tree_slot *add(struct omq_tree_retained *r, const uint8_t id[static OMQ_ID_LEN]) {
+static struct omq_tree_slot *add(struct omq_tree_retained *r, const uint8_t id[static OMQ_ID_LEN],
+                                 size_t limit) {
     struct omq_tree_slot *slot = r->slots;
-    if (HASH_COUNT(r->slots) < OMQ_TREE_MAX_SLOTS) {
+    if (HASH_COUNT(r->slots) < limit) {
         slot = omq_alloc(1, sizeof *slot);
         omq_deque_push(&r->all, slot);
     } else {
-        bool all_shared = r->shared == OMQ_TREE_MAX_SLOTS;
+        bool all_shared = r->shared >= limit;
         if (all_shared && r->erased == 0)
             return NULL;
         while (all_shared ? !is_erasure(&slot->shared) : size_of(&slot->shared) > 0)
@@ -130,6 +164,8 @@ static bool supersedes(const struct omq_tree *t, struct omq_tree_parcel *parcel,
                        const struct omq_tree_value *held) {
     const struct omq_event *fresh = &parcel->event;
     const struct omq_event *old = held && size_of(held) > 0 ? &held->parcel.event : NULL;
+    if (old && omq_event_move(fresh, NULL))
+        return false;
     if (parcel->clock > clock_limit(omq_tree_utc(t)) ||
         (old && !beats(parcel->clock, fresh->id, held))) {
         if (!old || omq_bytes_equal(old->whole, fresh->whole) || is_allowed(t, fresh, old))
@@ -146,9 +182,11 @@ static void fill(const struct omq_tree *t, struct omq_tree_value *value,
     value->at = t->now;
 }
 
-static bool fits(size_t used, const struct omq_tree_value *replaced,
-                 const struct omq_event *event) {
-    return used - (replaced ? size_of(replaced) : 0) + event->whole.len <= OMQ_TREE_RETAINED_BYTES;
+static bool fits(size_t used, const struct omq_tree_value *replaced, const struct omq_event *event,
+                 size_t scale) {
+    size_t freed = replaced ? size_of(replaced) : 0;
+    return event->whole.len <= freed ||
+           used - freed + event->whole.len <= scale * OMQ_TREE_RETAINED_BYTES;
 }
 
 /* Own values give way to a new shared one: that of its slot if it is no newer, and all for room. */
@@ -157,7 +195,8 @@ static void displace_own(struct omq_tree *t, struct omq_tree_slot *slot) {
     struct omq_tree_parcel own = slot->own.parcel;
     if (size_of(&slot->own) > 0 && !supersedes(t, &own, &slot->shared))
         clear_own(r, slot);
-    if (r->shared_bytes + r->own_bytes > OMQ_TREE_RETAINED_BYTES)
+    if (r->own_bytes > 0 && r->shared_bytes + r->own_bytes >
+                                scale_for(t, &slot->shared.parcel.event) * OMQ_TREE_RETAINED_BYTES)
         for (slot = r->slots; slot; slot = slot->hh.next)
             clear_own(r, slot);
 }
@@ -169,8 +208,9 @@ static struct omq_tree_slot *share(struct omq_tree *t, struct omq_tree_parcel pa
     const struct omq_tree_value *held = slot ? &slot->shared : NULL;
     if (!supersedes(t, &parcel, held))
         return NULL;
-    if (!fits(r->shared_bytes, held, &parcel.event) ||
-        (!slot && !(slot = add(r, parcel.event.slot)))) {
+    size_t scale = scale_for(t, &parcel.event);
+    if (!fits(r->shared_bytes, held, &parcel.event, scale) ||
+        (!slot && !(slot = add(r, parcel.event.slot, scale * OMQ_TREE_MAX_SLOTS)))) {
         t->counters.dropped++;
         return NULL;
     }
@@ -191,20 +231,61 @@ static struct omq_tree_slot *share(struct omq_tree *t, struct omq_tree_parcel pa
 void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_parcel *parcel) {
     struct omq_tree_retained *r = &t->retained;
     struct omq_tree_parcel own = *parcel;
-    if (!(own.event.flags & OMQ_EVENT_RETAIN))
+    if (!(own.event.flags & OMQ_EVENT_RETAIN) || omq_event_move(&own.event, NULL))
         return;
     struct omq_tree_slot *slot = find(r, own.event.slot);
     if (!supersedes(t, &own, slot ? newest(slot) : NULL))
         return;
-    if (!fits(r->shared_bytes + r->own_bytes, slot ? &slot->own : NULL, &own.event) ||
-        (!slot && r->shared == OMQ_TREE_MAX_SLOTS)) {
+    size_t scale = scale_for(t, &own.event);
+    if (!fits(r->shared_bytes + r->own_bytes, slot ? &slot->own : NULL, &own.event, scale) ||
+        (!slot && r->shared >= scale * OMQ_TREE_MAX_SLOTS)) {
         t->counters.dropped++;
         return;
     }
-    slot = slot ? slot : add(r, own.event.slot);
+    slot = slot ? slot : add(r, own.event.slot, scale * OMQ_TREE_MAX_SLOTS);
     clear_own(r, slot);
     fill(t, &slot->own, &own);
     r->own_bytes += size_of(&slot->own);
+}
+
+static void clear(struct omq_tree_retained *r, struct omq_tree_slot *slot) {
+    clear_shared(r, slot);
+    clear_own(r, slot);
+}
+
+bool omq_tree_retained_finish_move(struct omq_tree *t, const struct omq_event *event) {
+    const struct omq_tree_judge *judge = &t->config.judge;
+    struct omq_move move;
+    const struct omq_tree_slot *target =
+        omq_event_move(event, &move) ? find(&t->retained, event->slot) : NULL;
+    if (!target || size_of(&target->shared) == 0)
+        return false;
+    struct omq_tree_slot *source = find(&t->retained, move.slot);
+    const struct omq_event *held = source ? &newest(source)->parcel.event : NULL;
+    if (held && held->generation == move.generation &&
+        (!judge->may_move || judge->may_move(judge->ctx, held, event)))
+        clear(&t->retained, source);
+    return true;
+}
+
+bool omq_tree_retained_is_void_move(const struct omq_tree *t, const struct omq_event *event) {
+    if (!omq_event_move(event, NULL))
+        return false;
+    const struct omq_tree_slot *slot = find(&t->retained, event->slot);
+    return !slot || !omq_bytes_equal(newest(slot)->parcel.event.whole, event->whole);
+}
+
+static void drop_moved_generations(struct omq_tree *t) {
+    const struct omq_tree_judge *judge = &t->config.judge;
+    struct omq_tree_retained *r = &t->retained;
+    uint32_t before = r->oldest, current;
+    if (judge->generations)
+        judge->generations(judge->ctx, &r->oldest, &current);
+    for (struct omq_tree_slot *slot = r->slots; slot && r->oldest > before; slot = slot->hh.next) {
+        uint32_t generation = newest(slot)->parcel.event.generation;
+        if (generation > 0 && generation < r->oldest)
+            clear(r, slot);
+    }
 }
 
 static void owe(struct omq_tree *t, struct omq_tree_slot *slot, omq_tree_peers *debt,
@@ -221,6 +302,7 @@ static void owe(struct omq_tree *t, struct omq_tree_slot *slot, omq_tree_peers *
 void omq_tree_retained_spread(struct omq_tree *t, const struct omq_tree_parcel *parcel,
                               const struct omq_tree_peer *from) {
     struct omq_tree_slot *slot = parcel->event.flags & OMQ_EVENT_RETAIN ? share(t, *parcel) : NULL;
+    omq_tree_retained_finish_move(t, &parcel->event);
     if (!slot)
         return;
     owe(t, slot, &slot->to_offer, omq_tree_links_neighbours(t) & ~omq_tree_peer_bit(from));
@@ -293,6 +375,7 @@ void omq_tree_retained_work(struct omq_tree *t) {
     struct omq_tree_retained *r = &t->retained;
     omq_tree_peers settled = 0;
     struct omq_tree_peer *peer;
+    drop_moved_generations(t);
     OMQ_EACH_PEER(t, peer, t->links.all) {
         struct omq_deque *owed = &r->owed[peer->place];
         while (owed->len > 0 && omq_tree_links_has_room(t, peer))
@@ -321,10 +404,8 @@ void omq_tree_retained_lost(struct omq_tree *t, const struct omq_tree_peer *peer
 void omq_tree_retained_free(struct omq_tree *t) {
     struct omq_tree_retained *r = &t->retained;
     HASH_CLEAR(hh, r->slots);
-    for (struct omq_tree_slot *slot; (slot = omq_deque_pop(&r->all)) != NULL; free(slot)) {
-        clear_shared(r, slot);
-        clear_own(r, slot);
-    }
+    for (struct omq_tree_slot *slot; (slot = omq_deque_pop(&r->all)) != NULL; free(slot))
+        clear(r, slot);
     while (r->writes)
         forget_write(r, r->writes);
     omq_deque_free(&r->all);

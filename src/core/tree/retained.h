@@ -1,4 +1,7 @@
-/* retained.h - retained values, which spread to every node. The highest (clock, event id) wins. */
+/* retained.h - retained values, which spread to every node. The highest (clock, event id) wins.
+ *
+ * A move (wire/event.h) fills only an empty slot, and empties its source. While values wait to
+ * move, the limits are doubled, since a new write cannot free the value that it outdates. */
 #ifndef OMQ_CORE_TREE_RETAINED_H
 #define OMQ_CORE_TREE_RETAINED_H
 
@@ -35,16 +38,27 @@ struct omq_tree_retained {
     /* Links that are to be told when all is offered, and when all that they want is sent. */
     omq_tree_peers offering, sending;
     bool synced;
+    uint32_t oldest; /* values of earlier generations have been dropped */
 };
 
-/* The clock for a write of our own. */
-uint64_t omq_tree_retained_tick(struct omq_tree *t, const uint8_t slot[static OMQ_ID_LEN]);
+/* The clock for a submission of our own, whose event is retained. */
+uint64_t omq_tree_retained_tick(struct omq_tree *t, const struct omq_event *event,
+                                struct omq_bytes submission);
+/* If the event is a move whose slot is taken, by it or by a later write, empties its source and
+ * returns true. */
+bool omq_tree_retained_finish_move(struct omq_tree *t, const struct omq_event *event);
+/* True for a move that is not its slot's value, and so must reach no app. */
+bool omq_tree_retained_is_void_move(const struct omq_tree *t, const struct omq_event *event);
 /* Both ignore an event that is not retained, or not the newest. `from` may be NULL. */
 void omq_tree_retained_spread(struct omq_tree *t, const struct omq_tree_parcel *parcel,
                               const struct omq_tree_peer *from);
 void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_parcel *parcel);
 /* The newest value known, or NULL if the slot is empty. */
 const struct omq_tree_value *omq_tree_slot_value(const struct omq_tree_slot *slot);
+/* The same for an answer, in which an erasure counts while it may hide a value that has not moved.
+ */
+const struct omq_tree_value *omq_tree_retained_answer(const struct omq_tree *t,
+                                                      const struct omq_tree_slot *slot);
 
 void omq_tree_retained_greet(struct omq_tree *t, const struct omq_tree_peer *peer);
 /* OFFER, WANT, VALUE and SYNC. */

@@ -133,7 +133,7 @@ static bool answer(struct omq_tree *t, struct question *question) {
     const struct omq_network_listener *listener = &t->config.listener;
     for (; question->passed < t->retained.all.len && !question->forgotten; question->passed++) {
         const struct omq_tree_value *value =
-            omq_tree_slot_value(omq_deque_at(&t->retained.all, question->passed));
+            omq_tree_retained_answer(t, omq_deque_at(&t->retained.all, question->passed));
         if (t->inbox.paused)
             return false;
         if (value && omq_query_matches(&question->query, &value->parcel.event) &&

@@ -31,6 +31,10 @@ extern const struct omq_tree_signer omq_tree_ed25519;
 struct omq_tree_judge {
     bool (*may_replace)(void *ctx, const struct omq_event *held, const struct omq_event *offered);
     void *ctx;
+    /* Whether a move may empty the slot that holds `source`. */
+    bool (*may_move)(void *ctx, const struct omq_event *source, const struct omq_event *move);
+    /* The generation of keys in force, and the oldest that may still hold retained values. */
+    void (*generations)(void *ctx, uint32_t *oldest, uint32_t *current);
 };
 
 struct omq_tree_clock {

@@ -1,0 +1,17 @@
+/* move.h - the submissions with which an owner empties a past generation of its retained values. */
+#ifndef OMQ_ACCESS_MOVE_H
+#define OMQ_ACCESS_MOVE_H
+
+#include "space/space.h"
+#include "wire/event.h"
+
+/* Each appends a submission, or fails as opening the value does and appends nothing. The first
+ * moves a value to the generation in force. The second erases it, and no app sees that. */
+OMQ_MUST_USE enum omq_err omq_move_write(struct omq_buf *out, struct omq_space *space,
+                                         const struct omq_event *value);
+OMQ_MUST_USE enum omq_err omq_move_write_erasure(struct omq_buf *out, struct omq_space *space,
+                                                 const struct omq_event *value, struct omq_rng rng);
+/* Whether this owner made the event as a move. */
+bool omq_move_is_own(const struct omq_space *space, const struct omq_event *event);
+
+#endif

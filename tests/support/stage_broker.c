@@ -1,0 +1,43 @@
+#include "tests/support/stage_broker.h"
+
+#include <event2/event.h>
+#include <limits.h>
+#include <sqlite3.h>
+#include <stdio.h>
+
+#include "proxy/broker/internal.h"
+#include "tests/support/unit.h"
+
+/* The timer would save at a time that no seed decides. */
+bool test_broker_commit(struct omq_broker *b) {
+    bool busy = omq_writer_done(b->writer) < omq_writer_queued(b->writer);
+    while (omq_writer_done(b->writer) < omq_writer_queued(b->writer)) {
+        evtimer_del(b->save_timer);
+        event_base_loop(b->base, EVLOOP_ONCE);
+    }
+    return busy;
+}
+
+void test_broker_save(struct omq_broker *b) {
+    omq_state_save(b);
+}
+
+void test_broker_crash(struct omq_broker *b, const char *database) {
+    struct event_base *base = b->base;
+    char *copy = omq_format("%s-copy", database);
+    char *sql = omq_format("VACUUM INTO '%s'", copy);
+    sqlite3 *db;
+    assert_int_equal(sqlite3_open(database, &db), SQLITE_OK);
+    sqlite3_busy_timeout(db, INT_MAX);
+    assert_int_equal(sqlite3_exec(db, sql, NULL, NULL, NULL), SQLITE_OK);
+    sqlite3_close(db);
+    for (struct omq_session *s = b->sessions, *next; s; s = next) {
+        next = s->next;
+        omq_session_close(s);
+    }
+    omq_broker_close(b);
+    event_base_free(base);
+    assert_int_equal(rename(copy, database), 0);
+    free(sql);
+    free(copy);
+}

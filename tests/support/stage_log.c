@@ -1,0 +1,223 @@
+#include "tests/support/stage_log.h"
+
+#include "core/matcher/retained.h"
+#include "tests/support/unit.h"
+
+#define LOG 7
+
+struct submission {
+    uint64_t serial;
+    size_t len;
+    uint8_t bytes[];
+};
+
+static void ignore_value(void *ctx, const uint8_t slot[static OMQ_ID_LEN],
+                         const struct omq_log_entry *entry) {
+    (void)ctx, (void)slot, (void)entry;
+}
+
+void test_log_start(struct test_log *log) {
+    omq_config_defaults(omq_matcher_limit_keys, &log->tenants.limits);
+    log->journal = (struct omq_journal){.store.retain = ignore_value, .tenants = &log->tenants};
+    log->tenant = omq_tenant_get(&log->tenants, (uint8_t[OMQ_ID_LEN]){0});
+}
+
+void test_log_append(struct test_log *log, struct omq_bytes submission) {
+    struct omq_event event;
+    uint8_t chain[OMQ_ID_LEN];
+    assert_ok(omq_event_parse_submission(&event, submission));
+    if (omq_journal_has_attempt(log->tenant, &event, submission))
+        return;
+    struct omq_log_entry stored = {.position = log->journal.head + 1, .event = event.whole};
+    struct omq_entry *entry = omq_journal_follow(&log->journal, &stored, chain);
+    if (entry && (event.flags & OMQ_EVENT_RETAIN))
+        log->not_retained += !omq_retained_apply(entry, &log->journal.store);
+}
+
+size_t test_log_retained(const struct test_log *log, uint32_t generation) {
+    size_t count = 0;
+    for (size_t i = 0; i < log->tenant->retained.len; i++) {
+        const struct omq_entry *entry = omq_deque_at(&log->tenant->retained, i);
+        count += !entry->replaced && entry->event.generation == generation;
+    }
+    return count;
+}
+
+void test_log_free(struct test_log *log) {
+    omq_journal_clear(&log->journal);
+    omq_retained_drop_all(log->tenant);
+    omq_tenant_release(log->tenant);
+}
+
+/* --- What a keeper calls --- */
+
+static enum omq_err wish_for(struct test_link *link, uint64_t id, struct omq_bytes query,
+                             bool is_question) {
+    struct test_wish *wish = link->wishes;
+    while (wish->id)
+        assert_true(++wish < link->wishes + OMQ_COUNT(link->wishes));
+    *wish = (struct test_wish){id, is_question, .through = link->log->journal.head};
+    omq_buf_put(&wish->query, query.data, query.len);
+    return OMQ_OK;
+}
+
+static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
+                              omq_time now) {
+    (void)since, (void)now;
+    return wish_for(ctx, id, query, false);
+}
+
+static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *question) {
+    return wish_for(ctx, id, question->query, true);
+}
+
+static void cancel(void *ctx, uint64_t id) {
+    struct test_link *link = ctx;
+    for (size_t i = 0; i < OMQ_COUNT(link->wishes); i++) {
+        if (link->wishes[i].id == id) {
+            omq_buf_free(&link->wishes[i].query);
+            link->wishes[i].id = 0;
+        }
+    }
+}
+
+static void wake(void *ctx) {
+    (void)ctx;
+}
+
+static void set_paused(void *ctx, bool paused) {
+    (void)ctx, (void)paused;
+}
+
+static struct omq_cursor head(void *ctx) {
+    return (struct omq_cursor){LOG, ((struct test_link *)ctx)->position};
+}
+
+static size_t max_event(void *ctx) {
+    (void)ctx;
+    return OMQ_MIB;
+}
+
+/* The mailbox starts afresh, and so does each answer. */
+static void rewind_to(void *ctx, struct omq_cursor to, omq_time since, omq_time now) {
+    struct test_link *link = ctx;
+    (void)since, (void)now;
+    link->position = OMQ_MIN(link->position, to.position);
+    for (size_t i = 0; i < OMQ_COUNT(link->wishes); i++) {
+        link->wishes[i].after = 0;
+        link->wishes[i].through = link->log->journal.head;
+    }
+}
+
+struct omq_network test_link_start(struct test_link *link, struct test_log *log,
+                                   struct omq_network_listener listener, struct omq_cursor cursor) {
+    uint64_t first = link->log ? link->first : log->journal.head;
+    *link = (struct test_link){log, listener, cursor.log ? cursor.position : first, first};
+    return (struct omq_network){.ctx = link,
+                                .wake = wake,
+                                .subscribe = subscribe,
+                                .unsubscribe = cancel,
+                                .head = head,
+                                .ask = ask,
+                                .forget = cancel,
+                                .pause = set_paused,
+                                .max_event = max_event,
+                                .rewind = rewind_to};
+}
+
+void test_link_free(struct test_link *link) {
+    omq_deque_free_all(&link->in_flight);
+    for (size_t i = 0; i < OMQ_COUNT(link->wishes); i++)
+        omq_buf_free(&link->wishes[i].query);
+}
+
+/* --- Steps --- */
+
+bool test_link_take(struct test_link *link) {
+    uint64_t serial;
+    struct omq_bytes bytes;
+    if (!link->listener.next(link->listener.ctx, &serial, &bytes))
+        return false;
+    struct submission *s = omq_alloc(1, sizeof *s + bytes.len);
+    s->serial = serial;
+    s->len = bytes.len;
+    memcpy(s->bytes, bytes.data, bytes.len);
+    omq_deque_push(&link->in_flight, s);
+    return true;
+}
+
+bool test_link_append(struct test_link *link) {
+    struct submission *s = omq_deque_pop(&link->in_flight);
+    if (!s)
+        return false;
+    test_log_append(link->log, OMQ_BYTES(s->bytes, s->len));
+    link->unreported = s->serial;
+    free(s);
+    return true;
+}
+
+bool test_link_acknowledge(struct test_link *link) {
+    uint64_t serial = link->unreported;
+    link->unreported = 0;
+    if (serial)
+        link->listener.committed(link->listener.ctx, serial,
+                                 (struct omq_cursor){LOG, link->log->journal.head});
+    return serial != 0;
+}
+
+static bool wants(const struct test_wish *wish, const struct omq_entry *entry) {
+    struct omq_query query;
+    assert_ok(omq_query_parse(&query, omq_buf_view(&wish->query)));
+    return omq_query_matches(&query, &entry->event);
+}
+
+bool test_link_deliver(struct test_link *link) {
+    if (link->position == link->log->journal.head)
+        return false;
+    const struct omq_deque *entries = &link->log->tenant->entries;
+    const struct omq_entry *entry =
+        omq_deque_at(entries, omq_entry_search(entries, link->position));
+    struct omq_cursor at = {LOG, ++link->position};
+    bool wanted = false;
+    for (size_t i = 0; entry && entry->position == at.position && i < OMQ_COUNT(link->wishes); i++)
+        wanted |=
+            link->wishes[i].id && !link->wishes[i].is_question && wants(&link->wishes[i], entry);
+    if (wanted)
+        link->listener.deliver(link->listener.ctx, at, entry->event.whole);
+    else
+        link->listener.advanced(link->listener.ctx, at);
+    return true;
+}
+
+static const struct omq_entry *next_value(const struct test_log *log,
+                                          const struct test_wish *wish) {
+    const struct omq_deque *values = &log->tenant->retained;
+    const struct omq_entry *entry;
+    size_t at = omq_entry_search(values, wish->after);
+    while ((entry = omq_deque_at(values, at++)) && entry->position <= wish->through)
+        if (!entry->replaced && wants(wish, entry))
+            return entry;
+    return NULL;
+}
+
+/* One value at a time, and only after the events that were logged before the question. */
+bool test_link_answer(struct test_link *link) {
+    struct test_wish *wish = link->wishes, *end = wish + OMQ_COUNT(link->wishes);
+    while (wish < end && !(wish->id && wish->is_question && link->position >= wish->through))
+        wish++;
+    if (wish == end)
+        return false;
+    uint64_t id = wish->id;
+    const struct omq_entry *value = next_value(link->log, wish);
+    if (value) {
+        wish->after = value->position;
+        link->listener.answer(link->listener.ctx, id, value->position, value->event.whole);
+    } else if (link->position < link->log->tenant->last_move) {
+        return false;
+    } else {
+        cancel(link, id);
+        link->listener.advanced(link->listener.ctx, head(link));
+        link->listener.answered(link->listener.ctx, id, true);
+    }
+    return true;
+}

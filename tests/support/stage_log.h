@@ -1,0 +1,49 @@
+/* stage_log.h - the network of stage.h: the matcher's journal and retained values, and for each
+ * gateway a link on which every step waits for the test. */
+#ifndef OMQ_TESTS_SUPPORT_STAGE_LOG_H
+#define OMQ_TESTS_SUPPORT_STAGE_LOG_H
+
+#include "core/matcher/journal.h"
+#include "core/network.h"
+
+struct test_log {
+    struct omq_tenants tenants;
+    struct omq_journal journal;
+    struct omq_tenant *tenant;
+    size_t not_retained;
+};
+
+struct test_wish {
+    uint64_t id; /* 0 if the place is free */
+    bool is_question;
+    uint64_t after, through;
+    struct omq_buf query;
+};
+
+struct test_link {
+    struct test_log *log;
+    struct omq_network_listener listener;
+    uint64_t position;
+    uint64_t first; /* where it starts while its gateway has no cursor */
+    struct test_wish wishes[16];
+    struct omq_deque in_flight;
+    uint64_t unreported; /* a serial that is in the log */
+};
+
+void test_log_start(struct test_log *log);
+void test_log_append(struct test_log *log, struct omq_bytes submission);
+/* How many retained values and tombstones the log has of a generation. */
+size_t test_log_retained(const struct test_log *log, uint32_t generation);
+void test_log_free(struct test_log *log);
+
+struct omq_network test_link_start(struct test_link *link, struct test_log *log,
+                                   struct omq_network_listener listener, struct omq_cursor cursor);
+/* The steps. Each returns false if it has nothing to do. */
+bool test_link_take(struct test_link *link);
+bool test_link_append(struct test_link *link);
+bool test_link_acknowledge(struct test_link *link);
+bool test_link_deliver(struct test_link *link);
+bool test_link_answer(struct test_link *link);
+void test_link_free(struct test_link *link);
+
+#endif

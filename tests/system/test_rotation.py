@@ -1,0 +1,196 @@
+"""Rotations of large spaces, stops in the middle of one, and an owner restored from a backup."""
+import os
+import shutil
+import signal
+
+import pytest
+
+from harness import wait_until
+from members import Member
+from mqtt_client import QUICK
+
+both_modes = pytest.mark.parametrize("mode", ["mix", "tree"])
+
+
+@pytest.fixture
+def space(testnet):
+    """space(mode, options..., settings) gives the members of a space that the first has made."""
+    members = []
+
+    def make(mode, *options, gateways=2, **settings):
+        named = {"mode": "tree"} if mode == "tree" else {"settings": {**QUICK, **settings}}
+        net = testnet(gateways=gateways, **named)
+        members.extend(Member(net, 1 + n, "plant") for n in range(gateways))
+        where = ["--tree"] if mode == "tree" else ["--network", net.address]
+        members[0].run("space new", *where, *options)
+        return members
+    yield make
+    for member in members:
+        with member:
+            pass
+
+
+def invite(owner, member):
+    return member.join(owner.run("space invite").stdout)
+
+
+def wait_until_sent(member):
+    wait_until(lambda: member.status["outbox"]["events"] == 0, "the outbox to empty", 300)
+
+
+def retain(member, count, size):
+    values = {f"v/{n}": b"%0*d" % (size, n) for n in range(count)}
+    app = member.connect()
+    topics = list(values)
+    for first in range(0, count, 100):
+        for topic in topics[first:first + 100]:
+            app.send(app.encode_publish(topic, values[topic], 0, retain=True))
+        app.ping()
+    wait_until_sent(member)
+    return values
+
+
+def retained_count(member):
+    return member.status["network"]["retained"]
+
+
+def read_retained(member):
+    """All of them: a subscription's retained values come before its live events."""
+    app = member.connect().subscribe("v/#")
+    app.publish("v/end", "end")
+    return {message.topic: message.payload for message in app.until("end")}
+
+
+def wait_until_moved(owner):
+    wait_until(lambda: "all under the keys in force" in owner.net.log(owner.node),
+               "the retained values to move", 300)
+
+
+def test_events_taken_during_a_catch_up_survive_a_stop(space):
+    owner, away = space("mix", **{"network.delay": "20ms"})
+    net, session = owner.net, {"name": "away", "clean": False, "session_expiry": 3600}
+    invite(owner, away).connect(**session).subscribe("bulk").disconnect()
+    net.configure(away.node, "[gateway]\ndrain = 0")
+    net.kill(away.node, signal.SIGTERM)
+    app = owner.connect().subscribe("alarm")
+    app.publish_many("bulk", [os.urandom(50_000) for _ in range(20)])
+    wait_until_sent(owner)
+    owner.run("space rotate")
+    owner.wait_for_generation(2)
+
+    net.start(away.node)
+    publisher, events = away.connect(), [b"%d" % n for n in range(20)]
+    for event in events:
+        publisher.publish("alarm", event, qos=2)
+    wait_until_sent(away)
+    net.kill(away.node, signal.SIGTERM)
+    net.start(away.node)
+    away.connect().publish("alarm", "end")
+    assert [message.payload for message in app.until("end")] == events
+
+
+@pytest.mark.parametrize("count, size, quota", [
+    (650, 1000, "1MiB"),
+    pytest.param(50, 1_000_000, "64MiB", marks=pytest.mark.slow),
+])
+def test_a_space_near_its_quota_keeps_every_retained_value(space, count, size, quota):
+    owner, member = space("mix", **{"matcher.space_retained": quota})
+    values = retain(owner, count, size)
+    owner.run("space rotate")
+    owner.wait_for_generation(2)
+    newcomer = invite(owner, member)
+    assert newcomer.retained("v/#", count) == values
+    wait_until_moved(owner)
+    owner.net.kill("matcher1")
+    owner.net.start("matcher1")
+    assert read_retained(newcomer) == values
+
+
+@both_modes
+def test_a_write_wins_and_values_stay_while_the_owner_stops_half_way(space, mode):
+    owner, member, other = space(mode, gateways=3)
+    invite(owner, member), invite(owner, other)
+    values = retain(member, 1500, 500)
+    wait_until(lambda: read_retained(owner) == read_retained(other) == values)
+    owner.run("space rotate")
+    member.wait_for_generation(2)
+    owner.net.kill(owner.node)
+    app = member.connect()
+    app.publish("v/1499", "newer", retain=True)
+    app.publish("v/1498", "", retain=True)
+    values["v/1499"] = b"newer"
+    del values["v/1498"]
+    wait_until(lambda: read_retained(other) == values, "the writes to spread")
+    owner.net.start(owner.node)
+    if mode == "mix":
+        wait_until_moved(owner)
+    else:  # the values, the record, and neither what was erased nor what was written over
+        wait_until(lambda: retained_count(owner) == len(values) + 1, "the values to move")
+    assert read_retained(owner) == read_retained(other) == values
+
+
+@pytest.mark.parametrize("count, guarded", [
+    (9000, False), (8400, True), pytest.param(16384, False, marks=pytest.mark.slow)])
+def test_a_tree_with_a_table_over_half_full_rotates(space, count, guarded):
+    owner, member, revoked = space("tree", *["--guarded"] * guarded, gateways=3)
+    for other in member, revoked:
+        owner.grant(other, "--subscribe", "#") if guarded else invite(owner, other)
+    values = retain(owner, count, 8)
+    wait_until(lambda: retained_count(member) >= count, "the values to spread", 300)
+    readers = [other.connect().subscribe("live") for other in (member, revoked)]
+    owner.run("revoke", revoked.key) if guarded else owner.run("space rotate")
+    member.wait_for_generation(2)
+    owner.connect().publish("live", "after")
+    assert readers[0].payloads(1) == [b"after"]
+    if guarded:
+        wait_until(lambda: "revoked" in str(revoked.status["problem"]), "it to be told")
+        assert readers[1].is_idle()
+    assert read_retained(member) == values
+
+
+@both_modes
+def test_a_restored_owner_does_not_let_a_revoked_member_back_in(space, mode):
+    owner, kept, revoked, later = space(mode, "--guarded", gateways=4)
+    net = owner.net
+    for member in kept, revoked:
+        owner.grant(member, "--subscribe", "#")
+    backup = net.command(owner.node, "backup", "-", text=False).stdout
+    owner.grant(later, "--subscribe", "#")
+    owner.run("revoke", revoked.key)
+    for member in kept, revoked, later:
+        member.wait_for_generation(2)
+
+    net.kill(owner.node, signal.SIGTERM)
+    shutil.rmtree(net.dir / owner.node / "spaces")
+    net.command(owner.node, "restore", "-", input=backup, text=False)
+    owner.run("space rotate")
+    net.start(owner.node)
+    for member in kept, later:
+        member.wait_for_generation(3)
+    readers = [member.connect().subscribe("a") for member in (kept, later)]
+    owner.connect().publish("a", "secret")
+    assert [reader.payloads(1) for reader in readers] == [[b"secret"]] * 2
+    assert list(revoked.connect().try_subscribe("a").payload) == [0x87]
+    assert "revoked" in owner.run("grant", "--to", revoked.key, "--subscribe", "#",
+                                  status=1).stderr
+
+
+def test_a_restored_owner_waits_for_a_network_that_has_lost_its_ledger(space):
+    owner, member = space("mix", "--guarded")
+    net = owner.net
+    owner.grant(member, "--subscribe", "#")
+    owner.run("space rotate")
+    member.wait_for_generation(2)
+    backup = net.command(owner.node, "backup", "-", text=False).stdout
+    for node in owner.node, "matcher1":
+        net.kill(node, signal.SIGTERM)
+    shutil.rmtree(net.dir / owner.node / "spaces")
+    for file in (net.dir / "matcher1").glob("log.db*"):
+        file.unlink()
+    net.command(owner.node, "restore", "-", input=backup, text=False)
+    net.start("matcher1")
+    net.start(owner.node)
+    wait_until(lambda: "--force" in str(owner.status["problem"]), "the owner to say why it waits")
+    owner.run("space rotate", "--force")
+    member.wait_for_generation(3)
+    assert owner.status["problem"] is None
