@@ -279,8 +279,6 @@ bool omq_outbox_observe(struct omq_broker *b, const struct omq_message *message,
 }
 
 static bool echo_may_come(const struct omq_broker *b, struct omq_cursor by) {
-    if (!b->feeds)
-        return false;
     /* In another log than the cursor's, it is ahead only if that log is the latest. */
     return by.log == b->cursor.log ? by.position > b->cursor.position : by.log == b->outbox.by.log;
 }

@@ -128,6 +128,7 @@ enum omq_err omq_keys_open(struct omq_keys **out, struct omq_member *m,
         .outbox = omq_broker_outbox(m->broker),
         .broker = *listener,
         .cursor = omq_broker_cursor(m->broker),
+        .resumes = omq_broker_status(m->broker).subscriptions > 0,
         .rng = omq_rng_system(),
     };
     enum omq_err err =

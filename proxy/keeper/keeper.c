@@ -225,6 +225,9 @@ static void answer_broker(struct omq_keeper *k, uint64_t question, uint64_t posi
         (question & OMQ_KEEPER_HISTORY_ID
              ? was_in_force(k, generation, position)
              : generation < k->space->reading && !omq_keeper_is_late(k, generation, position));
+    /* A moved value was written before the record, and the broker may go by its position. */
+    if (omq_event_move(event, NULL))
+        position = OMQ_MIN(position, k->keyring.eras[k->keyring.era_count - 1].start.position);
     if (counts && !omq_keeper_is_behind(k))
         k->broker.answer(k->broker.ctx, question & ~OMQ_KEEPER_HISTORY_ID, position, event->whole);
 }
@@ -304,11 +307,12 @@ struct omq_network_listener omq_keeper_listener(struct omq_keeper *k) {
 
 /* The broker stores its cursor later than we store an era. If it resumes from before a record, it
  * must still read the older generation up to there. */
-static void resume_era(struct omq_keeper *k) {
+static void resume_era(struct omq_keeper *k, bool from_the_start) {
     struct omq_keyring *ring = &k->keyring;
     while (ring->era_count > 1 && !omq_keeper_is_tree(k)) {
         const struct omq_era *era = &ring->eras[ring->era_count - 1];
-        if (era->start.log != k->cursor.log || era->start.position <= k->cursor.position)
+        if (!from_the_start &&
+            (era->start.log != k->cursor.log || era->start.position <= k->cursor.position))
             break;
         ring->era_count--;
     }
@@ -344,10 +348,10 @@ struct omq_keeper *omq_keeper_new(const struct omq_keeper_config *config) {
     k->rng = config->rng;
     k->last_id = OMQ_KEEPER_FIRST_ID;
     if (k->keyring.era_count == 0)
-        resume_era(k);
+        resume_era(k, false);
     omq_keeper_apply_eras(k);
     take_stock(k);
-    resume_era(k);
+    resume_era(k, config->resumes && config->cursor.log == 0);
     return k;
 }
 

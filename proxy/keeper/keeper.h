@@ -41,6 +41,7 @@ struct omq_keeper_config {
     struct omq_network_listener broker;
     struct omq_outbox_control outbox;
     struct omq_cursor cursor; /* the broker's */
+    bool resumes; /* the broker has stored subscriptions, even if it has no cursor yet */
     struct omq_rng rng;
 };
 

@@ -227,6 +227,7 @@ void test_actor_start(struct test_actor *a) {
     config.broker = omq_broker_listener(a->broker);
     config.outbox = omq_broker_outbox(a->broker);
     config.cursor = omq_broker_cursor(a->broker);
+    config.resumes = omq_broker_status(a->broker).subscriptions > 0;
     a->keeper = omq_keeper_new(&config);
     struct omq_network network =
         test_link_start(&a->link, &a->stage->log, omq_keeper_listener(a->keeper), config.cursor);

@@ -100,7 +100,7 @@ static void a_widened_or_altered_chain_earns_nothing_more(void **state) {
     assert_ok(ask(owner, leaf, NOW + 10, NULL));
     assert_true(may_read(leaf, "plant/#") && !may_read(leaf, "#"));
     assert_false(omq_space_may_publish(leaf, omq_bytes_of("plant/a")));
-    assert_int_equal(ask(owner, leaf, NOW + 11, &diag), OMQ_ERR_DENIED);
+    assert_int_equal(ask(owner, leaf, NOW + 11, &diag), OMQ_ERR_EXPIRED);
     assert_contains(diag.cause, "expired");
 
     uint8_t *prefix = memmem(middle->credentials.data, middle->credentials.len, "plant/", 6);
