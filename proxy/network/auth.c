@@ -4,6 +4,8 @@
 
 #include "proxy/network/auth_internal.h"
 
+#define DELIVER_EVERY (10 * OMQ_SECOND)
+
 static uint32_t in_force(const struct omq_auth *a) {
     const struct omq_auth_keys *keys = &a->config.keys;
     return keys->in_force ? keys->in_force(keys->ctx) : 1;
@@ -37,7 +39,7 @@ static bool keep(struct omq_auth *a, struct omq_bytes event, struct omq_auth_con
     if (control.kind != OMQ_AUTH_RECORD || control.generation < held->generation ||
         (control.generation == held->generation && control.time <= held->time))
         return false;
-    a->undelivered = control.generation > in_force(a);
+    a->deliver_at = 0;
     a->announced = control;
     a->record.len = 0;
     omq_buf_put(&a->record, event.data, event.len);
@@ -89,11 +91,20 @@ static void replace_missing_record(struct omq_auth *a) {
     omq_buf_free(&event);
 }
 
+/* A keeper ignores a record while its grant seems to have expired. With no link left, the tree
+ * would not show it again. */
+static omq_time deliver_at(const struct omq_auth *a) {
+    bool awaits_answer = a->own_subscription && a->deliver_at != 0;
+    return a->announced.generation > in_force(a) && !a->config.keys.is_relay && !awaits_answer
+               ? a->deliver_at
+               : OMQ_NEVER;
+}
+
 void omq_auth_work(struct omq_auth *a, omq_time now) {
     a->now = OMQ_MAX(a->now, now);
     /* First, since it may hold our key, and a node without that gives up its links. */
-    if (a->undelivered) {
-        a->undelivered = false;
+    if (a->now >= deliver_at(a)) {
+        a->deliver_at = a->now + DELIVER_EVERY;
         omq_auth_events_deliver(a, omq_buf_view(&a->record));
     }
     omq_auth_review(a);
@@ -104,8 +115,7 @@ void omq_auth_work(struct omq_auth *a, omq_time now) {
 
 omq_time omq_auth_deadline(const struct omq_auth *a) {
     omq_time deadline = omq_time_min(omq_auth_links_deadline(a), omq_auth_events_deadline(a));
-    if (a->undelivered)
-        return 0;
+    deadline = omq_time_min(deadline, deliver_at(a));
     return a->grace_ends ? omq_time_min(deadline, a->grace_ends) : deadline;
 }
 

@@ -267,8 +267,8 @@ static void on_answer(void *ctx, uint64_t question, uint64_t position, struct om
     struct omq_event event;
     keeper_of(a)->answer(keeper_of(a)->ctx, question, position, bytes);
     if (is_control(&event, bytes) && memcmp(event.id, a->inspected, OMQ_ID_LEN) != 0) {
-        memcpy(a->inspected, event.id, OMQ_ID_LEN);
-        observe(a, bytes);
+        if (observe(a, bytes).kind == OMQ_AUTH_RECORD)
+            memcpy(a->inspected, event.id, OMQ_ID_LEN);
         omq_auth_review(a);
     }
 }

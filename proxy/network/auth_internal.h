@@ -51,8 +51,8 @@ struct omq_auth {
     omq_time grace_ends; /* the owner's, or 0 */
     struct omq_buf record;
     struct omq_auth_control announced; /* what `record` says */
-    bool undelivered;                  /* the keeper may not have seen it */
-    uint8_t inspected[OMQ_ID_LEN];     /* the last retained event of generation 0 */
+    omq_time deliver_at;           /* when the keeper is next shown it, if it has not followed */
+    uint8_t inspected[OMQ_ID_LEN]; /* the record that the tree last retained */
 
     /* auth_events.c */
     struct omq_deque queue; /* submissions that the tree has yet to take */

@@ -481,6 +481,17 @@ static void the_record_outlasts_a_restart(void **state) {
     assert_false(link->admitted || link->peer->admitted);
 }
 
+static void a_record_that_the_keeper_ignored_is_shown_again(void **state) {
+    struct node *lapsed = add_node(1, BOXLESS);
+    (void)state;
+    from_tree(lapsed, event_of(OMQ_AUTH_RECORD, 2, 0));
+    run(OMQ_MINUTE);
+    assert_false(omq_auth_status(lapsed->auth).has_key);
+    lapsed->has_box = true;
+    run(11 * OMQ_SECOND);
+    assert_true(omq_auth_status(lapsed->auth).has_key);
+}
+
 /* --- Guests --- */
 
 /* Has a node's keeper ask, and returns the token of its answer. */
@@ -676,6 +687,7 @@ int main(void) {
         TEST(under_steady_a_held_link_keeps_its_ticks),
         TEST(the_owner_does_not_lead_the_change),
         TEST(the_record_outlasts_a_restart),
+        TEST(a_record_that_the_keeper_ignored_is_shown_again),
         TEST(a_guest_asks_through_a_member),
         TEST(an_owner_with_no_link_answers_after_the_usual_time),
         TEST(a_dial_to_a_member_that_was_shut_out_fails),
