@@ -201,9 +201,10 @@ def test_an_owner_from_an_older_backup_links_again(club, tmp_path):
     owner.kill()
 
     restored.gateway.run("restore", tmp_path / "backup")
-    assert restored.start().ready(2).get("door") == "shut"
+    assert restored.start().ready().get("door") == "shut"
     wait_for_neighbours(1, restored, member)
     assert revoked.network["neighbours"] == 0
+    assert restored.network["overlay_generation"] >= 2
 
 
 def test_under_steady_the_members_who_remain_keep_their_link(club):
