@@ -8,7 +8,7 @@
 #include "wire/event.h"
 
 /* What one call of omq_outbox_reseal does, so that apps are served meanwhile. */
-#define RESEAL_EVENTS 256
+#define RESEAL_EVENTS 64
 #define RESEAL_BYTES (4 * OMQ_MIB)
 
 struct omq_outbox_record {

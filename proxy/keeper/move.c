@@ -9,7 +9,7 @@
 #include "crypto/table.h"
 #include "proxy/keeper/internal.h"
 
-#define TREE_BATCH 128 /* values; that mode answers all at once, and apps would wait meanwhile */
+#define TREE_BATCH 64 /* values; that mode answers all at once, and apps would wait meanwhile */
 #define FIRST_RETRY (2 * OMQ_SECOND)
 #define MAX_DOUBLINGS 11U
 /* A member that has yet to see a record can write under the old keys at any time. It sends the

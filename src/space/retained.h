@@ -12,5 +12,10 @@ bool omq_space_may_replace(struct omq_space *space, const struct omq_event *held
 /* False if this member has verified `source`, and `move` is not a value of the same topic. */
 bool omq_space_may_move(struct omq_space *space, const struct omq_event *source,
                         const struct omq_event *move);
+/* Appends our own retained event with its clock signed, so that no member can offer an old value
+ * as a new one. The clock is first raised above that of `held`, which may be NULL. False, with
+ * nothing done, where values need no stamp. */
+bool omq_space_stamp(struct omq_buf *out, struct omq_space *space, const struct omq_event *event,
+                     const struct omq_event *held, uint64_t *clock);
 
 #endif

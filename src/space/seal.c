@@ -168,8 +168,9 @@ static bool proof_holds(struct omq_reader *r, const struct omq_generation *gener
     return good;
 }
 
-/* Sets the message's id and topic and finds the note, both in `storage`. */
-static enum omq_err unseal(struct omq_message *message, struct omq_bytes *note,
+/* Sets the message's id and topic and finds the note, both in `storage`. `signer`, unless NULL,
+ * gets the key that signed it. */
+static enum omq_err unseal(struct omq_message *message, struct omq_bytes *note, uint8_t *signer,
                            struct omq_buf *storage, struct omq_space *space,
                            const struct omq_event *event) {
     const struct omq_generation *generation = omq_space_find(space, event->generation);
@@ -201,6 +202,9 @@ static enum omq_err unseal(struct omq_message *message, struct omq_bytes *note,
     if (err != OMQ_OK || r.failed ||
         (generation->is_signed && !proof_holds(&r, generation, &topic->branch, bound, *note)))
         return OMQ_ERR_AUTH;
+    const struct omq_buf *chain = &topic->branch.chain;
+    if (signer && generation->is_signed)
+        memcpy(signer, chain->data + chain->len - OMQ_LINK_LEN, OMQ_SIGN_KEY_LEN);
     return OMQ_OK;
 }
 
@@ -218,7 +222,7 @@ static enum omq_err open_event(struct omq_message *out, struct omq_buf *storage,
     struct omq_message message = {0};
     struct omq_buf extra = {0};
     struct omq_bytes note;
-    enum omq_err err = unseal(&message, &note, storage, space, event);
+    enum omq_err err = unseal(&message, &note, NULL, storage, space, event);
     if (err == OMQ_OK)
         err = omq_note_read(&message, &extra, space, note);
     if (err == OMQ_OK && flags_of(&message) != event->flags)
@@ -257,9 +261,14 @@ enum omq_err omq_space_open_submission(struct omq_message *out, struct omq_buf *
 
 enum omq_err omq_space_topic_of(struct omq_buf *topic, struct omq_space *space,
                                 const struct omq_event *event) {
+    return omq_space_writer_of(topic, NULL, space, event);
+}
+
+enum omq_err omq_space_writer_of(struct omq_buf *topic, uint8_t *signer, struct omq_space *space,
+                                 const struct omq_event *event) {
     struct omq_message message;
     struct omq_bytes note;
-    enum omq_err err = unseal(&message, &note, topic, space, event);
+    enum omq_err err = unseal(&message, &note, signer, topic, space, event);
     topic->len = err == OMQ_OK ? message.topic.len : 0;
     return err;
 }
@@ -271,7 +280,7 @@ enum omq_err omq_space_reseal(struct omq_buf *out, struct omq_space *space,
     struct omq_buf storage = {0};
     struct omq_buf extra = {0};
     struct draft draft = {.generation = generation, .flags = event->flags, .message = &message};
-    enum omq_err err = unseal(&message, &draft.note, &storage, space, event);
+    enum omq_err err = unseal(&message, &draft.note, NULL, &storage, space, event);
     if (err == OMQ_OK && !omq_note_has_audience(draft.note))
         err = omq_note_read(&message, &extra, space, draft.note);
     if (err == OMQ_OK)

@@ -44,5 +44,10 @@ OMQ_MUST_USE enum omq_err omq_space_reseal(struct omq_buf *out, struct omq_space
 /* The topic of an event, even one for an audience that this member is not in. */
 OMQ_MUST_USE enum omq_err omq_space_topic_of(struct omq_buf *topic, struct omq_space *space,
                                              const struct omq_event *event);
+/* The same, and in a guarded space the public key of that topic's writers, unless `signer` is NULL.
+ */
+OMQ_MUST_USE enum omq_err omq_space_writer_of(struct omq_buf *topic, uint8_t *signer,
+                                              struct omq_space *space,
+                                              const struct omq_event *event);
 
 #endif

@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum { LABEL_PREFIX = 'T', LABEL_SLOT = 'S' };
-enum { FORM_MOVE = 2, FORM_RESENT = 3 };
+enum { FORM_MOVE = 2, FORM_RESENT = 3, FORM_STAMPED = 4 };
 
 void omq_event_write_header(struct omq_buf *out, const struct omq_event *event, uint64_t *tokens,
                             size_t count) {
@@ -63,6 +63,25 @@ bool omq_event_move(const struct omq_event *event, struct omq_move *out) {
     return read_move(&r, out ? out : &unused);
 }
 
+void omq_event_write_stamp(struct omq_buf *out, const struct omq_stamp *stamp) {
+    omq_buf_u8(out, FORM_STAMPED);
+    omq_buf_u64(out, stamp->clock);
+    omq_buf_put(out, stamp->signature, sizeof stamp->signature);
+}
+
+static bool read_stamp(struct omq_reader *r, struct omq_stamp *out) {
+    if (!take_form(r, FORM_STAMPED))
+        return false;
+    out->clock = omq_reader_u64(r);
+    omq_reader_copy(r, out->signature, sizeof out->signature);
+    return true;
+}
+
+bool omq_event_stamp(const struct omq_event *event, struct omq_stamp *out) {
+    struct omq_reader r = omq_reader_of(event->whole);
+    return read_stamp(&r, out);
+}
+
 struct omq_bytes omq_event_sealed(const struct omq_event *event) {
     return OMQ_BYTES(event->header.data, event->header.len + event->body.len);
 }
@@ -77,6 +96,8 @@ enum omq_err omq_event_parse(struct omq_event *out, struct omq_bytes bytes) {
     struct omq_event event = {.whole = bytes};
     struct omq_move move;
     bool moved = read_move(&r, &move);
+    if (!moved)
+        read_stamp(&r, &(struct omq_stamp){0});
     struct omq_reader sealed = r;
     if (omq_reader_u8(&r) != OMQ_EVENT_VERSION)
         return r.failed ? OMQ_ERR_MALFORMED : OMQ_ERR_VERSION;

@@ -3,6 +3,7 @@
  *   event      = version:u8 | flags:u8 | generation:u32 | id[16] | slot[16] if retained
  *                | count:u16 | token:u64 * count, ascending | body
  *   move       = 2:u8 | from_generation:u32 | from_slot[16] | tag[16] | event
+ *   stamped    = 4:u8 | clock:u64 | signature[64] | event
  *   submission = event | retain_key[32] if retained
  *              | move | retain_key[32] | from_retain_key[32]
  *              | 3:u8 | count:u8 | (generation:u32 | position:u64) * count | submission
@@ -13,19 +14,22 @@
  * The last two forms serve a rotation. A move takes a retained value from its slot in an older
  * generation to its slot in a newer one, unless that has been written since. A resent submission
  * may have been sent before under each generation that it lists, and is dropped if the log has it
- * at or before the position at which that generation ended. */
+ * at or before the position at which that generation ended.
+ *
+ * In tree mode, the writer of a retained event of a guarded space stamps it with its clock there.
+ */
 #ifndef OMQ_WIRE_EVENT_H
 #define OMQ_WIRE_EVENT_H
 
 #include "base/buf.h"
 #include "crypto/hash.h"
+#include "crypto/sign.h"
 #include "wire/params.h"
 
 #define OMQ_EVENT_VERSION 1
 #define OMQ_EVENT_MAX_TOKENS 512
 #define OMQ_EVENT_REF_LEN 8 /* the start of an event's id, which names it in history */
 
-#define OMQ_EVENT_MOVE_LEN (1 + 4 + 2 * (size_t)OMQ_ID_LEN) /* what a move adds to its event */
 #define OMQ_EVENT_ATTEMPT_LEN ((size_t)12)
 #define OMQ_EVENT_MAX_ATTEMPTS 64
 
@@ -43,7 +47,7 @@ struct omq_event {
     struct omq_bytes tokens; /* eight bytes each */
     struct omq_bytes header; /* everything before the body, for the seal to bind */
     struct omq_bytes body;
-    struct omq_bytes whole; /* a move's own fields included */
+    struct omq_bytes whole; /* with the fields of a move or a stamp */
 };
 
 /* What a move adds to its event. The tag is the owner's, and nobody else can check it. */
@@ -51,6 +55,11 @@ struct omq_move {
     uint32_t generation;
     uint8_t slot[OMQ_ID_LEN];
     uint8_t tag[OMQ_ID_LEN];
+};
+
+struct omq_stamp {
+    uint64_t clock;
+    uint8_t signature[OMQ_SIGNATURE_LEN];
 };
 
 /* An earlier generation under which an event may have been sent, and where that one ended. */
@@ -71,7 +80,10 @@ OMQ_MUST_USE enum omq_err omq_event_parse_submission(struct omq_event *out, stru
 bool omq_event_move(const struct omq_event *event, struct omq_move *out);
 /* Appends a move's own fields; the caller appends the event and the two keys. */
 void omq_event_write_move(struct omq_buf *out, const struct omq_move *move);
-/* The event without the fields of a move. */
+/* The same two for a stamp. */
+bool omq_event_stamp(const struct omq_event *event, struct omq_stamp *out);
+void omq_event_write_stamp(struct omq_buf *out, const struct omq_stamp *stamp);
+/* The event without the fields of either. */
 struct omq_bytes omq_event_sealed(const struct omq_event *event);
 
 /* Appends what makes a submission a resent one; the caller appends that submission. */

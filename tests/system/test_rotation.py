@@ -5,9 +5,10 @@ import signal
 
 import pytest
 
-from harness import wait_until
+from clocks import DAY, fake_clock
+from harness import Process, wait_until
 from members import Member
-from mqtt_client import QUICK
+from mqtt_client import QUICK, unique
 
 both_modes = pytest.mark.parametrize("mode", ["mix", "tree"])
 
@@ -57,12 +58,13 @@ def retained_count(member):
 def read_retained(member):
     """All of them: a subscription's retained values come before its live events."""
     app = member.connect().subscribe("v/#")
-    app.publish("v/end", "end")
-    return {message.topic: message.payload for message in app.until("end")}
+    end = unique()
+    app.publish("v/end", end)
+    return {m.topic: m.payload for m in app.until(end) if m.topic != "v/end"}
 
 
-def wait_until_moved(owner):
-    wait_until(lambda: "all under the keys in force" in owner.net.log(owner.node),
+def wait_until_moved(owner, times=1):
+    wait_until(lambda: owner.net.log(owner.node).count("all under the keys in force") >= times,
                "the retained values to move", 300)
 
 
@@ -106,6 +108,24 @@ def test_a_space_near_its_quota_keeps_every_retained_value(space, count, size, q
     assert read_retained(newcomer) == values
 
 
+def test_no_write_loses_to_the_owner(space):
+    """Each topic changes while the record is made, and once more at some time after it."""
+    owner, member = space("mix", **{"network.delay": "30ms"})
+    app, values = invite(owner, member).connect(), retain(member, 100, 8)
+    rotation = Process(*owner.net.argv(owner.node, "space", "rotate", owner.alias))
+    while member.status["generation"] == 1:
+        for topic in values:
+            app.publish(topic, "meanwhile", retain=True)
+    for topic in values:
+        app.publish(topic, "last", retain=True)
+        member.status  # which spreads the writes over several round trips
+    rotation.close()
+    wait_until_sent(member)
+    owner.connect().publish("flush", "behind all that the owner has to send")
+    wait_until_sent(owner)
+    assert read_retained(owner) == dict.fromkeys(values, b"last")
+
+
 @both_modes
 def test_a_write_wins_and_values_stay_while_the_owner_stops_half_way(space, mode):
     owner, member, other = space(mode, gateways=3)
@@ -134,7 +154,7 @@ def test_a_write_wins_and_values_stay_while_the_owner_stops_half_way(space, mode
 def test_a_tree_with_a_table_over_half_full_rotates(space, count, guarded):
     owner, member, revoked = space("tree", *["--guarded"] * guarded, gateways=3)
     for other in member, revoked:
-        owner.grant(other, "--subscribe", "#") if guarded else invite(owner, other)
+        owner.grant(other, "--publish", "#") if guarded else invite(owner, other)
     values = retain(owner, count, 8)
     wait_until(lambda: retained_count(member) >= count, "the values to spread", 300)
     readers = [other.connect().subscribe("live") for other in (member, revoked)]
@@ -194,3 +214,40 @@ def test_a_restored_owner_waits_for_a_network_that_has_lost_its_ledger(space):
     owner.run("space rotate", "--force")
     member.wait_for_generation(3)
     assert owner.status["problem"] is None
+
+
+def test_values_move_again_after_the_log_is_put_back(space, tmp_path):
+    owner, member = space("mix", "--guarded")
+    net = owner.net
+    values = retain(owner.grant(member, "--publish", "#"), 20, 8)
+    net.kill("matcher1", signal.SIGTERM)
+    shutil.copy(net.dir / "matcher1/log.db", tmp_path)
+    net.start("matcher1")
+    owner.run("space rotate")
+    wait_until_moved(owner)
+    member.wait_for_generation(2)
+
+    net.kill("matcher1", signal.SIGTERM)
+    shutil.copy(tmp_path / "log.db", net.dir / "matcher1")
+    net.start("matcher1")
+    wait_until_moved(owner, times=2)
+    wait_until(lambda: member.status["gaps"], "a gap")
+    assert read_retained(member) == values
+
+
+@pytest.mark.parametrize("options", [[], ["--guarded"]], ids=["ordinary", "guarded"])
+def test_in_a_tree_the_last_write_and_record_win_whatever_the_clocks(space, options):
+    owner, member, reader = space("tree", *options, gateways=3)
+    for other in member, reader:
+        owner.grant(other, "--publish", "#") if options else invite(owner, other)
+    clock = fake_clock(owner.net, owner.node, 30 * DAY)
+    for writer, value in (owner, b"ahead"), (member, b"true"), (owner, b"corrected"):
+        if value == b"corrected":
+            owner.run("space rotate")
+            reader.wait_for_generation(2)
+            clock.set(0)
+            owner.run("space rotate")
+            reader.wait_for_generation(3)
+        writer.connect().publish("v/0", value, retain=True)
+        for each in owner, member, reader:
+            wait_until(lambda: read_retained(each) == {"v/0": value}, f"{value} to spread")

@@ -232,28 +232,37 @@ static bool replaces(struct omq_space *judge, const struct omq_buf *held,
     return omq_space_may_replace(judge, held ? &events[0] : NULL, &events[1]);
 }
 
+/* Seals a retained value and stamps it, after `held` if that is not NULL. */
+static void stamp(struct omq_buf *out, struct omq_space *writer, struct omq_message message,
+                  const struct omq_buf *held, uint64_t clock) {
+    struct omq_buf sealed = {0};
+    struct omq_event event, before;
+    message.retain = true;
+    assert_ok(test_seal_event(&sealed, writer, message));
+    assert_ok(omq_event_parse(&event, omq_buf_view(&sealed)));
+    assert_ok(omq_event_parse(&before, omq_buf_view(held ? held : &sealed)));
+    out->len = 0;
+    assert_true(omq_space_stamp(out, writer, &event, held ? &before : NULL, &clock));
+    omq_buf_free(&sealed);
+}
+
 /* In tree mode no matcher checks the slot, so any member can offer anything for it. */
 static void a_reader_keeps_a_retained_value_against_all_but_a_later_one(void **state) {
     struct omq_space *owner = test_space_new(true, NULL);
     struct omq_space *reader = narrow(owner, "a/#", false);
     static const struct {
         const char *topic;
-        uint64_t time;
+        uint64_t clock;
         bool damaged, replaces;
     } cases[] = {
         {"a/x", 1001, false, true},  {"a/x", 1001, true, false},  {"a/x", 600, false, false},
         {"a/y", 1001, false, false}, {"b/x", 1001, false, false},
     };
-    struct omq_message message = test_message("a/x", "value");
     struct omq_buf held = {0}, offered = {0};
     (void)state;
-    message.retain = true;
-    message.time = 1000;
-    assert_ok(test_seal_event(&held, owner, message));
+    stamp(&held, owner, test_message("a/x", "value"), NULL, 1000);
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
-        message.topic = omq_bytes_of(cases[i].topic);
-        message.time = cases[i].time;
-        assert_ok(test_seal_event(&offered, owner, message));
+        stamp(&offered, owner, test_message(cases[i].topic, "value"), NULL, cases[i].clock);
         offered.data[offered.len - 1] ^= cases[i].damaged;
         assert_int_equal(replaces(reader, &held, &offered), cases[i].replaces);
         assert_int_equal(replaces(reader, NULL, &offered), !cases[i].damaged);
@@ -263,27 +272,23 @@ static void a_reader_keeps_a_retained_value_against_all_but_a_later_one(void **s
     test_spaces_free((struct omq_space *[]){owner, reader, NULL});
 }
 
-static void old_values_cannot_be_put_back_step_by_step(void **state) {
+static void old_values_cannot_be_put_back_whatever_the_clocks(void **state) {
     struct omq_space *owner = test_space_new(true, NULL);
-    struct omq_message message = test_message("a", "value");
-    struct omq_buf held = {0}, offered = {0};
+    struct omq_message ahead = test_message("a", "value"), behind = test_message("a", "");
+    struct omq_buf old = {0}, erasure = {0};
     (void)state;
-    message.retain = true;
-    message.time = 1499;
-    assert_ok(test_seal_event(&held, owner, message));
-    for (message.time = 1400; message.time >= 1000; message.time -= 100) {
-        assert_ok(test_seal_event(&offered, owner, message));
-        assert_int_equal(replaces(owner, &held, &offered), message.time >= 1200);
-        if (message.time >= 1200)
-            assert_ok(test_seal_event(&held, owner, message));
-    }
-    message.payload.len = 0;
-    message.time = 1499;
-    assert_ok(test_seal_event(&held, owner, message));
-    assert_false(replaces(owner, &held, &offered));
-    assert_true(replaces(owner, &offered, &held));
-    omq_buf_free(&held);
-    omq_buf_free(&offered);
+    ahead.time = 5000000;
+    stamp(&old, owner, ahead, NULL, 5000000);
+    stamp(&erasure, owner, behind, &old, 1);
+    assert_true(replaces(owner, &old, &erasure));
+    assert_false(replaces(owner, &erasure, &old));
+    old.data[1]++; /* its clock */
+    assert_false(replaces(owner, &erasure, &old));
+    omq_buf_drop(&old, 1 + sizeof(struct omq_stamp));
+    assert_true(replaces(owner, NULL, &old));
+    assert_false(replaces(owner, &erasure, &old));
+    omq_buf_free(&old);
+    omq_buf_free(&erasure);
     omq_space_free(owner);
 }
 
@@ -374,7 +379,7 @@ int main(void) {
         cmocka_unit_test(two_writers_make_the_same_bytes),
         cmocka_unit_test(a_modified_member_cannot_forge_or_clobber),
         cmocka_unit_test(a_reader_keeps_a_retained_value_against_all_but_a_later_one),
-        cmocka_unit_test(old_values_cannot_be_put_back_step_by_step),
+        cmocka_unit_test(old_values_cannot_be_put_back_whatever_the_clocks),
         cmocka_unit_test(a_writer_can_sign_under_its_own_name),
         cmocka_unit_test(an_audience_shuts_out_other_readers),
         cmocka_unit_test(resealing_keeps_the_message_and_changes_the_envelope),

@@ -44,6 +44,7 @@ static bool take_next(struct omq_tree *t, struct omq_tree_peer *to) {
     const struct omq_network_listener *listener = &t->config.listener;
     struct omq_tree_publisher *p = &t->publisher;
     struct omq_tree_parcel parcel = {0};
+    struct omq_buf stamped = {0};
     struct omq_bytes submission;
     uint64_t serial;
     uint8_t ref[OMQ_ID_LEN];
@@ -66,7 +67,7 @@ static bool take_next(struct omq_tree *t, struct omq_tree_peer *to) {
         return true;
     }
     if (parcel.event.flags & OMQ_EVENT_RETAIN)
-        parcel.clock = omq_tree_retained_tick(t, &parcel.event, submission);
+        omq_tree_retained_tick(t, &parcel, submission, &stamped);
     /* A move is no new event: none waits for it, and it comes back to us as it spreads. */
     if (!omq_event_move(&parcel.event, NULL)) {
         omq_tree_parcel_ref(ref, &parcel);
@@ -76,6 +77,7 @@ static bool take_next(struct omq_tree *t, struct omq_tree_peer *to) {
     omq_tree_retained_note(t, &parcel);
     omq_tree_handover_add(t, omq_tree_window_keep(&t->window, &parcel, omq_tree_own_way, t->now),
                           to, &pending->taken);
+    omq_buf_free(&stamped);
     return true;
 }
 

@@ -94,39 +94,48 @@ static void forget_write(struct omq_tree_retained *r, struct omq_tree_write *wri
     free(write);
 }
 
-/* A clock from another slot, or from a value that only a subscriber got, would be a mark by which
- * its sender could know this node's writes. */
-static uint64_t next_clock(struct omq_tree *t, const uint8_t slot[static OMQ_ID_LEN],
-                           uint64_t least, bool beats_held) {
+/* Our next write to a slot, with the least clock that follows our last one there. */
+static struct omq_tree_write *next_write(struct omq_tree *t,
+                                         const uint8_t slot[static OMQ_ID_LEN]) {
     struct omq_tree_retained *r = &t->retained;
     while (r->writes &&
            (t->now - r->writes->at > WRITE_TIME || HASH_COUNT(r->writes) > OMQ_TREE_MAX_SLOTS))
         forget_write(r, r->writes);
-    const struct omq_tree_slot *held = beats_held ? find(r, slot) : NULL;
     struct omq_tree_write *write = omq_alloc(1, sizeof *write), *last;
     memcpy(write->slot, slot, OMQ_ID_LEN);
     write->at = t->now;
-    write->clock = OMQ_MAX(least, held ? held->shared.parcel.clock + 1 : 0);
     HASH_FIND(hh, r->writes, slot, OMQ_ID_LEN, last);
     if (last) {
-        write->clock = OMQ_MAX(write->clock, last->clock + 1);
+        write->clock = last->clock + 1;
         forget_write(r, last);
     }
     HASH_ADD(hh, r->writes, slot, OMQ_ID_LEN, write);
-    return write->clock;
+    return write;
 }
 
-/* A write that is sent again after a rotation must beat the value that is moved, and lose to any
- * write made since. Among themselves such writes go by their first attempts, which in this mode are
- * placed by the second of their publishing. */
-uint64_t omq_tree_retained_tick(struct omq_tree *t, const struct omq_event *event,
-                                struct omq_bytes submission) {
+/* A clock from another slot, or from a value that only a subscriber got, would be a mark by which
+ * its sender could know this node's writes.
+ *
+ * A write that is sent again after a rotation must beat the value that is moved, whose clock is 0,
+ * and lose to any write made since. Among themselves such writes go by their first attempts, which
+ * in this mode are placed by the second of their publishing. */
+void omq_tree_retained_tick(struct omq_tree *t, struct omq_tree_parcel *parcel,
+                            struct omq_bytes submission, struct omq_buf *storage) {
+    const struct omq_tree_judge *judge = &t->config.judge;
     struct omq_attempt attempts[OMQ_EVENT_MAX_ATTEMPTS];
-    if (omq_event_move(event, NULL))
-        return 0;
-    if (omq_event_read_attempts(attempts, submission) > 0)
-        return next_clock(t, event->slot, attempts[0].position + 1, false);
-    return next_clock(t, event->slot, clock_at(omq_tree_utc(t)), true);
+    if (omq_event_move(&parcel->event, NULL))
+        return;
+    bool resent = omq_event_read_attempts(attempts, submission) > 0;
+    const struct omq_tree_slot *slot = resent ? NULL : find(&t->retained, parcel->event.slot);
+    const struct omq_tree_parcel *held =
+        slot && size_of(&slot->shared) > 0 ? &slot->shared.parcel : NULL;
+    uint64_t least = resent ? attempts[0].position + 1 : clock_at(omq_tree_utc(t));
+    struct omq_tree_write *write = next_write(t, parcel->event.slot);
+    write->clock = OMQ_MAX(OMQ_MAX(write->clock, least), held ? held->clock + 1 : 0);
+    if (judge->stamp && judge->stamp(judge->ctx, storage, &parcel->event,
+                                     held ? &held->event : NULL, &write->clock))
+        OMQ_ASSERT(omq_event_parse(&parcel->event, omq_buf_view(storage)) == OMQ_OK);
+    parcel->clock = write->clock;
 }
 
 /* A full table gives up a slot with no shared value, or else an erased one. It is reused in place,

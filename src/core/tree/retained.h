@@ -41,9 +41,10 @@ struct omq_tree_retained {
     uint32_t oldest; /* values of earlier generations have been dropped */
 };
 
-/* The clock for a submission of our own, whose event is retained. */
-uint64_t omq_tree_retained_tick(struct omq_tree *t, const struct omq_event *event,
-                                struct omq_bytes submission);
+/* Gives the parcel of a retained submission of our own its clock. If the judge stamps the event,
+ * the parcel then points into `storage`. */
+void omq_tree_retained_tick(struct omq_tree *t, struct omq_tree_parcel *parcel,
+                            struct omq_bytes submission, struct omq_buf *storage);
 /* If the event is a move whose slot is taken, by it or by a later write, empties its source and
  * returns true. */
 bool omq_tree_retained_finish_move(struct omq_tree *t, const struct omq_event *event);

@@ -33,6 +33,10 @@ struct omq_tree_judge {
     void *ctx;
     /* Whether a move may empty the slot that holds `source`. */
     bool (*may_move)(void *ctx, const struct omq_event *source, const struct omq_event *move);
+    /* Appends our own retained event with its clock signed, and may first raise that above the
+     * clock of `held`. False if the event goes as it is. */
+    bool (*stamp)(void *ctx, struct omq_buf *out, const struct omq_event *event,
+                  const struct omq_event *held, uint64_t *clock);
     /* The generation of keys in force, and the oldest that may still hold retained values. */
     void (*generations)(void *ctx, uint32_t *oldest, uint32_t *current);
 };
