@@ -152,20 +152,26 @@ def test_a_write_wins_and_values_stay_while_the_owner_stops_half_way(space, mode
 @pytest.mark.parametrize("count, guarded", [
     (9000, False), (8400, True), pytest.param(16384, False, marks=pytest.mark.slow)])
 def test_a_tree_with_a_table_over_half_full_rotates(space, count, guarded):
-    owner, member, revoked = space("tree", *["--guarded"] * guarded, gateways=3)
-    for other in member, revoked:
-        owner.grant(other, "--publish", "#") if guarded else invite(owner, other)
-    values = retain(owner, count, 8)
-    wait_until(lambda: retained_count(member) >= count, "the values to spread", 300)
-    readers = [other.connect().subscribe("live") for other in (member, revoked)]
-    owner.run("revoke", revoked.key) if guarded else owner.run("space rotate")
+    owner, member, writer, newcomer = space("tree", *["--guarded"] * guarded, gateways=4)
+
+    def admit(other):
+        return owner.grant(other, "--publish", "#") if guarded else invite(owner, other)
+    admit(member), admit(writer)
+    values = retain(writer, count, 8)
+    wait_until(lambda: min(map(retained_count, (owner, member))) >= count, "them to spread", 300)
+    reader, eavesdropper = member.connect().subscribe("live"), writer.connect().subscribe("live")
+    if guarded:
+        owner.run("revoke", writer.key)
+    else:
+        owner.net.kill(writer.node)  # or it would send its values again by itself
+        owner.run("space rotate")
     member.wait_for_generation(2)
     owner.connect().publish("live", "after")
-    assert readers[0].payloads(1) == [b"after"]
+    assert reader.payloads(1) == [b"after"]
     if guarded:
-        wait_until(lambda: "revoked" in str(revoked.status["problem"]), "it to be told")
-        assert readers[1].is_idle()
-    assert read_retained(member) == values
+        wait_until(lambda: "revoked" in str(writer.status["problem"]), "it to be told")
+        assert eavesdropper.is_idle()
+    assert admit(newcomer).retained("v/#", count) == values
 
 
 @both_modes

@@ -532,12 +532,11 @@ static void a_member_that_ends_passes_its_share_on(void **state) {
     assert_gets(b, "2 3"); /* not 1, which may have arrived [MQTT-4.8.2-5] */
 }
 
-static void the_first_format_still_opens(void **state) {
+static void open_sample(const char *name) {
     struct omq_buf sample = {0};
-    (void)state;
     omq_broker_close(t->broker);
     t->broker = NULL;
-    test_read("samples/outbox-v1.db", &sample);
+    test_read(name, &sample);
     assert_ok(omq_file_write(t->path, omq_buf_view(&sample), NULL));
     omq_buf_free(&sample);
     test_broker_restart(t);
@@ -549,6 +548,16 @@ static void the_first_format_still_opens(void **state) {
     struct omq_session *s = connect_as("sample", NULL);
     assert_true(omq_session_holds(s, 5));
     assert_gets(s, "sent' ours will");
+}
+
+static void the_first_format_still_opens(void **state) {
+    (void)state;
+    open_sample("samples/outbox-v1.db");
+}
+
+static void the_second_format_still_opens(void **state) {
+    (void)state;
+    open_sample("samples/outbox-v2.db");
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
@@ -577,6 +586,7 @@ int main(void) {
         TEST(a_stuck_app_holds_the_others_only_for_a_while),
         TEST(a_member_that_ends_passes_its_share_on),
         TEST(the_first_format_still_opens),
+        TEST(the_second_format_still_opens),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,7 +2,9 @@
 #include <stdlib.h>
 
 #include "access/ledger.h"
+#include "access/move.h"
 #include "access/replica.h"
+#include "access/rotation.h"
 #include "base/log.h"
 #include "core/matcher/retained.h"
 #include "tests/support/spaces.h"
@@ -178,6 +180,41 @@ static void a_ledger_with_the_most_removals_is_recovered_whole(void **state) {
     test_spaces_free((struct omq_space *[]){owner, backup, NULL});
 }
 
+/* The sample is an owner's space before and after two removals, and then what the log retained. */
+static void a_stored_replica_record_and_move_still_read(void **state) {
+    struct omq_buf sample = {0}, storage = {0}, parts = {0};
+    struct omq_space *backup, *owner;
+    struct omq_replica_head head = {0}, sum;
+    uint32_t previous = 0, moves = 0;
+    (void)state;
+    test_read("samples/rotation-v2", &sample);
+    struct omq_reader r = omq_reader_of(omq_buf_view(&sample));
+    assert_ok(omq_space_parse(&backup, omq_reader_bytes32(&r), "sample", NULL));
+    assert_ok(omq_space_parse(&owner, omq_reader_bytes32(&r), "sample", NULL));
+    while (r.left > 0) {
+        struct omq_event event;
+        struct omq_message m;
+        assert_ok(omq_event_parse(&event, omq_reader_bytes32(&r)));
+        if (omq_space_open_control(&m, &storage, backup, &event) != OMQ_OK)
+            moves += omq_move_is_own(owner, &event) &&
+                     omq_space_open(&m, &storage, owner, event.whole) == OMQ_OK;
+        else if (omq_bytes_equal(m.topic, omq_bytes_of(OMQ_RECORD_TOPIC)))
+            previous = omq_rotation_previous(m.payload);
+        else if (omq_bytes_equal(m.topic, omq_bytes_of(OMQ_REPLICA_HEAD_TOPIC)))
+            assert_true(omq_replica_read_head(&head, backup, m.payload));
+        else
+            omq_replica_gather(&parts, backup, m.payload);
+    }
+    assert_true(previous == 1 && moves == 1 && head.removals == 2);
+    assert_ok(omq_replica_merge(backup, omq_buf_view(&parts), TEST_GRANT_TIME, NULL));
+    assert_int_equal(omq_replica_sum(&sum, owner), omq_replica_sum(&sum, backup));
+    assert_memory_equal(sum.digests, head.digests, sizeof sum.digests);
+    omq_buf_free(&sample);
+    omq_buf_free(&storage);
+    omq_buf_free(&parts);
+    test_spaces_free((struct omq_space *[]){owner, backup, NULL});
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_restored_owner_learns_of_grants_and_revocations_before_it_rotates),
@@ -185,6 +222,7 @@ int main(void) {
         cmocka_unit_test(without_the_replica_an_owner_hands_out_no_keys_until_told_to),
         cmocka_unit_test(a_removal_from_a_group_and_a_return_to_it_both_outlast_a_merge),
         cmocka_unit_test(a_ledger_with_the_most_removals_is_recovered_whole),
+        cmocka_unit_test(a_stored_replica_record_and_move_still_read),
     };
     omq_log_set_level(OMQ_LOG_ERROR);
     return cmocka_run_group_tests(tests, NULL, NULL);

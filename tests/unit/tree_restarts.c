@@ -196,6 +196,7 @@ static struct omq_tree_peer *step(struct omq_tree *t, uint64_t walk, omq_tree_pe
         t, (struct omq_tree_habit){OMQ_HABIT_WALK, OMQ_BYTES(habit, sizeof habit)}, 1, choices);
 }
 
+/* limit: Tree: Next hops */
 static void the_routes_longest_unused_are_forgotten(void **state) {
     struct watch w;
     (void)state;

@@ -95,6 +95,9 @@ static bool must_wait(const struct omq_tree_inbox *inbox, const struct omq_tree_
 /* Ages leave out the time in transit, so an event is never taken for older than it is. */
 static bool is_wanted(struct omq_tree *t, const struct omq_tree_parcel *parcel) {
     omq_time published_by = omq_time_since(t->now, parcel->age * OMQ_TREE_AGE_UNIT);
+    /* A move is news to a subscription that was answered while it was on its way. */
+    if (t->retained.synced && omq_event_move(&parcel->event, NULL))
+        published_by = t->now;
     return published_by >= omq_tree_wishes_wanted_since(t, &parcel->event);
 }
 
