@@ -248,6 +248,12 @@ static void on_answered(void *ctx, uint64_t question, bool complete) {
     omq_inquiry_pump(ctx);
 }
 
+static void resend(void *ctx) {
+    struct omq_broker *b = ctx;
+    omq_outbox_resend(b);
+    b->network.wake(b->network.ctx);
+}
+
 struct omq_network_listener omq_broker_listener(struct omq_broker *b) {
     return (struct omq_network_listener){
         .ctx = b,
@@ -258,6 +264,7 @@ struct omq_network_listener omq_broker_listener(struct omq_broker *b) {
         .gap = on_gap,
         .answer = on_answer,
         .answered = on_answered,
+        .resend = resend,
     };
 }
 
@@ -308,8 +315,11 @@ static uint64_t unconfirmed(void *ctx) {
 
 struct omq_outbox_control omq_broker_outbox(struct omq_broker *b) {
     b->outbox.confirms = true;
-    return (struct omq_outbox_control){
-        .ctx = b, .reseal = reseal, .confirm = confirm, .unconfirmed = unconfirmed};
+    return (struct omq_outbox_control){.ctx = b,
+                                       .reseal = reseal,
+                                       .confirm = confirm,
+                                       .resend = resend,
+                                       .unconfirmed = unconfirmed};
 }
 
 struct omq_cursor omq_broker_cursor(const struct omq_broker *b) {

@@ -303,6 +303,7 @@ void omq_outbox_committed(struct omq_broker *b, uint64_t serial, struct omq_curs
 /* Each as in core/outbox.h. */
 bool omq_outbox_reseal(struct omq_broker *b, const struct omq_resealer *resealer);
 bool omq_outbox_confirm(struct omq_broker *b, uint64_t serial, struct omq_cursor reached);
+void omq_outbox_resend(struct omq_broker *b);
 uint64_t omq_outbox_unconfirmed(const struct omq_broker *b);
 /* Sees each event from the network, and returns true for an echo. */
 bool omq_outbox_observe(struct omq_broker *b, const struct omq_message *message,

@@ -198,6 +198,13 @@ static void send_again(struct omq_broker *b, size_t index) {
     omq_state_save(b);
 }
 
+void omq_outbox_resend(struct omq_broker *b) {
+    struct omq_outbox *o = &b->outbox;
+    o->confirmed = o->confirms ? o->confirmed : 0;
+    send_again(b, o->confirmed);
+    commit_through(o, 0, b->cursor);
+}
+
 static bool reseal_record(struct omq_broker *b, struct omq_outbox_record *record,
                           const struct omq_resealer *resealer) {
     struct omq_outbox *o = &b->outbox;

@@ -74,6 +74,12 @@ static bool stamp(void *space, struct omq_buf *out, const struct omq_event *even
     return omq_space_stamp(out, space, event, held, clock);
 }
 
+static bool is_outdated(void *space, const struct omq_event *event,
+                        const struct omq_event *(*find)(void *table, const uint8_t *slot),
+                        void *table) {
+    return omq_space_is_outdated(space, event, find, table);
+}
+
 static void generations(void *ctx, uint32_t *oldest, uint32_t *current) {
     const struct omq_space *space = ctx;
     *oldest = OMQ_MAX(space->moved, 1U);
@@ -87,7 +93,7 @@ static enum omq_err start_tree(struct omq_member *m, const struct omq_driver_con
         .settings = &m->around->config->tree,
         .overlay_key = m->space->overlay_key,
         .keys = omq_overlay_keys(m->space),
-        .judge = {may_replace, m->space, may_move, stamp, generations},
+        .judge = {may_replace, m->space, may_move, stamp, is_outdated, generations},
         .hints = omq_buf_view(&m->space->hints),
         .listen = omq_gateway_config_space(m->around->config, m->alias.text)->tree,
         .setting = setting,

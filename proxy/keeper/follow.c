@@ -12,6 +12,7 @@ void omq_follow_sync(struct omq_keeper *k) {
     if (k->space->is_owner)
         k->latest = k->owner.told = k->mover.told = 0;
     k->space->moved = 0;
+    omq_mover_stop(k);
     k->sync_question = omq_keeper_ask_retained(k, 0, OMQ_ROTATION_FILTER);
     omq_recovery_begin(k);
 }
@@ -120,7 +121,10 @@ void omq_follow_record(struct omq_keeper *k, const struct omq_message *record,
                        struct omq_cursor at) {
     struct omq_notice notice = notice_of(record, at);
     notice.previous = omq_rotation_previous(record->payload);
-    omq_outgoing_confirm(k);
+    omq_outgoing_meet_record(k, notice.generation);
+    /* The log had lost it, so members who missed the first were under other keys than the rest. */
+    if (notice.previous == notice.generation && notice.generation > 1 && !omq_keeper_is_tree(k))
+        k->broker.gap(k->broker.ctx);
     note(k, notice.generation);
     follow(k, notice, record->payload);
 }

@@ -39,6 +39,7 @@ struct omq_keeper_outgoing {
     size_t urgent; /* how many of `control` must go before anything else */
     size_t turn;
     bool resealed; /* the outbox holds nothing of a past generation that may have to go again */
+    struct omq_fence fence; /* the newest record in the log; its position is 0 if there is none */
     struct omq_buf lent;
 };
 
@@ -50,7 +51,7 @@ struct omq_owner {
     uint64_t last_second;           /* the latest time on a retained event of generation 0 */
     struct omq_backlog asks;        /* that wait for the ledger to be known */
     uint64_t due;                   /* the second in which a grant's expiry calls for a rotation */
-    omq_time not_before, frozen_until;
+    omq_time not_before, frozen_until, synced_at;
 };
 
 /* recovery.c */
@@ -160,8 +161,15 @@ bool omq_outgoing_next(struct omq_keeper *k, uint64_t *serial, struct omq_bytes 
 void omq_outgoing_committed(struct omq_keeper *k, uint64_t serial, struct omq_cursor by);
 /* Confirms the events that no rotation can have overtaken. */
 void omq_outgoing_confirm(struct omq_keeper *k);
+/* The cursor has come to a record. */
+void omq_outgoing_meet_record(struct omq_keeper *k, uint32_t generation);
 /* A new generation is in force: what it may have overtaken goes again. */
 void omq_outgoing_rotate(struct omq_keeper *k);
+/* All of the apps' events that are not confirmed go again. */
+void omq_outgoing_resend(struct omq_keeper *k);
+/* Call with each rotation record that the network gives. */
+void omq_outgoing_note_record(struct omq_keeper *k, const struct omq_event *record,
+                              uint64_t position);
 omq_time omq_outgoing_review(struct omq_keeper *k);
 /* Seals a message under generation 0, and queues it. */
 void omq_outgoing_publish(struct omq_keeper *k, struct omq_message message);
@@ -173,6 +181,7 @@ void omq_owner_take_stock(struct omq_keeper *k);
 /* True from a command that calls for new keys until their record is made. */
 bool omq_owner_must_rotate(const struct omq_keeper *k);
 void omq_owner_ask(struct omq_keeper *k, const struct omq_message *ask);
+void omq_owner_remember_expiry(struct omq_keeper *k, uint64_t expiry);
 /* Call before the generation of a record is added to the space. */
 void omq_owner_note_record(struct omq_keeper *k, uint32_t generation);
 omq_time omq_owner_review(struct omq_keeper *k);
@@ -189,6 +198,8 @@ void omq_recovery_publish(struct omq_keeper *k, uint32_t generation);
 void omq_mover_value(struct omq_keeper *k, uint64_t position, const struct omq_event *value);
 void omq_mover_answered(struct omq_keeper *k);
 omq_time omq_mover_review(struct omq_keeper *k);
+/* The next review starts from the newest past generation again. */
+void omq_mover_stop(struct omq_keeper *k);
 void omq_mover_free(struct omq_mover *mover);
 
 #endif

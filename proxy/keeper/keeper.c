@@ -126,7 +126,23 @@ static void on_committed(void *ctx, uint64_t serial, struct omq_cursor by) {
         omq_keeper_review(k);
 }
 
+static void rebase(struct omq_cursor *place, uint64_t old_log, struct omq_cursor fork) {
+    if (place->log == old_log)
+        *place = (struct omq_cursor){fork.log, OMQ_MIN(place->position, fork.position)};
+}
+
+/* A log that was put back from a copy has a new id, but what came before the fork still stands. */
+static void follow_fork(struct omq_keeper *k, struct omq_cursor fork) {
+    for (size_t i = 0; i < k->keyring.era_count; i++)
+        rebase(&k->keyring.eras[i].start, k->cursor.log, fork);
+    rebase(&k->waiting.at, k->cursor.log, fork);
+    rebase(&k->broker_cursor, k->cursor.log, fork);
+    omq_keeper_store(k);
+}
+
 static void move(struct omq_keeper *k, struct omq_cursor to) {
+    if (k->cursor.log != 0 && k->cursor.log != to.log && to.position > 0)
+        follow_fork(k, to);
     if (k->first_cursor.log != to.log)
         k->first_cursor = to;
     k->cursor = to;
@@ -151,18 +167,20 @@ static bool is_on(const struct omq_message *message, const char *topic) {
 }
 
 static bool open_control(struct omq_keeper *k, struct omq_message *out, struct omq_buf *storage,
-                         const struct omq_event *event) {
+                         const struct omq_event *event, uint64_t position) {
     if (omq_space_open_control(out, storage, k->space, event) != OMQ_OK)
         return false;
     if (out->retain && !is_on(out, OMQ_ASK_TOPIC))
         k->owner.last_second = OMQ_MAX(k->owner.last_second, out->time);
+    if (is_on(out, OMQ_RECORD_TOPIC))
+        omq_outgoing_note_record(k, event, position);
     return true;
 }
 
 static void on_control(struct omq_keeper *k, struct omq_cursor at, const struct omq_event *event) {
     struct omq_buf storage = {0};
     struct omq_message message;
-    bool opened = open_control(k, &message, &storage, event);
+    bool opened = open_control(k, &message, &storage, event, at.position);
     if (opened && is_on(&message, OMQ_RECORD_TOPIC))
         omq_follow_record(k, &message, at);
     else if (opened && is_on(&message, OMQ_MOVED_TOPIC))
@@ -190,6 +208,19 @@ static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes bytes) 
     } else {
         on_advanced(k, at);
     }
+}
+
+/* What we had queued was worked out from the log as it was. The gap that follows has it done again.
+ */
+static void on_resend(void *ctx) {
+    struct omq_keeper *k = ctx;
+    struct omq_keeper_outgoing *o = &k->outgoing;
+    omq_backlog_free(&o->control);
+    o->urgent = o->fence.position = 0;
+    o->committed_serial = o->serial;
+    k->next_ask = 0;
+    k->ahead.generation = 0;
+    omq_outgoing_resend(k);
 }
 
 static void on_gap(void *ctx) {
@@ -244,7 +275,7 @@ static void on_retained_control(struct omq_keeper *k, uint64_t question, uint64_
                                 const struct omq_event *event) {
     struct omq_message message;
     struct omq_buf storage = {0};
-    bool opened = open_control(k, &message, &storage, event);
+    bool opened = open_control(k, &message, &storage, event, position);
     if (opened && question == k->recovery.question) {
         omq_recovery_value(k, &message);
     } else if (opened && is_on(&message, OMQ_RECORD_TOPIC)) {
@@ -300,6 +331,7 @@ struct omq_network_listener omq_keeper_listener(struct omq_keeper *k) {
         .gap = on_gap,
         .answer = on_answer,
         .answered = on_answered,
+        .resend = on_resend,
     };
 }
 

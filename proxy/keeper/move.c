@@ -107,10 +107,15 @@ static void say_that_all_have_moved(struct omq_keeper *k) {
     omq_buf_free(&payload);
 }
 
+void omq_mover_stop(struct omq_keeper *k) {
+    omq_keeper_forget(k, &k->mover.question);
+    omq_backlog_free(&k->outgoing.moves);
+    k->mover.target = 0;
+}
+
 static void retarget(struct omq_keeper *k) {
     struct omq_mover *m = &k->mover;
-    omq_keeper_forget(k, &m->question);
-    omq_backlog_free(&k->outgoing.moves);
+    omq_mover_stop(k);
     m->target = k->space->reading;
     m->not_before = 0;
     m->began = omq_keeper_now(k);

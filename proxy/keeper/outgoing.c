@@ -2,6 +2,7 @@
  * reader, so the outbox keeps each until it is known to have landed before any. One that may not
  * have goes again under the new keys, and the matcher or the readers drop it if it is a repeat. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "proxy/keeper/internal.h"
 
@@ -107,6 +108,11 @@ static void reseal_some(struct omq_keeper *k) {
     k->outgoing.resealed = k->outbox.reseal(k->outbox.ctx, &resealer);
 }
 
+/* A receipt at a record's own position may be for a write that was dropped on account of it. */
+static struct omq_cursor before(struct omq_cursor record) {
+    return (struct omq_cursor){record.log, record.position - (record.position > 0)};
+}
+
 static void forget_what_was_sent(struct omq_keeper_outgoing *o) {
     omq_deque_free_all(&o->in_flight);
     omq_deque_free_all(&o->receipts);
@@ -117,11 +123,16 @@ void omq_outgoing_rotate(struct omq_keeper *k) {
     const struct omq_era *era = &k->keyring.eras[k->keyring.era_count - 1];
     bool fell_behind = !o->resealed && k->space->generation_count > MANY_GENERATIONS;
     if (o->resealed && era->exact)
-        k->outbox.confirm(k->outbox.ctx, UINT64_MAX, era->start);
+        k->outbox.confirm(k->outbox.ctx, UINT64_MAX, before(era->start));
     forget_what_was_sent(o);
     do
         reseal_some(k);
     while (fell_behind && !o->resealed);
+}
+
+void omq_outgoing_resend(struct omq_keeper *k) {
+    forget_what_was_sent(&k->outgoing);
+    k->outbox.resend(k->outbox.ctx);
 }
 
 /* --- Confirming --- */
@@ -143,14 +154,28 @@ static uint64_t serial_beyond_doubt(struct omq_keeper *k) {
     return serial;
 }
 
-void omq_outgoing_confirm(struct omq_keeper *k) {
+static void confirm(struct omq_keeper *k, struct omq_cursor reached) {
     if (!k->outgoing.resealed || k->sync_question || omq_keeper_is_behind(k))
         return;
     uint64_t serial = omq_keeper_is_tree(k) ? serial_beyond_doubt(k) : UINT64_MAX;
-    if (!k->outbox.confirm(k->outbox.ctx, serial, k->cursor))
+    if (!k->outbox.confirm(k->outbox.ctx, serial, reached))
         return;
     forget_what_was_sent(&k->outgoing);
     k->network.wake(k->network.ctx);
+}
+
+void omq_outgoing_confirm(struct omq_keeper *k) {
+    confirm(k, k->cursor);
+}
+
+/* Even a record that brings no new keys has the matcher drop the writes that an earlier one fences.
+ */
+void omq_outgoing_meet_record(struct omq_keeper *k, uint32_t generation) {
+    if (omq_keeper_is_tree(k))
+        return;
+    confirm(k, before(k->cursor));
+    if (generation <= k->space->reading && k->space->guarded)
+        omq_outgoing_resend(k);
 }
 
 omq_time omq_outgoing_review(struct omq_keeper *k) {
@@ -178,11 +203,34 @@ static bool take_control(struct omq_keeper *k, struct omq_bytes *submission) {
     return taken;
 }
 
+void omq_outgoing_note_record(struct omq_keeper *k, const struct omq_event *record,
+                              uint64_t position) {
+    struct omq_fence *fence = &k->outgoing.fence;
+    memcpy(fence->slot, record->slot, OMQ_ID_LEN);
+    fence->position = OMQ_MAX(fence->position, position);
+}
+
+/* A retained write that lands after a record would replace a value that the owner has yet to move.
+ * In a guarded space its writer may have been revoked by that record, and never send it again. */
+static void add_fence(struct omq_keeper *k, struct omq_bytes *submission) {
+    struct omq_keeper_outgoing *o = &k->outgoing;
+    struct omq_event event;
+    if (!k->space->guarded || omq_keeper_is_tree(k) || o->fence.position == 0 ||
+        omq_event_parse_submission(&event, *submission) != OMQ_OK ||
+        !(event.flags & OMQ_EVENT_RETAIN))
+        return;
+    o->lent.len = 0;
+    omq_event_write_fence(&o->lent, &o->fence);
+    omq_buf_put(&o->lent, submission->data, submission->len);
+    *submission = omq_buf_view(&o->lent);
+}
+
 static bool take_event(struct omq_keeper *k, struct omq_bytes *submission) {
     struct serials serials = {.network = k->outgoing.serial + 1};
     if (apps_must_wait(k) || !k->broker.next(k->broker.ctx, &serials.broker, submission))
         return false;
     omq_deque_push(&k->outgoing.in_flight, omq_dup(&serials, sizeof serials));
+    add_fence(k, submission);
     return true;
 }
 

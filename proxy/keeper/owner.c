@@ -2,7 +2,8 @@
 #include "base/log.h"
 #include "proxy/keeper/internal.h"
 
-#define EXPIRY_INTERVAL OMQ_MINUTE /* grants that expire closer together share a rotation */
+#define EXPIRY_INTERVAL OMQ_MINUTE   /* grants that expire closer together share a rotation */
+#define FREEZE (OMQ_TREE_WINDOW / 2) /* outlasts a revoked member's links */
 #define LOCK_RETRY OMQ_SECOND
 
 static void note_expiries(struct omq_keeper *k) {
@@ -48,7 +49,7 @@ void omq_owner_note_record(struct omq_keeper *k, uint32_t generation) {
 }
 
 /* A full table forgets the latest: its holder must ask again at each rotation before then. */
-static void remember_expiry(struct omq_keeper *k, uint64_t expiry) {
+void omq_owner_remember_expiry(struct omq_keeper *k, uint64_t expiry) {
     struct omq_keyring *ring = &k->keyring;
     size_t latest = 0;
     for (size_t i = 0; i < ring->expiry_count; i++) {
@@ -77,7 +78,7 @@ static void answer_one(struct omq_keeper *k, struct omq_bytes ask) {
                         k->rng) != OMQ_OK)
         return;
     if (answer.next_expiry != OMQ_CERT_FOREVER)
-        remember_expiry(k, answer.next_expiry);
+        omq_owner_remember_expiry(k, answer.next_expiry);
     omq_answer_topic(&topic, answer.nonce);
     omq_outgoing_publish(k, (struct omq_message){.topic = omq_buf_view(&topic),
                                                  .payload = omq_buf_view(&answer.payload)});
@@ -99,8 +100,8 @@ static void announce(struct omq_keeper *k, uint32_t generation) {
     k->owner.told = k->keyring.announced = generation;
     omq_keeper_store(k);
     omq_recovery_publish(k, generation);
-    omq_rotation_write(&payload, k->space, generation, k->network.max_event(k->network.ctx),
-                       omq_keeper_second(k), k->rng);
+    size_t room = generation > 1 ? k->network.max_event(k->network.ctx) : 0;
+    omq_rotation_write(&payload, k->space, generation, room, omq_keeper_second(k), k->rng);
     struct omq_message record = {.topic = omq_bytes_of(OMQ_RECORD_TOPIC),
                                  .payload = omq_buf_view(&payload),
                                  .retain = true,
@@ -108,9 +109,11 @@ static void announce(struct omq_keeper *k, uint32_t generation) {
     omq_outgoing_publish(k, record);
     k->outgoing.urgent = k->outgoing.control.items.len;
     /* Tree mode has no log in which the record would come back, or that shows a write to be late.
-     * There the owner takes none while the record spreads. */
+     * There the owner takes none while the record spreads, unless it has only just started and may
+     * still lack older values. */
     if (omq_keeper_is_tree(k) && generation > k->space->reading) {
-        k->owner.frozen_until = k->space->guarded ? omq_keeper_now(k) + OMQ_TREE_WINDOW : 0;
+        bool has_all = omq_keeper_now(k) > k->owner.synced_at + OMQ_TREE_WINDOW;
+        k->owner.frozen_until = k->space->guarded && has_all ? omq_keeper_now(k) + FREEZE : 0;
         omq_follow_record(k, &record, k->cursor);
     }
     omq_buf_free(&payload);
@@ -144,6 +147,11 @@ static omq_time rotate_on_expiry(struct omq_keeper *k) {
     return owner->not_before = omq_keeper_now(k) + EXPIRY_INTERVAL;
 }
 
+/* Writers need the record's slot before the first rotation, so generation 1 has a record too. */
+static bool has_fences(const struct omq_keeper *k) {
+    return k->space->guarded && !omq_keeper_is_tree(k);
+}
+
 /* Makes the record that is due: for new keys, or again for those whose record the network lacks. */
 static omq_time announce_if_due(struct omq_keeper *k) {
     uint32_t used = OMQ_MAX(k->keyring.announced, k->space->reading);
@@ -154,7 +162,7 @@ static omq_time announce_if_due(struct omq_keeper *k) {
             return omq_keeper_now(k) + LOCK_RETRY;
         k->keyring.covered = k->owner.removals;
         announce(k, omq_space_generation(k->space));
-    } else if (used > OMQ_MAX(OMQ_MAX(k->latest, k->owner.told), 1U)) {
+    } else if (used > OMQ_MAX(k->latest, k->owner.told) && (used > 1 || has_fences(k))) {
         announce(k, used);
     } else {
         omq_recovery_publish(k, used);
@@ -165,6 +173,8 @@ static omq_time announce_if_due(struct omq_keeper *k) {
 omq_time omq_owner_review(struct omq_keeper *k) {
     omq_time deadline = rotate_on_expiry(k);
     bool synced = !k->sync_question && !omq_keeper_is_behind(k);
+    if (k->sync_question || k->owner.synced_at == 0)
+        k->owner.synced_at = k->sync_question ? 0 : omq_keeper_now(k);
     if (synced)
         deadline = omq_time_min(deadline, omq_recovery_review(k));
     if (synced && k->recovery.state == OMQ_RECOVERY_DONE) {

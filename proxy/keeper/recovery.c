@@ -59,8 +59,9 @@ void omq_recovery_answered(struct omq_keeper *k) {
 static bool is_complete(const struct omq_keeper *k) {
     const struct omq_recovery *r = &k->recovery;
     bool rotated_since = k->latest > k->keyring.announced;
+    bool same = memcmp(k->owner.ledger.digests, r->head.digests, sizeof r->head.digests) == 0;
     if (r->has_head)
-        return k->owner.ledger.removals >= r->head.removals &&
+        return (same || omq_replica_is_whole(&r->head, k->space, omq_buf_view(&r->parts))) &&
                (!rotated_since || r->head.generation >= k->latest);
     return !rotated_since && k->keyring.head == 0 && (!omq_keeper_is_tree(k) || k->latest > 0);
 }
@@ -69,9 +70,15 @@ static void succeed(struct omq_keeper *k) {
     struct omq_recovery *r = &k->recovery;
     r->state = OMQ_RECOVERY_DONE;
     r->failures = 0;
-    omq_buf_free(&r->parts);
     k->keyring.announced = OMQ_MAX(k->keyring.announced, k->latest);
     k->keyring.head = r->has_head ? omq_replica_head_digest(&r->head) : 0;
+    /* At that rotation every delegate asks again, and so shows the later ones. */
+    if (r->head.expiry > k->keyring.rotated_at)
+        omq_owner_remember_expiry(k, r->head.expiry);
+    /* Buckets that the network lacks are written again, even if we had them already. */
+    if (!omq_replica_is_whole(&r->head, k->space, omq_buf_view(&r->parts)))
+        r->head = (struct omq_replica_head){0};
+    omq_buf_free(&r->parts);
     omq_keeper_store(k);
     k->host.set_restored(k->host.ctx, false);
 }
@@ -120,6 +127,9 @@ void omq_recovery_publish(struct omq_keeper *k, uint32_t generation) {
     struct omq_recovery *r = &k->recovery;
     struct omq_replica_head head = k->owner.ledger;
     head.generation = generation;
+    for (size_t i = 0; i < k->keyring.expiry_count; i++)
+        if (head.expiry == 0 || k->keyring.expiries[i] < head.expiry)
+            head.expiry = k->keyring.expiries[i];
     if (!k->space->guarded || (r->has_head && memcmp(&head, &r->head, sizeof head) == 0))
         return;
     omq_replica_write(k->space, &head, &r->head, k->rng, publish, k);

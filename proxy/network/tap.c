@@ -40,7 +40,11 @@ static void answered(void *ctx, uint64_t question, bool complete) {
     broker_of(ctx)->answered(broker_of(ctx)->ctx, question, complete);
 }
 
+static void resend(void *ctx) {
+    broker_of(ctx)->resend(broker_of(ctx)->ctx);
+}
+
 struct omq_network_listener omq_tap_listener(struct omq_tap *tap) {
-    return (struct omq_network_listener){tap,      next, committed, deliver,
-                                         advanced, gap,  answer,    answered};
+    return (struct omq_network_listener){tap, next,   committed, deliver, advanced,
+                                         gap, answer, answered,  resend};
 }

@@ -35,26 +35,48 @@ static uint64_t add(struct omq_replica_head *head, const struct omq_space *space
     return digest;
 }
 
+static uint64_t sum(struct omq_replica_head *out, const struct omq_ledger *ledger,
+                    const struct omq_space *space) {
+    uint64_t removals = 0;
+    *out = (struct omq_replica_head){
+        .removals = (uint32_t)(ledger->revoked_count + ledger->withdrawn_count)};
+    for (size_t i = 0; i < ledger->count; i++)
+        add(out, space, ledger->certs[i].whole);
+    for (size_t i = 0; i < ledger->revoked_count; i++)
+        removals += add(out, space, revoked_at(ledger, i));
+    for (size_t i = 0; i < ledger->withdrawn_count; i++)
+        removals += add(out, space, withdrawn_at(ledger, i));
+    return removals | 1;
+}
+
+/* A space that is not guarded has an empty ledger. */
 uint64_t omq_replica_sum(struct omq_replica_head *out, const struct omq_space *space) {
     struct omq_ledger ledger = {0};
-    uint64_t removals = 0;
-    *out = (struct omq_replica_head){0};
-    if (omq_ledger_of(&ledger, space, NULL) == OMQ_OK) {
-        for (size_t i = 0; i < ledger.count; i++)
-            add(out, space, ledger.certs[i].whole);
-        for (size_t i = 0; i < ledger.revoked_count; i++)
-            removals += add(out, space, revoked_at(&ledger, i));
-        for (size_t i = 0; i < ledger.withdrawn_count; i++)
-            removals += add(out, space, withdrawn_at(&ledger, i));
-        out->removals = (uint32_t)(ledger.revoked_count + ledger.withdrawn_count);
-    }
+    if (omq_ledger_of(&ledger, space, NULL) != OMQ_OK)
+        omq_ledger_free(&ledger);
+    uint64_t removals = sum(out, &ledger, space);
     omq_ledger_free(&ledger);
-    return removals | 1;
+    return removals;
+}
+
+bool omq_replica_is_whole(const struct omq_replica_head *head, const struct omq_space *space,
+                          struct omq_bytes parts) {
+    struct omq_ledger ledger = {0};
+    struct omq_replica_head found;
+    bool whole = true;
+    for (struct omq_reader r = omq_reader_of(parts); whole && r.left > 0;)
+        whole = omq_ledger_merge(&ledger, omq_reader_bytes32(&r));
+    sum(&found, &ledger, space);
+    omq_ledger_free(&ledger);
+    for (size_t i = 0; i < OMQ_REPLICA_BUCKETS; i++)
+        whole = whole && (found.digests[i] != 0 || head->digests[i] == 0);
+    return whole && found.removals >= head->removals;
 }
 
 static void put_head(struct omq_buf *out, const struct omq_replica_head *head) {
     omq_buf_u32(out, head->generation);
     omq_buf_u32(out, head->removals);
+    omq_buf_u64(out, head->expiry);
     for (size_t i = 0; i < OMQ_REPLICA_BUCKETS; i++)
         omq_buf_u64(out, head->digests[i]);
 }
@@ -152,6 +174,7 @@ bool omq_replica_read_head(struct omq_replica_head *out, const struct omq_space 
     struct omq_reader r = omq_reader_of(omq_buf_view(&plain));
     out->generation = omq_reader_u32(&r);
     out->removals = omq_reader_u32(&r);
+    out->expiry = omq_reader_u64(&r);
     for (size_t i = 0; i < OMQ_REPLICA_BUCKETS; i++)
         out->digests[i] = omq_reader_u64(&r);
     opened = opened && omq_reader_done(&r);

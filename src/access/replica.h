@@ -16,11 +16,12 @@
 struct omq_replica_head {
     uint32_t generation; /* that is announced with this ledger */
     uint32_t removals;   /* revoked keys and withdrawn certificates */
+    uint64_t expiry;     /* the next of a delegated grant that the owner was shown, or 0 */
     uint64_t digests[OMQ_REPLICA_BUCKETS];
 };
 
-/* Sums up the owner's ledger, but for `generation`. Returns a digest of its removals alone, which
- * is never 0. */
+/* Sums up the owner's ledger, but for `generation` and `expiry`. Returns a digest of its removals
+ * alone, which is never 0. */
 uint64_t omq_replica_sum(struct omq_replica_head *out, const struct omq_space *space);
 uint64_t omq_replica_head_digest(const struct omq_replica_head *head);
 
@@ -35,6 +36,10 @@ bool omq_replica_read_head(struct omq_replica_head *out, const struct omq_space 
 /* Appends a part to those gathered so far, unless it does not open. */
 void omq_replica_gather(struct omq_buf *parts, const struct omq_space *space,
                         struct omq_bytes payload);
+/* Whether the parts hold all that the head sums up. They may be newer than it, if the owner stopped
+ * between the two. */
+bool omq_replica_is_whole(const struct omq_replica_head *head, const struct omq_space *space,
+                          struct omq_bytes parts);
 /* Merges the parts into the space's ledger. `now` is in seconds. */
 OMQ_MUST_USE enum omq_err omq_replica_merge(struct omq_space *space, struct omq_bytes parts,
                                             uint64_t now, struct omq_diag *diag);

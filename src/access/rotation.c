@@ -55,7 +55,7 @@ void omq_rotation_write(struct omq_buf *out, const struct omq_space *space, uint
         put_keys(&open, &(struct omq_rights){0}, whole, true);
     omq_buf_u8(out, RECORD_VERSION);
     omq_buf_u32(out, generation);
-    omq_buf_u32(out, space->reading < generation ? space->reading : 0);
+    omq_buf_u32(out, OMQ_MIN(space->reading, generation));
     omq_buf_bytes16(out, omq_buf_view(&open));
     if (space->guarded)
         put_boxes(out, space, whole, limit, now, rng);

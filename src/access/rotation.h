@@ -20,7 +20,8 @@ void omq_rotation_write(struct omq_buf *out, const struct omq_space *space, uint
                         size_t limit, uint64_t now, struct omq_rng rng);
 /* The generation that a record announces, or 0 if it does not parse. */
 uint32_t omq_rotation_generation(struct omq_bytes record);
-/* The generation that a record ends, or 0 if it does not say. */
+/* The generation that a record ends; its own if it repeats an earlier record; or 0 if it does not
+ * say. */
 uint32_t omq_rotation_previous(struct omq_bytes record);
 /* Adds this member's keys to the space. False if it must ask for them. */
 bool omq_rotation_take(struct omq_space *space, struct omq_bytes record, bool delegated);

@@ -60,6 +60,10 @@ struct omq_network_listener {
      * repeats. */
     void (*answer)(void *ctx, uint64_t question, uint64_t position, struct omq_bytes event);
     void (*answered)(void *ctx, uint64_t question, bool complete);
+    /* The log was replaced or put back, and may lack submissions that it had. So that they can keep
+     * their order, the network has dropped those that it took, and `next` must give them again.
+     * `gap` follows. If this is NULL, the network keeps them. */
+    void (*resend)(void *ctx);
 };
 
 struct omq_network {

@@ -25,6 +25,8 @@ struct omq_outbox_control {
     /* Confirms the events through `serial` whose receipts are at or before `reached`. True if a
      * receipt was from a log that has been replaced: `next` then starts again from that event. */
     bool (*confirm)(void *ctx, uint64_t serial, struct omq_cursor reached);
+    /* Has `next` start again from the first event that is not confirmed. */
+    void (*resend)(void *ctx);
     /* The serial of the last event that has a receipt and is not confirmed, or 0. */
     uint64_t (*unconfirmed)(void *ctx);
 };

@@ -121,3 +121,35 @@ bool omq_space_stamp(struct omq_buf *out, struct omq_space *space, const struct 
     omq_buf_free(&topic);
     return stamps;
 }
+
+/* 0 if it does not open. */
+static uint64_t time_of(struct omq_space *space, const struct omq_event *event) {
+    struct omq_buf storage = {0};
+    struct omq_message message;
+    bool opened = event && omq_space_open(&message, &storage, space, event->whole) == OMQ_OK;
+    omq_buf_free(&storage);
+    return opened ? message.time : 0;
+}
+
+bool omq_space_is_outdated(struct omq_space *space, const struct omq_event *event,
+                           const struct omq_event *(*find)(void *ctx, const uint8_t *slot),
+                           void *ctx) {
+    struct omq_buf topic = {0};
+    uint64_t time = time_of(space, event);
+    bool known = omq_space_topic_of(&topic, space, event) == OMQ_OK, outdated = false;
+    for (size_t i = space->generation_count;
+         known && !outdated && i-- > 0 && space->generations[i]->number >= space->moved;) {
+        struct omq_branch branch = {0};
+        uint8_t key[OMQ_KEY_LEN], slot[OMQ_ID_LEN];
+        if (omq_branch_derive(&branch, space->generations[i], omq_prefix_of(omq_buf_view(&topic)),
+                              true) == OMQ_OK) {
+            omq_branch_retain_key(key, &branch);
+            omq_event_slot(slot, key);
+            omq_wipe(key, sizeof key);
+            outdated = time_of(space, find(ctx, slot)) > time;
+        }
+        omq_branch_free(&branch);
+    }
+    omq_buf_free(&topic);
+    return outdated;
+}

@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum { LABEL_PREFIX = 'T', LABEL_SLOT = 'S' };
-enum { FORM_MOVE = 2, FORM_RESENT = 3, FORM_STAMPED = 4 };
+enum { FORM_MOVE = 2, FORM_RESENT = 3, FORM_STAMPED = 4, FORM_FENCED = 5 };
 
 void omq_event_write_header(struct omq_buf *out, const struct omq_event *event, uint64_t *tokens,
                             size_t count) {
@@ -131,7 +131,28 @@ void omq_event_write_attempts(struct omq_buf *out, const struct omq_attempt *att
     }
 }
 
+void omq_event_write_fence(struct omq_buf *out, const struct omq_fence *fence) {
+    omq_buf_u8(out, FORM_FENCED);
+    omq_buf_put(out, fence->slot, OMQ_ID_LEN);
+    omq_buf_u64(out, fence->position);
+}
+
+static bool read_fence(struct omq_reader *r, struct omq_fence *out) {
+    if (!take_form(r, FORM_FENCED))
+        return false;
+    omq_reader_copy(r, out->slot, OMQ_ID_LEN);
+    out->position = omq_reader_u64(r);
+    return true;
+}
+
+bool omq_event_read_fence(struct omq_fence *out, struct omq_bytes submission) {
+    struct omq_reader r = omq_reader_of(submission);
+    return read_fence(&r, out);
+}
+
+/* Consumes all that comes before the event. */
 static struct omq_bytes take_attempts(struct omq_reader *r) {
+    read_fence(r, &(struct omq_fence){0});
     size_t count = take_form(r, FORM_RESENT) ? omq_reader_u8(r) : 0;
     r->failed = r->failed || count > OMQ_EVENT_MAX_ATTEMPTS;
     return omq_reader_take(r, count * OMQ_EVENT_ATTEMPT_LEN);

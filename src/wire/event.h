@@ -7,14 +7,16 @@
  *   submission = event | retain_key[32] if retained
  *              | move | retain_key[32] | from_retain_key[32]
  *              | 3:u8 | count:u8 | (generation:u32 | position:u64) * count | submission
+ *              | 5:u8 | slot[16] | position:u64 | submission
  *
  * A publisher hands in a submission. A retain key proves its right to a slot, and is removed
  * before the event is stored or delivered.
  *
- * The last two forms serve a rotation. A move takes a retained value from its slot in an older
+ * The other forms serve a rotation. A move takes a retained value from its slot in an older
  * generation to its slot in a newer one, unless that has been written since. A resent submission
  * may have been sent before under each generation that it lists, and is dropped if the log has it
- * at or before the position at which that generation ended.
+ * at or before the position at which that generation ended. A fenced one is dropped if a slot, that
+ * of the rotation record, has been written after a position.
  *
  * In tree mode, the writer of a retained event of a guarded space stamps it with its clock there.
  */
@@ -62,6 +64,11 @@ struct omq_stamp {
     uint8_t signature[OMQ_SIGNATURE_LEN];
 };
 
+struct omq_fence {
+    uint8_t slot[OMQ_ID_LEN];
+    uint64_t position;
+};
+
 /* An earlier generation under which an event may have been sent, and where that one ended. */
 struct omq_attempt {
     uint32_t generation;
@@ -92,6 +99,9 @@ void omq_event_write_attempts(struct omq_buf *out, const struct omq_attempt *att
 /* Fills `out` from a submission that parses, and returns the count: 0 unless it is resent. */
 size_t omq_event_read_attempts(struct omq_attempt out[static OMQ_EVENT_MAX_ATTEMPTS],
                                struct omq_bytes submission);
+/* The same two for a fence, which goes outermost. */
+void omq_event_write_fence(struct omq_buf *out, const struct omq_fence *fence);
+bool omq_event_read_fence(struct omq_fence *out, struct omq_bytes submission);
 /* XORs a generation into an id. That turns a message's id into its event's, and back, so that a
  * resealed event has an id of its own. */
 void omq_event_mask_id(uint8_t id[static OMQ_ID_LEN], uint32_t generation);

@@ -232,6 +232,8 @@ void test_actor_start(struct test_actor *a) {
     struct omq_network network =
         test_link_start(&a->link, &a->stage->log, omq_keeper_listener(a->keeper), config.cursor);
     omq_broker_start(a->broker, omq_keeper_start(a->keeper, network));
+    if (config.cursor.log && config.cursor.log != a->stage->log.id)
+        test_link_find_fork(&a->link);
     connect_app(a);
 }
 
@@ -306,6 +308,13 @@ void test_stage_wait(struct test_stage *stage, omq_time duration) {
             if (stage->actors[i].keeper)
                 stage->now = omq_time_min(stage->now, stage->actors[i].deadline);
     }
+}
+
+void test_stage_put_back(struct test_stage *stage, size_t copy) {
+    test_log_put_back(&stage->log, copy);
+    for (size_t i = 0; i < stage->count; i++)
+        if (stage->actors[i].keeper)
+            test_link_find_fork(&stage->actors[i].link);
 }
 
 void test_stage_free(struct test_stage *stage) {

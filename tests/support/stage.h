@@ -50,6 +50,8 @@ struct test_actor *test_stage_add(struct test_stage *stage, struct omq_space *sp
 void test_stage_settle(struct test_stage *stage);
 /* The same, while this much time passes. */
 void test_stage_wait(struct test_stage *stage, omq_time duration);
+/* Puts the log back to a copy, whose `submissions` had this length. */
+void test_stage_put_back(struct test_stage *stage, size_t copy);
 void test_stage_free(struct test_stage *stage);
 
 void test_actor_start(struct test_actor *actor);

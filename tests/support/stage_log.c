@@ -3,8 +3,6 @@
 #include "core/matcher/retained.h"
 #include "tests/support/unit.h"
 
-#define LOG 7
-
 struct submission {
     uint64_t serial;
     size_t len;
@@ -17,6 +15,7 @@ static void ignore_value(void *ctx, const uint8_t slot[static OMQ_ID_LEN],
 }
 
 void test_log_start(struct test_log *log) {
+    log->id++;
     omq_config_defaults(omq_matcher_limit_keys, &log->tenants.limits);
     log->journal = (struct omq_journal){.store.retain = ignore_value, .tenants = &log->tenants};
     log->tenant = omq_tenant_get(&log->tenants, (uint8_t[OMQ_ID_LEN]){0});
@@ -26,7 +25,8 @@ void test_log_append(struct test_log *log, struct omq_bytes submission) {
     struct omq_event event;
     uint8_t chain[OMQ_ID_LEN];
     assert_ok(omq_event_parse_submission(&event, submission));
-    if (omq_journal_has_attempt(log->tenant, &event, submission))
+    omq_buf_bytes32(&log->submissions, submission);
+    if (omq_journal_is_void(&log->journal, log->tenant, &event, submission))
         return;
     struct omq_log_entry stored = {.position = log->journal.head + 1, .event = event.whole};
     struct omq_entry *entry = omq_journal_follow(&log->journal, &stored, chain);
@@ -47,6 +47,19 @@ void test_log_free(struct test_log *log) {
     omq_journal_clear(&log->journal);
     omq_retained_drop_all(log->tenant);
     omq_tenant_release(log->tenant);
+    omq_buf_free(&log->submissions);
+}
+
+void test_log_put_back(struct test_log *log, size_t copy) {
+    struct omq_buf submissions = log->submissions;
+    log->submissions = (struct omq_buf){0};
+    test_log_free(log);
+    *log = (struct test_log){.id = log->id};
+    test_log_start(log);
+    for (struct omq_reader r = omq_reader_of(OMQ_BYTES(submissions.data, copy)); r.left > 0;)
+        test_log_append(log, omq_reader_bytes32(&r));
+    log->fork = log->journal.head;
+    omq_buf_free(&submissions);
 }
 
 /* --- What a keeper calls --- */
@@ -90,7 +103,8 @@ static void set_paused(void *ctx, bool paused) {
 }
 
 static struct omq_cursor head(void *ctx) {
-    return (struct omq_cursor){LOG, ((struct test_link *)ctx)->position};
+    const struct test_link *link = ctx;
+    return (struct omq_cursor){link->log->id, link->position};
 }
 
 static size_t max_event(void *ctx) {
@@ -123,6 +137,15 @@ struct omq_network test_link_start(struct test_link *link, struct test_log *log,
                                 .pause = set_paused,
                                 .max_event = max_event,
                                 .rewind = rewind_to};
+}
+
+void test_link_find_fork(struct test_link *link) {
+    omq_deque_free_all(&link->in_flight);
+    link->unreported = 0;
+    rewind_to(link, (struct omq_cursor){link->log->id, link->log->fork}, 0, 0);
+    link->listener.resend(link->listener.ctx);
+    link->listener.gap(link->listener.ctx);
+    link->listener.advanced(link->listener.ctx, head(link));
 }
 
 void test_link_free(struct test_link *link) {
@@ -161,7 +184,7 @@ bool test_link_acknowledge(struct test_link *link) {
     link->unreported = 0;
     if (serial)
         link->listener.committed(link->listener.ctx, serial,
-                                 (struct omq_cursor){LOG, link->log->journal.head});
+                                 (struct omq_cursor){link->log->id, link->log->journal.head});
     return serial != 0;
 }
 
@@ -177,7 +200,7 @@ bool test_link_deliver(struct test_link *link) {
     const struct omq_deque *entries = &link->log->tenant->entries;
     const struct omq_entry *entry =
         omq_deque_at(entries, omq_entry_search(entries, link->position));
-    struct omq_cursor at = {LOG, ++link->position};
+    struct omq_cursor at = {link->log->id, ++link->position};
     bool wanted = false;
     for (size_t i = 0; entry && entry->position == at.position && i < OMQ_COUNT(link->wishes); i++)
         wanted |=

@@ -7,6 +7,8 @@
 #include "core/network.h"
 
 struct test_log {
+    uint64_t id, fork;
+    struct omq_buf submissions; /* all so far; its length stands for a copy of the log */
     struct omq_tenants tenants;
     struct omq_journal journal;
     struct omq_tenant *tenant;
@@ -34,10 +36,13 @@ void test_log_start(struct test_log *log);
 void test_log_append(struct test_log *log, struct omq_bytes submission);
 /* How many retained values and tombstones the log has of a generation. */
 size_t test_log_retained(const struct test_log *log, uint32_t generation);
+void test_log_put_back(struct test_log *log, size_t copy);
 void test_log_free(struct test_log *log);
 
 struct omq_network test_link_start(struct test_link *link, struct test_log *log,
                                    struct omq_network_listener listener, struct omq_cursor cursor);
+/* Tells the listener that the log was put back. */
+void test_link_find_fork(struct test_link *link);
 /* The steps. Each returns false if it has nothing to do. */
 bool test_link_take(struct test_link *link);
 bool test_link_append(struct test_link *link);

@@ -2,6 +2,7 @@
 import os
 import shutil
 import signal
+import time
 
 import pytest
 
@@ -257,3 +258,28 @@ def test_in_a_tree_the_last_write_and_record_win_whatever_the_clocks(space, opti
         writer.connect().publish("v/0", value, retain=True)
         for each in owner, member, reader:
             wait_until(lambda: read_retained(each) == {"v/0": value}, f"{value} to spread")
+
+
+@pytest.mark.parametrize("options", [[], ["--guarded"]], ids=["ordinary", "guarded"])
+def test_in_a_tree_a_write_that_is_sent_again_leaves_a_newer_one_alone(space, options):
+    owner, away, other = space("tree", *options, gateways=3)
+    for member in away, other:
+        owner.grant(member, "--publish", "#") if options else invite(owner, member)
+    away.connect().publish("v/0", "old", retain=True)
+    wait_until(lambda: read_retained(owner) == read_retained(other) == {"v/0": b"old"})
+    second = int(time.time())
+    owner.net.kill(away.node, signal.SIGTERM)
+    wait_until(lambda: int(time.time()) > second, "the next second")
+    other.connect().publish("v/0", "new", retain=True)
+    wait_until(lambda: read_retained(owner) == {"v/0": b"new"})
+    owner.net.kill(other.node)  # or it would send its own write again
+    owner.run("space rotate")
+    owner.wait_for_generation(2)
+
+    witness = owner.connect().subscribe("v/#")
+    owner.net.start(away.node)
+    away.wait_for_generation(2)
+    away.connect().publish("v/0", "behind the write that is sent again")
+    witness.until("behind the write that is sent again")
+    for member in owner, away:
+        assert read_retained(member) == {"v/0": b"new"}

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "tests/support/spaces.h"
 #include "tests/support/stage.h"
+#include "tests/support/stage_broker.h"
 
 #define FOREVER OMQ_CERT_FOREVER
 #define MONTH ((int64_t)30 * 86400)
@@ -360,6 +361,49 @@ static void the_second_format_of_a_keyring_still_reads(void **state) {
     omq_space_free(space);
 }
 
+static void events_that_a_restored_log_lacks_go_again_in_order(void **state) {
+    struct test_stage *stage = test_stage_new(test_space_new(false, NULL));
+    struct test_actor *owner = stage->actors;
+    struct test_actor *writer = test_stage_add(stage, test_space_join(owner->space));
+    (void)state;
+    test_stage_settle(stage);
+    size_t copy = stage->log.submissions.len;
+    test_actor_publish(writer);
+    send_all(writer);
+    test_actor_publish(writer);
+    assert_true(test_link_take(&writer->link));
+    test_stage_put_back(stage, copy);
+    test_stage_settle(stage);
+    assert_int_equal(owner->received[1], 2);
+    test_stage_free(stage);
+}
+
+/* Until the owner repeats the record, the two are under different keys. */
+static void members_that_a_lost_record_kept_apart_are_told_of_a_gap(void **state) {
+    struct test_stage *stage = test_stage_new(test_space_new(true, NULL));
+    struct test_actor *owner = stage->actors;
+    struct test_actor *on = test_actor_grant(owner, FOREVER),
+                      *off = test_actor_grant(owner, FOREVER);
+    (void)state;
+    test_stage_settle(stage);
+    size_t copy = stage->log.submissions.len;
+    test_actor_crash(off);
+    test_actor_rotate(owner);
+    test_stage_settle(stage);
+    test_broker_save(owner->broker);
+    test_actor_flush(owner);
+    test_actor_crash(owner);
+    test_stage_put_back(stage, copy);
+    test_actor_start(off);
+    test_stage_settle(stage);
+    on->gaps = off->gaps = 0;
+    test_actor_start(owner);
+    test_stage_settle(stage);
+    assert_int_equal(off->space->reading, 2);
+    assert_true(on->gaps > 0 && off->gaps > 0);
+    test_stage_free(stage);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hundred_members_lose_nothing_to_a_revocation),
@@ -373,6 +417,8 @@ int main(void) {
         cmocka_unit_test(a_clock_that_runs_past_a_grant_loses_nothing),
         cmocka_unit_test(the_first_format_of_a_keyring_still_reads),
         cmocka_unit_test(the_second_format_of_a_keyring_still_reads),
+        cmocka_unit_test(events_that_a_restored_log_lacks_go_again_in_order),
+        cmocka_unit_test(members_that_a_lost_record_kept_apart_are_told_of_a_gap),
     };
     omq_log_set_level(OMQ_LOG_ERROR);
     return cmocka_run_group_tests(tests, NULL, NULL);

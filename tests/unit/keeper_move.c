@@ -5,6 +5,7 @@
 #include "proxy/keeper/internal.h"
 #include "tests/support/spaces.h"
 #include "tests/support/stage.h"
+#include "tests/support/stage_broker.h"
 
 static bool run(struct test_actor *actor, size_t steps) {
     while (steps > 0 && test_actor_step(actor))
@@ -140,19 +141,50 @@ static void a_full_space_rotates_and_takes_writes_meanwhile(void **state) {
     test_stage_free(stage);
 }
 
-static void a_revoked_writers_late_value_is_not_moved(void **state) {
-    struct test_stage *stage = stage_with_values(true, 1);
+static void send_all(struct test_actor *actor) {
+    while (test_link_take(&actor->link))
+        test_link_append(&actor->link);
+}
+
+static void a_revoked_writer_that_is_behind_destroys_no_value(void **state) {
+    struct test_stage *stage = stage_with_values(true, 2);
     struct test_actor *owner = stage->actors, *writer = owner + 1;
     (void)state;
     test_actor_revoke(owner, writer);
-    while (test_link_take(&owner->link))
-        test_link_append(&owner->link);
-    test_actor_retain(writer, "a/late", "forged");
-    assert_true(test_link_take(&writer->link) && test_link_append(&writer->link));
-    expect(owner, LINES("a/0=old\n"));
-    assert_int_equal(test_log_retained(&stage->log, 1), 0);
-    assert_int_equal(test_log_retained(&stage->log, 2), 1);
+    send_all(owner);
+    test_actor_retain(writer, "a/0", "late");
+    test_actor_retain(writer, "a/1", "");
+    send_all(writer);
+    expect(owner, LINES("a/0=old\n", "a/1=old\n"));
     test_stage_free(stage);
+}
+
+/* It leaves out the fence. The owner is off meanwhile, and the log may be put back as well. */
+static void a_revoked_writers_late_value_is_not_moved(void **state) {
+    (void)state;
+    for (int put_back = 0; put_back < 2; put_back++) {
+        struct test_stage *stage = stage_with_values(true, 1);
+        struct test_actor *owner = stage->actors, *writer = owner + 1;
+        struct omq_message late = test_message("a/late", "forged");
+        struct omq_buf submission = {0};
+        late.retain = true;
+        assert_ok(omq_space_seal(&submission, writer->space, &late, test_space_rng(), NULL));
+        test_actor_revoke(owner, writer);
+        while (owner->space->reading < 2)
+            test_actor_step(owner);
+        test_broker_save(owner->broker);
+        test_actor_flush(owner);
+        test_actor_crash(owner);
+        if (put_back)
+            test_stage_put_back(stage, stage->log.submissions.len);
+        test_log_append(&stage->log, omq_buf_view(&submission));
+        test_actor_start(owner);
+        expect(owner, LINES("a/0=old\n"));
+        assert_int_equal(test_log_retained(&stage->log, 1), 0);
+        assert_int_equal(test_log_retained(&stage->log, 2), 1);
+        omq_buf_free(&submission);
+        test_stage_free(stage);
+    }
 }
 
 /* It was on its way when the owner crashed, and lands after the next record. */
@@ -191,6 +223,30 @@ static void values_outlast_more_rotations_than_an_owner_keeps_keys_for(void **st
     test_stage_free(stage);
 }
 
+/* Generations 1 and 2 both have a value for the topic when the copy is taken. */
+static void the_newest_value_wins_wherever_the_log_is_put_back(void **state) {
+    (void)state;
+    for (size_t steps = 0, more = 1; more; steps++) {
+        struct test_stage *stage = stage_with_values(false, 2);
+        struct test_actor *owner = stage->actors, *writer = owner + 1;
+        test_actor_rotate(owner);
+        send_all(owner);
+        run(writer, SIZE_MAX);
+        test_actor_retain(writer, "a/0", "new");
+        run(writer, SIZE_MAX);
+        test_actor_rotate(owner);
+        while (test_link_deliver(&owner->link))
+            continue;
+        send_all(owner);
+        size_t copy = stage->log.submissions.len;
+        more = run(owner, steps);
+        test_stage_put_back(stage, copy);
+        test_stage_wait(stage, 10 * OMQ_MINUTE);
+        expect(writer, LINES("a/0=new\n", "a/1=old\n"));
+        test_stage_free(stage);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_write_or_an_erasure_never_loses_to_the_owner),
@@ -199,8 +255,10 @@ int main(void) {
         cmocka_unit_test(an_earlier_subscriber_gets_no_value_again),
         cmocka_unit_test(a_full_space_rotates_and_takes_writes_meanwhile),
         cmocka_unit_test(a_revoked_writers_late_value_is_not_moved),
+        cmocka_unit_test(a_revoked_writer_that_is_behind_destroys_no_value),
         cmocka_unit_test(a_late_move_is_moved_again),
         cmocka_unit_test(values_outlast_more_rotations_than_an_owner_keeps_keys_for),
+        cmocka_unit_test(the_newest_value_wins_wherever_the_log_is_put_back),
     };
     omq_log_set_level(OMQ_LOG_ERROR);
     return cmocka_run_group_tests(tests, NULL, NULL);

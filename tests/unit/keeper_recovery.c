@@ -215,6 +215,42 @@ static void a_stored_replica_record_and_move_still_read(void **state) {
     test_spaces_free((struct omq_space *[]){owner, backup, NULL});
 }
 
+static void a_restored_owner_rotates_when_a_later_delegates_grant_ends(void **state) {
+    struct test_stage *stage = test_stage_new(test_space_new(true, NULL));
+    struct test_actor *owner = stage->actors, *middle = test_actor_grant(owner, FOREVER);
+    (void)state;
+    test_stage_settle(stage);
+    struct test_files backup = test_actor_backup(owner);
+    test_actor_grant(middle, TEST_GRANT_TIME + 600);
+    test_stage_settle(stage);
+    test_actor_crash(owner);
+    test_actor_restore(owner, backup);
+    owner->link.first = stage->log.journal.head; /* the log no longer has the delegate's ask */
+    test_actor_start(owner);
+    test_stage_wait(stage, 11 * OMQ_MINUTE);
+    assert_int_equal(owner->space->reading, 2);
+    test_stage_free(stage);
+}
+
+static void a_replica_that_lacks_any_part_is_not_whole(void **state) {
+    struct omq_space *owner = test_space_new(true, NULL);
+    struct omq_space *member = test_grant(owner, "#", false, FOREVER);
+    struct copy copy = {owner};
+    struct omq_replica_head head;
+    (void)state;
+    omq_space_free(test_grant(owner, "#", false, FOREVER));
+    test_revoke(owner, member);
+    omq_replica_sum(&head, owner);
+    omq_replica_write(owner, &head, &(struct omq_replica_head){0}, test_space_rng(), gather, &copy);
+    assert_true(omq_replica_is_whole(&head, owner, omq_buf_view(&copy.parts)));
+    for (struct omq_reader r = omq_reader_of(omq_buf_view(&copy.parts)); r.left > 0;) {
+        struct omq_bytes part = omq_reader_bytes32(&r);
+        assert_false(omq_replica_is_whole(&head, owner, OMQ_BYTES(part.data - 4, part.len + 4)));
+    }
+    omq_buf_free(&copy.parts);
+    test_spaces_free((struct omq_space *[]){owner, member, NULL});
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_restored_owner_learns_of_grants_and_revocations_before_it_rotates),
@@ -223,6 +259,8 @@ int main(void) {
         cmocka_unit_test(a_removal_from_a_group_and_a_return_to_it_both_outlast_a_merge),
         cmocka_unit_test(a_ledger_with_the_most_removals_is_recovered_whole),
         cmocka_unit_test(a_stored_replica_record_and_move_still_read),
+        cmocka_unit_test(a_restored_owner_rotates_when_a_later_delegates_grant_ends),
+        cmocka_unit_test(a_replica_that_lacks_any_part_is_not_whole),
     };
     omq_log_set_level(OMQ_LOG_ERROR);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -50,7 +50,11 @@ static void change_log(struct omq_carrier *c) {
     c->inbox.head = omq_log_view_resume(&c->view, c->inbox.cursor);
     c->inbox.cursor = (struct omq_cursor){c->view.alias, c->inbox.head};
     omq_wishes_change_log(&c->wishes);
+    if (c->config.listener.resend)
+        omq_sender_clear(&c->sender);
     omq_replies_abandon(c);
+    if (c->config.listener.resend)
+        c->config.listener.resend(c->config.listener.ctx);
     omq_inbox_report_gap(&c->inbox);
     c->config.listener.advanced(c->config.listener.ctx, c->inbox.cursor);
 }

@@ -93,7 +93,7 @@ static void consume(struct omq_chain *chain, struct omq_journal *log, struct omq
         r = ahead;
         if (omq_event_parse_submission(&event, submission) != OMQ_OK)
             chain->not_stored++;
-        else if (!omq_journal_has_attempt(chain->tenant, &event, submission))
+        else if (!omq_journal_is_void(log, chain->tenant, &event, submission))
             omq_journal_submit(log, chain->tenant, &event, chain->id, now);
         chain->submitted++;
     }

@@ -1,5 +1,7 @@
 #include "core/matcher/journal.h"
 
+#include "core/matcher/retained.h"
+
 #define MAX_PENDING (64 * OMQ_MIB)
 #define MAX_SETTLING OMQ_HOUR
 
@@ -25,8 +27,8 @@ static bool is_logged(const struct omq_tenant *tenant, const struct omq_event *e
     return !omq_event_move(event, NULL) && find_id(tenant, event->id);
 }
 
-bool omq_journal_has_attempt(const struct omq_tenant *tenant, const struct omq_event *event,
-                             struct omq_bytes submission) {
+static bool has_attempt(const struct omq_tenant *tenant, const struct omq_event *event,
+                        struct omq_bytes submission) {
     struct omq_attempt attempts[OMQ_EVENT_MAX_ATTEMPTS];
     for (size_t i = omq_event_read_attempts(attempts, submission); i-- > 0;) {
         uint8_t id[OMQ_ID_LEN];
@@ -37,6 +39,24 @@ bool omq_journal_has_attempt(const struct omq_tenant *tenant, const struct omq_e
             return true;
     }
     return false;
+}
+
+static bool is_past_fence(const struct omq_journal *log, const struct omq_tenant *tenant,
+                          struct omq_bytes submission) {
+    struct omq_fence fence;
+    struct omq_pending *pending;
+    uint8_t key[2 * OMQ_ID_LEN];
+    if (!omq_event_read_fence(&fence, submission))
+        return false;
+    memcpy(key, tenant->id, OMQ_ID_LEN);
+    memcpy(key + OMQ_ID_LEN, fence.slot, OMQ_ID_LEN);
+    HASH_FIND(by_slot, log->fences, key, sizeof key, pending);
+    return pending || omq_retained_position(tenant, fence.slot) > fence.position;
+}
+
+bool omq_journal_is_void(const struct omq_journal *log, const struct omq_tenant *tenant,
+                         const struct omq_event *event, struct omq_bytes submission) {
+    return has_attempt(tenant, event, submission) || is_past_fence(log, tenant, submission);
 }
 
 /* A value that the owner moves has the same id as its publisher's resent one, and both count. */
@@ -56,6 +76,10 @@ static void drop_pending(struct omq_journal *log, struct omq_pending *pending) {
                     (struct omq_usage){.young = pending->size});
     log->pending_bytes -= pending->size;
     HASH_DEL(log->pending, pending);
+    if (pending->is_fence) {
+        OMQ_ASSERT(log->fences);
+        HASH_DELETE(by_slot, log->fences, pending);
+    }
     free(pending);
 }
 
@@ -78,6 +102,11 @@ void omq_journal_submit(struct omq_journal *log, struct omq_tenant *tenant,
     pending->ticket = ++log->ticket;
     pending->size = omq_entry_size(event->whole.len);
     HASH_ADD(hh, log->pending, key, sizeof key, pending);
+    pending->is_fence = event->generation == 0 && (event->flags & OMQ_EVENT_RETAIN);
+    memcpy(pending->slot_key, tenant->id, OMQ_ID_LEN);
+    memcpy(pending->slot_key + OMQ_ID_LEN, event->slot, OMQ_ID_LEN);
+    if (pending->is_fence)
+        HASH_ADD(by_slot, log->fences, slot_key, sizeof pending->slot_key, pending);
     log->pending_bytes += pending->size;
     omq_tenant_take(tenant, (struct omq_usage){.young = pending->size});
     memcpy(stored.space, tenant->id, OMQ_ID_LEN);

@@ -11,7 +11,9 @@ struct omq_pending {
     uint8_t chain[OMQ_ID_LEN];
     uint64_t ticket;
     size_t size;
-    UT_hash_handle hh;
+    bool is_fence;                    /* a retained write of generation 0 */
+    uint8_t slot_key[2 * OMQ_ID_LEN]; /* if so: the space, then the slot */
+    UT_hash_handle hh, by_slot;
 };
 
 struct omq_journal {
@@ -25,6 +27,7 @@ struct omq_journal {
     uint64_t bytes;
     size_t aged;                 /* how many entries are past the minimum age */
     struct omq_pending *pending; /* by key, oldest first */
+    struct omq_pending *fences;  /* by slot */
     uint64_t pending_bytes;
     uint64_t ticket; /* of the last event handed to the store */
 };
@@ -35,9 +38,10 @@ bool omq_journal_has_room(const struct omq_journal *log, const struct omq_tenant
 void omq_journal_submit(struct omq_journal *log, struct omq_tenant *tenant,
                         const struct omq_event *event, const uint8_t chain[static OMQ_ID_LEN],
                         omq_time now);
-/* Whether a resent submission reached the log in time under an earlier generation. */
-bool omq_journal_has_attempt(const struct omq_tenant *tenant, const struct omq_event *event,
-                             struct omq_bytes submission);
+/* Whether a submission is to be dropped on its own terms: a resent one that reached the log in time
+ * under an earlier generation, or a fenced one that comes too late. */
+bool omq_journal_is_void(const struct omq_journal *log, const struct omq_tenant *tenant,
+                         const struct omq_event *event, struct omq_bytes submission);
 uint64_t omq_journal_committed(const struct omq_journal *log);
 
 /* Takes an entry from the store. Returns it, or NULL if it is a repeat. `chain` gets the chain that

@@ -45,6 +45,12 @@ static struct omq_slot *find(const struct omq_tenant *tenant, const uint8_t *id)
     return slot;
 }
 
+uint64_t omq_retained_position(const struct omq_tenant *tenant,
+                               const uint8_t slot[static OMQ_ID_LEN]) {
+    const struct omq_slot *found = find(tenant, slot);
+    return found ? found->entry->position : 0;
+}
+
 static void note_generation(struct omq_tenant *tenant, uint32_t generation) {
     if (generation <= tenant->generation)
         return;

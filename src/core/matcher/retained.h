@@ -14,6 +14,9 @@
 bool omq_retained_apply(struct omq_entry *entry, const struct omq_store *store);
 /* Takes a value from the store, even if the quota has shrunk. */
 void omq_retained_restore(struct omq_entry *entry);
+/* Of the value in a slot, or 0. */
+uint64_t omq_retained_position(const struct omq_tenant *tenant,
+                               const uint8_t slot[static OMQ_ID_LEN]);
 /* Puts `tenant->retained` in order and drops what was replaced; needed after a restore. */
 void omq_retained_tidy(struct omq_tenant *tenant);
 void omq_retained_drop_all(struct omq_tenant *tenant);

@@ -113,12 +113,18 @@ static struct omq_tree_write *next_write(struct omq_tree *t,
     return write;
 }
 
+static const struct omq_event *find_shared(void *table, const uint8_t *id) {
+    const struct omq_tree_slot *slot = find(table, id);
+    return slot && size_of(&slot->shared) > 0 ? &slot->shared.parcel.event : NULL;
+}
+
 /* A clock from another slot, or from a value that only a subscriber got, would be a mark by which
  * its sender could know this node's writes.
  *
  * A write that is sent again after a rotation must beat the value that is moved, whose clock is 0,
  * and lose to any write made since. Among themselves such writes go by their first attempts, which
- * in this mode are placed by the second of their publishing. */
+ * in this mode are placed by the second of their publishing. One that has been written over gets a
+ * clock past the limit, so that it is delivered and not retained. */
 void omq_tree_retained_tick(struct omq_tree *t, struct omq_tree_parcel *parcel,
                             struct omq_bytes submission, struct omq_buf *storage) {
     const struct omq_tree_judge *judge = &t->config.judge;
@@ -126,6 +132,11 @@ void omq_tree_retained_tick(struct omq_tree *t, struct omq_tree_parcel *parcel,
     if (omq_event_move(&parcel->event, NULL))
         return;
     bool resent = omq_event_read_attempts(attempts, submission) > 0;
+    if (resent && judge->is_outdated &&
+        judge->is_outdated(judge->ctx, &parcel->event, find_shared, &t->retained)) {
+        parcel->clock = UINT64_MAX;
+        return;
+    }
     const struct omq_tree_slot *slot = resent ? NULL : find(&t->retained, parcel->event.slot);
     const struct omq_tree_parcel *held =
         slot && size_of(&slot->shared) > 0 ? &slot->shared.parcel : NULL;
