@@ -18,7 +18,7 @@ struct omq_outbox_record {
     uint8_t *submission; /* NULL if it may no longer be sent */
     size_t len;
     uint32_t generation;
-    bool tried;                  /* the network may have had this submission */
+    enum omq_progress progress;
     struct omq_parcel *retained; /* while it is in `by_topic` */
     bool contested;              /* another gateway's write to the topic came before its echo */
     UT_hash_handle by_id, by_topic;
@@ -135,9 +135,10 @@ void omq_outbox_restore(struct omq_broker *b, uint64_t serial, const uint8_t id[
                         struct omq_bytes submission) {
     struct omq_outbox *o = &b->outbox;
     struct omq_outbox_record *record = add(o, serial, id, submission);
-    record->tried = true;
+    record->progress = OMQ_TAKEN;
     if (serial <= o->committed_serial) {
         record->by = o->by;
+        record->progress = OMQ_RECEIPTED;
         count_unsent(o, record, false);
         o->taken = ++o->committed;
         return;
@@ -157,6 +158,7 @@ static void commit_through(struct omq_outbox *o, uint64_t serial, struct omq_cur
         if (record->len > 0 && (o->committed >= o->taken || record->serial > serial))
             break;
         record->by = by;
+        record->progress = OMQ_RECEIPTED;
         if (record->len > 0)
             o->by = by;
         o->committed_serial = record->serial;
@@ -173,7 +175,7 @@ bool omq_outbox_next(struct omq_broker *b, uint64_t *serial, struct omq_bytes *s
     /* Were it sent first, a crash would have its publisher send it again under another id. */
     if (!record || record->ticket > omq_writer_done(b->writer))
         return false;
-    record->tried = true;
+    record->progress = OMQ_TAKEN;
     o->taken++;
     *serial = record->serial;
     *submission = OMQ_BYTES(record->submission, record->len);
@@ -210,11 +212,11 @@ static bool reseal_record(struct omq_broker *b, struct omq_outbox_record *record
     struct omq_outbox *o = &b->outbox;
     b->sealed.len = 0;
     bool allowed = resealer->reseal(resealer->ctx, &b->sealed,
-                                    OMQ_BYTES(record->submission, record->len), record->tried);
+                                    OMQ_BYTES(record->submission, record->len), record->progress);
     count_unsent(o, record, false);
     set_submission(o, record, allowed ? omq_buf_view(&b->sealed) : (struct omq_bytes){0});
     count_unsent(o, record, true);
-    record->tried = false;
+    record->progress = OMQ_NOT_TAKEN;
     if (allowed) {
         OMQ_SAVE(b, "UPDATE outbox SET submission = ? WHERE serial = ?",
                  OMQ_DB_BLOB(omq_buf_view(&b->sealed)), OMQ_DB_INT(record->serial));

@@ -64,7 +64,8 @@ bool omq_keeper_is_in_doubt(const struct omq_keeper *k) {
 
 /* --- Resealing --- */
 
-/* Tree mode has no positions. There only retained writes name an attempt, by its time. */
+/* Tree mode has no positions. There only a retained write that has spread names an attempt, by its
+ * time. */
 static size_t add_tree_attempt(struct omq_keeper *k, struct omq_attempt *attempts, size_t count,
                                const struct omq_event *event, struct omq_bytes submission) {
     struct omq_buf storage = {0};
@@ -88,16 +89,18 @@ static size_t add_attempts(const struct omq_keeper *k, struct omq_attempt *attem
     return count;
 }
 
-static bool reseal(void *ctx, struct omq_buf *out, struct omq_bytes submission, bool tried) {
+static bool reseal(void *ctx, struct omq_buf *out, struct omq_bytes submission,
+                   enum omq_progress progress) {
     struct omq_keeper *k = ctx;
     struct omq_attempt attempts[OMQ_EVENT_MAX_ATTEMPTS];
     struct omq_event event;
     if (omq_event_parse_submission(&event, submission) != OMQ_OK)
         return false;
     size_t count = omq_event_read_attempts(attempts, submission);
-    if (tried)
-        count = omq_keeper_is_tree(k) ? add_tree_attempt(k, attempts, count, &event, submission)
-                                      : add_attempts(k, attempts, count, event.generation);
+    if (omq_keeper_is_tree(k) && progress == OMQ_RECEIPTED)
+        count = add_tree_attempt(k, attempts, count, &event, submission);
+    else if (!omq_keeper_is_tree(k) && progress != OMQ_NOT_TAKEN)
+        count = add_attempts(k, attempts, count, event.generation);
     omq_event_write_attempts(out, attempts, count);
     return omq_space_reseal(out, k->space, omq_space_find(k->space, k->space->reading), &event) ==
            OMQ_OK;

@@ -9,12 +9,16 @@
 #include "base/buf.h"
 #include "core/network.h"
 
+/* How far a submission has got as it is. After a start, any may have been taken. */
+enum omq_progress { OMQ_NOT_TAKEN, OMQ_TAKEN, OMQ_RECEIPTED };
+
 struct omq_resealer {
     void *ctx;
     uint32_t generation;
-    /* Appends the submission under that generation. `tried` says that it may have reached the
-     * network as it is. False if this member may no longer publish it. */
-    bool (*reseal)(void *ctx, struct omq_buf *out, struct omq_bytes submission, bool tried);
+    /* Appends the submission under that generation. False if this member may no longer publish it.
+     */
+    bool (*reseal)(void *ctx, struct omq_buf *out, struct omq_bytes submission,
+                   enum omq_progress progress);
 };
 
 struct omq_outbox_control {

@@ -126,7 +126,7 @@ bool omq_space_stamp(struct omq_buf *out, struct omq_space *space, const struct 
 static uint64_t time_of(struct omq_space *space, const struct omq_event *event) {
     struct omq_buf storage = {0};
     struct omq_message message;
-    bool opened = event && omq_space_open(&message, &storage, space, event->whole) == OMQ_OK;
+    bool opened = omq_space_open(&message, &storage, space, event->whole) == OMQ_OK;
     omq_buf_free(&storage);
     return opened ? message.time : 0;
 }
@@ -146,7 +146,10 @@ bool omq_space_is_outdated(struct omq_space *space, const struct omq_event *even
             omq_branch_retain_key(key, &branch);
             omq_event_slot(slot, key);
             omq_wipe(key, sizeof key);
-            outdated = time_of(space, find(ctx, slot)) > time;
+            const struct omq_event *held = find(ctx, slot);
+            outdated = held &&
+                       (held->generation < event->generation || omq_event_move(held, NULL)) &&
+                       time_of(space, held) > time;
         }
         omq_branch_free(&branch);
     }

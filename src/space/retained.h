@@ -17,8 +17,8 @@ bool omq_space_may_move(struct omq_space *space, const struct omq_event *source,
  * nothing done, where values need no stamp. */
 bool omq_space_stamp(struct omq_buf *out, struct omq_space *space, const struct omq_event *event,
                      const struct omq_event *held, uint64_t *clock);
-/* For our own retained event that is sent again after a rotation: whether its topic has a value
- * that was published later, in any generation. `find` gives what a slot holds, or NULL. */
+/* For our own retained event that is sent again after a rotation: whether a later value replaced it
+ * before that rotation. `find` gives what a slot holds, or NULL. */
 bool omq_space_is_outdated(struct omq_space *space, const struct omq_event *event,
                            const struct omq_event *(*find)(void *ctx, const uint8_t *slot),
                            void *ctx);

@@ -266,6 +266,7 @@ def test_in_a_tree_a_write_that_is_sent_again_leaves_a_newer_one_alone(space, op
     for member in away, other:
         owner.grant(member, "--publish", "#") if options else invite(owner, member)
     away.connect().publish("v/0", "old", retain=True)
+    wait_until_sent(away)
     wait_until(lambda: read_retained(owner) == read_retained(other) == {"v/0": b"old"})
     second = int(time.time())
     owner.net.kill(away.node, signal.SIGTERM)
@@ -277,9 +278,10 @@ def test_in_a_tree_a_write_that_is_sent_again_leaves_a_newer_one_alone(space, op
     owner.wait_for_generation(2)
 
     witness = owner.connect().subscribe("v/#")
+    assert witness.payloads(1) == [b"new"]
     owner.net.start(away.node)
     away.wait_for_generation(2)
-    away.connect().publish("v/0", "behind the write that is sent again")
-    witness.until("behind the write that is sent again")
+    away.connect().publish("v/end", "behind the write that is sent again")
+    assert witness.payloads(1) == [b"behind the write that is sent again"]
     for member in owner, away:
         assert read_retained(member) == {"v/0": b"new"}

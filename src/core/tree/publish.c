@@ -62,7 +62,8 @@ static bool take_next(struct omq_tree *t, struct omq_tree_peer *to) {
         pending->taken = true;
         return true;
     }
-    if (omq_tree_retained_finish_move(t, &parcel.event)) {
+    if (omq_tree_retained_finish_move(t, &parcel.event) ||
+        omq_tree_retained_is_outdated(t, &parcel.event, submission)) {
         pending->taken = true;
         return true;
     }

@@ -118,13 +118,20 @@ static const struct omq_event *find_shared(void *table, const uint8_t *id) {
     return slot && size_of(&slot->shared) > 0 ? &slot->shared.parcel.event : NULL;
 }
 
+bool omq_tree_retained_is_outdated(struct omq_tree *t, const struct omq_event *event,
+                                   struct omq_bytes submission) {
+    const struct omq_tree_judge *judge = &t->config.judge;
+    struct omq_attempt attempts[OMQ_EVENT_MAX_ATTEMPTS];
+    return judge->is_outdated && omq_event_read_attempts(attempts, submission) > 0 &&
+           judge->is_outdated(judge->ctx, event, find_shared, &t->retained);
+}
+
 /* A clock from another slot, or from a value that only a subscriber got, would be a mark by which
  * its sender could know this node's writes.
  *
  * A write that is sent again after a rotation must beat the value that is moved, whose clock is 0,
  * and lose to any write made since. Among themselves such writes go by their first attempts, which
- * in this mode are placed by the second of their publishing. One that has been written over gets a
- * clock past the limit, so that it is delivered and not retained. */
+ * in this mode are placed by the second of their publishing. */
 void omq_tree_retained_tick(struct omq_tree *t, struct omq_tree_parcel *parcel,
                             struct omq_bytes submission, struct omq_buf *storage) {
     const struct omq_tree_judge *judge = &t->config.judge;
@@ -132,11 +139,6 @@ void omq_tree_retained_tick(struct omq_tree *t, struct omq_tree_parcel *parcel,
     if (omq_event_move(&parcel->event, NULL))
         return;
     bool resent = omq_event_read_attempts(attempts, submission) > 0;
-    if (resent && judge->is_outdated &&
-        judge->is_outdated(judge->ctx, &parcel->event, find_shared, &t->retained)) {
-        parcel->clock = UINT64_MAX;
-        return;
-    }
     const struct omq_tree_slot *slot = resent ? NULL : find(&t->retained, parcel->event.slot);
     const struct omq_tree_parcel *held =
         slot && size_of(&slot->shared) > 0 ? &slot->shared.parcel : NULL;
@@ -326,6 +328,9 @@ void omq_tree_retained_spread(struct omq_tree *t, const struct omq_tree_parcel *
     if (!slot)
         return;
     owe(t, slot, &slot->to_offer, omq_tree_links_neighbours(t) & ~omq_tree_peer_bit(from));
+    /* A new neighbour may be about to ask for the source, and would end up with neither. */
+    if (omq_event_move(&parcel->event, NULL))
+        owe(t, slot, &slot->to_send, t->retained.syncing & ~omq_tree_peer_bit(from));
     /* Earlier subscribers must get it as an event before a later one gets it as an answer. */
     omq_tree_inbox_add(t, parcel, slot->shared.ref);
 }
@@ -334,6 +339,7 @@ void omq_tree_retained_greet(struct omq_tree *t, const struct omq_tree_peer *pee
     for (struct omq_tree_slot *slot = t->retained.slots; slot; slot = slot->hh.next)
         owe(t, slot, &slot->to_offer, omq_tree_peer_bit(peer));
     t->retained.offering |= omq_tree_peer_bit(peer);
+    t->retained.syncing |= omq_tree_peer_bit(peer);
 }
 
 static void say_stage(struct omq_tree *t, omq_tree_peers whom, enum sync_stage stage) {
@@ -406,6 +412,7 @@ void omq_tree_retained_work(struct omq_tree *t) {
     if (settled & (r->offering | r->sending)) {
         say_stage(t, settled & r->offering, ALL_OFFERED);
         say_stage(t, settled & r->sending, ALL_SENT);
+        r->syncing &= ~(settled & r->sending);
         r->offering &= ~settled;
         r->sending &= ~settled;
     }
@@ -419,6 +426,7 @@ void omq_tree_retained_lost(struct omq_tree *t, const struct omq_tree_peer *peer
     }
     r->offering &= ~omq_tree_peer_bit(peer);
     r->sending &= ~omq_tree_peer_bit(peer);
+    r->syncing &= ~omq_tree_peer_bit(peer);
 }
 
 void omq_tree_retained_free(struct omq_tree *t) {

@@ -37,6 +37,7 @@ struct omq_tree_retained {
     struct omq_deque owed[OMQ_TREE_MAX_LINKS]; /* slots with a bit set for each link */
     /* Links that are to be told when all is offered, and when all that they want is sent. */
     omq_tree_peers offering, sending;
+    omq_tree_peers syncing; /* that have not yet been told that all is sent */
     bool synced;
     uint32_t oldest; /* values of earlier generations have been dropped */
 };
@@ -45,6 +46,10 @@ struct omq_tree_retained {
  * the parcel then points into `storage`. */
 void omq_tree_retained_tick(struct omq_tree *t, struct omq_tree_parcel *parcel,
                             struct omq_bytes submission, struct omq_buf *storage);
+/* True for a resent write of our own that need not go: it spread, and was written over, before the
+ * rotation. */
+bool omq_tree_retained_is_outdated(struct omq_tree *t, const struct omq_event *event,
+                                   struct omq_bytes submission);
 /* If the event is a move whose slot is taken, by it or by a later write, empties its source and
  * returns true. */
 bool omq_tree_retained_finish_move(struct omq_tree *t, const struct omq_event *event);

@@ -37,7 +37,8 @@ struct omq_tree_judge {
      * clock of `held`. False if the event goes as it is. */
     bool (*stamp)(void *ctx, struct omq_buf *out, const struct omq_event *event,
                   const struct omq_event *held, uint64_t *clock);
-    /* Whether our own resent event has been written over since. `find` gives what a slot holds. */
+    /* Whether our own resent event was written over before the rotation. `find` gives what a slot
+     * holds. */
     bool (*is_outdated)(void *ctx, const struct omq_event *event,
                         const struct omq_event *(*find)(void *table, const uint8_t *slot),
                         void *table);
