@@ -103,7 +103,9 @@ static omq_time merge(struct omq_keeper *k) {
                       k->name);
     }
     r->state = OMQ_RECOVERY_FAILED;
-    return r->retry_at = omq_keeper_now(k) + (FIRST_RETRY << OMQ_MIN(r->failures++, MAX_DOUBLINGS));
+    r->retry_at = omq_keeper_now(k) + (FIRST_RETRY << OMQ_MIN(r->failures, MAX_DOUBLINGS));
+    r->failures++;
+    return r->retry_at;
 }
 
 omq_time omq_recovery_review(struct omq_keeper *k) {

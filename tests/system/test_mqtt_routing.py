@@ -5,8 +5,8 @@ import random
 import pytest
 
 from harness import wait_until
-from mqtt_client import (AS_PUBLISHED, NO_RETAINED, QUICK, RETAINED_IF_NEW, clients, space_status,
-                         unique, wait_until_sent)
+from mqtt_client import (AS_PUBLISHED, NO_RETAINED, QUICK, RETAINED_IF_NEW, Client, clients,
+                         space_status, unique, wait_until_sent)
 
 
 @pytest.fixture(scope="module")
@@ -154,8 +154,11 @@ def test_the_largest_event_arrives_and_a_larger_is_refused(network, connect, top
     assert reader.receive().payload == payload
 
 
-def test_a_client_that_publishes_and_closes_at_once(connect):
-    reader, writer = connect(2).subscribe("t"), connect(1, greet=False)
+def test_a_client_that_publishes_and_closes_at_once(network, connect):
+    """It waits only for SOCKS, by when the gateway has learnt whose connection it is."""
+    reader, writer = connect(2).subscribe("t"), Client(network.socks(1))
+    writer.send(b"\5\1\0\5\1\0\3\x0cdemo.omq.alt\7\x5b")
+    assert writer.stream.read(12)[:4] == b"\5\0\5\0"
     writer.send(bytes.fromhex("100c00044d515454040200000000" "300400017478" "e000"))
     writer.close()
     assert reader.receive().payload == b"x"
