@@ -135,7 +135,8 @@ def test_several_operators_build_a_network(tor_net, tmp_path):
 
 @pytest.mark.tor
 def test_a_technician_reads_until_the_contractor_is_revoked(testnet, tmp_path):
-    net = testnet(transport="tor", gateways=3, settings=QUICK)
+    """Six links send cover. At ten large packets a second, that is more than a busy Tor carries."""
+    net = testnet(transport="tor", gateways=3, settings={"network.rate": 1, "network.delay": "1ms"})
     parties = {name: net.dir / f"gateway{number}"
                for number, name in enumerate(["owner", "contractor", "technician"], 1)}
     shown = shell(as_parties(GRANTS, **parties), tmp_path, net.env)
