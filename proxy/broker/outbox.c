@@ -10,6 +10,7 @@
 /* What one call of omq_outbox_reseal does, so that apps are served meanwhile. */
 #define RESEAL_EVENTS 64
 #define RESEAL_BYTES (4 * OMQ_MIB)
+#define MIN_STEP 2 /* seconds */
 
 struct omq_outbox_record {
     uint8_t id[OMQ_ID_LEN];
@@ -19,6 +20,10 @@ struct omq_outbox_record {
     size_t len;
     uint32_t generation;
     enum omq_progress progress;
+    /* Of an event with an expiry, until it is first taken: the message, and when it was published
+     * by a clock that never steps. */
+    struct omq_parcel *expiring;
+    omq_time published;
     struct omq_parcel *retained; /* while it is in `by_topic` */
     bool contested;              /* another gateway's write to the topic came before its echo */
     UT_hash_handle by_id, by_topic;
@@ -84,6 +89,7 @@ static void remove_first(struct omq_broker *b) {
     struct omq_outbox *o = &b->outbox;
     struct omq_outbox_record *record = omq_deque_pop(&o->records);
     forget_write(b, record);
+    omq_parcel_drop(b, record->expiring);
     OMQ_ASSERT(o->by_id);
     HASH_DELETE(by_id, o->by_id, record);
     o->bytes -= sizeof *record + record->len;
@@ -119,6 +125,10 @@ enum omq_err omq_outbox_publish(struct omq_broker *b, struct omq_message *messag
     struct omq_bytes submission = omq_buf_view(&b->sealed);
     struct omq_outbox_record *record = add(o, o->last_serial + 1, message->id, submission);
     record->origin = origin;
+    if (message->expires) {
+        record->expiring = omq_parcel_new(b, message);
+        record->published = omq_clock_elapsed();
+    }
     record->ticket =
         OMQ_SAVE(b, "INSERT OR REPLACE INTO outbox VALUES (?, ?, ?)", OMQ_DB_INT(record->serial),
                  OMQ_DB_BLOB(OMQ_ID_BYTES(record->id)), OMQ_DB_BLOB(submission));
@@ -167,11 +177,40 @@ static void commit_through(struct omq_outbox *o, uint64_t serial, struct omq_cur
     o->taken = OMQ_MAX(o->taken, o->committed);
 }
 
+static uint64_t save_submission(struct omq_broker *b, const struct omq_outbox_record *record) {
+    return OMQ_SAVE(b, "UPDATE outbox SET submission = ? WHERE serial = ?",
+                    OMQ_DB_BLOB(OMQ_BYTES(record->submission, record->len)),
+                    OMQ_DB_INT(record->serial));
+}
+
+/* Expiry counts from the event's time. If the clock has been corrected since, so is that time, or
+ * the event would arrive expired. The new ticket keeps it here until the old one is off the disk.
+ */
+static void correct_time(struct omq_broker *b, struct omq_outbox_record *record) {
+    struct omq_outbox *o = &b->outbox;
+    struct omq_message message = record->expiring->message;
+    uint64_t stamped = message.time;
+    message.time = (omq_clock_utc() - (omq_clock_elapsed() - record->published)) / OMQ_SECOND;
+    b->sealed.len = 0;
+    if (OMQ_MAX(message.time, stamped) - OMQ_MIN(message.time, stamped) >= MIN_STEP &&
+        omq_space_seal_again(&b->sealed, b->space, record->generation, &message, b->rng) ==
+            OMQ_OK) {
+        count_unsent(o, record, false);
+        set_submission(o, record, omq_buf_view(&b->sealed));
+        count_unsent(o, record, true);
+        record->ticket = save_submission(b, record);
+    }
+    omq_parcel_drop(b, record->expiring);
+    record->expiring = NULL;
+}
+
 bool omq_outbox_next(struct omq_broker *b, uint64_t *serial, struct omq_bytes *submission) {
     struct omq_outbox *o = &b->outbox;
     struct omq_outbox_record *record;
     while ((record = omq_deque_at(&o->records, o->taken)) && record->len == 0)
         o->taken++;
+    if (record && record->expiring && record->ticket <= omq_writer_done(b->writer))
+        correct_time(b, record);
     /* Were it sent first, a crash would have its publisher send it again under another id. */
     if (!record || record->ticket > omq_writer_done(b->writer))
         return false;
@@ -218,8 +257,7 @@ static bool reseal_record(struct omq_broker *b, struct omq_outbox_record *record
     count_unsent(o, record, true);
     record->progress = OMQ_NOT_TAKEN;
     if (allowed) {
-        OMQ_SAVE(b, "UPDATE outbox SET submission = ? WHERE serial = ?",
-                 OMQ_DB_BLOB(omq_buf_view(&b->sealed)), OMQ_DB_INT(record->serial));
+        save_submission(b, record);
     } else {
         OMQ_SAVE(b, "DELETE FROM outbox WHERE serial = ?", OMQ_DB_INT(record->serial));
         forget_write(b, record);

@@ -110,17 +110,18 @@ static uint8_t flags_of(const struct omq_message *message) {
     return OMQ_EVENT_RETAIN | (message->payload.len == 0 ? OMQ_EVENT_ERASE : 0);
 }
 
-enum omq_err omq_space_seal_under(struct omq_buf *out, struct omq_space *space,
-                                  const struct omq_generation *generation,
-                                  struct omq_message *message, struct omq_rng rng,
-                                  struct omq_diag *diag) {
+static enum omq_err seal_message(struct omq_buf *out, struct omq_space *space,
+                                 const struct omq_generation *generation,
+                                 struct omq_message *message, bool new_id, struct omq_rng rng,
+                                 struct omq_diag *diag) {
     enum omq_err err = omq_message_check(message, diag);
     if (err != OMQ_OK)
         return err;
     if (!generation || !omq_generation_find(generation, omq_prefix_of(message->topic), true))
         return omq_space_deny(space, "publish on that topic", diag);
     struct omq_buf note = {0};
-    omq_rng_fill(rng, message->id, sizeof message->id);
+    if (new_id)
+        omq_rng_fill(rng, message->id, sizeof message->id);
     struct omq_bytes audience = {0};
     if (generation->number > 0)
         audience = omq_audience_find(space, message->topic);
@@ -131,6 +132,18 @@ enum omq_err omq_space_seal_under(struct omq_buf *out, struct omq_space *space,
             &(struct draft){generation, flags_of(message), message, omq_buf_view(&note)});
     omq_buf_free(&note);
     return err;
+}
+
+enum omq_err omq_space_seal_under(struct omq_buf *out, struct omq_space *space,
+                                  const struct omq_generation *generation,
+                                  struct omq_message *message, struct omq_rng rng,
+                                  struct omq_diag *diag) {
+    return seal_message(out, space, generation, message, true, rng, diag);
+}
+
+enum omq_err omq_space_seal_again(struct omq_buf *out, struct omq_space *space, uint32_t generation,
+                                  struct omq_message *message, struct omq_rng rng) {
+    return seal_message(out, space, omq_space_find(space, generation), message, false, rng, NULL);
 }
 
 static const struct omq_generation *writing_generation(const struct omq_space *space) {

@@ -13,6 +13,11 @@
 OMQ_MUST_USE enum omq_err omq_space_seal(struct omq_buf *out, struct omq_space *space,
                                          struct omq_message *message, struct omq_rng rng,
                                          struct omq_diag *diag);
+/* Seals a changed message under the id that it has. That uses the event's key twice, so the earlier
+ * submission must never have left this machine, and never leave it. */
+OMQ_MUST_USE enum omq_err omq_space_seal_again(struct omq_buf *out, struct omq_space *space,
+                                               uint32_t generation, struct omq_message *message,
+                                               struct omq_rng rng);
 /* False if sealing would be denied; for a will, which is sealed long after it is accepted. */
 bool omq_space_may_publish(const struct omq_space *space, struct omq_bytes topic);
 

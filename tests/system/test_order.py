@@ -259,6 +259,19 @@ def test_a_clock_that_is_ahead_at_boot_ends_no_session_and_sends_no_will(testnet
         assert reader.receive().payload == b"end"
 
 
+def test_an_event_published_under_a_slow_clock_does_not_arrive_expired(testnet):
+    network = testnet(settings=FAST)
+    clock = fake_clock(network, "gateway1", -DAY)
+    with clients(network) as connect:
+        reader, publisher = connect(2).subscribe("t"), connect(1)
+        publisher.publish("t", "alarm", expiry=600, user=[("kind", "smoke")])
+        publisher.publish("t", "end")
+        clock.set(0)
+        event = reader.receive()
+        assert event.payload == b"alarm" and 400 < event.properties["expiry"] <= 600
+        assert event.properties["user"] == [("kind", "smoke")]
+
+
 def test_a_step_forward_expires_no_queued_event_and_no_connection(testnet):
     network = testnet(settings=FAST)
     clock = fake_clock(network, "gateway1")
