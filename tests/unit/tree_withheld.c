@@ -147,6 +147,35 @@ static void both_keep_an_event_for_as_long_as_nobody_confirms_it(void **state) {
     compare((struct trial){.events = 10, .every = 10, .both = true, .steps = 1500});
 }
 
+static void lose_link(struct bench *b, size_t link) {
+    struct omq_tree_action action;
+    omq_tree_link_down(b->t, b->links[link]);
+    assert_true(omq_tree_poll(b->t, &action, b->now));
+    assert_int_equal(action.kind, OMQ_TREE_HANG_UP);
+}
+
+/* A later event takes a link that comes and goes before the stranded one has been sent again. */
+static void a_stranded_event_does_not_follow_a_later_one_to_a_lost_link(void **state) {
+    struct bench *b = *state;
+    struct omq_tree_frame frame;
+    uint8_t ref[OMQ_ID_LEN];
+    b->t->config.settings.publish_walk = 1;
+    bench_call(b, SOURCE, OMQ_PEER_SIDE);
+    add_event(b, false, (struct omq_swarm_event){0});
+    lose_link(b, 0);
+    lose_link(b, 1);
+
+    assert_ok(bench_greet(b, 0, "\1a"));
+    add_event(b, false, (struct omq_swarm_event){.topic = 1, .number = 1});
+    do
+        assert_ok(omq_tree_cells_take(&bench_peer_of(b, 0)->out, &frame));
+    while (frame.type != OMQ_TREE_HAND);
+    omq_tree_parcel_ref(ref, &frame.parcel);
+    confirm(b, 0, ref);
+    lose_link(b, 0);
+    assert_null(omq_tree_handover_next_hop(b->t, b->t->window.events->key.way, 1));
+}
+
 static void no_event_is_lost_wherever_on_the_walk_it_is_withheld(void **state) {
     enum { NODES = 8, EVENTS = 20 };
     size_t from_publisher = 0, from_relay = 0;
@@ -184,6 +213,7 @@ int main(void) {
         cmocka_unit_test(both_turn_to_another_neighbour_at_the_same_byte),
         cmocka_unit_test(both_send_again_when_the_link_is_lost),
         cmocka_unit_test(both_keep_an_event_for_as_long_as_nobody_confirms_it),
+        BENCH_TEST(a_stranded_event_does_not_follow_a_later_one_to_a_lost_link),
         cmocka_unit_test(no_event_is_lost_wherever_on_the_walk_it_is_withheld),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

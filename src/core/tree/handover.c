@@ -161,15 +161,17 @@ enum omq_err omq_tree_handover_receive(struct omq_tree *t, struct omq_tree_peer 
 }
 
 static void strand_queue(struct omq_tree *t, struct omq_deque *queue) {
-    for (struct handed *handed; (handed = omq_deque_pop(queue)) != NULL;) {
-        handed->stream->to = NULL;
+    for (struct handed *handed; (handed = omq_deque_pop(queue)) != NULL;)
         omq_deque_push(&t->handover.stranded, handed);
-    }
     omq_deque_free(queue);
 }
 
 static void strand(struct omq_tree *t, size_t place, omq_time avoid_until) {
     struct omq_tree_unconfirmed *link = &t->handover.links[place];
+    /* A stream can point here with nothing queued here, if its earlier events are stranded. */
+    for (struct omq_tree_stream *stream = t->handover.streams; stream; stream = stream->hh.next)
+        if (stream->to && stream->to->place == place)
+            stream->to = NULL;
     strand_queue(t, &link->sent);
     strand_queue(t, &link->unsent);
     *link = (struct omq_tree_unconfirmed){.avoid_until = avoid_until};
