@@ -124,8 +124,9 @@ struct omq_keeper {
 void omq_keeper_begin(struct omq_keeper *k);
 /* Tells the space which generation is in force, and which were before it. */
 void omq_keeper_apply_eras(struct omq_keeper *k);
-/* True if the log has a record that ended the generation before this position. */
-bool omq_keeper_is_late(const struct omq_keeper *k, uint32_t generation, uint64_t position);
+/* While a member lacks keys or rights, the broker's cursor stands still, so that it loses nothing
+ * if they come. A wrong clock can make a grant seem to have lapsed. */
+bool omq_keeper_is_held(const struct omq_keeper *k);
 uint64_t omq_keeper_second(const struct omq_keeper *k); /* UTC */
 omq_time omq_keeper_now(const struct omq_keeper *k);
 bool omq_keeper_is_tree(const struct omq_keeper *k);
@@ -142,6 +143,10 @@ uint64_t omq_keeper_ask_retained(struct omq_keeper *k, uint32_t generation, cons
 void omq_keeper_forget(struct omq_keeper *k, uint64_t *question);
 /* Does whatever has become due, and asks to be woken for the rest. */
 void omq_keeper_review(struct omq_keeper *k);
+
+/* incoming.c */
+/* True if the log has a record that ended the generation before this position. */
+bool omq_keeper_is_late(const struct omq_keeper *k, uint32_t generation, uint64_t position);
 
 /* follow.c: every member's side of a rotation. */
 void omq_follow_sync(struct omq_keeper *k);
