@@ -1,5 +1,6 @@
 """Rotations of large spaces, stops in the middle of one, and an owner restored from a backup."""
 import os
+import random
 import shutil
 import signal
 import time
@@ -7,7 +8,7 @@ import time
 import pytest
 
 from clocks import DAY, fake_clock
-from harness import Process, wait_until
+from harness import wait_until
 from members import Member
 from mqtt_client import QUICK, unique
 
@@ -110,21 +111,21 @@ def test_a_space_near_its_quota_keeps_every_retained_value(space, count, size, q
 
 
 def test_no_write_loses_to_the_owner(space):
-    """Each topic changes while the record is made, and once more at some time after it."""
-    owner, member = space("mix", **{"network.delay": "30ms"})
-    app, values = invite(owner, member).connect(), retain(member, 100, 8)
-    rotation = Process(*owner.net.argv(owner.node, "space", "rotate", owner.alias))
-    while member.status["generation"] == 1:
-        for topic in values:
-            app.publish(topic, "meanwhile", retain=True)
-    for topic in values:
+    """Each topic changes as the rotation starts, and once more at some time during the rest."""
+    owner, member = space("mix", **{"network.delay": "10ms"})
+    app, values = invite(owner, member).connect(), retain(member, 1000, 1000)
+    topics = list(values)[:30]
+    owner.run("space rotate")
+    for topic in topics:
+        app.publish(topic, "meanwhile", retain=True)
+    member.wait_for_generation(2)
+    for topic in topics:
         app.publish(topic, "last", retain=True)
-        member.status  # which spreads the writes over several round trips
-    rotation.close()
-    wait_until_sent(member)
-    owner.connect().publish("flush", "behind all that the owner has to send")
+        values[topic] = b"last"
+        wait_until_sent(member)
+    owner.connect().publish("flush", "behind what the owner has queued")
     wait_until_sent(owner)
-    assert read_retained(owner) == dict.fromkeys(values, b"last")
+    assert owner.retained("v/#", len(values)) == values
 
 
 @both_modes
@@ -285,3 +286,45 @@ def test_in_a_tree_a_write_that_is_sent_again_leaves_a_newer_one_alone(space, op
     assert witness.payloads(1) == [b"behind the write that is sent again"]
     for member in owner, away:
         assert read_retained(member) == {"v/0": b"new"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_seeded_kills_during_rotations_lose_nothing(space, seed):
+    """In mix mode, since a tree keeps nothing for a subscriber that is off."""
+    members = owner, middle, writer, delegate = space("mix", "--guarded", gateways=4)
+    net, dice, generation = owner.net, random.Random(seed), 1
+    for issuer, member in (owner, middle), (owner, writer), (middle, delegate):
+        issuer.grant(member, "--publish", "#", "--delegate")
+    values, sent = retain(writer, 200, 200), {member.node: [] for member in members}
+    session = {"name": "flow", "clean": False, "session_expiry": 3600}
+    for member in members:
+        wait_until(lambda: read_retained(member) == values)
+        member.connect(**session).subscribe("flow/#").disconnect()
+
+    def publish(member, payload):
+        assert member.connect().publish(f"flow/{member.node}", payload) == 0
+        sent[member.node].append(payload)
+    for step in range(40):
+        member, roll = dice.choice(members), dice.random()
+        if roll < 0.12:
+            owner.run("space rotate")
+            generation += 1
+        elif roll < 0.3:
+            net.kill(member.node, dice.choice([signal.SIGKILL, signal.SIGTERM]))
+            net.start(member.node)
+        else:
+            publish(member, b"%d" % step)
+            topic, value = f"v/{member.number}", dice.choice([b"", b"%d" % step])
+            member.connect().publish(topic, value, retain=True)
+            values[topic] = value
+    for member in members:
+        member.wait_for_generation(generation)
+        publish(member, b"end")
+    for member in members:
+        app, got = member.connect(**session), {node: [] for node in sent}
+        while not all(b"end" in payloads for payloads in got.values()):
+            message = app.receive()
+            got[message.topic.removeprefix("flow/")].append(message.payload)
+        assert got == sent
+        wait_until(lambda: read_retained(member) == {t: v for t, v in values.items() if v})
