@@ -8,7 +8,7 @@ import time
 import pytest
 
 from clocks import DAY, fake_clock
-from harness import wait_until
+from harness import Process, wait_until
 from members import Member
 from mqtt_client import QUICK, unique
 
@@ -111,21 +111,34 @@ def test_a_space_near_its_quota_keeps_every_retained_value(space, count, size, q
 
 
 def test_no_write_loses_to_the_owner(space):
-    """Each topic changes as the rotation starts, and once more at some time during the rest."""
+    """The values grow while the owner stands still in a rotation, so that whatever it sends for
+    them afterwards is slow. Small writes then overtake that."""
     owner, member = space("mix", **{"network.delay": "10ms"})
-    app, values = invite(owner, member).connect(), retain(member, 1000, 1000)
-    topics = list(values)[:30]
-    owner.run("space rotate")
-    for topic in topics:
-        app.publish(topic, "meanwhile", retain=True)
-    member.wait_for_generation(2)
-    for topic in topics:
-        app.publish(topic, "last", retain=True)
-        values[topic] = b"last"
+    net, app, topics = owner.net, invite(owner, member).connect(), list(retain(member, 60, 50000))
+
+    def head():
+        return net.status("matcher1")["matcher"]["head"]
+
+    def write_all(value):
+        for topic in topics:
+            app.send(app.encode_publish(topic, value, 0, retain=True))
+        app.ping()
         wait_until_sent(member)
+    before, large = head(), bytes(200000)
+    rotation = Process(*net.argv(owner.node, "space", "rotate", owner.alias))
+    wait_until(lambda: head() > before + 1, "the owner to send the first values")
+    net.send_signal(owner.node, signal.SIGSTOP)
+    try:
+        write_all(large)
+    finally:
+        net.send_signal(owner.node, signal.SIGCONT)
+    member.wait_for_generation(2)
+    wait_until(lambda: any(member.retained(t, 1) == {t: large} for t in topics[::10]))
+    write_all(b"last")
+    rotation.close()
     owner.connect().publish("flush", "behind what the owner has queued")
     wait_until_sent(owner)
-    assert owner.retained("v/#", len(values)) == values
+    assert owner.retained("v/#", len(topics)) == dict.fromkeys(topics, b"last")
 
 
 @both_modes
