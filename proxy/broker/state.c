@@ -93,15 +93,6 @@ static void *recall(const struct known *table, uint64_t id) {
     return known ? known->value : NULL;
 }
 
-static void forget_all(struct known **table) {
-    struct known *known = *table;
-    HASH_CLEAR(hh, *table);
-    for (struct known *next; known; known = next) {
-        next = known->hh.next;
-        free(known);
-    }
-}
-
 /* Reads an id, and keeps it from being given out again. */
 static uint64_t take_id(struct loader *l, const struct omq_db_row *row, int column) {
     uint64_t id = omq_db_int(row, column);
@@ -271,9 +262,9 @@ enum omq_err omq_state_load(struct omq_broker *b, const char *path, struct omq_d
     omq_places_committed(b, b->outbox.committed_serial, b->outbox.by);
     for (struct known *known = l.parcels; known; known = known->hh.next)
         omq_parcel_drop(b, known->value);
-    forget_all(&l.parcels);
-    forget_all(&l.subscriptions);
-    forget_all(&l.sessions);
+    OMQ_TABLE_FREE_ALL(l.parcels);
+    OMQ_TABLE_FREE_ALL(l.subscriptions);
+    OMQ_TABLE_FREE_ALL(l.sessions);
     if (!err && l.damaged)
         return OMQ_FAIL(diag, OMQ_ERR_MALFORMED,
                         "move it away to start without its unsent events and its sessions",

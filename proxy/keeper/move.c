@@ -25,12 +25,7 @@ struct omq_examined {
 };
 
 void omq_mover_free(struct omq_mover *mover) {
-    struct omq_examined *examined = mover->examined;
-    HASH_CLEAR(hh, mover->examined);
-    for (struct omq_examined *next; examined; examined = next) {
-        next = examined->hh.next;
-        free(examined);
-    }
+    OMQ_TABLE_FREE_ALL(mover->examined);
 }
 
 static uint32_t oldest_unmoved(const struct omq_keeper *k) {

@@ -244,16 +244,6 @@ static enum omq_err read_events(struct sheet *s, struct omq_publication *events)
     return OMQ_OK;
 }
 
-static void forget_names(struct name *names) {
-    struct name *name = names;
-    HASH_CLEAR(hh, names);
-    while (name) {
-        struct name *next = name->hh.next;
-        free(name);
-        name = next;
-    }
-}
-
 enum omq_err omq_workload_parse(struct omq_workload *workload, struct omq_bytes text,
                                 const char *name, struct omq_diag *diag) {
     struct omq_csv *csv = NULL;
@@ -272,7 +262,7 @@ enum omq_err omq_workload_parse(struct omq_workload *workload, struct omq_bytes 
             workload->topics = HASH_COUNT(s.names[TOPIC]);
     }
     for (size_t c = 0; c < COLUMNS; c++)
-        forget_names(s.names[c]);
+        OMQ_TABLE_FREE_ALL(s.names[c]);
     omq_csv_free(csv);
     return err;
 }

@@ -111,13 +111,7 @@ void omq_world_store_replay(struct omq_world_node *node) {
 }
 
 void omq_world_store_clear(struct omq_world_store *store) {
-    struct omq_world_entry *value = store->retained;
-    HASH_CLEAR(hh, store->retained);
-    while (value) {
-        struct omq_world_entry *following = value->hh.next;
-        free(value);
-        value = following;
-    }
+    OMQ_TABLE_FREE_ALL(store->retained);
     omq_deque_free_all(&store->entries);
     *store = (struct omq_world_store){0};
 }

@@ -61,10 +61,5 @@ void omq_costs_finish(struct omq_costs *costs, struct omq_trial *trial) {
     omq_trial_measure(trial, OMQ_MEASURE_BANDWIDTH,
                       costs->link_seconds > 0 ? costs->bytes / costs->link_seconds : NAN);
     omq_buf_free(&costs->linked);
-    struct omq_costs_event *event = costs->events;
-    HASH_CLEAR(hh, costs->events);
-    for (struct omq_costs_event *next; event; event = next) {
-        next = event->hh.next;
-        free(event);
-    }
+    OMQ_TABLE_FREE_ALL(costs->events);
 }

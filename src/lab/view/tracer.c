@@ -51,14 +51,9 @@ struct omq_tracer *omq_tracer_new(struct omq_view *view) {
 }
 
 void omq_tracer_free(struct omq_tracer *t) {
-    struct label *label = t->labels;
+    OMQ_TABLE_FREE_ALL(t->labels);
     struct named *named = t->names;
-    HASH_CLEAR(hh, t->labels);
     HASH_CLEAR(hh, t->names);
-    for (struct label *next; label; label = next) {
-        next = label->hh.next;
-        free(label);
-    }
     for (struct named *next; named; named = next) {
         next = named->hh.next;
         for (size_t lane = 0; lane < OMQ_LANES; lane++)
