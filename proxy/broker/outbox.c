@@ -70,6 +70,14 @@ static void set_submission(struct omq_outbox *o, struct omq_outbox_record *recor
     record->generation = parsed ? event.generation : UINT32_MAX;
 }
 
+/* Of a record that counts as unsent. */
+static void replace_submission(struct omq_outbox *o, struct omq_outbox_record *record,
+                               struct omq_bytes submission) {
+    count_unsent(o, record, false);
+    set_submission(o, record, submission);
+    count_unsent(o, record, true);
+}
+
 static struct omq_outbox_record *add(struct omq_outbox *o, uint64_t serial,
                                      const uint8_t id[static OMQ_ID_LEN],
                                      struct omq_bytes submission) {
@@ -195,9 +203,7 @@ static void correct_time(struct omq_broker *b, struct omq_outbox_record *record)
     if (OMQ_MAX(message.time, stamped) - OMQ_MIN(message.time, stamped) >= MIN_STEP &&
         omq_space_seal_again(&b->sealed, b->space, record->generation, &message, b->rng) ==
             OMQ_OK) {
-        count_unsent(o, record, false);
-        set_submission(o, record, omq_buf_view(&b->sealed));
-        count_unsent(o, record, true);
+        replace_submission(o, record, omq_buf_view(&b->sealed));
         record->ticket = save_submission(b, record);
     }
     omq_parcel_drop(b, record->expiring);
@@ -252,9 +258,7 @@ static bool reseal_record(struct omq_broker *b, struct omq_outbox_record *record
     b->sealed.len = 0;
     bool allowed = resealer->reseal(resealer->ctx, &b->sealed,
                                     OMQ_BYTES(record->submission, record->len), record->progress);
-    count_unsent(o, record, false);
-    set_submission(o, record, allowed ? omq_buf_view(&b->sealed) : (struct omq_bytes){0});
-    count_unsent(o, record, true);
+    replace_submission(o, record, allowed ? omq_buf_view(&b->sealed) : (struct omq_bytes){0});
     record->progress = OMQ_NOT_TAKEN;
     if (allowed) {
         save_submission(b, record);
