@@ -6,7 +6,7 @@ import pytest
 
 from clocks import DAY, HOUR, fake_clock
 from harness import BUILD, wait_until
-from mqtt_client import GAP_TOPIC, QUICK, Client
+from mqtt_client import GAP_TOPIC, QUICK, Client, wait_until_sent
 from networks import TESTNET, is_running
 from servers import SHORT_EPOCHS, Channel, overview
 
@@ -48,8 +48,7 @@ class Stream(Channel):
     def store(self, count):
         """Sends events, and waits until their gateway knows that they are in the log."""
         self.send(count)
-        wait_until(lambda: self.net.status("gateway1")["spaces"]["demo"]["outbox"]["events"] == 0,
-                   "the events to be logged")
+        wait_until_sent(self.net, 1)
 
 
 def test_a_subscription_made_under_a_fast_clock_misses_nothing(testnet):
