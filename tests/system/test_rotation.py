@@ -58,7 +58,8 @@ def retained_count(member):
 
 
 def read_retained(member):
-    """All of them: a subscription's retained values come before its live events."""
+    """All of them: once a gateway is ready, retained values come before its own live events."""
+    wait_until(lambda: member.status["ready"], f"{member.node} to be ready")
     app = member.connect().subscribe("v/#")
     end = unique()
     app.publish("v/end", end)
