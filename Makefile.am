@@ -5,35 +5,34 @@ AM_CPPFLAGS = -include config.h -I$(srcdir)/src -I$(srcdir) $(DEPS_CFLAGS) $(NAT
 AM_CFLAGS = $(OMQ_CFLAGS) $(OMQ_HARDENING)
 AM_LDFLAGS = $(OMQ_LDFLAGS)
 
-# What every program links, upper layers first. Spaces and the lab are added only where they belong.
-COMMON_ARCHIVES = src/libnet.a src/libstore.a src/libthread.a src/libcore.a src/libmatch.a \
-	src/libwire.a src/libcrypto.a src/libbase.a
-GATEWAY_ARCHIVES = src/libaccess.a src/libspace.a
+# Upper layers come first. onionmqd links only the common ones, so it has no code for a space's keys.
+COMMON_ARCHIVES = src/libmixnet.a src/libdirectory.a src/libnet.a src/libevent.a src/libcrypto.a \
+	src/libbase.a
+GATEWAY_ARCHIVES = src/libmqtt.a src/libbroker.a src/libtree.a src/libaccess.a src/libspace.a
 SYSTEM_LIBS = $(DEPS_LIBS) $(NATS_LIBS) -lm
 
 # Tests and fuzz targets get every archive. Each has one source, named after it.
-LDADD = tests/libsupport.a proxy/libproxy.a mix/libserver.a src/liblab.a $(GATEWAY_ARCHIVES) \
+LDADD = tests/libsupport.a proxy/libproxy.a mix/libserver.a lab/liblab.a $(GATEWAY_ARCHIVES) \
 	$(COMMON_ARCHIVES) $(SYSTEM_LIBS) $(CMOCKA_LIBS)
 
 bin_PROGRAMS =
 noinst_LIBRARIES =
-UNIT_TESTS =
-FUZZ_TARGETS =
 EXTRA_DIST = autogen.sh .ci/run .clang-format .clang-tidy .flake8 contrib/check contrib/fuzz \
 	contrib/layering contrib/lib.sh contrib/limits contrib/lint contrib/packages
 CLEANFILES =
 
 include src/base/include.am
 include src/crypto/include.am
-include src/wire/include.am
-include src/match/include.am
+include src/net/include.am
+include src/event/include.am
 include src/space/include.am
 include src/access/include.am
-include src/core/include.am
-include src/thread/include.am
-include src/store/include.am
-include src/net/include.am
-include src/lab/include.am
+include src/directory/include.am
+include src/mixnet/include.am
+include src/tree/include.am
+include src/broker/include.am
+include src/mqtt/include.am
+include lab/include.am
 include proxy/include.am
 include mix/include.am
 include contrib/include.am
@@ -46,4 +45,4 @@ lint: all
 	OMQ_BUILD='$(abs_builddir)' $(srcdir)/contrib/lint
 
 format:
-	cd $(srcdir) && find src proxy mix man tests contrib -name '*.[ch]' -exec clang-format -i {} +
+	cd $(srcdir) && find src proxy mix lab man tests contrib -name '*.[ch]' -exec clang-format -i {} +

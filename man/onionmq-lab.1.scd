@@ -14,7 +14,7 @@ onionmq-lab - measure the anonymity of onionmq
 clock, attacks what an adversary would see of it, and reports how much that
 reveals. It needs no Tor and no network. A run is fixed by its seed.
 
-@commands src/lab/onionmq-lab@
+@commands lab/onionmq-lab@
 
 # EXIT STATUS
 

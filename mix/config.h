@@ -3,10 +3,10 @@
 #define OMQ_MIX_CONFIG_H
 
 #include "base/log.h"
-#include "core/matcher/matcher.h"
+#include "directory/address.h"
+#include "mixnet/matcher/matcher.h"
+#include "mixnet/matcher/store/backend.h"
 #include "net/transport.h"
-#include "store/backend.h"
-#include "wire/address.h"
 
 #define OMQ_SERVER_CONFIG_FILE "onionmqd.conf"
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "crypto/line.h"
 #include "crypto/random.h"
-#include "wire/line.h"
 
 #define FORMAT 1
 #define KEY_KIND "omq-node-secret"

@@ -2,8 +2,8 @@
 #ifndef OMQ_MIX_IDENTITY_H
 #define OMQ_MIX_IDENTITY_H
 
+#include "directory/directory.h"
 #include "net/onion.h"
-#include "wire/directory.h"
 
 #define OMQ_IDENTITY_FILE "identity.key"
 

@@ -4,8 +4,8 @@
 
 #include <jansson.h>
 
+#include "directory/directory.h"
 #include "net/json.h"
-#include "wire/directory.h"
 
 #define OMQ_REPORT_FORMAT 1
 

@@ -8,8 +8,8 @@
 #include <string.h>
 
 #include "crypto/table.h"
+#include "event/index.h"
 #include "lab/sim/seeded.h"
-#include "match/index.h"
 
 #define TEXT 160
 #define SYMBOLS 10000

@@ -10,10 +10,10 @@
 #include "mix/directory/published.h"
 #include "mix/identity.h"
 #include "mix/relay/opener.h"
-#include "net/entrance.h"
+#include "mixnet/io/entrance.h"
+#include "mixnet/io/uplink.h"
 #include "net/listener.h"
 #include "net/timer.h"
-#include "net/uplink.h"
 
 #define PACKET ((size_t)4096)
 #define IN_FLIGHT 512

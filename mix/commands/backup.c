@@ -1,6 +1,6 @@
 /* Backup and restore of what a node cannot make again. Packet keys are left out on purpose: a copy
  * of one would outlive its erasure. */
-#include "store/backup.h"
+#include "crypto/backup.h"
 
 #include <stdlib.h>
 

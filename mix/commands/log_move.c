@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "mix/commands/commands.h"
 #include "mix/daemon.h"
-#include "store/nats/nats.h"
-#include "store/sqlite.h"
+#include "mixnet/matcher/store/nats/nats.h"
+#include "mixnet/matcher/store/sqlite.h"
 
 static enum omq_err move(const struct omq_node_home *home, struct omq_diag *diag) {
     const struct omq_site *site = home->sites.items;

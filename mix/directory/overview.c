@@ -5,9 +5,9 @@
 #include <time.h>
 
 #include "base/text.h"
+#include "directory/document.h"
 #include "mix/config.h"
 #include "mix/report.h"
-#include "wire/document.h"
 
 static json_t *describe_node(const uint8_t *id, enum omq_role role, const char *operator_name,
                              const char *state, const struct omq_node *listed) {

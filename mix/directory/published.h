@@ -2,7 +2,7 @@
 #ifndef OMQ_MIX_DIRECTORY_PUBLISHED_H
 #define OMQ_MIX_DIRECTORY_PUBLISHED_H
 
-#include "wire/document.h"
+#include "directory/document.h"
 
 #define OMQ_PUBLISHED_FILE "document"
 

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "wire/document.h"
+#include "directory/document.h"
 
 #define FORMAT 1
 #define MAX_FILE OMQ_MIB

@@ -7,13 +7,13 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "mix/directory/planner.h"
+#include "directory/follower.h"
+#include "directory/planner.h"
 #include "mix/directory/published.h"
 #include "mix/directory/registry.h"
 #include "mix/report.h"
 #include "mix/uploads.h"
 #include "mix/web.h"
-#include "net/follower.h"
 #include "net/timer.h"
 
 #define RETRY (5 * OMQ_SECOND)

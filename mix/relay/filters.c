@@ -13,9 +13,9 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "core/mixing/replay.h"
-#include "thread/thread.h"
-#include "wire/directory.h"
+#include "base/thread.h"
+#include "directory/directory.h"
+#include "mixnet/mix/replay.h"
 
 /* The state file holds the format, and then the boot that uses the filters, or CLEAN. */
 #define FORMAT "1 "

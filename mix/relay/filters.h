@@ -5,7 +5,7 @@
 #ifndef OMQ_MIX_RELAY_FILTERS_H
 #define OMQ_MIX_RELAY_FILTERS_H
 
-#include "core/mixing/hop.h"
+#include "mixnet/mix/hop.h"
 
 struct omq_filters;
 

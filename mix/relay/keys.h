@@ -3,7 +3,7 @@
 #ifndef OMQ_MIX_RELAY_KEYS_H
 #define OMQ_MIX_RELAY_KEYS_H
 
-#include "wire/directory.h"
+#include "directory/directory.h"
 
 #define OMQ_PACKET_KEYS_FILE "packet.keys"
 

@@ -1,5 +1,5 @@
 /* The matcher: joins core/matcher to its store, and to the last mix of each cascade it serves. */
-#include "core/matcher/matcher.h"
+#include "mixnet/matcher/matcher.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "mix/relay/relay.h"
 #include "mix/report.h"
-#include "net/entrance.h"
+#include "mixnet/io/entrance.h"
 #include "net/timer.h"
 
 struct matcher {

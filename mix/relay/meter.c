@@ -1,8 +1,8 @@
 #include "mix/relay/meter.h"
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "crypto/kem.h"
-#include "thread/thread.h"
 
 #define TRIALS 16
 /* A packet's whole cost, in key exchanges, until real traffic shows it. */

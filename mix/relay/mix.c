@@ -1,19 +1,19 @@
 /* The mix: joins core/mixing to the links of its place in a cascade. Requests come from the node
  * before it, or from gateways if it is the entry, and go to the node after. Replies retrace that.
  */
-#include "core/mixing/mix.h"
+#include "mixnet/mix/mix.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "mix/relay/admission.h"
 #include "mix/relay/meter.h"
 #include "mix/relay/relay.h"
 #include "mix/report.h"
-#include "net/entrance.h"
+#include "mixnet/io/entrance.h"
+#include "mixnet/io/uplink.h"
+#include "mixnet/mix/admission.h"
 #include "net/timer.h"
-#include "net/uplink.h"
 
 #define SPARE SIZE_MAX
 

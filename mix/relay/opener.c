@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mixnet/trace/sighting.h"
 #include "net/pool.h"
 #include "net/timer.h"
-#include "wire/sighting.h"
 
 /* A millisecond or two of work: enough to pay for waking a thread, too little to delay a round. */
 #define BATCH_PACKETS 32

@@ -2,8 +2,8 @@
 #ifndef OMQ_MIX_RELAY_OPENER_H
 #define OMQ_MIX_RELAY_OPENER_H
 
-#include "core/mixing/hop.h"
 #include "mix/relay/keys.h"
+#include "mixnet/mix/hop.h"
 
 #define OMQ_OPENER_MAX_WAITING (32 * OMQ_MIB)
 

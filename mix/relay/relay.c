@@ -4,13 +4,13 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "core/mixing/replay.h"
+#include "base/thread.h"
 #include "crypto/random.h"
-#include "mix/relay/admission.h"
+#include "directory/document.h"
 #include "mix/report.h"
+#include "mixnet/mix/admission.h"
+#include "mixnet/mix/replay.h"
 #include "net/timer.h"
-#include "thread/thread.h"
-#include "wire/document.h"
 
 #define BOOT_ID "/proc/sys/kernel/random/boot_id"
 #define CACHE_FILE "directory.cache"

@@ -3,11 +3,11 @@
 #ifndef OMQ_MIX_RELAY_RELAY_H
 #define OMQ_MIX_RELAY_RELAY_H
 
+#include "directory/follower.h"
 #include "mix/relay/filters.h"
 #include "mix/relay/opener.h"
 #include "mix/relay/uploader.h"
-#include "net/follower.h"
-#include "net/recorder.h"
+#include "mixnet/io/recorder.h"
 
 struct omq_relay_handler {
     void *ctx;

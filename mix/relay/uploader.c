@@ -6,10 +6,10 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "directory/document.h"
 #include "mix/uploads.h"
 #include "net/fetch.h"
 #include "net/timer.h"
-#include "wire/document.h"
 
 #define FIRST_RETRY (200 * OMQ_MS)
 #define LONGEST_RETRY (15 * OMQ_SECOND)

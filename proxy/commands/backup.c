@@ -1,5 +1,5 @@
 /* The commands that save the gateway's keys to one file, and put them back. */
-#include "store/backup.h"
+#include "crypto/backup.h"
 
 #include <errno.h>
 #include <glob.h>

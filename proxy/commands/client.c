@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/deque.h"
+#include "mqtt/packet.h"
 #include "proxy/gateway/status.h"
-#include "proxy/mqtt/packet.h"
 
 #define WINDOW 256
 #define MAX_WAITING (64 * OMQ_MIB)

@@ -8,9 +8,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "net/follower.h"
+#include "directory/follower.h"
+#include "mixnet/io/uplink.h"
 #include "net/timer.h"
-#include "net/uplink.h"
 #include "proxy/commands/commands.h"
 #include "proxy/gateway/status.h"
 #include "proxy/network/mix.h"

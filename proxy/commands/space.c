@@ -8,9 +8,9 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "crypto/random.h"
+#include "directory/address.h"
 #include "proxy/commands/commands.h"
 #include "proxy/gateway/member.h"
-#include "wire/address.h"
 
 static enum omq_err read_network(const char *text, struct omq_buf *out, struct omq_diag *diag) {
     struct omq_address address;

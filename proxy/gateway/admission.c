@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/complaints.h"
 #include "base/text.h"
 #include "proxy/gateway/peer.h"
-#include "proxy/log/complaints.h"
 
 #define SEPARATORS ", \t"
 

@@ -3,12 +3,12 @@
 #define OMQ_PROXY_GATEWAY_CONFIG_H
 
 #include "base/log.h"
-#include "core/tree/settings.h"
 #include "net/transport.h"
 #include "proxy/gateway/spaces.h"
 #include "proxy/http/config.h"
 #include "proxy/http/webhook_config.h"
 #include "proxy/mqtt/server.h"
+#include "tree/settings.h"
 
 /* A [space ALIAS] section. The space need not be joined yet. */
 struct omq_space_config {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/complaints.h"
 #include "base/log.h"
 #include "crypto/random.h"
 #include "net/admin.h"
@@ -17,7 +18,6 @@
 #include "proxy/gateway/page/page.h"
 #include "proxy/gateway/roster.h"
 #include "proxy/gateway/status.h"
-#include "proxy/log/complaints.h"
 
 #define DRAIN_CHECK (100 * OMQ_MS)
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "access/grant.h"
+#include "access/rekey/keeper.h"
 #include "access/replica.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -11,7 +12,6 @@
 #include "crypto/random.h"
 #include "net/timer.h"
 #include "proxy/gateway/member.h"
-#include "proxy/keeper/keeper.h"
 
 struct omq_keys {
     struct omq_member *member;

@@ -2,7 +2,7 @@
 #ifndef OMQ_PROXY_GATEWAY_KEYS_H
 #define OMQ_PROXY_GATEWAY_KEYS_H
 
-#include "core/network.h"
+#include "event/network.h"
 #include "space/space.h"
 
 struct omq_member;

@@ -9,10 +9,10 @@
 
 #include "base/clock.h"
 #include "crypto/random.h"
+#include "mqtt/packet.h"
 #include "net/timer.h"
 #include "proxy/http/guard.h"
 #include "proxy/http/websocket.h"
-#include "proxy/mqtt/packet.h"
 #include "proxy/socks/handshake.h"
 
 enum verdict { UNDECIDED, VERIFIED, REFUSED };

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "crypto/random.h"
+#include "directory/address.h"
 #include "net/timer.h"
 #include "proxy/gateway/overlay.h"
 #include "proxy/http/api.h"
@@ -13,7 +14,6 @@
 #include "proxy/network/mix.h"
 #include "proxy/network/tree.h"
 #include "space/retained.h"
-#include "wire/address.h"
 
 static struct bufferevent *connection_of(const struct omq_member *m, int fd) {
     struct bufferevent *connection =

@@ -2,11 +2,11 @@
 
 #include "access/rotation.h"
 #include "base/clock.h"
-#include "core/tree/frame.h"
 #include "crypto/random.h"
 #include "space/seal.h"
 #include "space/selector.h"
 #include "space/topic.h"
+#include "tree/frame.h"
 
 #define ANSWERS "answer/#"
 

@@ -2,8 +2,8 @@
 #ifndef OMQ_PROXY_GATEWAY_SPACES_H
 #define OMQ_PROXY_GATEWAY_SPACES_H
 
+#include "access/rekey/keyring.h"
 #include "proxy/gateway/home.h"
-#include "proxy/keeper/keyring.h"
 
 #define OMQ_HOST_SUFFIX ".omq.alt"
 #define OMQ_ALIAS_MAX 63 /* one label of a host name */

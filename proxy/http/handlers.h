@@ -2,7 +2,7 @@
 #ifndef OMQ_PROXY_HTTP_HANDLERS_H
 #define OMQ_PROXY_HTTP_HANDLERS_H
 
-#include "proxy/broker/broker.h"
+#include "broker/broker.h"
 #include "proxy/http/api.h"
 
 void omq_http_publish(const struct omq_http_api_options *api, struct omq_http_call *call,

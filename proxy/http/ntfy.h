@@ -4,7 +4,7 @@
 #define OMQ_PROXY_HTTP_NTFY_H
 
 #include "base/text.h"
-#include "core/network.h"
+#include "event/network.h"
 #include "space/message.h"
 
 #define OMQ_NTFY_ID_LEN 12

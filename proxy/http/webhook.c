@@ -8,9 +8,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "broker/session.h"
 #include "net/fetch.h"
 #include "net/timer.h"
-#include "proxy/broker/session.h"
 #include "proxy/http/coding.h"
 #include "proxy/http/ntfy.h"
 

@@ -2,7 +2,7 @@
 #ifndef OMQ_PROXY_HTTP_WISH_H
 #define OMQ_PROXY_HTTP_WISH_H
 
-#include "core/network.h"
+#include "event/network.h"
 #include "proxy/http/request.h"
 #include "space/message.h"
 

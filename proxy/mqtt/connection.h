@@ -2,10 +2,10 @@
 #ifndef OMQ_PROXY_MQTT_CONNECTION_H
 #define OMQ_PROXY_MQTT_CONNECTION_H
 
+#include "base/complaints.h"
 #include "base/deque.h"
-#include "proxy/broker/session.h"
-#include "proxy/log/complaints.h"
-#include "proxy/mqtt/packet.h"
+#include "broker/session.h"
+#include "mqtt/packet.h"
 #include "proxy/mqtt/server.h"
 
 #define OMQ_MQTT_MAX_RECEIVE 1024       /* unreleased publishes from a version 5 client */

@@ -2,7 +2,7 @@
 #ifndef OMQ_PROXY_MQTT_SERVER_H
 #define OMQ_PROXY_MQTT_SERVER_H
 
-#include "proxy/broker/broker.h"
+#include "broker/broker.h"
 
 struct bufferevent;
 struct omq_passwords;

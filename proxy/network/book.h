@@ -8,9 +8,9 @@
 #ifndef OMQ_PROXY_NETWORK_BOOK_H
 #define OMQ_PROXY_NETWORK_BOOK_H
 
-#include "core/tree/frame.h"
 #include "net/onion.h"
 #include "net/transport.h"
+#include "tree/frame.h"
 
 #define OMQ_BOOK_FILE "members"
 #define OMQ_BOOK_HINTS 5 /* members named in an invite */

@@ -5,9 +5,9 @@
 
 #include <jansson.h>
 
-#include "core/network.h"
+#include "event/network.h"
+#include "event/params.h"
 #include "net/transport.h"
-#include "wire/params.h"
 
 /* What every mode needs. A start function copies it, and calls no listener before it returns. */
 struct omq_driver_config {

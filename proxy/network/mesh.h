@@ -4,9 +4,9 @@
 #ifndef OMQ_PROXY_NETWORK_MESH_H
 #define OMQ_PROXY_NETWORK_MESH_H
 
-#include "core/tree/tree.h"
-#include "proxy/network/auth.h"
 #include "proxy/network/driver.h"
+#include "tree/auth/auth.h"
+#include "tree/tree.h"
 
 /* What the pointers lead to is read during the call only. */
 struct omq_mesh_config {

@@ -11,8 +11,8 @@
 #ifndef OMQ_PROXY_NETWORK_MIX_H
 #define OMQ_PROXY_NETWORK_MIX_H
 
+#include "directory/address.h"
 #include "proxy/network/driver.h"
-#include "wire/address.h"
 
 /* The file, in a space's directory, that keeps the network's directory document. */
 #define OMQ_MIX_DIRECTORY_FILE "directory"

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "core/carrier/carrier.h"
+#include "mixnet/client/carrier.h"
 
 /* Part of every hint that sends the user to the doctor, which puts its own advice there. */
 #define OMQ_MIX_DOCTOR_HINT "run 'onionmq doctor' to find the node at fault"

@@ -3,7 +3,7 @@
 #ifndef OMQ_PROXY_NETWORK_PUMP_H
 #define OMQ_PROXY_NETWORK_PUMP_H
 
-#include "core/network.h"
+#include "event/network.h"
 
 struct event_base;
 struct omq_pump;

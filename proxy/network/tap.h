@@ -2,8 +2,8 @@
 #ifndef OMQ_PROXY_NETWORK_TAP_H
 #define OMQ_PROXY_NETWORK_TAP_H
 
-#include "core/network.h"
-#include "wire/sighting.h"
+#include "event/network.h"
+#include "mixnet/trace/sighting.h"
 
 struct omq_tap {
     struct omq_witness witness;

@@ -9,9 +9,9 @@
 #ifndef OMQ_PROXY_NETWORK_TREE_H
 #define OMQ_PROXY_NETWORK_TREE_H
 
-#include "core/tree/tree.h"
-#include "proxy/network/auth.h"
 #include "proxy/network/driver.h"
+#include "tree/auth/auth.h"
+#include "tree/tree.h"
 
 /* Read during the call only. */
 struct omq_tree_driver_config {

@@ -8,8 +8,8 @@
 #include <utlist.h>
 
 #include "base/clock.h"
+#include "base/complaints.h"
 #include "net/timer.h"
-#include "proxy/log/complaints.h"
 #include "proxy/socks/handshake.h"
 
 #define USE_SOCKS5H "have the proxy resolve names: use socks5h://, and the host ALIAS.omq.alt"

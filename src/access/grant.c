@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "access/sexp.h"
+#include "crypto/line.h"
 #include "space/audience.h"
-#include "wire/line.h"
 
 /* A member's ledger while it is being changed. */
 struct desk {

@@ -4,7 +4,7 @@
 
 #include "access/grant.h"
 #include "access/shares.h"
-#include "wire/line.h"
+#include "crypto/line.h"
 
 /* The rights that a grant proves, which last as long as it does. */
 static enum omq_err check_chain(struct omq_rights *rights, const struct omq_space *space,

@@ -2,8 +2,8 @@
 #ifndef OMQ_ACCESS_MOVE_H
 #define OMQ_ACCESS_MOVE_H
 
+#include "event/event.h"
 #include "space/space.h"
-#include "wire/event.h"
 
 /* Each appends a submission, or fails as opening the value does and appends nothing. The first
  * moves a value to the generation in force. The second erases it, and no app sees that. */

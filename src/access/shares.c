@@ -6,7 +6,7 @@
 #include "access/grant.h"
 #include "access/shamir.h"
 #include "base/text.h"
-#include "wire/line.h"
+#include "crypto/line.h"
 
 #define SHARE_VERSION 1
 #define MAX_SHARES 32

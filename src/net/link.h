@@ -1,8 +1,8 @@
 /* link.h - frames over TLS 1.3, pinned to Ed25519 identities. docs/links.md has the format.
  *
  * A link lives until its owner closes it or its `down` has been called. Callbacks come only from
- * the event loop, and may send on or close any link. Mix mode uses net/uplink.h and
- * net/entrance.h, which are built on this. */
+ * the event loop, and may send on or close any link. Mix mode uses mixnet/io/uplink.h and
+ * mixnet/io/entrance.h, which are built on this. */
 #ifndef OMQ_NET_LINK_H
 #define OMQ_NET_LINK_H
 

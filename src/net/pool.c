@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
+#include "base/bell.h"
 #include "base/deque.h"
 #include "base/mem.h"
-#include "thread/bell.h"
-#include "thread/thread.h"
+#include "base/thread.h"
 
 struct task {
     void *job;

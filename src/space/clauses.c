@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "event/query.h"
 #include "space/tokens.h"
-#include "wire/query.h"
 
 #define MAX_CLAUSES 16
 #define MAX_CLAUSE_LEN (OMQ_QUERY_MAX_TOKENS - 1 - OMQ_TOKEN_LEVELS)

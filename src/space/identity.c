@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "crypto/cipher.h"
-#include "wire/line.h"
+#include "crypto/line.h"
 
 #define KEY_LINE "omq-key"
 #define KEY_VERSION 1

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "crypto/cipher.h"
-#include "wire/event.h"
+#include "event/event.h"
 
 #define NAME_BLOCK ((size_t)16)
 #define LINK_CONTEXT "onionmq writer"

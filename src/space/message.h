@@ -4,7 +4,7 @@
 
 #include "base/buf.h"
 #include "base/reader.h"
-#include "wire/params.h"
+#include "event/params.h"
 
 /* Of content type, response topic, correlation data and user properties together, as encoded. */
 #define OMQ_MESSAGE_MAX_PROPERTIES (80 * OMQ_KIB)

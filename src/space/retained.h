@@ -2,8 +2,8 @@
 #ifndef OMQ_SPACE_RETAINED_H
 #define OMQ_SPACE_RETAINED_H
 
+#include "event/event.h"
 #include "space/space.h"
-#include "wire/event.h"
 
 /* For tree mode. False if this member can tell that `offered` is forged; or if it has verified the
  * value `held` in the slot, which may be NULL, and `offered` is not a later one of that topic. */

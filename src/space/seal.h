@@ -1,10 +1,10 @@
-/* seal.h - between messages in the clear and the sealed events of wire/event.h. */
+/* seal.h - between messages in the clear and the sealed events of event/event.h. */
 #ifndef OMQ_SPACE_SEAL_H
 #define OMQ_SPACE_SEAL_H
 
+#include "event/event.h"
 #include "space/message.h"
 #include "space/space.h"
-#include "wire/event.h"
 
 /* Appends a submission under the newest generation, and sets the message's id. The caller sets
  * `time`, and checks the payload against the network's max_event. An empty retained message

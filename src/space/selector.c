@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "event/query.h"
 #include "space/clauses.h"
 #include "space/tokens.h"
-#include "wire/query.h"
 
 #define WHERE "$where/"
 

@@ -22,7 +22,7 @@ struct omq_bytes omq_selector_filter(const struct omq_selector *selector);
 /* The bytes of memory that its parsed conditions hold; 0 if it has none. */
 size_t omq_selector_condition_size(const struct omq_selector *selector);
 
-/* Writes a query (wire/query.h) into an empty buffer. It matches every event that the selector
+/* Writes a query (event/query.h) into an empty buffer. It matches every event that the selector
  * does, and perhaps more. Equal selectors give equal bytes. OMQ_ERR_DENIED if the filter reaches
  * outside what this member may read. A query lasts for one generation of keys: after a rotation,
  * make it again. */

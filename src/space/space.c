@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "crypto/line.h"
 #include "space/cache.h"
 #include "space/schema.h"
-#include "wire/line.h"
 
 #define PUBLIC_CONTEXT "onionmq public space"
 #define RELAY_VERSION 2 /* adds what a relay needs where the overlay key rotates */

@@ -7,7 +7,7 @@
 #include "base/reader.h"
 #include "base/rng.h"
 #include "crypto/hash.h"
-#include "wire/params.h"
+#include "event/params.h"
 
 #define OMQ_SPACE_VERSION 1
 #define OMQ_INVITE_LINE "omq-invite"

@@ -3,10 +3,10 @@
 #ifndef OMQ_SPACE_TOKENS_H
 #define OMQ_SPACE_TOKENS_H
 
+#include "event/event.h"
 #include "space/attributes.h"
 #include "space/keys.h"
 #include "space/schema.h"
-#include "wire/event.h"
 
 /* Levels 1 to 7, counted from 0, have tokens. Level 0 needs none: a prefix token stands for it. */
 #define OMQ_TOKEN_LEVELS 8

@@ -3,9 +3,9 @@
 #include "access/join.h"
 #include "access/rotation.h"
 #include "access/shares.h"
+#include "crypto/line.h"
 #include "tests/support/fuzz.h"
 #include "tests/support/spaces.h"
-#include "wire/line.h"
 
 /* The input is pasted text; the body of two shares; a record; and what an ask or an answer holds.
  */

@@ -1,4 +1,4 @@
-#include "core/matcher/matcher.h"
+#include "mixnet/matcher/matcher.h"
 #include "tests/support/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

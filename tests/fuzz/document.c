@@ -1,10 +1,10 @@
 /* The input is signed here, since a fuzzer would never get past the signature. Whatever parses
  * must be written back as the same bytes. */
-#include "wire/document.h"
+#include "directory/document.h"
 
+#include "directory/address.h"
 #include "tests/support/fuzz.h"
 #include "tests/support/nodes.h"
-#include "wire/address.h"
 
 static void try_document(struct omq_bytes input) {
     struct omq_buf bytes = {0};

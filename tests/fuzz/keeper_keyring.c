@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "proxy/keeper/keyring.h"
+#include "access/rekey/keyring.h"
 #include "tests/support/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

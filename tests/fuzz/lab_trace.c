@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "lab/attacks/analysis.h"
+#include "mixnet/trace/trace.h"
 #include "tests/support/fuzz.h"
-#include "wire/trace.h"
 
 #define GATEWAYS 2
 

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "base/deque.h"
-#include "core/matcher/matcher.h"
-#include "core/mixing/replay.h"
 #include "lab/sim/seeded.h"
+#include "mixnet/matcher/matcher.h"
+#include "mixnet/mix/replay.h"
 #include "tests/support/fuzz.h"
 
 #define MAX_REQUESTS 64

@@ -1,5 +1,5 @@
 /* Whatever parses, in any version, can be measured and walked to its end. */
-#include "proxy/mqtt/packet.h"
+#include "mqtt/packet.h"
 #include "tests/support/fuzz.h"
 
 static void walk_properties(const struct omq_mqtt_properties *properties) {

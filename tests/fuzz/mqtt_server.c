@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "mqtt/wire.h"
 #include "proxy/mqtt/server.h"
-#include "proxy/mqtt/wire.h"
 #include "tests/support/broker.h"
 #include "tests/support/fuzz.h"
 #include "tests/support/unit.h"

@@ -1,4 +1,4 @@
-#include "store/nats/format.h"
+#include "mixnet/matcher/store/nats/format.h"
 #include "tests/support/fuzz.h"
 
 static void copy(void *batch, const struct omq_log_entry *entry) {

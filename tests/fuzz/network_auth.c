@@ -3,8 +3,8 @@
  * come from the tree instead, and whether time passes. An event's body says what it is. */
 #include <string.h>
 
-#include "proxy/network/auth_cell.h"
 #include "tests/support/fuzz.h"
+#include "tree/auth/auth_cell.h"
 
 enum { SECOND_LINK = 1, FROM_TREE = 2, THEN_WAIT = 4 };
 

@@ -1,7 +1,7 @@
 #include "mix/directory/registry.h"
 
+#include "directory/document.h"
 #include "tests/support/fuzz.h"
-#include "wire/document.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct omq_registry registry = {0};

@@ -1,8 +1,8 @@
 /* The input is a packet. Random bytes never pass the MAC, so the body parsers get it directly. */
 #include <stdlib.h>
 
+#include "mixnet/packet/request.h"
 #include "tests/support/fuzz.h"
-#include "wire/request.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static struct omq_kem_key *key;

@@ -3,9 +3,9 @@
  * frame, which of node 0's links they come by, and whether a frame names a real path. */
 #include <string.h>
 
-#include "core/tree/node.h"
 #include "lab/tree/swarm.h"
 #include "tests/support/fuzz.h"
+#include "tree/node.h"
 
 #define NODES 3
 #define MAX_RECORDS 64

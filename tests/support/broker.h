@@ -2,8 +2,8 @@
 #ifndef OMQ_TESTS_SUPPORT_BROKER_H
 #define OMQ_TESTS_SUPPORT_BROKER_H
 
+#include "broker/session.h"
 #include "lab/sim/seeded.h"
-#include "proxy/broker/session.h"
 
 #define TEST_LOG 7
 #define TEST_MAX_EVENT 4096

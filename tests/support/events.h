@@ -3,7 +3,7 @@
 #ifndef OMQ_TESTS_SUPPORT_EVENTS_H
 #define OMQ_TESTS_SUPPORT_EVENTS_H
 
-#include "wire/query.h"
+#include "event/query.h"
 
 struct test_event {
     unsigned topic;

@@ -2,7 +2,7 @@
 #ifndef OMQ_TESTS_SUPPORT_NODES_H
 #define OMQ_TESTS_SUPPORT_NODES_H
 
-#include "wire/document.h"
+#include "directory/document.h"
 
 extern const uint8_t test_network_seed[OMQ_SIGN_KEY_LEN];
 const uint8_t *test_network_key(void);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "access/join.h"
-#include "wire/query.h"
+#include "event/query.h"
 
 struct omq_rng test_space_rng(void) {
     static struct omq_seeded seeded;

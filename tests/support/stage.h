@@ -6,8 +6,8 @@
 #ifndef OMQ_TESTS_SUPPORT_STAGE_H
 #define OMQ_TESTS_SUPPORT_STAGE_H
 
-#include "proxy/broker/session.h"
-#include "proxy/keeper/keeper.h"
+#include "access/rekey/keeper.h"
+#include "broker/session.h"
 #include "tests/support/stage_log.h"
 
 #define TEST_MAX_ACTORS 101

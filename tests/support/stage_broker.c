@@ -5,7 +5,7 @@
 #include <sqlite3.h>
 #include <stdio.h>
 
-#include "proxy/broker/internal.h"
+#include "broker/internal.h"
 #include "tests/support/unit.h"
 
 /* The timer would save at a time that no seed decides. */

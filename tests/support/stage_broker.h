@@ -2,7 +2,7 @@
 #ifndef OMQ_TESTS_SUPPORT_STAGE_BROKER_H
 #define OMQ_TESTS_SUPPORT_STAGE_BROKER_H
 
-#include "proxy/broker/broker.h"
+#include "broker/broker.h"
 
 /* Commits all that is queued for the disk. False if there was nothing. */
 bool test_broker_commit(struct omq_broker *b);

@@ -1,6 +1,6 @@
 #include "tests/support/stage_log.h"
 
-#include "core/matcher/retained.h"
+#include "mixnet/matcher/retained.h"
 #include "tests/support/unit.h"
 
 struct submission {

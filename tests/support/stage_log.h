@@ -3,8 +3,8 @@
 #ifndef OMQ_TESTS_SUPPORT_STAGE_LOG_H
 #define OMQ_TESTS_SUPPORT_STAGE_LOG_H
 
-#include "core/matcher/journal.h"
-#include "core/network.h"
+#include "event/network.h"
+#include "mixnet/matcher/journal.h"
 
 struct test_log {
     uint64_t id, fork;

@@ -1,10 +1,10 @@
 /* swarm_check.h - what the tests of tree mode share: a swarm, a record of what its apps got, and
  * checks of the trees and paths inside it. */
-#ifndef OMQ_TESTS_SWARM_CHECK_H
-#define OMQ_TESTS_SWARM_CHECK_H
+#ifndef OMQ_TESTS_SUPPORT_SWARM_CHECK_H
+#define OMQ_TESTS_SUPPORT_SWARM_CHECK_H
 
-#include "core/tree/node.h"
 #include "lab/tree/swarm.h"
+#include "tree/node.h"
 
 struct test_swarm {
     struct omq_swarm *swarm;

@@ -1,7 +1,7 @@
 /* tree_bench.h - one tree-mode node, whose neighbours a test plays frame by frame.
  * Its links lead nowhere, and what it sends stays queued. */
-#ifndef OMQ_TESTS_TREE_BENCH_H
-#define OMQ_TESTS_TREE_BENCH_H
+#ifndef OMQ_TESTS_SUPPORT_TREE_BENCH_H
+#define OMQ_TESTS_SUPPORT_TREE_BENCH_H
 
 #include "tests/support/swarm_check.h"
 

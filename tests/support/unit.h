@@ -1,6 +1,6 @@
 /* unit.h - cmocka, and what most unit tests need beside it. */
-#ifndef OMQ_TESTS_UNIT_H
-#define OMQ_TESTS_UNIT_H
+#ifndef OMQ_TESTS_SUPPORT_UNIT_H
+#define OMQ_TESTS_SUPPORT_UNIT_H
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -13,7 +13,7 @@ SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("OMQ_BUILD", SOURCE / "build")).resolve()
 ONIONMQ = BUILD / "proxy/onionmq"
 ONIONMQD = BUILD / "mix/onionmqd"
-LAB = BUILD / "src/lab/onionmq-lab"
+LAB = BUILD / "lab/onionmq-lab"
 # The hardened build, if there is one: it is what gets installed, and only it has the sandbox.
 RELEASE = Path(os.environ.get("OMQ_FAST_BUILD", BUILD))
 

@@ -40,13 +40,13 @@ def test_the_readme_commands(root):
 
 def test_a_contributor_builds_and_adds_an_attack(root):
     root.clone()
-    root.write("/home/dev/onionmq/src/lab/attacks/busiest.c", ATTACK)
-    shown = root.shell(f"""cd onionmq; sudo chown dev: src/lab/attacks/busiest.c
-        sed -i 's/omq_attack_frequency;/omq_attack_busiest, &/' src/lab/attacks/analysis.h
-        sed -i 's/&omq_attack_frequency,/& \\&omq_attack_busiest,/' src/lab/study/registry.c
-        echo 'src_liblab_a_SOURCES += %D%/attacks/busiest.c' >>src/lab/include.am
+    root.write("/home/dev/onionmq/lab/attacks/busiest.c", ATTACK)
+    shown = root.shell(f"""cd onionmq; sudo chown dev: lab/attacks/busiest.c
+        sed -i 's/omq_attack_frequency;/omq_attack_busiest, &/' lab/attacks/analysis.h
+        sed -i 's/&omq_attack_frequency,/& \\&omq_attack_busiest,/' lab/study/registry.c
+        echo 'lab_liblab_a_SOURCES += %D%/attacks/busiest.c' >>lab/include.am
         {DEVELOP}
-        src/lab/onionmq-lab sweep --attack busiest --set trials=1 --set gateways=5""")
+        lab/onionmq-lab sweep --attack busiest --set trials=1 --set gateways=5""")
     assert "| steady |" in shown.split("PASS: clang-tidy")[1]
 
 

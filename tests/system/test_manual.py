@@ -12,7 +12,7 @@ from manual import PAGES, PROGRAMS, blocks, examples, shell
 from members import Member
 from mqtt_client import QUICK
 
-FAST_LAB = RELEASE / "src/lab" / LAB.name
+FAST_LAB = RELEASE / "lab" / LAB.name
 WALK_THROUGH = examples("README.md", "onionmqd")
 HOST = examples("operating.md", "onionmqd host")
 OPERATORS = examples("operating.md", "address=", "for name", "onionmqd --dir")

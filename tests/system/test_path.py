@@ -246,7 +246,7 @@ def defined_symbols(*paths):
 
 def test_the_server_holds_no_code_for_spaces_and_no_daemon_a_seeded_generator():
     spaces = defined_symbols(BUILD / "src/libspace.a", BUILD / "src/libaccess.a")
-    seeded = set(re.findall(r"\b(omq_\w+)\(", (SOURCE / "src/lab/sim/seeded.h").read_text()))
+    seeded = set(re.findall(r"\b(omq_\w+)\(", (SOURCE / "lab/sim/seeded.h").read_text()))
     server, gateway = defined_symbols(ONIONMQD), defined_symbols(ONIONMQ)
     assert spaces & gateway and seeded and "omq_sphinx_unwrap" in server
     assert not spaces & server

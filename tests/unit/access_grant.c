@@ -7,8 +7,8 @@
 #include "access/rotation.h"
 #include "access/shares.h"
 #include "base/text.h"
+#include "crypto/line.h"
 #include "tests/support/spaces.h"
-#include "wire/line.h"
 
 #define NOW TEST_GRANT_TIME
 

@@ -10,11 +10,11 @@
 #include "access/rotation.h"
 #include "access/sexp.h"
 #include "access/shares.h"
+#include "crypto/line.h"
 #include "space/audience.h"
 #include "space/seal.h"
 #include "tests/support/spaces.h"
 #include "tests/support/unit.h"
-#include "wire/line.h"
 
 #define NOW TEST_GRANT_TIME
 #define FOREVER OMQ_CERT_FOREVER

@@ -4,8 +4,8 @@
 #include "access/join.h"
 #include "access/shamir.h"
 #include "access/shares.h"
+#include "crypto/line.h"
 #include "tests/support/spaces.h"
-#include "wire/line.h"
 
 static void fill_57(void *ctx, uint8_t *out, size_t len) {
     (void)ctx;

@@ -1,15 +1,15 @@
-/* The broker's side of core/network.h, in the orders of events that a real network makes rare. */
+/* The broker's side of event/network.h, in the orders of events that a real network makes rare. */
 #include <event2/event.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "proxy/broker/internal.h"
+#include "broker/internal.h"
+#include "event/event.h"
 #include "space/seal.h"
 #include "tests/support/broker.h"
 #include "tests/support/unit.h"
-#include "wire/event.h"
 
 #define AT(position) ((struct omq_cursor){TEST_LOG, position})
 #define MESSAGE(topic_text, payload_text, ...)                                                     \

@@ -3,10 +3,10 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "event/event.h"
 #include "space/seal.h"
 #include "tests/support/broker.h"
 #include "tests/support/unit.h"
-#include "wire/event.h"
 
 #define SESSIONS 16384
 #define RECENT 16384

@@ -1,4 +1,4 @@
-#include "proxy/broker/topic_tree.h"
+#include "broker/topic_tree.h"
 #include "space/topic.h"
 #include "tests/support/unit.h"
 

@@ -2,11 +2,11 @@
 #include <event2/event.h>
 #include <string.h>
 
-#include "proxy/broker/internal.h"
+#include "broker/internal.h"
+#include "event/event.h"
 #include "space/seal.h"
 #include "tests/support/broker.h"
 #include "tests/support/unit.h"
-#include "wire/event.h"
 
 #define AT(position) ((struct omq_cursor){TEST_LOG, position})
 #define STATUS(text)                                                                               \

@@ -7,12 +7,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "core/carrier/carrier.h"
-#include "core/mixing/mix.h"
-#include "core/mixing/replay.h"
-#include "mix/directory/planner.h"
+#include "directory/follower.h"
+#include "directory/planner.h"
 #include "mix/relay/filters.h"
-#include "net/follower.h"
+#include "mixnet/client/carrier.h"
+#include "mixnet/mix/mix.h"
+#include "mixnet/mix/replay.h"
 #include "net/timer.h"
 #include "tests/support/loop.h"
 #include "tests/support/nodes.h"

@@ -1,9 +1,9 @@
 /* What a gateway gets from a matcher, and what it shows in return, one case at a time. */
 #include <string.h>
 
-#include "core/carrier/state.h"
 #include "crypto/hash.h"
 #include "lab/sim/world.h"
+#include "mixnet/client/state.h"
 #include "tests/support/events.h"
 #include "tests/support/unit.h"
 

@@ -1,9 +1,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/mixing/mix.h"
-#include "core/mixing/replay.h"
 #include "mix/config.h"
+#include "mixnet/mix/mix.h"
+#include "mixnet/mix/replay.h"
 #include "tests/support/unit.h"
 
 #define EPOCH 1000

@@ -1,13 +1,13 @@
 /* No step of a clock, and no copy of a log that is put back, loses an event in silence. */
 #include <string.h>
 
-#include "core/carrier/log_view.h"
-#include "core/matcher/ages.h"
 #include "lab/sim/seeded.h"
 #include "lab/sim/world.h"
+#include "mixnet/client/log_view.h"
+#include "mixnet/matcher/ages.h"
+#include "mixnet/packet/mailbox.h"
 #include "tests/support/events.h"
 #include "tests/support/unit.h"
-#include "wire/mailbox.h"
 
 #define HOUR ((int64_t)OMQ_HOUR)
 #define MONTH ((int64_t)(30 * OMQ_DAY))

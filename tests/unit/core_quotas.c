@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "base/deque.h"
-#include "core/matcher/matcher.h"
 #include "lab/sim/null_suite.h"
+#include "mixnet/matcher/matcher.h"
+#include "mixnet/packet/mailbox.h"
 #include "tests/support/events.h"
 #include "tests/support/nodes.h"
 #include "tests/support/unit.h"
-#include "wire/mailbox.h"
 
 /* Quotas of bytes are the defaults, divided by this. */
 #ifdef OMQ_SANITIZED

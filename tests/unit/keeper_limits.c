@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "access/grant.h"
+#include "access/rekey/internal.h"
 #include "access/rotation.h"
 #include "base/log.h"
-#include "proxy/keeper/internal.h"
 #include "space/seal.h"
 #include "tests/support/spaces.h"
 #include "tests/support/stage.h"

@@ -1,8 +1,8 @@
 /* Retained values through a rotation, at every step of the owner's work. */
 #include <stdlib.h>
 
+#include "access/rekey/internal.h"
 #include "base/log.h"
-#include "proxy/keeper/internal.h"
 #include "tests/support/spaces.h"
 #include "tests/support/stage.h"
 #include "tests/support/stage_broker.h"

@@ -6,7 +6,7 @@
 #include "access/replica.h"
 #include "access/rotation.h"
 #include "base/log.h"
-#include "core/matcher/retained.h"
+#include "mixnet/matcher/retained.h"
 #include "tests/support/spaces.h"
 #include "tests/support/stage.h"
 

@@ -3,15 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "event/query.h"
 #include "lab/attacks/flow.h"
 #include "lab/sim/null_suite.h"
 #include "lab/sim/stage.h"
 #include "lab/study/experiment.h"
 #include "lab/study/recording.h"
 #include "lab/study/runner.h"
+#include "mixnet/trace/trace.h"
 #include "tests/support/unit.h"
-#include "wire/query.h"
-#include "wire/trace.h"
 
 #define GATEWAYS 8
 #define FULL 3.0 /* bits */

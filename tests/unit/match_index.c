@@ -1,4 +1,4 @@
-#include "match/index.h"
+#include "event/index.h"
 #include "tests/support/unit.h"
 
 #define ENTRIES 300

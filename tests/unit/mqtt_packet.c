@@ -1,6 +1,6 @@
 /* Rows name the normative statements of MQTT 5, or of 3.1.1 where the version is 4. */
 #include "base/text.h"
-#include "proxy/mqtt/packet.h"
+#include "mqtt/packet.h"
 #include "tests/support/unit.h"
 
 #define FINE OMQ_MQTT_SUCCESS

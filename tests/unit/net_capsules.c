@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "net/capsules.h"
+#include "mixnet/io/capsules.h"
 #include "tests/support/unit.h"
 
 #define KEYS 12 /* more than there are shelves */

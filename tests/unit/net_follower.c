@@ -6,10 +6,10 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "directory/document.h"
+#include "directory/follower.h"
 #include "net/fetch.h"
-#include "net/follower.h"
 #include "tests/support/loop.h"
-#include "wire/document.h"
 
 static const uint8_t network_seed[OMQ_SIGN_KEY_LEN] = {9}, other_seed[OMQ_SIGN_KEY_LEN] = {8};
 

@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "net/entrance.h"
-#include "net/frame.h"
+#include "mixnet/io/entrance.h"
+#include "mixnet/io/frame.h"
+#include "mixnet/io/uplink.h"
 #include "net/link.h"
 #include "net/socket.h"
-#include "net/uplink.h"
 #include "tests/support/loop.h"
 
 static const uint8_t mix_seed[OMQ_SIGN_KEY_LEN] = {1}, other_seed[OMQ_SIGN_KEY_LEN] = {2};

@@ -9,14 +9,14 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "directory/follower.h"
 #include "mix/web.h"
-#include "net/entrance.h"
-#include "net/follower.h"
-#include "net/frame.h"
+#include "mixnet/io/entrance.h"
+#include "mixnet/io/frame.h"
+#include "mixnet/io/uplink.h"
 #include "net/link.h"
 #include "net/socket.h"
 #include "net/tor/launcher.h"
-#include "net/uplink.h"
 #include "tests/support/loop.h"
 
 #define STEP (250 * OMQ_MS)

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/tree/frame.h"
-#include "proxy/network/auth_cell.h"
 #include "tests/support/unit.h"
+#include "tree/auth/auth_cell.h"
+#include "tree/frame.h"
 
 #define CELL 512
 #define STEP (10 * OMQ_MS)

@@ -1,9 +1,9 @@
-#include "mix/relay/admission.h"
+#include "mixnet/mix/admission.h"
 
 #include <stdlib.h>
 
-#include "core/mixing/replay.h"
 #include "mix/relay/meter.h"
+#include "mixnet/mix/replay.h"
 #include "tests/support/nodes.h"
 #include "tests/support/unit.h"
 

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "core/mixing/replay.h"
 #include "mix/relay/filters.h"
 #include "mix/relay/keys.h"
+#include "mixnet/mix/replay.h"
 #include "tests/support/unit.h"
 
 static struct omq_seeded seeded;

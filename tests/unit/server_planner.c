@@ -1,4 +1,4 @@
-#include "mix/directory/planner.h"
+#include "directory/planner.h"
 
 #include <ctype.h>
 #include <stdlib.h>

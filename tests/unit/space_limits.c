@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "event/query.h"
 #include "space/attributes.h"
 #include "space/cache.h"
 #include "space/condition.h"
@@ -11,7 +12,6 @@
 #include "space/selector.h"
 #include "tests/support/spaces.h"
 #include "tests/support/unit.h"
-#include "wire/query.h"
 
 /* `head`, then `part` that many times, then `tail`. */
 struct text {

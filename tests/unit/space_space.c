@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "crypto/line.h"
 #include "space/schema.h"
 #include "tests/support/spaces.h"
-#include "wire/line.h"
 
 static const char *field(const json_t *object, const char *name) {
     return json_string_value(json_object_get(object, name));

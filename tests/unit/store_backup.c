@@ -1,4 +1,4 @@
-#include "store/backup.h"
+#include "crypto/backup.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -11,8 +11,8 @@
 #endif
 
 #include "base/file.h"
-#include "store/nats/format.h"
-#include "store/sqlite.h"
+#include "mixnet/matcher/store/nats/format.h"
+#include "mixnet/matcher/store/sqlite.h"
 #include "tests/support/unit.h"
 
 #define MAX_SEEN 512

@@ -1,4 +1,4 @@
-#include "store/writer.h"
+#include "base/writer.h"
 
 #include <event2/event.h>
 #include <stdlib.h>

@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "core/tree/cells.h"
-#include "core/tree/wishes.h"
 #include "proxy/network/book.h"
 #include "tests/support/swarm_check.h"
 #include "tests/support/unit.h"
+#include "tree/cells.h"
+#include "tree/wishes.h"
 
 #define TEXT(literal)                                                                              \
     { (const uint8_t *)(literal), sizeof(literal) - 1 }

@@ -1,11 +1,11 @@
-#include "wire/address.h"
+#include "directory/address.h"
 
 #include <stdio.h>
 #include <string.h>
 
+#include "crypto/line.h"
 #include "tests/support/nodes.h"
 #include "tests/support/unit.h"
-#include "wire/line.h"
 
 #define ONION "abcdefghijklmnopqrstuvwxyz234567abcdefghijklmnopqrstuvwd.onion:80"
 

@@ -1,4 +1,4 @@
-#include "wire/document.h"
+#include "directory/document.h"
 
 #include <stdio.h>
 #include <stdlib.h>

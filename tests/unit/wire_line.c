@@ -1,8 +1,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "crypto/line.h"
 #include "tests/support/unit.h"
-#include "wire/line.h"
 
 static const char body[] = "\1the body of a line, long enough to be wrapped";
 

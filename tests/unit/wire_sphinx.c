@@ -1,9 +1,9 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "mixnet/packet/request.h"
 #include "tests/support/events.h"
 #include "tests/support/unit.h"
-#include "wire/request.h"
 
 #define HOPS OMQ_SPHINX_MAX_HOPS
 #define LARGE 2048

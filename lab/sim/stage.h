@@ -1,0 +1,40 @@
+/* stage.h - a simulated design, as an experiment drives it: onionmq itself, or a model. */
+#ifndef OMQ_LAB_SIM_STAGE_H
+#define OMQ_LAB_SIM_STAGE_H
+
+#include "lab/sim/agenda.h"
+#include "lab/sim/transit.h"
+#include "lab/view/design.h"
+#include "mixnet/trace/sighting.h"
+
+struct omq_stage_config {
+    const struct omq_design *design;
+    const struct omq_suite *suite;
+    uint64_t seed;
+    size_t gateways;
+    size_t packets;             /* the most that will pass one node in one epoch */
+    struct omq_witness witness; /* is told what every party sees */
+    /* Decides the fate of each packet on a gateway's link; in a model, only of those that it
+     * sends. Gets the witness's `ctx`. */
+    void (*meddle)(void *ctx, const struct omq_transit *transit, struct omq_fate *fate);
+};
+
+/* Gateways start switched off. Queries and events are as in wire/. */
+struct omq_stage {
+    void *ctx;
+    struct omq_agenda *agenda;
+    /* Once for each gateway, before it is first switched on. */
+    void (*subscribe)(void *ctx, size_t gateway, struct omq_bytes query);
+    void (*set_online)(void *ctx, size_t gateway, bool online);
+    void (*publish)(void *ctx, size_t gateway, struct omq_bytes event);
+    /* An event that reaches the matcher or broker at once, from outside. */
+    void (*inject)(void *ctx, struct omq_bytes event);
+    /* Packets that only fill the mix on the way to the broker. NULL for onionmq. */
+    void (*stuff)(void *ctx, size_t packets);
+    void (*free)(void *ctx);
+};
+
+struct omq_stage omq_stage_product(const struct omq_stage_config *config);
+struct omq_stage omq_stage_model(const struct omq_stage_config *config);
+
+#endif

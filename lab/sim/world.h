@@ -1,0 +1,96 @@
+/* world.h - a mix-mode network of the production cores on a virtual clock.
+ *
+ * It stands in for the daemons, Tor and the disk: it keeps the directory and the epoch keys, moves
+ * packets over links that take time, and gives each gateway an outbox. A seed decides everything.
+ * Every node and gateway is numbered from 0. Mix k of cascade c is mix number 3c + k, and every
+ * matcher serves every cascade from one shared log. */
+#ifndef OMQ_LAB_SIM_WORLD_H
+#define OMQ_LAB_SIM_WORLD_H
+
+#include "lab/sim/agenda.h"
+#include "lab/sim/transit.h"
+#include "mixnet/client/carrier.h"
+#include "mixnet/matcher/matcher.h"
+
+/* Every hook is optional. None may start or stop anything, or publish: it can put that on the
+ * agenda instead. */
+struct omq_world_hooks {
+    void *ctx;
+    /* Sees each packet as it enters a link, and may change its fate. */
+    void (*transit)(void *ctx, const struct omq_transit *transit, struct omq_fate *fate);
+    /* Sees it reach a party that is running, and then what a node that can open it makes of it. */
+    void (*arrived)(void *ctx, const struct omq_transit *transit);
+    void (*opened)(void *ctx, struct omq_party node, struct omq_bytes packet);
+    void (*link)(void *ctx, size_t gateway, bool up);
+    /* Follows `opened`, for a request that the matcher took. */
+    void (*request)(void *ctx, size_t matcher, const struct omq_request *request);
+    void (*reply)(void *ctx, size_t matcher, const struct omq_request *request,
+                  const struct omq_reply *reply, size_t len);
+    /* What a gateway's broker would hear; see event/network.h. */
+    void (*deliver)(void *ctx, size_t gateway, struct omq_cursor at, struct omq_bytes event);
+    void (*gap)(void *ctx, size_t gateway);
+    void (*answer)(void *ctx, size_t gateway, uint64_t question, uint64_t position,
+                   struct omq_bytes event);
+    void (*answered)(void *ctx, size_t gateway, uint64_t question, bool complete);
+};
+
+struct omq_world_config {
+    uint64_t seed;
+    const struct omq_suite *suite;
+    struct omq_params params; /* after omq_params_finish */
+    struct omq_matcher_limits limits;
+    struct omq_links links;
+    size_t gateways, cascades, matchers;
+    size_t tags;     /* the packets that one node can open in one epoch */
+    omq_time commit; /* how long the store takes to commit an entry */
+    omq_time warm_up;
+    struct omq_world_hooks hooks;
+};
+
+/* The null cipher, the default parameters of `pace`, limits and links, two gateways, one cascade,
+ * one matcher, 100,000 tags, and 5 ms to commit. */
+struct omq_world_config omq_world_defaults(enum omq_pace pace);
+
+struct omq_world;
+
+/* The nodes are running, and the gateways are stopped. */
+struct omq_world *omq_world_new(const struct omq_world_config *config);
+void omq_world_free(struct omq_world *w); /* accepts NULL */
+
+/* Holds the time. Run the world with omq_agenda_run, and add tasks of your own. */
+struct omq_agenda *omq_world_agenda(struct omq_world *w);
+
+/* Stopping is a crash: queues, links and packets on their way to the party are lost. A node keeps
+ * its keys and replay filters. A matcher loses the entries that it had appended and the store had
+ * not committed, and replays the store when it starts. A gateway keeps its outbox, cursor,
+ * subscriptions and entry mix. Both do nothing if the party is in that state already. */
+void omq_world_start(struct omq_world *w, struct omq_party party);
+void omq_world_stop(struct omq_world *w, struct omq_party party);
+bool omq_world_running(const struct omq_world *w, struct omq_party party);
+
+/* Steps a party's wall clock to `skew` ahead of the true time. It stays so across a restart. */
+void omq_world_set_clock(struct omq_world *w, struct omq_party party, int64_t skew);
+
+/* These three work on a stopped gateway too. The first copies a submission (event/event.h) into the
+ * outbox; the second returns the subscription's id. */
+void omq_world_publish(struct omq_world *w, size_t gateway, struct omq_bytes submission);
+uint64_t omq_world_subscribe(struct omq_world *w, size_t gateway, struct omq_bytes query);
+void omq_world_unsubscribe(struct omq_world *w, size_t gateway, uint64_t id);
+/* How many submissions the network has yet to commit. */
+size_t omq_world_outbox(const struct omq_world *w, size_t gateway);
+
+/* Appends an event straight to the log, as a member could who ignores the pace. */
+void omq_world_inject(struct omq_world *w, struct omq_bytes event);
+/* The store loses everything and starts a new log. Stop the matchers first. */
+void omq_world_wipe_store(struct omq_world *w);
+/* Copies the store, at any time, and exchanges it with that copy, while the matchers are stopped.
+ */
+void omq_world_back_up_store(struct omq_world *w);
+void omq_world_swap_store(struct omq_world *w);
+
+/* The cores themselves, or NULL while stopped. The carrier is polled when the world next runs, so
+ * the caller may use its network to ask or pause. */
+struct omq_carrier *omq_world_carrier(struct omq_world *w, size_t gateway);
+struct omq_matcher *omq_world_matcher(struct omq_world *w, size_t matcher);
+
+#endif

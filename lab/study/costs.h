@@ -1,0 +1,23 @@
+/* costs.h - the latency and bandwidth that gateways saw during a stretch of time. */
+#ifndef OMQ_LAB_STUDY_COSTS_H
+#define OMQ_LAB_STUDY_COSTS_H
+
+#include "lab/figures/trial.h"
+#include "mixnet/trace/sighting.h"
+
+/* Set the first two fields in a zeroed struct. */
+struct omq_costs {
+    omq_time from, until;
+    struct omq_costs_event *events; /* published in that time */
+    struct omq_buf linked;          /* for each gateway, the omq_time when its link came up */
+    struct omq_tally latency;
+    double bytes, link_seconds, links;
+    omq_time counted; /* how far `link_seconds` goes */
+};
+
+/* Takes sightings in order of time. Deliveries after `until` still count. */
+void omq_costs_see(struct omq_costs *costs, const struct omq_sighting *sighting);
+/* Adds both measures to a trial, and releases the rest. */
+void omq_costs_finish(struct omq_costs *costs, struct omq_trial *trial);
+
+#endif

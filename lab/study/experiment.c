@@ -1,0 +1,359 @@
+#include "lab/study/experiment.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "event/query.h"
+#include "lab/sim/null_suite.h"
+#include "lab/sim/seeded.h"
+#include "lab/sim/stage.h"
+#include "lab/study/costs.h"
+
+#define STEPS 12
+#define MAX_REQUESTS 15e6  /* in one trial; each takes some 350 bytes of memory */
+#define MAX_BYTES 4e9      /* of events in one trial; and of memory for its gateways */
+#define GATEWAY_BYTES 40e3 /* measured, apart from packets in flight */
+#define MAX_TOPICS_TO_GUESS 1000
+
+struct experiment {
+    const struct omq_scenario *scenario;
+    struct omq_seeded seeded[2];
+    struct omq_rng rng; /* the users'; the attacker has the other */
+    struct omq_stage stage;
+    struct omq_view *view;
+    struct omq_costs costs;
+    struct omq_actor actor;
+    struct omq_puzzle puzzle;
+    uint64_t *tokens; /* by topic */
+    bool *online;     /* by gateway */
+    struct omq_publication *events;
+    size_t event_count, next_event;
+    size_t victim; /* a gateway */
+    struct omq_buf scratch;
+};
+
+/* How long a design takes to carry an event, generously. */
+static omq_time transit_time(const struct omq_scenario *s) {
+    const struct omq_design *design = &s->design;
+    omq_time time = omq_params_round_trip(&design->params) +
+                    2 * omq_params_period(&design->params) + 10 * design->links.latency;
+    if (design->kind == OMQ_DESIGN_THRESHOLD || design->kind == OMQ_DESIGN_POOL) {
+        double fill =
+            (double)(design->batch + design->pool) / omq_workload_rate(&s->workload, s->gateways);
+        time += (omq_time)fmin(4 * fill * (double)OMQ_SECOND, (double)s->duration);
+    }
+    return time;
+}
+
+/* The attack starts on a round, once the gateways that are already on have their mailboxes. */
+static omq_time attack_start(const struct omq_scenario *s) {
+    omq_time period = omq_params_period(&s->design.params);
+    omq_time settled = OMQ_AGENDA_START + transit_time(s) + s->design.params.lead +
+                       (s->workload.arrive ? 0 : s->design.warm_up);
+    return (settled / period + 1) * period;
+}
+
+static omq_time trial_length(const struct omq_scenario *s) {
+    return attack_start(s) - OMQ_AGENDA_START + s->duration + transit_time(s);
+}
+
+static double event_bytes_a_second(const struct omq_scenario *s) {
+    const struct omq_workload *workload = &s->workload;
+    struct omq_tally sizes = {0};
+    for (size_t i = 0; i < workload->recorded_count; i++)
+        if (workload->recorded[i].size != OMQ_WORKLOAD_ANY)
+            omq_tally_add(&sizes, (double)workload->recorded[i].size);
+    return omq_workload_rate(workload, s->gateways) *
+           (sizes.count ? sizes.mean : (double)workload->payload);
+}
+
+static double requests_a_second(const struct omq_scenario *s) {
+    double packets = omq_workload_rate(&s->workload, s->gateways) +
+                     event_bytes_a_second(s) / (double)omq_request_room(s->design.params.packet);
+    double readers = ceil((double)s->gateways / (double)s->workload.topics);
+    double rounds = 2 * (double)s->gateways * s->design.params.rate;
+    if (s->design.kind == OMQ_DESIGN_STEADY)
+        return fmax(rounds, packets);
+    return packets * (1 + readers) +
+           (s->design.kind == OMQ_DESIGN_EAGER ? rounds + (double)s->gateways : 0);
+}
+
+/* Models of other designs keep next to nothing for a gateway. */
+static double gateway_bytes(const struct omq_scenario *s) {
+    const struct omq_params *params = &s->design.params;
+    if (!omq_design_is_product(&s->design))
+        return 0;
+    double rounds = params->rate * omq_seconds(transit_time(s));
+    return (double)s->gateways *
+           (GATEWAY_BYTES + rounds * (double)(params->packet + OMQ_SMALL_PACKET));
+}
+
+enum omq_err omq_experiment_check(const struct omq_scenario *s, struct omq_diag *diag) {
+    const struct omq_adversary *adversary = &s->adversary;
+    unsigned needs = s->attack->analysis->needs;
+    /* Only a global observer sees a threshold or pool mix flush. */
+    if ((s->design.kind == OMQ_DESIGN_THRESHOLD || s->design.kind == OMQ_DESIGN_POOL) &&
+        (needs & OMQ_POWER_MATCHER) && s->target != OMQ_TARGET_SUBSCRIPTION)
+        needs |= OMQ_POWER_GLOBAL;
+    const char *missing = (needs & OMQ_POWER_MATCHER) && !adversary->matcher ? "matcher=yes"
+                          : (needs & OMQ_POWER_MEMBER) && !adversary->member ? "member=yes"
+                          : (needs & OMQ_POWER_ACTIVE) && !adversary->active ? "active=yes"
+                          : (needs & OMQ_POWER_GLOBAL) && adversary->observer != OMQ_OBSERVER_GLOBAL
+                              ? "observer=global"
+                              : NULL;
+    if (missing)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "set that, or choose another attack",
+                        "%s on %s needs adversary.%s", s->attack->name,
+                        omq_design_names[s->design.kind], missing);
+    if (s->target == OMQ_TARGET_PUBLISHER && s->workload.arrive)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "set workload.arrive=0s, or choose another target",
+                        "the publisher's event is sent before any gateway has arrived");
+    if (s->target == OMQ_TARGET_SUBSCRIPTION && s->workload.topics > MAX_TOPICS_TO_GUESS)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower workload.topics",
+                        "%s can choose among at most %d topics", s->attack->name,
+                        MAX_TOPICS_TO_GUESS);
+    double seconds = omq_seconds(trial_length(s));
+    if (requests_a_second(s) * seconds > MAX_REQUESTS ||
+        event_bytes_a_second(s) * seconds > MAX_BYTES)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower gateways, duration, rate or the workload",
+                        "one trial would take more than %.0f million requests or %.0f GB of events",
+                        MAX_REQUESTS / 1e6, MAX_BYTES / 1e9);
+    if (gateway_bytes(s) > MAX_BYTES)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower gateways, rate, delay or packet",
+                        "one trial's gateways would take more than %.0f GB of memory",
+                        MAX_BYTES / 1e9);
+    return OMQ_OK;
+}
+
+/* The steps are closest at the start, where most attacks do their work. */
+void omq_experiment_score(const struct omq_analysis *analysis, const struct omq_view *view,
+                          struct omq_puzzle puzzle, const bool *truth, struct omq_trial *out) {
+    double *belief = omq_alloc(puzzle.candidates, sizeof *belief),
+           whole = puzzle.until - puzzle.from;
+    for (int step = 1; step <= STEPS; step++) {
+        double seconds = whole * step * (step + 3) / (STEPS * (STEPS + 3));
+        puzzle.until = puzzle.from + seconds;
+        memset(belief, 0, puzzle.candidates * sizeof *belief);
+        analysis->infer(view, &puzzle, belief);
+        omq_belief_from_logs(belief, puzzle.candidates);
+        omq_trial_score(out, seconds, belief, truth, puzzle.candidates);
+    }
+    free(belief);
+}
+
+static void see(void *ctx, const struct omq_sighting *sighting) {
+    struct experiment *e = ctx;
+    omq_view_see(e->view, sighting);
+    omq_costs_see(&e->costs, sighting);
+}
+
+static void see_uncounted(void *ctx, const struct omq_sighting *sighting) {
+    omq_view_see(((struct experiment *)ctx)->view, sighting);
+}
+
+static void meddle(void *ctx, const struct omq_transit *transit, struct omq_fate *fate) {
+    struct experiment *e = ctx;
+    const struct omq_analysis *analysis = e->scenario->attack->analysis;
+    struct omq_transit shown = *transit;
+    omq_time now = e->stage.agenda->now;
+    shown.packet.data = NULL;
+    if (analysis->meddle && e->scenario->adversary.active && now > e->actor.from &&
+        now <= e->actor.until)
+        analysis->meddle(&e->actor, &shown, fate);
+}
+
+/* Makes an event, and shows it as published by a gateway. */
+static struct omq_bytes make_event(struct experiment *e, struct omq_witness witness, size_t gateway,
+                                   uint64_t token, size_t size, uint64_t id) {
+    struct omq_event event = {0};
+    omq_store_u64(event.id, id);
+    e->scratch.len = 0;
+    omq_event_write_header(&e->scratch, &event, &token, 1);
+    omq_buf_extend(&e->scratch, size);
+    omq_witness_event(witness,
+                      (struct omq_sighting){e->stage.agenda->now, .gateway = (uint32_t)gateway},
+                      omq_buf_view(&e->scratch));
+    return omq_buf_view(&e->scratch);
+}
+
+static void publish(struct experiment *e, size_t gateway, uint64_t token, size_t size,
+                    uint64_t id) {
+    e->stage.publish(e->stage.ctx, gateway,
+                     make_event(e, (struct omq_witness){e, see}, gateway, token, size, id));
+}
+
+static void publish_as_attacker(void *ctx, size_t size) {
+    struct experiment *e = ctx;
+    e->stage.inject(e->stage.ctx, make_event(e, (struct omq_witness){e, see_uncounted}, 0,
+                                             e->puzzle.token, size, omq_rng_u64(e->actor.rng)));
+}
+
+static void stuff(void *ctx, size_t packets) {
+    const struct experiment *e = ctx;
+    e->stage.stuff(e->stage.ctx, packets);
+}
+
+static void publish_next(void *ctx, void *data) {
+    struct experiment *e = ctx;
+    (void)data;
+    for (; e->next_event < e->event_count; e->next_event++) {
+        const struct omq_publication *event = &e->events[e->next_event];
+        if (OMQ_AGENDA_START + event->at > e->stage.agenda->now) {
+            omq_agenda_add(e->stage.agenda, OMQ_AGENDA_START + event->at, publish_next, e, NULL, 0);
+            return;
+        }
+        if (e->online[event->gateway])
+            publish(e, event->gateway, e->tokens[event->topic], event->size, omq_rng_u64(e->rng));
+    }
+}
+
+/* A gateway that is on, or any if none is found. */
+static size_t choose_victim(struct experiment *e) {
+    size_t gateways = e->scenario->gateways, victim = omq_rng_below(e->rng, gateways);
+    for (size_t tries = 0; tries < 20 * gateways && !e->online[victim]; tries++)
+        victim = omq_rng_below(e->rng, gateways);
+    return victim;
+}
+
+static void pose_puzzle(void *ctx, void *data) {
+    struct experiment *e = ctx;
+    const struct omq_scenario *s = e->scenario;
+    (void)data;
+    e->victim = choose_victim(e);
+    e->puzzle.token = e->tokens[e->victim % s->workload.topics];
+}
+
+/* The victim's event is on a topic that it publishes on anyway. */
+static void publish_as_victim(void *ctx, void *data) {
+    struct experiment *e = ctx;
+    (void)data;
+    for (size_t i = 0; i < e->event_count; i++)
+        if (e->events[i].gateway == e->victim)
+            e->puzzle.token = e->tokens[e->events[i].topic];
+    publish(e, e->victim, e->puzzle.token, e->scenario->workload.payload, e->puzzle.event);
+}
+
+static omq_time time_off(struct experiment *e) {
+    const struct omq_workload *workload = &e->scenario->workload;
+    return omq_rng_exponential(e->rng,
+                               (omq_time)((double)workload->session * (1 / workload->online - 1)));
+}
+
+static void toggle(void *ctx, void *data) {
+    struct experiment *e = ctx;
+    const struct omq_workload *workload = &e->scenario->workload;
+    size_t gateway = *(const size_t *)data;
+    e->online[gateway] = !e->online[gateway];
+    e->stage.set_online(e->stage.ctx, gateway, e->online[gateway]);
+    if (workload->online < 1) {
+        omq_time stays =
+            e->online[gateway] ? omq_rng_exponential(e->rng, workload->session) : time_off(e);
+        omq_agenda_add(e->stage.agenda, e->stage.agenda->now + stays, toggle, e, data,
+                       sizeof gateway);
+    }
+}
+
+static void add_users(struct experiment *e) {
+    const struct omq_scenario *s = e->scenario;
+    const struct omq_workload *workload = &s->workload;
+    for (size_t i = 0; i < OMQ_MAX(workload->topics, s->gateways); i++) {
+        uint8_t key[OMQ_KEY_LEN] = {0};
+        omq_store_u64(key, i % workload->topics);
+        e->tokens[i % workload->topics] = omq_event_prefix_token(key);
+        if (i >= s->gateways)
+            continue;
+        e->scratch.len = 0;
+        omq_query_begin(&e->scratch, key);
+        e->stage.subscribe(e->stage.ctx, i, omq_buf_view(&e->scratch));
+        omq_time start =
+            OMQ_AGENDA_START + omq_rng_below(e->rng, omq_params_period(&s->design.params));
+        if (workload->arrive)
+            start = e->actor.from + omq_rng_below(e->rng, workload->arrive);
+        else if (omq_rng_unit(e->rng) >= workload->online)
+            start += time_off(e);
+        omq_agenda_add(e->stage.agenda, start, toggle, e, &i, sizeof i);
+    }
+    e->event_count = omq_workload_draw(workload, s->gateways, trial_length(s), e->rng, &e->events);
+    publish_next(e, NULL);
+}
+
+static void set_up(struct experiment *e, uint64_t seed) {
+    const struct omq_scenario *s = e->scenario;
+    omq_time period = omq_params_period(&s->design.params), from = attack_start(s);
+    omq_time origin = OMQ_AGENDA_START / period * period;
+    omq_time per_epoch = omq_time_min(trial_length(s), s->design.params.epoch);
+    e->rng = omq_seeded_rng(&e->seeded[0], seed);
+    /* Low numbers have the popular topics, so a local observer must not always watch those. */
+    struct omq_adversary adversary = s->adversary;
+    adversary.first = seed;
+    e->view = omq_view_new(&s->design, &adversary, s->gateways, origin);
+    e->costs = (struct omq_costs){from, from + s->duration};
+    e->tokens = omq_alloc(s->workload.topics, sizeof *e->tokens);
+    e->online = omq_alloc(s->gateways, sizeof *e->online);
+    struct omq_stage_config config = {
+        .design = &s->design,
+        .suite = s->cipher == OMQ_CIPHER_NULL ? &omq_suite_null : &omq_suite_standard,
+        .seed = omq_rng_u64(e->rng),
+        .gateways = s->gateways,
+        /* A mix sees each request and its reply; the rest is for an attacker's events and retries.
+         */
+        .packets = (size_t)((4 * requests_a_second(s) + 4000) * omq_seconds(per_epoch)),
+        .witness = {e, see},
+        .meddle = meddle,
+    };
+    e->stage = (omq_design_is_product(&s->design) ? omq_stage_product : omq_stage_model)(&config);
+    e->actor = (struct omq_actor){&s->design,
+                                  s->settings,
+                                  s->gateways,
+                                  from,
+                                  from + s->duration,
+                                  e->stage.agenda,
+                                  omq_seeded_rng(&e->seeded[1], omq_rng_u64(e->rng)),
+                                  .ctx = e,
+                                  .publish = publish_as_attacker,
+                                  .stuff = stuff};
+    e->puzzle = (struct omq_puzzle){
+        s->target, .event = omq_rng_u64(e->rng), .from = omq_seconds(from - origin),
+        .until = omq_seconds(from + s->duration - origin), .candidates = s->gateways};
+    add_users(e);
+    omq_agenda_add(e->stage.agenda, from, pose_puzzle, e, NULL, 0);
+    if (s->target == OMQ_TARGET_PUBLISHER)
+        omq_agenda_add(e->stage.agenda, from + 1 + omq_rng_below(e->rng, period - 1),
+                       publish_as_victim, e, NULL, 0);
+    if (s->attack->analysis->plan)
+        s->attack->analysis->plan(&e->actor);
+}
+
+static void score(struct experiment *e, struct omq_trial *out) {
+    const struct omq_scenario *s = e->scenario;
+    size_t topics = s->workload.topics;
+    double *popularity = omq_alloc(topics, sizeof *popularity);
+    if (s->target == OMQ_TARGET_SUBSCRIPTION) {
+        omq_workload_popularity(&s->workload, popularity);
+        e->puzzle.popularity = popularity;
+        e->puzzle.candidates = topics;
+    }
+    bool *truth = omq_alloc(e->puzzle.candidates, sizeof *truth);
+    for (size_t i = 0; i < e->puzzle.candidates; i++)
+        truth[i] =
+            s->target == OMQ_TARGET_PUBLISHER ? i == e->victim : i % topics == e->victim % topics;
+    omq_view_finish(e->view);
+    omq_experiment_score(s->attack->analysis, e->view, e->puzzle, truth, out);
+    free(truth);
+    free(popularity);
+}
+
+void omq_experiment_run(const struct omq_scenario *scenario, uint64_t seed, struct omq_trial *out) {
+    struct experiment e = {scenario};
+    set_up(&e, seed);
+    omq_agenda_run(e.stage.agenda, OMQ_AGENDA_START + trial_length(scenario));
+    e.stage.free(e.stage.ctx);
+    score(&e, out);
+    omq_costs_finish(&e.costs, out);
+    omq_view_free(e.view);
+    omq_buf_free(&e.scratch);
+    free(e.events);
+    free(e.online);
+    free(e.tokens);
+}

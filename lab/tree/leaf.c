@@ -1,0 +1,124 @@
+/* The leaf attack: a global observer follows the events of a topic from link to link.
+ *
+ * It sees every cell's time and both its ends, and knows when each event is published. The nodes
+ * that get every event, whoever publishes it, are the paths. It ranks them by their place in the
+ * flow, where an undefended subscriber is a leaf. It arrives after the subscriptions were made. */
+#include <stdlib.h>
+
+#include "lab/tree/rig.h"
+#include "tree/links.h"
+
+#define LATEST 3 /* events from which the shape is read, since the shell game changes it */
+#define HEIGHTS 4
+#define DEPTHS 3
+
+enum { UNREMARKABLE, OFTEN_DIALLED, ON_EVERY_WAY };
+
+struct watch {
+    size_t nodes, event, events;
+    omq_time beat;
+    /* By sender times `nodes` plus receiver. */
+    omq_time *last_cell;
+    uint8_t *carried; /* a bit for each of the latest events */
+    /* By node. */
+    size_t *got, *got_last, *new_links;
+};
+
+/* A cell that comes exactly one beat after the last is taken for padding. */
+static void on_cell(void *ctx, size_t from, size_t to, size_t len) {
+    struct omq_rig *rig = ctx;
+    struct watch *w = rig->attack;
+    size_t link = from * w->nodes + to;
+    omq_time last = w->last_cell[link], now = rig->swarm->agenda.now;
+    (void)len;
+    w->last_cell[link] = now;
+    if (w->event == 0 || now - last == w->beat)
+        return;
+    if (w->got_last[to] != w->event)
+        w->got[to]++;
+    w->got_last[to] = w->event;
+    if (w->events - w->event < LATEST)
+        w->carried[link] |= (uint8_t)(1U << (w->events - w->event));
+}
+
+static void on_linked(void *ctx, size_t from, size_t to) {
+    struct watch *w = ((struct omq_rig *)ctx)->attack;
+    w->new_links[from]++;
+    w->new_links[to]++;
+}
+
+static bool feeds(const struct watch *w, size_t from, size_t to) {
+    return w->got[from] == w->events && w->got[to] == w->events &&
+           2 * (size_t)__builtin_popcount(w->carried[from * w->nodes + to]) >
+               OMQ_MIN(w->events, LATEST);
+}
+
+/* Sets each node's longest way down or up the flow, as far as `limit` - 1. */
+static void measure_reach(const struct watch *w, uint8_t *reach, uint8_t limit, bool down) {
+    for (uint8_t steps = 1; steps < limit; steps++)
+        for (size_t a = 0; a < w->nodes; a++)
+            for (size_t b = 0; b < w->nodes && reach[a] < steps; b++)
+                if (reach[b] >= steps - 1 && (down ? feeds(w, a, b) : feeds(w, b, a)))
+                    reach[a] = steps;
+}
+
+static void classify(const struct watch *w, uint8_t *classes) {
+    uint8_t *height = omq_alloc(w->nodes, 1), *depth = omq_alloc(w->nodes, 1);
+    measure_reach(w, height, HEIGHTS, true);
+    measure_reach(w, depth, DEPTHS, false);
+    for (size_t node = 0; node < w->nodes; node++) {
+        if (w->got[node] == w->events)
+            classes[node] = (uint8_t)(ON_EVERY_WAY + height[node] * DEPTHS + depth[node]);
+        else
+            classes[node] = w->new_links[node] > 2 ? OFTEN_DIALLED : UNREMARKABLE;
+    }
+    free(height);
+    free(depth);
+}
+
+static void observe(struct omq_rig *rig) {
+    const struct omq_scenario *s = rig->scenario;
+    size_t nodes = rig->swarm->count;
+    struct watch w = {
+        .nodes = nodes,
+        .events = OMQ_MAX(s->duration / omq_rig_transit(s), 1),
+        .beat = omq_tree_beat(&rig->settings->tree),
+        .last_cell = omq_alloc(nodes * nodes, sizeof *w.last_cell),
+        .carried = omq_alloc(nodes * nodes, sizeof *w.carried),
+        .got = omq_alloc(nodes, sizeof *w.got),
+        .got_last = omq_alloc(nodes, sizeof *w.got_last),
+        .new_links = omq_alloc(nodes, sizeof *w.new_links),
+    };
+    omq_rig_age(rig);
+    rig->attack = &w;
+    rig->swarm->hooks.cell = on_cell;
+    rig->swarm->hooks.linked = on_linked;
+    omq_swarm_run(rig->swarm, w.beat);
+    for (w.event = 1; w.event <= w.events; w.event++)
+        omq_rig_publish(rig, omq_rig_pick(rig));
+    rig->swarm->hooks.cell = NULL;
+    rig->swarm->hooks.linked = NULL;
+    rig->attack = NULL;
+    classify(&w, rig->classes);
+    for (size_t node = 0; node < nodes; node++)
+        rig->truth[node] = rig->subscribes[node];
+    free(w.last_cell);
+    free(w.carried);
+    free(w.got);
+    free(w.got_last);
+    free(w.new_links);
+}
+
+static void trial(const struct omq_scenario *scenario, uint64_t seed, struct omq_trial *out) {
+    omq_rig_trial(scenario, seed, observe, out);
+}
+
+const struct omq_attack omq_attack_leaf = {
+    .name = "leaf",
+    .summary = "Tree mode: a global observer follows a topic's events to where they end.",
+    .targets = 1U << OMQ_TARGET_SUBSCRIBER,
+    .defaults = "[scenario]\ngateways = 200\nduration = 3m\ntrials = 20\n"
+                "[network]\nrate = 2\n",
+    .trial = trial,
+    OMQ_RIG_ATTACK,
+};

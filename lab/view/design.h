@@ -1,0 +1,35 @@
+/* design.h - the system under attack: what everyone knows of it, the adversary included. */
+#ifndef OMQ_LAB_VIEW_DESIGN_H
+#define OMQ_LAB_VIEW_DESIGN_H
+
+#include "event/params.h"
+#include "lab/sim/links.h"
+
+enum omq_design_kind {
+    OMQ_DESIGN_ONIONMQ, /* only until a scenario is made: one of the next two, as `pace` says */
+    OMQ_DESIGN_STEADY,
+    OMQ_DESIGN_EAGER,
+    /* Models to compare with: a broker that pushes events, with no cover traffic, behind... */
+    OMQ_DESIGN_TOR,       /* Tor alone */
+    OMQ_DESIGN_THRESHOLD, /* a mix that sends everything on once it has `batch` packets */
+    OMQ_DESIGN_POOL,      /* one that sends `batch` at random, and keeps `pool` */
+    OMQ_DESIGN_POISSON,   /* one that keeps each for an exponential time of mean `delay` */
+};
+
+struct omq_design {
+    enum omq_design_kind kind;
+    struct omq_params params;
+    struct omq_links links;
+    uint64_t batch, pool;
+    omq_time warm_up;
+};
+
+/* Indexed by kind; ends with NULL. */
+extern const char *const omq_design_names[];
+
+/* Whether it is onionmq itself, and not a model. */
+static inline bool omq_design_is_product(const struct omq_design *design) {
+    return design->kind < OMQ_DESIGN_TOR;
+}
+
+#endif

@@ -1,0 +1,105 @@
+/* view.h - all that one adversary knows. An attack is given this and nothing else.
+ *
+ * The view is shown every sighting, and keeps those that its adversary could have made. It follows
+ * each packet through the adversary's own mixes as far as the hidden part of the path: the honest
+ * mixes, or Tor. What is left for an attack is to pair the packets on the gateways' side of that
+ * part with those on the matcher's side. */
+#ifndef OMQ_LAB_VIEW_VIEW_H
+#define OMQ_LAB_VIEW_VIEW_H
+
+#include "base/deque.h"
+#include "lab/view/adversary.h"
+#include "lab/view/design.h"
+#include "mixnet/trace/sighting.h"
+
+/* Packets of different sizes or directions do not mix. The models use only the large ones. */
+enum omq_lane {
+    OMQ_LANE_PUBLISH, /* large, towards the matcher */
+    OMQ_LANE_FETCH,   /* small, towards the matcher */
+    OMQ_LANE_EVENTS,  /* large, towards a gateway */
+    OMQ_LANE_ACK,     /* small, towards a gateway */
+    OMQ_LANES,
+};
+
+/* What a passage's `at` counts. */
+enum omq_view_clock {
+    OMQ_BY_SECOND,
+    OMQ_BY_ROUND,  /* of the steady pace */
+    OMQ_BY_FLUSH,  /* of a threshold or pool mix */
+    OMQ_BY_PACKET, /* nothing is hidden, so each packet has a number of its own on both sides */
+};
+
+struct omq_passage {
+    double at;     /* when it entered or left the hidden part */
+    float seconds; /* when the gateway or the matcher sent or got it */
+    uint32_t rank; /* for a fetch under steady, its place in the batch from 1, or 0 if unknown */
+};
+
+/* Every array below is an omq_buf of the type named, read with these. Times are seconds from the
+ * view's origin. */
+#define OMQ_ITEMS(type, buf) ((type *)omq_items((buf).data))
+#define OMQ_LENGTH(type, buf) ((buf).len / sizeof(type))
+
+/* Never NULL, since even adding 0 to that is undefined. */
+static inline void *omq_items(void *data) {
+    static max_align_t none;
+    return data ? data : &none;
+}
+
+struct omq_session {
+    double up, down; /* `down` is infinite while it lasts */
+};
+
+struct omq_gateway_view {
+    bool watched;                    /* otherwise nothing else is known */
+    struct omq_buf sessions;         /* struct omq_session */
+    struct omq_buf lanes[OMQ_LANES]; /* struct omq_passage, by `at` */
+};
+
+struct omq_segment {
+    double sent, acknowledged; /* the `at` of its reply and of the fetch; NAN if there was none */
+};
+
+/* A mailbox, or a chain of publishes. */
+struct omq_pseudonym {
+    struct omq_buf lanes[OMQ_LANES];
+    struct omq_buf segments; /* struct omq_segment */
+    size_t acknowledged;
+    bool closed;
+};
+
+/* An event with one of its tokens, or a subscription with its prefix token. */
+struct omq_mention {
+    double seconds;
+    uint64_t token, event;
+    size_t size;
+    const struct omq_pseudonym *by; /* NULL in what a member knows */
+};
+
+struct omq_view {
+    struct omq_design design;
+    struct omq_adversary adversary;
+    omq_time origin;
+    enum omq_view_clock clock;
+    size_t hidden_mixes, hidden_links;
+    size_t gateway_count;
+    struct omq_gateway_view *gateways;
+    struct omq_buf subscriptions, events; /* struct omq_mention, by time: the matcher's */
+    struct omq_buf published;             /* the same: a member's */
+    struct omq_tracer *tracer;
+};
+
+/* `origin` is the start of a round. */
+struct omq_view *omq_view_new(const struct omq_design *design,
+                              const struct omq_adversary *adversary, size_t gateways,
+                              omq_time origin);
+void omq_view_free(struct omq_view *view); /* accepts NULL */
+/* Takes sightings in order of time. Call omq_view_finish after the last. */
+void omq_view_see(struct omq_view *view, const struct omq_sighting *sighting);
+void omq_view_finish(struct omq_view *view);
+
+static inline double omq_seconds(omq_time duration) {
+    return (double)duration / (double)OMQ_SECOND;
+}
+
+#endif

@@ -1,0 +1,79 @@
+#include "access/rekey/keyring.h"
+
+#include "space/keys.h"
+
+#define KEYRING_VERSION 2
+
+void omq_keyring_write(struct omq_buf *out, const struct omq_keyring *keyring,
+                       const struct omq_space *space) {
+    omq_buf_u8(out, KEYRING_VERSION);
+    omq_buf_put(out, space->id, sizeof space->id);
+    omq_buf_u64(out, keyring->first_start);
+    omq_buf_u8(out, keyring->confirmed);
+    omq_buf_put(out, keyring->presented, sizeof keyring->presented);
+    omq_buf_u32(out, keyring->unmoved);
+    omq_buf_u32(out, keyring->known);
+    omq_buf_u32(out, keyring->announced);
+    omq_buf_u64(out, keyring->covered);
+    omq_buf_u64(out, keyring->head);
+    omq_buf_u64(out, keyring->rotated_at);
+    omq_buf_u8(out, (uint8_t)keyring->expiry_count);
+    for (size_t i = 0; i < keyring->expiry_count; i++)
+        omq_buf_u64(out, keyring->expiries[i]);
+    omq_buf_u8(out, (uint8_t)keyring->era_count);
+    for (size_t i = 0; i < keyring->era_count; i++) {
+        omq_buf_u32(out, keyring->eras[i].generation);
+        omq_buf_u64(out, keyring->eras[i].start.log);
+        omq_buf_u64(out, keyring->eras[i].start.position);
+        omq_buf_u64(out, keyring->eras[i].time);
+        omq_buf_u8(out, keyring->eras[i].exact);
+    }
+    for (size_t i = 0; i < space->generation_count; i++)
+        omq_generation_write(out, space->generations[i]);
+}
+
+static void read_keyring(struct omq_reader *r, uint8_t version, struct omq_keyring *out,
+                         struct omq_space *space) {
+    out->first_start = omq_reader_u64(r);
+    out->confirmed = omq_reader_u8(r);
+    omq_reader_copy(r, out->presented, sizeof out->presented);
+    out->unmoved = omq_reader_u32(r);
+    if (version >= 2) {
+        out->known = omq_reader_u32(r);
+        out->announced = omq_reader_u32(r);
+        out->covered = omq_reader_u64(r);
+        out->head = omq_reader_u64(r);
+    }
+    out->rotated_at = omq_reader_u64(r);
+    out->expiry_count = omq_reader_u8(r);
+    for (size_t i = 0; i < out->expiry_count; i++)
+        out->expiries[i] = omq_reader_u64(r);
+    size_t eras = omq_reader_u8(r);
+    r->failed = r->failed || eras > OMQ_COUNT(out->eras);
+    while (out->era_count < eras && !r->failed) {
+        struct omq_era *era = &out->eras[out->era_count++];
+        era->generation = omq_reader_u32(r);
+        era->start.log = omq_reader_u64(r);
+        era->start.position = omq_reader_u64(r);
+        era->time = omq_reader_u64(r);
+        era->exact = version >= 2 && omq_reader_u8(r);
+        r->failed = r->failed || era->generation == 0;
+    }
+    while (r->left > 0 && !r->failed)
+        r->failed = !omq_space_read_keys(space, r, 1, UINT32_MAX);
+}
+
+enum omq_err omq_keyring_read(struct omq_keyring *out, struct omq_space *space,
+                              struct omq_bytes bytes, const char *name, struct omq_diag *diag) {
+    struct omq_reader r = omq_reader_of(bytes);
+    uint8_t version = omq_reader_u8(&r);
+    if (version > KEYRING_VERSION)
+        return OMQ_FAIL(diag, OMQ_ERR_VERSION, "upgrade onionmq",
+                        "%s was made by a newer onionmq (format %u)", name, version);
+    *out = (struct omq_keyring){0};
+    if (omq_bytes_equal(omq_reader_take(&r, OMQ_ID_LEN), OMQ_BYTES(space->id, OMQ_ID_LEN)))
+        read_keyring(&r, version, out, space);
+    if (r.failed || version == 0)
+        return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "restore it from a backup", "%s is damaged", name);
+    return OMQ_OK;
+}

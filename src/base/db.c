@@ -1,0 +1,296 @@
+#include "base/db.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sqlite3.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+
+#define BUSY_WAIT_MS 5000
+
+struct statement {
+    const char *sql;
+    sqlite3_stmt *prepared;
+};
+
+struct omq_db {
+    sqlite3 *handle;
+    char *path;
+    const char *what;
+    struct statement *statements; /* a few dozen at most */
+    size_t statement_count;
+};
+
+struct omq_db_row {
+    sqlite3_stmt *statement;
+};
+
+static enum omq_err explain(const struct omq_db *db, int code, struct omq_diag *diag) {
+    omq_diag_cause(diag, "cannot use the %s in %s: %s", db->what, db->path,
+                   sqlite3_errmsg(db->handle));
+    switch (code) {
+    case SQLITE_FULL:
+        omq_diag_hint(diag, "free some space on that disk");
+        return OMQ_ERR_FULL;
+    case SQLITE_NOTADB:
+    case SQLITE_CORRUPT:
+        omq_diag_hint(diag,
+                      "move the file and its -wal file away; then put back a copy, or start empty");
+        return OMQ_ERR_MALFORMED;
+    case SQLITE_BUSY:
+        omq_diag_hint(diag, "stop the other program that has the file open");
+        return OMQ_ERR_IO;
+    default:
+        omq_diag_hint(diag, "check the disk, its free space and the file's permissions");
+        return OMQ_ERR_IO;
+    }
+}
+
+static int prepare(struct omq_db *db, const char *sql, sqlite3_stmt **out) {
+    for (size_t i = 0; i < db->statement_count; i++) {
+        *out = db->statements[i].prepared;
+        if (db->statements[i].sql == sql && !sqlite3_stmt_busy(*out))
+            return SQLITE_OK;
+    }
+    int code = sqlite3_prepare_v3(db->handle, sql, -1, SQLITE_PREPARE_PERSISTENT, out, NULL);
+    if (code != SQLITE_OK)
+        return code;
+    db->statements = omq_realloc(db->statements, db->statement_count + 1, sizeof *db->statements);
+    db->statements[db->statement_count++] = (struct statement){sql, *out};
+    return SQLITE_OK;
+}
+
+static int bind_value(sqlite3_stmt *statement, int index, const struct omq_db_value *value) {
+    if (value->type == OMQ_DB_TYPE_INT)
+        return sqlite3_bind_int64(statement, index, (sqlite3_int64)value->integer);
+    if (value->blob.len == 0)
+        return sqlite3_bind_zeroblob(statement, index, 0);
+    return sqlite3_bind_blob64(statement, index, value->blob.data, value->blob.len, SQLITE_STATIC);
+}
+
+enum omq_err omq_db_run(struct omq_db *db, const char *sql, const struct omq_db_value *args,
+                        bool (*each)(void *ctx, const struct omq_db_row *row), void *ctx,
+                        struct omq_diag *diag) {
+    struct omq_db_row row = {0};
+    int code = prepare(db, sql, &row.statement);
+    if (code != SQLITE_OK)
+        return explain(db, code, diag);
+    for (int i = 0; code == SQLITE_OK && args && args[i].type != OMQ_DB_TYPE_END; i++)
+        code = bind_value(row.statement, i + 1, &args[i]);
+    if (code == SQLITE_OK) {
+        do
+            code = sqlite3_step(row.statement);
+        while (code == SQLITE_ROW && (!each || each(ctx, &row)));
+    }
+    enum omq_err err = code == SQLITE_ROW || code == SQLITE_DONE ? OMQ_OK : explain(db, code, diag);
+    sqlite3_reset(row.statement);
+    sqlite3_clear_bindings(row.statement);
+    return err;
+}
+
+uint64_t omq_db_int(const struct omq_db_row *row, int column) {
+    return (uint64_t)sqlite3_column_int64(row->statement, column);
+}
+
+struct omq_bytes omq_db_blob(const struct omq_db_row *row, int column) {
+    const void *data = sqlite3_column_blob(row->statement, column);
+    return OMQ_BYTES(data ? data : "", (size_t)sqlite3_column_bytes(row->statement, column));
+}
+
+bool omq_db_copy(const struct omq_db_row *row, int column, void *out, size_t len) {
+    struct omq_bytes blob = omq_db_blob(row, column);
+    if (blob.len != len)
+        return false;
+    memcpy(out, blob.data, len);
+    return true;
+}
+
+static enum omq_err run_script(struct omq_db *db, const char *sql, struct omq_diag *diag) {
+    int code = sqlite3_exec(db->handle, sql, NULL, NULL, NULL);
+    return code == SQLITE_OK ? OMQ_OK : explain(db, code, diag);
+}
+
+struct identity {
+    uint64_t application_id, version, tables;
+};
+
+static bool read_identity(void *ctx, const struct omq_db_row *row) {
+    *(struct identity *)ctx =
+        (struct identity){omq_db_int(row, 0), omq_db_int(row, 1), omq_db_int(row, 2)};
+    return false;
+}
+
+static enum omq_err check_identity(struct omq_db *db, const struct omq_db_schema *schema,
+                                   size_t latest, uint64_t *version, struct omq_diag *diag) {
+    struct identity found = {0};
+    enum omq_err err =
+        omq_db_run(db,
+                   "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
+                   " FROM pragma_application_id, pragma_user_version",
+                   NULL, read_identity, &found, diag);
+    if (err != OMQ_OK)
+        return err;
+    bool empty = found.application_id == 0 && found.version == 0 && found.tables == 0;
+    if (!empty && found.application_id != schema->application_id)
+        return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "move the file away, or use another directory",
+                        "%s is a database, but not onionmq's %s", db->path, db->what);
+    if (found.version > latest)
+        return OMQ_FAIL(diag, OMQ_ERR_VERSION, "upgrade onionmq",
+                        "the %s in %s has version %llu, and this program reads up to %zu", db->what,
+                        db->path, (unsigned long long)found.version, latest);
+    *version = found.version;
+    return OMQ_OK;
+}
+
+/* On failure the caller closes the file, which rolls back. */
+static enum omq_err migrate(struct omq_db *db, const struct omq_db_schema *schema, size_t latest,
+                            struct omq_diag *diag) {
+    uint64_t version = 0;
+    enum omq_err err = run_script(db, "BEGIN IMMEDIATE", diag);
+    if (err == OMQ_OK) /* again, now that no other process can be upgrading it */
+        err = check_identity(db, schema, latest, &version, diag);
+    for (; err == OMQ_OK && version < latest; version++)
+        err = run_script(db, schema->steps[version], diag);
+    if (err != OMQ_OK)
+        return err;
+    char *finish = omq_format("PRAGMA application_id = %u; PRAGMA user_version = %zu; COMMIT",
+                              (unsigned)schema->application_id, latest);
+    err = run_script(db, finish, diag);
+    free(finish);
+    return err;
+}
+
+static enum omq_err set_up(struct omq_db *db, const struct omq_db_schema *schema,
+                           struct omq_diag *diag) {
+    size_t latest = 0;
+    while (schema->steps[latest])
+        latest++;
+    int code =
+        sqlite3_open_v2(db->path, &db->handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+    if (code != SQLITE_OK)
+        return explain(db, code, diag);
+    sqlite3_busy_timeout(db->handle, BUSY_WAIT_MS);
+    uint64_t version = 0;
+    enum omq_err err = check_identity(db, schema, latest, &version, diag);
+    if (err == OMQ_OK)
+        err = run_script(db,
+                         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                         "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;",
+                         diag);
+    if (err == OMQ_OK && version < latest)
+        err = migrate(db, schema, latest, diag);
+    return err;
+}
+
+static enum omq_err open_file(struct omq_db **out, const char *path,
+                              const struct omq_db_schema *schema, struct omq_diag *diag) {
+    struct omq_db *db = omq_alloc(1, sizeof *db);
+    /* SQLite gives a meaning to relative names such as "file:x" and ":memory:". */
+    db->path = omq_format("%s%s", path[0] == '/' || path[0] == '.' ? "" : "./", path);
+    db->what = schema->what;
+    enum omq_err err = set_up(db, schema, diag);
+    if (err == OMQ_OK)
+        *out = db;
+    else
+        omq_db_close(db);
+    return err;
+}
+
+/* SQLite would make the file readable by all, and gives its side files the same mode. */
+static enum omq_err create_private(const char *path, struct omq_diag *diag) {
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return OMQ_FAIL(diag, OMQ_ERR_IO, "check that the directory exists and is writable",
+                        "cannot create %s: %s", path, strerror(errno));
+    close(fd);
+    return OMQ_OK;
+}
+
+/* The file gets its name only once it has its tables, so that an empty one is never ours. A
+ * write-ahead log that a deleted file left behind would be applied to it. */
+static enum omq_err create(const char *path, const struct omq_db_schema *schema,
+                           struct omq_diag *diag) {
+    char *draft = omq_format("%s.new", path), *wal = omq_format("%s-wal", path);
+    struct omq_db *db = NULL;
+    enum omq_err err = create_private(draft, diag);
+    if (err == OMQ_OK)
+        err = open_file(&db, draft, schema, diag);
+    if (err == OMQ_OK)
+        err = run_script(db, "PRAGMA wal_checkpoint(TRUNCATE)", diag);
+    omq_db_close(db);
+    if (err == OMQ_OK && ((unlink(wal) != 0 && errno != ENOENT) || rename(draft, path) != 0))
+        err = OMQ_FAIL(diag, OMQ_ERR_IO, "check the directory's permissions",
+                       "cannot create %s: %s", path, strerror(errno));
+    free(draft);
+    free(wal);
+    return err;
+}
+
+static char *marker_of(const char *path) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    return omq_format("%.*s.%s.made", (int)(name - path), path, name);
+}
+
+bool omq_db_is_lost(const char *path) {
+    char *marker = marker_of(path);
+    bool lost = !omq_file_exists(path) && omq_file_exists(marker);
+    free(marker);
+    return lost;
+}
+
+/* An existing file is not opened here: closing any descriptor of it would drop this process's
+ * locks. */
+static enum omq_err provide(const char *path, const struct omq_db_schema *schema,
+                            struct omq_diag *diag) {
+    struct stat info;
+    if (stat(path, &info) == 0)
+        return info.st_size > 0
+                   ? OMQ_OK
+                   : OMQ_FAIL(diag, OMQ_ERR_MALFORMED,
+                              "put back a copy of the file, or delete it to start without them",
+                              "the %s in %s has been emptied, and its contents are lost",
+                              schema->what, path);
+    if (errno != ENOENT)
+        return OMQ_FAIL(diag, OMQ_ERR_IO, "check that the directory exists and is writable",
+                        "cannot create %s: %s", path, strerror(errno));
+    if (omq_db_is_lost(path))
+        omq_log(OMQ_LOG_WARN,
+                "the %s in %s has been deleted, and its contents are lost. Starting with an empty "
+                "one; if you have a copy, stop this program and put it back",
+                schema->what, path);
+    return create(path, schema, diag);
+}
+
+enum omq_err omq_db_open(struct omq_db **out, const char *path, const struct omq_db_schema *schema,
+                         struct omq_diag *diag) {
+    char *marker = marker_of(path);
+    struct omq_db *db = NULL;
+    enum omq_err err = provide(path, schema, diag);
+    if (err == OMQ_OK)
+        err = open_file(&db, path, schema, diag);
+    if (err == OMQ_OK && !omq_file_exists(marker))
+        err = omq_file_write(marker, OMQ_BYTES("", 0), diag);
+    if (err == OMQ_OK)
+        *out = db;
+    else
+        omq_db_close(db);
+    free(marker);
+    return err;
+}
+
+void omq_db_close(struct omq_db *db) {
+    if (!db)
+        return;
+    for (size_t i = 0; i < db->statement_count; i++)
+        sqlite3_finalize(db->statements[i].prepared);
+    sqlite3_close(db->handle);
+    free(db->statements);
+    free(db->path);
+    free(db);
+}

@@ -1,0 +1,268 @@
+#include "base/writer.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/bell.h"
+#include "base/log.h"
+#include "base/thread.h"
+
+/* The pause before a failed commit is tried again, and the quiet after which the write-ahead log,
+ * which still holds deleted rows, is emptied. */
+#define PAUSE_SECONDS 1
+
+/* One allocation: the blobs follow the arguments. */
+struct job {
+    struct job *next;
+    const char *sql;
+    size_t size;
+    struct omq_db_value args[];
+};
+
+struct jobs {
+    struct job *first, *last;
+    uint64_t count;
+    size_t size;
+};
+
+struct outcome {
+    uint64_t count; /* of the jobs committed since the loop last looked */
+    size_t size;
+    bool failing;
+    struct omq_diag why;
+};
+
+struct omq_writer {
+    /* The event loop's. */
+    struct event *hand_over;
+    struct jobs staged;
+    uint64_t queued, done;
+    size_t backlog;
+    bool failing;
+    struct omq_diag why;
+    omq_writer_committed_fn *committed;
+    void *ctx;
+
+    /* The thread's. */
+    struct omq_db *db;
+
+    /* Shared, under the lock. */
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct omq_bell *bell;
+    struct jobs waiting;
+    struct outcome outcome;
+    bool closing;
+};
+
+static void move_jobs(struct jobs *to, struct jobs *from) {
+    if (!from->first)
+        return;
+    *(to->last ? &to->last->next : &to->first) = from->first;
+    to->last = from->last;
+    to->count += from->count;
+    to->size += from->size;
+    *from = (struct jobs){0};
+}
+
+static void free_jobs(struct jobs *jobs) {
+    for (struct job *job = jobs->first, *next; job; job = next) {
+        next = job->next;
+        omq_wipe_free(job, job->size);
+    }
+    *jobs = (struct jobs){0};
+}
+
+static bool run(struct omq_db *db, const char *sql, const struct omq_db_value *args,
+                struct omq_diag *diag) {
+    return omq_db_run(db, sql, args, NULL, NULL, diag) == OMQ_OK;
+}
+
+static void empty_wal(struct omq_db *db) {
+    run(db, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, NULL);
+}
+
+static bool commit(struct omq_db *db, const struct jobs *group, struct omq_diag *diag) {
+    bool ok = run(db, "BEGIN IMMEDIATE", NULL, diag);
+    for (const struct job *job = group->first; ok && job; job = job->next)
+        ok = run(db, job->sql, job->args, diag);
+    if (ok && run(db, "COMMIT", NULL, diag))
+        return true;
+    run(db, "ROLLBACK", NULL, NULL); /* fails if SQLite has already rolled back */
+    empty_wal(db);                   /* which may make the room that is missing */
+    return false;
+}
+
+/* Waits out a pause with the lock held. False if closing, or new work if that counts, ended it. */
+static bool pause_thread(struct omq_writer *w, bool until_work) {
+    struct timespec end;
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    end.tv_sec += PAUSE_SECONDS;
+    while (!w->closing && !(until_work && w->waiting.first))
+        if (pthread_cond_clockwait(&w->changed, &w->lock, CLOCK_MONOTONIC, &end) == ETIMEDOUT)
+            return true;
+    return false;
+}
+
+/* Called with the lock held, which it releases while it writes. */
+static bool try_group(struct omq_writer *w, struct jobs *group) {
+    pthread_mutex_unlock(&w->lock);
+    struct omq_diag why = {0};
+    struct jobs done = {0};
+    bool ok = commit(w->db, group, &why);
+    if (ok) {
+        done = *group;
+        free_jobs(group);
+    }
+    pthread_mutex_lock(&w->lock);
+    w->outcome =
+        (struct outcome){w->outcome.count + done.count, w->outcome.size + done.size, !ok, why};
+    omq_bell_ring(w->bell);
+    return ok;
+}
+
+static void *work(void *ctx) {
+    struct omq_writer *w = ctx;
+    struct jobs group = {0};
+    bool wal_used = false;
+    pthread_mutex_lock(&w->lock);
+    for (bool last = false; !last;) {
+        last = w->closing;
+        move_jobs(&group, &w->waiting);
+        if (group.first) {
+            wal_used = true;
+            if (!try_group(w, &group))
+                pause_thread(w, false);
+        } else if (wal_used && pause_thread(w, true)) {
+            wal_used = false;
+            pthread_mutex_unlock(&w->lock);
+            empty_wal(w->db);
+            pthread_mutex_lock(&w->lock);
+        } else if (!w->closing && !w->waiting.first) {
+            pthread_cond_wait(&w->changed, &w->lock);
+        }
+    }
+    pthread_mutex_unlock(&w->lock);
+    if (group.first)
+        omq_log(OMQ_LOG_ERROR, "stopping with %llu unacknowledged writes that the disk refused",
+                (unsigned long long)group.count);
+    free_jobs(&group);
+    return NULL;
+}
+
+static void hand_over(struct omq_writer *w, bool closing) {
+    pthread_mutex_lock(&w->lock);
+    move_jobs(&w->waiting, &w->staged);
+    w->closing = closing;
+    pthread_mutex_unlock(&w->lock);
+    pthread_cond_signal(&w->changed);
+}
+
+static void on_staged(evutil_socket_t fd, short what, void *ctx) {
+    (void)fd, (void)what;
+    hand_over(ctx, false);
+}
+
+static void on_report(void *ctx) {
+    struct omq_writer *w = ctx;
+    pthread_mutex_lock(&w->lock);
+    struct outcome outcome = w->outcome;
+    w->outcome.count = w->outcome.size = 0;
+    pthread_mutex_unlock(&w->lock);
+
+    if (outcome.failing && !w->failing)
+        omq_log(OMQ_LOG_ERROR, "%s; %s. Writes wait until then", outcome.why.cause,
+                outcome.why.hint);
+    else if (w->failing && !outcome.failing)
+        omq_log(OMQ_LOG_INFO, "the disk takes writes again");
+    w->failing = outcome.failing;
+    w->why = outcome.why;
+    w->done += outcome.count;
+    w->backlog -= outcome.size;
+    if (outcome.count > 0 && w->committed)
+        w->committed(w->ctx, w->done);
+}
+
+static void release(struct omq_writer *w) {
+    event_free(w->hand_over);
+    omq_bell_free(w->bell);
+    omq_db_close(w->db);
+    free(w);
+}
+
+enum omq_err omq_writer_open(struct omq_writer **out, struct event_base *base, const char *path,
+                             const struct omq_db_schema *schema, omq_writer_committed_fn *committed,
+                             void *ctx, struct omq_diag *diag) {
+    struct omq_writer *w = omq_alloc(1, sizeof *w);
+    *w = (struct omq_writer){.hand_over = event_new(base, -1, 0, on_staged, w),
+                             .committed = committed,
+                             .ctx = ctx,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .changed = PTHREAD_COND_INITIALIZER};
+    OMQ_ASSERT(w->hand_over);
+    enum omq_err err = omq_db_open(&w->db, path, schema, diag);
+    if (err == OMQ_OK)
+        err = omq_bell_new(&w->bell, base, on_report, w, diag);
+    if (err == OMQ_OK)
+        err = omq_thread_start(&w->thread, work, w, diag);
+    if (err == OMQ_OK)
+        *out = w;
+    else
+        release(w);
+    return err;
+}
+
+void omq_writer_close(struct omq_writer *w) {
+    if (!w)
+        return;
+    hand_over(w, true);
+    pthread_join(w->thread, NULL);
+    release(w);
+}
+
+static struct job *new_job(const char *sql, const struct omq_db_value *args) {
+    size_t count = 0, blobs = 0;
+    for (; args && args[count].type != OMQ_DB_TYPE_END; count++)
+        blobs += args[count].blob.len;
+    size_t size = sizeof(struct job) + (count + 1) * sizeof *args + blobs;
+    struct job *job = omq_alloc(1, size);
+    job->sql = sql;
+    job->size = size;
+    uint8_t *copy = (uint8_t *)&job->args[count + 1];
+    for (size_t i = 0; i < count; i++) {
+        job->args[i] = args[i];
+        if (args[i].blob.len > 0)
+            job->args[i].blob.data = memcpy(copy, args[i].blob.data, args[i].blob.len);
+        copy += args[i].blob.len;
+    }
+    return job;
+}
+
+uint64_t omq_writer_put(struct omq_writer *w, const char *sql, const struct omq_db_value *args) {
+    if (!w->staged.first)
+        event_active(w->hand_over, 0, 0);
+    struct job *job = new_job(sql, args);
+    w->backlog += job->size;
+    move_jobs(&w->staged, &(struct jobs){job, job, 1, job->size});
+    return ++w->queued;
+}
+
+uint64_t omq_writer_queued(const struct omq_writer *w) {
+    return w->queued;
+}
+
+uint64_t omq_writer_done(const struct omq_writer *w) {
+    return w->done;
+}
+
+size_t omq_writer_backlog(const struct omq_writer *w) {
+    return w->backlog;
+}
+
+const struct omq_diag *omq_writer_trouble(const struct omq_writer *w) {
+    return w->failing ? &w->why : NULL;
+}

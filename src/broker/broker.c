@@ -1,0 +1,378 @@
+/* The broker's life, its side of event/network.h, and back-pressure. */
+#include <event2/event.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "broker/internal.h"
+#include "event/event.h"
+#include "space/seal.h"
+
+#define MAX_DISK_BACKLOG (8 * OMQ_MIB)
+/* Losing the last moment's progress only repeats work, so it need not cost a commit each time. */
+#define SAVE_DELAY OMQ_SECOND
+
+#define WATCH_INTERVAL (100 * OMQ_MS)
+#define ASSUMED_MAX_EVENT OMQ_MIB /* until the network's is known */
+
+#define FIELD(name) offsetof(struct omq_broker_config, name)
+
+const struct omq_config_key omq_broker_keys[] = {
+    {"max_size", OMQ_CONFIG_SIZE, FIELD(max_size), "64MiB",
+     "Events that each space holds for the network. Past this, publishers wait.", 4096},
+    {"max_queue", OMQ_CONFIG_SIZE, FIELD(max_queue), "64MiB",
+     "Events that wait for one app. Past this, it is told of a gap.", 4096, 0x1p40},
+    {"max_stall", OMQ_CONFIG_DURATION, FIELD(max_stall), "10s",
+     "How long an app whose queue is half full may hold back the others.", 0, (double)OMQ_DAY},
+    {NULL},
+};
+
+void omq_broker_set_timer(struct event *timer, omq_time delay) {
+    struct timeval after = omq_clock_timeval(delay);
+    evtimer_add(timer, &after);
+}
+
+void omq_broker_unlist(struct omq_session *s) {
+    if (s->wake_list)
+        DL_DELETE2(*s->wake_list, s, wake_prev, wake_next);
+    s->wake_list = NULL;
+}
+
+static void enlist(struct omq_session *s, struct omq_session **list) {
+    omq_broker_unlist(s);
+    s->wake_list = list;
+    DL_APPEND2(*list, s, wake_prev, wake_next);
+}
+
+void omq_broker_wake(struct omq_session *s) {
+    struct omq_broker *b = s->broker;
+    if (!s->connected || s->wake_list == &b->waking)
+        return;
+    enlist(s, &b->waking);
+    event_active(b->tick, 0, 0);
+}
+
+void omq_broker_wait(struct omq_session *s) {
+    if (!s->wake_list)
+        enlist(s, &s->broker->waiting);
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *ctx) {
+    struct omq_broker *b = ctx;
+    (void)fd, (void)what;
+    while (b->waking) {
+        struct omq_session *s = b->waking;
+        omq_broker_unlist(s);
+        s->app.wake(s->app.ctx);
+    }
+}
+
+bool omq_broker_disk_keeps_up(const struct omq_broker *b) {
+    return omq_writer_backlog(b->writer) < MAX_DISK_BACKLOG;
+}
+
+static void regulate(struct omq_broker *b) {
+    bool paused = b->holding_back > 0 || !omq_broker_disk_keeps_up(b);
+    if (!b->started || paused == b->status.paused)
+        return;
+    b->status.paused = paused;
+    b->network.pause(b->network.ctx, paused);
+}
+
+void omq_broker_review(struct omq_broker *b) {
+    regulate(b);
+    while (b->waiting)
+        omq_broker_wake(b->waiting);
+}
+
+omq_time omq_broker_uptime(const struct omq_broker *b) {
+    return b->earlier_uptime + (omq_clock_elapsed() - b->opened_at) + 1;
+}
+
+struct omq_cursor omq_broker_head(const struct omq_broker *b) {
+    return b->started ? b->network.head(b->network.ctx) : b->cursor;
+}
+
+bool omq_broker_is_ready(const struct omq_broker *b) {
+    return !b->is_ready || (b->started && b->is_ready(b->ctx));
+}
+
+void omq_broker_watch(struct omq_broker *b) {
+    if (!evtimer_pending(b->watch_timer, NULL))
+        omq_broker_set_timer(b->watch_timer, WATCH_INTERVAL);
+}
+
+static void on_watch_timer(evutil_socket_t fd, short what, void *ctx) {
+    struct omq_broker *b = ctx;
+    (void)fd, (void)what;
+    bool ready = omq_broker_is_ready(b);
+    for (struct omq_session *s = b->sessions; s; s = s->next) {
+        if (s->queue.postponed_local > 0 && ready)
+            omq_broker_watch(b);
+        else if (s->queue.postponed_local > 0)
+            omq_queue_release(s, true);
+    }
+    omq_broker_review(b);
+}
+
+static void on_durable(void *ctx, uint64_t ticket) {
+    struct omq_broker *b = ctx;
+    (void)ticket;
+    omq_broker_review(b); /* first, so that acknowledgements do not wait for a packet's wrapping */
+    if (b->outbox.taken < b->outbox.records.len)
+        b->network.wake(b->network.ctx);
+}
+
+static void on_save_timer(evutil_socket_t fd, short what, void *ctx) {
+    struct omq_broker *b = ctx;
+    (void)fd, (void)what;
+    if (omq_writer_trouble(b->writer))
+        omq_broker_set_timer(b->save_timer, SAVE_DELAY);
+    else
+        omq_state_save(b);
+}
+
+static void progress(struct omq_broker *b) {
+    omq_outbox_release(b);
+    if (!evtimer_pending(b->save_timer, NULL))
+        omq_broker_set_timer(b->save_timer, SAVE_DELAY);
+}
+
+static bool on_next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
+    return omq_outbox_next(ctx, serial, submission);
+}
+
+static void on_committed(void *ctx, uint64_t serial, struct omq_cursor by) {
+    struct omq_broker *b = ctx;
+    omq_outbox_committed(ctx, serial, by);
+    omq_places_committed(ctx, serial, by);
+    progress(ctx);
+    /* Tree mode would take a retained write that a restart sends again for a new one. */
+    if (b->space->mode == OMQ_MODE_TREE && !omq_writer_trouble(b->writer))
+        omq_state_save(b);
+    omq_inquiry_pump(ctx);
+}
+
+static void on_advanced(void *ctx, struct omq_cursor to) {
+    struct omq_broker *b = ctx;
+    b->cursor = to;
+    omq_places_advanced(b);
+    progress(b);
+}
+
+static bool open_event(struct omq_broker *b, struct omq_message *out, struct omq_bytes event) {
+    bool opened = omq_space_open(out, &b->opened, b->space, event) == OMQ_OK;
+    b->status.unreadable += !opened;
+    return opened && !omq_route_is_reserved(out->topic);
+}
+
+static void note_logged(struct omq_broker *b, const struct omq_message *message,
+                        struct omq_bytes event, struct omq_cursor at) {
+    struct omq_event envelope;
+    if (omq_event_parse(&envelope, event) == OMQ_OK)
+        omq_places_logged(b, message, envelope.id, at);
+}
+
+/* True if a persistent session has the event, so that a restart must not bring it again. */
+static bool receive(struct omq_broker *b, const struct omq_message *message, struct omq_cursor at) {
+    struct omq_bytes id = OMQ_ID_BYTES(message->id);
+    omq_history_watch(b, message, at.position);
+    if (omq_outbox_observe(b, message, at) || !omq_state_note(b, id))
+        return false;
+    b->status.received++;
+    if (!omq_route(b, message, (struct omq_routing){.at = at}))
+        return false;
+    omq_state_remember(b, id);
+    return true;
+}
+
+/* A move is no new event. It matters to a subscription that is still fetching retained values,
+ * whose questions it may slip between, and to a member without the older keys, which could not ask.
+ */
+static bool take_move(struct omq_broker *b, struct omq_bytes bytes, struct omq_cursor at) {
+    struct omq_event event;
+    struct omq_move move;
+    struct omq_message message;
+    if (omq_event_parse(&event, bytes) != OMQ_OK || !omq_event_move(&event, &move))
+        return false;
+    bool could_ask = omq_space_find(b->space, move.generation) != NULL;
+    if ((could_ask && !b->inquiries) || !open_event(b, &message, bytes))
+        return true;
+    if (could_ask)
+        omq_inquiry_give_all(b, &message);
+    else if (message.payload.len > 0)
+        omq_route(b, &message, (struct omq_routing){.at = at, .correction = true});
+    return true;
+}
+
+static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) {
+    struct omq_broker *b = ctx;
+    struct omq_message message;
+    b->status.received_bytes += event.len;
+    bool opened = !take_move(b, event, at) && open_event(b, &message, event);
+    if (opened)
+        note_logged(b, &message, event, at);
+    if (opened && receive(b, &message, at))
+        OMQ_SAVE(b, "UPDATE state SET log = ?, position = ?", OMQ_DB_INT(at.log),
+                 OMQ_DB_INT(at.position));
+    on_advanced(b, at);
+    regulate(b);
+}
+
+static void on_gap(void *ctx) {
+    struct omq_broker *b = ctx;
+    b->status.gaps++;
+    omq_log(OMQ_LOG_WARN, "space %s: the network no longer has some events; apps may miss them",
+            b->name);
+    for (struct omq_session *s = b->sessions; s; s = s->next)
+        if (s->subscriptions)
+            omq_queue_mark(s, OMQ_DELIVERY_GAP);
+}
+
+static void on_answer(void *ctx, uint64_t question, uint64_t position, struct omq_bytes event) {
+    struct omq_broker *b = ctx;
+    struct omq_inquiry *inquiry = omq_inquiry_find(b, question);
+    struct omq_message message;
+    if (!inquiry || !open_event(b, &message, event))
+        return;
+    if (inquiry->question.kind == OMQ_ASK_HISTORY)
+        note_logged(b, &message, event, (struct omq_cursor){omq_broker_head(b).log, position});
+    omq_inquiry_answer(inquiry, position, &message);
+    regulate(b);
+}
+
+static void on_answered(void *ctx, uint64_t question, bool complete) {
+    struct omq_inquiry *inquiry = omq_inquiry_find(ctx, question);
+    if (!inquiry)
+        return;
+    omq_inquiry_answered(inquiry, complete);
+    omq_inquiry_pump(ctx);
+}
+
+static void resend(void *ctx) {
+    struct omq_broker *b = ctx;
+    omq_outbox_resend(b);
+    b->network.wake(b->network.ctx);
+}
+
+struct omq_network_listener omq_broker_listener(struct omq_broker *b) {
+    return (struct omq_network_listener){
+        .ctx = b,
+        .next = on_next,
+        .committed = on_committed,
+        .deliver = on_deliver,
+        .advanced = on_advanced,
+        .gap = on_gap,
+        .answer = on_answer,
+        .answered = on_answered,
+        .resend = resend,
+    };
+}
+
+enum omq_err omq_broker_open(struct omq_broker **out, const struct omq_broker_options *options,
+                             struct omq_diag *diag) {
+    struct omq_broker *b = omq_alloc(1, sizeof *b);
+    b->base = options->base;
+    b->config = *options->config;
+    b->space = options->space;
+    b->name = omq_strdup(options->name);
+    b->rng = options->rng;
+    b->is_ready = options->is_ready;
+    b->ctx = options->ctx;
+    b->opened_at = omq_clock_elapsed();
+    b->status.gaps = omq_db_is_lost(options->path);
+    b->tick = event_new(b->base, -1, 0, on_tick, b);
+    b->save_timer = evtimer_new(b->base, on_save_timer, b);
+    b->watch_timer = evtimer_new(b->base, on_watch_timer, b);
+    OMQ_ASSERT(b->tick && b->save_timer && b->watch_timer);
+    enum omq_err err = omq_writer_open(&b->writer, b->base, options->path, &omq_broker_schema,
+                                       on_durable, b, diag);
+    if (!err)
+        err = omq_state_load(b, options->path, diag);
+    if (err) {
+        omq_broker_close(b);
+        return err;
+    }
+    *out = b;
+    return OMQ_OK;
+}
+
+static bool reseal(void *ctx, const struct omq_resealer *resealer) {
+    return omq_outbox_reseal(ctx, resealer);
+}
+
+static bool confirm(void *ctx, uint64_t serial, struct omq_cursor reached) {
+    struct omq_broker *b = ctx;
+    size_t before = b->outbox.confirmed;
+    bool again = omq_outbox_confirm(b, serial, reached);
+    if (b->outbox.confirmed != before)
+        progress(b);
+    return again;
+}
+
+static uint64_t unconfirmed(void *ctx) {
+    return omq_outbox_unconfirmed(ctx);
+}
+
+struct omq_outbox_control omq_broker_outbox(struct omq_broker *b) {
+    b->outbox.confirms = true;
+    return (struct omq_outbox_control){.ctx = b,
+                                       .reseal = reseal,
+                                       .confirm = confirm,
+                                       .resend = resend,
+                                       .unconfirmed = unconfirmed};
+}
+
+struct omq_cursor omq_broker_cursor(const struct omq_broker *b) {
+    return b->cursor;
+}
+
+void omq_broker_start(struct omq_broker *b, struct omq_network network) {
+    b->network = network;
+    b->started = true;
+    omq_feed_resume(b);
+    network.wake(network.ctx);
+}
+
+void omq_broker_shelve_wills(struct omq_broker *b) {
+    while (b->wills)
+        omq_will_free(b->wills, false);
+}
+
+void omq_broker_close(struct omq_broker *b) {
+    if (!b)
+        return;
+    if (b->started)
+        omq_state_save(b);
+    b->started = false;
+    omq_broker_shelve_wills(b);
+    while (b->sessions)
+        omq_session_free(b->sessions, false);
+    omq_outbox_free(b);
+    omq_places_free(&b->places);
+    omq_writer_close(b->writer);
+    omq_set_trim(&b->recent, 0);
+    event_free(b->tick);
+    event_free(b->save_timer);
+    event_free(b->watch_timer);
+    if (b->heartbeat)
+        event_free(b->heartbeat);
+    omq_buf_free(&b->opened);
+    omq_buf_free(&b->sealed);
+    omq_buf_free(&b->scratch);
+    free(b->name);
+    free(b);
+}
+
+struct omq_broker_status omq_broker_status(const struct omq_broker *b) {
+    struct omq_broker_status status = b->status;
+    status.outbox_events = b->outbox.unsent_events;
+    status.outbox_bytes = b->outbox.unsent_bytes;
+    status.outbox_full = !omq_outbox_has_room(b);
+    status.trouble = omq_writer_trouble(b->writer);
+    return status;
+}
+
+size_t omq_broker_max_event(const struct omq_broker *b) {
+    size_t known = b->network.max_event(b->network.ctx);
+    return known ? known : ASSUMED_MAX_EVENT;
+}

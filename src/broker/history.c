@@ -1,0 +1,246 @@
+/* Replays stored events to a session: merges the answers for its filters into the order of
+ * places.c, and joins them to the live events without a gap or a repeat. */
+#include <string.h>
+
+#include "broker/internal.h"
+
+struct omq_replay {
+    size_t pending;         /* inquiries */
+    struct omq_heap early;  /* entries, by place, that another answer may yet precede */
+    struct omq_cursor head; /* at the start; later events may come live as well */
+    uint64_t serial;        /* of our last event at the start; later ones do come live */
+    struct omq_place last;  /* of the last event given */
+    uint64_t furthest;      /* the last position answered */
+    struct omq_set ids;     /* of the events given that may come both ways */
+    bool incomplete;
+
+    uint8_t after[OMQ_EVENT_REF_LEN]; /* the event that the app resumes after */
+    struct omq_place had;             /* its place, once that is known */
+    bool unconfirmed;                 /* only finding it will show that nothing was trimmed */
+    bool watching;                    /* for it among live events, in the broker's `resuming` */
+    struct omq_replay *next;
+};
+
+bool omq_history_is_pending(const struct omq_session *s) {
+    return s->replay && s->replay->pending > 0;
+}
+
+static void stop_watching(struct omq_broker *b, struct omq_replay *r) {
+    if (r->watching)
+        LL_DELETE(b->resuming, r);
+    r->watching = false;
+}
+
+/* `head` may be stale, so even the event that the app resumes after can come live. */
+void omq_history_watch(struct omq_broker *b, const struct omq_message *message, uint64_t position) {
+    for (struct omq_replay *r = b->resuming; r; r = r->next)
+        if (memcmp(message->id, r->after, sizeof r->after) == 0)
+            r->had = (struct omq_place){position, 0};
+}
+
+static bool has_had(const struct omq_replay *r, const struct omq_entry *entry) {
+    return omq_set_has(&r->ids, OMQ_ID_BYTES(entry->parcel->message.id)) ||
+           (entry->place.serial <= r->serial && !omq_place_is_before(r->had, entry->place));
+}
+
+static void give_live_before(struct omq_session *s, struct omq_place limit) {
+    struct omq_replay *r = s->replay;
+    struct omq_entry *entry;
+    while ((entry = s->queue.deferred) && omq_place_is_before(entry->place, limit)) {
+        DL_DELETE(s->queue.deferred, entry);
+        if (has_had(r, entry)) {
+            omq_queue_discard(s, entry);
+            continue;
+        }
+        if (r->pending > 0)
+            omq_set_add(&r->ids, OMQ_ID_BYTES(entry->parcel->message.id));
+        omq_queue_append_live(s, entry);
+    }
+}
+
+static void give_before(struct omq_session *s, uint64_t limit) {
+    struct omq_replay *r = s->replay;
+    while (omq_heap_next(&r->early) < limit) {
+        struct omq_entry *entry = omq_heap_pop(&r->early, limit);
+        give_live_before(s, entry->place);
+        if (!omq_place_is_before(r->last, entry->place) || has_had(r, entry)) {
+            omq_queue_discard(s, entry);
+            continue;
+        }
+        r->last = entry->place;
+        if (entry->place.serial || entry->place.position > r->head.position)
+            omq_set_add(&r->ids, OMQ_ID_BYTES(entry->parcel->message.id));
+        omq_queue_append(s, entry);
+    }
+}
+
+static bool is_being_answered(const struct omq_subscription *sub) {
+    return sub->inquiry && sub->inquiry->question.kind == OMQ_ASK_HISTORY;
+}
+
+static void give_what_is_settled(struct omq_session *s) {
+    uint64_t limit = UINT64_MAX;
+    for (const struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next)
+        if (is_being_answered(sub))
+            limit = OMQ_MIN(limit, sub->inquiry->reached);
+    if (limit < UINT64_MAX)
+        limit = OMQ_MIN(limit + 1, omq_places_unsettled_from(s->broker, limit, s->replay->serial));
+    give_before(s, limit);
+}
+
+/* The first answer that has the event speaks for every filter, and the later ones are dropped. */
+static void hold(struct omq_session *s, uint64_t position, const struct omq_message *message) {
+    struct omq_broker *b = s->broker;
+    struct omq_replay *r = s->replay;
+    struct omq_subscription *matches = NULL;
+    for (struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next)
+        if (is_being_answered(sub) && omq_subscription_matches(sub, message))
+            LL_PREPEND2(matches, sub, next_match);
+    struct omq_parcel *parcel = omq_parcel_new(b, message);
+    struct omq_entry *entry = omq_route_entry(matches, parcel, false);
+    omq_route_unlink(&matches);
+    omq_places_show_logged(b, message, position);
+    entry->place = omq_places_of(b, message, position);
+    /* An event that was sealed again is logged later than its first receipt said. */
+    if (omq_place_is_before(entry->place, r->last) && !has_had(r, entry))
+        entry->place = (struct omq_place){position, 0};
+    if (omq_queue_admit(s, entry))
+        omq_heap_push(&r->early, entry->place.position, entry->place.serial, entry);
+    omq_parcel_drop(b, parcel);
+}
+
+void omq_history_answer(struct omq_inquiry *inquiry, uint64_t position,
+                        const struct omq_message *message) {
+    struct omq_session *s = inquiry->subscription->session;
+    struct omq_replay *r = s->replay;
+    if (position <= inquiry->reached)
+        return;
+    inquiry->reached = position;
+    r->furthest = OMQ_MAX(r->furthest, position);
+    if (memcmp(message->id, r->after, sizeof r->after) == 0) {
+        r->unconfirmed = false;
+        r->had = omq_places_of(s->broker, message, position);
+    } else if (omq_subscription_matches(inquiry->subscription, message)) {
+        hold(s, position, message);
+    }
+    give_what_is_settled(s);
+}
+
+static void go_live(struct omq_session *s) {
+    stop_watching(s->broker, s->replay);
+    if (s->replay->incomplete || s->replay->unconfirmed)
+        omq_queue_mark(s, OMQ_DELIVERY_GAP);
+    omq_queue_mark(s, OMQ_DELIVERY_CAUGHT_UP);
+    give_live_before(s, (struct omq_place){UINT64_MAX, UINT64_MAX});
+}
+
+void omq_history_answered(struct omq_session *s, bool complete) {
+    s->replay->incomplete |= !complete;
+    give_what_is_settled(s);
+    if (--s->replay->pending == 0)
+        go_live(s);
+}
+
+bool omq_history_has(struct omq_session *s, const struct omq_message *message) {
+    if (!s->replay || s->replay->pending > 0)
+        return false;
+    if (s->broker->cursor.position < s->replay->furthest)
+        return omq_set_has(&s->replay->ids, OMQ_ID_BYTES(message->id));
+    omq_history_free(s);
+    return false;
+}
+
+void omq_history_free(struct omq_session *s) {
+    struct omq_replay *r = s->replay;
+    if (!r)
+        return;
+    stop_watching(s->broker, r);
+    while (r->early.len > 0)
+        omq_queue_discard(s, omq_heap_pop(&r->early, UINT64_MAX));
+    omq_heap_free(&r->early);
+    omq_set_trim(&r->ids, 0);
+    free(r);
+    s->replay = NULL;
+}
+
+/* Sets where the question starts. */
+static struct omq_replay *make(struct omq_broker *b, struct omq_question *question) {
+    struct omq_replay *r = omq_alloc(1, sizeof *r);
+    r->head = b->network.head(b->network.ctx);
+    r->serial = b->outbox.last_serial;
+    memcpy(r->after, question->after, sizeof r->after);
+    omq_places_keep(b);
+    if (omq_places_resume(b, question->after, &r->had))
+        r->unconfirmed = omq_load_u64(question->after) == 0;
+    else
+        r->watching = omq_load_u64(r->after) != 0;
+    if (r->watching)
+        LL_PREPEND(b->resuming, r);
+    return r;
+}
+
+static bool wants_history(const struct omq_subscription *sub) {
+    return sub->options.span != OMQ_SPAN_LIVE && !sub->replayed &&
+           !omq_route_is_reserved(omq_selector_filter(sub->selector));
+}
+
+static enum omq_err no_history(struct omq_diag *diag) {
+    return OMQ_FAIL(diag, OMQ_ERR_DENIED, "ask for live events only, or use mix mode",
+                    "this space keeps no history");
+}
+
+/* The real questions may have to wait, so this one only learns whether the network takes any. */
+static enum omq_err probe(struct omq_session *s, struct omq_question question,
+                          struct omq_diag *diag) {
+    struct omq_broker *b = s->broker;
+    const struct omq_subscription *sub = s->subscriptions;
+    while (sub && !wants_history(sub))
+        sub = sub->hh.next;
+    if (!sub)
+        return OMQ_OK;
+    uint64_t id = ++b->last_id;
+    enum omq_err err = omq_inquiry_put(b, sub->selector, id, question, 0);
+    if (err == OMQ_ERR_FULL)
+        return OMQ_FAIL(diag, err, "try again shortly", "too many apps are waiting for answers");
+    if (err)
+        return no_history(diag);
+    b->network.forget(b->network.ctx, id);
+    return OMQ_OK;
+}
+
+enum omq_err omq_session_check_replay(const struct omq_session *s, struct omq_diag *diag) {
+    if (s->persistent)
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "ask on a connection with a clean session",
+                        "a persistent session cannot ask for history");
+    if (omq_history_is_pending(s))
+        return OMQ_FAIL(diag, OMQ_ERR_FULL, "put all the filters in one request",
+                        "this client is still getting history");
+    return s->broker->space->mode == OMQ_MODE_TREE ? no_history(diag) : OMQ_OK;
+}
+
+enum omq_err omq_session_replay(struct omq_session *s, omq_time since, const uint8_t *after,
+                                struct omq_diag *diag) {
+    struct omq_broker *b = s->broker;
+    struct omq_question question = {.kind = OMQ_ASK_HISTORY, .since = since};
+    if (after)
+        memcpy(question.after, after, sizeof question.after);
+    enum omq_err err = omq_session_check_replay(s, diag);
+    if (!err)
+        err = probe(s, question, diag);
+    if (err)
+        return err;
+    omq_history_free(s);
+    s->replay = make(b, &question);
+    for (struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next) {
+        if (!wants_history(sub))
+            continue;
+        sub->replayed = true;
+        /* An app that has just published expects to find its event in the history. */
+        omq_inquiry_new(sub, question)->not_before = b->outbox.last_serial;
+        s->replay->pending++;
+    }
+    if (s->replay->pending == 0)
+        go_live(s);
+    omq_inquiry_pump(b);
+    return OMQ_OK;
+}

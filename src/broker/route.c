@@ -1,0 +1,177 @@
+/* Fans one event out: a copy to each session that it matches, and one to each shared group. */
+#include <string.h>
+
+#include "broker/internal.h"
+
+#define MAX_SECONDS_ON_THE_WAY 60
+
+struct fan_out {
+    struct omq_broker *broker;
+    const struct omq_message *message;
+    struct omq_routing how;
+    struct omq_attributes attributes;
+    struct omq_parcel *parcel; /* made for the first match */
+    struct omq_session *matched;
+    struct omq_place place;
+    bool stored;
+};
+
+bool omq_route_is_reserved(struct omq_bytes topic) {
+    return omq_bytes_start(topic, omq_bytes_of("$SYS/onionmq/"));
+}
+
+struct omq_entry *omq_route_entry(const struct omq_subscription *matches, struct omq_parcel *parcel,
+                                  bool retain) {
+    size_t id_count = 0;
+    for (const struct omq_subscription *sub = matches; sub; sub = sub->next_match)
+        id_count += sub->options.id != 0;
+    struct omq_entry *entry = omq_entry_new(OMQ_DELIVERY_MESSAGE, parcel, id_count);
+    entry->retain = retain;
+    for (const struct omq_subscription *sub = matches; sub; sub = sub->next_match) {
+        uint8_t offered = sub->session->keeps_all ? sub->options.qos : parcel->message.qos;
+        entry->qos = OMQ_MAX(entry->qos, OMQ_MIN(sub->options.qos, offered));
+        entry->retain |= sub->options.retain_as_published && parcel->message.retain;
+        if (sub->options.id)
+            entry->ids[--id_count] = sub->options.id;
+    }
+    return entry;
+}
+
+void omq_route_unlink(struct omq_subscription **matches) {
+    while (*matches) {
+        struct omq_subscription *sub = *matches;
+        *matches = sub->next_match;
+        sub->next_match = NULL;
+    }
+}
+
+/* Members take turns, but one that is away or far behind is passed over while another is not. */
+static struct omq_subscription *choose_member(struct omq_group *group) {
+    struct omq_subscription *chosen = NULL;
+    for (struct omq_subscription *sub = group->members; sub; sub = sub->next) {
+        const struct omq_session *s = sub->session;
+        if (s->connected && s->queue.standing == OMQ_KEEPING_UP) {
+            chosen = sub;
+            break;
+        }
+        if (!chosen || (s->connected && !chosen->session->connected))
+            chosen = sub;
+    }
+    if (chosen && chosen->next) {
+        DL_DELETE(group->members, chosen);
+        DL_APPEND(group->members, chosen);
+    }
+    return chosen;
+}
+
+bool omq_route_to_group(struct omq_group *group, struct omq_parcel *parcel, bool local) {
+    struct omq_subscription *sub = choose_member(group);
+    if (!sub)
+        return false;
+    struct omq_entry *entry = omq_route_entry(sub, parcel, false);
+    entry->group = group;
+    entry->local = local;
+    entry->place = (struct omq_place){0, UINT64_MAX}; /* no history has it */
+    group->refs++;
+    return omq_queue_push(sub->session, entry);
+}
+
+static bool takes_retained(const struct omq_subscription *sub) {
+    return sub->options.retained != OMQ_RETAINED_NEVER && !sub->group;
+}
+
+static bool is_for(const struct omq_subscription *sub, const struct omq_routing *how) {
+    if (sub->options.no_local && how->origin == sub->session->id)
+        return false;
+    /* Its history would otherwise lack our own events, while it has later ones. */
+    if (sub->options.span == OMQ_SPAN_HISTORY)
+        return how->at.log == 0 && !how->unlogged && omq_history_is_pending(sub->session);
+    if (how->correction && !takes_retained(sub))
+        return false;
+    return how->at.log == 0 || how->at.log != sub->after.log ||
+           how->at.position > sub->after.position;
+}
+
+static void on_match(void *ctx, void *value) {
+    struct fan_out *f = ctx;
+    struct omq_subscription *sub = value;
+    struct omq_session *s = sub->session;
+    if (sub->group && sub->group->served == f->broker->routings)
+        return;
+    if (!is_for(sub, &f->how) || !omq_selector_matches(sub->selector, &f->attributes))
+        return;
+    if (!f->parcel)
+        f->parcel = omq_parcel_new(f->broker, f->message);
+    if (sub->group) {
+        sub->group->served = f->broker->routings;
+        f->stored |= omq_route_to_group(sub->group, f->parcel, f->how.at.log == 0);
+        return;
+    }
+    if (!s->matches)
+        LL_PREPEND2(f->matched, s, next_matched);
+    LL_PREPEND2(s->matches, sub, next_match);
+}
+
+/* Positions cannot tell whether an event that comes just after a subscription was published before
+ * it, since the head that we know is a trip old. The publisher's clock decides only that, and only
+ * if it is near ours. A wrong one then leaves the event live, which no app ignores. */
+static bool was_on_its_way(const struct omq_subscription *sub, const struct fan_out *f) {
+    uint64_t subscribed = sub->since / OMQ_SECOND, published = f->message->time;
+    return f->how.at.log != 0 && omq_retained_is_pending(sub) && published < subscribed &&
+           subscribed - published <= MAX_SECONDS_ON_THE_WAY;
+}
+
+/* Notes that a subscription has the topic's retained value. True if the event is that value as the
+ * subscription found it, which was still on its way when the app subscribed. */
+static bool settle_retained(struct omq_subscription *sub, const struct fan_out *f) {
+    const struct omq_message *m = f->message;
+    if (!m->retain || !takes_retained(sub))
+        return false;
+    if (omq_retained_is_pending(sub))
+        omq_retained_settle(sub, m->topic);
+    return m->payload.len > 0 && (was_on_its_way(sub, f) || f->how.correction);
+}
+
+static void note_place(const struct fan_out *f, const struct omq_session *s) {
+    bool replaying = omq_history_is_pending(s);
+    if (f->how.unlogged || (f->how.correction && f->how.at.log != 0) || !(s->resumes || replaying))
+        return;
+    if (f->how.at.log == 0)
+        omq_places_show_own(f->broker);
+    else
+        omq_places_show_logged(f->broker, f->message, f->how.at.position);
+    if (replaying)
+        omq_places_keep(f->broker);
+}
+
+static void serve(struct fan_out *f, struct omq_session *s) {
+    bool retain = false;
+    for (struct omq_subscription *sub = s->matches; sub; sub = sub->next_match)
+        retain |= settle_retained(sub, f);
+    note_place(f, s);
+    if (!omq_history_has(s, f->message)) {
+        struct omq_entry *entry = omq_route_entry(s->matches, f->parcel, retain);
+        entry->local = f->how.at.log == 0;
+        entry->place = f->place;
+        f->stored |= omq_queue_push(s, entry);
+    }
+    omq_route_unlink(&s->matches);
+}
+
+bool omq_route(struct omq_broker *b, const struct omq_message *message, struct omq_routing how) {
+    struct fan_out f = {b, message, how, {.message = message}};
+    bool published = how.at.log == 0 && !how.correction && !how.unlogged;
+    f.how.correction |= published && b->republishing;
+    f.place = published      ? omq_places_published(b, message->id, b->outbox.last_serial)
+              : how.unlogged ? (struct omq_place){b->cursor.position, UINT64_MAX}
+                             : (struct omq_place){how.at.position, 0};
+    if (published && message->retain)
+        omq_will_topic_written(b, message);
+    b->routings++;
+    omq_topic_tree_match(&b->tree, message->topic, on_match, &f);
+    for (struct omq_session *s = f.matched; s; s = s->next_matched)
+        serve(&f, s);
+    omq_parcel_drop(b, f.parcel);
+    omq_attributes_free(&f.attributes);
+    return f.stored;
+}

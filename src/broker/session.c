@@ -1,0 +1,255 @@
+/* A session's life: connecting, taking over, leaving, expiring; and publishing through it. */
+#include <event2/event.h>
+
+#include "broker/internal.h"
+#include "space/seal.h"
+
+struct omq_session *omq_session_make(struct omq_broker *b, uint64_t id, struct omq_bytes name) {
+    struct omq_session *s = omq_alloc(1, sizeof *s);
+    s->broker = b;
+    s->id = id;
+    if (name.len > 0) {
+        omq_buf_put(&s->name, name.data, name.len);
+        HASH_ADD_KEYPTR(by_name, b->named, s->name.data, s->name.len, s);
+    }
+    DL_APPEND(b->sessions, s);
+    b->status.sessions++;
+    return s;
+}
+
+void omq_session_free(struct omq_session *s, bool ended) {
+    struct omq_broker *b = s->broker;
+    omq_history_free(s);
+    while (s->subscriptions)
+        omq_subscription_free(s->subscriptions, ended);
+    omq_queue_free(s, ended);
+    if (s->will)
+        omq_will_execute(s->will);
+    if (ended && s->persistent) {
+        OMQ_SAVE(b, "DELETE FROM held WHERE session = ?", OMQ_DB_INT(s->id));
+        OMQ_SAVE(b, "DELETE FROM sessions WHERE id = ?", OMQ_DB_INT(s->id));
+    }
+    omq_broker_unlist(s);
+    if (s->name.len > 0)
+        HASH_DELETE(by_name, b->named, s);
+    if (s->resumes)
+        DL_DELETE2(b->resumers, s, resumer_prev, resumer_next);
+    DL_DELETE(b->sessions, s);
+    b->status.sessions--;
+    if (s->expiry_timer)
+        event_free(s->expiry_timer);
+    omq_buf_free(&s->name);
+    free(s->held.bits);
+    free(s);
+    if (ended)
+        omq_inquiry_pump(b);
+}
+
+/* `left` is 0 while the app is connected. */
+static uint64_t save(const struct omq_session *s, omq_time left) {
+    return OMQ_SAVE(s->broker, "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?)",
+                    OMQ_DB_INT(s->id), OMQ_DB_BLOB(omq_buf_view(&s->name)), OMQ_DB_INT(s->expiry),
+                    OMQ_DB_INT(left));
+}
+
+static void on_expiry(evutil_socket_t fd, short what, void *ctx) {
+    (void)fd, (void)what;
+    omq_session_free(ctx, true);
+}
+
+void omq_session_leave(struct omq_session *s, omq_time left) {
+    omq_time now = omq_broker_uptime(s->broker);
+    if (left == 0) {
+        left = now;
+        save(s, left);
+    }
+    if (s->expiry == OMQ_SESSION_FOREVER)
+        return;
+    if (!s->expiry_timer)
+        s->expiry_timer = evtimer_new(s->broker->base, on_expiry, s);
+    OMQ_ASSERT(s->expiry_timer);
+    omq_broker_set_timer(s->expiry_timer,
+                         omq_time_since(s->expiry * OMQ_SECOND, omq_time_since(now, left)));
+}
+
+static void attach(struct omq_session *s, struct omq_app app, size_t window) {
+    s->app = app;
+    s->connected = true;
+    s->queue.window = window;
+    s->broker->status.apps++;
+    if (s->expiry_timer)
+        evtimer_del(s->expiry_timer);
+    if (s->queue.waiting)
+        omq_broker_wake(s);
+}
+
+enum omq_err omq_session_open(struct omq_session **out, struct omq_broker *b, struct omq_app app) {
+    if (b->status.sessions >= OMQ_BROKER_MAX_SESSIONS)
+        return OMQ_ERR_FULL;
+    *out = omq_session_make(b, ++b->last_id, (struct omq_bytes){0});
+    (*out)->resumes = true;
+    DL_APPEND2(b->resumers, *out, resumer_prev, resumer_next);
+    attach(*out, app, OMQ_SESSION_MAX_WINDOW);
+    return OMQ_OK;
+}
+
+void omq_session_close(struct omq_session *s) {
+    if (!s)
+        return;
+    s->connected = false;
+    s->broker->status.apps--;
+    omq_broker_unlist(s);
+    if (s->expiry == 0) {
+        omq_session_free(s, true);
+        return;
+    }
+    omq_queue_rewind(s);
+    omq_session_leave(s, 0);
+    if (s->will)
+        omq_will_arm(s->will);
+}
+
+static struct omq_session *find(const struct omq_broker *b, struct omq_bytes name) {
+    struct omq_session *s;
+    HASH_FIND(by_name, b->named, name.data, name.len, s);
+    return s;
+}
+
+static enum omq_err check(struct omq_broker *b, const struct omq_message *m,
+                          struct omq_diag *diag) {
+    size_t size = m->topic.len + m->payload.len + m->content_type.len + m->response_topic.len +
+                  m->correlation.len + m->user_properties.len;
+    enum omq_err err = omq_outbox_check(b, m, diag);
+    if (err || size <= OMQ_BROKER_SMALL_EVENT || b->network.max_event(b->network.ctx) > 0)
+        return err;
+    omq_broker_watch(b);
+    return OMQ_FAIL(diag, OMQ_ERR_FULL, "try again once onionmq status says that it is ready",
+                    "the gateway does not know yet whether the network takes an event of %zu bytes",
+                    size);
+}
+
+static enum omq_err check_will(struct omq_broker *b, const struct omq_message *will,
+                               struct omq_diag *diag) {
+    enum omq_err err = omq_message_check(will, diag);
+    if (!err)
+        err = check(b, will, diag);
+    if (!err && !omq_space_may_publish(b->space, will->topic))
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "choose a topic within this gateway's grant",
+                        "this gateway may not publish on the will's topic");
+    return err;
+}
+
+static enum omq_err admit(struct omq_broker *b, const struct omq_session_options *options,
+                          struct omq_diag *diag) {
+    const struct omq_session *old = find(b, options->name);
+    if (!old && b->status.sessions >= OMQ_BROKER_MAX_SESSIONS)
+        return OMQ_FAIL(diag, OMQ_ERR_FULL, "end some by connecting with a clean start",
+                        "this space has too many sessions");
+    bool writes = options->expiry > 0 || options->will || (old && old->persistent);
+    if (writes && omq_writer_trouble(b->writer) && !omq_broker_disk_keeps_up(b))
+        return OMQ_FAIL(diag, OMQ_ERR_FULL, "see onionmq status",
+                        "the gateway cannot write to its disk");
+    enum omq_err err = options->will ? check_will(b, options->will, diag) : OMQ_OK;
+    if (!err && options->will && !omq_will_fits(b, options->will, old ? old->will : NULL))
+        return OMQ_FAIL(diag, OMQ_ERR_FULL, "connect without one, and see onionmq status",
+                        "this space has no room for more wills");
+    return err;
+}
+
+enum omq_err omq_session_connect(struct omq_session **out, bool *resumed, struct omq_broker *b,
+                                 const struct omq_session_options *options, struct omq_diag *diag) {
+    enum omq_err err = admit(b, options, diag);
+    if (err)
+        return err;
+    struct omq_session *s = find(b, options->name);
+    bool was_stored = s && s->persistent;
+    if (s && s->connected) {
+        omq_session_heard(s);
+        s->evict(s->app.ctx);
+        s = find(b, options->name);
+    }
+    if (s && options->clean) {
+        omq_session_free(s, true);
+        s = NULL;
+    }
+    *resumed = s;
+    if (!s) {
+        s = omq_session_make(b, ++b->last_id, options->name);
+        s->persistent = options->expiry > 0;
+    }
+    omq_session_cancel_will(s);
+    s->evict = options->evict;
+    s->expiry = options->expiry;
+    s->keeps_all = options->keeps_all;
+    attach(s, options->app, options->window);
+    if (s->persistent)
+        save(s, 0);
+    if (s->persistent || was_stored)
+        s->ticket = omq_writer_queued(b->writer);
+    if (options->will)
+        omq_will_make(s, options->will, options->will_delay);
+    *out = s;
+    return OMQ_OK;
+}
+
+void omq_session_set_expiry(struct omq_session *s, uint32_t expiry) {
+    s->expiry = expiry;
+}
+
+void omq_session_cancel_will(struct omq_session *s) {
+    if (s->will)
+        omq_will_free(s->will, true);
+}
+
+enum omq_err omq_session_publish(struct omq_session *s, struct omq_message *message,
+                                 struct omq_diag *diag) {
+    struct omq_broker *b = s->broker;
+    enum omq_err err = check(b, message, diag);
+    if (!err && (!omq_outbox_has_room(b) || b->holding_back > 0))
+        err =
+            OMQ_FAIL(diag, OMQ_ERR_FULL, "see onionmq status, and try again", "the outbox is full");
+    if (err == OMQ_ERR_FULL)
+        omq_broker_wait(s);
+    if (err)
+        return err;
+    if (message->retain)
+        omq_will_make_way(b, message->topic);
+    err = omq_outbox_publish(b, message, s->id, diag);
+    if (!err && message->qos > 0)
+        s->ticket = omq_writer_queued(b->writer);
+    return err;
+}
+
+uint64_t omq_session_ticket(const struct omq_session *s) {
+    return s->ticket;
+}
+
+bool omq_session_is_durable(struct omq_session *s, uint64_t ticket) {
+    if (ticket <= omq_writer_done(s->broker->writer))
+        return true;
+    omq_broker_wait(s);
+    return false;
+}
+
+bool omq_session_holds(const struct omq_session *s, uint16_t packet_id) {
+    return omq_packet_ids_has(&s->held, packet_id);
+}
+
+size_t omq_session_held(const struct omq_session *s) {
+    return s->held.count;
+}
+
+void omq_session_hold(struct omq_session *s, uint16_t packet_id) {
+    if (omq_packet_ids_set(&s->held, packet_id, true) && s->persistent)
+        s->ticket = OMQ_SAVE(s->broker, "INSERT OR REPLACE INTO held VALUES (?, ?)",
+                             OMQ_DB_INT(s->id), OMQ_DB_INT(packet_id));
+}
+
+bool omq_session_release(struct omq_session *s, uint16_t packet_id) {
+    if (!omq_packet_ids_set(&s->held, packet_id, false))
+        return false;
+    if (s->persistent)
+        s->ticket = OMQ_SAVE(s->broker, "DELETE FROM held WHERE session = ? AND packet_id = ?",
+                             OMQ_DB_INT(s->id), OMQ_DB_INT(packet_id));
+    return true;
+}

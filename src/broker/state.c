@@ -1,0 +1,273 @@
+/* The database's format, and reading it at the start. */
+#include "broker/internal.h"
+
+static const char *const steps[] = {
+    /* One row: the cursor, and the last `committed` from the network. */
+    "CREATE TABLE state (log, position, committed, by_log, by_position);"
+    "INSERT INTO state VALUES (0, 0, 0, 0, 0);"
+    "CREATE TABLE outbox (serial INTEGER PRIMARY KEY, event_id, submission);"
+    /* The last events that were queued, so that a network that repeats them is caught. */
+    "CREATE TABLE recent (serial INTEGER PRIMARY KEY, event_id);"
+    "CREATE TABLE sessions (id INTEGER PRIMARY KEY, name, expiry, left_at);"
+    "CREATE TABLE held (session, packet_id, PRIMARY KEY (session, packet_id)) WITHOUT ROWID;"
+    "CREATE TABLE subscriptions (id INTEGER PRIMARY KEY, session, filter, condition, retained, qos,"
+    "  no_local, as_published, identifier, since, after_log, after_position, owed_retained);"
+    "CREATE TABLE messages (id INTEGER PRIMARY KEY, message);"
+    "CREATE TABLE queue (id INTEGER PRIMARY KEY, session, kind, message, qos, retain, packet_id,"
+    "  identifiers);"
+    "CREATE TABLE wills (id INTEGER PRIMARY KEY, session, delay, due, message);",
+
+    /* Version 2. Topics whose retained value a subscription no longer needs, and the live events
+     * that wait for the rest. */
+    "CREATE TABLE given (subscription, topic);"
+    "CREATE INDEX given_by_subscription ON given (subscription);"
+    "ALTER TABLE queue ADD COLUMN postponed DEFAULT 0;"
+    /* Events whose place in this gateway's order is not the one in the log. */
+    "CREATE TABLE places (id INTEGER PRIMARY KEY, ref, after, log, position, serial, by_log,"
+    "  by_position);"
+    /* Sessions and wills wait by the broker's uptime, so their waits start again. */
+    "ALTER TABLE state ADD COLUMN uptime DEFAULT 0;"
+    "UPDATE sessions SET left_at = 0;"
+    "UPDATE wills SET due = 0;"
+    /* What a retained will may replace. */
+    "ALTER TABLE state ADD COLUMN head_log DEFAULT 0;"
+    "ALTER TABLE state ADD COLUMN head_position DEFAULT 0;"
+    "ALTER TABLE wills ADD COLUMN seen_log DEFAULT 0;"
+    "ALTER TABLE wills ADD COLUMN seen_position DEFAULT 0;"
+    "CREATE TABLE will_topics (topic PRIMARY KEY, known, looked) WITHOUT ROWID;",
+    NULL,
+};
+
+const struct omq_db_schema omq_broker_schema = {"outbox", 0x6f6d7162 /* "omqb" */, steps};
+
+void omq_state_save(struct omq_broker *b) {
+    const struct omq_outbox *o = &b->outbox;
+    OMQ_SAVE(b,
+             "UPDATE state SET log = ?, position = ?, committed = ?, by_log = ?, by_position = ?",
+             OMQ_DB_INT(b->cursor.log), OMQ_DB_INT(b->cursor.position),
+             OMQ_DB_INT(o->committed_serial), OMQ_DB_INT(o->by.log), OMQ_DB_INT(o->by.position));
+    OMQ_SAVE(b, "UPDATE state SET uptime = ?", OMQ_DB_INT(omq_broker_uptime(b)));
+    OMQ_SAVE(b, "DELETE FROM outbox WHERE serial <= ?", OMQ_DB_INT(o->released_serial));
+    if (b->recent_rows > OMQ_BROKER_RECENT)
+        OMQ_SAVE(b, "DELETE FROM recent WHERE serial <= ?",
+                 OMQ_DB_INT(b->recent_rows - OMQ_BROKER_RECENT));
+}
+
+/* In tree mode a rotation repeats all that was published in the last minute and a half. */
+bool omq_state_note(struct omq_broker *b, struct omq_bytes event_id) {
+    bool fresh = omq_set_add(&b->recent, event_id);
+    omq_set_trim(&b->recent, OMQ_BROKER_RECENT * (b->space->mode == OMQ_MODE_TREE ? 16 : 1));
+    return fresh;
+}
+
+void omq_state_remember(struct omq_broker *b, struct omq_bytes event_id) {
+    b->recent_rows++;
+    OMQ_SAVE(b, "INSERT OR REPLACE INTO recent VALUES (?, ?)", OMQ_DB_INT(b->recent_rows),
+             OMQ_DB_BLOB(event_id));
+}
+
+/* Something already loaded, by its row's id. */
+struct known {
+    uint64_t id;
+    void *value;
+    UT_hash_handle hh;
+};
+
+struct loader {
+    struct omq_broker *broker;
+    struct known *sessions, *subscriptions, *parcels;
+    bool (*load)(struct loader *l, const struct omq_db_row *row); /* false if the row is bad */
+    bool damaged;
+};
+
+static void remember(struct known **table, uint64_t id, void *value) {
+    struct known *known = omq_alloc(1, sizeof *known);
+    known->id = id;
+    known->value = value;
+    HASH_ADD(hh, *table, id, sizeof id, known);
+}
+
+static void *recall(const struct known *table, uint64_t id) {
+    struct known *known;
+    HASH_FIND(hh, table, &id, sizeof id, known);
+    return known ? known->value : NULL;
+}
+
+/* Reads an id, and keeps it from being given out again. */
+static uint64_t take_id(struct loader *l, const struct omq_db_row *row, int column) {
+    uint64_t id = omq_db_int(row, column);
+    l->broker->last_id = OMQ_MAX(l->broker->last_id, id);
+    return id;
+}
+
+static struct omq_cursor cursor_at(const struct omq_db_row *row, int column) {
+    return (struct omq_cursor){omq_db_int(row, column), omq_db_int(row, column + 1)};
+}
+
+static bool load_state(struct loader *l, const struct omq_db_row *row) {
+    struct omq_broker *b = l->broker;
+    b->cursor = cursor_at(row, 0);
+    b->outbox.last_serial = b->outbox.committed_serial = omq_db_int(row, 2);
+    b->outbox.by = cursor_at(row, 3);
+    b->earlier_uptime = omq_db_int(row, 5);
+    b->beat_head = cursor_at(row, 6);
+    return true;
+}
+
+static bool load_place(struct loader *l, const struct omq_db_row *row) {
+    take_id(l, row, 0);
+    return omq_places_load(l->broker, row);
+}
+
+static bool load_record(struct loader *l, const struct omq_db_row *row) {
+    uint8_t id[OMQ_ID_LEN];
+    if (!omq_db_copy(row, 1, id, sizeof id))
+        return false;
+    omq_places_published(l->broker, id, omq_db_int(row, 0));
+    omq_outbox_restore(l->broker, omq_db_int(row, 0), id, omq_db_blob(row, 2));
+    return true;
+}
+
+static bool load_recent(struct loader *l, const struct omq_db_row *row) {
+    uint8_t id[OMQ_ID_LEN];
+    if (!omq_db_copy(row, 1, id, sizeof id))
+        return false;
+    l->broker->recent_rows = omq_db_int(row, 0);
+    omq_set_add(&l->broker->recent, OMQ_ID_BYTES(id));
+    return true;
+}
+
+static bool load_session(struct loader *l, const struct omq_db_row *row) {
+    struct omq_session *s = omq_session_make(l->broker, take_id(l, row, 0), omq_db_blob(row, 1));
+    s->persistent = true;
+    s->expiry = (uint32_t)omq_db_int(row, 2);
+    omq_session_leave(s, omq_db_int(row, 3));
+    remember(&l->sessions, s->id, s);
+    return true;
+}
+
+static bool load_held(struct loader *l, const struct omq_db_row *row) {
+    struct omq_session *s = recall(l->sessions, omq_db_int(row, 0));
+    return s && omq_packet_ids_set(&s->held, (uint16_t)omq_db_int(row, 1), true);
+}
+
+static bool load_subscription(struct loader *l, const struct omq_db_row *row) {
+    struct omq_session *s = recall(l->sessions, omq_db_int(row, 1));
+    struct omq_subscription_options options = {
+        .filter = omq_db_blob(row, 2),
+        .where = omq_db_blob(row, 3),
+        .retained = (enum omq_retained)omq_db_int(row, 4),
+        .qos = (uint8_t)omq_db_int(row, 5),
+        .no_local = omq_db_int(row, 6),
+        .retain_as_published = omq_db_int(row, 7),
+        .id = (uint32_t)omq_db_int(row, 8),
+    };
+    struct omq_subscription *sub;
+    if (!s || omq_subscription_restore(&sub, s, &options, NULL))
+        return false;
+    sub->row = take_id(l, row, 0);
+    sub->since = omq_db_int(row, 9);
+    sub->after = cursor_at(row, 10);
+    sub->owed_retained = omq_db_int(row, 12);
+    remember(&l->subscriptions, sub->row, sub);
+    return true;
+}
+
+static bool load_given(struct loader *l, const struct omq_db_row *row) {
+    struct omq_subscription *sub = recall(l->subscriptions, omq_db_int(row, 0));
+    return sub && omq_set_add(&sub->given, omq_db_blob(row, 1));
+}
+
+static bool load_parcel(struct loader *l, const struct omq_db_row *row) {
+    struct omq_message message;
+    if (omq_message_parse(&message, omq_db_blob(row, 1)))
+        return false;
+    struct omq_parcel *parcel = omq_parcel_new(l->broker, &message);
+    parcel->row = take_id(l, row, 0);
+    remember(&l->parcels, parcel->row, parcel);
+    return true;
+}
+
+static bool load_entry(struct loader *l, const struct omq_db_row *row) {
+    struct omq_session *s = recall(l->sessions, omq_db_int(row, 1));
+    uint64_t kind = omq_db_int(row, 2);
+    struct omq_parcel *parcel = recall(l->parcels, omq_db_int(row, 3));
+    if (!s || kind > OMQ_DELIVERY_OVERFLOW || (kind == OMQ_DELIVERY_MESSAGE) != (parcel != NULL))
+        return false;
+    struct omq_reader ids = omq_reader_of(omq_db_blob(row, 7));
+    struct omq_entry *entry = omq_entry_new((enum omq_delivery_kind)kind, parcel, ids.left / 4);
+    entry->row = take_id(l, row, 0);
+    entry->qos = (uint8_t)omq_db_int(row, 4);
+    entry->retain = omq_db_int(row, 5);
+    entry->packet_id = (uint16_t)omq_db_int(row, 6);
+    for (size_t i = 0; i < entry->id_count; i++)
+        entry->ids[i] = omq_reader_u32(&ids);
+    omq_queue_restore(s, entry, omq_db_int(row, 8));
+    return true;
+}
+
+static bool load_will(struct loader *l, const struct omq_db_row *row) {
+    struct omq_message message;
+    if (omq_message_parse(&message, omq_db_blob(row, 4)))
+        return false;
+    struct omq_session *s = recall(l->sessions, take_id(l, row, 1));
+    omq_will_restore(l->broker, s, take_id(l, row, 0), &message, (uint32_t)omq_db_int(row, 2),
+                     omq_db_int(row, 3), cursor_at(row, 5));
+    return true;
+}
+
+static bool load_will_topic(struct loader *l, const struct omq_db_row *row) {
+    struct omq_will_topic *topic = omq_will_topic_find(l->broker, omq_db_blob(row, 0));
+    struct omq_bytes known = omq_db_blob(row, 1);
+    if (topic) {
+        omq_buf_put(&topic->known, known.data, known.len);
+        topic->looked = omq_db_int(row, 2);
+    }
+    return true;
+}
+
+static const struct table {
+    const char *sql;
+    bool (*load)(struct loader *l, const struct omq_db_row *row);
+} tables[] = {
+    {"SELECT * FROM state", load_state},
+    {"SELECT * FROM places ORDER BY id", load_place},
+    {"SELECT * FROM outbox ORDER BY serial", load_record},
+    {"SELECT * FROM recent ORDER BY serial", load_recent},
+    {"SELECT * FROM sessions", load_session},
+    {"SELECT * FROM held", load_held},
+    {"SELECT * FROM subscriptions ORDER BY id", load_subscription},
+    {"SELECT * FROM given", load_given},
+    {"SELECT * FROM messages", load_parcel},
+    {"SELECT * FROM queue ORDER BY id", load_entry},
+    {"SELECT * FROM wills ORDER BY id", load_will},
+    {"SELECT * FROM will_topics", load_will_topic},
+};
+
+static bool on_row(void *ctx, const struct omq_db_row *row) {
+    struct loader *l = ctx;
+    l->damaged = !l->load(l, row);
+    return !l->damaged;
+}
+
+enum omq_err omq_state_load(struct omq_broker *b, const char *path, struct omq_diag *diag) {
+    struct loader l = {.broker = b};
+    struct omq_db *db = NULL;
+    enum omq_err err = omq_db_open(&db, path, &omq_broker_schema, diag);
+    for (size_t i = 0; i < OMQ_COUNT(tables) && !err && !l.damaged; i++) {
+        l.load = tables[i].load;
+        err = omq_db_run(db, tables[i].sql, NULL, on_row, &l, diag);
+    }
+    omq_db_close(db);
+    omq_places_committed(b, b->outbox.committed_serial, b->outbox.by);
+    for (struct known *known = l.parcels; known; known = known->hh.next)
+        omq_parcel_drop(b, known->value);
+    OMQ_TABLE_FREE_ALL(l.parcels);
+    OMQ_TABLE_FREE_ALL(l.subscriptions);
+    OMQ_TABLE_FREE_ALL(l.sessions);
+    if (!err && l.damaged)
+        return OMQ_FAIL(diag, OMQ_ERR_MALFORMED,
+                        "move it away to start without its unsent events and its sessions",
+                        "%s is damaged", path);
+    return err;
+}

@@ -1,0 +1,105 @@
+#include "broker/topic_tree.h"
+
+#include <string.h>
+#include <utlist.h>
+
+#include "crypto/table.h"
+#include "space/topic.h"
+
+struct omq_topic_node {
+    struct omq_topic_node *parent;
+    struct omq_topic_node *named, *any, *rest; /* the children: by name, "+" and "#" */
+    struct omq_topic_leaf *leaves;
+    UT_hash_handle hh;
+    uint8_t name[];
+};
+
+static struct omq_topic_node *find_named(const struct omq_topic_node *node, struct omq_bytes name) {
+    struct omq_topic_node *child;
+    HASH_FIND(hh, node->named, name.data, name.len, child);
+    return child;
+}
+
+static struct omq_topic_node *make_child(struct omq_topic_node *node, struct omq_bytes level) {
+    struct omq_topic_node **wild = NULL;
+    if (level.len == 1 && (level.data[0] == '+' || level.data[0] == '#'))
+        wild = level.data[0] == '+' ? &node->any : &node->rest;
+    struct omq_topic_node *child = wild ? *wild : find_named(node, level);
+    if (child)
+        return child;
+    child = omq_alloc(1, sizeof *child + level.len);
+    child->parent = node;
+    memcpy(child->name, level.data, level.len);
+    if (wild)
+        *wild = child;
+    else
+        HASH_ADD_KEYPTR(hh, node->named, child->name, level.len, child);
+    return child;
+}
+
+void omq_topic_tree_add(struct omq_topic_tree *tree, struct omq_topic_leaf *leaf,
+                        struct omq_bytes filter) {
+    if (!tree->root)
+        tree->root = omq_alloc(1, sizeof *tree->root);
+    struct omq_levels walk = {.rest = filter};
+    struct omq_bytes level;
+    leaf->node = tree->root;
+    while (omq_levels_next(&walk, &level))
+        leaf->node = make_child(leaf->node, level);
+    DL_APPEND(leaf->node->leaves, leaf);
+}
+
+void omq_topic_tree_remove(struct omq_topic_tree *tree, struct omq_topic_leaf *leaf) {
+    struct omq_topic_node *node = leaf->node;
+    if (!node)
+        return;
+    DL_DELETE(node->leaves, leaf);
+    leaf->node = NULL;
+    while (node && !node->leaves && !node->named && !node->any && !node->rest) {
+        struct omq_topic_node *parent = node->parent;
+        if (!parent) {
+            tree->root = NULL;
+        } else if (parent->any == node) {
+            parent->any = NULL;
+        } else if (parent->rest == node) {
+            parent->rest = NULL;
+        } else {
+            OMQ_ASSERT(parent->named);
+            HASH_DEL(parent->named, node);
+        }
+        free(node);
+        node = parent;
+    }
+}
+
+struct visitor {
+    void (*each)(void *ctx, void *value);
+    void *ctx;
+};
+
+static void visit(const struct omq_topic_node *node, const struct visitor *visitor) {
+    for (struct omq_topic_leaf *leaf = node ? node->leaves : NULL; leaf; leaf = leaf->next)
+        visitor->each(visitor->ctx, leaf->value);
+}
+
+static void descend(const struct omq_topic_node *node, struct omq_levels walk, bool wildcards,
+                    const struct visitor *visitor) {
+    struct omq_bytes level;
+    if (!node)
+        return;
+    if (wildcards)
+        visit(node->rest, visitor);
+    if (!omq_levels_next(&walk, &level)) {
+        visit(node, visitor);
+        return;
+    }
+    descend(find_named(node, level), walk, true, visitor);
+    if (wildcards)
+        descend(node->any, walk, true, visitor);
+}
+
+void omq_topic_tree_match(const struct omq_topic_tree *tree, struct omq_bytes topic,
+                          void (*each)(void *ctx, void *value), void *ctx) {
+    descend(tree->root, (struct omq_levels){.rest = topic}, topic.data[0] != '$',
+            &(struct visitor){each, ctx});
+}

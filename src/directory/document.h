@@ -1,0 +1,55 @@
+/* document.h - the directory as signed bytes, and the upload with which a node lists its keys.
+ * docs/directory.md has the layouts. */
+#ifndef OMQ_DIRECTORY_DOCUMENT_H
+#define OMQ_DIRECTORY_DOCUMENT_H
+
+#include "directory/directory.h"
+
+#define OMQ_DOCUMENT_VERSION 1
+#define OMQ_DOCUMENT_MAX_NODES 2048
+#define OMQ_DOCUMENT_MAX_SIZE (4 * OMQ_MIB)
+#define OMQ_UPLOAD_MAX_SIZE (2 * OMQ_KIB)
+
+/* The directory's HTTP interface: GET the one, POST to the other. */
+#define OMQ_DOCUMENT_PATH "/v1/directory"
+#define OMQ_UPLOAD_PATH "/v1/keys"
+
+/* The HTTP statuses that answer an upload. */
+enum omq_upload_status {
+    OMQ_UPLOAD_TAKEN = 204,
+    OMQ_UPLOAD_INVALID = 400,
+    OMQ_UPLOAD_UNREGISTERED = 403,
+    OMQ_UPLOAD_UNTIMELY = 409,
+};
+
+/* Appends the document, signed with the network's secret key. Its nodes have signed already. */
+void omq_document_write(struct omq_buf *out, const struct omq_directory *directory,
+                        const uint8_t network_seed[static OMQ_SIGN_KEY_LEN]);
+
+/* Checks the network's signature and every node's, and that each cascade names nodes of the right
+ * roles, no mix twice. Fills in the ids and the hash. Release *out with omq_document_free.
+ * OMQ_ERR_AUTH for a bad signature, OMQ_ERR_VERSION for a newer format. */
+OMQ_MUST_USE enum omq_err omq_document_parse(struct omq_directory **out, struct omq_bytes bytes,
+                                             const uint8_t network_key[static OMQ_SIGN_KEY_LEN]);
+void omq_document_free(struct omq_directory *directory); /* accepts NULL */
+
+/* The listed node with this id, or NULL. */
+const struct omq_node *omq_document_find(const struct omq_directory *directory,
+                                         const uint8_t id[static OMQ_ID_LEN]);
+/* True for 1 to 63 printable ASCII characters, with no blank at either end. */
+bool omq_document_is_operator(struct omq_bytes name);
+
+/* Sets the node's identity and id from its secret key, and signs its role, address and packet keys
+ * for one network. The operator's name is the directory's word, and is not covered. */
+void omq_document_sign_node(struct omq_node *node, const uint8_t seed[static OMQ_SIGN_KEY_LEN],
+                            const uint8_t network_key[static OMQ_SIGN_KEY_LEN]);
+
+/* An upload is a signed node, signed again with the time, so that nobody can make one from an old
+ * document. The parser leaves the operator's name empty. */
+void omq_upload_write(struct omq_buf *out, const struct omq_node *node, omq_time when,
+                      const uint8_t seed[static OMQ_SIGN_KEY_LEN]);
+OMQ_MUST_USE enum omq_err omq_upload_parse(struct omq_node *out, omq_time *when,
+                                           struct omq_bytes bytes,
+                                           const uint8_t network_key[static OMQ_SIGN_KEY_LEN]);
+
+#endif

@@ -1,0 +1,98 @@
+/* network.h - where a gateway's broker meets a network. Mix mode and tree mode implement it.
+ * Only sealed events (event/event.h) and token queries (event/query.h) cross it.
+ *
+ * Events come in one order, each once, whichever subscriptions they match. A network may deliver
+ * events that match none, so the broker checks its own filters after opening them.
+ *
+ * The listener is never called from inside one of the network's functions below, and may call
+ * them. Bytes are borrowed for the length of a call. */
+#ifndef OMQ_EVENT_NETWORK_H
+#define OMQ_EVENT_NETWORK_H
+
+#include "base/mem.h"
+#include "base/time.h"
+#include "event/query.h"
+
+/* How far back tree mode, which has no log, can hand a subscription events. */
+#define OMQ_TREE_WINDOW OMQ_MINUTE
+
+/* A place in the order of events. The broker stores it with what it queued for its apps, and hands
+ * it to the network at the next start. All zeros is "never connected". */
+struct omq_cursor {
+    uint64_t log; /* positions in different logs cannot be compared */
+    uint64_t position;
+};
+
+enum omq_question_kind {
+    OMQ_ASK_RETAINED = 1, /* the retained values that match */
+    OMQ_ASK_HISTORY,      /* stored events that match, oldest first */
+};
+
+struct omq_question {
+    enum omq_question_kind kind;
+    struct omq_bytes query;
+    /* History only: events stored from `since` on, and after the event `after` unless that is all
+     * zeros. If `after` is no longer stored, all are sent and the answer is incomplete. */
+    omq_time since;
+    uint8_t after[OMQ_EVENT_REF_LEN];
+};
+
+struct omq_network_listener {
+    void *ctx;
+    /* Asks for the submission that follows the last one taken, and its serial number, which must
+     * grow. The bytes last until the next call to the listener. False if there is none: the
+     * network asks again after `wake`. It keeps what it takes until that is committed. */
+    bool (*next)(void *ctx, uint64_t *serial, struct omq_bytes *submission);
+    /* The network has every submission through `serial`. If any of them comes back as an echo, it
+     * does so before the cursor passes `by`. */
+    void (*committed)(void *ctx, uint64_t serial, struct omq_cursor by);
+    /* `at` is also the new cursor. */
+    void (*deliver)(void *ctx, struct omq_cursor at, struct omq_bytes event);
+    /* The cursor moved past events that no subscription wanted. */
+    void (*advanced)(void *ctx, struct omq_cursor to);
+    /* Events may have been lost for good; the user must be told. If the log was replaced,
+     * `advanced` follows with a new id, and older positions no longer apply. So it does if the log
+     * was put back from a copy, with the position where the two part. Such an id is this gateway's
+     * own. */
+    void (*gap)(void *ctx);
+    /* One event in answer to a question. What was stored before the question and is also
+     * delivered is delivered first. After an outage an answer may start again, so the broker drops
+     * repeats. */
+    void (*answer)(void *ctx, uint64_t question, uint64_t position, struct omq_bytes event);
+    void (*answered)(void *ctx, uint64_t question, bool complete);
+    /* The log was replaced or put back, and may lack submissions that it had. So that they can keep
+     * their order, the network has dropped those that it took, and `next` must give them again.
+     * `gap` follows. If this is NULL, the network keeps them. */
+    void (*resend)(void *ctx);
+};
+
+struct omq_network {
+    void *ctx;
+    /* The outbox has something new for `next`. */
+    void (*wake)(void *ctx);
+    /* Takes effect at once: no matching event published from now on is missed. The broker chooses
+     * `id`, never 0, and shares one among apps with the same query. `since` is 0 for a new
+     * subscription; for one restored at start-up, which resumes from the cursor, it is when that
+     * was first made, which a mode with a log does not use. OMQ_ERR_LIMIT past
+     * OMQ_NETWORK_MAX_SUBSCRIPTIONS. */
+    enum omq_err (*subscribe)(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
+                              omq_time now);
+    void (*unsubscribe)(void *ctx, uint64_t id);
+    /* The newest place known. Events up to it were published before now, so an app that subscribes
+     * now need not get them. */
+    struct omq_cursor (*head)(void *ctx);
+    /* Answered once the network is reachable. OMQ_ERR_FULL past OMQ_NETWORK_MAX_QUESTIONS;
+     * OMQ_ERR_DENIED if this mode keeps no history. */
+    enum omq_err (*ask)(void *ctx, uint64_t id, const struct omq_question *question);
+    /* Ends a question early. Nothing more is heard of it. */
+    void (*forget)(void *ctx, uint64_t id);
+    /* Back-pressure: while paused, deliveries and answers wait in the network. */
+    void (*pause)(void *ctx, bool paused);
+    /* The largest payload that the network takes, or 0 while that is not known. */
+    size_t (*max_event)(void *ctx);
+    /* Delivers again from just after `to`, for the present subscriptions, as a restart from that
+     * cursor would. A mode with no log offers what it still holds from `since` on. */
+    void (*rewind)(void *ctx, struct omq_cursor to, omq_time since, omq_time now);
+};
+
+#endif

@@ -1,0 +1,44 @@
+#include "mixnet/client/receipts.h"
+
+#define ARRIVED 0
+
+static omq_time *missing(struct omq_receipts *r, uint64_t number) {
+    omq_time *ask_at = &r->ask_at[number % OMQ_WINDOW];
+    return number >= r->received && number < r->made && *ask_at != ARRIVED ? ask_at : NULL;
+}
+
+omq_time omq_receipts_deadline(const struct omq_receipts *r) {
+    omq_time first = OMQ_NEVER;
+    for (uint64_t n = r->received; n < r->made; n++)
+        if (r->ask_at[n % OMQ_WINDOW] != ARRIVED)
+            first = omq_time_min(first, r->ask_at[n % OMQ_WINDOW]);
+    return first;
+}
+
+void omq_receipts_next(struct omq_receipts *r, uint64_t consumed, omq_time now,
+                       struct omq_request *request, struct omq_flight *flight) {
+    request->kind = OMQ_REQUEST_FETCH;
+    request->number = OMQ_MIN(r->received, consumed);
+    for (uint64_t n = r->received; n < r->made && !request->detail; n++) {
+        omq_time *ask_at = missing(r, n);
+        if (ask_at && *ask_at <= now) {
+            *ask_at = OMQ_NEVER;
+            request->detail = n + 1;
+        }
+    }
+    flight->number = request->detail;
+}
+
+void omq_receipts_settle(struct omq_receipts *r, const struct omq_flight *flight,
+                         omq_time retry_at) {
+    const struct omq_reply *reply = &flight->reply;
+    omq_time *ask_at = missing(r, flight->number - 1);
+    if (ask_at && !flight->settled)
+        *ask_at = flight->sent_at;
+    for (; r->made < reply->count && r->made - r->received < OMQ_WINDOW; r->made++)
+        r->ask_at[r->made % OMQ_WINDOW] = retry_at;
+    if (reply->data.len > 0 && (ask_at = missing(r, reply->detail)))
+        *ask_at = ARRIVED;
+    while (r->received < r->made && !missing(r, r->received))
+        r->received++;
+}

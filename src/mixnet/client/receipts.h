@@ -1,0 +1,26 @@
+/* receipts.h - decides what each fetch acknowledges and asks for, from settled replies alone.
+ * A zeroed struct is a new mailbox. */
+#ifndef OMQ_MIXNET_CLIENT_RECEIPTS_H
+#define OMQ_MIXNET_CLIENT_RECEIPTS_H
+
+#include "mixnet/client/flight.h"
+
+struct omq_receipts {
+    uint64_t received; /* the first segment that has not arrived */
+    uint64_t made;     /* how many the matcher has made */
+    /* For those in between, by number modulo the window: when to ask for it again, OMQ_NEVER while
+     * a request for it is on its way, or 0 once it has arrived. */
+    omq_time ask_at[OMQ_WINDOW];
+};
+
+/* When a fetch is next needed for a missing segment. */
+omq_time omq_receipts_deadline(const struct omq_receipts *r);
+/* Writes the numbers of a fetch. Segments from `consumed` on are not acknowledged. */
+void omq_receipts_next(struct omq_receipts *r, uint64_t consumed, omq_time now,
+                       struct omq_request *request, struct omq_flight *flight);
+/* Takes the outcome of a fetch. A segment that it shows to be missing is asked for at `retry_at`.
+ */
+void omq_receipts_settle(struct omq_receipts *r, const struct omq_flight *flight,
+                         omq_time retry_at);
+
+#endif

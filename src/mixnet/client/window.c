@@ -1,0 +1,87 @@
+#include "mixnet/client/window.h"
+
+#define FIRST_PUBLISHES 8
+#define MAX_PUBLISHES 256
+#define MIN_FETCHES 4
+#define TRICKLE_FETCHES 12 /* enough for replies that are not full */
+#define MAX_FETCHES 128
+#define FIRST_TIMEOUT (5 * OMQ_SECOND)
+#define GATHER (20 * OMQ_MS)
+#define MAX_QUEUEING (250 * OMQ_MS)
+
+void omq_window_reset(struct omq_window *w) {
+    *w = (struct omq_window){
+        .publishes = FIRST_PUBLISHES, .threshold = MAX_PUBLISHES, .fetches = MIN_FETCHES};
+}
+
+omq_time omq_window_timeout(const struct omq_window *w) {
+    return w->smoothed ? w->smoothed + OMQ_MAX(4 * w->variation, 500 * OMQ_MS) : FIRST_TIMEOUT;
+}
+
+/* The estimator of RFC 6298. */
+void omq_window_measure(struct omq_window *w, omq_time sample) {
+    sample = OMQ_MAX(sample, OMQ_US);
+    if (w->smoothed == 0) {
+        w->smoothed = w->least = sample;
+        w->variation = sample / 2;
+    }
+    omq_time error = omq_time_since(sample, w->smoothed) + omq_time_since(w->smoothed, sample);
+    w->variation = (3 * w->variation + error) / 4;
+    w->smoothed = (7 * w->smoothed + sample) / 8;
+    w->least = omq_time_min(w->least, sample);
+}
+
+void omq_window_sent(struct omq_window *w, const struct omq_flight *flight) {
+    if (flight->kind != OMQ_REQUEST_NOOP)
+        ++*(flight->fetch_slot ? &w->fetching : &w->publishing);
+    if (flight->kind == OMQ_REQUEST_PUBLISH)
+        w->gather_until = flight->sent_at + GATHER;
+}
+
+/* Links are reliable, so a window that is too large shows as delay before it shows as loss. */
+static bool is_queueing(const struct omq_window *w) {
+    return w->smoothed > 2 * w->least + MAX_QUEUEING;
+}
+
+static void settle_fetch(struct omq_window *w, const struct omq_flight *flight, size_t room) {
+    size_t len = flight->reply.data.len;
+    size_t wanted = len == 0 ? MIN_FETCHES : len < room ? TRICKLE_FETCHES : MAX_FETCHES;
+    if (w->fetches > wanted)
+        w->fetches--;
+    else if (w->fetches < wanted && !is_queueing(w))
+        w->fetches++;
+    w->fetching--;
+}
+
+static void settle_publish(struct omq_window *w, const struct omq_flight *flight, omq_time now) {
+    bool filled = (double)w->publishing-- >= w->publishes / 2;
+    if (flight->replied && flight->reply.status == OMQ_REPLY_OK) {
+        if (filled && w->publishes < MAX_PUBLISHES && !is_queueing(w))
+            w->publishes += w->publishes < w->threshold ? 1 : 1 / w->publishes;
+        return;
+    }
+    if (flight->replied && flight->reply.status != OMQ_REPLY_UNKNOWN)
+        w->resume_at = now + OMQ_SECOND;
+    if (flight->sent_at >= w->shrunk_at) {
+        w->publishes = w->threshold = OMQ_MAX(w->publishes / 2, FIRST_PUBLISHES / 2.0);
+        w->shrunk_at = now;
+    }
+}
+
+void omq_window_settle(struct omq_window *w, const struct omq_flight *flight, size_t room,
+                       omq_time now) {
+    if (flight->kind == OMQ_REQUEST_NOOP || flight->settled)
+        return;
+    if (flight->fetch_slot)
+        settle_fetch(w, flight, room);
+    else
+        settle_publish(w, flight, now);
+}
+
+bool omq_window_may_publish(const struct omq_window *w, omq_time now) {
+    return (double)w->publishing < w->publishes && now >= w->resume_at;
+}
+
+bool omq_window_is_busy(const struct omq_window *w, omq_time now) {
+    return w->publishing >= FIRST_PUBLISHES || now < w->gather_until;
+}

@@ -1,0 +1,68 @@
+#include "mixnet/matcher/ages.h"
+
+static struct omq_entry *at(const struct omq_deque *entries, size_t index) {
+    return omq_deque_at(entries, index);
+}
+
+void omq_ages_date(struct omq_ages *ages, const struct omq_deque *entries, omq_time now) {
+    size_t first = entries->len;
+    while (first > 0 && at(entries, first - 1)->position > ages->dated)
+        first--;
+    for (; first < entries->len; first++) {
+        at(entries, first)->time = now;
+        ages->dated = at(entries, first)->position;
+    }
+}
+
+/* A stamp in the future is wrong, so its entry goes by the next one's. One that is earlier than the
+ * stamp before it goes by that, since searches need times in order. */
+static void date_replayed(const struct omq_ages *ages, const struct omq_deque *entries,
+                          omq_time utc) {
+    size_t count = omq_entry_search(entries, ages->replayed);
+    omq_time time = OMQ_RUN_START;
+    for (size_t i = count; i-- > 0;) {
+        if (at(entries, i)->time <= utc)
+            time = omq_time_min(omq_ages_from_utc(ages, at(entries, i)->time), OMQ_RUN_START);
+        at(entries, i)->time = time;
+    }
+    for (size_t i = 1; i < count; i++)
+        at(entries, i)->time = OMQ_MAX(at(entries, i)->time, at(entries, i - 1)->time);
+}
+
+static void make_younger(const struct omq_ages *ages, const struct omq_deque *entries,
+                         omq_time by) {
+    for (size_t i = omq_entry_search(entries, ages->replayed); i-- > 0;)
+        at(entries, i)->time += omq_time_min(by, OMQ_RUN_START - at(entries, i)->time);
+}
+
+/* How far a node's clock can be from the others' while it admits their packets. */
+static omq_time tolerance(const struct omq_params *params) {
+    if (params->pace == OMQ_PACE_EAGER)
+        return params->epoch + 2 * omq_params_grace(params);
+    return omq_params_max_wait(params) + OMQ_HOP_MAX_LATE + omq_params_period(params);
+}
+
+/* A later step can make the replayed entries younger, and never older. */
+void omq_ages_confirm(struct omq_ages *ages, const struct omq_deque *entries,
+                      const struct omq_params *params, omq_time utc, omq_time now) {
+    omq_time offset = omq_time_since(now, utc);
+    if (ages->confirmed && offset < ages->offset + OMQ_SECOND && ages->offset < offset + OMQ_SECOND)
+        return;
+    ages->offset = offset;
+    if (!ages->confirmed)
+        date_replayed(ages, entries, utc);
+    else if (offset > ages->replayed_offset)
+        make_younger(ages, entries, offset - ages->replayed_offset);
+    ages->replayed_offset = OMQ_MAX(ages->replayed_offset, offset);
+    ages->doubt = 2 * tolerance(params) + OMQ_SECOND;
+    ages->confirmed = true;
+}
+
+omq_time omq_ages_of(const struct omq_ages *ages, const struct omq_entry *entry, omq_time now) {
+    bool unknown = entry->position <= ages->replayed && !ages->confirmed;
+    return omq_time_since(now, unknown ? OMQ_RUN_START : entry->time);
+}
+
+omq_time omq_ages_from_utc(const struct omq_ages *ages, omq_time utc) {
+    return ages->offset + omq_time_min(utc, OMQ_NEVER - ages->offset);
+}

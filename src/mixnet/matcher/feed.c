@@ -1,0 +1,337 @@
+#include "mixnet/matcher/feed.h"
+
+#define MAX_MATCHES 4096
+#define WORK_PER_READ 50000 /* tests of a query against an entry */
+/* Beyond this many subscriptions, a look-up in the index costs less than testing each. */
+#define FEW_SUBSCRIPTIONS 16
+
+struct omq_open_question {
+    uint64_t number;
+    const struct omq_deque *source; /* the space's log, or its retained values */
+    uint64_t after, through;
+    uint64_t ends_at; /* 0 until all its values are written */
+    bool retained, complete;
+    struct omq_query query; /* points into `clauses` */
+    UT_hash_handle hh;
+    uint8_t clauses[];
+};
+
+static void write_record(struct omq_feed *feed, enum omq_record_kind kind, uint64_t subject,
+                         uint64_t position) {
+    omq_record_write_head(&feed->stream, &(struct omq_record){kind, subject, position});
+}
+
+static void write_entry(struct omq_feed *feed, enum omq_record_kind kind, uint64_t subject,
+                        struct omq_entry *entry) {
+    omq_record_write_head(&feed->stream,
+                          &(struct omq_record){kind, subject, entry->position, entry->event.whole});
+    omq_entry_start_reading(entry);
+    feed->sending = entry;
+    feed->sent = 0;
+}
+
+/* An event is copied only as segments take it, since every mailbox of a space may want it. */
+static void continue_entry(struct omq_feed *feed, size_t room) {
+    struct omq_bytes event = feed->sending->event.whole;
+    size_t len = OMQ_MIN(room, event.len - feed->sent);
+    omq_buf_put(&feed->stream, event.data + feed->sent, len);
+    feed->sent += len;
+    if (feed->sent == event.len) {
+        omq_entry_stop_reading(feed->sending);
+        feed->sending = NULL;
+    }
+}
+
+static bool has_matches(const struct omq_feed *feed) {
+    return feed->matches_read < feed->matches.len;
+}
+
+/* Where the stream has got to. A feed that keeps up has passed all before its next match. */
+static uint64_t reached(const struct omq_feed *feed) {
+    if (feed->behind)
+        return feed->cursor;
+    return has_matches(feed) ? omq_load_u64(feed->matches.data + feed->matches_read) - 1
+                             : feed->log->head;
+}
+
+static void fall_behind(struct omq_feed *feed, uint64_t cursor) {
+    feed->cursor = cursor;
+    feed->behind = true;
+    feed->matches_read = 0;
+    omq_buf_free(&feed->matches);
+}
+
+static bool subscribe(struct omq_feed *feed, const struct omq_change *change,
+                      const struct omq_query *query, omq_time now) {
+    struct omq_tenant *tenant = feed->tenant;
+    if (HASH_COUNT(feed->subscriptions) >= OMQ_NETWORK_MAX_SUBSCRIPTIONS ||
+        tenant->subscriptions >= tenant->all->limits.space_subscriptions)
+        return false;
+    struct omq_subscription *s = omq_alloc(1, sizeof *s);
+    omq_time since = change->since - change->since % OMQ_SECOND;
+    uint64_t by_time = omq_journal_position_before(feed->log, since, now);
+    s->number = feed->changes + 1;
+    s->after = OMQ_MAX(change->subject, by_time);
+    s->feed = feed;
+    s->entry = omq_index_add(feed->index, query, s);
+    s->size = sizeof *s + omq_index_entry_size(s->entry);
+    HASH_ADD(hh, feed->subscriptions, number, sizeof s->number, s);
+    feed->asked_bytes += s->size;
+    tenant->subscriptions++;
+    /* The gateway has dropped everything after `subject` since it subscribed, whatever it matched.
+     */
+    feed->earliest = OMQ_MIN(feed->earliest, s->after);
+    uint64_t from = OMQ_MAX(change->subject, feed->earliest);
+    if (from < feed->log->head)
+        fall_behind(feed, OMQ_MIN(from, reached(feed)));
+    return true;
+}
+
+static void unsubscribe(struct omq_feed *feed, struct omq_subscription *s) {
+    omq_index_remove(feed->index, s->entry);
+    feed->asked_bytes -= s->size;
+    feed->tenant->subscriptions--;
+    HASH_DEL(feed->subscriptions, s);
+    free(s);
+}
+
+static void find_start(const struct omq_feed *feed, struct omq_open_question *q,
+                       const struct omq_change *change, omq_time now) {
+    uint8_t ref[8];
+    omq_store_u64(ref, change->subject);
+    const struct omq_entry *last = change->subject ? omq_journal_find(feed->tenant, ref) : NULL;
+    omq_time since =
+        omq_ages_from_utc(&feed->log->ages, change->since - change->since % OMQ_SECOND);
+    uint64_t by_time = change->since ? omq_journal_position_at(feed->log, since, now) : 0;
+    q->after = last ? OMQ_MAX(last->position, by_time) : by_time;
+    q->complete = last || !change->subject;
+    /* "Everything stored" has no gap, however much was trimmed. */
+    if (!last && !change->since)
+        q->after = feed->log->trimmed;
+}
+
+static bool ask(struct omq_feed *feed, const struct omq_change *change,
+                const struct omq_query *query, omq_time now) {
+    if (HASH_COUNT(feed->questions) >= OMQ_NETWORK_MAX_QUESTIONS)
+        return false;
+    struct omq_open_question *q = omq_alloc(1, sizeof *q + query->clauses.len);
+    q->number = feed->changes + 1;
+    q->retained = change->kind == OMQ_CHANGE_RETAINED;
+    q->source = q->retained ? &feed->tenant->retained : &feed->tenant->entries;
+    q->through = feed->log->head;
+    q->complete = true;
+    if (!q->retained)
+        find_start(feed, q, change, now);
+    q->query = *query;
+    q->query.clauses.data = memcpy(q->clauses, query->clauses.data, query->clauses.len);
+    HASH_ADD(hh, feed->questions, number, sizeof q->number, q);
+    feed->asked_bytes += sizeof *q + query->clauses.len;
+    return true;
+}
+
+static void drop_question(struct omq_feed *feed, struct omq_open_question *q) {
+    feed->asked_bytes -= sizeof *q + q->query.clauses.len;
+    HASH_DEL(feed->questions, q);
+    free(q);
+}
+
+static void cancel(struct omq_feed *feed, uint64_t number) {
+    struct omq_subscription *s;
+    struct omq_open_question *q;
+    HASH_FIND(hh, feed->subscriptions, &number, sizeof number, s);
+    HASH_FIND(hh, feed->questions, &number, sizeof number, q);
+    if (s)
+        unsubscribe(feed, s);
+    if (q)
+        drop_question(feed, q);
+}
+
+static bool apply(struct omq_feed *feed, const struct omq_change *change,
+                  const struct omq_query *query, omq_time now) {
+    if (change->kind == OMQ_CHANGE_CANCEL) {
+        cancel(feed, change->subject);
+        return true;
+    }
+    if (!omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_START))
+        return false;
+    return change->kind == OMQ_CHANGE_SUBSCRIBE ? subscribe(feed, change, query, now)
+                                                : ask(feed, change, query, now);
+}
+
+bool omq_feed_change(struct omq_feed *feed, uint64_t first, struct omq_bytes changes,
+                     omq_time now) {
+    struct omq_reader r = omq_reader_of(changes);
+    struct omq_change change;
+    struct omq_query query = {0};
+    bool room = true;
+    for (uint64_t n = first; room && omq_change_read(&r, &change, &query) == OMQ_OK; n++) {
+        if (n == feed->changes + 1) {
+            room = apply(feed, &change, &query, now);
+            feed->changes += room;
+        }
+    }
+    return room;
+}
+
+void omq_feed_offer(struct omq_subscription *subscription, const struct omq_entry *entry) {
+    struct omq_feed *feed = subscription->feed;
+    if (feed->behind || entry->position <= subscription->after)
+        return;
+    if (has_matches(feed) &&
+        omq_load_u64(feed->matches.data + feed->matches.len - 8) == entry->position)
+        return;
+    if (has_matches(feed) && feed->matches.len == feed->matches.cap &&
+        (feed->matches.len >= 8 * MAX_MATCHES ||
+         !omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_RUN_AHEAD)))
+        fall_behind(feed, reached(feed));
+    else
+        omq_buf_u64(&feed->matches, entry->position);
+}
+
+struct search {
+    const struct omq_feed *feed;
+    uint64_t position;
+    size_t work;
+    bool found;
+};
+
+static void consider(void *ctx, void *owner) {
+    struct search *search = ctx;
+    const struct omq_subscription *s = owner;
+    search->work++;
+    search->found = search->found || (s->feed == search->feed && search->position > s->after);
+}
+
+static bool wants(const struct omq_feed *feed, const struct omq_entry *entry, size_t *work) {
+    struct search search = {feed, entry->position, FEW_SUBSCRIPTIONS, false};
+    if (HASH_COUNT(feed->subscriptions) > FEW_SUBSCRIPTIONS) {
+        omq_index_match(feed->index, &entry->event, consider, &search);
+    } else {
+        search.work = 1;
+        for (struct omq_subscription *s = feed->subscriptions; s; s = s->hh.next, search.work++)
+            if (omq_index_entry_matches(s->entry, &entry->event))
+                consider(&search, s);
+    }
+    *work += search.work;
+    return search.found;
+}
+
+/* Each step writes at most one record, and returns false if it has nothing to do. */
+static bool step_events(struct omq_feed *feed, size_t *work) {
+    const struct omq_deque *entries = &feed->tenant->entries;
+    if (!feed->behind && !has_matches(feed))
+        return false;
+    if (reached(feed) < feed->log->trimmed) {
+        write_record(feed, OMQ_RECORD_GAP, 0, feed->log->trimmed);
+        fall_behind(feed, feed->log->trimmed);
+        return true;
+    }
+    size_t at = omq_entry_search(entries, reached(feed));
+    if (!feed->behind) {
+        write_entry(feed, OMQ_RECORD_EVENT, 0, omq_deque_at(entries, at));
+        feed->matches_read += 8;
+        if (!has_matches(feed))
+            feed->matches_read = feed->matches.len = 0;
+        return true;
+    }
+    for (; at < entries->len && *work < WORK_PER_READ; at++) {
+        struct omq_entry *entry = omq_deque_at(entries, at);
+        feed->cursor = entry->position;
+        if (wants(feed, entry, work)) {
+            write_entry(feed, OMQ_RECORD_EVENT, 0, entry);
+            return true;
+        }
+    }
+    feed->behind = at < entries->len;
+    return true;
+}
+
+/* An answer waits for the events before it, so that nothing in it is followed by an older one. */
+static bool step_question(struct omq_feed *feed, size_t *work) {
+    struct omq_open_question *q = feed->questions;
+    if (!q || reached(feed) < q->through)
+        return false;
+    if (!q->retained && q->after < feed->log->trimmed)
+        q->complete = false;
+    for (size_t at = omq_entry_search(q->source, q->after); at < q->source->len; at++) {
+        struct omq_entry *entry = omq_deque_at(q->source, at);
+        if (entry->position > q->through)
+            break;
+        if (++*work > WORK_PER_READ)
+            return true;
+        q->after = entry->position;
+        bool counts = q->retained ? !entry->replaced : entry->table != OMQ_ENTRY_MOVE;
+        if (counts && omq_query_matches(&q->query, &entry->event)) {
+            write_entry(feed, OMQ_RECORD_ANSWER, q->number, entry);
+            return true;
+        }
+    }
+    /* A value that moved away meanwhile comes as an event, which must not follow the answer. */
+    if (q->retained && !q->ends_at)
+        q->ends_at = OMQ_MAX(q->through, feed->tenant->last_move);
+    if (reached(feed) < q->ends_at)
+        return false;
+    write_record(feed, OMQ_RECORD_ANSWERED, q->number, q->complete);
+    drop_question(feed, q);
+    return true;
+}
+
+/* Events and answers take turns. */
+static bool step(struct omq_feed *feed, size_t *work) {
+    feed->answer_next = !feed->answer_next;
+    return (feed->answer_next && step_question(feed, work)) || step_events(feed, work) ||
+           step_question(feed, work);
+}
+
+static void fill_stream(struct omq_feed *feed, size_t room) {
+    bool may_step = omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_GO_ON);
+    for (size_t work = 0; feed->stream.len < room;) {
+        if (feed->sending) {
+            continue_entry(feed, room - feed->stream.len);
+        } else if (feed->announced != feed->changes) {
+            write_record(feed, OMQ_RECORD_APPLIED, feed->changes, 0);
+            feed->announced = feed->changes;
+        } else if (!may_step || work >= WORK_PER_READ || !step(feed, &work)) {
+            return;
+        }
+    }
+}
+
+static bool owes_bytes(const struct omq_feed *feed) {
+    return feed->stream_read < feed->stream.len || feed->sending ||
+           feed->announced != feed->changes;
+}
+
+struct omq_bytes omq_feed_read(struct omq_feed *feed, size_t room) {
+    omq_buf_drop(&feed->stream, feed->stream_read);
+    fill_stream(feed, room);
+    if (feed->stream.len == 0)
+        omq_buf_free(&feed->stream);
+    feed->stream_read = OMQ_MIN(room, feed->stream.len);
+    return OMQ_BYTES(feed->stream.data, feed->stream_read);
+}
+
+bool omq_feed_has_work(const struct omq_feed *feed) {
+    return owes_bytes(feed) || ((feed->behind || has_matches(feed) || feed->questions) &&
+                                omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_GO_ON));
+}
+
+uint64_t omq_feed_cursor(const struct omq_feed *feed) {
+    return owes_bytes(feed) ? 0 : reached(feed);
+}
+
+size_t omq_feed_size(const struct omq_feed *feed) {
+    return feed->asked_bytes + feed->matches.cap + feed->stream.cap +
+           (feed->subscriptions ? OMQ_TABLE_SIZE : 0) + (feed->questions ? OMQ_TABLE_SIZE : 0);
+}
+
+void omq_feed_clear(struct omq_feed *feed) {
+    while (feed->subscriptions)
+        unsubscribe(feed, feed->subscriptions);
+    while (feed->questions)
+        drop_question(feed, feed->questions);
+    if (feed->sending)
+        omq_entry_stop_reading(feed->sending);
+    omq_buf_free(&feed->matches);
+    omq_buf_free(&feed->stream);
+}

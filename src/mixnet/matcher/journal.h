@@ -1,0 +1,65 @@
+/* journal.h - the matcher's copy of the log, and the events on their way into it.
+ * Every time here is on the run's clock; see ages.h. */
+#ifndef OMQ_MIXNET_MATCHER_JOURNAL_H
+#define OMQ_MIXNET_MATCHER_JOURNAL_H
+
+#include "mixnet/matcher/ages.h"
+
+/* An event that was handed to the store and has not come back. */
+struct omq_pending {
+    uint8_t key[2 * OMQ_ID_LEN]; /* the space, then the event's id */
+    uint8_t chain[OMQ_ID_LEN];
+    uint64_t ticket;
+    size_t size;
+    bool is_fence;                    /* a retained write of generation 0 */
+    uint8_t slot_key[2 * OMQ_ID_LEN]; /* if so: the space, then the slot */
+    UT_hash_handle hh, by_slot;
+};
+
+struct omq_journal {
+    struct omq_store store;
+    struct omq_tenants *tenants;
+    uint64_t id; /* 0 until the store has been replayed */
+    uint64_t head;
+    uint64_t trimmed;
+    struct omq_ages ages;
+    struct omq_deque entries;
+    uint64_t bytes;
+    size_t aged;                 /* how many entries are past the minimum age */
+    struct omq_pending *pending; /* by key, oldest first */
+    struct omq_pending *fences;  /* by slot */
+    uint64_t pending_bytes;
+    uint64_t ticket; /* of the last event handed to the store */
+};
+
+bool omq_journal_has_room(const struct omq_journal *log, const struct omq_tenant *tenant);
+/* Hands an event to the store, unless the log has its id already. Either way, it is committed once
+ * omq_journal_committed reaches the present `ticket`. */
+void omq_journal_submit(struct omq_journal *log, struct omq_tenant *tenant,
+                        const struct omq_event *event, const uint8_t chain[static OMQ_ID_LEN],
+                        omq_time now);
+/* Whether a submission is to be dropped on its own terms: a resent one that reached the log in time
+ * under an earlier generation, or a fenced one that comes too late. */
+bool omq_journal_is_void(const struct omq_journal *log, const struct omq_tenant *tenant,
+                         const struct omq_event *event, struct omq_bytes submission);
+uint64_t omq_journal_committed(const struct omq_journal *log);
+
+/* Takes an entry from the store. Returns it, or NULL if it is a repeat. `chain` gets the chain that
+ * submitted it here, or zeros. */
+struct omq_entry *omq_journal_follow(struct omq_journal *log, const struct omq_log_entry *stored,
+                                     uint8_t chain[static OMQ_ID_LEN]);
+/* Dates the new entries. Then discards what is too old, and what is old enough if the log
+ * is too large. */
+void omq_journal_trim(struct omq_journal *log, omq_time now);
+/* Releases the memory and leaves the store alone. */
+void omq_journal_clear(struct omq_journal *log);
+
+/* The position after which entries are from `since` or later. It is 0 if trimmed ones may be. */
+uint64_t omq_journal_position_at(const struct omq_journal *log, omq_time since, omq_time now);
+/* The same, but early enough that no error of a clock before this run can leave an entry out. */
+uint64_t omq_journal_position_before(const struct omq_journal *log, omq_time since, omq_time now);
+/* A space's entry whose id starts with these eight bytes, or NULL. */
+const struct omq_entry *omq_journal_find(const struct omq_tenant *tenant,
+                                         const uint8_t ref[static 8]);
+
+#endif

@@ -1,0 +1,71 @@
+/* matcher.h - the matcher: answers each request once, from its log and its mailboxes. */
+#ifndef OMQ_MIXNET_MATCHER_MATCHER_H
+#define OMQ_MIXNET_MATCHER_MATCHER_H
+
+#include "mixnet/matcher/store.h"
+#include "mixnet/mix/hop.h"
+#include "mixnet/packet/request.h"
+
+struct omq_matcher_limits {
+    uint64_t log_size;       /* bytes, in memory and in the store */
+    omq_time min_age;        /* younger entries are never trimmed: publishes wait instead */
+    omq_time max_age;        /* older entries are trimmed even if there is room */
+    uint64_t retained_size;  /* bytes */
+    uint64_t soft_size;      /* bytes of mailboxes, chains and waiting replies */
+    uint64_t space_log;      /* one space's bytes younger than `min_age` */
+    uint64_t space_retained; /* one space's bytes */
+    uint64_t space_soft;     /* one space's bytes of mailboxes and chains */
+    uint64_t space_subscriptions;
+    omq_time lease; /* an unused mailbox or chain is forgotten after this */
+};
+
+/* The config keys of the limits, with their defaults. */
+extern const struct omq_config_key omq_matcher_limit_keys[];
+
+struct omq_matcher_config {
+    const struct omq_suite *suite;
+    struct omq_hop hop;
+    struct omq_store store;
+    struct omq_matcher_limits limits;
+    void *ctx;
+    /* A clock that never steps, for every age, lease and hold. May be NULL if the time that the
+     * matcher is told, which is UTC, is such a clock. */
+    omq_time (*elapsed)(void *ctx);
+    /* If set, only spaces that it allows are served. */
+    bool (*allow)(void *ctx, const uint8_t space[static OMQ_ID_LEN]);
+    /* If set, is shown each request: the matcher's whole view, for the lab and for traces. */
+    void (*observe)(void *ctx, const struct omq_request *request, omq_time now);
+    /* Likewise each reply, as it is written. The request has lost its data by then. */
+    void (*observe_reply)(void *ctx, const struct omq_request *request,
+                          const struct omq_reply *reply, size_t len);
+};
+
+struct omq_matcher_stats {
+    uint64_t requests, late, refused;
+    uint64_t head, log_entries, log_bytes, uncommitted_bytes, retained_bytes, soft_bytes;
+    uint64_t mailboxes, subscriptions;
+};
+
+struct omq_matcher;
+
+struct omq_matcher *omq_matcher_new(const struct omq_matcher_config *config);
+void omq_matcher_free(struct omq_matcher *m); /* accepts NULL */
+void omq_matcher_set_params(struct omq_matcher *m, const struct omq_params *params);
+void omq_matcher_set_limits(struct omq_matcher *m, const struct omq_matcher_limits *limits);
+
+/* From the store; see store.h. Requests are dropped until the matcher is ready. `log` is the log's
+ * random id, never 0, and `trimmed` the highest position that it has discarded. Poll after a batch
+ * of entries. */
+void omq_matcher_restore(struct omq_matcher *m, const struct omq_log_entry *retained);
+void omq_matcher_follow(struct omq_matcher *m, const struct omq_log_entry *entry);
+void omq_matcher_ready(struct omq_matcher *m, uint64_t log, uint64_t trimmed);
+
+/* Takes a request that omq_hop_keys_unwrap has opened, or says why it is dropped. */
+enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_unwrapped *unwrapped,
+                                struct omq_bytes packet, omq_time utc);
+/* Yields one reply that is due. Call until false, then wait for the deadline. */
+bool omq_matcher_poll(struct omq_matcher *m, struct omq_outgoing *out, omq_time utc);
+omq_time omq_matcher_deadline(const struct omq_matcher *m);
+struct omq_matcher_stats omq_matcher_stats(const struct omq_matcher *m);
+
+#endif

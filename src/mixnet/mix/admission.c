@@ -1,0 +1,139 @@
+#include "mixnet/mix/admission.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/bucket.h"
+#include "crypto/table.h"
+#include "mixnet/packet/request.h"
+
+#define REQUESTS_PER_ROUND 2
+#define PACKETS_PER_REQUEST 2 /* itself, and its reply */
+/* Lets a link catch up after Tor has held its packets back for this long. */
+#define STALL (15 * OMQ_SECOND)
+#define PACE_MARGIN 1.1
+/* A window of publishes and one of fetches. */
+#define EAGER_BURST (2 * OMQ_WINDOW)
+#define FORGET_AFTER (2 * STALL)
+/* Each new link brings a fresh allowance, so links that only reconnect would be a flood. */
+#define TURNOVER (5 * OMQ_MINUTE)
+#define MIN_JOINS 64
+/* Requests that eager links may run ahead of `max_rate`. */
+#define MEAN_BURST 250000
+/* Covers PACE_MARGIN, the allowances of new links, and those saved up in the epoch before. */
+#define EPOCH_MARGIN 1.25
+
+struct link {
+    uint8_t id[OMQ_ID_LEN];
+    struct omq_bucket paced, extra;
+    UT_hash_handle hh;
+};
+
+struct shared {
+    struct omq_allowance allowance;
+    struct omq_bucket bucket;
+};
+
+struct omq_admission {
+    size_t capacity;
+    struct omq_allowance paced, extra; /* of each link */
+    struct shared joins, spare_now, spare_mean;
+    struct link *links;
+};
+
+static double seconds(omq_time duration) {
+    return (double)duration / (double)OMQ_SECOND;
+}
+
+static double link_load(const struct omq_params *params) {
+    return params->rate * REQUESTS_PER_ROUND * PACKETS_PER_REQUEST;
+}
+
+size_t omq_admission_epoch_packets(const struct omq_params *params, double max_rate) {
+    double span = seconds(params->epoch + 2 * (STALL + params->lead));
+    return (size_t)(max_rate * span * EPOCH_MARGIN) + MEAN_BURST * PACKETS_PER_REQUEST;
+}
+
+struct omq_admission *omq_admission_new(void) {
+    return omq_alloc(1, sizeof(struct omq_admission));
+}
+
+static void forget_before(struct omq_admission *admission, omq_time limit) {
+    struct link *link;
+    struct link *next;
+    HASH_ITER(hh, admission->links, link, next) {
+        if (link->paced.at < limit) {
+            HASH_DEL(admission->links, link);
+            omq_wipe_free(link, sizeof *link);
+        }
+    }
+}
+
+void omq_admission_free(struct omq_admission *admission) {
+    if (admission)
+        forget_before(admission, OMQ_NEVER);
+    free(admission);
+}
+
+static size_t capacity(const struct omq_params *params, const struct omq_admission_limits *limits) {
+    double wait = seconds(limits->wait);
+    double by_wait = (limits->service_rate * wait - 1) / (link_load(params) * wait);
+    double links = OMQ_MIN(by_wait, limits->max_rate / link_load(params));
+    return links > 0 ? (size_t)links : 0;
+}
+
+/* The requests a second that a rate of packets leaves, once every link has its pace. */
+static double spare(const struct omq_params *params, double rate, size_t links) {
+    return OMQ_MAX(rate - (double)links * link_load(params), 0) / PACKETS_PER_REQUEST;
+}
+
+void omq_admission_update(struct omq_admission *admission, const struct omq_params *params,
+                          const struct omq_admission_limits *limits, size_t links, omq_time now) {
+    double pace = params->rate * REQUESTS_PER_ROUND;
+    double extra = params->pace == OMQ_PACE_EAGER ? limits->link_rate : 0;
+    double spare_now = spare(params, limits->service_rate, links);
+    admission->capacity = capacity(params, limits);
+    double joins = (double)admission->capacity + MIN_JOINS;
+    /* A new link starts by sending its lead's worth of fetches at once. */
+    admission->paced = (struct omq_allowance){
+        pace * PACE_MARGIN, pace * seconds(STALL + params->lead) + 2 * REQUESTS_PER_ROUND};
+    admission->extra = (struct omq_allowance){extra, OMQ_MIN(extra, EAGER_BURST)};
+    admission->joins.allowance = (struct omq_allowance){joins / seconds(TURNOVER), joins};
+    admission->spare_now.allowance = (struct omq_allowance){spare_now, spare_now};
+    admission->spare_mean.allowance =
+        (struct omq_allowance){spare(params, limits->max_rate, links), MEAN_BURST};
+    forget_before(admission, omq_time_since(now, FORGET_AFTER));
+}
+
+size_t omq_admission_capacity(const struct omq_admission *admission) {
+    return admission->capacity;
+}
+
+static bool has_share(struct shared *shared, omq_time now) {
+    return omq_bucket_has(&shared->bucket, shared->allowance, 1, now);
+}
+
+bool omq_admission_join(struct omq_admission *admission, size_t links, omq_time now) {
+    return links < admission->capacity &&
+           omq_bucket_take(&admission->joins.bucket, admission->joins.allowance, 1, now);
+}
+
+bool omq_admission_take(struct omq_admission *admission, const uint8_t link[static OMQ_ID_LEN],
+                        omq_time now) {
+    struct link *state;
+    HASH_FIND(hh, admission->links, link, OMQ_ID_LEN, state);
+    if (!state) {
+        state = omq_alloc(1, sizeof *state);
+        memcpy(state->id, link, OMQ_ID_LEN);
+        HASH_ADD(hh, admission->links, id, OMQ_ID_LEN, state);
+    }
+    if (omq_bucket_take(&state->paced, admission->paced, 1, now))
+        return true;
+    if (!omq_bucket_has(&state->extra, admission->extra, 1, now) ||
+        !has_share(&admission->spare_now, now) || !has_share(&admission->spare_mean, now))
+        return false;
+    state->extra.spent++;
+    admission->spare_now.bucket.spent++;
+    admission->spare_mean.bucket.spent++;
+    return true;
+}

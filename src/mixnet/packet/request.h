@@ -1,0 +1,75 @@
+/* request.h - what a gateway asks of a matcher, and the reply, as the bodies of packets.
+ * docs/protocol.md has the layouts. */
+#ifndef OMQ_MIXNET_PACKET_REQUEST_H
+#define OMQ_MIXNET_PACKET_REQUEST_H
+
+#include "base/buf.h"
+#include "mixnet/packet/sphinx.h"
+
+#define OMQ_REQUEST_VERSION 1
+/* How far a chain's packets, or a mailbox's segments, may run ahead of the oldest missing one. */
+#define OMQ_WINDOW 512
+/* Under eager, the longest that a reply to a publish waits for its commit. */
+#define OMQ_COMMIT_HOLD OMQ_SECOND
+
+enum omq_request_kind {
+    OMQ_REQUEST_NOOP,    /* in either slot; names nothing */
+    OMQ_REQUEST_PUBLISH, /* a piece of a chain of submissions */
+    OMQ_REQUEST_CONTROL, /* changes to a mailbox (mixnet/packet/mailbox.h), in the publish slot */
+    OMQ_REQUEST_FETCH,
+};
+
+struct omq_request {
+    enum omq_request_kind kind;
+    struct omq_reply_block reply_block;
+    uint8_t space[OMQ_ID_LEN];
+    uint8_t id[OMQ_ID_LEN]; /* of the chain or the mailbox */
+    /* Publish: this piece, from 0. Control: the first change in `data`, from 1.
+     * Fetch: the first segment that has not arrived. */
+    uint64_t number;
+    /* Control: the run whose clock its subscriptions refer to, or 0.
+     * Fetch: one more than a segment to send again, or 0 for the next. */
+    uint64_t detail;
+    struct omq_bytes data;
+};
+
+enum omq_reply_status {
+    OMQ_REPLY_OK,
+    OMQ_REPLY_UNKNOWN, /* no such mailbox */
+    OMQ_REPLY_FULL,    /* over a limit for now; nothing was kept */
+    OMQ_REPLY_DENIED,  /* this matcher does not serve the space */
+};
+
+struct omq_reply {
+    enum omq_reply_status status;
+    bool late; /* the request missed its batch */
+    uint64_t log;
+    uint64_t head;
+    /* Random for each life of a chain or mailbox at the matcher, and never 0. */
+    uint64_t life;
+    /* Publish: submissions committed. Control: changes applied. Fetch: segments made so far. */
+    uint64_t count;
+    /* Publish: submissions that were not stored, or not retained, as they asked.
+     * Fetch: the segment in `data`; with no data, the cursor once all `count` have been read. */
+    uint64_t detail;
+    struct omq_bytes data; /* fetch: the segment; otherwise a lineage (mixnet/packet/lineage.h) */
+    uint64_t term;         /* the one that `head` is in */
+    uint64_t run;          /* random for each start of a matcher, and never 0 */
+    omq_time clock;        /* that run's, which never steps and is not UTC */
+};
+
+/* Under eager, the longest that a matcher keeps a fetch while it has nothing to send. */
+omq_time omq_fetch_hold(const struct omq_params *params);
+
+/* How much `data` fits in a packet of `len` bytes. */
+size_t omq_request_room(size_t len);
+size_t omq_reply_room(size_t len);
+
+/* Each writer fills an empty buffer with a packet of `len` bytes, ready to be wrapped. Each parser
+ * reads an opened packet, and leaves `data` pointing into it. */
+void omq_request_write(struct omq_buf *packet, size_t len, const struct omq_request *request);
+void omq_reply_write(struct omq_buf *packet, size_t len, const struct omq_reply *reply);
+OMQ_MUST_USE enum omq_err omq_request_parse(struct omq_request *out, struct omq_bytes packet);
+OMQ_MUST_USE enum omq_err omq_reply_parse(struct omq_reply *out, struct omq_bytes packet);
+
+#endif

@@ -1,0 +1,64 @@
+#include "mixnet/trace/trace.h"
+
+#define MAGIC "omq-trace"
+#define PARAMS 0
+
+void omq_trace_write_head(struct omq_buf *out) {
+    omq_buf_printf(out, MAGIC);
+    omq_buf_u8(out, OMQ_TRACE_VERSION);
+}
+
+void omq_trace_write_params(struct omq_buf *out, const struct omq_params *params) {
+    omq_buf_u8(out, PARAMS);
+    omq_params_write(out, params);
+}
+
+void omq_trace_write_sighting(struct omq_buf *out, const struct omq_sighting *sighting) {
+    omq_buf_u8(out, (uint8_t)sighting->kind);
+    omq_buf_u64(out, sighting->time);
+    omq_buf_u8(out, (uint8_t)sighting->place);
+    omq_buf_u8(out, sighting->reply);
+    omq_buf_u32(out, sighting->size);
+    omq_buf_u64(out, sighting->mark);
+    omq_buf_u64(out, sighting->name);
+    omq_buf_u64(out, sighting->value);
+}
+
+static enum omq_err read_sighting(struct omq_reader *r, uint8_t kind, struct omq_witness witness) {
+    struct omq_sighting sighting = {.kind = kind};
+    sighting.time = omq_reader_u64(r);
+    sighting.place = omq_reader_u8(r);
+    sighting.reply = omq_reader_u8(r) != 0;
+    sighting.size = omq_reader_u32(r);
+    sighting.mark = omq_reader_u64(r);
+    sighting.name = omq_reader_u64(r);
+    sighting.value = omq_reader_u64(r);
+    if (kind > OMQ_SAW_CLOSE || sighting.place > OMQ_PLACE_MATCHER)
+        return OMQ_ERR_MALFORMED;
+    if (!r->failed)
+        witness.see(witness.ctx, &sighting);
+    return OMQ_OK;
+}
+
+enum omq_err omq_trace_read(struct omq_bytes trace, struct omq_witness witness,
+                            struct omq_params *params) {
+    struct omq_reader r = omq_reader_of(trace);
+    struct omq_bytes magic = omq_reader_take(&r, sizeof MAGIC - 1);
+    uint8_t version = omq_reader_u8(&r);
+    if (r.failed || !omq_bytes_equal(magic, omq_bytes_of(MAGIC)))
+        return OMQ_ERR_MALFORMED;
+    enum omq_err err = version == OMQ_TRACE_VERSION ? OMQ_OK : OMQ_ERR_VERSION;
+    while (err == OMQ_OK && !r.failed && r.left > 0) {
+        uint8_t kind = omq_reader_u8(&r);
+        struct omq_params read;
+        if (kind != PARAMS) {
+            err = read_sighting(&r, kind, witness);
+            continue;
+        }
+        omq_params_read(&r, &read);
+        if (r.failed)
+            return OMQ_ERR_MALFORMED;
+        *params = read;
+    }
+    return err;
+}

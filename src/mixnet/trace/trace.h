@@ -1,0 +1,26 @@
+/* trace.h - the file in which one party of a test network records its sightings.
+ *
+ *   trace    = "omq-trace" | version:u8 | record*
+ *   record   = 0:u8 | the network's parameters, as in the directory
+ *            | kind:u8 | time:u64 | place:u8 | reply:u8 | size:u32
+ *              | mark:u64 | name:u64 | value:u64
+ */
+#ifndef OMQ_MIXNET_TRACE_TRACE_H
+#define OMQ_MIXNET_TRACE_TRACE_H
+
+#include "mixnet/trace/sighting.h"
+
+#define OMQ_TRACE_VERSION 1
+#define OMQ_TRACE_FILE "trace"
+#define OMQ_TRACE_MAX_FILE (256 * OMQ_MIB)
+
+void omq_trace_write_head(struct omq_buf *out);
+void omq_trace_write_params(struct omq_buf *out, const struct omq_params *params);
+void omq_trace_write_sighting(struct omq_buf *out, const struct omq_sighting *sighting);
+
+/* Shows the witness each sighting, with `gateway` 0, and sets *params from each such record. A last
+ * sighting that is cut short is left out, since its writer may be running still. */
+OMQ_MUST_USE enum omq_err omq_trace_read(struct omq_bytes trace, struct omq_witness witness,
+                                         struct omq_params *params);
+
+#endif

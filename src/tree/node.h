@@ -1,0 +1,53 @@
+/* node.h - the state of a tree-mode node, shared by the files of this directory.
+ * Each part belongs to the file of its name. Tests and the lab may read it. */
+#ifndef OMQ_TREE_NODE_H
+#define OMQ_TREE_NODE_H
+
+#include "tree/floods.h"
+#include "tree/forward.h"
+#include "tree/handover.h"
+#include "tree/inbox.h"
+#include "tree/links.h"
+#include "tree/members.h"
+#include "tree/overlay.h"
+#include "tree/paths.h"
+#include "tree/publish.h"
+#include "tree/retained.h"
+#include "tree/routes.h"
+#include "tree/service.h"
+#include "tree/window.h"
+#include "tree/wishes.h"
+
+struct omq_tree {
+    struct omq_tree_config config;
+    omq_time now, started, next_chores;
+    bool woken; /* the broker asked for something since the last poll */
+    struct omq_tree_counters counters;
+
+    struct omq_tree_links links;
+    struct omq_tree_members members;
+    struct omq_tree_overlay overlay;
+    struct omq_tree_routes routes;
+    struct omq_tree_floods floods;
+    struct omq_tree_paths paths;
+    struct omq_tree_wishes wishes;
+    struct omq_tree_window window;
+    struct omq_tree_forward forward;
+    struct omq_tree_handover handover;
+    struct omq_tree_publisher publisher;
+    struct omq_tree_inbox inbox;
+    struct omq_tree_retained retained;
+    struct omq_tree_service service;
+};
+
+/* For the clocks of retained values alone, since it may be wrong and may step either way. */
+static inline omq_time omq_tree_utc(const struct omq_tree *t) {
+    return t->config.clock.utc(t->config.clock.ctx);
+}
+
+/* Brings the next round of chores forward, since there is something for it to do. */
+static inline void omq_tree_hurry(struct omq_tree *t) {
+    t->next_chores = omq_time_min(t->next_chores, t->now + 100 * OMQ_MS);
+}
+
+#endif

@@ -1,0 +1,185 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "tree/habit.h"
+#include "tree/node.h"
+
+struct omq_tree_path *omq_tree_paths_find(const struct omq_tree *t,
+                                          const uint8_t id[static OMQ_ID_LEN]) {
+    struct omq_tree_path *path;
+    HASH_FIND(hh, t->paths.table, id, OMQ_ID_LEN, path);
+    return path;
+}
+
+bool omq_tree_paths_use(const struct omq_tree *t, const struct omq_tree_peer *peer) {
+    for (const struct omq_tree_path *path = t->paths.table; path; path = path->hh.next)
+        if ((path->edges | path->swap.asked) & omq_tree_peer_bit(peer))
+            return true;
+    return false;
+}
+
+struct omq_tree_frame omq_tree_path_frame(enum omq_tree_frame_type type,
+                                          const uint8_t id[static OMQ_ID_LEN]) {
+    struct omq_tree_frame frame = {.type = type};
+    memcpy(frame.id, id, OMQ_ID_LEN);
+    return frame;
+}
+
+static struct omq_tree_path *add(struct omq_tree *t, const uint8_t id[static OMQ_ID_LEN],
+                                 const uint8_t habit[static OMQ_ID_LEN], struct omq_bytes query) {
+    struct omq_tree_path *path = omq_alloc(1, sizeof *path);
+    memcpy(path->id, id, OMQ_ID_LEN);
+    memcpy(path->habit, habit, OMQ_ID_LEN);
+    omq_buf_put(&path->query, query.data, query.len);
+    HASH_ADD(hh, t->paths.table, id, OMQ_ID_LEN, path);
+    return path;
+}
+
+static void drop(struct omq_tree *t, struct omq_tree_path *path) {
+    if (path->sponsor)
+        t->paths.sponsored[path->sponsor->place]--;
+    HASH_DEL(t->paths.table, path);
+    omq_buf_free(&path->query);
+    free(path);
+}
+
+void omq_tree_paths_close(struct omq_tree *t, struct omq_tree_path *path,
+                          const struct omq_tree_peer *told) {
+    struct omq_tree_frame frame = omq_tree_path_frame(OMQ_TREE_CLOSE, path->id);
+    omq_tree_links_send_all(t, (path->edges | path->swap.asked) & ~omq_tree_peer_bit(told), &frame);
+    if (path->flood) {
+        t->paths.decoys--;
+        omq_tree_floods_end(t, path->flood);
+    }
+    if (path->wish)
+        omq_tree_wishes_unplaced(t, path->wish);
+    drop(t, path);
+}
+
+/* A link that a swap has asked to join may become an edge and then go again with the swap. */
+static omq_tree_peers untried(const struct omq_tree *t, const struct omq_tree_path *path) {
+    return omq_tree_links_open(t, OMQ_PEER_OVERLAY) &
+           ~(path->edges | path->tried | path->swap.asked);
+}
+
+static void invite(struct omq_tree *t, struct omq_tree_path *path, enum omq_tree_frame_type type,
+                   omq_tree_peers whom) {
+    struct omq_tree_frame frame = omq_tree_path_frame(type, path->id);
+    memcpy(frame.other, path->habit, OMQ_ID_LEN);
+    frame.query = omq_buf_view(&path->query);
+    omq_tree_links_send_all(t, whom, &frame);
+    path->edges |= whom;
+    path->invited |= whom;
+    path->tried |= whom;
+}
+
+static void become_decoy(struct omq_tree *t, struct omq_tree_path *path) {
+    path->flood = omq_tree_floods_start(t, omq_buf_view(&path->query), path);
+    t->paths.decoys++;
+}
+
+static bool walk_on(struct omq_tree *t, struct omq_tree_path *path, double go_on) {
+    struct omq_tree_habit habit = {OMQ_HABIT_WALK, OMQ_BYTES(path->habit, OMQ_ID_LEN)};
+    omq_tree_peers choices = untried(t, path);
+    path->ahead = omq_tree_peer_bit(path->wish ? omq_tree_routes_guard(t, OMQ_ROUTE_PATHS, choices)
+                                               : omq_tree_routes_step(t, habit, go_on, choices));
+    invite(t, path, OMQ_TREE_WALK, path->ahead);
+    return path->ahead != 0;
+}
+
+/* The subscriber always takes one: with none, it would be the walk's only node with one edge. */
+static void recruit(struct omq_tree *t, struct omq_tree_path *path) {
+    const struct omq_tree_settings *settings = &t->config.settings;
+    struct omq_tree_habit habit = {OMQ_HABIT_COVER, OMQ_BYTES(path->habit, OMQ_ID_LEN)};
+    omq_tree_peers whom = 0;
+    if (settings->cover > 0)
+        whom = omq_tree_habit_select(t, habit, settings->cover, untried(t, path));
+    if (!whom && path->wish && (settings->cover > 0 || (settings->shell > 0 && path->ahead)))
+        whom = omq_tree_peer_bit(omq_tree_habit_step(t, habit, 1, untried(t, path)));
+    invite(t, path, OMQ_TREE_COVER, whom);
+}
+
+struct omq_tree_path *omq_tree_paths_start(struct omq_tree *t, struct omq_tree_wish *wish,
+                                           struct omq_bytes query,
+                                           const uint8_t habit[static OMQ_ID_LEN], unsigned skip) {
+    uint8_t id[OMQ_ID_LEN];
+    if (!omq_tree_routes_is_ready(t, OMQ_ROUTE_PATHS))
+        return NULL;
+    omq_rng_fill(t->config.rng, id, sizeof id);
+    struct omq_tree_path *path = add(t, id, habit, query);
+    path->wish = wish;
+    for (; skip > 0 && omq_tree_peers_count(untried(t, path)) > 1; skip--)
+        path->tried |=
+            omq_tree_peer_bit(omq_tree_routes_guard(t, OMQ_ROUTE_PATHS, untried(t, path)));
+    if (t->config.settings.decoy > 0)
+        walk_on(t, path, 1);
+    else
+        become_decoy(t, path);
+    recruit(t, path);
+    return path;
+}
+
+static void on_invitation(struct omq_tree *t, struct omq_tree_peer *from,
+                          const struct omq_tree_frame *frame) {
+    if (omq_tree_paths_find(t, frame->id) || HASH_COUNT(t->paths.table) >= OMQ_TREE_MAX_PATHS ||
+        t->paths.sponsored[from->place] >= OMQ_TREE_MAX_PATHS_PER_LINK ||
+        !omq_tree_links_charge_demand(t, from)) {
+        struct omq_tree_frame refusal = omq_tree_path_frame(OMQ_TREE_REFUSE, frame->id);
+        omq_tree_links_send(t, from, &refusal);
+        return;
+    }
+    struct omq_tree_path *path = add(t, frame->id, frame->other, frame->query);
+    path->edges = omq_tree_peer_bit(from);
+    path->sponsor = from;
+    t->paths.sponsored[from->place]++;
+    if (frame->type == OMQ_TREE_WALK && !walk_on(t, path, t->config.settings.decoy))
+        become_decoy(t, path);
+    recruit(t, path);
+}
+
+static void on_refusal(struct omq_tree *t, struct omq_tree_path *path,
+                       const struct omq_tree_peer *from) {
+    path->edges &= ~omq_tree_peer_bit(from);
+    path->invited &= ~omq_tree_peer_bit(from);
+    if (omq_tree_peer_bit(from) != path->ahead || walk_on(t, path, 1))
+        return;
+    if (path->wish)
+        omq_tree_paths_close(t, path, NULL); /* rather than flood from the subscriber */
+    else
+        become_decoy(t, path);
+}
+
+enum omq_err omq_tree_paths_receive(struct omq_tree *t, struct omq_tree_peer *from,
+                                    const struct omq_tree_frame *frame) {
+    if (frame->type == OMQ_TREE_WALK || frame->type == OMQ_TREE_COVER) {
+        on_invitation(t, from, frame);
+        return OMQ_OK;
+    }
+    struct omq_tree_path *path = omq_tree_paths_find(t, frame->id);
+    if (!path || !((path->edges | path->swap.asked) & omq_tree_peer_bit(from)))
+        return OMQ_OK;
+    if (frame->type == OMQ_TREE_CLOSE)
+        omq_tree_paths_close(t, path, from);
+    else if (path->invited & omq_tree_peer_bit(from))
+        on_refusal(t, path, from);
+    return OMQ_OK;
+}
+
+void omq_tree_paths_lost(struct omq_tree *t, const struct omq_tree_peer *peer) {
+    struct omq_tree_path *path, *next;
+    t->paths.sponsored[peer->place] = 0;
+    HASH_ITER(hh, t->paths.table, path, next) {
+        path->tried &= ~omq_tree_peer_bit(peer);
+        if (path->sponsor == peer)
+            path->sponsor = NULL;
+        if (path->edges & omq_tree_peer_bit(peer))
+            omq_tree_paths_close(t, path, peer);
+        else
+            omq_tree_shell_lost(t, path, peer);
+    }
+}
+
+void omq_tree_paths_free(struct omq_tree *t) {
+    while (t->paths.table)
+        drop(t, t->paths.table);
+}

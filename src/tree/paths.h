@@ -1,0 +1,62 @@
+/* paths.h - the way from a tree's root, the decoy, to its subscriber.
+ *
+ * A path is the subscriber's walk and the cover nodes that its nodes recruited: a small tree with
+ * no direction, on which every node gets every event. No node knows on which side the subscriber
+ * is, so the loss of any edge closes the whole path, and the subscriber walks again. */
+#ifndef OMQ_TREE_PATHS_H
+#define OMQ_TREE_PATHS_H
+
+#include "crypto/table.h"
+#include "tree/shell.h"
+
+#define OMQ_TREE_MAX_PATHS 8192          /* of others */
+#define OMQ_TREE_MAX_PATHS_PER_LINK 2048 /* that one neighbour brought */
+
+struct omq_tree_flood;
+struct omq_tree_wish;
+
+/* A path, as one of its nodes knows it. */
+struct omq_tree_path {
+    uint8_t id[OMQ_ID_LEN];
+    uint8_t habit[OMQ_ID_LEN]; /* the same each time that it is built */
+    struct omq_buf query;      /* known on the walk only */
+    omq_tree_peers edges;
+    omq_tree_peers invited; /* edges that may yet refuse */
+    omq_tree_peers tried;
+    omq_tree_peers ahead;          /* the edge by which the walk went on, if any */
+    struct omq_tree_peer *sponsor; /* whose limit it counts against */
+    struct omq_tree_flood *flood;  /* at the decoy */
+    struct omq_tree_wish *wish;    /* at the subscriber */
+    struct omq_tree_swap swap;
+    UT_hash_handle hh;
+};
+
+struct omq_tree_paths {
+    struct omq_tree_path *table;
+    size_t decoys;
+    size_t sponsored[OMQ_TREE_MAX_LINKS];
+};
+
+struct omq_tree_path *omq_tree_paths_find(const struct omq_tree *t,
+                                          const uint8_t id[static OMQ_ID_LEN]);
+bool omq_tree_paths_use(const struct omq_tree *t, const struct omq_tree_peer *peer);
+/* A frame about a path. */
+struct omq_tree_frame omq_tree_path_frame(enum omq_tree_frame_type type,
+                                          const uint8_t id[static OMQ_ID_LEN]);
+
+/* Starts a walk from here, passing over the first `skip` guards if there are others. NULL if it
+ * must wait for a neighbour. */
+struct omq_tree_path *omq_tree_paths_start(struct omq_tree *t, struct omq_tree_wish *wish,
+                                           struct omq_bytes query,
+                                           const uint8_t habit[static OMQ_ID_LEN], unsigned skip);
+/* Closes the path everywhere, and frees it. `told` needs no telling, and may be NULL. */
+void omq_tree_paths_close(struct omq_tree *t, struct omq_tree_path *path,
+                          const struct omq_tree_peer *told);
+
+/* WALK, COVER, REFUSE and CLOSE. */
+enum omq_err omq_tree_paths_receive(struct omq_tree *t, struct omq_tree_peer *from,
+                                    const struct omq_tree_frame *frame);
+void omq_tree_paths_lost(struct omq_tree *t, const struct omq_tree_peer *peer);
+void omq_tree_paths_free(struct omq_tree *t);
+
+#endif

@@ -1,0 +1,18 @@
+/* publish.h - a node's own events, from the outbox until a neighbour has them. */
+#ifndef OMQ_TREE_PUBLISH_H
+#define OMQ_TREE_PUBLISH_H
+
+#include "base/deque.h"
+#include "tree/links.h"
+
+struct omq_tree_publisher {
+    bool outbox_empty;
+    struct omq_deque pending; /* taken from the outbox and not committed, oldest first */
+    struct omq_tree_topic_tail *tails;
+};
+
+/* Takes from the outbox what the first hop has room for, and reports what is committed. */
+void omq_tree_publish_work(struct omq_tree *t);
+void omq_tree_publish_free(struct omq_tree *t);
+
+#endif

@@ -1,0 +1,78 @@
+/* retained.h - retained values, which spread to every node. The highest (clock, event id) wins.
+ *
+ * A move (event/event.h) fills only an empty slot, and empties its source. While values wait to
+ * move, the limits are doubled, since a new write cannot free the value that it outdates. */
+#ifndef OMQ_TREE_RETAINED_H
+#define OMQ_TREE_RETAINED_H
+
+#include "base/deque.h"
+#include "crypto/table.h"
+#include "tree/links.h"
+
+#define OMQ_TREE_MAX_SLOTS 16384
+#define OMQ_TREE_RETAINED_BYTES (64 * OMQ_MIB)
+
+struct omq_tree_value {
+    struct omq_tree_parcel parcel; /* empty if there is none */
+    uint8_t ref[OMQ_ID_LEN];
+    omq_time at;
+};
+
+struct omq_tree_slot {
+    uint8_t id[OMQ_ID_LEN];
+    struct omq_tree_value shared; /* what neighbours are told of */
+    /* A newer one that this node published or subscribed to, for its apps alone. Neighbours must
+     * not see that it had it early, so nothing that they are sent may depend on it. */
+    struct omq_tree_value own;
+    omq_tree_peers to_offer, to_send;
+    UT_hash_handle hh;
+};
+
+struct omq_tree_retained {
+    struct omq_tree_slot *slots;
+    struct omq_deque all;  /* the same slots, each of which keeps its place here */
+    size_t shared, erased; /* slots with a shared value; and those in which it is an erasure */
+    size_t shared_bytes, own_bytes;
+    struct omq_tree_write *writes; /* the slots that this node wrote lately, oldest first */
+    struct omq_deque owed[OMQ_TREE_MAX_LINKS]; /* slots with a bit set for each link */
+    /* Links that are to be told when all is offered, and when all that they want is sent. */
+    omq_tree_peers offering, sending;
+    omq_tree_peers syncing; /* that have not yet been told that all is sent */
+    bool synced;
+    uint32_t oldest; /* values of earlier generations have been dropped */
+};
+
+/* Gives the parcel of a retained submission of our own its clock. If the judge stamps the event,
+ * the parcel then points into `storage`. */
+void omq_tree_retained_tick(struct omq_tree *t, struct omq_tree_parcel *parcel,
+                            struct omq_bytes submission, struct omq_buf *storage);
+/* True for a resent write of our own that need not go: it spread, and was written over, before the
+ * rotation. */
+bool omq_tree_retained_is_outdated(struct omq_tree *t, const struct omq_event *event,
+                                   struct omq_bytes submission);
+/* If the event is a move whose slot is taken, by it or by a later write, empties its source and
+ * returns true. */
+bool omq_tree_retained_finish_move(struct omq_tree *t, const struct omq_event *event);
+/* True for a move that is not its slot's value, and so must reach no app. */
+bool omq_tree_retained_is_void_move(const struct omq_tree *t, const struct omq_event *event);
+/* Both ignore an event that is not retained, or not the newest. `from` may be NULL. */
+void omq_tree_retained_spread(struct omq_tree *t, const struct omq_tree_parcel *parcel,
+                              const struct omq_tree_peer *from);
+void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_parcel *parcel);
+/* The newest value known, or NULL if the slot is empty. */
+const struct omq_tree_value *omq_tree_slot_value(const struct omq_tree_slot *slot);
+/* The same for an answer, in which an erasure counts while it may hide a value that has not moved.
+ */
+const struct omq_tree_value *omq_tree_retained_answer(const struct omq_tree *t,
+                                                      const struct omq_tree_slot *slot);
+
+void omq_tree_retained_greet(struct omq_tree *t, const struct omq_tree_peer *peer);
+/* OFFER, WANT, VALUE and SYNC. */
+enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer *from,
+                                       const struct omq_tree_frame *frame);
+/* Sends what is owed on links that have room. */
+void omq_tree_retained_work(struct omq_tree *t);
+void omq_tree_retained_lost(struct omq_tree *t, const struct omq_tree_peer *peer);
+void omq_tree_retained_free(struct omq_tree *t);
+
+#endif

@@ -1,0 +1,48 @@
+/* routes.h - the next hops that a node has chosen, which it keeps across restarts.
+ *
+ * Every new hop is a new chance for a spy. So a walk's habit makes the choice once, and from then
+ * on the node goes the same way whatever links it gains. While that neighbour is away it uses a
+ * second, which it keeps too. The first hops of the node's own walks are its guards, as in Tor. */
+#ifndef OMQ_TREE_ROUTES_H
+#define OMQ_TREE_ROUTES_H
+
+#include "crypto/table.h"
+#include "tree/habit.h"
+#include "tree/members.h"
+
+#define OMQ_TREE_MAX_ROUTES 1024 /* of others' walks; the one longest unused is forgotten */
+#define OMQ_TREE_ROUTE_HOPS 4
+
+enum omq_tree_own_route { OMQ_ROUTE_PATHS, OMQ_ROUTE_EVENTS, OMQ_OWN_ROUTES };
+
+/* Neighbours' identities, in the order in which they are tried. */
+struct omq_tree_hops {
+    uint8_t list[OMQ_TREE_ROUTE_HOPS][OMQ_ID_LEN];
+    size_t len;
+};
+
+/* A zeroed struct is empty. */
+struct omq_tree_routes {
+    struct omq_tree_hops own[OMQ_OWN_ROUTES];
+    struct omq_tree_route *relayed;
+};
+
+/* As omq_tree_habit_step, for another's walk. The subject is OMQ_ID_LEN bytes. */
+struct omq_tree_peer *omq_tree_routes_step(struct omq_tree *t, struct omq_tree_habit habit,
+                                           double go_on, omq_tree_peers choices);
+/* The first step of a walk of our own. NULL only if there are no choices. */
+struct omq_tree_peer *omq_tree_routes_guard(struct omq_tree *t, enum omq_tree_own_route route,
+                                            omq_tree_peers choices);
+/* False while a better first step than any that is open may yet come up. */
+bool omq_tree_routes_is_ready(const struct omq_tree *t, enum omq_tree_own_route route);
+/* Whether the member is the first choice of one of our own routes. */
+bool omq_tree_routes_is_guard(const struct omq_tree *t, const struct omq_tree_member *member);
+/* Whether the link is any choice of one of them. */
+bool omq_tree_routes_use(const struct omq_tree *t, const struct omq_tree_peer *peer);
+
+void omq_tree_routes_write(const struct omq_tree *t, struct omq_buf *out);
+/* Reads to the end, or fails the reader. */
+void omq_tree_routes_read(struct omq_tree *t, struct omq_reader *r);
+void omq_tree_routes_free(struct omq_tree *t);
+
+#endif

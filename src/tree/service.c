@@ -1,0 +1,166 @@
+#include <stdlib.h>
+
+#include "tree/node.h"
+
+/* There is no log. Positions count this node's deliveries, across restarts. */
+#define LOCAL_LOG 1
+
+struct question {
+    uint64_t id;
+    struct omq_buf bytes;
+    struct omq_query query;
+    size_t passed; /* slots that the answer has been through */
+    bool forgotten;
+};
+
+static void wake(void *ctx) {
+    struct omq_tree *t = ctx;
+    t->publisher.outbox_empty = false;
+    t->woken = true;
+}
+
+static omq_time clock_now(const struct omq_tree *t) {
+    return OMQ_MAX(t->now, t->config.clock.now(t->config.clock.ctx));
+}
+
+/* The broker's times are UTC, which may have stepped since, or may be another member's. So what
+ * began earlier than now gets the whole window, and the broker drops the repeats. */
+static omq_time window_start(const struct omq_tree *t) {
+    return omq_time_since(clock_now(t), OMQ_TREE_WINDOW);
+}
+
+static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
+                              omq_time now) {
+    struct omq_tree *t = ctx;
+    (void)now;
+    /* Only the last minute was kept while this node was down. */
+    if (since != 0 && t->now == t->started)
+        t->inbox.gap = true;
+    t->woken = true;
+    return omq_tree_wishes_subscribe(t, id, query, since ? window_start(t) : clock_now(t));
+}
+
+static void rewind_to(void *ctx, struct omq_cursor to, omq_time since, omq_time now) {
+    struct omq_tree *t = ctx;
+    (void)to, (void)since, (void)now;
+    omq_tree_wishes_backdate(t, window_start(t));
+    omq_tree_inbox_replay(t);
+    t->woken = true;
+}
+
+static void unsubscribe(void *ctx, uint64_t id) {
+    omq_tree_wishes_unsubscribe(ctx, id);
+}
+
+static struct omq_cursor head(void *ctx) {
+    const struct omq_tree *t = ctx;
+    return (struct omq_cursor){LOCAL_LOG, t->config.cursor.position + t->inbox.ready.len};
+}
+
+static void free_question(struct question *question) {
+    omq_buf_free(&question->bytes);
+    free(question);
+}
+
+static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *asked) {
+    struct omq_tree *t = ctx;
+    if (asked->kind != OMQ_ASK_RETAINED)
+        return OMQ_ERR_DENIED;
+    if (t->service.questions.len >= OMQ_NETWORK_MAX_QUESTIONS)
+        return OMQ_ERR_FULL;
+    struct question *question = omq_alloc(1, sizeof *question);
+    question->id = id;
+    omq_buf_put(&question->bytes, asked->query.data, asked->query.len);
+    if (omq_query_parse(&question->query, omq_buf_view(&question->bytes)) != OMQ_OK) {
+        free_question(question);
+        return OMQ_ERR_MALFORMED;
+    }
+    omq_deque_push(&t->service.questions, question);
+    t->woken = true;
+    return OMQ_OK;
+}
+
+/* The first question may be in the middle of its answer, so it is only marked. */
+static void forget(void *ctx, uint64_t id) {
+    struct omq_deque *questions = &((struct omq_tree *)ctx)->service.questions;
+    for (size_t i = 0, len = questions->len; i < len; i++) {
+        struct question *question = omq_deque_pop(questions);
+        question->forgotten = question->forgotten || question->id == id;
+        if (question->forgotten && i > 0)
+            free_question(question);
+        else
+            omq_deque_push(questions, question);
+    }
+}
+
+static void set_paused(void *ctx, bool paused) {
+    struct omq_tree *t = ctx;
+    t->inbox.paused = paused;
+    t->woken = true;
+}
+
+static size_t max_event(void *ctx) {
+    (void)ctx;
+    return OMQ_TREE_MAX_PAYLOAD;
+}
+
+struct omq_network omq_tree_network(struct omq_tree *t) {
+    return (struct omq_network){.ctx = t,
+                                .wake = wake,
+                                .subscribe = subscribe,
+                                .unsubscribe = unsubscribe,
+                                .head = head,
+                                .ask = ask,
+                                .forget = forget,
+                                .pause = set_paused,
+                                .max_event = max_event,
+                                .rewind = rewind_to};
+}
+
+void omq_tree_service_start(struct omq_tree *t) {
+    t->service.new_log = t->config.cursor.log != LOCAL_LOG;
+    if (t->service.new_log)
+        t->config.cursor = (struct omq_cursor){LOCAL_LOG, 1};
+}
+
+bool omq_tree_service_is_synced(const struct omq_tree *t) {
+    return t->retained.synced || t->members.len == 0;
+}
+
+/* A value that waits for its turn in the inbox is left out: it is about to come as an event.
+ * False if a pause cut the answer short; it goes on from there. */
+static bool answer(struct omq_tree *t, struct question *question) {
+    const struct omq_network_listener *listener = &t->config.listener;
+    for (; question->passed < t->retained.all.len && !question->forgotten; question->passed++) {
+        const struct omq_tree_value *value =
+            omq_tree_retained_answer(t, omq_deque_at(&t->retained.all, question->passed));
+        if (t->inbox.paused)
+            return false;
+        if (value && omq_query_matches(&question->query, &value->parcel.event) &&
+            !omq_tree_inbox_is_waiting(t, value->ref))
+            listener->answer(listener->ctx, question->id, t->config.cursor.position,
+                             value->parcel.event.whole);
+    }
+    if (!question->forgotten)
+        listener->answered(listener->ctx, question->id, true);
+    return true;
+}
+
+void omq_tree_service_work(struct omq_tree *t) {
+    struct omq_deque *questions = &t->service.questions;
+    if (t->service.new_log) {
+        t->service.new_log = false;
+        t->config.listener.advanced(t->config.listener.ctx, t->config.cursor);
+    }
+    omq_tree_publish_work(t);
+    omq_tree_inbox_work(t);
+    while (questions->len > 0 && !t->inbox.paused && omq_tree_service_is_synced(t) &&
+           answer(t, omq_deque_at(questions, 0)))
+        free_question(omq_deque_pop(questions));
+}
+
+void omq_tree_service_free(struct omq_tree *t) {
+    while (t->service.questions.len > 0)
+        free_question(omq_deque_pop(&t->service.questions));
+    omq_deque_free(&t->service.questions);
+}
