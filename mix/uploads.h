@@ -5,8 +5,8 @@
 #include "base/time.h"
 
 /* How far an upload's time may be from the directory's clock. */
-#define OMQ_UPLOAD_MAX_SKEW (10 * OMQ_MINUTE)
+#define OMQ_KEY_UPLOAD_MAX_SKEW (10 * OMQ_MINUTE)
 /* Holds the serial number of the document that the node has. */
-#define OMQ_UPLOAD_SERIAL_HEADER "Omq-Serial"
+#define OMQ_KEY_UPLOAD_SERIAL_HEADER "Omq-Serial"
 
 #endif

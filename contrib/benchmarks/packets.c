@@ -9,8 +9,8 @@
 #include "crypto/random.h"
 #include "mix/directory/published.h"
 #include "mix/identity.h"
-#include "mix/relay/opener.h"
-#include "mixnet/io/entrance.h"
+#include "mix/relay/unwrap_pool.h"
+#include "mixnet/io/link_listener.h"
 #include "mixnet/io/uplink.h"
 #include "net/listener.h"
 #include "net/timer.h"
@@ -37,7 +37,7 @@ static uint8_t *wrap_packets(size_t count, uint32_t epoch, const uint8_t *key,
 struct neighbours {
     struct event_base *base;
     struct omq_uplink *before;
-    struct omq_entrance *after;
+    struct omq_link_listener *after;
     uint8_t *packets;
     size_t count, sent, arrived;
 };
@@ -98,12 +98,12 @@ static void surround(struct neighbours *n, const char *testnet, const struct omq
     n->base = omq_transport_base(transport);
     bench_check(omq_endpoint_parse(&endpoint, last->address, &bench_diag));
     bench_check(omq_listen(&fd, &endpoint, "", &bench_diag));
-    n->after = omq_entrance_new(transport, fd, identity_of(testnet, "mix3").seed,
-                                &(struct omq_entrance_handler){n, admit, on_arrival});
+    n->after = omq_link_listener_new(transport, fd, identity_of(testnet, "mix3").seed,
+                                     &(struct omq_link_listener_handler){n, admit, on_arrival});
     n->before = omq_uplink_new(transport, identity_of(testnet, "mix1").seed, mix,
                                &(struct omq_uplink_handler){n, on_reply});
     omq_timer_after(omq_timer_new(n->base, give_up, n), PATIENCE);
-    while (omq_uplink_problem(n->before) || omq_entrance_count(n->after, OMQ_PEER_NODE) == 0)
+    while (omq_uplink_problem(n->before) || omq_link_listener_count(n->after, OMQ_PEER_NODE) == 0)
         event_base_loop(n->base, EVLOOP_ONCE);
 }
 
@@ -144,21 +144,21 @@ static enum omq_err run_unwrap(const struct omq_cli_args *args, struct omq_diag 
     size_t count = bench_count(args, 1);
     size_t opened = 0;
     (void)diag;
-    struct omq_opener *opener = NULL;
-    OMQ_ASSERT(omq_opener_new(&opener, base, bench_count(args, 0), on_opened, &opened, NULL) ==
-               OMQ_OK);
+    struct omq_unwrap_pool *unwrap_pool = NULL;
+    OMQ_ASSERT(omq_unwrap_pool_new(&unwrap_pool, base, bench_count(args, 0), on_opened, &opened,
+                                   NULL) == OMQ_OK);
     omq_packet_keys_advance(&keys, OMQ_HOUR, 1, omq_rng_system());
-    omq_opener_set_keys(opener, &keys, (struct omq_epochs){1, 1});
+    omq_unwrap_pool_set_keys(unwrap_pool, &keys, (struct omq_epochs){1, 1});
     omq_kem_public(key, keys.secrets[0]);
     uint8_t *packets = wrap_packets(IN_FLIGHT, 1, key, nobody);
 
     double start = bench_seconds(CLOCK_MONOTONIC);
     for (size_t sent = 0; opened < count; event_base_loop(base, EVLOOP_ONCE))
         for (; sent < count && sent - opened < IN_FLIGHT; sent++)
-            OMQ_ASSERT(omq_opener_add(opener, &(struct omq_origin){OMQ_FROM_BEFORE},
-                                      OMQ_BYTES(packets + sent % IN_FLIGHT * PACKET, PACKET)));
+            OMQ_ASSERT(omq_unwrap_pool_add(unwrap_pool, &(struct omq_origin){OMQ_FROM_BEFORE},
+                                           OMQ_BYTES(packets + sent % IN_FLIGHT * PACKET, PACKET)));
     bench_print("per_second", (double)count / (bench_seconds(CLOCK_MONOTONIC) - start));
-    omq_opener_free(opener);
+    omq_unwrap_pool_free(unwrap_pool);
     event_base_free(base);
     free(packets);
     return OMQ_OK;

@@ -3,7 +3,7 @@
 #ifndef OMQ_LAB_ATTACKS_ANALYSIS_H
 #define OMQ_LAB_ATTACKS_ANALYSIS_H
 
-#include "lab/sim/agenda.h"
+#include "lab/sim/event_queue.h"
 #include "lab/sim/transit.h"
 #include "lab/study/attack.h"
 #include "lab/view/view.h"
@@ -26,7 +26,7 @@ struct omq_actor {
     const void *settings; /* the attack's own section */
     size_t gateways;
     omq_time from, until;
-    struct omq_agenda *agenda;
+    struct omq_event_queue *event_queue;
     struct omq_rng rng;
     uint64_t count; /* the attack's own, from 0 */
     void *ctx;
@@ -45,7 +45,7 @@ enum omq_power {
 
 struct omq_analysis {
     unsigned needs; /* a set of enum omq_power */
-    /* Optional. Puts the attacker's own doings on the agenda, before the simulation starts. */
+    /* Optional. Puts the attacker's own doings on the event queue, before the simulation starts. */
     void (*plan)(struct omq_actor *actor);
     /* Optional, and only for an active adversary: shown each packet on a gateway's link between
      * `from` and `until`, with its length but not its bytes. */

@@ -36,12 +36,13 @@ static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, 
         const struct omq_mention *event = &events[e];
         if (event->token != puzzle->token)
             continue;
-        /* A chain counts once, and the puzzle's own is followed below. */
+        /* An upload counts once, and the puzzle's own is followed below. */
         bool counted = event->by == last || event->event == puzzle->event;
-        struct omq_passages chain = omq_passages_in(&event->by->lanes[OMQ_LANE_PUBLISH], puzzle);
+        struct omq_packet_samples upload =
+            omq_packet_samples_in(&event->by->lanes[OMQ_LANE_PUBLISH], puzzle);
         last = event->by;
-        if (!counted && chain.len > 0)
-            weigh(&flow, chain.items->at, ratios);
+        if (!counted && upload.len > 0)
+            weigh(&flow, upload.items->at, ratios);
     }
     /* Several gateways may publish on a topic, so each is judged apart, from odds of one in all. */
     for (size_t g = 0; g < view->gateway_count; g++) {

@@ -26,16 +26,16 @@ static void burst(void *ctx, void *data) {
     struct omq_actor *actor = ctx;
     const struct settings *settings = actor->settings;
     omq_time next =
-        actor->agenda->now + settings->every / 2 + omq_rng_below(actor->rng, settings->every);
+        actor->event_queue->now + settings->every / 2 + omq_rng_below(actor->rng, settings->every);
     (void)data;
     for (uint64_t i = 0; i < settings->burst; i++)
         actor->publish(actor->ctx, actor->design->params.packet - ROOM_FOR_HEADERS);
     if (next < actor->until)
-        omq_agenda_add(actor->agenda, next, burst, actor, NULL, 0);
+        omq_event_queue_add(actor->event_queue, next, burst, actor, NULL, 0);
 }
 
 static void plan(struct omq_actor *actor) {
-    omq_agenda_add(actor->agenda, actor->from, burst, actor, NULL, 0);
+    omq_event_queue_add(actor->event_queue, actor->from, burst, actor, NULL, 0);
 }
 
 static size_t bin_of(const struct omq_puzzle *puzzle, double seconds) {
@@ -78,7 +78,7 @@ static double background(const struct omq_view *view, const struct omq_puzzle *p
 /* The log-likelihood ratio of a Poisson stream with a share of `extra` in it, to one without. */
 static double swelling(const struct omq_buf *lane, const struct omq_puzzle *puzzle,
                        const double *extra, double gain) {
-    struct omq_passages link = omq_passages_of(lane);
+    struct omq_packet_samples link = omq_packet_samples_of(lane);
     double ratio = 0;
     for (size_t i = 0; i < link.len; i++) {
         double expected = extra[bin_of(puzzle, link.items[i].seconds)];

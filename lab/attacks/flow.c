@@ -7,12 +7,12 @@
 #define TICK_SLACK 0.02
 #define REAL_ON_TICK 0.01
 
-struct omq_passages omq_passages_of(const struct omq_buf *lane) {
-    return (struct omq_passages){OMQ_ITEMS(const struct omq_passage, *lane),
-                                 OMQ_LENGTH(struct omq_passage, *lane)};
+struct omq_packet_samples omq_packet_samples_of(const struct omq_buf *lane) {
+    return (struct omq_packet_samples){OMQ_ITEMS(const struct omq_packet_sample, *lane),
+                                       OMQ_LENGTH(struct omq_packet_sample, *lane)};
 }
 
-static size_t count_before(struct omq_passages all, double at) {
+static size_t count_before(struct omq_packet_samples all, double at) {
     size_t low = 0, high = all.len;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -24,21 +24,23 @@ static size_t count_before(struct omq_passages all, double at) {
     return low;
 }
 
-struct omq_passages omq_passages_between(const struct omq_buf *lane, double low, double high) {
-    struct omq_passages all = omq_passages_of(lane);
+struct omq_packet_samples omq_packet_samples_between(const struct omq_buf *lane, double low,
+                                                     double high) {
+    struct omq_packet_samples all = omq_packet_samples_of(lane);
     size_t first = count_before(all, low), end = first;
     while (end < all.len && all.items[end].at <= high)
         end++;
-    return end > first ? (struct omq_passages){all.items + first, end - first}
-                       : (struct omq_passages){0};
+    return end > first ? (struct omq_packet_samples){all.items + first, end - first}
+                       : (struct omq_packet_samples){0};
 }
 
-static bool in_time(const struct omq_passage *passage, const struct omq_puzzle *puzzle) {
-    return passage->seconds >= puzzle->from && passage->seconds <= puzzle->until;
+static bool in_time(const struct omq_packet_sample *sample, const struct omq_puzzle *puzzle) {
+    return sample->seconds >= puzzle->from && sample->seconds <= puzzle->until;
 }
 
-struct omq_passages omq_passages_in(const struct omq_buf *lane, const struct omq_puzzle *puzzle) {
-    struct omq_passages all = omq_passages_of(lane);
+struct omq_packet_samples omq_packet_samples_in(const struct omq_buf *lane,
+                                                const struct omq_puzzle *puzzle) {
+    struct omq_packet_samples all = omq_packet_samples_of(lane);
     double low = INFINITY, high = -INFINITY;
     for (size_t i = 0; i < all.len; i++) {
         if (in_time(&all.items[i], puzzle)) {
@@ -46,7 +48,7 @@ struct omq_passages omq_passages_in(const struct omq_buf *lane, const struct omq
             high = all.items[i].at;
         }
     }
-    return omq_passages_between(lane, low, high);
+    return omq_packet_samples_between(lane, low, high);
 }
 
 const struct omq_pseudonym *omq_find_mailbox(const struct omq_view *view,
@@ -54,7 +56,7 @@ const struct omq_pseudonym *omq_find_mailbox(const struct omq_view *view,
     const struct omq_mention *all = OMQ_ITEMS(struct omq_mention, view->subscriptions);
     for (size_t i = 0; i < OMQ_LENGTH(struct omq_mention, view->subscriptions); i++)
         for (size_t lane = 0; lane < OMQ_LANES && all[i].token == puzzle->token; lane++)
-            if (omq_passages_in(&all[i].by->lanes[lane], puzzle).len > 0)
+            if (omq_packet_samples_in(&all[i].by->lanes[lane], puzzle).len > 0)
                 return all[i].by;
     return NULL;
 }
@@ -64,11 +66,11 @@ static bool towards_matcher(enum omq_lane lane) {
 }
 
 /* Under eager, no-ops leave on the tick and real requests when they like. */
-static double may_be_real(const struct omq_flow *flow, const struct omq_passage *passage) {
+static double may_be_real(const struct omq_flow *flow, const struct omq_packet_sample *sample) {
     const struct omq_design *design = &flow->view->design;
     if (design->kind != OMQ_DESIGN_EAGER || !towards_matcher(flow->lane))
         return 1;
-    double ticks = passage->seconds * design->params.rate;
+    double ticks = sample->seconds * design->params.rate;
     return fabs(ticks - round(ticks)) < TICK_SLACK ? REAL_ON_TICK : 1;
 }
 
@@ -115,7 +117,7 @@ void omq_flow_open(struct omq_flow *flow, const struct omq_view *view,
                               .rates = omq_alloc(count, sizeof(double))};
     fit_delay(flow);
     for (size_t g = 0; g < count; g++) {
-        struct omq_passages all = omq_passages_of(&view->gateways[g].lanes[lane]);
+        struct omq_packet_samples all = omq_packet_samples_of(&view->gateways[g].lanes[lane]);
         for (size_t i = 0; i < all.len; i++) {
             if (!in_time(&all.items[i], puzzle))
                 continue;
@@ -142,9 +144,9 @@ const double *omq_flow_rates(struct omq_flow *flow, double at) {
     bool before = towards_matcher(flow->lane);
     for (size_t g = 0; g < flow->view->gateway_count; g++) {
         const struct omq_gateway_view *gateway = &flow->view->gateways[g];
-        struct omq_passages near =
-            omq_passages_between(&gateway->lanes[flow->lane], before ? at - flow->reach : at,
-                                 before ? at : at + flow->reach);
+        struct omq_packet_samples near =
+            omq_packet_samples_between(&gateway->lanes[flow->lane], before ? at - flow->reach : at,
+                                       before ? at : at + flow->reach);
         flow->rates[g] = (gateway->watched ? SURPRISE : flow->counts[g]) / flow->span;
         for (size_t i = 0; i < near.len; i++)
             flow->rates[g] +=
@@ -154,10 +156,10 @@ const double *omq_flow_rates(struct omq_flow *flow, double at) {
 }
 
 /* A gateway that sends more is more often near any packet. That counts once, for the first. */
-static void follow_chain(struct omq_flow *flow, struct omq_passages chain, bool first,
-                         double *logs) {
-    for (size_t i = 0; i < chain.len; i++, first = false) {
-        const double *rates = omq_flow_rates(flow, chain.items[i].at);
+static void follow_upload(struct omq_flow *flow, struct omq_packet_samples upload, bool first,
+                          double *logs) {
+    for (size_t i = 0; i < upload.len; i++, first = false) {
+        const double *rates = omq_flow_rates(flow, upload.items[i].at);
         for (size_t g = 0; g < flow->view->gateway_count; g++)
             logs[g] += log(rates[g] / (first ? 1 : fmax(1, flow->counts[g])));
     }
@@ -176,7 +178,8 @@ void omq_flow_find_publisher(const struct omq_view *view, const struct omq_puzzl
     for (size_t i = 0; i < (view->clock == OMQ_BY_SECOND ? 2 : 1); i++) {
         struct omq_flow flow;
         omq_flow_open(&flow, view, puzzle, lanes[i]);
-        follow_chain(&flow, omq_passages_in(&events[e].by->lanes[lanes[i]], puzzle), i == 0, logs);
+        follow_upload(&flow, omq_packet_samples_in(&events[e].by->lanes[lanes[i]], puzzle), i == 0,
+                      logs);
         omq_flow_close(&flow);
     }
 }

@@ -4,16 +4,18 @@
 
 #include "lab/attacks/analysis.h"
 
-struct omq_passages {
-    const struct omq_passage *items;
+struct omq_packet_samples {
+    const struct omq_packet_sample *items;
     size_t len;
 };
 
-struct omq_passages omq_passages_of(const struct omq_buf *lane);
+struct omq_packet_samples omq_packet_samples_of(const struct omq_buf *lane);
 /* Those whose `at` is from `low` to `high`, both included. */
-struct omq_passages omq_passages_between(const struct omq_buf *lane, double low, double high);
+struct omq_packet_samples omq_packet_samples_between(const struct omq_buf *lane, double low,
+                                                     double high);
 /* From the first to the last that was seen in the puzzle's time, in whole batches. */
-struct omq_passages omq_passages_in(const struct omq_buf *lane, const struct omq_puzzle *puzzle);
+struct omq_packet_samples omq_packet_samples_in(const struct omq_buf *lane,
+                                                const struct omq_puzzle *puzzle);
 
 /* The first mailbox that subscribed to the puzzle's token and was used in its time, or NULL. */
 const struct omq_pseudonym *omq_find_mailbox(const struct omq_view *view,

@@ -14,7 +14,7 @@ struct timetable {
     double pause;           /* between a mailbox's requests */
 };
 
-struct life {
+struct lifetime {
     double first, last; /* when the matcher saw the mailbox */
     bool ended;
 };
@@ -53,80 +53,82 @@ static struct timetable timetable_of(const struct omq_view *view, const struct o
     }
 }
 
-static struct life life_of(const struct omq_view *view, const struct omq_pseudonym *mailbox,
-                           const struct timetable *times, double until) {
-    struct life life = {INFINITY, -INFINITY};
+static struct lifetime lifetime_of(const struct omq_view *view, const struct omq_pseudonym *mailbox,
+                                   const struct timetable *times, double until) {
+    struct lifetime lifetime = {INFINITY, -INFINITY};
     bool goes_on = false;
     for (size_t lane = OMQ_LANE_PUBLISH; lane <= OMQ_LANE_FETCH; lane++) {
-        struct omq_passages requests = omq_passages_of(&mailbox->lanes[lane]);
+        struct omq_packet_samples requests = omq_packet_samples_of(&mailbox->lanes[lane]);
         for (size_t i = 0; i < requests.len; i++) {
             goes_on |= requests.items[i].seconds > until;
-            life.first = fmin(life.first, requests.items[i].seconds);
+            lifetime.first = fmin(lifetime.first, requests.items[i].seconds);
             if (requests.items[i].seconds <= until)
-                life.last = fmax(life.last, requests.items[i].seconds);
+                lifetime.last = fmax(lifetime.last, requests.items[i].seconds);
         }
     }
     if (omq_design_is_product(&view->design)) {
-        life.ended = life.last + times->pause + times->latest - times->soonest < until;
+        lifetime.ended = lifetime.last + times->pause + times->latest - times->soonest < until;
     } else {
-        life.ended = mailbox->closed && !goes_on;
-        life.last = life.ended ? life.last : fmax(life.last, until);
+        lifetime.ended = mailbox->closed && !goes_on;
+        lifetime.last = lifetime.ended ? lifetime.last : fmax(lifetime.last, until);
     }
-    return life;
+    return lifetime;
 }
 
 /* The log-likelihood that a session of a link is the one in which the mailbox lived. */
-static double fit(struct omq_session session, struct life life, const struct timetable *times,
-                  double from) {
-    double since = life.first < from ? from : life.first - times->soonest;
-    if (session.up > since || session.down < life.last - times->latest)
+static double fit(struct omq_online_period session, struct lifetime lifetime,
+                  const struct timetable *times, double from) {
+    double since = lifetime.first < from ? from : lifetime.first - times->soonest;
+    if (session.up > since || session.down < lifetime.last - times->latest)
         return log(ABSENT);
-    bool starts = life.first < from || life.first <= session.up + times->opening + times->latest;
-    bool stops = !life.ended || session.down <= life.last - times->soonest + times->pause;
+    bool starts =
+        lifetime.first < from || lifetime.first <= session.up + times->opening + times->latest;
+    bool stops = !lifetime.ended || session.down <= lifetime.last - times->soonest + times->pause;
     return fmax(log(ABSENT), (starts ? 0 : log(UNTIMELY)) + (stops ? 0 : log(UNTIMELY)));
 }
 
 /* A link that was up for long enough must have had one of the mailboxes. */
-static bool lacks_mailbox(struct omq_session session, const struct omq_buf *lives,
+static bool lacks_mailbox(struct omq_online_period session, const struct omq_buf *lifetimes,
                           const struct timetable *times, const struct omq_puzzle *puzzle) {
     double due = session.up + times->opening + times->latest;
     if (due >= fmin(session.down, puzzle->until) || session.down < puzzle->from)
         return false;
-    for (size_t i = 0; i < OMQ_LENGTH(struct life, *lives); i++) {
-        struct life life = OMQ_ITEMS(struct life, *lives)[i];
-        if (life.first >= session.up && life.first <= due)
+    for (size_t i = 0; i < OMQ_LENGTH(struct lifetime, *lifetimes); i++) {
+        struct lifetime lifetime = OMQ_ITEMS(struct lifetime, *lifetimes)[i];
+        if (lifetime.first >= session.up && lifetime.first <= due)
             return false;
     }
     return session.up >= puzzle->from;
 }
 
-static double compare(const struct omq_gateway_view *gateway, const struct omq_buf *lives,
+static double compare(const struct omq_gateway_view *gateway, const struct omq_buf *lifetimes,
                       const struct timetable *times, const struct omq_puzzle *puzzle) {
-    const struct omq_session *sessions = OMQ_ITEMS(struct omq_session, gateway->sessions);
-    size_t count = OMQ_LENGTH(struct omq_session, gateway->sessions);
+    const struct omq_online_period *sessions =
+        OMQ_ITEMS(struct omq_online_period, gateway->sessions);
+    size_t count = OMQ_LENGTH(struct omq_online_period, gateway->sessions);
     double total = 0;
-    for (size_t i = 0; i < OMQ_LENGTH(struct life, *lives); i++) {
+    for (size_t i = 0; i < OMQ_LENGTH(struct lifetime, *lifetimes); i++) {
         double best = log(ABSENT);
         for (size_t s = 0; s < count; s++)
-            best = fmax(best,
-                        fit(sessions[s], OMQ_ITEMS(struct life, *lives)[i], times, puzzle->from));
+            best = fmax(best, fit(sessions[s], OMQ_ITEMS(struct lifetime, *lifetimes)[i], times,
+                                  puzzle->from));
         total += best;
     }
     for (size_t s = 0; s < count; s++)
-        total += lacks_mailbox(sessions[s], lives, times, puzzle) ? log(UNTIMELY) : 0;
+        total += lacks_mailbox(sessions[s], lifetimes, times, puzzle) ? log(UNTIMELY) : 0;
     return total;
 }
 
 static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, double *logs) {
     const struct omq_mention *all = OMQ_ITEMS(struct omq_mention, view->subscriptions);
     struct timetable times = timetable_of(view, puzzle);
-    struct omq_buf lives = {0};
+    struct omq_buf lifetimes = {0};
     for (size_t i = 0; i < OMQ_LENGTH(struct omq_mention, view->subscriptions); i++) {
         if (all[i].token != puzzle->token || all[i].seconds > puzzle->until)
             continue;
-        struct life life = life_of(view, all[i].by, &times, puzzle->until);
-        if (life.last >= puzzle->from)
-            omq_buf_put(&lives, &life, sizeof life);
+        struct lifetime lifetime = lifetime_of(view, all[i].by, &times, puzzle->until);
+        if (lifetime.last >= puzzle->from)
+            omq_buf_put(&lifetimes, &lifetime, sizeof lifetime);
     }
     /* A link that is not watched fits as well as the watched ones do on average, or else not at
      * all. */
@@ -134,14 +136,14 @@ static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, 
     for (size_t g = 0; g < view->gateway_count; g++) {
         if (!view->gateways[g].watched)
             continue;
-        logs[g] = compare(&view->gateways[g], &lives, &times, puzzle);
+        logs[g] = compare(&view->gateways[g], &lifetimes, &times, puzzle);
         sum = omq_log_sum(sum, logs[g]);
         watched++;
     }
     for (size_t g = 0; g < view->gateway_count; g++)
         if (!view->gateways[g].watched)
             logs[g] = sum - log(watched);
-    omq_buf_free(&lives);
+    omq_buf_free(&lifetimes);
 }
 
 const struct omq_attack omq_attack_intersection = {

@@ -16,7 +16,7 @@ static void flush(void *ctx, void *data) {
 static void trickle(struct omq_actor *actor, struct omq_fate *fate) {
     const struct omq_design *design = actor->design;
     bool batches = design->kind == OMQ_DESIGN_THRESHOLD || design->kind == OMQ_DESIGN_POOL;
-    omq_time now = actor->agenda->now, crossing = 2 * design->links.latency + OMQ_MS;
+    omq_time now = actor->event_queue->now, crossing = 2 * design->links.latency + OMQ_MS;
     omq_time turn =
         crossing +
         (batches || design->kind == OMQ_DESIGN_TOR ? crossing : 6 * design->params.delay);
@@ -26,9 +26,9 @@ static void trickle(struct omq_actor *actor, struct omq_fate *fate) {
     omq_time release = actor->from + omq_params_period(&design->params) + ++actor->count * turn;
     fate->delay = release - now;
     if (batches)
-        omq_agenda_add(actor->agenda, release - OMQ_MS, flush, actor, NULL, 0);
+        omq_event_queue_add(actor->event_queue, release - OMQ_MS, flush, actor, NULL, 0);
     if (batches)
-        omq_agenda_add(actor->agenda, release + crossing, flush, actor, NULL, 0);
+        omq_event_queue_add(actor->event_queue, release + crossing, flush, actor, NULL, 0);
 }
 
 /* Under steady a mix refuses packets that are too late, so one round can be spread over only a few
@@ -37,7 +37,7 @@ static void trickle(struct omq_actor *actor, struct omq_fate *fate) {
 static void sort_by_digit(const struct omq_actor *actor, size_t gateway, struct omq_fate *fate) {
     const struct omq_params *params = &actor->design->params;
     omq_time period = omq_params_period(params);
-    uint64_t round = (actor->agenda->now - actor->from) / period;
+    uint64_t round = (actor->event_queue->now - actor->from) / period;
     uint64_t lag = omq_params_lag(params) - params->lead / period;
     uint64_t base = OMQ_MAX(2, OMQ_MIN(lag, OMQ_HOP_MAX_LATE / period));
     fate->drop = round % lag != 1 % lag;

@@ -15,7 +15,7 @@
 
 static void compare_streams(const struct omq_view *view, const struct omq_puzzle *puzzle,
                             const struct omq_pseudonym *mailbox, enum omq_lane lane, double *logs) {
-    struct omq_passages seen = omq_passages_in(&mailbox->lanes[lane], puzzle);
+    struct omq_packet_samples seen = omq_packet_samples_in(&mailbox->lanes[lane], puzzle);
     struct omq_flow flow;
     omq_flow_open(&flow, view, puzzle, lane);
     /* With cover traffic, only a share of a link's packets are the mailbox's. */
@@ -32,7 +32,7 @@ static void compare_streams(const struct omq_view *view, const struct omq_puzzle
 }
 
 /* The log-likelihood that two lists of batches are one stream. */
-static double compare_batches(struct omq_passages mailbox, struct omq_passages link) {
+static double compare_batches(struct omq_packet_samples mailbox, struct omq_packet_samples link) {
     size_t common = 0;
     for (size_t m = 0, l = 0; m < mailbox.len && l < link.len;) {
         double difference = mailbox.items[m].at - link.items[l].at;
@@ -45,7 +45,7 @@ static double compare_batches(struct omq_passages mailbox, struct omq_passages l
 }
 
 /* The same for a link that is not watched, taken to have one packet in every batch. */
-static double compare_with_usual(struct omq_passages mailbox) {
+static double compare_with_usual(struct omq_packet_samples mailbox) {
     double batches = 0;
     for (size_t m = 0; m < mailbox.len; m++)
         batches += m == 0 || mailbox.items[m].at != mailbox.items[m - 1].at;
@@ -54,10 +54,11 @@ static double compare_with_usual(struct omq_passages mailbox) {
 }
 
 /* How much likelier the ranks are if the mix keeps the order half of the time. */
-static double compare_ranks(struct omq_passages mailbox, struct omq_passages link, double batch) {
+static double compare_ranks(struct omq_packet_samples mailbox, struct omq_packet_samples link,
+                            double batch) {
     double ratio = 0;
     for (size_t m = 0, l = 0; m < mailbox.len && l < link.len;) {
-        const struct omq_passage *out = &mailbox.items[m], *in = &link.items[l];
+        const struct omq_packet_sample *out = &mailbox.items[m], *in = &link.items[l];
         if (out->at == in->at && out->rank && in->rank)
             ratio += log(0.5 + (out->rank == in->rank ? 0.5 * batch : 0));
         m += out->at <= in->at;
@@ -69,8 +70,8 @@ static double compare_ranks(struct omq_passages mailbox, struct omq_passages lin
 /* The first round whose fetch left a gateway after the reply of round `sent` had reached it. */
 static double first_chance(const struct omq_view *view, size_t g, double sent) {
     const struct omq_params *params = &view->design.params;
-    struct omq_passages reply =
-        omq_passages_between(&view->gateways[g].lanes[OMQ_LANE_EVENTS], sent, sent);
+    struct omq_packet_samples reply =
+        omq_packet_samples_between(&view->gateways[g].lanes[OMQ_LANE_EVENTS], sent, sent);
     if (reply.len == 0)
         return NAN;
     return ceil((reply.items->seconds + omq_seconds(params->lead)) * params->rate);
@@ -79,7 +80,7 @@ static double first_chance(const struct omq_view *view, size_t g, double sent) {
 /* No gateway can acknowledge a reply that it has yet to get. And one that acknowledges at its first
  * chance, unlike the others, is picked out by that. */
 static double compare_acknowledgements(const struct omq_view *view, const struct omq_pseudonym *box,
-                                       struct omq_passages fetches, size_t g) {
+                                       struct omq_packet_samples fetches, size_t g) {
     const struct omq_segment *segments = OMQ_ITEMS(struct omq_segment, box->segments);
     double lag = (double)omq_params_lag(&view->design.params), impossible = 0, prompt = 0;
     for (const struct omq_segment *s = segments; s < segments + box->acknowledged; s++) {
@@ -97,12 +98,12 @@ static double compare_acknowledgements(const struct omq_view *view, const struct
 
 static void compare_rounds(const struct omq_view *view, const struct omq_puzzle *puzzle,
                            const struct omq_pseudonym *mailbox, enum omq_lane lane, double *logs) {
-    struct omq_passages seen = omq_passages_in(&mailbox->lanes[lane], puzzle);
+    struct omq_packet_samples seen = omq_packet_samples_in(&mailbox->lanes[lane], puzzle);
     /* From the gateway's end alone, the round of a reply is blurred by the link's own delay. */
     bool knows_replies =
         view->adversary.observer == OMQ_OBSERVER_GLOBAL || (view->adversary.mixes & 1);
     for (size_t g = 0; g < view->gateway_count && seen.len > 0; g++) {
-        struct omq_passages link = omq_passages_between(
+        struct omq_packet_samples link = omq_packet_samples_between(
             &view->gateways[g].lanes[lane], seen.items[0].at, seen.items[seen.len - 1].at);
         logs[g] +=
             view->gateways[g].watched ? compare_batches(seen, link) : compare_with_usual(seen);

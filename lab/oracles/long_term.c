@@ -57,36 +57,36 @@ struct omq_estimate omq_disclosure_rounds(size_t partners, size_t recipients, si
 
 /* Those who are on come and go together, so that only their presence tells them apart. */
 static void sight(struct omq_view *view, omq_time start, double online, struct omq_rng rng) {
-    static const enum omq_sighting_kind at_broker[] = {OMQ_SAW_ARRIVAL, OMQ_SAW_REQUEST,
-                                                       OMQ_SAW_SUBSCRIPTION, OMQ_SAW_CLOSE};
+    static const enum omq_observation_kind at_broker[] = {OMQ_SAW_ARRIVAL, OMQ_SAW_REQUEST,
+                                                          OMQ_SAW_SUBSCRIPTION, OMQ_SAW_CLOSE};
     uint64_t mailbox = omq_rng_u64(rng);
     for (uint32_t g = 0; g < view->gateway_count; g++)
         if (g == 0 || omq_rng_unit(rng) < online)
-            omq_view_see(view, &(struct omq_sighting){start, OMQ_SAW_LINK_UP, .gateway = g});
+            omq_view_see(view, &(struct omq_observation){start, OMQ_SAW_LINK_UP, .gateway = g});
     for (size_t i = 0; i < OMQ_COUNT(at_broker); i++)
         omq_view_see(view,
-                     &(struct omq_sighting){start + OMQ_SECOND, at_broker[i], OMQ_PLACE_MATCHER,
-                                            .name = mailbox, .value = TOKEN});
+                     &(struct omq_observation){start + OMQ_SECOND, at_broker[i], OMQ_PLACE_MATCHER,
+                                               .name = mailbox, .value = TOKEN});
     for (uint32_t g = 0; g < view->gateway_count; g++)
-        omq_view_see(view,
-                     &(struct omq_sighting){start + OMQ_SECOND, OMQ_SAW_LINK_DOWN, .gateway = g});
+        omq_view_see(
+            view, &(struct omq_observation){start + OMQ_SECOND, OMQ_SAW_LINK_DOWN, .gateway = g});
 }
 
-struct omq_estimate omq_intersection_set(size_t users, double online, size_t sightings,
+struct omq_estimate omq_intersection_set(size_t users, double online, size_t observations,
                                          uint64_t seed) {
     struct omq_seeded seeded;
     struct omq_rng rng = omq_seeded_rng(&seeded, seed);
     struct omq_design design = {OMQ_DESIGN_TOR, .params.rate = 1, .links.latency = OMQ_SECOND};
     struct omq_adversary adversary = {OMQ_OBSERVER_GLOBAL, .matcher = true};
     struct omq_puzzle puzzle = {
-        .token = TOKEN, .until = omq_seconds(sightings * OMQ_MINUTE), .candidates = users};
+        .token = TOKEN, .until = omq_seconds(observations * OMQ_MINUTE), .candidates = users};
     struct omq_tally sets = {0};
     double *belief = omq_alloc(users, sizeof *belief);
     bool *truth = omq_alloc(users, sizeof *truth);
     truth[0] = true;
     for (size_t trial = 0; trial < INTERSECTION_TRIALS; trial++) {
         struct omq_view *view = omq_view_new(&design, &adversary, users, 0);
-        for (size_t s = 0; s < sightings; s++)
+        for (size_t s = 0; s < observations; s++)
             sight(view, s * OMQ_MINUTE, online, rng);
         omq_view_finish(view);
         memset(belief, 0, users * sizeof *belief);

@@ -55,7 +55,7 @@ static void put_blinded(const struct keys *k, const struct omq_matrix *m, omq_wi
     omq_buf_put(out, vector, m->size * sizeof *vector);
 }
 
-static void seal_event(void *keys, const struct omq_record *event, struct omq_buf *out) {
+static void seal_event(void *keys, const struct omq_plain_event *event, struct omq_buf *out) {
     const struct keys *k = keys;
     omq_wide vector[OMQ_MATRIX_MAX] = {0};
     for (size_t a = 0; a < k->domain->count; a++)
@@ -167,7 +167,7 @@ static size_t tabulate(const struct matcher *m, const struct omq_sight *sight,
 
 /* The gcd of a test's row is its t, and that of an event's column its r. What is left is the
  * distance from a bound; the sample tells which attribute and direction each row has. */
-static void attack(void *matcher, const struct omq_sight *sight, struct omq_record *guesses) {
+static void attack(void *matcher, const struct omq_sight *sight, struct omq_plain_event *guesses) {
     size_t count = sight->event_count;
     omq_signed_wide *table = omq_alloc(ATTACK_TESTS * count, sizeof *table);
     int64_t *offsets = omq_alloc(count, sizeof *offsets);

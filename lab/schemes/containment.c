@@ -68,7 +68,7 @@ void omq_containment_clear(struct omq_containment *root) {
     }
 }
 
-void omq_containment_match(const struct omq_containment *root, const struct omq_record *event,
+void omq_containment_match(const struct omq_containment *root, const struct omq_plain_event *event,
                            struct omq_hits *hits) {
     const struct omq_containment *node = root->children;
     while (node) {

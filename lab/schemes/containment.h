@@ -20,7 +20,7 @@ struct omq_containment *omq_containment_insert(struct omq_containment *root,
 /* Frees a node, and hands its children to its parent. */
 void omq_containment_remove(struct omq_containment *node);
 void omq_containment_clear(struct omq_containment *root);
-void omq_containment_match(const struct omq_containment *root, const struct omq_record *event,
+void omq_containment_match(const struct omq_containment *root, const struct omq_plain_event *event,
                            struct omq_hits *hits);
 
 #endif

@@ -167,7 +167,7 @@ static void arrange(const struct tree *t, const struct node *parent, unsigned bi
 }
 
 void omq_guess_by_covers(const struct omq_sight *sight, size_t attribute, const uint64_t *paths,
-                         unsigned levels, struct omq_record *guesses) {
+                         unsigned levels, struct omq_plain_event *guesses) {
     struct tree t = {sight, attribute};
     t.levels[levels] = &t.root;
     for (size_t i = 0; i < sight->event_count; i++)

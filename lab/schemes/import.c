@@ -223,7 +223,7 @@ static void draw_events(struct omq_dataset *data, size_t max, struct omq_rng rng
     data->event_count = OMQ_MIN(data->sample_count / 2, max);
     data->events = omq_alloc(data->event_count, sizeof *data->events);
     for (size_t i = 0; i < data->event_count; i++) {
-        struct omq_record *drawn = &data->sample[omq_rng_below(rng, data->sample_count)];
+        struct omq_plain_event *drawn = &data->sample[omq_rng_below(rng, data->sample_count)];
         data->events[i] = *drawn;
         *drawn = data->sample[--data->sample_count];
     }

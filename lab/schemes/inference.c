@@ -73,7 +73,7 @@ static struct tally *rank(const uint64_t *sorted, size_t count, const uint64_t *
     return tallies;
 }
 
-void omq_guess_blindly(const struct omq_sight *sight, struct omq_record *guesses) {
+void omq_guess_blindly(const struct omq_sight *sight, struct omq_plain_event *guesses) {
     for (size_t a = 0; a < sight->domain->count; a++) {
         size_t len = 0;
         struct tally *values = rank(sight->sample[a], sight->sample_count, NULL, &len);
@@ -84,7 +84,7 @@ void omq_guess_blindly(const struct omq_sight *sight, struct omq_record *guesses
 }
 
 void omq_guess_by_frequency(const struct omq_sight *sight, size_t attribute, const uint64_t *labels,
-                            struct omq_record *guesses) {
+                            struct omq_plain_event *guesses) {
     uint64_t known = sight->first.values[attribute];
     uint64_t *sorted = omq_dup(labels, sight->event_count * sizeof *labels);
     qsort(sorted, sight->event_count, sizeof *sorted, omq_compare_u64);
@@ -107,7 +107,7 @@ void omq_guess_by_frequency(const struct omq_sight *sight, size_t attribute, con
 }
 
 void omq_guess_by_offsets(const struct omq_sight *sight, size_t attribute, const int64_t *offsets,
-                          double *misfit, struct omq_record *guesses) {
+                          double *misfit, struct omq_plain_event *guesses) {
     size_t count = sight->event_count;
     uint64_t shift = sight->first.values[attribute] - (uint64_t)offsets[0];
     uint64_t *values = omq_alloc(count, sizeof *values);

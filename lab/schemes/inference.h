@@ -10,7 +10,7 @@ struct omq_sight {
     const struct omq_domain *domain;
     const struct omq_buf *events, *filters;
     size_t event_count, filter_count;
-    struct omq_record first;
+    struct omq_plain_event first;
     uint64_t *sample[OMQ_DOMAIN_MAX]; /* each attribute's values, sorted */
     size_t sample_count;
 };
@@ -25,14 +25,14 @@ size_t omq_sight_count(const struct omq_sight *sight, size_t attribute, uint64_t
                        unsigned bits);
 
 /* Guesses the sample's commonest value everywhere: what can be had without any ciphertext. */
-void omq_guess_blindly(const struct omq_sight *sight, struct omq_record *guesses);
+void omq_guess_blindly(const struct omq_sight *sight, struct omq_plain_event *guesses);
 /* Frequency analysis. Events have equal `labels` where they have equal values; the nth commonest
  * label is taken for the sample's nth commonest value. */
 void omq_guess_by_frequency(const struct omq_sight *sight, size_t attribute, const uint64_t *labels,
-                            struct omq_record *guesses);
+                            struct omq_plain_event *guesses);
 /* `offsets` may be the events' values plus one unknown shift. If, with the first event known, they
  * lie closer to the sample than *misfit, this takes them and lowers it. Start it at INFINITY. */
 void omq_guess_by_offsets(const struct omq_sight *sight, size_t attribute, const int64_t *offsets,
-                          double *misfit, struct omq_record *guesses);
+                          double *misfit, struct omq_plain_event *guesses);
 
 #endif

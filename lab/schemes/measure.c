@@ -154,9 +154,10 @@ static void measure_key_change(struct run *r) {
     r->result.missed_after_key_change = after.false_negatives;
 }
 
-static struct omq_recovery score(const struct omq_dataset *data, const struct omq_record *guesses) {
+static struct omq_attack_yield score(const struct omq_dataset *data,
+                                     const struct omq_plain_event *guesses) {
     const struct omq_domain *domain = &data->domain;
-    struct omq_recovery result = {0};
+    struct omq_attack_yield result = {0};
     size_t all_exact = 0, near = 0, scored = data->event_count - 1;
     for (size_t a = 0; a < domain->count; a++) {
         size_t exact = 0;
@@ -175,19 +176,19 @@ static struct omq_recovery score(const struct omq_dataset *data, const struct om
 }
 
 /* With no scheme, the blind guesses stand. */
-static struct omq_recovery measure_attack(const struct run *r) {
+static struct omq_attack_yield measure_attack(const struct run *r) {
     struct omq_sight sight = omq_sight_of(r->data, r->events, r->filters);
-    struct omq_record *guesses = omq_alloc(r->data->event_count, sizeof *guesses);
+    struct omq_plain_event *guesses = omq_alloc(r->data->event_count, sizeof *guesses);
     omq_guess_blindly(&sight, guesses);
     if (r->scheme)
         r->scheme->attack(r->matcher, &sight, guesses);
-    struct omq_recovery result = score(r->data, guesses);
+    struct omq_attack_yield result = score(r->data, guesses);
     free(guesses);
     omq_sight_free(&sight);
     return result;
 }
 
-struct omq_recovery omq_measure_baseline(const struct omq_dataset *data) {
+struct omq_attack_yield omq_measure_baseline(const struct omq_dataset *data) {
     return measure_attack(&(struct run){.data = data});
 }
 

@@ -8,7 +8,7 @@
 #define OMQ_MEASURE_SIZES 4
 
 /* Shares of the events' values, leaving out the event that the attacker was given. */
-struct omq_recovery {
+struct omq_attack_yield {
     double exact;
     double near; /* a number within 1% of its domain, or a category exactly */
     double by_attribute[OMQ_DOMAIN_MAX]; /* exactly */
@@ -26,7 +26,7 @@ struct omq_measures {
     double growth;                       /* b in time = a size^b, over the last step; or NAN */
     double key_change;
     uint64_t key_change_bytes;
-    struct omq_recovery recovered;
+    struct omq_attack_yield recovered;
 };
 
 /* Every event is sealed and attacked, and the first `matched` are matched. The dataset has at
@@ -34,6 +34,6 @@ struct omq_measures {
 struct omq_measures omq_measure(const struct omq_scheme *scheme, const struct omq_dataset *data,
                                 size_t matched, struct omq_rng rng);
 /* What guessing recovers with no ciphertext at all. */
-struct omq_recovery omq_measure_baseline(const struct omq_dataset *data);
+struct omq_attack_yield omq_measure_baseline(const struct omq_dataset *data);
 
 #endif

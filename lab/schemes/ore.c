@@ -62,7 +62,7 @@ static void seal_value(const struct keys *k, size_t attribute, uint64_t value,
     }
 }
 
-static void seal_event(void *keys, const struct omq_record *event, struct omq_buf *out) {
+static void seal_event(void *keys, const struct omq_plain_event *event, struct omq_buf *out) {
     const struct keys *k = keys;
     for (size_t a = 0; a < k->domain->count; a++)
         seal_value(k, a, event->values[a], out);
@@ -186,7 +186,7 @@ struct suspect {
 /* The suspects are sorted, and agree on all but their last `bits`. Where they part, the bit is
  * certain; where they do not, the sample decides. */
 static void decode(const struct omq_sight *sight, size_t attribute, const struct suspect *span,
-                   size_t count, uint64_t start, unsigned bits, struct omq_record *guesses) {
+                   size_t count, uint64_t start, unsigned bits, struct omq_plain_event *guesses) {
     if (bits == 0) {
         for (size_t i = 0; i < count; i++)
             if (span[i].event != SIZE_MAX)
@@ -209,7 +209,7 @@ static void decode(const struct omq_sight *sight, size_t attribute, const struct
         decode(sight, attribute, span + zeros, count - zeros, start + half, bits, guesses);
 }
 
-static void attack(void *matcher, const struct omq_sight *sight, struct omq_record *guesses) {
+static void attack(void *matcher, const struct omq_sight *sight, struct omq_plain_event *guesses) {
     const struct matcher *m = matcher;
     struct suspect *all = omq_alloc(sight->event_count + 2 * m->filters.len, sizeof *all);
     for (size_t a = 0; a < m->attributes; a++) {

@@ -108,7 +108,7 @@ static void put_sealed(struct keys *k, const BIGNUM *blind, struct omq_buf *out)
                BN_bn2binpad(k->x, omq_buf_extend(out, SEALED_LEN), SEALED_LEN) == SEALED_LEN);
 }
 
-static void seal_event(void *keys, const struct omq_record *event, struct omq_buf *out) {
+static void seal_event(void *keys, const struct omq_plain_event *event, struct omq_buf *out) {
     struct keys *k = keys;
     for (size_t a = 0; a < k->domain->count; a++) {
         const struct attribute_key *key = &k->attributes[a];
@@ -249,7 +249,7 @@ static const BIGNUM *recover_rho(struct matcher *m, size_t attribute, BIGNUM *rh
     return reference;
 }
 
-static void attack(void *matcher, const struct omq_sight *sight, struct omq_record *guesses) {
+static void attack(void *matcher, const struct omq_sight *sight, struct omq_plain_event *guesses) {
     struct matcher *m = matcher;
     BIGNUM *rho = number(m->ctx), *scratch = number(m->ctx);
     int64_t *offsets = omq_alloc(sight->event_count, sizeof *offsets);

@@ -21,7 +21,7 @@ struct omq_scheme {
     /* The clients' side. The domain and the generator must outlive the keys. */
     void *(*keys_new)(const struct omq_domain *domain, struct omq_rng rng);
     void (*keys_free)(void *keys);
-    void (*seal_event)(void *keys, const struct omq_record *event, struct omq_buf *out);
+    void (*seal_event)(void *keys, const struct omq_plain_event *event, struct omq_buf *out);
     void (*seal_filter)(void *keys, const struct omq_box *filter, struct omq_buf *out);
 
     /* The matcher's side. It copies from the keys only what the scheme gives a matcher. */
@@ -35,7 +35,7 @@ struct omq_scheme {
      * NULL if everyone has to subscribe again instead. */
     size_t (*change_keys)(void *keys, void *matcher);
     /* Improves on `guesses`, one for each event, using only what the matcher has and sees. */
-    void (*attack)(void *matcher, const struct omq_sight *sight, struct omq_record *guesses);
+    void (*attack)(void *matcher, const struct omq_sight *sight, struct omq_plain_event *guesses);
 };
 
 extern const struct omq_scheme omq_scheme_tokens, omq_scheme_ore, omq_scheme_aspe, omq_scheme_sde,

@@ -159,7 +159,7 @@ static void seal_word(struct keys *k, enum user user, size_t attribute, unsigned
     hash_point(c, c->a, omq_buf_extend(out, OMQ_HASH_LEN));
 }
 
-static void seal_event(void *keys, const struct omq_record *event, struct omq_buf *out) {
+static void seal_event(void *keys, const struct omq_plain_event *event, struct omq_buf *out) {
     struct keys *k = keys;
     for (size_t a = 0; a < k->domain->count; a++) {
         uint64_t value = event->values[a];
@@ -342,7 +342,7 @@ static void match(void *matcher, struct omq_bytes sealed, struct omq_hits *hits)
 }
 
 /* T is deterministic, so a number shows which of its bits differ from the first event's. */
-static void attack(void *matcher, const struct omq_sight *sight, struct omq_record *guesses) {
+static void attack(void *matcher, const struct omq_sight *sight, struct omq_plain_event *guesses) {
     struct matcher *m = matcher;
     size_t count = sight->event_count;
     uint64_t *labels = omq_alloc(OMQ_DOMAIN_MAX * count, sizeof *labels);

@@ -51,7 +51,7 @@ static void put_value(struct omq_buf *out, const struct keys *k, size_t a, uint6
     omq_buf_printf(out, "%s%llu", k->domain->category[a] ? "name" : "", (unsigned long long)value);
 }
 
-static void seal_event(void *keys, const struct omq_record *event, struct omq_buf *out) {
+static void seal_event(void *keys, const struct omq_plain_event *event, struct omq_buf *out) {
     struct keys *k = keys;
     struct omq_buf properties = {0}, text = {0};
     for (size_t a = 0; a < k->domain->count; a++) {
@@ -135,7 +135,7 @@ static void match(void *matcher, struct omq_bytes sealed, struct omq_hits *hits)
     omq_index_match(m->index, &event, on_found, hits);
 }
 
-static void attack(void *matcher, const struct omq_sight *sight, struct omq_record *guesses) {
+static void attack(void *matcher, const struct omq_sight *sight, struct omq_plain_event *guesses) {
     const struct matcher *m = matcher;
     for (size_t a = 0, first = 0; a < sight->domain->count; first += m->widths[a++]) {
         size_t width = m->widths[a];

@@ -60,7 +60,7 @@ static struct omq_reader unseal(struct matcher *m, struct omq_bytes sealed) {
     return omq_reader_of(omq_buf_view(&m->plain));
 }
 
-static void seal_event(void *keys, const struct omq_record *event, struct omq_buf *out) {
+static void seal_event(void *keys, const struct omq_plain_event *event, struct omq_buf *out) {
     struct keys *k = keys;
     for (size_t a = 0; a < k->domain->count; a++)
         omq_buf_u64(&k->plain, event->values[a]);
@@ -111,8 +111,8 @@ static void add(void *matcher, struct omq_bytes sealed) {
     omq_containment_insert(shard, &box, m->count++);
 }
 
-static struct omq_record open_event(struct matcher *m, struct omq_bytes sealed) {
-    struct omq_record event = {0};
+static struct omq_plain_event open_event(struct matcher *m, struct omq_bytes sealed) {
+    struct omq_plain_event event = {0};
     struct omq_reader r = unseal(m, sealed);
     for (size_t a = 0; r.left > 0; a++)
         event.values[a] = omq_reader_u64(&r);
@@ -121,7 +121,7 @@ static struct omq_record open_event(struct matcher *m, struct omq_bytes sealed) 
 
 static void match(void *matcher, struct omq_bytes sealed, struct omq_hits *hits) {
     struct matcher *m = matcher;
-    struct omq_record event = open_event(m, sealed);
+    struct omq_plain_event event = open_event(m, sealed);
     if (m->sharded_by < OMQ_DOMAIN_MAX)
         omq_containment_match(&m->shards[event.values[m->sharded_by] % SHARDS], &event, hits);
     omq_containment_match(&m->rest, &event, hits);
@@ -134,7 +134,7 @@ static size_t change_keys(void *keys, void *matcher) {
     return sizeof k->key;
 }
 
-static void attack(void *matcher, const struct omq_sight *sight, struct omq_record *guesses) {
+static void attack(void *matcher, const struct omq_sight *sight, struct omq_plain_event *guesses) {
     for (size_t i = 0; i < sight->event_count; i++)
         guesses[i] = open_event(matcher, omq_buf_view(&sight->events[i]));
 }

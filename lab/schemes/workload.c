@@ -16,7 +16,7 @@ unsigned omq_domain_bits(const struct omq_domain *domain, size_t attribute) {
     return bits;
 }
 
-bool omq_box_holds(const struct omq_box *box, const struct omq_record *event) {
+bool omq_box_holds(const struct omq_box *box, const struct omq_plain_event *event) {
     for (size_t a = 0; a < OMQ_DOMAIN_MAX; a++)
         if (box->tests[a] && (event->values[a] < box->low[a] || event->values[a] > box->high[a]))
             return false;
@@ -28,9 +28,9 @@ static uint64_t log_uniform(struct omq_rng rng, uint64_t end) {
     return OMQ_MIN((uint64_t)pow((double)end + 1, omq_rng_unit(rng)) - 1, end - 1);
 }
 
-static struct omq_record *draw_quotes(const struct omq_record *usual, size_t count,
-                                      struct omq_rng rng) {
-    struct omq_record *quotes = omq_alloc(count, sizeof *quotes);
+static struct omq_plain_event *draw_quotes(const struct omq_plain_event *usual, size_t count,
+                                           struct omq_rng rng) {
+    struct omq_plain_event *quotes = omq_alloc(count, sizeof *quotes);
     for (size_t i = 0; i < count; i++) {
         quotes[i] = usual[log_uniform(rng, SYMBOLS)];
         double swing = omq_rng_unit(rng);
@@ -47,11 +47,11 @@ void omq_dataset_make_quotes(struct omq_dataset *data, size_t count, struct omq_
     data->domain =
         (struct omq_domain){3, {SYMBOLS - 1, LAST_PRICE, LAST_VOLUME}, {[SYMBOL] = true}};
     /* By popularity, of which a symbol's number says nothing. */
-    struct omq_record usual[SYMBOLS] = {0};
+    struct omq_plain_event usual[SYMBOLS] = {0};
     for (size_t i = 0; i < SYMBOLS; i++) {
         size_t place = omq_rng_below(rng, i + 1);
         usual[i] = usual[place];
-        usual[place] = (struct omq_record){{i, 1000 + omq_rng_below(rng, LAST_PRICE - 3000)}};
+        usual[place] = (struct omq_plain_event){{i, 1000 + omq_rng_below(rng, LAST_PRICE - 3000)}};
     }
     data->events = draw_quotes(usual, count, rng);
     data->sample = draw_quotes(usual, count, rng);
@@ -60,7 +60,7 @@ void omq_dataset_make_quotes(struct omq_dataset *data, size_t count, struct omq_
 
 static struct omq_box draw_filter(const struct omq_dataset *data, struct omq_rng rng) {
     const struct omq_domain *domain = &data->domain;
-    const struct omq_record *centre = &data->sample[omq_rng_below(rng, data->sample_count)];
+    const struct omq_plain_event *centre = &data->sample[omq_rng_below(rng, data->sample_count)];
     size_t certain = omq_rng_below(rng, domain->count);
     struct omq_box box = {0};
     for (size_t a = 0; a < domain->count; a++) {

@@ -18,7 +18,7 @@ struct omq_domain {
 };
 
 /* An event. */
-struct omq_record {
+struct omq_plain_event {
     uint64_t values[OMQ_DOMAIN_MAX];
 };
 
@@ -30,8 +30,9 @@ struct omq_box {
 
 struct omq_dataset {
     struct omq_domain domain;
-    struct omq_record *events;
-    struct omq_record *sample; /* other events of the same source, which an attacker may know */
+    struct omq_plain_event *events;
+    struct omq_plain_event
+        *sample; /* other events of the same source, which an attacker may know */
     struct omq_box *filters;
     size_t event_count, sample_count, filter_count;
 };
@@ -39,7 +40,7 @@ struct omq_dataset {
 /* The bits that an attribute's values take: at least 1. */
 unsigned omq_domain_bits(const struct omq_domain *domain, size_t attribute);
 /* The plaintext matcher, which every scheme is checked against. */
-bool omq_box_holds(const struct omq_box *box, const struct omq_record *event);
+bool omq_box_holds(const struct omq_box *box, const struct omq_plain_event *event);
 
 /* Fills a zeroed dataset with `count` stock quotes, and a sample of as many. */
 void omq_dataset_make_quotes(struct omq_dataset *data, size_t count, struct omq_rng rng);

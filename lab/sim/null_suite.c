@@ -5,23 +5,24 @@
 
 #define WORDS (OMQ_KEY_LEN / sizeof(uint64_t))
 
-/* A secret key is its own public key, and the shared key is the capsule XOR that. So a packet for
- * another node or epoch still fails its MAC. */
+/* A secret key is its own public key, and the shared key is the KEM ciphertext XOR that. So a
+ * packet for another node or epoch still fails its MAC. */
 static void kem_public(uint8_t *public_key, const uint8_t *secret) {
     memcpy(public_key, secret, OMQ_KEM_LEN);
 }
 
-static enum omq_err kem_open(uint8_t *shared, struct omq_kem_key *key, const uint8_t *capsule) {
+static enum omq_err kem_decaps(uint8_t *shared, struct omq_kem_key *key,
+                               const uint8_t *ciphertext) {
     for (size_t i = 0; i < OMQ_KEY_LEN; i++)
-        shared[i] = capsule[i] ^ ((const uint8_t *)key)[i];
+        shared[i] = ciphertext[i] ^ ((const uint8_t *)key)[i];
     return OMQ_OK;
 }
 
-static enum omq_err kem_seal(uint8_t *shared, uint8_t *capsule, const uint8_t *public_key,
-                             struct omq_rng rng) {
-    omq_rng_fill(rng, capsule, OMQ_KEM_LEN);
+static enum omq_err kem_encaps(uint8_t *shared, uint8_t *ciphertext, const uint8_t *public_key,
+                               struct omq_rng rng) {
+    omq_rng_fill(rng, ciphertext, OMQ_KEM_LEN);
     for (size_t i = 0; i < OMQ_KEY_LEN; i++)
-        shared[i] = capsule[i] ^ public_key[i];
+        shared[i] = ciphertext[i] ^ public_key[i];
     return OMQ_OK;
 }
 
@@ -53,10 +54,10 @@ static void leave_alone(const uint8_t *key, uint8_t *data, size_t len) {
 
 const struct omq_suite omq_suite_null = {
     .kem_public = kem_public,
-    .kem_seal = kem_seal,
+    .kem_encaps = kem_encaps,
     .kem_key_new = kem_key_new,
     .kem_key_free = kem_key_free,
-    .kem_open = kem_open,
+    .kem_decaps = kem_decaps,
     .derive = derive,
     .stream_xor = leave_alone,
     .block_encrypt = leave_alone,

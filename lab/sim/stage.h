@@ -2,27 +2,27 @@
 #ifndef OMQ_LAB_SIM_STAGE_H
 #define OMQ_LAB_SIM_STAGE_H
 
-#include "lab/sim/agenda.h"
+#include "lab/sim/event_queue.h"
 #include "lab/sim/transit.h"
 #include "lab/view/design.h"
-#include "mixnet/trace/sighting.h"
+#include "mixnet/trace/observation.h"
 
 struct omq_stage_config {
     const struct omq_design *design;
     const struct omq_suite *suite;
     uint64_t seed;
     size_t gateways;
-    size_t packets;             /* the most that will pass one node in one epoch */
-    struct omq_witness witness; /* is told what every party sees */
+    size_t packets;               /* the most that will pass one node in one epoch */
+    struct omq_observer observer; /* is told what every party sees */
     /* Decides the fate of each packet on a gateway's link; in a model, only of those that it
-     * sends. Gets the witness's `ctx`. */
+     * sends. Gets the observer's `ctx`. */
     void (*meddle)(void *ctx, const struct omq_transit *transit, struct omq_fate *fate);
 };
 
 /* Gateways start switched off. Queries and events are as in wire/. */
 struct omq_stage {
     void *ctx;
-    struct omq_agenda *agenda;
+    struct omq_event_queue *event_queue;
     /* Once for each gateway, before it is first switched on. */
     void (*subscribe)(void *ctx, size_t gateway, struct omq_bytes query);
     void (*set_online)(void *ctx, size_t gateway, bool online);

@@ -31,25 +31,30 @@ struct client {
 /* Pairs are by direction: towards the broker, then back. */
 struct model {
     struct omq_stage_config config;
-    struct omq_agenda agenda;
+    struct omq_event_queue event_queue;
     struct omq_seeded seeded;
     struct omq_rng rng;
     struct client *clients;
     struct omq_batcher mixes[2];
-    omq_time drains[2]; /* the last that was put on the agenda */
+    omq_time drains[2]; /* the last that was put on the event queue */
     struct omq_circuit trunks[2];
 };
 
 static void arrive(void *ctx, void *data);
 
-static void see(struct model *m, const struct packet *p, enum omq_sighting_kind kind, uint64_t mark,
-                uint64_t name) {
-    struct omq_sighting seen = {m->agenda.now, kind,     p->place,
-                                p->gateway,    p->reply, (uint32_t)m->config.design->params.packet,
-                                mark,          name};
+static void see(struct model *m, const struct packet *p, enum omq_observation_kind kind,
+                uint64_t mark, uint64_t name) {
+    struct omq_observation seen = {m->event_queue.now,
+                                   kind,
+                                   p->place,
+                                   p->gateway,
+                                   p->reply,
+                                   (uint32_t)m->config.design->params.packet,
+                                   mark,
+                                   name};
     if (kind == OMQ_SAW_EVENT || kind == OMQ_SAW_SUBSCRIPTION)
         seen.value = p->token;
-    m->config.witness.see(m->config.witness.ctx, &seen);
+    m->config.observer.see(m->config.observer.ctx, &seen);
 }
 
 static void depart(void *ctx, void *data) {
@@ -69,8 +74,9 @@ static void depart(void *ctx, void *data) {
     struct omq_circuit *circuit = from_gateway || p->place == OMQ_PLACE_GATEWAY
                                       ? &m->clients[p->gateway].circuits[p->reply]
                                       : &m->trunks[p->reply];
-    omq_time when = omq_circuit_carry(circuit, &m->config.design->links, m->agenda.now, m->rng);
-    omq_agenda_add(&m->agenda, when, arrive, m, p, sizeof *p);
+    omq_time when =
+        omq_circuit_carry(circuit, &m->config.design->links, m->event_queue.now, m->rng);
+    omq_event_queue_add(&m->event_queue, when, arrive, m, p, sizeof *p);
 }
 
 /* An attacker holds a packet before it enters Tor, and so knows when it went on. */
@@ -79,9 +85,10 @@ static void send_on(struct model *m, struct packet p) {
                                   .packet.len = m->config.design->params.packet};
     struct omq_fate fate = {0};
     if (p.place == OMQ_PLACE_GATEWAY)
-        m->config.meddle(m->config.witness.ctx, &transit, &fate);
+        m->config.meddle(m->config.observer.ctx, &transit, &fate);
     if (!fate.drop)
-        omq_agenda_add(&m->agenda, m->agenda.now + fate.delay, depart, m, &p, sizeof p);
+        omq_event_queue_add(&m->event_queue, m->event_queue.now + fate.delay, depart, m, &p,
+                            sizeof p);
 }
 
 static void send_parts(struct model *m, struct packet p) {
@@ -123,14 +130,14 @@ static void drain(void *ctx, void *data) {
     struct model *m = ctx;
     (void)data;
     for (struct omq_batcher *mix = m->mixes; mix < m->mixes + 2; mix++) {
-        for (struct packet *p; (p = omq_batcher_take(mix, m->agenda.now)); free(p)) {
+        for (struct packet *p; (p = omq_batcher_take(mix, m->event_queue.now)); free(p)) {
             p->mark = omq_rng_u64(m->rng);
             send_on(m, *p);
         }
         if (omq_batcher_deadline(mix) != OMQ_NEVER &&
             omq_batcher_deadline(mix) != m->drains[mix - m->mixes]) {
             m->drains[mix - m->mixes] = omq_batcher_deadline(mix);
-            omq_agenda_add(&m->agenda, omq_batcher_deadline(mix), drain, m, NULL, 0);
+            omq_event_queue_add(&m->event_queue, omq_batcher_deadline(mix), drain, m, NULL, 0);
         }
     }
 }
@@ -145,7 +152,7 @@ static void arrive(void *ctx, void *data) {
     if (p->place == OMQ_PLACE_MATCHER) {
         serve(m, p);
     } else if (p->place == MIX) {
-        omq_batcher_add(&m->mixes[p->reply], omq_dup(p, sizeof *p), m->agenda.now);
+        omq_batcher_add(&m->mixes[p->reply], omq_dup(p, sizeof *p), m->event_queue.now);
         drain(m, NULL);
     } else if (p->cargo == EVENT) {
         see(m, p, OMQ_SAW_DELIVERY, p->event, 0);
@@ -168,7 +175,7 @@ static void set_online(void *ctx, size_t gateway, bool online) {
     if (online) {
         client->mailbox = omq_rng_u64(m->rng) | 1;
         client->circuits[0] =
-            omq_circuit_make(&m->config.design->links, true, m->agenda.now, m->rng);
+            omq_circuit_make(&m->config.design->links, true, m->event_queue.now, m->rng);
         client->circuits[1] = client->circuits[0];
     }
     p.name = client->mailbox;
@@ -201,14 +208,15 @@ static void stuff(void *ctx, size_t packets) {
     struct model *m = ctx;
     struct packet filler = {FILLER, .place = MIX};
     for (size_t i = 0; i < packets; i++)
-        omq_agenda_add(&m->agenda, m->agenda.now + i * OMQ_US, arrive, m, &filler, sizeof filler);
+        omq_event_queue_add(&m->event_queue, m->event_queue.now + i * OMQ_US, arrive, m, &filler,
+                            sizeof filler);
 }
 
 static void free_model(void *ctx) {
     struct model *m = ctx;
     omq_batcher_free(&m->mixes[0], free);
     omq_batcher_free(&m->mixes[1], free);
-    omq_agenda_free(&m->agenda);
+    omq_event_queue_free(&m->event_queue);
     free(m->clients);
     free(m);
 }
@@ -217,14 +225,14 @@ struct omq_stage omq_stage_model(const struct omq_stage_config *config) {
     const struct omq_design *design = config->design;
     struct model *m = omq_alloc(1, sizeof *m);
     m->config = *config;
-    m->agenda.now = OMQ_AGENDA_START;
+    m->event_queue.now = OMQ_EVENT_QUEUE_START;
     m->rng = omq_seeded_rng(&m->seeded, config->seed);
     m->clients = omq_alloc(config->gateways, sizeof *m->clients);
     /* A victim may publish before it has been on, and so before its circuits are made. */
     for (size_t g = 0; g < config->gateways; g++)
         m->clients[g].circuits[0].next_stall = m->clients[g].circuits[1].next_stall = OMQ_NEVER;
     for (size_t back = 0; back < 2; back++) {
-        m->trunks[back] = omq_circuit_make(&design->links, false, m->agenda.now, m->rng);
+        m->trunks[back] = omq_circuit_make(&design->links, false, m->event_queue.now, m->rng);
         m->mixes[back] = (struct omq_batcher){
             .batch = design->kind == OMQ_DESIGN_POISSON ? 0 : design->batch,
             .pool = design->kind == OMQ_DESIGN_POOL ? design->pool : 0,
@@ -232,6 +240,6 @@ struct omq_stage omq_stage_model(const struct omq_stage_config *config) {
             .rng = m->rng,
         };
     }
-    return (struct omq_stage){m,       &m->agenda, subscribe, set_online,
-                              publish, inject,     stuff,     free_model};
+    return (struct omq_stage){m,       &m->event_queue, subscribe, set_online,
+                              publish, inject,          stuff,     free_model};
 }

@@ -1,4 +1,4 @@
-/* onionmq as a stage: a world of one cascade, whose hooks report sightings. */
+/* onionmq as a stage: a world of one cascade, whose hooks report observations. */
 #include <stdlib.h>
 
 #include "lab/sim/stage.h"
@@ -7,12 +7,12 @@
 struct product {
     struct omq_stage_config config;
     struct omq_world *world;
-    struct omq_sighting arrival; /* at a node that has yet to open it */
+    struct omq_observation arrival; /* at a node that has yet to open it */
 };
 
-static struct omq_sighting seen_by(struct product *p, struct omq_party party,
-                                   enum omq_sighting_kind kind) {
-    struct omq_sighting seen = {omq_world_agenda(p->world)->now, kind};
+static struct omq_observation seen_by(struct product *p, struct omq_party party,
+                                      enum omq_observation_kind kind) {
+    struct omq_observation seen = {omq_world_event_queue(p->world)->now, kind};
     if (party.kind == OMQ_PARTY_GATEWAY)
         seen.gateway = (uint32_t)party.index;
     else
@@ -22,11 +22,11 @@ static struct omq_sighting seen_by(struct product *p, struct omq_party party,
 
 static void on_transit(void *ctx, const struct omq_transit *transit, struct omq_fate *fate) {
     struct product *p = ctx;
-    struct omq_sighting seen = seen_by(p, transit->from, OMQ_SAW_SEND);
+    struct omq_observation seen = seen_by(p, transit->from, OMQ_SAW_SEND);
     seen.reply = transit->reply;
-    omq_witness_packet(p->config.witness, seen, transit->packet);
+    omq_observer_packet(p->config.observer, seen, transit->packet);
     if ((transit->reply ? transit->to : transit->from).kind == OMQ_PARTY_GATEWAY)
-        p->config.meddle(p->config.witness.ctx, transit, fate);
+        p->config.meddle(p->config.observer.ctx, transit, fate);
 }
 
 static void on_arrived(void *ctx, const struct omq_transit *transit) {
@@ -36,41 +36,41 @@ static void on_arrived(void *ctx, const struct omq_transit *transit) {
     p->arrival.size = (uint32_t)transit->packet.len;
     p->arrival.mark = omq_packet_mark(transit->packet.data);
     if (transit->to.kind != OMQ_PARTY_MIX)
-        p->config.witness.see(p->config.witness.ctx, &p->arrival);
+        p->config.observer.see(p->config.observer.ctx, &p->arrival);
 }
 
 static void on_opened(void *ctx, struct omq_party node, struct omq_bytes packet) {
     struct product *p = ctx;
     p->arrival.name = omq_packet_mark(packet.data);
     if (node.kind == OMQ_PARTY_MIX)
-        p->config.witness.see(p->config.witness.ctx, &p->arrival);
+        p->config.observer.see(p->config.observer.ctx, &p->arrival);
 }
 
 static void on_link(void *ctx, size_t gateway, bool up) {
     struct product *p = ctx;
-    struct omq_sighting seen =
+    struct omq_observation seen =
         seen_by(p, OMQ_GATEWAY(gateway), up ? OMQ_SAW_LINK_UP : OMQ_SAW_LINK_DOWN);
-    p->config.witness.see(p->config.witness.ctx, &seen);
+    p->config.observer.see(p->config.observer.ctx, &seen);
 }
 
 static void on_request(void *ctx, size_t matcher, const struct omq_request *request) {
     struct product *p = ctx;
-    omq_witness_request(p->config.witness, seen_by(p, OMQ_MATCHER(matcher), OMQ_SAW_REQUEST),
-                        request);
+    omq_observer_request(p->config.observer, seen_by(p, OMQ_MATCHER(matcher), OMQ_SAW_REQUEST),
+                         request);
 }
 
 static void on_reply(void *ctx, size_t matcher, const struct omq_request *request,
                      const struct omq_reply *reply, size_t len) {
     struct product *p = ctx;
-    omq_witness_reply(p->config.witness, seen_by(p, OMQ_MATCHER(matcher), OMQ_SAW_REPLY), request,
-                      reply, len);
+    omq_observer_reply(p->config.observer, seen_by(p, OMQ_MATCHER(matcher), OMQ_SAW_REPLY), request,
+                       reply, len);
 }
 
 static void on_deliver(void *ctx, size_t gateway, struct omq_cursor at, struct omq_bytes event) {
     struct product *p = ctx;
     (void)at;
-    omq_witness_delivery(p->config.witness, seen_by(p, OMQ_GATEWAY(gateway), OMQ_SAW_DELIVERY),
-                         event);
+    omq_observer_delivery(p->config.observer, seen_by(p, OMQ_GATEWAY(gateway), OMQ_SAW_DELIVERY),
+                          event);
 }
 
 static struct omq_world *world_of(void *ctx) {
@@ -117,5 +117,6 @@ struct omq_stage omq_stage_product(const struct omq_stage_config *config) {
                                            on_link, on_request, on_reply,   on_deliver};
     p->world = omq_world_new(&world);
     return (struct omq_stage){
-        p, omq_world_agenda(p->world), subscribe, set_online, publish, inject, NULL, free_product};
+        p,           omq_world_event_queue(p->world), subscribe, set_online, publish, inject, NULL,
+        free_product};
 }

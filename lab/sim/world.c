@@ -8,7 +8,7 @@
 
 struct flight {
     struct omq_transit transit;
-    uint64_t life; /* of the receiver, when it was sent */
+    uint64_t incarnation; /* of the receiver, when it was sent */
     uint8_t packet[];
 };
 
@@ -54,7 +54,7 @@ struct omq_world_node *omq_world_find_node(struct omq_world *w, const uint8_t *i
 
 static void publish_keys(void *ctx, void *data) {
     struct omq_world *w = ctx;
-    uint32_t epoch = omq_params_epoch_at(&w->config.params, w->agenda.now);
+    uint32_t epoch = omq_params_epoch_at(&w->config.params, w->event_queue.now);
     (void)data;
     w->directory.serial++;
     for (size_t n = 0; n < w->directory.node_count; n++) {
@@ -68,10 +68,11 @@ static void publish_keys(void *ctx, void *data) {
         }
     }
     for (size_t g = 0; g < w->config.gateways; g++)
-        if (w->gateways[g].carrier)
-            omq_carrier_set_directory(omq_world_carrier(w, g), &w->directory,
-                                      omq_world_utc(&w->gateways[g].process));
-    omq_agenda_add(&w->agenda, (epoch + 1) * w->config.params.epoch, publish_keys, w, NULL, 0);
+        if (w->gateways[g].client)
+            omq_mix_client_set_directory(omq_world_client(w, g), &w->directory,
+                                         omq_world_utc(&w->gateways[g].process));
+    omq_event_queue_add(&w->event_queue, (epoch + 1) * w->config.params.epoch, publish_keys, w,
+                        NULL, 0);
 }
 
 static void make_directory(struct omq_world *w) {
@@ -113,7 +114,7 @@ struct omq_world *omq_world_new(const struct omq_world_config *config) {
     OMQ_ASSERT(config->matchers > 0 && config->matchers <= OMQ_CASCADE_MAX_MATCHERS);
     struct omq_world *w = omq_alloc(1, sizeof *w);
     w->config = *config;
-    w->agenda.now = OMQ_AGENDA_START;
+    w->event_queue.now = OMQ_EVENT_QUEUE_START;
     w->rng = omq_seeded_rng(&w->seeded, config->seed);
     w->gateways = omq_alloc(config->gateways, sizeof *w->gateways);
     for (size_t g = 0; g < config->gateways; g++)
@@ -130,7 +131,8 @@ struct omq_world *omq_world_new(const struct omq_world_config *config) {
                      n < mix_count(w) ? OMQ_MIX(n) : OMQ_MATCHER(n - mix_count(w)));
         node->circuits = omq_alloc(count, sizeof *node->circuits);
         for (size_t to = 0; to < count; to++)
-            node->circuits[to] = omq_circuit_make(&config->links, false, w->agenda.now, w->rng);
+            node->circuits[to] =
+                omq_circuit_make(&config->links, false, w->event_queue.now, w->rng);
         omq_world_node_start(node);
     }
     return w;
@@ -146,7 +148,7 @@ void omq_world_free(struct omq_world *w) {
         omq_world_node_free(&w->nodes[n]);
     omq_world_store_clear(&w->store);
     omq_world_store_clear(&w->backup);
-    omq_agenda_free(&w->agenda);
+    omq_event_queue_free(&w->event_queue);
     free(w->directory.plans[0].cascades);
     free(w->directory.nodes);
     free(w->gateways);
@@ -154,15 +156,15 @@ void omq_world_free(struct omq_world *w) {
     free(w);
 }
 
-struct omq_agenda *omq_world_agenda(struct omq_world *w) {
-    return &w->agenda;
+struct omq_event_queue *omq_world_event_queue(struct omq_world *w) {
+    return &w->event_queue;
 }
 
 bool omq_world_running(const struct omq_world *w, struct omq_party party) {
     if (party.kind != OMQ_PARTY_GATEWAY)
         return node_of(w, party)->ring != NULL;
     OMQ_ASSERT(party.index < w->config.gateways);
-    return w->gateways[party.index].carrier != NULL;
+    return w->gateways[party.index].client != NULL;
 }
 
 void omq_world_start(struct omq_world *w, struct omq_party party) {
@@ -195,33 +197,33 @@ struct omq_matcher *omq_world_matcher(struct omq_world *w, size_t matcher) {
 static void on_timer(void *ctx, void *data) {
     struct omq_world_process *process = ctx;
     (void)data;
-    if (process->wake != process->world->agenda.now)
+    if (process->wake != process->world->event_queue.now)
         return;
     process->wake = OMQ_NEVER;
     process->serve(process);
 }
 
 void omq_world_wake(struct omq_world_process *process, omq_time deadline) {
-    struct omq_agenda *agenda = &process->world->agenda;
-    deadline = OMQ_MAX(deadline, agenda->now);
+    struct omq_event_queue *event_queue = &process->world->event_queue;
+    deadline = OMQ_MAX(deadline, event_queue->now);
     if (deadline >= process->wake)
         return;
     process->wake = deadline;
-    omq_agenda_add(agenda, deadline, on_timer, process, NULL, 0);
+    omq_event_queue_add(event_queue, deadline, on_timer, process, NULL, 0);
 }
 
 omq_time omq_world_utc(const struct omq_world_process *process) {
-    return process->world->agenda.now + (omq_time)process->skew;
+    return process->world->event_queue.now + (omq_time)process->skew;
 }
 
 void omq_world_wake_at_utc(struct omq_world_process *process, omq_time deadline) {
     if (deadline != OMQ_NEVER)
-        omq_world_wake(process, process->world->agenda.now +
+        omq_world_wake(process, process->world->event_queue.now +
                                     omq_time_since(deadline, omq_world_utc(process)));
 }
 
 omq_time omq_world_elapsed(void *process) {
-    return ((const struct omq_world_process *)process)->world->agenda.now;
+    return ((const struct omq_world_process *)process)->world->event_queue.now;
 }
 
 void omq_world_set_clock(struct omq_world *w, struct omq_party party, int64_t skew) {
@@ -229,13 +231,13 @@ void omq_world_set_clock(struct omq_world *w, struct omq_party party, int64_t sk
                                             ? &w->gateways[party.index].process
                                             : &node_of(w, party)->process;
     process->skew = skew;
-    omq_world_wake(process, w->agenda.now);
+    omq_world_wake(process, w->event_queue.now);
 }
 
 static void land(void *ctx, void *data) {
     struct omq_world_process *to = ctx;
     struct flight *flight = data;
-    if (flight->life != to->life)
+    if (flight->incarnation != to->incarnation)
         return;
     if (to->party.kind == OMQ_PARTY_GATEWAY)
         omq_world_gateway_receive(ctx, &flight->transit);
@@ -244,11 +246,11 @@ static void land(void *ctx, void *data) {
 }
 
 static void launch(struct omq_world_process *to, const struct omq_transit *transit, omq_time when) {
-    struct flight *flight = omq_agenda_add(&to->world->agenda, when, land, to, NULL,
-                                           sizeof *flight + transit->packet.len);
+    struct flight *flight = omq_event_queue_add(&to->world->event_queue, when, land, to, NULL,
+                                                sizeof *flight + transit->packet.len);
     flight->transit = *transit;
     flight->transit.packet.data = flight->packet;
-    flight->life = to->life;
+    flight->incarnation = to->incarnation;
     memcpy(flight->packet, transit->packet.data, transit->packet.len);
 }
 
@@ -261,7 +263,7 @@ void omq_world_send(struct omq_world_process *from, struct omq_world_process *to
         w->config.hooks.transit(w->config.hooks.ctx, &transit, &fate);
     if (fate.drop)
         return;
-    omq_time arrival = omq_circuit_carry(circuit, &w->config.links, w->agenda.now, w->rng);
+    omq_time arrival = omq_circuit_carry(circuit, &w->config.links, w->event_queue.now, w->rng);
     launch(to, &transit, arrival + fate.delay);
     if (fate.repeat > 0)
         launch(to, &transit, arrival + fate.delay + fate.repeat);

@@ -7,13 +7,13 @@
 #ifndef OMQ_LAB_SIM_WORLD_H
 #define OMQ_LAB_SIM_WORLD_H
 
-#include "lab/sim/agenda.h"
+#include "lab/sim/event_queue.h"
 #include "lab/sim/transit.h"
-#include "mixnet/client/carrier.h"
+#include "mixnet/client/client.h"
 #include "mixnet/matcher/matcher.h"
 
 /* Every hook is optional. None may start or stop anything, or publish: it can put that on the
- * agenda instead. */
+ * event queue instead. */
 struct omq_world_hooks {
     void *ctx;
     /* Sees each packet as it enters a link, and may change its fate. */
@@ -29,9 +29,9 @@ struct omq_world_hooks {
     /* What a gateway's broker would hear; see event/network.h. */
     void (*deliver)(void *ctx, size_t gateway, struct omq_cursor at, struct omq_bytes event);
     void (*gap)(void *ctx, size_t gateway);
-    void (*answer)(void *ctx, size_t gateway, uint64_t question, uint64_t position,
+    void (*answer)(void *ctx, size_t gateway, uint64_t lookup, uint64_t position,
                    struct omq_bytes event);
-    void (*answered)(void *ctx, size_t gateway, uint64_t question, bool complete);
+    void (*answered)(void *ctx, size_t gateway, uint64_t lookup, bool complete);
 };
 
 struct omq_world_config {
@@ -57,8 +57,8 @@ struct omq_world;
 struct omq_world *omq_world_new(const struct omq_world_config *config);
 void omq_world_free(struct omq_world *w); /* accepts NULL */
 
-/* Holds the time. Run the world with omq_agenda_run, and add tasks of your own. */
-struct omq_agenda *omq_world_agenda(struct omq_world *w);
+/* Holds the time. Run the world with omq_event_queue_run, and add tasks of your own. */
+struct omq_event_queue *omq_world_event_queue(struct omq_world *w);
 
 /* Stopping is a crash: queues, links and packets on their way to the party are lost. A node keeps
  * its keys and replay filters. A matcher loses the entries that it had appended and the store had
@@ -88,9 +88,9 @@ void omq_world_wipe_store(struct omq_world *w);
 void omq_world_back_up_store(struct omq_world *w);
 void omq_world_swap_store(struct omq_world *w);
 
-/* The cores themselves, or NULL while stopped. The carrier is polled when the world next runs, so
- * the caller may use its network to ask or pause. */
-struct omq_carrier *omq_world_carrier(struct omq_world *w, size_t gateway);
+/* The cores themselves, or NULL while stopped. The mix client is polled when the world next runs,
+ * so the caller may use its network to ask or pause. */
+struct omq_mix_client *omq_world_client(struct omq_world *w, size_t gateway);
 struct omq_matcher *omq_world_matcher(struct omq_world *w, size_t matcher);
 
 #endif

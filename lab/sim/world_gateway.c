@@ -1,4 +1,4 @@
-/* The simulated gateway: a carrier, its one link, and what the broker would keep on disk. */
+/* The simulated gateway: a mix client, its one link, and what the broker would keep on disk. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -58,22 +58,22 @@ static void gap(void *ctx) {
         hooks_of(g)->gap(hooks_of(g)->ctx, g->process.party.index);
 }
 
-static void answer(void *ctx, uint64_t question, uint64_t position, struct omq_bytes event) {
+static void answer(void *ctx, uint64_t lookup, uint64_t position, struct omq_bytes event) {
     struct omq_world_gateway *g = ctx;
     if (hooks_of(g)->answer)
-        hooks_of(g)->answer(hooks_of(g)->ctx, g->process.party.index, question, position, event);
+        hooks_of(g)->answer(hooks_of(g)->ctx, g->process.party.index, lookup, position, event);
 }
 
-static void answered(void *ctx, uint64_t question, bool complete) {
+static void answered(void *ctx, uint64_t lookup, bool complete) {
     struct omq_world_gateway *g = ctx;
     if (hooks_of(g)->answered)
-        hooks_of(g)->answered(hooks_of(g)->ctx, g->process.party.index, question, complete);
+        hooks_of(g)->answered(hooks_of(g)->ctx, g->process.party.index, lookup, complete);
 }
 
-/* A stop is a crash, so what a carrier saves as it is freed is lost. */
+/* A stop is a crash, so what a mix client saves as it is freed is lost. */
 static void save(void *ctx, struct omq_bytes lineage) {
     struct omq_world_gateway *g = ctx;
-    if (!g->carrier)
+    if (!g->client)
         return;
     g->lineage.len = 0;
     omq_buf_put(&g->lineage, lineage.data, lineage.len);
@@ -88,48 +88,51 @@ static void set_linked(struct omq_world_gateway *g, bool up) {
 
 /* Ends the link, or the attempt at one. */
 static void hang_up(struct omq_world_gateway *g) {
-    g->process.life++;
+    g->process.incarnation++;
     g->entry = NULL;
     set_linked(g, false);
 }
 
 void omq_world_gateway_lose_link(struct omq_world_gateway *g) {
     hang_up(g);
-    omq_carrier_link_down(g->carrier, now_of(g));
-    omq_world_wake(&g->process, g->process.world->agenda.now);
+    omq_mix_client_link_down(g->client, now_of(g));
+    omq_world_wake(&g->process, g->process.world->event_queue.now);
 }
 
-/* A link's id is the gateway's number and its life. */
+/* A link's id is the gateway's number and its incarnation. */
 struct omq_world_gateway *omq_world_gateway_on(struct omq_world_node *entry, const uint8_t *link) {
     struct omq_world *w = entry->process.world;
     uint64_t index = omq_load_u64(link);
     if (index >= w->config.gateways)
         return NULL;
     struct omq_world_gateway *g = &w->gateways[index];
-    return g->linked && g->entry == entry && g->process.life == omq_load_u64(link + 8) ? g : NULL;
+    return g->linked && g->entry == entry && g->process.incarnation == omq_load_u64(link + 8)
+               ? g
+               : NULL;
 }
 
-static void on_dialled(void *ctx, void *life) {
+static void on_dialled(void *ctx, void *incarnation) {
     struct omq_world_gateway *g = ctx;
-    if (*(const uint64_t *)life != g->process.life)
+    if (*(const uint64_t *)incarnation != g->process.incarnation)
         return;
     if (!g->entry->ring) {
-        omq_carrier_link_down(g->carrier, now_of(g));
-        omq_agenda_add(&g->process.world->agenda, g->process.world->agenda.now + REDIAL, on_dialled,
-                       g, life, sizeof(uint64_t));
+        omq_mix_client_link_down(g->client, now_of(g));
+        omq_event_queue_add(&g->process.world->event_queue,
+                            g->process.world->event_queue.now + REDIAL, on_dialled, g, incarnation,
+                            sizeof(uint64_t));
     } else {
         uint8_t link[OMQ_ID_LEN];
         omq_store_u64(link, g->process.party.index);
-        omq_store_u64(link + 8, g->process.life);
+        omq_store_u64(link + 8, g->process.incarnation);
         set_linked(g, true);
-        omq_carrier_link_up(g->carrier, link, now_of(g));
+        omq_mix_client_link_up(g->client, link, now_of(g));
     }
     omq_world_gateway_serve(&g->process);
 }
 
 static void follow_entry(struct omq_world_gateway *g) {
     struct omq_world *w = g->process.world;
-    const struct omq_node *wanted = omq_carrier_entry(g->carrier);
+    const struct omq_node *wanted = omq_mix_client_entry(g->client);
     struct omq_world_node *entry = wanted ? &w->nodes[wanted - w->directory.nodes] : NULL;
     if (entry == g->entry)
         return;
@@ -138,43 +141,43 @@ static void follow_entry(struct omq_world_gateway *g) {
         return;
     g->entry = entry;
     memcpy(g->entry_id, wanted->id, OMQ_ID_LEN);
-    g->up = omq_circuit_make(&w->config.links, true, w->agenda.now, w->rng);
-    g->down = omq_circuit_make(&w->config.links, true, w->agenda.now, w->rng);
+    g->up = omq_circuit_make(&w->config.links, true, w->event_queue.now, w->rng);
+    g->down = omq_circuit_make(&w->config.links, true, w->event_queue.now, w->rng);
     g->down.latency = g->up.latency;
-    omq_agenda_add(&w->agenda, w->agenda.now + 2 * g->up.latency, on_dialled, g, &g->process.life,
-                   sizeof g->process.life);
+    omq_event_queue_add(&w->event_queue, w->event_queue.now + 2 * g->up.latency, on_dialled, g,
+                        &g->process.incarnation, sizeof g->process.incarnation);
 }
 
 void omq_world_gateway_serve(struct omq_world_process *process) {
     struct omq_world_gateway *g = (struct omq_world_gateway *)process;
     struct omq_bytes packet;
-    if (!g->carrier)
+    if (!g->client)
         return;
-    while (omq_carrier_poll(g->carrier, &packet, now_of(g))) {
+    while (omq_mix_client_poll(g->client, &packet, now_of(g))) {
         follow_entry(g);
         if (g->linked)
             omq_world_send(process, &g->entry->process, &g->up, false, packet);
     }
     follow_entry(g);
-    omq_world_wake_at_utc(process, omq_carrier_deadline(g->carrier));
+    omq_world_wake_at_utc(process, omq_mix_client_deadline(g->client));
 }
 
 void omq_world_gateway_receive(struct omq_world_gateway *g, const struct omq_transit *transit) {
     if (hooks_of(g)->arrived)
         hooks_of(g)->arrived(hooks_of(g)->ctx, transit);
     /* A repeated or stale reply is refused, and that is all. */
-    (void)omq_carrier_receive(g->carrier, transit->packet, now_of(g));
+    (void)omq_mix_client_receive(g->client, transit->packet, now_of(g));
     omq_world_gateway_serve(&g->process);
 }
 
-struct omq_carrier *omq_world_carrier(struct omq_world *w, size_t gateway) {
+struct omq_mix_client *omq_world_client(struct omq_world *w, size_t gateway) {
     OMQ_ASSERT(gateway < w->config.gateways);
-    omq_world_wake(&w->gateways[gateway].process, w->agenda.now);
-    return w->gateways[gateway].carrier;
+    omq_world_wake(&w->gateways[gateway].process, w->event_queue.now);
+    return w->gateways[gateway].client;
 }
 
 static struct omq_network network_of(struct omq_world_gateway *g) {
-    return omq_carrier_network(omq_world_carrier(g->process.world, g->process.party.index));
+    return omq_mix_client_network(omq_world_client(g->process.world, g->process.party.index));
 }
 
 static void hand_over(struct omq_world_gateway *g, uint64_t id, bool restored) {
@@ -189,7 +192,7 @@ static void hand_over(struct omq_world_gateway *g, uint64_t id, bool restored) {
 
 void omq_world_gateway_start(struct omq_world_gateway *g) {
     struct omq_world *w = g->process.world;
-    struct omq_carrier_config config = {
+    struct omq_mix_client_config config = {
         .suite = w->config.suite,
         .rng = g->process.rng,
         .listener = {g, next, committed, deliver, advanced, gap, answer, answered},
@@ -199,10 +202,10 @@ void omq_world_gateway_start(struct omq_world_gateway *g) {
     };
     memcpy(config.space, space, OMQ_ID_LEN);
     memcpy(config.entry, g->entry_id, OMQ_ID_LEN);
-    g->carrier = omq_carrier_new(&config);
+    g->client = omq_mix_client_new(&config);
     g->taken = g->committed;
-    omq_carrier_set_directory(g->carrier, &w->directory, now_of(g));
-    omq_carrier_set_transport(g->carrier, true, now_of(g));
+    omq_mix_client_set_directory(g->client, &w->directory, now_of(g));
+    omq_mix_client_set_transport(g->client, true, now_of(g));
     for (uint64_t id = 1; id <= g->subscriptions.len; id++)
         hand_over(g, id, true);
     struct omq_network network = network_of(g);
@@ -210,10 +213,10 @@ void omq_world_gateway_start(struct omq_world_gateway *g) {
 }
 
 void omq_world_gateway_stop(struct omq_world_gateway *g) {
-    struct omq_carrier *carrier = g->carrier;
+    struct omq_mix_client *client = g->client;
     hang_up(g);
-    g->carrier = NULL;
-    omq_carrier_free(carrier);
+    g->client = NULL;
+    omq_mix_client_free(client);
 }
 
 void omq_world_gateway_free(struct omq_world_gateway *g) {
@@ -270,7 +273,7 @@ size_t omq_world_outbox(const struct omq_world *w, size_t gateway) {
 }
 
 void omq_world_inject(struct omq_world *w, struct omq_bytes event) {
-    struct omq_log_entry entry = {.time = w->agenda.now, .event = event};
+    struct omq_stored_record entry = {.time = w->event_queue.now, .event = event};
     memcpy(entry.space, space, OMQ_ID_LEN);
     omq_world_store_commit(w, &entry);
 }

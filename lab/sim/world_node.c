@@ -51,7 +51,7 @@ static void rotate_keys(struct omq_world_node *node) {
 void omq_world_node_start(struct omq_world_node *node) {
     const struct omq_world_config *config = &node->process.world->config;
     struct omq_hop hop = {config->params, {node, filter}, node->process.rng};
-    node->process.life++;
+    node->process.incarnation++;
     node->ring = omq_hop_keys_new(config->suite);
     node->epochs = (struct omq_epochs){0};
     if (node->process.party.kind == OMQ_PARTY_MIX) {
@@ -78,7 +78,7 @@ void omq_world_node_stop(struct omq_world_node *node) {
     node->mix = NULL;
     node->matcher = NULL;
     node->ring = NULL;
-    node->process.life++;
+    node->process.incarnation++;
 }
 
 void omq_world_node_free(struct omq_world_node *node) {

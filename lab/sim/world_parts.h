@@ -15,9 +15,9 @@ struct omq_world_process {
     struct omq_party party;
     struct omq_seeded seeded;
     struct omq_rng rng;
-    uint64_t life; /* grows when the packets on their way to it are lost */
-    int64_t skew;  /* how far its wall clock is ahead */
-    omq_time wake; /* of its earliest timer on the agenda */
+    uint64_t incarnation; /* grows when the packets on their way to it are lost */
+    int64_t skew;         /* how far its wall clock is ahead */
+    omq_time wake;        /* of its earliest timer on the event queue */
     void (*serve)(struct omq_world_process *process); /* polls its core, if that is running */
 };
 
@@ -41,7 +41,7 @@ struct omq_world_subscription {
 
 struct omq_world_gateway {
     struct omq_world_process process; /* likewise */
-    struct omq_carrier *carrier;      /* NULL while stopped */
+    struct omq_mix_client *client;    /* NULL while stopped */
     struct omq_world_node *entry;     /* the mix that it has, or is making, a link to */
     bool linked;
     struct omq_circuit up, down;
@@ -57,13 +57,13 @@ struct omq_world_gateway {
 
 struct omq_world_store {
     uint64_t log, head, trimmed;
-    struct omq_deque entries;
-    struct omq_world_entry *retained;
+    struct omq_deque records;
+    struct omq_world_record *retained;
 };
 
 struct omq_world {
     struct omq_world_config config;
-    struct omq_agenda agenda;
+    struct omq_event_queue event_queue;
     struct omq_seeded seeded;
     struct omq_rng rng;
     struct omq_directory directory;
@@ -109,7 +109,7 @@ void omq_world_gateway_free(struct omq_world_gateway *g);
 /* world_store.c */
 struct omq_store omq_world_store_for(struct omq_world_node *node);
 void omq_world_store_replay(struct omq_world_node *node);
-void omq_world_store_commit(struct omq_world *w, const struct omq_log_entry *entry);
+void omq_world_store_commit(struct omq_world *w, const struct omq_stored_record *entry);
 void omq_world_store_clear(struct omq_world_store *store);
 
 #endif

@@ -26,7 +26,7 @@ static omq_time *linked_at(struct omq_costs *costs, size_t gateway) {
 }
 
 /* An event that waited for its subscriber to come back says nothing of the network's latency. */
-static void see_event(struct omq_costs *costs, const struct omq_sighting *s, bool in_time) {
+static void see_event(struct omq_costs *costs, const struct omq_observation *s, bool in_time) {
     struct omq_costs_event *event = NULL;
     HASH_FIND(hh, costs->events, &s->mark, sizeof s->mark, event);
     if (event && s->kind == OMQ_SAW_DELIVERY && *linked_at(costs, s->gateway) <= event->published) {
@@ -39,7 +39,7 @@ static void see_event(struct omq_costs *costs, const struct omq_sighting *s, boo
     }
 }
 
-void omq_costs_see(struct omq_costs *costs, const struct omq_sighting *s) {
+void omq_costs_see(struct omq_costs *costs, const struct omq_observation *s) {
     bool in_time = s->time >= costs->from && s->time < costs->until;
     if (s->place != OMQ_PLACE_GATEWAY)
         return;

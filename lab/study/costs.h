@@ -3,7 +3,7 @@
 #define OMQ_LAB_STUDY_COSTS_H
 
 #include "lab/figures/trial.h"
-#include "mixnet/trace/sighting.h"
+#include "mixnet/trace/observation.h"
 
 /* Set the first two fields in a zeroed struct. */
 struct omq_costs {
@@ -15,8 +15,8 @@ struct omq_costs {
     omq_time counted; /* how far `link_seconds` goes */
 };
 
-/* Takes sightings in order of time. Deliveries after `until` still count. */
-void omq_costs_see(struct omq_costs *costs, const struct omq_sighting *sighting);
+/* Takes observations in order of time. Deliveries after `until` still count. */
+void omq_costs_see(struct omq_costs *costs, const struct omq_observation *observation);
 /* Adds both measures to a trial, and releases the rest. */
 void omq_costs_finish(struct omq_costs *costs, struct omq_trial *trial);
 

@@ -49,13 +49,13 @@ static omq_time transit_time(const struct omq_scenario *s) {
 /* The attack starts on a round, once the gateways that are already on have their mailboxes. */
 static omq_time attack_start(const struct omq_scenario *s) {
     omq_time period = omq_params_period(&s->design.params);
-    omq_time settled = OMQ_AGENDA_START + transit_time(s) + s->design.params.lead +
+    omq_time settled = OMQ_EVENT_QUEUE_START + transit_time(s) + s->design.params.lead +
                        (s->workload.arrive ? 0 : s->design.warm_up);
     return (settled / period + 1) * period;
 }
 
 static omq_time trial_length(const struct omq_scenario *s) {
-    return attack_start(s) - OMQ_AGENDA_START + s->duration + transit_time(s);
+    return attack_start(s) - OMQ_EVENT_QUEUE_START + s->duration + transit_time(s);
 }
 
 static double event_bytes_a_second(const struct omq_scenario *s) {
@@ -142,21 +142,21 @@ void omq_experiment_score(const struct omq_analysis *analysis, const struct omq_
     free(belief);
 }
 
-static void see(void *ctx, const struct omq_sighting *sighting) {
+static void see(void *ctx, const struct omq_observation *observation) {
     struct experiment *e = ctx;
-    omq_view_see(e->view, sighting);
-    omq_costs_see(&e->costs, sighting);
+    omq_view_see(e->view, observation);
+    omq_costs_see(&e->costs, observation);
 }
 
-static void see_uncounted(void *ctx, const struct omq_sighting *sighting) {
-    omq_view_see(((struct experiment *)ctx)->view, sighting);
+static void see_uncounted(void *ctx, const struct omq_observation *observation) {
+    omq_view_see(((struct experiment *)ctx)->view, observation);
 }
 
 static void meddle(void *ctx, const struct omq_transit *transit, struct omq_fate *fate) {
     struct experiment *e = ctx;
     const struct omq_analysis *analysis = e->scenario->attack->analysis;
     struct omq_transit shown = *transit;
-    omq_time now = e->stage.agenda->now;
+    omq_time now = e->stage.event_queue->now;
     shown.packet.data = NULL;
     if (analysis->meddle && e->scenario->adversary.active && now > e->actor.from &&
         now <= e->actor.until)
@@ -164,28 +164,28 @@ static void meddle(void *ctx, const struct omq_transit *transit, struct omq_fate
 }
 
 /* Makes an event, and shows it as published by a gateway. */
-static struct omq_bytes make_event(struct experiment *e, struct omq_witness witness, size_t gateway,
-                                   uint64_t token, size_t size, uint64_t id) {
+static struct omq_bytes make_event(struct experiment *e, struct omq_observer observer,
+                                   size_t gateway, uint64_t token, size_t size, uint64_t id) {
     struct omq_event event = {0};
     omq_store_u64(event.id, id);
     e->scratch.len = 0;
     omq_event_write_header(&e->scratch, &event, &token, 1);
     omq_buf_extend(&e->scratch, size);
-    omq_witness_event(witness,
-                      (struct omq_sighting){e->stage.agenda->now, .gateway = (uint32_t)gateway},
-                      omq_buf_view(&e->scratch));
+    omq_observer_event(
+        observer, (struct omq_observation){e->stage.event_queue->now, .gateway = (uint32_t)gateway},
+        omq_buf_view(&e->scratch));
     return omq_buf_view(&e->scratch);
 }
 
 static void publish(struct experiment *e, size_t gateway, uint64_t token, size_t size,
                     uint64_t id) {
     e->stage.publish(e->stage.ctx, gateway,
-                     make_event(e, (struct omq_witness){e, see}, gateway, token, size, id));
+                     make_event(e, (struct omq_observer){e, see}, gateway, token, size, id));
 }
 
 static void publish_as_attacker(void *ctx, size_t size) {
     struct experiment *e = ctx;
-    e->stage.inject(e->stage.ctx, make_event(e, (struct omq_witness){e, see_uncounted}, 0,
+    e->stage.inject(e->stage.ctx, make_event(e, (struct omq_observer){e, see_uncounted}, 0,
                                              e->puzzle.token, size, omq_rng_u64(e->actor.rng)));
 }
 
@@ -199,8 +199,9 @@ static void publish_next(void *ctx, void *data) {
     (void)data;
     for (; e->next_event < e->event_count; e->next_event++) {
         const struct omq_publication *event = &e->events[e->next_event];
-        if (OMQ_AGENDA_START + event->at > e->stage.agenda->now) {
-            omq_agenda_add(e->stage.agenda, OMQ_AGENDA_START + event->at, publish_next, e, NULL, 0);
+        if (OMQ_EVENT_QUEUE_START + event->at > e->stage.event_queue->now) {
+            omq_event_queue_add(e->stage.event_queue, OMQ_EVENT_QUEUE_START + event->at,
+                                publish_next, e, NULL, 0);
             return;
         }
         if (e->online[event->gateway])
@@ -249,8 +250,8 @@ static void toggle(void *ctx, void *data) {
     if (workload->online < 1) {
         omq_time stays =
             e->online[gateway] ? omq_rng_exponential(e->rng, workload->session) : time_off(e);
-        omq_agenda_add(e->stage.agenda, e->stage.agenda->now + stays, toggle, e, data,
-                       sizeof gateway);
+        omq_event_queue_add(e->stage.event_queue, e->stage.event_queue->now + stays, toggle, e,
+                            data, sizeof gateway);
     }
 }
 
@@ -267,12 +268,12 @@ static void add_users(struct experiment *e) {
         omq_query_begin(&e->scratch, key);
         e->stage.subscribe(e->stage.ctx, i, omq_buf_view(&e->scratch));
         omq_time start =
-            OMQ_AGENDA_START + omq_rng_below(e->rng, omq_params_period(&s->design.params));
+            OMQ_EVENT_QUEUE_START + omq_rng_below(e->rng, omq_params_period(&s->design.params));
         if (workload->arrive)
             start = e->actor.from + omq_rng_below(e->rng, workload->arrive);
         else if (omq_rng_unit(e->rng) >= workload->online)
             start += time_off(e);
-        omq_agenda_add(e->stage.agenda, start, toggle, e, &i, sizeof i);
+        omq_event_queue_add(e->stage.event_queue, start, toggle, e, &i, sizeof i);
     }
     e->event_count = omq_workload_draw(workload, s->gateways, trial_length(s), e->rng, &e->events);
     publish_next(e, NULL);
@@ -281,7 +282,7 @@ static void add_users(struct experiment *e) {
 static void set_up(struct experiment *e, uint64_t seed) {
     const struct omq_scenario *s = e->scenario;
     omq_time period = omq_params_period(&s->design.params), from = attack_start(s);
-    omq_time origin = OMQ_AGENDA_START / period * period;
+    omq_time origin = OMQ_EVENT_QUEUE_START / period * period;
     omq_time per_epoch = omq_time_min(trial_length(s), s->design.params.epoch);
     e->rng = omq_seeded_rng(&e->seeded[0], seed);
     /* Low numbers have the popular topics, so a local observer must not always watch those. */
@@ -299,7 +300,7 @@ static void set_up(struct experiment *e, uint64_t seed) {
         /* A mix sees each request and its reply; the rest is for an attacker's events and retries.
          */
         .packets = (size_t)((4 * requests_a_second(s) + 4000) * omq_seconds(per_epoch)),
-        .witness = {e, see},
+        .observer = {e, see},
         .meddle = meddle,
     };
     e->stage = (omq_design_is_product(&s->design) ? omq_stage_product : omq_stage_model)(&config);
@@ -308,7 +309,7 @@ static void set_up(struct experiment *e, uint64_t seed) {
                                   s->gateways,
                                   from,
                                   from + s->duration,
-                                  e->stage.agenda,
+                                  e->stage.event_queue,
                                   omq_seeded_rng(&e->seeded[1], omq_rng_u64(e->rng)),
                                   .ctx = e,
                                   .publish = publish_as_attacker,
@@ -317,10 +318,10 @@ static void set_up(struct experiment *e, uint64_t seed) {
         s->target, .event = omq_rng_u64(e->rng), .from = omq_seconds(from - origin),
         .until = omq_seconds(from + s->duration - origin), .candidates = s->gateways};
     add_users(e);
-    omq_agenda_add(e->stage.agenda, from, pose_puzzle, e, NULL, 0);
+    omq_event_queue_add(e->stage.event_queue, from, pose_puzzle, e, NULL, 0);
     if (s->target == OMQ_TARGET_PUBLISHER)
-        omq_agenda_add(e->stage.agenda, from + 1 + omq_rng_below(e->rng, period - 1),
-                       publish_as_victim, e, NULL, 0);
+        omq_event_queue_add(e->stage.event_queue, from + 1 + omq_rng_below(e->rng, period - 1),
+                            publish_as_victim, e, NULL, 0);
     if (s->attack->analysis->plan)
         s->attack->analysis->plan(&e->actor);
 }
@@ -347,7 +348,7 @@ static void score(struct experiment *e, struct omq_trial *out) {
 void omq_experiment_run(const struct omq_scenario *scenario, uint64_t seed, struct omq_trial *out) {
     struct experiment e = {scenario};
     set_up(&e, seed);
-    omq_agenda_run(e.stage.agenda, OMQ_AGENDA_START + trial_length(scenario));
+    omq_event_queue_run(e.stage.event_queue, OMQ_EVENT_QUEUE_START + trial_length(scenario));
     e.stage.free(e.stage.ctx);
     score(&e, out);
     omq_costs_finish(&e.costs, out);

@@ -20,22 +20,23 @@ struct loader {
 };
 
 static size_t length(const struct omq_recording *r) {
-    return OMQ_LENGTH(struct omq_sighting, r->sightings);
+    return OMQ_LENGTH(struct omq_observation, r->observations);
 }
 
-static void keep(void *ctx, const struct omq_sighting *sighting) {
+static void keep(void *ctx, const struct omq_observation *observation) {
     struct loader *loader = ctx;
-    struct omq_sighting copy = *sighting;
+    struct omq_observation copy = *observation;
     copy.gateway = (uint32_t)loader->recording->gateways;
     loader->is_gateway |= copy.place == OMQ_PLACE_GATEWAY;
-    omq_buf_put(&loader->recording->sightings, &copy, sizeof copy);
+    omq_buf_put(&loader->recording->observations, &copy, sizeof copy);
 }
 
 enum omq_err omq_recording_add(struct omq_recording *r, struct omq_bytes trace, const char *name,
                                struct omq_diag *diag) {
     struct loader loader = {r};
-    enum omq_err err =
-        trace.len ? omq_trace_read(trace, (struct omq_witness){&loader, keep}, &r->params) : OMQ_OK;
+    enum omq_err err = trace.len
+                           ? omq_trace_read(trace, (struct omq_observer){&loader, keep}, &r->params)
+                           : OMQ_OK;
     r->gateways += loader.is_gateway;
     if (err == OMQ_ERR_VERSION)
         return OMQ_FAIL(diag, err, "upgrade onionmq-lab", "%s is a trace from a newer version",
@@ -47,22 +48,22 @@ enum omq_err omq_recording_add(struct omq_recording *r, struct omq_bytes trace, 
 
 /* The sort is stable, since a matcher's arrival and its request share an instant. */
 static void sort_by_time(struct omq_recording *r) {
-    struct omq_sighting *all = OMQ_ITEMS(struct omq_sighting, r->sightings);
+    struct omq_observation *all = OMQ_ITEMS(struct omq_observation, r->observations);
     struct omq_heap order = {0};
     struct omq_buf sorted = {0};
     for (size_t i = 0; i < length(r); i++)
         omq_heap_push(&order, all[i].time, i, &all[i]);
-    for (const struct omq_sighting *s; (s = omq_heap_pop(&order, OMQ_NEVER));)
+    for (const struct omq_observation *s; (s = omq_heap_pop(&order, OMQ_NEVER));)
         omq_buf_put(&sorted, s, sizeof *s);
     omq_heap_free(&order);
-    omq_buf_free(&r->sightings);
-    r->sightings = sorted;
+    omq_buf_free(&r->observations);
+    r->observations = sorted;
 }
 
 enum omq_err omq_recording_finish(struct omq_recording *r, struct omq_diag *diag) {
     bool traced[OMQ_PLACE_MATCHER + 1] = {0};
     for (size_t i = 0; i < length(r); i++)
-        traced[OMQ_ITEMS(struct omq_sighting, r->sightings)[i].place] = true;
+        traced[OMQ_ITEMS(struct omq_observation, r->observations)[i].place] = true;
     for (size_t place = 1; place <= OMQ_PLACE_MATCHER; place++)
         if (!traced[place] || r->params.rate == 0)
             return OMQ_FAIL(diag, OMQ_ERR_NOT_FOUND, HINT, "there is no trace of %s",
@@ -106,11 +107,11 @@ enum omq_err omq_recording_load(struct omq_recording *r, const char *dir, struct
 }
 
 void omq_recording_free(struct omq_recording *r) {
-    omq_buf_free(&r->sightings);
+    omq_buf_free(&r->observations);
 }
 
 static int by_mark(const void *a, const void *b) {
-    const struct omq_sighting *x = a, *y = b;
+    const struct omq_observation *x = a, *y = b;
     if (x->mark != y->mark)
         return x->mark < y->mark ? -1 : 1;
     return (x->kind > y->kind) - (x->kind < y->kind);
@@ -122,7 +123,7 @@ static void put_duration(struct omq_buf *out, const char *key, double seconds, d
 }
 
 /* `s` is sorted by mark, so that each packet's send comes just before its arrival. */
-static void describe_links(const struct omq_recording *r, const struct omq_sighting *s,
+static void describe_links(const struct omq_recording *r, const struct omq_observation *s,
                            size_t count, struct omq_buf *out) {
     size_t circuits = r->gateways + OMQ_CASCADE_LEN;
     struct omq_tally *delays = omq_alloc(circuits, sizeof *delays), least = {0}, extra = {0};
@@ -131,7 +132,7 @@ static void describe_links(const struct omq_recording *r, const struct omq_sight
         if (s[i].kind != OMQ_SAW_SEND || s[i + 1].kind != OMQ_SAW_ARRIVAL ||
             s[i].mark != s[i + 1].mark)
             continue;
-        const struct omq_sighting *near = s[i].place < s[i + 1].place ? &s[i] : &s[i + 1];
+        const struct omq_observation *near = s[i].place < s[i + 1].place ? &s[i] : &s[i + 1];
         size_t c = near->place ? r->gateways + (near->place - 1) % OMQ_CASCADE_LEN : near->gateway;
         double delay = omq_seconds(omq_time_since(s[i + 1].time, s[i].time));
         fastest[c] = delays[c].count ? fmin(fastest[c], delay) : delay;
@@ -152,7 +153,7 @@ static void describe_links(const struct omq_recording *r, const struct omq_sight
 }
 
 /* An event is sighted once for each of its tokens. */
-static void describe_workload(const struct omq_recording *r, const struct omq_sighting *s,
+static void describe_workload(const struct omq_recording *r, const struct omq_observation *s,
                               size_t count, struct omq_buf *out) {
     struct omq_tally sizes = {0};
     omq_time first = OMQ_NEVER, last = 0;
@@ -179,7 +180,7 @@ void omq_recording_describe(const struct omq_recording *r, struct omq_buf *out) 
         omq_config_get(key, &r->params, 0, out);
         omq_buf_u8(out, '\n');
     }
-    struct omq_sighting *sorted = omq_dup(r->sightings.data, r->sightings.len);
+    struct omq_observation *sorted = omq_dup(r->observations.data, r->observations.len);
     qsort(sorted, length(r), sizeof *sorted, by_mark);
     describe_links(r, sorted, length(r), out);
     describe_workload(r, sorted, length(r), out);

@@ -3,21 +3,21 @@
 #define OMQ_LAB_STUDY_RECORDING_H
 
 #include "lab/study/scenario.h"
-#include "mixnet/trace/sighting.h"
+#include "mixnet/trace/observation.h"
 
-#define OMQ_RECORDING_MAX_BYTES (1200 * OMQ_MIB) /* of traces: some 32 million sightings */
+#define OMQ_RECORDING_MAX_BYTES (1200 * OMQ_MIB) /* of traces: some 32 million observations */
 
 /* A zeroed struct is empty. Free it even after a failure. */
 struct omq_recording {
     struct omq_params params;
     size_t gateways;
-    struct omq_buf sightings; /* struct omq_sighting; by time, once finished */
+    struct omq_buf observations; /* struct omq_observation; by time, once finished */
 };
 
 /* Adds one party's trace. Gateways are numbered as they are added. */
 OMQ_MUST_USE enum omq_err omq_recording_add(struct omq_recording *r, struct omq_bytes trace,
                                             const char *name, struct omq_diag *diag);
-/* Sorts the sightings, and checks that every place in the cascade was traced. */
+/* Sorts the observations, and checks that every place in the cascade was traced. */
 OMQ_MUST_USE enum omq_err omq_recording_finish(struct omq_recording *r, struct omq_diag *diag);
 /* Both, for the directory of `onionmq-testnet up --trace`. */
 OMQ_MUST_USE enum omq_err omq_recording_load(struct omq_recording *r, const char *dir,

@@ -8,10 +8,10 @@
 
 struct replay {
     const struct omq_scenario *scenario;
-    const struct omq_sighting *all;
+    const struct omq_observation *all;
     size_t count;
     struct omq_view *view;
-    struct omq_buf subscriptions; /* the gateways' sightings of them */
+    struct omq_buf subscriptions; /* the gateways' observations of them */
     omq_time end;                 /* after this, packets may be cut off by the end of the traces */
     bool *truth;
     struct omq_buf trials;
@@ -42,9 +42,9 @@ static void count_costs(const struct replay *r, omq_time from, struct omq_trial 
 /* Marks the subscribers of subscription `s`'s token up to `until`. False if an earlier one had
  * that token. */
 static bool find_subscribers(struct replay *r, size_t s, omq_time until) {
-    const struct omq_sighting *all = OMQ_ITEMS(struct omq_sighting, r->subscriptions);
+    const struct omq_observation *all = OMQ_ITEMS(struct omq_observation, r->subscriptions);
     memset(r->truth, 0, r->view->gateway_count * sizeof *r->truth);
-    for (size_t i = 0; i < OMQ_LENGTH(struct omq_sighting, r->subscriptions); i++) {
+    for (size_t i = 0; i < OMQ_LENGTH(struct omq_observation, r->subscriptions); i++) {
         if (all[i].value != all[s].value || all[i].time > until)
             continue;
         if (i < s)
@@ -56,9 +56,9 @@ static bool find_subscribers(struct replay *r, size_t s, omq_time until) {
 
 /* A topic is asked about once its mailbox has had time to open. */
 static void pose_subscribers(struct replay *r) {
-    const struct omq_sighting *all = OMQ_ITEMS(struct omq_sighting, r->subscriptions);
+    const struct omq_observation *all = OMQ_ITEMS(struct omq_observation, r->subscriptions);
     const struct omq_params *params = &r->scenario->design.params;
-    size_t count = OMQ_LENGTH(struct omq_sighting, r->subscriptions);
+    size_t count = OMQ_LENGTH(struct omq_observation, r->subscriptions);
     omq_time opening = omq_params_round_trip(params) + params->lead + 2 * omq_params_period(params);
     omq_time duration = r->scenario->duration;
     if (count == 0)
@@ -81,9 +81,9 @@ static void pose_subscribers(struct replay *r) {
 
 /* The one of an event's tokens that someone subscribes to, or else its first. */
 static uint64_t topic_of(const struct replay *r, size_t first) {
-    const struct omq_sighting *wanted = OMQ_ITEMS(struct omq_sighting, r->subscriptions);
+    const struct omq_observation *wanted = OMQ_ITEMS(struct omq_observation, r->subscriptions);
     for (size_t i = first; i < r->count && r->all[i].mark == r->all[first].mark; i++)
-        for (size_t s = 0; s < OMQ_LENGTH(struct omq_sighting, r->subscriptions); s++)
+        for (size_t s = 0; s < OMQ_LENGTH(struct omq_observation, r->subscriptions); s++)
             if (wanted[s].value == r->all[i].value)
                 return wanted[s].value;
     return r->all[first].value;
@@ -92,7 +92,7 @@ static uint64_t topic_of(const struct replay *r, size_t first) {
 static void pose_publishers(struct replay *r) {
     omq_time period = omq_params_period(&r->scenario->design.params), costed = 0;
     for (size_t i = 0; i < r->count && !is_full(r); i++) {
-        const struct omq_sighting *s = &r->all[i];
+        const struct omq_observation *s = &r->all[i];
         if (s->kind != OMQ_SAW_EVENT || s->place != OMQ_PLACE_GATEWAY ||
             (i > 0 && s[-1].mark == s->mark))
             continue;
@@ -114,7 +114,7 @@ static void watch(struct replay *r, const struct omq_recording *recording) {
     omq_time period = omq_params_period(params), last_reply = 0;
     r->view = omq_view_new(&r->scenario->design, &r->scenario->adversary, recording->gateways,
                            r->all->time / period * period);
-    for (const struct omq_sighting *s = r->all; s < r->all + r->count; s++) {
+    for (const struct omq_observation *s = r->all; s < r->all + r->count; s++) {
         omq_view_see(r->view, s);
         if (s->place == OMQ_PLACE_GATEWAY && s->kind == OMQ_SAW_SUBSCRIPTION)
             omq_buf_put(&r->subscriptions, s, sizeof *s);
@@ -134,8 +134,8 @@ enum omq_err omq_recording_attack(const struct omq_recording *recording,
                         "a trace serves passive attacks on subscribers and publishers in mix mode, "
                         "and this %s attack is not one",
                         scenario->attack->name);
-    struct replay r = {scenario, OMQ_ITEMS(struct omq_sighting, recording->sightings),
-                       OMQ_LENGTH(struct omq_sighting, recording->sightings),
+    struct replay r = {scenario, OMQ_ITEMS(struct omq_observation, recording->observations),
+                       OMQ_LENGTH(struct omq_observation, recording->observations),
                        .truth = omq_alloc(recording->gateways, sizeof *r.truth)};
     watch(&r, recording);
     if (scenario->target == OMQ_TARGET_PUBLISHER)

@@ -101,15 +101,15 @@ static void gap(void *ctx) {
     ((struct omq_swarm_node *)ctx)->gaps++;
 }
 
-static void answer(void *ctx, uint64_t question, uint64_t position, struct omq_bytes event) {
+static void answer(void *ctx, uint64_t lookup, uint64_t position, struct omq_bytes event) {
     const struct omq_swarm_node *node = ctx;
-    (void)question;
+    (void)lookup;
     (void)position;
     report(node, event, node->swarm->hooks.answer);
 }
 
-static void answered(void *ctx, uint64_t question, bool complete) {
-    (void)question;
+static void answered(void *ctx, uint64_t lookup, bool complete) {
+    (void)lookup;
     ((struct omq_swarm_node *)ctx)->answered += complete;
 }
 
@@ -136,7 +136,7 @@ void omq_swarm_subscribe(struct omq_swarm *swarm, size_t node, uint64_t topic) {
     struct omq_buf query = {0};
     omq_apps_query(&query, topic);
     OMQ_ASSERT(network->subscribe(network->ctx, topic + 1, omq_buf_view(&query), 0,
-                                  swarm->agenda.now) == OMQ_OK);
+                                  swarm->event_queue.now) == OMQ_OK);
     omq_buf_free(&query);
     omq_swarm_touch(&swarm->nodes[node]);
 }
@@ -145,8 +145,8 @@ void omq_swarm_ask_retained(struct omq_swarm *swarm, size_t node, uint64_t topic
     const struct omq_network *network = &swarm->nodes[node].network;
     struct omq_buf query = {0};
     omq_apps_query(&query, topic);
-    struct omq_question question = {.kind = OMQ_ASK_RETAINED, .query = omq_buf_view(&query)};
-    OMQ_ASSERT(network->ask(network->ctx, topic + 1, &question) == OMQ_OK);
+    struct omq_lookup_request lookup = {.kind = OMQ_ASK_RETAINED, .query = omq_buf_view(&query)};
+    OMQ_ASSERT(network->ask(network->ctx, topic + 1, &lookup) == OMQ_OK);
     omq_buf_free(&query);
     omq_swarm_touch(&swarm->nodes[node]);
 }
@@ -155,7 +155,7 @@ uint64_t omq_swarm_publish(struct omq_swarm *swarm, size_t node, struct omq_swar
     struct omq_swarm_node *publisher = &swarm->nodes[node];
     struct omq_buf *bytes = omq_alloc(1, sizeof *bytes);
     event.number = swarm->events++;
-    event.published = swarm->agenda.now;
+    event.published = swarm->event_queue.now;
     omq_apps_submission(bytes, &event);
     omq_deque_push(&publisher->outbox, bytes);
     publisher->network.wake(publisher->network.ctx);

@@ -123,8 +123,8 @@ static void draw(struct omq_buf *svg, const struct omq_swarm *swarm, const uint8
     for (size_t i = 0; i < swarm->count; i++) {
         const struct omq_tree_path *path = omq_tree_paths_find(swarm->nodes[i].tree, path_id);
         if (path)
-            draw_node(svg, at[i], path->wish || path->flood ? 9 : 5.5,
-                      path->wish    ? SUBSCRIBER_COLOUR
+            draw_node(svg, at[i], path->sub || path->flood ? 9 : 5.5,
+                      path->sub     ? SUBSCRIBER_COLOUR
                       : path->flood ? "black"
                                     : PATH_COLOUR);
         else
@@ -139,7 +139,8 @@ static const struct omq_tree_path *find_decoy(const struct omq_rig *rig) {
     size_t subscriber = 0;
     while (!rig->subscribes[subscriber])
         subscriber++;
-    const struct omq_tree_path *own = rig->swarm->nodes[subscriber].tree->wishes.list[0]->path;
+    const struct omq_tree_path *own =
+        rig->swarm->nodes[subscriber].tree->subscriptions.list[0]->path;
     for (size_t i = 0; own && i < rig->swarm->count; i++) {
         const struct omq_tree_path *path = omq_tree_paths_find(rig->swarm->nodes[i].tree, own->id);
         if (path && path->flood)

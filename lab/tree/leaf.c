@@ -29,7 +29,7 @@ static void on_cell(void *ctx, size_t from, size_t to, size_t len) {
     struct omq_rig *rig = ctx;
     struct watch *w = rig->attack;
     size_t link = from * w->nodes + to;
-    omq_time last = w->last_cell[link], now = rig->swarm->agenda.now;
+    omq_time last = w->last_cell[link], now = rig->swarm->event_queue.now;
     (void)len;
     w->last_cell[link] = now;
     if (w->event == 0 || now - last == w->beat)

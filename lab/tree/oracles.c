@@ -30,7 +30,7 @@ static void on_hand(void *ctx, size_t from, size_t spy, const struct omq_tree_fr
     (void)spy;
     if (frame->type != OMQ_TREE_HAND)
         return;
-    size_t publisher = crowd->spies + omq_apps_read(&frame->parcel.event).number;
+    size_t publisher = crowd->spies + omq_apps_read(&frame->envelope.event).number;
     crowd->seen += !crowd->met[publisher];
     crowd->straight += !crowd->met[publisher] && from == publisher;
     crowd->met[publisher] = true;

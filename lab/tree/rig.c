@@ -68,7 +68,7 @@ size_t omq_rig_pick(const struct omq_rig *rig) {
 static void on_delivered(void *ctx, size_t node, const struct omq_swarm_event *event) {
     struct omq_rig *rig = ctx;
     (void)node;
-    omq_tally_add(&rig->latency, omq_seconds(rig->swarm->agenda.now - event->published));
+    omq_tally_add(&rig->latency, omq_seconds(rig->swarm->event_queue.now - event->published));
 }
 
 void omq_rig_build(struct omq_rig *rig, const struct omq_scenario *scenario, uint64_t seed) {
@@ -152,12 +152,12 @@ static void score(const struct omq_rig *rig, double seconds, struct omq_trial *o
 static void measure_costs(struct omq_rig *rig, struct omq_trial *out) {
     struct omq_swarm *swarm = rig->swarm;
     uint64_t bytes = swarm->bytes_sent;
-    omq_time began = swarm->agenda.now;
+    omq_time began = swarm->event_queue.now;
     omq_rig_publish(rig, omq_rig_pick(rig));
     omq_trial_measure(out, OMQ_MEASURE_LATENCY, rig->latency.count ? rig->latency.mean : NAN);
     omq_trial_measure(out, OMQ_MEASURE_BANDWIDTH,
                       2 * (double)(swarm->bytes_sent - bytes) / (double)swarm->count /
-                          omq_seconds(swarm->agenda.now - began));
+                          omq_seconds(swarm->event_queue.now - began));
 }
 
 void omq_rig_trial(const struct omq_scenario *scenario, uint64_t seed,
@@ -170,9 +170,9 @@ void omq_rig_trial(const struct omq_scenario *scenario, uint64_t seed,
     pthread_mutex_unlock(&settings->lock);
 
     omq_rig_build(&rig, scenario, seed);
-    omq_time began = rig.swarm->agenda.now;
+    omq_time began = rig.swarm->event_queue.now;
     observe(&rig);
-    score(&rig, omq_seconds(rig.swarm->agenda.now - began), out);
+    score(&rig, omq_seconds(rig.swarm->event_queue.now - began), out);
     measure_costs(&rig, out);
     omq_rig_free(&rig);
 }

@@ -38,7 +38,7 @@ static enum clue clue_in(const struct omq_rig *rig, const struct omq_tree_frame 
     if (h->target == OMQ_TARGET_PUBLISHER) {
         if (frame->type != OMQ_TREE_HAND && frame->type != OMQ_TREE_COPY)
             return NO_CLUE;
-        if (omq_apps_read(&frame->parcel.event).number + 1 != rig->swarm->events)
+        if (omq_apps_read(&frame->envelope.event).number + 1 != rig->swarm->events)
             return NO_CLUE;
         return frame->type == OMQ_TREE_HAND ? WALK : SPREADING;
     }

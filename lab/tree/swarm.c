@@ -56,7 +56,7 @@ static void on_closed(void *ctx, void *data) {
 
 static omq_time carry(struct end *from) {
     struct omq_swarm *swarm = from->node->swarm;
-    return omq_circuit_carry(&from->circuit, &swarm->links, swarm->agenda.now, swarm->rng);
+    return omq_circuit_carry(&from->circuit, &swarm->links, swarm->event_queue.now, swarm->rng);
 }
 
 static void close_end(struct end *end, bool silently) {
@@ -65,7 +65,8 @@ static void close_end(struct end *end, bool silently) {
         omq_deque_push(wires, first);
     end->link = 0;
     if (!silently)
-        omq_agenda_add(&end->node->swarm->agenda, carry(end), on_closed, end->other, NULL, 0);
+        omq_event_queue_add(&end->node->swarm->event_queue, carry(end), on_closed, end->other, NULL,
+                            0);
 }
 
 /* Gives the node's core a frame in cells of its own. */
@@ -76,7 +77,7 @@ static void pass_frame(struct end *end, const struct omq_tree_frame *frame) {
     while (omq_tree_cells_backlog(&cells) > 0) {
         omq_tree_cells_cut(&cells, &cell, end->node->swarm->settings.cell);
         omq_tree_receive(end->node->tree, end->link, omq_buf_view(&cell),
-                         end->node->swarm->agenda.now);
+                         end->node->swarm->event_queue.now);
     }
     omq_tree_cells_free(&cells);
     omq_buf_free(&cell);
@@ -106,14 +107,14 @@ static void on_cell(void *ctx, void *data) {
         overhear(end, cell);
     if (end->node->withholds)
         cell = OMQ_BYTES(padding, sizeof padding);
-    omq_tree_receive(end->node->tree, end->link, cell, end->node->swarm->agenda.now);
+    omq_tree_receive(end->node->tree, end->link, cell, end->node->swarm->event_queue.now);
     omq_swarm_touch(end->node);
 }
 
 static void send_cell(struct end *end, struct omq_bytes cell) {
     struct omq_swarm *swarm = end->node->swarm;
-    struct arrival *arrival = omq_agenda_add(&swarm->agenda, carry(end), on_cell, end->other, NULL,
-                                             sizeof *arrival + cell.len);
+    struct arrival *arrival = omq_event_queue_add(&swarm->event_queue, carry(end), on_cell,
+                                                  end->other, NULL, sizeof *arrival + cell.len);
     arrival->len = cell.len;
     memcpy(arrival->cell, cell.data, cell.len);
     swarm->bytes_sent += cell.len;
@@ -127,7 +128,7 @@ static void on_dialled(void *ctx, void *data) {
     if (!end->link)
         return;
     if (far->node->tree && far->node->island == end->node->island)
-        far->link = omq_tree_accept(far->node->tree, swarm->agenda.now);
+        far->link = omq_tree_accept(far->node->tree, swarm->event_queue.now);
     if (!far->link) {
         on_closed(end, data);
         return;
@@ -135,7 +136,7 @@ static void on_dialled(void *ctx, void *data) {
     omq_deque_push(&far->node->wires, far);
     if (swarm->hooks.linked)
         swarm->hooks.linked(swarm->hooks.ctx, end->node->index, far->node->index);
-    omq_tree_link_up(end->node->tree, end->link, swarm->agenda.now);
+    omq_tree_link_up(end->node->tree, end->link, swarm->event_queue.now);
     omq_swarm_touch(end->node);
 }
 
@@ -145,27 +146,28 @@ static void dial(struct omq_swarm_node *node, uint64_t link, const char *address
     ends[0] = (struct end){.node = node, .link = link, .other = &ends[1]};
     ends[1].node = &swarm->nodes[strtoul(address, NULL, 10) % swarm->count];
     ends[1].other = &ends[0];
-    ends[0].circuit = omq_circuit_make(&swarm->links, true, swarm->agenda.now, swarm->rng);
+    ends[0].circuit = omq_circuit_make(&swarm->links, true, swarm->event_queue.now, swarm->rng);
     ends[1].circuit = ends[0].circuit;
     omq_deque_push(&swarm->wires, ends);
     omq_deque_push(&node->wires, ends);
-    omq_agenda_add(&swarm->agenda, swarm->agenda.now + DIAL_TRIPS * ends[0].circuit.latency,
-                   on_dialled, ends, NULL, 0);
+    omq_event_queue_add(&swarm->event_queue,
+                        swarm->event_queue.now + DIAL_TRIPS * ends[0].circuit.latency, on_dialled,
+                        ends, NULL, 0);
 }
 
 static void on_wake(void *ctx, void *data) {
     struct omq_swarm_node *node = ctx;
     (void)data;
-    if (node->tree && node->wake_at == node->swarm->agenda.now) {
+    if (node->tree && node->wake_at == node->swarm->event_queue.now) {
         node->wake_at = OMQ_NEVER;
         omq_swarm_touch(node);
     }
 }
 
 void omq_swarm_touch(struct omq_swarm_node *node) {
-    struct omq_agenda *agenda = &node->swarm->agenda;
+    struct omq_event_queue *event_queue = &node->swarm->event_queue;
     struct omq_tree_action action;
-    while (omq_tree_poll(node->tree, &action, agenda->now)) {
+    while (omq_tree_poll(node->tree, &action, event_queue->now)) {
         struct end *end = find_end(node, action.link);
         if (action.kind == OMQ_TREE_DIAL)
             dial(node, action.link, action.address);
@@ -176,8 +178,8 @@ void omq_swarm_touch(struct omq_swarm_node *node) {
     }
     omq_time deadline = omq_tree_deadline(node->tree);
     if (deadline < node->wake_at) {
-        node->wake_at = OMQ_MAX(deadline, agenda->now);
-        omq_agenda_add(agenda, node->wake_at, on_wake, node, NULL, 0);
+        node->wake_at = OMQ_MAX(deadline, event_queue->now);
+        omq_event_queue_add(event_queue, node->wake_at, on_wake, node, NULL, 0);
     }
 }
 
@@ -186,7 +188,7 @@ struct omq_swarm *omq_swarm_new(size_t count, const struct omq_tree_settings *se
     struct omq_swarm *swarm = omq_alloc(1, sizeof *swarm);
     swarm->settings = *settings;
     swarm->links = *links;
-    swarm->agenda.now = OMQ_AGENDA_START;
+    swarm->event_queue.now = OMQ_EVENT_QUEUE_START;
     swarm->rng = omq_seeded_rng(&swarm->seeded, seed);
     swarm->nodes = omq_alloc(count, sizeof *swarm->nodes);
     swarm->count = count;
@@ -211,18 +213,18 @@ void omq_swarm_free(struct omq_swarm *swarm) {
         omq_tree_cells_free(&ends[1].overheard);
     }
     omq_deque_free(&swarm->wires);
-    omq_agenda_free(&swarm->agenda);
+    omq_event_queue_free(&swarm->event_queue);
     free(swarm->nodes);
     free(swarm);
 }
 
 void omq_swarm_run(struct omq_swarm *swarm, omq_time duration) {
-    omq_agenda_run(&swarm->agenda, swarm->agenda.now + duration);
+    omq_event_queue_run(&swarm->event_queue, swarm->event_queue.now + duration);
 }
 
 static omq_time clock_now(void *ctx) {
     const struct omq_swarm_node *node = ctx;
-    return OMQ_MAX(node->swarm->agenda.now, node->tree->now);
+    return OMQ_MAX(node->swarm->event_queue.now, node->tree->now);
 }
 
 static omq_time clock_utc(void *ctx) {
@@ -238,7 +240,7 @@ void omq_swarm_start_alone(struct omq_swarm *swarm, size_t index) {
                                      .clock = {clock_now, clock_utc, node},
                                      .listener = omq_apps_listener(node)};
     memcpy(config.secret, node->secret, OMQ_KEY_LEN);
-    node->tree = omq_tree_new(&config, swarm->agenda.now);
+    node->tree = omq_tree_new(&config, swarm->event_queue.now);
     OMQ_ASSERT(omq_tree_restore_routes(node->tree, omq_buf_view(&node->routes)) == OMQ_OK);
     node->network = omq_tree_network(node->tree);
     node->wake_at = OMQ_NEVER;

@@ -4,7 +4,7 @@
 #define OMQ_LAB_TREE_SWARM_H
 
 #include "base/deque.h"
-#include "lab/sim/agenda.h"
+#include "lab/sim/event_queue.h"
 #include "lab/sim/links.h"
 #include "lab/sim/seeded.h"
 #include "tree/tree.h"
@@ -57,7 +57,7 @@ struct omq_swarm {
     struct omq_tree_settings settings;
     struct omq_links links;
     struct omq_swarm_hooks hooks;
-    struct omq_agenda agenda;
+    struct omq_event_queue event_queue;
     struct omq_seeded seeded;
     struct omq_rng rng;
     struct omq_swarm_node *nodes;

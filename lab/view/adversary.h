@@ -4,14 +4,14 @@
 
 #include "base/config.h"
 
-enum omq_observer {
+enum omq_vantage {
     OMQ_OBSERVER_NONE,
     OMQ_OBSERVER_LOCAL,  /* watches some gateways' links, at the gateway's end */
     OMQ_OBSERVER_GLOBAL, /* watches both ends of every link, and sees through Tor between them */
 };
 
 struct omq_adversary {
-    enum omq_observer observer;
+    enum omq_vantage observer;
     double reach; /* the share of gateways that a local observer watches */
     uint64_t
         first; /* the first of those, counting round; not a key, since each trial moves it on */

@@ -7,8 +7,8 @@
 
 #define OPEN_BATCHES 64
 
-/* A packet that is being followed. Before the hidden part it has a `lane`, where its passage waits
- * to be told when it entered; after that part it carries when it left. */
+/* A packet that is being followed. Before the hidden part it has a `lane`, where its packet sample
+ * waits to be told when it entered; after that part it carries when it left. */
 struct label {
     uint64_t mark;
     struct omq_buf *lane;
@@ -39,7 +39,7 @@ struct omq_tracer {
         double count;
     } flushes[2]; /* by direction */
     struct batch entering[OPEN_BATCHES], leaving[OMQ_PLACE_MATCHER + 1][OPEN_BATCHES];
-    struct omq_passage arrival; /* the matcher's last */
+    struct omq_packet_sample arrival; /* the matcher's last */
     enum omq_lane arrival_lane;
 };
 
@@ -90,20 +90,21 @@ static struct label *keep(struct omq_tracer *t, struct label value, uint64_t mar
     return label;
 }
 
-static enum omq_lane lane_of(const struct omq_sighting *s) {
+static enum omq_lane lane_of(const struct omq_observation *s) {
     bool small = s->size == OMQ_SMALL_PACKET;
     if (s->reply)
         return small ? OMQ_LANE_ACK : OMQ_LANE_EVENTS;
     return small ? OMQ_LANE_FETCH : OMQ_LANE_PUBLISH;
 }
 
-static omq_time elapsed(const struct omq_tracer *t, const struct omq_sighting *s) {
+static omq_time elapsed(const struct omq_tracer *t, const struct omq_observation *s) {
     return omq_time_since(s->time, t->view->origin);
 }
 
-/* The last round whose packets were due to leave the sighting's party, or the one `back` places
- * before it, by the time of the sighting. */
-static double last_round(const struct omq_tracer *t, const struct omq_sighting *s, uint32_t back) {
+/* The last round whose packets were due to leave the observation's party, or the one `back` places
+ * before it, by the time of the observation. */
+static double last_round(const struct omq_tracer *t, const struct omq_observation *s,
+                         uint32_t back) {
     const struct omq_params *params = &t->view->design.params;
     uint32_t step = (s->reply ? 2 * OMQ_PLACE_MATCHER - s->place : s->place) - back;
     double offset = (double)(step * params->delay);
@@ -113,21 +114,22 @@ static double last_round(const struct omq_tracer *t, const struct omq_sighting *
 }
 
 /* When a packet left the party that sent it: this one, or for an arrival the one before. */
-static double left_at(const struct omq_tracer *t, const struct omq_sighting *s) {
+static double left_at(const struct omq_tracer *t, const struct omq_observation *s) {
     if (t->view->clock == OMQ_BY_ROUND)
         return last_round(t, s, s->kind == OMQ_SAW_ARRIVAL);
     return t->view->clock == OMQ_BY_FLUSH ? t->flushes[s->reply].count : omq_seconds(elapsed(t, s));
 }
 
 /* The earliest that a packet can leave the party where it has just arrived. */
-static double entered_at(const struct omq_tracer *t, const struct omq_sighting *s, double before) {
+static double entered_at(const struct omq_tracer *t, const struct omq_observation *s,
+                         double before) {
     if (t->view->clock == OMQ_BY_ROUND)
         return fmax(before, last_round(t, s, 0) + 1);
     return left_at(t, s) + (t->view->clock == OMQ_BY_FLUSH);
 }
 
 static uint32_t next_rank(const struct omq_tracer *t, struct batch *batches,
-                          const struct omq_sighting *s, double at) {
+                          const struct omq_observation *s, double at) {
     if (t->view->clock != OMQ_BY_ROUND || lane_of(s) != OMQ_LANE_FETCH)
         return 0;
     struct batch *batch = &batches[(size_t)fabs(at) % OPEN_BATCHES];
@@ -136,25 +138,25 @@ static uint32_t next_rank(const struct omq_tracer *t, struct batch *batches,
     return ++batch->count;
 }
 
-static struct omq_passage *passage_of(const struct label *label) {
-    return &OMQ_ITEMS(struct omq_passage, *label->lane)[label->index];
+static struct omq_packet_sample *sample_of(const struct label *label) {
+    return &OMQ_ITEMS(struct omq_packet_sample, *label->lane)[label->index];
 }
 
-static struct label *begin(struct omq_tracer *t, const struct omq_sighting *s,
+static struct label *begin(struct omq_tracer *t, const struct omq_observation *s,
                            struct omq_buf *lanes) {
     struct omq_buf *lane = &lanes[lane_of(s)];
-    struct label label = {.lane = lane, .index = OMQ_LENGTH(struct omq_passage, *lane)};
-    struct omq_passage passage = {NAN, (float)omq_seconds(elapsed(t, s))};
-    omq_buf_put(lane, &passage, sizeof passage);
+    struct label label = {.lane = lane, .index = OMQ_LENGTH(struct omq_packet_sample, *lane)};
+    struct omq_packet_sample sample = {NAN, (float)omq_seconds(elapsed(t, s))};
+    omq_buf_put(lane, &sample, sizeof sample);
     return keep(t, label, s->mark);
 }
 
-static struct label emerge(struct omq_tracer *t, const struct omq_sighting *s) {
+static struct label emerge(struct omq_tracer *t, const struct omq_observation *s) {
     double at = left_at(t, s);
     return (struct label){.at = at, .rank = next_rank(t, t->leaving[s->place], s, at)};
 }
 
-static void see_send(struct omq_tracer *t, const struct omq_sighting *s) {
+static void see_send(struct omq_tracer *t, const struct omq_observation *s) {
     const struct omq_view *view = t->view;
     if (s->place == 1 && t->flushes[s->reply].last != s->time) {
         t->flushes[s->reply].last = s->time;
@@ -169,22 +171,22 @@ static void see_send(struct omq_tracer *t, const struct omq_sighting *s) {
         /* An observer who will see it arrive does not count it before then. */
         bool will_see = view->adversary.observer == OMQ_OBSERVER_GLOBAL && view->hidden_mixes > 0;
         label->at = left_at(t, s);
-        passage_of(label)->at = will_see ? NAN : label->at;
+        sample_of(label)->at = will_see ? NAN : label->at;
     }
 }
 
-/* The passage of a packet that has reached the end of its path. */
-static struct omq_passage finish(struct omq_tracer *t, const struct omq_sighting *s,
-                                 struct label label) {
+/* The packet sample of a packet that has reached the end of its path. */
+static struct omq_packet_sample finish(struct omq_tracer *t, const struct omq_observation *s,
+                                       struct label label) {
     if (t->view->clock == OMQ_BY_PACKET) {
         label.at = ++t->packets;
         if (label.lane)
-            passage_of(&label)->at = label.at;
+            sample_of(&label)->at = label.at;
     }
-    return (struct omq_passage){label.at, (float)omq_seconds(elapsed(t, s)), label.rank};
+    return (struct omq_packet_sample){label.at, (float)omq_seconds(elapsed(t, s)), label.rank};
 }
 
-static void see_arrival(struct omq_tracer *t, const struct omq_sighting *s) {
+static void see_arrival(struct omq_tracer *t, const struct omq_observation *s) {
     struct label *found = find(t, s->mark);
     struct label label = found ? *found : emerge(t, s);
     if (found) {
@@ -192,20 +194,20 @@ static void see_arrival(struct omq_tracer *t, const struct omq_sighting *s) {
         free(found);
     }
     if (s->place == OMQ_PLACE_GATEWAY) {
-        struct omq_passage passage = finish(t, s, label);
-        omq_buf_put(&t->view->gateways[s->gateway].lanes[lane_of(s)], &passage, sizeof passage);
+        struct omq_packet_sample sample = finish(t, s, label);
+        omq_buf_put(&t->view->gateways[s->gateway].lanes[lane_of(s)], &sample, sizeof sample);
     } else if (s->place == OMQ_PLACE_MATCHER) {
         t->arrival = finish(t, s, label);
         t->arrival_lane = lane_of(s);
     } else if (s->name != 0) {
         keep(t, label, s->name);
     } else if (label.lane) {
-        passage_of(&label)->at = entered_at(t, s, label.at);
-        passage_of(&label)->rank = next_rank(t, t->entering, s, passage_of(&label)->at);
+        sample_of(&label)->at = entered_at(t, s, label.at);
+        sample_of(&label)->rank = next_rank(t, t->entering, s, sample_of(&label)->at);
     }
 }
 
-static void see_request(struct omq_tracer *t, const struct omq_sighting *s) {
+static void see_request(struct omq_tracer *t, const struct omq_observation *s) {
     struct omq_pseudonym *p = omq_tracer_pseudonym(t, s->name);
     omq_buf_put(&p->lanes[t->arrival_lane], &t->arrival, sizeof t->arrival);
     size_t through = OMQ_MIN(s->value, OMQ_LENGTH(struct omq_segment, p->segments));
@@ -213,7 +215,7 @@ static void see_request(struct omq_tracer *t, const struct omq_sighting *s) {
         OMQ_ITEMS(struct omq_segment, p->segments)[p->acknowledged].acknowledged = t->arrival.at;
 }
 
-static void see_reply(struct omq_tracer *t, const struct omq_sighting *s) {
+static void see_reply(struct omq_tracer *t, const struct omq_observation *s) {
     struct omq_pseudonym *p = omq_tracer_pseudonym(t, s->name);
     struct omq_segment segment = {left_at(t, s), NAN};
     begin(t, s, p->lanes);
@@ -221,7 +223,7 @@ static void see_reply(struct omq_tracer *t, const struct omq_sighting *s) {
         omq_buf_put(&p->segments, &segment, sizeof segment);
 }
 
-void omq_tracer_see(struct omq_tracer *t, const struct omq_sighting *s) {
+void omq_tracer_see(struct omq_tracer *t, const struct omq_observation *s) {
     if (s->kind == OMQ_SAW_SEND)
         see_send(t, s);
     else if (s->kind == OMQ_SAW_ARRIVAL)
@@ -233,7 +235,7 @@ void omq_tracer_see(struct omq_tracer *t, const struct omq_sighting *s) {
 }
 
 static int by_at(const void *a, const void *b) {
-    const struct omq_passage *x = a, *y = b;
+    const struct omq_packet_sample *x = a, *y = b;
     if (x->at != y->at)
         return x->at < y->at ? -1 : 1;
     return (x->seconds > y->seconds) - (x->seconds < y->seconds);
@@ -241,14 +243,14 @@ static int by_at(const void *a, const void *b) {
 
 static void tidy(struct omq_buf lanes[static OMQ_LANES]) {
     for (struct omq_buf *lane = lanes; lane < lanes + OMQ_LANES; lane++) {
-        struct omq_passage *passages = OMQ_ITEMS(struct omq_passage, *lane);
+        struct omq_packet_sample *samples = OMQ_ITEMS(struct omq_packet_sample, *lane);
         size_t kept = 0;
-        for (size_t i = 0; i < OMQ_LENGTH(struct omq_passage, *lane); i++)
-            if (!isnan(passages[i].at))
-                passages[kept++] = passages[i];
-        lane->len = kept * sizeof *passages;
+        for (size_t i = 0; i < OMQ_LENGTH(struct omq_packet_sample, *lane); i++)
+            if (!isnan(samples[i].at))
+                samples[kept++] = samples[i];
+        lane->len = kept * sizeof *samples;
         if (kept > 1)
-            qsort(passages, kept, sizeof *passages, by_at);
+            qsort(samples, kept, sizeof *samples, by_at);
     }
 }
 

@@ -1,4 +1,4 @@
-/* tracer.h - follows packets from sighting to sighting, for view.c. */
+/* tracer.h - follows packets from observation to observation, for view.c. */
 #ifndef OMQ_LAB_VIEW_TRACER_H
 #define OMQ_LAB_VIEW_TRACER_H
 
@@ -8,10 +8,10 @@ struct omq_tracer *omq_tracer_new(struct omq_view *view);
 void omq_tracer_free(struct omq_tracer *tracer);
 
 /* Takes a send, an arrival, a request or a reply that the adversary saw. */
-void omq_tracer_see(struct omq_tracer *tracer, const struct omq_sighting *sighting);
+void omq_tracer_see(struct omq_tracer *tracer, const struct omq_observation *observation);
 /* Made on first use. */
 struct omq_pseudonym *omq_tracer_pseudonym(struct omq_tracer *tracer, uint64_t name);
-/* Drops the passages of packets that were seen to be lost, and sorts the rest. */
+/* Drops the packet samples of packets that were seen to be lost, and sorts the rest. */
 void omq_tracer_finish(struct omq_tracer *tracer);
 
 #endif

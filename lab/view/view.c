@@ -71,11 +71,11 @@ void omq_view_free(struct omq_view *view) {
     free(view);
 }
 
-static double seconds_of(const struct omq_view *view, const struct omq_sighting *s) {
+static double seconds_of(const struct omq_view *view, const struct omq_observation *s) {
     return omq_seconds(omq_time_since(s->time, view->origin));
 }
 
-static void mention(struct omq_view *view, struct omq_buf *list, const struct omq_sighting *s) {
+static void mention(struct omq_view *view, struct omq_buf *list, const struct omq_observation *s) {
     struct omq_mention mention = {seconds_of(view, s), s->value, s->mark, s->size};
     if (s->place == OMQ_PLACE_MATCHER)
         mention.by = omq_tracer_pseudonym(view->tracer, s->name);
@@ -83,16 +83,17 @@ static void mention(struct omq_view *view, struct omq_buf *list, const struct om
 }
 
 static void note_link(struct omq_buf *sessions, bool up, double seconds) {
-    size_t count = OMQ_LENGTH(struct omq_session, *sessions);
+    size_t count = OMQ_LENGTH(struct omq_online_period, *sessions);
     if (count > 0) {
-        struct omq_session *last = &OMQ_ITEMS(struct omq_session, *sessions)[count - 1];
+        struct omq_online_period *last = &OMQ_ITEMS(struct omq_online_period, *sessions)[count - 1];
         last->down = fmin(last->down, seconds);
     }
     if (up)
-        omq_buf_put(sessions, &(struct omq_session){seconds, INFINITY}, sizeof(struct omq_session));
+        omq_buf_put(sessions, &(struct omq_online_period){seconds, INFINITY},
+                    sizeof(struct omq_online_period));
 }
 
-static void see_gateway(struct omq_view *view, const struct omq_sighting *s) {
+static void see_gateway(struct omq_view *view, const struct omq_observation *s) {
     struct omq_gateway_view *gateway = &view->gateways[s->gateway];
     if (s->kind == OMQ_SAW_EVENT && view->adversary.member)
         mention(view, &view->published, s);
@@ -104,15 +105,15 @@ static void see_gateway(struct omq_view *view, const struct omq_sighting *s) {
 
 /* A link is encrypted, but it keeps its order: so an observer can tell a packet at one end from its
  * mark at the other. What it cannot learn is what a node makes of the packet. */
-static void see_from_outside(struct omq_view *view, const struct omq_sighting *s) {
-    struct omq_sighting outside = *s;
+static void see_from_outside(struct omq_view *view, const struct omq_observation *s) {
+    struct omq_observation outside = *s;
     outside.name = 0;
     if (view->adversary.observer == OMQ_OBSERVER_GLOBAL &&
         (s->kind == OMQ_SAW_SEND || s->kind == OMQ_SAW_ARRIVAL))
         omq_tracer_see(view->tracer, &outside);
 }
 
-void omq_view_see(struct omq_view *view, const struct omq_sighting *s) {
+void omq_view_see(struct omq_view *view, const struct omq_observation *s) {
     if (s->place == OMQ_PLACE_GATEWAY)
         see_gateway(view, s);
     else if (!runs(&view->adversary, s->place))

@@ -1,16 +1,16 @@
 /* view.h - all that one adversary knows. An attack is given this and nothing else.
  *
- * The view is shown every sighting, and keeps those that its adversary could have made. It follows
- * each packet through the adversary's own mixes as far as the hidden part of the path: the honest
- * mixes, or Tor. What is left for an attack is to pair the packets on the gateways' side of that
- * part with those on the matcher's side. */
+ * The view is shown every observation, and keeps those that its adversary could have made. It
+ * follows each packet through the adversary's own mixes as far as the hidden part of the path: the
+ * honest mixes, or Tor. What is left for an attack is to pair the packets on the gateways' side of
+ * that part with those on the matcher's side. */
 #ifndef OMQ_LAB_VIEW_VIEW_H
 #define OMQ_LAB_VIEW_VIEW_H
 
 #include "base/deque.h"
 #include "lab/view/adversary.h"
 #include "lab/view/design.h"
-#include "mixnet/trace/sighting.h"
+#include "mixnet/trace/observation.h"
 
 /* Packets of different sizes or directions do not mix. The models use only the large ones. */
 enum omq_lane {
@@ -21,7 +21,7 @@ enum omq_lane {
     OMQ_LANES,
 };
 
-/* What a passage's `at` counts. */
+/* What a packet sample's `at` counts. */
 enum omq_view_clock {
     OMQ_BY_SECOND,
     OMQ_BY_ROUND,  /* of the steady pace */
@@ -29,7 +29,7 @@ enum omq_view_clock {
     OMQ_BY_PACKET, /* nothing is hidden, so each packet has a number of its own on both sides */
 };
 
-struct omq_passage {
+struct omq_packet_sample {
     double at;     /* when it entered or left the hidden part */
     float seconds; /* when the gateway or the matcher sent or got it */
     uint32_t rank; /* for a fetch under steady, its place in the batch from 1, or 0 if unknown */
@@ -46,21 +46,21 @@ static inline void *omq_items(void *data) {
     return data ? data : &none;
 }
 
-struct omq_session {
+struct omq_online_period {
     double up, down; /* `down` is infinite while it lasts */
 };
 
 struct omq_gateway_view {
     bool watched;                    /* otherwise nothing else is known */
-    struct omq_buf sessions;         /* struct omq_session */
-    struct omq_buf lanes[OMQ_LANES]; /* struct omq_passage, by `at` */
+    struct omq_buf sessions;         /* struct omq_online_period */
+    struct omq_buf lanes[OMQ_LANES]; /* struct omq_packet_sample, by `at` */
 };
 
 struct omq_segment {
     double sent, acknowledged; /* the `at` of its reply and of the fetch; NAN if there was none */
 };
 
-/* A mailbox, or a chain of publishes. */
+/* A mailbox, or an upload of publishes. */
 struct omq_pseudonym {
     struct omq_buf lanes[OMQ_LANES];
     struct omq_buf segments; /* struct omq_segment */
@@ -94,8 +94,8 @@ struct omq_view *omq_view_new(const struct omq_design *design,
                               const struct omq_adversary *adversary, size_t gateways,
                               omq_time origin);
 void omq_view_free(struct omq_view *view); /* accepts NULL */
-/* Takes sightings in order of time. Call omq_view_finish after the last. */
-void omq_view_see(struct omq_view *view, const struct omq_sighting *sighting);
+/* Takes observations in order of time. Call omq_view_finish after the last. */
+void omq_view_see(struct omq_view *view, const struct omq_observation *observation);
 void omq_view_finish(struct omq_view *view);
 
 static inline double omq_seconds(omq_time duration) {

@@ -88,7 +88,7 @@ static enum omq_err add_node(struct omq_registry *registry, const struct omq_cli
     if (err != OMQ_OK)
         return err;
     omq_node_id(id, card.identity);
-    const struct omq_member *known = omq_registry_find(registry, id);
+    const struct omq_registered_node *known = omq_registry_find(registry, id);
     const char *name = omq_cli_value(args, "operator");
     if (!name)
         name = known ? known->operator_name : DEFAULT_OPERATOR;
@@ -117,7 +117,7 @@ static enum omq_err read_id_prefix(struct omq_buf *prefix, const char *operand,
 static enum omq_err remove_node(struct omq_registry *registry, const struct omq_cli_args *args,
                                 struct omq_diag *diag) {
     struct omq_buf prefix = {0};
-    struct omq_member *found = NULL;
+    struct omq_registered_node *found = NULL;
     size_t count = 0;
     enum omq_err err = read_id_prefix(&prefix, omq_cli_operand(args, 0), diag);
     for (size_t i = 0; i < registry->count && err == OMQ_OK; i++) {

@@ -20,7 +20,7 @@ static json_t *describe_nodes(const struct omq_registry *registry,
                               const struct omq_directory *directory, omq_time now) {
     json_t *nodes = json_array();
     for (size_t i = 0; i < registry->count; i++) {
-        const struct omq_member *member = &registry->members[i];
+        const struct omq_registered_node *member = &registry->members[i];
         const struct omq_node *listed = directory ? omq_document_find(directory, member->id) : NULL;
         const char *state = "no keys yet";
         if (listed)

@@ -12,8 +12,8 @@
 #define FORMAT 1
 #define MAX_FILE OMQ_MIB
 
-struct omq_member *omq_registry_find(const struct omq_registry *registry,
-                                     const uint8_t id[static OMQ_ID_LEN]) {
+struct omq_registered_node *omq_registry_find(const struct omq_registry *registry,
+                                              const uint8_t id[static OMQ_ID_LEN]) {
     for (size_t i = 0; i < registry->count; i++)
         if (memcmp(registry->members[i].id, id, OMQ_ID_LEN) == 0)
             return &registry->members[i];
@@ -22,9 +22,9 @@ struct omq_member *omq_registry_find(const struct omq_registry *registry,
 
 /* Two matchers with a log each would split every space in two. */
 static bool would_fork_log(const struct omq_registry *registry, const struct omq_card *card,
-                           const struct omq_member *same) {
+                           const struct omq_registered_node *same) {
     for (size_t i = 0; i < registry->count && card->role == OMQ_ROLE_MATCHER; i++) {
-        const struct omq_member *other = &registry->members[i];
+        const struct omq_registered_node *other = &registry->members[i];
         if (other != same && other->card.role == OMQ_ROLE_MATCHER &&
             !(other->card.shared_store && card->shared_store))
             return true;
@@ -34,9 +34,9 @@ static bool would_fork_log(const struct omq_registry *registry, const struct omq
 
 enum omq_err omq_registry_add(struct omq_registry *registry, const struct omq_card *card,
                               const char *operator_name, struct omq_diag *diag) {
-    struct omq_member member = {.card = *card};
+    struct omq_registered_node member = {.card = *card};
     omq_node_id(member.id, card->identity);
-    struct omq_member *slot = omq_registry_find(registry, member.id);
+    struct omq_registered_node *slot = omq_registry_find(registry, member.id);
     if (!omq_document_is_operator(omq_bytes_of(operator_name)))
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "use 1 to 63 ASCII letters, digits, signs or spaces",
                         "that cannot be an operator's name");
@@ -60,7 +60,7 @@ enum omq_err omq_registry_add(struct omq_registry *registry, const struct omq_ca
     return OMQ_OK;
 }
 
-void omq_registry_remove(struct omq_registry *registry, struct omq_member *member) {
+void omq_registry_remove(struct omq_registry *registry, struct omq_registered_node *member) {
     size_t after = --registry->count - (size_t)(member - registry->members);
     memmove(member, member + 1, after * sizeof *member);
 }

@@ -9,7 +9,7 @@
 /* Half of what a document holds, since nodes that are leaving stay in it for two epochs. */
 #define OMQ_REGISTRY_MAX 1024
 
-struct omq_member {
+struct omq_registered_node {
     struct omq_card card;
     uint8_t id[OMQ_ID_LEN];
     char operator_name[sizeof((struct omq_node *)NULL)->operator_name];
@@ -17,7 +17,7 @@ struct omq_member {
 
 /* In the order of registration. A zeroed struct is empty. */
 struct omq_registry {
-    struct omq_member *members;
+    struct omq_registered_node *members;
     size_t count;
 };
 
@@ -31,12 +31,12 @@ OMQ_MUST_USE enum omq_err omq_registry_save(const struct omq_registry *registry,
 void omq_registry_free(struct omq_registry *registry);
 
 /* The member with this id, or NULL. It lasts until the registry changes. */
-struct omq_member *omq_registry_find(const struct omq_registry *registry,
-                                     const uint8_t id[static OMQ_ID_LEN]);
+struct omq_registered_node *omq_registry_find(const struct omq_registry *registry,
+                                              const uint8_t id[static OMQ_ID_LEN]);
 /* Adds a node, or updates one. Refuses a second matcher unless all use the shared store. */
 OMQ_MUST_USE enum omq_err omq_registry_add(struct omq_registry *registry,
                                            const struct omq_card *card, const char *operator_name,
                                            struct omq_diag *diag);
-void omq_registry_remove(struct omq_registry *registry, struct omq_member *member);
+void omq_registry_remove(struct omq_registry *registry, struct omq_registered_node *member);
 
 #endif

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "directory/follower.h"
+#include "directory/client.h"
 #include "directory/planner.h"
 #include "mix/directory/published.h"
 #include "mix/directory/registry.h"
@@ -108,38 +108,38 @@ static int take_upload(struct authority *a, struct omq_bytes bytes, uint64_t ser
                        struct evbuffer *answer) {
     struct upload upload;
     omq_time now = omq_clock_utc();
-    if (omq_upload_parse(&upload.node, &upload.time, bytes, a->context->config->address.key) !=
+    if (omq_key_upload_parse(&upload.node, &upload.time, bytes, a->context->config->address.key) !=
         OMQ_OK)
-        return OMQ_UPLOAD_INVALID;
-    const struct omq_member *member = omq_registry_find(&a->registry, upload.node.id);
+        return OMQ_KEY_UPLOAD_INVALID;
+    const struct omq_registered_node *member = omq_registry_find(&a->registry, upload.node.id);
     if (!member || member->card.role != upload.node.role)
-        return OMQ_UPLOAD_UNREGISTERED;
+        return OMQ_KEY_UPLOAD_UNREGISTERED;
     struct upload *slot = &a->uploads[member - a->registry.members];
-    omq_time latest = now + OMQ_UPLOAD_MAX_SKEW;
-    if (upload.time > latest || upload.time + OMQ_UPLOAD_MAX_SKEW < now)
-        return OMQ_UPLOAD_UNTIMELY;
+    omq_time latest = now + OMQ_KEY_UPLOAD_MAX_SKEW;
+    if (upload.time > latest || upload.time + OMQ_KEY_UPLOAD_MAX_SKEW < now)
+        return OMQ_KEY_UPLOAD_UNTIMELY;
     /* A last upload from beyond `latest` was taken while our own clock was ahead. */
     if (upload.time <= slot->time && slot->time < latest) {
         uint8_t earliest[sizeof(omq_time)];
         omq_store_u64(earliest, slot->time + 1);
         evbuffer_add(answer, earliest, sizeof earliest);
-        return OMQ_UPLOAD_UNTIMELY;
+        return OMQ_KEY_UPLOAD_UNTIMELY;
     }
     *slot = upload;
     a->held_serial = OMQ_MAX(a->held_serial, OMQ_MIN(serial, now / OMQ_MS + MAX_SERIAL_LEAD));
     if (!is_routine(a, &upload.node, now) || a->held_serial > current(a)->serial)
         publish(a);
-    return OMQ_UPLOAD_TAKEN;
+    return OMQ_KEY_UPLOAD_TAKEN;
 }
 
 static void on_upload(struct evhttp_request *request, void *ctx) {
     struct evbuffer *body = evhttp_request_get_input_buffer(request);
     const char *header =
-        evhttp_find_header(evhttp_request_get_input_headers(request), OMQ_UPLOAD_SERIAL_HEADER);
+        evhttp_find_header(evhttp_request_get_input_headers(request), OMQ_KEY_UPLOAD_SERIAL_HEADER);
     uint64_t serial = 0;
     int status = HTTP_BADMETHOD;
     if (header && !omq_text_to_u64(header, &serial))
-        status = OMQ_UPLOAD_INVALID;
+        status = OMQ_KEY_UPLOAD_INVALID;
     else if (evhttp_request_get_command(request) == EVHTTP_REQ_POST)
         status = take_upload(ctx, OMQ_BYTES(evbuffer_pullup(body, -1), evbuffer_get_length(body)),
                              serial, evhttp_request_get_output_buffer(request));
@@ -169,8 +169,9 @@ static void on_fetch(struct evhttp_request *request, void *ctx) {
 }
 
 /* A member's last upload, or else its entry in the document. */
-static struct upload known_upload(const struct authority *a, const struct omq_member *member) {
-    const struct omq_member *old = omq_registry_find(&a->registry, member->id);
+static struct upload known_upload(const struct authority *a,
+                                  const struct omq_registered_node *member) {
+    const struct omq_registered_node *old = omq_registry_find(&a->registry, member->id);
     const struct omq_node *listed = current(a) ? omq_document_find(current(a), member->id) : NULL;
     if (old && old->card.role == member->card.role)
         return a->uploads[old - a->registry.members];
@@ -209,9 +210,9 @@ static enum omq_err start(void **self, const struct omq_role_context *context, i
     struct authority *a = *self = omq_alloc(1, sizeof *a);
     a->context = context;
     a->timer = omq_timer_new(base, publish, a);
-    a->web = omq_web_new(base, fd, OMQ_UPLOAD_MAX_SIZE);
+    a->web = omq_web_new(base, fd, OMQ_KEY_UPLOAD_MAX_SIZE);
     omq_web_route(a->web, OMQ_DOCUMENT_PATH, on_fetch, a);
-    omq_web_route(a->web, OMQ_UPLOAD_PATH, on_upload, a);
+    omq_web_route(a->web, OMQ_KEY_UPLOAD_PATH, on_upload, a);
     enum omq_err err =
         omq_published_load(&a->published, context->site->dir, context->config->address.key, diag);
     return err == OMQ_OK ? reload(a, diag) : err;
@@ -224,7 +225,7 @@ static bool ready(void *self, struct omq_diag *why) {
         return false;
     }
     omq_time now = omq_clock_utc();
-    if (omq_follower_can_use(current(a), now))
+    if (omq_directory_client_can_use(current(a), now))
         return true;
     if (omq_directory_plan(current(a), now)->cascade_count > 0)
         return OMQ_FAIL(why, false,

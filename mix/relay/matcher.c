@@ -7,12 +7,12 @@
 #include "base/clock.h"
 #include "mix/relay/relay.h"
 #include "mix/report.h"
-#include "mixnet/io/entrance.h"
+#include "mixnet/io/link_listener.h"
 #include "net/timer.h"
 
 struct matcher {
     struct omq_relay relay;
-    struct omq_entrance *entrance;
+    struct omq_link_listener *listener;
     struct omq_timer *timer;
     /* Both are made with the first plan, since the core needs the network's parameters. */
     struct omq_matcher *core;
@@ -69,17 +69,17 @@ static void release_due(void *ctx) {
     while (omq_matcher_poll(m->core, &out, now)) {
         struct omq_peer to = node_peer(out.next);
         omq_relay_record_send(&m->relay, OMQ_PLACE_MATCHER, &out, 0);
-        m->relay.dropped += !omq_entrance_send(m->entrance, &to, out.packet);
+        m->relay.dropped += !omq_link_listener_send(m->listener, &to, out.packet);
     }
     omq_timer_at(m->timer, omq_matcher_deadline(m->core));
 }
 
-static void on_restore(void *ctx, const struct omq_log_entry *retained) {
+static void on_restore(void *ctx, const struct omq_stored_record *retained) {
     omq_matcher_restore(((struct matcher *)ctx)->core, retained);
 }
 
-static void on_follow(void *ctx, const struct omq_log_entry *entry) {
-    omq_matcher_follow(((struct matcher *)ctx)->core, entry);
+static void on_follow(void *ctx, const struct omq_stored_record *record) {
+    omq_matcher_follow(((struct matcher *)ctx)->core, record);
 }
 
 static void on_log_ready(void *ctx, uint64_t log, uint64_t trimmed) {
@@ -103,14 +103,14 @@ static omq_time elapsed(void *ctx) {
 }
 
 static void record_request(void *ctx, const struct omq_request *request, omq_time now) {
-    omq_witness_request(omq_recorder_witness(((struct matcher *)ctx)->relay.recorder),
-                        (struct omq_sighting){now, .place = OMQ_PLACE_MATCHER}, request);
+    omq_observer_request(omq_recorder_observer(((struct matcher *)ctx)->relay.recorder),
+                         (struct omq_observation){now, .place = OMQ_PLACE_MATCHER}, request);
 }
 
 static void record_reply(void *ctx, const struct omq_request *request,
                          const struct omq_reply *reply, size_t len) {
-    omq_witness_reply(omq_recorder_witness(((struct matcher *)ctx)->relay.recorder),
-                      (struct omq_sighting){.place = OMQ_PLACE_MATCHER}, request, reply, len);
+    omq_observer_reply(omq_recorder_observer(((struct matcher *)ctx)->relay.recorder),
+                       (struct omq_observation){.place = OMQ_PLACE_MATCHER}, request, reply, len);
 }
 
 static void open_core(struct matcher *m) {
@@ -120,7 +120,7 @@ static void open_core(struct matcher *m) {
         .config = &context->config->matcher.store,
         .dir = context->site->dir,
         .base = omq_transport_base(context->transport),
-        .follower = {m, on_restore, on_follow, on_log_ready, release_due, on_store_failure},
+        .listener = {m, on_restore, on_follow, on_log_ready, release_due, on_store_failure},
     };
     if (omq_store_open(&m->backend, &options, &diag) != OMQ_OK) {
         on_store_failure(m, &diag);
@@ -180,7 +180,7 @@ static void on_plan(void *ctx) {
     for (size_t at = 0; at < old.len; at += OMQ_ID_LEN) {
         struct omq_peer peer = node_peer(old.data + at);
         if (!has_id(&m->exits, peer.id))
-            omq_entrance_drop(m->entrance, &peer);
+            omq_link_listener_drop(m->listener, &peer);
     }
     omq_buf_free(&old);
 }
@@ -189,8 +189,9 @@ static enum omq_err start(void **self, const struct omq_role_context *context, i
                           struct omq_diag *diag) {
     struct matcher *m = *self = omq_alloc(1, sizeof *m);
     m->timer = omq_timer_new(omq_transport_base(context->transport), release_due, m);
-    m->entrance = omq_entrance_new(context->transport, fd, context->site->identity.seed,
-                                   &(struct omq_entrance_handler){m, on_hello, on_request});
+    m->listener =
+        omq_link_listener_new(context->transport, fd, context->site->identity.seed,
+                              &(struct omq_link_listener_handler){m, on_hello, on_request});
     return omq_relay_start(&m->relay, context,
                            &(struct omq_relay_handler){m, on_plan, accept_packet, release_due},
                            diag);
@@ -220,7 +221,7 @@ static bool ready(void *self, struct omq_diag *why) {
         return OMQ_FAIL(why, false, "", "reading the log");
     if (m->exits.len == 0)
         return omq_relay_explain_spare(&m->relay, why);
-    if (omq_entrance_count(m->entrance, OMQ_PEER_NODE) == 0)
+    if (omq_link_listener_count(m->listener, OMQ_PEER_NODE) == 0)
         return OMQ_FAIL(why, false, "check the status of the cascades' last mixes",
                         "no link from any mix");
     return true;
@@ -233,9 +234,9 @@ static void describe(void *self, json_t *status) {
     json_t *matcher = json_object();
     omq_relay_describe(&m->relay, stats.late, status);
     omq_json_count(matcher, "cascades", m->exits.len / OMQ_ID_LEN);
-    omq_json_count(matcher, "cascades_linked", omq_entrance_count(m->entrance, OMQ_PEER_NODE));
+    omq_json_count(matcher, "cascades_linked", omq_link_listener_count(m->listener, OMQ_PEER_NODE));
     omq_json_count(matcher, "head", stats.head);
-    omq_json_count(matcher, "log_entries", stats.log_entries);
+    omq_json_count(matcher, "log_entries", stats.log_records);
     omq_json_count(matcher, "log_bytes", stats.log_bytes);
     omq_json_count(matcher, "uncommitted_bytes", stats.uncommitted_bytes);
     omq_json_count(matcher, "retained_bytes", stats.retained_bytes);
@@ -253,13 +254,13 @@ static bool drain(void *self) {
         return true;
     if (!m->drained_at)
         m->drained_at = now + m->relay.plan->params.delay;
-    return now >= m->drained_at && omq_opener_is_idle(m->relay.opener) &&
+    return now >= m->drained_at && omq_unwrap_pool_is_idle(m->relay.unwrap_pool) &&
            omq_matcher_stats(m->core).uncommitted_bytes == 0;
 }
 
 static void matcher_free(void *self) {
     struct matcher *m = self;
-    omq_entrance_free(m->entrance);
+    omq_link_listener_free(m->listener);
     if (m->core)
         m->backend.close(m->backend.store.ctx);
     omq_matcher_free(m->core);

@@ -28,7 +28,7 @@ void omq_meter_start(struct omq_meter *meter, size_t workers, omq_time now) {
     omq_time start = 0;
     /* The first pays for OpenSSL's set-up, and is not counted. */
     for (int i = 0; i <= TRIALS; i++) {
-        enum omq_err err = omq_kem_open(shared, key, sample);
+        enum omq_err err = omq_kem_decaps(shared, key, sample);
         OMQ_ASSERT(err == OMQ_OK);
         if (i == 0)
             start = omq_clock_thread_cpu();

@@ -10,7 +10,7 @@
 #include "mix/relay/meter.h"
 #include "mix/relay/relay.h"
 #include "mix/report.h"
-#include "mixnet/io/entrance.h"
+#include "mixnet/io/link_listener.h"
 #include "mixnet/io/uplink.h"
 #include "mixnet/mix/admission.h"
 #include "net/timer.h"
@@ -27,7 +27,7 @@ struct successor {
 struct mix {
     struct omq_relay relay;
     struct omq_mix *core; /* NULL until there is a plan */
-    struct omq_entrance *entrance;
+    struct omq_link_listener *listener;
     struct omq_timer *release, *review;
 
     size_t cascade, position; /* in the plan; the position is SPARE outside every cascade */
@@ -35,7 +35,7 @@ struct mix {
     struct successor *after[OMQ_CASCADE_MAX_MATCHERS];
     size_t after_count;
 
-    struct omq_admission *admission;
+    struct omq_entry_admission *admission;
     struct omq_meter meter;
     uint64_t turned_away, over_rate;
     bool draining;
@@ -57,7 +57,7 @@ static struct successor *find_after(const struct mix *m, const uint8_t *id) {
 }
 
 static size_t link_count(const struct mix *m) {
-    return omq_entrance_count(m->entrance, OMQ_PEER_GATEWAY);
+    return omq_link_listener_count(m->listener, OMQ_PEER_GATEWAY);
 }
 
 static void review(void *ctx) {
@@ -65,10 +65,10 @@ static void review(void *ctx) {
     const struct omq_server_config *config = m->relay.context->config;
     omq_time now = omq_clock_monotonic();
     omq_meter_update(&m->meter, m->relay.accepted + m->relay.refused, now);
-    struct omq_admission_limits limits = {m->meter.rate, config->mix.wait,
-                                          (double)config->node.max_rate,
-                                          (double)config->mix.link_rate};
-    omq_admission_update(m->admission, &m->relay.plan->params, &limits, link_count(m), now);
+    struct omq_entry_admission_limits limits = {m->meter.rate, config->mix.wait,
+                                                (double)config->node.max_rate,
+                                                (double)config->mix.link_rate};
+    omq_entry_admission_update(m->admission, &m->relay.plan->params, &limits, link_count(m), now);
     omq_timer_after(m->review, OMQ_SECOND);
 }
 
@@ -80,7 +80,7 @@ static bool on_hello(void *ctx, const struct omq_peer *peer) {
         return is_before(m, peer->id);
     if (!is_entry(m))
         return false;
-    bool has_room = omq_admission_join(m->admission, link_count(m), omq_clock_monotonic());
+    bool has_room = omq_entry_admission_join(m->admission, link_count(m), omq_clock_monotonic());
     m->turned_away += !has_room;
     return has_room;
 }
@@ -93,7 +93,8 @@ static void on_request(void *ctx, const struct omq_peer *from, struct omq_bytes 
         m->relay.dropped++;
     else if (from_gateway ? !is_entry(m) : !is_before(m, from->id))
         m->relay.refused++;
-    else if (from_gateway && !omq_admission_take(m->admission, from->id, omq_clock_monotonic()))
+    else if (from_gateway &&
+             !omq_entry_admission_take(m->admission, from->id, omq_clock_monotonic()))
         m->over_rate++;
     else
         omq_relay_receive(&m->relay, &origin, packet);
@@ -129,7 +130,7 @@ static bool send_packet(struct mix *m, const struct omq_outgoing *out) {
     }
     struct omq_peer to = {out->command == OMQ_ROUTE_DELIVER ? OMQ_PEER_GATEWAY : OMQ_PEER_NODE};
     memcpy(to.id, out->next, OMQ_ID_LEN);
-    return omq_entrance_send(m->entrance, &to, out->packet);
+    return omq_link_listener_send(m->listener, &to, out->packet);
 }
 
 static void release_due(void *ctx) {
@@ -208,7 +209,7 @@ static void link_neighbours(struct mix *m) {
             set_successors(m, cascade->matchers, cascade->matcher_count);
     }
     if (!is_before(m, old_before.id))
-        omq_entrance_drop(m->entrance, &old_before);
+        omq_link_listener_drop(m->listener, &old_before);
 }
 
 static void on_plan(void *ctx) {
@@ -228,11 +229,12 @@ static enum omq_err start(void **self, const struct omq_role_context *context, i
     struct mix *m = *self = omq_alloc(1, sizeof *m);
     m->position = SPARE;
     m->before.kind = OMQ_PEER_NODE;
-    m->admission = omq_admission_new();
+    m->admission = omq_entry_admission_new();
     m->release = omq_timer_new(base, release_due, m);
     m->review = omq_timer_new(base, review, m);
-    m->entrance = omq_entrance_new(context->transport, fd, context->site->identity.seed,
-                                   &(struct omq_entrance_handler){m, on_hello, on_request});
+    m->listener =
+        omq_link_listener_new(context->transport, fd, context->site->identity.seed,
+                              &(struct omq_link_listener_handler){m, on_hello, on_request});
     enum omq_err err =
         omq_relay_start(&m->relay, context,
                         &(struct omq_relay_handler){m, on_plan, accept_packet, release_due}, diag);
@@ -265,9 +267,9 @@ static bool ready(void *self, struct omq_diag *why) {
     if (successors_up(m) == 0)
         return OMQ_FAIL(why, false, "check that node's status", "no link to the next node: %s",
                         omq_uplink_problem(m->after[0]->uplink)->cause);
-    if (!is_entry(m) && omq_entrance_count(m->entrance, OMQ_PEER_NODE) == 0)
+    if (!is_entry(m) && omq_link_listener_count(m->listener, OMQ_PEER_NODE) == 0)
         return OMQ_FAIL(why, false, "check that mix's status", "no link from the previous mix");
-    if (is_entry(m) && omq_admission_capacity(m->admission) == 0)
+    if (is_entry(m) && omq_entry_admission_capacity(m->admission) == 0)
         return OMQ_FAIL(why, false, "raise node.max_rate or mix.wait",
                         "this entry mix has no capacity for even one gateway");
     return true;
@@ -287,7 +289,7 @@ static void describe(void *self, json_t *status) {
     omq_json_count(mix, "service_rate", (uint64_t)m->meter.rate);
     if (is_entry(m)) {
         omq_json_count(mix, "links", link_count(m));
-        omq_json_count(mix, "link_capacity", omq_admission_capacity(m->admission));
+        omq_json_count(mix, "link_capacity", omq_entry_admission_capacity(m->admission));
         omq_json_count(mix, "turned_away", m->turned_away);
         omq_json_count(mix, "over_rate", m->over_rate);
     }
@@ -298,17 +300,17 @@ static void describe(void *self, json_t *status) {
 static bool drain(void *self) {
     struct mix *m = self;
     m->draining = true;
-    return omq_opener_is_idle(m->relay.opener) &&
+    return omq_unwrap_pool_is_idle(m->relay.unwrap_pool) &&
            (!m->core || omq_mix_deadline(m->core) == OMQ_NEVER);
 }
 
 static void mix_free(void *self) {
     struct mix *m = self;
     free_successors(m->after, m->after_count);
-    omq_entrance_free(m->entrance);
+    omq_link_listener_free(m->listener);
     omq_mix_free(m->core);
     omq_relay_stop(&m->relay);
-    omq_admission_free(m->admission);
+    omq_entry_admission_free(m->admission);
     omq_timer_free(m->release);
     omq_timer_free(m->review);
     free(m);

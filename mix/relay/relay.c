@@ -40,7 +40,7 @@ static enum omq_err roll_keys(struct omq_relay *relay, const struct omq_params *
         relay->offered = false;
     }
     if (epochs.first != relay->epochs.first || epochs.last != relay->epochs.last)
-        omq_opener_set_keys(relay->opener, &relay->keys, epochs);
+        omq_unwrap_pool_set_keys(relay->unwrap_pool, &relay->keys, epochs);
     relay->epochs = epochs;
     if (relay->unsaved) {
         enum omq_err err = omq_packet_keys_save(&relay->keys, relay->context->site->dir, diag);
@@ -53,7 +53,7 @@ static enum omq_err roll_keys(struct omq_relay *relay, const struct omq_params *
     relay->offered = true;
     double max_rate = (double)relay->context->config->node.max_rate;
     return omq_filters_advance(relay->filters, epochs,
-                               omq_admission_epoch_packets(params, max_rate), diag);
+                               omq_entry_admission_epoch_packets(params, max_rate), diag);
 }
 
 static void on_tick(void *ctx) {
@@ -98,7 +98,7 @@ static void on_directory(void *ctx, const struct omq_directory *directory) {
 static void on_uploaded(void *ctx) {
     struct omq_relay *relay = ctx;
     if (!is_well_listed(relay))
-        omq_follower_refresh(relay->follower);
+        omq_directory_client_refresh(relay->directory_client);
 }
 
 static void on_opened(void *ctx, const struct omq_opened *packets, size_t count) {
@@ -144,26 +144,28 @@ enum omq_err omq_relay_start(struct omq_relay *relay, const struct omq_role_cont
     omq_node_id(relay->id, omq_site_card(context->site, context->config).identity);
     enum omq_err err = open_state(relay, diag);
     if (err == OMQ_OK)
-        err = omq_opener_new(&relay->opener, base, relay->workers, on_opened, relay, diag);
+        err =
+            omq_unwrap_pool_new(&relay->unwrap_pool, base, relay->workers, on_opened, relay, diag);
     if (err != OMQ_OK)
         return err;
     char *cache = omq_format("%s/" CACHE_FILE, context->site->dir);
     relay->recorder = omq_recorder_new(context->site->dir);
     relay->uploader = omq_uploader_new(context, on_uploaded, relay);
     relay->timer = omq_timer_new(base, on_tick, relay);
-    relay->follower = omq_follower_new(context->transport, &(struct omq_follower_config){
-                                                               .address = &context->config->address,
-                                                               .cache = cache,
-                                                               .changed = on_directory,
-                                                               .ctx = relay,
-                                                           });
+    relay->directory_client =
+        omq_directory_client_new(context->transport, &(struct omq_directory_client_config){
+                                                         .address = &context->config->address,
+                                                         .cache = cache,
+                                                         .changed = on_directory,
+                                                         .ctx = relay,
+                                                     });
     free(cache);
     return OMQ_OK;
 }
 
 void omq_relay_stop(struct omq_relay *relay) {
-    omq_opener_free(relay->opener);
-    omq_follower_free(relay->follower);
+    omq_unwrap_pool_free(relay->unwrap_pool);
+    omq_directory_client_free(relay->directory_client);
     omq_uploader_free(relay->uploader);
     omq_timer_free(relay->timer);
     omq_recorder_free(relay->recorder);
@@ -185,25 +187,25 @@ void omq_relay_receive(struct omq_relay *relay, const struct omq_origin *origin,
     if (!relay->plan ||
         (packet.len != OMQ_SMALL_PACKET && packet.len != relay->plan->params.packet))
         relay->refused++;
-    else if (!omq_opener_add(relay->opener, origin, packet))
+    else if (!omq_unwrap_pool_add(relay->unwrap_pool, origin, packet))
         relay->dropped++;
 }
 
 void omq_relay_record_arrival(const struct omq_relay *relay, uint32_t place,
                               const struct omq_opened *opened, omq_time now) {
-    struct omq_witness witness = omq_recorder_witness(relay->recorder);
-    witness.see(witness.ctx,
-                &(struct omq_sighting){now, OMQ_SAW_ARRIVAL, place,
-                                       .reply = opened->origin.side == OMQ_FROM_AFTER,
-                                       .size = (uint32_t)opened->packet.len, .mark = opened->mark,
-                                       .name = omq_packet_mark(opened->packet.data)});
+    struct omq_observer observer = omq_recorder_observer(relay->recorder);
+    observer.see(observer.ctx,
+                 &(struct omq_observation){
+                     now, OMQ_SAW_ARRIVAL, place, .reply = opened->origin.side == OMQ_FROM_AFTER,
+                     .size = (uint32_t)opened->packet.len, .mark = opened->mark,
+                     .name = omq_packet_mark(opened->packet.data)});
 }
 
 void omq_relay_record_send(const struct omq_relay *relay, uint32_t place,
                            const struct omq_outgoing *out, omq_time now) {
-    struct omq_sighting seen = {now, OMQ_SAW_SEND, place,
-                                .reply = out->command != OMQ_ROUTE_FORWARD};
-    omq_witness_packet(omq_recorder_witness(relay->recorder), seen, out->packet);
+    struct omq_observation seen = {now, OMQ_SAW_SEND, place,
+                                   .reply = out->command != OMQ_ROUTE_FORWARD};
+    omq_observer_packet(omq_recorder_observer(relay->recorder), seen, out->packet);
 }
 
 static bool filter_is_full(const struct omq_relay *relay) {
@@ -220,7 +222,7 @@ bool omq_relay_ready(const struct omq_relay *relay, struct omq_diag *why) {
     if (!problem && !listed)
         problem = omq_uploader_problem(relay->uploader);
     if (!problem && !listed)
-        problem = omq_follower_problem(relay->follower);
+        problem = omq_directory_client_problem(relay->directory_client);
     if (problem) {
         *why = *problem;
         return false;

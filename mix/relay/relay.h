@@ -3,9 +3,9 @@
 #ifndef OMQ_MIX_RELAY_RELAY_H
 #define OMQ_MIX_RELAY_RELAY_H
 
-#include "directory/follower.h"
+#include "directory/client.h"
 #include "mix/relay/filters.h"
-#include "mix/relay/opener.h"
+#include "mix/relay/unwrap_pool.h"
 #include "mix/relay/uploader.h"
 #include "mixnet/io/recorder.h"
 
@@ -25,8 +25,8 @@ struct omq_relay {
     const struct omq_directory *directory; /* NULL at first */
     const struct omq_plan *plan;           /* in force; NULL at first */
     const struct omq_node *me;             /* NULL while the document does not list us */
-    struct omq_follower *follower;
-    struct omq_opener *opener;
+    struct omq_directory_client *directory_client;
+    struct omq_unwrap_pool *unwrap_pool;
     struct omq_recorder *recorder; /* NULL but in a traced test network */
     size_t workers;
     uint64_t accepted, refused, dropped;
@@ -34,7 +34,7 @@ struct omq_relay {
     struct omq_relay_handler handler;
     uint8_t id[OMQ_ID_LEN];
     struct omq_packet_keys keys;
-    struct omq_epochs epochs; /* those whose keys the opener has */
+    struct omq_epochs epochs; /* those whose keys the unwrap pool has */
     struct omq_filters *filters;
     struct omq_uploader *uploader;
     struct omq_timer *timer;

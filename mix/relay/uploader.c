@@ -36,11 +36,11 @@ static void explain(struct omq_diag *out, const struct omq_fetch_result *result)
     if (result->problem) {
         omq_diag_cause(out, "cannot upload keys to the directory: %s", result->problem->cause);
         omq_diag_hint(out, "%s", result->problem->hint);
-    } else if (result->status == OMQ_UPLOAD_UNREGISTERED) {
+    } else if (result->status == OMQ_KEY_UPLOAD_UNREGISTERED) {
         omq_diag_cause(out, "the directory has not registered this node");
         omq_diag_hint(out, "give the line from `onionmqd identity` to the network's operator, for "
                            "`onionmqd network add`");
-    } else if (result->status == OMQ_UPLOAD_UNTIMELY) {
+    } else if (result->status == OMQ_KEY_UPLOAD_UNTIMELY) {
         omq_diag_cause(out, "this node's clock and the directory's disagree");
         omq_diag_hint(out, "set both by NTP");
     } else {
@@ -52,13 +52,13 @@ static void explain(struct omq_diag *out, const struct omq_fetch_result *result)
 static void on_answer(void *ctx, const struct omq_fetch_result *result) {
     struct omq_uploader *u = ctx;
     u->fetch = NULL;
-    if (!result->problem && result->status == OMQ_UPLOAD_TAKEN) {
+    if (!result->problem && result->status == OMQ_KEY_UPLOAD_TAKEN) {
         u->failures = 0;
         omq_timer_after(u->timer, u->superseded ? 0 : omq_backoff(0, REPEAT, REPEAT));
         u->accepted(u->ctx);
         return;
     }
-    if (result->status == OMQ_UPLOAD_UNTIMELY && result->body.len == sizeof(omq_time))
+    if (result->status == OMQ_KEY_UPLOAD_UNTIMELY && result->body.len == sizeof(omq_time))
         u->earliest = omq_load_u64(result->body.data);
     explain(&u->problem, result);
     omq_time wait = omq_backoff(u->failures++, FIRST_RETRY, LONGEST_RETRY);
@@ -67,15 +67,15 @@ static void on_answer(void *ctx, const struct omq_fetch_result *result) {
 
 static void upload(void *ctx) {
     struct omq_uploader *u = ctx;
-    char *serial = omq_format(OMQ_UPLOAD_SERIAL_HEADER ": %" PRIu64, u->serial);
+    char *serial = omq_format(OMQ_KEY_UPLOAD_SERIAL_HEADER ": %" PRIu64, u->serial);
     const char *const headers[] = {"Content-Type: application/octet-stream", serial, NULL};
     omq_time when = omq_clock_utc();
     /* Our last upload may bear the time of a clock that was ahead. */
-    if (u->earliest > when && u->earliest - when <= OMQ_UPLOAD_MAX_SKEW)
+    if (u->earliest > when && u->earliest - when <= OMQ_KEY_UPLOAD_MAX_SKEW)
         when = u->earliest;
     struct omq_buf body = {0};
-    char *url = omq_format("http://%s" OMQ_UPLOAD_PATH, u->context->config->address.directory);
-    omq_upload_write(&body, &u->node, when, u->context->site->identity.seed);
+    char *url = omq_format("http://%s" OMQ_KEY_UPLOAD_PATH, u->context->config->address.directory);
+    omq_key_upload_write(&body, &u->node, when, u->context->site->identity.seed);
     u->superseded = false;
     u->fetch = omq_fetch(u->fetcher,
                          &(struct omq_fetch_request){.url = url,

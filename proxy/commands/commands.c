@@ -96,7 +96,7 @@ enum omq_err omq_command_add_space(struct omq_invocation *in, const struct omq_s
     if (!err)
         err = clear_leftovers(in, diag);
     if (!err)
-        err = omq_command_start_book(in, space, diag);
+        err = omq_command_start_peer_cache(in, space, diag);
     if (!err)
         err = omq_spaces_save(&in->home, in->alias.text, space, diag);
     if (!err)

@@ -63,9 +63,9 @@ OMQ_MUST_USE enum omq_err omq_command_add_space(struct omq_invocation *in,
 
 /* Both do nothing in mix mode. The first makes a new member's own keys, before a gateway can race
  * for them. The second sets the hints of a space from which an invite is about to be made. */
-OMQ_MUST_USE enum omq_err omq_command_start_book(struct omq_invocation *in,
-                                                 const struct omq_space *space,
-                                                 struct omq_diag *diag);
+OMQ_MUST_USE enum omq_err omq_command_start_peer_cache(struct omq_invocation *in,
+                                                       const struct omq_space *space,
+                                                       struct omq_diag *diag);
 OMQ_MUST_USE enum omq_err omq_command_name_members(struct omq_invocation *in,
                                                    struct omq_space *space, struct omq_diag *diag);
 

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "directory/follower.h"
+#include "directory/client.h"
 #include "mixnet/io/uplink.h"
 #include "net/timer.h"
 #include "proxy/commands/commands.h"
@@ -129,14 +129,14 @@ static void ignore_directory(void *ctx, const struct omq_directory *directory) {
     (void)ctx, (void)directory;
 }
 
-static const struct omq_diag *look_at_follower(void *subject) {
+static const struct omq_diag *look_at_directory_client(void *subject) {
     static const struct omq_diag unusable = {
         "it lists no cascade with keys for the present time",
         "check this machine's clock; if it is right, tell the network's operator"};
-    const struct omq_diag *problem = omq_follower_problem(subject);
+    const struct omq_diag *problem = omq_directory_client_problem(subject);
     if (problem)
         return problem;
-    return omq_follower_is_usable(subject) ? NULL : &unusable;
+    return omq_directory_client_is_usable(subject) ? NULL : &unusable;
 }
 
 static bool check_network(struct doctor *d, const char *alias, const struct omq_space *space,
@@ -148,15 +148,16 @@ static bool check_network(struct doctor *d, const char *alias, const struct omq_
     if (omq_address_take(&address, &r) != OMQ_OK)
         return report(d, "directory", &unreadable, "");
     char *cache = omq_home_space_path(&d->in->home, alias, OMQ_MIX_DIRECTORY_FILE);
-    struct omq_follower *follower = omq_follower_new(
-        d->transport, &(struct omq_follower_config){&address, cache, ignore_directory});
-    report(d, "directory", await(d, look_at_follower, follower), "signed and current");
+    struct omq_directory_client *directory_client = omq_directory_client_new(
+        d->transport, &(struct omq_directory_client_config){&address, cache, ignore_directory});
+    report(d, "directory", await(d, look_at_directory_client, directory_client),
+           "signed and current");
     /* A cached document carries events through a directory's outage, so the walk goes on. */
-    bool ok = omq_follower_is_usable(follower) &&
-              check_cascade(d, omq_follower_directory(follower), cascade);
+    bool ok = omq_directory_client_is_usable(directory_client) &&
+              check_cascade(d, omq_directory_client_directory(directory_client), cascade);
     if (ok)
-        *serial = omq_follower_directory(follower)->serial;
-    omq_follower_free(follower);
+        *serial = omq_directory_client_directory(directory_client)->serial;
+    omq_directory_client_free(directory_client);
     omq_wipe(&address, sizeof address);
     free(cache);
     return ok;

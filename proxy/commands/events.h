@@ -9,7 +9,7 @@
 #define OMQ_EXIT_STATUS_PROPERTY "exit-status"
 
 /* Rows of the option tables, for the functions below. */
-#define OMQ_DRAFT_OPTIONS                                                                          \
+#define OMQ_CLI_EVENT_OPTIONS                                                                      \
     {"file", 'f', "FILE", "take the payload from this file"},                                      \
         {"property", 'p', "NAME=VALUE",                                                            \
          "add a user property, which filters can test; may repeat"},                               \
@@ -22,19 +22,20 @@
     }
 
 /* An event to publish. */
-struct omq_draft {
+struct omq_cli_event {
     struct omq_message message;
     struct omq_buf payload, properties;
 };
 
-/* Fills a zeroed draft, all but the payload, from the TOPIC operand and the options. */
-OMQ_MUST_USE enum omq_err omq_draft_read(struct omq_draft *draft, const struct omq_cli_args *args,
-                                         struct omq_diag *diag);
+/* Fills a zeroed event, all but the payload, from the TOPIC operand and the options. */
+OMQ_MUST_USE enum omq_err omq_cli_event_read(struct omq_cli_event *event,
+                                             const struct omq_cli_args *args,
+                                             struct omq_diag *diag);
 /* Sets the payload: the MESSAGE operand, the file, or else standard input. */
-OMQ_MUST_USE enum omq_err omq_draft_read_payload(struct omq_draft *draft,
-                                                 const struct omq_cli_args *args, size_t limit,
-                                                 struct omq_diag *diag);
-void omq_draft_free(struct omq_draft *draft);
+OMQ_MUST_USE enum omq_err omq_cli_event_read_payload(struct omq_cli_event *event,
+                                                     const struct omq_cli_args *args, size_t limit,
+                                                     struct omq_diag *diag);
+void omq_cli_event_free(struct omq_cli_event *event);
 
 /* Prints and flushes an event. A terminal is shown no control character of a sender's. */
 OMQ_MUST_USE enum omq_err omq_event_print(const struct omq_message *event,

@@ -3,23 +3,24 @@
 
 #include "base/file.h"
 #include "proxy/commands/commands.h"
-#include "proxy/network/book.h"
+#include "proxy/network/peer_cache.h"
 
-static enum omq_err open_book(struct omq_invocation *in, const struct omq_space *space,
-                              struct omq_book *book, struct omq_diag *diag) {
+static enum omq_err open_peer_cache(struct omq_invocation *in, const struct omq_space *space,
+                                    struct omq_peer_cache *cache, struct omq_diag *diag) {
     char *dir = omq_home_space_path(&in->home, in->alias.text, "");
     enum omq_err err = omq_file_make_dir(dir, diag);
     if (!err)
-        err = omq_book_open(book, dir, diag);
+        err = omq_peer_cache_open(cache, dir, diag);
     free(dir);
-    return err ? err : omq_book_take_hints(book, omq_buf_view(&space->hints), diag);
+    return err ? err : omq_peer_cache_take_hints(cache, omq_buf_view(&space->hints), diag);
 }
 
-enum omq_err omq_command_start_book(struct omq_invocation *in, const struct omq_space *space,
-                                    struct omq_diag *diag) {
-    struct omq_book book = {0};
-    enum omq_err err = space->mode == OMQ_MODE_TREE ? open_book(in, space, &book, diag) : OMQ_OK;
-    omq_book_free(&book);
+enum omq_err omq_command_start_peer_cache(struct omq_invocation *in, const struct omq_space *space,
+                                          struct omq_diag *diag) {
+    struct omq_peer_cache cache = {0};
+    enum omq_err err =
+        space->mode == OMQ_MODE_TREE ? open_peer_cache(in, space, &cache, diag) : OMQ_OK;
+    omq_peer_cache_free(&cache);
     return err;
 }
 
@@ -38,19 +39,19 @@ static enum omq_transport_kind transport_of(struct omq_invocation *in,
 enum omq_err omq_command_name_members(struct omq_invocation *in, struct omq_space *space,
                                       struct omq_diag *diag) {
     struct omq_gateway_config config;
-    struct omq_book book = {0};
+    struct omq_peer_cache cache = {0};
     if (space->mode != OMQ_MODE_TREE)
         return OMQ_OK;
     enum omq_err err = omq_gateway_config_load(&config, in->home.config, &in->settings, diag);
     if (!err)
-        err = open_book(in, space, &book, diag);
-    if (!err && !omq_book_give_hints(&book, &space->hints, transport_of(in, &config),
-                                     omq_gateway_config_space(&config, in->alias.text)->tree))
+        err = open_peer_cache(in, space, &cache, diag);
+    if (!err && !omq_peer_cache_give_hints(&cache, &space->hints, transport_of(in, &config),
+                                           omq_gateway_config_space(&config, in->alias.text)->tree))
         err =
             OMQ_FAIL(diag, OMQ_ERR_NOT_FOUND, "run 'onionmq gateway' first",
                      "under the tcp transport, this gateway has no address in %s until it has run",
                      in->alias.text);
-    omq_book_free(&book);
+    omq_peer_cache_free(&cache);
     omq_gateway_config_free(&config);
     return err;
 }

@@ -64,36 +64,36 @@ static enum omq_err pub(struct omq_invocation *in, struct omq_diag *diag) {
     static const struct omq_config_key keys[] = {
         {"expire", OMQ_CONFIG_DURATION, 0, .max = OMQ_MAX_OPTION_TIME}, {0}};
     struct omq_client *client = NULL;
-    struct omq_draft draft = {0};
+    struct omq_cli_event event = {0};
     omq_time expire = 0;
     bool lines = omq_cli_flag(in->args, "lines");
     if (lines && omq_cli_operand(in->args, 2))
         return OMQ_FAIL(diag, OMQ_ERR_USAGE, "",
                         "--lines reads standard input or --file, not a MESSAGE");
     enum omq_err err = omq_cli_read(in->args, keys, &expire, diag);
-    draft.message.retain = omq_cli_flag(in->args, "retain");
-    draft.message.expires = expire > 0;
-    draft.message.expiry = whole_seconds(expire);
+    event.message.retain = omq_cli_flag(in->args, "retain");
+    event.message.expires = expire > 0;
+    event.message.expiry = whole_seconds(expire);
     if (!err)
-        err = omq_draft_read(&draft, in->args, diag);
+        err = omq_cli_event_read(&event, in->args, diag);
     if (!err)
         err = omq_client_open(&client, in, diag);
     if (!err && lines)
-        err = publish_lines(client, &draft.message, omq_cli_value(in->args, "file"), diag);
+        err = publish_lines(client, &event.message, omq_cli_value(in->args, "file"), diag);
     if (!err && !lines)
-        err = omq_draft_read_payload(&draft, in->args, omq_client_max_payload(client), diag);
+        err = omq_cli_event_read_payload(&event, in->args, omq_client_max_payload(client), diag);
     if (!err && !lines)
-        err = omq_client_publish(client, &draft.message, diag);
+        err = omq_client_publish(client, &event.message, diag);
     if (!err)
         err = omq_client_flush(client, diag);
     omq_client_close(client);
-    omq_draft_free(&draft);
+    omq_cli_event_free(&event);
     return err;
 }
 OMQ_COMMAND_RUN(run_pub, omq_invoke_on_space, pub)
 
 static const struct omq_cli_option pub_options[] = {
-    OMQ_DRAFT_OPTIONS,
+    OMQ_CLI_EVENT_OPTIONS,
     {"lines", 'l', NULL, "publish each line that is not empty as an event"},
     {"retain", 'r', NULL, "keep it for later subscribers; an empty payload clears that"},
     {"expire", 0, "DURATION", "deliver it to nobody after this long"},
@@ -144,26 +144,26 @@ static enum omq_err request(struct omq_invocation *in, struct omq_diag *diag) {
         {"timeout", OMQ_CONFIG_DURATION, 0, "60s", .min = OMQ_MS, .max = OMQ_MAX_OPTION_TIME}, {0}};
     const char *prefix = omq_cli_value(in->args, "reply-prefix");
     struct omq_client *client = NULL;
-    struct omq_draft draft = {0};
+    struct omq_cli_event event = {0};
     struct omq_buf reply_topic = {0};
     omq_time timeout = 0;
     enum omq_err err = omq_cli_read(in->args, keys, &timeout, diag);
     if (!err)
-        err = omq_draft_read(&draft, in->args, diag);
+        err = omq_cli_event_read(&event, in->args, diag);
     if (!err)
         err = omq_client_open(&client, in, diag);
     if (!err)
-        err = omq_draft_read_payload(&draft, in->args, omq_client_max_payload(client), diag);
+        err = omq_cli_event_read_payload(&event, in->args, omq_client_max_payload(client), diag);
     if (!err) {
         omq_client_set_timeout(client, timeout);
         err = listen_for_reply(client, prefix ? prefix : "reply", &reply_topic, diag);
     }
     /* Nobody should act on a request long after its sender has given up. */
-    draft.message.expires = true;
-    draft.message.expiry = whole_seconds(timeout) + 1;
-    draft.message.response_topic = omq_buf_view(&reply_topic);
+    event.message.expires = true;
+    event.message.expiry = whole_seconds(timeout) + 1;
+    event.message.response_topic = omq_buf_view(&reply_topic);
     if (!err)
-        err = omq_client_publish(client, &draft.message, diag);
+        err = omq_client_publish(client, &event.message, diag);
     if (!err)
         err = print_reply(client, in->args, diag);
     if (err == OMQ_ERR_EXPIRED)
@@ -171,14 +171,14 @@ static enum omq_err request(struct omq_invocation *in, struct omq_diag *diag) {
                        "check that 'onionmq sub --reply' serves the topic, or raise --timeout",
                        "no answer came in %s", omq_text_duration(timeout).text);
     omq_client_close(client);
-    omq_draft_free(&draft);
+    omq_cli_event_free(&event);
     omq_buf_free(&reply_topic);
     return err;
 }
 OMQ_COMMAND_RUN(run_request, omq_invoke_on_space, request)
 
 static const struct omq_cli_option request_options[] = {
-    OMQ_DRAFT_OPTIONS,
+    OMQ_CLI_EVENT_OPTIONS,
     OMQ_PRINT_OPTIONS,
     {"timeout", 't', "DURATION", "give up after this long (60s)"},
     {"reply-prefix", 0, "TOPIC", "have the answer sent to a random topic under this one (reply)"},

@@ -10,7 +10,7 @@
 #include "crypto/random.h"
 #include "directory/address.h"
 #include "proxy/commands/commands.h"
-#include "proxy/gateway/member.h"
+#include "proxy/gateway/joined_space.h"
 
 static enum omq_err read_network(const char *text, struct omq_buf *out, struct omq_diag *diag) {
     struct omq_address address;
@@ -168,7 +168,7 @@ static enum omq_err check_nothing_waits(struct omq_invocation *in, struct omq_di
         waiting =
             (size_t)json_integer_value(json_object_get(json_object_get(space, "outbox"), "events"));
     else if (!err || err == OMQ_ERR_NOT_FOUND)
-        err = omq_member_count_waiting(&in->home, in->alias, &waiting, diag);
+        err = omq_joined_space_count_waiting(&in->home, in->alias, &waiting, diag);
     json_decref(status);
     if (err)
         omq_diag_hint(diag, "to remove the space anyway, add --force");

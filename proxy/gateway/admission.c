@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/complaints.h"
+#include "base/log_limit.h"
 #include "base/text.h"
 #include "proxy/gateway/peer.h"
 
@@ -17,7 +17,7 @@ struct omq_app_admission {
     int netlink;
     uid_t *listed;
     size_t count;
-    struct omq_complaints complaints;
+    struct omq_log_limit log_limit;
 };
 
 struct omq_app_admission *omq_app_admission_new(const struct omq_passwords *passwords) {
@@ -60,8 +60,8 @@ static bool add_group(struct omq_app_admission *a, const char *name) {
     if (!group)
         return false;
     gid_t id = group->gr_gid;
-    for (char **member = group->gr_mem; *member; member++)
-        add_name(a, *member);
+    for (char **joined = group->gr_mem; *joined; joined++)
+        add_name(a, *joined);
     setpwent();
     for (const struct passwd *user; (user = getpwent());)
         if (user->pw_gid == id)
@@ -106,13 +106,15 @@ bool omq_app_admission_trusts(struct omq_app_admission *a, int connection) {
     if (known && (user == 0 || user == geteuid()))
         return true;
     if (known)
-        OMQ_COMPLAIN(&a->complaints, OMQ_LOG_WARN,
-                     "refused an app of user %lu; add that user to gateway.users, or run: onionmq "
-                     "password set USER",
-                     (unsigned long)user);
+        OMQ_LOG_LIMITED(
+            &a->log_limit, OMQ_LOG_WARN,
+            "refused an app of user %lu; add that user to gateway.users, or run: onionmq "
+            "password set USER",
+            (unsigned long)user);
     else
-        OMQ_COMPLAIN(&a->complaints, OMQ_LOG_WARN,
-                     "refused an app whose user is unknown: it hung up at once, or the kernel does "
-                     "not say; use a unix socket, or run: onionmq password set USER");
+        OMQ_LOG_LIMITED(
+            &a->log_limit, OMQ_LOG_WARN,
+            "refused an app whose user is unknown: it hung up at once, or the kernel does "
+            "not say; use a unix socket, or run: onionmq password set USER");
     return false;
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/gateway/door.h"
+#include "proxy/gateway/app_listener.h"
 
 #define FIELD(name) offsetof(struct omq_gateway_config, name)
 
@@ -131,13 +131,14 @@ const struct omq_space_config *omq_gateway_config_space(const struct omq_gateway
 enum omq_err omq_gateway_config_check_listeners(const struct omq_gateway_config *config,
                                                 const struct omq_passwords *passwords,
                                                 struct omq_diag *diag) {
-    enum omq_err err =
-        omq_door_check(config->socks, omq_door_name(NULL, "socks").text, passwords, diag);
+    enum omq_err err = omq_app_listener_check(
+        config->socks, omq_app_listener_name(NULL, "socks").text, passwords, diag);
     for (const struct omq_space_config *s = config->spaces; !err && s; s = s->next) {
-        err = omq_door_check(s->mqtt, omq_door_name(s->alias.text, "mqtt").text, passwords, diag);
+        err = omq_app_listener_check(s->mqtt, omq_app_listener_name(s->alias.text, "mqtt").text,
+                                     passwords, diag);
         if (!err)
-            err =
-                omq_door_check(s->http, omq_door_name(s->alias.text, "http").text, passwords, diag);
+            err = omq_app_listener_check(s->http, omq_app_listener_name(s->alias.text, "http").text,
+                                         passwords, diag);
     }
     return err;
 }

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/complaints.h"
 #include "base/log.h"
+#include "base/log_limit.h"
 #include "crypto/random.h"
 #include "net/admin.h"
 #include "net/sandbox.h"
@@ -16,7 +16,7 @@
 #include "net/timer.h"
 #include "proxy/gateway/login.h"
 #include "proxy/gateway/page/page.h"
-#include "proxy/gateway/roster.h"
+#include "proxy/gateway/space_table.h"
 #include "proxy/gateway/status.h"
 
 #define DRAIN_CHECK (100 * OMQ_MS)
@@ -25,15 +25,16 @@ struct gateway {
     struct omq_home *home;
     const struct omq_config_list *settings;
     struct omq_gateway_config config;
-    struct omq_gateway_config retired; /* borrowed from until a reload has reached every member */
-    struct omq_surroundings around;
-    struct omq_roster roster;
+    struct omq_gateway_config
+        retired; /* borrowed from until a reload has reached every joined space */
+    struct omq_gateway_context context;
+    struct omq_space_table space_table;
     int lock;
     struct omq_admin *admin;
     struct omq_socks_server *socks;
-    struct omq_door socks_door;
+    struct omq_app_listener socks_listener;
     struct omq_logins *logins;
-    struct omq_complaints complaints;
+    struct omq_log_limit log_limit;
     struct omq_page *page;
     struct omq_signals *signals;
     omq_time started;
@@ -45,9 +46,9 @@ struct gateway {
 static json_t *status(void *ctx) {
     struct gateway *g = ctx;
     return omq_status_running(&(struct omq_status_source){
-        .around = &g->around,
-        .members = g->roster.members,
-        .socks = &g->socks_door,
+        .context = &g->context,
+        .spaces = g->space_table.spaces,
+        .socks = &g->socks_listener,
         .problem = g->problem.cause[0] ? &g->problem : NULL,
         .uptime = omq_clock_monotonic() - g->started,
         .stopping = g->drain != NULL,
@@ -55,29 +56,29 @@ static json_t *status(void *ctx) {
 }
 
 static struct omq_http_api *api_of(void *ctx, const char *alias) {
-    struct omq_member *m = omq_roster_find(&((struct gateway *)ctx)->roster, alias);
+    struct omq_joined_space *m = omq_space_table_find(&((struct gateway *)ctx)->space_table, alias);
     return m ? m->http : NULL;
 }
 
-static void member_leaving(void *ctx, struct omq_member *m) {
+static void space_leaving(void *ctx, struct omq_joined_space *m) {
     omq_page_forget(((struct gateway *)ctx)->page, m->broker);
 }
 
 /* Until an app has given its password, every alias seems joined. */
 static bool serves(void *ctx, const char *host, bool trusted, struct omq_diag *why) {
-    return (!trusted && omq_roster_is_alias_host(host)) ||
-           omq_roster_route(&((struct gateway *)ctx)->roster, host, why) != NULL;
+    return (!trusted && omq_space_table_is_alias_host(host)) ||
+           omq_space_table_route(&((struct gateway *)ctx)->space_table, host, why) != NULL;
 }
 
 static void route(void *ctx, const struct omq_arrival *arrival) {
     struct gateway *g = ctx;
     struct omq_diag why;
-    struct omq_member *m = omq_roster_route(&g->roster, arrival->host, &why);
+    struct omq_joined_space *m = omq_space_table_route(&g->space_table, arrival->host, &why);
     if (m) {
-        omq_member_admit(m, arrival);
+        omq_joined_space_admit(m, arrival);
         return;
     }
-    OMQ_COMPLAIN(&g->complaints, OMQ_LOG_WARN, "SOCKS: %s; %s", why.cause, why.hint);
+    OMQ_LOG_LIMITED(&g->log_limit, OMQ_LOG_WARN, "SOCKS: %s; %s", why.cause, why.hint);
     bufferevent_free(arrival->connection);
 }
 
@@ -100,21 +101,21 @@ static void accept_socks(void *ctx, int fd, bool trusted) {
 static enum omq_err admit_command(void *ctx, const char *alias, struct bufferevent *connection,
                                   struct omq_diag *diag) {
     struct gateway *g = ctx;
-    struct omq_member *m = omq_roster_find(&g->roster, alias);
+    struct omq_joined_space *m = omq_space_table_find(&g->space_table, alias);
     if (g->drain) {
         *diag = g->problem;
         return OMQ_ERR_DENIED;
     }
     if (!m)
         return omq_spaces_missing(g->home, alias, diag);
-    omq_member_admit(m, &(struct omq_arrival){connection, NULL, OMQ_PROTOCOL_MQTT, true});
+    omq_joined_space_admit(m, &(struct omq_arrival){connection, NULL, OMQ_PROTOCOL_MQTT, true});
     return OMQ_OK;
 }
 
 static enum omq_err read_config(struct gateway *g, struct omq_gateway_config *config,
                                 struct omq_diag *diag) {
     enum omq_err err = omq_gateway_config_load(config, g->home->config, g->settings, diag);
-    return err ? err : omq_gateway_config_check_listeners(config, g->around.passwords, diag);
+    return err ? err : omq_gateway_config_check_listeners(config, g->context.passwords, diag);
 }
 
 /* A config with an error changes nothing. */
@@ -139,21 +140,21 @@ static enum omq_err replace_config(struct gateway *g, struct omq_diag *diag) {
 static enum omq_err follow_users(struct gateway *g, struct omq_diag *diag) {
     struct omq_diag why;
     (void)diag;
-    if (!omq_app_admission_set_users(g->around.admission, &g->config.users, &why))
+    if (!omq_app_admission_set_users(g->context.admission, &g->config.users, &why))
         omq_log_diag(OMQ_LOG_WARN, &why);
     return OMQ_OK;
 }
 
 static enum omq_err open_socks(struct gateway *g, struct omq_diag *diag) {
-    return omq_door_move(&g->socks_door, g->config.socks, diag);
+    return omq_app_listener_move(&g->socks_listener, g->config.socks, diag);
 }
 
 static enum omq_err read_passwords(struct gateway *g, struct omq_diag *diag) {
-    return omq_home_load_passwords(g->home, g->around.passwords, diag);
+    return omq_home_load_passwords(g->home, g->context.passwords, diag);
 }
 
 static enum omq_err follow_spaces(struct gateway *g, struct omq_diag *diag) {
-    return omq_roster_follow(&g->roster, diag);
+    return omq_space_table_follow(&g->space_table, diag);
 }
 
 /* Takes every step even after one fails, so that a bad config cannot hold up a space's removal. */
@@ -183,22 +184,22 @@ static enum omq_err reload(void *ctx, struct omq_diag *diag) {
 
 static void check_drained(void *ctx) {
     struct gateway *g = ctx;
-    if (omq_roster_is_sending(&g->roster) && omq_clock_monotonic() < g->drain_until)
+    if (omq_space_table_is_sending(&g->space_table) && omq_clock_monotonic() < g->drain_until)
         omq_timer_after(g->drain, DRAIN_CHECK);
     else
-        event_base_loopbreak(g->around.base);
+        event_base_loopbreak(g->context.base);
 }
 
 static void dismiss_apps(struct gateway *g) {
-    omq_door_close(&g->socks_door);
+    omq_app_listener_close(&g->socks_listener);
     omq_socks_server_free(g->socks);
     omq_logins_free(g->logins);
     omq_page_free(g->page);
     g->socks = NULL;
     g->logins = NULL;
     g->page = NULL;
-    for (struct omq_member *m = g->roster.members; m; m = m->next)
-        omq_member_dismiss_apps(m);
+    for (struct omq_joined_space *m = g->space_table.spaces; m; m = m->next)
+        omq_joined_space_dismiss_apps(m);
 }
 
 static void on_hangup(void *ctx) {
@@ -211,7 +212,7 @@ static void begin_drain(void *ctx) {
     g->problem = (struct omq_diag){"the gateway is stopping", "start it again once it has"};
     dismiss_apps(g);
     g->drain_until = omq_clock_monotonic() + g->config.drain;
-    g->drain = omq_timer_new(g->around.base, check_drained, g);
+    g->drain = omq_timer_new(g->context.base, check_drained, g);
     omq_timer_after(g->drain, 0);
 }
 
@@ -219,12 +220,13 @@ static void assemble(struct gateway *g) {
     struct event_base *base = omq_loop_new();
     struct omq_passwords *passwords = omq_passwords_new(omq_rng_system());
     struct omq_app_admission *admission = omq_app_admission_new(passwords);
-    g->around = (struct omq_surroundings){base, g->home, &g->config, passwords, admission};
-    g->roster = (struct omq_roster){.around = &g->around, .leaving = member_leaving, .ctx = g};
+    g->context = (struct omq_gateway_context){base, g->home, &g->config, passwords, admission};
+    g->space_table =
+        (struct omq_space_table){.context = &g->context, .leaving = space_leaving, .ctx = g};
     g->socks =
         omq_socks_server_new(&(struct omq_socks_config){base, passwords, g, serves, arrived});
-    g->socks_door = (struct omq_door){
-        base, passwords, admission, omq_door_name(NULL, "socks"), accept_socks, g};
+    g->socks_listener = (struct omq_app_listener){
+        base, passwords, admission, omq_app_listener_name(NULL, "socks"), accept_socks, g};
     g->logins = omq_logins_new(&(struct omq_logins_options){base, &g->config, passwords, g, route});
     g->page =
         omq_page_new(&(struct omq_page_options){&g->config.http, passwords, g, status, api_of});
@@ -238,7 +240,7 @@ static enum omq_err start(struct gateway *g, struct omq_diag *diag) {
     enum omq_err err = omq_home_lock(g->home, &g->lock, diag);
     /* First, so that a command either reaches this gateway or has already written its change. */
     if (!err)
-        err = omq_admin_new(&g->admin, g->around.base, g->home->dir, &handlers, diag);
+        err = omq_admin_new(&g->admin, g->context.base, g->home->dir, &handlers, diag);
     if (!err)
         err = read_passwords(g, diag);
     if (!err)
@@ -250,16 +252,16 @@ static enum omq_err start(struct gateway *g, struct omq_diag *diag) {
     if (!err)
         err = open_socks(g, diag);
     if (!err)
-        err = omq_transport_new(&g->around.transport, g->around.base, &g->config.tor, g->home->dir,
-                                diag);
+        err = omq_transport_new(&g->context.transport, g->context.base, &g->config.tor,
+                                g->home->dir, diag);
     return err ? err : follow_spaces(g, diag);
 }
 
 static void greet(const struct gateway *g) {
-    const char *socks = omq_door_address(&g->socks_door);
+    const char *socks = omq_app_listener_address(&g->socks_listener);
     if (socks && g->config.page && strncmp(socks, "unix:", strlen("unix:")) != 0)
         omq_log(OMQ_LOG_INFO, "status page: http://%s/", socks);
-    if (!g->roster.members)
+    if (!g->space_table.spaces)
         omq_log(OMQ_LOG_INFO, "no space is joined yet; run 'onionmq join NAME' or 'onionmq space "
                               "new NAME' while this runs");
     omq_log(OMQ_LOG_INFO, "gateway " PACKAGE_VERSION " is running");
@@ -268,13 +270,13 @@ static void greet(const struct gateway *g) {
 static void dismantle(struct gateway *g) {
     omq_admin_free(g->admin);
     dismiss_apps(g);
-    omq_roster_stop(&g->roster);
-    omq_transport_free(g->around.transport);
+    omq_space_table_stop(&g->space_table);
+    omq_transport_free(g->context.transport);
     omq_timer_free(g->drain);
     omq_signals_free(g->signals);
-    event_base_free(g->around.base);
-    omq_app_admission_free(g->around.admission);
-    omq_passwords_free(g->around.passwords);
+    event_base_free(g->context.base);
+    omq_app_admission_free(g->context.admission);
+    omq_passwords_free(g->context.passwords);
     omq_gateway_config_free(&g->config);
     if (g->lock >= 0)
         close(g->lock);
@@ -288,7 +290,7 @@ enum omq_err omq_gateway_run(struct omq_home *home, const struct omq_config_list
     if (!err) {
         omq_sandbox_enter();
         greet(&g);
-        event_base_dispatch(g.around.base);
+        event_base_dispatch(g.context.base);
     }
     dismantle(&g);
     return err;

@@ -4,18 +4,18 @@
 #include <unistd.h>
 
 #include "access/grant.h"
-#include "access/rekey/keeper.h"
+#include "access/rekey/rekey.h"
 #include "access/replica.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "crypto/random.h"
 #include "net/timer.h"
-#include "proxy/gateway/member.h"
+#include "proxy/gateway/joined_space.h"
 
 struct omq_keys {
-    struct omq_member *member;
-    struct omq_keeper *keeper;
+    struct omq_joined_space *joined;
+    struct omq_rekey *rekey;
     struct omq_timer *timer;
     bool unmarked;
 };
@@ -36,12 +36,12 @@ static void wake_at(void *ctx, omq_time deadline) {
 }
 
 static void on_timer(void *ctx) {
-    omq_keeper_work(((struct omq_keys *)ctx)->keeper);
+    omq_rekey_work(((struct omq_keys *)ctx)->rekey);
 }
 
 static void store(void *ctx, const struct omq_keyring *keyring) {
-    const struct omq_member *m = ((struct omq_keys *)ctx)->member;
-    char *path = omq_home_space_path(m->around->home, m->alias.text, OMQ_KEYRING_FILE);
+    const struct omq_joined_space *m = ((struct omq_keys *)ctx)->joined;
+    char *path = omq_home_space_path(m->context->home, m->alias.text, OMQ_KEYRING_FILE);
     struct omq_buf bytes = {0};
     struct omq_diag why;
     omq_keyring_write(&bytes, keyring, m->space);
@@ -53,7 +53,7 @@ static void store(void *ctx, const struct omq_keyring *keyring) {
 }
 
 static void requery(void *ctx, omq_time since) {
-    omq_broker_requery(((struct omq_keys *)ctx)->member->broker, since);
+    omq_broker_requery(((struct omq_keys *)ctx)->joined->broker, since);
 }
 
 /* Under the commands' lock: were a revocation to pick the same number for its generation, the
@@ -62,27 +62,27 @@ static void requery(void *ctx, omq_time since) {
 static bool rotate(void *ctx) {
     struct omq_keys *keys = ctx;
     int fd;
-    if (omq_home_exclude(keys->member->around->home, false, &fd, NULL) != OMQ_OK)
+    if (omq_home_exclude(keys->joined->context->home, false, &fd, NULL) != OMQ_OK)
         return false;
-    bool done = omq_space_rotate(keys->member->space, NULL) == OMQ_OK;
+    bool done = omq_space_rotate(keys->joined->space, NULL) == OMQ_OK;
     if (done)
-        store(keys, omq_keeper_keyring(keys->keeper));
+        store(keys, omq_rekey_keyring(keys->rekey));
     close(fd);
     return done;
 }
 
 /* The stored space may be newer than the one in use, if a command has just changed it. */
 static enum omq_err merge(void *ctx, struct omq_bytes parts, struct omq_diag *diag) {
-    const struct omq_member *m = ((struct omq_keys *)ctx)->member;
+    const struct omq_joined_space *m = ((struct omq_keys *)ctx)->joined;
     struct omq_space *stored = NULL;
     int fd;
-    if (omq_home_exclude(m->around->home, false, &fd, NULL) != OMQ_OK)
+    if (omq_home_exclude(m->context->home, false, &fd, NULL) != OMQ_OK)
         return OMQ_ERR_FULL;
-    enum omq_err err = omq_spaces_load(m->around->home, m->alias.text, &stored, diag);
+    enum omq_err err = omq_spaces_load(m->context->home, m->alias.text, &stored, diag);
     if (!err)
         err = omq_replica_merge(stored, parts, omq_clock_utc() / OMQ_SECOND, diag);
     if (!err)
-        err = omq_spaces_save(m->around->home, m->alias.text, stored, diag);
+        err = omq_spaces_save(m->context->home, m->alias.text, stored, diag);
     if (!err)
         omq_space_update(m->space, stored);
     omq_space_free(stored);
@@ -93,27 +93,27 @@ static enum omq_err merge(void *ctx, struct omq_bytes parts, struct omq_diag *di
 /* A mark that could not be stored still holds for this run. */
 static bool is_restored(void *ctx) {
     const struct omq_keys *keys = ctx;
-    const struct omq_member *m = keys->member;
+    const struct omq_joined_space *m = keys->joined;
     return keys->unmarked ||
-           omq_spaces_have_file(m->around->home, m->alias.text, OMQ_RESTORED_FILE);
+           omq_spaces_have_file(m->context->home, m->alias.text, OMQ_RESTORED_FILE);
 }
 
 static void set_restored(void *ctx, bool restored) {
     struct omq_keys *keys = ctx;
-    const struct omq_member *m = keys->member;
+    const struct omq_joined_space *m = keys->joined;
     struct omq_diag why;
-    enum omq_err err = omq_spaces_mark_restored(m->around->home, m->alias.text, restored, &why);
+    enum omq_err err = omq_spaces_mark_restored(m->context->home, m->alias.text, restored, &why);
     keys->unmarked = err && restored;
     if (err)
         omq_log_diag(OMQ_LOG_WARN, &why);
 }
 
-enum omq_err omq_keys_open(struct omq_keys **out, struct omq_member *m,
+enum omq_err omq_keys_open(struct omq_keys **out, struct omq_joined_space *m,
                            struct omq_network_listener *listener, struct omq_diag *diag) {
     *out = NULL;
     if (!m->space->control)
         return OMQ_OK;
-    struct omq_keeper_config config = {
+    struct omq_rekey_config config = {
         .space = m->space,
         .name = m->alias.text,
         .host = {.utc = utc,
@@ -132,41 +132,41 @@ enum omq_err omq_keys_open(struct omq_keys **out, struct omq_member *m,
         .rng = omq_rng_system(),
     };
     enum omq_err err =
-        omq_spaces_load_keyring(m->around->home, m->alias.text, m->space, &config.keyring, diag);
+        omq_spaces_load_keyring(m->context->home, m->alias.text, m->space, &config.keyring, diag);
     if (err)
         return err;
     struct omq_keys *keys = config.host.ctx = omq_alloc(1, sizeof *keys);
-    keys->member = m;
-    keys->timer = omq_timer_new(m->around->base, on_timer, keys);
-    keys->keeper = omq_keeper_new(&config);
-    *listener = omq_keeper_listener(keys->keeper);
+    keys->joined = m;
+    keys->timer = omq_timer_new(m->context->base, on_timer, keys);
+    keys->rekey = omq_rekey_new(&config);
+    *listener = omq_rekey_listener(keys->rekey);
     *out = keys;
     return OMQ_OK;
 }
 
 struct omq_network omq_keys_start(struct omq_keys *keys, struct omq_network network) {
-    return keys ? omq_keeper_start(keys->keeper, network) : network;
+    return keys ? omq_rekey_start(keys->rekey, network) : network;
 }
 
 void omq_keys_follow(struct omq_keys *keys, const struct omq_space *stored) {
     if (!keys)
         return;
-    omq_space_update(keys->member->space, stored);
-    omq_keeper_refresh(keys->keeper);
+    omq_space_update(keys->joined->space, stored);
+    omq_rekey_refresh(keys->rekey);
 }
 
 bool omq_keys_are_in_doubt(const struct omq_keys *keys) {
-    return keys && omq_keeper_is_in_doubt(keys->keeper);
+    return keys && omq_rekey_is_in_doubt(keys->rekey);
 }
 
 bool omq_keys_problem(const struct omq_keys *keys, struct omq_diag *out) {
-    return keys && omq_keeper_problem(keys->keeper, out);
+    return keys && omq_rekey_problem(keys->rekey, out);
 }
 
 void omq_keys_close(struct omq_keys *keys) {
     if (!keys)
         return;
-    omq_keeper_free(keys->keeper);
+    omq_rekey_free(keys->rekey);
     omq_timer_free(keys->timer);
     free(keys);
 }

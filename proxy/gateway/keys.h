@@ -1,23 +1,23 @@
-/* keys.h - runs a space's keeper on the event loop, and keeps its keyring on disk. */
+/* keys.h - runs a space's rekeyer on the event loop, and keeps its keyring on disk. */
 #ifndef OMQ_PROXY_GATEWAY_KEYS_H
 #define OMQ_PROXY_GATEWAY_KEYS_H
 
 #include "event/network.h"
 #include "space/space.h"
 
-struct omq_member;
+struct omq_joined_space;
 struct omq_keys;
 
-/* For a member whose broker is open. Puts the keeper in the place of *listener. A space whose keys
+/* For a member whose broker is open. Puts the rekeyer in the place of *listener. A space whose keys
  * never change needs none: then *out is NULL, which the functions below accept. */
-OMQ_MUST_USE enum omq_err omq_keys_open(struct omq_keys **out, struct omq_member *m,
+OMQ_MUST_USE enum omq_err omq_keys_open(struct omq_keys **out, struct omq_joined_space *m,
                                         struct omq_network_listener *listener,
                                         struct omq_diag *diag);
 /* Returns the network to give the broker. */
 struct omq_network omq_keys_start(struct omq_keys *keys, struct omq_network network);
 /* Takes the keys and certificates of the space as a command has stored it. */
 void omq_keys_follow(struct omq_keys *keys, const struct omq_space *stored);
-bool omq_keys_are_in_doubt(const struct omq_keys *keys); /* as omq_keeper_is_in_doubt */
+bool omq_keys_are_in_doubt(const struct omq_keys *keys); /* as omq_rekey_is_in_doubt */
 bool omq_keys_problem(const struct omq_keys *keys, struct omq_diag *out);
 void omq_keys_close(struct omq_keys *keys);
 

@@ -9,9 +9,9 @@ static json_t *queue_of(size_t events, size_t bytes) {
 }
 
 /* What is in force, and what is not, in the words of docs/threat-model.md. */
-static json_t *protection_of(const struct omq_member *m, const json_t *network) {
+static json_t *protection_of(const struct omq_joined_space *m, const json_t *network) {
     const char *pace = json_string_value(json_object_get(network, "pace"));
-    bool tor = omq_transport_kind(m->around->transport) == OMQ_TRANSPORT_TOR;
+    bool tor = omq_transport_kind(m->context->transport) == OMQ_TRANSPORT_TOR;
     bool steady = pace && strcmp(pace, omq_pace_name(OMQ_PACE_STEADY)) == 0;
     const struct {
         bool holds;
@@ -37,7 +37,7 @@ static json_t *protection_of(const struct omq_member *m, const json_t *network) 
     return lines;
 }
 
-static json_t *webhooks_of(const struct omq_member *m) {
+static json_t *webhooks_of(const struct omq_joined_space *m) {
     json_t *hooks = json_object();
     struct omq_webhook_status hook;
     for (size_t i = 0; m->webhooks && omq_webhooks_status(m->webhooks, i, &hook); i++)
@@ -48,7 +48,7 @@ static json_t *webhooks_of(const struct omq_member *m) {
     return hooks;
 }
 
-static json_t *space_of(const struct omq_member *m, bool stopping) {
+static json_t *space_of(const struct omq_joined_space *m, bool stopping) {
     struct omq_broker_status broker = omq_broker_status(m->broker);
     json_t *network = m->driver.status(m->driver.ctx);
     struct omq_diag why = {{0}, {0}};
@@ -59,15 +59,15 @@ static json_t *space_of(const struct omq_member *m, bool stopping) {
     bool ready =
         json_is_true(json_object_get(network, "ready")) && !broker.trouble && !keyless && !stopping;
 
-    json_t *space =
-        json_pack("{so sb so sb so so so so so sb sb}", "host",
-                  json_sprintf("%s" OMQ_HOST_SUFFIX, m->alias.text), "ready", ready, "problem",
-                  omq_json_problem(problem), "public", m->space->is_public, "protection",
-                  protection_of(m, network), "mqtt", omq_json_text(omq_door_address(&m->mqtt_door)),
-                  "http", omq_json_text(omq_door_address(&m->http_door)), "outbox",
-                  queue_of(broker.outbox_events, broker.outbox_bytes), "queued",
-                  queue_of(broker.queued_events, broker.queued_bytes), "outbox_full",
-                  broker.outbox_full, "paused", broker.paused);
+    json_t *space = json_pack("{so sb so sb so so so so so sb sb}", "host",
+                              json_sprintf("%s" OMQ_HOST_SUFFIX, m->alias.text), "ready", ready,
+                              "problem", omq_json_problem(problem), "public", m->space->is_public,
+                              "protection", protection_of(m, network), "mqtt",
+                              omq_json_text(omq_app_listener_address(&m->mqtt_listener)), "http",
+                              omq_json_text(omq_app_listener_address(&m->http_listener)), "outbox",
+                              queue_of(broker.outbox_events, broker.outbox_bytes), "queued",
+                              queue_of(broker.queued_events, broker.queued_bytes), "outbox_full",
+                              broker.outbox_full, "paused", broker.paused);
     omq_json_count(space, "generation",
                    m->space->reading ? m->space->reading : omq_space_generation(m->space));
     omq_json_count(space, "max_event", omq_broker_max_event(m->broker));
@@ -99,24 +99,24 @@ static json_t *outline(bool running, bool ready, const struct omq_diag *problem)
 }
 
 json_t *omq_status_running(const struct omq_status_source *source) {
-    const struct omq_surroundings *around = source->around;
+    const struct omq_gateway_context *context = source->context;
     json_t *spaces = json_object();
-    bool ready = !omq_transport_problem(around->transport) && !source->stopping;
-    for (const struct omq_member *m = source->members; m; m = m->next) {
+    bool ready = !omq_transport_problem(context->transport) && !source->stopping;
+    for (const struct omq_joined_space *m = source->spaces; m; m = m->next) {
         json_t *space = space_of(m, source->stopping);
         ready = ready && json_is_true(json_object_get(space, "ready"));
         json_object_set_new(spaces, m->alias.text, space);
     }
     json_t *status = outline(true, ready, source->problem);
     omq_json_count(status, "uptime", source->uptime / OMQ_SECOND);
-    json_object_set_new(status, "socks", omq_json_text(omq_door_address(source->socks)));
+    json_object_set_new(status, "socks", omq_json_text(omq_app_listener_address(source->socks)));
     json_object_set_new(status, "passwords",
-                        json_boolean(omq_passwords_required(around->passwords)));
+                        json_boolean(omq_passwords_required(context->passwords)));
     json_t *users = json_array();
-    for (size_t i = 0; i < around->config->users.len; i++)
-        json_array_append_new(users, omq_json_text(around->config->users.items[i]));
+    for (size_t i = 0; i < context->config->users.len; i++)
+        json_array_append_new(users, omq_json_text(context->config->users.items[i]));
     json_object_set_new(status, "users", users);
-    json_object_set_new(status, "transport", transport_of(around->transport));
+    json_object_set_new(status, "transport", transport_of(context->transport));
     json_object_set_new(status, "spaces", spaces);
     return status;
 }

@@ -1,18 +1,18 @@
 /* status.h - the gateway's state as JSON, from which the command, the page and the metrics are all
- * made. docs/gateway.md lists the members. They may be added to; any other change needs a new
+ * made. docs/gateway.md lists the joined spaces. They may be added to; any other change needs a new
  * OMQ_STATUS_FORMAT. */
 #ifndef OMQ_PROXY_GATEWAY_STATUS_H
 #define OMQ_PROXY_GATEWAY_STATUS_H
 
 #include "net/json.h"
-#include "proxy/gateway/member.h"
+#include "proxy/gateway/joined_space.h"
 
 #define OMQ_STATUS_FORMAT 1
 
 struct omq_status_source {
-    const struct omq_surroundings *around;
-    const struct omq_member *members;
-    const struct omq_door *socks;
+    const struct omq_gateway_context *context;
+    const struct omq_joined_space *spaces;
+    const struct omq_app_listener *socks;
     const struct omq_diag *problem; /* of the gateway as a whole, or NULL */
     omq_time uptime;
     bool stopping;

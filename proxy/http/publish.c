@@ -2,15 +2,15 @@
 #include <stdlib.h>
 
 #include "net/timer.h"
-#include "proxy/http/draft.h"
 #include "proxy/http/handlers.h"
 #include "proxy/http/ntfy.h"
+#include "proxy/http/publish_request.h"
 
 struct publish {
     struct omq_http_call *call;
     struct omq_session *session;
     struct omq_timer *deadline;
-    struct omq_http_draft draft;
+    struct omq_publish_request publish;
     struct omq_diag obstacle; /* why it is not taken yet */
     bool taken;
 };
@@ -19,7 +19,7 @@ static void end(void *ctx) {
     struct publish *p = ctx;
     omq_session_close(p->session);
     omq_timer_free(p->deadline);
-    omq_http_draft_free(&p->draft);
+    omq_publish_request_free(&p->publish);
     free(p);
 }
 
@@ -32,7 +32,7 @@ static void advance(void *ctx) {
     struct publish *p = ctx;
     if (!p->taken) {
         struct omq_http_error error = {0};
-        enum omq_err err = omq_session_publish(p->session, &p->draft.message, &error.diag);
+        enum omq_err err = omq_session_publish(p->session, &p->publish.message, &error.diag);
         p->obstacle = error.diag;
         if (err == OMQ_ERR_FULL)
             return;
@@ -46,7 +46,7 @@ static void advance(void *ctx) {
     if (!omq_session_is_durable(p->session, omq_session_ticket(p->session)))
         return;
     struct omq_buf receipt = {0};
-    omq_ntfy_put_receipt(&receipt, &p->draft.message);
+    omq_ntfy_put_receipt(&receipt, &p->publish.message);
     omq_http_reply(p->call, 200, "application/json", omq_buf_view(&receipt));
     omq_buf_free(&receipt);
     end(p);
@@ -67,7 +67,7 @@ void omq_http_publish(const struct omq_http_api_options *api, struct omq_http_ca
     struct publish *p = omq_alloc(1, sizeof *p);
     struct omq_http_error error = {0};
     p->call = call;
-    if (!omq_http_draft_read(&p->draft, request, &error) ||
+    if (!omq_publish_request_read(&p->publish, request, &error) ||
         !omq_http_open_session(&p->session, api, (struct omq_app){p, advance}, &error)) {
         refuse(p, &error);
         return;

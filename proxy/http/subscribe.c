@@ -8,7 +8,7 @@
 #include "proxy/http/coding.h"
 #include "proxy/http/handlers.h"
 #include "proxy/http/ntfy.h"
-#include "proxy/http/wish.h"
+#include "proxy/http/subscribe_request.h"
 
 #define MAX_LATEST_HELD (64 * OMQ_MIB)
 
@@ -24,7 +24,7 @@ struct subscription {
     struct omq_http_call *call;
     struct omq_session *session;
     struct omq_timer *keepalive;
-    struct omq_http_wish wish;
+    struct omq_subscribe_request asked;
     struct omq_buf topics;  /* the filters, with commas between */
     struct latest **latest; /* one or NULL for each filter, while they are gathered */
     uint64_t gathered;
@@ -43,7 +43,7 @@ static void set_latest(struct subscription *s, size_t filter, struct latest *lat
 }
 
 static void drop_latest(struct subscription *s) {
-    for (size_t i = 0; s->latest && i < s->wish.filter_count; i++)
+    for (size_t i = 0; s->latest && i < s->asked.filter_count; i++)
         set_latest(s, i, NULL);
     free(s->latest);
     s->latest = NULL;
@@ -54,7 +54,7 @@ static void end(void *ctx) {
     omq_session_close(s->session);
     omq_timer_free(s->keepalive);
     drop_latest(s);
-    omq_http_wish_free(&s->wish);
+    omq_subscribe_request_free(&s->asked);
     omq_buf_free(&s->topics);
     free(s);
 }
@@ -89,18 +89,18 @@ static void send_text(struct subscription *s, struct omq_buf *text) {
 
 static void send_notice(struct subscription *s, const char *kind, struct omq_bytes words) {
     struct omq_buf text = {0};
-    if (s->wish.format == OMQ_HTTP_SSE)
+    if (s->asked.format == OMQ_HTTP_SSE)
         omq_buf_printf(&text, "event: %s\ndata: ", kind);
-    if (s->wish.format != OMQ_HTTP_RAW)
+    if (s->asked.format != OMQ_HTTP_RAW)
         omq_ntfy_put_notice(&text, kind, omq_buf_text(&s->topics), words, omq_clock_utc());
-    if (s->wish.format != OMQ_HTTP_JSON)
+    if (s->asked.format != OMQ_HTTP_JSON)
         omq_buf_u8(&text, '\n');
     send_text(s, &text);
 }
 
 /* A raw stream has no way to say so, but to break off. */
 static void send_gap(struct subscription *s, struct omq_bytes words) {
-    if (s->wish.format == OMQ_HTTP_RAW)
+    if (s->asked.format == OMQ_HTTP_RAW)
         s->lost = true;
     else
         send_notice(s, "gap", words);
@@ -112,21 +112,21 @@ static void gather(struct subscription *s, const struct omq_delivery *delivery) 
     *latest = (struct latest){++s->gathered, delivery->id_count};
     for (size_t i = 0; i < delivery->id_count; i++)
         set_latest(s, delivery->ids[i] - 1, latest);
-    put_message(&latest->text, s->wish.format, delivery);
+    put_message(&latest->text, s->asked.format, delivery);
     if (s->latest_held + latest->text.len > MAX_LATEST_HELD)
         omq_buf_free(&latest->text);
     s->latest_held += latest->text.len;
 }
 
 static void take_message(struct subscription *s, const struct omq_delivery *delivery) {
-    if (!omq_http_wish_passes(&s->wish, delivery->message))
+    if (!omq_subscribe_request_passes(&s->asked, delivery->message))
         return;
     if (s->latest) {
         gather(s, delivery);
         return;
     }
     struct omq_buf text = {0};
-    put_message(&text, s->wish.format, delivery);
+    put_message(&text, s->asked.format, delivery);
     send_text(s, &text);
 }
 
@@ -140,8 +140,8 @@ static int by_order(const void *a, const void *b) {
 }
 
 static void send_latest(struct subscription *s) {
-    qsort(s->latest, s->wish.filter_count, sizeof(struct latest *), by_order);
-    for (size_t i = 0; i < s->wish.filter_count; i++) {
+    qsort(s->latest, s->asked.filter_count, sizeof(struct latest *), by_order);
+    for (size_t i = 0; i < s->asked.filter_count; i++) {
         const struct latest *latest = s->latest[i];
         if (latest && latest->filters == 1 && latest->text.len > 0)
             omq_http_stream_write(s->call, omq_buf_view(&latest->text));
@@ -160,13 +160,13 @@ static void take(struct subscription *s, const struct omq_delivery *delivery) {
         if (s->latest)
             send_latest(s);
     } else if (delivery->kind == OMQ_DELIVERY_OVERFLOW || !s->replaying ||
-               s->wish.history == OMQ_HTTP_SINCE) {
+               s->asked.history == OMQ_HTTP_SINCE) {
         send_gap(s, delivery->message->payload); /* one who asked for what is stored has all that */
     }
 }
 
 static bool is_over(const struct subscription *s) {
-    return !s->replaying && (s->wish.poll || s->lost);
+    return !s->replaying && (s->asked.poll || s->lost);
 }
 
 static void pump(void *ctx) {
@@ -190,12 +190,12 @@ static void keep_alive(void *ctx) {
 
 static bool subscribe_all(struct subscription *s, enum omq_span span,
                           struct omq_http_error *error) {
-    const struct omq_http_wish *wish = &s->wish;
-    for (size_t i = 0; i < wish->filter_count; i++) {
+    const struct omq_subscribe_request *asked = &s->asked;
+    for (size_t i = 0; i < asked->filter_count; i++) {
         struct omq_subscription_options options = {
-            .filter = omq_bytes_of(wish->filters[i]),
-            .where = omq_bytes_of(wish->where ? wish->where : ""),
-            .retained = wish->retained ? OMQ_RETAINED_IF_NEW : OMQ_RETAINED_NEVER,
+            .filter = omq_bytes_of(asked->filters[i]),
+            .where = omq_bytes_of(asked->where ? asked->where : ""),
+            .retained = asked->retained ? OMQ_RETAINED_IF_NEW : OMQ_RETAINED_NEVER,
             .span = span,
             .id = (uint32_t)i + 1,
         };
@@ -207,18 +207,18 @@ static bool subscribe_all(struct subscription *s, enum omq_span span,
 
 /* Sets *missed if a reconnecting client can only have what is live. */
 static bool start(struct subscription *s, bool *missed, struct omq_http_error *error) {
-    const struct omq_http_wish *wish = &s->wish;
-    if (wish->history == OMQ_HTTP_NO_HISTORY)
+    const struct omq_subscribe_request *asked = &s->asked;
+    if (asked->history == OMQ_HTTP_NO_HISTORY)
         return subscribe_all(s, OMQ_SPAN_LIVE, error);
-    if (!subscribe_all(s, wish->poll ? OMQ_SPAN_HISTORY : OMQ_SPAN_HISTORY_THEN_LIVE, error))
+    if (!subscribe_all(s, asked->poll ? OMQ_SPAN_HISTORY : OMQ_SPAN_HISTORY_THEN_LIVE, error))
         return false;
-    enum omq_err err = omq_session_replay(s->session, wish->since, wish->after, &error->diag);
-    *missed = err == OMQ_ERR_DENIED && wish->resumes;
+    enum omq_err err = omq_session_replay(s->session, asked->since, asked->after, &error->diag);
+    *missed = err == OMQ_ERR_DENIED && asked->resumes;
     if (*missed)
         return subscribe_all(s, OMQ_SPAN_LIVE, error);
     s->replaying = true;
-    if (wish->history == OMQ_HTTP_LATEST)
-        s->latest = omq_alloc(wish->filter_count, sizeof(struct latest *));
+    if (asked->history == OMQ_HTTP_LATEST)
+        s->latest = omq_alloc(asked->filter_count, sizeof(struct latest *));
     return omq_http_accept(err == OMQ_ERR_DENIED ? OMQ_ERR_USAGE : err, error);
 }
 
@@ -234,19 +234,19 @@ void omq_http_subscribe(const struct omq_http_api_options *api, struct omq_http_
     bool head_only = strcmp(request->method, "HEAD") == 0, missed = false;
     s->config = api->config;
     s->call = call;
-    if (!omq_http_wish_read(&s->wish, request, omq_clock_utc(), &error) ||
+    if (!omq_subscribe_request_read(&s->asked, request, omq_clock_utc(), &error) ||
         !omq_http_open_session(&s->session, api, (struct omq_app){s, pump}, &error) ||
         !(head_only || start(s, &missed, &error))) {
         omq_http_refuse(call, &error);
         end(s);
         return;
     }
-    for (size_t i = 0; i < s->wish.filter_count; i++)
-        omq_buf_printf(&s->topics, "%s%s", i > 0 ? "," : "", s->wish.filters[i]);
-    s->wish.poll |= head_only;
+    for (size_t i = 0; i < s->asked.filter_count; i++)
+        omq_buf_printf(&s->topics, "%s%s", i > 0 ? "," : "", s->asked.filters[i]);
+    s->asked.poll |= head_only;
     omq_http_hold(call, (struct omq_http_holder){s, end, pump, api->broker});
-    omq_http_stream_begin(call, types[s->wish.format]);
-    if (!s->wish.poll) {
+    omq_http_stream_begin(call, types[s->asked.format]);
+    if (!s->asked.poll) {
         send_notice(s, "open", omq_bytes_of(""));
         s->keepalive = omq_timer_new(api->base, keep_alive, s);
         omq_timer_after(s->keepalive, s->config->keepalive);

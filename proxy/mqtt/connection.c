@@ -61,7 +61,7 @@ static void say_goodbye(struct omq_mqtt_connection *c, enum omq_mqtt_reason reas
 
 void omq_mqtt_end(struct omq_mqtt_connection *c, enum omq_mqtt_reason reason, const char *why) {
     if (reason >= OMQ_MQTT_FAILURE) {
-        OMQ_COMPLAIN(&c->server->complaints, OMQ_LOG_WARN, "mqtt: closing a connection: %s", why);
+        OMQ_LOG_LIMITED(&c->server->log_limit, OMQ_LOG_WARN, "mqtt: closing a connection: %s", why);
         if (c->phase == OMQ_MQTT_OPEN)
             say_goodbye(c, reason, why);
     }
@@ -71,9 +71,9 @@ void omq_mqtt_end(struct omq_mqtt_connection *c, enum omq_mqtt_reason reason, co
 
 static void close_session(struct omq_mqtt_connection *c) {
     if (c->session && evbuffer_get_length(c->parked) > 0)
-        OMQ_COMPLAIN(&c->server->complaints, OMQ_LOG_WARN,
-                     "mqtt: a connection ended while its publishes were held back; "
-                     "those at QoS 0 are lost");
+        OMQ_LOG_LIMITED(&c->server->log_limit, OMQ_LOG_WARN,
+                        "mqtt: a connection ended while its publishes were held back; "
+                        "those at QoS 0 are lost");
     evbuffer_drain(c->parked, SIZE_MAX);
     omq_mqtt_drop_unsafe(c);
     omq_session_close(c->session);

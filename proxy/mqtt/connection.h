@@ -2,8 +2,8 @@
 #ifndef OMQ_PROXY_MQTT_CONNECTION_H
 #define OMQ_PROXY_MQTT_CONNECTION_H
 
-#include "base/complaints.h"
 #include "base/deque.h"
+#include "base/log_limit.h"
 #include "broker/session.h"
 #include "mqtt/packet.h"
 #include "proxy/mqtt/server.h"
@@ -18,7 +18,7 @@ struct omq_mqtt_server {
     struct omq_mqtt_connection *strangers; /* those that have not been let in, oldest first */
     size_t stranger_count;
     size_t input_held; /* by all connections */
-    struct omq_complaints complaints;
+    struct omq_log_limit log_limit;
     struct omq_buf scratch;
 };
 

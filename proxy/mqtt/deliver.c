@@ -43,8 +43,8 @@ static void send_publish(struct omq_mqtt_connection *c, const struct omq_deliver
     struct omq_bytes topic = use_alias(c, d, properties);
     size_t remaining = remaining_len(c, d, topic.len, properties->len);
     if (!fits(c, remaining)) {
-        OMQ_COMPLAIN(&c->server->complaints, OMQ_LOG_INFO,
-                     "mqtt: skipped an event above a client's Maximum Packet Size");
+        OMQ_LOG_LIMITED(&c->server->log_limit, OMQ_LOG_INFO,
+                        "mqtt: skipped an event above a client's Maximum Packet Size");
         omq_session_acknowledge(c->session, d->packet_id, OMQ_ACK_ABANDONED);
         return;
     }

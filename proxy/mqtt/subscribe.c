@@ -135,8 +135,8 @@ static void refuse_some(struct omq_mqtt_connection *c, struct request *q, uint16
         return;
     }
     if (c->version == OMQ_MQTT_311) {
-        OMQ_COMPLAIN(&c->server->complaints, OMQ_LOG_WARN,
-                     "mqtt: refused a subscription; an MQTT 5 client is told why");
+        OMQ_LOG_LIMITED(&c->server->log_limit, OMQ_LOG_WARN,
+                        "mqtt: refused a subscription; an MQTT 5 client is told why");
         for (size_t i = 0; i < q->codes.len; i++)
             q->codes.data[i] = OMQ_MIN(q->codes.data[i], OMQ_MQTT_FAILURE);
     }

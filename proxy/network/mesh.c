@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "net/link.h"
 #include "net/listener.h"
-#include "proxy/network/book.h"
+#include "proxy/network/peer_cache.h"
 
 #define PROTOCOL "omq-tree/1"
 #define RECORD_FILE "record"
@@ -186,7 +186,7 @@ static void on_accept(void *ctx, int fd) {
 /* --- What the tree asks for --- */
 
 static void dial(struct omq_mesh *mesh, const struct omq_tree_action *action) {
-    if (omq_book_can_dial(omq_transport_kind(mesh->transport), action->address)) {
+    if (omq_peer_cache_can_dial(omq_transport_kind(mesh->transport), action->address)) {
         struct strand *strand = add(mesh, action->link);
         strand->link =
             omq_link_dial(mesh->context, action->address, mesh->identity, &handler, strand);
@@ -234,7 +234,7 @@ static struct omq_auth *new_auth(struct omq_mesh *mesh, const struct omq_mesh_co
         .settings = *config->settings,
         .keys = config->keys,
         .host = {on_send, on_admit, on_stall, on_hold, on_close, on_store, mesh},
-        .keeper = config->driver->listener,
+        .rekey = config->driver->listener,
         .cursor = config->driver->cursor,
         .record = omq_buf_view(&record),
     };

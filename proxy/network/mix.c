@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "directory/follower.h"
-#include "mixnet/io/capsules.h"
+#include "directory/client.h"
+#include "mixnet/io/kem_pool.h"
 #include "mixnet/io/recorder.h"
 #include "mixnet/io/uplink.h"
 #include "proxy/network/mix_status.h"
@@ -20,9 +20,9 @@ struct mix_driver {
     struct omq_transport *transport;
     char *name, *entry_path, *lineage_path;
     uint8_t entry[OMQ_ID_LEN]; /* as that file has it */
-    struct omq_capsules *capsules;
-    struct omq_carrier *carrier;
-    struct omq_follower *follower;
+    struct omq_kem_pool *kem_pool;
+    struct omq_mix_client *client;
+    struct omq_directory_client *directory_client;
     struct omq_uplink *uplink;
     struct omq_watch *watch;
     struct omq_pump *pump;
@@ -42,26 +42,26 @@ static struct mix_driver *stir(void *ctx) {
 }
 
 static void set_linked(struct mix_driver *d, bool linked) {
-    struct omq_sighting seen = {.kind = linked ? OMQ_SAW_LINK_UP : OMQ_SAW_LINK_DOWN};
+    struct omq_observation seen = {.kind = linked ? OMQ_SAW_LINK_UP : OMQ_SAW_LINK_DOWN};
     if (d->linked != linked)
-        d->tap.witness.see(d->tap.witness.ctx, &seen);
+        d->tap.observer.see(d->tap.observer.ctx, &seen);
     d->linked = linked;
 }
 
 static void on_packet(void *ctx, struct omq_bytes packet) {
     struct mix_driver *d = stir(ctx);
-    omq_witness_packet(d->tap.witness,
-                       (struct omq_sighting){.kind = OMQ_SAW_ARRIVAL, .reply = true}, packet);
-    /* A refused packet needs nothing more: the carrier asks again for what it misses. */
-    if (omq_carrier_receive(d->carrier, packet, omq_clock_utc()) == OMQ_OK)
-        omq_follower_trust(d->follower);
+    omq_observer_packet(d->tap.observer,
+                        (struct omq_observation){.kind = OMQ_SAW_ARRIVAL, .reply = true}, packet);
+    /* A refused packet needs nothing more: the mix client asks again for what it misses. */
+    if (omq_mix_client_receive(d->client, packet, omq_clock_utc()) == OMQ_OK)
+        omq_directory_client_trust(d->directory_client);
 }
 
 static void on_link_up(void *ctx, const uint8_t link[static OMQ_ID_LEN]) {
     struct mix_driver *d = stir(ctx);
     set_linked(d, true);
     omq_log(OMQ_LOG_INFO, "space %s: linked to its entry mix", d->name);
-    omq_carrier_link_up(d->carrier, link, omq_clock_utc());
+    omq_mix_client_link_up(d->client, link, omq_clock_utc());
 }
 
 static void on_link_down(void *ctx, bool no_room) {
@@ -71,9 +71,9 @@ static void on_link_down(void *ctx, bool no_room) {
                 omq_uplink_problem(d->uplink)->cause);
     set_linked(d, false);
     if (no_room)
-        omq_carrier_turned_away(d->carrier, omq_clock_utc());
+        omq_mix_client_turned_away(d->client, omq_clock_utc());
     else
-        omq_carrier_link_down(d->carrier, omq_clock_utc());
+        omq_mix_client_link_down(d->client, omq_clock_utc());
 }
 
 /* Carries the last pong forward, so that a step of our own clock shows before any request leaves,
@@ -83,7 +83,7 @@ static omq_time compared_now(struct mix_driver *d) {
     omq_time theirs = d->pong.theirs + (omq_clock_elapsed() - d->pong.at);
     omq_time now = omq_clock_utc();
     if (d->pong.at)
-        omq_carrier_compare_clock(d->carrier, asked, theirs, now);
+        omq_mix_client_compare_clock(d->client, asked, theirs, now);
     return now;
 }
 
@@ -93,9 +93,9 @@ static void on_clock(void *ctx, omq_time asked, omq_time theirs) {
     d->pong.at = omq_clock_elapsed();
     d->pong.waited = omq_time_since(omq_clock_utc(), asked);
     omq_time now = compared_now(d);
-    omq_time within = omq_carrier_note_pong(d->carrier, asked, omq_uplink_crowd(d->uplink), now);
+    omq_time within = omq_mix_client_note_pong(d->client, asked, omq_uplink_crowd(d->uplink), now);
     if (within)
-        omq_follower_suspect(d->follower, within);
+        omq_directory_client_suspect(d->directory_client, within);
 }
 
 /* Choosing afresh at each start would give every cascade a turn at watching this space. */
@@ -140,12 +140,12 @@ static void recall_lineage(const struct mix_driver *d, struct omq_buf *out) {
 }
 
 static void follow_entry(struct mix_driver *d) {
-    const struct omq_node *entry = omq_carrier_entry(d->carrier);
+    const struct omq_node *entry = omq_mix_client_entry(d->client);
     if (d->uplink && entry && omq_uplink_leads_to(d->uplink, entry))
         return;
-    /* The carrier knows that the link is down unless the same mix has merely moved. */
+    /* The mix client knows that the link is down unless the same mix has merely moved. */
     if (d->linked && entry && memcmp(d->entry, entry->id, OMQ_ID_LEN) == 0)
-        omq_carrier_link_down(stir(d)->carrier, omq_clock_utc());
+        omq_mix_client_link_down(stir(d)->client, omq_clock_utc());
     omq_uplink_free(d->uplink);
     d->uplink = NULL;
     set_linked(d, false);
@@ -156,37 +156,38 @@ static void follow_entry(struct mix_driver *d) {
     d->uplink = omq_uplink_new(d->transport, NULL, entry, &handler);
 }
 
-static omq_time poll_carrier(void *ctx) {
+static omq_time poll_client(void *ctx) {
     struct mix_driver *d = ctx;
     struct omq_bytes packet;
     follow_entry(d);
-    while (omq_carrier_poll(d->carrier, &packet, compared_now(d))) {
-        omq_witness_packet(d->tap.witness, (struct omq_sighting){.kind = OMQ_SAW_SEND}, packet);
+    while (omq_mix_client_poll(d->client, &packet, compared_now(d))) {
+        omq_observer_packet(d->tap.observer, (struct omq_observation){.kind = OMQ_SAW_SEND},
+                            packet);
         if (d->uplink)
             omq_uplink_send(d->uplink, packet);
     }
     follow_entry(d);
-    return omq_carrier_deadline(d->carrier);
+    return omq_mix_client_deadline(d->client);
 }
 
 static void on_directory(void *ctx, const struct omq_directory *directory) {
     struct mix_driver *d = stir(ctx);
     omq_recorder_follow(d->recorder, directory);
-    omq_carrier_set_directory(d->carrier, directory, omq_clock_utc());
+    omq_mix_client_set_directory(d->client, directory, omq_clock_utc());
 }
 
 static void on_transport(void *ctx, bool up) {
-    omq_carrier_set_transport(stir(ctx)->carrier, up, omq_clock_utc());
+    omq_mix_client_set_transport(stir(ctx)->client, up, omq_clock_utc());
 }
 
 static struct omq_mix_view view_of(const struct mix_driver *d) {
     omq_time now = omq_clock_utc();
     return (struct omq_mix_view){
         .now = now,
-        .carrier = omq_carrier_status(d->carrier, now),
-        .directory = omq_follower_directory(d->follower),
+        .client = omq_mix_client_status(d->client, now),
+        .directory = omq_directory_client_directory(d->directory_client),
         .transport_problem = omq_transport_problem(d->transport),
-        .directory_problem = omq_follower_problem(d->follower),
+        .directory_problem = omq_directory_client_problem(d->directory_client),
         .link_problem = d->uplink ? omq_uplink_problem(d->uplink) : NULL,
         .crowd = d->uplink ? omq_uplink_crowd(d->uplink) : 0,
     };
@@ -206,10 +207,10 @@ static void stop(void *ctx) {
     struct mix_driver *d = ctx;
     set_linked(d, false);
     omq_uplink_free(d->uplink);
-    omq_carrier_free(d->carrier);
-    omq_capsules_free(d->capsules);
+    omq_mix_client_free(d->client);
+    omq_kem_pool_free(d->kem_pool);
     omq_recorder_free(d->recorder);
-    omq_follower_free(d->follower);
+    omq_directory_client_free(d->directory_client);
     omq_watch_free(d->watch);
     omq_pump_free(d->pump);
     free(d->name);
@@ -230,28 +231,28 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
     d->lineage_path = omq_format("%s/lineage", config->dir);
     recall_lineage(d, &lineage);
     d->recorder = omq_recorder_new(config->dir);
-    d->tap = (struct omq_tap){omq_recorder_witness(d->recorder), config->listener};
-    d->capsules = omq_capsules_new(omq_transport_base(d->transport));
+    d->tap = (struct omq_tap){omq_recorder_observer(d->recorder), config->listener};
+    d->kem_pool = omq_kem_pool_new(omq_transport_base(d->transport));
 
-    struct omq_carrier_config carrier = {
-        .suite = omq_capsules_suite(d->capsules),
-        .rng = omq_capsules_rng(d->capsules),
+    struct omq_mix_client_config client = {
+        .suite = omq_kem_pool_suite(d->kem_pool),
+        .rng = omq_kem_pool_rng(d->kem_pool),
         .listener = d->recorder ? omq_tap_listener(&d->tap) : config->listener,
         .cursor = config->cursor,
         .warm_up = config->warm_up,
         .host = {d, elapsed, save_lineage, omq_buf_view(&lineage)},
     };
-    memcpy(carrier.space, config->space, OMQ_ID_LEN);
-    memcpy(carrier.entry, d->entry, OMQ_ID_LEN);
-    d->carrier = omq_carrier_new(&carrier);
+    memcpy(client.space, config->space, OMQ_ID_LEN);
+    memcpy(client.entry, d->entry, OMQ_ID_LEN);
+    d->client = omq_mix_client_new(&client);
     omq_buf_free(&lineage);
-    d->pump = omq_pump_new(omq_transport_base(d->transport), omq_carrier_network(d->carrier),
-                           poll_carrier, d);
+    d->pump = omq_pump_new(omq_transport_base(d->transport), omq_mix_client_network(d->client),
+                           poll_client, d);
     if (d->recorder)
         omq_pump_tap(d->pump, &d->tap);
     d->watch = omq_transport_watch(d->transport, on_transport, d);
-    d->follower = omq_follower_new(d->transport,
-                                   &(struct omq_follower_config){address, cache, on_directory, d});
+    d->directory_client = omq_directory_client_new(
+        d->transport, &(struct omq_directory_client_config){address, cache, on_directory, d});
     on_transport(d, !omq_transport_problem(d->transport));
     free(cache);
     return (struct omq_driver){

@@ -1,4 +1,4 @@
-/* mix.h - the driver of mix mode: a carrier, its link to the entry mix, and the directory.
+/* mix.h - the driver of mix mode: a mix client, its link to the entry mix, and the directory.
  *
  * Its status adds, to what every driver gives:
  *   linked, answering, subscribed, warming_up, clock_wrong      booleans

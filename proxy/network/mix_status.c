@@ -18,7 +18,7 @@ static bool repeat(struct omq_diag *out, const struct omq_diag *problem) {
 static bool directory_problem(const struct omq_mix_view *view, struct omq_diag *out) {
     bool empty =
         !view->directory || omq_directory_plan(view->directory, view->now)->cascade_count == 0;
-    if (!empty && !view->carrier.keys_missing)
+    if (!empty && !view->client.keys_missing)
         return false;
     if (view->directory_problem)
         return repeat(out, view->directory_problem);
@@ -38,32 +38,32 @@ void omq_mix_word_clock(struct omq_diag *out, int64_t offset) {
 }
 
 bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out) {
-    const struct omq_carrier_status *carrier = &view->carrier;
+    const struct omq_mix_client_status *client = &view->client;
     if (view->transport_problem)
         return repeat(out, view->transport_problem);
     if (directory_problem(view, out))
         return true;
-    if (!carrier->linked) {
+    if (!client->linked) {
         const struct omq_diag *why = view->link_problem;
         omq_diag_cause(out, "no link to the entry mix: %s", why ? why->cause : "still connecting");
         omq_diag_hint(out, "%s", why && why->hint[0] ? why->hint : "if this lasts, " DOCTOR);
         return true;
     }
-    if (carrier->clock_wrong) {
-        omq_mix_word_clock(out, carrier->clock_offset);
+    if (client->clock_wrong) {
+        omq_mix_word_clock(out, client->clock_offset);
         omq_diag_cause(out, "%s, so only cover is sent", out->cause);
         return true;
     }
-    if (!carrier->answering)
-        return carrier->replies == 0
+    if (!client->answering)
+        return client->replies == 0
                    ? say(out, "the network has not answered yet", "if this lasts, " DOCTOR)
                    : say(out, "the network has stopped answering",
                          "events wait in the outbox; if this lasts a minute, " DOCTOR);
-    if (carrier->warming_up)
+    if (client->warming_up)
         return say(out, "warming up, so only cover is sent", "wait, or lower gateway.warm_up");
-    if (carrier->denied)
+    if (client->denied)
         return say(out, "the matcher does not serve this space", "ask its operator to list it");
-    if (carrier->full)
+    if (client->full)
         return say(out, "the matcher has no room for now, so events wait in the outbox",
                    "if this lasts, " OPERATOR);
     return false;
@@ -86,10 +86,10 @@ static void add_path(json_t *status, const struct omq_mix_view *view,
         json_array_append_new(path, node_status(&nodes[cascade->mixes[hop]]));
         json_object_set_new(operators, nodes[cascade->mixes[hop]].operator_name, json_true());
     }
-    if (view->carrier.matcher < cascade->matcher_count)
-        json_array_append_new(path, node_status(&nodes[cascade->matchers[view->carrier.matcher]]));
+    if (view->client.matcher < cascade->matcher_count)
+        json_array_append_new(path, node_status(&nodes[cascade->matchers[view->client.matcher]]));
     json_object_update_new(
-        status, json_pack("{sI sI so}", "cascade", (json_int_t)view->carrier.cascade, "operators",
+        status, json_pack("{sI sI so}", "cascade", (json_int_t)view->client.cascade, "operators",
                           (json_int_t)json_object_size(operators), "path", path));
     json_decref(operators);
 }
@@ -110,12 +110,12 @@ static void add_directory(json_t *status, const struct omq_mix_view *view) {
         "directory", "serial", (json_int_t)view->directory->serial, "hash", omq_buf_text(&hash)));
     /* clang-format on */
     omq_buf_free(&hash);
-    if (view->carrier.cascade < plan->cascade_count)
-        add_path(status, view, &plan->cascades[view->carrier.cascade]);
+    if (view->client.cascade < plan->cascade_count)
+        add_path(status, view, &plan->cascades[view->client.cascade]);
 }
 
 json_t *omq_mix_view_status(const struct omq_mix_view *view) {
-    const struct omq_carrier_status *c = &view->carrier;
+    const struct omq_mix_client_status *c = &view->client;
     struct omq_diag unused;
     /* clang-format off */
     json_t *status = json_pack("{ss sb sb sb sb sb sb sI sI sI sI sI sI sI sI sI sI sI}",

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "mixnet/client/carrier.h"
+#include "mixnet/client/client.h"
 
 /* Part of every hint that sends the user to the doctor, which puts its own advice there. */
 #define OMQ_MIX_DOCTOR_HINT "run 'onionmq doctor' to find the node at fault"
@@ -12,7 +12,7 @@
 /* Any of the pointers may be NULL. */
 struct omq_mix_view {
     omq_time now;
-    struct omq_carrier_status carrier;
+    struct omq_mix_client_status client;
     const struct omq_directory *directory;
     const struct omq_diag *transport_problem, *directory_problem, *link_problem;
     uint64_t crowd; /* omq_uplink_crowd */

@@ -65,7 +65,7 @@ static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, om
     const struct omq_network *core = stirred(ctx);
     const struct omq_tap *tap = ((struct omq_pump *)ctx)->tap;
     if (tap)
-        omq_witness_query(tap->witness, (struct omq_sighting){now}, query);
+        omq_observer_query(tap->observer, (struct omq_observation){now}, query);
     return core->subscribe(core->ctx, id, query, since, now);
 }
 
@@ -79,9 +79,9 @@ static struct omq_cursor head(void *ctx) {
     return pump->core.head(pump->core.ctx);
 }
 
-static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *question) {
+static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request *lookup) {
     const struct omq_network *core = stirred(ctx);
-    return core->ask(core->ctx, id, question);
+    return core->ask(core->ctx, id, lookup);
 }
 
 static void forget(void *ctx, uint64_t id) {

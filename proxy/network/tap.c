@@ -10,13 +10,13 @@ static bool next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
         tap->woken = 0;
         return false;
     }
-    omq_witness_event(tap->witness, (struct omq_sighting){tap->woken}, *submission);
+    omq_observer_event(tap->observer, (struct omq_observation){tap->woken}, *submission);
     return true;
 }
 
 static void deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) {
     const struct omq_tap *tap = ctx;
-    omq_witness_delivery(tap->witness, (struct omq_sighting){0}, event);
+    omq_observer_delivery(tap->observer, (struct omq_observation){0}, event);
     tap->broker.deliver(tap->broker.ctx, at, event);
 }
 
@@ -32,12 +32,12 @@ static void gap(void *ctx) {
     broker_of(ctx)->gap(broker_of(ctx)->ctx);
 }
 
-static void answer(void *ctx, uint64_t question, uint64_t position, struct omq_bytes event) {
-    broker_of(ctx)->answer(broker_of(ctx)->ctx, question, position, event);
+static void answer(void *ctx, uint64_t lookup, uint64_t position, struct omq_bytes event) {
+    broker_of(ctx)->answer(broker_of(ctx)->ctx, lookup, position, event);
 }
 
-static void answered(void *ctx, uint64_t question, bool complete) {
-    broker_of(ctx)->answered(broker_of(ctx)->ctx, question, complete);
+static void answered(void *ctx, uint64_t lookup, bool complete) {
+    broker_of(ctx)->answered(broker_of(ctx)->ctx, lookup, complete);
 }
 
 static void resend(void *ctx) {

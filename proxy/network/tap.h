@@ -3,10 +3,10 @@
 #define OMQ_PROXY_NETWORK_TAP_H
 
 #include "event/network.h"
-#include "mixnet/trace/sighting.h"
+#include "mixnet/trace/observation.h"
 
 struct omq_tap {
-    struct omq_witness witness;
+    struct omq_observer observer;
     struct omq_network_listener broker;
     omq_time woken; /* since when the outbox has had something new, or 0: the time of publishing */
 };

@@ -7,8 +7,8 @@
 #include "crypto/random.h"
 #include "net/service.h"
 #include "net/timer.h"
-#include "proxy/network/book.h"
 #include "proxy/network/mesh.h"
+#include "proxy/network/peer_cache.h"
 #include "proxy/network/pump.h"
 
 #define REMEMBERED 128
@@ -19,7 +19,7 @@ struct tree_driver {
     struct omq_transport *transport;
     struct omq_tree_settings settings;
     char *name, *dir;
-    struct omq_book book;
+    struct omq_peer_cache cache;
     struct omq_service *service;
     struct omq_tree *tree;
     struct omq_mesh *mesh;
@@ -61,21 +61,21 @@ static bool replace(struct omq_buf *saved, struct omq_buf *fresh) {
 
 static void remember_members(struct tree_driver *d, omq_time now, bool at_once) {
     struct omq_buf members = {0}, routes = {0};
-    struct omq_book *book = &d->book;
+    struct omq_peer_cache *cache = &d->cache;
     struct omq_diag diag;
     size_t neighbours = omq_tree_list_members(d->tree, &members, REMEMBERED);
-    if (!at_once && neighbours <= book->neighbours && now - d->saved_at <= SAVE_EVERY &&
-        members.len <= book->members.len + book->members.len / 4) {
+    if (!at_once && neighbours <= cache->neighbours && now - d->saved_at <= SAVE_EVERY &&
+        members.len <= cache->members.len + cache->members.len / 4) {
         omq_buf_free(&members);
         return;
     }
     omq_tree_save_routes(d->tree, &routes);
-    bool changed = neighbours != book->neighbours;
-    changed |= replace(&book->members, &members);
-    changed |= replace(&book->routes, &routes);
-    book->neighbours = neighbours;
+    bool changed = neighbours != cache->neighbours;
+    changed |= replace(&cache->members, &members);
+    changed |= replace(&cache->routes, &routes);
+    cache->neighbours = neighbours;
     d->saved_at = now;
-    if (changed && omq_book_save(book, d->dir, &diag) != OMQ_OK)
+    if (changed && omq_peer_cache_save(cache, d->dir, &diag) != OMQ_OK)
         omq_log_diag(OMQ_LOG_WARN, &diag);
 }
 
@@ -182,7 +182,7 @@ static void release(struct tree_driver *d) {
     omq_pump_free(d->pump);
     omq_timer_free(d->timer);
     omq_tree_free(d->tree);
-    omq_book_free(&d->book);
+    omq_peer_cache_free(&d->cache);
     free(d->name);
     free(d->dir);
     free(d);
@@ -199,11 +199,11 @@ static enum omq_err open_service(struct tree_driver *d, int *fd,
     uint8_t seed[OMQ_ONION_SEED_LEN];
     bool is_tcp = omq_transport_kind(d->transport) == OMQ_TRANSPORT_TCP;
     struct omq_service_config config = {.seed = seed,
-                                        .listen = d->book.tcp_address.text,
+                                        .listen = d->cache.tcp_address.text,
                                         .setting = tree->setting,
                                         .ready = on_reachable,
                                         .ctx = d};
-    omq_book_onion_seed(&d->book, seed);
+    omq_peer_cache_onion_seed(&d->cache, seed);
     enum omq_err err = OMQ_ERR_NOT_FOUND;
     if (is_tcp && !tree->listen && config.listen[0])
         err = omq_service_new(&d->service, fd, d->transport, &config, diag);
@@ -223,15 +223,15 @@ static enum omq_err start_node(struct tree_driver *d, const struct omq_driver_co
                                    .listener = omq_mesh_listener(d->mesh),
                                    .cursor = config->cursor,
                                    .judge = judge};
-    omq_book_habit_secret(&d->book, node.secret);
+    omq_peer_cache_choice_secret(&d->cache, node.secret);
     d->tree = omq_tree_new(&node, clock_of(d));
     omq_wipe(node.secret, sizeof node.secret);
-    omq_tree_learn(d->tree, omq_buf_view(&d->book.members), d->book.neighbours);
+    omq_tree_learn(d->tree, omq_buf_view(&d->cache.members), d->cache.neighbours);
     d->pump = omq_pump_new(omq_transport_base(d->transport), omq_mesh_start(d->mesh, d->tree),
                            poll_tree, d);
     d->timer = omq_timer_new(omq_transport_base(d->transport), on_deadline, d);
-    if (omq_tree_restore_routes(d->tree, omq_buf_view(&d->book.routes)) != OMQ_OK)
-        return omq_book_damaged(d->dir, diag);
+    if (omq_tree_restore_routes(d->tree, omq_buf_view(&d->cache.routes)) != OMQ_OK)
+        return omq_peer_cache_damaged(d->dir, diag);
     return OMQ_OK;
 }
 
@@ -239,8 +239,8 @@ static enum omq_err remember_address(struct tree_driver *d, struct omq_diag *dia
     const char *address = omq_service_address(d->service);
     if (omq_transport_kind(d->transport) != OMQ_TRANSPORT_TCP)
         return OMQ_OK;
-    omq_tree_address_set(&d->book.tcp_address, omq_bytes_of(address));
-    return omq_book_save(&d->book, d->dir, diag);
+    omq_tree_address_set(&d->cache.tcp_address, omq_bytes_of(address));
+    return omq_peer_cache_save(&d->cache, d->dir, diag);
 }
 
 enum omq_err omq_tree_driver_start(struct omq_driver *out, const struct omq_driver_config *config,
@@ -254,9 +254,9 @@ enum omq_err omq_tree_driver_start(struct omq_driver *out, const struct omq_driv
     d->dir = omq_strdup(config->dir);
     d->mesh = omq_mesh_new(
         &(struct omq_mesh_config){config, &d->settings, tree->overlay_key, tree->keys, stir, d});
-    enum omq_err err = omq_book_open(&d->book, d->dir, diag);
+    enum omq_err err = omq_peer_cache_open(&d->cache, d->dir, diag);
     if (!err)
-        err = omq_book_take_hints(&d->book, tree->hints, diag);
+        err = omq_peer_cache_take_hints(&d->cache, tree->hints, diag);
     if (!err)
         err = start_node(d, config, tree->judge, diag);
     if (!err)

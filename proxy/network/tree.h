@@ -1,4 +1,5 @@
-/* tree.h - the driver of tree mode: a node, its onion service, its links and its book of members.
+/* tree.h - the driver of tree mode: a node, its onion service, its links and its peer cache of
+ * members.
  *
  * Its status adds, to what every driver gives:
  *   address, rate, cell, overlay_generation, guests

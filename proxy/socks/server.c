@@ -8,7 +8,7 @@
 #include <utlist.h>
 
 #include "base/clock.h"
-#include "base/complaints.h"
+#include "base/log_limit.h"
 #include "net/timer.h"
 #include "proxy/socks/handshake.h"
 
@@ -27,7 +27,7 @@ struct omq_socks_server {
     struct omq_socks_config config;
     struct pending *pending; /* oldest first */
     size_t count;
-    struct omq_complaints complaints;
+    struct omq_log_limit log_limit;
     struct omq_diag unserved;
 };
 
@@ -47,7 +47,7 @@ static void drop(void *pending) {
 }
 
 static void complain(struct omq_socks_server *server, const char *cause, const char *hint) {
-    OMQ_COMPLAIN(&server->complaints, OMQ_LOG_WARN, "SOCKS: %s; %s", cause, hint);
+    OMQ_LOG_LIMITED(&server->log_limit, OMQ_LOG_WARN, "SOCKS: %s; %s", cause, hint);
 }
 
 static void explain_refusal(const struct pending *p) {

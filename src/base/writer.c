@@ -6,9 +6,9 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/bell.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "base/wakeup.h"
 
 /* The pause before a failed commit is tried again, and the quiet after which the write-ahead log,
  * which still holds deleted rows, is emptied. */
@@ -53,7 +53,7 @@ struct omq_writer {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct omq_bell *bell;
+    struct omq_wakeup *wakeup;
     struct jobs waiting;
     struct outcome outcome;
     bool closing;
@@ -121,7 +121,7 @@ static bool try_group(struct omq_writer *w, struct jobs *group) {
     pthread_mutex_lock(&w->lock);
     w->outcome =
         (struct outcome){w->outcome.count + done.count, w->outcome.size + done.size, !ok, why};
-    omq_bell_ring(w->bell);
+    omq_wakeup_signal(w->wakeup);
     return ok;
 }
 
@@ -189,7 +189,7 @@ static void on_report(void *ctx) {
 
 static void release(struct omq_writer *w) {
     event_free(w->hand_over);
-    omq_bell_free(w->bell);
+    omq_wakeup_free(w->wakeup);
     omq_db_close(w->db);
     free(w);
 }
@@ -206,7 +206,7 @@ enum omq_err omq_writer_open(struct omq_writer **out, struct event_base *base, c
     OMQ_ASSERT(w->hand_over);
     enum omq_err err = omq_db_open(&w->db, path, schema, diag);
     if (err == OMQ_OK)
-        err = omq_bell_new(&w->bell, base, on_report, w, diag);
+        err = omq_wakeup_new(&w->wakeup, base, on_report, w, diag);
     if (err == OMQ_OK)
         err = omq_thread_start(&w->thread, work, w, diag);
     if (err == OMQ_OK)

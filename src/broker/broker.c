@@ -149,7 +149,7 @@ static void on_committed(void *ctx, uint64_t serial, struct omq_cursor by) {
     /* Tree mode would take a retained write that a restart sends again for a new one. */
     if (b->space->mode == OMQ_MODE_TREE && !omq_writer_trouble(b->writer))
         omq_state_save(b);
-    omq_inquiry_pump(ctx);
+    omq_lookup_pump(ctx);
 }
 
 static void on_advanced(void *ctx, struct omq_cursor to) {
@@ -186,7 +186,7 @@ static bool receive(struct omq_broker *b, const struct omq_message *message, str
 }
 
 /* A move is no new event. It matters to a subscription that is still fetching retained values,
- * whose questions it may slip between, and to a member without the older keys, which could not ask.
+ * whose lookups it may slip between, and to a member without the older keys, which could not ask.
  */
 static bool take_move(struct omq_broker *b, struct omq_bytes bytes, struct omq_cursor at) {
     struct omq_event event;
@@ -195,10 +195,10 @@ static bool take_move(struct omq_broker *b, struct omq_bytes bytes, struct omq_c
     if (omq_event_parse(&event, bytes) != OMQ_OK || !omq_event_move(&event, &move))
         return false;
     bool could_ask = omq_space_find(b->space, move.generation) != NULL;
-    if ((could_ask && !b->inquiries) || !open_event(b, &message, bytes))
+    if ((could_ask && !b->lookups) || !open_event(b, &message, bytes))
         return true;
     if (could_ask)
-        omq_inquiry_give_all(b, &message);
+        omq_lookup_give_all(b, &message);
     else if (message.payload.len > 0)
         omq_route(b, &message, (struct omq_routing){.at = at, .correction = true});
     return true;
@@ -228,24 +228,24 @@ static void on_gap(void *ctx) {
             omq_queue_mark(s, OMQ_DELIVERY_GAP);
 }
 
-static void on_answer(void *ctx, uint64_t question, uint64_t position, struct omq_bytes event) {
+static void on_answer(void *ctx, uint64_t request, uint64_t position, struct omq_bytes event) {
     struct omq_broker *b = ctx;
-    struct omq_inquiry *inquiry = omq_inquiry_find(b, question);
+    struct omq_lookup *lookup = omq_lookup_find(b, request);
     struct omq_message message;
-    if (!inquiry || !open_event(b, &message, event))
+    if (!lookup || !open_event(b, &message, event))
         return;
-    if (inquiry->question.kind == OMQ_ASK_HISTORY)
+    if (lookup->request.kind == OMQ_ASK_HISTORY)
         note_logged(b, &message, event, (struct omq_cursor){omq_broker_head(b).log, position});
-    omq_inquiry_answer(inquiry, position, &message);
+    omq_lookup_answer(lookup, position, &message);
     regulate(b);
 }
 
-static void on_answered(void *ctx, uint64_t question, bool complete) {
-    struct omq_inquiry *inquiry = omq_inquiry_find(ctx, question);
-    if (!inquiry)
+static void on_answered(void *ctx, uint64_t request, bool complete) {
+    struct omq_lookup *lookup = omq_lookup_find(ctx, request);
+    if (!lookup)
         return;
-    omq_inquiry_answered(inquiry, complete);
-    omq_inquiry_pump(ctx);
+    omq_lookup_answered(lookup, complete);
+    omq_lookup_pump(ctx);
 }
 
 static void resend(void *ctx) {
@@ -329,7 +329,7 @@ struct omq_cursor omq_broker_cursor(const struct omq_broker *b) {
 void omq_broker_start(struct omq_broker *b, struct omq_network network) {
     b->network = network;
     b->started = true;
-    omq_feed_resume(b);
+    omq_upstream_resume(b);
     network.wake(network.ctx);
 }
 

@@ -142,7 +142,7 @@ bool omq_session_unsubscribe(struct omq_session *s, struct omq_bytes filter);
  * that match any of them, once each, including all that this gateway has accepted. They come in the
  * log's order, except that an own event which such a session had live keeps that earlier place;
  * then OMQ_DELIVERY_CAUGHT_UP; then the live events. `since` and `after` (or NULL) are
- * as in struct omq_question, and an event's `after` is the start of its message's id.
+ * as in struct omq_lookup_request, and an event's `after` is the start of its message's id.
  * OMQ_ERR_DENIED in tree mode or for a persistent session; OMQ_ERR_FULL if too many are asking,
  * or this session still is. */
 OMQ_MUST_USE enum omq_err omq_session_replay(struct omq_session *s, omq_time since,

@@ -15,20 +15,20 @@ static const struct omq_message overflow_notice = {
     .payload = TEXT("events are missing here: this client fell too far behind"),
 };
 
-static void describe(struct omq_session *s, const struct omq_entry *entry,
+static void describe(struct omq_session *s, const struct omq_queue_item *item,
                      struct omq_delivery *out) {
     *out = (struct omq_delivery){
-        .kind = entry->kind,
-        .message = entry->parcel ? &entry->parcel->message : NULL,
-        .qos = entry->qos,
-        .retain = entry->retain,
-        .duplicate = entry->packet_id != 0,
-        .ids = entry->ids,
-        .id_count = entry->id_count,
+        .kind = item->kind,
+        .message = item->shared ? &item->shared->message : NULL,
+        .qos = item->qos,
+        .retain = item->retain,
+        .duplicate = item->packet_id != 0,
+        .ids = item->ids,
+        .id_count = item->id_count,
     };
-    if (entry->kind != OMQ_DELIVERY_GAP && entry->kind != OMQ_DELIVERY_OVERFLOW)
+    if (item->kind != OMQ_DELIVERY_GAP && item->kind != OMQ_DELIVERY_OVERFLOW)
         return;
-    out->message = entry->kind == OMQ_DELIVERY_GAP ? &gap_notice : &overflow_notice;
+    out->message = item->kind == OMQ_DELIVERY_GAP ? &gap_notice : &overflow_notice;
     struct omq_buf *ids = &s->queue.notice_ids;
     ids->len = 0;
     for (const struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next) {
@@ -42,43 +42,43 @@ static void describe(struct omq_session *s, const struct omq_entry *entry,
     out->id_count = ids->len / sizeof *out->ids;
 }
 
-static void assign_packet_id(struct omq_session *s, struct omq_entry *entry) {
+static void assign_packet_id(struct omq_session *s, struct omq_queue_item *item) {
     struct omq_queue *q = &s->queue;
     do
         q->last_id++;
     while (q->last_id == 0 || !omq_packet_ids_set(&q->used, q->last_id, true));
-    entry->packet_id = q->last_id;
-    if (!entry->row)
+    item->packet_id = q->last_id;
+    if (!item->row)
         return;
     uint64_t ticket = OMQ_SAVE(s->broker, "UPDATE queue SET packet_id = ? WHERE id = ?",
-                               OMQ_DB_INT(entry->packet_id), OMQ_DB_INT(entry->row));
+                               OMQ_DB_INT(item->packet_id), OMQ_DB_INT(item->row));
     /* The app knows a repeat only by its packet id, so after a crash it must be the same. */
-    if (entry->qos == 2)
+    if (item->qos == 2)
         s->ticket = ticket;
 }
 
 /* Both clocks must say so: the system's may have stepped forward while the message waited, or have
  * been ahead when it came. */
-static bool has_expired(const struct omq_parcel *parcel) {
-    return parcel->message.expires && omq_message_expired(&parcel->message, omq_clock_utc()) &&
-           parcel->good_until <= omq_clock_elapsed();
+static bool has_expired(const struct omq_shared_message *shared) {
+    return shared->message.expires && omq_message_expired(&shared->message, omq_clock_utc()) &&
+           shared->good_until <= omq_clock_elapsed();
 }
 
-static uint32_t seconds_left(const struct omq_parcel *parcel) {
-    const struct omq_message *m = &parcel->message;
+static uint32_t seconds_left(const struct omq_shared_message *shared) {
+    const struct omq_message *m = &shared->message;
     uint64_t by_date = omq_time_since(m->time + m->expiry, omq_clock_utc() / OMQ_SECOND);
-    uint64_t by_wait = omq_time_since(parcel->good_until, omq_clock_elapsed()) / OMQ_SECOND;
+    uint64_t by_wait = omq_time_since(shared->good_until, omq_clock_elapsed()) / OMQ_SECOND;
     return (uint32_t)OMQ_MIN(OMQ_MAX(by_date, by_wait), m->expiry);
 }
 
-static struct omq_entry *first_unexpired(struct omq_session *s) {
-    struct omq_entry *entry;
-    while ((entry = s->queue.waiting) && entry->parcel && entry->packet_id == 0 &&
-           has_expired(entry->parcel)) {
-        DL_DELETE(s->queue.waiting, entry);
-        omq_queue_discard(s, entry);
+static struct omq_queue_item *first_unexpired(struct omq_session *s) {
+    struct omq_queue_item *item;
+    while ((item = s->queue.waiting) && item->shared && item->packet_id == 0 &&
+           has_expired(item->shared)) {
+        DL_DELETE(s->queue.waiting, item);
+        omq_queue_discard(s, item);
     }
-    return entry;
+    return item;
 }
 
 bool omq_session_next(struct omq_session *s, struct omq_delivery *out) {
@@ -86,44 +86,44 @@ bool omq_session_next(struct omq_session *s, struct omq_delivery *out) {
     if (q->taken)
         omq_queue_discard(s, q->taken);
     q->taken = NULL;
-    struct omq_entry *entry = first_unexpired(s);
-    if (!entry || (entry->parcel && entry->qos > 0 && q->in_flight >= q->window))
+    struct omq_queue_item *item = first_unexpired(s);
+    if (!item || (item->shared && item->qos > 0 && q->in_flight >= q->window))
         return false;
-    DL_DELETE(q->waiting, entry);
-    describe(s, entry, out);
-    if (entry->parcel && out->message->expires)
-        out->expiry = seconds_left(entry->parcel);
-    s->broker->status.delivered += entry->parcel && !out->duplicate;
-    if (entry->qos == 0) {
-        q->taken = entry;
+    DL_DELETE(q->waiting, item);
+    describe(s, item, out);
+    if (item->shared && out->message->expires)
+        out->expiry = seconds_left(item->shared);
+    s->broker->status.delivered += item->shared && !out->duplicate;
+    if (item->qos == 0) {
+        q->taken = item;
         return true;
     }
-    if (entry->packet_id == 0)
-        assign_packet_id(s, entry);
-    out->packet_id = entry->packet_id;
+    if (item->packet_id == 0)
+        assign_packet_id(s, item);
+    out->packet_id = item->packet_id;
     q->in_flight++;
-    struct omq_entry **list = entry->parcel ? &q->sent : &q->released;
-    DL_APPEND(*list, entry);
+    struct omq_queue_item **list = item->shared ? &q->sent : &q->released;
+    DL_APPEND(*list, item);
     return true;
 }
 
 /* Apps acknowledge in order, so this seldom looks past the first. */
-static struct omq_entry *find(struct omq_entry *list, uint16_t packet_id) {
+static struct omq_queue_item *find(struct omq_queue_item *list, uint16_t packet_id) {
     while (list && list->packet_id != 0 && list->packet_id != packet_id)
         list = list->next;
     return list && list->packet_id == packet_id ? list : NULL;
 }
 
-static bool awaits(const struct omq_entry *entry, enum omq_ack ack) {
+static bool awaits(const struct omq_queue_item *item, enum omq_ack ack) {
     switch (ack) {
     case OMQ_ACK_DONE:
-        return entry->qos == 1;
+        return item->qos == 1;
     case OMQ_ACK_RECEIVED:
-        return entry->qos == 2;
+        return item->qos == 2;
     case OMQ_ACK_COMPLETE:
-        return entry->kind == OMQ_DELIVERY_RELEASE;
+        return item->kind == OMQ_DELIVERY_RELEASE;
     default:
-        return entry->kind == OMQ_DELIVERY_MESSAGE;
+        return item->kind == OMQ_DELIVERY_MESSAGE;
     }
 }
 
@@ -132,23 +132,23 @@ bool omq_session_acknowledge(struct omq_session *s, uint16_t packet_id, enum omq
     if (!omq_packet_ids_has(&q->used, packet_id))
         return false;
     /* It is still waiting if the app had it on an earlier connection. */
-    struct omq_entry **lists[] = {ack == OMQ_ACK_COMPLETE ? &q->released : &q->sent, &q->waiting,
-                                  &q->released};
-    struct omq_entry **list = NULL, *entry = NULL;
-    for (size_t i = 0; i < OMQ_COUNT(lists) && !entry; i++) {
+    struct omq_queue_item **lists[] = {ack == OMQ_ACK_COMPLETE ? &q->released : &q->sent,
+                                       &q->waiting, &q->released};
+    struct omq_queue_item **list = NULL, *item = NULL;
+    for (size_t i = 0; i < OMQ_COUNT(lists) && !item; i++) {
         list = lists[i];
-        entry = find(*list, packet_id);
+        item = find(*list, packet_id);
     }
-    if (!entry || !awaits(entry, ack))
+    if (!item || !awaits(item, ack))
         return false;
-    DL_DELETE(*list, entry);
+    DL_DELETE(*list, item);
     q->in_flight -= list != &q->waiting;
     if (ack != OMQ_ACK_RECEIVED) {
-        omq_queue_discard(s, entry);
+        omq_queue_discard(s, item);
         return true;
     }
-    omq_queue_keep_id_only(s, entry);
-    DL_APPEND(q->released, entry);
+    omq_queue_keep_id_only(s, item);
+    DL_APPEND(q->released, item);
     q->in_flight++;
     return true;
 }

@@ -5,8 +5,8 @@
 #include "broker/internal.h"
 
 struct omq_replay {
-    size_t pending;         /* inquiries */
-    struct omq_heap early;  /* entries, by place, that another answer may yet precede */
+    size_t pending;         /* lookups */
+    struct omq_heap early;  /* items, by place, that another answer may yet precede */
     struct omq_cursor head; /* at the start; later events may come live as well */
     uint64_t serial;        /* of our last event at the start; later ones do come live */
     struct omq_place last;  /* of the last event given */
@@ -38,51 +38,51 @@ void omq_history_watch(struct omq_broker *b, const struct omq_message *message, 
             r->had = (struct omq_place){position, 0};
 }
 
-static bool has_had(const struct omq_replay *r, const struct omq_entry *entry) {
-    return omq_set_has(&r->ids, OMQ_ID_BYTES(entry->parcel->message.id)) ||
-           (entry->place.serial <= r->serial && !omq_place_is_before(r->had, entry->place));
+static bool has_had(const struct omq_replay *r, const struct omq_queue_item *item) {
+    return omq_set_has(&r->ids, OMQ_ID_BYTES(item->shared->message.id)) ||
+           (item->place.serial <= r->serial && !omq_place_is_before(r->had, item->place));
 }
 
 static void give_live_before(struct omq_session *s, struct omq_place limit) {
     struct omq_replay *r = s->replay;
-    struct omq_entry *entry;
-    while ((entry = s->queue.deferred) && omq_place_is_before(entry->place, limit)) {
-        DL_DELETE(s->queue.deferred, entry);
-        if (has_had(r, entry)) {
-            omq_queue_discard(s, entry);
+    struct omq_queue_item *item;
+    while ((item = s->queue.deferred) && omq_place_is_before(item->place, limit)) {
+        DL_DELETE(s->queue.deferred, item);
+        if (has_had(r, item)) {
+            omq_queue_discard(s, item);
             continue;
         }
         if (r->pending > 0)
-            omq_set_add(&r->ids, OMQ_ID_BYTES(entry->parcel->message.id));
-        omq_queue_append_live(s, entry);
+            omq_set_add(&r->ids, OMQ_ID_BYTES(item->shared->message.id));
+        omq_queue_append_live(s, item);
     }
 }
 
 static void give_before(struct omq_session *s, uint64_t limit) {
     struct omq_replay *r = s->replay;
     while (omq_heap_next(&r->early) < limit) {
-        struct omq_entry *entry = omq_heap_pop(&r->early, limit);
-        give_live_before(s, entry->place);
-        if (!omq_place_is_before(r->last, entry->place) || has_had(r, entry)) {
-            omq_queue_discard(s, entry);
+        struct omq_queue_item *item = omq_heap_pop(&r->early, limit);
+        give_live_before(s, item->place);
+        if (!omq_place_is_before(r->last, item->place) || has_had(r, item)) {
+            omq_queue_discard(s, item);
             continue;
         }
-        r->last = entry->place;
-        if (entry->place.serial || entry->place.position > r->head.position)
-            omq_set_add(&r->ids, OMQ_ID_BYTES(entry->parcel->message.id));
-        omq_queue_append(s, entry);
+        r->last = item->place;
+        if (item->place.serial || item->place.position > r->head.position)
+            omq_set_add(&r->ids, OMQ_ID_BYTES(item->shared->message.id));
+        omq_queue_append(s, item);
     }
 }
 
 static bool is_being_answered(const struct omq_subscription *sub) {
-    return sub->inquiry && sub->inquiry->question.kind == OMQ_ASK_HISTORY;
+    return sub->lookup && sub->lookup->request.kind == OMQ_ASK_HISTORY;
 }
 
 static void give_what_is_settled(struct omq_session *s) {
     uint64_t limit = UINT64_MAX;
     for (const struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next)
         if (is_being_answered(sub))
-            limit = OMQ_MIN(limit, sub->inquiry->reached);
+            limit = OMQ_MIN(limit, sub->lookup->reached);
     if (limit < UINT64_MAX)
         limit = OMQ_MIN(limit + 1, omq_places_unsettled_from(s->broker, limit, s->replay->serial));
     give_before(s, limit);
@@ -96,31 +96,31 @@ static void hold(struct omq_session *s, uint64_t position, const struct omq_mess
     for (struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next)
         if (is_being_answered(sub) && omq_subscription_matches(sub, message))
             LL_PREPEND2(matches, sub, next_match);
-    struct omq_parcel *parcel = omq_parcel_new(b, message);
-    struct omq_entry *entry = omq_route_entry(matches, parcel, false);
+    struct omq_shared_message *shared = omq_shared_message_new(b, message);
+    struct omq_queue_item *item = omq_route_item(matches, shared, false);
     omq_route_unlink(&matches);
     omq_places_show_logged(b, message, position);
-    entry->place = omq_places_of(b, message, position);
+    item->place = omq_places_of(b, message, position);
     /* An event that was sealed again is logged later than its first receipt said. */
-    if (omq_place_is_before(entry->place, r->last) && !has_had(r, entry))
-        entry->place = (struct omq_place){position, 0};
-    if (omq_queue_admit(s, entry))
-        omq_heap_push(&r->early, entry->place.position, entry->place.serial, entry);
-    omq_parcel_drop(b, parcel);
+    if (omq_place_is_before(item->place, r->last) && !has_had(r, item))
+        item->place = (struct omq_place){position, 0};
+    if (omq_queue_admit(s, item))
+        omq_heap_push(&r->early, item->place.position, item->place.serial, item);
+    omq_shared_message_drop(b, shared);
 }
 
-void omq_history_answer(struct omq_inquiry *inquiry, uint64_t position,
+void omq_history_answer(struct omq_lookup *lookup, uint64_t position,
                         const struct omq_message *message) {
-    struct omq_session *s = inquiry->subscription->session;
+    struct omq_session *s = lookup->subscription->session;
     struct omq_replay *r = s->replay;
-    if (position <= inquiry->reached)
+    if (position <= lookup->reached)
         return;
-    inquiry->reached = position;
+    lookup->reached = position;
     r->furthest = OMQ_MAX(r->furthest, position);
     if (memcmp(message->id, r->after, sizeof r->after) == 0) {
         r->unconfirmed = false;
         r->had = omq_places_of(s->broker, message, position);
-    } else if (omq_subscription_matches(inquiry->subscription, message)) {
+    } else if (omq_subscription_matches(lookup->subscription, message)) {
         hold(s, position, message);
     }
     give_what_is_settled(s);
@@ -163,15 +163,15 @@ void omq_history_free(struct omq_session *s) {
     s->replay = NULL;
 }
 
-/* Sets where the question starts. */
-static struct omq_replay *make(struct omq_broker *b, struct omq_question *question) {
+/* Sets where the lookup starts. */
+static struct omq_replay *make(struct omq_broker *b, struct omq_lookup_request *request) {
     struct omq_replay *r = omq_alloc(1, sizeof *r);
     r->head = b->network.head(b->network.ctx);
     r->serial = b->outbox.last_serial;
-    memcpy(r->after, question->after, sizeof r->after);
+    memcpy(r->after, request->after, sizeof r->after);
     omq_places_keep(b);
-    if (omq_places_resume(b, question->after, &r->had))
-        r->unconfirmed = omq_load_u64(question->after) == 0;
+    if (omq_places_resume(b, request->after, &r->had))
+        r->unconfirmed = omq_load_u64(request->after) == 0;
     else
         r->watching = omq_load_u64(r->after) != 0;
     if (r->watching)
@@ -189,8 +189,8 @@ static enum omq_err no_history(struct omq_diag *diag) {
                     "this space keeps no history");
 }
 
-/* The real questions may have to wait, so this one only learns whether the network takes any. */
-static enum omq_err probe(struct omq_session *s, struct omq_question question,
+/* The real lookups may have to wait, so this one only learns whether the network takes any. */
+static enum omq_err probe(struct omq_session *s, struct omq_lookup_request request,
                           struct omq_diag *diag) {
     struct omq_broker *b = s->broker;
     const struct omq_subscription *sub = s->subscriptions;
@@ -199,7 +199,7 @@ static enum omq_err probe(struct omq_session *s, struct omq_question question,
     if (!sub)
         return OMQ_OK;
     uint64_t id = ++b->last_id;
-    enum omq_err err = omq_inquiry_put(b, sub->selector, id, question, 0);
+    enum omq_err err = omq_lookup_put(b, sub->selector, id, request, 0);
     if (err == OMQ_ERR_FULL)
         return OMQ_FAIL(diag, err, "try again shortly", "too many apps are waiting for answers");
     if (err)
@@ -221,26 +221,26 @@ enum omq_err omq_session_check_replay(const struct omq_session *s, struct omq_di
 enum omq_err omq_session_replay(struct omq_session *s, omq_time since, const uint8_t *after,
                                 struct omq_diag *diag) {
     struct omq_broker *b = s->broker;
-    struct omq_question question = {.kind = OMQ_ASK_HISTORY, .since = since};
+    struct omq_lookup_request request = {.kind = OMQ_ASK_HISTORY, .since = since};
     if (after)
-        memcpy(question.after, after, sizeof question.after);
+        memcpy(request.after, after, sizeof request.after);
     enum omq_err err = omq_session_check_replay(s, diag);
     if (!err)
-        err = probe(s, question, diag);
+        err = probe(s, request, diag);
     if (err)
         return err;
     omq_history_free(s);
-    s->replay = make(b, &question);
+    s->replay = make(b, &request);
     for (struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next) {
         if (!wants_history(sub))
             continue;
         sub->replayed = true;
         /* An app that has just published expects to find its event in the history. */
-        omq_inquiry_new(sub, question)->not_before = b->outbox.last_serial;
+        omq_lookup_new(sub, request)->not_before = b->outbox.last_serial;
         s->replay->pending++;
     }
     if (s->replay->pending == 0)
         go_live(s);
-    omq_inquiry_pump(b);
+    omq_lookup_pump(b);
     return OMQ_OK;
 }

@@ -23,7 +23,7 @@
 #define OMQ_SAVE(b, sql, ...) omq_writer_put((b)->writer, sql, OMQ_DB_ARGS(__VA_ARGS__))
 
 /* A message, shared by all who wait for it. */
-struct omq_parcel {
+struct omq_shared_message {
     struct omq_message message; /* views into `bytes` */
     size_t refs;
     size_t stored_refs; /* rows that name `row` */
@@ -50,14 +50,14 @@ struct omq_places {
 };
 
 /* One delivery for one session. */
-struct omq_entry {
-    struct omq_entry *prev, *next;
+struct omq_queue_item {
+    struct omq_queue_item *prev, *next;
     enum omq_delivery_kind kind;
-    struct omq_parcel *parcel; /* of a message */
-    struct omq_group *group;   /* that chose this session, or NULL */
-    uint64_t row;              /* 0 unless stored */
-    struct omq_place place;    /* of an event, until it is in `waiting` */
-    uint16_t packet_id;        /* 0 until first sent */
+    struct omq_shared_message *shared; /* of a message */
+    struct omq_group *group;           /* that chose this session, or NULL */
+    uint64_t row;                      /* 0 unless stored */
+    struct omq_place place;            /* of an event, until it is in `waiting` */
+    uint16_t packet_id;                /* 0 until first sent */
     uint8_t qos;
     bool retain;
     bool local; /* published on this gateway */
@@ -78,12 +78,12 @@ enum omq_standing {
 };
 
 struct omq_queue {
-    struct omq_entry *waiting;
-    struct omq_entry *sent, *released; /* on this connection, and not acknowledged */
-    struct omq_entry *deferred;        /* live events, while history comes first */
-    struct omq_entry *postponed;       /* live events, while retained values come first */
-    struct omq_entry *taken;           /* what the last delivery points into */
-    struct omq_buf notice_ids;         /* likewise, for a notice */
+    struct omq_queue_item *waiting;
+    struct omq_queue_item *sent, *released; /* on this connection, and not acknowledged */
+    struct omq_queue_item *deferred;        /* live events, while history comes first */
+    struct omq_queue_item *postponed;       /* live events, while retained values come first */
+    struct omq_queue_item *taken;           /* what the last delivery points into */
+    struct omq_buf notice_ids;              /* likewise, for a notice */
     size_t bytes, in_flight, window;
     size_t postponed_bytes, postponed_local;
     struct omq_packet_ids used;
@@ -129,8 +129,8 @@ struct omq_subscription {
     uint64_t row;            /* 0 unless stored */
     bool owed_retained, replayed;
     struct omq_set given; /* while it is owed retained values: topics that need none any more */
-    struct omq_feed *feed;
-    struct omq_inquiry *inquiry;
+    struct omq_upstream *upstream;
+    struct omq_lookup *lookup;
     struct omq_group *group;
 
     UT_hash_handle hh;
@@ -159,9 +159,9 @@ struct omq_will_topic {
     struct omq_buf known;  /* the refs of its latest values that a will may replace */
     bool looked;           /* tree mode: `known` has the value that other gateways left there */
     omq_time looked_at;
-    struct omq_inquiry *inquiry;
-    bool deciding;            /* the inquiry is for the late wills */
-    struct omq_parcel *found; /* in answer to it */
+    struct omq_lookup *lookup;
+    bool deciding;                    /* the lookup is for the late wills */
+    struct omq_shared_message *found; /* in answer to it */
     uint64_t found_at;
     UT_hash_handle hh;
 };
@@ -171,7 +171,7 @@ struct omq_will {
     struct omq_session *session; /* NULL once nothing can cancel it */
     uint64_t row, origin;
     uint32_t delay;
-    struct omq_parcel *parcel;
+    struct omq_shared_message *shared;
     struct event *timer;
     struct omq_will *prev, *next;
 
@@ -184,20 +184,20 @@ struct omq_will {
     struct omq_will *late_prev, *late_next;
 };
 
-/* A question to the network. */
-struct omq_inquiry {
+/* A lookup to the network. */
+struct omq_lookup {
     uint64_t id;
     struct omq_broker *broker;
     const struct omq_selector *selector;
     struct omq_subscription *subscription; /* that asks, or else */
     struct omq_will_topic *will_topic;
-    struct omq_question question; /* without its query */
-    uint64_t not_before;          /* the serial that the network must have first */
+    struct omq_lookup_request request; /* without its query */
+    uint64_t not_before;               /* the serial that the network must have first */
     bool asked;
     uint32_t past;    /* history: the earlier generation of keys that is being asked for, or 0 */
     uint64_t reached; /* history: the last position answered */
     UT_hash_handle hh;
-    struct omq_inquiry *prev, *next; /* until asked */
+    struct omq_lookup *prev, *next; /* until asked */
 };
 
 struct omq_outbox {
@@ -247,10 +247,10 @@ struct omq_broker {
     struct omq_cursor beat_head; /* the network's head then, as it is on disk */
     omq_time beat_at, resumed_at, away_at;
     struct omq_topic_tree tree;
-    struct omq_feed *feeds;
+    struct omq_upstream *upstreams;
     struct omq_group *groups;
-    struct omq_inquiry *inquiries, *unasked;
-    uint64_t last_id; /* of sessions, rows, feeds and inquiries alike */
+    struct omq_lookup *lookups, *unasked;
+    uint64_t last_id; /* of sessions, rows, upstream subscriptions and lookups alike */
     uint64_t routings;
     size_t filter_bytes, holding_back;
     struct omq_broker_status status;
@@ -324,19 +324,21 @@ struct omq_routing {
 /* True if the event went to a persistent session. */
 bool omq_route(struct omq_broker *b, const struct omq_message *message, struct omq_routing how);
 /* Gives an event to the member whose turn it is, if there is one. Returns as omq_route does. */
-bool omq_route_to_group(struct omq_group *group, struct omq_parcel *parcel, bool local);
-/* An entry for the subscriptions linked by `next_match`. */
-struct omq_entry *omq_route_entry(const struct omq_subscription *matches, struct omq_parcel *parcel,
-                                  bool retain);
+bool omq_route_to_group(struct omq_group *group, struct omq_shared_message *shared, bool local);
+/* An item for the subscriptions linked by `next_match`. */
+struct omq_queue_item *omq_route_item(const struct omq_subscription *matches,
+                                      struct omq_shared_message *shared, bool retain);
 void omq_route_unlink(struct omq_subscription **matches);
 bool omq_route_is_reserved(struct omq_bytes topic);
 
-/* parcel.c */
-struct omq_parcel *omq_parcel_new(struct omq_broker *b, const struct omq_message *message);
-void omq_parcel_drop(struct omq_broker *b, struct omq_parcel *parcel); /* accepts NULL */
-/* Counts one more or one less row that needs the parcel on disk. */
-void omq_parcel_store(struct omq_broker *b, struct omq_parcel *parcel);
-void omq_parcel_unstore(struct omq_broker *b, struct omq_parcel *parcel);
+/* shared_message.c */
+struct omq_shared_message *omq_shared_message_new(struct omq_broker *b,
+                                                  const struct omq_message *message);
+void omq_shared_message_drop(struct omq_broker *b,
+                             struct omq_shared_message *shared); /* accepts NULL */
+/* Counts one more or one less row that needs the shared message on disk. */
+void omq_shared_message_store(struct omq_broker *b, struct omq_shared_message *shared);
+void omq_shared_message_unstore(struct omq_broker *b, struct omq_shared_message *shared);
 
 /* places.c */
 static inline bool omq_place_is_before(struct omq_place a, struct omq_place b) {
@@ -374,27 +376,27 @@ bool omq_packet_ids_has(const struct omq_packet_ids *ids, uint16_t id);
 /* False if nothing changed. */
 bool omq_packet_ids_set(struct omq_packet_ids *ids, uint16_t id, bool member);
 
-/* queue.c. An entry counts against its session from omq_queue_admit to omq_queue_discard. */
-struct omq_entry *omq_entry_new(enum omq_delivery_kind kind, struct omq_parcel *parcel,
-                                size_t id_count);
-/* False if it does not fit: the entry is then freed, and the loss marked in the queue. */
-bool omq_queue_admit(struct omq_session *s, struct omq_entry *entry);
-/* Makes an admitted entry the last to be delivered. */
-void omq_queue_append(struct omq_session *s, struct omq_entry *entry);
-/* Admits a live entry, and puts it in its place. Returns as omq_route does. */
-bool omq_queue_push(struct omq_session *s, struct omq_entry *entry);
-/* Admits a retained value, which goes ahead of the postponed entries. */
-void omq_queue_push_retained(struct omq_session *s, struct omq_entry *entry);
-/* Makes an admitted live entry the last, behind any retained values that must precede it. */
-void omq_queue_append_live(struct omq_session *s, struct omq_entry *entry);
-/* Lets the postponed entries go, as far as they have nothing more to wait for, or all of them. */
+/* queue.c. An item counts against its session from omq_queue_admit to omq_queue_discard. */
+struct omq_queue_item *omq_queue_item_new(enum omq_delivery_kind kind,
+                                          struct omq_shared_message *shared, size_t id_count);
+/* False if it does not fit: the item is then freed, and the loss marked in the queue. */
+bool omq_queue_admit(struct omq_session *s, struct omq_queue_item *item);
+/* Makes an admitted item the last to be delivered. */
+void omq_queue_append(struct omq_session *s, struct omq_queue_item *item);
+/* Admits a live item, and puts it in its place. Returns as omq_route does. */
+bool omq_queue_push(struct omq_session *s, struct omq_queue_item *item);
+/* Admits a retained value, which goes ahead of the postponed items. */
+void omq_queue_push_retained(struct omq_session *s, struct omq_queue_item *item);
+/* Makes an admitted live item the last, behind any retained values that must precede it. */
+void omq_queue_append_live(struct omq_session *s, struct omq_queue_item *item);
+/* Lets the postponed items go, as far as they have nothing more to wait for, or all of them. */
 void omq_queue_release(struct omq_session *s, bool all);
 void omq_queue_mark(struct omq_session *s, enum omq_delivery_kind kind);
-void omq_queue_restore(struct omq_session *s, struct omq_entry *entry, bool postponed);
-/* Removes an entry, which is in no list, from the disk and from memory. */
-void omq_queue_discard(struct omq_session *s, struct omq_entry *entry);
+void omq_queue_restore(struct omq_session *s, struct omq_queue_item *item, bool postponed);
+/* Removes an item, which is in no list, from the disk and from memory. */
+void omq_queue_discard(struct omq_session *s, struct omq_queue_item *item);
 /* Keeps only the packet id of a message that the app has received. */
-void omq_queue_keep_id_only(struct omq_session *s, struct omq_entry *entry);
+void omq_queue_keep_id_only(struct omq_session *s, struct omq_queue_item *item);
 /* The connection is gone: what was in flight waits to be sent again. */
 void omq_queue_rewind(struct omq_session *s);
 /* `ended` says that the session is over, and not just the process. */
@@ -412,34 +414,35 @@ bool omq_subscription_matches(const struct omq_subscription *sub,
                               const struct omq_message *message);
 void omq_group_drop(struct omq_broker *b, struct omq_group *group); /* accepts NULL */
 
-/* feed.c: the network's subscriptions, shared among ours. */
-OMQ_MUST_USE enum omq_err omq_feed_join(struct omq_subscription *sub, omq_time since,
-                                        struct omq_diag *diag);
-void omq_feed_leave(struct omq_subscription *sub);
+/* upstream.c: the network's subscriptions, shared among ours. */
+OMQ_MUST_USE enum omq_err omq_upstream_join(struct omq_subscription *sub, omq_time since,
+                                            struct omq_diag *diag);
+void omq_upstream_leave(struct omq_subscription *sub);
 /* Joins every restored subscription. */
-void omq_feed_resume(struct omq_broker *b);
+void omq_upstream_resume(struct omq_broker *b);
 
-/* inquiry.c */
-/* omq_inquiry_pump asks it. */
-struct omq_inquiry *omq_inquiry_new(struct omq_subscription *sub, struct omq_question question);
-void omq_inquiry_for_wills(struct omq_will_topic *topic);
-void omq_inquiry_free(struct omq_inquiry *inquiry); /* accepts NULL */
-/* Puts a question to the network, with the selector's query. */
-OMQ_MUST_USE enum omq_err omq_inquiry_put(struct omq_broker *b, const struct omq_selector *selector,
-                                          uint64_t id, struct omq_question question, uint32_t past);
-/* Puts every open question again, for the keys that are now in force. */
-void omq_inquiry_repeat_all(struct omq_broker *b);
-/* Asks the questions that are ready, while the network has room. */
-void omq_inquiry_pump(struct omq_broker *b);
-struct omq_inquiry *omq_inquiry_find(const struct omq_broker *b, uint64_t id);
-void omq_inquiry_answer(struct omq_inquiry *inquiry, uint64_t position,
-                        const struct omq_message *message);
-/* Answers every open question for retained values with one. */
-void omq_inquiry_give_all(struct omq_broker *b, const struct omq_message *value);
-void omq_inquiry_answered(struct omq_inquiry *inquiry, bool complete);
+/* lookup.c */
+/* omq_lookup_pump asks it. */
+struct omq_lookup *omq_lookup_new(struct omq_subscription *sub, struct omq_lookup_request request);
+void omq_lookup_for_wills(struct omq_will_topic *topic);
+void omq_lookup_free(struct omq_lookup *lookup); /* accepts NULL */
+/* Puts a lookup to the network, with the selector's query. */
+OMQ_MUST_USE enum omq_err omq_lookup_put(struct omq_broker *b, const struct omq_selector *selector,
+                                         uint64_t id, struct omq_lookup_request request,
+                                         uint32_t past);
+/* Puts every open lookup again, for the keys that are now in force. */
+void omq_lookup_repeat_all(struct omq_broker *b);
+/* Asks the lookups that are ready, while the network has room. */
+void omq_lookup_pump(struct omq_broker *b);
+struct omq_lookup *omq_lookup_find(const struct omq_broker *b, uint64_t id);
+void omq_lookup_answer(struct omq_lookup *lookup, uint64_t position,
+                       const struct omq_message *message);
+/* Answers every open lookup for retained values with one. */
+void omq_lookup_give_all(struct omq_broker *b, const struct omq_message *value);
+void omq_lookup_answered(struct omq_lookup *lookup, bool complete);
 
 /* retained.c */
-/* omq_inquiry_pump asks for them. */
+/* omq_lookup_pump asks for them. */
 void omq_retained_ask(struct omq_subscription *sub);
 /* Delivers a topic's retained value, unless the subscription has one. */
 void omq_retained_give(struct omq_subscription *sub, const struct omq_message *message);
@@ -456,9 +459,9 @@ void omq_retained_settle_all(struct omq_session *s, struct omq_bytes topic);
 void omq_retained_clear(struct omq_subscription *sub, bool ended);
 
 /* history.c */
-void omq_history_answer(struct omq_inquiry *inquiry, uint64_t position,
+void omq_history_answer(struct omq_lookup *lookup, uint64_t position,
                         const struct omq_message *message);
-/* One of the session's history inquiries is gone. */
+/* One of the session's history lookups is gone. */
 void omq_history_answered(struct omq_session *s, bool complete);
 bool omq_history_is_pending(const struct omq_session *s);
 /* Sees each event that comes live from the network. */

@@ -22,10 +22,10 @@ struct omq_outbox_record {
     enum omq_progress progress;
     /* Of an event with an expiry, until it is first taken: the message, and when it was published
      * by a clock that never steps. */
-    struct omq_parcel *expiring;
+    struct omq_shared_message *expiring;
     omq_time published;
-    struct omq_parcel *retained; /* while it is in `by_topic` */
-    bool contested;              /* another gateway's write to the topic came before its echo */
+    struct omq_shared_message *retained; /* while it is in `by_topic` */
+    bool contested; /* another gateway's write to the topic came before its echo */
     UT_hash_handle by_id, by_topic;
 };
 
@@ -40,14 +40,14 @@ static void forget_write(struct omq_broker *b, struct omq_outbox_record *record)
         return;
     OMQ_ASSERT(b->outbox.by_topic);
     HASH_DELETE(by_topic, b->outbox.by_topic, record);
-    omq_parcel_drop(b, record->retained);
+    omq_shared_message_drop(b, record->retained);
     record->retained = NULL;
 }
 
 static void note_write(struct omq_broker *b, struct omq_outbox_record *record,
                        const struct omq_message *message) {
     forget_write(b, find_write(&b->outbox, message->topic));
-    record->retained = omq_parcel_new(b, message);
+    record->retained = omq_shared_message_new(b, message);
     struct omq_bytes topic = record->retained->message.topic;
     HASH_ADD_KEYPTR(by_topic, b->outbox.by_topic, topic.data, topic.len, record);
 }
@@ -97,7 +97,7 @@ static void remove_first(struct omq_broker *b) {
     struct omq_outbox *o = &b->outbox;
     struct omq_outbox_record *record = omq_deque_pop(&o->records);
     forget_write(b, record);
-    omq_parcel_drop(b, record->expiring);
+    omq_shared_message_drop(b, record->expiring);
     OMQ_ASSERT(o->by_id);
     HASH_DELETE(by_id, o->by_id, record);
     o->bytes -= sizeof *record + record->len;
@@ -134,7 +134,7 @@ enum omq_err omq_outbox_publish(struct omq_broker *b, struct omq_message *messag
     struct omq_outbox_record *record = add(o, o->last_serial + 1, message->id, submission);
     record->origin = origin;
     if (message->expires) {
-        record->expiring = omq_parcel_new(b, message);
+        record->expiring = omq_shared_message_new(b, message);
         record->published = omq_clock_elapsed();
     }
     record->ticket =
@@ -206,7 +206,7 @@ static void correct_time(struct omq_broker *b, struct omq_outbox_record *record)
         replace_submission(o, record, omq_buf_view(&b->sealed));
         record->ticket = save_submission(b, record);
     }
-    omq_parcel_drop(b, record->expiring);
+    omq_shared_message_drop(b, record->expiring);
     record->expiring = NULL;
 }
 

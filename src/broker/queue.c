@@ -11,29 +11,29 @@
 #define NEARLY_EMPTY (64 * OMQ_KIB)
 #define RESERVE (64 * OMQ_MIB)
 
-struct omq_entry *omq_entry_new(enum omq_delivery_kind kind, struct omq_parcel *parcel,
-                                size_t id_count) {
-    struct omq_entry *entry = omq_alloc(1, sizeof *entry + id_count * sizeof *entry->ids);
-    entry->kind = kind;
-    entry->parcel = parcel;
-    entry->id_count = id_count;
-    if (parcel)
-        parcel->refs++;
-    return entry;
+struct omq_queue_item *omq_queue_item_new(enum omq_delivery_kind kind,
+                                          struct omq_shared_message *shared, size_t id_count) {
+    struct omq_queue_item *item = omq_alloc(1, sizeof *item + id_count * sizeof *item->ids);
+    item->kind = kind;
+    item->shared = shared;
+    item->id_count = id_count;
+    if (shared)
+        shared->refs++;
+    return item;
 }
 
-static void entry_free(struct omq_broker *b, struct omq_entry *entry) {
-    omq_parcel_drop(b, entry->parcel);
-    omq_group_drop(b, entry->group);
-    free(entry);
+static void item_free(struct omq_broker *b, struct omq_queue_item *item) {
+    omq_shared_message_drop(b, item->shared);
+    omq_group_drop(b, item->group);
+    free(item);
 }
 
-static size_t own_size(const struct omq_entry *entry) {
-    return sizeof *entry + entry->id_count * sizeof *entry->ids;
+static size_t own_size(const struct omq_queue_item *item) {
+    return sizeof *item + item->id_count * sizeof *item->ids;
 }
 
-static size_t parcel_size(const struct omq_parcel *parcel) {
-    return parcel ? sizeof *parcel + parcel->len : 0;
+static size_t message_size(const struct omq_shared_message *shared) {
+    return shared ? sizeof *shared + shared->len : 0;
 }
 
 static void on_stall(evutil_socket_t fd, short what, void *ctx);
@@ -71,93 +71,93 @@ static void weigh(struct omq_session *s) {
         set_standing(s, OMQ_KEEPING_UP);
 }
 
-static void charge(struct omq_session *s, const struct omq_entry *entry) {
-    s->queue.bytes += own_size(entry) + parcel_size(entry->parcel);
-    s->broker->status.queued_bytes += own_size(entry);
+static void charge(struct omq_session *s, const struct omq_queue_item *item) {
+    s->queue.bytes += own_size(item) + message_size(item->shared);
+    s->broker->status.queued_bytes += own_size(item);
     s->broker->status.queued_events++;
     weigh(s);
 }
 
-static void store(struct omq_session *s, struct omq_entry *entry, bool postponed) {
+static void store(struct omq_session *s, struct omq_queue_item *item, bool postponed) {
     struct omq_broker *b = s->broker;
-    if (!s->persistent || (entry->qos == 0 && entry->parcel))
+    if (!s->persistent || (item->qos == 0 && item->shared))
         return;
-    if (entry->parcel)
-        omq_parcel_store(b, entry->parcel);
-    entry->row = ++b->last_id;
+    if (item->shared)
+        omq_shared_message_store(b, item->shared);
+    item->row = ++b->last_id;
     b->scratch.len = 0;
-    for (size_t i = 0; i < entry->id_count; i++)
-        omq_buf_u32(&b->scratch, entry->ids[i]);
+    for (size_t i = 0; i < item->id_count; i++)
+        omq_buf_u32(&b->scratch, item->ids[i]);
     OMQ_SAVE(b, "INSERT OR REPLACE INTO queue VALUES (?, ?, ?, ?, ?, ?, 0, ?, ?)",
-             OMQ_DB_INT(entry->row), OMQ_DB_INT(s->id), OMQ_DB_INT(entry->kind),
-             OMQ_DB_INT(entry->parcel ? entry->parcel->row : 0), OMQ_DB_INT(entry->qos),
-             OMQ_DB_INT(entry->retain), OMQ_DB_BLOB(omq_buf_view(&b->scratch)),
+             OMQ_DB_INT(item->row), OMQ_DB_INT(s->id), OMQ_DB_INT(item->kind),
+             OMQ_DB_INT(item->shared ? item->shared->row : 0), OMQ_DB_INT(item->qos),
+             OMQ_DB_INT(item->retain), OMQ_DB_BLOB(omq_buf_view(&b->scratch)),
              OMQ_DB_INT(postponed));
 }
 
-void omq_queue_append(struct omq_session *s, struct omq_entry *entry) {
-    store(s, entry, false);
-    DL_APPEND(s->queue.waiting, entry);
+void omq_queue_append(struct omq_session *s, struct omq_queue_item *item) {
+    store(s, item, false);
+    DL_APPEND(s->queue.waiting, item);
     omq_broker_wake(s);
 }
 
-static void postpone(struct omq_queue *q, struct omq_entry *entry) {
-    DL_APPEND(q->postponed, entry);
-    q->postponed_bytes += own_size(entry) + parcel_size(entry->parcel);
-    q->postponed_local += entry->local;
+static void postpone(struct omq_queue *q, struct omq_queue_item *item) {
+    DL_APPEND(q->postponed, item);
+    q->postponed_bytes += own_size(item) + message_size(item->shared);
+    q->postponed_local += item->local;
 }
 
-static bool must_wait(const struct omq_session *s, const struct omq_entry *entry) {
-    return entry->parcel && omq_retained_may_come(s, entry->parcel->message.topic);
+static bool must_wait(const struct omq_session *s, const struct omq_queue_item *item) {
+    return item->shared && omq_retained_may_come(s, item->shared->message.topic);
 }
 
 void omq_queue_release(struct omq_session *s, bool all) {
     struct omq_queue *q = &s->queue;
-    for (struct omq_entry *entry; (entry = q->postponed);) {
-        if (must_wait(s, entry)) {
+    for (struct omq_queue_item *item; (item = q->postponed);) {
+        if (must_wait(s, item)) {
             if (!all)
                 return;
             /* The app would take the older value for the newer. */
-            omq_retained_settle_all(s, entry->parcel->message.topic);
+            omq_retained_settle_all(s, item->shared->message.topic);
         }
-        DL_DELETE(q->postponed, entry);
-        q->postponed_bytes -= own_size(entry) + parcel_size(entry->parcel);
-        q->postponed_local -= entry->local;
-        if (entry->row) {
+        DL_DELETE(q->postponed, item);
+        q->postponed_bytes -= own_size(item) + message_size(item->shared);
+        q->postponed_local -= item->local;
+        if (item->row) {
             uint64_t row = ++s->broker->last_id; /* rows are in the order of delivery */
             OMQ_SAVE(s->broker, "UPDATE queue SET id = ?, postponed = 0 WHERE id = ?",
-                     OMQ_DB_INT(row), OMQ_DB_INT(entry->row));
-            entry->row = row;
+                     OMQ_DB_INT(row), OMQ_DB_INT(item->row));
+            item->row = row;
         }
-        DL_APPEND(q->waiting, entry);
+        DL_APPEND(q->waiting, item);
         omq_broker_wake(s);
     }
 }
 
 /* Once one event waits, all later ones do, or they might pass one from the same publisher. */
-void omq_queue_append_live(struct omq_session *s, struct omq_entry *entry) {
+void omq_queue_append_live(struct omq_session *s, struct omq_queue_item *item) {
     struct omq_queue *q = &s->queue;
     struct omq_broker *b = s->broker;
-    if (!q->postponed && !must_wait(s, entry)) {
-        omq_queue_append(s, entry);
+    if (!q->postponed && !must_wait(s, item)) {
+        omq_queue_append(s, item);
         return;
     }
-    store(s, entry, true);
-    postpone(q, entry);
+    store(s, item, true);
+    postpone(q, item);
     /* A queue that is half full would pause the network, and with it the answer. */
-    if (q->postponed_bytes > b->config.max_queue / 4 || (entry->local && !omq_broker_is_ready(b)))
+    if (q->postponed_bytes > b->config.max_queue / 4 || (item->local && !omq_broker_is_ready(b)))
         omq_queue_release(s, true);
-    else if (entry->local)
+    else if (item->local)
         omq_broker_watch(b);
 }
 
 void omq_queue_mark(struct omq_session *s, enum omq_delivery_kind kind) {
-    const struct omq_entry *last = s->queue.postponed ? s->queue.postponed : s->queue.waiting;
+    const struct omq_queue_item *last = s->queue.postponed ? s->queue.postponed : s->queue.waiting;
     if (last && last->prev->kind == kind)
         return;
-    struct omq_entry *entry = omq_entry_new(kind, NULL, 0);
-    charge(s, entry);
-    omq_queue_append_live(s, entry);
+    struct omq_queue_item *item = omq_queue_item_new(kind, NULL, 0);
+    charge(s, item);
+    omq_queue_append_live(s, item);
 }
 
 static bool fits(const struct omq_session *s) {
@@ -169,13 +169,13 @@ static bool fits(const struct omq_session *s) {
            (s->queue.bytes < NEARLY_EMPTY && (s->connected || all <= crowded + RESERVE));
 }
 
-bool omq_queue_admit(struct omq_session *s, struct omq_entry *entry) {
+bool omq_queue_admit(struct omq_session *s, struct omq_queue_item *item) {
     struct omq_broker *b = s->broker;
     if (fits(s)) {
-        charge(s, entry);
+        charge(s, item);
         return true;
     }
-    entry_free(b, entry);
+    item_free(b, item);
     omq_queue_mark(s, OMQ_DELIVERY_OVERFLOW);
     b->status.dropped++;
     if (!s->queue.overflowed) {
@@ -189,67 +189,67 @@ bool omq_queue_admit(struct omq_session *s, struct omq_entry *entry) {
     return false;
 }
 
-static bool take(struct omq_session *s, struct omq_entry *entry) {
-    if (s->connected || entry->qos > 0)
-        return omq_queue_admit(s, entry);
-    entry_free(s->broker, entry);
+static bool take(struct omq_session *s, struct omq_queue_item *item) {
+    if (s->connected || item->qos > 0)
+        return omq_queue_admit(s, item);
+    item_free(s->broker, item);
     return false;
 }
 
-void omq_queue_push_retained(struct omq_session *s, struct omq_entry *entry) {
-    if (take(s, entry))
-        omq_queue_append(s, entry);
+void omq_queue_push_retained(struct omq_session *s, struct omq_queue_item *item) {
+    if (take(s, item))
+        omq_queue_append(s, item);
 }
 
-bool omq_queue_push(struct omq_session *s, struct omq_entry *entry) {
-    if (!take(s, entry))
+bool omq_queue_push(struct omq_session *s, struct omq_queue_item *item) {
+    if (!take(s, item))
         return false;
     if (omq_history_is_pending(s))
-        DL_APPEND(s->queue.deferred, entry);
+        DL_APPEND(s->queue.deferred, item);
     else
-        omq_queue_append_live(s, entry);
+        omq_queue_append_live(s, item);
     return s->persistent;
 }
 
-void omq_queue_restore(struct omq_session *s, struct omq_entry *entry, bool postponed) {
-    charge(s, entry);
-    if (entry->parcel)
-        entry->parcel->stored_refs++;
-    if (entry->packet_id)
-        omq_packet_ids_set(&s->queue.used, entry->packet_id, true);
+void omq_queue_restore(struct omq_session *s, struct omq_queue_item *item, bool postponed) {
+    charge(s, item);
+    if (item->shared)
+        item->shared->stored_refs++;
+    if (item->packet_id)
+        omq_packet_ids_set(&s->queue.used, item->packet_id, true);
     if (postponed)
-        postpone(&s->queue, entry);
+        postpone(&s->queue, item);
     else
-        DL_APPEND(s->queue.waiting, entry);
+        DL_APPEND(s->queue.waiting, item);
 }
 
-static void drop_parcel(struct omq_session *s, struct omq_entry *entry) {
-    if (entry->row && entry->parcel)
-        omq_parcel_unstore(s->broker, entry->parcel);
-    s->queue.bytes -= parcel_size(entry->parcel);
-    omq_parcel_drop(s->broker, entry->parcel);
-    entry->parcel = NULL;
+static void drop_message(struct omq_session *s, struct omq_queue_item *item) {
+    if (item->row && item->shared)
+        omq_shared_message_unstore(s->broker, item->shared);
+    s->queue.bytes -= message_size(item->shared);
+    omq_shared_message_drop(s->broker, item->shared);
+    item->shared = NULL;
 }
 
-void omq_queue_keep_id_only(struct omq_session *s, struct omq_entry *entry) {
-    entry->kind = OMQ_DELIVERY_RELEASE;
-    drop_parcel(s, entry);
-    if (entry->row)
+void omq_queue_keep_id_only(struct omq_session *s, struct omq_queue_item *item) {
+    item->kind = OMQ_DELIVERY_RELEASE;
+    drop_message(s, item);
+    if (item->row)
         s->ticket = OMQ_SAVE(s->broker, "UPDATE queue SET kind = ?, message = 0 WHERE id = ?",
-                             OMQ_DB_INT(entry->kind), OMQ_DB_INT(entry->row));
+                             OMQ_DB_INT(item->kind), OMQ_DB_INT(item->row));
     weigh(s);
 }
 
-void omq_queue_discard(struct omq_session *s, struct omq_entry *entry) {
+void omq_queue_discard(struct omq_session *s, struct omq_queue_item *item) {
     struct omq_broker *b = s->broker;
-    drop_parcel(s, entry);
-    if (entry->row)
-        OMQ_SAVE(b, "DELETE FROM queue WHERE id = ?", OMQ_DB_INT(entry->row));
-    omq_packet_ids_set(&s->queue.used, entry->packet_id, false);
-    s->queue.bytes -= own_size(entry);
-    b->status.queued_bytes -= own_size(entry);
+    drop_message(s, item);
+    if (item->row)
+        OMQ_SAVE(b, "DELETE FROM queue WHERE id = ?", OMQ_DB_INT(item->row));
+    omq_packet_ids_set(&s->queue.used, item->packet_id, false);
+    s->queue.bytes -= own_size(item);
+    b->status.queued_bytes -= own_size(item);
     b->status.queued_events--;
-    entry_free(b, entry);
+    item_free(b, item);
     weigh(s);
 }
 
@@ -267,8 +267,8 @@ void omq_queue_rewind(struct omq_session *s) {
 }
 
 /* Another member may have it, unless this app may be in the middle of a QoS 2 exchange. */
-static bool can_pass_on(const struct omq_entry *entry) {
-    return entry->group && entry->parcel && (entry->qos < 2 || entry->packet_id == 0);
+static bool can_pass_on(const struct omq_queue_item *item) {
+    return item->group && item->shared && (item->qos < 2 || item->packet_id == 0);
 }
 
 void omq_queue_free(struct omq_session *s, bool ended) {
@@ -276,13 +276,13 @@ void omq_queue_free(struct omq_session *s, bool ended) {
     omq_queue_rewind(s);
     DL_CONCAT(q->waiting, q->postponed);
     DL_CONCAT(q->waiting, q->deferred);
-    for (struct omq_entry *entry = q->waiting, *next; entry; entry = next) {
-        next = entry->next;
+    for (struct omq_queue_item *item = q->waiting, *next; item; item = next) {
+        next = item->next;
         if (!ended)
-            entry->row = 0;
-        else if (can_pass_on(entry))
-            omq_route_to_group(entry->group, entry->parcel, entry->local);
-        omq_queue_discard(s, entry);
+            item->row = 0;
+        else if (can_pass_on(item))
+            omq_route_to_group(item->group, item->shared, item->local);
+        omq_queue_discard(s, item);
     }
     omq_buf_free(&q->notice_ids);
     free(q->used.bits);

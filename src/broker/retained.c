@@ -7,7 +7,7 @@ static bool covers(const struct omq_subscription *sub, struct omq_bytes topic) {
 }
 
 bool omq_retained_is_pending(const struct omq_subscription *sub) {
-    return sub->owed_retained && sub->inquiry;
+    return sub->owed_retained && sub->lookup;
 }
 
 bool omq_retained_may_come(const struct omq_session *s, struct omq_bytes topic) {
@@ -40,9 +40,9 @@ void omq_retained_clear(struct omq_subscription *sub, bool ended) {
 }
 
 void omq_retained_ask(struct omq_subscription *sub) {
-    if (!sub->feed)
+    if (!sub->upstream)
         return;
-    omq_inquiry_new(sub, (struct omq_question){.kind = OMQ_ASK_RETAINED});
+    omq_lookup_new(sub, (struct omq_lookup_request){.kind = OMQ_ASK_RETAINED});
     sub->session->fetching++;
     omq_outbox_overlay(sub);
 }
@@ -54,9 +54,9 @@ void omq_retained_give(struct omq_subscription *sub, const struct omq_message *m
     /* An erasure, or a value that fails the condition, still hides the topic's older value. */
     if (message->payload.len == 0 || !omq_subscription_matches(sub, message))
         return;
-    struct omq_parcel *parcel = omq_parcel_new(b, message);
-    omq_queue_push_retained(sub->session, omq_route_entry(sub, parcel, true));
-    omq_parcel_drop(b, parcel);
+    struct omq_shared_message *shared = omq_shared_message_new(b, message);
+    omq_queue_push_retained(sub->session, omq_route_item(sub, shared, true));
+    omq_shared_message_drop(b, shared);
 }
 
 void omq_retained_answered(struct omq_subscription *sub, bool complete) {

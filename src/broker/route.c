@@ -10,7 +10,7 @@ struct fan_out {
     const struct omq_message *message;
     struct omq_routing how;
     struct omq_attributes attributes;
-    struct omq_parcel *parcel; /* made for the first match */
+    struct omq_shared_message *shared; /* made for the first match */
     struct omq_session *matched;
     struct omq_place place;
     bool stored;
@@ -20,21 +20,21 @@ bool omq_route_is_reserved(struct omq_bytes topic) {
     return omq_bytes_start(topic, omq_bytes_of("$SYS/onionmq/"));
 }
 
-struct omq_entry *omq_route_entry(const struct omq_subscription *matches, struct omq_parcel *parcel,
-                                  bool retain) {
+struct omq_queue_item *omq_route_item(const struct omq_subscription *matches,
+                                      struct omq_shared_message *shared, bool retain) {
     size_t id_count = 0;
     for (const struct omq_subscription *sub = matches; sub; sub = sub->next_match)
         id_count += sub->options.id != 0;
-    struct omq_entry *entry = omq_entry_new(OMQ_DELIVERY_MESSAGE, parcel, id_count);
-    entry->retain = retain;
+    struct omq_queue_item *item = omq_queue_item_new(OMQ_DELIVERY_MESSAGE, shared, id_count);
+    item->retain = retain;
     for (const struct omq_subscription *sub = matches; sub; sub = sub->next_match) {
-        uint8_t offered = sub->session->keeps_all ? sub->options.qos : parcel->message.qos;
-        entry->qos = OMQ_MAX(entry->qos, OMQ_MIN(sub->options.qos, offered));
-        entry->retain |= sub->options.retain_as_published && parcel->message.retain;
+        uint8_t offered = sub->session->keeps_all ? sub->options.qos : shared->message.qos;
+        item->qos = OMQ_MAX(item->qos, OMQ_MIN(sub->options.qos, offered));
+        item->retain |= sub->options.retain_as_published && shared->message.retain;
         if (sub->options.id)
-            entry->ids[--id_count] = sub->options.id;
+            item->ids[--id_count] = sub->options.id;
     }
-    return entry;
+    return item;
 }
 
 void omq_route_unlink(struct omq_subscription **matches) {
@@ -64,16 +64,16 @@ static struct omq_subscription *choose_member(struct omq_group *group) {
     return chosen;
 }
 
-bool omq_route_to_group(struct omq_group *group, struct omq_parcel *parcel, bool local) {
+bool omq_route_to_group(struct omq_group *group, struct omq_shared_message *shared, bool local) {
     struct omq_subscription *sub = choose_member(group);
     if (!sub)
         return false;
-    struct omq_entry *entry = omq_route_entry(sub, parcel, false);
-    entry->group = group;
-    entry->local = local;
-    entry->place = (struct omq_place){0, UINT64_MAX}; /* no history has it */
+    struct omq_queue_item *item = omq_route_item(sub, shared, false);
+    item->group = group;
+    item->local = local;
+    item->place = (struct omq_place){0, UINT64_MAX}; /* no history has it */
     group->refs++;
-    return omq_queue_push(sub->session, entry);
+    return omq_queue_push(sub->session, item);
 }
 
 static bool takes_retained(const struct omq_subscription *sub) {
@@ -100,11 +100,11 @@ static void on_match(void *ctx, void *value) {
         return;
     if (!is_for(sub, &f->how) || !omq_selector_matches(sub->selector, &f->attributes))
         return;
-    if (!f->parcel)
-        f->parcel = omq_parcel_new(f->broker, f->message);
+    if (!f->shared)
+        f->shared = omq_shared_message_new(f->broker, f->message);
     if (sub->group) {
         sub->group->served = f->broker->routings;
-        f->stored |= omq_route_to_group(sub->group, f->parcel, f->how.at.log == 0);
+        f->stored |= omq_route_to_group(sub->group, f->shared, f->how.at.log == 0);
         return;
     }
     if (!s->matches)
@@ -150,10 +150,10 @@ static void serve(struct fan_out *f, struct omq_session *s) {
         retain |= settle_retained(sub, f);
     note_place(f, s);
     if (!omq_history_has(s, f->message)) {
-        struct omq_entry *entry = omq_route_entry(s->matches, f->parcel, retain);
-        entry->local = f->how.at.log == 0;
-        entry->place = f->place;
-        f->stored |= omq_queue_push(s, entry);
+        struct omq_queue_item *item = omq_route_item(s->matches, f->shared, retain);
+        item->local = f->how.at.log == 0;
+        item->place = f->place;
+        f->stored |= omq_queue_push(s, item);
     }
     omq_route_unlink(&s->matches);
 }
@@ -171,7 +171,7 @@ bool omq_route(struct omq_broker *b, const struct omq_message *message, struct o
     omq_topic_tree_match(&b->tree, message->topic, on_match, &f);
     for (struct omq_session *s = f.matched; s; s = s->next_matched)
         serve(&f, s);
-    omq_parcel_drop(b, f.parcel);
+    omq_shared_message_drop(b, f.shared);
     omq_attributes_free(&f.attributes);
     return f.stored;
 }

@@ -42,7 +42,7 @@ void omq_session_free(struct omq_session *s, bool ended) {
     free(s->held.bits);
     free(s);
     if (ended)
-        omq_inquiry_pump(b);
+        omq_lookup_pump(b);
 }
 
 /* `left` is 0 while the app is connected. */

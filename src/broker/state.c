@@ -75,7 +75,7 @@ struct known {
 
 struct loader {
     struct omq_broker *broker;
-    struct known *sessions, *subscriptions, *parcels;
+    struct known *sessions, *subscriptions, *messages;
     bool (*load)(struct loader *l, const struct omq_db_row *row); /* false if the row is bad */
     bool damaged;
 };
@@ -178,31 +178,32 @@ static bool load_given(struct loader *l, const struct omq_db_row *row) {
     return sub && omq_set_add(&sub->given, omq_db_blob(row, 1));
 }
 
-static bool load_parcel(struct loader *l, const struct omq_db_row *row) {
+static bool load_message(struct loader *l, const struct omq_db_row *row) {
     struct omq_message message;
     if (omq_message_parse(&message, omq_db_blob(row, 1)))
         return false;
-    struct omq_parcel *parcel = omq_parcel_new(l->broker, &message);
-    parcel->row = take_id(l, row, 0);
-    remember(&l->parcels, parcel->row, parcel);
+    struct omq_shared_message *shared = omq_shared_message_new(l->broker, &message);
+    shared->row = take_id(l, row, 0);
+    remember(&l->messages, shared->row, shared);
     return true;
 }
 
-static bool load_entry(struct loader *l, const struct omq_db_row *row) {
+static bool load_item(struct loader *l, const struct omq_db_row *row) {
     struct omq_session *s = recall(l->sessions, omq_db_int(row, 1));
     uint64_t kind = omq_db_int(row, 2);
-    struct omq_parcel *parcel = recall(l->parcels, omq_db_int(row, 3));
-    if (!s || kind > OMQ_DELIVERY_OVERFLOW || (kind == OMQ_DELIVERY_MESSAGE) != (parcel != NULL))
+    struct omq_shared_message *shared = recall(l->messages, omq_db_int(row, 3));
+    if (!s || kind > OMQ_DELIVERY_OVERFLOW || (kind == OMQ_DELIVERY_MESSAGE) != (shared != NULL))
         return false;
     struct omq_reader ids = omq_reader_of(omq_db_blob(row, 7));
-    struct omq_entry *entry = omq_entry_new((enum omq_delivery_kind)kind, parcel, ids.left / 4);
-    entry->row = take_id(l, row, 0);
-    entry->qos = (uint8_t)omq_db_int(row, 4);
-    entry->retain = omq_db_int(row, 5);
-    entry->packet_id = (uint16_t)omq_db_int(row, 6);
-    for (size_t i = 0; i < entry->id_count; i++)
-        entry->ids[i] = omq_reader_u32(&ids);
-    omq_queue_restore(s, entry, omq_db_int(row, 8));
+    struct omq_queue_item *item =
+        omq_queue_item_new((enum omq_delivery_kind)kind, shared, ids.left / 4);
+    item->row = take_id(l, row, 0);
+    item->qos = (uint8_t)omq_db_int(row, 4);
+    item->retain = omq_db_int(row, 5);
+    item->packet_id = (uint16_t)omq_db_int(row, 6);
+    for (size_t i = 0; i < item->id_count; i++)
+        item->ids[i] = omq_reader_u32(&ids);
+    omq_queue_restore(s, item, omq_db_int(row, 8));
     return true;
 }
 
@@ -238,8 +239,8 @@ static const struct table {
     {"SELECT * FROM held", load_held},
     {"SELECT * FROM subscriptions ORDER BY id", load_subscription},
     {"SELECT * FROM given", load_given},
-    {"SELECT * FROM messages", load_parcel},
-    {"SELECT * FROM queue ORDER BY id", load_entry},
+    {"SELECT * FROM messages", load_message},
+    {"SELECT * FROM queue ORDER BY id", load_item},
     {"SELECT * FROM wills ORDER BY id", load_will},
     {"SELECT * FROM will_topics", load_will_topic},
 };
@@ -260,9 +261,9 @@ enum omq_err omq_state_load(struct omq_broker *b, const char *path, struct omq_d
     }
     omq_db_close(db);
     omq_places_committed(b, b->outbox.committed_serial, b->outbox.by);
-    for (struct known *known = l.parcels; known; known = known->hh.next)
-        omq_parcel_drop(b, known->value);
-    OMQ_TABLE_FREE_ALL(l.parcels);
+    for (struct known *known = l.messages; known; known = known->hh.next)
+        omq_shared_message_drop(b, known->value);
+    OMQ_TABLE_FREE_ALL(l.messages);
     OMQ_TABLE_FREE_ALL(l.subscriptions);
     OMQ_TABLE_FREE_ALL(l.sessions);
     if (!err && l.damaged)

@@ -132,15 +132,15 @@ void omq_subscription_save(struct omq_subscription *sub) {
 void omq_subscription_free(struct omq_subscription *sub, bool ended) {
     struct omq_session *s = sub->session;
     struct omq_broker *b = s->broker;
-    bool in_history = sub->inquiry && sub->inquiry->question.kind == OMQ_ASK_HISTORY;
+    bool in_history = sub->lookup && sub->lookup->request.kind == OMQ_ASK_HISTORY;
     if (ended && sub->row)
         s->ticket = OMQ_SAVE(b, "DELETE FROM subscriptions WHERE id = ?", OMQ_DB_INT(sub->row));
     if (s->resumes)
         omq_places_keep(b);
     s->fetching -= omq_retained_is_pending(sub);
     omq_retained_clear(sub, ended);
-    omq_inquiry_free(sub->inquiry);
-    omq_feed_leave(sub);
+    omq_lookup_free(sub->lookup);
+    omq_upstream_leave(sub);
     omq_topic_tree_remove(&b->tree, &sub->leaf);
     if (sub->group)
         DL_DELETE(sub->group->members, sub);
@@ -195,7 +195,7 @@ enum omq_err omq_session_subscribe(struct omq_session *s,
         err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "use fewer and wider filters",
                        "this space's apps have too many subscriptions");
     else
-        err = omq_feed_join(sub, 0, diag);
+        err = omq_upstream_join(sub, 0, diag);
     if (err) {
         unmake(sub);
         return err;
@@ -206,7 +206,7 @@ enum omq_err omq_session_subscribe(struct omq_session *s,
     omq_subscription_save(sub);
     if (sub->owed_retained)
         omq_retained_ask(sub);
-    omq_inquiry_pump(b);
+    omq_lookup_pump(b);
     return OMQ_OK;
 }
 
@@ -215,7 +215,7 @@ bool omq_session_unsubscribe(struct omq_session *s, struct omq_bytes filter) {
     if (!sub)
         return false;
     omq_subscription_free(sub, true);
-    omq_inquiry_pump(s->broker);
+    omq_lookup_pump(s->broker);
     return true;
 }
 
@@ -225,5 +225,5 @@ void omq_session_unsubscribe_others(struct omq_session *s, struct omq_bytes filt
         if (!omq_bytes_equal(sub->options.filter, filter))
             omq_subscription_free(sub, true);
     }
-    omq_inquiry_pump(s->broker);
+    omq_lookup_pump(s->broker);
 }

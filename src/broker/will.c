@@ -64,7 +64,7 @@ static void start_heartbeat(struct omq_broker *b) {
 static struct omq_will *make(struct omq_broker *b, struct omq_session *s, uint64_t row,
                              const struct omq_message *message, uint32_t delay) {
     struct omq_will *will = omq_alloc(1, sizeof *will);
-    *will = (struct omq_will){b, s, row, s ? s->id : 0, delay, omq_parcel_new(b, message)};
+    *will = (struct omq_will){b, s, row, s ? s->id : 0, delay, omq_shared_message_new(b, message)};
     will->timer = evtimer_new(b->base, on_timer, will);
     OMQ_ASSERT(will->timer);
     if (message->retain)
@@ -73,7 +73,7 @@ static struct omq_will *make(struct omq_broker *b, struct omq_session *s, uint64
         start_heartbeat(b);
     DL_APPEND(b->wills, will);
     b->will_count++;
-    b->will_bytes += will->parcel->len;
+    b->will_bytes += will->shared->len;
     if (s)
         s->will = will;
     return will;
@@ -83,7 +83,7 @@ bool omq_will_fits(struct omq_broker *b, const struct omq_message *message,
                    const struct omq_will *replaced) {
     b->scratch.len = 0;
     omq_message_write(&b->scratch, message);
-    size_t others = b->will_bytes - (replaced ? replaced->parcel->len : 0);
+    size_t others = b->will_bytes - (replaced ? replaced->shared->len : 0);
     return b->will_count - (replaced != NULL) < OMQ_BROKER_MAX_SESSIONS &&
            others + b->scratch.len <= MAX_BYTES;
 }
@@ -93,7 +93,7 @@ void omq_will_make(struct omq_session *s, const struct omq_message *message, uin
     const struct omq_will *will = make(b, s, ++b->last_id, message, delay);
     OMQ_SAVE(b, "INSERT OR REPLACE INTO wills VALUES (?, ?, ?, 0, ?, 0, 0)", OMQ_DB_INT(will->row),
              OMQ_DB_INT(s->id), OMQ_DB_INT(delay),
-             OMQ_DB_BLOB(OMQ_BYTES(will->parcel->bytes, will->parcel->len)));
+             OMQ_DB_BLOB(OMQ_BYTES(will->shared->bytes, will->shared->len)));
     if (will->topic)
         save_head(b);
     omq_session_heard(s);
@@ -161,7 +161,7 @@ static void try_later(struct omq_will *will) {
 
 static void publish(struct omq_will *will) {
     struct omq_broker *b = will->broker;
-    struct omq_message message = will->parcel->message;
+    struct omq_message message = will->shared->message;
     b->republishing = will->shown;
     enum omq_err err = omq_outbox_publish(b, &message, will->origin, NULL);
     b->republishing = false;
@@ -183,7 +183,7 @@ static void show_if_offline(struct omq_will *will) {
     if (will->shown || omq_broker_is_ready(b) ||
         (!will->heard_at && omq_clock_elapsed() - b->opened_at < CONNECT_ALLOWANCE))
         return;
-    struct omq_message message = will->parcel->message;
+    struct omq_message message = will->shared->message;
     omq_rng_fill(b->rng, message.id, sizeof message.id);
     message.time = omq_clock_utc() / OMQ_SECOND;
     will->shown = true;
@@ -258,8 +258,8 @@ void omq_will_free(struct omq_will *will, bool ended) {
     omq_will_topic_drop(will->topic, ended);
     DL_DELETE(b->wills, will);
     b->will_count--;
-    b->will_bytes -= will->parcel->len;
-    omq_parcel_drop(b, will->parcel);
+    b->will_bytes -= will->shared->len;
+    omq_shared_message_drop(b, will->shared);
     event_free(will->timer);
     free(will);
 }

@@ -34,8 +34,8 @@ struct omq_will_topic *omq_will_topic_hold(struct omq_broker *b, struct omq_byte
 }
 
 static void forget_answer(struct omq_will_topic *topic) {
-    omq_inquiry_free(topic->inquiry);
-    omq_parcel_drop(topic->broker, topic->found);
+    omq_lookup_free(topic->lookup);
+    omq_shared_message_drop(topic->broker, topic->found);
     topic->found = NULL;
 }
 
@@ -81,13 +81,13 @@ void omq_will_topic_written(struct omq_broker *b, const struct omq_message *mess
 static void ask(struct omq_will_topic *topic, bool deciding) {
     forget_answer(topic);
     topic->deciding = deciding;
-    omq_inquiry_for_wills(topic);
-    omq_inquiry_pump(topic->broker);
+    omq_lookup_for_wills(topic);
+    omq_lookup_pump(topic->broker);
 }
 
 void omq_will_topic_look(struct omq_will_topic *topic) {
     omq_time now = omq_clock_elapsed();
-    if (topic->broker->space->mode != OMQ_MODE_TREE || topic->inquiry ||
+    if (topic->broker->space->mode != OMQ_MODE_TREE || topic->lookup ||
         (topic->looked_at && now - topic->looked_at < LOOK_INTERVAL) ||
         !omq_broker_is_ready(topic->broker))
         return;
@@ -96,7 +96,7 @@ void omq_will_topic_look(struct omq_will_topic *topic) {
 }
 
 void omq_will_topic_check(struct omq_will_topic *topic) {
-    if (!topic->inquiry || !topic->deciding)
+    if (!topic->lookup || !topic->deciding)
         ask(topic, true);
 }
 
@@ -105,8 +105,8 @@ void omq_will_topic_answer(struct omq_will_topic *topic, uint64_t position,
     if (!omq_bytes_equal(message->topic, omq_buf_view(&topic->name)) ||
         (topic->found && position <= topic->found_at))
         return;
-    omq_parcel_drop(topic->broker, topic->found);
-    topic->found = omq_parcel_new(topic->broker, message);
+    omq_shared_message_drop(topic->broker, topic->found);
+    topic->found = omq_shared_message_new(topic->broker, message);
     topic->found_at = position;
 }
 
@@ -115,7 +115,7 @@ void omq_will_topic_answer(struct omq_will_topic *topic, uint64_t position,
 static bool is_newer(const struct omq_will_topic *topic, const struct omq_will *will) {
     const struct omq_message *value = topic->found ? &topic->found->message : NULL;
     if (!value || value->payload.len == 0 || is_known(topic, value) ||
-        omq_bytes_equal(value->payload, will->parcel->message.payload))
+        omq_bytes_equal(value->payload, will->shared->message.payload))
         return false;
     if (topic->broker->space->mode == OMQ_MODE_TREE)
         return topic->looked || topic->known.len > 0;

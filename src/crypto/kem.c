@@ -36,7 +36,7 @@ void omq_kem_public(uint8_t public_key[static OMQ_KEM_LEN],
 }
 
 static enum omq_err agree(uint8_t *shared, struct omq_kem_key *ours, const uint8_t *theirs,
-                          const uint8_t *capsule, const uint8_t *recipient) {
+                          const uint8_t *ciphertext, const uint8_t *recipient) {
     struct omq_crypto_context *c = omq_crypto_context();
     uint8_t point[OMQ_KEM_LEN];
     size_t len = sizeof point;
@@ -49,25 +49,26 @@ static enum omq_err agree(uint8_t *shared, struct omq_kem_key *ours, const uint8
         ERR_clear_error();
         return OMQ_ERR_AUTH;
     }
-    omq_hmac(shared, OMQ_BYTES(point, len), OMQ_BYTES(capsule, OMQ_KEM_LEN),
+    omq_hmac(shared, OMQ_BYTES(point, len), OMQ_BYTES(ciphertext, OMQ_KEM_LEN),
              OMQ_BYTES(recipient, OMQ_KEM_LEN));
     omq_wipe(point, sizeof point);
     return OMQ_OK;
 }
 
-enum omq_err omq_kem_seal(uint8_t shared[static OMQ_KEY_LEN], uint8_t capsule[static OMQ_KEM_LEN],
-                          const uint8_t public_key[static OMQ_KEM_LEN], struct omq_rng rng) {
+enum omq_err omq_kem_encaps(uint8_t shared[static OMQ_KEY_LEN],
+                            uint8_t ciphertext[static OMQ_KEM_LEN],
+                            const uint8_t public_key[static OMQ_KEM_LEN], struct omq_rng rng) {
     uint8_t secret[OMQ_KEM_LEN];
     omq_rng_fill(rng, secret, sizeof secret);
     struct omq_kem_key *fresh = omq_kem_key_new(secret);
     omq_wipe(secret, sizeof secret);
-    memcpy(capsule, fresh->public_key, OMQ_KEM_LEN);
-    enum omq_err err = agree(shared, fresh, public_key, capsule, public_key);
+    memcpy(ciphertext, fresh->public_key, OMQ_KEM_LEN);
+    enum omq_err err = agree(shared, fresh, public_key, ciphertext, public_key);
     omq_kem_key_free(fresh);
     return err;
 }
 
-enum omq_err omq_kem_open(uint8_t shared[static OMQ_KEY_LEN], struct omq_kem_key *key,
-                          const uint8_t capsule[static OMQ_KEM_LEN]) {
-    return agree(shared, key, capsule, capsule, key->public_key);
+enum omq_err omq_kem_decaps(uint8_t shared[static OMQ_KEY_LEN], struct omq_kem_key *key,
+                            const uint8_t ciphertext[static OMQ_KEM_LEN]) {
+    return agree(shared, key, ciphertext, ciphertext, key->public_key);
 }

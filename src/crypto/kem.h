@@ -10,18 +10,19 @@
 void omq_kem_public(uint8_t public_key[static OMQ_KEM_LEN],
                     const uint8_t secret[static OMQ_KEM_LEN]);
 
-/* Makes a capsule for the holder of `public_key`, and the key that it will find inside:
- * HMAC(X25519 result, capsule | public key). Both sides refuse an all-zero result. */
-OMQ_MUST_USE enum omq_err omq_kem_seal(uint8_t shared[static OMQ_KEY_LEN],
-                                       uint8_t capsule[static OMQ_KEM_LEN],
-                                       const uint8_t public_key[static OMQ_KEM_LEN],
-                                       struct omq_rng rng);
+/* Makes a KEM ciphertext for the holder of `public_key`, and the key that it will find inside:
+ * HMAC(X25519 result, KEM ciphertext | public key). Both sides refuse an all-zero result. */
+OMQ_MUST_USE enum omq_err omq_kem_encaps(uint8_t shared[static OMQ_KEY_LEN],
+                                         uint8_t ciphertext[static OMQ_KEM_LEN],
+                                         const uint8_t public_key[static OMQ_KEM_LEN],
+                                         struct omq_rng rng);
 
-/* A secret key made ready for many capsules. One thread may use it at a time. */
+/* A secret key made ready for many KEM ciphertexts. One thread may use it at a time. */
 struct omq_kem_key;
 struct omq_kem_key *omq_kem_key_new(const uint8_t secret[static OMQ_KEM_LEN]);
 void omq_kem_key_free(struct omq_kem_key *key); /* wipes; accepts NULL */
-OMQ_MUST_USE enum omq_err omq_kem_open(uint8_t shared[static OMQ_KEY_LEN], struct omq_kem_key *key,
-                                       const uint8_t capsule[static OMQ_KEM_LEN]);
+OMQ_MUST_USE enum omq_err omq_kem_decaps(uint8_t shared[static OMQ_KEY_LEN],
+                                         struct omq_kem_key *key,
+                                         const uint8_t ciphertext[static OMQ_KEM_LEN]);
 
 #endif

@@ -4,10 +4,10 @@
 
 const struct omq_suite omq_suite_standard = {
     .kem_public = omq_kem_public,
-    .kem_seal = omq_kem_seal,
+    .kem_encaps = omq_kem_encaps,
     .kem_key_new = omq_kem_key_new,
     .kem_key_free = omq_kem_key_free,
-    .kem_open = omq_kem_open,
+    .kem_decaps = omq_kem_decaps,
     .derive = omq_derive,
     .stream_xor = omq_stream_xor,
     .block_encrypt = omq_lioness_encrypt,

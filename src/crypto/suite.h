@@ -8,11 +8,11 @@
 /* Each member has the contract of the function that omq_suite_standard puts there. */
 struct omq_suite {
     void (*kem_public)(uint8_t *public_key, const uint8_t *secret);
-    enum omq_err (*kem_seal)(uint8_t *shared, uint8_t *capsule, const uint8_t *public_key,
-                             struct omq_rng rng);
+    enum omq_err (*kem_encaps)(uint8_t *shared, uint8_t *ciphertext, const uint8_t *public_key,
+                               struct omq_rng rng);
     struct omq_kem_key *(*kem_key_new)(const uint8_t *secret);
     void (*kem_key_free)(struct omq_kem_key *key);
-    enum omq_err (*kem_open)(uint8_t *shared, struct omq_kem_key *key, const uint8_t *capsule);
+    enum omq_err (*kem_decaps)(uint8_t *shared, struct omq_kem_key *key, const uint8_t *ciphertext);
     void (*derive)(uint8_t *out, const uint8_t *key, uint8_t label, struct omq_bytes input);
     void (*stream_xor)(const uint8_t *key, uint8_t *data, size_t len);
     void (*block_encrypt)(const uint8_t *key, uint8_t *block, size_t len);

@@ -230,8 +230,8 @@ enum omq_err omq_document_parse(struct omq_directory **out, struct omq_bytes byt
     return OMQ_OK;
 }
 
-void omq_upload_write(struct omq_buf *out, const struct omq_node *node, omq_time when,
-                      const uint8_t seed[static OMQ_SIGN_KEY_LEN]) {
+void omq_key_upload_write(struct omq_buf *out, const struct omq_node *node, omq_time when,
+                          const uint8_t seed[static OMQ_SIGN_KEY_LEN]) {
     size_t start = out->len;
     omq_buf_u8(out, OMQ_DOCUMENT_VERSION);
     omq_buf_u64(out, when);
@@ -239,11 +239,11 @@ void omq_upload_write(struct omq_buf *out, const struct omq_node *node, omq_time
     append_signature(out, start, seed, UPLOAD_CONTEXT);
 }
 
-enum omq_err omq_upload_parse(struct omq_node *out, omq_time *when, struct omq_bytes bytes,
-                              const uint8_t network_key[static OMQ_SIGN_KEY_LEN]) {
+enum omq_err omq_key_upload_parse(struct omq_node *out, omq_time *when, struct omq_bytes bytes,
+                                  const uint8_t network_key[static OMQ_SIGN_KEY_LEN]) {
     struct omq_reader r;
     struct omq_node node = {0};
-    enum omq_err err = open_signed(&r, bytes, OMQ_UPLOAD_MAX_SIZE);
+    enum omq_err err = open_signed(&r, bytes, OMQ_KEY_UPLOAD_MAX_SIZE);
     if (err != OMQ_OK)
         return err;
     omq_time time = omq_reader_u64(&r);

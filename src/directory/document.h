@@ -8,18 +8,18 @@
 #define OMQ_DOCUMENT_VERSION 1
 #define OMQ_DOCUMENT_MAX_NODES 2048
 #define OMQ_DOCUMENT_MAX_SIZE (4 * OMQ_MIB)
-#define OMQ_UPLOAD_MAX_SIZE (2 * OMQ_KIB)
+#define OMQ_KEY_UPLOAD_MAX_SIZE (2 * OMQ_KIB)
 
 /* The directory's HTTP interface: GET the one, POST to the other. */
 #define OMQ_DOCUMENT_PATH "/v1/directory"
-#define OMQ_UPLOAD_PATH "/v1/keys"
+#define OMQ_KEY_UPLOAD_PATH "/v1/keys"
 
 /* The HTTP statuses that answer an upload. */
-enum omq_upload_status {
-    OMQ_UPLOAD_TAKEN = 204,
-    OMQ_UPLOAD_INVALID = 400,
-    OMQ_UPLOAD_UNREGISTERED = 403,
-    OMQ_UPLOAD_UNTIMELY = 409,
+enum omq_key_upload_status {
+    OMQ_KEY_UPLOAD_TAKEN = 204,
+    OMQ_KEY_UPLOAD_INVALID = 400,
+    OMQ_KEY_UPLOAD_UNREGISTERED = 403,
+    OMQ_KEY_UPLOAD_UNTIMELY = 409,
 };
 
 /* Appends the document, signed with the network's secret key. Its nodes have signed already. */
@@ -46,10 +46,10 @@ void omq_document_sign_node(struct omq_node *node, const uint8_t seed[static OMQ
 
 /* An upload is a signed node, signed again with the time, so that nobody can make one from an old
  * document. The parser leaves the operator's name empty. */
-void omq_upload_write(struct omq_buf *out, const struct omq_node *node, omq_time when,
-                      const uint8_t seed[static OMQ_SIGN_KEY_LEN]);
-OMQ_MUST_USE enum omq_err omq_upload_parse(struct omq_node *out, omq_time *when,
-                                           struct omq_bytes bytes,
-                                           const uint8_t network_key[static OMQ_SIGN_KEY_LEN]);
+void omq_key_upload_write(struct omq_buf *out, const struct omq_node *node, omq_time when,
+                          const uint8_t seed[static OMQ_SIGN_KEY_LEN]);
+OMQ_MUST_USE enum omq_err omq_key_upload_parse(struct omq_node *out, omq_time *when,
+                                               struct omq_bytes bytes,
+                                               const uint8_t network_key[static OMQ_SIGN_KEY_LEN]);
 
 #endif

@@ -23,13 +23,13 @@ struct omq_cursor {
     uint64_t position;
 };
 
-enum omq_question_kind {
+enum omq_lookup_kind {
     OMQ_ASK_RETAINED = 1, /* the retained values that match */
     OMQ_ASK_HISTORY,      /* stored events that match, oldest first */
 };
 
-struct omq_question {
-    enum omq_question_kind kind;
+struct omq_lookup_request {
+    enum omq_lookup_kind kind;
     struct omq_bytes query;
     /* History only: events stored from `since` on, and after the event `after` unless that is all
      * zeros. If `after` is no longer stored, all are sent and the answer is incomplete. */
@@ -55,11 +55,11 @@ struct omq_network_listener {
      * was put back from a copy, with the position where the two part. Such an id is this gateway's
      * own. */
     void (*gap)(void *ctx);
-    /* One event in answer to a question. What was stored before the question and is also
+    /* One event in answer to a lookup. What was stored before the lookup and is also
      * delivered is delivered first. After an outage an answer may start again, so the broker drops
      * repeats. */
-    void (*answer)(void *ctx, uint64_t question, uint64_t position, struct omq_bytes event);
-    void (*answered)(void *ctx, uint64_t question, bool complete);
+    void (*answer)(void *ctx, uint64_t lookup, uint64_t position, struct omq_bytes event);
+    void (*answered)(void *ctx, uint64_t lookup, bool complete);
     /* The log was replaced or put back, and may lack submissions that it had. So that they can keep
      * their order, the network has dropped those that it took, and `next` must give them again.
      * `gap` follows. If this is NULL, the network keeps them. */
@@ -81,10 +81,10 @@ struct omq_network {
     /* The newest place known. Events up to it were published before now, so an app that subscribes
      * now need not get them. */
     struct omq_cursor (*head)(void *ctx);
-    /* Answered once the network is reachable. OMQ_ERR_FULL past OMQ_NETWORK_MAX_QUESTIONS;
+    /* Answered once the network is reachable. OMQ_ERR_FULL past OMQ_NETWORK_MAX_LOOKUPS;
      * OMQ_ERR_DENIED if this mode keeps no history. */
-    enum omq_err (*ask)(void *ctx, uint64_t id, const struct omq_question *question);
-    /* Ends a question early. Nothing more is heard of it. */
+    enum omq_err (*ask)(void *ctx, uint64_t id, const struct omq_lookup_request *lookup);
+    /* Ends a lookup early. Nothing more is heard of it. */
     void (*forget)(void *ctx, uint64_t id);
     /* Back-pressure: while paused, deliveries and answers wait in the network. */
     void (*pause)(void *ctx, bool paused);

@@ -6,7 +6,7 @@
 #include "base/reader.h"
 #include "base/time.h"
 
-#define OMQ_ID_LEN 16 /* of spaces, events, nodes, links, mailboxes and chains */
+#define OMQ_ID_LEN 16 /* of spaces, events, nodes, links, mailboxes and uploads */
 #define OMQ_CASCADE_LEN 3
 #define OMQ_SMALL_PACKET ((size_t)1024)
 #define OMQ_MAX_PACKET ((size_t)32768)

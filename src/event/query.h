@@ -13,7 +13,7 @@
 
 /* The queries that one gateway may hold in a space, in either mode. */
 #define OMQ_NETWORK_MAX_SUBSCRIPTIONS 4096
-#define OMQ_NETWORK_MAX_QUESTIONS 4096 /* unanswered at one time */
+#define OMQ_NETWORK_MAX_LOOKUPS 4096 /* unanswered at one time */
 
 /* The view points into the parsed bytes. */
 struct omq_query {

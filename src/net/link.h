@@ -2,7 +2,7 @@
  *
  * A link lives until its owner closes it or its `down` has been called. Callbacks come only from
  * the event loop, and may send on or close any link. Mix mode uses mixnet/io/uplink.h and
- * mixnet/io/entrance.h, which are built on this. */
+ * mixnet/io/link_listener.h, which are built on this. */
 #ifndef OMQ_NET_LINK_H
 #define OMQ_NET_LINK_H
 

@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "base/bell.h"
 #include "base/deque.h"
 #include "base/mem.h"
 #include "base/thread.h"
+#include "base/wakeup.h"
 
 struct task {
     void *job;
@@ -21,7 +21,7 @@ struct omq_pool {
     struct omq_pool_handler handler;
     struct worker *workers;
     size_t worker_count;
-    struct omq_bell *bell;
+    struct omq_wakeup *wakeup;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t has_work, is_idle;
@@ -50,7 +50,7 @@ static void finish_task(struct omq_pool *pool, struct task *task) {
         pthread_cond_signal(&pool->is_idle);
     pthread_mutex_unlock(&pool->lock);
     if (is_oldest)
-        omq_bell_ring(pool->bell);
+        omq_wakeup_signal(pool->wakeup);
 }
 
 static void *run_worker(void *arg) {
@@ -94,7 +94,7 @@ enum omq_err omq_pool_new(struct omq_pool **out, struct event_base *base, size_t
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->has_work, NULL);
     pthread_cond_init(&pool->is_idle, NULL);
-    enum omq_err err = omq_bell_new(&pool->bell, base, hand_back, pool, diag);
+    enum omq_err err = omq_wakeup_new(&pool->wakeup, base, hand_back, pool, diag);
     while (err == OMQ_OK && pool->worker_count < workers) {
         struct worker *worker = &pool->workers[pool->worker_count];
         worker->pool = pool;
@@ -140,7 +140,7 @@ void omq_pool_free(struct omq_pool *pool) {
     pthread_cond_broadcast(&pool->has_work);
     for (size_t i = 0; i < pool->worker_count; i++)
         pthread_join(pool->workers[i].thread, NULL);
-    omq_bell_free(pool->bell);
+    omq_wakeup_free(pool->wakeup);
     pthread_cond_destroy(&pool->is_idle);
     pthread_cond_destroy(&pool->has_work);
     pthread_mutex_destroy(&pool->lock);

@@ -25,7 +25,7 @@ struct omq_service_config {
 struct omq_service;
 
 /* *fd is the listening socket, which the caller owns: give it to omq_listener_new,
- * omq_entrance_new or an HTTP server. Free the service before closing it. */
+ * omq_link_listener_new or an HTTP server. Free the service before closing it. */
 OMQ_MUST_USE enum omq_err omq_service_new(struct omq_service **out, int *fd,
                                           struct omq_transport *t,
                                           const struct omq_service_config *config,

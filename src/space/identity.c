@@ -61,10 +61,10 @@ enum omq_err omq_principal_read_line(struct omq_principal *out, struct omq_bytes
 enum omq_err omq_box_seal(struct omq_buf *out, const struct omq_principal *to,
                           struct omq_bytes plain, struct omq_rng rng) {
     uint8_t key[OMQ_KEY_LEN];
-    uint8_t capsule[OMQ_KEM_LEN];
-    enum omq_err err = omq_kem_seal(key, capsule, to->kem, rng);
+    uint8_t ciphertext[OMQ_KEM_LEN];
+    enum omq_err err = omq_kem_encaps(key, ciphertext, to->kem, rng);
     if (err == OMQ_OK) {
-        omq_buf_put(out, capsule, sizeof capsule);
+        omq_buf_put(out, ciphertext, sizeof ciphertext);
         omq_buf_u32(out, (uint32_t)(plain.len + OMQ_AEAD_TAG_LEN));
         omq_aead_seal(out, key, omq_bytes_of(BOX_CONTEXT), plain);
     }
@@ -80,9 +80,9 @@ enum omq_err omq_box_open(struct omq_buf *out, const uint8_t identity[static OMQ
     struct omq_reader r = omq_reader_of(boxes);
     bool found = false;
     while (!found && r.left > 0 && !r.failed) {
-        struct omq_bytes capsule = omq_reader_take(&r, OMQ_KEM_LEN);
+        struct omq_bytes ciphertext = omq_reader_take(&r, OMQ_KEM_LEN);
         struct omq_bytes sealed = omq_reader_bytes32(&r);
-        found = !r.failed && omq_kem_open(key, ours, capsule.data) == OMQ_OK &&
+        found = !r.failed && omq_kem_decaps(key, ours, ciphertext.data) == OMQ_OK &&
                 omq_aead_open(out, key, omq_bytes_of(BOX_CONTEXT), sealed) == OMQ_OK;
     }
     omq_kem_key_free(ours);

@@ -29,8 +29,8 @@ OMQ_MUST_USE enum omq_err omq_principal_read_line(struct omq_principal *out, str
 
 #define OMQ_BOX_OVERHEAD (OMQ_KEM_LEN + 4 + OMQ_AEAD_TAG_LEN)
 
-/* Appends capsule[32] | sealed:bytes32. Boxes do not show whom they are for. Fails, appending
- * nothing, only for a key that no honest member has. */
+/* Appends KEM ciphertext[32] | sealed:bytes32. Boxes do not show whom they are for. Fails,
+ * appending nothing, only for a key that no honest member has. */
 OMQ_MUST_USE enum omq_err omq_box_seal(struct omq_buf *out, const struct omq_principal *to,
                                        struct omq_bytes plain, struct omq_rng rng);
 /* Appends what the first box for this identity holds, out of a run of boxes. OMQ_ERR_DENIED if

@@ -260,7 +260,7 @@ static void tend_root(struct omq_tree *t, struct omq_tree_flood *flood) {
     }
 }
 
-void omq_tree_floods_chores(struct omq_tree *t) {
+void omq_tree_floods_housekeeping(struct omq_tree *t) {
     struct omq_tree_flood *flood, *next;
     HASH_ITER(hh, t->floods.table, flood, next) {
         if (flood->path) {

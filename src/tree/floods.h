@@ -55,7 +55,7 @@ void omq_tree_floods_greet(struct omq_tree *t, struct omq_tree_peer *peer);
 enum omq_err omq_tree_floods_receive(struct omq_tree *t, struct omq_tree_peer *from,
                                      const struct omq_tree_frame *frame);
 void omq_tree_floods_lost(struct omq_tree *t, const struct omq_tree_peer *peer);
-void omq_tree_floods_chores(struct omq_tree *t);
+void omq_tree_floods_housekeeping(struct omq_tree *t);
 void omq_tree_floods_free(struct omq_tree *t);
 
 #endif

@@ -12,8 +12,8 @@ struct visit {
 /* The ways by which an event comes. That of a HAND is the hash of the sender's address. */
 static const uint8_t by_copy[OMQ_ID_LEN] = {1};
 
-static struct omq_tree_parcel aged(const struct visit *v) {
-    return omq_tree_parcel_aged(&v->kept->parcel, v->t->now - v->kept->at);
+static struct omq_tree_envelope aged(const struct visit *v) {
+    return omq_tree_envelope_aged(&v->kept->envelope, v->t->now - v->kept->at);
 }
 
 static void list_target(struct omq_tree *t, omq_tree_peers links,
@@ -27,7 +27,7 @@ static void list_target(struct omq_tree *t, omq_tree_peers links,
 
 static void send_copies(const struct visit *v) {
     struct omq_tree_forward *forward = &v->t->forward;
-    struct omq_tree_frame frame = {.type = OMQ_TREE_COPY, .parcel = aged(v)};
+    struct omq_tree_frame frame = {.type = OMQ_TREE_COPY, .envelope = aged(v)};
     struct omq_tree_peer *peer;
     OMQ_EACH_PEER(v->t, peer, forward->listed) {
         frame.targets = omq_buf_view(&forward->targets[peer->place]);
@@ -44,10 +44,10 @@ static void along_path(const struct visit *v, const struct omq_tree_path *path,
     if (!fresh)
         return;
     list_target(v->t, path->edges & ~omq_tree_peer_bit(from), path->id);
-    if (path->wish) {
-        struct omq_tree_parcel parcel = aged(v);
-        omq_tree_inbox_add(v->t, &parcel, v->kept->key.ref);
-        omq_tree_retained_note(v->t, &parcel);
+    if (path->sub) {
+        struct omq_tree_envelope envelope = aged(v);
+        omq_tree_inbox_add(v->t, &envelope, v->kept->key.ref);
+        omq_tree_retained_note(v->t, &envelope);
     }
 }
 
@@ -79,12 +79,12 @@ static void on_match(void *ctx, void *owner) {
 static void enter_trees(struct omq_tree *t, struct omq_tree_kept *kept) {
     struct visit v = {t, kept, NULL};
     if (!kept->entered) {
-        struct omq_tree_parcel parcel = aged(&v);
-        omq_tree_retained_spread(t, &parcel, NULL);
+        struct omq_tree_envelope envelope = aged(&v);
+        omq_tree_retained_spread(t, &envelope, NULL);
     }
     kept->entered = true;
-    if (!omq_event_move(&kept->parcel.event, NULL)) /* which reaches every node as it spreads */
-        omq_index_match(t->floods.index, &kept->parcel.event, on_match, &v);
+    if (!omq_event_move(&kept->envelope.event, NULL)) /* which reaches every node as it spreads */
+        omq_index_match(t->floods.index, &kept->envelope.event, on_match, &v);
     send_copies(&v);
 }
 
@@ -130,7 +130,7 @@ enum omq_err omq_tree_forward_receive(struct omq_tree *t, struct omq_tree_peer *
         omq_sha256(by_link, omq_bytes_of(from->address.text));
     omq_tree_forward_catch_up(t);
     struct visit v = {
-        t, omq_tree_window_keep(&t->window, &frame->parcel, walking ? by_link : by_copy, t->now),
+        t, omq_tree_window_keep(&t->window, &frame->envelope, walking ? by_link : by_copy, t->now),
         from};
     if (walking)
         on_hand(&v, from);

@@ -13,7 +13,7 @@ enum field {
     ADDRESSES = 1 << 6,
     QUERY = 1 << 7,
     TARGETS = 1 << 8,
-    PARCEL = 1 << 9,
+    ENVELOPE = 1 << 9,
 };
 
 static const struct {
@@ -38,12 +38,12 @@ static const struct {
     [OMQ_TREE_COMMIT] = {ID | NUMBER, true},
     [OMQ_TREE_LEAVE] = {ID | NUMBER, true},
     [OMQ_TREE_ABORT] = {ID | NUMBER, true},
-    [OMQ_TREE_HAND] = {PARCEL, true},
+    [OMQ_TREE_HAND] = {ENVELOPE, true},
     [OMQ_TREE_TAKEN] = {ID, false},
-    [OMQ_TREE_COPY] = {TARGETS | PARCEL, true},
+    [OMQ_TREE_COPY] = {TARGETS | ENVELOPE, true},
     [OMQ_TREE_OFFER] = {ID | OTHER | CLOCK, true},
     [OMQ_TREE_WANT] = {ID, true},
-    [OMQ_TREE_VALUE] = {PARCEL, true},
+    [OMQ_TREE_VALUE] = {ENVELOPE, true},
     [OMQ_TREE_SYNC] = {NUMBER, true},
 };
 
@@ -83,15 +83,15 @@ void omq_tree_frame_write(struct omq_buf *out, const struct omq_tree_frame *fram
         omq_buf_bytes16(out, frame->query);
     if (fields & TARGETS)
         omq_buf_bytes32(out, frame->targets);
-    if (fields & PARCEL) {
-        omq_buf_put(out, frame->parcel.after, OMQ_ID_LEN);
-        omq_buf_u32(out, frame->parcel.age);
-        omq_buf_u64(out, frame->parcel.clock);
-        omq_buf_put(out, frame->parcel.event.whole.data, frame->parcel.event.whole.len);
+    if (fields & ENVELOPE) {
+        omq_buf_put(out, frame->envelope.after, OMQ_ID_LEN);
+        omq_buf_u32(out, frame->envelope.age);
+        omq_buf_u64(out, frame->envelope.clock);
+        omq_buf_put(out, frame->envelope.event.whole.data, frame->envelope.event.whole.len);
     }
 }
 
-static void read_parcel(struct omq_reader *r, struct omq_tree_parcel *out) {
+static void read_envelope(struct omq_reader *r, struct omq_tree_envelope *out) {
     omq_reader_copy(r, out->after, OMQ_ID_LEN);
     out->age = omq_reader_u32(r);
     out->clock = omq_reader_u64(r);
@@ -146,8 +146,8 @@ enum omq_err omq_tree_frame_parse(struct omq_tree_frame *out, struct omq_bytes b
         frame.query = omq_reader_bytes16(&r);
     if (fields & TARGETS)
         frame.targets = omq_reader_bytes32(&r);
-    if (fields & PARCEL)
-        read_parcel(&r, &frame.parcel);
+    if (fields & ENVELOPE)
+        read_envelope(&r, &frame.envelope);
     if (!omq_reader_done(&r) || !lists_are_valid(&frame))
         return OMQ_ERR_MALFORMED;
     *out = frame;
@@ -173,27 +173,30 @@ bool omq_tree_address_next(struct omq_reader *list, struct omq_tree_address *out
     return !list->failed;
 }
 
-void omq_tree_parcel_ref(uint8_t ref[static OMQ_ID_LEN], const struct omq_tree_parcel *parcel) {
+void omq_tree_envelope_ref(uint8_t ref[static OMQ_ID_LEN],
+                           const struct omq_tree_envelope *envelope) {
     uint8_t hash[OMQ_HASH_LEN];
-    omq_sha256(hash, parcel->event.whole);
+    omq_sha256(hash, envelope->event.whole);
     memcpy(ref, hash, OMQ_ID_LEN);
 }
 
-void omq_tree_parcel_copy(struct omq_tree_parcel *out, const struct omq_tree_parcel *parcel) {
-    struct omq_bytes whole = parcel->event.whole;
-    *out = *parcel;
+void omq_tree_envelope_copy(struct omq_tree_envelope *out,
+                            const struct omq_tree_envelope *envelope) {
+    struct omq_bytes whole = envelope->event.whole;
+    *out = *envelope;
     whole.data = omq_dup(whole.data, whole.len);
     OMQ_ASSERT(omq_event_parse(&out->event, whole) == OMQ_OK);
     out->event.whole = whole;
 }
 
-void omq_tree_parcel_free(struct omq_tree_parcel *parcel) {
-    free((void *)parcel->event.whole.data);
-    *parcel = (struct omq_tree_parcel){0};
+void omq_tree_envelope_free(struct omq_tree_envelope *envelope) {
+    free((void *)envelope->event.whole.data);
+    *envelope = (struct omq_tree_envelope){0};
 }
 
-struct omq_tree_parcel omq_tree_parcel_aged(const struct omq_tree_parcel *parcel, omq_time kept) {
-    struct omq_tree_parcel aged = *parcel;
-    aged.age = (uint32_t)OMQ_MIN(parcel->age + kept / OMQ_TREE_AGE_UNIT, UINT32_MAX);
+struct omq_tree_envelope omq_tree_envelope_aged(const struct omq_tree_envelope *envelope,
+                                                omq_time kept) {
+    struct omq_tree_envelope aged = *envelope;
+    aged.age = (uint32_t)OMQ_MIN(envelope->age + kept / OMQ_TREE_AGE_UNIT, UINT32_MAX);
     return aged;
 }

@@ -50,7 +50,7 @@ enum omq_tree_frame_type {
 };
 
 /* A sealed event, with what travels beside it. */
-struct omq_tree_parcel {
+struct omq_tree_envelope {
     uint8_t after[OMQ_ID_LEN]; /* the ref of the event that must be delivered first, or zeros */
     uint32_t age;              /* for how many OMQ_TREE_AGE_UNITs nodes have kept it */
     uint64_t clock;            /* a retained value's logical clock */
@@ -61,7 +61,7 @@ struct omq_tree_parcel {
 struct omq_tree_frame {
     enum omq_tree_frame_type type;
     uint8_t id[OMQ_ID_LEN];    /* of a tree, path, event or slot; or a greeting's proof */
-    uint8_t other[OMQ_ID_LEN]; /* a path's habit, or the id of an offered value */
+    uint8_t other[OMQ_ID_LEN]; /* a path's keyed choice, or the id of an offered value */
     uint32_t number;           /* a link's kind, a sequence number, a swap's version or a stage */
     uint32_t count;            /* of renewals, or of requests for repair */
     uint64_t clock;
@@ -73,7 +73,7 @@ struct omq_tree_frame {
     struct omq_bytes addresses; /* each with a length byte */
     struct omq_bytes query;     /* valid, or empty in the flood that ends a tree */
     struct omq_bytes targets;   /* ids of trees and paths */
-    struct omq_tree_parcel parcel;
+    struct omq_tree_envelope envelope;
 };
 
 void omq_tree_frame_write(struct omq_buf *out, const struct omq_tree_frame *frame);
@@ -93,11 +93,14 @@ bool omq_tree_address_set(struct omq_tree_address *out, struct omq_bytes text);
 bool omq_tree_address_next(struct omq_reader *list, struct omq_tree_address *out);
 
 /* Names an event by all its bytes, so that a forgery cannot pass for a duplicate of it. */
-void omq_tree_parcel_ref(uint8_t ref[static OMQ_ID_LEN], const struct omq_tree_parcel *parcel);
-/* Makes `out` own a copy of the event, which omq_tree_parcel_free releases. */
-void omq_tree_parcel_copy(struct omq_tree_parcel *out, const struct omq_tree_parcel *parcel);
-void omq_tree_parcel_free(struct omq_tree_parcel *parcel);
-/* A view of the parcel, older by the time for which it was kept. */
-struct omq_tree_parcel omq_tree_parcel_aged(const struct omq_tree_parcel *parcel, omq_time kept);
+void omq_tree_envelope_ref(uint8_t ref[static OMQ_ID_LEN],
+                           const struct omq_tree_envelope *envelope);
+/* Makes `out` own a copy of the event, which omq_tree_envelope_free releases. */
+void omq_tree_envelope_copy(struct omq_tree_envelope *out,
+                            const struct omq_tree_envelope *envelope);
+void omq_tree_envelope_free(struct omq_tree_envelope *envelope);
+/* A view of the envelope, older by the time for which it was kept. */
+struct omq_tree_envelope omq_tree_envelope_aged(const struct omq_tree_envelope *envelope,
+                                                omq_time kept);
 
 #endif

@@ -19,7 +19,7 @@ struct omq_tree_stream {
 struct handed {
     struct omq_tree_stream *stream;
     uint8_t ref[OMQ_ID_LEN];
-    struct omq_tree_parcel parcel;
+    struct omq_tree_envelope envelope;
     /* When it was first sent, or OMQ_NEVER. Time in a queue before that does not age it, since a
      * publisher's events would have spent that time in the outbox. */
     omq_time sent_at;
@@ -28,7 +28,7 @@ struct handed {
 };
 
 static size_t size_of(const struct handed *handed) {
-    return sizeof *handed + handed->parcel.event.whole.len;
+    return sizeof *handed + handed->envelope.event.whole.len;
 }
 
 static struct omq_tree_stream *find_stream(const struct omq_tree *t, const uint8_t *way) {
@@ -43,7 +43,7 @@ static void release(struct omq_tree *t, struct handed *handed) {
         HASH_DEL(t->handover.streams, handed->stream);
         free(handed->stream);
     }
-    omq_tree_parcel_free(&handed->parcel);
+    omq_tree_envelope_free(&handed->envelope);
     free(handed);
 }
 
@@ -67,8 +67,8 @@ omq_tree_handover_next_hop(struct omq_tree *t, const uint8_t way[static OMQ_ID_L
         choices = omq_tree_links_open(t, OMQ_PEER_OVERLAY);
     if (memcmp(way, omq_tree_own_way, OMQ_ID_LEN) == 0)
         return omq_tree_routes_guard(t, OMQ_ROUTE_EVENTS, choices);
-    struct omq_tree_habit habit = {OMQ_HABIT_EVENT, OMQ_BYTES(way, OMQ_ID_LEN)};
-    return omq_tree_routes_step(t, habit, go_on, choices);
+    struct omq_tree_choice choice = {OMQ_CHOICE_EVENT, OMQ_BYTES(way, OMQ_ID_LEN)};
+    return omq_tree_routes_step(t, choice, go_on, choices);
 }
 
 static bool can_send(const struct omq_tree *t, const struct omq_tree_peer *to) {
@@ -91,7 +91,7 @@ static void send_unsent(struct omq_tree *t, struct omq_tree_peer *to) {
         handed->sent_at = omq_time_min(handed->sent_at, t->now);
         struct omq_tree_frame frame = {
             .type = OMQ_TREE_HAND,
-            .parcel = omq_tree_parcel_aged(&handed->parcel, t->now - handed->sent_at)};
+            .envelope = omq_tree_envelope_aged(&handed->envelope, t->now - handed->sent_at)};
         omq_tree_links_send(t, to, &frame);
         handed->end = omq_tree_cells_ordered_queued(&to->out);
         if (link->sent.len == 0)
@@ -126,7 +126,7 @@ void omq_tree_handover_add(struct omq_tree *t, const struct omq_tree_kept *kept,
     handed->sent_at = kept->at < t->now ? kept->at : OMQ_NEVER;
     handed->taken = taken;
     memcpy(handed->ref, kept->key.ref, OMQ_ID_LEN);
-    omq_tree_parcel_copy(&handed->parcel, &kept->parcel);
+    omq_tree_envelope_copy(&handed->envelope, &kept->envelope);
     enqueue(t, handed, to);
 }
 
@@ -203,7 +203,7 @@ void omq_tree_handover_work(struct omq_tree *t) {
     }
 }
 
-void omq_tree_handover_chores(struct omq_tree *t) {
+void omq_tree_handover_housekeeping(struct omq_tree *t) {
     struct omq_tree_peer *peer;
     OMQ_EACH_PEER(t, peer, t->links.all) {
         struct omq_tree_unconfirmed *link = &t->handover.links[peer->place];

@@ -46,7 +46,7 @@ enum omq_err omq_tree_handover_receive(struct omq_tree *t, struct omq_tree_peer 
 void omq_tree_handover_lost(struct omq_tree *t, const struct omq_tree_peer *peer);
 /* Sends what links have room for. */
 void omq_tree_handover_work(struct omq_tree *t);
-void omq_tree_handover_chores(struct omq_tree *t);
+void omq_tree_handover_housekeeping(struct omq_tree *t);
 void omq_tree_handover_free(struct omq_tree *t);
 
 #endif

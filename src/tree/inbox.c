@@ -16,7 +16,7 @@ struct omq_tree_seen {
 
 struct omq_tree_held {
     uint8_t ref[OMQ_ID_LEN];
-    struct omq_tree_parcel parcel;
+    struct omq_tree_envelope envelope;
     omq_time at;
     bool overdue;
     UT_hash_handle hh, by_after;
@@ -74,8 +74,8 @@ static void release(struct omq_tree_inbox *inbox, struct omq_tree_held *held) {
     }
 }
 
-static size_t size_of(const struct omq_tree_parcel *parcel) {
-    return sizeof(struct omq_tree_held) + parcel->event.whole.len;
+static size_t size_of(const struct omq_tree_envelope *envelope) {
+    return sizeof(struct omq_tree_held) + envelope->event.whole.len;
 }
 
 static void report_gap(struct omq_tree *t) {
@@ -84,51 +84,52 @@ static void report_gap(struct omq_tree *t) {
 }
 
 /* The one before an old event may have left every window, so that waiting could not help. */
-static bool must_wait(const struct omq_tree_inbox *inbox, const struct omq_tree_parcel *parcel) {
-    const uint8_t *after = parcel->after;
+static bool must_wait(const struct omq_tree_inbox *inbox,
+                      const struct omq_tree_envelope *envelope) {
+    const uint8_t *after = envelope->after;
     if (memcmp(after, no_ref, OMQ_ID_LEN) == 0 || find_successor(inbox, after))
         return false;
     return find_waiting(inbox, after) ||
-           (!find_seen(inbox, after) && parcel->age * OMQ_TREE_AGE_UNIT < OMQ_TREE_CHAIN_TIME);
+           (!find_seen(inbox, after) && envelope->age * OMQ_TREE_AGE_UNIT < OMQ_TREE_CHAIN_TIME);
 }
 
 /* Ages leave out the time in transit, so an event is never taken for older than it is. */
-static bool is_wanted(struct omq_tree *t, const struct omq_tree_parcel *parcel) {
-    omq_time published_by = omq_time_since(t->now, parcel->age * OMQ_TREE_AGE_UNIT);
+static bool is_wanted(struct omq_tree *t, const struct omq_tree_envelope *envelope) {
+    omq_time published_by = omq_time_since(t->now, envelope->age * OMQ_TREE_AGE_UNIT);
     /* A move is news to a subscription that was answered while it was on its way. */
-    if (t->retained.synced && omq_event_move(&parcel->event, NULL))
+    if (t->retained.synced && omq_event_move(&envelope->event, NULL))
         published_by = t->now;
-    return published_by >= omq_tree_wishes_wanted_since(t, &parcel->event);
+    return published_by >= omq_tree_subscriptions_wanted_since(t, &envelope->event);
 }
 
 /* Returns true if the event has to wait. */
-static bool hold(struct omq_tree *t, const struct omq_tree_parcel *parcel, const uint8_t *ref) {
+static bool hold(struct omq_tree *t, const struct omq_tree_envelope *envelope, const uint8_t *ref) {
     struct omq_tree_inbox *inbox = &t->inbox;
-    if (inbox->bytes + size_of(parcel) > OMQ_TREE_INBOX_BYTES) {
+    if (inbox->bytes + size_of(envelope) > OMQ_TREE_INBOX_BYTES) {
         report_gap(t);
         return false;
     }
     struct omq_tree_held *held = omq_alloc(1, sizeof *held);
     memcpy(held->ref, ref, OMQ_ID_LEN);
-    omq_tree_parcel_copy(&held->parcel, parcel);
+    omq_tree_envelope_copy(&held->envelope, envelope);
     held->at = t->now;
-    inbox->bytes += size_of(parcel);
-    if (!must_wait(inbox, parcel)) {
+    inbox->bytes += size_of(envelope);
+    if (!must_wait(inbox, envelope)) {
         omq_deque_push(&inbox->ready, held);
         return false;
     }
     HASH_ADD(hh, inbox->waiting, ref, OMQ_ID_LEN, held);
-    HASH_ADD(by_after, inbox->successors, parcel.after, OMQ_ID_LEN, held);
+    HASH_ADD(by_after, inbox->successors, envelope.after, OMQ_ID_LEN, held);
     return true;
 }
 
-void omq_tree_inbox_add(struct omq_tree *t, const struct omq_tree_parcel *parcel,
+void omq_tree_inbox_add(struct omq_tree *t, const struct omq_tree_envelope *envelope,
                         const uint8_t ref[static OMQ_ID_LEN]) {
-    if (omq_tree_retained_is_void_move(t, &parcel->event))
+    if (omq_tree_retained_is_void_move(t, &envelope->event))
         return;
     if (find_waiting(&t->inbox, ref) || !see(t, ref, false))
         t->counters.duplicates++;
-    else if (!is_wanted(t, parcel) || !hold(t, parcel, ref))
+    else if (!is_wanted(t, envelope) || !hold(t, envelope, ref))
         release(&t->inbox, find_successor(&t->inbox, ref));
 }
 
@@ -140,9 +141,10 @@ bool omq_tree_inbox_is_waiting(const struct omq_tree *t, const uint8_t ref[stati
     return find_waiting(&t->inbox, ref) != NULL;
 }
 
-static void unsee(struct omq_tree *t, const struct omq_tree_parcel *parcel, const uint8_t *ref) {
+static void unsee(struct omq_tree *t, const struct omq_tree_envelope *envelope,
+                  const uint8_t *ref) {
     struct omq_tree_seen *seen = find_seen(&t->inbox, ref);
-    (void)parcel;
+    (void)envelope;
     if (seen && !seen->own) {
         HASH_DEL(t->inbox.seen, seen);
         free(seen);
@@ -150,12 +152,13 @@ static void unsee(struct omq_tree *t, const struct omq_tree_parcel *parcel, cons
 }
 
 static void each_wanted(struct omq_tree *t,
-                        void (*act)(struct omq_tree *, const struct omq_tree_parcel *,
+                        void (*act)(struct omq_tree *, const struct omq_tree_envelope *,
                                     const uint8_t *)) {
     for (const struct omq_tree_kept *kept = t->window.events; kept; kept = kept->hh.next) {
-        struct omq_tree_parcel parcel = omq_tree_parcel_aged(&kept->parcel, t->now - kept->at);
-        if (is_wanted(t, &parcel))
-            act(t, &parcel, kept->key.ref);
+        struct omq_tree_envelope envelope =
+            omq_tree_envelope_aged(&kept->envelope, t->now - kept->at);
+        if (is_wanted(t, &envelope))
+            act(t, &envelope, kept->key.ref);
     }
 }
 
@@ -166,8 +169,8 @@ void omq_tree_inbox_replay(struct omq_tree *t) {
 }
 
 static void free_held(struct omq_tree_inbox *inbox, struct omq_tree_held *held) {
-    inbox->bytes -= size_of(&held->parcel);
-    omq_tree_parcel_free(&held->parcel);
+    inbox->bytes -= size_of(&held->envelope);
+    omq_tree_envelope_free(&held->envelope);
     free(held);
 }
 
@@ -181,7 +184,7 @@ void omq_tree_inbox_work(struct omq_tree *t) {
     while (!inbox->paused && inbox->ready.len > 0) {
         struct omq_tree_held *held = omq_deque_pop(&inbox->ready);
         t->config.cursor.position++;
-        listener->deliver(listener->ctx, t->config.cursor, held->parcel.event.whole);
+        listener->deliver(listener->ctx, t->config.cursor, held->envelope.event.whole);
         free_held(inbox, held);
     }
 }
@@ -190,7 +193,7 @@ void omq_tree_inbox_work(struct omq_tree *t) {
 static struct omq_tree_held *chain_start(const struct omq_tree_inbox *inbox,
                                          struct omq_tree_held *held) {
     for (;;) {
-        struct omq_tree_held *before = find_waiting(inbox, held->parcel.after);
+        struct omq_tree_held *before = find_waiting(inbox, held->envelope.after);
         held->overdue = true;
         if (!before || before->overdue)
             return held;
@@ -198,7 +201,7 @@ static struct omq_tree_held *chain_start(const struct omq_tree_inbox *inbox,
     }
 }
 
-void omq_tree_inbox_chores(struct omq_tree *t) {
+void omq_tree_inbox_housekeeping(struct omq_tree *t) {
     struct omq_tree_inbox *inbox = &t->inbox;
     forget_seen(inbox, t->now);
     while (inbox->waiting && t->now - inbox->waiting->at >= t->config.settings.order_wait) {

@@ -17,7 +17,7 @@ struct omq_tree_inbox {
     bool gap; /* the listener has yet to be told */
 };
 
-void omq_tree_inbox_add(struct omq_tree *t, const struct omq_tree_parcel *parcel,
+void omq_tree_inbox_add(struct omq_tree *t, const struct omq_tree_envelope *envelope,
                         const uint8_t ref[static OMQ_ID_LEN]);
 /* An event of our own, which the broker's apps already have. */
 void omq_tree_inbox_ignore(struct omq_tree *t, const uint8_t ref[static OMQ_ID_LEN]);
@@ -27,7 +27,7 @@ void omq_tree_inbox_replay(struct omq_tree *t);
 
 /* Calls the listener with what is ready. */
 void omq_tree_inbox_work(struct omq_tree *t);
-void omq_tree_inbox_chores(struct omq_tree *t);
+void omq_tree_inbox_housekeeping(struct omq_tree *t);
 void omq_tree_inbox_free(struct omq_tree *t);
 
 #endif

@@ -96,7 +96,7 @@ void omq_tree_links_send(struct omq_tree *t, struct omq_tree_peer *peer,
     if (peer->doomed || peer->state == OMQ_PEER_PARTING)
         return;
     size_t backlog = omq_tree_cells_backlog(&peer->out);
-    bool is_event = frame->parcel.event.whole.len > 0;
+    bool is_event = frame->envelope.event.whole.len > 0;
     if (is_event && backlog > OMQ_TREE_MAX_BACKLOG) {
         t->counters.dropped++;
     } else if (backlog > 2 * OMQ_TREE_MAX_BACKLOG) {

@@ -1,6 +1,6 @@
 #include "tree/node.h"
 
-#define CHORES_EVERY (2 * OMQ_SECOND)
+#define HOUSEKEEPING_EVERY (2 * OMQ_SECOND)
 
 typedef enum omq_err receiver(struct omq_tree *t, struct omq_tree_peer *from,
                               const struct omq_tree_frame *frame);
@@ -24,9 +24,9 @@ struct omq_tree *omq_tree_new(const struct omq_tree_config *config, omq_time now
         settings->cover = 0;
         settings->shell = 0;
     }
-    t->now = t->started = t->next_chores = now;
+    t->now = t->started = t->next_housekeeping = now;
     t->floods.index = omq_index_new(config->rng);
-    t->wishes.index = omq_index_new(config->rng);
+    t->subscriptions.index = omq_index_new(config->rng);
     omq_tree_service_start(t);
     return t;
 }
@@ -35,7 +35,7 @@ void omq_tree_free(struct omq_tree *t) {
     if (!t)
         return;
     omq_tree_service_free(t);
-    omq_tree_wishes_free(t);
+    omq_tree_subscriptions_free(t);
     omq_tree_paths_free(t);
     omq_tree_floods_free(t);
     omq_tree_forward_free(t);
@@ -171,14 +171,14 @@ static bool remove_doomed(struct omq_tree *t, struct omq_tree_action *action) {
     return false;
 }
 
-static void do_chores(struct omq_tree *t) {
-    t->next_chores = t->now + CHORES_EVERY;
-    omq_tree_overlay_chores(t);
-    omq_tree_floods_chores(t);
-    omq_tree_shell_chores(t);
-    omq_tree_wishes_chores(t);
-    omq_tree_handover_chores(t);
-    omq_tree_inbox_chores(t);
+static void do_housekeeping(struct omq_tree *t) {
+    t->next_housekeeping = t->now + HOUSEKEEPING_EVERY;
+    omq_tree_overlay_housekeeping(t);
+    omq_tree_floods_housekeeping(t);
+    omq_tree_shell_housekeeping(t);
+    omq_tree_subscriptions_housekeeping(t);
+    omq_tree_handover_housekeeping(t);
+    omq_tree_inbox_housekeeping(t);
     omq_tree_window_expire(&t->window, t->now);
 }
 
@@ -187,8 +187,8 @@ bool omq_tree_poll(struct omq_tree *t, struct omq_tree_action *action, omq_time 
     if (remove_doomed(t, action))
         return true;
     t->woken = false;
-    if (t->now >= t->next_chores)
-        do_chores(t);
+    if (t->now >= t->next_housekeeping)
+        do_housekeeping(t);
     omq_tree_handover_work(t);
     omq_tree_forward_catch_up(t);
     omq_tree_retained_work(t);
@@ -197,7 +197,7 @@ bool omq_tree_poll(struct omq_tree *t, struct omq_tree_action *action, omq_time 
 }
 
 omq_time omq_tree_deadline(const struct omq_tree *t) {
-    return t->woken ? 0 : omq_time_min(t->next_chores, omq_tree_links_deadline(t));
+    return t->woken ? 0 : omq_time_min(t->next_housekeeping, omq_tree_links_deadline(t));
 }
 
 struct omq_tree_status omq_tree_status(const struct omq_tree *t) {
@@ -206,7 +206,7 @@ struct omq_tree_status omq_tree_status(const struct omq_tree *t) {
         .side_links = omq_tree_peers_count(omq_tree_links_open(t, OMQ_PEER_SIDE)),
         .members = t->members.len,
         .synced = omq_tree_service_is_synced(t),
-        .own_trees = t->wishes.len,
+        .own_trees = t->subscriptions.len,
         .paths = HASH_COUNT(t->paths.table),
         .decoys = t->paths.decoys,
         .counters = t->counters,
@@ -215,8 +215,8 @@ struct omq_tree_status omq_tree_status(const struct omq_tree *t) {
         status.trees += flood->entry != NULL;
         status.orphaned += omq_tree_flood_is_orphan(flood);
     }
-    for (size_t i = 0; i < t->wishes.len; i++)
-        status.own_unplaced += t->wishes.list[i]->path == NULL;
+    for (size_t i = 0; i < t->subscriptions.len; i++)
+        status.own_unplaced += t->subscriptions.list[i]->path == NULL;
     for (const struct omq_tree_slot *slot = t->retained.slots; slot; slot = slot->hh.next)
         status.retained += omq_tree_slot_value(slot) != NULL;
     return status;

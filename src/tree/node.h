@@ -15,12 +15,12 @@
 #include "tree/retained.h"
 #include "tree/routes.h"
 #include "tree/service.h"
+#include "tree/subscriptions.h"
 #include "tree/window.h"
-#include "tree/wishes.h"
 
 struct omq_tree {
     struct omq_tree_config config;
-    omq_time now, started, next_chores;
+    omq_time now, started, next_housekeeping;
     bool woken; /* the broker asked for something since the last poll */
     struct omq_tree_counters counters;
 
@@ -30,7 +30,7 @@ struct omq_tree {
     struct omq_tree_routes routes;
     struct omq_tree_floods floods;
     struct omq_tree_paths paths;
-    struct omq_tree_wishes wishes;
+    struct omq_tree_subscriptions subscriptions;
     struct omq_tree_window window;
     struct omq_tree_forward forward;
     struct omq_tree_handover handover;
@@ -45,9 +45,9 @@ static inline omq_time omq_tree_utc(const struct omq_tree *t) {
     return t->config.clock.utc(t->config.clock.ctx);
 }
 
-/* Brings the next round of chores forward, since there is something for it to do. */
+/* Brings the next round of housekeeping forward, since there is something for it to do. */
 static inline void omq_tree_hurry(struct omq_tree *t) {
-    t->next_chores = omq_time_min(t->next_chores, t->now + 100 * OMQ_MS);
+    t->next_housekeeping = omq_time_min(t->next_housekeeping, t->now + 100 * OMQ_MS);
 }
 
 #endif

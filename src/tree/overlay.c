@@ -97,8 +97,8 @@ static void say_hello(struct omq_tree *t, struct omq_tree_peer *peer) {
     omq_buf_bytes8(&list, omq_bytes_of(t->overlay.address.text));
     struct omq_tree_frame hello = {
         .type = OMQ_TREE_HELLO, .number = peer->kind, .addresses = omq_buf_view(&list)};
-    struct omq_tree_habit password = {OMQ_HABIT_PROOF, omq_bytes_of(peer->address.text)};
-    omq_tree_habit_derive(t, password, 0, hello.id);
+    struct omq_tree_choice password = {OMQ_CHOICE_PROOF, omq_bytes_of(peer->address.text)};
+    omq_tree_choice_derive(t, password, 0, hello.id);
     if (!peer->dialled)
         hash_id(hello.id, hello.id, "");
     omq_tree_links_send(t, peer, &hello);
@@ -418,7 +418,7 @@ static bool is_time(struct omq_tree *t, omq_time *next, omq_time mean) {
     return started;
 }
 
-void omq_tree_overlay_chores(struct omq_tree *t) {
+void omq_tree_overlay_housekeeping(struct omq_tree *t) {
     struct omq_tree_peer *peer;
     if (t->overlay.address.text[0] == '\0')
         return;

@@ -30,6 +30,6 @@ bool omq_tree_overlay_is_starting(const struct omq_tree *t);
 enum omq_err omq_tree_overlay_receive(struct omq_tree *t, struct omq_tree_peer *from,
                                       const struct omq_tree_frame *frame);
 void omq_tree_overlay_lost(struct omq_tree *t, const struct omq_tree_peer *peer);
-void omq_tree_overlay_chores(struct omq_tree *t);
+void omq_tree_overlay_housekeeping(struct omq_tree *t);
 
 #endif

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tree/habit.h"
+#include "tree/keyed_choice.h"
 #include "tree/node.h"
 
 struct omq_tree_path *omq_tree_paths_find(const struct omq_tree *t,
@@ -26,10 +26,10 @@ struct omq_tree_frame omq_tree_path_frame(enum omq_tree_frame_type type,
 }
 
 static struct omq_tree_path *add(struct omq_tree *t, const uint8_t id[static OMQ_ID_LEN],
-                                 const uint8_t habit[static OMQ_ID_LEN], struct omq_bytes query) {
+                                 const uint8_t choice[static OMQ_ID_LEN], struct omq_bytes query) {
     struct omq_tree_path *path = omq_alloc(1, sizeof *path);
     memcpy(path->id, id, OMQ_ID_LEN);
-    memcpy(path->habit, habit, OMQ_ID_LEN);
+    memcpy(path->choice, choice, OMQ_ID_LEN);
     omq_buf_put(&path->query, query.data, query.len);
     HASH_ADD(hh, t->paths.table, id, OMQ_ID_LEN, path);
     return path;
@@ -51,8 +51,8 @@ void omq_tree_paths_close(struct omq_tree *t, struct omq_tree_path *path,
         t->paths.decoys--;
         omq_tree_floods_end(t, path->flood);
     }
-    if (path->wish)
-        omq_tree_wishes_unplaced(t, path->wish);
+    if (path->sub)
+        omq_tree_subscriptions_unplaced(t, path->sub);
     drop(t, path);
 }
 
@@ -65,7 +65,7 @@ static omq_tree_peers untried(const struct omq_tree *t, const struct omq_tree_pa
 static void invite(struct omq_tree *t, struct omq_tree_path *path, enum omq_tree_frame_type type,
                    omq_tree_peers whom) {
     struct omq_tree_frame frame = omq_tree_path_frame(type, path->id);
-    memcpy(frame.other, path->habit, OMQ_ID_LEN);
+    memcpy(frame.other, path->choice, OMQ_ID_LEN);
     frame.query = omq_buf_view(&path->query);
     omq_tree_links_send_all(t, whom, &frame);
     path->edges |= whom;
@@ -79,10 +79,10 @@ static void become_decoy(struct omq_tree *t, struct omq_tree_path *path) {
 }
 
 static bool walk_on(struct omq_tree *t, struct omq_tree_path *path, double go_on) {
-    struct omq_tree_habit habit = {OMQ_HABIT_WALK, OMQ_BYTES(path->habit, OMQ_ID_LEN)};
+    struct omq_tree_choice choice = {OMQ_CHOICE_WALK, OMQ_BYTES(path->choice, OMQ_ID_LEN)};
     omq_tree_peers choices = untried(t, path);
-    path->ahead = omq_tree_peer_bit(path->wish ? omq_tree_routes_guard(t, OMQ_ROUTE_PATHS, choices)
-                                               : omq_tree_routes_step(t, habit, go_on, choices));
+    path->ahead = omq_tree_peer_bit(path->sub ? omq_tree_routes_guard(t, OMQ_ROUTE_PATHS, choices)
+                                              : omq_tree_routes_step(t, choice, go_on, choices));
     invite(t, path, OMQ_TREE_WALK, path->ahead);
     return path->ahead != 0;
 }
@@ -90,24 +90,24 @@ static bool walk_on(struct omq_tree *t, struct omq_tree_path *path, double go_on
 /* The subscriber always takes one: with none, it would be the walk's only node with one edge. */
 static void recruit(struct omq_tree *t, struct omq_tree_path *path) {
     const struct omq_tree_settings *settings = &t->config.settings;
-    struct omq_tree_habit habit = {OMQ_HABIT_COVER, OMQ_BYTES(path->habit, OMQ_ID_LEN)};
+    struct omq_tree_choice choice = {OMQ_CHOICE_COVER, OMQ_BYTES(path->choice, OMQ_ID_LEN)};
     omq_tree_peers whom = 0;
     if (settings->cover > 0)
-        whom = omq_tree_habit_select(t, habit, settings->cover, untried(t, path));
-    if (!whom && path->wish && (settings->cover > 0 || (settings->shell > 0 && path->ahead)))
-        whom = omq_tree_peer_bit(omq_tree_habit_step(t, habit, 1, untried(t, path)));
+        whom = omq_tree_choice_select(t, choice, settings->cover, untried(t, path));
+    if (!whom && path->sub && (settings->cover > 0 || (settings->shell > 0 && path->ahead)))
+        whom = omq_tree_peer_bit(omq_tree_choice_step(t, choice, 1, untried(t, path)));
     invite(t, path, OMQ_TREE_COVER, whom);
 }
 
-struct omq_tree_path *omq_tree_paths_start(struct omq_tree *t, struct omq_tree_wish *wish,
+struct omq_tree_path *omq_tree_paths_start(struct omq_tree *t, struct omq_tree_subscription *sub,
                                            struct omq_bytes query,
-                                           const uint8_t habit[static OMQ_ID_LEN], unsigned skip) {
+                                           const uint8_t choice[static OMQ_ID_LEN], unsigned skip) {
     uint8_t id[OMQ_ID_LEN];
     if (!omq_tree_routes_is_ready(t, OMQ_ROUTE_PATHS))
         return NULL;
     omq_rng_fill(t->config.rng, id, sizeof id);
-    struct omq_tree_path *path = add(t, id, habit, query);
-    path->wish = wish;
+    struct omq_tree_path *path = add(t, id, choice, query);
+    path->sub = sub;
     for (; skip > 0 && omq_tree_peers_count(untried(t, path)) > 1; skip--)
         path->tried |=
             omq_tree_peer_bit(omq_tree_routes_guard(t, OMQ_ROUTE_PATHS, untried(t, path)));
@@ -143,7 +143,7 @@ static void on_refusal(struct omq_tree *t, struct omq_tree_path *path,
     path->invited &= ~omq_tree_peer_bit(from);
     if (omq_tree_peer_bit(from) != path->ahead || walk_on(t, path, 1))
         return;
-    if (path->wish)
+    if (path->sub)
         omq_tree_paths_close(t, path, NULL); /* rather than flood from the subscriber */
     else
         become_decoy(t, path);

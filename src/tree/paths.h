@@ -13,20 +13,20 @@
 #define OMQ_TREE_MAX_PATHS_PER_LINK 2048 /* that one neighbour brought */
 
 struct omq_tree_flood;
-struct omq_tree_wish;
+struct omq_tree_subscription;
 
 /* A path, as one of its nodes knows it. */
 struct omq_tree_path {
     uint8_t id[OMQ_ID_LEN];
-    uint8_t habit[OMQ_ID_LEN]; /* the same each time that it is built */
-    struct omq_buf query;      /* known on the walk only */
+    uint8_t choice[OMQ_ID_LEN]; /* the same each time that it is built */
+    struct omq_buf query;       /* known on the walk only */
     omq_tree_peers edges;
     omq_tree_peers invited; /* edges that may yet refuse */
     omq_tree_peers tried;
-    omq_tree_peers ahead;          /* the edge by which the walk went on, if any */
-    struct omq_tree_peer *sponsor; /* whose limit it counts against */
-    struct omq_tree_flood *flood;  /* at the decoy */
-    struct omq_tree_wish *wish;    /* at the subscriber */
+    omq_tree_peers ahead;              /* the edge by which the walk went on, if any */
+    struct omq_tree_peer *sponsor;     /* whose limit it counts against */
+    struct omq_tree_flood *flood;      /* at the decoy */
+    struct omq_tree_subscription *sub; /* at the subscriber */
     struct omq_tree_swap swap;
     UT_hash_handle hh;
 };
@@ -46,9 +46,9 @@ struct omq_tree_frame omq_tree_path_frame(enum omq_tree_frame_type type,
 
 /* Starts a walk from here, passing over the first `skip` guards if there are others. NULL if it
  * must wait for a neighbour. */
-struct omq_tree_path *omq_tree_paths_start(struct omq_tree *t, struct omq_tree_wish *wish,
+struct omq_tree_path *omq_tree_paths_start(struct omq_tree *t, struct omq_tree_subscription *sub,
                                            struct omq_bytes query,
-                                           const uint8_t habit[static OMQ_ID_LEN], unsigned skip);
+                                           const uint8_t choice[static OMQ_ID_LEN], unsigned skip);
 /* Closes the path everywhere, and frees it. `told` needs no telling, and may be NULL. */
 void omq_tree_paths_close(struct omq_tree *t, struct omq_tree_path *path,
                           const struct omq_tree_peer *told);

@@ -23,18 +23,18 @@ static void drop_tail(struct omq_tree_publisher *p, struct omq_tree_topic_tail *
     free(tail);
 }
 
-static void chain(struct omq_tree *t, struct omq_tree_parcel *parcel, const uint8_t *ref) {
+static void chain(struct omq_tree *t, struct omq_tree_envelope *envelope, const uint8_t *ref) {
     struct omq_tree_publisher *p = &t->publisher;
     while (p->tails &&
            (t->now - p->tails->at > OMQ_TREE_CHAIN_TIME || HASH_COUNT(p->tails) > MAX_TAILS))
         drop_tail(p, p->tails);
     struct omq_tree_topic_tail *tail = omq_alloc(1, sizeof *tail), *previous;
-    omq_sha256(tail->tokens, parcel->event.tokens);
+    omq_sha256(tail->tokens, envelope->event.tokens);
     memcpy(tail->ref, ref, OMQ_ID_LEN);
     tail->at = t->now;
     HASH_FIND(hh, p->tails, tail->tokens, OMQ_HASH_LEN, previous);
     if (previous) {
-        memcpy(parcel->after, previous->ref, OMQ_ID_LEN);
+        memcpy(envelope->after, previous->ref, OMQ_ID_LEN);
         drop_tail(p, previous);
     }
     HASH_ADD(hh, p->tails, tokens, OMQ_HASH_LEN, tail);
@@ -43,7 +43,7 @@ static void chain(struct omq_tree *t, struct omq_tree_parcel *parcel, const uint
 static bool take_next(struct omq_tree *t, struct omq_tree_peer *to) {
     const struct omq_network_listener *listener = &t->config.listener;
     struct omq_tree_publisher *p = &t->publisher;
-    struct omq_tree_parcel parcel = {0};
+    struct omq_tree_envelope envelope = {0};
     struct omq_buf stamped = {0};
     struct omq_bytes submission;
     uint64_t serial;
@@ -56,27 +56,27 @@ static bool take_next(struct omq_tree *t, struct omq_tree_peer *to) {
     pending->serial = serial;
     omq_deque_push(&p->pending, pending);
     /* The retain key stays here: every member that saw it could use it. */
-    if (omq_event_parse_submission(&parcel.event, submission) != OMQ_OK ||
-        parcel.event.whole.len > omq_tree_max_sealed()) {
+    if (omq_event_parse_submission(&envelope.event, submission) != OMQ_OK ||
+        envelope.event.whole.len > omq_tree_max_sealed()) {
         t->counters.dropped++;
         pending->taken = true;
         return true;
     }
-    if (omq_tree_retained_finish_move(t, &parcel.event) ||
-        omq_tree_retained_is_outdated(t, &parcel.event, submission)) {
+    if (omq_tree_retained_finish_move(t, &envelope.event) ||
+        omq_tree_retained_is_outdated(t, &envelope.event, submission)) {
         pending->taken = true;
         return true;
     }
-    if (parcel.event.flags & OMQ_EVENT_RETAIN)
-        omq_tree_retained_tick(t, &parcel, submission, &stamped);
+    if (envelope.event.flags & OMQ_EVENT_RETAIN)
+        omq_tree_retained_tick(t, &envelope, submission, &stamped);
     /* A move is no new event: none waits for it, and it comes back to us as it spreads. */
-    if (!omq_event_move(&parcel.event, NULL)) {
-        omq_tree_parcel_ref(ref, &parcel);
-        chain(t, &parcel, ref);
+    if (!omq_event_move(&envelope.event, NULL)) {
+        omq_tree_envelope_ref(ref, &envelope);
+        chain(t, &envelope, ref);
         omq_tree_inbox_ignore(t, ref);
     }
-    omq_tree_retained_note(t, &parcel);
-    omq_tree_handover_add(t, omq_tree_window_keep(&t->window, &parcel, omq_tree_own_way, t->now),
+    omq_tree_retained_note(t, &envelope);
+    omq_tree_handover_add(t, omq_tree_window_keep(&t->window, &envelope, omq_tree_own_way, t->now),
                           to, &pending->taken);
     omq_buf_free(&stamped);
     return true;

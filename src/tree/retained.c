@@ -29,18 +29,18 @@ static uint64_t clock_limit(omq_time now) {
 }
 
 static size_t size_of(const struct omq_tree_value *value) {
-    return value->parcel.event.whole.len;
+    return value->envelope.event.whole.len;
 }
 
 static bool beats(uint64_t clock, const uint8_t id[static OMQ_ID_LEN],
                   const struct omq_tree_value *value) {
-    if (size_of(value) == 0 || clock != value->parcel.clock)
-        return clock >= value->parcel.clock;
-    return memcmp(id, value->parcel.event.id, OMQ_ID_LEN) > 0;
+    if (size_of(value) == 0 || clock != value->envelope.clock)
+        return clock >= value->envelope.clock;
+    return memcmp(id, value->envelope.event.id, OMQ_ID_LEN) > 0;
 }
 
 static bool is_erasure(const struct omq_tree_value *value) {
-    return value->parcel.event.flags & OMQ_EVENT_ERASE;
+    return value->envelope.event.flags & OMQ_EVENT_ERASE;
 }
 
 static const struct omq_tree_value *newest(const struct omq_tree_slot *slot) {
@@ -74,12 +74,12 @@ static void clear_shared(struct omq_tree_retained *r, struct omq_tree_slot *slot
     r->shared -= size_of(&slot->shared) > 0;
     r->erased -= is_erasure(&slot->shared);
     r->shared_bytes -= size_of(&slot->shared);
-    omq_tree_parcel_free(&slot->shared.parcel);
+    omq_tree_envelope_free(&slot->shared.envelope);
 }
 
 static void clear_own(struct omq_tree_retained *r, struct omq_tree_slot *slot) {
     r->own_bytes -= size_of(&slot->own);
-    omq_tree_parcel_free(&slot->own.parcel);
+    omq_tree_envelope_free(&slot->own.envelope);
 }
 
 static struct omq_tree_slot *find(const struct omq_tree_retained *r,
@@ -115,7 +115,7 @@ static struct omq_tree_write *next_write(struct omq_tree *t,
 
 static const struct omq_event *find_shared(void *table, const uint8_t *id) {
     const struct omq_tree_slot *slot = find(table, id);
-    return slot && size_of(&slot->shared) > 0 ? &slot->shared.parcel.event : NULL;
+    return slot && size_of(&slot->shared) > 0 ? &slot->shared.envelope.event : NULL;
 }
 
 bool omq_tree_retained_is_outdated(struct omq_tree *t, const struct omq_event *event,
@@ -132,23 +132,23 @@ bool omq_tree_retained_is_outdated(struct omq_tree *t, const struct omq_event *e
  * A write that is sent again after a rotation must beat the value that is moved, whose clock is 0,
  * and lose to any write made since. Among themselves such writes go by their first attempts, which
  * in this mode are placed by the second of their publishing. */
-void omq_tree_retained_tick(struct omq_tree *t, struct omq_tree_parcel *parcel,
+void omq_tree_retained_tick(struct omq_tree *t, struct omq_tree_envelope *envelope,
                             struct omq_bytes submission, struct omq_buf *storage) {
     const struct omq_tree_judge *judge = &t->config.judge;
     struct omq_attempt attempts[OMQ_EVENT_MAX_ATTEMPTS];
-    if (omq_event_move(&parcel->event, NULL))
+    if (omq_event_move(&envelope->event, NULL))
         return;
     bool resent = omq_event_read_attempts(attempts, submission) > 0;
-    const struct omq_tree_slot *slot = resent ? NULL : find(&t->retained, parcel->event.slot);
-    const struct omq_tree_parcel *held =
-        slot && size_of(&slot->shared) > 0 ? &slot->shared.parcel : NULL;
+    const struct omq_tree_slot *slot = resent ? NULL : find(&t->retained, envelope->event.slot);
+    const struct omq_tree_envelope *held =
+        slot && size_of(&slot->shared) > 0 ? &slot->shared.envelope : NULL;
     uint64_t least = resent ? attempts[0].position + 1 : clock_at(omq_tree_utc(t));
-    struct omq_tree_write *write = next_write(t, parcel->event.slot);
+    struct omq_tree_write *write = next_write(t, envelope->event.slot);
     write->clock = OMQ_MAX(OMQ_MAX(write->clock, least), held ? held->clock + 1 : 0);
-    if (judge->stamp && judge->stamp(judge->ctx, storage, &parcel->event,
+    if (judge->stamp && judge->stamp(judge->ctx, storage, &envelope->event,
                                      held ? &held->event : NULL, &write->clock))
-        OMQ_ASSERT(omq_event_parse(&parcel->event, omq_buf_view(storage)) == OMQ_OK);
-    parcel->clock = write->clock;
+        OMQ_ASSERT(omq_event_parse(&envelope->event, omq_buf_view(storage)) == OMQ_OK);
+    envelope->clock = write->clock;
 }
 
 /* A full table gives up a slot with no shared value, or else an erased one. It is reused in place,
@@ -180,27 +180,27 @@ static bool is_allowed(const struct omq_tree *t, const struct omq_event *held,
     return !judge->may_replace || judge->may_replace(judge->ctx, held, offered);
 }
 
-/* Whether the parcel replaces `held`, which may be NULL or empty. Anyone can send an old value
+/* Whether the envelope replaces `held`, which may be NULL or empty. Anyone can send an old value
  * again with a high clock, so one that the judge knows to be later needs none: it gets the next. */
-static bool supersedes(const struct omq_tree *t, struct omq_tree_parcel *parcel,
+static bool supersedes(const struct omq_tree *t, struct omq_tree_envelope *envelope,
                        const struct omq_tree_value *held) {
-    const struct omq_event *fresh = &parcel->event;
-    const struct omq_event *old = held && size_of(held) > 0 ? &held->parcel.event : NULL;
+    const struct omq_event *fresh = &envelope->event;
+    const struct omq_event *old = held && size_of(held) > 0 ? &held->envelope.event : NULL;
     if (old && omq_event_move(fresh, NULL))
         return false;
-    if (parcel->clock > clock_limit(omq_tree_utc(t)) ||
-        (old && !beats(parcel->clock, fresh->id, held))) {
+    if (envelope->clock > clock_limit(omq_tree_utc(t)) ||
+        (old && !beats(envelope->clock, fresh->id, held))) {
         if (!old || omq_bytes_equal(old->whole, fresh->whole) || is_allowed(t, fresh, old))
             return false;
-        parcel->clock = held->parcel.clock + 1;
+        envelope->clock = held->envelope.clock + 1;
     }
     return is_allowed(t, old, fresh);
 }
 
 static void fill(const struct omq_tree *t, struct omq_tree_value *value,
-                 const struct omq_tree_parcel *parcel) {
-    omq_tree_parcel_copy(&value->parcel, parcel);
-    omq_tree_parcel_ref(value->ref, parcel);
+                 const struct omq_tree_envelope *envelope) {
+    omq_tree_envelope_copy(&value->envelope, envelope);
+    omq_tree_envelope_ref(value->ref, envelope);
     value->at = t->now;
 }
 
@@ -214,25 +214,26 @@ static bool fits(size_t used, const struct omq_tree_value *replaced, const struc
 /* Own values give way to a new shared one: that of its slot if it is no newer, and all for room. */
 static void displace_own(struct omq_tree *t, struct omq_tree_slot *slot) {
     struct omq_tree_retained *r = &t->retained;
-    struct omq_tree_parcel own = slot->own.parcel;
+    struct omq_tree_envelope own = slot->own.envelope;
     if (size_of(&slot->own) > 0 && !supersedes(t, &own, &slot->shared))
         clear_own(r, slot);
-    if (r->own_bytes > 0 && r->shared_bytes + r->own_bytes >
-                                scale_for(t, &slot->shared.parcel.event) * OMQ_TREE_RETAINED_BYTES)
+    if (r->own_bytes > 0 &&
+        r->shared_bytes + r->own_bytes >
+            scale_for(t, &slot->shared.envelope.event) * OMQ_TREE_RETAINED_BYTES)
         for (slot = r->slots; slot; slot = slot->hh.next)
             clear_own(r, slot);
 }
 
-/* Returns the slot if the parcel is now its shared value. */
-static struct omq_tree_slot *share(struct omq_tree *t, struct omq_tree_parcel parcel) {
+/* Returns the slot if the envelope is now its shared value. */
+static struct omq_tree_slot *share(struct omq_tree *t, struct omq_tree_envelope envelope) {
     struct omq_tree_retained *r = &t->retained;
-    struct omq_tree_slot *slot = find(r, parcel.event.slot);
+    struct omq_tree_slot *slot = find(r, envelope.event.slot);
     const struct omq_tree_value *held = slot ? &slot->shared : NULL;
-    if (!supersedes(t, &parcel, held))
+    if (!supersedes(t, &envelope, held))
         return NULL;
-    size_t scale = scale_for(t, &parcel.event);
-    if (!fits(r->shared_bytes, held, &parcel.event, scale) ||
-        (!slot && !(slot = add(r, parcel.event.slot, scale * OMQ_TREE_MAX_SLOTS)))) {
+    size_t scale = scale_for(t, &envelope.event);
+    if (!fits(r->shared_bytes, held, &envelope.event, scale) ||
+        (!slot && !(slot = add(r, envelope.event.slot, scale * OMQ_TREE_MAX_SLOTS)))) {
         t->counters.dropped++;
         return NULL;
     }
@@ -242,7 +243,7 @@ static struct omq_tree_slot *share(struct omq_tree *t, struct omq_tree_parcel pa
         HASH_ADD(hh, r->slots, id, OMQ_ID_LEN, slot);
     }
     clear_shared(r, slot);
-    fill(t, &slot->shared, &parcel);
+    fill(t, &slot->shared, &envelope);
     r->shared++;
     r->erased += is_erasure(&slot->shared);
     r->shared_bytes += size_of(&slot->shared);
@@ -250,9 +251,9 @@ static struct omq_tree_slot *share(struct omq_tree *t, struct omq_tree_parcel pa
     return slot;
 }
 
-void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_parcel *parcel) {
+void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_envelope *envelope) {
     struct omq_tree_retained *r = &t->retained;
-    struct omq_tree_parcel own = *parcel;
+    struct omq_tree_envelope own = *envelope;
     if (!(own.event.flags & OMQ_EVENT_RETAIN) || omq_event_move(&own.event, NULL))
         return;
     struct omq_tree_slot *slot = find(r, own.event.slot);
@@ -283,7 +284,7 @@ bool omq_tree_retained_finish_move(struct omq_tree *t, const struct omq_event *e
     if (!target || size_of(&target->shared) == 0)
         return false;
     struct omq_tree_slot *source = find(&t->retained, move.slot);
-    const struct omq_event *held = source ? &newest(source)->parcel.event : NULL;
+    const struct omq_event *held = source ? &newest(source)->envelope.event : NULL;
     if (held && held->generation == move.generation &&
         (!judge->may_move || judge->may_move(judge->ctx, held, event)))
         clear(&t->retained, source);
@@ -294,7 +295,7 @@ bool omq_tree_retained_is_void_move(const struct omq_tree *t, const struct omq_e
     if (!omq_event_move(event, NULL))
         return false;
     const struct omq_tree_slot *slot = find(&t->retained, event->slot);
-    return !slot || !omq_bytes_equal(newest(slot)->parcel.event.whole, event->whole);
+    return !slot || !omq_bytes_equal(newest(slot)->envelope.event.whole, event->whole);
 }
 
 static void drop_moved_generations(struct omq_tree *t) {
@@ -304,7 +305,7 @@ static void drop_moved_generations(struct omq_tree *t) {
     if (judge->generations)
         judge->generations(judge->ctx, &r->oldest, &current);
     for (struct omq_tree_slot *slot = r->slots; slot && r->oldest > before; slot = slot->hh.next) {
-        uint32_t generation = newest(slot)->parcel.event.generation;
+        uint32_t generation = newest(slot)->envelope.event.generation;
         if (generation > 0 && generation < r->oldest)
             clear(r, slot);
     }
@@ -321,18 +322,19 @@ static void owe(struct omq_tree *t, struct omq_tree_slot *slot, omq_tree_peers *
     *debt |= whom;
 }
 
-void omq_tree_retained_spread(struct omq_tree *t, const struct omq_tree_parcel *parcel,
+void omq_tree_retained_spread(struct omq_tree *t, const struct omq_tree_envelope *envelope,
                               const struct omq_tree_peer *from) {
-    struct omq_tree_slot *slot = parcel->event.flags & OMQ_EVENT_RETAIN ? share(t, *parcel) : NULL;
-    omq_tree_retained_finish_move(t, &parcel->event);
+    struct omq_tree_slot *slot =
+        envelope->event.flags & OMQ_EVENT_RETAIN ? share(t, *envelope) : NULL;
+    omq_tree_retained_finish_move(t, &envelope->event);
     if (!slot)
         return;
     owe(t, slot, &slot->to_offer, omq_tree_links_neighbours(t) & ~omq_tree_peer_bit(from));
     /* A new neighbour may be about to ask for the source, and would end up with neither. */
-    if (omq_event_move(&parcel->event, NULL))
+    if (omq_event_move(&envelope->event, NULL))
         owe(t, slot, &slot->to_send, t->retained.syncing & ~omq_tree_peer_bit(from));
     /* Earlier subscribers must get it as an event before a later one gets it as an answer. */
-    omq_tree_inbox_add(t, parcel, slot->shared.ref);
+    omq_tree_inbox_add(t, envelope, slot->shared.ref);
 }
 
 void omq_tree_retained_greet(struct omq_tree *t, const struct omq_tree_peer *peer) {
@@ -361,7 +363,7 @@ static bool is_worth_asking(const struct omq_tree *t, const struct omq_tree_fram
                             const struct omq_tree_value *held) {
     return beats(offer->clock, offer->other, held) ||
            (t->config.judge.may_replace &&
-            memcmp(offer->other, held->parcel.event.id, OMQ_ID_LEN) != 0);
+            memcmp(offer->other, held->envelope.event.id, OMQ_ID_LEN) != 0);
 }
 
 enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer *from,
@@ -370,7 +372,7 @@ enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer 
     if (frame->type == OMQ_TREE_SYNC) {
         on_sync(t, from, frame->number);
     } else if (frame->type == OMQ_TREE_VALUE) {
-        omq_tree_retained_spread(t, &frame->parcel, from);
+        omq_tree_retained_spread(t, &frame->envelope, from);
     } else if (frame->type == OMQ_TREE_WANT) {
         if (slot)
             owe(t, slot, &slot->to_send, omq_tree_peer_bit(from));
@@ -384,12 +386,12 @@ enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer 
 
 static void pay(struct omq_tree *t, struct omq_tree_slot *slot, struct omq_tree_peer *peer) {
     const struct omq_tree_value *value = &slot->shared;
-    struct omq_tree_frame frame = {.type = OMQ_TREE_OFFER, .clock = value->parcel.clock};
+    struct omq_tree_frame frame = {.type = OMQ_TREE_OFFER, .clock = value->envelope.clock};
     memcpy(frame.id, slot->id, OMQ_ID_LEN);
-    memcpy(frame.other, value->parcel.event.id, OMQ_ID_LEN);
+    memcpy(frame.other, value->envelope.event.id, OMQ_ID_LEN);
     if (slot->to_send & omq_tree_peer_bit(peer)) {
         frame.type = OMQ_TREE_VALUE;
-        frame.parcel = omq_tree_parcel_aged(&value->parcel, t->now - value->at);
+        frame.envelope = omq_tree_envelope_aged(&value->envelope, t->now - value->at);
     }
     if (size_of(value) > 0)
         omq_tree_links_send(t, peer, &frame);

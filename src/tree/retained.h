@@ -13,7 +13,7 @@
 #define OMQ_TREE_RETAINED_BYTES (64 * OMQ_MIB)
 
 struct omq_tree_value {
-    struct omq_tree_parcel parcel; /* empty if there is none */
+    struct omq_tree_envelope envelope; /* empty if there is none */
     uint8_t ref[OMQ_ID_LEN];
     omq_time at;
 };
@@ -42,9 +42,9 @@ struct omq_tree_retained {
     uint32_t oldest; /* values of earlier generations have been dropped */
 };
 
-/* Gives the parcel of a retained submission of our own its clock. If the judge stamps the event,
- * the parcel then points into `storage`. */
-void omq_tree_retained_tick(struct omq_tree *t, struct omq_tree_parcel *parcel,
+/* Gives the envelope of a retained submission of our own its clock. If the judge stamps the event,
+ * the envelope then points into `storage`. */
+void omq_tree_retained_tick(struct omq_tree *t, struct omq_tree_envelope *envelope,
                             struct omq_bytes submission, struct omq_buf *storage);
 /* True for a resent write of our own that need not go: it spread, and was written over, before the
  * rotation. */
@@ -56,9 +56,9 @@ bool omq_tree_retained_finish_move(struct omq_tree *t, const struct omq_event *e
 /* True for a move that is not its slot's value, and so must reach no app. */
 bool omq_tree_retained_is_void_move(const struct omq_tree *t, const struct omq_event *event);
 /* Both ignore an event that is not retained, or not the newest. `from` may be NULL. */
-void omq_tree_retained_spread(struct omq_tree *t, const struct omq_tree_parcel *parcel,
+void omq_tree_retained_spread(struct omq_tree *t, const struct omq_tree_envelope *envelope,
                               const struct omq_tree_peer *from);
-void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_parcel *parcel);
+void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_envelope *envelope);
 /* The newest value known, or NULL if the slot is empty. */
 const struct omq_tree_value *omq_tree_slot_value(const struct omq_tree_slot *slot);
 /* The same for an answer, in which an erasure counts while it may hide a value that has not moved.

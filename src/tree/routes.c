@@ -81,18 +81,18 @@ static void keep(struct omq_tree_routes *routes, const struct omq_tree_route *va
     HASH_ADD(hh, routes->relayed, key, sizeof route->key, route);
 }
 
-struct omq_tree_peer *omq_tree_routes_step(struct omq_tree *t, struct omq_tree_habit habit,
+struct omq_tree_peer *omq_tree_routes_step(struct omq_tree *t, struct omq_tree_choice choice,
                                            double go_on, omq_tree_peers choices) {
-    struct omq_tree_route route = {.key.use = (uint8_t)habit.use};
-    OMQ_ASSERT(habit.subject.len == OMQ_ID_LEN);
-    memcpy(route.key.subject, habit.subject.data, OMQ_ID_LEN);
+    struct omq_tree_route route = {.key.use = (uint8_t)choice.use};
+    OMQ_ASSERT(choice.subject.len == OMQ_ID_LEN);
+    memcpy(route.key.subject, choice.subject.data, OMQ_ID_LEN);
     const struct omq_tree_route *known = find(&t->routes, &route);
     if (known) {
         route.hops = known->hops;
         go_on = route.hops.len > 0 || go_on >= 1;
     }
     struct omq_tree_peer *peer = first_open(t, &route.hops, choices);
-    if (!peer && (peer = omq_tree_habit_step(t, habit, go_on, choices)) != NULL)
+    if (!peer && (peer = omq_tree_choice_step(t, choice, go_on, choices)) != NULL)
         append(t, &route.hops, peer);
     if (known || (choices && has_full_choice(t)))
         keep(&t->routes, &route);
@@ -106,8 +106,8 @@ struct omq_tree_peer *omq_tree_routes_guard(struct omq_tree *t, enum omq_tree_ow
     if (peer)
         return peer;
     uint8_t subject = (uint8_t)route;
-    peer = omq_tree_habit_step(t, (struct omq_tree_habit){OMQ_HABIT_GUARD, OMQ_BYTES(&subject, 1)},
-                               1, choices);
+    peer = omq_tree_choice_step(
+        t, (struct omq_tree_choice){OMQ_CHOICE_GUARD, OMQ_BYTES(&subject, 1)}, 1, choices);
     if (peer && (hops->len > 0 || has_full_choice(t))) {
         append(t, hops, peer);
         t->counters.guard_changes++;
@@ -162,7 +162,7 @@ static void read_hops(struct omq_reader *r, struct omq_tree_hops *hops) {
 /* In thousandths. It is stored with each route, so that a change of the setting takes effect. */
 static uint16_t chance_of(const struct omq_tree *t, uint8_t use) {
     const struct omq_tree_settings *settings = &t->config.settings;
-    return (uint16_t)(1000 * (use == OMQ_HABIT_EVENT ? settings->publish_walk : settings->decoy));
+    return (uint16_t)(1000 * (use == OMQ_CHOICE_EVENT ? settings->publish_walk : settings->decoy));
 }
 
 void omq_tree_routes_write(const struct omq_tree *t, struct omq_buf *out) {

@@ -1,13 +1,14 @@
 /* routes.h - the next hops that a node has chosen, which it keeps across restarts.
  *
- * Every new hop is a new chance for a spy. So a walk's habit makes the choice once, and from then
- * on the node goes the same way whatever links it gains. While that neighbour is away it uses a
- * second, which it keeps too. The first hops of the node's own walks are its guards, as in Tor. */
+ * Every new hop is a new chance for a spy. So a walk's keyed choice makes the choice once, and from
+ * then on the node goes the same way whatever links it gains. While that neighbour is away it uses
+ * a second, which it keeps too. The first hops of the node's own walks are its guards, as in Tor.
+ */
 #ifndef OMQ_TREE_ROUTES_H
 #define OMQ_TREE_ROUTES_H
 
 #include "crypto/table.h"
-#include "tree/habit.h"
+#include "tree/keyed_choice.h"
 #include "tree/members.h"
 
 #define OMQ_TREE_MAX_ROUTES 1024 /* of others' walks; the one longest unused is forgotten */
@@ -27,8 +28,8 @@ struct omq_tree_routes {
     struct omq_tree_route *relayed;
 };
 
-/* As omq_tree_habit_step, for another's walk. The subject is OMQ_ID_LEN bytes. */
-struct omq_tree_peer *omq_tree_routes_step(struct omq_tree *t, struct omq_tree_habit habit,
+/* As omq_tree_choice_step, for another's walk. The subject is OMQ_ID_LEN bytes. */
+struct omq_tree_peer *omq_tree_routes_step(struct omq_tree *t, struct omq_tree_choice choice,
                                            double go_on, omq_tree_peers choices);
 /* The first step of a walk of our own. NULL only if there are no choices. */
 struct omq_tree_peer *omq_tree_routes_guard(struct omq_tree *t, enum omq_tree_own_route route,

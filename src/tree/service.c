@@ -5,7 +5,7 @@
 /* There is no log. Positions count this node's deliveries, across restarts. */
 #define LOCAL_LOG 1
 
-struct question {
+struct lookup {
     uint64_t id;
     struct omq_buf bytes;
     struct omq_query query;
@@ -37,19 +37,19 @@ static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, om
     if (since != 0 && t->now == t->started)
         t->inbox.gap = true;
     t->woken = true;
-    return omq_tree_wishes_subscribe(t, id, query, since ? window_start(t) : clock_now(t));
+    return omq_tree_subscriptions_subscribe(t, id, query, since ? window_start(t) : clock_now(t));
 }
 
 static void rewind_to(void *ctx, struct omq_cursor to, omq_time since, omq_time now) {
     struct omq_tree *t = ctx;
     (void)to, (void)since, (void)now;
-    omq_tree_wishes_backdate(t, window_start(t));
+    omq_tree_subscriptions_backdate(t, window_start(t));
     omq_tree_inbox_replay(t);
     t->woken = true;
 }
 
 static void unsubscribe(void *ctx, uint64_t id) {
-    omq_tree_wishes_unsubscribe(ctx, id);
+    omq_tree_subscriptions_unsubscribe(ctx, id);
 }
 
 static struct omq_cursor head(void *ctx) {
@@ -57,39 +57,39 @@ static struct omq_cursor head(void *ctx) {
     return (struct omq_cursor){LOCAL_LOG, t->config.cursor.position + t->inbox.ready.len};
 }
 
-static void free_question(struct question *question) {
-    omq_buf_free(&question->bytes);
-    free(question);
+static void free_lookup(struct lookup *lookup) {
+    omq_buf_free(&lookup->bytes);
+    free(lookup);
 }
 
-static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *asked) {
+static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request *asked) {
     struct omq_tree *t = ctx;
     if (asked->kind != OMQ_ASK_RETAINED)
         return OMQ_ERR_DENIED;
-    if (t->service.questions.len >= OMQ_NETWORK_MAX_QUESTIONS)
+    if (t->service.lookups.len >= OMQ_NETWORK_MAX_LOOKUPS)
         return OMQ_ERR_FULL;
-    struct question *question = omq_alloc(1, sizeof *question);
-    question->id = id;
-    omq_buf_put(&question->bytes, asked->query.data, asked->query.len);
-    if (omq_query_parse(&question->query, omq_buf_view(&question->bytes)) != OMQ_OK) {
-        free_question(question);
+    struct lookup *lookup = omq_alloc(1, sizeof *lookup);
+    lookup->id = id;
+    omq_buf_put(&lookup->bytes, asked->query.data, asked->query.len);
+    if (omq_query_parse(&lookup->query, omq_buf_view(&lookup->bytes)) != OMQ_OK) {
+        free_lookup(lookup);
         return OMQ_ERR_MALFORMED;
     }
-    omq_deque_push(&t->service.questions, question);
+    omq_deque_push(&t->service.lookups, lookup);
     t->woken = true;
     return OMQ_OK;
 }
 
-/* The first question may be in the middle of its answer, so it is only marked. */
+/* The first lookup may be in the middle of its answer, so it is only marked. */
 static void forget(void *ctx, uint64_t id) {
-    struct omq_deque *questions = &((struct omq_tree *)ctx)->service.questions;
-    for (size_t i = 0, len = questions->len; i < len; i++) {
-        struct question *question = omq_deque_pop(questions);
-        question->forgotten = question->forgotten || question->id == id;
-        if (question->forgotten && i > 0)
-            free_question(question);
+    struct omq_deque *lookups = &((struct omq_tree *)ctx)->service.lookups;
+    for (size_t i = 0, len = lookups->len; i < len; i++) {
+        struct lookup *lookup = omq_deque_pop(lookups);
+        lookup->forgotten = lookup->forgotten || lookup->id == id;
+        if (lookup->forgotten && i > 0)
+            free_lookup(lookup);
         else
-            omq_deque_push(questions, question);
+            omq_deque_push(lookups, lookup);
     }
 }
 
@@ -129,38 +129,38 @@ bool omq_tree_service_is_synced(const struct omq_tree *t) {
 
 /* A value that waits for its turn in the inbox is left out: it is about to come as an event.
  * False if a pause cut the answer short; it goes on from there. */
-static bool answer(struct omq_tree *t, struct question *question) {
+static bool answer(struct omq_tree *t, struct lookup *lookup) {
     const struct omq_network_listener *listener = &t->config.listener;
-    for (; question->passed < t->retained.all.len && !question->forgotten; question->passed++) {
+    for (; lookup->passed < t->retained.all.len && !lookup->forgotten; lookup->passed++) {
         const struct omq_tree_value *value =
-            omq_tree_retained_answer(t, omq_deque_at(&t->retained.all, question->passed));
+            omq_tree_retained_answer(t, omq_deque_at(&t->retained.all, lookup->passed));
         if (t->inbox.paused)
             return false;
-        if (value && omq_query_matches(&question->query, &value->parcel.event) &&
+        if (value && omq_query_matches(&lookup->query, &value->envelope.event) &&
             !omq_tree_inbox_is_waiting(t, value->ref))
-            listener->answer(listener->ctx, question->id, t->config.cursor.position,
-                             value->parcel.event.whole);
+            listener->answer(listener->ctx, lookup->id, t->config.cursor.position,
+                             value->envelope.event.whole);
     }
-    if (!question->forgotten)
-        listener->answered(listener->ctx, question->id, true);
+    if (!lookup->forgotten)
+        listener->answered(listener->ctx, lookup->id, true);
     return true;
 }
 
 void omq_tree_service_work(struct omq_tree *t) {
-    struct omq_deque *questions = &t->service.questions;
+    struct omq_deque *lookups = &t->service.lookups;
     if (t->service.new_log) {
         t->service.new_log = false;
         t->config.listener.advanced(t->config.listener.ctx, t->config.cursor);
     }
     omq_tree_publish_work(t);
     omq_tree_inbox_work(t);
-    while (questions->len > 0 && !t->inbox.paused && omq_tree_service_is_synced(t) &&
-           answer(t, omq_deque_at(questions, 0)))
-        free_question(omq_deque_pop(questions));
+    while (lookups->len > 0 && !t->inbox.paused && omq_tree_service_is_synced(t) &&
+           answer(t, omq_deque_at(lookups, 0)))
+        free_lookup(omq_deque_pop(lookups));
 }
 
 void omq_tree_service_free(struct omq_tree *t) {
-    while (t->service.questions.len > 0)
-        free_question(omq_deque_pop(&t->service.questions));
-    omq_deque_free(&t->service.questions);
+    while (t->service.lookups.len > 0)
+        free_lookup(omq_deque_pop(&t->service.lookups));
+    omq_deque_free(&t->service.lookups);
 }

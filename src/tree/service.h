@@ -1,4 +1,4 @@
-/* service.h - the node as the broker sees it (event/network.h), and the answers to its questions.
+/* service.h - the node as the broker sees it (event/network.h), and the answers to its lookups.
  */
 #ifndef OMQ_TREE_SERVICE_H
 #define OMQ_TREE_SERVICE_H
@@ -7,7 +7,7 @@
 #include "tree/tree.h"
 
 struct omq_tree_service {
-    struct omq_deque questions;
+    struct omq_deque lookups;
     bool new_log; /* the listener has yet to be told of the cursor */
 };
 

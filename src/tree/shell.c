@@ -196,7 +196,7 @@ static void tend(struct omq_tree *t, struct omq_tree_path *path) {
         omq_tree_paths_close(t, path, NULL); /* the leader may have committed, or not */
 }
 
-void omq_tree_shell_chores(struct omq_tree *t) {
+void omq_tree_shell_housekeeping(struct omq_tree *t) {
     struct omq_tree_path *path, *next;
     HASH_ITER(hh, t->paths.table, path, next) {
         tend(t, path);

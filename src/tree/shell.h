@@ -36,6 +36,6 @@ enum omq_err omq_tree_shell_receive(struct omq_tree *t, struct omq_tree_peer *fr
 /* A link that is not an edge of the path was lost. */
 void omq_tree_shell_lost(struct omq_tree *t, struct omq_tree_path *path,
                          const struct omq_tree_peer *peer);
-void omq_tree_shell_chores(struct omq_tree *t);
+void omq_tree_shell_housekeeping(struct omq_tree *t);
 
 #endif

@@ -4,7 +4,7 @@
 #include <string.h>
 
 static size_t size_of(const struct omq_tree_kept *kept) {
-    return sizeof *kept + kept->parcel.event.whole.len;
+    return sizeof *kept + kept->envelope.event.whole.len;
 }
 
 static void drop_oldest(struct omq_tree_window *w) {
@@ -18,7 +18,7 @@ static void drop_oldest(struct omq_tree_window *w) {
     }
     w->bytes -= size_of(kept);
     HASH_DEL(w->events, kept);
-    omq_tree_parcel_free(&kept->parcel);
+    omq_tree_envelope_free(&kept->envelope);
     free(kept);
 }
 
@@ -38,18 +38,18 @@ struct omq_tree_kept *omq_tree_window_find(const struct omq_tree_window *w,
 }
 
 struct omq_tree_kept *omq_tree_window_keep(struct omq_tree_window *w,
-                                           const struct omq_tree_parcel *parcel,
+                                           const struct omq_tree_envelope *envelope,
                                            const uint8_t way[static OMQ_ID_LEN], omq_time now) {
     uint8_t ref[OMQ_ID_LEN];
     omq_tree_window_expire(w, now);
-    omq_tree_parcel_ref(ref, parcel);
+    omq_tree_envelope_ref(ref, envelope);
     struct omq_tree_kept *kept = omq_tree_window_find(w, ref, way);
     if (kept)
         return kept;
     kept = omq_alloc(1, sizeof *kept);
     memcpy(kept->key.ref, ref, OMQ_ID_LEN);
     memcpy(kept->key.way, way, OMQ_ID_LEN);
-    omq_tree_parcel_copy(&kept->parcel, parcel);
+    omq_tree_envelope_copy(&kept->envelope, envelope);
     kept->at = now;
     w->bytes += size_of(kept);
     HASH_ADD(hh, w->events, key, sizeof kept->key, kept);

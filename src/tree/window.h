@@ -33,7 +33,7 @@ struct omq_tree_kept {
         uint8_t ref[OMQ_ID_LEN];
         uint8_t way[OMQ_ID_LEN];
     } key;
-    struct omq_tree_parcel parcel;
+    struct omq_tree_envelope envelope;
     omq_time at;
     bool entered; /* its walk ended here, so this node matches it against new trees */
     struct omq_tree_pass *passes;
@@ -53,7 +53,7 @@ struct omq_tree_kept *omq_tree_window_find(const struct omq_tree_window *w,
                                            const uint8_t way[static OMQ_ID_LEN]);
 /* Finds or copies the event. That may push out older ones. */
 struct omq_tree_kept *omq_tree_window_keep(struct omq_tree_window *w,
-                                           const struct omq_tree_parcel *parcel,
+                                           const struct omq_tree_envelope *envelope,
                                            const uint8_t way[static OMQ_ID_LEN], omq_time now);
 /* Finds or adds a pass; *fresh says which. */
 struct omq_tree_pass *omq_tree_window_pass(struct omq_tree_window *w, struct omq_tree_kept *kept,

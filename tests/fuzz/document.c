@@ -41,7 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     omq_time when = 0;
     try_document(OMQ_BYTES(data, size));
     try_address(OMQ_BYTES(data, size));
-    if (omq_upload_parse(&node, &when, OMQ_BYTES(data, size), test_network_key()) == OMQ_OK)
+    if (omq_key_upload_parse(&node, &when, OMQ_BYTES(data, size), test_network_key()) == OMQ_OK)
         OMQ_ASSERT(omq_address_is_endpoint(omq_bytes_of(node.address)));
     return 0;
 }

@@ -2,10 +2,10 @@
 #include <jansson.h>
 
 #include "lab/sim/seeded.h"
-#include "proxy/http/draft.h"
 #include "proxy/http/guard.h"
 #include "proxy/http/ntfy.h"
-#include "proxy/http/wish.h"
+#include "proxy/http/publish_request.h"
+#include "proxy/http/subscribe_request.h"
 #include "tests/support/fuzz.h"
 
 #define MAX_BODY 512
@@ -29,21 +29,21 @@ static void read_request(const struct omq_http_request *request) {
     OMQ_ASSERT(omq_http_check_origin(&config, request, &error) || error.status == 403);
     OMQ_ASSERT(omq_http_check_password(one_user(), request, 0, &error) || error.status == 401);
 
-    struct omq_http_wish wish = {0};
-    struct omq_http_draft draft = {0};
-    omq_http_wish_read(&wish, request, OMQ_DAY, &error);
-    if (omq_http_draft_read(&draft, request, &error)) {
+    struct omq_subscribe_request options = {0};
+    struct omq_publish_request publish = {0};
+    omq_subscribe_request_read(&options, request, OMQ_DAY, &error);
+    if (omq_publish_request_read(&publish, request, &error)) {
         struct omq_buf line = {0};
-        omq_http_wish_passes(&wish, &draft.message);
-        omq_ntfy_put_message(&line, &draft.message, false);
+        omq_subscribe_request_passes(&options, &publish.message);
+        omq_ntfy_put_message(&line, &publish.message, false);
         json_t *event = json_loadb((const char *)line.data, line.len, JSON_ALLOW_NUL, NULL);
         OMQ_ASSERT(json_is_string(json_object_get(event, "topic")) &&
                    json_is_string(json_object_get(event, "message")));
         json_decref(event);
         omq_buf_free(&line);
     }
-    omq_http_draft_free(&draft);
-    omq_http_wish_free(&wish);
+    omq_publish_request_free(&publish);
+    omq_subscribe_request_free(&options);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -4,7 +4,7 @@
 #include "lab/sim/seeded.h"
 #include "tests/support/fuzz.h"
 
-enum { SUBSCRIPTION = 1, QUESTION };
+enum { SUBSCRIPTION = 1, LOOKUP };
 
 struct heard {
     uint64_t position;
@@ -28,14 +28,14 @@ static void gap(void *ctx) {
     (void)ctx;
 }
 
-static void answer(void *ctx, uint64_t question, uint64_t position, struct omq_bytes event) {
+static void answer(void *ctx, uint64_t lookup, uint64_t position, struct omq_bytes event) {
     (void)position, (void)event;
-    OMQ_ASSERT(question == QUESTION && !((struct heard *)ctx)->answered);
+    OMQ_ASSERT(lookup == LOOKUP && !((struct heard *)ctx)->answered);
 }
 
-static void answered(void *ctx, uint64_t question, bool complete) {
+static void answered(void *ctx, uint64_t lookup, bool complete) {
     (void)complete;
-    answer(ctx, question, 0, OMQ_BYTES(NULL, 0));
+    answer(ctx, lookup, 0, OMQ_BYTES(NULL, 0));
     ((struct heard *)ctx)->answered = true;
 }
 
@@ -44,23 +44,25 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct omq_network_listener listener = {&heard,   NULL, NULL,   deliver,
                                             advanced, gap,  answer, answered};
     struct omq_seeded seeded;
-    struct omq_wishes wishes = {.rng = omq_seeded_rng(&seeded, 1)};
-    struct omq_inbox inbox = {.listener = &listener, .wishes = &wishes};
+    struct omq_subscriptions subscriptions = {.rng = omq_seeded_rng(&seeded, 1)};
+    struct omq_inbox inbox = {.listener = &listener, .subscriptions = &subscriptions};
     struct omq_reader r = omq_reader_of(OMQ_BYTES(data, size));
     struct omq_bytes query = omq_bytes_of("a query");
-    omq_wishes_reopen(&wishes, 0, 0);
-    omq_wishes_add(&wishes, &(struct omq_wish){
-                                {SUBSCRIPTION, false}, {OMQ_CHANGE_SUBSCRIBE, .query = query}, 5});
-    omq_wishes_add(&wishes,
-                   &(struct omq_wish){{QUESTION, true}, {OMQ_CHANGE_RETAINED, .query = query}});
+    omq_subscriptions_reopen(&subscriptions, 0, 0);
+    omq_subscriptions_add(&subscriptions,
+                          &(struct omq_mailbox_subscription){
+                              {SUBSCRIPTION, false}, {OMQ_CHANGE_SUBSCRIBE, .query = query}, 5});
+    omq_subscriptions_add(
+        &subscriptions,
+        &(struct omq_mailbox_subscription){{LOOKUP, true}, {OMQ_CHANGE_RETAINED, .query = query}});
     while (r.left > 0 && !r.failed) {
         struct omq_reply reply = {.detail = omq_reader_u8(&r)};
         reply.count = omq_reader_u8(&r);
         reply.data = omq_reader_bytes8(&r);
         omq_inbox_add(&inbox, &reply);
-        OMQ_ASSERT(heard.position <= wishes.barrier);
+        OMQ_ASSERT(heard.position <= subscriptions.barrier);
     }
     omq_inbox_reset(&inbox);
-    omq_wishes_clear(&wishes);
+    omq_subscriptions_clear(&subscriptions);
     return 0;
 }

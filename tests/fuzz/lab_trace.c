@@ -7,8 +7,8 @@
 
 #define GATEWAYS 2
 
-static void see(void *ctx, const struct omq_sighting *sighting) {
-    omq_view_see(ctx, sighting);
+static void see(void *ctx, const struct omq_observation *observation) {
+    omq_view_see(ctx, observation);
 }
 
 static void attack(const struct omq_view *view) {
@@ -31,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct omq_design design = {size / 8 % 2 ? OMQ_DESIGN_STEADY : OMQ_DESIGN_EAGER,
                                 {.rate = 1, .delay = OMQ_SECOND, .packet = 4096}};
     struct omq_view *view = omq_view_new(&design, &adversary, GATEWAYS, 0);
-    if (omq_trace_read(OMQ_BYTES(data, size), (struct omq_witness){view, see}, &design.params) ==
+    if (omq_trace_read(OMQ_BYTES(data, size), (struct omq_observer){view, see}, &design.params) ==
         OMQ_OK) {
         omq_view_finish(view);
         attack(view);

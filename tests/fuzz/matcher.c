@@ -24,16 +24,16 @@ static void *filter(void *ctx, uint32_t epoch, size_t *size) {
     return ((struct rig *)ctx)->filter;
 }
 
-static void append(void *ctx, const struct omq_log_entry *entry) {
+static void append(void *ctx, const struct omq_stored_record *entry) {
     struct rig *rig = ctx;
-    struct omq_log_entry *copy = omq_dup(entry, sizeof *entry);
+    struct omq_stored_record *copy = omq_dup(entry, sizeof *entry);
     copy->position = ++rig->head;
     copy->event.data = omq_dup(entry->event.data, entry->event.len);
     omq_deque_push(&rig->appended, copy);
 }
 
 static void retain(void *ctx, const uint8_t slot[static OMQ_ID_LEN],
-                   const struct omq_log_entry *entry) {
+                   const struct omq_stored_record *entry) {
     (void)slot;
     OMQ_ASSERT(entry->position <= ((struct rig *)ctx)->head);
 }
@@ -44,7 +44,7 @@ static void trim(void *ctx, uint64_t through) {
 
 static void run_until(struct rig *rig, omq_time now) {
     struct omq_outgoing out;
-    for (struct omq_log_entry *entry; (entry = omq_deque_pop(&rig->appended));) {
+    for (struct omq_stored_record *entry; (entry = omq_deque_pop(&rig->appended));) {
         omq_matcher_follow(rig->matcher, entry);
         free((void *)entry->event.data);
         free(entry);

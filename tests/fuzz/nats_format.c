@@ -1,8 +1,8 @@
 #include "mixnet/matcher/store/nats/format.h"
 #include "tests/support/fuzz.h"
 
-static void copy(void *batch, const struct omq_log_entry *entry) {
-    omq_nats_batch_add(batch, entry);
+static void copy(void *batch, const struct omq_stored_record *record) {
+    omq_nats_batch_add(batch, record);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

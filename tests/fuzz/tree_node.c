@@ -24,7 +24,7 @@ static void play(struct omq_swarm *swarm, uint8_t op, struct omq_bytes bytes) {
     struct omq_tree_peer *peer = t->links.places[op & SECOND_LINK ? 1 : 0];
     struct omq_tree_frame frame;
     if (op & AS_CELL) {
-        omq_tree_receive(t, peer ? peer->number : 0, bytes, swarm->agenda.now);
+        omq_tree_receive(t, peer ? peer->number : 0, bytes, swarm->event_queue.now);
         omq_swarm_touch(&swarm->nodes[0]);
     } else if (omq_tree_frame_parse(&frame, bytes) == OMQ_OK) {
         check_round_trip(&frame, bytes);

@@ -30,15 +30,15 @@ static struct omq_cursor head(void *ctx) {
     return ((struct test_broker *)ctx)->head;
 }
 
-static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *question) {
+static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request *lookup) {
     struct test_broker *t = ctx;
-    if (t->no_history && question->kind == OMQ_ASK_HISTORY)
+    if (t->no_history && lookup->kind == OMQ_ASK_HISTORY)
         return OMQ_ERR_DENIED;
-    if (t->questions >= t->max_questions)
+    if (t->lookups >= t->max_lookups)
         return OMQ_ERR_FULL;
-    t->questions++;
+    t->lookups++;
     if (t->asked_count < OMQ_COUNT(t->asked)) {
-        memcpy(t->after[t->asked_count], question->after, sizeof question->after);
+        memcpy(t->after[t->asked_count], lookup->after, sizeof lookup->after);
         t->asked[t->asked_count++] = id;
     }
     return OMQ_OK;
@@ -46,8 +46,8 @@ static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *quest
 
 static void forget(void *ctx, uint64_t id) {
     struct test_broker *t = ctx;
-    OMQ_ASSERT(t->questions > 0);
-    t->questions--;
+    OMQ_ASSERT(t->lookups > 0);
+    t->lookups--;
     if (t->asked_count > 0 && t->asked[t->asked_count - 1] == id)
         t->asked_count--;
 }
@@ -70,7 +70,7 @@ struct test_broker *test_broker_new(const char *dir) {
     t->rng = omq_seeded_rng(&t->seeded, 1);
     t->path = omq_format("%s/outbox.db", dir);
     t->head.log = TEST_LOG;
-    t->max_questions = OMQ_NETWORK_MAX_QUESTIONS;
+    t->max_lookups = OMQ_NETWORK_MAX_LOOKUPS;
     omq_config_defaults(omq_broker_keys, &t->config);
     struct omq_space_options options = {.mode = OMQ_MODE_TREE};
     OMQ_ASSERT(omq_space_new(&t->space, &options, t->rng, NULL) == OMQ_OK);
@@ -82,7 +82,7 @@ void test_broker_restart(struct test_broker *t) {
     struct omq_broker_options options = {t->base, &t->config, t->space, "test",
                                          t->path, t->rng,     is_ready, t};
     omq_broker_close(t->broker);
-    t->subscriptions = t->questions = t->asked_count = 0;
+    t->subscriptions = t->lookups = t->asked_count = 0;
     t->paused = false;
     OMQ_ASSERT(omq_broker_open(&t->broker, &options, NULL) == OMQ_OK);
     t->listener = omq_broker_listener(t->broker);

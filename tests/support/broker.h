@@ -20,9 +20,9 @@ struct test_broker {
 
     /* The network, as the broker has left it. */
     struct omq_cursor head;
-    size_t subscriptions, questions, max_questions;
+    size_t subscriptions, lookups, max_lookups;
     omq_time since;    /* of the last subscription */
-    uint64_t asked[8]; /* the ids of the first questions that were not forgotten */
+    uint64_t asked[8]; /* the ids of the first lookups that were not forgotten */
     uint8_t after[8][OMQ_EVENT_REF_LEN];
     size_t asked_count;
     bool paused, no_history, unreachable, no_directory;

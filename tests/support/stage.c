@@ -39,8 +39,8 @@ static void save(struct test_actor *a, struct omq_space *space) {
 
 void test_actor_apply(struct test_actor *a, struct omq_space *space) {
     save(a, space);
-    if (a->keeper)
-        omq_keeper_refresh(a->keeper);
+    if (a->rekey)
+        omq_rekey_refresh(a->rekey);
 }
 
 void test_actor_rotate(struct test_actor *owner) {
@@ -82,7 +82,7 @@ void test_actor_restore(struct test_actor *a, struct test_files backup) {
     a->files = backup;
 }
 
-/* --- The host that a keeper calls --- */
+/* --- The host that a rekeyer calls --- */
 
 static omq_time elapsed(void *ctx) {
     return ((struct test_actor *)ctx)->stage->now;
@@ -109,7 +109,7 @@ static void requery(void *ctx, omq_time since) {
 static bool rotate(void *ctx) {
     struct test_actor *a = ctx;
     assert_ok(omq_space_rotate(a->space, NULL));
-    store(a, omq_keeper_keyring(a->keeper));
+    store(a, omq_rekey_keyring(a->rekey));
     return true;
 }
 
@@ -213,7 +213,7 @@ static void connect_app(struct test_actor *a) {
 /* Each has an event loop of its own, so that one's commit commits nothing of another's. */
 void test_actor_start(struct test_actor *a) {
     struct omq_broker_config limits;
-    struct omq_keeper_config config = {
+    struct omq_rekey_config config = {
         .name = "test",
         .host = {a, utc, elapsed, wake_at, store, requery, rotate, merge, is_restored,
                  set_restored},
@@ -228,10 +228,10 @@ void test_actor_start(struct test_actor *a) {
     config.outbox = omq_broker_outbox(a->broker);
     config.cursor = omq_broker_cursor(a->broker);
     config.resumes = omq_broker_status(a->broker).subscriptions > 0;
-    a->keeper = omq_keeper_new(&config);
+    a->rekey = omq_rekey_new(&config);
     struct omq_network network =
-        test_link_start(&a->link, &a->stage->log, omq_keeper_listener(a->keeper), config.cursor);
-    omq_broker_start(a->broker, omq_keeper_start(a->keeper, network));
+        test_link_start(&a->link, &a->stage->log, omq_rekey_listener(a->rekey), config.cursor);
+    omq_broker_start(a->broker, omq_rekey_start(a->rekey, network));
     if (config.cursor.log && config.cursor.log != a->stage->log.id)
         test_link_find_fork(&a->link);
     connect_app(a);
@@ -242,16 +242,16 @@ void test_actor_crash(struct test_actor *a) {
         continue;
     test_broker_crash(a->broker, a->database);
     test_link_free(&a->link);
-    omq_keeper_free(a->keeper);
+    omq_rekey_free(a->rekey);
     omq_space_free(a->space);
-    a->keeper = NULL;
+    a->rekey = NULL;
     a->space = NULL;
 }
 
 static bool work(struct test_actor *a) {
     bool due = a->deadline <= a->stage->now;
     if (due)
-        omq_keeper_work(a->keeper);
+        omq_rekey_work(a->rekey);
     return due;
 }
 
@@ -259,7 +259,7 @@ bool test_actor_step(struct test_actor *a) {
     static bool (*const steps[])(struct test_link *) = {test_link_take, test_link_append,
                                                         test_link_acknowledge, test_link_deliver,
                                                         test_link_answer};
-    if (!a->keeper)
+    if (!a->rekey)
         return false;
     size_t first = below(OMQ_COUNT(steps));
     bool busy = work(a);
@@ -294,7 +294,7 @@ void test_stage_settle(struct test_stage *stage) {
         for (size_t i = 0; i < stage->count; i++)
             busy |= test_actor_step(&stage->actors[i]);
         for (size_t i = 0; i < stage->count && !busy; i++)
-            busy = stage->actors[i].keeper && flush(&stage->actors[i]);
+            busy = stage->actors[i].rekey && flush(&stage->actors[i]);
     }
 }
 
@@ -305,7 +305,7 @@ void test_stage_wait(struct test_stage *stage, omq_time duration) {
             return;
         stage->now = end;
         for (size_t i = 0; i < stage->count; i++)
-            if (stage->actors[i].keeper)
+            if (stage->actors[i].rekey)
                 stage->now = omq_time_min(stage->now, stage->actors[i].deadline);
     }
 }
@@ -313,13 +313,13 @@ void test_stage_wait(struct test_stage *stage, omq_time duration) {
 void test_stage_put_back(struct test_stage *stage, size_t copy) {
     test_log_put_back(&stage->log, copy);
     for (size_t i = 0; i < stage->count; i++)
-        if (stage->actors[i].keeper)
+        if (stage->actors[i].rekey)
             test_link_find_fork(&stage->actors[i].link);
 }
 
 void test_stage_free(struct test_stage *stage) {
     for (struct test_actor *a = stage->actors; a < stage->actors + stage->count; a++) {
-        if (a->keeper)
+        if (a->rekey)
             test_actor_crash(a);
         free_files(&a->files);
         free(a->database);

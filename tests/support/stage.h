@@ -1,4 +1,4 @@
-/* stage.h - gateways with the real broker, outbox and keeper, on one log with the matcher's rules
+/* stage.h - gateways with the real broker, outbox and rekeyer, on one log with the matcher's rules
  * for repeats and retained values. The test moves each a step at a time, and crashes it at will.
  *
  * Each gateway's app has a persistent session on a/flow. Payloads there are "ACTOR NUMBER", and the
@@ -6,7 +6,7 @@
 #ifndef OMQ_TESTS_SUPPORT_STAGE_H
 #define OMQ_TESTS_SUPPORT_STAGE_H
 
-#include "access/rekey/keeper.h"
+#include "access/rekey/rekey.h"
 #include "broker/session.h"
 #include "tests/support/stage_log.h"
 
@@ -29,7 +29,7 @@ struct test_actor {
     /* NULL while it is stopped. */
     struct omq_space *space;
     struct omq_broker *broker;
-    struct omq_keeper *keeper;
+    struct omq_rekey *rekey;
     struct omq_session *app;
     struct test_link link;
     omq_time deadline;

@@ -10,8 +10,8 @@ struct submission {
 };
 
 static void ignore_value(void *ctx, const uint8_t slot[static OMQ_ID_LEN],
-                         const struct omq_log_entry *entry) {
-    (void)ctx, (void)slot, (void)entry;
+                         const struct omq_stored_record *record) {
+    (void)ctx, (void)slot, (void)record;
 }
 
 void test_log_start(struct test_log *log) {
@@ -23,22 +23,22 @@ void test_log_start(struct test_log *log) {
 
 void test_log_append(struct test_log *log, struct omq_bytes submission) {
     struct omq_event event;
-    uint8_t chain[OMQ_ID_LEN];
+    uint8_t upload[OMQ_ID_LEN];
     assert_ok(omq_event_parse_submission(&event, submission));
     omq_buf_bytes32(&log->submissions, submission);
     if (omq_journal_is_void(&log->journal, log->tenant, &event, submission))
         return;
-    struct omq_log_entry stored = {.position = log->journal.head + 1, .event = event.whole};
-    struct omq_entry *entry = omq_journal_follow(&log->journal, &stored, chain);
-    if (entry && (event.flags & OMQ_EVENT_RETAIN))
-        log->not_retained += !omq_retained_apply(entry, &log->journal.store);
+    struct omq_stored_record stored = {.position = log->journal.head + 1, .event = event.whole};
+    struct omq_log_record *record = omq_journal_follow(&log->journal, &stored, upload);
+    if (record && (event.flags & OMQ_EVENT_RETAIN))
+        log->not_retained += !omq_retained_apply(record, &log->journal.store);
 }
 
 size_t test_log_retained(const struct test_log *log, uint32_t generation) {
     size_t count = 0;
     for (size_t i = 0; i < log->tenant->retained.len; i++) {
-        const struct omq_entry *entry = omq_deque_at(&log->tenant->retained, i);
-        count += !entry->replaced && entry->event.generation == generation;
+        const struct omq_log_record *record = omq_deque_at(&log->tenant->retained, i);
+        count += !record->replaced && record->event.generation == generation;
     }
     return count;
 }
@@ -62,34 +62,34 @@ void test_log_put_back(struct test_log *log, size_t copy) {
     omq_buf_free(&submissions);
 }
 
-/* --- What a keeper calls --- */
+/* --- What a rekeyer calls --- */
 
-static enum omq_err wish_for(struct test_link *link, uint64_t id, struct omq_bytes query,
-                             bool is_question) {
-    struct test_wish *wish = link->wishes;
-    while (wish->id)
-        assert_true(++wish < link->wishes + OMQ_COUNT(link->wishes));
-    *wish = (struct test_wish){id, is_question, .through = link->log->journal.head};
-    omq_buf_put(&wish->query, query.data, query.len);
+static enum omq_err subscription_for(struct test_link *link, uint64_t id, struct omq_bytes query,
+                                     bool is_lookup) {
+    struct test_subscription *sub = link->subscriptions;
+    while (sub->id)
+        assert_true(++sub < link->subscriptions + OMQ_COUNT(link->subscriptions));
+    *sub = (struct test_subscription){id, is_lookup, .through = link->log->journal.head};
+    omq_buf_put(&sub->query, query.data, query.len);
     return OMQ_OK;
 }
 
 static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
                               omq_time now) {
     (void)since, (void)now;
-    return wish_for(ctx, id, query, false);
+    return subscription_for(ctx, id, query, false);
 }
 
-static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *question) {
-    return wish_for(ctx, id, question->query, true);
+static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request *lookup) {
+    return subscription_for(ctx, id, lookup->query, true);
 }
 
 static void cancel(void *ctx, uint64_t id) {
     struct test_link *link = ctx;
-    for (size_t i = 0; i < OMQ_COUNT(link->wishes); i++) {
-        if (link->wishes[i].id == id) {
-            omq_buf_free(&link->wishes[i].query);
-            link->wishes[i].id = 0;
+    for (size_t i = 0; i < OMQ_COUNT(link->subscriptions); i++) {
+        if (link->subscriptions[i].id == id) {
+            omq_buf_free(&link->subscriptions[i].query);
+            link->subscriptions[i].id = 0;
         }
     }
 }
@@ -117,9 +117,9 @@ static void rewind_to(void *ctx, struct omq_cursor to, omq_time since, omq_time 
     struct test_link *link = ctx;
     (void)since, (void)now;
     link->position = OMQ_MIN(link->position, to.position);
-    for (size_t i = 0; i < OMQ_COUNT(link->wishes); i++) {
-        link->wishes[i].after = 0;
-        link->wishes[i].through = link->log->journal.head;
+    for (size_t i = 0; i < OMQ_COUNT(link->subscriptions); i++) {
+        link->subscriptions[i].after = 0;
+        link->subscriptions[i].through = link->log->journal.head;
     }
 }
 
@@ -150,8 +150,8 @@ void test_link_find_fork(struct test_link *link) {
 
 void test_link_free(struct test_link *link) {
     omq_deque_free_all(&link->in_flight);
-    for (size_t i = 0; i < OMQ_COUNT(link->wishes); i++)
-        omq_buf_free(&link->wishes[i].query);
+    for (size_t i = 0; i < OMQ_COUNT(link->subscriptions); i++)
+        omq_buf_free(&link->subscriptions[i].query);
 }
 
 /* --- Steps --- */
@@ -188,52 +188,54 @@ bool test_link_acknowledge(struct test_link *link) {
     return serial != 0;
 }
 
-static bool wants(const struct test_wish *wish, const struct omq_entry *entry) {
+static bool wants(const struct test_subscription *sub, const struct omq_log_record *record) {
     struct omq_query query;
-    assert_ok(omq_query_parse(&query, omq_buf_view(&wish->query)));
-    return omq_query_matches(&query, &entry->event);
+    assert_ok(omq_query_parse(&query, omq_buf_view(&sub->query)));
+    return omq_query_matches(&query, &record->event);
 }
 
 bool test_link_deliver(struct test_link *link) {
     if (link->position == link->log->journal.head)
         return false;
-    const struct omq_deque *entries = &link->log->tenant->entries;
-    const struct omq_entry *entry =
-        omq_deque_at(entries, omq_entry_search(entries, link->position));
+    const struct omq_deque *records = &link->log->tenant->records;
+    const struct omq_log_record *record =
+        omq_deque_at(records, omq_log_record_search(records, link->position));
     struct omq_cursor at = {link->log->id, ++link->position};
     bool wanted = false;
-    for (size_t i = 0; entry && entry->position == at.position && i < OMQ_COUNT(link->wishes); i++)
-        wanted |=
-            link->wishes[i].id && !link->wishes[i].is_question && wants(&link->wishes[i], entry);
+    for (size_t i = 0;
+         record && record->position == at.position && i < OMQ_COUNT(link->subscriptions); i++)
+        wanted |= link->subscriptions[i].id && !link->subscriptions[i].is_lookup &&
+                  wants(&link->subscriptions[i], record);
     if (wanted)
-        link->listener.deliver(link->listener.ctx, at, entry->event.whole);
+        link->listener.deliver(link->listener.ctx, at, record->event.whole);
     else
         link->listener.advanced(link->listener.ctx, at);
     return true;
 }
 
-static const struct omq_entry *next_value(const struct test_log *log,
-                                          const struct test_wish *wish) {
+static const struct omq_log_record *next_value(const struct test_log *log,
+                                               const struct test_subscription *sub) {
     const struct omq_deque *values = &log->tenant->retained;
-    const struct omq_entry *entry;
-    size_t at = omq_entry_search(values, wish->after);
-    while ((entry = omq_deque_at(values, at++)) && entry->position <= wish->through)
-        if (!entry->replaced && wants(wish, entry))
-            return entry;
+    const struct omq_log_record *record;
+    size_t at = omq_log_record_search(values, sub->after);
+    while ((record = omq_deque_at(values, at++)) && record->position <= sub->through)
+        if (!record->replaced && wants(sub, record))
+            return record;
     return NULL;
 }
 
-/* One value at a time, and only after the events that were logged before the question. */
+/* One value at a time, and only after the events that were logged before the lookup. */
 bool test_link_answer(struct test_link *link) {
-    struct test_wish *wish = link->wishes, *end = wish + OMQ_COUNT(link->wishes);
-    while (wish < end && !(wish->id && wish->is_question && link->position >= wish->through))
-        wish++;
-    if (wish == end)
+    struct test_subscription *sub = link->subscriptions,
+                             *end = sub + OMQ_COUNT(link->subscriptions);
+    while (sub < end && !(sub->id && sub->is_lookup && link->position >= sub->through))
+        sub++;
+    if (sub == end)
         return false;
-    uint64_t id = wish->id;
-    const struct omq_entry *value = next_value(link->log, wish);
+    uint64_t id = sub->id;
+    const struct omq_log_record *value = next_value(link->log, sub);
     if (value) {
-        wish->after = value->position;
+        sub->after = value->position;
         link->listener.answer(link->listener.ctx, id, value->position, value->event.whole);
     } else if (link->position < link->log->tenant->last_move) {
         return false;

@@ -15,9 +15,9 @@ struct test_log {
     size_t not_retained;
 };
 
-struct test_wish {
+struct test_subscription {
     uint64_t id; /* 0 if the place is free */
-    bool is_question;
+    bool is_lookup;
     uint64_t after, through;
     struct omq_buf query;
 };
@@ -27,7 +27,7 @@ struct test_link {
     struct omq_network_listener listener;
     uint64_t position;
     uint64_t first; /* where it starts while its gateway has no cursor */
-    struct test_wish wishes[16];
+    struct test_subscription subscriptions[16];
     struct omq_deque in_flight;
     uint64_t unreported; /* a serial that is in the log */
 };

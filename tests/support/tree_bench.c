@@ -64,7 +64,7 @@ int bench_set_up(void **state) {
     b->test = test_swarm_new(1, "pace = eager\npublish_walk = 0\ndecoy = 0\ncover = 0", 1);
     omq_swarm_start_alone(b->test->swarm, 0);
     b->t = b->test->swarm->nodes[0].tree;
-    b->now = b->test->swarm->agenda.now;
+    b->now = b->test->swarm->event_queue.now;
     assert_ok(bench_greet(b, 0, "\1a"));
     assert_ok(bench_greet(b, 1, "\1b"));
     *state = b;
@@ -98,9 +98,9 @@ enum omq_err bench_flood(struct bench *b, size_t link, uint64_t tree, bool forge
 enum omq_err bench_give_event(struct bench *b, enum omq_tree_frame_type type,
                               struct omq_swarm_event event, uint64_t clock) {
     struct omq_buf bytes = {0};
-    struct omq_tree_frame frame = {.type = type, .parcel.clock = clock};
+    struct omq_tree_frame frame = {.type = type, .envelope.clock = clock};
     omq_apps_submission(&bytes, &event);
-    assert_ok(omq_event_parse_submission(&frame.parcel.event, omq_buf_view(&bytes)));
+    assert_ok(omq_event_parse_submission(&frame.envelope.event, omq_buf_view(&bytes)));
     enum omq_err err = bench_give(b, 0, &frame);
     omq_buf_free(&bytes);
     return err;

@@ -102,14 +102,14 @@ static void deliver(uint64_t position, struct omq_bytes event) {
     t->listener.deliver(t->broker, AT(position), event);
 }
 
-static void answer(size_t question, uint64_t position, struct omq_bytes event) {
-    assert_true(question < t->asked_count);
-    t->listener.answer(t->broker, t->asked[question], position, event);
+static void answer(size_t lookup, uint64_t position, struct omq_bytes event) {
+    assert_true(lookup < t->asked_count);
+    t->listener.answer(t->broker, t->asked[lookup], position, event);
 }
 
-static void answered(size_t question, bool complete) {
-    t->questions--;
-    t->listener.answered(t->broker, t->asked[question], complete);
+static void answered(size_t lookup, bool complete) {
+    t->lookups--;
+    t->listener.answered(t->broker, t->asked[lookup], complete);
 }
 
 /* Takes all that waits, unacknowledged, as words: a payload, with * if retained and ' if sent
@@ -220,7 +220,7 @@ static void equal_queries_share_a_subscription_that_starts_at_the_head(void **st
     omq_session_close(early);
     assert_int_equal(t->subscriptions, 1);
     omq_session_close(late);
-    assert_int_equal(t->subscriptions + t->questions, 0);
+    assert_int_equal(t->subscriptions + t->lookups, 0);
 }
 
 static void own_writes_and_live_values_hide_older_retained_ones(void **state) {
@@ -365,10 +365,10 @@ static void a_live_subscriber_ends_on_the_write_that_the_log_put_last(void **sta
     assert_gets(s, "ours theirs");
 }
 
-static void a_question_waits_for_room_and_outlives_a_restart(void **state) {
+static void a_lookup_waits_for_room_and_outlives_a_restart(void **state) {
     struct omq_session *s = connect_as("s", NULL);
     (void)state;
-    t->max_questions = 1;
+    t->max_lookups = 1;
     SUBSCRIBE(s, "a", .qos = 1);
     SUBSCRIBE(s, "b", .qos = 1);
     assert_int_equal(t->asked_count, 1);
@@ -436,7 +436,7 @@ static void history_waits_for_our_own_events(void **state) {
     assert_int_equal(omq_session_replay(s, 0, NULL, NULL), OMQ_ERR_DENIED);
     t->no_history = false;
     assert_ok(omq_session_replay(s, 0, NULL, NULL));
-    assert_int_equal(t->subscriptions + t->questions, 0);
+    assert_int_equal(t->subscriptions + t->lookups, 0);
     struct omq_bytes ours = take(1);
     t->listener.committed(t->broker, 1, AT(1));
     answer(0, 1, ours);
@@ -577,7 +577,7 @@ int main(void) {
         TEST(a_wrong_clock_does_not_turn_a_live_event_into_a_retained_value),
         TEST(the_least_network_takes_the_largest_small_event),
         TEST(a_live_subscriber_ends_on_the_write_that_the_log_put_last),
-        TEST(a_question_waits_for_room_and_outlives_a_restart),
+        TEST(a_lookup_waits_for_room_and_outlives_a_restart),
         TEST(history_is_merged_and_meets_live_events_exactly),
         TEST(resuming_skips_older_events_that_come_live),
         TEST(history_waits_for_our_own_events),

@@ -23,7 +23,7 @@ struct event_copy {
     uint64_t serial; /* 0 if foreign */
 };
 
-struct question {
+struct lookup {
     uint64_t id;
     size_t next, through, topic; /* indices into the log */
 };
@@ -42,8 +42,8 @@ static struct {
     size_t logged, delivered, published;
     bool own[MAX_EVENTS];
     uint64_t own_published, own_logged, committed;
-    struct question questions[4 * STEPS];
-    size_t question_count;
+    struct lookup lookups[4 * STEPS];
+    size_t lookup_count;
     struct client clients[2];
 } w;
 
@@ -99,23 +99,23 @@ static void log_own(void) {
 }
 
 /* A replay asks for its filters in the order of `topics`. */
-static void collect_questions(void) {
+static void collect_lookups(void) {
     for (size_t i = 0; i < w.t->asked_count; i++) {
-        struct question q = {w.t->asked[i], 0, w.logged, i % 2};
+        struct lookup q = {w.t->asked[i], 0, w.logged, i % 2};
         for (size_t n = 0; n < w.logged; n++)
             if (memcmp(w.log[n].ref, w.t->after[i], sizeof w.log[n].ref) == 0)
                 q.next = n + 1;
-        w.questions[w.question_count++] = q;
+        w.lookups[w.lookup_count++] = q;
     }
     w.t->asked_count = 0;
-    w.t->questions = OMQ_NETWORK_MAX_QUESTIONS / 2; /* any of them may be forgotten */
+    w.t->lookups = OMQ_NETWORK_MAX_LOOKUPS / 2; /* any of them may be forgotten */
 }
 
 static void commit(void) {
     log_own();
     w.committed = w.own_logged;
     w.t->listener.committed(w.t->broker, w.committed, AT(w.logged));
-    collect_questions();
+    collect_lookups();
 }
 
 /* One subscription is always there, for a topic that has no events. */
@@ -135,9 +135,9 @@ static void deliver(void) {
 }
 
 static void answer(void) {
-    if (w.question_count == 0)
+    if (w.lookup_count == 0)
         return;
-    struct question *q = &w.questions[below(w.question_count)];
+    struct lookup *q = &w.lookups[below(w.lookup_count)];
     while (is_subscribed() && w.delivered < q->through)
         deliver();
     while (q->next < q->through && w.log[q->next].topic != q->topic)
@@ -148,7 +148,7 @@ static void answer(void) {
         return;
     }
     uint64_t id = q->id;
-    *q = w.questions[--w.question_count];
+    *q = w.lookups[--w.lookup_count];
     w.t->listener.answered(w.t->broker, id, true);
 }
 
@@ -168,7 +168,7 @@ static void resume(struct client *c) {
     }
     assert_ok(omq_session_replay(c->session, 0, c->last, NULL));
     c->caught_up = false;
-    collect_questions();
+    collect_lookups();
 }
 
 static bool read_one(struct client *c) {
@@ -196,7 +196,7 @@ static void restart(void) {
     for (size_t i = 0; i < OMQ_COUNT(w.clients); i++)
         leave(&w.clients[i]);
     test_broker_restart(w.t);
-    w.question_count = 0;
+    w.lookup_count = 0;
 }
 
 static void step(void) {
@@ -230,7 +230,7 @@ static void finish(struct client *c) {
         commit();
     leave(c);
     resume(c);
-    while (w.question_count > 0)
+    while (w.lookup_count > 0)
         answer();
     while (read_one(c))
         continue;

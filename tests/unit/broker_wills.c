@@ -63,10 +63,10 @@ static void answer_with(struct omq_bytes submission, uint64_t position) {
     struct omq_event event;
     while (t->asked_count == 0)
         event_base_loop(t->base, EVLOOP_ONCE);
-    uint64_t question = t->asked[--t->asked_count];
+    uint64_t lookup = t->asked[--t->asked_count];
     assert_ok(omq_event_parse_submission(&event, submission));
-    t->listener.answer(t->broker, question, position, event.whole);
-    t->listener.answered(t->broker, question, true);
+    t->listener.answer(t->broker, lookup, position, event.whole);
+    t->listener.answered(t->broker, lookup, true);
 }
 
 static void answer_foreign(const char *payload, uint64_t position) {

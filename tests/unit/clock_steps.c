@@ -1,4 +1,5 @@
-/* What timers, the follower, a mix, the planner and a carrier make of a wall clock that steps. */
+/* What timers, the directory client, a mix, the planner and a mix client make of a wall clock that
+ * steps. */
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <event2/http.h>
@@ -7,10 +8,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "directory/follower.h"
+#include "directory/client.h"
 #include "directory/planner.h"
 #include "mix/relay/filters.h"
-#include "mixnet/client/carrier.h"
+#include "mixnet/client/client.h"
 #include "mixnet/mix/mix.h"
 #include "mixnet/mix/replay.h"
 #include "net/timer.h"
@@ -99,21 +100,21 @@ static void a_step_neither_prompts_a_fetch_nor_puts_one_off(void **state) {
     evhttp_set_gencb(http, serve, &server);
     snprintf(address.directory, sizeof address.directory, "%s", text.text);
     omq_sign_public(address.key, test_network_seed);
-    struct omq_follower *follower = omq_follower_new(
-        loop->tcp, &(struct omq_follower_config){&address, cache, ignore_directory});
+    struct omq_directory_client *directory_client = omq_directory_client_new(
+        loop->tcp, &(struct omq_directory_client_config){&address, cache, ignore_directory});
     pass_time(loop, 10 * OMQ_SECOND);
-    assert_true(omq_follower_is_usable(follower));
+    assert_true(omq_directory_client_is_usable(directory_client));
 
     wall += MONTH;
     pass_time(loop, 10 * OMQ_SECOND);
     wall -= MONTH;
-    omq_follower_suspect(follower, 8 * OMQ_SECOND);
+    omq_directory_client_suspect(directory_client, 8 * OMQ_SECOND);
     pass_time(loop, 3 * OMQ_SECOND);
-    omq_follower_trust(follower);
+    omq_directory_client_trust(directory_client);
     pass_time(loop, 10 * OMQ_SECOND);
     assert_int_equal(server.fetches, 1);
 
-    omq_follower_suspect(follower, 8 * OMQ_SECOND);
+    omq_directory_client_suspect(directory_client, 8 * OMQ_SECOND);
     pass_time(loop, 20 * OMQ_SECOND);
     assert_int_equal(server.fetches, 2);
 
@@ -121,7 +122,7 @@ static void a_step_neither_prompts_a_fetch_nor_puts_one_off(void **state) {
     wall -= 30 * OMQ_SECOND;
     pass_time(loop, 10 * OMQ_SECOND);
     assert_int_equal(server.fetches, 3);
-    omq_follower_free(follower);
+    omq_directory_client_free(directory_client);
     evhttp_free(http);
     omq_document_free(directory);
     omq_buf_free(&server.document);
@@ -170,83 +171,83 @@ static void a_mix_drops_what_a_long_step_would_send_alone(void **state) {
 /* A gateway whose cascades never answer. */
 static struct {
     struct omq_directory *directory;
-    struct omq_carrier *carrier;
+    struct omq_mix_client *client;
     omq_time now;
 } rig;
 
-static void start_carrier(size_t mixes, omq_time warm_up) {
+static void start_client(size_t mixes, omq_time warm_up) {
     rig.now = START + MONTH;
     rig.directory = plan(NULL, mixes, rig.now);
-    rig.carrier = omq_carrier_new(&(struct omq_carrier_config){
+    rig.client = omq_mix_client_new(&(struct omq_mix_client_config){
         .suite = &omq_suite_standard, .rng = omq_seeded_rng(&seeded, 1), .warm_up = warm_up});
-    omq_carrier_set_directory(rig.carrier, rig.directory, rig.now);
-    omq_carrier_set_transport(rig.carrier, true, rig.now);
+    omq_mix_client_set_directory(rig.client, rig.directory, rig.now);
+    omq_mix_client_set_transport(rig.client, true, rig.now);
 }
 
-static int stop_carrier(void **state) {
+static int stop_client(void **state) {
     (void)state;
-    omq_carrier_free(rig.carrier);
+    omq_mix_client_free(rig.client);
     omq_document_free(rig.directory);
     return 0;
 }
 
 /* The nodes have no keys for these times, so no packet is made. */
-static struct omq_carrier_status run_carrier(omq_time time) {
+static struct omq_mix_client_status run_client(omq_time time) {
     struct omq_bytes packet;
     for (omq_time end = rig.now + time; rig.now < end; rig.now += TICK)
-        assert_false(omq_carrier_poll(rig.carrier, &packet, rig.now));
-    return omq_carrier_status(rig.carrier, rig.now);
+        assert_false(omq_mix_client_poll(rig.client, &packet, rig.now));
+    return omq_mix_client_status(rig.client, rig.now);
 }
 
 static void link_up(void) {
-    omq_carrier_link_up(rig.carrier, (uint8_t[OMQ_ID_LEN]){1}, rig.now);
+    omq_mix_client_link_up(rig.client, (uint8_t[OMQ_ID_LEN]){1}, rig.now);
 }
 
 static void a_step_while_dialling_keeps_the_cascade(void **state) {
     (void)state;
-    start_carrier(6, 0);
-    run_carrier(OMQ_SECOND);
+    start_client(6, 0);
+    run_client(OMQ_SECOND);
     rig.now += OMQ_HOUR;
-    assert_int_equal(run_carrier(OMQ_MINUTE).failovers, 0);
-    assert_int_equal(run_carrier(10 * OMQ_SECOND).failovers, 1);
+    assert_int_equal(run_client(OMQ_MINUTE).failovers, 0);
+    assert_int_equal(run_client(10 * OMQ_SECOND).failovers, 1);
 }
 
 static void an_entry_that_died_with_a_wrong_clock_is_left(void **state) {
     (void)state;
-    start_carrier(6, 0);
+    start_client(6, 0);
     link_up();
-    omq_carrier_compare_clock(rig.carrier, rig.now, rig.now + OMQ_HOUR, rig.now);
-    assert_int_equal(run_carrier(2 * OMQ_MINUTE).failovers, 0);
-    omq_carrier_link_down(rig.carrier, rig.now);
-    assert_int_equal(run_carrier(OMQ_SECOND).failovers, 1);
+    omq_mix_client_compare_clock(rig.client, rig.now, rig.now + OMQ_HOUR, rig.now);
+    assert_int_equal(run_client(2 * OMQ_MINUTE).failovers, 0);
+    omq_mix_client_link_down(rig.client, rig.now);
+    assert_int_equal(run_client(OMQ_SECOND).failovers, 1);
 }
 
 static void a_step_neither_ends_nor_prolongs_the_warm_up(void **state) {
     (void)state;
-    start_carrier(3, OMQ_HOUR);
+    start_client(3, OMQ_HOUR);
     link_up();
-    assert_true(run_carrier(OMQ_SECOND).warming_up);
+    assert_true(run_client(OMQ_SECOND).warming_up);
     rig.now += OMQ_DAY;
-    assert_true(run_carrier(OMQ_SECOND).warming_up);
+    assert_true(run_client(OMQ_SECOND).warming_up);
     rig.now -= 2 * OMQ_DAY;
-    assert_true(run_carrier(OMQ_SECOND).warming_up);
-    assert_false(run_carrier(OMQ_HOUR).warming_up);
+    assert_true(run_client(OMQ_SECOND).warming_up);
+    assert_false(run_client(OMQ_HOUR).warming_up);
 }
 
 /* Pongs for a time, and gives what the last one calls for. */
 static omq_time pongs(omq_time time, omq_time waited, omq_time skew, uint64_t crowd) {
     omq_time within = 0;
     for (omq_time end = rig.now + time; rig.now < end;) {
-        run_carrier(10 * OMQ_SECOND);
-        omq_carrier_compare_clock(rig.carrier, rig.now - waited, rig.now + skew, rig.now);
-        within = omq_carrier_note_pong(rig.carrier, rig.now - waited, crowd, rig.now);
+        run_client(10 * OMQ_SECOND);
+        omq_mix_client_compare_clock(rig.client, rig.now - waited, rig.now + skew, rig.now);
+        within = omq_mix_client_note_pong(rig.client, rig.now - waited, crowd, rig.now);
     }
     return within;
 }
 
 static void only_a_silence_that_the_cascade_shares_calls_for_a_fetch(void **state) {
     (void)state;
-    start_carrier(3, 0);
+    start_client(3, 0);
     link_up();
     assert_int_equal(pongs(5 * OMQ_MINUTE, 30 * OMQ_SECOND, 0, 2), 0); /* our link stalls */
     assert_int_equal(pongs(5 * OMQ_MINUTE, TICK, OMQ_MINUTE, 2), 0);   /* our clock is wrong */
@@ -255,7 +256,7 @@ static void only_a_silence_that_the_cascade_shares_calls_for_a_fetch(void **stat
     assert_int_equal(pongs(OMQ_HOUR, TICK, 0, 2), 2 * OMQ_MINUTE);
     assert_int_equal(pongs(10 * OMQ_SECOND, TICK, 0, 10000), 200 * OMQ_SECOND);
     assert_int_equal(pongs(10 * OMQ_SECOND, TICK, 0, (uint64_t)1 << 32), OMQ_HOUR);
-    omq_carrier_link_down(rig.carrier, rig.now);
+    omq_mix_client_link_down(rig.client, rig.now);
     link_up();
     assert_int_equal(pongs(10 * OMQ_SECOND, TICK, 0, 2), 0);
 }
@@ -267,11 +268,11 @@ int main(void) {
         cmocka_unit_test(a_plan_made_in_the_future_does_not_put_changes_off),
         cmocka_unit_test_setup_teardown(a_mix_drops_what_a_long_step_would_send_alone,
                                         test_dir_setup, test_dir_teardown),
-        cmocka_unit_test_teardown(a_step_while_dialling_keeps_the_cascade, stop_carrier),
-        cmocka_unit_test_teardown(an_entry_that_died_with_a_wrong_clock_is_left, stop_carrier),
-        cmocka_unit_test_teardown(a_step_neither_ends_nor_prolongs_the_warm_up, stop_carrier),
+        cmocka_unit_test_teardown(a_step_while_dialling_keeps_the_cascade, stop_client),
+        cmocka_unit_test_teardown(an_entry_that_died_with_a_wrong_clock_is_left, stop_client),
+        cmocka_unit_test_teardown(a_step_neither_ends_nor_prolongs_the_warm_up, stop_client),
         cmocka_unit_test_teardown(only_a_silence_that_the_cascade_shares_calls_for_a_fetch,
-                                  stop_carrier),
+                                  stop_client),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -54,16 +54,17 @@ static void one_changed_bit_garbles_a_lioness_block(void **state) {
     }
 }
 
-static void a_capsule_opens_and_a_weak_point_is_refused(void **state) {
-    uint8_t public_key[OMQ_KEM_LEN], capsule[OMQ_KEM_LEN], ours[OMQ_KEY_LEN], theirs[OMQ_KEY_LEN];
+static void a_ciphertext_opens_and_a_weak_point_is_refused(void **state) {
+    uint8_t public_key[OMQ_KEM_LEN], ciphertext[OMQ_KEM_LEN], ours[OMQ_KEY_LEN],
+        theirs[OMQ_KEY_LEN];
     const uint8_t weak[OMQ_KEM_LEN] = {1};
     struct omq_kem_key *secret = omq_kem_key_new(key);
     (void)state;
     omq_kem_public(public_key, key);
-    assert_int_equal(omq_kem_seal(ours, capsule, weak, omq_rng_system()), OMQ_ERR_AUTH);
-    assert_int_equal(omq_kem_open(theirs, secret, weak), OMQ_ERR_AUTH);
-    assert_ok(omq_kem_seal(ours, capsule, public_key, omq_rng_system()));
-    assert_ok(omq_kem_open(theirs, secret, capsule));
+    assert_int_equal(omq_kem_encaps(ours, ciphertext, weak, omq_rng_system()), OMQ_ERR_AUTH);
+    assert_int_equal(omq_kem_decaps(theirs, secret, weak), OMQ_ERR_AUTH);
+    assert_ok(omq_kem_encaps(ours, ciphertext, public_key, omq_rng_system()));
+    assert_ok(omq_kem_decaps(theirs, secret, ciphertext));
     assert_memory_equal(ours, theirs, sizeof ours);
     omq_kem_key_free(secret);
 }
@@ -82,7 +83,7 @@ int main(void) {
         cmocka_unit_test(hmac_follows_rfc_4231),
         cmocka_unit_test(a_seal_binds_every_bit),
         cmocka_unit_test(one_changed_bit_garbles_a_lioness_block),
-        cmocka_unit_test(a_capsule_opens_and_a_weak_point_is_refused),
+        cmocka_unit_test(a_ciphertext_opens_and_a_weak_point_is_refused),
         cmocka_unit_test(a_signature_holds_only_in_its_context),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/http/draft.h"
-#include "proxy/http/wish.h"
+#include "proxy/http/publish_request.h"
+#include "proxy/http/subscribe_request.h"
 #include "tests/support/unit.h"
 
 #define NOW (1700000000 * OMQ_SECOND)
@@ -66,17 +66,17 @@ static void publishes_become_events(void **state) {
     (void)state;
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
         struct omq_http_parser *p = parse(cases[i].line, cases[i].headers, cases[i].body);
-        struct omq_http_draft draft = {0};
+        struct omq_publish_request publish = {0};
         struct omq_http_error error = {0};
         struct omq_buf json = {0};
-        bool ok = omq_http_draft_read(&draft, omq_http_parser_request(p), &error);
+        bool ok = omq_publish_request_read(&publish, omq_http_parser_request(p), &error);
         if (ok)
-            omq_ntfy_put_message(&json, &draft.message, false);
+            omq_ntfy_put_message(&json, &publish.message, false);
         const char *got = ok ? omq_buf_text(&json) : error.diag.cause;
         if ((ok ? 0 : error.status) != cases[i].status || !strstr(got, cases[i].want))
             fail_msg("case %zu, %s: got %d %s", i, cases[i].line, error.status, got);
         omq_buf_free(&json);
-        omq_http_draft_free(&draft);
+        omq_publish_request_free(&publish);
         omq_http_parser_free(p);
     }
 }
@@ -108,13 +108,13 @@ static void subscriptions_are_read(void **state) {
     (void)state;
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
         struct omq_http_parser *p = parse(cases[i].line, "", "");
-        struct omq_http_wish wish = {0};
+        struct omq_subscribe_request options = {0};
         struct omq_http_error error = {0};
-        bool ok = omq_http_wish_read(&wish, omq_http_parser_request(p), NOW, &error);
+        bool ok = omq_subscribe_request_read(&options, omq_http_parser_request(p), NOW, &error);
         if (error.status != cases[i].status ||
-            (ok && (wish.history != cases[i].history || wish.since != cases[i].since)))
+            (ok && (options.history != cases[i].history || options.since != cases[i].since)))
             fail_msg("%s: got %d %s", cases[i].line, error.status, error.diag.cause);
-        omq_http_wish_free(&wish);
+        omq_subscribe_request_free(&options);
         omq_http_parser_free(p);
     }
 }

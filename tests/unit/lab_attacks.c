@@ -105,12 +105,13 @@ static void neither_the_cipher_nor_threads_change_a_figure(void **state) {
     }
 }
 
-/* The leaks that the steady pace must not have are put into a real run's sightings, one at a time.
+/* The leaks that the steady pace must not have are put into a real run's observations, one at a
+ * time.
  */
 enum leak { NONE, KEEPS_ORDER, ACKNOWLEDGES_AT_ONCE };
 
-static void see(void *ctx, const struct omq_sighting *sighting) {
-    omq_view_see(ctx, sighting);
+static void see(void *ctx, const struct omq_observation *observation) {
+    omq_view_see(ctx, observation);
 }
 
 static void let_pass(void *ctx, const struct omq_transit *transit, struct omq_fate *fate) {
@@ -121,7 +122,8 @@ static void let_pass(void *ctx, const struct omq_transit *transit, struct omq_fa
 
 /* Gateway 0 is the subscriber of `token`. */
 static struct omq_view *watch_steady(const struct omq_scenario *s, uint64_t *token) {
-    struct omq_view *view = omq_view_new(&s->design, &s->adversary, GATEWAYS, OMQ_AGENDA_START);
+    struct omq_view *view =
+        omq_view_new(&s->design, &s->adversary, GATEWAYS, OMQ_EVENT_QUEUE_START);
     struct omq_stage stage = omq_stage_product(&(struct omq_stage_config){
         &s->design, &omq_suite_null, 1, GATEWAYS, 10000, {view, see}, let_pass});
     struct omq_buf bytes = {0};
@@ -133,7 +135,7 @@ static struct omq_view *watch_steady(const struct omq_scenario *s, uint64_t *tok
         stage.set_online(stage.ctx, g, true);
     }
     for (uint8_t second = 1; second < 60; second++, bytes.len = 0) {
-        omq_agenda_run(stage.agenda, OMQ_AGENDA_START + second * OMQ_SECOND);
+        omq_event_queue_run(stage.event_queue, OMQ_EVENT_QUEUE_START + second * OMQ_SECOND);
         omq_event_write_header(&bytes, &(struct omq_event){.id = {second}}, token, 1);
         stage.inject(stage.ctx, omq_buf_view(&bytes));
     }
@@ -145,18 +147,20 @@ static struct omq_view *watch_steady(const struct omq_scenario *s, uint64_t *tok
 
 static void plant(struct omq_view *view, struct omq_pseudonym *mailbox, enum leak leak) {
     const struct omq_gateway_view *victim = view->gateways;
-    for (size_t i = 0; i < OMQ_LENGTH(struct omq_passage, mailbox->lanes[OMQ_LANE_FETCH]); i++) {
-        struct omq_passage *out = &OMQ_ITEMS(struct omq_passage, mailbox->lanes[OMQ_LANE_FETCH])[i];
-        struct omq_passages in =
-            omq_passages_between(&victim->lanes[OMQ_LANE_FETCH], out->at, out->at);
+    for (size_t i = 0; i < OMQ_LENGTH(struct omq_packet_sample, mailbox->lanes[OMQ_LANE_FETCH]);
+         i++) {
+        struct omq_packet_sample *out =
+            &OMQ_ITEMS(struct omq_packet_sample, mailbox->lanes[OMQ_LANE_FETCH])[i];
+        struct omq_packet_samples in =
+            omq_packet_samples_between(&victim->lanes[OMQ_LANE_FETCH], out->at, out->at);
         if (leak == KEEPS_ORDER && in.len > 0)
             out->rank = in.items->rank;
     }
     for (size_t i = 0; i < mailbox->acknowledged && leak == ACKNOWLEDGES_AT_ONCE; i++) {
         struct omq_segment *segment = &OMQ_ITEMS(struct omq_segment, mailbox->segments)[i];
-        double arrived =
-            omq_passages_between(&victim->lanes[OMQ_LANE_EVENTS], segment->sent, segment->sent)
-                .items->seconds;
+        double arrived = omq_packet_samples_between(&victim->lanes[OMQ_LANE_EVENTS], segment->sent,
+                                                    segment->sent)
+                             .items->seconds;
         segment->acknowledged =
             ceil((arrived + omq_seconds(view->design.params.lead)) * view->design.params.rate);
     }
@@ -199,8 +203,8 @@ static void a_view_holds_only_what_its_adversary_sees(void **state) {
 }
 
 static void a_later_subscriber_is_no_right_answer(void **state) {
-    const omq_time start = OMQ_AGENDA_START, end = start + OMQ_HOUR;
-    const struct omq_sighting sightings[] = {
+    const omq_time start = OMQ_EVENT_QUEUE_START, end = start + OMQ_HOUR;
+    const struct omq_observation observations[] = {
         {start, OMQ_SAW_SUBSCRIPTION, OMQ_PLACE_GATEWAY, 0, .value = 7},
         {end, OMQ_SAW_SUBSCRIPTION, OMQ_PLACE_GATEWAY, 1, .value = 7},
         {end, OMQ_SAW_ARRIVAL, OMQ_PLACE_GATEWAY, 0, true},
@@ -210,7 +214,7 @@ static void a_later_subscriber_is_no_right_answer(void **state) {
     struct omq_summary summary;
     (void)state;
     make(&scenario, "timing", "trials=1");
-    omq_buf_put(&recording.sightings, sightings, sizeof sightings);
+    omq_buf_put(&recording.observations, observations, sizeof observations);
     assert_ok(omq_recording_attack(&recording, &scenario, &summary, NULL));
     assert_true(omq_summary_figure(&summary, OMQ_FIGURE_CHANCE).value == 0.25);
     omq_recording_free(&recording);
@@ -226,7 +230,8 @@ static void the_sample_trace_opens_and_a_newer_one_does_not(void **state) {
     assert_ok(omq_recording_add(&recording, omq_buf_view(&trace), "sample", &diag));
     assert_int_equal(recording.gateways, 1);
     assert_int_equal(recording.params.packet, 4096);
-    assert_int_equal(OMQ_ITEMS(struct omq_sighting, recording.sightings)->kind, OMQ_SAW_LINK_UP);
+    assert_int_equal(OMQ_ITEMS(struct omq_observation, recording.observations)->kind,
+                     OMQ_SAW_LINK_UP);
     assert_int_equal(omq_recording_finish(&recording, &diag), OMQ_ERR_NOT_FOUND);
     trace.data[strlen("omq-trace")] = OMQ_TRACE_VERSION + 1;
     assert_int_equal(omq_recording_add(&recording, omq_buf_view(&trace), "sample", &diag),

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "mixnet/io/entrance.h"
 #include "mixnet/io/frame.h"
+#include "mixnet/io/link_listener.h"
 #include "mixnet/io/uplink.h"
 #include "net/link.h"
 #include "net/socket.h"
@@ -13,9 +13,9 @@
 
 static const uint8_t mix_seed[OMQ_SIGN_KEY_LEN] = {1}, other_seed[OMQ_SIGN_KEY_LEN] = {2};
 
-/* An entrance that sends every packet back. */
+/* A link listener that sends every packet back. */
 struct mix {
-    struct omq_entrance *entrance;
+    struct omq_link_listener *listener;
     struct omq_node node;
     bool full;
     struct omq_peer last;
@@ -29,7 +29,7 @@ static bool admit(void *ctx, const struct omq_peer *peer) {
 
 static void echo(void *ctx, const struct omq_peer *from, struct omq_bytes packet) {
     struct mix *mix = ctx;
-    assert_true(omq_entrance_send(mix->entrance, from, packet));
+    assert_true(omq_link_listener_send(mix->listener, from, packet));
 }
 
 static void start_mix(struct mix *mix, const struct test_loop *loop) {
@@ -38,8 +38,8 @@ static void start_mix(struct mix *mix, const struct test_loop *loop) {
     *mix = (struct mix){0};
     snprintf(mix->node.address, sizeof mix->node.address, "%s", address.text);
     omq_sign_public(mix->node.identity, mix_seed);
-    mix->entrance =
-        omq_entrance_new(loop->tcp, fd, mix_seed, &(struct omq_entrance_handler){mix, admit, echo});
+    mix->listener = omq_link_listener_new(loop->tcp, fd, mix_seed,
+                                          &(struct omq_link_listener_handler){mix, admit, echo});
 }
 
 /* What either kind of dialler has seen. */
@@ -105,9 +105,9 @@ static void a_gateway_exchanges_packets_in_order_and_learns_the_clock(void **sta
     run_until(loop, seen.frames == 500);
     assert_true(omq_bytes_equal(omq_buf_view(&sent), omq_buf_view(&seen.bytes)));
     omq_uplink_free(uplink);
-    run_until(loop, omq_entrance_count(mix.entrance, OMQ_PEER_GATEWAY) == 0);
-    assert_false(omq_entrance_send(mix.entrance, &mix.last, omq_bytes_of("gone")));
-    omq_entrance_free(mix.entrance);
+    run_until(loop, omq_link_listener_count(mix.listener, OMQ_PEER_GATEWAY) == 0);
+    assert_false(omq_link_listener_send(mix.listener, &mix.last, omq_bytes_of("gone")));
+    omq_link_listener_free(mix.listener);
     omq_buf_free(&sent);
     omq_buf_free(&seen.bytes);
 }
@@ -124,11 +124,11 @@ static void a_gateway_comes_back_under_a_fresh_id(void **state) {
     mix.full = false;
     run_until(loop, seen.ups == 1);
     struct omq_peer first = mix.last;
-    omq_entrance_drop(mix.entrance, &first);
+    omq_link_listener_drop(mix.listener, &first);
     run_until(loop, seen.ups == 2);
     assert_memory_not_equal(first.id, seen.id, OMQ_ID_LEN);
     omq_uplink_free(uplink);
-    omq_entrance_free(mix.entrance);
+    omq_link_listener_free(mix.listener);
 }
 
 static void a_node_is_known_by_the_identity_it_proves(void **state) {
@@ -145,14 +145,14 @@ static void a_node_is_known_by_the_identity_it_proves(void **state) {
     assert_memory_equal(mix.last.id, id, OMQ_ID_LEN);
     struct omq_peer as_gateway = mix.last;
     as_gateway.kind = OMQ_PEER_GATEWAY;
-    assert_false(omq_entrance_send(mix.entrance, &as_gateway, omq_bytes_of("x")));
+    assert_false(omq_link_listener_send(mix.listener, &as_gateway, omq_bytes_of("x")));
 
     struct omq_uplink *second = start_uplink(loop, other_seed, &mix.node, &new);
     run_until(loop, old.downs);
-    assert_int_equal(omq_entrance_count(mix.entrance, OMQ_PEER_NODE), 1);
+    assert_int_equal(omq_link_listener_count(mix.listener, OMQ_PEER_NODE), 1);
     omq_uplink_free(first);
     omq_uplink_free(second);
-    omq_entrance_free(mix.entrance);
+    omq_link_listener_free(mix.listener);
 }
 
 static void another_identity_is_refused(void **state) {
@@ -166,7 +166,7 @@ static void another_identity_is_refused(void **state) {
     assert_int_equal(seen.ups, 0);
     assert_contains(omq_uplink_problem(uplink)->cause, "identity key");
     omq_uplink_free(uplink);
-    omq_entrance_free(mix.entrance);
+    omq_link_listener_free(mix.listener);
 }
 
 static void link_up(void *ctx) {
@@ -234,7 +234,7 @@ static void frames_out_of_place_close_the_link(void **state) {
         assert_int_equal(seen.frames, cases[i].after_hello);
     }
     omq_link_context_free(context);
-    omq_entrance_free(mix.entrance);
+    omq_link_listener_free(mix.listener);
 }
 
 static void a_link_id_in_use_is_refused(void **state) {
@@ -251,7 +251,7 @@ static void a_link_id_in_use_is_refused(void **state) {
     assert_int_equal(second.frames + owner.downs, 0);
     omq_uplink_free(uplink);
     omq_link_context_free(context);
-    omq_entrance_free(mix.entrance);
+    omq_link_listener_free(mix.listener);
 }
 
 static void another_version_and_silence_are_named(void **state) {
@@ -271,7 +271,7 @@ static void another_version_and_silence_are_named(void **state) {
         assert_contains(seen.why.cause, causes[i]);
         omq_link_context_free(context);
     }
-    omq_entrance_free(mix.entrance);
+    omq_link_listener_free(mix.listener);
 }
 
 /* Four bytes of header and 22 of TLS, however many frames leave together. */
@@ -293,7 +293,7 @@ static void each_frame_costs_the_same_and_the_queue_is_bounded(void **state) {
     run_until(loop, seen.drains && seen.frames == 1 + count);
     omq_link_close(link);
     omq_link_context_free(context);
-    omq_entrance_free(mix.entrance);
+    omq_link_listener_free(mix.listener);
 }
 
 static const uint8_t largest[OMQ_MAX_PACKET];
@@ -306,10 +306,10 @@ static size_t fill_uplink(struct omq_uplink *uplink) {
     return count;
 }
 
-static size_t fill_entrance(struct mix *mix, const struct omq_peer *to) {
+static size_t fill_link_listener(struct mix *mix, const struct omq_peer *to) {
     size_t count = 0;
     while (count < 10000 &&
-           omq_entrance_send(mix->entrance, to, OMQ_BYTES(largest, sizeof largest)))
+           omq_link_listener_send(mix->listener, to, OMQ_BYTES(largest, sizeof largest)))
         count++;
     return count;
 }
@@ -341,7 +341,7 @@ static void a_full_link_drops_packets_and_sends_those_that_it_took(void **state)
         struct seen seen;
         start_mix(&mix, loop);
         struct omq_uplink *uplink = start_counting(loop, is_node ? other_seed : NULL, &mix, &seen);
-        size_t back = fill_entrance(&mix, &mix.last);
+        size_t back = fill_link_listener(&mix, &mix.last);
         assert_fills(back, queue);
         run_until(loop, seen.frames == back);
         size_t forth = fill_uplink(uplink);
@@ -349,7 +349,7 @@ static void a_full_link_drops_packets_and_sends_those_that_it_took(void **state)
         run_until(loop, seen.frames == back + forth);
         assert_int_equal(seen.downs, 0);
         omq_uplink_free(uplink);
-        omq_entrance_free(mix.entrance);
+        omq_link_listener_free(mix.listener);
     }
 }
 
@@ -369,17 +369,17 @@ static void gateways_that_do_not_read_share_one_bound(void **state) {
     }
     size_t total = 0;
     for (size_t i = 0; &gateways[i] != last; i++)
-        total += fill_entrance(&mix, &gateways[i].peer);
+        total += fill_link_listener(&mix, &gateways[i].peer);
     assert_fills(total, 128 * OMQ_MIB);
-    assert_int_equal(fill_entrance(&mix, &last->peer), 1);
+    assert_int_equal(fill_link_listener(&mix, &last->peer), 1);
     for (size_t i = 0; &gateways[i] != last; i++) {
         omq_uplink_free(gateways[i].uplink);
-        omq_entrance_drop(mix.entrance, &gateways[i].peer);
+        omq_link_listener_drop(mix.listener, &gateways[i].peer);
     }
     run_until(loop, last->seen.frames == 1);
-    assert_fills(fill_entrance(&mix, &last->peer), 4 * OMQ_MIB);
+    assert_fills(fill_link_listener(&mix, &last->peer), 4 * OMQ_MIB);
     omq_uplink_free(last->uplink);
-    omq_entrance_free(mix.entrance);
+    omq_link_listener_free(mix.listener);
 }
 
 /* limit: Links: Links that have not */
@@ -401,7 +401,7 @@ static void idle_connections_cannot_keep_a_gateway_out(void **state) {
     for (size_t i = 0; i < OMQ_COUNT(idle); i++)
         close(idle[i]);
     omq_uplink_free(uplink);
-    omq_entrance_free(mix.entrance);
+    omq_link_listener_free(mix.listener);
 }
 
 int main(void) {

@@ -9,10 +9,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "directory/follower.h"
+#include "directory/client.h"
 #include "mix/web.h"
-#include "mixnet/io/entrance.h"
 #include "mixnet/io/frame.h"
+#include "mixnet/io/link_listener.h"
 #include "mixnet/io/uplink.h"
 #include "net/link.h"
 #include "net/socket.h"
@@ -238,8 +238,8 @@ static void a_silent_link_closes_and_an_idle_one_stays(void **state) {
     bool up = false;
     size_t pongs = 0;
     (void)state;
-    struct omq_entrance *entrance = omq_entrance_new(loop->tcp, test_listen(&address), seed,
-                                                     &(struct omq_entrance_handler){NULL, admit});
+    struct omq_link_listener *listener = omq_link_listener_new(
+        loop->tcp, test_listen(&address), seed, &(struct omq_link_listener_handler){NULL, admit});
     snprintf(node.address, sizeof node.address, "%s", address.text);
     omq_sign_public(node.identity, seed);
     struct omq_link_context *context = omq_link_context_new(
@@ -247,7 +247,7 @@ static void a_silent_link_closes_and_an_idle_one_stays(void **state) {
     struct omq_link *silent = omq_link_dial(context, node.address, node.identity, &handler, &up);
     await(up);
     assert_ok(omq_link_send(silent, OMQ_FRAME_HELLO, OMQ_BYTES(seed, OMQ_ID_LEN)));
-    await(omq_entrance_count(entrance, OMQ_PEER_GATEWAY) == 1);
+    await(omq_link_listener_count(listener, OMQ_PEER_GATEWAY) == 1);
     assert_takes(45 * OMQ_SECOND, now, !up);
 
     struct omq_uplink *idle =
@@ -260,7 +260,7 @@ static void a_silent_link_closes_and_an_idle_one_stays(void **state) {
     }
     omq_uplink_free(idle);
     omq_link_context_free(context);
-    omq_entrance_free(entrance);
+    omq_link_listener_free(listener);
 }
 
 /* limit: Links: Fetching the directory */
@@ -271,8 +271,8 @@ static void a_slow_directory_gets_more_time_and_is_asked_again(void **state) {
     char *cache = omq_format("%s/directory", loop->dir);
     (void)state;
     snprintf(address.directory, sizeof address.directory, "%s", text.text);
-    struct omq_follower *follower =
-        omq_follower_new(loop->tcp, &(struct omq_follower_config){&address, cache});
+    struct omq_directory_client *directory_client =
+        omq_directory_client_new(loop->tcp, &(struct omq_directory_client_config){&address, cache});
     for (unsigned attempt = 0; attempt < 50; attempt++) {
         omq_time since = now - STEP;
         int fd = accept_within(listener, 2 * OMQ_MINUTE);
@@ -284,8 +284,8 @@ static void a_slow_directory_gets_more_time_and_is_asked_again(void **state) {
         await(is_closed(fd));
         close(fd);
     }
-    assert_contains(omq_follower_problem(follower)->cause, "503");
-    omq_follower_free(follower);
+    assert_contains(omq_directory_client_problem(directory_client)->cause, "503");
+    omq_directory_client_free(directory_client);
     close(listener);
     free(cache);
 }

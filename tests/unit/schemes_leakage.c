@@ -6,13 +6,14 @@
 
 enum { SYMBOL, PRICE, VOLUME };
 
-static struct omq_recovery attack(const struct omq_scheme *scheme, size_t events, size_t filters) {
+static struct omq_attack_yield attack(const struct omq_scheme *scheme, size_t events,
+                                      size_t filters) {
     struct omq_seeded seeded;
     struct omq_rng rng = omq_seeded_rng(&seeded, 1);
     struct omq_dataset data = {0};
     omq_dataset_make_quotes(&data, events, rng);
     omq_dataset_make_filters(&data, filters, rng);
-    struct omq_recovery result =
+    struct omq_attack_yield result =
         scheme ? omq_measure(scheme, &data, 1, rng).recovered : omq_measure_baseline(&data);
     omq_dataset_free(&data);
     return result;
@@ -28,21 +29,21 @@ static void gcds_break_aspe_and_paillier_outright(void **state) {
 
 static void one_known_event_unmasks_sde_numbers(void **state) {
     (void)state;
-    struct omq_recovery r = attack(&omq_scheme_sde, 20, 1);
+    struct omq_attack_yield r = attack(&omq_scheme_sde, 20, 1);
     assert_true(r.by_attribute[PRICE] == 1 && r.by_attribute[VOLUME] == 1 &&
                 r.by_attribute[SYMBOL] < 1);
 }
 
 static void sorting_decodes_ore_where_values_are_dense(void **state) {
     (void)state;
-    struct omq_recovery r = attack(&omq_scheme_ore, 1000, 100);
+    struct omq_attack_yield r = attack(&omq_scheme_ore, 1000, 100);
     assert_true(r.by_attribute[VOLUME] > 0.95 && r.by_attribute[PRICE] < 0.7 && r.near > 0.95);
 }
 
 static void tokens_leak_frequencies_and_covers_add_order(void **state) {
     (void)state;
-    struct omq_recovery few = attack(&omq_scheme_tokens, 1000, 1),
-                        many = attack(&omq_scheme_tokens, 1000, 1000);
+    struct omq_attack_yield few = attack(&omq_scheme_tokens, 1000, 1),
+                            many = attack(&omq_scheme_tokens, 1000, 1000);
     assert_true(few.by_attribute[SYMBOL] > attack(NULL, 1000, 1).by_attribute[SYMBOL] + 0.1);
     assert_true(few.by_attribute[VOLUME] < 0.5 && many.by_attribute[VOLUME] > 0.9);
 }

@@ -22,8 +22,8 @@ static struct omq_box random_box(const struct omq_domain *domain, struct omq_rng
     return box;
 }
 
-static struct omq_record random_event(const struct omq_domain *domain, struct omq_rng rng) {
-    struct omq_record event = {0};
+static struct omq_plain_event random_event(const struct omq_domain *domain, struct omq_rng rng) {
+    struct omq_plain_event event = {0};
     for (size_t a = 0; a < domain->count; a++)
         event.values[a] = omq_rng_below(rng, domain->last[a] + 1);
     return event;
@@ -134,7 +134,7 @@ static void aspe_and_paillier_are_exact_at_the_ends_of_64_bits(void **state) {
         }
         for (size_t i = 0; i < OMQ_COUNT(values); i++, sealed.len = 0) {
             struct omq_hits hits = {(size_t[OMQ_COUNT(values)]){0}};
-            schemes[s]->seal_event(keys, &(struct omq_record){{values[i]}}, &sealed);
+            schemes[s]->seal_event(keys, &(struct omq_plain_event){{values[i]}}, &sealed);
             schemes[s]->match(matcher, omq_buf_view(&sealed), &hits);
             assert_true(hits.len == 1 && hits.items[0] == i);
         }
@@ -164,7 +164,7 @@ static void ore_ciphertexts_increase(void **state) {
     void *keys = omq_scheme_ore.keys_new(&domain, omq_seeded_rng(&seeded, 1));
     struct omq_buf all = {0};
     for (uint64_t value = 0; value <= 4095; value++) {
-        omq_scheme_ore.seal_event(keys, &(struct omq_record){{value}}, &all);
+        omq_scheme_ore.seal_event(keys, &(struct omq_plain_event){{value}}, &all);
         assert_int_equal(all.len, 24 * (value + 1));
         assert_true(value == 0 || memcmp(all.data + all.len - 48, all.data + all.len - 24, 24) < 0);
     }
@@ -185,7 +185,7 @@ static void containment_equals_a_scan_after_inserts_and_removals(void **state) {
             omq_containment_remove(nodes[slot]);
         nodes[slot] = nodes[slot] ? NULL : omq_containment_insert(&root, &box, slot);
 
-        struct omq_record event = random_event(&domain, rng);
+        struct omq_plain_event event = random_event(&domain, rng);
         struct omq_hits hits = {(size_t[OMQ_COUNT(nodes)]){0}};
         omq_containment_match(&root, &event, &hits);
         for (size_t i = 0; i < OMQ_COUNT(nodes); i++) {

@@ -1,13 +1,13 @@
-/* The formats of tree mode: cells and frames, the book of members, and an invite's hints. */
+/* The formats of tree mode: cells and frames, the peer cache of members, and an invite's hints. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
-#include "proxy/network/book.h"
+#include "proxy/network/peer_cache.h"
 #include "tests/support/swarm_check.h"
 #include "tests/support/unit.h"
 #include "tree/cells.h"
-#include "tree/wishes.h"
+#include "tree/subscriptions.h"
 
 #define TEXT(literal)                                                                              \
     { (const uint8_t *)(literal), sizeof(literal) - 1 }
@@ -104,84 +104,84 @@ static void covering_follows_from_tokens(void **state) {
     }
 }
 
-static void read_sample_book(struct omq_book *book) {
+static void read_sample_peer_cache(struct omq_peer_cache *cache) {
     struct omq_buf sample = {0};
     test_read("samples/members-v1", &sample);
-    assert_ok(omq_book_parse(book, omq_buf_view(&sample)));
+    assert_ok(omq_peer_cache_parse(cache, omq_buf_view(&sample)));
     omq_buf_free(&sample);
 }
 
-static void the_book_is_kept(void **state) {
-    struct omq_book book, again;
-    read_sample_book(&book);
-    assert_ok(omq_book_save(&book, *state, NULL));
-    assert_ok(omq_book_open(&again, *state, NULL));
-    assert_memory_equal(again.secret, book.secret, sizeof book.secret);
+static void the_peer_cache_is_kept(void **state) {
+    struct omq_peer_cache cache, again;
+    read_sample_peer_cache(&cache);
+    assert_ok(omq_peer_cache_save(&cache, *state, NULL));
+    assert_ok(omq_peer_cache_open(&again, *state, NULL));
+    assert_memory_equal(again.secret, cache.secret, sizeof cache.secret);
     assert_string_equal(again.tcp_address.text, "127.0.0.1:1");
     assert_string_equal(omq_buf_text(&again.members), "\x0b"
                                                       "127.0.0.1:2"
                                                       "\x41" ONION);
     assert_int_equal(again.neighbours, 1);
-    omq_book_free(&book);
-    omq_book_free(&again);
+    omq_peer_cache_free(&cache);
+    omq_peer_cache_free(&again);
 }
 
-static void the_second_version_of_the_book_has_routes(void **state) {
+static void the_second_version_of_the_peer_cache_has_routes(void **state) {
     struct test_swarm *test = test_swarm_new(1, "", 1);
     struct omq_buf sample = {0}, again = {0};
-    struct omq_book book;
-    char *path = omq_format("%s/" OMQ_BOOK_FILE, (const char *)*state);
+    struct omq_peer_cache cache;
+    char *path = omq_format("%s/" OMQ_PEER_CACHE_FILE, (const char *)*state);
     test_read("samples/members-v2", &sample);
-    assert_ok(omq_book_parse(&book, omq_buf_view(&sample)));
+    assert_ok(omq_peer_cache_parse(&cache, omq_buf_view(&sample)));
     omq_swarm_start_alone(test->swarm, 0);
     struct omq_tree *t = test->swarm->nodes[0].tree;
-    assert_ok(omq_tree_restore_routes(t, omq_buf_view(&book.routes)));
+    assert_ok(omq_tree_restore_routes(t, omq_buf_view(&cache.routes)));
     assert_string_equal(t->members.list[0].address.text, "127.0.0.1:2");
     assert_true(omq_tree_routes_is_guard(t, &t->members.list[0]));
-    book.routes.len = 0;
-    omq_tree_save_routes(t, &book.routes);
-    assert_ok(omq_book_save(&book, *state, NULL));
+    cache.routes.len = 0;
+    omq_tree_save_routes(t, &cache.routes);
+    assert_ok(omq_peer_cache_save(&cache, *state, NULL));
     assert_ok(omq_file_read_secret(path, OMQ_MIB, &again, NULL));
     assert_true(omq_bytes_equal(omq_buf_view(&again), omq_buf_view(&sample)));
-    book.routes.len--;
-    assert_int_equal(omq_tree_restore_routes(t, omq_buf_view(&book.routes)), OMQ_ERR_MALFORMED);
-    omq_book_free(&book);
+    cache.routes.len--;
+    assert_int_equal(omq_tree_restore_routes(t, omq_buf_view(&cache.routes)), OMQ_ERR_MALFORMED);
+    omq_peer_cache_free(&cache);
     omq_buf_free(&sample);
     omq_buf_free(&again);
     free(path);
     test_swarm_free(test);
 }
 
-static void a_newer_or_damaged_book_is_refused(void **state) {
+static void a_newer_or_damaged_peer_cache_is_refused(void **state) {
     static const char *const cases[][2] = {{"\3", "newer version"}, {"\1cut", "damaged"}};
-    char *path = omq_format("%s/" OMQ_BOOK_FILE, (const char *)*state);
+    char *path = omq_format("%s/" OMQ_PEER_CACHE_FILE, (const char *)*state);
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
-        struct omq_book book;
+        struct omq_peer_cache cache;
         struct omq_diag diag;
         assert_ok(omq_file_write(path, omq_bytes_of(cases[i][0]), NULL));
-        assert_int_not_equal(omq_book_open(&book, *state, &diag), OMQ_OK);
+        assert_int_not_equal(omq_peer_cache_open(&cache, *state, &diag), OMQ_OK);
         assert_contains(diag.cause, cases[i][1]);
-        omq_book_free(&book);
+        omq_peer_cache_free(&cache);
     }
     free(path);
 }
 
 static void hints_never_mix_transports(void **state) {
-    struct omq_book book;
+    struct omq_peer_cache cache;
     struct omq_buf hints = {0};
     (void)state;
-    read_sample_book(&book);
-    assert_true(omq_book_give_hints(&book, &hints, OMQ_TRANSPORT_TOR, "127.0.0.1:3"));
+    read_sample_peer_cache(&cache);
+    assert_true(omq_peer_cache_give_hints(&cache, &hints, OMQ_TRANSPORT_TOR, "127.0.0.1:3"));
     assert_int_equal(hints.len, 1 + 2 * sizeof ONION);
     assert_null(strstr(omq_buf_text(&hints), "127.0.0.1"));
-    assert_true(omq_book_give_hints(&book, &hints, OMQ_TRANSPORT_TCP, "3"));
+    assert_true(omq_peer_cache_give_hints(&cache, &hints, OMQ_TRANSPORT_TCP, "3"));
     assert_string_equal(omq_buf_text(&hints), "\1\x0b"
                                               "127.0.0.1:3"
                                               "\x0b"
                                               "127.0.0.1:2");
-    assert_int_equal(omq_book_take_hints(&book, omq_bytes_of("\2"), NULL), OMQ_ERR_VERSION);
+    assert_int_equal(omq_peer_cache_take_hints(&cache, omq_bytes_of("\2"), NULL), OMQ_ERR_VERSION);
     omq_buf_free(&hints);
-    omq_book_free(&book);
+    omq_peer_cache_free(&cache);
 }
 
 int main(void) {
@@ -189,11 +189,11 @@ int main(void) {
         cmocka_unit_test(cells_are_checked),
         cmocka_unit_test(the_sample_of_cells_is_read),
         cmocka_unit_test(covering_follows_from_tokens),
-        cmocka_unit_test_setup_teardown(the_book_is_kept, test_dir_setup, test_dir_teardown),
-        cmocka_unit_test_setup_teardown(a_newer_or_damaged_book_is_refused, test_dir_setup,
+        cmocka_unit_test_setup_teardown(the_peer_cache_is_kept, test_dir_setup, test_dir_teardown),
+        cmocka_unit_test_setup_teardown(a_newer_or_damaged_peer_cache_is_refused, test_dir_setup,
                                         test_dir_teardown),
-        cmocka_unit_test_setup_teardown(the_second_version_of_the_book_has_routes, test_dir_setup,
-                                        test_dir_teardown),
+        cmocka_unit_test_setup_teardown(the_second_version_of_the_peer_cache_has_routes,
+                                        test_dir_setup, test_dir_teardown),
         cmocka_unit_test(hints_never_mix_transports),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

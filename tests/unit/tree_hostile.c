@@ -43,27 +43,27 @@ static size_t first_hop(const struct bench *b) {
 }
 
 /* Has the node publish, and returns what it hands over. */
-static struct omq_tree_parcel publish(struct bench *b, struct omq_swarm_event event) {
+static struct omq_tree_envelope publish(struct bench *b, struct omq_swarm_event event) {
     b->t->retained.synced = true;
     pass_time(b, 0);
     bench_count_sent(b, first_hop(b), OMQ_TREE_HAND);
     omq_swarm_publish(b->test->swarm, 0, event);
     struct omq_tree_frame hand = next_sent(b, first_hop(b), OMQ_TREE_HAND);
     assert_int_equal(hand.type, OMQ_TREE_HAND);
-    return hand.parcel;
+    return hand.envelope;
 }
 
-static void confirm(struct bench *b, size_t link, const struct omq_tree_parcel *parcel) {
+static void confirm(struct bench *b, size_t link, const struct omq_tree_envelope *envelope) {
     struct omq_tree_frame taken = {.type = OMQ_TREE_TAKEN};
-    omq_tree_parcel_ref(taken.id, parcel);
+    omq_tree_envelope_ref(taken.id, envelope);
     assert_ok(bench_give(b, link, &taken));
 }
 
-static void give_copy(struct bench *b, const uint8_t *target, struct omq_tree_parcel parcel) {
+static void give_copy(struct bench *b, const uint8_t *target, struct omq_tree_envelope envelope) {
     assert_ok(bench_give(b, 0,
                          &(struct omq_tree_frame){.type = OMQ_TREE_COPY,
                                                   .targets = OMQ_BYTES(target, OMQ_ID_LEN),
-                                                  .parcel = parcel}));
+                                                  .envelope = envelope}));
 }
 
 /* A copy for the spy's own tree shows neither that the node had the event, nor since when. */
@@ -73,7 +73,7 @@ static void a_probe_comes_back_as_it_was_sent(void **state) {
         bench_set_up(state);
         struct bench *b = *state;
         struct omq_swarm_event event = {.topic = 1, .published = b->now};
-        struct omq_tree_parcel probe = {.age = 7, .clock = 9, .after = {1}};
+        struct omq_tree_envelope probe = {.age = 7, .clock = 9, .after = {1}};
         struct omq_buf bytes = {0};
         omq_apps_submission(&bytes, &event);
         assert_ok(omq_event_parse(&probe.event, omq_buf_view(&bytes)));
@@ -86,7 +86,7 @@ static void a_probe_comes_back_as_it_was_sent(void **state) {
         confirm(b, first_hop(b), &probe);
         pass_time(b, 10 * OMQ_SECOND);
         give_copy(b, b->t->floods.table->id, probe);
-        struct omq_tree_parcel echo = next_sent(b, 1, OMQ_TREE_COPY).parcel;
+        struct omq_tree_envelope echo = next_sent(b, 1, OMQ_TREE_COPY).envelope;
         assert_int_equal(echo.age, 7);
         assert_int_equal(echo.clock, 9);
         assert_int_equal(echo.after[0], 1);
@@ -116,20 +116,20 @@ static void a_publisher_sends_again_as_a_relay_would(void **state) {
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
         bench_set_up(state);
         struct bench *b = *state;
-        struct omq_tree_parcel parcel, handed = publish(b, (struct omq_swarm_event){0});
+        struct omq_tree_envelope envelope, handed = publish(b, (struct omq_swarm_event){0});
         size_t spy = first_hop(b);
-        omq_tree_parcel_copy(&parcel, &handed);
+        omq_tree_envelope_copy(&envelope, &handed);
         if (cases[i].taken)
-            confirm(b, spy, &parcel);
+            confirm(b, spy, &envelope);
         pass_time(b, cases[i].wait * OMQ_SECOND);
         pass_time(b, 5 * OMQ_SECOND);
         omq_tree_link_down(b->t, b->links[spy]);
         pass_time(b, 0);
         struct omq_tree_frame again = next_sent(b, 1 - spy, OMQ_TREE_HAND);
         assert_int_equal(again.type, cases[i].again ? OMQ_TREE_HAND : 0);
-        assert_int_equal(again.parcel.age, cases[i].age);
+        assert_int_equal(again.envelope.age, cases[i].age);
         assert_int_equal(bench_count_sent(b, 1 - spy, OMQ_TREE_HAND), 0);
-        omq_tree_parcel_free(&parcel);
+        omq_tree_envelope_free(&envelope);
         bench_tear_down(state);
     }
 }
@@ -137,14 +137,14 @@ static void a_publisher_sends_again_as_a_relay_would(void **state) {
 /* Gives the node, as a subscriber, a value that no other node keeps. */
 static void plant(struct bench *b, struct omq_swarm_event event, uint64_t clock) {
     struct omq_buf bytes = {0};
-    struct omq_tree_parcel parcel = {.clock = clock};
+    struct omq_tree_envelope envelope = {.clock = clock};
     if (!b->t->paths.table) {
         omq_swarm_subscribe(b->test->swarm, 0, 0);
         pass_time(b, OMQ_SECOND);
     }
     omq_apps_submission(&bytes, &event);
-    assert_ok(omq_event_parse_submission(&parcel.event, omq_buf_view(&bytes)));
-    give_copy(b, b->t->paths.table->id, parcel);
+    assert_ok(omq_event_parse_submission(&envelope.event, omq_buf_view(&bytes)));
+    give_copy(b, b->t->paths.table->id, envelope);
     omq_buf_free(&bytes);
 }
 
@@ -182,7 +182,7 @@ static int64_t served(struct bench *b, uint64_t topic) {
         pass_time(b, 0);
         value = next_sent(b, 0, OMQ_TREE_VALUE);
     } while (b->t->retained.owed[0].len > 0);
-    return value.type ? (int64_t)omq_apps_read(&value.parcel.event).number : -1;
+    return value.type ? (int64_t)omq_apps_read(&value.envelope.event).number : -1;
 }
 
 static void a_writes_clock_shows_only_what_every_node_has_in_that_slot(void **state) {
@@ -204,7 +204,7 @@ static void an_early_value_does_not_change_what_is_served(void **state) {
     spread(b, RETAINED(.number = JUNK), 2);
     assert_int_equal(served(b, 0), JUNK);
     const struct omq_tree_value *for_apps = omq_tree_slot_value(b->t->retained.slots);
-    assert_int_equal(omq_apps_read(&for_apps->parcel.event).number, 5);
+    assert_int_equal(omq_apps_read(&for_apps->envelope.event).number, 5);
 }
 
 static void an_early_value_does_not_change_the_order_of_offers(void **state) {
@@ -245,10 +245,10 @@ static void raise_to_the_limit(struct test_swarm *test, struct omq_swarm_event e
     struct omq_buf bytes = {0};
     struct omq_tree_frame frame = {.type = OMQ_TREE_VALUE};
     omq_apps_submission(&bytes, &event);
-    assert_ok(omq_event_parse_submission(&frame.parcel.event, omq_buf_view(&bytes)));
+    assert_ok(omq_event_parse_submission(&frame.envelope.event, omq_buf_view(&bytes)));
     for (uint64_t step = 0; step <= 64; step++) {
-        frame.parcel.clock =
-            CLOCK_AT(test->swarm->agenda.now + OMQ_DAY * 365 * 200) + ((64 - step) << 18);
+        frame.envelope.clock =
+            CLOCK_AT(test->swarm->event_queue.now + OMQ_DAY * 365 * 200) + ((64 - step) << 18);
         assert_true(omq_swarm_inject(test->swarm, 0, 1, &frame));
     }
     omq_buf_free(&bytes);
@@ -267,7 +267,7 @@ static void a_clock_at_the_limit_blocks_no_write(void **state) {
     struct test_swarm *test = test_swarm_new(4, "pace = eager", 1);
     (void)state;
     omq_swarm_grow(test->swarm);
-    omq_swarm_run(test->swarm, OMQ_MINUTE - test->swarm->agenda.now % OMQ_MINUTE);
+    omq_swarm_run(test->swarm, OMQ_MINUTE - test->swarm->event_queue.now % OMQ_MINUTE);
     raise_to_the_limit(test, RETAINED(.number = JUNK));
     omq_swarm_run(test->swarm, 5 * OMQ_SECOND);
     expect_everywhere(test, 0, JUNK);
@@ -312,7 +312,7 @@ static void a_value_known_to_be_later_wins_whatever_its_clock(void **state) {
     assert_int_equal(served(b, 0), 1);
     spread(b, RETAINED(.number = 2), UINT64_MAX);
     assert_int_equal(served(b, 0), 2);
-    assert_int_equal(b->t->retained.slots->shared.parcel.clock, 102);
+    assert_int_equal(b->t->retained.slots->shared.envelope.clock, 102);
 }
 
 static void an_erased_value_cannot_be_put_back(void **state) {

@@ -140,7 +140,7 @@ static void a_flood_of_events_fills_no_more_than_the_limits(void **state) {
     assert_int_equal(b->t->counters.dropped, 66 - 16);
     omq_tree_window_expire(&b->t->window, b->now + OMQ_MINUTE);
     assert_int_equal(HASH_COUNT(b->t->window.events), 63);
-    assert_int_equal(omq_apps_read(&b->t->window.events->parcel.event).number, 3);
+    assert_int_equal(omq_apps_read(&b->t->window.events->envelope.event).number, 3);
     omq_tree_window_expire(&b->t->window, b->now + OMQ_MINUTE + 1);
     assert_int_equal(b->t->window.bytes, 0);
 
@@ -158,12 +158,12 @@ static void a_flood_of_events_fills_no_more_than_the_limits(void **state) {
 /* The event of topic 0 with that number reaches the end of a path. */
 static void arrive(struct bench *b, uint64_t number, size_t size) {
     struct omq_buf bytes = {0};
-    struct omq_tree_parcel parcel = {0};
+    struct omq_tree_envelope envelope = {0};
     uint8_t ref[OMQ_ID_LEN] = {1};
     omq_store_u64(ref + 8, number);
     omq_apps_submission(&bytes, &(struct omq_swarm_event){.number = number, .size = size});
-    assert_ok(omq_event_parse(&parcel.event, omq_buf_view(&bytes)));
-    omq_tree_inbox_add(b->t, &parcel, ref);
+    assert_ok(omq_event_parse(&envelope.event, omq_buf_view(&bytes)));
+    omq_tree_inbox_add(b->t, &envelope, ref);
     omq_buf_free(&bytes);
 }
 
@@ -204,7 +204,7 @@ static void duplicates_are_recognised_for_so_long(void **state) {
     assert_int_equal(b->t->counters.duplicates, 1);
     for (omq_time past = 0; past < 2; past++) {
         b->t->now = b->now + 10 * OMQ_MINUTE + past;
-        omq_tree_inbox_chores(b->t);
+        omq_tree_inbox_housekeeping(b->t);
         arrive(b, 2, 0);
         assert_int_equal(b->t->counters.duplicates, 2);
     }
@@ -250,8 +250,8 @@ static void an_event_names_the_one_before_among_so_many_topics(void **state) {
         uint64_t topic = n == 65536 || n == 65538 ? (n - 65536) / 2 : n;
         omq_swarm_publish(b->test->swarm, 0, (struct omq_swarm_event){.topic = topic});
         assert_ok(omq_tree_cells_take(&to->out, &frame));
-        assert_int_equal(memcmp(frame.parcel.after, none, sizeof none) != 0, n == 65536);
-        omq_tree_parcel_ref(taken.id, &frame.parcel);
+        assert_int_equal(memcmp(frame.envelope.after, none, sizeof none) != 0, n == 65536);
+        omq_tree_envelope_ref(taken.id, &frame.envelope);
         assert_ok(omq_tree_handover_receive(b->t, to, &taken));
     }
 }
@@ -268,13 +268,13 @@ static void an_answer_goes_on_after_a_pause(void **state) {
     b->t->retained.synced = true;
     b->test->swarm->hooks.answer = pause_after_each;
     for (uint8_t slot = 0; slot < 3; slot++) {
-        struct omq_tree_parcel parcel = {0};
+        struct omq_tree_envelope envelope = {0};
         bytes.len = 0;
         omq_apps_submission(&bytes,
                             &(struct omq_swarm_event){.number = slot, .flags = OMQ_EVENT_RETAIN});
-        assert_ok(omq_event_parse_submission(&parcel.event, omq_buf_view(&bytes)));
-        parcel.event.slot[0] = slot;
-        omq_tree_retained_note(b->t, &parcel);
+        assert_ok(omq_event_parse_submission(&envelope.event, omq_buf_view(&bytes)));
+        envelope.event.slot[0] = slot;
+        omq_tree_retained_note(b->t, &envelope);
     }
     omq_swarm_ask_retained(b->test->swarm, 0, 0);
     for (size_t n = 0; n < 3; n++) {
@@ -339,11 +339,11 @@ static void own_trees_are_bounded(void **state) {
     struct bench *b = *state;
     struct omq_network network = omq_tree_network(b->t);
     struct omq_buf query = {0};
-    for (uint64_t id = 1; id <= OMQ_TREE_MAX_WISHES + 1; id++) {
+    for (uint64_t id = 1; id <= OMQ_TREE_MAX_SUBSCRIPTIONS + 1; id++) {
         query.len = 0;
         omq_apps_query(&query, id);
         assert_int_equal(network.subscribe(b->t, id, omq_buf_view(&query), 0, b->now),
-                         id <= OMQ_TREE_MAX_WISHES ? OMQ_OK : OMQ_ERR_LIMIT);
+                         id <= OMQ_TREE_MAX_SUBSCRIPTIONS ? OMQ_OK : OMQ_ERR_LIMIT);
     }
     network.unsubscribe(b->t, 1);
     assert_ok(network.subscribe(b->t, 1, omq_buf_view(&query), 0, b->now));

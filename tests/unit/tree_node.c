@@ -141,8 +141,8 @@ static void a_restart_gets_the_last_minute_without_waiting(void **state) {
     }
     omq_swarm_start(test->swarm, 5);
     omq_apps_query(&query, 0);
-    assert_ok(node->network.subscribe(node->network.ctx, 1, omq_buf_view(&query), OMQ_AGENDA_START,
-                                      test->swarm->agenda.now));
+    assert_ok(node->network.subscribe(node->network.ctx, 1, omq_buf_view(&query),
+                                      OMQ_EVENT_QUEUE_START, test->swarm->event_queue.now));
     omq_swarm_run(test->swarm, A_WHILE);
     test_swarm_expect(test, 5, 3, 5);
     assert_int_equal(node->gaps, 1);
@@ -207,7 +207,7 @@ static void a_split_overlay_joins_again(void **state) {
 static void a_pause_holds_events_and_a_rewind_repeats_them(void **state) {
     struct test_swarm *test = grown(4, EAGER);
     struct omq_swarm_node *node = &test->swarm->nodes[3];
-    omq_time began = test->swarm->agenda.now;
+    omq_time began = test->swarm->event_queue.now;
     (void)state;
     omq_swarm_subscribe(test->swarm, 3, 0);
     node->network.pause(node->network.ctx, true);
@@ -221,7 +221,8 @@ static void a_pause_holds_events_and_a_rewind_repeats_them(void **state) {
     test_swarm_expect(test, 3, 0, 2);
 
     test->delivered[3].len = 0;
-    node->network.rewind(node->network.ctx, (struct omq_cursor){0}, began, test->swarm->agenda.now);
+    node->network.rewind(node->network.ctx, (struct omq_cursor){0}, began,
+                         test->swarm->event_queue.now);
     omq_swarm_touch(node);
     test_swarm_expect(test, 3, 0, 2);
     test_swarm_free(test);
@@ -229,7 +230,7 @@ static void a_pause_holds_events_and_a_rewind_repeats_them(void **state) {
 
 static void note_cell(void *ctx, size_t from, size_t to, size_t len) {
     struct test_swarm *test = ctx;
-    omq_buf_u64(&test->answers[0], test->swarm->agenda.now);
+    omq_buf_u64(&test->answers[0], test->swarm->event_queue.now);
     omq_buf_u64(&test->answers[0], (from * 100 + to) * 100000 + len);
 }
 
@@ -257,17 +258,17 @@ static void steady_links_look_the_same_busy_or_idle(void **state) {
 /* Has node 0 give event `number`, which follows `after`, to the path of node 1. */
 static void inject(struct test_swarm *test, uint64_t number, uint64_t after) {
     struct omq_buf bytes[2] = {{0}};
-    struct omq_tree_parcel parcels[2] = {0};
+    struct omq_tree_envelope envelopes[2] = {0};
     for (size_t i = 0; i < 2; i++) {
         omq_apps_submission(&bytes[i], &(struct omq_swarm_event){.number = i ? after : number});
-        assert_ok(omq_event_parse(&parcels[i].event, omq_buf_view(&bytes[i])));
+        assert_ok(omq_event_parse(&envelopes[i].event, omq_buf_view(&bytes[i])));
     }
     struct omq_tree_frame frame = {
         .type = OMQ_TREE_COPY,
         .targets = OMQ_BYTES(test->swarm->nodes[1].tree->paths.table->id, OMQ_ID_LEN),
-        .parcel = parcels[0]};
+        .envelope = envelopes[0]};
     if (after != number)
-        omq_tree_parcel_ref(frame.parcel.after, &parcels[1]);
+        omq_tree_envelope_ref(frame.envelope.after, &envelopes[1]);
     assert_true(omq_swarm_inject(test->swarm, 0, 1, &frame));
     omq_swarm_run(test->swarm, OMQ_SECOND);
     omq_buf_free(&bytes[0]);

@@ -24,7 +24,7 @@ static void on_frame(void *ctx, size_t from, size_t to, const struct omq_tree_fr
     if (from == w->victim && frame->type == OMQ_TREE_WALK && w->path_hop == NOBODY)
         w->path_hop = to;
     if (from == w->victim && frame->type == OMQ_TREE_HAND && w->event_hop == NOBODY &&
-        omq_apps_read(&frame->parcel.event).number + 1 == w->swarm->events)
+        omq_apps_read(&frame->envelope.event).number + 1 == w->swarm->events)
         w->event_hop = to;
 }
 
@@ -190,10 +190,10 @@ static void keeping_neighbours_does_not_fill_every_place(void **state) {
 }
 
 static struct omq_tree_peer *step(struct omq_tree *t, uint64_t walk, omq_tree_peers choices) {
-    uint8_t habit[OMQ_ID_LEN] = {0};
-    omq_store_u64(habit, walk);
+    uint8_t choice[OMQ_ID_LEN] = {0};
+    omq_store_u64(choice, walk);
     return omq_tree_routes_step(
-        t, (struct omq_tree_habit){OMQ_HABIT_WALK, OMQ_BYTES(habit, sizeof habit)}, 1, choices);
+        t, (struct omq_tree_choice){OMQ_CHOICE_WALK, OMQ_BYTES(choice, sizeof choice)}, 1, choices);
 }
 
 /* limit: Tree: Next hops */
@@ -203,14 +203,14 @@ static void the_routes_longest_unused_are_forgotten(void **state) {
     begin(&w, 1);
     struct omq_tree *t = w.swarm->nodes[w.victim].tree;
     omq_tree_peers all = omq_tree_links_open(t, OMQ_PEER_OVERLAY);
-    struct omq_tree_peer *by_habit = step(t, 0, all);
+    struct omq_tree_peer *by_choice = step(t, 0, all);
     omq_tree_routes_free(t);
-    struct omq_tree_peer *kept = step(t, 0, all & ~omq_tree_peer_bit(by_habit));
+    struct omq_tree_peer *kept = step(t, 0, all & ~omq_tree_peer_bit(by_choice));
     uint64_t walk = 1;
     for (size_t past = 0; past < 2; past++) {
         for (size_t i = 1; i < OMQ_TREE_MAX_ROUTES + past; i++)
             step(t, walk++, all);
-        assert_ptr_equal(step(t, 0, all), past ? by_habit : kept);
+        assert_ptr_equal(step(t, 0, all), past ? by_choice : kept);
     }
     test_swarm_free(w.test);
 }
@@ -230,7 +230,8 @@ static void a_wrong_clock_hides_none_of_the_last_minute(void **state) {
     omq_swarm_start(swarm, 5);
     omq_apps_query(&query, 0);
     assert_ok(node->network.subscribe(node->network.ctx, 1, omq_buf_view(&query),
-                                      swarm->agenda.now + OMQ_DAY, swarm->agenda.now - OMQ_HOUR));
+                                      swarm->event_queue.now + OMQ_DAY,
+                                      swarm->event_queue.now - OMQ_HOUR));
     omq_swarm_run(swarm, A_WHILE);
     test_swarm_expect(test, 5, 0, 1);
     assert_int_equal(node->gaps, 1);

@@ -44,8 +44,8 @@ static void read_cell(struct spies *s, const struct trial *trial, size_t link,
             continue;
         s->first = s->seen[0].len == 0 ? link : s->first;
         omq_buf_printf(&s->seen[link != s->first], "%zu %d %d\n", step,
-                       (int)omq_apps_read(&frame.parcel.event).number, (int)frame.parcel.age);
-        omq_tree_parcel_ref(ref, &frame.parcel);
+                       (int)omq_apps_read(&frame.envelope.event).number, (int)frame.envelope.age);
+        omq_tree_envelope_ref(ref, &frame.envelope);
         s->at_second += link != s->first;
         if (link == s->first)
             omq_buf_put(&s->refs, ref, sizeof ref);
@@ -79,7 +79,7 @@ static void add_event(struct bench *b, bool own, struct omq_swarm_event event) {
     struct omq_buf *bytes = omq_alloc(1, sizeof *bytes);
     struct omq_tree_frame hand = {.type = OMQ_TREE_HAND};
     omq_apps_submission(bytes, &event);
-    assert_ok(omq_event_parse_submission(&hand.parcel.event, omq_buf_view(bytes)));
+    assert_ok(omq_event_parse_submission(&hand.envelope.event, omq_buf_view(bytes)));
     if (own) {
         omq_deque_push(&node->outbox, bytes);
         node->network.wake(node->network.ctx);
@@ -170,7 +170,7 @@ static void a_stranded_event_does_not_follow_a_later_one_to_a_lost_link(void **s
     do
         assert_ok(omq_tree_cells_take(&bench_peer_of(b, 0)->out, &frame));
     while (frame.type != OMQ_TREE_HAND);
-    omq_tree_parcel_ref(ref, &frame.parcel);
+    omq_tree_envelope_ref(ref, &frame.envelope);
     confirm(b, 0, ref);
     lose_link(b, 0);
     assert_null(omq_tree_handover_next_hop(b->t, b->t->window.events->key.way, 1));

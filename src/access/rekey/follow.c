@@ -7,28 +7,28 @@
 
 #define LOOK_INTERVAL OMQ_SECOND
 
-void omq_follow_sync(struct omq_keeper *k) {
-    omq_keeper_forget(k, &k->sync_question);
+void omq_follow_sync(struct omq_rekey *k) {
+    omq_rekey_forget(k, &k->sync_lookup);
     if (k->space->is_owner)
         k->latest = k->owner.told = k->mover.told = 0;
     k->space->moved = 0;
     omq_mover_stop(k);
-    k->sync_question = omq_keeper_ask_retained(k, 0, OMQ_ROTATION_FILTER);
+    k->sync_lookup = omq_rekey_ask_retained(k, 0, OMQ_ROTATION_FILTER);
     omq_recovery_begin(k);
 }
 
-static void stop_asking(struct omq_keeper *k) {
+static void stop_asking(struct omq_rekey *k) {
     if (k->answer_subscription)
         k->network.unsubscribe(k->network.ctx, k->answer_subscription);
     k->answer_subscription = 0;
 }
 
-static void start_asking(struct omq_keeper *k) {
+static void start_asking(struct omq_rekey *k) {
     struct omq_buf topic = {0};
     stop_asking(k);
     omq_rng_fill(k->rng, k->nonce, sizeof k->nonce);
     omq_answer_topic(&topic, k->nonce);
-    k->answer_subscription = omq_keeper_subscribe(k, omq_buf_view(&topic), 0);
+    k->answer_subscription = omq_rekey_subscribe(k, omq_buf_view(&topic), 0);
     k->asks = 0;
     k->next_ask = 0;
     omq_buf_free(&topic);
@@ -36,43 +36,43 @@ static void start_asking(struct omq_keeper *k) {
 
 /* A log keeps the ask until the owner is back, so there only an answer lost in a crash needs
  * another. Without a log, only asking again reaches the owner. */
-static void send_ask(struct omq_keeper *k, omq_time now) {
-    omq_time first = omq_keeper_is_tree(k) ? 5 * OMQ_SECOND : OMQ_MINUTE;
-    omq_time wait = first << OMQ_MIN(k->asks, omq_keeper_is_tree(k) ? 3U : 8U);
+static void send_ask(struct omq_rekey *k, omq_time now) {
+    omq_time first = omq_rekey_is_tree(k) ? 5 * OMQ_SECOND : OMQ_MINUTE;
+    omq_time wait = first << OMQ_MIN(k->asks, omq_rekey_is_tree(k) ? 3U : 8U);
     struct omq_buf ask = {0};
     k->asks++;
     k->next_ask = now + wait / 2 + omq_rng_below(k->rng, wait / 2);
     omq_backlog_free(&k->outgoing.control); /* an earlier ask */
-    if (omq_ask_write(&ask, k->space, k->nonce, k->space->reading, omq_keeper_second(k), k->rng) ==
+    if (omq_ask_write(&ask, k->space, k->nonce, k->space->reading, omq_rekey_second(k), k->rng) ==
         OMQ_OK)
         omq_outgoing_publish(k, (struct omq_message){.topic = omq_bytes_of(OMQ_ASK_TOPIC),
                                                      .payload = omq_buf_view(&ask)});
     omq_buf_free(&ask);
 }
 
-static void add_era(struct omq_keyring *ring, struct omq_era era) {
-    if (ring->era_count == OMQ_COUNT(ring->eras))
-        memmove(ring->eras, ring->eras + 1, --ring->era_count * sizeof *ring->eras);
-    ring->eras[ring->era_count++] = era;
+static void add_period(struct omq_keyring *ring, struct omq_key_period period) {
+    if (ring->period_count == OMQ_COUNT(ring->periods))
+        memmove(ring->periods, ring->periods + 1, --ring->period_count * sizeof *ring->periods);
+    ring->periods[ring->period_count++] = period;
     ring->confirmed = true;
 }
 
 /* Puts a generation in force from the awaited record on, and reads the log again from there. */
-static void enter(struct omq_keeper *k, uint32_t generation) {
+static void enter(struct omq_rekey *k, uint32_t generation) {
     struct omq_notice notice = k->waiting;
-    struct omq_era era = {
+    struct omq_key_period period = {
         .generation = generation,
         .start = notice.at,
-        .time = OMQ_MAX(notice.time, omq_keeper_second(k) * OMQ_SECOND),
-        .exact = notice.previous == k->space->reading && !omq_keeper_is_tree(k),
+        .time = OMQ_MAX(notice.time, omq_rekey_second(k) * OMQ_SECOND),
+        .exact = notice.previous == k->space->reading && !omq_rekey_is_tree(k),
     };
     if (k->space->is_owner && !k->keyring.unmoved)
         k->keyring.unmoved = k->space->reading;
     k->waiting.generation = 0;
     k->latest = OMQ_MAX(k->latest, generation);
-    add_era(&k->keyring, era);
-    omq_keeper_apply_eras(k);
-    omq_keeper_store(k);
+    add_period(&k->keyring, period);
+    omq_rekey_apply_periods(k);
+    omq_rekey_store(k);
     omq_log(OMQ_LOG_INFO, "space %s: generation %u of its keys is in force", k->name, generation);
 
     stop_asking(k);
@@ -80,23 +80,23 @@ static void enter(struct omq_keeper *k, uint32_t generation) {
     /* The record may be older than anything that our apps subscribed to. */
     if (notice.at.log != k->cursor.log || notice.at.position < k->first_cursor.position)
         notice.at = k->first_cursor;
-    omq_keeper_reread(k, notice.at, notice.heard);
+    omq_rekey_reread(k, notice.at, notice.heard);
 }
 
-static void note(struct omq_keeper *k, uint32_t generation) {
+static void note(struct omq_rekey *k, uint32_t generation) {
     k->latest = OMQ_MAX(k->latest, generation);
     if (generation >= k->space->reading && !k->keyring.confirmed) {
         k->keyring.confirmed = true;
-        omq_keeper_store(k);
+        omq_rekey_store(k);
     }
 }
 
-static void follow(struct omq_keeper *k, struct omq_notice notice, struct omq_bytes record) {
+static void follow(struct omq_rekey *k, struct omq_notice notice, struct omq_bytes record) {
     /* With a log, a record that comes while we wait will come again. */
     if (notice.generation <= OMQ_MAX(k->space->reading, k->waiting.generation) ||
-        k->space->lapsed || (k->waiting.generation && !omq_keeper_is_tree(k)))
+        k->space->lapsed || (k->waiting.generation && !omq_rekey_is_tree(k)))
         return;
-    notice.heard = k->waiting.generation ? k->waiting.heard : omq_keeper_now(k);
+    notice.heard = k->waiting.generation ? k->waiting.heard : omq_rekey_now(k);
     k->waiting = notice;
     k->refusal.cause[0] = '\0';
     if (k->space->is_owner) {
@@ -117,20 +117,19 @@ static struct omq_notice notice_of(const struct omq_message *record, struct omq_
                                .time = record->time * OMQ_SECOND};
 }
 
-void omq_follow_record(struct omq_keeper *k, const struct omq_message *record,
+void omq_follow_record(struct omq_rekey *k, const struct omq_message *record,
                        struct omq_cursor at) {
     struct omq_notice notice = notice_of(record, at);
     notice.previous = omq_rotation_previous(record->payload);
     omq_outgoing_meet_record(k, notice.generation);
     /* The log had lost it, so members who missed the first were under other keys than the rest. */
-    if (notice.previous == notice.generation && notice.generation > 1 && !omq_keeper_is_tree(k))
+    if (notice.previous == notice.generation && notice.generation > 1 && !omq_rekey_is_tree(k))
         k->broker.gap(k->broker.ctx);
     note(k, notice.generation);
     follow(k, notice, record->payload);
 }
 
-void omq_follow_retained(struct omq_keeper *k, const struct omq_message *record,
-                         uint64_t position) {
+void omq_follow_retained(struct omq_rekey *k, const struct omq_message *record, uint64_t position) {
     struct omq_notice notice = notice_of(record, (struct omq_cursor){k->cursor.log, position});
     note(k, notice.generation);
     if (notice.generation <= k->space->reading)
@@ -140,16 +139,16 @@ void omq_follow_retained(struct omq_keeper *k, const struct omq_message *record,
     omq_buf_put(&k->ahead_record, record->payload.data, record->payload.len);
 }
 
-void omq_follow_moved(struct omq_keeper *k, const struct omq_message *moved) {
+void omq_follow_moved(struct omq_rekey *k, const struct omq_message *moved) {
     struct omq_reader r = omq_reader_of(moved->payload);
     uint32_t generation = omq_reader_u32(&r);
     k->space->moved = OMQ_MAX(k->space->moved, generation);
 }
 
 /* The record is older than our subscription, or fell into a gap. */
-static void catch_up(struct omq_keeper *k) {
+static void catch_up(struct omq_rekey *k) {
     struct omq_notice notice = k->ahead;
-    if (!notice.generation || (k->waiting.generation && !omq_keeper_is_tree(k)) ||
+    if (!notice.generation || (k->waiting.generation && !omq_rekey_is_tree(k)) ||
         k->cursor.log == 0 || k->space->lapsed ||
         (k->cursor.log == notice.at.log && k->cursor.position < notice.at.position))
         return;
@@ -161,14 +160,14 @@ static void catch_up(struct omq_keeper *k) {
 }
 
 /* A generation with no keys in it denies everything, and says so to the apps. */
-static void accept_refusal(struct omq_keeper *k, uint32_t last) {
+static void accept_refusal(struct omq_rekey *k, uint32_t last) {
     struct omq_generation *none = omq_generation_bare(omq_space_newest(k->space));
     none->number = last;
     omq_space_add(k->space, none);
     omq_log(OMQ_LOG_WARN, "space %s: %s", k->name, k->refusal.cause);
 }
 
-void omq_follow_answer(struct omq_keeper *k, const struct omq_message *answer) {
+void omq_follow_answer(struct omq_rekey *k, const struct omq_message *answer) {
     uint32_t last;
     if (!k->answer_subscription)
         return;
@@ -180,7 +179,7 @@ void omq_follow_answer(struct omq_keeper *k, const struct omq_message *answer) {
     memcpy(k->keyring.presented, k->standing.hash, sizeof k->keyring.presented);
     stop_asking(k);
     if (!awaited) {
-        omq_keeper_store(k);
+        omq_rekey_store(k);
         k->host.requery(k->host.ctx, 0);
         return;
     }
@@ -195,22 +194,22 @@ void omq_follow_answer(struct omq_keeper *k, const struct omq_message *answer) {
 
 /* In tree mode every node holds the retained record, so looking at it sends nothing, while a
  * subscription would cost each member a tree of its own. */
-static omq_time look(struct omq_keeper *k, omq_time now) {
-    if (!omq_keeper_is_tree(k) || k->look_question || k->sync_question)
+static omq_time look(struct omq_rekey *k, omq_time now) {
+    if (!omq_rekey_is_tree(k) || k->look_lookup || k->sync_lookup)
         return OMQ_NEVER;
     if (now >= k->next_look) {
         k->next_look = now + LOOK_INTERVAL;
-        k->look_question = omq_keeper_ask_retained(k, 0, OMQ_ROTATION_FILTER);
+        k->look_lookup = omq_rekey_ask_retained(k, 0, OMQ_ROTATION_FILTER);
     }
     return k->next_look;
 }
 
-omq_time omq_follow_review(struct omq_keeper *k) {
-    omq_time now = omq_keeper_now(k);
+omq_time omq_follow_review(struct omq_rekey *k) {
+    omq_time now = omq_rekey_now(k);
     catch_up(k);
     bool unpresented = k->space->has_identity && !k->space->is_owner && k->standing.has_rights &&
                        memcmp(k->keyring.presented, k->standing.hash, OMQ_HASH_LEN) != 0;
-    if (unpresented && !k->answer_subscription && !k->sync_question && !omq_keeper_is_behind(k))
+    if (unpresented && !k->answer_subscription && !k->sync_lookup && !omq_rekey_is_behind(k))
         start_asking(k);
     if (k->answer_subscription && now >= k->next_ask)
         send_ask(k, now);

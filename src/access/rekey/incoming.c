@@ -1,10 +1,11 @@
-/* The listener that the network calls: what comes in is the keeper's own, the broker's, or void. */
+/* The listener that the network calls: what comes in is the rekeyer's own, the broker's, or void.
+ */
 #include <string.h>
 
 #include "access/rekey/internal.h"
 
-static void advance_broker(struct omq_keeper *k) {
-    if (omq_keeper_is_held(k))
+static void advance_broker(struct omq_rekey *k) {
+    if (omq_rekey_is_held(k))
         return;
     k->broker_cursor = k->cursor;
     k->broker.advanced(k->broker.ctx, k->cursor);
@@ -15,10 +16,10 @@ static bool on_next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
 }
 
 static void on_committed(void *ctx, uint64_t serial, struct omq_cursor by) {
-    struct omq_keeper *k = ctx;
+    struct omq_rekey *k = ctx;
     omq_outgoing_committed(k, serial, by);
     if (k->mover.target || k->owner.asks.items.len > 0)
-        omq_keeper_review(k);
+        omq_rekey_review(k);
 }
 
 static void rebase(struct omq_cursor *place, uint64_t old_log, struct omq_cursor fork) {
@@ -27,15 +28,15 @@ static void rebase(struct omq_cursor *place, uint64_t old_log, struct omq_cursor
 }
 
 /* A log that was put back from a copy has a new id, but what came before the fork still stands. */
-static void follow_fork(struct omq_keeper *k, struct omq_cursor fork) {
-    for (size_t i = 0; i < k->keyring.era_count; i++)
-        rebase(&k->keyring.eras[i].start, k->cursor.log, fork);
+static void follow_fork(struct omq_rekey *k, struct omq_cursor fork) {
+    for (size_t i = 0; i < k->keyring.period_count; i++)
+        rebase(&k->keyring.periods[i].start, k->cursor.log, fork);
     rebase(&k->waiting.at, k->cursor.log, fork);
     rebase(&k->broker_cursor, k->cursor.log, fork);
-    omq_keeper_store(k);
+    omq_rekey_store(k);
 }
 
-static void move(struct omq_keeper *k, struct omq_cursor to) {
+static void move(struct omq_rekey *k, struct omq_cursor to) {
     if (k->cursor.log != 0 && k->cursor.log != to.log && to.position > 0)
         follow_fork(k, to);
     if (k->first_cursor.log != to.log)
@@ -43,15 +44,15 @@ static void move(struct omq_keeper *k, struct omq_cursor to) {
     k->cursor = to;
 }
 
-static void moved(struct omq_keeper *k) {
+static void moved(struct omq_rekey *k) {
     if (k->ahead.generation)
-        omq_keeper_review(k);
+        omq_rekey_review(k);
     else
         omq_outgoing_confirm(k);
 }
 
 static void on_advanced(void *ctx, struct omq_cursor to) {
-    struct omq_keeper *k = ctx;
+    struct omq_rekey *k = ctx;
     move(k, to);
     advance_broker(k);
     moved(k);
@@ -61,7 +62,7 @@ static bool is_on(const struct omq_message *message, const char *topic) {
     return omq_bytes_equal(message->topic, omq_bytes_of(topic));
 }
 
-static bool open_control(struct omq_keeper *k, struct omq_message *out, struct omq_buf *storage,
+static bool open_control(struct omq_rekey *k, struct omq_message *out, struct omq_buf *storage,
                          const struct omq_event *event, uint64_t position) {
     if (omq_space_open_control(out, storage, k->space, event) != OMQ_OK)
         return false;
@@ -72,7 +73,7 @@ static bool open_control(struct omq_keeper *k, struct omq_message *out, struct o
     return true;
 }
 
-static void on_control(struct omq_keeper *k, struct omq_cursor at, const struct omq_event *event) {
+static void on_control(struct omq_rekey *k, struct omq_cursor at, const struct omq_event *event) {
     struct omq_buf storage = {0};
     struct omq_message message;
     bool opened = open_control(k, &message, &storage, event, at.position);
@@ -86,17 +87,17 @@ static void on_control(struct omq_keeper *k, struct omq_cursor at, const struct 
         omq_follow_answer(k, &message);
     omq_buf_free(&storage);
     advance_broker(k);
-    omq_keeper_review(k);
+    omq_rekey_review(k);
 }
 
 static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes bytes) {
-    struct omq_keeper *k = ctx;
+    struct omq_rekey *k = ctx;
     struct omq_event event;
     bool parsed = omq_event_parse(&event, bytes) == OMQ_OK;
     move(k, at);
     if (parsed && event.generation == 0) {
         on_control(k, at, &event);
-    } else if (parsed && event.generation == k->space->reading && !omq_keeper_is_held(k)) {
+    } else if (parsed && event.generation == k->space->reading && !omq_rekey_is_held(k)) {
         k->broker_cursor = at;
         k->broker.deliver(k->broker.ctx, at, bytes);
         moved(k);
@@ -108,8 +109,8 @@ static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes bytes) 
 /* What we had queued was worked out from the log as it was. The gap that follows has it done again.
  */
 static void on_resend(void *ctx) {
-    struct omq_keeper *k = ctx;
-    struct omq_keeper_outgoing *o = &k->outgoing;
+    struct omq_rekey *k = ctx;
+    struct omq_rekey_outgoing *o = &k->outgoing;
     omq_backlog_free(&o->control);
     o->urgent = o->fence.position = 0;
     o->committed_serial = o->serial;
@@ -119,59 +120,61 @@ static void on_resend(void *ctx) {
 }
 
 static void on_gap(void *ctx) {
-    struct omq_keeper *k = ctx;
+    struct omq_rekey *k = ctx;
     k->broker.gap(k->broker.ctx);
     omq_follow_sync(k); /* a record may be among what was lost */
 }
 
-bool omq_keeper_is_late(const struct omq_keeper *k, uint32_t generation, uint64_t position) {
-    const struct omq_era *eras = k->keyring.eras;
-    for (size_t i = 0; i < k->keyring.era_count && !omq_keeper_is_tree(k); i++)
-        if (eras[i].generation > generation)
-            return eras[i].start.log == k->cursor.log && position > eras[i].start.position;
+bool omq_rekey_is_late(const struct omq_rekey *k, uint32_t generation, uint64_t position) {
+    const struct omq_key_period *periods = k->keyring.periods;
+    for (size_t i = 0; i < k->keyring.period_count && !omq_rekey_is_tree(k); i++)
+        if (periods[i].generation > generation)
+            return periods[i].start.log == k->cursor.log && position > periods[i].start.position;
     return false;
 }
 
 /* Whether a past generation was in force at a position of the present log. */
-static bool was_in_force(const struct omq_keeper *k, uint32_t generation, uint64_t position) {
-    const struct omq_era *eras = k->keyring.eras;
-    for (size_t i = 0; i + 1 < k->keyring.era_count; i++)
-        if (eras[i].generation == generation)
-            return (eras[i].start.log != k->cursor.log || position > eras[i].start.position) &&
-                   eras[i + 1].start.log == k->cursor.log && position <= eras[i + 1].start.position;
+static bool was_in_force(const struct omq_rekey *k, uint32_t generation, uint64_t position) {
+    const struct omq_key_period *periods = k->keyring.periods;
+    for (size_t i = 0; i + 1 < k->keyring.period_count; i++)
+        if (periods[i].generation == generation)
+            return (periods[i].start.log != k->cursor.log ||
+                    position > periods[i].start.position) &&
+                   periods[i + 1].start.log == k->cursor.log &&
+                   position <= periods[i + 1].start.position;
     return false;
 }
 
-/* While we are behind, the broker's questions stay open, and it puts them again with new keys. */
-static void answer_broker(struct omq_keeper *k, uint64_t question, uint64_t position,
+/* While we are behind, the broker's lookups stay open, and it puts them again with new keys. */
+static void answer_broker(struct omq_rekey *k, uint64_t lookup, uint64_t position,
                           const struct omq_event *event) {
     uint32_t generation = event->generation;
-    bool counts =
-        generation == k->space->reading ||
-        (question & OMQ_KEEPER_HISTORY_ID
-             ? was_in_force(k, generation, position)
-             : generation < k->space->reading && !omq_keeper_is_late(k, generation, position));
+    bool counts = generation == k->space->reading ||
+                  (lookup & OMQ_REKEY_HISTORY_ID ? was_in_force(k, generation, position)
+                                                 : generation < k->space->reading &&
+                                                       !omq_rekey_is_late(k, generation, position));
     /* A moved value was written before the record, and the broker may go by its position. */
     if (omq_event_move(event, NULL))
-        position = OMQ_MIN(position, k->keyring.eras[k->keyring.era_count - 1].start.position);
-    if (counts && !omq_keeper_is_behind(k))
-        k->broker.answer(k->broker.ctx, question & ~OMQ_KEEPER_HISTORY_ID, position, event->whole);
+        position =
+            OMQ_MIN(position, k->keyring.periods[k->keyring.period_count - 1].start.position);
+    if (counts && !omq_rekey_is_behind(k))
+        k->broker.answer(k->broker.ctx, lookup & ~OMQ_REKEY_HISTORY_ID, position, event->whole);
 }
 
 /* Tree mode looks every second, and a record is costly to open. */
-static bool was_looked_at(struct omq_keeper *k, const struct omq_event *event) {
+static bool was_looked_at(struct omq_rekey *k, const struct omq_event *event) {
     for (size_t i = 0; i < OMQ_COUNT(k->looked_at); i++)
         if (memcmp(k->looked_at[i], event->id, OMQ_ID_LEN) == 0)
             return true;
     return false;
 }
 
-static void on_retained_control(struct omq_keeper *k, uint64_t question, uint64_t position,
+static void on_retained_control(struct omq_rekey *k, uint64_t lookup, uint64_t position,
                                 const struct omq_event *event) {
     struct omq_message message;
     struct omq_buf storage = {0};
     bool opened = open_control(k, &message, &storage, event, position);
-    if (opened && question == k->recovery.question) {
+    if (opened && lookup == k->recovery.lookup) {
         omq_recovery_value(k, &message);
     } else if (opened && is_on(&message, OMQ_RECORD_TOPIC)) {
         memcpy(k->looked_at[0], event->id, OMQ_ID_LEN);
@@ -183,40 +186,40 @@ static void on_retained_control(struct omq_keeper *k, uint64_t question, uint64_
     omq_buf_free(&storage);
 }
 
-static void on_answer(void *ctx, uint64_t question, uint64_t position, struct omq_bytes bytes) {
-    struct omq_keeper *k = ctx;
+static void on_answer(void *ctx, uint64_t lookup, uint64_t position, struct omq_bytes bytes) {
+    struct omq_rekey *k = ctx;
     struct omq_event event;
     if (omq_event_parse(&event, bytes) != OMQ_OK)
         return;
-    if (question < OMQ_KEEPER_FIRST_ID)
-        answer_broker(k, question, position, &event);
-    else if (question == k->mover.question)
+    if (lookup < OMQ_REKEY_FIRST_ID)
+        answer_broker(k, lookup, position, &event);
+    else if (lookup == k->mover.lookup)
         omq_mover_value(k, position, &event);
-    else if (question != k->look_question || !was_looked_at(k, &event))
-        on_retained_control(k, question, position, &event);
+    else if (lookup != k->look_lookup || !was_looked_at(k, &event))
+        on_retained_control(k, lookup, position, &event);
 }
 
-static void on_answered(void *ctx, uint64_t question, bool complete) {
-    struct omq_keeper *k = ctx;
-    if (question < OMQ_KEEPER_FIRST_ID) {
-        if (omq_keeper_is_behind(k))
+static void on_answered(void *ctx, uint64_t lookup, bool complete) {
+    struct omq_rekey *k = ctx;
+    if (lookup < OMQ_REKEY_FIRST_ID) {
+        if (omq_rekey_is_behind(k))
             return;
-        k->questions--;
-        k->broker.answered(k->broker.ctx, question & ~OMQ_KEEPER_HISTORY_ID, complete);
+        k->lookups--;
+        k->broker.answered(k->broker.ctx, lookup & ~OMQ_REKEY_HISTORY_ID, complete);
         return;
     }
-    if (question == k->mover.question)
+    if (lookup == k->mover.lookup)
         omq_mover_answered(k);
-    else if (question == k->recovery.question)
+    else if (lookup == k->recovery.lookup)
         omq_recovery_answered(k);
-    else if (question == k->look_question)
-        k->look_question = 0;
-    else if (question == k->sync_question)
-        k->sync_question = 0;
-    omq_keeper_review(k);
+    else if (lookup == k->look_lookup)
+        k->look_lookup = 0;
+    else if (lookup == k->sync_lookup)
+        k->sync_lookup = 0;
+    omq_rekey_review(k);
 }
 
-struct omq_network_listener omq_keeper_listener(struct omq_keeper *k) {
+struct omq_network_listener omq_rekey_listener(struct omq_rekey *k) {
     return (struct omq_network_listener){
         .ctx = k,
         .next = on_next,

@@ -20,13 +20,13 @@ void omq_keyring_write(struct omq_buf *out, const struct omq_keyring *keyring,
     omq_buf_u8(out, (uint8_t)keyring->expiry_count);
     for (size_t i = 0; i < keyring->expiry_count; i++)
         omq_buf_u64(out, keyring->expiries[i]);
-    omq_buf_u8(out, (uint8_t)keyring->era_count);
-    for (size_t i = 0; i < keyring->era_count; i++) {
-        omq_buf_u32(out, keyring->eras[i].generation);
-        omq_buf_u64(out, keyring->eras[i].start.log);
-        omq_buf_u64(out, keyring->eras[i].start.position);
-        omq_buf_u64(out, keyring->eras[i].time);
-        omq_buf_u8(out, keyring->eras[i].exact);
+    omq_buf_u8(out, (uint8_t)keyring->period_count);
+    for (size_t i = 0; i < keyring->period_count; i++) {
+        omq_buf_u32(out, keyring->periods[i].generation);
+        omq_buf_u64(out, keyring->periods[i].start.log);
+        omq_buf_u64(out, keyring->periods[i].start.position);
+        omq_buf_u64(out, keyring->periods[i].time);
+        omq_buf_u8(out, keyring->periods[i].exact);
     }
     for (size_t i = 0; i < space->generation_count; i++)
         omq_generation_write(out, space->generations[i]);
@@ -48,16 +48,16 @@ static void read_keyring(struct omq_reader *r, uint8_t version, struct omq_keyri
     out->expiry_count = omq_reader_u8(r);
     for (size_t i = 0; i < out->expiry_count; i++)
         out->expiries[i] = omq_reader_u64(r);
-    size_t eras = omq_reader_u8(r);
-    r->failed = r->failed || eras > OMQ_COUNT(out->eras);
-    while (out->era_count < eras && !r->failed) {
-        struct omq_era *era = &out->eras[out->era_count++];
-        era->generation = omq_reader_u32(r);
-        era->start.log = omq_reader_u64(r);
-        era->start.position = omq_reader_u64(r);
-        era->time = omq_reader_u64(r);
-        era->exact = version >= 2 && omq_reader_u8(r);
-        r->failed = r->failed || era->generation == 0;
+    size_t periods = omq_reader_u8(r);
+    r->failed = r->failed || periods > OMQ_COUNT(out->periods);
+    while (out->period_count < periods && !r->failed) {
+        struct omq_key_period *period = &out->periods[out->period_count++];
+        period->generation = omq_reader_u32(r);
+        period->start.log = omq_reader_u64(r);
+        period->start.position = omq_reader_u64(r);
+        period->time = omq_reader_u64(r);
+        period->exact = version >= 2 && omq_reader_u8(r);
+        r->failed = r->failed || period->generation == 0;
     }
     while (r->left > 0 && !r->failed)
         r->failed = !omq_space_read_keys(space, r, 1, UINT32_MAX);

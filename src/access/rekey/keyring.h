@@ -10,18 +10,19 @@
 #define OMQ_KEYRING_MAX_EXPIRIES 255
 
 /* A generation, and the place in the log after which it is in force. */
-struct omq_era {
+struct omq_key_period {
     uint32_t generation;
     struct omq_cursor start;
     omq_time time;
-    bool exact; /* `start` is where the era before it ended, and not merely later than that */
+    bool
+        exact; /* `start` is where the key period before it ended, and not merely later than that */
 };
 
 /* Zeroed before the first start. */
 struct omq_keyring {
     omq_time first_start;
-    struct omq_era eras[OMQ_SPACE_MAX_GENERATIONS]; /* oldest first */
-    size_t era_count;
+    struct omq_key_period periods[OMQ_SPACE_MAX_GENERATIONS]; /* oldest first */
+    size_t period_count;
     bool confirmed;                  /* the invite's generation is known to have been announced */
     uint8_t presented[OMQ_HASH_LEN]; /* the hash of the chain whose keys this member has */
 

@@ -28,22 +28,22 @@ void omq_mover_free(struct omq_mover *mover) {
     OMQ_TABLE_FREE_ALL(mover->examined);
 }
 
-static uint32_t oldest_unmoved(const struct omq_keeper *k) {
+static uint32_t oldest_unmoved(const struct omq_rekey *k) {
     return k->keyring.unmoved ? OMQ_MAX(k->keyring.unmoved, k->space->moved) : k->space->reading;
 }
 
 /* In a guarded space, a value written after its generation ended may be a revoked member's. It is
  * erased; if its writer still has the right, that writer sends it again. */
-static enum omq_err write_submission(struct omq_buf *out, struct omq_keeper *k, uint64_t position,
+static enum omq_err write_submission(struct omq_buf *out, struct omq_rekey *k, uint64_t position,
                                      const struct omq_event *value) {
-    bool suspect = k->space->guarded && omq_keeper_is_late(k, value->generation, position) &&
+    bool suspect = k->space->guarded && omq_rekey_is_late(k, value->generation, position) &&
                    !omq_move_is_own(k->space, value);
     if (suspect || value->generation < oldest_unmoved(k))
         return omq_move_write_erasure(out, k->space, value, k->rng);
     return omq_move_write(out, k->space, value);
 }
 
-void omq_mover_value(struct omq_keeper *k, uint64_t position, const struct omq_event *value) {
+void omq_mover_value(struct omq_rekey *k, uint64_t position, const struct omq_event *value) {
     struct omq_mover *m = &k->mover;
     struct omq_backlog *moves = &k->outgoing.moves;
     struct omq_examined *examined;
@@ -60,22 +60,21 @@ void omq_mover_value(struct omq_keeper *k, uint64_t position, const struct omq_e
         omq_backlog_push(moves, omq_buf_view(&submission));
     omq_buf_free(&submission);
     m->found++;
-    if (moves->bytes >= OMQ_KEEPER_MAX_QUEUED ||
-        (omq_keeper_is_tree(k) && m->found >= TREE_BATCH)) {
-        omq_keeper_forget(k, &m->question);
-        omq_keeper_review(k);
+    if (moves->bytes >= OMQ_REKEY_MAX_QUEUED || (omq_rekey_is_tree(k) && m->found >= TREE_BATCH)) {
+        omq_rekey_forget(k, &m->lookup);
+        omq_rekey_review(k);
     }
 }
 
-static void start_round(struct omq_keeper *k, uint32_t source) {
+static void start_round(struct omq_rekey *k, uint32_t source) {
     omq_mover_free(&k->mover);
     k->mover.source = source;
     k->mover.failures = 0;
 }
 
-void omq_mover_answered(struct omq_keeper *k) {
+void omq_mover_answered(struct omq_rekey *k) {
     struct omq_mover *m = &k->mover;
-    m->question = 0;
+    m->lookup = 0;
     if (m->found > 0)
         return;
     if (m->left_over == 0) {
@@ -84,7 +83,7 @@ void omq_mover_answered(struct omq_keeper *k) {
     }
     /* A move was lost, or found no room. In tree mode it may only have yet to come back. */
     omq_mover_free(m);
-    m->not_before = omq_keeper_now(k) + (FIRST_RETRY << OMQ_MIN(m->failures, MAX_DOUBLINGS));
+    m->not_before = omq_rekey_now(k) + (FIRST_RETRY << OMQ_MIN(m->failures, MAX_DOUBLINGS));
     if (++m->failures == WARN_AT)
         omq_log(OMQ_LOG_WARN,
                 "space %s: the network has no room to move %zu retained values to the new keys; "
@@ -92,7 +91,7 @@ void omq_mover_answered(struct omq_keeper *k) {
                 k->name, m->left_over);
 }
 
-static void say_that_all_have_moved(struct omq_keeper *k) {
+static void say_that_all_have_moved(struct omq_rekey *k) {
     struct omq_buf payload = {0};
     k->mover.told = k->space->reading;
     omq_buf_u32(&payload, k->space->reading);
@@ -102,27 +101,27 @@ static void say_that_all_have_moved(struct omq_keeper *k) {
     omq_buf_free(&payload);
 }
 
-void omq_mover_stop(struct omq_keeper *k) {
-    omq_keeper_forget(k, &k->mover.question);
+void omq_mover_stop(struct omq_rekey *k) {
+    omq_rekey_forget(k, &k->mover.lookup);
     omq_backlog_free(&k->outgoing.moves);
     k->mover.target = 0;
 }
 
-static void retarget(struct omq_keeper *k) {
+static void retarget(struct omq_rekey *k) {
     struct omq_mover *m = &k->mover;
     omq_mover_stop(k);
     m->target = k->space->reading;
     m->not_before = 0;
-    m->began = omq_keeper_now(k);
+    m->began = omq_rekey_now(k);
     start_round(k, m->target - 1);
 }
 
 /* In tree mode a value may still be on its way here, from a member that this gateway has yet to
  * meet again. So it keeps looking for as long as the overlay may take to mend. */
-static omq_time finish(struct omq_keeper *k) {
+static omq_time finish(struct omq_rekey *k) {
     struct omq_mover *m = &k->mover;
-    omq_time now = omq_keeper_now(k);
-    if (omq_keeper_is_tree(k) && now < m->began + OMQ_TREE_WINDOW) {
+    omq_time now = omq_rekey_now(k);
+    if (omq_rekey_is_tree(k) && now < m->began + OMQ_TREE_WINDOW) {
         start_round(k, m->target - 1);
         return m->not_before = now + FIRST_RETRY;
     }
@@ -131,7 +130,7 @@ static omq_time finish(struct omq_keeper *k) {
     if (!k->keyring.unmoved)
         return m->clear_at;
     k->keyring.unmoved = 0;
-    omq_keeper_store(k);
+    omq_rekey_store(k);
     omq_log(OMQ_LOG_INFO, "space %s: its retained values are all under the keys in force", k->name);
     say_that_all_have_moved(k);
     return m->clear_at;
@@ -139,7 +138,7 @@ static omq_time finish(struct omq_keeper *k) {
 
 /* When values are next to be moved or cleared. In tree mode each member drops late values for
  * itself. */
-static omq_time work_at(struct omq_keeper *k) {
+static omq_time work_at(struct omq_rekey *k) {
     struct omq_mover *m = &k->mover;
     uint32_t moved = OMQ_MAX(OMQ_MAX(k->space->moved, m->told), 1U);
     /* The network may have gone back to an older copy of its values. */
@@ -150,28 +149,28 @@ static omq_time work_at(struct omq_keeper *k) {
     if (k->keyring.unmoved)
         return 0;
     if (m->clear_at == 0)
-        m->clear_at = omq_keeper_now(k) + FIRST_CLEARING;
-    return omq_keeper_is_tree(k) || k->space->reading == 1 ? OMQ_NEVER : m->clear_at;
+        m->clear_at = omq_rekey_now(k) + FIRST_CLEARING;
+    return omq_rekey_is_tree(k) || k->space->reading == 1 ? OMQ_NEVER : m->clear_at;
 }
 
 /* Newer generations go first, since a move never replaces a value. */
-omq_time omq_mover_review(struct omq_keeper *k) {
+omq_time omq_mover_review(struct omq_rekey *k) {
     struct omq_mover *m = &k->mover;
-    const struct omq_keeper_outgoing *o = &k->outgoing;
+    const struct omq_rekey_outgoing *o = &k->outgoing;
     omq_time due = work_at(k);
-    if (omq_keeper_now(k) < due)
+    if (omq_rekey_now(k) < due)
         return due;
     if (m->target != k->space->reading)
         retarget(k);
-    if (m->question || o->moves.items.len > 0 || o->committed_serial < o->move_serial)
+    if (m->lookup || o->moves.items.len > 0 || o->committed_serial < o->move_serial)
         return OMQ_NEVER;
-    if (omq_keeper_now(k) < m->not_before)
+    if (omq_rekey_now(k) < m->not_before)
         return m->not_before;
     uint32_t further = k->keyring.unmoved ? 0 : OMQ_SPACE_MAX_GENERATIONS;
     if (m->source == 0 || m->source + further < oldest_unmoved(k))
         return finish(k);
     omq_space_hold_source(k->space, m->source);
     m->found = m->left_over = 0;
-    m->question = omq_keeper_ask_retained(k, m->source, "#");
-    return m->question ? OMQ_NEVER : omq_keeper_now(k) + FIRST_RETRY;
+    m->lookup = omq_rekey_ask_retained(k, m->source, "#");
+    return m->lookup ? OMQ_NEVER : omq_rekey_now(k) + FIRST_RETRY;
 }

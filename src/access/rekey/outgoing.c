@@ -47,9 +47,9 @@ void omq_backlog_free(struct omq_backlog *backlog) {
 }
 
 /* In tree mode a later value of generation 0 must not bear an earlier time, whatever the clock. */
-void omq_outgoing_publish(struct omq_keeper *k, struct omq_message message) {
+void omq_outgoing_publish(struct omq_rekey *k, struct omq_message message) {
     struct omq_buf sealed = {0};
-    message.time = omq_keeper_second(k);
+    message.time = omq_rekey_second(k);
     if (message.retain)
         message.time = k->owner.last_second = OMQ_MAX(message.time, k->owner.last_second);
     if (omq_space_seal_under(&sealed, k->space, k->space->control, &message, k->rng, NULL) ==
@@ -58,15 +58,15 @@ void omq_outgoing_publish(struct omq_keeper *k, struct omq_message message) {
     omq_buf_free(&sealed);
 }
 
-bool omq_keeper_is_in_doubt(const struct omq_keeper *k) {
-    return !omq_keeper_is_tree(k) && k->outbox.unconfirmed(k->outbox.ctx) != 0;
+bool omq_rekey_is_in_doubt(const struct omq_rekey *k) {
+    return !omq_rekey_is_tree(k) && k->outbox.unconfirmed(k->outbox.ctx) != 0;
 }
 
 /* --- Resealing --- */
 
 /* Tree mode has no positions. There only a retained write that has spread names an attempt, by its
  * time. */
-static size_t add_tree_attempt(struct omq_keeper *k, struct omq_attempt *attempts, size_t count,
+static size_t add_tree_attempt(struct omq_rekey *k, struct omq_attempt *attempts, size_t count,
                                const struct omq_event *event, struct omq_bytes submission) {
     struct omq_buf storage = {0};
     struct omq_message message = {0};
@@ -77,36 +77,37 @@ static size_t add_tree_attempt(struct omq_keeper *k, struct omq_attempt *attempt
     return count;
 }
 
-/* After a crash the outbox may not know of a later attempt, so every era since counts as one. */
-static size_t add_attempts(const struct omq_keeper *k, struct omq_attempt *attempts, size_t count,
+/* After a crash the outbox may not know of a later attempt, so every key period since counts as
+ * one. */
+static size_t add_attempts(const struct omq_rekey *k, struct omq_attempt *attempts, size_t count,
                            uint32_t generation) {
-    const struct omq_era *eras = k->keyring.eras;
-    for (size_t i = 1; i < k->keyring.era_count && count < OMQ_EVENT_MAX_ATTEMPTS; i++)
-        if (eras[i - 1].generation >= generation && eras[i].exact &&
-            eras[i].start.log == k->cursor.log)
+    const struct omq_key_period *periods = k->keyring.periods;
+    for (size_t i = 1; i < k->keyring.period_count && count < OMQ_EVENT_MAX_ATTEMPTS; i++)
+        if (periods[i - 1].generation >= generation && periods[i].exact &&
+            periods[i].start.log == k->cursor.log)
             attempts[count++] =
-                (struct omq_attempt){eras[i - 1].generation, eras[i].start.position};
+                (struct omq_attempt){periods[i - 1].generation, periods[i].start.position};
     return count;
 }
 
 static bool reseal(void *ctx, struct omq_buf *out, struct omq_bytes submission,
                    enum omq_progress progress) {
-    struct omq_keeper *k = ctx;
+    struct omq_rekey *k = ctx;
     struct omq_attempt attempts[OMQ_EVENT_MAX_ATTEMPTS];
     struct omq_event event;
     if (omq_event_parse_submission(&event, submission) != OMQ_OK)
         return false;
     size_t count = omq_event_read_attempts(attempts, submission);
-    if (omq_keeper_is_tree(k) && progress == OMQ_RECEIPTED)
+    if (omq_rekey_is_tree(k) && progress == OMQ_RECEIPTED)
         count = add_tree_attempt(k, attempts, count, &event, submission);
-    else if (!omq_keeper_is_tree(k) && progress != OMQ_NOT_TAKEN)
+    else if (!omq_rekey_is_tree(k) && progress != OMQ_NOT_TAKEN)
         count = add_attempts(k, attempts, count, event.generation);
     omq_event_write_attempts(out, attempts, count);
     return omq_space_reseal(out, k->space, omq_space_find(k->space, k->space->reading), &event) ==
            OMQ_OK;
 }
 
-static void reseal_some(struct omq_keeper *k) {
+static void reseal_some(struct omq_rekey *k) {
     struct omq_resealer resealer = {k, k->space->reading, reseal};
     k->outgoing.resealed = k->outbox.reseal(k->outbox.ctx, &resealer);
 }
@@ -116,33 +117,33 @@ static struct omq_cursor before(struct omq_cursor record) {
     return (struct omq_cursor){record.log, record.position - (record.position > 0)};
 }
 
-static void forget_what_was_sent(struct omq_keeper_outgoing *o) {
+static void forget_what_was_sent(struct omq_rekey_outgoing *o) {
     omq_deque_free_all(&o->in_flight);
     omq_deque_free_all(&o->receipts);
 }
 
-void omq_outgoing_rotate(struct omq_keeper *k) {
-    struct omq_keeper_outgoing *o = &k->outgoing;
-    const struct omq_era *era = &k->keyring.eras[k->keyring.era_count - 1];
+void omq_outgoing_rotate(struct omq_rekey *k) {
+    struct omq_rekey_outgoing *o = &k->outgoing;
+    const struct omq_key_period *period = &k->keyring.periods[k->keyring.period_count - 1];
     bool fell_behind = !o->resealed && k->space->generation_count > MANY_GENERATIONS;
-    if (o->resealed && era->exact)
-        k->outbox.confirm(k->outbox.ctx, UINT64_MAX, before(era->start));
+    if (o->resealed && period->exact)
+        k->outbox.confirm(k->outbox.ctx, UINT64_MAX, before(period->start));
     forget_what_was_sent(o);
     do
         reseal_some(k);
     while (fell_behind && !o->resealed);
 }
 
-void omq_outgoing_resend(struct omq_keeper *k) {
+void omq_outgoing_resend(struct omq_rekey *k) {
     forget_what_was_sent(&k->outgoing);
     k->outbox.resend(k->outbox.ctx);
 }
 
 /* --- Confirming --- */
 
-static uint64_t serial_beyond_doubt(struct omq_keeper *k) {
+static uint64_t serial_beyond_doubt(struct omq_rekey *k) {
     struct omq_deque *receipts = &k->outgoing.receipts;
-    omq_time now = omq_keeper_now(k);
+    omq_time now = omq_rekey_now(k);
     uint64_t unconfirmed = k->outbox.unconfirmed(k->outbox.ctx), serial = 0;
     struct receipt *last = receipts->len ? omq_deque_at(receipts, receipts->len - 1) : NULL;
     if (last && last->at > now)
@@ -157,31 +158,31 @@ static uint64_t serial_beyond_doubt(struct omq_keeper *k) {
     return serial;
 }
 
-static void confirm(struct omq_keeper *k, struct omq_cursor reached) {
-    if (!k->outgoing.resealed || k->sync_question || omq_keeper_is_behind(k))
+static void confirm(struct omq_rekey *k, struct omq_cursor reached) {
+    if (!k->outgoing.resealed || k->sync_lookup || omq_rekey_is_behind(k))
         return;
-    uint64_t serial = omq_keeper_is_tree(k) ? serial_beyond_doubt(k) : UINT64_MAX;
+    uint64_t serial = omq_rekey_is_tree(k) ? serial_beyond_doubt(k) : UINT64_MAX;
     if (!k->outbox.confirm(k->outbox.ctx, serial, reached))
         return;
     forget_what_was_sent(&k->outgoing);
     k->network.wake(k->network.ctx);
 }
 
-void omq_outgoing_confirm(struct omq_keeper *k) {
+void omq_outgoing_confirm(struct omq_rekey *k) {
     confirm(k, k->cursor);
 }
 
 /* Even a record that brings no new keys has the matcher drop the writes that an earlier one fences.
  */
-void omq_outgoing_meet_record(struct omq_keeper *k, uint32_t generation) {
-    if (omq_keeper_is_tree(k))
+void omq_outgoing_meet_record(struct omq_rekey *k, uint32_t generation) {
+    if (omq_rekey_is_tree(k))
         return;
     confirm(k, before(k->cursor));
     if (generation <= k->space->reading && k->space->guarded)
         omq_outgoing_resend(k);
 }
 
-omq_time omq_outgoing_review(struct omq_keeper *k) {
+omq_time omq_outgoing_review(struct omq_rekey *k) {
     if (!k->outgoing.resealed)
         reseal_some(k);
     omq_outgoing_confirm(k);
@@ -191,22 +192,22 @@ omq_time omq_outgoing_review(struct omq_keeper *k) {
 /* --- Sending --- */
 
 /* In a guarded space nothing goes out until we know that no key has been revoked meanwhile. */
-static bool apps_must_wait(const struct omq_keeper *k) {
+static bool apps_must_wait(const struct omq_rekey *k) {
     const struct omq_space *space = k->space;
-    return !k->outgoing.resealed || omq_keeper_is_behind(k) || space->lapsed ||
+    return !k->outgoing.resealed || omq_rekey_is_behind(k) || space->lapsed ||
            omq_space_generation(space) > space->reading || omq_owner_must_rotate(k) ||
-           (space->guarded && (k->sync_question || !k->keyring.confirmed));
+           (space->guarded && (k->sync_lookup || !k->keyring.confirmed));
 }
 
-static bool take_control(struct omq_keeper *k, struct omq_bytes *submission) {
-    struct omq_keeper_outgoing *o = &k->outgoing;
+static bool take_control(struct omq_rekey *k, struct omq_bytes *submission) {
+    struct omq_rekey_outgoing *o = &k->outgoing;
     bool taken = omq_backlog_pop(&o->control, &o->lent);
     o->urgent -= o->urgent > 0;
     *submission = omq_buf_view(&o->lent);
     return taken;
 }
 
-void omq_outgoing_note_record(struct omq_keeper *k, const struct omq_event *record,
+void omq_outgoing_note_record(struct omq_rekey *k, const struct omq_event *record,
                               uint64_t position) {
     struct omq_fence *fence = &k->outgoing.fence;
     memcpy(fence->slot, record->slot, OMQ_ID_LEN);
@@ -215,10 +216,10 @@ void omq_outgoing_note_record(struct omq_keeper *k, const struct omq_event *reco
 
 /* A retained write that lands after a record would replace a value that the owner has yet to move.
  * In a guarded space its writer may have been revoked by that record, and never send it again. */
-static void add_fence(struct omq_keeper *k, struct omq_bytes *submission) {
-    struct omq_keeper_outgoing *o = &k->outgoing;
+static void add_fence(struct omq_rekey *k, struct omq_bytes *submission) {
+    struct omq_rekey_outgoing *o = &k->outgoing;
     struct omq_event event;
-    if (!k->space->guarded || omq_keeper_is_tree(k) || o->fence.position == 0 ||
+    if (!k->space->guarded || omq_rekey_is_tree(k) || o->fence.position == 0 ||
         omq_event_parse_submission(&event, *submission) != OMQ_OK ||
         !(event.flags & OMQ_EVENT_RETAIN))
         return;
@@ -228,7 +229,7 @@ static void add_fence(struct omq_keeper *k, struct omq_bytes *submission) {
     *submission = omq_buf_view(&o->lent);
 }
 
-static bool take_event(struct omq_keeper *k, struct omq_bytes *submission) {
+static bool take_event(struct omq_rekey *k, struct omq_bytes *submission) {
     struct serials serials = {.network = k->outgoing.serial + 1};
     if (apps_must_wait(k) || !k->broker.next(k->broker.ctx, &serials.broker, submission))
         return false;
@@ -238,8 +239,8 @@ static bool take_event(struct omq_keeper *k, struct omq_bytes *submission) {
 }
 
 /* A move under keys that are about to change would show the value to whoever they will shut out. */
-static bool take_move(struct omq_keeper *k, struct omq_bytes *submission) {
-    struct omq_keeper_outgoing *o = &k->outgoing;
+static bool take_move(struct omq_rekey *k, struct omq_bytes *submission) {
+    struct omq_rekey_outgoing *o = &k->outgoing;
     if (apps_must_wait(k) || !omq_backlog_pop(&o->moves, &o->lent))
         return false;
     o->move_serial = o->serial + 1;
@@ -248,10 +249,10 @@ static bool take_move(struct omq_keeper *k, struct omq_bytes *submission) {
 }
 
 /* The three take turns, so that none can starve another. */
-bool omq_outgoing_next(struct omq_keeper *k, uint64_t *serial, struct omq_bytes *submission) {
-    static bool (*const sources[])(struct omq_keeper *,
+bool omq_outgoing_next(struct omq_rekey *k, uint64_t *serial, struct omq_bytes *submission) {
+    static bool (*const sources[])(struct omq_rekey *,
                                    struct omq_bytes *) = {take_control, take_event, take_move};
-    struct omq_keeper_outgoing *o = &k->outgoing;
+    struct omq_rekey_outgoing *o = &k->outgoing;
     if (o->urgent > 0)
         o->turn = 0;
     for (size_t tries = 0; tries < OMQ_COUNT(sources); tries++) {
@@ -263,8 +264,8 @@ bool omq_outgoing_next(struct omq_keeper *k, uint64_t *serial, struct omq_bytes 
     return false;
 }
 
-void omq_outgoing_committed(struct omq_keeper *k, uint64_t serial, struct omq_cursor by) {
-    struct omq_keeper_outgoing *o = &k->outgoing;
+void omq_outgoing_committed(struct omq_rekey *k, uint64_t serial, struct omq_cursor by) {
+    struct omq_rekey_outgoing *o = &k->outgoing;
     uint64_t broker_serial = 0;
     o->committed_serial = serial;
     for (struct serials *s; (s = omq_deque_at(&o->in_flight, 0)) && s->network <= serial;) {
@@ -276,7 +277,7 @@ void omq_outgoing_committed(struct omq_keeper *k, uint64_t serial, struct omq_cu
     omq_outgoing_confirm(k);
 }
 
-void omq_outgoing_free(struct omq_keeper_outgoing *o) {
+void omq_outgoing_free(struct omq_rekey_outgoing *o) {
     omq_backlog_free(&o->control);
     omq_backlog_free(&o->moves);
     forget_what_was_sent(o);

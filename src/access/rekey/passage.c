@@ -1,10 +1,10 @@
-/* The network that the broker calls. It only keeps some room for the keeper's own use. */
+/* The network that the broker calls. It only keeps some room for the rekeyer's own use. */
 #include "access/rekey/internal.h"
 
-#define RESERVED 4 /* subscriptions, and as many questions */
+#define RESERVED 4 /* subscriptions, and as many lookups */
 
 static const struct omq_network *inner(void *ctx) {
-    return &((struct omq_keeper *)ctx)->network;
+    return &((struct omq_rekey *)ctx)->network;
 }
 
 static void wake(void *ctx) {
@@ -13,7 +13,7 @@ static void wake(void *ctx) {
 
 static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
                               omq_time now) {
-    struct omq_keeper *k = ctx;
+    struct omq_rekey *k = ctx;
     if (k->subscriptions == OMQ_NETWORK_MAX_SUBSCRIPTIONS - RESERVED)
         return OMQ_ERR_LIMIT;
     enum omq_err err = k->network.subscribe(k->network.ctx, id, query, since, now);
@@ -22,7 +22,7 @@ static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, om
 }
 
 static void unsubscribe(void *ctx, uint64_t id) {
-    struct omq_keeper *k = ctx;
+    struct omq_rekey *k = ctx;
     k->subscriptions--;
     k->network.unsubscribe(k->network.ctx, id);
 }
@@ -31,22 +31,22 @@ static struct omq_cursor head(void *ctx) {
     return inner(ctx)->head(inner(ctx)->ctx);
 }
 
-static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *question) {
-    struct omq_keeper *k = ctx;
-    if (k->questions == OMQ_NETWORK_MAX_QUESTIONS - RESERVED)
+static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request *lookup) {
+    struct omq_rekey *k = ctx;
+    if (k->lookups == OMQ_NETWORK_MAX_LOOKUPS - RESERVED)
         return OMQ_ERR_FULL;
-    if (question->kind == OMQ_ASK_HISTORY)
-        id |= OMQ_KEEPER_HISTORY_ID;
-    enum omq_err err = k->network.ask(k->network.ctx, id, question);
-    k->questions += err == OMQ_OK;
+    if (lookup->kind == OMQ_ASK_HISTORY)
+        id |= OMQ_REKEY_HISTORY_ID;
+    enum omq_err err = k->network.ask(k->network.ctx, id, lookup);
+    k->lookups += err == OMQ_OK;
     return err;
 }
 
 static void forget(void *ctx, uint64_t id) {
-    struct omq_keeper *k = ctx;
-    k->questions--;
+    struct omq_rekey *k = ctx;
+    k->lookups--;
     k->network.forget(k->network.ctx, id);
-    k->network.forget(k->network.ctx, id | OMQ_KEEPER_HISTORY_ID);
+    k->network.forget(k->network.ctx, id | OMQ_REKEY_HISTORY_ID);
 }
 
 static void set_paused(void *ctx, bool paused) {
@@ -57,9 +57,9 @@ static size_t max_event(void *ctx) {
     return inner(ctx)->max_event(inner(ctx)->ctx);
 }
 
-struct omq_network omq_keeper_start(struct omq_keeper *k, struct omq_network network) {
+struct omq_network omq_rekey_start(struct omq_rekey *k, struct omq_network network) {
     k->network = network;
-    omq_keeper_begin(k);
+    omq_rekey_begin(k);
     return (struct omq_network){
         .ctx = k,
         .wake = wake,

@@ -9,29 +9,28 @@
 #define FIRST_RETRY OMQ_SECOND
 #define MAX_DOUBLINGS 9U
 
-static void ask(struct omq_keeper *k, bool whole) {
+static void ask(struct omq_rekey *k, bool whole) {
     struct omq_recovery *r = &k->recovery;
-    omq_keeper_forget(k, &r->question);
+    omq_rekey_forget(k, &r->lookup);
     omq_buf_free(&r->parts);
     r->state = whole ? OMQ_RECOVERY_FETCHING : OMQ_RECOVERY_CHECKING;
     r->has_head = false;
     r->head = (struct omq_replica_head){0};
-    r->question =
-        omq_keeper_ask_retained(k, 0, whole ? OMQ_REPLICA_FILTER : OMQ_REPLICA_HEAD_TOPIC);
+    r->lookup = omq_rekey_ask_retained(k, 0, whole ? OMQ_REPLICA_FILTER : OMQ_REPLICA_HEAD_TOPIC);
 }
 
-void omq_recovery_begin(struct omq_keeper *k) {
+void omq_recovery_begin(struct omq_rekey *k) {
     if (k->space->is_owner && k->space->guarded)
         ask(k, k->host.is_restored(k->host.ctx));
 }
 
-void omq_recovery_value(struct omq_keeper *k, const struct omq_message *value) {
+void omq_recovery_value(struct omq_rekey *k, const struct omq_message *value) {
     struct omq_recovery *r = &k->recovery;
     struct omq_replica_head head;
     if (!omq_bytes_equal(value->topic, omq_bytes_of(OMQ_REPLICA_HEAD_TOPIC))) {
         /* Any member can write an ask, and give it the tokens that we asked for. */
         if (!omq_bytes_equal(value->topic, omq_bytes_of(OMQ_ASK_TOPIC)) &&
-            r->parts.len < OMQ_KEEPER_MAX_QUEUED)
+            r->parts.len < OMQ_REKEY_MAX_QUEUED)
             omq_replica_gather(&r->parts, k->space, value->payload);
     } else if (omq_replica_read_head(&head, k->space, value->payload)) {
         r->has_head = true;
@@ -39,15 +38,15 @@ void omq_recovery_value(struct omq_keeper *k, const struct omq_message *value) {
     }
 }
 
-void omq_recovery_answered(struct omq_keeper *k) {
+void omq_recovery_answered(struct omq_rekey *k) {
     struct omq_recovery *r = &k->recovery;
-    r->question = 0;
+    r->lookup = 0;
     if (r->state == OMQ_RECOVERY_FETCHING) {
         r->state = OMQ_RECOVERY_MERGING;
     } else if (r->has_head && omq_replica_head_digest(&r->head) != k->keyring.head) {
         k->host.set_restored(k->host.ctx, true);
         k->keyring.head = omq_replica_head_digest(&r->head);
-        omq_keeper_store(k);
+        omq_rekey_store(k);
         ask(k, true);
     } else {
         r->state = OMQ_RECOVERY_DONE;
@@ -56,17 +55,17 @@ void omq_recovery_answered(struct omq_keeper *k) {
 
 /* A space that never had a replica has lost nothing if it has not rotated since. In tree mode only
  * a record shows that, as a node that has met nobody has no values at all. */
-static bool is_complete(const struct omq_keeper *k) {
+static bool is_complete(const struct omq_rekey *k) {
     const struct omq_recovery *r = &k->recovery;
     bool rotated_since = k->latest > k->keyring.announced;
     bool same = memcmp(k->owner.ledger.digests, r->head.digests, sizeof r->head.digests) == 0;
     if (r->has_head)
         return (same || omq_replica_is_whole(&r->head, k->space, omq_buf_view(&r->parts))) &&
                (!rotated_since || r->head.generation >= k->latest);
-    return !rotated_since && k->keyring.head == 0 && (!omq_keeper_is_tree(k) || k->latest > 0);
+    return !rotated_since && k->keyring.head == 0 && (!omq_rekey_is_tree(k) || k->latest > 0);
 }
 
-static void succeed(struct omq_keeper *k) {
+static void succeed(struct omq_rekey *k) {
     struct omq_recovery *r = &k->recovery;
     r->state = OMQ_RECOVERY_DONE;
     r->failures = 0;
@@ -79,15 +78,15 @@ static void succeed(struct omq_keeper *k) {
     if (!omq_replica_is_whole(&r->head, k->space, omq_buf_view(&r->parts)))
         r->head = (struct omq_replica_head){0};
     omq_buf_free(&r->parts);
-    omq_keeper_store(k);
+    omq_rekey_store(k);
     k->host.set_restored(k->host.ctx, false);
 }
 
-static omq_time merge(struct omq_keeper *k) {
+static omq_time merge(struct omq_rekey *k) {
     struct omq_recovery *r = &k->recovery;
     enum omq_err err = k->host.merge(k->host.ctx, omq_buf_view(&r->parts), &r->why);
     if (err == OMQ_ERR_FULL)
-        return omq_keeper_now(k) + FIRST_RETRY;
+        return omq_rekey_now(k) + FIRST_RETRY;
     omq_owner_take_stock(k);
     if (!err && is_complete(k)) {
         omq_log(OMQ_LOG_INFO, "space %s: its grants and revocations are up to date", k->name);
@@ -103,12 +102,12 @@ static omq_time merge(struct omq_keeper *k) {
                       k->name);
     }
     r->state = OMQ_RECOVERY_FAILED;
-    r->retry_at = omq_keeper_now(k) + (FIRST_RETRY << OMQ_MIN(r->failures, MAX_DOUBLINGS));
+    r->retry_at = omq_rekey_now(k) + (FIRST_RETRY << OMQ_MIN(r->failures, MAX_DOUBLINGS));
     r->failures++;
     return r->retry_at;
 }
 
-omq_time omq_recovery_review(struct omq_keeper *k) {
+omq_time omq_recovery_review(struct omq_rekey *k) {
     struct omq_recovery *r = &k->recovery;
     if (r->state == OMQ_RECOVERY_MERGING)
         return merge(k);
@@ -116,7 +115,7 @@ omq_time omq_recovery_review(struct omq_keeper *k) {
         return OMQ_NEVER;
     if (!k->host.is_restored(k->host.ctx))
         succeed(k);
-    else if (omq_keeper_now(k) >= r->retry_at)
+    else if (omq_rekey_now(k) >= r->retry_at)
         ask(k, true);
     return r->state == OMQ_RECOVERY_FAILED ? r->retry_at : OMQ_NEVER;
 }
@@ -125,7 +124,7 @@ static void publish(void *ctx, struct omq_message message) {
     omq_outgoing_publish(ctx, message);
 }
 
-void omq_recovery_publish(struct omq_keeper *k, uint32_t generation) {
+void omq_recovery_publish(struct omq_rekey *k, uint32_t generation) {
     struct omq_recovery *r = &k->recovery;
     struct omq_replica_head head = k->owner.ledger;
     head.generation = generation;
@@ -138,5 +137,5 @@ void omq_recovery_publish(struct omq_keeper *k, uint32_t generation) {
     r->has_head = true;
     r->head = head;
     k->keyring.head = omq_replica_head_digest(&head);
-    omq_keeper_store(k);
+    omq_rekey_store(k);
 }

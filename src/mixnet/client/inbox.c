@@ -1,7 +1,7 @@
 #include "mixnet/client/inbox.h"
 
 void omq_inbox_skip(struct omq_inbox *inbox, uint64_t position) {
-    position = OMQ_MIN(position, inbox->wishes->barrier);
+    position = OMQ_MIN(position, inbox->subscriptions->barrier);
     if (position <= inbox->cursor.position)
         return;
     inbox->cursor.position = position;
@@ -16,18 +16,19 @@ void omq_inbox_report_gap(struct omq_inbox *inbox) {
 
 static void take_answer(struct omq_inbox *inbox, const struct omq_record *record) {
     const struct omq_network_listener *listener = inbox->listener;
-    struct omq_wish *question = omq_wishes_question(inbox->wishes, record->subject);
-    if (!question)
+    struct omq_mailbox_subscription *lookup =
+        omq_subscriptions_lookup(inbox->subscriptions, record->subject);
+    if (!lookup)
         return;
-    uint64_t id = question->key.id;
+    uint64_t id = lookup->key.id;
     if (record->kind == OMQ_RECORD_ANSWERED) {
-        bool spoilt = question->spoilt;
-        omq_wishes_answered(inbox->wishes, question);
+        bool spoilt = lookup->spoilt;
+        omq_subscriptions_answered(inbox->subscriptions, lookup);
         if (!spoilt)
             listener->answered(listener->ctx, id, record->position == 1);
-    } else if (question->change.kind == OMQ_CHANGE_RETAINED &&
-               record->position > inbox->wishes->barrier) {
-        question->spoilt = true; /* it would overtake its own delivery */
+    } else if (lookup->change.kind == OMQ_CHANGE_RETAINED &&
+               record->position > inbox->subscriptions->barrier) {
+        lookup->spoilt = true; /* it would overtake its own delivery */
     } else {
         listener->answer(listener->ctx, id, record->position, record->event);
     }
@@ -38,15 +39,16 @@ static void drop_event(struct omq_inbox *inbox, struct omq_bytes bytes) {
     struct omq_event event;
     if (omq_event_parse(&event, bytes) != OMQ_OK || !omq_event_move(&event, NULL))
         return;
-    for (struct omq_wish *wish = inbox->wishes->table; wish; wish = wish->hh.next)
-        wish->spoilt |= wish->change.kind == OMQ_CHANGE_RETAINED;
+    for (struct omq_mailbox_subscription *sub = inbox->subscriptions->table; sub;
+         sub = sub->hh.next)
+        sub->spoilt |= sub->change.kind == OMQ_CHANGE_RETAINED;
 }
 
 static void take_record(struct omq_inbox *inbox, const struct omq_record *record) {
     bool news = record->position > inbox->cursor.position;
     switch (record->kind) {
     case OMQ_RECORD_EVENT:
-        if (news && record->position <= inbox->wishes->barrier) {
+        if (news && record->position <= inbox->subscriptions->barrier) {
             inbox->cursor.position = record->position;
             inbox->head = OMQ_MAX(inbox->head, record->position);
             inbox->listener->deliver(inbox->listener->ctx, inbox->cursor, record->event);
@@ -55,7 +57,7 @@ static void take_record(struct omq_inbox *inbox, const struct omq_record *record
         }
         break;
     case OMQ_RECORD_APPLIED:
-        omq_wishes_applied(inbox->wishes, record->subject);
+        omq_subscriptions_applied(inbox->subscriptions, record->subject);
         break;
     case OMQ_RECORD_GAP:
         if (news) {

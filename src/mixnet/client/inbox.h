@@ -3,11 +3,11 @@
 #ifndef OMQ_MIXNET_CLIENT_INBOX_H
 #define OMQ_MIXNET_CLIENT_INBOX_H
 
-#include "mixnet/client/wishes.h"
+#include "mixnet/client/subscriptions.h"
 
 struct omq_inbox {
     const struct omq_network_listener *listener;
-    struct omq_wishes *wishes;
+    struct omq_subscriptions *subscriptions;
     struct omq_cursor cursor;
     uint64_t head; /* the newest that any reply gave */
     bool paused;

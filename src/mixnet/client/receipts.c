@@ -16,7 +16,7 @@ omq_time omq_receipts_deadline(const struct omq_receipts *r) {
 }
 
 void omq_receipts_next(struct omq_receipts *r, uint64_t consumed, omq_time now,
-                       struct omq_request *request, struct omq_flight *flight) {
+                       struct omq_request *request, struct omq_pending_request *pending) {
     request->kind = OMQ_REQUEST_FETCH;
     request->number = OMQ_MIN(r->received, consumed);
     for (uint64_t n = r->received; n < r->made && !request->detail; n++) {
@@ -26,15 +26,15 @@ void omq_receipts_next(struct omq_receipts *r, uint64_t consumed, omq_time now,
             request->detail = n + 1;
         }
     }
-    flight->number = request->detail;
+    pending->number = request->detail;
 }
 
-void omq_receipts_settle(struct omq_receipts *r, const struct omq_flight *flight,
+void omq_receipts_settle(struct omq_receipts *r, const struct omq_pending_request *pending,
                          omq_time retry_at) {
-    const struct omq_reply *reply = &flight->reply;
-    omq_time *ask_at = missing(r, flight->number - 1);
-    if (ask_at && !flight->settled)
-        *ask_at = flight->sent_at;
+    const struct omq_reply *reply = &pending->reply;
+    omq_time *ask_at = missing(r, pending->number - 1);
+    if (ask_at && !pending->settled)
+        *ask_at = pending->sent_at;
     for (; r->made < reply->count && r->made - r->received < OMQ_WINDOW; r->made++)
         r->ask_at[r->made % OMQ_WINDOW] = retry_at;
     if (reply->data.len > 0 && (ask_at = missing(r, reply->detail)))

@@ -3,7 +3,7 @@
 #ifndef OMQ_MIXNET_CLIENT_RECEIPTS_H
 #define OMQ_MIXNET_CLIENT_RECEIPTS_H
 
-#include "mixnet/client/flight.h"
+#include "mixnet/client/pending.h"
 
 struct omq_receipts {
     uint64_t received; /* the first segment that has not arrived */
@@ -17,10 +17,10 @@ struct omq_receipts {
 omq_time omq_receipts_deadline(const struct omq_receipts *r);
 /* Writes the numbers of a fetch. Segments from `consumed` on are not acknowledged. */
 void omq_receipts_next(struct omq_receipts *r, uint64_t consumed, omq_time now,
-                       struct omq_request *request, struct omq_flight *flight);
+                       struct omq_request *request, struct omq_pending_request *pending);
 /* Takes the outcome of a fetch. A segment that it shows to be missing is asked for at `retry_at`.
  */
-void omq_receipts_settle(struct omq_receipts *r, const struct omq_flight *flight,
+void omq_receipts_settle(struct omq_receipts *r, const struct omq_pending_request *pending,
                          omq_time retry_at);
 
 #endif

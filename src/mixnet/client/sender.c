@@ -7,7 +7,7 @@ struct submission {
     struct omq_buf framed;
 };
 
-struct piece {
+struct fragment {
     enum { REPEAT, FLYING, HELD } state;
     struct omq_buf data;
 };
@@ -29,11 +29,11 @@ static void take(struct omq_sender *s, size_t room) {
 }
 
 static void cut(struct omq_sender *s, size_t room) {
-    struct piece *piece = omq_alloc(1, sizeof *piece);
-    uint8_t *out = omq_buf_extend(&piece->data, OMQ_MIN(room, s->uncut_bytes));
-    for (size_t done = 0; done < piece->data.len;) {
+    struct fragment *fragment = omq_alloc(1, sizeof *fragment);
+    uint8_t *out = omq_buf_extend(&fragment->data, OMQ_MIN(room, s->uncut_bytes));
+    for (size_t done = 0; done < fragment->data.len;) {
         const struct submission *submission = omq_deque_at(&s->taken, s->cut_index);
-        size_t n = OMQ_MIN(piece->data.len - done, submission->framed.len - s->cut_offset);
+        size_t n = OMQ_MIN(fragment->data.len - done, submission->framed.len - s->cut_offset);
         memcpy(out + done, submission->framed.data + s->cut_offset, n);
         done += n;
         s->cut_offset += n;
@@ -42,47 +42,47 @@ static void cut(struct omq_sender *s, size_t room) {
             s->cut_offset = 0;
         }
     }
-    s->uncut_bytes -= piece->data.len;
-    omq_deque_push(&s->pieces, piece);
+    s->uncut_bytes -= fragment->data.len;
+    omq_deque_push(&s->fragments, fragment);
     s->to_repeat++;
 }
 
 bool omq_sender_next(struct omq_sender *s, size_t room, bool whole, struct omq_request *request,
-                     struct omq_flight *flight) {
+                     struct omq_pending_request *pending) {
     size_t at = 0;
-    if (s->to_repeat == 0 && s->pieces.len < OMQ_WINDOW) {
+    if (s->to_repeat == 0 && s->fragments.len < OMQ_WINDOW) {
         take(s, room);
-        at = s->pieces.len;
+        at = s->fragments.len;
         if (s->uncut_bytes >= (whole ? room : 1))
             cut(s, room);
     }
     if (s->to_repeat > 0) {
-        struct piece *piece;
-        while ((piece = omq_deque_at(&s->pieces, at))->state != REPEAT)
+        struct fragment *fragment;
+        while ((fragment = omq_deque_at(&s->fragments, at))->state != REPEAT)
             at++;
-        piece->state = FLYING;
+        fragment->state = FLYING;
         s->to_repeat--;
-        request->data = omq_buf_view(&piece->data);
+        request->data = omq_buf_view(&fragment->data);
     } else if (s->flying > 0 || s->cut_index == 0) {
         return false;
     } else {
-        /* The matcher has every piece, so an empty one asks whether they are committed. */
-        at = s->pieces.len;
+        /* The matcher has every fragment, so an empty one asks whether they are committed. */
+        at = s->fragments.len;
     }
     s->flying++;
     request->kind = OMQ_REQUEST_PUBLISH;
-    memcpy(request->id, s->chain, OMQ_ID_LEN);
-    request->number = s->first_piece + at;
-    flight->generation = s->generation;
-    flight->number = request->data.len > 0 ? request->number : UINT64_MAX;
+    memcpy(request->id, s->upload, OMQ_ID_LEN);
+    request->number = s->first_fragment + at;
+    pending->generation = s->generation;
+    pending->number = request->data.len > 0 ? request->number : UINT64_MAX;
     return true;
 }
 
-static void drop_piece(struct omq_sender *s) {
-    struct piece *piece = omq_deque_pop(&s->pieces);
-    omq_buf_free(&piece->data);
-    free(piece);
-    s->first_piece++;
+static void drop_fragment(struct omq_sender *s) {
+    struct fragment *fragment = omq_deque_pop(&s->fragments);
+    omq_buf_free(&fragment->data);
+    free(fragment);
+    s->first_fragment++;
 }
 
 static uint64_t drop_submission(struct omq_sender *s) {
@@ -109,49 +109,50 @@ static void commit(struct omq_sender *s, const struct omq_reply *reply) {
     s->listener->committed(s->listener->ctx, serial, (struct omq_cursor){reply->log, reply->head});
 }
 
-static void settle_piece(struct omq_sender *s, uint64_t number, bool held) {
-    struct piece *piece =
-        number >= s->first_piece ? omq_deque_at(&s->pieces, number - s->first_piece) : NULL;
-    if (!piece || piece->state == HELD)
+static void settle_fragment(struct omq_sender *s, uint64_t number, bool held) {
+    struct fragment *fragment = number >= s->first_fragment
+                                    ? omq_deque_at(&s->fragments, number - s->first_fragment)
+                                    : NULL;
+    if (!fragment || fragment->state == HELD)
         return;
-    s->to_repeat -= piece->state == REPEAT;
-    piece->state = held ? HELD : REPEAT;
+    s->to_repeat -= fragment->state == REPEAT;
+    fragment->state = held ? HELD : REPEAT;
     s->to_repeat += !held;
-    while ((piece = omq_deque_at(&s->pieces, 0)) && piece->state == HELD)
-        drop_piece(s);
+    while ((fragment = omq_deque_at(&s->fragments, 0)) && fragment->state == HELD)
+        drop_fragment(s);
 }
 
-void omq_sender_settle(struct omq_sender *s, const struct omq_flight *flight) {
-    const struct omq_reply *reply = &flight->reply;
-    if (flight->generation != s->generation)
+void omq_sender_settle(struct omq_sender *s, const struct omq_pending_request *pending) {
+    const struct omq_reply *reply = &pending->reply;
+    if (pending->generation != s->generation)
         return;
-    s->flying -= !flight->settled;
-    if (reply->life && s->life && reply->life != s->life) {
+    s->flying -= !pending->settled;
+    if (reply->incarnation && s->incarnation && reply->incarnation != s->incarnation) {
         omq_sender_restart(s);
         return;
     }
-    settle_piece(s, flight->number, reply->life && reply->status == OMQ_REPLY_OK);
-    if (reply->life) {
-        s->life = reply->life;
+    settle_fragment(s, pending->number, reply->incarnation && reply->status == OMQ_REPLY_OK);
+    if (reply->incarnation) {
+        s->incarnation = reply->incarnation;
         commit(s, reply);
     }
 }
 
 void omq_sender_restart(struct omq_sender *s) {
-    while (s->pieces.len > 0)
-        drop_piece(s);
+    while (s->fragments.len > 0)
+        drop_fragment(s);
     s->generation++;
-    omq_rng_fill(s->rng, s->chain, OMQ_ID_LEN);
+    omq_rng_fill(s->rng, s->upload, OMQ_ID_LEN);
     s->cut_index = s->cut_offset = s->to_repeat = s->flying = 0;
-    s->life = s->committed = s->refused = s->first_piece = 0;
+    s->incarnation = s->committed = s->refused = s->first_fragment = 0;
     s->uncut_bytes = s->taken_bytes;
 }
 
 void omq_sender_clear(struct omq_sender *s) {
-    while (s->pieces.len > 0)
-        drop_piece(s);
+    while (s->fragments.len > 0)
+        drop_fragment(s);
     while (s->taken.len > 0)
         drop_submission(s);
-    omq_deque_free(&s->pieces);
+    omq_deque_free(&s->fragments);
     omq_deque_free(&s->taken);
 }

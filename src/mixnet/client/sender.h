@@ -1,10 +1,11 @@
-/* sender.h - cuts the outbox into the pieces of a chain, and repeats them until they are committed.
- * A chain ends as soon as all of it is committed, so that separate bursts stay unlinked. */
+/* sender.h - cuts the outbox into the fragments of an upload, and repeats them until they are
+ * committed. An upload ends as soon as all of it is committed, so that separate bursts stay
+ * unlinked. */
 #ifndef OMQ_MIXNET_CLIENT_SENDER_H
 #define OMQ_MIXNET_CLIENT_SENDER_H
 
 #include "base/deque.h"
-#include "mixnet/client/flight.h"
+#include "mixnet/client/pending.h"
 
 struct omq_sender {
     const struct omq_network_listener *listener;
@@ -13,26 +14,26 @@ struct omq_sender {
 
     struct omq_deque taken; /* uncommitted submissions, oldest first */
     size_t taken_bytes;
-    size_t cut_index, cut_offset; /* where the next piece starts in `taken` */
+    size_t cut_index, cut_offset; /* where the next fragment starts in `taken` */
     size_t uncut_bytes;
 
     uint64_t generation;
-    uint8_t chain[OMQ_ID_LEN];
-    uint64_t life;
-    uint64_t committed, refused; /* as the matcher counts them for this chain */
-    struct omq_deque pieces;     /* from the oldest that the matcher may lack */
-    uint64_t first_piece;
+    uint8_t upload[OMQ_ID_LEN];
+    uint64_t incarnation;
+    uint64_t committed, refused; /* as the matcher counts them for this upload */
+    struct omq_deque fragments;  /* from the oldest that the matcher may lack */
+    uint64_t first_fragment;
     size_t to_repeat, flying;
     uint64_t not_stored;
 };
 
-/* Writes a publish request if there is anything to send or to ask. With `whole`, a new piece is cut
- * only if it fills `room`. */
+/* Writes a publish request if there is anything to send or to ask. With `whole`, a new fragment is
+ * cut only if it fills `room`. */
 bool omq_sender_next(struct omq_sender *s, size_t room, bool whole, struct omq_request *request,
-                     struct omq_flight *flight);
+                     struct omq_pending_request *pending);
 /* Takes the outcome of such a request. */
-void omq_sender_settle(struct omq_sender *s, const struct omq_flight *flight);
-/* Starts again from the oldest uncommitted submission, as a new chain. */
+void omq_sender_settle(struct omq_sender *s, const struct omq_pending_request *pending);
+/* Starts again from the oldest uncommitted submission, as a new upload. */
 void omq_sender_restart(struct omq_sender *s);
 void omq_sender_clear(struct omq_sender *s);
 

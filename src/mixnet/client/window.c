@@ -31,11 +31,11 @@ void omq_window_measure(struct omq_window *w, omq_time sample) {
     w->least = omq_time_min(w->least, sample);
 }
 
-void omq_window_sent(struct omq_window *w, const struct omq_flight *flight) {
-    if (flight->kind != OMQ_REQUEST_NOOP)
-        ++*(flight->fetch_slot ? &w->fetching : &w->publishing);
-    if (flight->kind == OMQ_REQUEST_PUBLISH)
-        w->gather_until = flight->sent_at + GATHER;
+void omq_window_sent(struct omq_window *w, const struct omq_pending_request *pending) {
+    if (pending->kind != OMQ_REQUEST_NOOP)
+        ++*(pending->fetch_slot ? &w->fetching : &w->publishing);
+    if (pending->kind == OMQ_REQUEST_PUBLISH)
+        w->gather_until = pending->sent_at + GATHER;
 }
 
 /* Links are reliable, so a window that is too large shows as delay before it shows as loss. */
@@ -43,8 +43,9 @@ static bool is_queueing(const struct omq_window *w) {
     return w->smoothed > 2 * w->least + MAX_QUEUEING;
 }
 
-static void settle_fetch(struct omq_window *w, const struct omq_flight *flight, size_t room) {
-    size_t len = flight->reply.data.len;
+static void settle_fetch(struct omq_window *w, const struct omq_pending_request *pending,
+                         size_t room) {
+    size_t len = pending->reply.data.len;
     size_t wanted = len == 0 ? MIN_FETCHES : len < room ? TRICKLE_FETCHES : MAX_FETCHES;
     if (w->fetches > wanted)
         w->fetches--;
@@ -53,29 +54,30 @@ static void settle_fetch(struct omq_window *w, const struct omq_flight *flight, 
     w->fetching--;
 }
 
-static void settle_publish(struct omq_window *w, const struct omq_flight *flight, omq_time now) {
+static void settle_publish(struct omq_window *w, const struct omq_pending_request *pending,
+                           omq_time now) {
     bool filled = (double)w->publishing-- >= w->publishes / 2;
-    if (flight->replied && flight->reply.status == OMQ_REPLY_OK) {
+    if (pending->replied && pending->reply.status == OMQ_REPLY_OK) {
         if (filled && w->publishes < MAX_PUBLISHES && !is_queueing(w))
             w->publishes += w->publishes < w->threshold ? 1 : 1 / w->publishes;
         return;
     }
-    if (flight->replied && flight->reply.status != OMQ_REPLY_UNKNOWN)
+    if (pending->replied && pending->reply.status != OMQ_REPLY_UNKNOWN)
         w->resume_at = now + OMQ_SECOND;
-    if (flight->sent_at >= w->shrunk_at) {
+    if (pending->sent_at >= w->shrunk_at) {
         w->publishes = w->threshold = OMQ_MAX(w->publishes / 2, FIRST_PUBLISHES / 2.0);
         w->shrunk_at = now;
     }
 }
 
-void omq_window_settle(struct omq_window *w, const struct omq_flight *flight, size_t room,
+void omq_window_settle(struct omq_window *w, const struct omq_pending_request *pending, size_t room,
                        omq_time now) {
-    if (flight->kind == OMQ_REQUEST_NOOP || flight->settled)
+    if (pending->kind == OMQ_REQUEST_NOOP || pending->settled)
         return;
-    if (flight->fetch_slot)
-        settle_fetch(w, flight, room);
+    if (pending->fetch_slot)
+        settle_fetch(w, pending, room);
     else
-        settle_publish(w, flight, now);
+        settle_publish(w, pending, now);
 }
 
 bool omq_window_may_publish(const struct omq_window *w, omq_time now) {

@@ -2,7 +2,7 @@
 #ifndef OMQ_MIXNET_CLIENT_WINDOW_H
 #define OMQ_MIXNET_CLIENT_WINDOW_H
 
-#include "mixnet/client/flight.h"
+#include "mixnet/client/pending.h"
 
 struct omq_window {
     /* The time that links take, apart from the delays that we asked the hops for. */
@@ -19,9 +19,9 @@ void omq_window_reset(struct omq_window *w);
 /* How long after its planned delays a reply is given up for lost. */
 omq_time omq_window_timeout(const struct omq_window *w);
 void omq_window_measure(struct omq_window *w, omq_time sample);
-void omq_window_sent(struct omq_window *w, const struct omq_flight *flight);
+void omq_window_sent(struct omq_window *w, const struct omq_pending_request *pending);
 /* `room` is the data that a full reply to a fetch has. */
-void omq_window_settle(struct omq_window *w, const struct omq_flight *flight, size_t room,
+void omq_window_settle(struct omq_window *w, const struct omq_pending_request *pending, size_t room,
                        omq_time now);
 bool omq_window_may_publish(const struct omq_window *w, omq_time now);
 /* With much in flight, or so soon after the last, a packet is worth its cost only if it is full. */

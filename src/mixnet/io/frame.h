@@ -12,7 +12,7 @@
 #define OMQ_GATEWAY_QUEUE (4 * OMQ_MIB)
 #define OMQ_NODE_QUEUE (64 * OMQ_MIB)
 /* Once all of a node's incoming links have this much unsent, a gateway's gets the short queue. */
-#define OMQ_ENTRANCE_QUEUE (128 * OMQ_MIB)
+#define OMQ_LINK_LISTENER_QUEUE (128 * OMQ_MIB)
 #define OMQ_GATEWAY_SHORT_QUEUE (32 * OMQ_KIB)
 
 enum omq_frame_type {

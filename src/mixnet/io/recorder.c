@@ -78,17 +78,17 @@ void omq_recorder_follow(struct omq_recorder *recorder, const struct omq_directo
     flush(recorder);
 }
 
-static void see(void *ctx, const struct omq_sighting *sighting) {
+static void see(void *ctx, const struct omq_observation *observation) {
     struct omq_recorder *recorder = ctx;
     if (!recorder || recorder->state != RECORDING)
         return;
-    struct omq_sighting timed = *sighting;
+    struct omq_observation timed = *observation;
     if (timed.time == 0)
         timed.time = omq_clock_utc();
-    omq_trace_write_sighting(&recorder->record, &timed);
+    omq_trace_write_observation(&recorder->record, &timed);
     flush(recorder);
 }
 
-struct omq_witness omq_recorder_witness(struct omq_recorder *recorder) {
-    return (struct omq_witness){recorder, see};
+struct omq_observer omq_recorder_observer(struct omq_recorder *recorder) {
+    return (struct omq_observer){recorder, see};
 }

@@ -1,4 +1,4 @@
-/* recorder.h - writes a party's sightings to its trace, for onionmq-lab analyze.
+/* recorder.h - writes a party's observations to its trace, for onionmq-lab analyze.
  *
  * A trace undoes a mix, so it takes two consents, and no config key gives either. The party's own
  * directory must hold a file called "trace", and the network's signed directory must declare a test
@@ -7,7 +7,7 @@
 #define OMQ_MIXNET_IO_RECORDER_H
 
 #include "directory/directory.h"
-#include "mixnet/trace/sighting.h"
+#include "mixnet/trace/observation.h"
 
 #define OMQ_TEST_OPERATOR "test-"
 
@@ -19,7 +19,7 @@ void omq_recorder_free(struct omq_recorder *recorder);
 
 /* Starts or stops recording, as the directory allows. */
 void omq_recorder_follow(struct omq_recorder *recorder, const struct omq_directory *directory);
-/* A sighting with no time is given the present. */
-struct omq_witness omq_recorder_witness(struct omq_recorder *recorder);
+/* An observation with no time is given the present. */
+struct omq_observer omq_recorder_observer(struct omq_recorder *recorder);
 
 #endif

@@ -1,11 +1,11 @@
 #include "mixnet/matcher/feed.h"
 
 #define MAX_MATCHES 4096
-#define WORK_PER_READ 50000 /* tests of a query against an entry */
+#define WORK_PER_READ 50000 /* tests of a query against a record */
 /* Beyond this many subscriptions, a look-up in the index costs less than testing each. */
 #define FEW_SUBSCRIPTIONS 16
 
-struct omq_open_question {
+struct omq_open_lookup {
     uint64_t number;
     const struct omq_deque *source; /* the space's log, or its retained values */
     uint64_t after, through;
@@ -21,23 +21,23 @@ static void write_record(struct omq_feed *feed, enum omq_record_kind kind, uint6
     omq_record_write_head(&feed->stream, &(struct omq_record){kind, subject, position});
 }
 
-static void write_entry(struct omq_feed *feed, enum omq_record_kind kind, uint64_t subject,
-                        struct omq_entry *entry) {
-    omq_record_write_head(&feed->stream,
-                          &(struct omq_record){kind, subject, entry->position, entry->event.whole});
-    omq_entry_start_reading(entry);
-    feed->sending = entry;
+static void write_logged(struct omq_feed *feed, enum omq_record_kind kind, uint64_t subject,
+                         struct omq_log_record *record) {
+    omq_record_write_head(
+        &feed->stream, &(struct omq_record){kind, subject, record->position, record->event.whole});
+    omq_log_record_start_reading(record);
+    feed->sending = record;
     feed->sent = 0;
 }
 
 /* An event is copied only as segments take it, since every mailbox of a space may want it. */
-static void continue_entry(struct omq_feed *feed, size_t room) {
+static void continue_record(struct omq_feed *feed, size_t room) {
     struct omq_bytes event = feed->sending->event.whole;
     size_t len = OMQ_MIN(room, event.len - feed->sent);
     omq_buf_put(&feed->stream, event.data + feed->sent, len);
     feed->sent += len;
     if (feed->sent == event.len) {
-        omq_entry_stop_reading(feed->sending);
+        omq_log_record_stop_reading(feed->sending);
         feed->sending = NULL;
     }
 }
@@ -67,7 +67,7 @@ static bool subscribe(struct omq_feed *feed, const struct omq_change *change,
     if (HASH_COUNT(feed->subscriptions) >= OMQ_NETWORK_MAX_SUBSCRIPTIONS ||
         tenant->subscriptions >= tenant->all->limits.space_subscriptions)
         return false;
-    struct omq_subscription *s = omq_alloc(1, sizeof *s);
+    struct omq_feed_subscription *s = omq_alloc(1, sizeof *s);
     omq_time since = change->since - change->since % OMQ_SECOND;
     uint64_t by_time = omq_journal_position_before(feed->log, since, now);
     s->number = feed->changes + 1;
@@ -87,7 +87,7 @@ static bool subscribe(struct omq_feed *feed, const struct omq_change *change,
     return true;
 }
 
-static void unsubscribe(struct omq_feed *feed, struct omq_subscription *s) {
+static void unsubscribe(struct omq_feed *feed, struct omq_feed_subscription *s) {
     omq_index_remove(feed->index, s->entry);
     feed->asked_bytes -= s->size;
     feed->tenant->subscriptions--;
@@ -95,11 +95,12 @@ static void unsubscribe(struct omq_feed *feed, struct omq_subscription *s) {
     free(s);
 }
 
-static void find_start(const struct omq_feed *feed, struct omq_open_question *q,
+static void find_start(const struct omq_feed *feed, struct omq_open_lookup *q,
                        const struct omq_change *change, omq_time now) {
     uint8_t ref[8];
     omq_store_u64(ref, change->subject);
-    const struct omq_entry *last = change->subject ? omq_journal_find(feed->tenant, ref) : NULL;
+    const struct omq_log_record *last =
+        change->subject ? omq_journal_find(feed->tenant, ref) : NULL;
     omq_time since =
         omq_ages_from_utc(&feed->log->ages, change->since - change->since % OMQ_SECOND);
     uint64_t by_time = change->since ? omq_journal_position_at(feed->log, since, now) : 0;
@@ -112,38 +113,38 @@ static void find_start(const struct omq_feed *feed, struct omq_open_question *q,
 
 static bool ask(struct omq_feed *feed, const struct omq_change *change,
                 const struct omq_query *query, omq_time now) {
-    if (HASH_COUNT(feed->questions) >= OMQ_NETWORK_MAX_QUESTIONS)
+    if (HASH_COUNT(feed->lookups) >= OMQ_NETWORK_MAX_LOOKUPS)
         return false;
-    struct omq_open_question *q = omq_alloc(1, sizeof *q + query->clauses.len);
+    struct omq_open_lookup *q = omq_alloc(1, sizeof *q + query->clauses.len);
     q->number = feed->changes + 1;
     q->retained = change->kind == OMQ_CHANGE_RETAINED;
-    q->source = q->retained ? &feed->tenant->retained : &feed->tenant->entries;
+    q->source = q->retained ? &feed->tenant->retained : &feed->tenant->records;
     q->through = feed->log->head;
     q->complete = true;
     if (!q->retained)
         find_start(feed, q, change, now);
     q->query = *query;
     q->query.clauses.data = memcpy(q->clauses, query->clauses.data, query->clauses.len);
-    HASH_ADD(hh, feed->questions, number, sizeof q->number, q);
+    HASH_ADD(hh, feed->lookups, number, sizeof q->number, q);
     feed->asked_bytes += sizeof *q + query->clauses.len;
     return true;
 }
 
-static void drop_question(struct omq_feed *feed, struct omq_open_question *q) {
+static void drop_lookup(struct omq_feed *feed, struct omq_open_lookup *q) {
     feed->asked_bytes -= sizeof *q + q->query.clauses.len;
-    HASH_DEL(feed->questions, q);
+    HASH_DEL(feed->lookups, q);
     free(q);
 }
 
 static void cancel(struct omq_feed *feed, uint64_t number) {
-    struct omq_subscription *s;
-    struct omq_open_question *q;
+    struct omq_feed_subscription *s;
+    struct omq_open_lookup *q;
     HASH_FIND(hh, feed->subscriptions, &number, sizeof number, s);
-    HASH_FIND(hh, feed->questions, &number, sizeof number, q);
+    HASH_FIND(hh, feed->lookups, &number, sizeof number, q);
     if (s)
         unsubscribe(feed, s);
     if (q)
-        drop_question(feed, q);
+        drop_lookup(feed, q);
 }
 
 static bool apply(struct omq_feed *feed, const struct omq_change *change,
@@ -173,19 +174,20 @@ bool omq_feed_change(struct omq_feed *feed, uint64_t first, struct omq_bytes cha
     return room;
 }
 
-void omq_feed_offer(struct omq_subscription *subscription, const struct omq_entry *entry) {
+void omq_feed_offer(struct omq_feed_subscription *subscription,
+                    const struct omq_log_record *record) {
     struct omq_feed *feed = subscription->feed;
-    if (feed->behind || entry->position <= subscription->after)
+    if (feed->behind || record->position <= subscription->after)
         return;
     if (has_matches(feed) &&
-        omq_load_u64(feed->matches.data + feed->matches.len - 8) == entry->position)
+        omq_load_u64(feed->matches.data + feed->matches.len - 8) == record->position)
         return;
     if (has_matches(feed) && feed->matches.len == feed->matches.cap &&
         (feed->matches.len >= 8 * MAX_MATCHES ||
          !omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_RUN_AHEAD)))
         fall_behind(feed, reached(feed));
     else
-        omq_buf_u64(&feed->matches, entry->position);
+        omq_buf_u64(&feed->matches, record->position);
 }
 
 struct search {
@@ -197,19 +199,20 @@ struct search {
 
 static void consider(void *ctx, void *owner) {
     struct search *search = ctx;
-    const struct omq_subscription *s = owner;
+    const struct omq_feed_subscription *s = owner;
     search->work++;
     search->found = search->found || (s->feed == search->feed && search->position > s->after);
 }
 
-static bool wants(const struct omq_feed *feed, const struct omq_entry *entry, size_t *work) {
-    struct search search = {feed, entry->position, FEW_SUBSCRIPTIONS, false};
+static bool wants(const struct omq_feed *feed, const struct omq_log_record *record, size_t *work) {
+    struct search search = {feed, record->position, FEW_SUBSCRIPTIONS, false};
     if (HASH_COUNT(feed->subscriptions) > FEW_SUBSCRIPTIONS) {
-        omq_index_match(feed->index, &entry->event, consider, &search);
+        omq_index_match(feed->index, &record->event, consider, &search);
     } else {
         search.work = 1;
-        for (struct omq_subscription *s = feed->subscriptions; s; s = s->hh.next, search.work++)
-            if (omq_index_entry_matches(s->entry, &entry->event))
+        for (struct omq_feed_subscription *s = feed->subscriptions; s;
+             s = s->hh.next, search.work++)
+            if (omq_index_entry_matches(s->entry, &record->event))
                 consider(&search, s);
     }
     *work += search.work;
@@ -218,7 +221,7 @@ static bool wants(const struct omq_feed *feed, const struct omq_entry *entry, si
 
 /* Each step writes at most one record, and returns false if it has nothing to do. */
 static bool step_events(struct omq_feed *feed, size_t *work) {
-    const struct omq_deque *entries = &feed->tenant->entries;
+    const struct omq_deque *records = &feed->tenant->records;
     if (!feed->behind && !has_matches(feed))
         return false;
     if (reached(feed) < feed->log->trimmed) {
@@ -226,43 +229,43 @@ static bool step_events(struct omq_feed *feed, size_t *work) {
         fall_behind(feed, feed->log->trimmed);
         return true;
     }
-    size_t at = omq_entry_search(entries, reached(feed));
+    size_t at = omq_log_record_search(records, reached(feed));
     if (!feed->behind) {
-        write_entry(feed, OMQ_RECORD_EVENT, 0, omq_deque_at(entries, at));
+        write_logged(feed, OMQ_RECORD_EVENT, 0, omq_deque_at(records, at));
         feed->matches_read += 8;
         if (!has_matches(feed))
             feed->matches_read = feed->matches.len = 0;
         return true;
     }
-    for (; at < entries->len && *work < WORK_PER_READ; at++) {
-        struct omq_entry *entry = omq_deque_at(entries, at);
-        feed->cursor = entry->position;
-        if (wants(feed, entry, work)) {
-            write_entry(feed, OMQ_RECORD_EVENT, 0, entry);
+    for (; at < records->len && *work < WORK_PER_READ; at++) {
+        struct omq_log_record *record = omq_deque_at(records, at);
+        feed->cursor = record->position;
+        if (wants(feed, record, work)) {
+            write_logged(feed, OMQ_RECORD_EVENT, 0, record);
             return true;
         }
     }
-    feed->behind = at < entries->len;
+    feed->behind = at < records->len;
     return true;
 }
 
 /* An answer waits for the events before it, so that nothing in it is followed by an older one. */
-static bool step_question(struct omq_feed *feed, size_t *work) {
-    struct omq_open_question *q = feed->questions;
+static bool step_lookup(struct omq_feed *feed, size_t *work) {
+    struct omq_open_lookup *q = feed->lookups;
     if (!q || reached(feed) < q->through)
         return false;
     if (!q->retained && q->after < feed->log->trimmed)
         q->complete = false;
-    for (size_t at = omq_entry_search(q->source, q->after); at < q->source->len; at++) {
-        struct omq_entry *entry = omq_deque_at(q->source, at);
-        if (entry->position > q->through)
+    for (size_t at = omq_log_record_search(q->source, q->after); at < q->source->len; at++) {
+        struct omq_log_record *record = omq_deque_at(q->source, at);
+        if (record->position > q->through)
             break;
         if (++*work > WORK_PER_READ)
             return true;
-        q->after = entry->position;
-        bool counts = q->retained ? !entry->replaced : entry->table != OMQ_ENTRY_MOVE;
-        if (counts && omq_query_matches(&q->query, &entry->event)) {
-            write_entry(feed, OMQ_RECORD_ANSWER, q->number, entry);
+        q->after = record->position;
+        bool counts = q->retained ? !record->replaced : record->table != OMQ_LOG_RECORD_MOVE;
+        if (counts && omq_query_matches(&q->query, &record->event)) {
+            write_logged(feed, OMQ_RECORD_ANSWER, q->number, record);
             return true;
         }
     }
@@ -272,22 +275,22 @@ static bool step_question(struct omq_feed *feed, size_t *work) {
     if (reached(feed) < q->ends_at)
         return false;
     write_record(feed, OMQ_RECORD_ANSWERED, q->number, q->complete);
-    drop_question(feed, q);
+    drop_lookup(feed, q);
     return true;
 }
 
 /* Events and answers take turns. */
 static bool step(struct omq_feed *feed, size_t *work) {
     feed->answer_next = !feed->answer_next;
-    return (feed->answer_next && step_question(feed, work)) || step_events(feed, work) ||
-           step_question(feed, work);
+    return (feed->answer_next && step_lookup(feed, work)) || step_events(feed, work) ||
+           step_lookup(feed, work);
 }
 
 static void fill_stream(struct omq_feed *feed, size_t room) {
     bool may_step = omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_GO_ON);
     for (size_t work = 0; feed->stream.len < room;) {
         if (feed->sending) {
-            continue_entry(feed, room - feed->stream.len);
+            continue_record(feed, room - feed->stream.len);
         } else if (feed->announced != feed->changes) {
             write_record(feed, OMQ_RECORD_APPLIED, feed->changes, 0);
             feed->announced = feed->changes;
@@ -312,7 +315,7 @@ struct omq_bytes omq_feed_read(struct omq_feed *feed, size_t room) {
 }
 
 bool omq_feed_has_work(const struct omq_feed *feed) {
-    return owes_bytes(feed) || ((feed->behind || has_matches(feed) || feed->questions) &&
+    return owes_bytes(feed) || ((feed->behind || has_matches(feed) || feed->lookups) &&
                                 omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_GO_ON));
 }
 
@@ -322,16 +325,16 @@ uint64_t omq_feed_cursor(const struct omq_feed *feed) {
 
 size_t omq_feed_size(const struct omq_feed *feed) {
     return feed->asked_bytes + feed->matches.cap + feed->stream.cap +
-           (feed->subscriptions ? OMQ_TABLE_SIZE : 0) + (feed->questions ? OMQ_TABLE_SIZE : 0);
+           (feed->subscriptions ? OMQ_TABLE_SIZE : 0) + (feed->lookups ? OMQ_TABLE_SIZE : 0);
 }
 
 void omq_feed_clear(struct omq_feed *feed) {
     while (feed->subscriptions)
         unsubscribe(feed, feed->subscriptions);
-    while (feed->questions)
-        drop_question(feed, feed->questions);
+    while (feed->lookups)
+        drop_lookup(feed, feed->lookups);
     if (feed->sending)
-        omq_entry_stop_reading(feed->sending);
+        omq_log_record_stop_reading(feed->sending);
     omq_buf_free(&feed->matches);
     omq_buf_free(&feed->stream);
 }

@@ -13,11 +13,11 @@ struct omq_feed {
     struct omq_tenant *tenant;
     const struct omq_journal *log;
     struct omq_index *index;
-    uint64_t changes;                       /* applied so far */
-    uint64_t announced;                     /* how many of them the stream has told of */
-    struct omq_subscription *subscriptions; /* by number */
-    struct omq_open_question *questions;    /* by number, oldest first */
-    size_t asked_bytes;                     /* the size of both */
+    uint64_t changes;                            /* applied so far */
+    uint64_t announced;                          /* how many of them the stream has told of */
+    struct omq_feed_subscription *subscriptions; /* by number */
+    struct omq_open_lookup *lookups;             /* by number, oldest first */
+    size_t asked_bytes;                          /* the size of both */
     uint64_t cursor; /* while behind: every match through this position is in the stream */
     bool behind;
     uint64_t earliest;      /* no subscription wants anything through this position */
@@ -25,13 +25,14 @@ struct omq_feed {
     size_t matches_read;
     struct omq_buf stream; /* records that no segment has taken */
     size_t stream_read;
-    struct omq_entry *sending; /* the event of the last record, until all of it is in `stream` */
+    struct omq_log_record
+        *sending; /* the event of the last record, until all of it is in `stream` */
     size_t sent;
     bool answer_next;
 };
 
 /* What the index reports. */
-struct omq_subscription {
+struct omq_feed_subscription {
     uint64_t number;
     uint64_t after;
     struct omq_feed *feed;
@@ -42,8 +43,9 @@ struct omq_subscription {
 
 /* Applies the changes in a control request that come next. False if one found no room. */
 bool omq_feed_change(struct omq_feed *feed, uint64_t first, struct omq_bytes changes, omq_time now);
-/* Notes a new entry that a subscription matches. */
-void omq_feed_offer(struct omq_subscription *subscription, const struct omq_entry *entry);
+/* Notes a new record that a subscription matches. */
+void omq_feed_offer(struct omq_feed_subscription *subscription,
+                    const struct omq_log_record *record);
 /* Consumes up to `room` bytes of the stream, valid until the next call. The work is bounded, so it
  * may give nothing and still have more to do. */
 struct omq_bytes omq_feed_read(struct omq_feed *feed, size_t room);

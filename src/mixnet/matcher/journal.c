@@ -5,22 +5,22 @@
 #define MAX_PENDING (64 * OMQ_MIB)
 #define MAX_SETTLING OMQ_HOUR
 
-static struct omq_entry *find(const struct omq_tenant *tenant, const uint8_t *ref) {
-    struct omq_entry *entry;
-    HASH_FIND(hh, tenant->by_id, ref, OMQ_EVENT_REF_LEN, entry);
-    return entry;
+static struct omq_log_record *find(const struct omq_tenant *tenant, const uint8_t *ref) {
+    struct omq_log_record *record;
+    HASH_FIND(hh, tenant->by_id, ref, OMQ_EVENT_REF_LEN, record);
+    return record;
 }
 
-const struct omq_entry *omq_journal_find(const struct omq_tenant *tenant,
-                                         const uint8_t ref[static 8]) {
+const struct omq_log_record *omq_journal_find(const struct omq_tenant *tenant,
+                                              const uint8_t ref[static 8]) {
     return find(tenant, ref);
 }
 
-static const struct omq_entry *find_id(const struct omq_tenant *tenant, const uint8_t *id) {
-    struct omq_entry *entry = find(tenant, id);
-    if (!entry || memcmp(entry->event.id, id, OMQ_ID_LEN) != 0)
-        HASH_FIND(hh, tenant->resealed, id, OMQ_ID_LEN, entry);
-    return entry;
+static const struct omq_log_record *find_id(const struct omq_tenant *tenant, const uint8_t *id) {
+    struct omq_log_record *record = find(tenant, id);
+    if (!record || memcmp(record->event.id, id, OMQ_ID_LEN) != 0)
+        HASH_FIND(hh, tenant->resealed, id, OMQ_ID_LEN, record);
+    return record;
 }
 
 static bool is_logged(const struct omq_tenant *tenant, const struct omq_event *event) {
@@ -34,8 +34,8 @@ static bool has_attempt(const struct omq_tenant *tenant, const struct omq_event 
         uint8_t id[OMQ_ID_LEN];
         memcpy(id, event->id, sizeof id);
         omq_event_mask_id(id, event->generation ^ attempts[i].generation);
-        const struct omq_entry *entry = find_id(tenant, id);
-        if (entry && entry->position <= attempts[i].position)
+        const struct omq_log_record *record = find_id(tenant, id);
+        if (record && record->position <= attempts[i].position)
             return true;
     }
     return false;
@@ -88,19 +88,19 @@ bool omq_journal_has_room(const struct omq_journal *log, const struct omq_tenant
 }
 
 void omq_journal_submit(struct omq_journal *log, struct omq_tenant *tenant,
-                        const struct omq_event *event, const uint8_t chain[static OMQ_ID_LEN],
+                        const struct omq_event *event, const uint8_t upload[static OMQ_ID_LEN],
                         omq_time now) {
     /* The disk needs no more than the second, and a finer time would help to trace the sender. */
     omq_time utc = now - log->ages.offset;
-    struct omq_log_entry stored = {.time = utc - utc % OMQ_SECOND, .event = event->whole};
+    struct omq_stored_record stored = {.time = utc - utc % OMQ_SECOND, .event = event->whole};
     uint8_t key[2 * OMQ_ID_LEN];
     if (is_logged(tenant, event) || find_pending(log, tenant->id, event, key))
         return;
     struct omq_pending *pending = omq_alloc(1, sizeof *pending);
     memcpy(pending->key, key, sizeof key);
-    memcpy(pending->chain, chain, OMQ_ID_LEN);
+    memcpy(pending->upload, upload, OMQ_ID_LEN);
     pending->ticket = ++log->ticket;
-    pending->size = omq_entry_size(event->whole.len);
+    pending->size = omq_log_record_size(event->whole.len);
     HASH_ADD(hh, log->pending, key, sizeof key, pending);
     pending->is_fence = event->generation == 0 && (event->flags & OMQ_EVENT_RETAIN);
     memcpy(pending->slot_key, tenant->id, OMQ_ID_LEN);
@@ -117,57 +117,59 @@ uint64_t omq_journal_committed(const struct omq_journal *log) {
     return log->pending ? log->pending->ticket - 1 : log->ticket;
 }
 
-static struct omq_usage youth_of(const struct omq_entry *entry) {
-    return (struct omq_usage){.young = omq_entry_size(entry->event.whole.len)};
+static struct omq_usage youth_of(const struct omq_log_record *record) {
+    return (struct omq_usage){.young = omq_log_record_size(record->event.whole.len)};
 }
 
-struct omq_entry *omq_journal_follow(struct omq_journal *log, const struct omq_log_entry *stored,
-                                     uint8_t chain[static OMQ_ID_LEN]) {
+struct omq_log_record *omq_journal_follow(struct omq_journal *log,
+                                          const struct omq_stored_record *stored,
+                                          uint8_t upload[static OMQ_ID_LEN]) {
     uint8_t key[2 * OMQ_ID_LEN];
-    memset(chain, 0, OMQ_ID_LEN);
+    memset(upload, 0, OMQ_ID_LEN);
     if (stored->position <= log->head)
         return NULL;
     log->head = stored->position;
-    struct omq_entry *entry = omq_entry_copy(log->tenants, stored);
-    if (!entry)
+    struct omq_log_record *record = omq_log_record_copy(log->tenants, stored);
+    if (!record)
         return NULL;
-    struct omq_tenant *tenant = entry->tenant;
-    struct omq_pending *pending = find_pending(log, tenant->id, &entry->event, key);
+    struct omq_tenant *tenant = record->tenant;
+    struct omq_pending *pending = find_pending(log, tenant->id, &record->event, key);
     if (pending) {
-        memcpy(chain, pending->chain, OMQ_ID_LEN);
+        memcpy(upload, pending->upload, OMQ_ID_LEN);
         drop_pending(log, pending);
     }
-    if (is_logged(tenant, &entry->event)) {
-        omq_entry_release(entry);
+    if (is_logged(tenant, &record->event)) {
+        omq_log_record_release(record);
         return NULL;
     }
-    if (!omq_event_move(&entry->event, NULL))
-        entry->table = find(tenant, entry->event.id) ? OMQ_ENTRY_RESEALED : OMQ_ENTRY_FIRST;
-    if (entry->table == OMQ_ENTRY_RESEALED)
-        HASH_ADD(hh, tenant->resealed, event.id, OMQ_ID_LEN, entry);
-    else if (entry->table == OMQ_ENTRY_FIRST)
-        HASH_ADD(hh, tenant->by_id, event.id, OMQ_EVENT_REF_LEN, entry);
-    omq_deque_push(&log->entries, entry);
-    omq_deque_push(&tenant->entries, entry);
-    log->bytes += youth_of(entry).young + (tenant->entries.len == 1 ? OMQ_TENANT_SIZE : 0);
-    omq_tenant_take(tenant, youth_of(entry));
-    return entry;
+    if (!omq_event_move(&record->event, NULL))
+        record->table =
+            find(tenant, record->event.id) ? OMQ_LOG_RECORD_RESEALED : OMQ_LOG_RECORD_FIRST;
+    if (record->table == OMQ_LOG_RECORD_RESEALED)
+        HASH_ADD(hh, tenant->resealed, event.id, OMQ_ID_LEN, record);
+    else if (record->table == OMQ_LOG_RECORD_FIRST)
+        HASH_ADD(hh, tenant->by_id, event.id, OMQ_EVENT_REF_LEN, record);
+    omq_deque_push(&log->records, record);
+    omq_deque_push(&tenant->records, record);
+    log->bytes += youth_of(record).young + (tenant->records.len == 1 ? OMQ_TENANT_SIZE : 0);
+    omq_tenant_take(tenant, youth_of(record));
+    return record;
 }
 
 static void drop_oldest(struct omq_journal *log) {
-    struct omq_entry *entry = omq_deque_pop(&log->entries);
-    omq_deque_pop(&entry->tenant->entries);
-    if (entry->table == OMQ_ENTRY_RESEALED)
-        HASH_DEL(entry->tenant->resealed, entry);
-    else if (entry->table == OMQ_ENTRY_FIRST)
-        HASH_DEL(entry->tenant->by_id, entry);
+    struct omq_log_record *record = omq_deque_pop(&log->records);
+    omq_deque_pop(&record->tenant->records);
+    if (record->table == OMQ_LOG_RECORD_RESEALED)
+        HASH_DEL(record->tenant->resealed, record);
+    else if (record->table == OMQ_LOG_RECORD_FIRST)
+        HASH_DEL(record->tenant->by_id, record);
     if (log->aged > 0)
         log->aged--;
     else
-        omq_tenant_give(entry->tenant, youth_of(entry));
-    log->bytes -= youth_of(entry).young + (entry->tenant->entries.len == 0 ? OMQ_TENANT_SIZE : 0);
-    log->trimmed = entry->position;
-    omq_entry_release(entry);
+        omq_tenant_give(record->tenant, youth_of(record));
+    log->bytes -= youth_of(record).young + (record->tenant->records.len == 0 ? OMQ_TENANT_SIZE : 0);
+    log->trimmed = record->position;
+    omq_log_record_release(record);
 }
 
 void omq_journal_trim(struct omq_journal *log, omq_time now) {
@@ -175,16 +177,16 @@ void omq_journal_trim(struct omq_journal *log, omq_time now) {
     uint64_t before = log->trimmed;
     /* Every clock of a small network may be wrong at boot, so there is time to correct them. */
     bool settled = now - OMQ_RUN_START >= omq_time_min(limits->min_age, MAX_SETTLING);
-    struct omq_entry *entry;
-    omq_ages_date(&log->ages, &log->entries, now);
-    while ((entry = omq_deque_at(&log->entries, log->aged)) &&
-           omq_ages_of(&log->ages, entry, now) >= limits->min_age) {
-        omq_tenant_give(entry->tenant, youth_of(entry));
+    struct omq_log_record *record;
+    omq_ages_date(&log->ages, &log->records, now);
+    while ((record = omq_deque_at(&log->records, log->aged)) &&
+           omq_ages_of(&log->ages, record, now) >= limits->min_age) {
+        omq_tenant_give(record->tenant, youth_of(record));
         log->aged++;
     }
-    while (log->aged > 0 && (entry = omq_deque_at(&log->entries, 0)) &&
+    while (log->aged > 0 && (record = omq_deque_at(&log->records, 0)) &&
            (log->bytes > limits->log_size ||
-            (settled && omq_ages_of(&log->ages, entry, now) >= limits->max_age)))
+            (settled && omq_ages_of(&log->ages, record, now) >= limits->max_age)))
         drop_oldest(log);
     if (log->trimmed != before)
         log->store.trim(log->store.ctx, log->trimmed);
@@ -193,23 +195,23 @@ void omq_journal_trim(struct omq_journal *log, omq_time now) {
 void omq_journal_clear(struct omq_journal *log) {
     while (log->pending)
         drop_pending(log, log->pending);
-    while (log->entries.len > 0)
+    while (log->records.len > 0)
         drop_oldest(log);
-    omq_deque_free(&log->entries);
+    omq_deque_free(&log->records);
 }
 
 static uint64_t search(const struct omq_journal *log, omq_time since, omq_time age) {
-    size_t low = 0, high = log->entries.len;
+    size_t low = 0, high = log->records.len;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        const struct omq_entry *entry = omq_deque_at(&log->entries, middle);
-        if (entry->time < since)
+        const struct omq_log_record *record = omq_deque_at(&log->records, middle);
+        if (record->time < since)
             low = middle + 1;
         else
             high = middle;
     }
     if (low > 0)
-        return ((const struct omq_entry *)omq_deque_at(&log->entries, low - 1))->position;
+        return ((const struct omq_log_record *)omq_deque_at(&log->records, low - 1))->position;
     return age < log->tenants->limits.min_age ? log->trimmed : 0;
 }
 

@@ -8,7 +8,7 @@
 /* An event that was handed to the store and has not come back. */
 struct omq_pending {
     uint8_t key[2 * OMQ_ID_LEN]; /* the space, then the event's id */
-    uint8_t chain[OMQ_ID_LEN];
+    uint8_t upload[OMQ_ID_LEN];
     uint64_t ticket;
     size_t size;
     bool is_fence;                    /* a retained write of generation 0 */
@@ -23,9 +23,9 @@ struct omq_journal {
     uint64_t head;
     uint64_t trimmed;
     struct omq_ages ages;
-    struct omq_deque entries;
+    struct omq_deque records;
     uint64_t bytes;
-    size_t aged;                 /* how many entries are past the minimum age */
+    size_t aged;                 /* how many records are past the minimum age */
     struct omq_pending *pending; /* by key, oldest first */
     struct omq_pending *fences;  /* by slot */
     uint64_t pending_bytes;
@@ -36,7 +36,7 @@ bool omq_journal_has_room(const struct omq_journal *log, const struct omq_tenant
 /* Hands an event to the store, unless the log has its id already. Either way, it is committed once
  * omq_journal_committed reaches the present `ticket`. */
 void omq_journal_submit(struct omq_journal *log, struct omq_tenant *tenant,
-                        const struct omq_event *event, const uint8_t chain[static OMQ_ID_LEN],
+                        const struct omq_event *event, const uint8_t upload[static OMQ_ID_LEN],
                         omq_time now);
 /* Whether a submission is to be dropped on its own terms: a resent one that reached the log in time
  * under an earlier generation, or a fenced one that comes too late. */
@@ -44,22 +44,23 @@ bool omq_journal_is_void(const struct omq_journal *log, const struct omq_tenant 
                          const struct omq_event *event, struct omq_bytes submission);
 uint64_t omq_journal_committed(const struct omq_journal *log);
 
-/* Takes an entry from the store. Returns it, or NULL if it is a repeat. `chain` gets the chain that
- * submitted it here, or zeros. */
-struct omq_entry *omq_journal_follow(struct omq_journal *log, const struct omq_log_entry *stored,
-                                     uint8_t chain[static OMQ_ID_LEN]);
-/* Dates the new entries. Then discards what is too old, and what is old enough if the log
+/* Takes a record from the store. Returns it, or NULL if it is a repeat. `upload` gets the upload
+ * that submitted it here, or zeros. */
+struct omq_log_record *omq_journal_follow(struct omq_journal *log,
+                                          const struct omq_stored_record *stored,
+                                          uint8_t upload[static OMQ_ID_LEN]);
+/* Dates the new records. Then discards what is too old, and what is old enough if the log
  * is too large. */
 void omq_journal_trim(struct omq_journal *log, omq_time now);
 /* Releases the memory and leaves the store alone. */
 void omq_journal_clear(struct omq_journal *log);
 
-/* The position after which entries are from `since` or later. It is 0 if trimmed ones may be. */
+/* The position after which records are from `since` or later. It is 0 if trimmed ones may be. */
 uint64_t omq_journal_position_at(const struct omq_journal *log, omq_time since, omq_time now);
-/* The same, but early enough that no error of a clock before this run can leave an entry out. */
+/* The same, but early enough that no error of a clock before this run can leave a record out. */
 uint64_t omq_journal_position_before(const struct omq_journal *log, omq_time since, omq_time now);
-/* A space's entry whose id starts with these eight bytes, or NULL. */
-const struct omq_entry *omq_journal_find(const struct omq_tenant *tenant,
-                                         const uint8_t ref[static 8]);
+/* A space's record whose id starts with these eight bytes, or NULL. */
+const struct omq_log_record *omq_journal_find(const struct omq_tenant *tenant,
+                                              const uint8_t ref[static 8]);
 
 #endif

@@ -20,13 +20,14 @@ struct omq_mailbox *omq_mailbox_find(const struct omq_tenant *tenant, const uint
     return box;
 }
 
-struct omq_mailbox *omq_mailbox_new(struct omq_tenant *tenant, const uint8_t *id, uint64_t life,
-                                    const struct omq_journal *log, struct omq_index *index) {
+struct omq_mailbox *omq_mailbox_new(struct omq_tenant *tenant, const uint8_t *id,
+                                    uint64_t incarnation, const struct omq_journal *log,
+                                    struct omq_index *index) {
     struct omq_mailbox *box = omq_alloc(1, sizeof *box);
     box->feed =
         (struct omq_feed){.tenant = tenant, .log = log, .index = index, .earliest = UINT64_MAX};
     memcpy(box->id, id, OMQ_ID_LEN);
-    box->life = life;
+    box->incarnation = incarnation;
     HASH_ADD(hh, tenant->mailboxes, id, OMQ_ID_LEN, box);
     charge(box);
     return box;
@@ -48,11 +49,11 @@ bool omq_mailbox_change(struct omq_mailbox *box, uint64_t first, struct omq_byte
     return room;
 }
 
-struct omq_mailbox *omq_mailbox_offer(struct omq_subscription *subscription,
-                                      const struct omq_entry *entry) {
+struct omq_mailbox *omq_mailbox_offer(struct omq_feed_subscription *subscription,
+                                      const struct omq_log_record *record) {
     struct omq_mailbox *box = (struct omq_mailbox *)subscription->feed;
     size_t before = box->feed.matches.cap;
-    omq_feed_offer(subscription, entry);
+    omq_feed_offer(subscription, record);
     if (box->feed.matches.cap != before)
         charge(box);
     return box;
@@ -104,7 +105,7 @@ void omq_mailbox_fetch(struct omq_mailbox *box, uint64_t again, size_t room,
         segment = cut_segment(box, room);
         again = box->acknowledged + box->segments.len;
     }
-    reply->life = box->life;
+    reply->incarnation = box->incarnation;
     reply->count = box->acknowledged + box->segments.len;
     if (!segment) {
         reply->detail = omq_feed_cursor(&box->feed);

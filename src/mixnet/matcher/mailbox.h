@@ -7,7 +7,7 @@
 struct omq_mailbox {
     struct omq_feed feed; /* first, so that a subscription leads to its mailbox */
     uint8_t id[OMQ_ID_LEN];
-    uint64_t life;
+    uint64_t incarnation;
     omq_time used_at;
     uint64_t acknowledged;
     struct omq_deque segments; /* from that number on */
@@ -19,16 +19,17 @@ struct omq_mailbox {
 };
 
 struct omq_mailbox *omq_mailbox_find(const struct omq_tenant *tenant, const uint8_t *id);
-struct omq_mailbox *omq_mailbox_new(struct omq_tenant *tenant, const uint8_t *id, uint64_t life,
-                                    const struct omq_journal *log, struct omq_index *index);
+struct omq_mailbox *omq_mailbox_new(struct omq_tenant *tenant, const uint8_t *id,
+                                    uint64_t incarnation, const struct omq_journal *log,
+                                    struct omq_index *index);
 void omq_mailbox_free(struct omq_mailbox *box);
 
 /* As omq_feed_change. */
 bool omq_mailbox_change(struct omq_mailbox *box, uint64_t first, struct omq_bytes changes,
                         omq_time now);
 /* As omq_feed_offer. Returns the subscription's mailbox. */
-struct omq_mailbox *omq_mailbox_offer(struct omq_subscription *subscription,
-                                      const struct omq_entry *entry);
+struct omq_mailbox *omq_mailbox_offer(struct omq_feed_subscription *subscription,
+                                      const struct omq_log_record *record);
 /* Forgets the segments before `number`. */
 void omq_mailbox_acknowledge(struct omq_mailbox *box, uint64_t number);
 /* Whether a fetch would get somewhere now. `again` is the request's `detail`. */

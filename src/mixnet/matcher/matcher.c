@@ -5,21 +5,21 @@
 #include "mixnet/matcher/matcher.h"
 
 #include "base/heap.h"
-#include "mixnet/matcher/chain.h"
 #include "mixnet/matcher/mailbox.h"
 #include "mixnet/matcher/retained.h"
 #include "mixnet/matcher/terms.h"
+#include "mixnet/matcher/upload.h"
 
 #define SWEEP_INTERVAL (5 * OMQ_SECOND)
 #define MAX_HELD 256 /* fetches at one mailbox */
 
 /* A reply that is owed. */
-struct debt {
+struct pending_reply {
     struct omq_request request; /* without its data */
     enum omq_reply_status status;
     bool late;
     bool large; /* the request was small, so the reply is not */
-    bool paid;  /* a held fetch that was answered before its time ran out */
+    bool sent;  /* a held fetch that was answered before its time ran out */
     uint64_t ticket;
     omq_time expiry;
 };
@@ -34,7 +34,7 @@ struct omq_matcher {
     omq_time started;  /* by `elapsed` */
     omq_time now, utc; /* at the last call */
     struct omq_index *index;
-    struct omq_heap due;          /* debts, by release time */
+    struct omq_heap due;          /* pending replies, by release time */
     struct omq_deque uncommitted; /* eager: publishes that wait for the store */
     struct omq_deque held;        /* eager: fetches that wait for events, oldest first */
     struct omq_deque ready;       /* mailboxes with something for a held fetch */
@@ -53,18 +53,18 @@ struct omq_matcher *omq_matcher_new(const struct omq_matcher_config *config) {
     return m;
 }
 
-static void free_debt(struct omq_matcher *m, struct debt *debt) {
-    m->tenants.used.soft -= sizeof *debt;
-    omq_wipe_free(debt, sizeof *debt);
+static void free_pending(struct omq_matcher *m, struct pending_reply *pending) {
+    m->tenants.used.soft -= sizeof *pending;
+    omq_wipe_free(pending, sizeof *pending);
 }
 
-/* Forgets the chains and mailboxes last used before a time. */
+/* Forgets the uploads and mailboxes last used before a time. */
 static void expire(struct omq_tenant *tenant, omq_time before) {
-    struct omq_chain *chain, *next_chain;
+    struct omq_upload *upload, *next_upload;
     struct omq_mailbox *box, *next_box;
-    HASH_ITER(hh, tenant->chains, chain, next_chain) {
-        if (chain->used_at < before)
-            omq_chain_free(chain);
+    HASH_ITER(hh, tenant->uploads, upload, next_upload) {
+        if (upload->used_at < before)
+            omq_upload_free(upload);
     }
     HASH_ITER(hh, tenant->mailboxes, box, next_box) {
         if (before == OMQ_NEVER || (box->used_at < before && !box->queued && box->held.len == 0))
@@ -83,7 +83,7 @@ void omq_matcher_free(struct omq_matcher *m) {
         expire(tenant, OMQ_NEVER);
     }
     while (m->due.len > 0)
-        free_debt(m, omq_heap_pop(&m->due, OMQ_NEVER));
+        free_pending(m, omq_heap_pop(&m->due, OMQ_NEVER));
     omq_heap_free(&m->due);
     omq_deque_free_all(&m->uncommitted);
     omq_deque_free_all(&m->held);
@@ -95,7 +95,7 @@ void omq_matcher_free(struct omq_matcher *m) {
     free(m);
 }
 
-static uint64_t new_life(const struct omq_matcher *m) {
+static uint64_t new_incarnation(const struct omq_matcher *m) {
     return omq_rng_u64(m->config.hop.rng) | 1;
 }
 
@@ -111,7 +111,7 @@ static omq_time read_clock(struct omq_matcher *m, omq_time utc) {
 void omq_matcher_set_params(struct omq_matcher *m, const struct omq_params *params) {
     m->config.hop.params = *params;
     if (m->log.id && params->max_event > m->terms.max_event)
-        omq_terms_begin(&m->terms, new_life(m), params->max_event);
+        omq_terms_begin(&m->terms, new_incarnation(m), params->max_event);
 }
 
 void omq_matcher_set_limits(struct omq_matcher *m, const struct omq_matcher_limits *limits) {
@@ -125,73 +125,73 @@ static void wake(struct omq_matcher *m, struct omq_mailbox *box) {
     omq_deque_push(&m->ready, box);
 }
 
-void omq_matcher_restore(struct omq_matcher *m, const struct omq_log_entry *retained) {
+void omq_matcher_restore(struct omq_matcher *m, const struct omq_stored_record *retained) {
     if (omq_is_terms_space(retained->space)) {
         omq_terms_restore(&m->terms, retained);
         return;
     }
-    struct omq_entry *entry = omq_entry_copy(&m->tenants, retained);
-    if (!entry)
+    struct omq_log_record *record = omq_log_record_copy(&m->tenants, retained);
+    if (!record)
         return;
-    omq_retained_restore(entry);
-    omq_entry_release(entry);
+    omq_retained_restore(record);
+    omq_log_record_release(record);
 }
 
 struct arrival {
     struct omq_matcher *matcher;
-    const struct omq_entry *entry;
+    const struct omq_log_record *record;
 };
 
 static void on_match(void *ctx, void *owner) {
     const struct arrival *arrival = ctx;
-    struct omq_subscription *subscription = owner;
-    if (subscription->feed->tenant != arrival->entry->tenant)
+    struct omq_feed_subscription *subscription = owner;
+    if (subscription->feed->tenant != arrival->record->tenant)
         return;
-    wake(arrival->matcher, omq_mailbox_offer(subscription, arrival->entry));
+    wake(arrival->matcher, omq_mailbox_offer(subscription, arrival->record));
 }
 
-void omq_matcher_follow(struct omq_matcher *m, const struct omq_log_entry *stored) {
-    uint8_t chain[OMQ_ID_LEN];
+void omq_matcher_follow(struct omq_matcher *m, const struct omq_stored_record *stored) {
+    uint8_t upload[OMQ_ID_LEN];
     if (stored->after_loss)
         omq_terms_fork(&m->terms, stored, m->log.head);
     if (omq_is_terms_space(stored->space)) {
         omq_terms_follow(&m->terms, stored, m->log.head);
         return;
     }
-    struct omq_entry *entry = omq_journal_follow(&m->log, stored, chain);
-    if (!entry)
+    struct omq_log_record *record = omq_journal_follow(&m->log, stored, upload);
+    if (!record)
         return;
-    if ((entry->event.flags & OMQ_EVENT_RETAIN) && !omq_retained_apply(entry, &m->log.store)) {
-        struct omq_chain *sender = omq_chain_find(entry->tenant, chain);
+    if ((record->event.flags & OMQ_EVENT_RETAIN) && !omq_retained_apply(record, &m->log.store)) {
+        struct omq_upload *sender = omq_upload_find(record->tenant, upload);
         if (sender)
             sender->not_stored++;
     }
-    omq_index_match(m->index, &entry->event, on_match, &(struct arrival){m, entry});
+    omq_index_match(m->index, &record->event, on_match, &(struct arrival){m, record});
 }
 
 void omq_matcher_ready(struct omq_matcher *m, uint64_t log, uint64_t trimmed) {
     m->log.id = log;
     m->log.trimmed = trimmed;
     m->log.head = m->log.ages.replayed = m->log.ages.dated = OMQ_MAX(m->log.head, trimmed);
-    m->run = new_life(m);
+    m->run = new_incarnation(m);
     omq_terms_ready(&m->terms, log, trimmed);
-    omq_terms_begin(&m->terms, new_life(m), m->config.hop.params.max_event);
+    omq_terms_begin(&m->terms, new_incarnation(m), m->config.hop.params.max_event);
     for (struct omq_tenant *tenant = m->tenants.table; tenant; tenant = tenant->hh.next)
         omq_retained_tidy(tenant);
 }
 
 static enum omq_reply_status publish(struct omq_matcher *m, struct omq_tenant *tenant,
-                                     const struct omq_request *request, struct debt *debt,
-                                     omq_time now) {
-    struct omq_chain *chain = omq_chain_find(tenant, request->id);
+                                     const struct omq_request *request,
+                                     struct pending_reply *pending, omq_time now) {
+    struct omq_upload *upload = omq_upload_find(tenant, request->id);
     /* An outbox may hold events that were acknowledged before `max_event` was lowered. */
     size_t longest = omq_params_max_sealed(&(struct omq_params){.max_event = m->terms.max_event});
-    if (!chain && omq_tenant_may_keep(tenant, OMQ_NEED_TO_START))
-        chain = omq_chain_new(tenant, request->id, new_life(m));
-    if (!chain || !omq_chain_add(chain, &m->log, request->number, request->data, longest, now))
+    if (!upload && omq_tenant_may_keep(tenant, OMQ_NEED_TO_START))
+        upload = omq_upload_new(tenant, request->id, new_incarnation(m));
+    if (!upload || !omq_upload_add(upload, &m->log, request->number, request->data, longest, now))
         return OMQ_REPLY_FULL;
-    if (request->number <= chain->next_piece)
-        debt->ticket = chain->ticket;
+    if (request->number <= upload->next_fragment)
+        pending->ticket = upload->ticket;
     return OMQ_REPLY_OK;
 }
 
@@ -203,7 +203,7 @@ static enum omq_reply_status control(struct omq_matcher *m, struct omq_tenant *t
     if (!box && !omq_tenant_may_keep(tenant, OMQ_NEED_TO_START))
         return OMQ_REPLY_FULL;
     if (!box)
-        box = omq_mailbox_new(tenant, request->id, new_life(m), &m->log, m->index);
+        box = omq_mailbox_new(tenant, request->id, new_incarnation(m), &m->log, m->index);
     box->used_at = now;
     wake(m, box);
     return omq_mailbox_change(box, request->number, request->data, now) ? OMQ_REPLY_OK
@@ -211,7 +211,7 @@ static enum omq_reply_status control(struct omq_matcher *m, struct omq_tenant *t
 }
 
 static enum omq_reply_status serve(struct omq_matcher *m, const struct omq_request *request,
-                                   struct debt *debt, omq_time now) {
+                                   struct pending_reply *pending, omq_time now) {
     if (request->kind == OMQ_REQUEST_NOOP)
         return OMQ_REPLY_OK;
     if (omq_is_terms_space(request->space) ||
@@ -221,7 +221,7 @@ static enum omq_reply_status serve(struct omq_matcher *m, const struct omq_reque
         return OMQ_REPLY_OK;
     struct omq_tenant *tenant = omq_tenant_get(&m->tenants, request->space);
     enum omq_reply_status status = request->kind == OMQ_REQUEST_PUBLISH
-                                       ? publish(m, tenant, request, debt, now)
+                                       ? publish(m, tenant, request, pending, now)
                                        : control(m, tenant, request, now);
     omq_tenant_release(tenant);
     return status;
@@ -234,7 +234,7 @@ static enum omq_err admit(const struct omq_matcher *m, const struct omq_unwrappe
         return err;
     if (unwrapped->route.command != OMQ_ROUTE_ANSWER)
         return OMQ_ERR_DENIED;
-    /* Debts have room beyond the limit, since acknowledgements are what frees it. */
+    /* Pending replies have room beyond the limit, since acknowledgements are what frees it. */
     bool swamped = m->tenants.used.soft / 2 > m->tenants.limits.soft_size;
     return m->log.id == 0 || swamped ? OMQ_ERR_FULL : OMQ_OK;
 }
@@ -253,106 +253,111 @@ enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_unwrappe
     }
     if (m->config.observe)
         m->config.observe(m->config.ctx, &request, utc);
-    omq_ages_confirm(&m->log.ages, &m->log.entries, &m->config.hop.params, utc, now);
+    omq_ages_confirm(&m->log.ages, &m->log.records, &m->config.hop.params, utc, now);
     omq_journal_trim(&m->log, now);
-    struct debt *debt = omq_alloc(1, sizeof *debt);
-    m->tenants.used.soft += sizeof *debt;
-    debt->request = request;
-    debt->request.data = OMQ_BYTES(NULL, 0);
-    debt->late = release.late;
-    debt->large = packet.len == OMQ_SMALL_PACKET;
-    debt->status = serve(m, &request, debt, now);
-    omq_heap_push(&m->due, release.at, omq_rng_u64(m->config.hop.rng), debt);
+    struct pending_reply *pending = omq_alloc(1, sizeof *pending);
+    m->tenants.used.soft += sizeof *pending;
+    pending->request = request;
+    pending->request.data = OMQ_BYTES(NULL, 0);
+    pending->late = release.late;
+    pending->large = packet.len == OMQ_SMALL_PACKET;
+    pending->status = serve(m, &request, pending, now);
+    omq_heap_push(&m->due, release.at, omq_rng_u64(m->config.hop.rng), pending);
     m->stats.requests++;
     m->stats.late += release.late;
     return OMQ_OK;
 }
 
-static struct omq_mailbox *mailbox_of(const struct omq_matcher *m, const struct debt *debt) {
-    const struct omq_tenant *tenant = omq_tenant_find(&m->tenants, debt->request.space);
-    return tenant ? omq_mailbox_find(tenant, debt->request.id) : NULL;
+static struct omq_mailbox *mailbox_of(const struct omq_matcher *m,
+                                      const struct pending_reply *pending) {
+    const struct omq_tenant *tenant = omq_tenant_find(&m->tenants, pending->request.space);
+    return tenant ? omq_mailbox_find(tenant, pending->request.id) : NULL;
 }
 
-static void fill_reply(struct omq_matcher *m, const struct debt *debt, size_t room,
+static void fill_reply(struct omq_matcher *m, const struct pending_reply *pending, size_t room,
                        struct omq_reply *reply) {
-    if (debt->request.kind == OMQ_REQUEST_NOOP || debt->status == OMQ_REPLY_DENIED)
+    if (pending->request.kind == OMQ_REQUEST_NOOP || pending->status == OMQ_REPLY_DENIED)
         return;
-    if (debt->request.kind == OMQ_REQUEST_PUBLISH) {
-        const struct omq_tenant *tenant = omq_tenant_find(&m->tenants, debt->request.space);
-        struct omq_chain *chain = tenant ? omq_chain_find(tenant, debt->request.id) : NULL;
-        if (chain)
-            omq_chain_report(chain, &m->log, reply);
+    if (pending->request.kind == OMQ_REQUEST_PUBLISH) {
+        const struct omq_tenant *tenant = omq_tenant_find(&m->tenants, pending->request.space);
+        struct omq_upload *upload = tenant ? omq_upload_find(tenant, pending->request.id) : NULL;
+        if (upload)
+            omq_upload_report(upload, &m->log, reply);
         else
             reply->status = OMQ_REPLY_FULL;
         return;
     }
-    struct omq_mailbox *box = mailbox_of(m, debt);
+    struct omq_mailbox *box = mailbox_of(m, pending);
     if (!box) {
-        reply->status = debt->status ? debt->status : OMQ_REPLY_UNKNOWN;
-    } else if (debt->request.kind == OMQ_REQUEST_FETCH) {
-        omq_mailbox_fetch(box, debt->request.detail, room, reply);
+        reply->status = pending->status ? pending->status : OMQ_REPLY_UNKNOWN;
+    } else if (pending->request.kind == OMQ_REQUEST_FETCH) {
+        omq_mailbox_fetch(box, pending->request.detail, room, reply);
     } else {
-        reply->life = box->life;
+        reply->incarnation = box->incarnation;
         reply->count = box->feed.changes;
     }
 }
 
-static void pay(struct omq_matcher *m, struct debt *debt, struct omq_outgoing *out) {
-    struct omq_reply reply = {debt->status, debt->late, m->log.id, m->log.head};
-    size_t len = debt->large ? m->config.hop.params.packet : OMQ_SMALL_PACKET;
+static void send_reply(struct omq_matcher *m, struct pending_reply *pending,
+                       struct omq_outgoing *out) {
+    struct omq_reply reply = {pending->status, pending->late, m->log.id, m->log.head};
+    size_t len = pending->large ? m->config.hop.params.packet : OMQ_SMALL_PACKET;
     reply.term = omq_terms_current(&m->terms);
     reply.run = m->run;
     reply.clock = m->now;
-    if (debt->request.kind != OMQ_REQUEST_FETCH) {
+    if (pending->request.kind != OMQ_REQUEST_FETCH) {
         m->lineage.len = 0;
         omq_terms_write(&m->lineage, &m->terms);
         reply.data = omq_buf_view(&m->lineage);
     }
-    fill_reply(m, debt, omq_reply_room(len), &reply);
+    fill_reply(m, pending, omq_reply_room(len), &reply);
     if (m->config.observe_reply)
-        m->config.observe_reply(m->config.ctx, &debt->request, &reply, len);
+        m->config.observe_reply(m->config.ctx, &pending->request, &reply, len);
     m->packet.len = 0;
     omq_reply_write(&m->packet, len, &reply);
-    omq_sphinx_reply(m->config.suite, m->packet.data, len, &debt->request.reply_block);
+    omq_sphinx_reply(m->config.suite, m->packet.data, len, &pending->request.reply_block);
     out->command = OMQ_ROUTE_BACK;
-    memcpy(out->next, debt->request.reply_block.first_hop, OMQ_ID_LEN);
+    memcpy(out->next, pending->request.reply_block.first_hop, OMQ_ID_LEN);
     out->packet = omq_buf_view(&m->packet);
-    debt->paid = true;
+    pending->sent = true;
 }
 
-/* Decides whether a debt that has come due waits longer, which only happens under eager. */
-static bool hold(struct omq_matcher *m, struct debt *debt, omq_time now) {
+/* Decides whether a pending reply that has come due waits longer, which only happens under eager.
+ */
+static bool hold(struct omq_matcher *m, struct pending_reply *pending, omq_time now) {
     const struct omq_params *params = &m->config.hop.params;
-    bool fetch = debt->request.kind == OMQ_REQUEST_FETCH && debt->status == OMQ_REPLY_OK;
-    struct omq_mailbox *box = fetch ? mailbox_of(m, debt) : NULL;
+    bool fetch = pending->request.kind == OMQ_REQUEST_FETCH && pending->status == OMQ_REPLY_OK;
+    struct omq_mailbox *box = fetch ? mailbox_of(m, pending) : NULL;
     if (box) {
         box->used_at = now;
-        omq_mailbox_acknowledge(box, debt->request.number);
+        omq_mailbox_acknowledge(box, pending->request.number);
         wake(m, box);
     }
     if (params->pace != OMQ_PACE_EAGER)
         return false;
-    if (debt->ticket > omq_journal_committed(&m->log)) {
-        debt->expiry = now + OMQ_COMMIT_HOLD;
-        omq_deque_push(&m->uncommitted, debt);
+    if (pending->ticket > omq_journal_committed(&m->log)) {
+        pending->expiry = now + OMQ_COMMIT_HOLD;
+        omq_deque_push(&m->uncommitted, pending);
         return true;
     }
-    if (!box || box->held.len >= MAX_HELD || omq_mailbox_has_work(box, debt->request.detail))
+    if (!box || box->held.len >= MAX_HELD || omq_mailbox_has_work(box, pending->request.detail))
         return false;
-    debt->expiry = now + omq_fetch_hold(params);
-    omq_deque_push(&m->held, debt);
-    omq_deque_push(&box->held, debt);
+    pending->expiry = now + omq_fetch_hold(params);
+    omq_deque_push(&m->held, pending);
+    omq_deque_push(&box->held, pending);
     return true;
 }
 
 static omq_time uncommitted_deadline(const struct omq_matcher *m) {
-    const struct debt *debt = omq_deque_at(&m->uncommitted, 0);
-    return !debt ? OMQ_NEVER : debt->ticket <= omq_journal_committed(&m->log) ? 0 : debt->expiry;
+    const struct pending_reply *pending = omq_deque_at(&m->uncommitted, 0);
+    return !pending                                            ? OMQ_NEVER
+           : pending->ticket <= omq_journal_committed(&m->log) ? 0
+                                                               : pending->expiry;
 }
 
 static omq_time held_deadline(const struct omq_matcher *m) {
-    const struct debt *debt = omq_deque_at(&m->held, 0);
-    return debt ? debt->expiry : OMQ_NEVER;
+    const struct pending_reply *pending = omq_deque_at(&m->held, 0);
+    return pending ? pending->expiry : OMQ_NEVER;
 }
 
 /* No packet is admitted to wait this long, so one that would has seen the clock step back. */
@@ -362,31 +367,31 @@ static omq_time release_through(const struct omq_matcher *m) {
     return omq_heap_next(&m->due) > m->utc + longest ? OMQ_NEVER : m->utc;
 }
 
-/* The next debt to pay and free. */
-static struct debt *next_debt(struct omq_matcher *m, omq_time now) {
-    struct debt *debt;
+/* The next pending reply to send and free. */
+static struct pending_reply *next_pending(struct omq_matcher *m, omq_time now) {
+    struct pending_reply *pending;
     if (uncommitted_deadline(m) <= now)
         return omq_deque_pop(&m->uncommitted);
-    while ((debt = omq_heap_pop(&m->due, release_through(m))))
-        if (!hold(m, debt, now))
-            return debt;
+    while ((pending = omq_heap_pop(&m->due, release_through(m))))
+        if (!hold(m, pending, now))
+            return pending;
     while (held_deadline(m) <= now) {
-        debt = omq_deque_pop(&m->held);
-        if (!debt->paid)
-            return omq_deque_pop(&mailbox_of(m, debt)->held);
-        free_debt(m, debt);
+        pending = omq_deque_pop(&m->held);
+        if (!pending->sent)
+            return omq_deque_pop(&mailbox_of(m, pending)->held);
+        free_pending(m, pending);
     }
     return NULL;
 }
 
 /* The next held fetch that has something to carry. It stays in `held` until its time is up. */
-static struct debt *next_woken(struct omq_matcher *m) {
+static struct pending_reply *next_woken(struct omq_matcher *m) {
     for (struct omq_mailbox *box; (box = omq_deque_pop(&m->ready));) {
         box->queued = false;
         if (box->held.len > 0 && omq_mailbox_has_work(box, 0)) {
-            struct debt *debt = omq_deque_pop(&box->held);
+            struct pending_reply *pending = omq_deque_pop(&box->held);
             wake(m, box);
-            return debt;
+            return pending;
         }
     }
     return NULL;
@@ -407,19 +412,19 @@ static void sweep(struct omq_matcher *m, omq_time now) {
 
 bool omq_matcher_poll(struct omq_matcher *m, struct omq_outgoing *out, omq_time utc) {
     omq_time now = read_clock(m, utc);
-    omq_ages_date(&m->log.ages, &m->log.entries, now);
+    omq_ages_date(&m->log.ages, &m->log.records, now);
     if (m->log.id != 0 && now >= m->sweep_at)
         sweep(m, now);
-    struct debt *debt = next_debt(m, now);
-    if (debt) {
-        pay(m, debt, out);
-        free_debt(m, debt);
+    struct pending_reply *pending = next_pending(m, now);
+    if (pending) {
+        send_reply(m, pending, out);
+        free_pending(m, pending);
         return true;
     }
-    debt = next_woken(m);
-    if (debt)
-        pay(m, debt, out);
-    return debt != NULL;
+    pending = next_woken(m);
+    if (pending)
+        send_reply(m, pending, out);
+    return pending != NULL;
 }
 
 omq_time omq_matcher_deadline(const struct omq_matcher *m) {
@@ -435,7 +440,7 @@ omq_time omq_matcher_deadline(const struct omq_matcher *m) {
 struct omq_matcher_stats omq_matcher_stats(const struct omq_matcher *m) {
     struct omq_matcher_stats stats = m->stats;
     stats.head = m->log.head;
-    stats.log_entries = m->log.entries.len;
+    stats.log_records = m->log.records.len;
     stats.log_bytes = m->log.bytes;
     stats.uncommitted_bytes = m->log.pending_bytes;
     stats.retained_bytes = m->tenants.used.retained;

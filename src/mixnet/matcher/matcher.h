@@ -8,15 +8,15 @@
 
 struct omq_matcher_limits {
     uint64_t log_size;       /* bytes, in memory and in the store */
-    omq_time min_age;        /* younger entries are never trimmed: publishes wait instead */
-    omq_time max_age;        /* older entries are trimmed even if there is room */
+    omq_time min_age;        /* younger records are never trimmed: publishes wait instead */
+    omq_time max_age;        /* older records are trimmed even if there is room */
     uint64_t retained_size;  /* bytes */
-    uint64_t soft_size;      /* bytes of mailboxes, chains and waiting replies */
+    uint64_t soft_size;      /* bytes of mailboxes, uploads and waiting replies */
     uint64_t space_log;      /* one space's bytes younger than `min_age` */
     uint64_t space_retained; /* one space's bytes */
-    uint64_t space_soft;     /* one space's bytes of mailboxes and chains */
+    uint64_t space_soft;     /* one space's bytes of mailboxes and uploads */
     uint64_t space_subscriptions;
-    omq_time lease; /* an unused mailbox or chain is forgotten after this */
+    omq_time lease; /* an unused mailbox or upload is forgotten after this */
 };
 
 /* The config keys of the limits, with their defaults. */
@@ -42,7 +42,7 @@ struct omq_matcher_config {
 
 struct omq_matcher_stats {
     uint64_t requests, late, refused;
-    uint64_t head, log_entries, log_bytes, uncommitted_bytes, retained_bytes, soft_bytes;
+    uint64_t head, log_records, log_bytes, uncommitted_bytes, retained_bytes, soft_bytes;
     uint64_t mailboxes, subscriptions;
 };
 
@@ -55,9 +55,9 @@ void omq_matcher_set_limits(struct omq_matcher *m, const struct omq_matcher_limi
 
 /* From the store; see store.h. Requests are dropped until the matcher is ready. `log` is the log's
  * random id, never 0, and `trimmed` the highest position that it has discarded. Poll after a batch
- * of entries. */
-void omq_matcher_restore(struct omq_matcher *m, const struct omq_log_entry *retained);
-void omq_matcher_follow(struct omq_matcher *m, const struct omq_log_entry *entry);
+ * of records. */
+void omq_matcher_restore(struct omq_matcher *m, const struct omq_stored_record *retained);
+void omq_matcher_follow(struct omq_matcher *m, const struct omq_stored_record *record);
 void omq_matcher_ready(struct omq_matcher *m, uint64_t log, uint64_t trimmed);
 
 /* Takes a request that omq_hop_keys_unwrap has opened, or says why it is dropped. */

@@ -4,29 +4,30 @@
 
 struct omq_slot {
     uint8_t id[OMQ_ID_LEN];
-    struct omq_entry *entry;
+    struct omq_log_record *record;
     UT_hash_handle hh;
     struct omq_slot *prev, *next; /* among the tombstones */
 };
 
 /* A value counts the same before and after a move, so that a move always fits. */
-static struct omq_usage usage_of(const struct omq_entry *entry) {
-    return (struct omq_usage){.retained = omq_entry_size(omq_event_sealed(&entry->event).len)};
+static struct omq_usage usage_of(const struct omq_log_record *record) {
+    return (struct omq_usage){.retained =
+                                  omq_log_record_size(omq_event_sealed(&record->event).len)};
 }
 
 static int compare_positions(const void *a, const void *b) {
-    const struct omq_entry *x = *(void *const *)a, *y = *(void *const *)b;
+    const struct omq_log_record *x = *(void *const *)a, *y = *(void *const *)b;
     return (x->position > y->position) - (x->position < y->position);
 }
 
 void omq_retained_tidy(struct omq_tenant *tenant) {
     void **kept = omq_alloc(tenant->retained.len, sizeof *kept);
     size_t count = 0;
-    for (struct omq_entry *entry; (entry = omq_deque_pop(&tenant->retained));) {
-        if (entry->replaced)
-            omq_entry_release(entry);
+    for (struct omq_log_record *record; (record = omq_deque_pop(&tenant->retained));) {
+        if (record->replaced)
+            omq_log_record_release(record);
         else
-            kept[count++] = entry;
+            kept[count++] = record;
     }
     qsort(kept, count, sizeof *kept, compare_positions);
     for (size_t i = 0; i < count; i++)
@@ -35,8 +36,8 @@ void omq_retained_tidy(struct omq_tenant *tenant) {
     free(kept);
 }
 
-static bool is_erasure(const struct omq_entry *entry) {
-    return entry->event.flags & OMQ_EVENT_ERASE;
+static bool is_erasure(const struct omq_log_record *record) {
+    return record->event.flags & OMQ_EVENT_ERASE;
 }
 
 static struct omq_slot *find(const struct omq_tenant *tenant, const uint8_t *id) {
@@ -48,7 +49,7 @@ static struct omq_slot *find(const struct omq_tenant *tenant, const uint8_t *id)
 uint64_t omq_retained_position(const struct omq_tenant *tenant,
                                const uint8_t slot[static OMQ_ID_LEN]) {
     const struct omq_slot *found = find(tenant, slot);
-    return found ? found->entry->position : 0;
+    return found ? found->record->position : 0;
 }
 
 static void note_generation(struct omq_tenant *tenant, uint32_t generation) {
@@ -60,36 +61,36 @@ static void note_generation(struct omq_tenant *tenant, uint32_t generation) {
 }
 
 /* Generation 0 holds the rotation records, and never moves. */
-static void count(const struct omq_entry *entry, size_t change) {
-    struct omq_tenant *tenant = entry->tenant;
-    if (is_erasure(entry) || entry->event.generation == 0)
+static void count(const struct omq_log_record *record, size_t change) {
+    struct omq_tenant *tenant = record->tenant;
+    if (is_erasure(record) || record->event.generation == 0)
         return;
-    if (entry->event.generation < tenant->generation)
+    if (record->event.generation < tenant->generation)
         tenant->old_values += change;
     else
         tenant->new_values += change;
 }
 
-static void add(struct omq_entry *entry) {
-    struct omq_tenant *tenant = entry->tenant;
+static void add(struct omq_log_record *record) {
+    struct omq_tenant *tenant = record->tenant;
     struct omq_slot *slot = omq_alloc(1, sizeof *slot);
-    memcpy(slot->id, entry->event.slot, OMQ_ID_LEN);
-    slot->entry = entry;
-    entry->holders++;
+    memcpy(slot->id, record->event.slot, OMQ_ID_LEN);
+    slot->record = record;
+    record->holders++;
     HASH_ADD(hh, tenant->slots, id, OMQ_ID_LEN, slot);
-    if (is_erasure(entry))
+    if (is_erasure(record))
         DL_APPEND(tenant->tombstones, slot);
-    count(entry, 1);
-    omq_deque_push(&tenant->retained, entry);
-    omq_tenant_take(tenant, usage_of(entry));
+    count(record, 1);
+    omq_deque_push(&tenant->retained, record);
+    omq_tenant_take(tenant, usage_of(record));
 }
 
 static void drop(struct omq_tenant *tenant, struct omq_slot *slot) {
-    slot->entry->replaced = true;
-    tenant->replaced_bytes += usage_of(slot->entry).retained;
-    omq_tenant_give(tenant, usage_of(slot->entry));
-    count(slot->entry, SIZE_MAX);
-    if (is_erasure(slot->entry))
+    slot->record->replaced = true;
+    tenant->replaced_bytes += usage_of(slot->record).retained;
+    omq_tenant_give(tenant, usage_of(slot->record));
+    count(slot->record, SIZE_MAX);
+    if (is_erasure(slot->record))
         DL_DELETE(tenant->tombstones, slot);
     HASH_DEL(tenant->slots, slot);
     free(slot);
@@ -98,24 +99,24 @@ static void drop(struct omq_tenant *tenant, struct omq_slot *slot) {
 }
 
 static void save(const struct omq_store *store, const uint8_t slot[static OMQ_ID_LEN],
-                 const struct omq_entry *cause, struct omq_bytes event) {
-    struct omq_log_entry stored = {
+                 const struct omq_log_record *cause, struct omq_bytes event) {
+    struct omq_stored_record stored = {
         .position = cause->position, .time = cause->time, .event = event};
     memcpy(stored.space, cause->tenant->id, OMQ_ID_LEN);
     store->retain(store->ctx, slot, &stored);
 }
 
-/* Empties a slot on account of a later entry. */
-static void erase(struct omq_slot *slot, const struct omq_entry *cause,
+/* Empties a slot on account of a later record. */
+static void erase(struct omq_slot *slot, const struct omq_log_record *cause,
                   const struct omq_store *store) {
     save(store, slot->id, cause, (struct omq_bytes){0});
     drop(cause->tenant, slot);
 }
 
-/* While the log is replayed, a tombstone from the store can be later than the entry in hand. */
-static bool erase_tombstone(const struct omq_entry *cause, const struct omq_store *store) {
+/* While the log is replayed, a tombstone from the store can be later than the record in hand. */
+static bool erase_tombstone(const struct omq_log_record *cause, const struct omq_store *store) {
     struct omq_slot *oldest = cause->tenant->tombstones;
-    if (!oldest || oldest->entry->position >= cause->position)
+    if (!oldest || oldest->record->position >= cause->position)
         return false;
     erase(oldest, cause, store);
     return true;
@@ -123,80 +124,80 @@ static bool erase_tombstone(const struct omq_entry *cause, const struct omq_stor
 
 /* What is no larger than the value that it frees always fits. A rotation record must fit even in a
  * full space. Tombstones give way, since a stray old value can keep a space rotating for ever. */
-static bool make_room(const struct omq_entry *entry, uint64_t freed,
+static bool make_room(const struct omq_log_record *record, uint64_t freed,
                       const struct omq_store *store) {
-    const struct omq_tenant *tenant = entry->tenant;
-    uint64_t size = usage_of(entry).retained;
-    bool doubled = tenant->old_values > 0 || entry->event.generation == 0;
+    const struct omq_tenant *tenant = record->tenant;
+    uint64_t size = usage_of(record).retained;
+    bool doubled = tenant->old_values > 0 || record->event.generation == 0;
     while (size > freed && !omq_tenant_may_retain(tenant, size - freed, doubled))
-        if (!erase_tombstone(entry, store))
+        if (!erase_tombstone(record, store))
             return false;
     return true;
 }
 
-static bool is_needed(const struct omq_entry *entry, size_t old_values) {
-    return !is_erasure(entry) || (old_values > 0 && entry->event.body.len > 0);
+static bool is_needed(const struct omq_log_record *record, size_t old_values) {
+    return !is_erasure(record) || (old_values > 0 && record->event.body.len > 0);
 }
 
-static bool apply_write(struct omq_entry *entry, const struct omq_store *store) {
-    struct omq_tenant *tenant = entry->tenant;
-    struct omq_slot *slot = find(tenant, entry->event.slot);
-    if (slot && slot->entry->position >= entry->position)
+static bool apply_write(struct omq_log_record *record, const struct omq_store *store) {
+    struct omq_tenant *tenant = record->tenant;
+    struct omq_slot *slot = find(tenant, record->event.slot);
+    if (slot && slot->record->position >= record->position)
         return true;
-    uint64_t size = usage_of(entry).retained, freed = slot ? usage_of(slot->entry).retained : 0;
+    uint64_t size = usage_of(record).retained, freed = slot ? usage_of(slot->record).retained : 0;
     if (slot)
         drop(tenant, slot);
-    bool needed = is_needed(entry, tenant->old_values);
-    bool kept = needed && (size <= freed || make_room(entry, 0, store));
+    bool needed = is_needed(record, tenant->old_values);
+    bool kept = needed && (size <= freed || make_room(record, 0, store));
     if (kept)
-        add(entry);
-    save(store, entry->event.slot, entry, kept ? entry->event.whole : (struct omq_bytes){0});
-    return kept || is_erasure(entry);
+        add(record);
+    save(store, record->event.slot, record, kept ? record->event.whole : (struct omq_bytes){0});
+    return kept || is_erasure(record);
 }
 
 /* The source must still be there, so that a move which is repeated, or replayed from the log after
  * its tombstone has gone, does nothing. */
-static bool apply_move(struct omq_entry *entry, const struct omq_move *move,
+static bool apply_move(struct omq_log_record *record, const struct omq_move *move,
                        const struct omq_store *store) {
-    struct omq_tenant *tenant = entry->tenant;
+    struct omq_tenant *tenant = record->tenant;
     struct omq_slot *source = find(tenant, move->slot);
-    if (!source || source->entry->position >= entry->position)
+    if (!source || source->record->position >= record->position)
         return true;
-    if (!find(tenant, entry->event.slot) && is_needed(entry, tenant->old_values)) {
-        if (!make_room(entry, usage_of(source->entry).retained, store))
+    if (!find(tenant, record->event.slot) && is_needed(record, tenant->old_values)) {
+        if (!make_room(record, usage_of(source->record).retained, store))
             return false;
-        add(entry);
-        save(store, entry->event.slot, entry, entry->event.whole);
+        add(record);
+        save(store, record->event.slot, record, record->event.whole);
     }
-    tenant->last_move = entry->position;
+    tenant->last_move = record->position;
     source = find(tenant, move->slot); /* a tombstone may have given way */
     if (source)
-        erase(source, entry, store);
+        erase(source, record, store);
     return true;
 }
 
-bool omq_retained_apply(struct omq_entry *entry, const struct omq_store *store) {
-    struct omq_tenant *tenant = entry->tenant;
+bool omq_retained_apply(struct omq_log_record *record, const struct omq_store *store) {
+    struct omq_tenant *tenant = record->tenant;
     struct omq_move move;
-    bool moved = omq_event_move(&entry->event, &move);
-    note_generation(tenant, entry->event.generation);
-    bool fitted = moved ? apply_move(entry, &move, store) : apply_write(entry, store);
-    const struct omq_slot *slot = moved ? find(tenant, entry->event.slot) : NULL;
-    if (moved && (!slot || slot->entry->position != entry->position))
-        entry->event.tokens.len = 0;
-    while (tenant->old_values == 0 && erase_tombstone(entry, store))
+    bool moved = omq_event_move(&record->event, &move);
+    note_generation(tenant, record->event.generation);
+    bool fitted = moved ? apply_move(record, &move, store) : apply_write(record, store);
+    const struct omq_slot *slot = moved ? find(tenant, record->event.slot) : NULL;
+    if (moved && (!slot || slot->record->position != record->position))
+        record->event.tokens.len = 0;
+    while (tenant->old_values == 0 && erase_tombstone(record, store))
         continue;
     return fitted;
 }
 
-void omq_retained_restore(struct omq_entry *entry) {
-    struct omq_slot *slot = find(entry->tenant, entry->event.slot);
-    if (slot && slot->entry->position >= entry->position)
+void omq_retained_restore(struct omq_log_record *record) {
+    struct omq_slot *slot = find(record->tenant, record->event.slot);
+    if (slot && slot->record->position >= record->position)
         return;
     if (slot)
-        drop(entry->tenant, slot);
-    note_generation(entry->tenant, entry->event.generation);
-    add(entry);
+        drop(record->tenant, slot);
+    note_generation(record->tenant, record->event.generation);
+    add(record);
 }
 
 void omq_retained_drop_all(struct omq_tenant *tenant) {

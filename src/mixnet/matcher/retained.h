@@ -6,14 +6,14 @@
 #ifndef OMQ_MIXNET_MATCHER_RETAINED_H
 #define OMQ_MIXNET_MATCHER_RETAINED_H
 
-#include "mixnet/matcher/entry.h"
+#include "mixnet/matcher/log_record.h"
 
 /* Applies a write or a move from the log, and tells the store of each slot that changes. False if
  * there was no room: a write then empties its slot, whose value is out of date, and a move changes
  * nothing. A move that does not take effect loses its tokens, so that no query matches it. */
-bool omq_retained_apply(struct omq_entry *entry, const struct omq_store *store);
+bool omq_retained_apply(struct omq_log_record *record, const struct omq_store *store);
 /* Takes a value from the store, even if the quota has shrunk. */
-void omq_retained_restore(struct omq_entry *entry);
+void omq_retained_restore(struct omq_log_record *record);
 /* Of the value in a slot, or 0. */
 uint64_t omq_retained_position(const struct omq_tenant *tenant,
                                const uint8_t slot[static OMQ_ID_LEN]);

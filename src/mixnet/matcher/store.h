@@ -13,15 +13,15 @@
 #include "base/time.h"
 #include "event/params.h"
 
-/* The space of the matcher's own entries, which are not events of any user; see terms.h. */
+/* The space of the matcher's own records, which are not events of any user; see terms.h. */
 #define OMQ_TERMS_SPACE "onionmq's terms"
 
-struct omq_log_entry {
+struct omq_stored_record {
     uint64_t position; /* from 1, always growing, never used twice; may skip */
     omq_time time;     /* UTC */
     uint8_t space[OMQ_ID_LEN];
     struct omq_bytes event;
-    /* From a shared store: its writer had read entries that the log has lost since. */
+    /* From a shared store: its writer had read records that the log has lost since. */
     bool after_loss;
 };
 
@@ -32,13 +32,13 @@ static inline bool omq_is_terms_space(const uint8_t space[static OMQ_ID_LEN]) {
 /* Each function copies what it needs. */
 struct omq_store {
     void *ctx;
-    /* Appends an entry and gives it a position. It cannot fail: a store that is down or full keeps
+    /* Appends a record and gives it a position. It cannot fail: a store that is down or full keeps
      * trying, in order, and the matcher refuses publishes once too much is waiting. */
-    void (*append)(void *ctx, const struct omq_log_entry *entry);
-    /* Sets the retained value of a slot in the entry's space, or removes it if `event` is empty.
+    void (*append)(void *ctx, const struct omq_stored_record *record);
+    /* Sets the retained value of a slot in the record's space, or removes it if `event` is empty.
      * A higher position wins. It is durable before any later trim. */
     void (*retain)(void *ctx, const uint8_t slot[static OMQ_ID_LEN],
-                   const struct omq_log_entry *entry);
+                   const struct omq_stored_record *record);
     /* Discards the log through a position. */
     void (*trim)(void *ctx, uint64_t through);
 };

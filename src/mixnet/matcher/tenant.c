@@ -18,10 +18,10 @@ struct omq_tenant *omq_tenant_get(struct omq_tenants *all, const uint8_t *id) {
 }
 
 void omq_tenant_release(struct omq_tenant *tenant) {
-    if (tenant->used.young || tenant->used.soft || tenant->entries.len || tenant->retained.len)
+    if (tenant->used.young || tenant->used.soft || tenant->records.len || tenant->retained.len)
         return;
     HASH_DEL(tenant->all->table, tenant);
-    omq_deque_free(&tenant->entries);
+    omq_deque_free(&tenant->records);
     omq_deque_free(&tenant->retained);
     free(tenant);
 }

@@ -1,7 +1,7 @@
 /* terms.h - a log's terms (mixnet/packet/lineage.h), kept in the log itself.
  *
  * A term starts with a marker: a retained event in a space that no request may name. Every store
- * thus keeps the terms in the order of its entries, with no format for them, and the latest outlive
+ * thus keeps the terms in the order of its records, with no format for them, and the latest outlive
  * a trim. It takes a position, but does not move the head.
  *
  *   body = max_event:u32 | start:u64
@@ -23,13 +23,14 @@ struct omq_terms {
     struct omq_heap replayed; /* markers, until then */
 };
 
-/* Each takes an entry of OMQ_TERMS_SPACE from the store. */
-void omq_terms_restore(struct omq_terms *terms, const struct omq_log_entry *retained);
-void omq_terms_follow(struct omq_terms *terms, const struct omq_log_entry *entry, uint64_t head);
-/* Starts a term, the same at every matcher, before an entry that is `after_loss`. */
-void omq_terms_fork(struct omq_terms *terms, const struct omq_log_entry *entry, uint64_t head);
+/* Each takes a record of OMQ_TERMS_SPACE from the store. */
+void omq_terms_restore(struct omq_terms *terms, const struct omq_stored_record *retained);
+void omq_terms_follow(struct omq_terms *terms, const struct omq_stored_record *record,
+                      uint64_t head);
+/* Starts a term, the same at every matcher, before a record that is `after_loss`. */
+void omq_terms_fork(struct omq_terms *terms, const struct omq_stored_record *record, uint64_t head);
 void omq_terms_ready(struct omq_terms *terms, uint64_t log, uint64_t trimmed);
-/* Appends a marker. The term starts when that comes back, before any later entry. */
+/* Appends a marker. The term starts when that comes back, before any later record. */
 void omq_terms_begin(struct omq_terms *terms, uint64_t id, uint64_t max_event);
 
 /* What precedes the first marker is a term too, whose id is the log's. */

@@ -34,7 +34,7 @@ struct shared {
     struct omq_bucket bucket;
 };
 
-struct omq_admission {
+struct omq_entry_admission {
     size_t capacity;
     struct omq_allowance paced, extra; /* of each link */
     struct shared joins, spare_now, spare_mean;
@@ -49,16 +49,16 @@ static double link_load(const struct omq_params *params) {
     return params->rate * REQUESTS_PER_ROUND * PACKETS_PER_REQUEST;
 }
 
-size_t omq_admission_epoch_packets(const struct omq_params *params, double max_rate) {
+size_t omq_entry_admission_epoch_packets(const struct omq_params *params, double max_rate) {
     double span = seconds(params->epoch + 2 * (STALL + params->lead));
     return (size_t)(max_rate * span * EPOCH_MARGIN) + MEAN_BURST * PACKETS_PER_REQUEST;
 }
 
-struct omq_admission *omq_admission_new(void) {
-    return omq_alloc(1, sizeof(struct omq_admission));
+struct omq_entry_admission *omq_entry_admission_new(void) {
+    return omq_alloc(1, sizeof(struct omq_entry_admission));
 }
 
-static void forget_before(struct omq_admission *admission, omq_time limit) {
+static void forget_before(struct omq_entry_admission *admission, omq_time limit) {
     struct link *link;
     struct link *next;
     HASH_ITER(hh, admission->links, link, next) {
@@ -69,13 +69,14 @@ static void forget_before(struct omq_admission *admission, omq_time limit) {
     }
 }
 
-void omq_admission_free(struct omq_admission *admission) {
+void omq_entry_admission_free(struct omq_entry_admission *admission) {
     if (admission)
         forget_before(admission, OMQ_NEVER);
     free(admission);
 }
 
-static size_t capacity(const struct omq_params *params, const struct omq_admission_limits *limits) {
+static size_t capacity(const struct omq_params *params,
+                       const struct omq_entry_admission_limits *limits) {
     double wait = seconds(limits->wait);
     double by_wait = (limits->service_rate * wait - 1) / (link_load(params) * wait);
     double links = OMQ_MIN(by_wait, limits->max_rate / link_load(params));
@@ -87,8 +88,10 @@ static double spare(const struct omq_params *params, double rate, size_t links) 
     return OMQ_MAX(rate - (double)links * link_load(params), 0) / PACKETS_PER_REQUEST;
 }
 
-void omq_admission_update(struct omq_admission *admission, const struct omq_params *params,
-                          const struct omq_admission_limits *limits, size_t links, omq_time now) {
+void omq_entry_admission_update(struct omq_entry_admission *admission,
+                                const struct omq_params *params,
+                                const struct omq_entry_admission_limits *limits, size_t links,
+                                omq_time now) {
     double pace = params->rate * REQUESTS_PER_ROUND;
     double extra = params->pace == OMQ_PACE_EAGER ? limits->link_rate : 0;
     double spare_now = spare(params, limits->service_rate, links);
@@ -105,7 +108,7 @@ void omq_admission_update(struct omq_admission *admission, const struct omq_para
     forget_before(admission, omq_time_since(now, FORGET_AFTER));
 }
 
-size_t omq_admission_capacity(const struct omq_admission *admission) {
+size_t omq_entry_admission_capacity(const struct omq_entry_admission *admission) {
     return admission->capacity;
 }
 
@@ -113,13 +116,13 @@ static bool has_share(struct shared *shared, omq_time now) {
     return omq_bucket_has(&shared->bucket, shared->allowance, 1, now);
 }
 
-bool omq_admission_join(struct omq_admission *admission, size_t links, omq_time now) {
+bool omq_entry_admission_join(struct omq_entry_admission *admission, size_t links, omq_time now) {
     return links < admission->capacity &&
            omq_bucket_take(&admission->joins.bucket, admission->joins.allowance, 1, now);
 }
 
-bool omq_admission_take(struct omq_admission *admission, const uint8_t link[static OMQ_ID_LEN],
-                        omq_time now) {
+bool omq_entry_admission_take(struct omq_entry_admission *admission,
+                              const uint8_t link[static OMQ_ID_LEN], omq_time now) {
     struct link *state;
     HASH_FIND(hh, admission->links, link, OMQ_ID_LEN, state);
     if (!state) {

@@ -8,7 +8,7 @@
 #include "event/params.h"
 
 /* Rates are in packets a second, requests and replies together, but for `link_rate`. */
-struct omq_admission_limits {
+struct omq_entry_admission_limits {
     double service_rate; /* what the mix can handle */
     omq_time wait;       /* the target for a packet's mean wait for service */
     double max_rate;     /* what the operator allows, as a mean over an epoch */
@@ -16,23 +16,25 @@ struct omq_admission_limits {
 };
 
 /* The most packets that an entry with this `max_rate` lets into one epoch. */
-size_t omq_admission_epoch_packets(const struct omq_params *params, double max_rate);
+size_t omq_entry_admission_epoch_packets(const struct omq_params *params, double max_rate);
 
-struct omq_admission;
+struct omq_entry_admission;
 
 /* It admits nothing until its first update. */
-struct omq_admission *omq_admission_new(void);
-void omq_admission_free(struct omq_admission *admission); /* accepts NULL */
+struct omq_entry_admission *omq_entry_admission_new(void);
+void omq_entry_admission_free(struct omq_entry_admission *admission); /* accepts NULL */
 
 /* Call every second or so, with the number of links that are up. */
-void omq_admission_update(struct omq_admission *admission, const struct omq_params *params,
-                          const struct omq_admission_limits *limits, size_t links, omq_time now);
+void omq_entry_admission_update(struct omq_entry_admission *admission,
+                                const struct omq_params *params,
+                                const struct omq_entry_admission_limits *limits, size_t links,
+                                omq_time now);
 /* The most links: n <= (mu W - 1) / (lambda W), the M/M/1 bound, and within `max_rate`. */
-size_t omq_admission_capacity(const struct omq_admission *admission);
+size_t omq_entry_admission_capacity(const struct omq_entry_admission *admission);
 /* Whether one more link may join those that are up. */
-bool omq_admission_join(struct omq_admission *admission, size_t links, omq_time now);
+bool omq_entry_admission_join(struct omq_entry_admission *admission, size_t links, omq_time now);
 /* Whether a link may send one more request. */
-bool omq_admission_take(struct omq_admission *admission, const uint8_t link[static OMQ_ID_LEN],
-                        omq_time now);
+bool omq_entry_admission_take(struct omq_entry_admission *admission,
+                              const uint8_t link[static OMQ_ID_LEN], omq_time now);
 
 #endif

@@ -1,5 +1,5 @@
 /* mailbox.h - the changes that a gateway makes to its mailbox, and the records that it reads back.
- * Changes are numbered from 1, and a subscription or question goes by the number of its change.
+ * Changes are numbered from 1, and a subscription or lookup goes by the number of its change.
  * Records form one byte stream, which replies carry in numbered segments. */
 #ifndef OMQ_MIXNET_PACKET_MAILBOX_H
 #define OMQ_MIXNET_PACKET_MAILBOX_H
@@ -17,7 +17,7 @@ enum omq_change_kind {
 struct omq_change {
     enum omq_change_kind kind;
     /* Subscribe: the position to start after. History: the first eight bytes of the id of the
-     * event to start after, or 0. Cancel: the subscription or question. */
+     * event to start after, or 0. Cancel: the subscription or lookup. */
     uint64_t subject;
     /* Skip what was logged earlier. Subscribe: by the clock in the matcher's replies. History: UTC.
      */
@@ -34,7 +34,7 @@ enum omq_record_kind {
     OMQ_RECORD_EVENT = 1,
     OMQ_RECORD_APPLIED,  /* what follows heeds the changes through `subject` */
     OMQ_RECORD_GAP,      /* the log through `position` is gone */
-    OMQ_RECORD_ANSWER,   /* to the question `subject` */
+    OMQ_RECORD_ANSWER,   /* to the lookup `subject` */
     OMQ_RECORD_ANSWERED, /* `position` is 1 if the answer is complete */
 };
 

@@ -71,7 +71,7 @@ void omq_reply_write(struct omq_buf *packet, size_t len, const struct omq_reply 
     omq_buf_u8(packet, reply->late);
     omq_buf_u64(packet, reply->log);
     omq_buf_u64(packet, reply->head);
-    omq_buf_u64(packet, reply->life);
+    omq_buf_u64(packet, reply->incarnation);
     omq_buf_u64(packet, reply->count);
     omq_buf_u64(packet, reply->detail);
     omq_buf_bytes16(packet, reply->data);
@@ -90,7 +90,7 @@ enum omq_err omq_reply_parse(struct omq_reply *out, struct omq_bytes packet) {
     reply.late = omq_reader_u8(&r) != 0;
     reply.log = omq_reader_u64(&r);
     reply.head = omq_reader_u64(&r);
-    reply.life = omq_reader_u64(&r);
+    reply.incarnation = omq_reader_u64(&r);
     reply.count = omq_reader_u64(&r);
     reply.detail = omq_reader_u64(&r);
     reply.data = omq_reader_bytes16(&r);

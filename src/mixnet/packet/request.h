@@ -7,14 +7,14 @@
 #include "mixnet/packet/sphinx.h"
 
 #define OMQ_REQUEST_VERSION 1
-/* How far a chain's packets, or a mailbox's segments, may run ahead of the oldest missing one. */
+/* How far an upload's packets, or a mailbox's segments, may run ahead of the oldest missing one. */
 #define OMQ_WINDOW 512
 /* Under eager, the longest that a reply to a publish waits for its commit. */
 #define OMQ_COMMIT_HOLD OMQ_SECOND
 
 enum omq_request_kind {
     OMQ_REQUEST_NOOP,    /* in either slot; names nothing */
-    OMQ_REQUEST_PUBLISH, /* a piece of a chain of submissions */
+    OMQ_REQUEST_PUBLISH, /* a fragment of an upload of submissions */
     OMQ_REQUEST_CONTROL, /* changes to a mailbox (mixnet/packet/mailbox.h), in the publish slot */
     OMQ_REQUEST_FETCH,
 };
@@ -23,8 +23,8 @@ struct omq_request {
     enum omq_request_kind kind;
     struct omq_reply_block reply_block;
     uint8_t space[OMQ_ID_LEN];
-    uint8_t id[OMQ_ID_LEN]; /* of the chain or the mailbox */
-    /* Publish: this piece, from 0. Control: the first change in `data`, from 1.
+    uint8_t id[OMQ_ID_LEN]; /* of the upload or the mailbox */
+    /* Publish: this fragment, from 0. Control: the first change in `data`, from 1.
      * Fetch: the first segment that has not arrived. */
     uint64_t number;
     /* Control: the run whose clock its subscriptions refer to, or 0.
@@ -45,8 +45,8 @@ struct omq_reply {
     bool late; /* the request missed its batch */
     uint64_t log;
     uint64_t head;
-    /* Random for each life of a chain or mailbox at the matcher, and never 0. */
-    uint64_t life;
+    /* Random for each incarnation of an upload or mailbox at the matcher, and never 0. */
+    uint64_t incarnation;
     /* Publish: submissions committed. Control: changes applied. Fetch: segments made so far. */
     uint64_t count;
     /* Publish: submissions that were not stored, or not retained, as they asked.

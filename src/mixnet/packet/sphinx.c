@@ -12,18 +12,18 @@ struct slot {
     uint8_t command;
     uint8_t time[8];
     uint8_t next[OMQ_ID_LEN];
-    uint8_t capsule[OMQ_KEM_LEN];
+    uint8_t ciphertext[OMQ_KEM_LEN];
     uint8_t mac[MAC_LEN];
 };
 
 /* The last hop of the longest path needs only its route. */
 #define ROUTING_LEN                                                                                \
-    ((OMQ_SPHINX_MAX_HOPS - 1) * sizeof(struct slot) + offsetof(struct slot, capsule))
+    ((OMQ_SPHINX_MAX_HOPS - 1) * sizeof(struct slot) + offsetof(struct slot, ciphertext))
 
 struct header {
     uint8_t version;
     uint8_t epoch[4];
-    uint8_t capsule[OMQ_KEM_LEN];
+    uint8_t ciphertext[OMQ_KEM_LEN];
     uint8_t routing[ROUTING_LEN];
     uint8_t mac[MAC_LEN];
 };
@@ -61,17 +61,18 @@ static void peel(const struct omq_suite *suite, const uint8_t *shared, const uin
     crypt_layer(suite, shared, layer);
 }
 
-/* Builds a header, and gives each hop's payload key and what the last hop finds as a capsule. */
+/* Builds a header, and gives each hop's payload key and what the last hop finds as a KEM
+ * ciphertext. */
 static enum omq_err make_header(const struct omq_suite *suite, struct header *header,
-                                uint8_t payload_keys[][OMQ_KEY_LEN], uint8_t *last_capsule,
+                                uint8_t payload_keys[][OMQ_KEY_LEN], uint8_t *last_ciphertext,
                                 const struct omq_path *path, struct omq_rng rng) {
-    uint8_t shared[OMQ_SPHINX_MAX_HOPS][OMQ_KEY_LEN], capsules[OMQ_SPHINX_MAX_HOPS][OMQ_KEM_LEN];
+    uint8_t shared[OMQ_SPHINX_MAX_HOPS][OMQ_KEY_LEN], kem_pool[OMQ_SPHINX_MAX_HOPS][OMQ_KEM_LEN];
     uint8_t epoch[8];
     struct layer layer = {0};
     enum omq_err err = OMQ_OK;
     OMQ_ASSERT(path->len >= 1 && path->len <= OMQ_SPHINX_MAX_HOPS);
     for (size_t i = 0; i < path->len && !err; i++)
-        err = suite->kem_seal(shared[i], capsules[i], path->hops[i].key, rng);
+        err = suite->kem_encaps(shared[i], kem_pool[i], path->hops[i].key, rng);
     if (err)
         goto out;
 
@@ -84,7 +85,7 @@ static enum omq_err make_header(const struct omq_suite *suite, struct header *he
     memcpy(header->routing, layer.routing, ROUTING_LEN);
     omq_rng_fill(rng, header->routing, ROUTING_LEN - (path->len - 1) * sizeof(struct slot));
     peel(suite, shared[path->len - 1], header->routing, &layer);
-    memcpy(last_capsule, layer.slot.capsule, OMQ_KEM_LEN);
+    memcpy(last_ciphertext, layer.slot.ciphertext, OMQ_KEM_LEN);
 
     header->version = OMQ_SPHINX_VERSION;
     omq_store_u64(epoch, path->epoch);
@@ -95,12 +96,12 @@ static enum omq_err make_header(const struct omq_suite *suite, struct header *he
         omq_store_u64(layer.slot.time, route->time);
         memcpy(layer.slot.next, route->next, OMQ_ID_LEN);
         crypt_layer(suite, shared[i], &layer);
-        memcpy(header->capsule, capsules[i], OMQ_KEM_LEN);
+        memcpy(header->ciphertext, kem_pool[i], OMQ_KEM_LEN);
         memcpy(header->routing, &layer, ROUTING_LEN);
         header_mac(suite, header->mac, shared[i], header);
         suite->derive(payload_keys[i], shared[i], LABEL_PAYLOAD, nothing);
 
-        memcpy(layer.slot.capsule, header->capsule, OMQ_KEM_LEN);
+        memcpy(layer.slot.ciphertext, header->ciphertext, OMQ_KEM_LEN);
         memcpy(layer.slot.mac, header->mac, MAC_LEN);
         memcpy(layer.routing, header->routing, ROUTING_LEN);
     }
@@ -153,7 +154,7 @@ enum omq_err omq_sphinx_unwrap(const struct omq_suite *suite, struct omq_kem_key
     struct layer layer;
     enum omq_err err = omq_sphinx_epoch(OMQ_BYTES(packet, len), &out->epoch);
     if (!err)
-        err = suite->kem_open(shared, key, header->capsule);
+        err = suite->kem_decaps(shared, key, header->ciphertext);
     if (err)
         return err;
     header_mac(suite, derived, shared, header);
@@ -167,7 +168,7 @@ enum omq_err omq_sphinx_unwrap(const struct omq_suite *suite, struct omq_kem_key
     out->route.command = layer.slot.command;
     out->route.time = omq_load_u64(layer.slot.time);
     memcpy(out->route.next, layer.slot.next, OMQ_ID_LEN);
-    memcpy(header->capsule, layer.slot.capsule, OMQ_KEM_LEN);
+    memcpy(header->ciphertext, layer.slot.ciphertext, OMQ_KEM_LEN);
     memcpy(header->routing, layer.routing, ROUTING_LEN);
     memcpy(header->mac, layer.slot.mac, MAC_LEN);
     suite->derive(derived, shared, LABEL_PAYLOAD, nothing);
@@ -186,13 +187,13 @@ out:
 enum omq_err omq_sphinx_reply_block(const struct omq_suite *suite, struct omq_reply_block *block,
                                     struct omq_reply_secret *secret, const struct omq_path *path,
                                     struct omq_rng rng) {
-    uint8_t capsule[OMQ_KEM_LEN];
+    uint8_t ciphertext[OMQ_KEM_LEN];
     OMQ_ASSERT(path->len == OMQ_CASCADE_LEN);
     enum omq_err err =
-        make_header(suite, (struct header *)block->header, secret->hop_keys, capsule, path, rng);
+        make_header(suite, (struct header *)block->header, secret->hop_keys, ciphertext, path, rng);
     if (err)
         return err;
-    memcpy(secret->id, capsule, OMQ_ID_LEN);
+    memcpy(secret->id, ciphertext, OMQ_ID_LEN);
     omq_rng_fill(rng, secret->key, OMQ_KEY_LEN);
     memcpy(block->key, secret->key, OMQ_KEY_LEN);
     return OMQ_OK;
@@ -207,7 +208,8 @@ void omq_sphinx_reply(const struct omq_suite *suite, uint8_t *packet, size_t len
 }
 
 const uint8_t *omq_sphinx_reply_id(struct omq_bytes packet) {
-    return packet.len >= OMQ_SMALL_PACKET ? packet.data + offsetof(struct header, capsule) : NULL;
+    return packet.len >= OMQ_SMALL_PACKET ? packet.data + offsetof(struct header, ciphertext)
+                                          : NULL;
 }
 
 enum omq_err omq_sphinx_open_reply(const struct omq_suite *suite, uint8_t *packet, size_t len,

@@ -1,7 +1,7 @@
 /* sphinx.h - Sphinx packets in their KEM form, and single-use reply blocks.
  *
  *   packet  = header | payload
- *   header  = version:u8 | epoch:u32 | capsule[32] | routing[244] | mac[16]
+ *   header  = version:u8 | epoch:u32 | KEM ciphertext[32] | routing[244] | mac[16]
  *   route   = command:u8 | time:u64 | next[16]         what one hop finds in the routing
  *   payload = zeros[16] | body                         under one Lioness layer per hop
  */

@@ -13,34 +13,35 @@ void omq_trace_write_params(struct omq_buf *out, const struct omq_params *params
     omq_params_write(out, params);
 }
 
-void omq_trace_write_sighting(struct omq_buf *out, const struct omq_sighting *sighting) {
-    omq_buf_u8(out, (uint8_t)sighting->kind);
-    omq_buf_u64(out, sighting->time);
-    omq_buf_u8(out, (uint8_t)sighting->place);
-    omq_buf_u8(out, sighting->reply);
-    omq_buf_u32(out, sighting->size);
-    omq_buf_u64(out, sighting->mark);
-    omq_buf_u64(out, sighting->name);
-    omq_buf_u64(out, sighting->value);
+void omq_trace_write_observation(struct omq_buf *out, const struct omq_observation *observation) {
+    omq_buf_u8(out, (uint8_t)observation->kind);
+    omq_buf_u64(out, observation->time);
+    omq_buf_u8(out, (uint8_t)observation->place);
+    omq_buf_u8(out, observation->reply);
+    omq_buf_u32(out, observation->size);
+    omq_buf_u64(out, observation->mark);
+    omq_buf_u64(out, observation->name);
+    omq_buf_u64(out, observation->value);
 }
 
-static enum omq_err read_sighting(struct omq_reader *r, uint8_t kind, struct omq_witness witness) {
-    struct omq_sighting sighting = {.kind = kind};
-    sighting.time = omq_reader_u64(r);
-    sighting.place = omq_reader_u8(r);
-    sighting.reply = omq_reader_u8(r) != 0;
-    sighting.size = omq_reader_u32(r);
-    sighting.mark = omq_reader_u64(r);
-    sighting.name = omq_reader_u64(r);
-    sighting.value = omq_reader_u64(r);
-    if (kind > OMQ_SAW_CLOSE || sighting.place > OMQ_PLACE_MATCHER)
+static enum omq_err read_observation(struct omq_reader *r, uint8_t kind,
+                                     struct omq_observer observer) {
+    struct omq_observation observation = {.kind = kind};
+    observation.time = omq_reader_u64(r);
+    observation.place = omq_reader_u8(r);
+    observation.reply = omq_reader_u8(r) != 0;
+    observation.size = omq_reader_u32(r);
+    observation.mark = omq_reader_u64(r);
+    observation.name = omq_reader_u64(r);
+    observation.value = omq_reader_u64(r);
+    if (kind > OMQ_SAW_CLOSE || observation.place > OMQ_PLACE_MATCHER)
         return OMQ_ERR_MALFORMED;
     if (!r->failed)
-        witness.see(witness.ctx, &sighting);
+        observer.see(observer.ctx, &observation);
     return OMQ_OK;
 }
 
-enum omq_err omq_trace_read(struct omq_bytes trace, struct omq_witness witness,
+enum omq_err omq_trace_read(struct omq_bytes trace, struct omq_observer observer,
                             struct omq_params *params) {
     struct omq_reader r = omq_reader_of(trace);
     struct omq_bytes magic = omq_reader_take(&r, sizeof MAGIC - 1);
@@ -52,7 +53,7 @@ enum omq_err omq_trace_read(struct omq_bytes trace, struct omq_witness witness,
         uint8_t kind = omq_reader_u8(&r);
         struct omq_params read;
         if (kind != PARAMS) {
-            err = read_sighting(&r, kind, witness);
+            err = read_observation(&r, kind, observer);
             continue;
         }
         omq_params_read(&r, &read);

@@ -1,4 +1,4 @@
-/* trace.h - the file in which one party of a test network records its sightings.
+/* trace.h - the file in which one party of a test network records its observations.
  *
  *   trace    = "omq-trace" | version:u8 | record*
  *   record   = 0:u8 | the network's parameters, as in the directory
@@ -8,7 +8,7 @@
 #ifndef OMQ_MIXNET_TRACE_TRACE_H
 #define OMQ_MIXNET_TRACE_TRACE_H
 
-#include "mixnet/trace/sighting.h"
+#include "mixnet/trace/observation.h"
 
 #define OMQ_TRACE_VERSION 1
 #define OMQ_TRACE_FILE "trace"
@@ -16,11 +16,11 @@
 
 void omq_trace_write_head(struct omq_buf *out);
 void omq_trace_write_params(struct omq_buf *out, const struct omq_params *params);
-void omq_trace_write_sighting(struct omq_buf *out, const struct omq_sighting *sighting);
+void omq_trace_write_observation(struct omq_buf *out, const struct omq_observation *observation);
 
-/* Shows the witness each sighting, with `gateway` 0, and sets *params from each such record. A last
- * sighting that is cut short is left out, since its writer may be running still. */
-OMQ_MUST_USE enum omq_err omq_trace_read(struct omq_bytes trace, struct omq_witness witness,
+/* Shows the observer each observation, with `gateway` 0, and sets *params from each such record. A
+ * last observation that is cut short is left out, since its writer may be running still. */
+OMQ_MUST_USE enum omq_err omq_trace_read(struct omq_bytes trace, struct omq_observer observer,
                                          struct omq_params *params);
 
 #endif

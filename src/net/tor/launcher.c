@@ -24,12 +24,12 @@
 
 /* Runs its arguments once for each line read, with output to the file $0, and reports each exit
  * status. The trap makes it outlast tor when both are told to end. */
-static const char keeper_script[] =
+static const char rekey_script[] =
     "trap exit TERM; umask 077; while read -r _; do \"$@\" </dev/null >\"$0\" 2>&1; echo $?; done";
 
 struct omq_launcher {
     char *program, *data, *log, *port_file, *cookie;
-    pid_t keeper;
+    pid_t rekey;
     int channel;
     struct event *reports;
     struct omq_timer *timer;
@@ -88,7 +88,7 @@ static void on_report(int fd, short what, void *ctx) {
 }
 
 /* Options on the command line win over the user's torrc. */
-static int start_keeper(struct omq_launcher *l, const struct omq_launcher_config *config) {
+static int start_rekey(struct omq_launcher *l, const struct omq_launcher_config *config) {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0)
         return errno;
@@ -96,7 +96,7 @@ static int start_keeper(struct omq_launcher *l, const struct omq_launcher_config
     char *owner = omq_format("%ld", (long)getpid());
     /* clang-format off */
     const char *const argv[] = {
-        "/bin/sh", "-c", keeper_script, l->log, l->program,
+        "/bin/sh", "-c", rekey_script, l->log, l->program,
         "-f", config->torrc ? config->torrc : "/dev/null",
         "--defaults-torrc", "/dev/null",
         "--DataDirectory", l->data,
@@ -112,7 +112,7 @@ static int start_keeper(struct omq_launcher *l, const struct omq_launcher_config
         NULL,
     };
     /* clang-format on */
-    int error = omq_spawn(&l->keeper, argv, pair[1]);
+    int error = omq_spawn(&l->rekey, argv, pair[1]);
     close(pair[1]);
     l->channel = pair[0];
     free(pid_file);
@@ -140,9 +140,9 @@ enum omq_err omq_launcher_new(struct omq_launcher **out, struct event_base *base
         .ended = config->ended,
         .ctx = config->ctx,
     };
-    int error = start_keeper(l, config);
+    int error = start_rekey(l, config);
     if (error) {
-        l->keeper = 0;
+        l->rekey = 0;
         omq_launcher_free(l);
         return OMQ_FAIL(diag, OMQ_ERR_IO, "run a tor yourself, and set tor.control",
                         "cannot launch tor: %s", strerror(error));
@@ -156,12 +156,12 @@ enum omq_err omq_launcher_new(struct omq_launcher **out, struct event_base *base
 }
 
 /* The signal is repeated, since one that arrives just before tor starts would miss it. */
-static void end_keeper(pid_t keeper) {
+static void end_rekey(pid_t rekey) {
     omq_time give_up = omq_clock_monotonic() + EXIT_WAIT;
     do {
-        kill(-keeper, omq_clock_monotonic() < give_up ? SIGTERM : SIGKILL);
+        kill(-rekey, omq_clock_monotonic() < give_up ? SIGTERM : SIGKILL);
         usleep(10000);
-    } while (waitpid(keeper, NULL, WNOHANG) == 0);
+    } while (waitpid(rekey, NULL, WNOHANG) == 0);
 }
 
 void omq_launcher_free(struct omq_launcher *l) {
@@ -171,8 +171,8 @@ void omq_launcher_free(struct omq_launcher *l) {
         event_free(l->reports);
     if (l->channel >= 0)
         close(l->channel);
-    if (l->keeper > 0)
-        end_keeper(l->keeper);
+    if (l->rekey > 0)
+        end_rekey(l->rekey);
     omq_timer_free(l->timer);
     free(l->program);
     free(l->data);

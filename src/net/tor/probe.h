@@ -1,5 +1,5 @@
 /* probe.h - asks a SOCKS port whether a tor is behind it, for want of a control port.
- * The question is tor's own command RESOLVE, for a numeric address: tor answers that without
+ * The lookup is tor's own command RESOLVE, for a numeric address: tor answers that without
  * sending anything, and other proxies refuse it. */
 #ifndef OMQ_NET_TOR_PROBE_H
 #define OMQ_NET_TOR_PROBE_H

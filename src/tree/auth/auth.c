@@ -79,7 +79,7 @@ void omq_auth_review(struct omq_auth *a) {
     omq_auth_links_check(a);
 }
 
-/* The keeper's record leaves only by a link, and without a record nobody could link to us again:
+/* The rekeyer's record leaves only by a link, and without a record nobody could link to us again:
  * so it is after a crash, or if no member was running. */
 static void replace_missing_record(struct omq_auth *a) {
     const struct omq_auth_keys *keys = &a->config.keys;
@@ -91,7 +91,7 @@ static void replace_missing_record(struct omq_auth *a) {
     omq_buf_free(&event);
 }
 
-/* A keeper ignores a record while its grant seems to have expired. With no link left, the tree
+/* A rekeyer ignores a record while its grant seems to have expired. With no link left, the tree
  * would not show it again. */
 static omq_time deliver_at(const struct omq_auth *a) {
     bool awaits_answer = a->own_subscription && a->deliver_at != 0;

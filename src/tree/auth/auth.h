@@ -3,7 +3,7 @@
  *
  * Both ends of a link prove the key before the link reaches the tree, and again after a rotation.
  * A peer that cannot is a guest: it can exchange a rotation record, hand in an ask and get its
- * answer. For that, this module also stands between the keeper and the tree, as a network to the
+ * answer. For that, this module also stands between the rekeyer and the tree, as a network to the
  * one and a listener to the other. It does no I/O. */
 #ifndef OMQ_TREE_AUTH_AUTH_H
 #define OMQ_TREE_AUTH_AUTH_H
@@ -63,7 +63,7 @@ struct omq_auth_config {
     uint8_t first_key[OMQ_KEY_LEN];
     struct omq_auth_keys keys;
     struct omq_auth_host host;
-    struct omq_network_listener keeper;
+    struct omq_network_listener rekey;
     struct omq_cursor cursor;
     struct omq_bytes record; /* as last stored, or empty; read during the call only */
 };
@@ -71,7 +71,7 @@ struct omq_auth_config {
 struct omq_auth;
 struct omq_auth_link;
 
-/* To start: make this, make the tree with its listener, and give the keeper the network that
+/* To start: make this, make the tree with its listener, and give the rekeyer the network that
  * omq_auth_start returns. */
 struct omq_auth *omq_auth_new(const struct omq_auth_config *config);
 struct omq_network_listener omq_auth_listener(struct omq_auth *a);

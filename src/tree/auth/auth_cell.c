@@ -3,7 +3,7 @@
 #include "tree/frame.h"
 
 void omq_auth_cell_write(struct omq_buf *out, const struct omq_auth_cell *cell, size_t size) {
-    OMQ_ASSERT(OMQ_AUTH_CELL_HEADER + cell->piece.len <= size);
+    OMQ_ASSERT(OMQ_AUTH_CELL_HEADER + cell->fragment.len <= size);
     out->len = 0;
     omq_buf_u8(out, OMQ_AUTH_VERSION);
     omq_buf_u32(out, cell->statement.demanded);
@@ -12,7 +12,7 @@ void omq_auth_cell_write(struct omq_buf *out, const struct omq_auth_cell *cell, 
     omq_buf_u8(out, cell->kind);
     omq_buf_u32(out, (uint32_t)cell->total);
     omq_buf_u32(out, (uint32_t)cell->offset);
-    omq_buf_bytes16(out, cell->piece);
+    omq_buf_bytes16(out, cell->fragment);
     omq_buf_extend(out, size - out->len);
 }
 
@@ -33,9 +33,9 @@ enum omq_err omq_auth_cell_parse(struct omq_auth_cell *out, struct omq_bytes byt
     out->kind = omq_reader_u8(&r);
     out->total = omq_reader_u32(&r);
     out->offset = omq_reader_u32(&r);
-    out->piece = omq_reader_bytes16(&r);
+    out->fragment = omq_reader_bytes16(&r);
     if (r.failed || version == 0 || out->statement.demanded == 0 || out->kind > OMQ_AUTH_ANSWER ||
-        out->offset > out->total || out->piece.len > out->total - out->offset)
+        out->offset > out->total || out->fragment.len > out->total - out->offset)
         return OMQ_ERR_MALFORMED;
     return out->total > longest(out->kind) ? OMQ_ERR_LIMIT : OMQ_OK;
 }

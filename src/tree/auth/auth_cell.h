@@ -1,9 +1,9 @@
 /* auth_cell.h - the cells that carry proofs of the overlay key, and what guests may exchange.
  *
  *   cell = version:u8 | demanded:u32 | generation:u32 | proof[32]
- *          | kind:u8 | total:u32 | offset:u32 | piece:bytes16 | zeros
+ *          | kind:u8 | total:u32 | offset:u32 | fragment:bytes16 | zeros
  *
- * Every cell repeats its sender's statement, and may carry the next piece of one message. */
+ * Every cell repeats its sender's statement, and may carry the next fragment of one message. */
 #ifndef OMQ_TREE_AUTH_AUTH_CELL_H
 #define OMQ_TREE_AUTH_AUTH_CELL_H
 
@@ -23,7 +23,7 @@ struct omq_auth_cell {
     struct omq_auth_statement statement;
     uint8_t kind; /* as in struct omq_auth_control; OMQ_AUTH_OTHER has no message */
     size_t total, offset;
-    struct omq_bytes piece;
+    struct omq_bytes fragment;
 };
 
 /* Replaces what `out` holds with a cell of `size` bytes. */

@@ -1,11 +1,12 @@
-/* The events of generation 0 that cross between the keeper, the tree and guests. A member publishes
- * its guests' asks and hands them their answers, and a guest sends its own ask to its hosts. */
+/* The events of generation 0 that cross between the rekeyer, the tree and guests. A member
+ * publishes its guests' asks and hands them their answers, and a guest sends its own ask to its
+ * hosts. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "tree/auth/auth_internal.h"
 
-#define ANSWERS_ID UINT64_MAX /* the broker and the keeper count up to theirs */
+#define ANSWERS_ID UINT64_MAX /* the broker and the rekeyer count up to theirs */
 #define LEAST_ASK (2 * OMQ_KIB)
 #define MAX_QUEUED_BYTES (16 * OMQ_MIB)
 #define MAX_QUEUED_ASKS 64
@@ -14,13 +15,13 @@
 static const struct omq_allowance from_guests = {1.0 * OMQ_KIB, .burst = OMQ_AUTH_MAX_ASK};
 
 struct submission {
-    uint64_t serial;        /* ours, once the tree has taken it */
-    uint64_t keeper_serial; /* 0 for a guest's ask */
+    uint64_t serial;       /* ours, once the tree has taken it */
+    uint64_t rekey_serial; /* 0 for a guest's ask */
     struct omq_buf bytes;
 };
 
-static const struct omq_network_listener *keeper_of(void *ctx) {
-    return &((struct omq_auth *)ctx)->config.keeper;
+static const struct omq_network_listener *rekey_of(void *ctx) {
+    return &((struct omq_auth *)ctx)->config.rekey;
 }
 
 static const struct omq_network *tree_of(void *ctx) {
@@ -28,10 +29,10 @@ static const struct omq_network *tree_of(void *ctx) {
 }
 
 void omq_auth_events_deliver(struct omq_auth *a, struct omq_bytes event) {
-    keeper_of(a)->deliver(keeper_of(a)->ctx, a->config.cursor, event);
+    rekey_of(a)->deliver(rekey_of(a)->ctx, a->config.cursor, event);
 }
 
-/* Looks at an event of generation 0 on its way to or from the keeper. */
+/* Looks at an event of generation 0 on its way to or from the rekeyer. */
 static struct omq_auth_control observe(struct omq_auth *a, struct omq_bytes event) {
     struct omq_auth_control control = omq_auth_inspect(a, event);
     omq_auth_adopt(a, event, control);
@@ -52,9 +53,9 @@ static bool is_control(struct omq_event *event, struct omq_bytes bytes) {
 
 /* --- What goes to the tree --- */
 
-static void enqueue(struct omq_auth *a, uint64_t keeper_serial, struct omq_bytes bytes) {
+static void enqueue(struct omq_auth *a, uint64_t rekey_serial, struct omq_bytes bytes) {
     struct submission *s = omq_alloc(1, sizeof *s);
-    s->keeper_serial = keeper_serial;
+    s->rekey_serial = rekey_serial;
     omq_buf_put(&s->bytes, bytes.data, bytes.len);
     omq_deque_push(&a->queue, s);
     a->queued_bytes += bytes.len;
@@ -69,10 +70,10 @@ static void divert(struct omq_auth *a, uint64_t serial, struct omq_bytes ask) {
     a->diverted = serial;
 }
 
-/* The keeper's next submission for the tree. Without the key, its asks go to hosts instead. */
+/* The rekeyer's next submission for the tree. Without the key, its asks go to hosts instead. */
 static bool pull(struct omq_auth *a, uint64_t *serial, struct omq_bytes *bytes) {
     struct omq_event event;
-    while (keeper_of(a)->next(keeper_of(a)->ctx, serial, bytes)) {
+    while (rekey_of(a)->next(rekey_of(a)->ctx, serial, bytes)) {
         if (is_control(&event, *bytes) && omq_event_parse_submission(&event, *bytes) == OMQ_OK &&
             observe(a, event.whole).kind == OMQ_AUTH_ASK && !omq_auth_has_key(a)) {
             divert(a, *serial, event.whole);
@@ -84,7 +85,7 @@ static bool pull(struct omq_auth *a, uint64_t *serial, struct omq_bytes *bytes) 
     return false;
 }
 
-/* A tree with no link takes nothing, so we look ahead for an ask or an answer. The keeper's own
+/* A tree with no link takes nothing, so we look ahead for an ask or an answer. The rekeyer's own
  * events come first or take turns with the apps', so two of those end the search. */
 static void pull_ahead(struct omq_auth *a) {
     struct omq_event event;
@@ -107,7 +108,7 @@ static bool on_next(void *ctx, uint64_t *serial, struct omq_bytes *bytes) {
         *bytes = omq_buf_view(&a->lent);
     } else if (pull(a, serial, bytes)) {
         s = omq_alloc(1, sizeof *s);
-        s->keeper_serial = *serial;
+        s->rekey_serial = *serial;
     } else {
         return false;
     }
@@ -118,16 +119,16 @@ static bool on_next(void *ctx, uint64_t *serial, struct omq_bytes *bytes) {
 
 static void on_committed(void *ctx, uint64_t serial, struct omq_cursor by) {
     struct omq_auth *a = ctx;
-    uint64_t keeper_serial = 0;
+    uint64_t rekey_serial = 0;
     for (struct submission *s; (s = omq_deque_at(&a->taken, 0)) && s->serial <= serial;) {
-        keeper_serial = OMQ_MAX(keeper_serial, s->keeper_serial);
-        a->uncommitted -= s->keeper_serial != 0;
+        rekey_serial = OMQ_MAX(rekey_serial, s->rekey_serial);
+        a->uncommitted -= s->rekey_serial != 0;
         free(omq_deque_pop(&a->taken));
     }
-    if (keeper_serial > a->diverted)
+    if (rekey_serial > a->diverted)
         a->diverted = 0;
-    if (keeper_serial)
-        keeper_of(a)->committed(keeper_of(a)->ctx, keeper_serial, by);
+    if (rekey_serial)
+        rekey_of(a)->committed(rekey_of(a)->ctx, rekey_serial, by);
 }
 
 /* --- Guests' asks --- */
@@ -218,7 +219,7 @@ void omq_auth_events_work(struct omq_auth *a) {
     if (a->diverted && a->uncommitted == 0) {
         uint64_t serial = a->diverted;
         a->diverted = 0;
-        keeper_of(a)->committed(keeper_of(a)->ctx, serial, a->config.cursor);
+        rekey_of(a)->committed(rekey_of(a)->ctx, serial, a->config.cursor);
     }
 }
 
@@ -245,7 +246,7 @@ static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes bytes) 
     struct omq_auth *a = ctx;
     struct omq_event event;
     a->config.cursor = at;
-    keeper_of(a)->deliver(keeper_of(a)->ctx, at, bytes);
+    rekey_of(a)->deliver(rekey_of(a)->ctx, at, bytes);
     if (is_control(&event, bytes)) {
         observe(a, bytes);
         omq_auth_review(a);
@@ -254,18 +255,18 @@ static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes bytes) 
 
 static void on_advanced(void *ctx, struct omq_cursor to) {
     ((struct omq_auth *)ctx)->config.cursor = to;
-    keeper_of(ctx)->advanced(keeper_of(ctx)->ctx, to);
+    rekey_of(ctx)->advanced(rekey_of(ctx)->ctx, to);
 }
 
 static void on_gap(void *ctx) {
-    keeper_of(ctx)->gap(keeper_of(ctx)->ctx);
+    rekey_of(ctx)->gap(rekey_of(ctx)->ctx);
 }
 
-/* The keeper looks at the record every second, and checking its signature once is enough. */
-static void on_answer(void *ctx, uint64_t question, uint64_t position, struct omq_bytes bytes) {
+/* The rekeyer looks at the record every second, and checking its signature once is enough. */
+static void on_answer(void *ctx, uint64_t lookup, uint64_t position, struct omq_bytes bytes) {
     struct omq_auth *a = ctx;
     struct omq_event event;
-    keeper_of(a)->answer(keeper_of(a)->ctx, question, position, bytes);
+    rekey_of(a)->answer(rekey_of(a)->ctx, lookup, position, bytes);
     if (is_control(&event, bytes) && memcmp(event.id, a->inspected, OMQ_ID_LEN) != 0) {
         if (observe(a, bytes).kind == OMQ_AUTH_RECORD)
             memcpy(a->inspected, event.id, OMQ_ID_LEN);
@@ -273,8 +274,8 @@ static void on_answer(void *ctx, uint64_t question, uint64_t position, struct om
     }
 }
 
-static void on_answered(void *ctx, uint64_t question, bool complete) {
-    keeper_of(ctx)->answered(keeper_of(ctx)->ctx, question, complete);
+static void on_answered(void *ctx, uint64_t lookup, bool complete) {
+    rekey_of(ctx)->answered(rekey_of(ctx)->ctx, lookup, complete);
 }
 
 struct omq_network_listener omq_auth_listener(struct omq_auth *a) {
@@ -288,7 +289,7 @@ struct omq_network_listener omq_auth_listener(struct omq_auth *a) {
                                          .answered = on_answered};
 }
 
-/* --- The network that the keeper calls. It only notes which answer the keeper awaits. --- */
+/* --- The network that the rekeyer calls. It only notes which answer the rekeyer awaits. --- */
 
 static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes bytes, omq_time since,
                               omq_time now) {
@@ -320,8 +321,8 @@ static struct omq_cursor head(void *ctx) {
     return tree_of(ctx)->head(tree_of(ctx)->ctx);
 }
 
-static enum omq_err ask(void *ctx, uint64_t id, const struct omq_question *question) {
-    return tree_of(ctx)->ask(tree_of(ctx)->ctx, id, question);
+static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request *lookup) {
+    return tree_of(ctx)->ask(tree_of(ctx)->ctx, id, lookup);
 }
 
 static void forget(void *ctx, uint64_t id) {

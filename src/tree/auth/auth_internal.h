@@ -51,16 +51,16 @@ struct omq_auth {
     omq_time grace_ends; /* the owner's, or 0 */
     struct omq_buf record;
     struct omq_auth_control announced; /* what `record` says */
-    omq_time deliver_at;           /* when the keeper is next shown it, if it has not followed */
+    omq_time deliver_at;           /* when the rekeyer is next shown it, if it has not followed */
     uint8_t inspected[OMQ_ID_LEN]; /* the record that the tree last retained */
 
     /* auth_events.c */
     struct omq_deque queue; /* submissions that the tree has yet to take */
     struct omq_deque taken; /* those that it has yet to commit, without their bytes */
     size_t queued_bytes;
-    size_t uncommitted; /* the keeper's, in both */
+    size_t uncommitted; /* the rekeyer's, in both */
     uint64_t serial;
-    uint64_t diverted; /* the keeper's serial of an ask that went to hosts, until committed */
+    uint64_t diverted; /* the rekeyer's serial of an ask that went to hosts, until committed */
     struct omq_buf lent;
     struct omq_buf own_ask; /* this node's, as a guest; or empty */
     uint64_t own_ask_number;
@@ -82,7 +82,7 @@ void omq_auth_links_check(struct omq_auth *a);
 void omq_auth_links_work(struct omq_auth *a);
 omq_time omq_auth_links_deadline(const struct omq_auth *a);
 
-/* auth_events.c: asks and answers, between the keeper, the tree and guests. */
+/* auth_events.c: asks and answers, between the rekeyer, the tree and guests. */
 void omq_auth_events_take_ask(struct omq_auth *a, struct omq_auth_link *from,
                               struct omq_bytes message);
 void omq_auth_events_deliver(struct omq_auth *a, struct omq_bytes event);

@@ -159,11 +159,11 @@ static void send_cell(struct omq_auth *a, struct omq_auth_link *link) {
     struct omq_reader r = omq_reader_of(omq_buf_view(&out->bytes));
     omq_reader_take(&r, out->mark);
     struct omq_auth_cell cell = {link->said, out->kind, out->bytes.len, out->mark};
-    cell.piece = omq_reader_take(&r, OMQ_MIN(r.left, size - OMQ_AUTH_CELL_HEADER));
+    cell.fragment = omq_reader_take(&r, OMQ_MIN(r.left, size - OMQ_AUTH_CELL_HEADER));
     omq_auth_cell_write(&a->cell, &cell, size);
-    if (!link->admitted && cell.piece.len > 0)
+    if (!link->admitted && cell.fragment.len > 0)
         omq_bucket_spend(&a->to_guests, to_guests, (double)size, a->now);
-    out->mark += cell.piece.len;
+    out->mark += cell.fragment.len;
     if (r.left == 0)
         clear(out);
     /* Counting from the tick, and not from now, keeps the link's phase. */
@@ -196,9 +196,9 @@ static void take_message(struct omq_auth *a, struct omq_auth_link *link) {
         omq_auth_events_deliver(a, bytes);
 }
 
-/* A first piece replaces any message that was under way. */
-static enum omq_err take_piece(struct omq_auth *a, struct omq_auth_link *link,
-                               const struct omq_auth_cell *cell) {
+/* A first fragment replaces any message that was under way. */
+static enum omq_err take_fragment(struct omq_auth *a, struct omq_auth_link *link,
+                                  const struct omq_auth_cell *cell) {
     struct omq_auth_message *in = &link->in;
     if (cell->offset == 0) {
         clear(in);
@@ -207,7 +207,7 @@ static enum omq_err take_piece(struct omq_auth *a, struct omq_auth_link *link,
     }
     if (cell->kind != in->kind || cell->total != in->mark || cell->offset != in->bytes.len)
         return OMQ_ERR_MALFORMED;
-    omq_buf_put(&in->bytes, cell->piece.data, cell->piece.len);
+    omq_buf_put(&in->bytes, cell->fragment.data, cell->fragment.len);
     if (in->kind != OMQ_AUTH_OTHER && in->bytes.len == in->mark) {
         take_message(a, link);
         clear(in);
@@ -228,7 +228,7 @@ static enum omq_err take_cell(struct omq_auth *a, struct omq_auth_link *link,
         link->proven = 0;
     link->heard = cell.statement;
     a->claimed = OMQ_MAX(a->claimed, link->heard.demanded);
-    return take_piece(a, link, &cell);
+    return take_fragment(a, link, &cell);
 }
 
 void omq_auth_receive(struct omq_auth *a, struct omq_auth_link *link, struct omq_bytes cell,

@@ -23,15 +23,15 @@ extern const struct omq_config_key omq_store_keys[];
 
 /* What a store reports, always from the event loop: never from inside its opening or another of
  * its functions. The callbacks may call the store's functions, but not close it. */
-struct omq_store_follower {
+struct omq_store_listener {
     void *ctx;
     /* At start, each retained value. */
-    void (*restore)(void *ctx, const struct omq_log_entry *retained);
-    /* At start each stored entry, and later each new one once it is durable, by position. */
-    void (*follow)(void *ctx, const struct omq_log_entry *entry);
+    void (*restore)(void *ctx, const struct omq_stored_record *retained);
+    /* At start each stored record, and later each new one once it is durable, by position. */
+    void (*follow)(void *ctx, const struct omq_stored_record *record);
     /* Once, after the replay: the log's random id, never 0, and the highest position trimmed. */
     void (*ready)(void *ctx, uint64_t log, uint64_t trimmed);
-    /* After `ready`, and after each later batch of entries: the time to poll the matcher. */
+    /* After `ready`, and after each later batch of records: the time to poll the matcher. */
     void (*caught_up)(void *ctx);
     /* The stored data cannot be read, and the store will report nothing more. */
     void (*failed)(void *ctx, const struct omq_diag *diag);
@@ -41,7 +41,7 @@ struct omq_store_options {
     const struct omq_store_config *config;
     const char *dir; /* the node's directory, which exists */
     struct event_base *base;
-    struct omq_store_follower follower;
+    struct omq_store_listener listener;
 };
 
 /* An open store. Each function takes `store.ctx`. */

@@ -23,15 +23,15 @@ static const struct omq_db_schema schema = {
         NULL,
     }};
 
-/* An entry on its way to the disk. */
+/* A record on its way to the disk. */
 struct pending {
     uint64_t ticket;
-    struct omq_log_entry entry;
+    struct omq_stored_record record;
     uint8_t event[];
 };
 
 struct store {
-    struct omq_store_follower follower;
+    struct omq_store_listener listener;
     struct omq_db *reader; /* until the replay */
     struct event *replay;
     struct omq_writer *writer;
@@ -40,31 +40,31 @@ struct store {
     uint64_t head; /* the last position given out */
 };
 
-static void append(void *ctx, const struct omq_log_entry *entry) {
+static void append(void *ctx, const struct omq_stored_record *record) {
     struct store *s = ctx;
-    struct pending *p = omq_alloc(1, sizeof *p + entry->event.len);
-    p->entry = *entry;
-    p->entry.position = ++s->head;
-    if (entry->event.len > 0)
-        p->entry.event.data = memcpy(p->event, entry->event.data, entry->event.len);
+    struct pending *p = omq_alloc(1, sizeof *p + record->event.len);
+    p->record = *record;
+    p->record.position = ++s->head;
+    if (record->event.len > 0)
+        p->record.event.data = memcpy(p->event, record->event.data, record->event.len);
     p->ticket = omq_writer_put(s->writer, "INSERT OR REPLACE INTO log VALUES (?, ?, ?, ?)",
-                               OMQ_DB_ARGS(OMQ_DB_INT(s->head), OMQ_DB_INT(entry->time),
-                                           OMQ_DB_BLOB(OMQ_BYTES(entry->space, OMQ_ID_LEN)),
-                                           OMQ_DB_BLOB(entry->event)));
+                               OMQ_DB_ARGS(OMQ_DB_INT(s->head), OMQ_DB_INT(record->time),
+                                           OMQ_DB_BLOB(OMQ_BYTES(record->space, OMQ_ID_LEN)),
+                                           OMQ_DB_BLOB(record->event)));
     omq_deque_push(&s->pending, p);
 }
 
 static void retain(void *ctx, const uint8_t slot[static OMQ_ID_LEN],
-                   const struct omq_log_entry *entry) {
+                   const struct omq_stored_record *record) {
     struct store *s = ctx;
-    struct omq_db_value space = OMQ_DB_BLOB(OMQ_BYTES(entry->space, OMQ_ID_LEN));
+    struct omq_db_value space = OMQ_DB_BLOB(OMQ_BYTES(record->space, OMQ_ID_LEN));
     struct omq_db_value name = OMQ_DB_BLOB(OMQ_BYTES(slot, OMQ_ID_LEN));
     /* A removal stays as an empty row while the log still holds a value that it must outrank. */
     omq_writer_put(s->writer,
                    "INSERT INTO retained VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (space, slot)"
                    " DO UPDATE SET position = ?3, time = ?4, event = ?5 WHERE position < ?3",
-                   OMQ_DB_ARGS(space, name, OMQ_DB_INT(entry->position), OMQ_DB_INT(entry->time),
-                               OMQ_DB_BLOB(entry->event)));
+                   OMQ_DB_ARGS(space, name, OMQ_DB_INT(record->position), OMQ_DB_INT(record->time),
+                               OMQ_DB_BLOB(record->event)));
 }
 
 static void trim(void *ctx, uint64_t through) {
@@ -84,34 +84,34 @@ static void on_committed(void *ctx, uint64_t ticket) {
     bool any = false;
     for (struct pending *p; (p = omq_deque_at(&s->pending, 0)) && p->ticket <= ticket;) {
         omq_deque_pop(&s->pending);
-        s->follower.follow(s->follower.ctx, &p->entry);
+        s->listener.follow(s->listener.ctx, &p->record);
         free(p);
         any = true;
     }
     if (any)
-        s->follower.caught_up(s->follower.ctx);
+        s->listener.caught_up(s->listener.ctx);
 }
 
 struct replay {
-    void (*report)(void *ctx, const struct omq_log_entry *entry);
+    void (*report)(void *ctx, const struct omq_stored_record *record);
     void *ctx;
     bool damaged;
 };
 
 static bool replay_row(void *ctx, const struct omq_db_row *row) {
     struct replay *replay = ctx;
-    struct omq_log_entry entry = {omq_db_int(row, 0), omq_db_int(row, 1)};
-    entry.event = omq_db_blob(row, 3);
-    replay->damaged = !omq_db_copy(row, 2, entry.space, sizeof entry.space);
+    struct omq_stored_record record = {omq_db_int(row, 0), omq_db_int(row, 1)};
+    record.event = omq_db_blob(row, 3);
+    replay->damaged = !omq_db_copy(row, 2, record.space, sizeof record.space);
     if (!replay->damaged)
-        replay->report(replay->ctx, &entry);
+        replay->report(replay->ctx, &record);
     return !replay->damaged;
 }
 
 static bool replay_rows(struct store *s, const char *sql,
-                        void (*report)(void *ctx, const struct omq_log_entry *entry),
+                        void (*report)(void *ctx, const struct omq_stored_record *record),
                         struct omq_diag *diag) {
-    struct replay replay = {report, s->follower.ctx};
+    struct replay replay = {report, s->listener.ctx};
     enum omq_err err = omq_db_run(s->reader, sql, NULL, replay_row, &replay, diag);
     if (replay.damaged)
         err = OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "move it away to start with an empty log",
@@ -125,17 +125,17 @@ static void on_replay(evutil_socket_t fd, short what, void *ctx) {
     struct omq_diag diag = {0};
     uint64_t trimmed = s->trimmed;
     bool ok = replay_rows(s, "SELECT position, time, space, event FROM retained WHERE event != x''",
-                          s->follower.restore, &diag) &&
+                          s->listener.restore, &diag) &&
               replay_rows(s, "SELECT position, time, space, event FROM log ORDER BY position",
-                          s->follower.follow, &diag);
+                          s->listener.follow, &diag);
     omq_db_close(s->reader);
     s->reader = NULL;
     if (!ok) {
-        s->follower.failed(s->follower.ctx, &diag);
+        s->listener.failed(s->listener.ctx, &diag);
         return;
     }
-    s->follower.ready(s->follower.ctx, s->log, trimmed);
-    s->follower.caught_up(s->follower.ctx);
+    s->listener.ready(s->listener.ctx, s->log, trimmed);
+    s->listener.caught_up(s->listener.ctx);
 }
 
 static bool read_meta(void *ctx, const struct omq_db_row *row) {
@@ -175,7 +175,7 @@ static void close_store(void *ctx) {
 enum omq_err omq_sqlite_store_open(struct omq_store_backend *out,
                                    const struct omq_store_options *options, struct omq_diag *diag) {
     struct store *s = omq_alloc(1, sizeof *s);
-    s->follower = options->follower;
+    s->listener = options->listener;
     char *path = omq_format("%s/%s", options->dir, OMQ_SQLITE_STORE_FILE);
     enum omq_err err = omq_db_open(&s->reader, path, &schema, diag);
     if (err == OMQ_OK)

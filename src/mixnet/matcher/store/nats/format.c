@@ -15,13 +15,13 @@ static enum omq_err check(const struct omq_reader *r, uint8_t version, uint8_t l
                     "NATS holds something that is not part of an onionmq log");
 }
 
-void omq_nats_batch_add(struct omq_buf *batch, const struct omq_log_entry *entry) {
+void omq_nats_batch_add(struct omq_buf *batch, const struct omq_stored_record *record) {
     if (batch->len == 0)
         omq_buf_u8(batch, FORMAT);
-    omq_buf_u64(batch, entry->position);
-    omq_buf_u64(batch, entry->time);
-    omq_buf_put(batch, entry->space, OMQ_ID_LEN);
-    omq_buf_bytes32(batch, entry->event);
+    omq_buf_u64(batch, record->position);
+    omq_buf_u64(batch, record->time);
+    omq_buf_put(batch, record->space, OMQ_ID_LEN);
+    omq_buf_bytes32(batch, record->event);
 }
 
 void omq_nats_batch_stamp(struct omq_buf *out, struct omq_bytes batch, uint64_t unread) {
@@ -36,23 +36,23 @@ uint64_t omq_nats_batch_unread(struct omq_bytes batch) {
 }
 
 enum omq_err omq_nats_batch_read(struct omq_bytes batch, uint64_t *position,
-                                 void (*each)(void *ctx, const struct omq_log_entry *entry),
+                                 void (*each)(void *ctx, const struct omq_stored_record *record),
                                  void *ctx, struct omq_diag *diag) {
     struct omq_reader r = omq_reader_of(batch);
     uint8_t version = omq_reader_u8(&r);
     if (version == STAMPED_BATCH)
         omq_reader_u64(&r);
     while ((version == FORMAT || version == STAMPED_BATCH) && r.left > 0) {
-        struct omq_log_entry entry = {0};
-        entry.position = omq_reader_u64(&r);
-        entry.time = omq_reader_u64(&r);
-        omq_reader_copy(&r, entry.space, OMQ_ID_LEN);
-        entry.event = omq_reader_bytes32(&r);
+        struct omq_stored_record record = {0};
+        record.position = omq_reader_u64(&r);
+        record.time = omq_reader_u64(&r);
+        omq_reader_copy(&r, record.space, OMQ_ID_LEN);
+        record.event = omq_reader_bytes32(&r);
         if (r.failed)
             break;
-        *position = entry.position = OMQ_MAX(entry.position, *position + 1);
+        *position = record.position = OMQ_MAX(record.position, *position + 1);
         if (each)
-            each(ctx, &entry);
+            each(ctx, &record);
     }
     return check(&r, version, STAMPED_BATCH, diag);
 }

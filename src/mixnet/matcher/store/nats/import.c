@@ -17,15 +17,15 @@ struct import {
     struct omq_diag *diag;
 };
 
-static void on_restore(void *ctx, const struct omq_log_entry *entry) {
+static void on_restore(void *ctx, const struct omq_stored_record *record) {
     struct import *im = ctx;
     struct omq_buf value = {0};
     struct omq_event event;
     uint64_t sequence;
-    if (im->err || omq_event_parse(&event, entry->event) != OMQ_OK)
+    if (im->err || omq_event_parse(&event, record->event) != OMQ_OK)
         return;
-    omq_nats_batch_add(&value, entry);
-    im->err = omq_cluster_retain(im->cluster, entry->space, event.slot, omq_buf_view(&value),
+    omq_nats_batch_add(&value, record);
+    im->err = omq_cluster_retain(im->cluster, record->space, event.slot, omq_buf_view(&value),
                                  &sequence, im->diag);
     omq_buf_free(&value);
 }
@@ -36,10 +36,10 @@ static void flush(struct import *im) {
     im->batch.len = 0;
 }
 
-static void on_follow(void *ctx, const struct omq_log_entry *entry) {
+static void on_follow(void *ctx, const struct omq_stored_record *record) {
     struct import *im = ctx;
-    omq_nats_batch_add(&im->batch, entry);
-    im->events += !omq_is_terms_space(entry->space);
+    omq_nats_batch_add(&im->batch, record);
+    im->events += !omq_is_terms_space(record->space);
     if (im->batch.len >= OMQ_NATS_BATCH)
         flush(im);
 }

@@ -39,8 +39,8 @@ static enum omq_err take_batch(void *ctx, uint64_t sequence, struct omq_bytes ba
     return OMQ_OK;
 }
 
-static void measure(void *ctx, const struct omq_log_entry *entry) {
-    *(size_t *)ctx = entry->event.len;
+static void measure(void *ctx, const struct omq_stored_record *record) {
+    *(size_t *)ctx = record->event.len;
 }
 
 static enum omq_err take_retained(void *ctx, uint64_t sequence, struct omq_bytes value,
@@ -97,7 +97,8 @@ static enum omq_err skip_past_retained(struct omq_mirror *m, struct omq_diag *di
     struct omq_buf batch = {0};
     if (m->retained_through <= m->position)
         return OMQ_OK;
-    omq_nats_batch_add(&batch, &(struct omq_log_entry){m->retained_through, 0, OMQ_TERMS_SPACE});
+    omq_nats_batch_add(&batch,
+                       &(struct omq_stored_record){m->retained_through, 0, OMQ_TERMS_SPACE});
     enum omq_err err = omq_mirror_append(m, omq_buf_view(&batch), diag);
     omq_buf_free(&batch);
     return err;
@@ -154,14 +155,14 @@ enum omq_err omq_mirror_check(struct omq_mirror *m, struct omq_diag *diag) {
 }
 
 enum omq_err omq_mirror_retain(struct omq_mirror *m, const uint8_t slot[static OMQ_ID_LEN],
-                               const struct omq_log_entry *entry, struct omq_diag *diag) {
+                               const struct omq_stored_record *record, struct omq_diag *diag) {
     struct omq_buf value = {0};
     uint64_t sequence;
-    omq_nats_batch_add(&value, entry);
+    omq_nats_batch_add(&value, record);
     enum omq_err err =
-        omq_cluster_retain(m->cluster, entry->space, slot, omq_buf_view(&value), &sequence, diag);
-    if (!err && sequence && entry->event.len == 0)
-        note(&m->removals, sequence, entry->position);
+        omq_cluster_retain(m->cluster, record->space, slot, omq_buf_view(&value), &sequence, diag);
+    if (!err && sequence && record->event.len == 0)
+        note(&m->removals, sequence, record->position);
     omq_buf_free(&value);
     return err;
 }

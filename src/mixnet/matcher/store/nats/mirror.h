@@ -11,11 +11,11 @@
 struct omq_mirror {
     struct omq_cluster *cluster;
     void *ctx;
-    /* Takes a retained value, or a batch of the log whose entries follow `position`. */
+    /* Takes a retained value, or a batch of the log whose records follow `position`. */
     void (*emit)(void *ctx, bool retained, uint64_t position, struct omq_bytes batch);
 
     struct omq_nats_mark mark;
-    uint64_t sequence, position;     /* the next message, and the last entry before it */
+    uint64_t sequence, position;     /* the next message, and the last record before it */
     struct omq_deque starts;         /* the same pair for each message since the mark */
     struct omq_deque removals;       /* the same for each retained value that is a removal */
     uint64_t retained_through;       /* the highest position in the bucket, at start */
@@ -35,7 +35,7 @@ OMQ_MUST_USE enum omq_err omq_mirror_read(struct omq_mirror *m, struct omq_diag 
 OMQ_MUST_USE enum omq_err omq_mirror_check(struct omq_mirror *m, struct omq_diag *diag);
 OMQ_MUST_USE enum omq_err omq_mirror_retain(struct omq_mirror *m,
                                             const uint8_t slot[static OMQ_ID_LEN],
-                                            const struct omq_log_entry *entry,
+                                            const struct omq_stored_record *record,
                                             struct omq_diag *diag);
 OMQ_MUST_USE enum omq_err omq_mirror_trim(struct omq_mirror *m, uint64_t through,
                                           struct omq_diag *diag);

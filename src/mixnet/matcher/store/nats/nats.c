@@ -1,10 +1,10 @@
 /* Joins the event loop to a thread that waits for the cluster. */
 #include "mixnet/matcher/store/nats/nats.h"
 
-#include "base/bell.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "base/wakeup.h"
 #include "crypto/table.h"
 #include "mixnet/matcher/store/nats/mirror.h"
 
@@ -26,17 +26,17 @@ struct report {
 struct unsaved {
     uint8_t key[2 * OMQ_ID_LEN]; /* the slot, then the space */
     uint64_t ticket;
-    struct omq_log_entry entry;
+    struct omq_stored_record record;
     UT_hash_handle hh;
     uint8_t event[];
 };
 
 struct store {
     /* The event loop's. */
-    struct omq_store_follower follower;
+    struct omq_store_listener listener;
     bool ready;
     uint64_t trimmed_at_start;
-    bool after_loss; /* of the next entry */
+    bool after_loss; /* of the next record */
     struct omq_diag shown;
 
     /* The thread's. */
@@ -51,7 +51,7 @@ struct store {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct omq_bell *bell;
+    struct omq_wakeup *wakeup;
     struct omq_deque batches, reports;
     struct unsaved *unsaved; /* oldest first */
     uint64_t ticket;
@@ -69,7 +69,7 @@ static void post(struct store *s, struct report head, struct omq_bytes batch) {
     pthread_mutex_lock(&s->lock);
     omq_deque_push(&s->reports, report);
     pthread_mutex_unlock(&s->lock);
-    omq_bell_ring(s->bell);
+    omq_wakeup_signal(s->wakeup);
 }
 
 static void emit(void *ctx, bool retained, uint64_t position, struct omq_bytes batch) {
@@ -113,7 +113,7 @@ static enum omq_err step(struct store *s, uint64_t trim, struct omq_diag *diag) 
     if (!err)
         err = read_news(s, diag);
     if (!err && s->saving &&
-        !(err = omq_mirror_retain(&s->mirror, s->saving->key, &s->saving->entry, diag))) {
+        !(err = omq_mirror_retain(&s->mirror, s->saving->key, &s->saving->record, diag))) {
         free(s->saving);
         s->saving = NULL;
     }
@@ -164,14 +164,14 @@ static void *work(void *ctx) {
     return NULL;
 }
 
-/* The first message after the mark may start with entries that have been trimmed. */
-static void follow(void *ctx, const struct omq_log_entry *entry) {
+/* The first message after the mark may start with records that have been trimmed. */
+static void follow(void *ctx, const struct omq_stored_record *record) {
     struct store *s = ctx;
-    struct omq_log_entry shown = *entry;
+    struct omq_stored_record shown = *record;
     shown.after_loss = s->after_loss;
     s->after_loss = false;
-    if (entry->position > s->trimmed_at_start)
-        s->follower.follow(s->follower.ctx, &shown);
+    if (record->position > s->trimmed_at_start)
+        s->listener.follow(s->listener.ctx, &shown);
 }
 
 static void pass_on(struct store *s, struct report *report) {
@@ -180,7 +180,7 @@ static void pass_on(struct store *s, struct report *report) {
     s->trimmed_at_start = report->mark.trimmed;
     switch (report->kind) {
     case RETAINED:
-        err = omq_nats_batch_read(batch, &report->position, s->follower.restore, s->follower.ctx,
+        err = omq_nats_batch_read(batch, &report->position, s->listener.restore, s->listener.ctx,
                                   NULL);
         break;
     case BATCH:
@@ -189,11 +189,11 @@ static void pass_on(struct store *s, struct report *report) {
         break;
     case READY:
         s->ready = true;
-        s->follower.ready(s->follower.ctx, report->mark.log, report->mark.trimmed);
+        s->listener.ready(s->listener.ctx, report->mark.log, report->mark.trimmed);
         break;
     case FAILED:
         s->ready = false;
-        s->follower.failed(s->follower.ctx, &s->trouble); /* the thread has ended */
+        s->listener.failed(s->listener.ctx, &s->trouble); /* the thread has ended */
     }
     OMQ_ASSERT(err == OMQ_OK); /* the mirror has read it once */
 }
@@ -208,7 +208,7 @@ static void on_reported(void *ctx) {
         pass_on(s, omq_deque_at(&reports, i));
     omq_deque_free_all(&reports);
     if (s->ready)
-        s->follower.caught_up(s->follower.ctx);
+        s->listener.caught_up(s->listener.ctx);
 }
 
 static void unlock_and_wake(struct store *s) {
@@ -216,9 +216,9 @@ static void unlock_and_wake(struct store *s) {
     pthread_mutex_unlock(&s->lock);
 }
 
-static void append(void *ctx, const struct omq_log_entry *entry) {
+static void append(void *ctx, const struct omq_stored_record *record) {
     struct store *s = ctx;
-    struct omq_log_entry next = *entry;
+    struct omq_stored_record next = *record;
     next.position = 0;
     pthread_mutex_lock(&s->lock);
     struct omq_buf *batch = omq_deque_at(&s->batches, s->batches.len - 1);
@@ -231,17 +231,17 @@ static void append(void *ctx, const struct omq_log_entry *entry) {
 }
 
 static void retain(void *ctx, const uint8_t slot[static OMQ_ID_LEN],
-                   const struct omq_log_entry *entry) {
+                   const struct omq_stored_record *record) {
     struct store *s = ctx;
-    struct unsaved *value = omq_alloc(1, sizeof *value + entry->event.len), *old;
+    struct unsaved *value = omq_alloc(1, sizeof *value + record->event.len), *old;
     memcpy(value->key, slot, OMQ_ID_LEN);
-    memcpy(value->key + OMQ_ID_LEN, entry->space, OMQ_ID_LEN);
-    value->entry = *entry;
-    if (entry->event.len > 0)
-        value->entry.event.data = memcpy(value->event, entry->event.data, entry->event.len);
+    memcpy(value->key + OMQ_ID_LEN, record->space, OMQ_ID_LEN);
+    value->record = *record;
+    if (record->event.len > 0)
+        value->record.event.data = memcpy(value->event, record->event.data, record->event.len);
     pthread_mutex_lock(&s->lock);
     HASH_FIND(hh, s->unsaved, value->key, sizeof value->key, old);
-    if (old && old->entry.position >= entry->position) {
+    if (old && old->record.position >= record->position) {
         free(value);
     } else {
         if (old)
@@ -272,7 +272,7 @@ static const struct omq_diag *trouble(void *ctx) {
 
 static void release(struct store *s) {
     omq_mirror_free(&s->mirror);
-    omq_bell_free(s->bell);
+    omq_wakeup_free(s->wakeup);
     free_batch(s->sending);
     while (s->batches.len > 0)
         free_batch(omq_deque_pop(&s->batches));
@@ -299,11 +299,11 @@ enum omq_err omq_nats_store_open(struct omq_store_backend *out,
     if (err)
         return err;
     struct store *s = omq_alloc(1, sizeof *s);
-    *s = (struct store){.follower = options->follower,
+    *s = (struct store){.listener = options->listener,
                         .mirror = {cluster, s, emit},
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .changed = PTHREAD_COND_INITIALIZER};
-    err = omq_bell_new(&s->bell, options->base, on_reported, s, diag);
+    err = omq_wakeup_new(&s->wakeup, options->base, on_reported, s, diag);
     if (!err)
         err = omq_thread_start(&s->thread, work, s, diag);
     if (err)

@@ -1,0 +1,55 @@
+/* joined_space.h - one joined space at work: its broker, its network, its front ends and listeners.
+ * Joined spaces share no key and no circuit, so neither can link two spaces. */
+#ifndef OMQ_PROXY_GATEWAY_JOINED_SPACE_H
+#define OMQ_PROXY_GATEWAY_JOINED_SPACE_H
+
+#include "proxy/gateway/app_listener.h"
+#include "proxy/gateway/config.h"
+#include "proxy/gateway/keys.h"
+#include "proxy/network/driver.h"
+#include "proxy/socks/server.h"
+
+/* What every joined space borrows from the gateway. The config and passwords change in place. */
+struct omq_gateway_context {
+    struct event_base *base;
+    const struct omq_home *home;
+    const struct omq_gateway_config *config;
+    struct omq_passwords *passwords;
+    struct omq_app_admission *admission;
+    struct omq_transport *transport;
+};
+
+struct omq_joined_space {
+    struct omq_alias alias;
+    const struct omq_gateway_context *context;
+    struct omq_space *space;
+    struct omq_broker *broker;
+    struct omq_keys *keys;
+    struct omq_driver driver;
+    struct omq_mqtt_server *mqtt;
+    struct omq_http_api *http;
+    struct omq_webhooks *webhooks;
+    struct omq_app_listener mqtt_listener, http_listener;
+    struct omq_joined_space *next;
+};
+
+/* Takes the space, even on failure. The listeners open at the first omq_joined_space_configure. */
+OMQ_MUST_USE enum omq_err omq_joined_space_start(struct omq_joined_space **out,
+                                                 const struct omq_gateway_context *context,
+                                                 struct omq_alias alias, struct omq_space *space,
+                                                 struct omq_diag *diag);
+/* Follows the config as it is now. */
+OMQ_MUST_USE enum omq_err omq_joined_space_configure(struct omq_joined_space *m,
+                                                     struct omq_diag *diag);
+/* Takes an app's connection. */
+void omq_joined_space_admit(struct omq_joined_space *m, const struct omq_arrival *arrival);
+/* Closes the listeners and every app's connection for good. The network runs on. */
+void omq_joined_space_dismiss_apps(struct omq_joined_space *m);
+void omq_joined_space_stop(struct omq_joined_space *m);
+
+/* Counts the events in the outbox of a space that no gateway is running. */
+OMQ_MUST_USE enum omq_err omq_joined_space_count_waiting(const struct omq_home *home,
+                                                         struct omq_alias alias, size_t *count,
+                                                         struct omq_diag *diag);
+
+#endif

@@ -1,0 +1,43 @@
+/* Messages in the clear, held once in memory and once on disk however many sessions wait. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "broker/internal.h"
+
+struct omq_shared_message *omq_shared_message_new(struct omq_broker *b,
+                                                  const struct omq_message *message) {
+    b->scratch.len = 0;
+    omq_message_write(&b->scratch, message);
+    struct omq_shared_message *shared = omq_alloc(1, sizeof *shared + b->scratch.len);
+    shared->refs = 1;
+    shared->len = b->scratch.len;
+    memcpy(shared->bytes, b->scratch.data, shared->len);
+    enum omq_err err = omq_message_parse(&shared->message, OMQ_BYTES(shared->bytes, shared->len));
+    OMQ_ASSERT(err == OMQ_OK);
+    if (message->expires)
+        shared->good_until =
+            omq_clock_elapsed() +
+            omq_time_since((message->time + message->expiry + 1) * OMQ_SECOND, omq_clock_utc());
+    b->status.queued_bytes += sizeof *shared + shared->len;
+    return shared;
+}
+
+void omq_shared_message_drop(struct omq_broker *b, struct omq_shared_message *shared) {
+    if (!shared || --shared->refs > 0)
+        return;
+    b->status.queued_bytes -= sizeof *shared + shared->len;
+    omq_wipe_free(shared, sizeof *shared + shared->len);
+}
+
+void omq_shared_message_store(struct omq_broker *b, struct omq_shared_message *shared) {
+    if (shared->stored_refs++ > 0)
+        return;
+    shared->row = ++b->last_id;
+    OMQ_SAVE(b, "INSERT OR REPLACE INTO messages VALUES (?, ?)", OMQ_DB_INT(shared->row),
+             OMQ_DB_BLOB(OMQ_BYTES(shared->bytes, shared->len)));
+}
+
+void omq_shared_message_unstore(struct omq_broker *b, struct omq_shared_message *shared) {
+    if (--shared->stored_refs == 0)
+        OMQ_SAVE(b, "DELETE FROM messages WHERE id = ?", OMQ_DB_INT(shared->row));
+}

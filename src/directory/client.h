@@ -1,0 +1,46 @@
+/* client.h - keeps a network's directory document fresh, for gateways and servers alike.
+ * It fetches at the start and then once an epoch, at a random time, each time on a fresh circuit;
+ * and sooner, with back-off, while it has no document or one without a cascade whose keys are
+ * usable. On a private network it also authorises the transport for the directory and the nodes. */
+#ifndef OMQ_DIRECTORY_CLIENT_H
+#define OMQ_DIRECTORY_CLIENT_H
+
+#include "directory/address.h"
+#include "directory/directory.h"
+#include "net/transport.h"
+
+/* Everything is copied. */
+struct omq_directory_client_config {
+    const struct omq_address *address;
+    const char *cache; /* the file that keeps the document between runs */
+    /* A newer document, or the cached one soon after the start. The one before it stays valid until
+     * this returns. It must not free the directory client. */
+    void (*changed)(void *ctx, const struct omq_directory *directory);
+    void *ctx;
+};
+
+struct omq_directory_client;
+
+struct omq_directory_client *
+omq_directory_client_new(struct omq_transport *t, const struct omq_directory_client_config *config);
+void omq_directory_client_free(struct omq_directory_client *f); /* accepts NULL */
+
+/* The document last given to `changed`, or NULL. */
+const struct omq_directory *omq_directory_client_directory(const struct omq_directory_client *f);
+/* Whether some cascade will work until the end of the next epoch, by when all have fetched again.
+ */
+bool omq_directory_client_can_use(const struct omq_directory *directory, omq_time now);
+/* The same, of that document and the present time. */
+bool omq_directory_client_is_usable(const struct omq_directory_client *f);
+/* Why the last fetch failed or has yet to be made, or NULL if it succeeded. */
+const struct omq_diag *omq_directory_client_problem(const struct omq_directory_client *f);
+/* Fetches soon, but after the first few times at most once a second. For servers, as after
+ * uploading keys; a gateway's fetches must not depend on what it alone sees. */
+void omq_directory_client_refresh(struct omq_directory_client *f);
+/* The document may list keys that a node has lost. Fetches once more, after a random time from half
+ * of to all of `within`, unless such a fetch is waiting already. */
+void omq_directory_client_suspect(struct omq_directory_client *f, omq_time within);
+/* The document works after all: calls that fetch off. */
+void omq_directory_client_trust(struct omq_directory_client *f);
+
+#endif

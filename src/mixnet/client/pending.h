@@ -1,0 +1,54 @@
+/* pending.h - the requests that are on their way, and when their outcome takes effect.
+ *
+ * A reply has two effects. Its events reach the apps at once. But what it means for later requests
+ * is "settled" separately: under steady, at a time fixed when the request left, so that requests
+ * show nothing of how fast this gateway's link is. */
+#ifndef OMQ_MIXNET_CLIENT_PENDING_H
+#define OMQ_MIXNET_CLIENT_PENDING_H
+
+#include "base/heap.h"
+#include "crypto/table.h"
+#include "event/network.h"
+#include "mixnet/packet/request.h"
+
+struct omq_pending_request {
+    struct omq_reply_secret secret;
+    enum omq_request_kind kind;
+    bool fetch_slot;
+    omq_time sent_at;
+    omq_time planned; /* how long the hops were told to keep it and its reply */
+
+    /* Set by the part that wrote the request, to recognise the outcome. */
+    uint64_t generation; /* of its upload or mailbox */
+    uint64_t number;
+    bool opened; /* the matcher was known to have the mailbox */
+
+    bool overdue;
+    bool settled; /* perhaps as lost; a late reply is then settled too */
+    bool replied;
+    struct omq_reply reply;   /* of its data, only the length */
+    struct omq_cursor cursor; /* where the apps had got to after that reply */
+    UT_hash_handle hh;
+};
+
+struct omq_pending_list {
+    struct omq_pending_request *awaited; /* by reply id */
+    struct omq_heap timers;              /* owns every flight */
+    uint64_t count;
+};
+
+/* Takes a flight whose outcome is due at `due`. */
+void omq_pending_list_add(struct omq_pending_list *pending_list,
+                          struct omq_pending_request *pending, omq_time due);
+/* Opens a reply in place and erases its key. Gives the flight, which the table still owns. */
+OMQ_MUST_USE enum omq_err omq_pending_list_land(struct omq_pending_list *pending_list,
+                                                const struct omq_suite *suite,
+                                                struct omq_buf *packet,
+                                                struct omq_pending_request **pending,
+                                                struct omq_reply *reply);
+/* The next flight whose outcome is due, marked overdue, or NULL. It lasts until the next call. */
+struct omq_pending_request *omq_pending_list_due(struct omq_pending_list *pending_list,
+                                                 omq_time now);
+void omq_pending_list_clear(struct omq_pending_list *pending_list);
+
+#endif

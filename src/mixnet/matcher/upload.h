@@ -1,0 +1,38 @@
+/* upload.h - one burst of a publisher's submissions, put back in order from its fragments.
+ * The fragments of an upload form a stream of length:u32 | submission. */
+#ifndef OMQ_MIXNET_MATCHER_UPLOAD_H
+#define OMQ_MIXNET_MATCHER_UPLOAD_H
+
+#include "mixnet/matcher/journal.h"
+
+struct omq_upload {
+    uint8_t id[OMQ_ID_LEN];
+    struct omq_tenant *tenant;
+    uint64_t incarnation;
+    omq_time used_at;
+    uint64_t next_fragment;
+    struct omq_early_fragment *early; /* by number */
+    size_t early_bytes;
+    struct omq_buf partial; /* the start of a submission */
+    size_t skip;            /* bytes still to come of one that is too large */
+    uint64_t submitted, committed, not_stored;
+    struct omq_deque marks; /* which ticket commits how many submissions, oldest first */
+    uint64_t ticket;        /* the last of them */
+    size_t charged;
+    UT_hash_handle hh;
+};
+
+struct omq_upload *omq_upload_find(const struct omq_tenant *tenant, const uint8_t *id);
+struct omq_upload *omq_upload_new(struct omq_tenant *tenant, const uint8_t *id,
+                                  uint64_t incarnation);
+void omq_upload_free(struct omq_upload *upload);
+
+/* Takes a fragment, and submits each event that it completes. An empty fragment only asks for news.
+ * False if there is no room for it now. */
+bool omq_upload_add(struct omq_upload *upload, struct omq_journal *log, uint64_t number,
+                    struct omq_bytes fragment, size_t max_submission, omq_time now);
+/* Fills in the upload's part of a reply. */
+void omq_upload_report(struct omq_upload *upload, const struct omq_journal *log,
+                       struct omq_reply *reply);
+
+#endif

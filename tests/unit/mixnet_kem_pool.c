@@ -1,0 +1,81 @@
+#include <event2/event.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "mixnet/io/kem_pool.h"
+#include "tests/support/unit.h"
+
+#define KEYS 12 /* more than there are shelves */
+#define WANTED 1500
+#define MAX_TRIES 200000
+
+static int compare(const void *a, const void *b) {
+    return memcmp(a, b, OMQ_KEM_LEN);
+}
+
+static void kem_pool_from_workers_open_and_never_repeat(void **state) {
+    struct event_base *base = event_base_new();
+    struct omq_kem_pool *c = omq_kem_pool_new(base);
+    uint8_t(*seen)[OMQ_KEM_LEN] = omq_alloc(MAX_TRIES, OMQ_KEM_LEN);
+    uint8_t public_keys[KEYS][OMQ_KEM_LEN], ours[OMQ_KEY_LEN], theirs[OMQ_KEY_LEN];
+    struct omq_kem_key *keys[KEYS];
+    size_t count = 0;
+    (void)state;
+    for (size_t i = 0; i < KEYS; i++) {
+        uint8_t secret[OMQ_KEM_LEN] = {0, (uint8_t)i};
+        keys[i] = omq_kem_key_new(secret);
+        omq_kem_public(public_keys[i], secret);
+    }
+    for (; omq_kem_pool_used(c) < WANTED; count++) {
+        size_t key =
+            omq_kem_pool_used(c) * 3 / WANTED * 4 + count % 4; /* three epochs of four hops */
+        assert_true(count < MAX_TRIES);
+        assert_ok(omq_kem_pool_suite(c)->kem_encaps(ours, seen[count], public_keys[key],
+                                                    omq_kem_pool_rng(c)));
+        assert_ok(omq_kem_decaps(theirs, keys[key], seen[count]));
+        assert_memory_equal(ours, theirs, sizeof ours);
+        event_base_loop(base, EVLOOP_NONBLOCK);
+    }
+    assert_int_equal(omq_kem_pool_suite(c)->kem_encaps(ours, theirs, (uint8_t[OMQ_KEM_LEN]){1},
+                                                       omq_kem_pool_rng(c)),
+                     OMQ_ERR_AUTH);
+    qsort(seen, count, OMQ_KEM_LEN, compare);
+    for (size_t i = 1; i < count; i++)
+        assert_int_not_equal(compare(seen[i - 1], seen[i]), 0);
+    for (size_t i = 0; i < KEYS; i++)
+        omq_kem_key_free(keys[i]);
+    omq_kem_pool_free(c);
+    event_base_free(base);
+    free(seen);
+}
+
+static void a_gateway_with_no_descriptor_left_makes_its_own(void **state) {
+    struct event_base *base = event_base_new();
+    struct omq_kem_pool *c = omq_kem_pool_new(base);
+    uint8_t public_key[OMQ_KEM_LEN], shared[OMQ_KEY_LEN], ciphertext[OMQ_KEM_LEN];
+    struct rlimit files;
+    size_t made = 0;
+    (void)state;
+    omq_kem_public(public_key, (uint8_t[OMQ_KEM_LEN]){0, 1});
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &files), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, files.rlim_max}), 0);
+    for (size_t i = 0; i < WANTED; i++) {
+        made += omq_kem_pool_suite(c)->kem_encaps(shared, ciphertext, public_key,
+                                                  omq_kem_pool_rng(c)) == OMQ_OK;
+        event_base_loop(base, EVLOOP_NONBLOCK);
+    }
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &files), 0);
+    assert_int_equal(made, WANTED);
+    assert_int_equal(omq_kem_pool_used(c), 0);
+    omq_kem_pool_free(c);
+    event_base_free(base);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(kem_pool_from_workers_open_and_never_repeat),
+        cmocka_unit_test(a_gateway_with_no_descriptor_left_makes_its_own),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
