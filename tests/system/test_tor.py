@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import threading
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,9 @@ class Tor:
 
     def client_keys(self):
         return set(re.findall(r"CLIENT (\w{56})", self.ask("ONION_CLIENT_AUTH_VIEW")))
+
+    def circuits(self):
+        return set(re.findall(r"(\d+) BUILT", self.ask("GETINFO circuit-status")))
 
     def streams(self):
         """The (circuit, host, port) of each open stream to an onion."""
@@ -113,15 +117,16 @@ def test_a_circuit_with_too_many_streams_is_closed(servers, own_tor):
             stream.settimeout(TOR_TIMEOUT)
             stream.connect(split_address(entry))
 
-        def fullest_circuit():
-            circuits = [circuit for circuit, _, _ in own_tor.streams()]
-            return max(map(circuits.count, circuits), default=0)
-        for _ in range(4):
-            connect()
-        assert fullest_circuit() == 4
-        with contextlib.suppress(socks.ProxyError):
-            connect()
-        assert fullest_circuit() < 4
+        # Tor may have built a spare circuit, and chooses among them as it likes.
+        with pytest.raises(socks.ProxyError):
+            for _ in range(16):
+                connect()
+                streams = Counter(circuit for circuit, _, _ in own_tor.streams())
+                built = own_tor.circuits()
+        full = {circuit for circuit, count in streams.items() if count == 4}
+        assert max(streams.values()) == 4 and full <= built
+        # The refusal of the stream comes first, in a cell of its own.
+        wait_until(lambda: full - own_tor.circuits(), "the full circuit to be closed")
 
 
 @pytest.mark.tor
