@@ -6,10 +6,9 @@
 #include "access/date.h"
 #include "access/describe.h"
 #include "access/grant.h"
-#include "access/shares.h"
 #include "base/clock.h"
 #include "crypto/random.h"
-#include "proxy/commands/commands.h"
+#include "proxy/commands/invite.h"
 
 /* One change to a stored space. */
 struct change {

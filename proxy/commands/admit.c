@@ -4,11 +4,10 @@
 #include <string.h>
 
 #include "access/join.h"
-#include "access/shares.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "crypto/random.h"
-#include "proxy/commands/commands.h"
+#include "proxy/commands/invite.h"
 #include "proxy/commands/prompt.h"
 #include "space/identity.h"
 
@@ -125,13 +124,3 @@ const struct omq_cli_command omq_command_join = {
     "join", "NAME",   1, 2, "join a space under this name, by an invite on standard input",
     NULL,   run_join,
 };
-
-enum omq_err omq_command_present(struct omq_buf *out, struct omq_invocation *in,
-                                 struct omq_bytes line, struct omq_diag *diag) {
-    const char *split = omq_cli_value(in->args, "split");
-    if (split)
-        return omq_shares_split(out, line, split, omq_rng_system(), diag);
-    omq_buf_put(out, line.data, line.len);
-    omq_buf_u8(out, '\n');
-    return OMQ_OK;
-}

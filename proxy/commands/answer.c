@@ -1,5 +1,5 @@
-/* Serves one request for `sub --reply`. The request reaches the command only as data: its payload
- * on standard input, and its topic in the environment. */
+#include "proxy/commands/answer.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
@@ -9,8 +9,6 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include "proxy/commands/events.h"
 
 #define CANNOT_RUN 126 /* as a shell would exit */
 #define SIGNALLED 128

@@ -64,51 +64,6 @@ enum omq_err omq_command_exclude_others(struct omq_invocation *in, struct omq_di
     return omq_home_exclude(&in->home, true, &in->exclusion, diag);
 }
 
-enum omq_err omq_command_check_vacant(struct omq_invocation *in, struct omq_diag *diag) {
-    struct omq_aliases joined;
-    enum omq_err err = omq_spaces_list(&in->home, &joined, diag);
-    if (!err && omq_aliases_hold(&joined, in->alias.text))
-        err = OMQ_FAIL(diag, OMQ_ERR_EXISTS,
-                       "choose another name, or first run: onionmq space remove NAME",
-                       "a space named %s is already joined", in->alias.text);
-    if (!err && joined.len >= OMQ_MAX_SPACES)
-        err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "remove one with: onionmq space remove NAME",
-                       "%d spaces are already joined", OMQ_MAX_SPACES);
-    free(joined.items);
-    return err;
-}
-
-/* A removal that was cut short leaves an onion key and queues, which would link the next space of
- * that name to the last. A running gateway lets go of them first. */
-static enum omq_err clear_leftovers(struct omq_invocation *in, struct omq_diag *diag) {
-    if (!omq_spaces_have_file(&in->home, in->alias.text, ""))
-        return OMQ_OK;
-    enum omq_err reported_later = omq_command_apply(in, NULL);
-    (void)reported_later;
-    return omq_spaces_erase(&in->home, in->alias.text, true, diag);
-}
-
-enum omq_err omq_command_add_space(struct omq_invocation *in, const struct omq_space *space,
-                                   struct omq_diag *diag) {
-    enum omq_err err = omq_command_exclude_others(in, diag);
-    if (!err)
-        err = omq_command_check_vacant(in, diag);
-    if (!err)
-        err = clear_leftovers(in, diag);
-    if (!err)
-        err = omq_command_start_peer_cache(in, space, diag);
-    if (!err)
-        err = omq_spaces_save(&in->home, in->alias.text, space, diag);
-    if (!err)
-        err = omq_command_apply(in, diag);
-    if (err)
-        return err;
-    bool running = omq_command_ask(in, "status", NULL, NULL, NULL) == OMQ_OK;
-    omq_command_say("Joined. Apps reach the space as %s" OMQ_HOST_SUFFIX "%s", in->alias.text,
-                    running ? "" : ", once you run: onionmq gateway");
-    return OMQ_OK;
-}
-
 void omq_command_say(const char *format, ...) {
     va_list args;
     va_start(args, format);

@@ -53,25 +53,6 @@ OMQ_MUST_USE enum omq_err omq_command_apply(struct omq_invocation *in, struct om
 /* Waits for other commands that change files, and holds them off until this one ends. */
 OMQ_MUST_USE enum omq_err omq_command_exclude_others(struct omq_invocation *in,
                                                      struct omq_diag *diag);
-/* Fails unless the alias is free, and there is room for another space. */
-OMQ_MUST_USE enum omq_err omq_command_check_vacant(struct omq_invocation *in,
-                                                   struct omq_diag *diag);
-/* Stores a new space under the alias, applies that, and tells the user what to do next. */
-OMQ_MUST_USE enum omq_err omq_command_add_space(struct omq_invocation *in,
-                                                const struct omq_space *space,
-                                                struct omq_diag *diag);
-
-/* Both do nothing in mix mode. The first makes a new member's own keys, before a gateway can race
- * for them. The second sets the hints of a space from which an invite is about to be made. */
-OMQ_MUST_USE enum omq_err omq_command_start_peer_cache(struct omq_invocation *in,
-                                                       const struct omq_space *space,
-                                                       struct omq_diag *diag);
-OMQ_MUST_USE enum omq_err omq_command_name_members(struct omq_invocation *in,
-                                                   struct omq_space *space, struct omq_diag *diag);
-
-/* Appends an invite as it is to be printed: one line, or the shares that --split asks for. */
-OMQ_MUST_USE enum omq_err omq_command_present(struct omq_buf *out, struct omq_invocation *in,
-                                              struct omq_bytes line, struct omq_diag *diag);
 
 /* A line for the user on standard error, so that standard output stays fit for a pipe. */
 void omq_command_say(const char *format, ...) OMQ_PRINTF(1, 2);

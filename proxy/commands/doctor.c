@@ -16,29 +16,29 @@
 #include "proxy/network/mix.h"
 #include "proxy/network/mix_status.h"
 
-#define LOOK_INTERVAL (100 * OMQ_MS)
+#define POLL_INTERVAL (100 * OMQ_MS)
 
 struct doctor {
     struct omq_invocation *in;
-    omq_time patience; /* for each step */
+    omq_time timeout; /* for each step */
     struct event_base *base;
     struct omq_transport *transport;
     struct omq_diag *first; /* the first thing wrong; empty until there is one */
 };
 
 /* What is still wrong with a subject, or NULL. */
-typedef const struct omq_diag *look_fn(void *subject);
+typedef const struct omq_diag *problem_fn(void *subject);
 
 static void wake_up(void *ctx) {
     (void)ctx;
 }
 
-static const struct omq_diag *await(struct doctor *d, look_fn *look, void *subject) {
+static const struct omq_diag *await(struct doctor *d, problem_fn *problem_of, void *subject) {
     struct omq_timer *tick = omq_timer_new(d->base, wake_up, NULL);
-    omq_time give_up = omq_clock_monotonic() + d->patience;
+    omq_time give_up = omq_clock_monotonic() + d->timeout;
     const struct omq_diag *problem = NULL;
-    while ((problem = look(subject)) && omq_clock_monotonic() < give_up) {
-        omq_timer_after(tick, LOOK_INTERVAL);
+    while ((problem = problem_of(subject)) && omq_clock_monotonic() < give_up) {
+        omq_timer_after(tick, POLL_INTERVAL);
         event_base_loop(d->base, EVLOOP_ONCE);
     }
     omq_timer_free(tick);
@@ -80,7 +80,7 @@ static void note_clock(void *ctx, omq_time asked, omq_time theirs) {
 }
 
 /* Only an entry mix takes gateways, but being turned away shows a node's identity just as well. */
-static const struct omq_diag *look_at_probe(void *subject) {
+static const struct omq_diag *node_problem(void *subject) {
     static const struct omq_diag silent = {"it does not answer pings"};
     const struct probe *probe = subject;
     const struct omq_diag *problem = omq_uplink_problem(probe->uplink);
@@ -94,7 +94,7 @@ static bool check_node(struct doctor *d, const char *place, const struct omq_nod
     struct omq_uplink_handler handler = {probe, ignore_packet, NULL, note_down, note_clock};
     char *step = omq_format("%s (run by %s)", place, node->operator_name);
     *probe = (struct probe){.uplink = omq_uplink_new(d->transport, NULL, node, &handler)};
-    bool ok = report(d, step, await(d, look_at_probe, probe), "answers, with the right identity");
+    bool ok = report(d, step, await(d, node_problem, probe), "answers, with the right identity");
     omq_uplink_free(probe->uplink);
     free(step);
     return ok;
@@ -129,7 +129,7 @@ static void ignore_directory(void *ctx, const struct omq_directory *directory) {
     (void)ctx, (void)directory;
 }
 
-static const struct omq_diag *look_at_directory_client(void *subject) {
+static const struct omq_diag *directory_problem(void *subject) {
     static const struct omq_diag unusable = {
         "it lists no cascade with keys for the present time",
         "check this machine's clock; if it is right, tell the network's operator"};
@@ -148,23 +148,22 @@ static bool check_network(struct doctor *d, const char *alias, const struct omq_
     if (omq_address_take(&address, &r) != OMQ_OK)
         return report(d, "directory", &unreadable, "");
     char *cache = omq_home_space_path(&d->in->home, alias, OMQ_MIX_DIRECTORY_FILE);
-    struct omq_directory_client *directory_client = omq_directory_client_new(
+    struct omq_directory_client *client = omq_directory_client_new(
         d->transport, &(struct omq_directory_client_config){&address, cache, ignore_directory});
-    report(d, "directory", await(d, look_at_directory_client, directory_client),
-           "signed and current");
+    report(d, "directory", await(d, directory_problem, client), "signed and current");
     /* A cached document carries events through a directory's outage, so the walk goes on. */
-    bool ok = omq_directory_client_is_usable(directory_client) &&
-              check_cascade(d, omq_directory_client_directory(directory_client), cascade);
+    bool ok = omq_directory_client_is_usable(client) &&
+              check_cascade(d, omq_directory_client_directory(client), cascade);
     if (ok)
-        *serial = omq_directory_client_directory(directory_client)->serial;
-    omq_directory_client_free(directory_client);
+        *serial = omq_directory_client_directory(client)->serial;
+    omq_directory_client_free(client);
     omq_wipe(&address, sizeof address);
     free(cache);
     return ok;
 }
 
 /* The running gateway's view of one space. */
-struct visit {
+struct gateway_view {
     struct omq_invocation *in;
     const char *alias;
     size_t cascade;
@@ -172,8 +171,8 @@ struct visit {
     struct omq_diag problem;
 };
 
-/* The gateway's own advice is to run the doctor, who has by now reached every node. */
-static void advise(struct visit *v, const json_t *network) {
+/* Replaces the gateway's hint to run this command, which has by now reached every node. */
+static void advise(struct gateway_view *v, const json_t *network) {
     const json_t *serial = json_object_get(json_object_get(network, "directory"), "serial");
     if (!json_is_true(json_object_get(network, "linked")))
         omq_diag_hint(&v->problem, "the entry mix runs, and the gateway keeps dialling it; if this "
@@ -186,8 +185,8 @@ static void advise(struct visit *v, const json_t *network) {
                                    "read 'onionmqd status' on each node, and to check its clock");
 }
 
-static const struct omq_diag *look_at_gateway(void *subject) {
-    struct visit *v = subject;
+static const struct omq_diag *gateway_problem(void *subject) {
+    struct gateway_view *v = subject;
     json_t *status = NULL;
     if (omq_command_ask(v->in, "status", &status, NULL, &v->problem) != OMQ_OK)
         return &v->problem;
@@ -205,7 +204,7 @@ static const struct omq_diag *look_at_gateway(void *subject) {
 }
 
 static void check_space(struct doctor *d, const char *alias, bool gateway_runs) {
-    struct visit visit = {.in = d->in, .alias = alias};
+    struct gateway_view view = {.in = d->in, .alias = alias};
     struct omq_space *space = NULL;
     struct omq_diag why;
     printf("\nSpace %s\n", alias);
@@ -213,15 +212,14 @@ static void check_space(struct doctor *d, const char *alias, bool gateway_runs) 
         report(d, "keys", &why, "");
         return;
     }
-    const struct omq_diag *problem = look_at_gateway(&visit);
-    if (space->mode == OMQ_MODE_TREE ||
-        check_network(d, alias, space, visit.cascade, &visit.serial))
-        report(d, "gateway", gateway_runs ? await(d, look_at_gateway, &visit) : problem,
+    const struct omq_diag *problem = gateway_problem(&view);
+    if (space->mode == OMQ_MODE_TREE || check_network(d, alias, space, view.cascade, &view.serial))
+        report(d, "gateway", gateway_runs ? await(d, gateway_problem, &view) : problem,
                "its requests are answered");
     omq_space_free(space);
 }
 
-static const struct omq_diag *look_at_transport(void *subject) {
+static const struct omq_diag *transport_problem(void *subject) {
     return omq_transport_problem(subject);
 }
 
@@ -240,7 +238,7 @@ static bool check_tor(struct doctor *d, struct omq_transport_config *config, boo
     }
     if (omq_transport_new(&d->transport, d->base, config, dir, &why) != OMQ_OK)
         return report(d, "Tor", &why, "");
-    return report(d, "Tor", await(d, look_at_transport, d->transport),
+    return report(d, "Tor", await(d, transport_problem, d->transport),
                   is_tor ? "up" : "NOT USED: the tcp transport hides no address");
 }
 
@@ -270,7 +268,7 @@ static enum omq_err doctor(struct omq_invocation *in, struct omq_diag *diag) {
     static const struct omq_config_key keys[] = {
         {"timeout", OMQ_CONFIG_DURATION, 0, "1m", .min = OMQ_MS, .max = OMQ_DAY}, {0}};
     struct doctor d = {.in = in, .first = diag};
-    enum omq_err err = omq_cli_read(in->args, keys, &d.patience, diag);
+    enum omq_err err = omq_cli_read(in->args, keys, &d.timeout, diag);
     if (err)
         return err;
     struct omq_gateway_config config;

@@ -5,8 +5,6 @@
 #include "proxy/commands/client.h"
 
 #define OMQ_MAX_OPTION_TIME (3650.0 * OMQ_DAY)
-/* The user property by which `sub --reply` tells `request` that its command failed. */
-#define OMQ_EXIT_STATUS_PROPERTY "exit-status"
 
 /* Rows of the option tables, for the functions below. */
 #define OMQ_CLI_EVENT_OPTIONS                                                                      \
@@ -40,10 +38,5 @@ void omq_cli_event_free(struct omq_cli_event *event);
 /* Prints and flushes an event. A terminal is shown no control character of a sender's. */
 OMQ_MUST_USE enum omq_err omq_event_print(const struct omq_message *event,
                                           const struct omq_cli_args *args, struct omq_diag *diag);
-
-/* Runs a shell command on a request, and publishes its output to the response topic. */
-OMQ_MUST_USE enum omq_err omq_event_answer(struct omq_client *client, const char *command,
-                                           const struct omq_message *request,
-                                           struct omq_diag *diag);
 
 #endif

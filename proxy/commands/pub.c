@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "crypto/random.h"
+#include "proxy/commands/answer.h"
 #include "proxy/commands/events.h"
 #include "space/topic.h"
 

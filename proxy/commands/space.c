@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "crypto/random.h"
 #include "directory/address.h"
-#include "proxy/commands/commands.h"
+#include "proxy/commands/invite.h"
 #include "proxy/gateway/joined_space.h"
 
 static enum omq_err read_network(const char *text, struct omq_buf *out, struct omq_diag *diag) {

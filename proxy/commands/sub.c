@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "proxy/commands/answer.h"
 #include "proxy/commands/events.h"
 
 struct limits {

@@ -1,6 +1,6 @@
-#include <stdlib.h>
+#include "proxy/mqtt/aliases.h"
 
-#include "proxy/mqtt/connection.h"
+#include <stdlib.h>
 
 void omq_mqtt_alias_set(struct omq_mqtt_aliases *a, size_t alias, struct omq_bytes topic) {
     if (!a->topics)

@@ -1,7 +1,8 @@
-/* CONNECT and DISCONNECT. */
+#include "proxy/mqtt/connect.h"
+
 #include "base/clock.h"
 #include "base/text.h"
-#include "proxy/mqtt/connection.h"
+#include "proxy/mqtt/publish.h"
 #include "proxy/passwords/passwords.h"
 
 /* The return code of versions 3.1 and 3.1.1, or 0 if they just close. */
@@ -60,14 +61,15 @@ static void adopt_settings(struct omq_mqtt_connection *c, const struct omq_mqtt_
 }
 
 static bool open_session(struct omq_mqtt_connection *c, const struct omq_mqtt_packet *p,
-                         struct omq_bytes name, bool *resumed) {
+                         struct omq_bytes name, struct omq_app app, void (*evict)(void *ctx),
+                         bool *resumed) {
     const struct omq_mqtt_connect *k = &p->connect;
     struct omq_message will = omq_mqtt_message(&k->will, &c->server->scratch);
     uint32_t expiry = k->version == OMQ_MQTT_5 || k->clean_start ? 0 : OMQ_SESSION_FOREVER;
     uint32_t window = omq_mqtt_number(&p->properties, OMQ_MQTT_RECEIVE_MAXIMUM, UINT16_MAX);
     struct omq_session_options options = {
-        .app = {c, omq_mqtt_run},
-        .evict = omq_mqtt_evict,
+        .app = app,
+        .evict = evict,
         .name = name,
         .clean = k->clean_start,
         .expiry = omq_mqtt_number(&p->properties, OMQ_MQTT_SESSION_EXPIRY, expiry),
@@ -94,7 +96,7 @@ static uint32_t agree_keep_alive(const struct omq_mqtt_connection *c, uint16_t a
 static void welcome(struct omq_mqtt_connection *c, const struct omq_mqtt_connect *k, bool resumed,
                     struct omq_bytes assigned) {
     uint32_t keep_alive = agree_keep_alive(c, k->keep_alive);
-    c->patience = keep_alive * OMQ_SECOND * 3 / 2;
+    c->idle_timeout = keep_alive * OMQ_SECOND * 3 / 2;
     c->phase = OMQ_MQTT_OPEN;
     struct omq_buf *properties = &c->server->scratch;
     properties->len = 0;
@@ -117,7 +119,8 @@ static void welcome(struct omq_mqtt_connection *c, const struct omq_mqtt_connect
 }
 
 void omq_mqtt_on_connect(struct omq_mqtt_connection *c, const struct omq_mqtt_packet *p,
-                         enum omq_mqtt_reason parsed) {
+                         enum omq_mqtt_reason parsed, struct omq_app app,
+                         void (*evict)(void *ctx)) {
     const struct omq_mqtt_connect *k = &p->connect;
     if (k->version)
         c->version = k->version;
@@ -137,7 +140,8 @@ void omq_mqtt_on_connect(struct omq_mqtt_connection *c, const struct omq_mqtt_pa
         omq_text_put_base32(&assigned, OMQ_BYTES(random, sizeof random));
     }
     bool resumed;
-    if (open_session(c, p, assigned.len ? omq_buf_view(&assigned) : k->client_id, &resumed))
+    if (open_session(c, p, assigned.len ? omq_buf_view(&assigned) : k->client_id, app, evict,
+                     &resumed))
         welcome(c, k, resumed, omq_buf_view(&assigned));
     omq_buf_free(&assigned);
 }

@@ -1,49 +1,122 @@
-/* A connection's input and its life: reading packets, back-pressure, time-outs and closing. */
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <utlist.h>
 
 #include "base/clock.h"
 #include "proxy/mqtt/connection.h"
 #include "space/topic.h"
 
-#define CONNECT_PATIENCE (30 * OMQ_SECOND)
-#define MAX_STRANGERS 8192 /* twice a full backlog, which is accepted before any of it is read */
-#define LINGER (5 * OMQ_SECOND)
-#define MAX_PARKED (256 * OMQ_KIB)
-/* While all connections together hold this much input, only small packets may be unfinished. */
-#define MAX_INPUT_HELD (256 * OMQ_MIB)
-#define SMALL_PACKET (64 * OMQ_KIB)
-#define REFILL_BELOW (16 * OMQ_KIB)
 #define HEADER_ROOM 32 /* for the fixed header, lengths, id and the properties of fixed size */
+#define IDLE_BUFFER (128 * OMQ_KIB) /* a larger one is not kept between uses */
 
-static void set_timer(struct omq_mqtt_connection *c, omq_time delay) {
+struct barrier {
+    uint64_t ticket;
+    size_t len;
+};
+
+size_t omq_mqtt_backlog(const struct omq_mqtt_connection *c) {
+    size_t leaving = c->write_closed ? 0 : evbuffer_get_length(bufferevent_get_output(c->bev));
+    return c->out.len + evbuffer_get_length(c->unsafe) + leaving;
+}
+
+void omq_mqtt_drop_unsafe(struct omq_mqtt_connection *c) {
+    omq_deque_free_all(&c->barriers);
+    evbuffer_drain(c->unsafe, SIZE_MAX);
+    c->out.len = 0;
+}
+
+static void stage(struct omq_mqtt_connection *c) {
+    uint64_t ticket = c->session ? omq_session_ticket(c->session) : 0;
+    struct barrier *last = c->barriers.len ? omq_deque_at(&c->barriers, c->barriers.len - 1) : NULL;
+    if (!last || last->ticket != ticket) {
+        last = omq_alloc(1, sizeof *last);
+        last->ticket = ticket;
+        omq_deque_push(&c->barriers, last);
+    }
+    last->len += c->out.len;
+    evbuffer_add(c->unsafe, c->out.data, c->out.len);
+    c->out.len = 0;
+    if (c->out.cap > IDLE_BUFFER)
+        omq_buf_free(&c->out);
+}
+
+/* A client with few publishes in flight goes only as fast as its answers come, so a little output
+ * is written at once. More goes through the bufferevent, whose callback then asks for the rest. */
+static void transmit(struct omq_mqtt_connection *c, size_t len) {
+    struct evbuffer *output = bufferevent_get_output(c->bev);
+    c->greeted = true;
+    if (c->socket >= 0 && len < OMQ_MQTT_FILL_TO && evbuffer_get_length(output) == 0) {
+        int written = evbuffer_write_atmost(c->unsafe, c->socket, (ev_ssize_t)len);
+        len -= written > 0 ? (size_t)written : 0;
+    }
+    evbuffer_remove_buffer(c->unsafe, output, len);
+}
+
+void omq_mqtt_flush(struct omq_mqtt_connection *c) {
+    if (c->write_closed)
+        omq_mqtt_drop_unsafe(c);
+    if (c->out.len > 0)
+        stage(c);
+    size_t safe = 0;
+    const struct barrier *first;
+    while ((first = omq_deque_at(&c->barriers, 0)) &&
+           (first->ticket == 0 || omq_session_is_durable(c->session, first->ticket))) {
+        safe += first->len;
+        free(omq_deque_pop(&c->barriers));
+    }
+    if (safe > 0)
+        transmit(c, safe);
+}
+
+void omq_mqtt_send(struct omq_mqtt_connection *c, enum omq_mqtt_type type, struct omq_bytes head,
+                   const char *why, struct omq_bytes tail) {
+    bool allowed = c->wants_reasons || type == OMQ_MQTT_CONNACK || type == OMQ_MQTT_DISCONNECT;
+    struct omq_bytes text = omq_bytes_of(why && allowed ? why : "");
+    size_t len = head.len + tail.len;
+    size_t properties = 3 + text.len;
+    size_t with_text = len + omq_mqtt_varint_len(properties) + properties;
+    if (text.len == 0 || !omq_mqtt_is_string(text) ||
+        1 + omq_mqtt_varint_len(with_text) + with_text > c->max_packet)
+        properties = 0;
+    if (c->version == OMQ_MQTT_5)
+        len += omq_mqtt_varint_len(properties) + properties;
+    omq_mqtt_put_header(&c->out, type, type == OMQ_MQTT_PUBREL ? 2 : 0, len);
+    omq_buf_put(&c->out, head.data, head.len);
+    if (c->version == OMQ_MQTT_5) {
+        omq_mqtt_put_varint(&c->out, properties);
+        if (properties > 0)
+            omq_mqtt_put_text(&c->out, OMQ_MQTT_REASON_STRING, text);
+    }
+    omq_buf_put(&c->out, tail.data, tail.len);
+}
+
+void omq_mqtt_send_ack(struct omq_mqtt_connection *c, enum omq_mqtt_type type, uint16_t id,
+                       enum omq_mqtt_reason reason, const char *why) {
+    if (c->version != OMQ_MQTT_5 || reason == OMQ_MQTT_SUCCESS) {
+        omq_mqtt_put_header(&c->out, type, type == OMQ_MQTT_PUBREL ? 2 : 0, 2);
+        omq_buf_u16(&c->out, id);
+        return;
+    }
+    uint8_t head[] = {(uint8_t)(id >> 8), (uint8_t)id, (uint8_t)reason};
+    omq_mqtt_send(c, type, OMQ_BYTES(head, sizeof head), why, (struct omq_bytes){0});
+}
+
+void omq_mqtt_send_pong(struct omq_mqtt_connection *c) {
+    static const uint8_t pong[] = {OMQ_MQTT_PINGRESP << 4, 0};
+    /* While the disk is full it jumps the queue, so that the client waits rather than gives up. */
+    if (c->greeted && !c->write_closed && omq_broker_status(c->server->options.broker).trouble)
+        bufferevent_write(c->bev, pong, sizeof pong);
+    else
+        omq_buf_put(&c->out, pong, sizeof pong);
+}
+
+void omq_mqtt_set_timer(struct omq_mqtt_connection *c, omq_time delay) {
     struct timeval after = omq_clock_timeval(delay);
     if (delay > 0)
         evtimer_add(c->timer, &after);
     else
         evtimer_del(c->timer);
-}
-
-static void leave_strangers(struct omq_mqtt_connection *c) {
-    if (!c->older)
-        return;
-    DL_DELETE2(c->server->strangers, c, older, newer);
-    c->older = NULL;
-    c->server->stranger_count--;
-}
-
-/* The oldest may be further up the stack, so its timer closes it. */
-static void join_strangers(struct omq_mqtt_connection *c) {
-    struct omq_mqtt_connection *oldest = c->server->strangers;
-    DL_APPEND2(c->server->strangers, c, older, newer);
-    if (++c->server->stranger_count > MAX_STRANGERS) {
-        leave_strangers(oldest);
-        set_timer(oldest, 1);
-    }
 }
 
 size_t omq_mqtt_max_packet(const struct omq_mqtt_connection *c) {
@@ -52,8 +125,8 @@ size_t omq_mqtt_max_packet(const struct omq_mqtt_connection *c) {
            OMQ_MESSAGE_MAX_PROPERTIES + HEADER_ROOM;
 }
 
-static void say_goodbye(struct omq_mqtt_connection *c, enum omq_mqtt_reason reason,
-                        const char *why) {
+void omq_mqtt_send_disconnect(struct omq_mqtt_connection *c, enum omq_mqtt_reason reason,
+                              const char *why) {
     uint8_t code = (uint8_t)reason;
     if (c->version == OMQ_MQTT_5)
         omq_mqtt_send(c, OMQ_MQTT_DISCONNECT, OMQ_BYTES(&code, 1), why, (struct omq_bytes){0});
@@ -63,269 +136,8 @@ void omq_mqtt_end(struct omq_mqtt_connection *c, enum omq_mqtt_reason reason, co
     if (reason >= OMQ_MQTT_FAILURE) {
         OMQ_LOG_LIMITED(&c->server->log_limit, OMQ_LOG_WARN, "mqtt: closing a connection: %s", why);
         if (c->phase == OMQ_MQTT_OPEN)
-            say_goodbye(c, reason, why);
+            omq_mqtt_send_disconnect(c, reason, why);
     }
     c->phase = OMQ_MQTT_DRAINING;
-    set_timer(c, LINGER);
-}
-
-static void close_session(struct omq_mqtt_connection *c) {
-    if (c->session && evbuffer_get_length(c->parked) > 0)
-        OMQ_LOG_LIMITED(&c->server->log_limit, OMQ_LOG_WARN,
-                        "mqtt: a connection ended while its publishes were held back; "
-                        "those at QoS 0 are lost");
-    evbuffer_drain(c->parked, SIZE_MAX);
-    omq_mqtt_drop_unsafe(c);
-    omq_session_close(c->session);
-    c->session = NULL;
-    c->phase = OMQ_MQTT_CLOSING;
-}
-
-void omq_mqtt_evict(void *connection) {
-    struct omq_mqtt_connection *c = connection;
-    bool was_open = c->phase == OMQ_MQTT_OPEN;
-    close_session(c);
-    if (was_open && c->greeted)
-        say_goodbye(c, OMQ_MQTT_TAKEN_OVER, "another connection has this client id");
-    set_timer(c, LINGER);
-    omq_mqtt_run(c);
-}
-
-void omq_mqtt_connection_free(struct omq_mqtt_connection *c) {
-    close_session(c);
-    leave_strangers(c);
-    c->server->input_held -= c->input_held;
-    DL_DELETE(c->server->connections, c);
-    if (c->bev)
-        bufferevent_free(c->bev);
-    event_free(c->timer);
-    evbuffer_free(c->parked);
-    evbuffer_free(c->unsafe);
-    omq_deque_free(&c->barriers);
-    omq_buf_free(&c->out);
-    omq_mqtt_aliases_free(&c->theirs);
-    omq_mqtt_aliases_free(&c->ours);
-    free(c);
-}
-
-/* False if the packet must wait. */
-static bool handle(struct omq_mqtt_connection *c, struct omq_bytes bytes) {
-    struct omq_mqtt_packet p;
-    enum omq_mqtt_reason reason = omq_mqtt_parse(&p, bytes, c->version);
-    if (c->phase == OMQ_MQTT_GREETING)
-        omq_mqtt_on_connect(c, &p, reason);
-    else if (p.type == OMQ_MQTT_CONNECT)
-        omq_mqtt_end(c, OMQ_MQTT_PROTOCOL_ERROR, "a second CONNECT");
-    else if (reason)
-        omq_mqtt_end(c, reason, "a packet breaks the rules of MQTT");
-    else if (p.type == OMQ_MQTT_PUBLISH)
-        return omq_mqtt_on_publish(c, &p);
-    else if (p.type == OMQ_MQTT_PUBREL)
-        omq_mqtt_on_release(c, &p);
-    else if (p.type == OMQ_MQTT_SUBSCRIBE)
-        omq_mqtt_on_subscribe(c, &p);
-    else if (p.type == OMQ_MQTT_UNSUBSCRIBE)
-        omq_mqtt_on_unsubscribe(c, &p);
-    else if (p.type == OMQ_MQTT_PINGREQ)
-        omq_mqtt_send_pong(c);
-    else if (p.type == OMQ_MQTT_DISCONNECT)
-        omq_mqtt_on_disconnect(c, &p);
-    else
-        omq_mqtt_on_ack(c, &p);
-    return true;
-}
-
-/* The first packet of a buffer, if all of it is there. */
-static bool peek(struct omq_mqtt_connection *c, struct evbuffer *from, struct omq_bytes *packet) {
-    size_t have = evbuffer_get_length(from), len;
-    size_t header_len = OMQ_MIN(have, OMQ_MQTT_MAX_HEADER);
-    if (c->phase > OMQ_MQTT_OPEN || have == 0)
-        return false;
-    struct omq_bytes header = {evbuffer_pullup(from, (ev_ssize_t)header_len), header_len};
-    enum omq_err err = omq_mqtt_measure(header, &len);
-    if (c->phase == OMQ_MQTT_GREETING && header.data[0] != OMQ_MQTT_CONNECT << 4) {
-        omq_mqtt_end(c, OMQ_MQTT_MALFORMED, "it does not start with CONNECT; is TLS turned on?");
-    } else if (err == OMQ_ERR_MALFORMED) {
-        omq_mqtt_end(c, OMQ_MQTT_MALFORMED, "a packet's length is malformed");
-    } else if (!err && len > omq_mqtt_max_packet(c)) {
-        omq_mqtt_end(c, OMQ_MQTT_TOO_LARGE, "a packet is larger than the network's max_event");
-    } else if (!err && len <= have) {
-        *packet = OMQ_BYTES(evbuffer_pullup(from, (ev_ssize_t)len), len);
-        return true;
-    } else if (!err && len > SMALL_PACKET && c->server->input_held > MAX_INPUT_HELD) {
-        omq_mqtt_end(c, OMQ_MQTT_QUOTA, "too many large packets are arriving or waiting for room");
-    }
-    return false;
-}
-
-static bool may_overtake(struct omq_bytes packet) {
-    enum omq_mqtt_type type = packet.data[0] >> 4;
-    return type == OMQ_MQTT_PUBACK || type == OMQ_MQTT_PUBREC || type == OMQ_MQTT_PUBCOMP ||
-           type == OMQ_MQTT_PINGREQ;
-}
-
-/* False while much is parked, or the client is not reading its answers. */
-static bool can_read(const struct omq_mqtt_connection *c) {
-    return evbuffer_get_length(c->parked) < MAX_PARKED &&
-           omq_mqtt_backlog(c) < 2 * omq_mqtt_max_packet(c);
-}
-
-/* The connection may be taken over before a DISCONNECT has its turn, so its will goes at once. */
-static void park(struct omq_mqtt_connection *c, struct omq_bytes packet) {
-    struct omq_mqtt_packet p;
-    if (packet.data[0] >> 4 == OMQ_MQTT_DISCONNECT && !omq_mqtt_parse(&p, packet, c->version) &&
-        p.reason == OMQ_MQTT_SUCCESS)
-        omq_session_cancel_will(c->session);
-    evbuffer_add(c->parked, packet.data, packet.len);
-}
-
-static void read_packets(struct omq_mqtt_connection *c) {
-    struct evbuffer *input = bufferevent_get_input(c->bev);
-    struct omq_bytes packet;
-    bool heard = false;
-    while (peek(c, c->parked, &packet) && handle(c, packet)) {
-        evbuffer_drain(c->parked, packet.len);
-        heard = true;
-    }
-    while (can_read(c) && peek(c, input, &packet)) {
-        bool in_turn = evbuffer_get_length(c->parked) == 0 || may_overtake(packet);
-        if (!in_turn || !handle(c, packet))
-            park(c, packet);
-        evbuffer_drain(input, packet.len);
-        heard = true;
-    }
-    if (c->session && (heard || c->ended))
-        omq_session_heard(c->session);
-    if (c->phase > OMQ_MQTT_OPEN)
-        return;
-    if (c->phase == OMQ_MQTT_OPEN)
-        leave_strangers(c);
-    if (c->ended && evbuffer_get_length(c->parked) == 0 && can_read(c))
-        omq_mqtt_end(c, OMQ_MQTT_SUCCESS, NULL);
-    else if (heard)
-        set_timer(c, c->patience);
-}
-
-static void wind_down(struct omq_mqtt_connection *c) {
-    evbuffer_drain(bufferevent_get_input(c->bev), SIZE_MAX);
-    if (c->phase == OMQ_MQTT_DRAINING && c->barriers.len == 0)
-        close_session(c);
-    if (c->phase != OMQ_MQTT_CLOSING || omq_mqtt_backlog(c) > 0)
-        return;
-    c->phase = OMQ_MQTT_CLOSED;
-    if (c->socket >= 0)
-        shutdown(c->socket, SHUT_WR);
-    else
-        bufferevent_flush(c->bev, EV_WRITE, BEV_FINISHED);
-}
-
-static void count_input(struct omq_mqtt_connection *c) {
-    c->server->input_held -= c->input_held;
-    c->input_held =
-        evbuffer_get_length(bufferevent_get_input(c->bev)) + evbuffer_get_length(c->parked);
-    c->server->input_held += c->input_held;
-}
-
-static void step(struct omq_mqtt_connection *c) {
-    omq_mqtt_flush(c);
-    if (c->phase <= OMQ_MQTT_OPEN)
-        read_packets(c);
-    if (c->phase == OMQ_MQTT_OPEN && !c->ended && !c->deaf)
-        omq_mqtt_deliver(c);
-    omq_mqtt_flush(c);
-    if (c->phase > OMQ_MQTT_OPEN)
-        wind_down(c);
-    count_input(c);
-    bool reading = !c->ended && (c->phase > OMQ_MQTT_OPEN || can_read(c));
-    if (reading && !(bufferevent_get_enabled(c->bev) & EV_READ))
-        bufferevent_enable(c->bev, EV_READ);
-    else if (!reading && (bufferevent_get_enabled(c->bev) & EV_READ))
-        bufferevent_disable(c->bev, EV_READ);
-}
-
-void omq_mqtt_run(void *connection) {
-    struct omq_mqtt_connection *c = connection;
-    /* A filtering bufferevent calls back from inside its own functions. */
-    c->again = true;
-    if (c->running)
-        return;
-    c->running = true;
-    while (c->again) {
-        c->again = false;
-        step(c);
-    }
-    c->running = false;
-    if (c->phase == OMQ_MQTT_CLOSED && c->ended)
-        omq_mqtt_connection_free(c);
-}
-
-static void on_io(struct bufferevent *bev, void *ctx) {
-    struct omq_mqtt_connection *c = ctx;
-    const uint8_t *first = evbuffer_pullup(bufferevent_get_input(bev), 1);
-    if (c->pass && c->phase == OMQ_MQTT_GREETING && first && *first == 'G') {
-        c->pass(c->pass_ctx, bev, c->trusted);
-        c->bev = NULL;
-        omq_mqtt_connection_free(c);
-        return;
-    }
-    omq_mqtt_run(c);
-}
-
-static void on_event(struct bufferevent *bev, short what, void *ctx) {
-    struct omq_mqtt_connection *c = ctx;
-    (void)bev;
-    /* A socket that cannot be written may still hold the client's last publishes. */
-    c->ended |= !(what & BEV_EVENT_WRITING) || c->socket < 0;
-    c->deaf |= (what & (BEV_EVENT_WRITING | BEV_EVENT_ERROR)) != 0;
-    omq_mqtt_run(c);
-}
-
-static void on_timer(evutil_socket_t fd, short what, void *ctx) {
-    struct omq_mqtt_connection *c = ctx;
-    (void)fd, (void)what;
-    size_t parked = evbuffer_get_length(c->parked);
-    if (c->phase != OMQ_MQTT_OPEN) {
-        omq_mqtt_connection_free(c);
-    } else if (parked >= MAX_PARKED || (parked > 0 && c->ended)) {
-        set_timer(c, c->patience); /* the silence is ours */
-    } else {
-        omq_mqtt_end(c, OMQ_MQTT_KEEP_ALIVE_TIMEOUT, "the client was silent past its keep-alive");
-        omq_mqtt_run(c);
-    }
-}
-
-static struct omq_mqtt_connection *adopt(struct omq_mqtt_server *server, struct bufferevent *bev) {
-    struct omq_mqtt_connection *c = omq_alloc(1, sizeof *c);
-    c->server = server;
-    c->bev = bev;
-    c->socket = bufferevent_get_underlying(bev) ? -1 : bufferevent_getfd(bev);
-    c->version = OMQ_MQTT_311;
-    c->max_packet = SIZE_MAX;
-    c->timer = evtimer_new(server->options.base, on_timer, c);
-    c->parked = evbuffer_new();
-    c->unsafe = evbuffer_new();
-    OMQ_ASSERT(c->timer && c->parked && c->unsafe);
-    DL_APPEND(server->connections, c);
-    join_strangers(c);
-    set_timer(c, CONNECT_PATIENCE);
-    bufferevent_setcb(bev, NULL, NULL, NULL, NULL);
-    bufferevent_set_timeouts(bev, NULL, NULL);
-    bufferevent_setwatermark(bev, EV_READ, 0, 0);
-    bufferevent_setwatermark(bev, EV_WRITE, REFILL_BELOW, 0);
-    bufferevent_enable(bev, EV_READ | EV_WRITE);
-    bufferevent_setcb(bev, on_io, on_io, on_event, c);
-    bufferevent_trigger(bev, EV_READ, BEV_TRIG_IGNORE_WATERMARKS | BEV_TRIG_DEFER_CALLBACKS);
-    return c;
-}
-
-void omq_mqtt_server_adopt(struct omq_mqtt_server *server, struct bufferevent *bev, bool trusted) {
-    adopt(server, bev)->trusted = trusted;
-}
-
-void omq_mqtt_server_adopt_or_pass(struct omq_mqtt_server *server, struct bufferevent *bev,
-                                   bool trusted, omq_mqtt_pass_fn *pass, void *ctx) {
-    struct omq_mqtt_connection *c = adopt(server, bev);
-    c->trusted = trusted;
-    c->pass = pass;
-    c->pass_ctx = ctx;
+    omq_mqtt_set_timer(c, OMQ_MQTT_LINGER);
 }

@@ -1,5 +1,4 @@
-/* What a client is sent, and its acknowledgements. */
-#include "proxy/mqtt/connection.h"
+#include "proxy/mqtt/deliver.h"
 
 #define ALIAS_LEN 3 /* of the property */
 

@@ -1,5 +1,5 @@
-/* What a client publishes. */
-#include "proxy/mqtt/connection.h"
+#include "proxy/mqtt/publish.h"
+
 #include "space/topic.h"
 
 enum omq_mqtt_reason omq_mqtt_refusal(enum omq_err err, const struct omq_message *message) {

@@ -1,11 +1,11 @@
-/* SUBSCRIBE and UNSUBSCRIBE. */
+#include "proxy/mqtt/subscribe.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "proxy/mqtt/connection.h"
 #include "space/topic.h"
 
 /* One SUBSCRIBE as it is worked through. */
