@@ -311,6 +311,10 @@ bool omq_swarm_inject(struct omq_swarm *swarm, size_t from, size_t to,
     return true;
 }
 
+const struct omq_tree_path *omq_swarm_own_path(const struct omq_swarm *swarm, size_t node) {
+    return swarm->nodes[node].tree->subscriptions.list[0]->path;
+}
+
 uint64_t omq_swarm_total(const struct omq_swarm *swarm, size_t offset) {
     uint64_t total = 0, value;
     for (size_t i = 0; i < swarm->count; i++) {

@@ -95,6 +95,8 @@ uint64_t omq_swarm_publish(struct omq_swarm *swarm, size_t node, struct omq_swar
 /* Call after using a node's core or network directly. */
 void omq_swarm_touch(struct omq_swarm_node *node);
 
+/* The path of a node's first subscription, or NULL while it has none. */
+const struct omq_tree_path *omq_swarm_own_path(const struct omq_swarm *swarm, size_t node);
 size_t omq_swarm_index_of(const struct omq_tree_address *address);
 /* The sum over running nodes of one counter, by its offset in struct omq_tree_counters. */
 uint64_t omq_swarm_total(const struct omq_swarm *swarm, size_t offset);
