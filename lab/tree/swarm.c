@@ -312,7 +312,7 @@ bool omq_swarm_inject(struct omq_swarm *swarm, size_t from, size_t to,
 }
 
 const struct omq_tree_path *omq_swarm_own_path(const struct omq_swarm *swarm, size_t node) {
-    return swarm->nodes[node].tree->subscriptions.list[0]->path;
+    return swarm->nodes[node].tree->subscriptions.list[0]->subscriber.path;
 }
 
 uint64_t omq_swarm_total(const struct omq_swarm *swarm, size_t offset) {

@@ -56,7 +56,7 @@ static void set_query(struct omq_tree *t, struct omq_tree_flood *flood, struct o
         return;
     omq_buf_put(&flood->query, bytes.data, bytes.len);
     flood->entry = omq_index_add(t->floods.index, &query, flood);
-    omq_tree_forward_backfill(t);
+    t->window.backfill = true;
 }
 
 static void drop(struct omq_tree *t, struct omq_tree_flood *flood) {
@@ -78,7 +78,7 @@ static bool make_room(struct omq_tree *t, const struct omq_tree_peer *from) {
         if (floods->children_of[place] > floods->children_of[top])
             top = place;
     }
-    bool has_strays = parented + t->paths.decoys < OMQ_TREE_MAX_TREES;
+    bool has_strays = parented + floods->roots < OMQ_TREE_MAX_TREES;
     if (!has_strays && from && floods->children_of[from->place] + 1 >= floods->children_of[top])
         return false;
     const struct omq_tree_peer *loser = has_strays ? NULL : t->links.places[top];
@@ -138,6 +138,7 @@ struct omq_tree_flood *omq_tree_floods_start(struct omq_tree *t, struct omq_byte
     memcpy(flood->seed, seed, sizeof seed);
     omq_wipe(seed, sizeof seed);
     flood->path = path;
+    t->floods.roots++;
     set_query(t, flood, query);
     reflood(t, flood);
     return flood;
@@ -145,6 +146,7 @@ struct omq_tree_flood *omq_tree_floods_start(struct omq_tree *t, struct omq_byte
 
 void omq_tree_floods_end(struct omq_tree *t, struct omq_tree_flood *flood) {
     flood->path = NULL;
+    t->floods.roots--;
     set_query(t, flood, (struct omq_bytes){0});
     reflood(t, flood);
     omq_wipe(flood->seed, sizeof flood->seed);
@@ -200,7 +202,7 @@ static enum omq_err on_flood(struct omq_tree *t, struct omq_tree_peer *from,
     if (frame->number != flood->sequence) {
         flood->requests = 0;
         if (omq_tree_flood_is_orphan(flood))
-            omq_tree_forward_reroute(t);
+            t->window.reroute = true;
     }
     flood->sequence = frame->number;
     flood->renewal = frame->count;

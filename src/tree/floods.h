@@ -37,6 +37,7 @@ struct omq_tree_flood {
 struct omq_tree_floods {
     struct omq_tree_flood *table;
     struct omq_index *index;                /* its owners are struct omq_tree_flood */
+    size_t roots;                           /* trees whose root is this node */
     size_t children_of[OMQ_TREE_MAX_LINKS]; /* in how many trees each link is our parent */
 };
 

@@ -76,11 +76,19 @@ static void on_match(void *ctx, void *owner) {
     along_tree(ctx, owner);
 }
 
+/* Existing subscribers must get a retained value as an event before a lookup can return it. */
+static void spread(struct omq_tree *t, const struct omq_tree_envelope *envelope,
+                   const struct omq_tree_peer *from) {
+    const struct omq_tree_value *value = omq_tree_retained_spread(t, envelope, from);
+    if (value)
+        omq_tree_inbox_add(t, envelope, value->ref);
+}
+
 static void enter_trees(struct omq_tree *t, struct omq_tree_kept *kept) {
     struct visit v = {t, kept, NULL};
     if (!kept->entered) {
         struct omq_tree_envelope envelope = aged(&v);
-        omq_tree_retained_spread(t, &envelope, NULL);
+        spread(t, &envelope, NULL);
     }
     kept->entered = true;
     if (!omq_event_move(&kept->envelope.event, NULL)) /* which reaches every node as it spreads */
@@ -124,6 +132,10 @@ static void on_copy(const struct visit *v, struct omq_bytes targets) {
 
 enum omq_err omq_tree_forward_receive(struct omq_tree *t, struct omq_tree_peer *from,
                                       const struct omq_tree_frame *frame) {
+    if (frame->type == OMQ_TREE_VALUE) {
+        spread(t, &frame->envelope, from);
+        return OMQ_OK;
+    }
     bool walking = frame->type == OMQ_TREE_HAND;
     uint8_t by_link[OMQ_HASH_LEN];
     if (walking)
@@ -155,19 +167,11 @@ static void send_again(const struct visit *v) {
     send_copies(v);
 }
 
-void omq_tree_forward_reroute(struct omq_tree *t) {
-    t->forward.reroute = true;
-}
-
-void omq_tree_forward_backfill(struct omq_tree *t) {
-    t->forward.backfill = t->forward.reroute = true;
-}
-
 void omq_tree_forward_catch_up(struct omq_tree *t) {
-    bool backfill = t->forward.backfill;
-    if (!t->forward.reroute)
+    bool backfill = t->window.backfill;
+    if (!backfill && !t->window.reroute)
         return;
-    t->forward.backfill = t->forward.reroute = false;
+    t->window.backfill = t->window.reroute = false;
     for (struct omq_tree_kept *kept = t->window.events; kept; kept = kept->hh.next) {
         send_again(&(struct visit){t, kept, NULL});
         /* The window is trimmed only between events, and backfill adds to its bookkeeping. */

@@ -10,16 +10,12 @@
 struct omq_tree_forward {
     struct omq_buf targets[OMQ_TREE_MAX_LINKS]; /* of the copy being made for each link */
     omq_tree_peers listed;
-    bool reroute, backfill;
 };
 
-/* There may be a way for stranded events; there is a new tree, which the window may match.
- * Both take effect at the next omq_tree_forward_catch_up, which comes before any newer event. */
-void omq_tree_forward_reroute(struct omq_tree *t);
-void omq_tree_forward_backfill(struct omq_tree *t);
+/* Acts on the window's `reroute` and `backfill`. It runs before any newer event, to keep order. */
 void omq_tree_forward_catch_up(struct omq_tree *t);
 
-/* HAND and COPY. */
+/* HAND, COPY and VALUE. */
 enum omq_err omq_tree_forward_receive(struct omq_tree *t, struct omq_tree_peer *from,
                                       const struct omq_tree_frame *frame);
 void omq_tree_forward_free(struct omq_tree *t);

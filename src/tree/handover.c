@@ -175,7 +175,7 @@ static void strand(struct omq_tree *t, size_t place, omq_time avoid_until) {
     strand_queue(t, &link->sent);
     strand_queue(t, &link->unsent);
     *link = (struct omq_tree_unconfirmed){.avoid_until = avoid_until};
-    omq_tree_forward_reroute(t);
+    t->window.reroute = true;
 }
 
 /* The link stays, since it may only be slow, and its loss would break paths. */
@@ -194,7 +194,7 @@ void omq_tree_handover_work(struct omq_tree *t) {
     struct omq_tree_peer *peer;
     if (!t->handover.ready && omq_tree_routes_is_ready(t, OMQ_ROUTE_EVENTS)) {
         t->handover.ready = true;
-        omq_tree_forward_reroute(t);
+        t->window.reroute = true;
     }
     OMQ_EACH_PEER(t, peer, t->handover.streams ? t->links.all : 0) {
         send_unsent(t, peer);

@@ -47,6 +47,7 @@ struct omq_tree_links {
     struct omq_tree_peer *places[OMQ_TREE_MAX_LINKS];
     omq_tree_peers all;
     uint64_t last_number;
+    omq_time linked_at; /* when the node last went from no neighbour to one */
     struct omq_buf cell;
 };
 

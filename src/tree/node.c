@@ -2,20 +2,6 @@
 
 #define HOUSEKEEPING_EVERY (2 * OMQ_SECOND)
 
-typedef enum omq_err receiver(struct omq_tree *t, struct omq_tree_peer *from,
-                              const struct omq_tree_frame *frame);
-
-/* Each takes the types after those of the row above, through its own. */
-static const struct {
-    enum omq_tree_frame_type last;
-    receiver *receive;
-} receivers[] = {
-    {OMQ_TREE_BYE, omq_tree_overlay_receive},   {OMQ_TREE_REPAIR, omq_tree_floods_receive},
-    {OMQ_TREE_CLOSE, omq_tree_paths_receive},   {OMQ_TREE_ABORT, omq_tree_shell_receive},
-    {OMQ_TREE_COPY, omq_tree_forward_receive},  {OMQ_TREE_TAKEN, omq_tree_handover_receive},
-    {OMQ_TREE_SYNC, omq_tree_retained_receive},
-};
-
 struct omq_tree *omq_tree_new(const struct omq_tree_config *config, omq_time now) {
     struct omq_tree *t = omq_alloc(1, sizeof *t);
     struct omq_tree_settings *settings = &t->config.settings;
@@ -110,13 +96,21 @@ void omq_tree_link_blocked(struct omq_tree *t, uint64_t link, bool blocked) {
 
 static enum omq_err dispatch(struct omq_tree *t, struct omq_tree_peer *from,
                              const struct omq_tree_frame *frame) {
-    size_t row = 0;
-    while (frame->type > receivers[row].last)
-        row++;
-    /* Before its greeting, a peer can only turn us away. */
-    if (from->state != OMQ_PEER_OPEN && receivers[row].receive != omq_tree_overlay_receive)
+    if (frame->type <= OMQ_TREE_BYE)
+        return omq_tree_overlay_receive(t, from, frame);
+    if (from->state != OMQ_PEER_OPEN) /* before its HELLO, a peer may only turn us away */
         return OMQ_ERR_MALFORMED;
-    return receivers[row].receive(t, from, frame);
+    if (frame->type <= OMQ_TREE_REPAIR)
+        return omq_tree_floods_receive(t, from, frame);
+    if (frame->type <= OMQ_TREE_CLOSE)
+        return omq_tree_paths_receive(t, from, frame);
+    if (frame->type <= OMQ_TREE_ABORT)
+        return omq_tree_shell_receive(t, from, frame);
+    if (frame->type <= OMQ_TREE_COPY || frame->type == OMQ_TREE_VALUE)
+        return omq_tree_forward_receive(t, from, frame);
+    if (frame->type == OMQ_TREE_TAKEN)
+        return omq_tree_handover_receive(t, from, frame);
+    return omq_tree_retained_receive(t, from, frame);
 }
 
 static enum omq_err take_cell(struct omq_tree *t, struct omq_tree_peer *peer,
@@ -159,9 +153,8 @@ static bool remove_doomed(struct omq_tree *t, struct omq_tree_action *action) {
         *action = (struct omq_tree_action){.kind = OMQ_TREE_HANG_UP, .link = peer->number};
         omq_tree_overlay_lost(t, peer);
         omq_tree_floods_lost(t, peer);
-        omq_tree_paths_lost(t, peer);
+        omq_tree_shell_lost(t, peer);
         omq_tree_window_strand(&t->window, peer);
-        omq_tree_forward_reroute(t);
         omq_tree_handover_lost(t, peer);
         omq_tree_retained_lost(t, peer);
         omq_tree_links_remove(t, peer);
@@ -208,7 +201,7 @@ struct omq_tree_status omq_tree_status(const struct omq_tree *t) {
         .synced = omq_tree_service_is_synced(t),
         .own_trees = t->subscriptions.len,
         .paths = HASH_COUNT(t->paths.table),
-        .decoys = t->paths.decoys,
+        .decoys = t->floods.roots,
         .counters = t->counters,
     };
     for (const struct omq_tree_flood *flood = t->floods.table; flood; flood = flood->hh.next) {
@@ -216,7 +209,7 @@ struct omq_tree_status omq_tree_status(const struct omq_tree *t) {
         status.orphaned += omq_tree_flood_is_orphan(flood);
     }
     for (size_t i = 0; i < t->subscriptions.len; i++)
-        status.own_unplaced += t->subscriptions.list[i]->path == NULL;
+        status.own_unplaced += t->subscriptions.list[i]->subscriber.path == NULL;
     for (const struct omq_tree_slot *slot = t->retained.slots; slot; slot = slot->hh.next)
         status.retained += omq_tree_slot_value(slot) != NULL;
     return status;

@@ -15,6 +15,7 @@
 #include "tree/retained.h"
 #include "tree/routes.h"
 #include "tree/service.h"
+#include "tree/shell.h"
 #include "tree/subscriptions.h"
 #include "tree/window.h"
 

@@ -12,11 +12,6 @@
 #define DIAL_TIMEOUT (90 * OMQ_SECOND)
 #define MAX_DIALS 8
 #define LOYALTY 1000 /* failed dials, about a day's worth, after which a neighbour is given up */
-/* How long own walks wait for a guard: from the first link after a start, and from the last cell
- * of a link that is lost. Both leave time to fetch the window. Two failed dials end the wait. */
-#define AWAIT_AFTER_START (15 * OMQ_SECOND)
-#define AWAIT_AFTER_LOSS (30 * OMQ_SECOND)
-#define AWAIT_FAILURES 2
 
 static size_t most_neighbours(const struct omq_tree *t) {
     return OMQ_MIN(3 * t->config.settings.neighbours, OMQ_TREE_MAX_NEIGHBOURS);
@@ -39,7 +34,7 @@ static size_t count_away(const struct omq_tree *t) {
 static bool has_free_place(const struct omq_tree *t) {
     size_t open = omq_tree_peers_count(omq_tree_links_neighbours(t));
     return open + count_away(t) < most_neighbours(t) || open < t->config.settings.neighbours ||
-           (3 * open < 2 * most_neighbours(t) && t->now - t->overlay.linked_at > DIAL_TIMEOUT);
+           (3 * open < 2 * most_neighbours(t) && t->now - t->links.linked_at > DIAL_TIMEOUT);
 }
 
 static bool has_room(const struct omq_tree *t, enum omq_tree_peer_kind kind) {
@@ -175,31 +170,15 @@ static void keep_neighbour(struct omq_tree *t, const struct omq_tree_peer *peer)
 
 /* While no member answered the fault was likely ours, so every neighbour is tried afresh. */
 static void come_online(struct omq_tree *t) {
-    t->overlay.linked_at = t->now;
+    t->links.linked_at = t->now;
     for (size_t i = 0; i < t->members.len; i++) {
         struct omq_tree_member *member = &t->members.list[i];
         if (!member->close)
             continue;
         member->failures = 0;
         member->retry_at = 0;
-        member->awaited_until = t->now + AWAIT_AFTER_START;
+        member->awaited_until = t->now + OMQ_TREE_AWAIT_AFTER_START;
     }
-}
-
-bool omq_tree_overlay_awaits(const struct omq_tree *t, const struct omq_tree_member *member) {
-    const struct omq_tree_peer *dial = omq_tree_links_to(t, &member->address);
-    return t->now < member->awaited_until && member->failures < AWAIT_FAILURES &&
-           !(dial && dial->stalled);
-}
-
-bool omq_tree_overlay_is_starting(const struct omq_tree *t) {
-    struct omq_tree_peer *peer;
-    OMQ_EACH_PEER(t, peer, t->links.all) {
-        if (peer->dialled && peer->kind == OMQ_PEER_OVERLAY && peer->state < OMQ_PEER_OPEN &&
-            !peer->stalled)
-            return t->now - t->overlay.linked_at < AWAIT_AFTER_START;
-    }
-    return false;
 }
 
 static void open_link(struct omq_tree *t, struct omq_tree_peer *peer) {
@@ -218,7 +197,7 @@ static void open_link(struct omq_tree *t, struct omq_tree_peer *peer) {
     gossip(t, peer);
     omq_tree_floods_greet(t, peer);
     omq_tree_retained_greet(t, peer);
-    omq_tree_forward_reroute(t);
+    t->window.reroute = true;
 }
 
 /* A neighbour that we keep may take its own place, even from its own old link. */
@@ -317,7 +296,7 @@ enum omq_err omq_tree_overlay_receive(struct omq_tree *t, struct omq_tree_peer *
 void omq_tree_overlay_lost(struct omq_tree *t, const struct omq_tree_peer *peer) {
     bool was_brief = peer->state != OMQ_PEER_OPEN || t->now - peer->since < TRIAL;
     if (peer->state == OMQ_PEER_OPEN && peer->kind == OMQ_PEER_OVERLAY)
-        member_at(t, &peer->address)->awaited_until = peer->last_heard + AWAIT_AFTER_LOSS;
+        member_at(t, &peer->address)->awaited_until = peer->last_heard + OMQ_TREE_AWAIT_AFTER_LOSS;
     if (!peer->dialled || !was_brief || peer->kind == OMQ_PEER_SIDE)
         return;
     struct omq_tree_member *member = member_at(t, &peer->address);

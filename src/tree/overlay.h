@@ -10,7 +10,6 @@
 struct omq_tree_overlay {
     struct omq_tree_address address; /* ours; empty until the driver knows it */
     omq_time next_gossip, next_visit;
-    omq_time linked_at; /* when it last went from no neighbour to one */
 };
 
 /* NULL if the table of links is full. */
@@ -20,11 +19,6 @@ struct omq_tree_peer *omq_tree_overlay_dial(struct omq_tree *t,
 /* The link to a member, dialling a side link if there is none. NULL if there is no room. */
 struct omq_tree_peer *omq_tree_overlay_reach(struct omq_tree *t,
                                              const struct omq_tree_address *address);
-
-/* Whether a neighbour that is away is worth waiting for, after a start or the loss of its link. */
-bool omq_tree_overlay_awaits(const struct omq_tree *t, const struct omq_tree_member *member);
-/* Whether the first dials after a start are still under way. */
-bool omq_tree_overlay_is_starting(const struct omq_tree *t);
 
 /* HELLO, MEMBERS, RELEASE and BYE. */
 enum omq_err omq_tree_overlay_receive(struct omq_tree *t, struct omq_tree_peer *from,

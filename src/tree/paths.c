@@ -4,6 +4,12 @@
 #include "tree/keyed_choice.h"
 #include "tree/node.h"
 
+#define LASTING OMQ_MINUTE    /* a path that lives this long was not a failure */
+#define FAILURES_PER_CHOICE 4 /* after which another route is tried, at the price of a new leak */
+#define FAILURES_PER_GUARD (3 * FAILURES_PER_CHOICE)
+#define FIRST_WAIT (250 * OMQ_MS)
+#define MAX_DOUBLINGS 5
+
 struct omq_tree_path *omq_tree_paths_find(const struct omq_tree *t,
                                           const uint8_t id[static OMQ_ID_LEN]) {
     struct omq_tree_path *path;
@@ -43,16 +49,23 @@ static void drop(struct omq_tree *t, struct omq_tree_path *path) {
     free(path);
 }
 
+static void schedule_walk(struct omq_tree *t, struct omq_tree_subscriber *sub) {
+    sub->failures = t->now - sub->walk_at < LASTING ? sub->failures + 1 : 0;
+    omq_time wait = FIRST_WAIT << OMQ_MIN(sub->failures, MAX_DOUBLINGS);
+    sub->path = NULL;
+    sub->walk_at = t->now + omq_rng_below(t->config.rng, wait);
+    t->counters.rebuilds++;
+    omq_tree_hurry(t);
+}
+
 void omq_tree_paths_close(struct omq_tree *t, struct omq_tree_path *path,
                           const struct omq_tree_peer *told) {
     struct omq_tree_frame frame = omq_tree_path_frame(OMQ_TREE_CLOSE, path->id);
     omq_tree_links_send_all(t, (path->edges | path->swap.asked) & ~omq_tree_peer_bit(told), &frame);
-    if (path->flood) {
-        t->paths.decoys--;
+    if (path->flood)
         omq_tree_floods_end(t, path->flood);
-    }
     if (path->sub)
-        omq_tree_subscriptions_unplaced(t, path->sub);
+        schedule_walk(t, path->sub);
     drop(t, path);
 }
 
@@ -71,11 +84,6 @@ static void invite(struct omq_tree *t, struct omq_tree_path *path, enum omq_tree
     path->edges |= whom;
     path->invited |= whom;
     path->tried |= whom;
-}
-
-static void become_decoy(struct omq_tree *t, struct omq_tree_path *path) {
-    path->flood = omq_tree_floods_start(t, omq_buf_view(&path->query), path);
-    t->paths.decoys++;
 }
 
 static bool walk_on(struct omq_tree *t, struct omq_tree_path *path, double go_on) {
@@ -99,24 +107,26 @@ static void recruit(struct omq_tree *t, struct omq_tree_path *path) {
     invite(t, path, OMQ_TREE_COVER, whom);
 }
 
-struct omq_tree_path *omq_tree_paths_start(struct omq_tree *t, struct omq_tree_subscription *sub,
-                                           struct omq_bytes query,
-                                           const uint8_t choice[static OMQ_ID_LEN], unsigned skip) {
-    uint8_t id[OMQ_ID_LEN];
+void omq_tree_paths_start(struct omq_tree *t, struct omq_tree_subscriber *sub,
+                          struct omq_bytes query) {
+    uint8_t id[OMQ_ID_LEN], choice[OMQ_ID_LEN];
+    sub->walk_at = t->now;
     if (!omq_tree_routes_is_ready(t, OMQ_ROUTE_PATHS))
-        return NULL;
+        return;
+    omq_tree_choice_derive(t, (struct omq_tree_choice){OMQ_CHOICE_PATH, query},
+                           sub->failures / FAILURES_PER_CHOICE, choice);
     omq_rng_fill(t->config.rng, id, sizeof id);
-    struct omq_tree_path *path = add(t, id, choice, query);
+    struct omq_tree_path *path = sub->path = add(t, id, choice, query);
     path->sub = sub;
+    unsigned skip = sub->failures / FAILURES_PER_GUARD % OMQ_TREE_ROUTE_HOPS;
     for (; skip > 0 && omq_tree_peers_count(untried(t, path)) > 1; skip--)
         path->tried |=
             omq_tree_peer_bit(omq_tree_routes_guard(t, OMQ_ROUTE_PATHS, untried(t, path)));
     if (t->config.settings.decoy > 0)
         walk_on(t, path, 1);
     else
-        become_decoy(t, path);
+        path->flood = omq_tree_floods_start(t, omq_buf_view(&path->query), path);
     recruit(t, path);
-    return path;
 }
 
 static void on_invitation(struct omq_tree *t, struct omq_tree_peer *from,
@@ -133,7 +143,7 @@ static void on_invitation(struct omq_tree *t, struct omq_tree_peer *from,
     path->sponsor = from;
     t->paths.sponsored[from->place]++;
     if (frame->type == OMQ_TREE_WALK && !walk_on(t, path, t->config.settings.decoy))
-        become_decoy(t, path);
+        path->flood = omq_tree_floods_start(t, omq_buf_view(&path->query), path);
     recruit(t, path);
 }
 
@@ -146,7 +156,7 @@ static void on_refusal(struct omq_tree *t, struct omq_tree_path *path,
     if (path->sub)
         omq_tree_paths_close(t, path, NULL); /* rather than flood from the subscriber */
     else
-        become_decoy(t, path);
+        path->flood = omq_tree_floods_start(t, omq_buf_view(&path->query), path);
 }
 
 enum omq_err omq_tree_paths_receive(struct omq_tree *t, struct omq_tree_peer *from,
@@ -165,18 +175,17 @@ enum omq_err omq_tree_paths_receive(struct omq_tree *t, struct omq_tree_peer *fr
     return OMQ_OK;
 }
 
-void omq_tree_paths_lost(struct omq_tree *t, const struct omq_tree_peer *peer) {
-    struct omq_tree_path *path, *next;
-    t->paths.sponsored[peer->place] = 0;
-    HASH_ITER(hh, t->paths.table, path, next) {
-        path->tried &= ~omq_tree_peer_bit(peer);
-        if (path->sponsor == peer)
-            path->sponsor = NULL;
-        if (path->edges & omq_tree_peer_bit(peer))
-            omq_tree_paths_close(t, path, peer);
-        else
-            omq_tree_shell_lost(t, path, peer);
+bool omq_tree_path_survives(struct omq_tree *t, struct omq_tree_path *path,
+                            const struct omq_tree_peer *lost) {
+    path->tried &= ~omq_tree_peer_bit(lost);
+    if (path->sponsor == lost) {
+        t->paths.sponsored[lost->place]--;
+        path->sponsor = NULL;
     }
+    if (!(path->edges & omq_tree_peer_bit(lost)))
+        return true;
+    omq_tree_paths_close(t, path, lost);
+    return false;
 }
 
 void omq_tree_paths_free(struct omq_tree *t) {

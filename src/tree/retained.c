@@ -322,19 +322,19 @@ static void owe(struct omq_tree *t, struct omq_tree_slot *slot, omq_tree_peers *
     *debt |= whom;
 }
 
-void omq_tree_retained_spread(struct omq_tree *t, const struct omq_tree_envelope *envelope,
-                              const struct omq_tree_peer *from) {
+const struct omq_tree_value *omq_tree_retained_spread(struct omq_tree *t,
+                                                      const struct omq_tree_envelope *envelope,
+                                                      const struct omq_tree_peer *from) {
     struct omq_tree_slot *slot =
         envelope->event.flags & OMQ_EVENT_RETAIN ? share(t, *envelope) : NULL;
     omq_tree_retained_finish_move(t, &envelope->event);
     if (!slot)
-        return;
+        return NULL;
     owe(t, slot, &slot->to_offer, omq_tree_links_neighbours(t) & ~omq_tree_peer_bit(from));
     /* A new neighbour may be about to ask for the source, and would end up with neither. */
     if (omq_event_move(&envelope->event, NULL))
         owe(t, slot, &slot->to_send, t->retained.syncing & ~omq_tree_peer_bit(from));
-    /* Earlier subscribers must get it as an event before a later one gets it as an answer. */
-    omq_tree_inbox_add(t, envelope, slot->shared.ref);
+    return &slot->shared;
 }
 
 void omq_tree_retained_greet(struct omq_tree *t, const struct omq_tree_peer *peer) {
@@ -371,8 +371,6 @@ enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer 
     struct omq_tree_slot *slot = find(&t->retained, frame->id);
     if (frame->type == OMQ_TREE_SYNC) {
         on_sync(t, from, frame->number);
-    } else if (frame->type == OMQ_TREE_VALUE) {
-        omq_tree_retained_spread(t, &frame->envelope, from);
     } else if (frame->type == OMQ_TREE_WANT) {
         if (slot)
             owe(t, slot, &slot->to_send, omq_tree_peer_bit(from));

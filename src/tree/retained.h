@@ -55,9 +55,12 @@ bool omq_tree_retained_is_outdated(struct omq_tree *t, const struct omq_event *e
 bool omq_tree_retained_finish_move(struct omq_tree *t, const struct omq_event *event);
 /* True for a move that is not its slot's value, and so must reach no app. */
 bool omq_tree_retained_is_void_move(const struct omq_tree *t, const struct omq_event *event);
-/* Both ignore an event that is not retained, or not the newest. `from` may be NULL. */
-void omq_tree_retained_spread(struct omq_tree *t, const struct omq_tree_envelope *envelope,
-                              const struct omq_tree_peer *from);
+/* Makes the event its slot's shared value, offers it to every neighbour but `from`, which may be
+ * NULL, and returns it. NULL if the event is not retained, is not the newest or does not fit. */
+const struct omq_tree_value *omq_tree_retained_spread(struct omq_tree *t,
+                                                      const struct omq_tree_envelope *envelope,
+                                                      const struct omq_tree_peer *from);
+/* Under the same conditions, makes the event its slot's own value, and tells no neighbour. */
 void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_envelope *envelope);
 /* The newest value known, or NULL if the slot is empty. */
 const struct omq_tree_value *omq_tree_slot_value(const struct omq_tree_slot *slot);
@@ -67,7 +70,7 @@ const struct omq_tree_value *omq_tree_retained_answer(const struct omq_tree *t,
                                                       const struct omq_tree_slot *slot);
 
 void omq_tree_retained_greet(struct omq_tree *t, const struct omq_tree_peer *peer);
-/* OFFER, WANT, VALUE and SYNC. */
+/* OFFER, WANT and SYNC. */
 enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer *from,
                                        const struct omq_tree_frame *frame);
 /* Sends what is owed on links that have room. */

@@ -115,6 +115,24 @@ struct omq_tree_peer *omq_tree_routes_guard(struct omq_tree *t, enum omq_tree_ow
     return peer;
 }
 
+/* Whether a neighbour that is away is worth waiting for, after a start or the loss of its link. */
+static bool is_awaited(const struct omq_tree *t, const struct omq_tree_member *member) {
+    const struct omq_tree_peer *dial = omq_tree_links_to(t, &member->address);
+    return t->now < member->awaited_until && member->failures < OMQ_TREE_AWAIT_FAILURES &&
+           !(dial && dial->stalled);
+}
+
+/* Whether the first dials after a start are still under way. */
+static bool is_starting(const struct omq_tree *t) {
+    struct omq_tree_peer *peer;
+    OMQ_EACH_PEER(t, peer, t->links.all) {
+        if (peer->dialled && peer->kind == OMQ_PEER_OVERLAY && peer->state < OMQ_PEER_OPEN &&
+            !peer->stalled)
+            return t->now - t->links.linked_at < OMQ_TREE_AWAIT_AFTER_START;
+    }
+    return false;
+}
+
 bool omq_tree_routes_is_ready(const struct omq_tree *t, enum omq_tree_own_route route) {
     const struct omq_tree_hops *hops = &t->routes.own[route];
     omq_tree_peers open = omq_tree_links_open(t, OMQ_PEER_OVERLAY);
@@ -122,10 +140,10 @@ bool omq_tree_routes_is_ready(const struct omq_tree *t, enum omq_tree_own_route 
         if (link_to(t, hops->list[i], open))
             return true;
         const struct omq_tree_member *member = kept_member(t, hops->list[i]);
-        if (member && omq_tree_overlay_awaits(t, member))
+        if (member && is_awaited(t, member))
             return false;
     }
-    return open && (has_full_choice(t) || !omq_tree_overlay_is_starting(t));
+    return open && (has_full_choice(t) || !is_starting(t));
 }
 
 bool omq_tree_routes_is_guard(const struct omq_tree *t, const struct omq_tree_member *member) {

@@ -13,6 +13,11 @@
 
 #define OMQ_TREE_MAX_ROUTES 1024 /* of others' walks; the one longest unused is forgotten */
 #define OMQ_TREE_ROUTE_HOPS 4
+/* How long our own walks wait for a guard: from the first link after a start, and from the last
+ * cell of a lost link. Both are short enough that the window still holds what was missed. */
+#define OMQ_TREE_AWAIT_AFTER_START (15 * OMQ_SECOND)
+#define OMQ_TREE_AWAIT_AFTER_LOSS (30 * OMQ_SECOND)
+#define OMQ_TREE_AWAIT_FAILURES 2 /* failed dials that end the wait early */
 
 enum omq_tree_own_route { OMQ_ROUTE_PATHS, OMQ_ROUTE_EVENTS, OMQ_OWN_ROUTES };
 

@@ -166,10 +166,13 @@ enum omq_err omq_tree_shell_receive(struct omq_tree *t, struct omq_tree_peer *fr
     return OMQ_OK;
 }
 
-void omq_tree_shell_lost(struct omq_tree *t, struct omq_tree_path *path,
-                         const struct omq_tree_peer *peer) {
-    if (path->swap.asked & omq_tree_peer_bit(peer) || path->swap.partner == peer)
-        roll_back(t, path);
+void omq_tree_shell_lost(struct omq_tree *t, const struct omq_tree_peer *peer) {
+    struct omq_tree_path *path, *next;
+    HASH_ITER(hh, t->paths.table, path, next) {
+        if (omq_tree_path_survives(t, path, peer) &&
+            (path->swap.asked & omq_tree_peer_bit(peer) || path->swap.partner == peer))
+            roll_back(t, path);
+    }
 }
 
 static void offer(struct omq_tree *t, struct omq_tree_path *path) {

@@ -6,36 +6,13 @@
 #ifndef OMQ_TREE_SHELL_H
 #define OMQ_TREE_SHELL_H
 
-#include "tree/links.h"
-
-struct omq_tree_path;
-
-/* Anything but IDLE locks the path at this node. */
-enum omq_tree_swap_stage {
-    OMQ_SWAP_IDLE,
-    OMQ_SWAP_OFFERED,
-    OMQ_SWAP_LEADING,   /* the two that trade, while they join their new neighbours */
-    OMQ_SWAP_FOLLOWING, /* the leader decides, once the follower is... */
-    OMQ_SWAP_READY,
-    OMQ_SWAP_REPOINTING, /* a neighbour of one of them */
-};
-
-struct omq_tree_swap {
-    enum omq_tree_swap_stage stage;
-    uint32_t version;
-    struct omq_tree_peer *partner; /* for a neighbour, the node that it will lose */
-    omq_tree_peers asked;          /* to join, and yet to answer */
-    omq_tree_peers joined;         /* edges that go again if the swap fails */
-    bool partner_ready;
-    omq_time due; /* of the next offer, or the time-out */
-};
+#include "tree/paths.h"
 
 /* SWAP to ABORT. */
 enum omq_err omq_tree_shell_receive(struct omq_tree *t, struct omq_tree_peer *from,
                                     const struct omq_tree_frame *frame);
-/* A link that is not an edge of the path was lost. */
-void omq_tree_shell_lost(struct omq_tree *t, struct omq_tree_path *path,
-                         const struct omq_tree_peer *peer);
+/* Closes each path that had the link as an edge, and rolls back each swap that needed it. */
+void omq_tree_shell_lost(struct omq_tree *t, const struct omq_tree_peer *peer);
 void omq_tree_shell_housekeeping(struct omq_tree *t);
 
 #endif

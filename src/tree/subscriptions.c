@@ -4,11 +4,6 @@
 #include "tree/node.h"
 
 #define TOKEN_LEN 8
-#define LASTING OMQ_MINUTE    /* a path that lives this long was not a failure */
-#define FAILURES_PER_CHOICE 4 /* after which another route is tried, at the price of a new leak */
-#define FAILURES_PER_GUARD (3 * FAILURES_PER_CHOICE)
-#define FIRST_WAIT (250 * OMQ_MS)
-#define MAX_DOUBLINGS 5
 
 struct omq_tree_subscription_user {
     uint64_t id;
@@ -52,9 +47,9 @@ bool omq_tree_query_covers(const struct omq_query *wide, const struct omq_query 
 
 static void drop(struct omq_tree *t, size_t at) {
     struct omq_tree_subscription *sub = t->subscriptions.list[at];
-    if (sub->path) {
-        sub->path->sub = NULL;
-        omq_tree_paths_close(t, sub->path, NULL);
+    if (sub->subscriber.path) {
+        sub->subscriber.path->sub = NULL;
+        omq_tree_paths_close(t, sub->subscriber.path, NULL);
     }
     t->subscriptions.list[at] = t->subscriptions.list[--t->subscriptions.len];
     omq_buf_free(&sub->bytes);
@@ -134,33 +129,15 @@ omq_time omq_tree_subscriptions_wanted_since(struct omq_tree *t, const struct om
     return earliest;
 }
 
-void omq_tree_subscriptions_unplaced(struct omq_tree *t, struct omq_tree_subscription *sub) {
-    sub->failures = t->now - sub->walk_at < LASTING ? sub->failures + 1 : 0;
-    omq_time wait = FIRST_WAIT << OMQ_MIN(sub->failures, MAX_DOUBLINGS);
-    sub->path = NULL;
-    sub->walk_at = t->now + omq_rng_below(t->config.rng, wait);
-    t->counters.rebuilds++;
-    omq_tree_hurry(t);
-}
-
-static void walk(struct omq_tree *t, struct omq_tree_subscription *sub) {
-    struct omq_bytes query = omq_buf_view(&sub->bytes);
-    uint8_t choice[OMQ_ID_LEN];
-    omq_tree_choice_derive(t, (struct omq_tree_choice){OMQ_CHOICE_PATH, query},
-                           sub->failures / FAILURES_PER_CHOICE, choice);
-    sub->path = omq_tree_paths_start(t, sub, query, choice,
-                                     sub->failures / FAILURES_PER_GUARD % OMQ_TREE_ROUTE_HOPS);
-    sub->walk_at = t->now;
-}
-
 void omq_tree_subscriptions_housekeeping(struct omq_tree *t) {
     for (size_t i = t->subscriptions.len; i-- > 0;) {
         struct omq_tree_subscription *sub = t->subscriptions.list[i];
-        if (sub->users == 0 && (!sub->path || t->now - sub->idle_since > OMQ_TREE_LINGER))
+        if (sub->users == 0 &&
+            (!sub->subscriber.path || t->now - sub->idle_since > OMQ_TREE_LINGER))
             drop(t, i);
-        else if (!sub->path && t->now >= sub->walk_at)
-            walk(t, sub);
-        else if (!sub->path)
+        else if (!sub->subscriber.path && t->now >= sub->subscriber.walk_at)
+            omq_tree_paths_start(t, &sub->subscriber, omq_buf_view(&sub->bytes));
+        else if (!sub->subscriber.path)
             omq_tree_hurry(t);
     }
 }

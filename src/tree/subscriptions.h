@@ -2,9 +2,8 @@
 #ifndef OMQ_TREE_SUBSCRIPTIONS_H
 #define OMQ_TREE_SUBSCRIPTIONS_H
 
-#include "crypto/table.h"
 #include "event/index.h"
-#include "tree/tree.h"
+#include "tree/paths.h"
 
 #define OMQ_TREE_MAX_SUBSCRIPTIONS 1024
 /* A tree outlives its last subscription by this, since making it again would leak again. */
@@ -14,11 +13,9 @@
 struct omq_tree_subscription {
     struct omq_buf bytes;
     struct omq_query query;
-    struct omq_tree_path *path; /* or NULL */
+    struct omq_tree_subscriber subscriber;
     size_t users;
     omq_time idle_since;
-    omq_time walk_at;  /* the last walk, or with no path the next */
-    unsigned failures; /* paths in a row that did not last */
 };
 
 struct omq_tree_subscriptions {
@@ -39,8 +36,6 @@ void omq_tree_subscriptions_backdate(struct omq_tree *t, omq_time since);
 /* When the oldest subscription that matches began, or OMQ_NEVER if none matches. */
 omq_time omq_tree_subscriptions_wanted_since(struct omq_tree *t, const struct omq_event *event);
 
-/* The subscription's path has closed. */
-void omq_tree_subscriptions_unplaced(struct omq_tree *t, struct omq_tree_subscription *sub);
 void omq_tree_subscriptions_housekeeping(struct omq_tree *t);
 void omq_tree_subscriptions_free(struct omq_tree *t);
 

@@ -75,6 +75,7 @@ struct omq_tree_pass *omq_tree_window_pass(struct omq_tree_window *w, struct omq
 }
 
 void omq_tree_window_strand(struct omq_tree_window *w, const struct omq_tree_peer *peer) {
+    w->reroute = true;
     for (struct omq_tree_pass *pass = w->passes; pass; pass = pass->hh.next) {
         if (pass->to == peer) {
             pass->to = NULL;

@@ -45,6 +45,9 @@ struct omq_tree_window {
     struct omq_tree_kept *events;
     struct omq_tree_pass *passes;
     size_t bytes;
+    /* Any part may set these, and forward.h acts on them. */
+    bool reroute;  /* there may now be a link for stranded events */
+    bool backfill; /* there is a new tree, which kept events may match */
 };
 
 /* NULL if the window does not have it. */
@@ -59,7 +62,7 @@ struct omq_tree_kept *omq_tree_window_keep(struct omq_tree_window *w,
 struct omq_tree_pass *omq_tree_window_pass(struct omq_tree_window *w, struct omq_tree_kept *kept,
                                            enum omq_tree_pass_kind kind,
                                            const uint8_t target[static OMQ_ID_LEN], bool *fresh);
-/* Strands every pass to a link that is lost. */
+/* Strands every pass to a link that is lost, and sets `reroute`. */
 void omq_tree_window_strand(struct omq_tree_window *w, const struct omq_tree_peer *peer);
 /* Forgets what is too old; with OMQ_NEVER, everything. */
 void omq_tree_window_expire(struct omq_tree_window *w, omq_time now);

@@ -103,7 +103,7 @@ static void measure(const struct test_swarm *test, const struct omq_tree *t,
 static struct shape shape_at(const struct test_swarm *test, size_t subscriber) {
     const struct omq_tree *t = test->swarm->nodes[subscriber].tree;
     struct shape shape = {0};
-    measure(test, t, NULL, t->subscriptions.list[0]->path->id, 0, &shape);
+    measure(test, t, NULL, t->subscriptions.list[0]->subscriber.path->id, 0, &shape);
     return shape;
 }
 
