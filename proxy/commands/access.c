@@ -46,11 +46,12 @@ static enum omq_err make_change(struct omq_invocation *in, change_fn *body, stru
     return err;
 }
 
-#define CHANGE_RUN(name, body)                                                                     \
-    static enum omq_err name##_body(struct omq_invocation *in, struct omq_diag *diag) {            \
+/* As OMQ_COMMAND, for a body that make_change runs. */
+#define CHANGE_COMMAND(command, body, ...)                                                         \
+    static enum omq_err change_##body(struct omq_invocation *in, struct omq_diag *diag) {          \
         return make_change(in, body, diag);                                                        \
     }                                                                                              \
-    OMQ_COMMAND_RUN(name, omq_invoke_on_space, name##_body)
+    OMQ_COMMAND(command, omq_invoke_on_space, change_##body, __VA_ARGS__)
 
 static const char *operand(const struct change *change, size_t index) {
     return omq_cli_operand(change->in->args, index);
@@ -171,7 +172,6 @@ static enum omq_err grant(struct omq_invocation *in, struct omq_diag *diag) {
     omq_space_free(space);
     return err;
 }
-OMQ_COMMAND_RUN(run_grant, omq_invoke_on_space, grant)
 
 static const struct omq_cli_option grant_options[] = {
     {"to", 0, "KEY|GROUP", "who gets it; with several groups, those who are in all of them"},
@@ -184,9 +184,8 @@ static const struct omq_cli_option grant_options[] = {
     {0},
 };
 
-const struct omq_cli_command omq_command_grant = {
-    "grant", "NAME", 1, 1, "print an invite to part of a guarded space", grant_options, run_grant,
-};
+OMQ_COMMAND(omq_command_grant, omq_invoke_on_space, grant, "grant", "NAME", 1, 1,
+            "print an invite to part of a guarded space", grant_options);
 
 static enum omq_err group_add(struct change *change, struct omq_diag *diag) {
     enum omq_err err = OMQ_OK;
@@ -199,12 +198,9 @@ static enum omq_err group_add(struct change *change, struct omq_diag *diag) {
     report_admission(change, "It has no rights yet, so there is no invite.");
     return err;
 }
-CHANGE_RUN(run_group_add, group_add)
 
-const struct omq_cli_command omq_command_group_add = {
-    "group add", "NAME GROUP KEY", 3, 3, "add a key, or another group, to a group",
-    NULL,        run_group_add,
-};
+CHANGE_COMMAND(omq_command_group_add, group_add, "group add", "NAME GROUP KEY", 3, 3,
+               "add a key, or another group, to a group");
 
 static void report_rotation(struct change *change, const char *effect) {
     bool running = omq_command_ask(change->in, "status", NULL, NULL, NULL) == OMQ_OK;
@@ -217,23 +213,18 @@ static enum omq_err group_remove(struct change *change, struct omq_diag *diag) {
     report_rotation(change, "Removed. It keeps only what other grants give it.");
     return omq_group_remove(change->space, operand(change, 1), operand(change, 2), diag);
 }
-CHANGE_RUN(run_group_remove, group_remove)
 
-const struct omq_cli_command omq_command_group_remove = {
-    "group remove", "NAME GROUP KEY", 3, 3, "take a member out of a group, and change the keys",
-    NULL,           run_group_remove,
-};
+CHANGE_COMMAND(omq_command_group_remove, group_remove, "group remove", "NAME GROUP KEY", 3, 3,
+               "take a member out of a group, and change the keys");
 
 static enum omq_err revoke_key(struct change *change, struct omq_diag *diag) {
     report_rotation(change, "Revoked, with all that it delegated. They can read nothing that this "
                             "gateway publishes from now on.");
     return omq_grant_revoke(change->space, operand(change, 1), diag);
 }
-CHANGE_RUN(run_revoke, revoke_key)
 
-const struct omq_cli_command omq_command_revoke = {
-    "revoke", "NAME KEY", 2, 2, "cut off a key and all that it delegated to", NULL, run_revoke,
-};
+CHANGE_COMMAND(omq_command_revoke, revoke_key, "revoke", "NAME KEY", 2, 2,
+               "cut off a key and all that it delegated to");
 
 static enum omq_err rotate(struct change *change, struct omq_diag *diag) {
     report_rotation(change, change->space->guarded
@@ -244,17 +235,14 @@ static enum omq_err rotate(struct change *change, struct omq_diag *diag) {
         err = omq_spaces_mark_restored(&change->in->home, change->in->alias.text, false, diag);
     return err;
 }
-CHANGE_RUN(run_rotate, rotate)
 
 static const struct omq_cli_option rotate_options[] = {
     {"force", 0, NULL, "after a restore, go on without the revocations that the network has lost"},
     {0},
 };
 
-const struct omq_cli_command omq_command_space_rotate = {
-    "space rotate", "NAME",     1, 1, "change the keys of a space that you made",
-    rotate_options, run_rotate,
-};
+CHANGE_COMMAND(omq_command_space_rotate, rotate, "space rotate", "NAME", 1, 1,
+               "change the keys of a space that you made", rotate_options);
 
 static enum omq_err restrict_readers(struct change *change, struct omq_diag *diag) {
     struct omq_grant audience = {0};
@@ -275,7 +263,6 @@ static enum omq_err restrict_readers(struct change *change, struct omq_diag *dia
                        readers);
     return err;
 }
-CHANGE_RUN(run_restrict, restrict_readers)
 
 static const struct omq_cli_option restrict_options[] = {
     {"to", 0, "KEY|GROUP", "a reader, who also needs a grant; may repeat"},
@@ -283,7 +270,5 @@ static const struct omq_cli_option restrict_options[] = {
     {0},
 };
 
-const struct omq_cli_command omq_command_restrict = {
-    "restrict",       "NAME FILTER", 2, 2, "narrow who reads what you publish under a prefix",
-    restrict_options, run_restrict,
-};
+CHANGE_COMMAND(omq_command_restrict, restrict_readers, "restrict", "NAME FILTER", 2, 2,
+               "narrow who reads what you publish under a prefix", restrict_options);

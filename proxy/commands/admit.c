@@ -68,12 +68,9 @@ static enum omq_err id(struct omq_invocation *in, struct omq_diag *diag) {
     omq_buf_free(&line);
     return err;
 }
-OMQ_COMMAND_RUN(run_id, omq_invoke_on_space, id)
 
-const struct omq_cli_command omq_command_id = {
-    "id", "NAME", 1, 1, "print this gateway's public key for a space, to be granted to",
-    NULL, run_id,
-};
+OMQ_COMMAND(omq_command_id, omq_invoke_on_space, id, "id", "NAME", 1, 1,
+            "print this gateway's public key for a space, to be granted to");
 
 /* A further grant for a space that is joined adds to it. */
 static enum omq_err add_or_merge(struct omq_invocation *in, const struct omq_space *invited,
@@ -118,9 +115,6 @@ static enum omq_err join(struct omq_invocation *in, struct omq_diag *diag) {
     omq_buf_free(&text);
     return err;
 }
-OMQ_COMMAND_RUN(run_join, omq_invoke_on_space, join)
 
-const struct omq_cli_command omq_command_join = {
-    "join", "NAME",   1, 2, "join a space under this name, by an invite on standard input",
-    NULL,   run_join,
-};
+OMQ_COMMAND(omq_command_join, omq_invoke_on_space, join, "join", "NAME", 1, 2,
+            "join a space under this name, by an invite on standard input");

@@ -52,17 +52,11 @@ static enum omq_err backup(struct omq_invocation *in, struct omq_diag *diag) {
     omq_buf_free(&pattern);
     return err;
 }
-OMQ_COMMAND_RUN(run_backup, omq_invoke, backup)
 
-const struct omq_cli_command omq_command_backup = {
-    "backup",
-    "FILE",
-    1,
-    1,
+OMQ_COMMAND(
+    omq_command_backup, omq_invoke, backup, "backup", "FILE", 1, 1,
     "save the keys and passwords to a new file, under a passphrase; - is standard output, in plain",
-    omq_backup_options,
-    run_backup,
-};
+    omq_backup_options);
 
 /* Whether a file of a backup is the one that makes a space joined, and that space is not yet. */
 static bool joins_a_space(struct omq_alias *out, struct omq_bytes name,
@@ -128,9 +122,6 @@ static enum omq_err restore(struct omq_invocation *in, struct omq_diag *diag) {
     omq_buf_free(&storage);
     return err ? err : omq_command_apply(in, diag);
 }
-OMQ_COMMAND_RUN(run_restore, omq_invoke, restore)
 
-const struct omq_cli_command omq_command_restore = {
-    "restore",           "FILE",      1, 1, "put a backup's files back; none is ever overwritten",
-    omq_restore_options, run_restore,
-};
+OMQ_COMMAND(omq_command_restore, omq_invoke, restore, "restore", "FILE", 1, 1,
+            "put a backup's files back; none is ever overwritten", omq_restore_options);

@@ -38,11 +38,13 @@ OMQ_MUST_USE enum omq_err omq_invoke(omq_command_fn *body, const struct omq_cli_
 OMQ_MUST_USE enum omq_err omq_invoke_on_space(omq_command_fn *body, const struct omq_cli_args *args,
                                               struct omq_diag *diag);
 
-/* Defines `name`, a command's `run`, as one of the two above applied to `body`. */
-#define OMQ_COMMAND_RUN(name, invoke, body)                                                        \
-    static enum omq_err name(const struct omq_cli_args *args, struct omq_diag *diag) {             \
+/* Defines a command, which runs `body` through one of the two above. The other arguments are the
+ * fields of struct omq_cli_command. */
+#define OMQ_COMMAND(command, invoke, body, ...)                                                    \
+    static enum omq_err run_##body(const struct omq_cli_args *args, struct omq_diag *diag) {       \
         return invoke(body, args, diag);                                                           \
-    }
+    }                                                                                              \
+    const struct omq_cli_command command = {__VA_ARGS__, .run = run_##body}
 
 /* Asks the running gateway, as omq_admin_ask does. OMQ_ERR_NOT_FOUND means that none runs. */
 OMQ_MUST_USE enum omq_err omq_command_ask(struct omq_invocation *in, const char *request,

@@ -11,13 +11,9 @@
 static enum omq_err gateway(struct omq_invocation *in, struct omq_diag *diag) {
     return omq_gateway_run(&in->home, &in->settings, diag);
 }
-OMQ_COMMAND_RUN(run_gateway, omq_invoke, gateway)
 
-const struct omq_cli_command omq_command_gateway = {
-    .name = "gateway",
-    .summary = "run the gateway: a SOCKS5 proxy and local broker for every joined space",
-    .run = run_gateway,
-};
+OMQ_COMMAND(omq_command_gateway, omq_invoke, gateway, .name = "gateway",
+            .summary = "run the gateway: a SOCKS5 proxy and local broker for every joined space");
 
 static enum omq_err check_spaces(const struct omq_home *home,
                                  const struct omq_gateway_config *config, struct omq_diag *diag) {
@@ -70,26 +66,20 @@ static enum omq_err check(struct omq_invocation *in, struct omq_diag *diag) {
     omq_passwords_free(passwords);
     return err;
 }
-OMQ_COMMAND_RUN(run_check, omq_invoke, check)
 
-const struct omq_cli_command omq_command_check = {
-    .name = "check",
-    .summary = "check the config, the passwords and the stored spaces",
-    .options =
-        (const struct omq_cli_option[]){
-            {"print", 0, NULL, "print every key with its value and its help"},
-            {0},
-        },
-    .run = run_check,
+static const struct omq_cli_option check_options[] = {
+    {"print", 0, NULL, "print every key with its value and its help"},
+    {0},
 };
+
+OMQ_COMMAND(omq_command_check, omq_invoke, check, .name = "check",
+            .summary = "check the config, the passwords and the stored spaces",
+            .options = check_options);
 
 static enum omq_err reload(struct omq_invocation *in, struct omq_diag *diag) {
     return omq_command_ask(in, "reload", NULL, NULL, diag);
 }
-OMQ_COMMAND_RUN(run_reload, omq_invoke, reload)
 
-const struct omq_cli_command omq_command_reload = {
-    .name = "reload",
-    .summary = "make the gateway read its config again, as SIGHUP does, and show any error",
-    .run = run_reload,
-};
+OMQ_COMMAND(
+    omq_command_reload, omq_invoke, reload, .name = "reload",
+    .summary = "make the gateway read its config again, as SIGHUP does, and show any error");

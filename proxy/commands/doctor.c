@@ -286,15 +286,12 @@ static enum omq_err doctor(struct omq_invocation *in, struct omq_diag *diag) {
     puts("\nNothing is wrong.");
     return OMQ_OK;
 }
-OMQ_COMMAND_RUN(run_doctor, omq_invoke, doctor)
 
-const struct omq_cli_command omq_command_doctor = {
-    .name = "doctor",
-    .summary = "test Tor, the directory, the clock and each node, and name the first fault",
-    .options =
-        (const struct omq_cli_option[]){
-            {"timeout", 0, "DURATION", "how long each step may take (default 1m)"},
-            {0},
-        },
-    .run = run_doctor,
+static const struct omq_cli_option doctor_options[] = {
+    {"timeout", 0, "DURATION", "how long each step may take (default 1m)"},
+    {0},
 };
+
+OMQ_COMMAND(omq_command_doctor, omq_invoke, doctor, .name = "doctor",
+            .summary = "test Tor, the directory, the clock and each node, and name the first fault",
+            .options = doctor_options);

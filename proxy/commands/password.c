@@ -63,21 +63,16 @@ static enum omq_err password_set(struct omq_invocation *in, struct omq_diag *dia
     omq_buf_free(&password);
     return err;
 }
-OMQ_COMMAND_RUN(run_set, omq_invoke, password_set)
 
-const struct omq_cli_command omq_command_password_set = {
-    "password set", "USER",  1, 1, "give a local user a password, from standard input",
-    NULL,           run_set,
-};
+OMQ_COMMAND(omq_command_password_set, omq_invoke, password_set, "password set", "USER", 1, 1,
+            "give a local user a password, from standard input");
 
 static enum omq_err password_remove(struct omq_invocation *in, struct omq_diag *diag) {
     return change(in, NULL, diag);
 }
-OMQ_COMMAND_RUN(run_remove, omq_invoke, password_remove)
 
-const struct omq_cli_command omq_command_password_remove = {
-    "password remove", "USER", 1, 1, "remove a local user", NULL, run_remove,
-};
+OMQ_COMMAND(omq_command_password_remove, omq_invoke, password_remove, "password remove", "USER", 1,
+            1, "remove a local user");
 
 static enum omq_err password_list(struct omq_invocation *in, struct omq_diag *diag) {
     struct omq_passwords *passwords = omq_passwords_new(omq_rng_system());
@@ -87,8 +82,6 @@ static enum omq_err password_list(struct omq_invocation *in, struct omq_diag *di
     omq_passwords_free(passwords);
     return err;
 }
-OMQ_COMMAND_RUN(run_list, omq_invoke, password_list)
 
-const struct omq_cli_command omq_command_password_list = {
-    "password list", NULL, 0, 0, "list the local users", NULL, run_list,
-};
+OMQ_COMMAND(omq_command_password_list, omq_invoke, password_list, "password list", NULL, 0, 0,
+            "list the local users");

@@ -91,7 +91,6 @@ static enum omq_err pub(struct omq_invocation *in, struct omq_diag *diag) {
     omq_cli_event_free(&event);
     return err;
 }
-OMQ_COMMAND_RUN(run_pub, omq_invoke_on_space, pub)
 
 static const struct omq_cli_option pub_options[] = {
     OMQ_CLI_EVENT_OPTIONS,
@@ -101,15 +100,8 @@ static const struct omq_cli_option pub_options[] = {
     {0},
 };
 
-const struct omq_cli_command omq_command_pub = {
-    "pub",
-    "SPACE TOPIC [MESSAGE]",
-    2,
-    3,
-    "publish the message, or else standard input",
-    pub_options,
-    run_pub,
-};
+OMQ_COMMAND(omq_command_pub, omq_invoke_on_space, pub, "pub", "SPACE TOPIC [MESSAGE]", 2, 3,
+            "publish the message, or else standard input", pub_options);
 
 static enum omq_err listen_for_reply(struct omq_client *client, const char *prefix,
                                      struct omq_buf *topic, struct omq_diag *diag) {
@@ -176,7 +168,6 @@ static enum omq_err request(struct omq_invocation *in, struct omq_diag *diag) {
     omq_buf_free(&reply_topic);
     return err;
 }
-OMQ_COMMAND_RUN(run_request, omq_invoke_on_space, request)
 
 static const struct omq_cli_option request_options[] = {
     OMQ_CLI_EVENT_OPTIONS,
@@ -186,12 +177,5 @@ static const struct omq_cli_option request_options[] = {
     {0},
 };
 
-const struct omq_cli_command omq_command_request = {
-    "request",
-    "SPACE TOPIC [MESSAGE]",
-    2,
-    3,
-    "publish, and print the first answer",
-    request_options,
-    run_request,
-};
+OMQ_COMMAND(omq_command_request, omq_invoke_on_space, request, "request", "SPACE TOPIC [MESSAGE]",
+            2, 3, "publish, and print the first answer", request_options);

@@ -70,7 +70,6 @@ static enum omq_err space_new(struct omq_invocation *in, struct omq_diag *diag) 
     omq_buf_free(&schema);
     return err;
 }
-OMQ_COMMAND_RUN(run_new, omq_invoke_on_space, space_new)
 
 static const struct omq_cli_option new_options[] = {
     {"network", 0, "ADDRESS", "the mix network to use"},
@@ -81,9 +80,8 @@ static const struct omq_cli_option new_options[] = {
     {0},
 };
 
-const struct omq_cli_command omq_command_space_new = {
-    "space new", "NAME", 1, 1, "make a space and join it", new_options, run_new,
-};
+OMQ_COMMAND(omq_command_space_new, omq_invoke_on_space, space_new, "space new", "NAME", 1, 1,
+            "make a space and join it", new_options);
 
 static enum omq_err space_invite(struct omq_invocation *in, struct omq_diag *diag) {
     struct omq_space *space = NULL;
@@ -107,7 +105,6 @@ static enum omq_err space_invite(struct omq_invocation *in, struct omq_diag *dia
     omq_space_free(space);
     return err;
 }
-OMQ_COMMAND_RUN(run_invite, omq_invoke_on_space, space_invite)
 
 static const struct omq_cli_option invite_options[] = {
     {"relay", 0, NULL, "for a member of a tree-mode space that forwards, but cannot read"},
@@ -115,10 +112,8 @@ static const struct omq_cli_option invite_options[] = {
     {0},
 };
 
-const struct omq_cli_command omq_command_space_invite = {
-    "space invite", "NAME",     1, 1, "print an invite, which holds the space's secret",
-    invite_options, run_invite,
-};
+OMQ_COMMAND(omq_command_space_invite, omq_invoke_on_space, space_invite, "space invite", "NAME", 1,
+            1, "print an invite, which holds the space's secret", invite_options);
 
 static void print_kind(const struct omq_space *space) {
     struct omq_buf id = {0};
@@ -152,12 +147,9 @@ static enum omq_err space_list(struct omq_invocation *in, struct omq_diag *diag)
     free(joined.items);
     return err;
 }
-OMQ_COMMAND_RUN(run_list, omq_invoke, space_list)
 
-const struct omq_cli_command omq_command_space_list = {
-    "space list", NULL,     0, 0, "list the joined spaces, with their host names and ids",
-    NULL,         run_list,
-};
+OMQ_COMMAND(omq_command_space_list, omq_invoke, space_list, "space list", NULL, 0, 0,
+            "list the joined spaces, with their host names and ids");
 
 static enum omq_err check_nothing_waits(struct omq_invocation *in, struct omq_diag *diag) {
     json_t *status = NULL;
@@ -209,14 +201,11 @@ static enum omq_err space_remove(struct omq_invocation *in, struct omq_diag *dia
     err = omq_spaces_erase(&in->home, in->alias.text, false, diag);
     return err ? err : applied;
 }
-OMQ_COMMAND_RUN(run_remove, omq_invoke_on_space, space_remove)
 
 static const struct omq_cli_option remove_options[] = {
     {"force", 0, NULL, "remove it even if events are still unsent"},
     {0},
 };
 
-const struct omq_cli_command omq_command_space_remove = {
-    "space remove", "NAME",     1, 1, "leave a space, and delete its keys and queues",
-    remove_options, run_remove,
-};
+OMQ_COMMAND(omq_command_space_remove, omq_invoke_on_space, space_remove, "space remove", "NAME", 1,
+            1, "leave a space, and delete its keys and queues", remove_options);

@@ -226,7 +226,6 @@ static enum omq_err status_command(struct omq_invocation *in, struct omq_diag *d
     json_decref(status);
     return err;
 }
-OMQ_COMMAND_RUN(run_status, omq_invoke, status_command)
 
 static const struct omq_cli_option options[] = {
     {"json", 0, NULL, "print JSON, for scripts"},
@@ -235,12 +234,5 @@ static const struct omq_cli_option options[] = {
     {0},
 };
 
-const struct omq_cli_command omq_command_status = {
-    "status",
-    NULL,
-    0,
-    0,
-    "show whether Tor and the network work, what waits, and what protects you",
-    options,
-    run_status,
-};
+OMQ_COMMAND(omq_command_status, omq_invoke, status_command, "status", NULL, 0, 0,
+            "show whether Tor and the network work, what waits, and what protects you", options);

@@ -88,7 +88,6 @@ static enum omq_err sub(struct omq_invocation *in, struct omq_diag *diag) {
                         omq_text_duration(limits.timeout).text);
     return err == OMQ_ERR_EXPIRED ? OMQ_OK : err;
 }
-OMQ_COMMAND_RUN(run_sub, omq_invoke_on_space, sub)
 
 static const struct omq_cli_option options[] = {
     {"where", 'w', "EXPR", "take only events that meet this SQL condition"},
@@ -102,7 +101,5 @@ static const struct omq_cli_option options[] = {
     {0},
 };
 
-const struct omq_cli_command omq_command_sub = {
-    "sub",   "SPACE FILTER...", 2, SIZE_MAX, "print the events that match, one a line",
-    options, run_sub,
-};
+OMQ_COMMAND(omq_command_sub, omq_invoke_on_space, sub, "sub", "SPACE FILTER...", 2, SIZE_MAX,
+            "print the events that match, one a line", options);
