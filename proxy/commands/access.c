@@ -51,7 +51,7 @@ static enum omq_err make_change(struct omq_invocation *in, change_fn *body, stru
     static enum omq_err change_##body(struct omq_invocation *in, struct omq_diag *diag) {          \
         return make_change(in, body, diag);                                                        \
     }                                                                                              \
-    OMQ_COMMAND(command, omq_invoke_on_space, change_##body, __VA_ARGS__)
+    OMQ_COMMAND(command, OMQ_ON_SPACE, change_##body, __VA_ARGS__)
 
 static const char *operand(const struct change *change, size_t index) {
     return omq_cli_operand(change->in->args, index);
@@ -184,7 +184,7 @@ static const struct omq_cli_option grant_options[] = {
     {0},
 };
 
-OMQ_COMMAND(omq_command_grant, omq_invoke_on_space, grant, "grant", "NAME", 1, 1,
+OMQ_COMMAND(omq_command_grant, OMQ_ON_SPACE, grant, "grant", "NAME", 1, 1,
             "print an invite to part of a guarded space", grant_options);
 
 static enum omq_err group_add(struct change *change, struct omq_diag *diag) {

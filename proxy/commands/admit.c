@@ -69,7 +69,7 @@ static enum omq_err id(struct omq_invocation *in, struct omq_diag *diag) {
     return err;
 }
 
-OMQ_COMMAND(omq_command_id, omq_invoke_on_space, id, "id", "NAME", 1, 1,
+OMQ_COMMAND(omq_command_id, OMQ_ON_SPACE, id, "id", "NAME", 1, 1,
             "print this gateway's public key for a space, to be granted to");
 
 /* A further grant for a space that is joined adds to it. */
@@ -116,5 +116,5 @@ static enum omq_err join(struct omq_invocation *in, struct omq_diag *diag) {
     return err;
 }
 
-OMQ_COMMAND(omq_command_join, omq_invoke_on_space, join, "join", "NAME", 1, 2,
+OMQ_COMMAND(omq_command_join, OMQ_ON_SPACE, join, "join", "NAME", 1, 2,
             "join a space under this name, by an invite on standard input");

@@ -54,7 +54,7 @@ static enum omq_err backup(struct omq_invocation *in, struct omq_diag *diag) {
 }
 
 OMQ_COMMAND(
-    omq_command_backup, omq_invoke, backup, "backup", "FILE", 1, 1,
+    omq_command_backup, OMQ_ON_HOME, backup, "backup", "FILE", 1, 1,
     "save the keys and passwords to a new file, under a passphrase; - is standard output, in plain",
     omq_backup_options);
 
@@ -123,5 +123,5 @@ static enum omq_err restore(struct omq_invocation *in, struct omq_diag *diag) {
     return err ? err : omq_command_apply(in, diag);
 }
 
-OMQ_COMMAND(omq_command_restore, omq_invoke, restore, "restore", "FILE", 1, 1,
+OMQ_COMMAND(omq_command_restore, OMQ_ON_HOME, restore, "restore", "FILE", 1, 1,
             "put a backup's files back; none is ever overwritten", omq_restore_options);

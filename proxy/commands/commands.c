@@ -9,8 +9,8 @@
 #include "base/file.h"
 #include "net/admin.h"
 
-static enum omq_err invoke(omq_command_fn *body, const struct omq_cli_args *args, bool on_space,
-                           struct omq_diag *diag) {
+enum omq_err omq_invoke(omq_command_fn *body, const struct omq_cli_args *args,
+                        enum omq_command_scope scope, struct omq_diag *diag) {
     struct omq_invocation in = {.args = args, .exclusion = -1};
     struct omq_config_list *settings = &in.settings;
     for (const char *setting; (setting = omq_cli_value_at(args, "set", settings->len));) {
@@ -18,7 +18,7 @@ static enum omq_err invoke(omq_command_fn *body, const struct omq_cli_args *args
         settings->items[settings->len++] = (char *)setting;
     }
     enum omq_err err = omq_home_open(&in.home, omq_cli_value(args, "dir"), diag);
-    if (!err && on_space)
+    if (!err && scope == OMQ_ON_SPACE)
         err = omq_alias_read(&in.alias, omq_cli_operand(args, 0), diag);
     if (!err)
         err = body(&in, diag);
@@ -27,16 +27,6 @@ static enum omq_err invoke(omq_command_fn *body, const struct omq_cli_args *args
     omq_home_close(&in.home);
     free(settings->items);
     return err;
-}
-
-enum omq_err omq_invoke(omq_command_fn *body, const struct omq_cli_args *args,
-                        struct omq_diag *diag) {
-    return invoke(body, args, false, diag);
-}
-
-enum omq_err omq_invoke_on_space(omq_command_fn *body, const struct omq_cli_args *args,
-                                 struct omq_diag *diag) {
-    return invoke(body, args, true, diag);
 }
 
 enum omq_err omq_command_ask(struct omq_invocation *in, const char *request, json_t **answer,

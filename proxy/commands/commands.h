@@ -25,24 +25,24 @@ struct omq_invocation {
     const struct omq_cli_args *args;
     struct omq_home home;
     struct omq_config_list settings; /* of --set; the items are borrowed */
-    struct omq_alias alias;          /* the first operand, for omq_invoke_on_space */
+    struct omq_alias alias;          /* the first operand, with OMQ_ON_SPACE */
     int exclusion;                   /* the lock of omq_command_exclude_others, or -1 */
 };
 
 typedef enum omq_err omq_command_fn(struct omq_invocation *in, struct omq_diag *diag);
 
+/* With OMQ_ON_SPACE, the command's first operand is a space's alias. */
+enum omq_command_scope { OMQ_ON_HOME, OMQ_ON_SPACE };
+
 /* Runs `body` in the home that --dir names. */
 OMQ_MUST_USE enum omq_err omq_invoke(omq_command_fn *body, const struct omq_cli_args *args,
-                                     struct omq_diag *diag);
-/* The same, for a command whose first operand is a space's alias. */
-OMQ_MUST_USE enum omq_err omq_invoke_on_space(omq_command_fn *body, const struct omq_cli_args *args,
-                                              struct omq_diag *diag);
+                                     enum omq_command_scope scope, struct omq_diag *diag);
 
-/* Defines a command, which runs `body` through one of the two above. The other arguments are the
+/* Defines a command, which runs `body` through omq_invoke. The other arguments are the
  * fields of struct omq_cli_command. */
-#define OMQ_COMMAND(command, invoke, body, ...)                                                    \
+#define OMQ_COMMAND(command, scope, body, ...)                                                     \
     static enum omq_err run_##body(const struct omq_cli_args *args, struct omq_diag *diag) {       \
-        return invoke(body, args, diag);                                                           \
+        return omq_invoke(body, args, scope, diag);                                                \
     }                                                                                              \
     const struct omq_cli_command command = {__VA_ARGS__, .run = run_##body}
 

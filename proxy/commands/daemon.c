@@ -12,7 +12,7 @@ static enum omq_err gateway(struct omq_invocation *in, struct omq_diag *diag) {
     return omq_gateway_run(&in->home, &in->settings, diag);
 }
 
-OMQ_COMMAND(omq_command_gateway, omq_invoke, gateway, .name = "gateway",
+OMQ_COMMAND(omq_command_gateway, OMQ_ON_HOME, gateway, .name = "gateway",
             .summary = "run the gateway: a SOCKS5 proxy and local broker for every joined space");
 
 static enum omq_err check_spaces(const struct omq_home *home,
@@ -72,7 +72,7 @@ static const struct omq_cli_option check_options[] = {
     {0},
 };
 
-OMQ_COMMAND(omq_command_check, omq_invoke, check, .name = "check",
+OMQ_COMMAND(omq_command_check, OMQ_ON_HOME, check, .name = "check",
             .summary = "check the config, the passwords and the stored spaces",
             .options = check_options);
 
@@ -81,5 +81,5 @@ static enum omq_err reload(struct omq_invocation *in, struct omq_diag *diag) {
 }
 
 OMQ_COMMAND(
-    omq_command_reload, omq_invoke, reload, .name = "reload",
+    omq_command_reload, OMQ_ON_HOME, reload, .name = "reload",
     .summary = "make the gateway read its config again, as SIGHUP does, and show any error");

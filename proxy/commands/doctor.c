@@ -292,6 +292,6 @@ static const struct omq_cli_option doctor_options[] = {
     {0},
 };
 
-OMQ_COMMAND(omq_command_doctor, omq_invoke, doctor, .name = "doctor",
+OMQ_COMMAND(omq_command_doctor, OMQ_ON_HOME, doctor, .name = "doctor",
             .summary = "test Tor, the directory, the clock and each node, and name the first fault",
             .options = doctor_options);

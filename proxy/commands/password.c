@@ -64,14 +64,14 @@ static enum omq_err password_set(struct omq_invocation *in, struct omq_diag *dia
     return err;
 }
 
-OMQ_COMMAND(omq_command_password_set, omq_invoke, password_set, "password set", "USER", 1, 1,
+OMQ_COMMAND(omq_command_password_set, OMQ_ON_HOME, password_set, "password set", "USER", 1, 1,
             "give a local user a password, from standard input");
 
 static enum omq_err password_remove(struct omq_invocation *in, struct omq_diag *diag) {
     return change(in, NULL, diag);
 }
 
-OMQ_COMMAND(omq_command_password_remove, omq_invoke, password_remove, "password remove", "USER", 1,
+OMQ_COMMAND(omq_command_password_remove, OMQ_ON_HOME, password_remove, "password remove", "USER", 1,
             1, "remove a local user");
 
 static enum omq_err password_list(struct omq_invocation *in, struct omq_diag *diag) {
@@ -83,5 +83,5 @@ static enum omq_err password_list(struct omq_invocation *in, struct omq_diag *di
     return err;
 }
 
-OMQ_COMMAND(omq_command_password_list, omq_invoke, password_list, "password list", NULL, 0, 0,
+OMQ_COMMAND(omq_command_password_list, OMQ_ON_HOME, password_list, "password list", NULL, 0, 0,
             "list the local users");

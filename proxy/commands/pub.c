@@ -100,7 +100,7 @@ static const struct omq_cli_option pub_options[] = {
     {0},
 };
 
-OMQ_COMMAND(omq_command_pub, omq_invoke_on_space, pub, "pub", "SPACE TOPIC [MESSAGE]", 2, 3,
+OMQ_COMMAND(omq_command_pub, OMQ_ON_SPACE, pub, "pub", "SPACE TOPIC [MESSAGE]", 2, 3,
             "publish the message, or else standard input", pub_options);
 
 static enum omq_err listen_for_reply(struct omq_client *client, const char *prefix,
@@ -177,5 +177,5 @@ static const struct omq_cli_option request_options[] = {
     {0},
 };
 
-OMQ_COMMAND(omq_command_request, omq_invoke_on_space, request, "request", "SPACE TOPIC [MESSAGE]",
-            2, 3, "publish, and print the first answer", request_options);
+OMQ_COMMAND(omq_command_request, OMQ_ON_SPACE, request, "request", "SPACE TOPIC [MESSAGE]", 2, 3,
+            "publish, and print the first answer", request_options);

@@ -80,7 +80,7 @@ static const struct omq_cli_option new_options[] = {
     {0},
 };
 
-OMQ_COMMAND(omq_command_space_new, omq_invoke_on_space, space_new, "space new", "NAME", 1, 1,
+OMQ_COMMAND(omq_command_space_new, OMQ_ON_SPACE, space_new, "space new", "NAME", 1, 1,
             "make a space and join it", new_options);
 
 static enum omq_err space_invite(struct omq_invocation *in, struct omq_diag *diag) {
@@ -112,8 +112,8 @@ static const struct omq_cli_option invite_options[] = {
     {0},
 };
 
-OMQ_COMMAND(omq_command_space_invite, omq_invoke_on_space, space_invite, "space invite", "NAME", 1,
-            1, "print an invite, which holds the space's secret", invite_options);
+OMQ_COMMAND(omq_command_space_invite, OMQ_ON_SPACE, space_invite, "space invite", "NAME", 1, 1,
+            "print an invite, which holds the space's secret", invite_options);
 
 static void print_kind(const struct omq_space *space) {
     struct omq_buf id = {0};
@@ -148,7 +148,7 @@ static enum omq_err space_list(struct omq_invocation *in, struct omq_diag *diag)
     return err;
 }
 
-OMQ_COMMAND(omq_command_space_list, omq_invoke, space_list, "space list", NULL, 0, 0,
+OMQ_COMMAND(omq_command_space_list, OMQ_ON_HOME, space_list, "space list", NULL, 0, 0,
             "list the joined spaces, with their host names and ids");
 
 static enum omq_err check_nothing_waits(struct omq_invocation *in, struct omq_diag *diag) {
@@ -207,5 +207,5 @@ static const struct omq_cli_option remove_options[] = {
     {0},
 };
 
-OMQ_COMMAND(omq_command_space_remove, omq_invoke_on_space, space_remove, "space remove", "NAME", 1,
-            1, "leave a space, and delete its keys and queues", remove_options);
+OMQ_COMMAND(omq_command_space_remove, OMQ_ON_SPACE, space_remove, "space remove", "NAME", 1, 1,
+            "leave a space, and delete its keys and queues", remove_options);

@@ -234,5 +234,5 @@ static const struct omq_cli_option options[] = {
     {0},
 };
 
-OMQ_COMMAND(omq_command_status, omq_invoke, status_command, "status", NULL, 0, 0,
+OMQ_COMMAND(omq_command_status, OMQ_ON_HOME, status_command, "status", NULL, 0, 0,
             "show whether Tor and the network work, what waits, and what protects you", options);

@@ -101,5 +101,5 @@ static const struct omq_cli_option options[] = {
     {0},
 };
 
-OMQ_COMMAND(omq_command_sub, omq_invoke_on_space, sub, "sub", "SPACE FILTER...", 2, SIZE_MAX,
+OMQ_COMMAND(omq_command_sub, OMQ_ON_SPACE, sub, "sub", "SPACE FILTER...", 2, SIZE_MAX,
             "print the events that match, one a line", options);

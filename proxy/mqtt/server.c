@@ -277,10 +277,14 @@ static void on_timer(evutil_socket_t fd, short what, void *ctx) {
     }
 }
 
-static struct omq_mqtt_connection *adopt(struct omq_mqtt_server *server, struct bufferevent *bev) {
+void omq_mqtt_server_adopt_or_pass(struct omq_mqtt_server *server, struct bufferevent *bev,
+                                   bool trusted, omq_mqtt_pass_fn *pass, void *ctx) {
     struct omq_mqtt_connection *c = omq_alloc(1, sizeof *c);
     c->server = server;
     c->bev = bev;
+    c->trusted = trusted;
+    c->pass = pass;
+    c->pass_ctx = ctx;
     c->socket = bufferevent_get_underlying(bev) ? -1 : bufferevent_getfd(bev);
     c->version = OMQ_MQTT_311;
     c->max_packet = SIZE_MAX;
@@ -298,19 +302,10 @@ static struct omq_mqtt_connection *adopt(struct omq_mqtt_server *server, struct 
     bufferevent_enable(bev, EV_READ | EV_WRITE);
     bufferevent_setcb(bev, on_io, on_io, on_event, c);
     bufferevent_trigger(bev, EV_READ, BEV_TRIG_IGNORE_WATERMARKS | BEV_TRIG_DEFER_CALLBACKS);
-    return c;
 }
 
 void omq_mqtt_server_adopt(struct omq_mqtt_server *server, struct bufferevent *bev, bool trusted) {
-    adopt(server, bev)->trusted = trusted;
-}
-
-void omq_mqtt_server_adopt_or_pass(struct omq_mqtt_server *server, struct bufferevent *bev,
-                                   bool trusted, omq_mqtt_pass_fn *pass, void *ctx) {
-    struct omq_mqtt_connection *c = adopt(server, bev);
-    c->trusted = trusted;
-    c->pass = pass;
-    c->pass_ctx = ctx;
+    omq_mqtt_server_adopt_or_pass(server, bev, trusted, NULL, NULL);
 }
 
 struct omq_mqtt_server *omq_mqtt_server_new(const struct omq_mqtt_options *options) {
