@@ -13,7 +13,10 @@
 struct omq_tree_subscription {
     struct omq_buf bytes;
     struct omq_query query;
-    struct omq_tree_subscriber subscriber;
+    union {
+        struct omq_tree_subscriber subscriber;
+        struct omq_tree_path *path; /* subscriber.path, as the lab's drawing reads it */
+    };
     size_t users;
     omq_time idle_since;
 };
