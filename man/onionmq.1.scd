@@ -90,4 +90,4 @@ mosquitto_sub --proxy socks5h://127.0.0.1:9883 -h news.omq.alt -t 'world/#' -C 1
 *onionmq.conf*(5), *onionmqd*(8), *onionmq-testnet*(1), *onionmq-lab*(1)
 
 The manual is in the documentation directory, /usr/share/doc/onionmq on Debian.
-Read its threat-model.md before you rely on onionmq.
+Start with its tutorial.md, and read threat-model.md before you rely on onionmq.

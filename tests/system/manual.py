@@ -6,8 +6,9 @@ import shlex
 from harness import LAB, ONIONMQ, ONIONMQD, SOURCE, run
 from networks import BOOT_TIMEOUT, TESTNET, TORNET
 
-PAGES = {page.name: page.read_text()
-         for pattern in ("*.md", "docs/*.md", "man/*.scd") for page in SOURCE.glob(pattern)}
+FILES = [page for pattern in ("*.md", "docs/**/*.md", "man/*.scd") for page in SOURCE.glob(pattern)]
+# A guide and a specification may have the same name, so the latter is "spec/NAME".
+PAGES = {"spec/" * (page.parent.name == "spec") + page.name: page.read_text() for page in FILES}
 PROGRAMS = {"onionmq": ONIONMQ, "onionmqd": ONIONMQD, "onionmq-lab": LAB,
             "onionmq-testnet": TESTNET, "onionmq-tornet": TORNET}
 RUNNABLE = {"sh", "python", "js", "c", "conf"}

@@ -8,7 +8,7 @@ import pytest
 import manual
 from harness import (LAB, ONIONMQD, RELEASE, SOURCE, free_address, onionmq, onionmqd, run,
                      wait_until)
-from manual import PAGES, PROGRAMS, blocks, examples, shell
+from manual import FILES, PAGES, PROGRAMS, blocks, examples, shell
 from members import Member
 from mqtt_client import QUICK
 
@@ -20,6 +20,9 @@ GRANTS = examples("access.md", "# owner\nonionmq space")
 REVOCATION = examples("access.md", "# owner\nonionmq revoke")
 TREE = examples("tree-mode.md")
 ALERTS = examples("http.md")
+TUTORIAL = examples("tutorial.md", "# alice", "# bob")
+TUTORIAL_INSTALL = examples("tutorial.md", "sudo apt")
+TUTORIAL_STOP = examples("tutorial.md", "kill")
 TRACE = examples("lab.md", "onionmq-testnet")
 
 
@@ -48,13 +51,25 @@ def test_every_example_has_a_test():
 
 
 def test_every_link_leads_somewhere():
-    pages = [*SOURCE.glob("*.md"), *SOURCE.glob("docs/*.md")]
+    pages = [*SOURCE.glob("*.md"), *SOURCE.glob("docs/**/*.md")]
     links = {((page.parent / (path or page.name)).resolve(), anchor) for page in pages
              for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())}
     for target, anchor in links:
         headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
-        assert anchor in ["", *(re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings)]
-    assert set(SOURCE.glob("docs/*.md")) <= {target for target, _ in links}
+        anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+        assert anchor in ["", *anchors], target
+    assert set(SOURCE.glob("docs/**/*.md")) <= {target for target, _ in links}
+
+
+def test_every_cited_path_exists():
+    """A test program is cited without its ".c", and a part without its ".c" or ".h"."""
+    cited = {(page.name, path.rstrip(".")) for page in FILES for path in re.findall(
+        r"(?<![\w/.@$-])(?:src|proxy|mix|lab|contrib|tests|docs|man)/[\w./-]+", page.read_text())}
+    cited -= {("lab.md", "lab/attacks/busiest.c")}  # the reader writes it
+    missing = {(page, path) for page, path in cited
+               if not any((SOURCE / (path + suffix)).exists() for suffix in ("", ".c", ".h"))}
+    assert cited
+    assert sorted(missing) == []
 
 
 def commands_in_sentences():
@@ -116,6 +131,28 @@ def test_the_walk_through_passes_an_event_at_the_default_parameters(tor_net, tmp
     (tmp_path / "alice").mkdir()
     (tmp_path / "alice/onionmq.conf").write_text(f"[gateway]\nsocks = {host}:9883\n")
     assert shell(WALK_THROUGH.replace("127.0.0.1", host), tmp_path).endswith("\nhello\n")
+
+
+def test_the_tutorial_installs_as_the_guide_does():
+    """test_debian.py runs the guide's command, which needs a machine of its own."""
+    assert TUTORIAL_INSTALL in blocks("install.md", {"sh"})
+
+
+@pytest.mark.tor
+def test_the_tutorial_has_two_machines_talk(tor_net, tmp_path):
+    """Each machine is a gateway's directory, with a loopback address of its own."""
+    script = ""
+    hosts = {name: free_address()[0] for name in ("alice", "bob")}
+    for name, host in hosts.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "onionmq.conf").write_text(f"[gateway]\nsocks = {host}:9883\n")
+    for name, commands in re.findall(r"^# (\w+)\n((?:(?!#).*\n)+)", TUTORIAL, re.M):
+        script += f"export ONIONMQ_DIR={name}\n" + commands.replace("127.0.0.1", hosts[name])
+    script = script.removesuffix("&\n") + ">heard &\n"
+    script += "until grep -s Hello heard; do kill -0 $!; sleep 0.1; done\n" + TUTORIAL_STOP
+    shown = shell(script, tmp_path)
+    promised = list(blocks("tutorial.md", {""}))
+    assert len(promised) == 3 and [text for text in promised if text not in shown] == []
 
 
 @pytest.mark.tor
