@@ -30,13 +30,13 @@ static void serve_http(void *ctx, struct bufferevent *connection, bool trusted) 
                        (by_path ? OMQ_HTTP_PROXIED : 0) | (trusted ? OMQ_HTTP_TRUSTED : 0));
 }
 
-static void accept_mqtt(void *ctx, int fd, bool trusted) {
-    struct omq_joined_space *m = ctx;
-    omq_mqtt_server_adopt_or_pass(m->mqtt, connection_of(m, fd), trusted, serve_http, m);
-}
-
 static void accept_http(void *ctx, int fd, bool trusted) {
     serve_http(ctx, connection_of(ctx, fd), trusted);
+}
+
+static void accept_mqtt(void *ctx, int fd, bool trusted) {
+    struct omq_joined_space *m = ctx;
+    omq_mqtt_server_adopt_or_pass(m->mqtt, fd, trusted, accept_http, m);
 }
 
 void omq_joined_space_admit(struct omq_joined_space *m, const struct omq_arrival *arrival) {

@@ -40,7 +40,8 @@ struct omq_mqtt_connection {
     int socket; /* or -1 if the bufferevent is not a plain socket */
     struct event *timer;
     enum omq_mqtt_phase phase;
-    omq_mqtt_pass_fn *pass; /* or NULL; see server.h */
+    struct event *first_byte; /* set while the socket may still go to `pass`, and is not read */
+    omq_mqtt_pass_fn *pass;
     void *pass_ctx;
     bool trusted;
     bool read_closed, write_closed;

@@ -77,8 +77,9 @@ static void free_connection(struct omq_mqtt_connection *c) {
     leave_pending(c);
     c->server->input_held -= c->input_held;
     DL_DELETE(c->server->connections, c);
-    if (c->bev)
-        bufferevent_free(c->bev);
+    if (c->first_byte)
+        event_free(c->first_byte);
+    bufferevent_free(c->bev);
     event_free(c->timer);
     evbuffer_free(c->parked);
     evbuffer_free(c->unsafe);
@@ -243,14 +244,24 @@ static void run(void *connection) {
 
 static void on_io(struct bufferevent *bev, void *ctx) {
     struct omq_mqtt_connection *c = ctx;
-    const uint8_t *first = evbuffer_pullup(bufferevent_get_input(bev), 1);
-    if (c->pass && c->phase == OMQ_MQTT_GREETING && first && *first == 'G') {
-        c->pass(c->pass_ctx, bev, c->trusted);
-        c->bev = NULL;
-        free_connection(c);
+    (void)bev;
+    if (!c->first_byte)
+        run(c);
+}
+
+static void on_first_byte(evutil_socket_t fd, short what, void *ctx) {
+    struct omq_mqtt_connection *c = ctx;
+    char first;
+    (void)what;
+    event_free(c->first_byte);
+    c->first_byte = NULL;
+    if (recv(fd, &first, 1, MSG_PEEK) != 1 || first != 'G') {
+        run(c);
         return;
     }
-    run(c);
+    bufferevent_setfd(c->bev, -1);
+    c->pass(c->pass_ctx, fd, c->trusted);
+    free_connection(c);
 }
 
 static void on_event(struct bufferevent *bev, short what, void *ctx) {
@@ -277,14 +288,10 @@ static void on_timer(evutil_socket_t fd, short what, void *ctx) {
     }
 }
 
-void omq_mqtt_server_adopt_or_pass(struct omq_mqtt_server *server, struct bufferevent *bev,
-                                   bool trusted, omq_mqtt_pass_fn *pass, void *ctx) {
+static struct omq_mqtt_connection *adopt(struct omq_mqtt_server *server, struct bufferevent *bev) {
     struct omq_mqtt_connection *c = omq_alloc(1, sizeof *c);
     c->server = server;
     c->bev = bev;
-    c->trusted = trusted;
-    c->pass = pass;
-    c->pass_ctx = ctx;
     c->socket = bufferevent_get_underlying(bev) ? -1 : bufferevent_getfd(bev);
     c->version = OMQ_MQTT_311;
     c->max_packet = SIZE_MAX;
@@ -302,10 +309,26 @@ void omq_mqtt_server_adopt_or_pass(struct omq_mqtt_server *server, struct buffer
     bufferevent_enable(bev, EV_READ | EV_WRITE);
     bufferevent_setcb(bev, on_io, on_io, on_event, c);
     bufferevent_trigger(bev, EV_READ, BEV_TRIG_IGNORE_WATERMARKS | BEV_TRIG_DEFER_CALLBACKS);
+    return c;
 }
 
 void omq_mqtt_server_adopt(struct omq_mqtt_server *server, struct bufferevent *bev, bool trusted) {
-    omq_mqtt_server_adopt_or_pass(server, bev, trusted, NULL, NULL);
+    adopt(server, bev)->trusted = trusted;
+}
+
+void omq_mqtt_server_adopt_or_pass(struct omq_mqtt_server *server, int fd, bool trusted,
+                                   omq_mqtt_pass_fn *pass, void *ctx) {
+    struct event_base *base = server->options.base;
+    struct bufferevent *bev = bufferevent_socket_new(base, fd, BEV_OPT_CLOSE_ON_FREE);
+    OMQ_ASSERT(bev);
+    struct omq_mqtt_connection *c = adopt(server, bev);
+    bufferevent_disable(bev, EV_READ);
+    c->first_byte = event_new(base, fd, EV_READ, on_first_byte, c);
+    OMQ_ASSERT(c->first_byte);
+    event_add(c->first_byte, NULL);
+    c->trusted = trusted;
+    c->pass = pass;
+    c->pass_ctx = ctx;
 }
 
 struct omq_mqtt_server *omq_mqtt_server_new(const struct omq_mqtt_options *options) {

@@ -38,9 +38,10 @@ void omq_mqtt_server_free(struct omq_mqtt_server *server);
  * a moment for the other side's end before it frees the bufferevent. */
 void omq_mqtt_server_adopt(struct omq_mqtt_server *server, struct bufferevent *bev, bool trusted);
 
-typedef void omq_mqtt_pass_fn(void *ctx, struct bufferevent *bev, bool trusted);
-/* The same, except that it is passed on, unread, if it starts as a WebSocket handshake does. */
-void omq_mqtt_server_adopt_or_pass(struct omq_mqtt_server *server, struct bufferevent *bev,
-                                   bool trusted, omq_mqtt_pass_fn *pass, void *ctx);
+typedef void omq_mqtt_pass_fn(void *ctx, int fd, bool trusted);
+/* The same for a socket, except that it is passed on, with nothing read from it, if it starts as a
+ * WebSocket handshake does. */
+void omq_mqtt_server_adopt_or_pass(struct omq_mqtt_server *server, int fd, bool trusted,
+                                   omq_mqtt_pass_fn *pass, void *ctx);
 
 #endif
