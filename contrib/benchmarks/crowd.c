@@ -22,8 +22,7 @@
 struct client {
     struct omq_driver driver;
     char topic[32];
-    struct omq_buf sealed;
-    uint64_t published, taken;
+    struct omq_outbox outbox;
 };
 
 static struct {
@@ -34,28 +33,13 @@ static struct {
     size_t count, step, last_step;
     omq_time started;
     struct omq_timer *timer;
+    struct omq_buf sealed;
     uint64_t published, delivered, gaps;
 } crowd;
-
-static bool next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
-    static const uint8_t payload[PAYLOAD];
-    struct client *client = ctx;
-    if (client->taken == client->published)
-        return false;
-    bench_seal(&client->sealed, crowd.space, client->topic, OMQ_BYTES(payload, sizeof payload),
-               omq_rng_system());
-    *serial = ++client->taken;
-    *submission = omq_buf_view(&client->sealed);
-    return true;
-}
 
 static void deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) {
     (void)ctx, (void)at, (void)event;
     crowd.delivered++;
-}
-
-static void committed(void *ctx, uint64_t serial, struct omq_cursor by) {
-    (void)ctx, (void)serial, (void)by;
 }
 
 static void advanced(void *ctx, struct omq_cursor to) {
@@ -75,7 +59,8 @@ static void start_client(size_t index, const char *home) {
         .transport = crowd.transport,
         .name = "crowd",
         .dir = dir,
-        .listener = {client, next, committed, deliver, advanced, gap},
+        .outbox = &client->outbox,
+        .listener = {.ctx = client, .deliver = deliver, .advanced = advanced, .gap = gap},
     };
     memcpy(config.space, crowd.space->id, OMQ_ID_LEN);
     bench_check(omq_file_make_dir(dir, &bench_diag));
@@ -98,13 +83,16 @@ static double figure(const struct client *client, const char *name) {
 }
 
 static void publish_some(void) {
+    static const uint8_t payload[PAYLOAD];
     for (size_t i = crowd.step % INTERVAL_STEPS; i < crowd.count; i += INTERVAL_STEPS) {
         struct client *client = &crowd.clients[i];
         if (figure(client, "answering") == 0)
             continue;
-        client->published++;
         crowd.published++;
-        client->driver.network.wake(client->driver.network.ctx);
+        bench_seal(&crowd.sealed, crowd.space, client->topic, OMQ_BYTES(payload, sizeof payload),
+                   omq_rng_system());
+        omq_outbox_add(&client->outbox, omq_alloc(1, sizeof(struct omq_outbox_entry)),
+                       omq_buf_view(&crowd.sealed));
     }
 }
 

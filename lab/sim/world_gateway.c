@@ -16,31 +16,6 @@ static omq_time now_of(const struct omq_world_gateway *g) {
     return omq_world_utc(&g->process);
 }
 
-static bool next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
-    struct omq_world_gateway *g = ctx;
-    const struct omq_buf *found = omq_deque_at(&g->outbox, g->taken - g->committed);
-    if (!found)
-        return false;
-    *serial = ++g->taken;
-    *submission = omq_buf_view(found);
-    return true;
-}
-
-static void drop_oldest(struct omq_world_gateway *g) {
-    struct omq_buf *submission = omq_deque_pop(&g->outbox);
-    omq_buf_free(submission);
-    free(submission);
-    g->committed++;
-}
-
-static void committed(void *ctx, uint64_t serial, struct omq_cursor by) {
-    struct omq_world_gateway *g = ctx;
-    (void)by;
-    OMQ_ASSERT(serial <= g->taken);
-    while (g->committed < serial)
-        drop_oldest(g);
-}
-
 static void advanced(void *ctx, struct omq_cursor to) {
     ((struct omq_world_gateway *)ctx)->cursor = to;
 }
@@ -195,7 +170,13 @@ void omq_world_gateway_start(struct omq_world_gateway *g) {
     struct omq_mix_client_config config = {
         .suite = w->config.suite,
         .rng = g->process.rng,
-        .listener = {g, next, committed, deliver, advanced, gap, answer, answered},
+        .outbox = &g->outbox,
+        .listener = {.ctx = g,
+                     .deliver = deliver,
+                     .advanced = advanced,
+                     .gap = gap,
+                     .answer = answer,
+                     .answered = answered},
         .cursor = g->cursor,
         .warm_up = w->config.warm_up,
         .host = {g, omq_world_elapsed, save, omq_buf_view(&g->lineage)},
@@ -203,13 +184,11 @@ void omq_world_gateway_start(struct omq_world_gateway *g) {
     memcpy(config.space, space, OMQ_ID_LEN);
     memcpy(config.entry, g->entry_id, OMQ_ID_LEN);
     g->client = omq_mix_client_new(&config);
-    g->taken = g->committed;
     omq_mix_client_set_directory(g->client, &w->directory, now_of(g));
     omq_mix_client_set_transport(g->client, true, now_of(g));
     for (uint64_t id = 1; id <= g->subscriptions.len; id++)
         hand_over(g, id, true);
-    struct omq_network network = network_of(g);
-    network.wake(network.ctx);
+    omq_world_wake(&g->process, w->event_queue.now);
 }
 
 void omq_world_gateway_stop(struct omq_world_gateway *g) {
@@ -217,30 +196,26 @@ void omq_world_gateway_stop(struct omq_world_gateway *g) {
     hang_up(g);
     g->client = NULL;
     omq_mix_client_free(client);
+    omq_outbox_restart(&g->outbox);
 }
 
 void omq_world_gateway_free(struct omq_world_gateway *g) {
     omq_world_gateway_stop(g);
-    while (g->outbox.len > 0)
-        drop_oldest(g);
     for (struct omq_world_subscription *s; (s = omq_deque_pop(&g->subscriptions));) {
         omq_buf_free(&s->query);
         free(s);
     }
     omq_buf_free(&g->lineage);
-    omq_deque_free(&g->outbox);
+    omq_outbox_clear(&g->outbox);
     omq_deque_free(&g->subscriptions);
 }
 
 void omq_world_publish(struct omq_world *w, size_t gateway, struct omq_bytes submission) {
     bool running = omq_world_running(w, OMQ_GATEWAY(gateway));
-    struct omq_buf *copy = omq_alloc(1, sizeof *copy);
-    omq_buf_put(copy, submission.data, submission.len);
-    omq_deque_push(&w->gateways[gateway].outbox, copy);
-    if (running) {
-        struct omq_network network = network_of(&w->gateways[gateway]);
-        network.wake(network.ctx);
-    }
+    omq_outbox_add(&w->gateways[gateway].outbox, omq_alloc(1, sizeof(struct omq_outbox_entry)),
+                   submission);
+    if (running)
+        omq_world_wake(&w->gateways[gateway].process, w->event_queue.now);
 }
 
 uint64_t omq_world_subscribe(struct omq_world *w, size_t gateway, struct omq_bytes query) {
@@ -269,7 +244,7 @@ void omq_world_unsubscribe(struct omq_world *w, size_t gateway, uint64_t id) {
 
 size_t omq_world_outbox(const struct omq_world *w, size_t gateway) {
     OMQ_ASSERT(gateway < w->config.gateways);
-    return w->gateways[gateway].outbox.len;
+    return w->gateways[gateway].outbox.unsent_events;
 }
 
 void omq_world_inject(struct omq_world *w, struct omq_bytes event) {

@@ -49,9 +49,7 @@ struct omq_world_gateway {
     uint8_t entry_id[OMQ_ID_LEN];
     struct omq_cursor cursor;
     struct omq_buf lineage;
-    struct omq_deque outbox; /* of struct omq_buf */
-    uint64_t committed;      /* the serial number before the outbox's first */
-    uint64_t taken;
+    struct omq_outbox outbox;
     struct omq_deque subscriptions; /* by id, less one */
 };
 

@@ -54,29 +54,6 @@ struct omq_swarm_event omq_apps_read(const struct omq_event *event) {
     return read;
 }
 
-static bool next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
-    struct omq_swarm_node *node = ctx;
-    const struct omq_buf *bytes = omq_deque_at(&node->outbox, node->offered - node->committed);
-    if (!bytes)
-        return false;
-    *serial = ++node->offered;
-    *submission = omq_buf_view(bytes);
-    return true;
-}
-
-static void drop_submission(struct omq_swarm_node *node) {
-    struct omq_buf *bytes = omq_deque_pop(&node->outbox);
-    omq_buf_free(bytes);
-    free(bytes);
-}
-
-static void committed(void *ctx, uint64_t serial, struct omq_cursor by) {
-    struct omq_swarm_node *node = ctx;
-    (void)by;
-    for (; node->committed < serial; node->committed++)
-        drop_submission(node);
-}
-
 static void report(const struct omq_swarm_node *node, struct omq_bytes bytes,
                    void (*hook)(void *ctx, size_t node, const struct omq_swarm_event *event)) {
     struct omq_event event;
@@ -114,21 +91,13 @@ static void answered(void *ctx, uint64_t lookup, bool complete) {
 }
 
 struct omq_network_listener omq_apps_listener(struct omq_swarm_node *node) {
-    node->offered = node->committed;
+    omq_outbox_restart(&node->outbox);
     return (struct omq_network_listener){.ctx = node,
-                                         .next = next,
-                                         .committed = committed,
                                          .deliver = deliver,
                                          .advanced = advanced,
                                          .gap = gap,
                                          .answer = answer,
                                          .answered = answered};
-}
-
-void omq_apps_free(struct omq_swarm_node *node) {
-    while (node->outbox.len > 0)
-        drop_submission(node);
-    omq_deque_free(&node->outbox);
 }
 
 void omq_swarm_subscribe(struct omq_swarm *swarm, size_t node, uint64_t topic) {
@@ -153,12 +122,13 @@ void omq_swarm_ask_retained(struct omq_swarm *swarm, size_t node, uint64_t topic
 
 uint64_t omq_swarm_publish(struct omq_swarm *swarm, size_t node, struct omq_swarm_event event) {
     struct omq_swarm_node *publisher = &swarm->nodes[node];
-    struct omq_buf *bytes = omq_alloc(1, sizeof *bytes);
+    struct omq_buf bytes = {0};
     event.number = swarm->events++;
     event.published = swarm->event_queue.now;
-    omq_apps_submission(bytes, &event);
-    omq_deque_push(&publisher->outbox, bytes);
-    publisher->network.wake(publisher->network.ctx);
+    omq_apps_submission(&bytes, &event);
+    omq_outbox_add(&publisher->outbox, omq_alloc(1, sizeof(struct omq_outbox_entry)),
+                   omq_buf_view(&bytes));
+    omq_buf_free(&bytes);
     omq_swarm_touch(publisher);
     return event.number;
 }

@@ -13,6 +13,5 @@ void omq_apps_submission(struct omq_buf *out, const struct omq_swarm_event *even
 struct omq_swarm_event omq_apps_read(const struct omq_event *event);
 
 struct omq_network_listener omq_apps_listener(struct omq_swarm_node *node);
-void omq_apps_free(struct omq_swarm_node *node);
 
 #endif

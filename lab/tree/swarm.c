@@ -203,7 +203,7 @@ struct omq_swarm *omq_swarm_new(size_t count, const struct omq_tree_settings *se
 void omq_swarm_free(struct omq_swarm *swarm) {
     for (size_t i = 0; i < swarm->count; i++) {
         omq_tree_free(swarm->nodes[i].tree);
-        omq_apps_free(&swarm->nodes[i]);
+        omq_outbox_clear(&swarm->nodes[i].outbox);
         omq_deque_free(&swarm->nodes[i].wires);
         omq_buf_free(&swarm->nodes[i].members);
         omq_buf_free(&swarm->nodes[i].routes);
@@ -238,6 +238,7 @@ void omq_swarm_start_alone(struct omq_swarm *swarm, size_t index) {
                                      .signer = &omq_apps_signer,
                                      .rng = swarm->rng,
                                      .clock = {clock_now, clock_utc, node},
+                                     .outbox = &node->outbox,
                                      .listener = omq_apps_listener(node)};
     memcpy(config.secret, node->secret, OMQ_KEY_LEN);
     node->tree = omq_tree_new(&config, swarm->event_queue.now);

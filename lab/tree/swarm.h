@@ -48,8 +48,7 @@ struct omq_swarm_node {
     /* What outlasts a restart. */
     struct omq_buf members, routes;
     size_t neighbours;
-    struct omq_deque outbox;
-    uint64_t committed, offered;
+    struct omq_outbox outbox;
     uint64_t gaps, answered;
 };
 

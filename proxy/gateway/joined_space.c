@@ -109,6 +109,7 @@ static enum omq_err start_network(struct omq_joined_space *m, struct omq_diag *d
         .transport = m->context->transport,
         .name = m->alias.text,
         .dir = dir,
+        .outbox = omq_broker_outbox(m->broker),
         .listener = omq_broker_listener(m->broker),
         .cursor = omq_broker_cursor(m->broker),
         .warm_up = m->context->config->warm_up,
@@ -118,9 +119,11 @@ static enum omq_err start_network(struct omq_joined_space *m, struct omq_diag *d
     if (!err)
         err = (m->space->mode == OMQ_MODE_TREE ? start_tree : start_mix)(m, &config, diag);
     free(dir);
-    if (!err)
-        omq_broker_start(m->broker, omq_keys_start(m->keys, m->driver.network));
-    return err;
+    if (err)
+        return err;
+    omq_keys_start(m->keys, m->driver.network);
+    omq_broker_start(m->broker, m->driver.network);
+    return OMQ_OK;
 }
 
 static bool is_ready(void *ctx) {

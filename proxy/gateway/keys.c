@@ -144,8 +144,9 @@ enum omq_err omq_keys_open(struct omq_keys **out, struct omq_joined_space *m,
     return OMQ_OK;
 }
 
-struct omq_network omq_keys_start(struct omq_keys *keys, struct omq_network network) {
-    return keys ? omq_rekey_start(keys->rekey, network) : network;
+void omq_keys_start(struct omq_keys *keys, struct omq_network network) {
+    if (keys)
+        omq_rekey_start(keys->rekey, network);
 }
 
 void omq_keys_follow(struct omq_keys *keys, const struct omq_space *stored) {

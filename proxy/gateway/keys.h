@@ -14,7 +14,7 @@ OMQ_MUST_USE enum omq_err omq_keys_open(struct omq_keys **out, struct omq_joined
                                         struct omq_network_listener *listener,
                                         struct omq_diag *diag);
 /* Returns the network to give the broker. */
-struct omq_network omq_keys_start(struct omq_keys *keys, struct omq_network network);
+void omq_keys_start(struct omq_keys *keys, struct omq_network network);
 /* Takes the keys and certificates of the space as a command has stored it. */
 void omq_keys_follow(struct omq_keys *keys, const struct omq_space *stored);
 bool omq_keys_are_in_doubt(const struct omq_keys *keys); /* as omq_rekey_is_in_doubt */

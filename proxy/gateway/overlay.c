@@ -63,17 +63,8 @@ static void query_answers(void *ctx, struct omq_buf *storage) {
     query_of(&query, storage, control_of(ctx), omq_bytes_of(ANSWERS));
 }
 
-/* The queries for any two answers differ in their listen keys alone. */
-static bool awaits_answer(void *ctx, const struct omq_query *query) {
-    static const uint8_t nonce[OMQ_NONCE_LEN];
-    struct omq_buf topic = {0}, storage = {0};
-    struct omq_query model;
-    omq_answer_topic(&topic, nonce);
-    bool awaits = query_of(&model, &storage, ctx, omq_buf_view(&topic)) &&
-                  omq_bytes_equal(model.clauses, query->clauses);
-    omq_buf_free(&topic);
-    omq_buf_free(&storage);
-    return awaits;
+static uint64_t awaited_answer(void *ctx) {
+    return ((const struct omq_space *)ctx)->awaited_answer;
 }
 
 static void announce(void *ctx, uint32_t generation, struct omq_buf *out) {
@@ -104,6 +95,6 @@ struct omq_auth_keys omq_overlay_keys(struct omq_space *space) {
                                   .key = key,
                                   .inspect = inspect,
                                   .query_answers = query_answers,
-                                  .awaits_answer = awaits_answer,
+                                  .awaited_answer = awaited_answer,
                                   .announce = announce};
 }

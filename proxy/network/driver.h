@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-#include "event/network.h"
+#include "event/outbox.h"
 #include "event/params.h"
 #include "net/transport.h"
 
@@ -15,6 +15,7 @@ struct omq_driver_config {
     const char *name;                /* the space's alias, for the log */
     const char *dir;                 /* an existing directory for this space's state alone */
     uint8_t space[OMQ_ID_LEN];
+    struct omq_outbox *outbox; /* outlives the driver */
     struct omq_network_listener listener;
     struct omq_cursor cursor;
     omq_time warm_up;

@@ -233,7 +233,14 @@ static struct omq_auth *new_auth(struct omq_mesh *mesh, const struct omq_mesh_co
     struct omq_auth_config options = {
         .settings = *config->settings,
         .keys = config->keys,
-        .host = {on_send, on_admit, on_stall, on_hold, on_close, on_store, mesh},
+        .host = {.send = on_send,
+                 .admit = on_admit,
+                 .stall = on_stall,
+                 .hold = on_hold,
+                 .close = on_close,
+                 .store = on_store,
+                 .ctx = mesh},
+        .outbox = config->driver->outbox,
         .rekey = config->driver->listener,
         .cursor = config->driver->cursor,
         .record = omq_buf_view(&record),
@@ -271,9 +278,9 @@ struct omq_network_listener omq_mesh_listener(struct omq_mesh *mesh) {
     return omq_auth_listener(mesh->auth);
 }
 
-struct omq_network omq_mesh_start(struct omq_mesh *mesh, struct omq_tree *tree) {
+void omq_mesh_start(struct omq_mesh *mesh, struct omq_tree *tree) {
     mesh->tree = tree;
-    return omq_auth_start(mesh->auth, omq_tree_network(tree));
+    omq_auth_start(mesh->auth, omq_tree_network(tree));
 }
 
 void omq_mesh_listen(struct omq_mesh *mesh, int fd) {

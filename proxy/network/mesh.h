@@ -21,11 +21,10 @@ struct omq_mesh_config {
 
 struct omq_mesh;
 
-/* To start: make the mesh, make the tree with its listener, and use the network that
- * omq_mesh_start returns in place of the tree's. */
+/* To start: make the mesh, make the tree with its listener, and call omq_mesh_start. */
 struct omq_mesh *omq_mesh_new(const struct omq_mesh_config *config);
 struct omq_network_listener omq_mesh_listener(struct omq_mesh *mesh);
-struct omq_network omq_mesh_start(struct omq_mesh *mesh, struct omq_tree *tree);
+void omq_mesh_start(struct omq_mesh *mesh, struct omq_tree *tree);
 /* Takes over a listening socket. */
 void omq_mesh_listen(struct omq_mesh *mesh, int fd);
 void omq_mesh_free(struct omq_mesh *mesh); /* accepts NULL */

@@ -10,9 +10,8 @@
 #include "mixnet/io/kem_pool.h"
 #include "mixnet/io/recorder.h"
 #include "mixnet/io/uplink.h"
+#include "net/timer.h"
 #include "proxy/network/mix_status.h"
-#include "proxy/network/pump.h"
-#include "proxy/network/tap.h"
 
 #define ENTRY_VERSION 1 /* the file is version:u8 | node id[16] */
 
@@ -25,9 +24,9 @@ struct mix_driver {
     struct omq_directory_client *directory_client;
     struct omq_uplink *uplink;
     struct omq_watch *watch;
-    struct omq_pump *pump;
+    struct omq_timer *timer;
     struct omq_recorder *recorder; /* NULL but in a traced test network */
-    struct omq_tap tap;
+    struct omq_observer observer;
     bool linked;
     struct {
         omq_time theirs, waited;
@@ -37,20 +36,24 @@ struct mix_driver {
 
 static struct mix_driver *stir(void *ctx) {
     struct mix_driver *d = ctx;
-    omq_pump_stir(d->pump);
+    omq_timer_soon(d->timer);
     return d;
+}
+
+static void wake(void *ctx) {
+    stir(ctx);
 }
 
 static void set_linked(struct mix_driver *d, bool linked) {
     struct omq_observation seen = {.kind = linked ? OMQ_SAW_LINK_UP : OMQ_SAW_LINK_DOWN};
     if (d->linked != linked)
-        d->tap.observer.see(d->tap.observer.ctx, &seen);
+        d->observer.see(d->observer.ctx, &seen);
     d->linked = linked;
 }
 
 static void on_packet(void *ctx, struct omq_bytes packet) {
     struct mix_driver *d = stir(ctx);
-    omq_observer_packet(d->tap.observer,
+    omq_observer_packet(d->observer,
                         (struct omq_observation){.kind = OMQ_SAW_ARRIVAL, .reply = true}, packet);
     /* A refused packet needs nothing more: the mix client asks again for what it misses. */
     if (omq_mix_client_receive(d->client, packet, omq_clock_utc()) == OMQ_OK)
@@ -156,18 +159,17 @@ static void follow_entry(struct mix_driver *d) {
     d->uplink = omq_uplink_new(d->transport, NULL, entry, &handler);
 }
 
-static omq_time poll_client(void *ctx) {
+static void poll_client(void *ctx) {
     struct mix_driver *d = ctx;
     struct omq_bytes packet;
     follow_entry(d);
     while (omq_mix_client_poll(d->client, &packet, compared_now(d))) {
-        omq_observer_packet(d->tap.observer, (struct omq_observation){.kind = OMQ_SAW_SEND},
-                            packet);
+        omq_observer_packet(d->observer, (struct omq_observation){.kind = OMQ_SAW_SEND}, packet);
         if (d->uplink)
             omq_uplink_send(d->uplink, packet);
     }
     follow_entry(d);
-    return omq_mix_client_deadline(d->client);
+    omq_timer_at(d->timer, omq_mix_client_deadline(d->client));
 }
 
 static void on_directory(void *ctx, const struct omq_directory *directory) {
@@ -212,7 +214,7 @@ static void stop(void *ctx) {
     omq_recorder_free(d->recorder);
     omq_directory_client_free(d->directory_client);
     omq_watch_free(d->watch);
-    omq_pump_free(d->pump);
+    omq_timer_free(d->timer);
     free(d->name);
     free(d->entry_path);
     free(d->lineage_path);
@@ -231,13 +233,17 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
     d->lineage_path = omq_format("%s/lineage", config->dir);
     recall_lineage(d, &lineage);
     d->recorder = omq_recorder_new(config->dir);
-    d->tap = (struct omq_tap){omq_recorder_observer(d->recorder), config->listener};
+    d->observer = omq_recorder_observer(d->recorder);
+    d->timer = omq_timer_new(omq_transport_base(d->transport), poll_client, d);
     d->kem_pool = omq_kem_pool_new(omq_transport_base(d->transport));
 
     struct omq_mix_client_config client = {
         .suite = omq_kem_pool_suite(d->kem_pool),
         .rng = omq_kem_pool_rng(d->kem_pool),
-        .listener = d->recorder ? omq_tap_listener(&d->tap) : config->listener,
+        .outbox = config->outbox,
+        .listener = config->listener,
+        .waker = {.ctx = d, .wake = wake},
+        .observer = d->recorder ? d->observer : (struct omq_observer){0},
         .cursor = config->cursor,
         .warm_up = config->warm_up,
         .host = {d, elapsed, save_lineage, omq_buf_view(&lineage)},
@@ -246,10 +252,6 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
     memcpy(client.entry, d->entry, OMQ_ID_LEN);
     d->client = omq_mix_client_new(&client);
     omq_buf_free(&lineage);
-    d->pump = omq_pump_new(omq_transport_base(d->transport), omq_mix_client_network(d->client),
-                           poll_client, d);
-    if (d->recorder)
-        omq_pump_tap(d->pump, &d->tap);
     d->watch = omq_transport_watch(d->transport, on_transport, d);
     d->directory_client = omq_directory_client_new(
         d->transport, &(struct omq_directory_client_config){address, cache, on_directory, d});
@@ -257,7 +259,7 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
     free(cache);
     return (struct omq_driver){
         .ctx = d,
-        .network = omq_pump_network(d->pump),
+        .network = omq_mix_client_network(d->client),
         .status = status,
         .problem = problem,
         .stop = stop,

@@ -9,7 +9,6 @@
 #include "net/timer.h"
 #include "proxy/network/mesh.h"
 #include "proxy/network/peer_cache.h"
-#include "proxy/network/pump.h"
 
 #define REMEMBERED 128
 #define LOOK_EVERY (250 * OMQ_MS)
@@ -23,8 +22,7 @@ struct tree_driver {
     struct omq_service *service;
     struct omq_tree *tree;
     struct omq_mesh *mesh;
-    struct omq_pump *pump;
-    struct omq_timer *timer; /* for the tree's deadline, which is not in UTC */
+    struct omq_timer *timer;
     omq_time looked_at, saved_at;
     uint64_t saved_guard_changes;
     bool linked;
@@ -43,11 +41,11 @@ static omq_time utc_of(void *ctx) {
 
 static omq_time stir(void *ctx) {
     struct tree_driver *d = ctx;
-    omq_pump_stir(d->pump);
+    omq_timer_soon(d->timer);
     return clock_of(d);
 }
 
-static void on_deadline(void *ctx) {
+static void wake(void *ctx) {
     stir(ctx);
 }
 
@@ -92,14 +90,13 @@ static void look_around(struct tree_driver *d, omq_time now) {
     d->looked_at = now;
 }
 
-static omq_time poll_tree(void *ctx) {
+static void poll_tree(void *ctx) {
     struct tree_driver *d = ctx;
     omq_time now = clock_of(d);
     omq_time deadline = omq_mesh_poll(d->mesh, now);
     if (now - d->looked_at >= LOOK_EVERY)
         look_around(d, now);
     omq_timer_after(d->timer, omq_time_since(deadline, clock_of(d)));
-    return OMQ_NEVER;
 }
 
 /* Waiting for this keeps others from hearing of an address that does not answer yet. */
@@ -179,7 +176,6 @@ static json_t *status(void *ctx) {
 static void release(struct tree_driver *d) {
     omq_service_free(d->service);
     omq_mesh_free(d->mesh);
-    omq_pump_free(d->pump);
     omq_timer_free(d->timer);
     omq_tree_free(d->tree);
     omq_peer_cache_free(&d->cache);
@@ -220,6 +216,8 @@ static enum omq_err start_node(struct tree_driver *d, const struct omq_driver_co
                                    .signer = &omq_tree_ed25519,
                                    .rng = omq_rng_system(),
                                    .clock = {clock_of, utc_of, d},
+                                   .outbox = config->outbox,
+                                   .waker = {.ctx = d, .wake = wake},
                                    .listener = omq_mesh_listener(d->mesh),
                                    .cursor = config->cursor,
                                    .judge = judge};
@@ -227,9 +225,7 @@ static enum omq_err start_node(struct tree_driver *d, const struct omq_driver_co
     d->tree = omq_tree_new(&node, clock_of(d));
     omq_wipe(node.secret, sizeof node.secret);
     omq_tree_learn(d->tree, omq_buf_view(&d->cache.members), d->cache.neighbours);
-    d->pump = omq_pump_new(omq_transport_base(d->transport), omq_mesh_start(d->mesh, d->tree),
-                           poll_tree, d);
-    d->timer = omq_timer_new(omq_transport_base(d->transport), on_deadline, d);
+    omq_mesh_start(d->mesh, d->tree);
     if (omq_tree_restore_routes(d->tree, omq_buf_view(&d->cache.routes)) != OMQ_OK)
         return omq_peer_cache_damaged(d->dir, diag);
     return OMQ_OK;
@@ -252,6 +248,8 @@ enum omq_err omq_tree_driver_start(struct omq_driver *out, const struct omq_driv
     d->settings = *tree->settings;
     d->name = omq_strdup(config->name);
     d->dir = omq_strdup(config->dir);
+    d->timer = omq_timer_new(omq_transport_base(d->transport), poll_tree, d);
+    omq_timer_soon(d->timer);
     d->mesh = omq_mesh_new(
         &(struct omq_mesh_config){config, &d->settings, tree->overlay_key, tree->keys, stir, d});
     enum omq_err err = omq_peer_cache_open(&d->cache, d->dir, diag);
@@ -269,6 +267,10 @@ enum omq_err omq_tree_driver_start(struct omq_driver *out, const struct omq_driv
         release(d);
         return err;
     }
-    *out = (struct omq_driver){d, omq_pump_network(d->pump), status, problem, stop};
+    *out = (struct omq_driver){.ctx = d,
+                               .network = omq_tree_network(d->tree),
+                               .status = status,
+                               .problem = problem,
+                               .stop = stop};
     return OMQ_OK;
 }

@@ -118,8 +118,8 @@ static void on_durable(void *ctx, uint64_t ticket) {
     struct omq_broker *b = ctx;
     (void)ticket;
     omq_broker_review(b); /* first, so that acknowledgements do not wait for a packet's wrapping */
-    if (b->outbox.taken < b->outbox.records.len)
-        b->network.wake(b->network.ctx);
+    if (b->outbox.taken < b->outbox.entries.len)
+        omq_wake(b->outbox.network);
 }
 
 static void on_save_timer(evutil_socket_t fd, short what, void *ctx) {
@@ -131,20 +131,20 @@ static void on_save_timer(evutil_socket_t fd, short what, void *ctx) {
         omq_state_save(b);
 }
 
-static void progress(struct omq_broker *b) {
+static void progress(void *ctx) {
+    struct omq_broker *b = ctx;
     omq_outbox_release(b);
     if (!evtimer_pending(b->save_timer, NULL))
         omq_broker_set_timer(b->save_timer, SAVE_DELAY);
 }
 
-static bool on_next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
-    return omq_outbox_next(ctx, serial, submission);
+static void on_rewound(void *ctx) {
+    omq_state_save(ctx);
 }
 
-static void on_committed(void *ctx, uint64_t serial, struct omq_cursor by) {
+static void on_committed(void *ctx) {
     struct omq_broker *b = ctx;
-    omq_outbox_committed(ctx, serial, by);
-    omq_places_committed(ctx, serial, by);
+    omq_places_committed(b, b->outbox.committed_serial, b->outbox.by);
     progress(ctx);
     /* Tree mode would take a retained write that a restart sends again for a new one. */
     if (b->space->mode == OMQ_MODE_TREE && !omq_writer_trouble(b->writer))
@@ -248,23 +248,14 @@ static void on_answered(void *ctx, uint64_t request, bool complete) {
     omq_lookup_pump(ctx);
 }
 
-static void resend(void *ctx) {
-    struct omq_broker *b = ctx;
-    omq_outbox_resend(b);
-    b->network.wake(b->network.ctx);
-}
-
 struct omq_network_listener omq_broker_listener(struct omq_broker *b) {
     return (struct omq_network_listener){
         .ctx = b,
-        .next = on_next,
-        .committed = on_committed,
         .deliver = on_deliver,
         .advanced = on_advanced,
         .gap = on_gap,
         .answer = on_answer,
         .answered = on_answered,
-        .resend = resend,
     };
 }
 
@@ -279,6 +270,12 @@ enum omq_err omq_broker_open(struct omq_broker **out, const struct omq_broker_op
     b->is_ready = options->is_ready;
     b->ctx = options->ctx;
     b->opened_at = omq_clock_elapsed();
+    b->outbox.store = (struct omq_outbox_store){.ctx = b,
+                                                .prepare = omq_outbox_prepare,
+                                                .resealed = omq_outbox_resealed,
+                                                .committed = on_committed,
+                                                .rewound = on_rewound,
+                                                .confirmed = progress};
     b->status.gaps = omq_db_is_lost(options->path);
     b->tick = event_new(b->base, -1, 0, on_tick, b);
     b->save_timer = evtimer_new(b->base, on_save_timer, b);
@@ -296,30 +293,8 @@ enum omq_err omq_broker_open(struct omq_broker **out, const struct omq_broker_op
     return OMQ_OK;
 }
 
-static bool reseal(void *ctx, const struct omq_resealer *resealer) {
-    return omq_outbox_reseal(ctx, resealer);
-}
-
-static bool confirm(void *ctx, uint64_t serial, struct omq_cursor reached) {
-    struct omq_broker *b = ctx;
-    size_t before = b->outbox.confirmed;
-    bool again = omq_outbox_confirm(b, serial, reached);
-    if (b->outbox.confirmed != before)
-        progress(b);
-    return again;
-}
-
-static uint64_t unconfirmed(void *ctx) {
-    return omq_outbox_unconfirmed(ctx);
-}
-
-struct omq_outbox_control omq_broker_outbox(struct omq_broker *b) {
-    b->outbox.confirms = true;
-    return (struct omq_outbox_control){.ctx = b,
-                                       .reseal = reseal,
-                                       .confirm = confirm,
-                                       .resend = resend,
-                                       .unconfirmed = unconfirmed};
+struct omq_outbox *omq_broker_outbox(struct omq_broker *b) {
+    return &b->outbox;
 }
 
 struct omq_cursor omq_broker_cursor(const struct omq_broker *b) {
@@ -330,7 +305,6 @@ void omq_broker_start(struct omq_broker *b, struct omq_network network) {
     b->network = network;
     b->started = true;
     omq_upstream_resume(b);
-    network.wake(network.ctx);
 }
 
 void omq_broker_shelve_wills(struct omq_broker *b) {

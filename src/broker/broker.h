@@ -64,7 +64,7 @@ struct omq_broker_status {
     uint64_t dropped;        /* events that did not fit an app's queue */
 };
 
-/* To start: open the broker, make the network from its listener and cursor, then call
+/* To start: open the broker, make the network from its outbox, listener and cursor, then call
  * omq_broker_start before the event loop runs again or any session opens.
  * To stop: close every session (free the front ends), then the network and the broker. */
 OMQ_MUST_USE enum omq_err omq_broker_open(struct omq_broker **out,
@@ -72,9 +72,7 @@ OMQ_MUST_USE enum omq_err omq_broker_open(struct omq_broker **out,
                                           struct omq_diag *diag);
 struct omq_network_listener omq_broker_listener(struct omq_broker *b);
 struct omq_cursor omq_broker_cursor(const struct omq_broker *b);
-/* For a space whose keys can change. From this call on, the outbox keeps each event until it is
- * confirmed. */
-struct omq_outbox_control omq_broker_outbox(struct omq_broker *b);
+struct omq_outbox *omq_broker_outbox(struct omq_broker *b);
 void omq_broker_start(struct omq_broker *b, struct omq_network network);
 /* Leaves every will on disk for the next start. One that went out just before the link ended would
  * show whose link that was. */

@@ -200,19 +200,10 @@ struct omq_lookup {
     struct omq_lookup *prev, *next; /* until asked */
 };
 
-struct omq_outbox {
-    struct omq_deque records;
+struct omq_publisher {
     struct omq_outbox_record *by_id;
     struct omq_outbox_record *by_topic; /* the latest retained write on each, until its echo */
-    /* Counts from the first record, each at most the next: those that only wait for their echoes,
-     * that the network has, and that it has taken. */
-    size_t confirmed, committed, taken;
-    bool confirms;       /* or else the network's receipt is enough */
-    uint32_t generation; /* that records are being resealed under */
-    size_t resealed;     /* a count from the first record, likewise */
-    size_t bytes, unsent_bytes, unsent_events;
-    uint64_t last_serial, committed_serial, released_serial;
-    struct omq_cursor by;
+    uint64_t released_serial;
 };
 
 struct omq_broker {
@@ -231,6 +222,7 @@ struct omq_broker {
     struct omq_set recent;
     uint64_t recent_rows;
     struct omq_outbox outbox;
+    struct omq_publisher publisher;
     struct omq_places places;
     struct omq_session *resumers; /* the sessions whose apps may resume */
     struct omq_replay *resuming;  /* replays that wait for answers after an event */
@@ -250,6 +242,7 @@ struct omq_broker {
     struct omq_upstream *upstreams;
     struct omq_group *groups;
     struct omq_lookup *lookups, *unasked;
+    size_t asked;     /* lookups that the network has */
     uint64_t last_id; /* of sessions, rows, upstream subscriptions and lookups alike */
     uint64_t routings;
     size_t filter_bytes, holding_back;
@@ -298,13 +291,9 @@ OMQ_MUST_USE enum omq_err omq_outbox_publish(struct omq_broker *b, struct omq_me
                                              uint64_t origin, struct omq_diag *diag);
 void omq_outbox_restore(struct omq_broker *b, uint64_t serial, const uint8_t id[static OMQ_ID_LEN],
                         struct omq_bytes submission);
-bool omq_outbox_next(struct omq_broker *b, uint64_t *serial, struct omq_bytes *submission);
-void omq_outbox_committed(struct omq_broker *b, uint64_t serial, struct omq_cursor by);
-/* Each as in event/outbox.h. */
-bool omq_outbox_reseal(struct omq_broker *b, const struct omq_resealer *resealer);
-bool omq_outbox_confirm(struct omq_broker *b, uint64_t serial, struct omq_cursor reached);
-void omq_outbox_resend(struct omq_broker *b);
-uint64_t omq_outbox_unconfirmed(const struct omq_broker *b);
+/* As in struct omq_outbox_store. */
+bool omq_outbox_prepare(void *broker, struct omq_outbox_entry *entry);
+void omq_outbox_resealed(void *broker, struct omq_outbox_entry *entry);
 /* Sees each event from the network, and returns true for an echo. */
 bool omq_outbox_observe(struct omq_broker *b, const struct omq_message *message,
                         struct omq_cursor at);

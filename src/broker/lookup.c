@@ -22,10 +22,15 @@ static bool next_generation(const struct omq_lookup *lookup, bool complete, uint
     return *next != 0 && (complete || lookup->past != 0);
 }
 
+static uint64_t new_id(const struct omq_lookup *lookup) {
+    return ++lookup->broker->last_id | (is_history(lookup) ? OMQ_HISTORY_ID : 0);
+}
+
 static void ask_again(struct omq_lookup *lookup, uint32_t past) {
     struct omq_broker *b = lookup->broker;
     HASH_DEL(b->lookups, lookup);
-    lookup->id = ++b->last_id;
+    b->asked -= lookup->asked;
+    lookup->id = new_id(lookup);
     lookup->past = past;
     lookup->asked = false;
     HASH_ADD(hh, b->lookups, id, sizeof lookup->id, lookup);
@@ -36,7 +41,7 @@ void omq_lookup_repeat_all(struct omq_broker *b) {
     uint64_t last = b->last_id;
     struct omq_lookup *lookup, *next;
     HASH_ITER(hh, b->lookups, lookup, next) {
-        if (lookup->id > last)
+        if ((lookup->id & ~OMQ_HISTORY_ID) > last)
             break;
         lookup->past = first_generation(lookup);
         if (!is_history(lookup) && lookup->subscription)
@@ -52,10 +57,10 @@ void omq_lookup_repeat_all(struct omq_broker *b) {
 static struct omq_lookup *make(struct omq_broker *b, const struct omq_selector *selector,
                                struct omq_lookup_request request) {
     struct omq_lookup *lookup = omq_alloc(1, sizeof *lookup);
-    lookup->id = ++b->last_id;
     lookup->broker = b;
     lookup->selector = selector;
     lookup->request = request;
+    lookup->id = new_id(lookup);
     lookup->past = first_generation(lookup);
     HASH_ADD(hh, b->lookups, id, sizeof lookup->id, lookup);
     DL_APPEND(b->unasked, lookup);
@@ -78,6 +83,7 @@ static void release(struct omq_lookup *lookup) {
     struct omq_broker *b = lookup->broker;
     if (!lookup->asked)
         DL_DELETE(b->unasked, lookup);
+    b->asked -= lookup->asked;
     HASH_DEL(b->lookups, lookup);
     if (lookup->will_topic)
         lookup->will_topic->lookup = NULL;
@@ -141,6 +147,8 @@ enum omq_err omq_lookup_put(struct omq_broker *b, const struct omq_selector *sel
     struct omq_buf query = {0};
     enum omq_err err = omq_selector_query_past(&query, selector, b->space, past, NULL);
     request.query = omq_buf_view(&query);
+    if (!err && b->outbox.rekeyer.ctx && b->asked >= OMQ_NETWORK_MAX_LOOKUPS - OMQ_REKEY_RESERVED)
+        err = OMQ_ERR_FULL;
     if (!err)
         err = b->network.ask(b->network.ctx, id, &request);
     omq_buf_free(&query);
@@ -158,6 +166,7 @@ void omq_lookup_pump(struct omq_broker *b) {
             return;
         DL_DELETE(b->unasked, lookup);
         lookup->asked = true;
+        b->asked++;
         if (err)
             omq_lookup_answered(lookup, false);
         next = next || !err ? next : b->unasked; /* it may have queued itself again */

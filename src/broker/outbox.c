@@ -2,24 +2,16 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "broker/internal.h"
 #include "event/event.h"
 #include "space/seal.h"
 
-/* What one call of omq_outbox_reseal does, so that apps are served meanwhile. */
-#define RESEAL_EVENTS 64
-#define RESEAL_BYTES (4 * OMQ_MIB)
 #define MIN_STEP 2 /* seconds */
 
 struct omq_outbox_record {
+    struct omq_outbox_entry entry;
     uint8_t id[OMQ_ID_LEN];
-    uint64_t serial, ticket, origin;
-    struct omq_cursor by;
-    uint8_t *submission; /* NULL if it may no longer be sent */
-    size_t len;
-    uint32_t generation;
-    enum omq_progress progress;
+    uint64_t ticket, origin;
     /* Of an event with an expiry, until it is first taken: the message, and when it was published
      * by a clock that never steps. */
     struct omq_shared_message *expiring;
@@ -29,7 +21,7 @@ struct omq_outbox_record {
     UT_hash_handle by_id, by_topic;
 };
 
-static struct omq_outbox_record *find_write(const struct omq_outbox *o, struct omq_bytes topic) {
+static struct omq_outbox_record *find_write(const struct omq_publisher *o, struct omq_bytes topic) {
     struct omq_outbox_record *record;
     HASH_FIND(by_topic, o->by_topic, topic.data, topic.len, record);
     return record;
@@ -38,72 +30,36 @@ static struct omq_outbox_record *find_write(const struct omq_outbox *o, struct o
 static void forget_write(struct omq_broker *b, struct omq_outbox_record *record) {
     if (!record || !record->retained)
         return;
-    OMQ_ASSERT(b->outbox.by_topic);
-    HASH_DELETE(by_topic, b->outbox.by_topic, record);
+    OMQ_ASSERT(b->publisher.by_topic);
+    HASH_DELETE(by_topic, b->publisher.by_topic, record);
     omq_shared_message_drop(b, record->retained);
     record->retained = NULL;
 }
 
 static void note_write(struct omq_broker *b, struct omq_outbox_record *record,
                        const struct omq_message *message) {
-    forget_write(b, find_write(&b->outbox, message->topic));
+    forget_write(b, find_write(&b->publisher, message->topic));
     record->retained = omq_shared_message_new(b, message);
     struct omq_bytes topic = record->retained->message.topic;
-    HASH_ADD_KEYPTR(by_topic, b->outbox.by_topic, topic.data, topic.len, record);
+    HASH_ADD_KEYPTR(by_topic, b->publisher.by_topic, topic.data, topic.len, record);
 }
 
-static void count_unsent(struct omq_outbox *o, const struct omq_outbox_record *record,
-                         bool unsent) {
-    size_t sign = unsent ? 1 : SIZE_MAX;
-    o->unsent_bytes += sign * record->len;
-    o->unsent_events += sign * (record->len > 0);
-}
-
-static void set_submission(struct omq_outbox *o, struct omq_outbox_record *record,
-                           struct omq_bytes submission) {
-    struct omq_event event;
-    o->bytes += submission.len - record->len;
-    free(record->submission);
-    record->submission = submission.len ? omq_dup(submission.data, submission.len) : NULL;
-    record->len = submission.len;
-    bool parsed = omq_event_parse_submission(&event, submission) == OMQ_OK;
-    record->generation = parsed ? event.generation : UINT32_MAX;
-}
-
-/* Of a record that counts as unsent. */
-static void replace_submission(struct omq_outbox *o, struct omq_outbox_record *record,
-                               struct omq_bytes submission) {
-    count_unsent(o, record, false);
-    set_submission(o, record, submission);
-    count_unsent(o, record, true);
-}
-
-static struct omq_outbox_record *add(struct omq_outbox *o, uint64_t serial,
+static struct omq_outbox_record *add(struct omq_broker *b, uint64_t serial,
                                      const uint8_t id[static OMQ_ID_LEN],
                                      struct omq_bytes submission) {
     struct omq_outbox_record *record = omq_alloc(1, sizeof *record);
     memcpy(record->id, id, OMQ_ID_LEN);
-    record->serial = serial;
-    set_submission(o, record, submission);
-    count_unsent(o, record, true);
-    HASH_ADD(by_id, o->by_id, id, OMQ_ID_LEN, record);
-    omq_deque_push(&o->records, record);
-    o->last_serial = OMQ_MAX(o->last_serial, serial);
-    o->bytes += sizeof *record;
+    record->entry.serial = serial;
+    omq_outbox_add(&b->outbox, &record->entry, submission);
+    HASH_ADD(by_id, b->publisher.by_id, id, OMQ_ID_LEN, record);
     return record;
 }
 
-static void remove_first(struct omq_broker *b) {
-    struct omq_outbox *o = &b->outbox;
-    struct omq_outbox_record *record = omq_deque_pop(&o->records);
+static void forget(struct omq_broker *b, struct omq_outbox_record *record) {
     forget_write(b, record);
     omq_shared_message_drop(b, record->expiring);
-    OMQ_ASSERT(o->by_id);
-    HASH_DELETE(by_id, o->by_id, record);
-    o->bytes -= sizeof *record + record->len;
-    o->resealed -= o->resealed > 0;
-    free(record->submission);
-    free(record);
+    OMQ_ASSERT(b->publisher.by_id);
+    HASH_DELETE(by_id, b->publisher.by_id, record);
 }
 
 enum omq_err omq_outbox_check(const struct omq_broker *b, const struct omq_message *message,
@@ -119,27 +75,27 @@ enum omq_err omq_outbox_check(const struct omq_broker *b, const struct omq_messa
 }
 
 bool omq_outbox_has_room(const struct omq_broker *b) {
-    return b->outbox.bytes < b->config.max_size && omq_broker_disk_keeps_up(b);
+    size_t records = b->outbox.entries.len * sizeof(struct omq_outbox_record);
+    return b->outbox.bytes + records < b->config.max_size && omq_broker_disk_keeps_up(b);
 }
 
 enum omq_err omq_outbox_publish(struct omq_broker *b, struct omq_message *message, uint64_t origin,
                                 struct omq_diag *diag) {
-    struct omq_outbox *o = &b->outbox;
     message->time = omq_clock_utc() / OMQ_SECOND;
     b->sealed.len = 0;
     enum omq_err err = omq_space_seal(&b->sealed, b->space, message, b->rng, diag);
     if (err)
         return err;
     struct omq_bytes submission = omq_buf_view(&b->sealed);
-    struct omq_outbox_record *record = add(o, o->last_serial + 1, message->id, submission);
+    struct omq_outbox_record *record = add(b, 0, message->id, submission);
     record->origin = origin;
     if (message->expires) {
         record->expiring = omq_shared_message_new(b, message);
         record->published = omq_clock_elapsed();
     }
-    record->ticket =
-        OMQ_SAVE(b, "INSERT OR REPLACE INTO outbox VALUES (?, ?, ?)", OMQ_DB_INT(record->serial),
-                 OMQ_DB_BLOB(OMQ_ID_BYTES(record->id)), OMQ_DB_BLOB(submission));
+    record->ticket = OMQ_SAVE(b, "INSERT OR REPLACE INTO outbox VALUES (?, ?, ?)",
+                              OMQ_DB_INT(record->entry.serial),
+                              OMQ_DB_BLOB(OMQ_ID_BYTES(record->id)), OMQ_DB_BLOB(submission));
     if (message->retain)
         note_write(b, record, message);
     b->status.published++;
@@ -151,169 +107,62 @@ enum omq_err omq_outbox_publish(struct omq_broker *b, struct omq_message *messag
 
 void omq_outbox_restore(struct omq_broker *b, uint64_t serial, const uint8_t id[static OMQ_ID_LEN],
                         struct omq_bytes submission) {
-    struct omq_outbox *o = &b->outbox;
-    struct omq_outbox_record *record = add(o, serial, id, submission);
-    record->progress = OMQ_TAKEN;
-    if (serial <= o->committed_serial) {
-        record->by = o->by;
-        record->progress = OMQ_RECEIPTED;
-        count_unsent(o, record, false);
-        o->taken = ++o->committed;
-        return;
-    }
+    struct omq_outbox_record *record = add(b, serial, id, submission);
     struct omq_event event;
     struct omq_message message;
-    if (omq_event_parse_submission(&event, submission) == OMQ_OK &&
+    if (record->entry.progress != OMQ_RECEIPTED &&
+        omq_event_parse_submission(&event, submission) == OMQ_OK &&
         (event.flags & OMQ_EVENT_RETAIN) &&
         omq_space_open_submission(&message, &b->opened, b->space, submission) == OMQ_OK)
         note_write(b, record, &message);
 }
 
-/* A record that may no longer be sent counts as committed once all before it are. */
-static void commit_through(struct omq_outbox *o, uint64_t serial, struct omq_cursor by) {
-    for (struct omq_outbox_record *record; (record = omq_deque_at(&o->records, o->committed));
-         o->committed++) {
-        if (record->len > 0 && (o->committed >= o->taken || record->serial > serial))
-            break;
-        record->by = by;
-        record->progress = OMQ_RECEIPTED;
-        if (record->len > 0)
-            o->by = by;
-        o->committed_serial = record->serial;
-        count_unsent(o, record, false);
-    }
-    o->taken = OMQ_MAX(o->taken, o->committed);
-}
-
 static uint64_t save_submission(struct omq_broker *b, const struct omq_outbox_record *record) {
     return OMQ_SAVE(b, "UPDATE outbox SET submission = ? WHERE serial = ?",
-                    OMQ_DB_BLOB(OMQ_BYTES(record->submission, record->len)),
-                    OMQ_DB_INT(record->serial));
+                    OMQ_DB_BLOB(record->entry.submission), OMQ_DB_INT(record->entry.serial));
 }
 
 /* Expiry counts from the event's time. If the clock has been corrected since, so is that time, or
  * the event would arrive expired. The new ticket keeps it here until the old one is off the disk.
  */
 static void correct_time(struct omq_broker *b, struct omq_outbox_record *record) {
-    struct omq_outbox *o = &b->outbox;
     struct omq_message message = record->expiring->message;
     uint64_t stamped = message.time;
     message.time = (omq_clock_utc() - (omq_clock_elapsed() - record->published)) / OMQ_SECOND;
     b->sealed.len = 0;
     if (OMQ_MAX(message.time, stamped) - OMQ_MIN(message.time, stamped) >= MIN_STEP &&
-        omq_space_seal_again(&b->sealed, b->space, record->generation, &message, b->rng) ==
+        omq_space_seal_again(&b->sealed, b->space, record->entry.generation, &message, b->rng) ==
             OMQ_OK) {
-        replace_submission(o, record, omq_buf_view(&b->sealed));
+        omq_outbox_replace(&b->outbox, &record->entry, omq_buf_view(&b->sealed));
         record->ticket = save_submission(b, record);
     }
     omq_shared_message_drop(b, record->expiring);
     record->expiring = NULL;
 }
 
-bool omq_outbox_next(struct omq_broker *b, uint64_t *serial, struct omq_bytes *submission) {
-    struct omq_outbox *o = &b->outbox;
-    struct omq_outbox_record *record;
-    while ((record = omq_deque_at(&o->records, o->taken)) && record->len == 0)
-        o->taken++;
-    if (record && record->expiring && record->ticket <= omq_writer_done(b->writer))
+/* Were it sent first, a crash would have its publisher send it again under another id. */
+bool omq_outbox_prepare(void *broker, struct omq_outbox_entry *entry) {
+    struct omq_broker *b = broker;
+    struct omq_outbox_record *record = (struct omq_outbox_record *)entry;
+    if (record->expiring && record->ticket <= omq_writer_done(b->writer))
         correct_time(b, record);
-    /* Were it sent first, a crash would have its publisher send it again under another id. */
-    if (!record || record->ticket > omq_writer_done(b->writer))
-        return false;
-    record->progress = OMQ_TAKEN;
-    o->taken++;
-    *serial = record->serial;
-    *submission = OMQ_BYTES(record->submission, record->len);
-    return true;
+    return record->ticket <= omq_writer_done(b->writer);
 }
 
-void omq_outbox_committed(struct omq_broker *b, uint64_t serial, struct omq_cursor by) {
-    commit_through(&b->outbox, serial, by);
-}
-
-/* Forgets that the network has, or has taken, the records from this index on. */
-static void send_again(struct omq_broker *b, size_t index) {
-    struct omq_outbox *o = &b->outbox;
-    o->taken = OMQ_MIN(o->taken, index);
-    if (o->committed <= index)
+void omq_outbox_resealed(void *broker, struct omq_outbox_entry *entry) {
+    struct omq_outbox_record *record = (struct omq_outbox_record *)entry;
+    if (entry->submission.len > 0) {
+        save_submission(broker, record);
         return;
-    while (o->committed > index) {
-        const struct omq_outbox_record *record = omq_deque_at(&o->records, --o->committed);
-        count_unsent(o, record, true);
-        o->committed_serial = record->serial - 1;
     }
-    omq_state_save(b);
-}
-
-void omq_outbox_resend(struct omq_broker *b) {
-    struct omq_outbox *o = &b->outbox;
-    o->confirmed = o->confirms ? o->confirmed : 0;
-    send_again(b, o->confirmed);
-    commit_through(o, 0, b->cursor);
-}
-
-static bool reseal_record(struct omq_broker *b, struct omq_outbox_record *record,
-                          const struct omq_resealer *resealer) {
-    struct omq_outbox *o = &b->outbox;
-    b->sealed.len = 0;
-    bool allowed = resealer->reseal(resealer->ctx, &b->sealed,
-                                    OMQ_BYTES(record->submission, record->len), record->progress);
-    replace_submission(o, record, allowed ? omq_buf_view(&b->sealed) : (struct omq_bytes){0});
-    record->progress = OMQ_NOT_TAKEN;
-    if (allowed) {
-        save_submission(b, record);
-    } else {
-        OMQ_SAVE(b, "DELETE FROM outbox WHERE serial = ?", OMQ_DB_INT(record->serial));
-        forget_write(b, record);
-    }
-    return allowed;
-}
-
-bool omq_outbox_reseal(struct omq_broker *b, const struct omq_resealer *resealer) {
-    struct omq_outbox *o = &b->outbox;
-    size_t events = 0, bytes = 0, dropped = 0;
-    if (o->generation != resealer->generation || o->resealed < o->confirmed)
-        o->resealed = o->confirmed;
-    o->generation = resealer->generation;
-    for (; o->resealed < o->records.len && events < RESEAL_EVENTS && bytes < RESEAL_BYTES;
-         o->resealed++) {
-        struct omq_outbox_record *record = omq_deque_at(&o->records, o->resealed);
-        if (record->generation >= o->generation)
-            continue;
-        send_again(b, o->resealed);
-        events++;
-        bytes += record->len;
-        dropped += !reseal_record(b, record, resealer);
-    }
-    if (dropped > 0) {
-        omq_log(OMQ_LOG_WARN, "space %s: dropped %zu unsent events that its grant no longer allows",
-                b->name, dropped);
-        commit_through(o, 0, b->cursor);
-    }
-    return o->resealed == o->records.len;
-}
-
-bool omq_outbox_confirm(struct omq_broker *b, uint64_t serial, struct omq_cursor reached) {
-    struct omq_outbox *o = &b->outbox;
-    for (; o->confirmed < o->committed && reached.log != 0; o->confirmed++) {
-        const struct omq_outbox_record *record = omq_deque_at(&o->records, o->confirmed);
-        if (record->len > 0 && record->by.log != reached.log) {
-            send_again(b, o->confirmed);
-            return true;
-        }
-        if (record->serial > serial || (record->len > 0 && record->by.position > reached.position))
-            break;
-    }
-    return false;
-}
-
-uint64_t omq_outbox_unconfirmed(const struct omq_broker *b) {
-    return b->outbox.confirmed < b->outbox.committed ? b->outbox.committed_serial : 0;
+    OMQ_SAVE((struct omq_broker *)broker, "DELETE FROM outbox WHERE serial = ?",
+             OMQ_DB_INT(entry->serial));
+    forget_write(broker, record);
 }
 
 bool omq_outbox_observe(struct omq_broker *b, const struct omq_message *message,
                         struct omq_cursor at) {
-    struct omq_outbox *o = &b->outbox;
+    struct omq_publisher *o = &b->publisher;
     struct omq_outbox_record *record;
     HASH_FIND(by_id, o->by_id, message->id, OMQ_ID_LEN, record);
     if (!record) {
@@ -331,33 +180,31 @@ bool omq_outbox_observe(struct omq_broker *b, const struct omq_message *message,
 
 static bool echo_may_come(const struct omq_broker *b, struct omq_cursor by) {
     /* In another log than the cursor's, it is ahead only if that log is the latest. */
-    return by.log == b->cursor.log ? by.position > b->cursor.position : by.log == b->outbox.by.log;
+    return by.log == b->cursor.log ? by.position > b->cursor.position
+                                   : by.log && by.log == b->outbox.by.log;
 }
 
 void omq_outbox_release(struct omq_broker *b) {
-    struct omq_outbox *o = &b->outbox;
     bool was_full = !omq_outbox_has_room(b);
-    if (!o->confirms)
-        o->confirmed = o->committed;
-    for (; o->confirmed > 0; o->confirmed--, o->committed--, o->taken--) {
-        const struct omq_outbox_record *record = omq_deque_at(&o->records, 0);
-        if (echo_may_come(b, record->by))
-            break;
-        o->released_serial = record->serial;
+    for (struct omq_outbox_entry *entry;
+         (entry = omq_outbox_first_done(&b->outbox)) && !echo_may_come(b, entry->by);) {
+        struct omq_outbox_record *record = (struct omq_outbox_record *)entry;
+        b->publisher.released_serial = entry->serial;
         omq_state_note(b, OMQ_ID_BYTES(record->id));
-        remove_first(b);
+        forget(b, record);
+        omq_outbox_remove_first(&b->outbox);
     }
     if (was_full)
         omq_broker_review(b);
 }
 
 static void overlay_one(struct omq_subscription *sub, const struct omq_outbox_record *record) {
-    if (record && record->serial > sub->session->broker->outbox.committed_serial)
+    if (record && record->entry.serial > sub->session->broker->outbox.committed_serial)
         omq_retained_give(sub, &record->retained->message);
 }
 
 void omq_outbox_overlay(struct omq_subscription *sub) {
-    const struct omq_outbox *o = &sub->session->broker->outbox;
+    const struct omq_publisher *o = &sub->session->broker->publisher;
     struct omq_bytes filter = omq_selector_filter(sub->selector);
     if (!memchr(filter.data, '+', filter.len) && !memchr(filter.data, '#', filter.len)) {
         overlay_one(sub, find_write(o, filter));
@@ -369,7 +216,7 @@ void omq_outbox_overlay(struct omq_subscription *sub) {
 }
 
 void omq_outbox_free(struct omq_broker *b) {
-    while (b->outbox.records.len > 0)
-        remove_first(b);
-    omq_deque_free(&b->outbox.records);
+    while (b->publisher.by_id)
+        forget(b, b->publisher.by_id);
+    omq_outbox_clear(&b->outbox);
 }

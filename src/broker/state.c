@@ -47,7 +47,7 @@ void omq_state_save(struct omq_broker *b) {
              OMQ_DB_INT(b->cursor.log), OMQ_DB_INT(b->cursor.position),
              OMQ_DB_INT(o->committed_serial), OMQ_DB_INT(o->by.log), OMQ_DB_INT(o->by.position));
     OMQ_SAVE(b, "UPDATE state SET uptime = ?", OMQ_DB_INT(omq_broker_uptime(b)));
-    OMQ_SAVE(b, "DELETE FROM outbox WHERE serial <= ?", OMQ_DB_INT(o->released_serial));
+    OMQ_SAVE(b, "DELETE FROM outbox WHERE serial <= ?", OMQ_DB_INT(b->publisher.released_serial));
     if (b->recent_rows > OMQ_BROKER_RECENT)
         OMQ_SAVE(b, "DELETE FROM recent WHERE serial <= ?",
                  OMQ_DB_INT(b->recent_rows - OMQ_BROKER_RECENT));

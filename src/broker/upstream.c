@@ -18,7 +18,9 @@ static enum omq_err share(struct omq_subscription *sub, struct omq_buf *query, o
     HASH_FIND(hh, b->upstreams, query->data, query->len, upstream);
     if (!upstream) {
         uint64_t id = ++b->last_id;
-        if (b->network.subscribe(b->network.ctx, id, omq_buf_view(query), since, omq_clock_utc()))
+        size_t reserved = b->outbox.rekeyer.ctx ? OMQ_REKEY_RESERVED : 0;
+        if (HASH_COUNT(b->upstreams) >= OMQ_NETWORK_MAX_SUBSCRIPTIONS - reserved ||
+            b->network.subscribe(b->network.ctx, id, omq_buf_view(query), since, omq_clock_utc()))
             return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "use fewer and wider filters",
                             "this space's apps have too many different subscriptions");
         upstream = omq_alloc(1, sizeof *upstream);

@@ -1,6 +1,7 @@
 /* network.h - where a gateway's broker meets a network. Mix mode and tree mode implement it.
  * Only sealed events (event/event.h) and token queries (event/query.h) cross it.
  *
+ * A network takes what it has to send from an outbox (event/outbox.h); this is the reading side.
  * Events come in one order, each once, whichever subscriptions they match. A network may deliver
  * events that match none, so the broker checks its own filters after opening them.
  *
@@ -23,6 +24,23 @@ struct omq_cursor {
     uint64_t position;
 };
 
+/* A lookup's id has this bit if it is for history. Ids of subscriptions and lookups with the next
+ * are the rekeyer's, and the broker leaves room for this many of each. */
+#define OMQ_HISTORY_ID ((uint64_t)1 << 62)
+#define OMQ_REKEY_FIRST_ID ((uint64_t)1 << 63)
+#define OMQ_REKEY_RESERVED 4
+
+/* Asks whoever drives a network to poll it soon, but not during this call. */
+struct omq_waker {
+    void *ctx;
+    void (*wake)(void *ctx);
+};
+
+static inline void omq_wake(struct omq_waker waker) {
+    if (waker.wake)
+        waker.wake(waker.ctx);
+}
+
 enum omq_lookup_kind {
     OMQ_ASK_RETAINED = 1, /* the retained values that match */
     OMQ_ASK_HISTORY,      /* stored events that match, oldest first */
@@ -39,13 +57,6 @@ struct omq_lookup_request {
 
 struct omq_network_listener {
     void *ctx;
-    /* Asks for the submission that follows the last one taken, and its serial number, which must
-     * grow. The bytes last until the next call to the listener. False if there is none: the
-     * network asks again after `wake`. It keeps what it takes until that is committed. */
-    bool (*next)(void *ctx, uint64_t *serial, struct omq_bytes *submission);
-    /* The network has every submission through `serial`. If any of them comes back as an echo, it
-     * does so before the cursor passes `by`. */
-    void (*committed)(void *ctx, uint64_t serial, struct omq_cursor by);
     /* `at` is also the new cursor. */
     void (*deliver)(void *ctx, struct omq_cursor at, struct omq_bytes event);
     /* The cursor moved past events that no subscription wanted. */
@@ -60,16 +71,10 @@ struct omq_network_listener {
      * repeats. */
     void (*answer)(void *ctx, uint64_t lookup, uint64_t position, struct omq_bytes event);
     void (*answered)(void *ctx, uint64_t lookup, bool complete);
-    /* The log was replaced or put back, and may lack submissions that it had. So that they can keep
-     * their order, the network has dropped those that it took, and `next` must give them again.
-     * `gap` follows. If this is NULL, the network keeps them. */
-    void (*resend)(void *ctx);
 };
 
 struct omq_network {
     void *ctx;
-    /* The outbox has something new for `next`. */
-    void (*wake)(void *ctx);
     /* Takes effect at once: no matching event published from now on is missed. The broker chooses
      * `id`, never 0, and shares one among apps with the same query. `since` is 0 for a new
      * subscription; for one restored at start-up, which resumes from the cursor, it is when that

@@ -13,6 +13,7 @@ struct omq_timer {
     struct event *event;
     omq_time deadline; /* 0 for a duration */
     omq_time seen;     /* the clock, at the last look */
+    bool soon;
     void (*fire)(void *ctx);
     void *ctx;
 };
@@ -43,6 +44,7 @@ static void on_wake(int fd, short what, void *ctx) {
     struct omq_timer *t = ctx;
     (void)fd, (void)what;
     omq_time now = omq_clock_utc();
+    t->soon = false;
     if (now < t->deadline && now >= t->seen)
         sleep_towards_deadline(t, now);
     else
@@ -64,6 +66,8 @@ void omq_timer_free(struct omq_timer *t) {
 }
 
 void omq_timer_at(struct omq_timer *t, omq_time deadline) {
+    if (t->soon)
+        return;
     t->deadline = deadline;
     if (deadline == OMQ_NEVER)
         evtimer_del(t->event);
@@ -72,11 +76,18 @@ void omq_timer_at(struct omq_timer *t, omq_time deadline) {
 }
 
 void omq_timer_after(struct omq_timer *t, omq_time duration) {
+    if (t->soon)
+        return;
     t->deadline = 0;
     if (duration == OMQ_NEVER)
         evtimer_del(t->event);
     else
         sleep_for(t, duration);
+}
+
+void omq_timer_soon(struct omq_timer *t) {
+    omq_timer_after(t, 0);
+    t->soon = true;
 }
 
 omq_time omq_backoff(unsigned failures, omq_time first, omq_time longest) {

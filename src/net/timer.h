@@ -20,6 +20,8 @@ void omq_timer_free(struct omq_timer *t); /* accepts NULL */
 void omq_timer_at(struct omq_timer *t, omq_time deadline);
 /* Unaffected by the system clock. With 0 it fires once the running callback has returned. */
 void omq_timer_after(struct omq_timer *t, omq_time duration);
+/* Fires once the running callback has returned. Until then, other settings are ignored. */
+void omq_timer_soon(struct omq_timer *t);
 
 /* A random wait from half of to all of min(first * 2^failures, longest). */
 omq_time omq_backoff(unsigned failures, omq_time first, omq_time longest);

@@ -63,7 +63,8 @@ struct omq_space {
     bool frozen; /* tree mode, the owner's: earlier generations take no retained write just now */
     /* The owner's: a generation too old for `generations`, while its values are moved. */
     struct omq_generation *source;
-    bool lapsed; /* the grant has run out, so everything is denied */
+    uint64_t awaited_answer; /* the token of the topic on which keys are expected, or 0 */
+    bool lapsed;             /* the grant has run out, so everything is denied */
     struct omq_topic_cache *cache;
 };
 

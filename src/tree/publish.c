@@ -5,11 +5,6 @@
 
 #define MAX_TAILS 65536
 
-struct pending {
-    uint64_t serial;
-    bool taken;
-};
-
 /* Our last event with one set of tokens. Whoever matches the next one matched this one too. */
 struct omq_tree_topic_tail {
     uint8_t tokens[OMQ_HASH_LEN];
@@ -41,30 +36,23 @@ static void chain(struct omq_tree *t, struct omq_tree_envelope *envelope, const 
 }
 
 static bool take_next(struct omq_tree *t, struct omq_tree_peer *to) {
-    const struct omq_network_listener *listener = &t->config.listener;
-    struct omq_tree_publisher *p = &t->publisher;
     struct omq_tree_envelope envelope = {0};
     struct omq_buf stamped = {0};
-    struct omq_bytes submission;
-    uint64_t serial;
     uint8_t ref[OMQ_ID_LEN];
-    p->outbox_empty = true; /* first, since the listener may wake us */
-    if (!listener->next(listener->ctx, &serial, &submission))
+    struct omq_in_flight *sent = omq_outbox_take(t->config.outbox);
+    if (!sent)
         return false;
-    p->outbox_empty = false;
-    struct pending *pending = omq_alloc(1, sizeof *pending);
-    pending->serial = serial;
-    omq_deque_push(&p->pending, pending);
+    struct omq_bytes submission = sent->submission;
     /* The retain key stays here: every member that saw it could use it. */
     if (omq_event_parse_submission(&envelope.event, submission) != OMQ_OK ||
         envelope.event.whole.len > omq_tree_max_sealed()) {
         t->counters.dropped++;
-        pending->taken = true;
+        sent->arrived = true;
         return true;
     }
     if (omq_tree_retained_finish_move(t, &envelope.event) ||
         omq_tree_retained_is_outdated(t, &envelope.event, submission)) {
-        pending->taken = true;
+        sent->arrived = true;
         return true;
     }
     if (envelope.event.flags & OMQ_EVENT_RETAIN)
@@ -77,13 +65,13 @@ static bool take_next(struct omq_tree *t, struct omq_tree_peer *to) {
     }
     omq_tree_retained_note(t, &envelope);
     omq_tree_handover_add(t, omq_tree_window_keep(&t->window, &envelope, omq_tree_own_way, t->now),
-                          to, &pending->taken);
+                          to, &sent->arrived);
     omq_buf_free(&stamped);
     return true;
 }
 
 static void hand_over(struct omq_tree *t) {
-    while (!t->publisher.outbox_empty) {
+    for (;;) {
         struct omq_tree_peer *to = omq_tree_handover_next_hop(t, omq_tree_own_way, 1);
         if (!to || !omq_tree_handover_has_room(t, to) || !take_next(t, to))
             return;
@@ -91,24 +79,23 @@ static void hand_over(struct omq_tree *t) {
 }
 
 void omq_tree_publish_work(struct omq_tree *t) {
-    struct omq_deque *queue = &t->publisher.pending;
+    struct omq_outbox *outbox = t->config.outbox;
+    size_t count = 0;
     /* A retained write must first see the clocks of the values that it replaces. */
     if (t->retained.synced && t->handover.ready)
         hand_over(t);
-    uint64_t serial = 0;
-    for (struct pending *oldest; (oldest = omq_deque_at(queue, 0)) != NULL && oldest->taken;) {
-        serial = oldest->serial;
-        free(omq_deque_pop(queue));
-    }
-    if (serial == 0)
+    for (const struct omq_in_flight *sent;
+         (sent = omq_deque_at(&outbox->in_flight, count)) && sent->arrived;)
+        count++;
+    if (count == 0)
         return;
     t->woken = true;
-    t->config.listener.committed(t->config.listener.ctx, serial, t->config.cursor);
+    omq_outbox_commit(outbox, count, t->config.cursor);
 }
 
 void omq_tree_publish_free(struct omq_tree *t) {
     struct omq_tree_publisher *p = &t->publisher;
     while (p->tails)
         drop_tail(p, p->tails);
-    omq_deque_free_all(&p->pending);
+    t->config.outbox->network = (struct omq_waker){0};
 }

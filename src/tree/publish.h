@@ -2,12 +2,9 @@
 #ifndef OMQ_TREE_PUBLISH_H
 #define OMQ_TREE_PUBLISH_H
 
-#include "base/deque.h"
 #include "tree/links.h"
 
 struct omq_tree_publisher {
-    bool outbox_empty;
-    struct omq_deque pending; /* taken from the outbox and not committed, oldest first */
     struct omq_tree_topic_tail *tails;
 };
 

@@ -15,8 +15,8 @@ struct lookup {
 
 static void wake(void *ctx) {
     struct omq_tree *t = ctx;
-    t->publisher.outbox_empty = false;
     t->woken = true;
+    omq_wake(t->config.waker);
 }
 
 static omq_time clock_now(const struct omq_tree *t) {
@@ -36,7 +36,7 @@ static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, om
     /* Only the last minute was kept while this node was down. */
     if (since != 0 && t->now == t->started)
         t->inbox.gap = true;
-    t->woken = true;
+    wake(t);
     return omq_tree_subscriptions_subscribe(t, id, query, since ? window_start(t) : clock_now(t));
 }
 
@@ -45,11 +45,12 @@ static void rewind_to(void *ctx, struct omq_cursor to, omq_time since, omq_time 
     (void)to, (void)since, (void)now;
     omq_tree_subscriptions_backdate(t, window_start(t));
     omq_tree_inbox_replay(t);
-    t->woken = true;
+    wake(t);
 }
 
 static void unsubscribe(void *ctx, uint64_t id) {
     omq_tree_subscriptions_unsubscribe(ctx, id);
+    wake(ctx);
 }
 
 static struct omq_cursor head(void *ctx) {
@@ -76,7 +77,7 @@ static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request 
         return OMQ_ERR_MALFORMED;
     }
     omq_deque_push(&t->service.lookups, lookup);
-    t->woken = true;
+    wake(t);
     return OMQ_OK;
 }
 
@@ -96,7 +97,7 @@ static void forget(void *ctx, uint64_t id) {
 static void set_paused(void *ctx, bool paused) {
     struct omq_tree *t = ctx;
     t->inbox.paused = paused;
-    t->woken = true;
+    wake(t);
 }
 
 static size_t max_event(void *ctx) {
@@ -106,7 +107,6 @@ static size_t max_event(void *ctx) {
 
 struct omq_network omq_tree_network(struct omq_tree *t) {
     return (struct omq_network){.ctx = t,
-                                .wake = wake,
                                 .subscribe = subscribe,
                                 .unsubscribe = unsubscribe,
                                 .head = head,
@@ -118,6 +118,7 @@ struct omq_network omq_tree_network(struct omq_tree *t) {
 }
 
 void omq_tree_service_start(struct omq_tree *t) {
+    t->config.outbox->network = (struct omq_waker){.ctx = t, .wake = wake};
     t->service.new_log = t->config.cursor.log != LOCAL_LOG;
     if (t->service.new_log)
         t->config.cursor = (struct omq_cursor){LOCAL_LOG, 1};

@@ -9,7 +9,7 @@
 
 #include "base/rng.h"
 #include "event/event.h"
-#include "event/network.h"
+#include "event/outbox.h"
 #include "tree/frame.h"
 #include "tree/settings.h"
 
@@ -57,6 +57,8 @@ struct omq_tree_config {
     const struct omq_tree_signer *signer;
     struct omq_rng rng;
     struct omq_tree_clock clock;
+    struct omq_outbox *outbox; /* borrowed until the node is freed */
+    struct omq_waker waker;
     struct omq_network_listener listener;
     struct omq_cursor cursor;
     /* Decides which way walks go. Keep it across restarts, since every new route leaks. */

@@ -41,8 +41,12 @@ static void answered(void *ctx, uint64_t lookup, bool complete) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct heard heard = {0};
-    struct omq_network_listener listener = {&heard,   NULL, NULL,   deliver,
-                                            advanced, gap,  answer, answered};
+    struct omq_network_listener listener = {.ctx = &heard,
+                                            .deliver = deliver,
+                                            .advanced = advanced,
+                                            .gap = gap,
+                                            .answer = answer,
+                                            .answered = answered};
     struct omq_seeded seeded;
     struct omq_subscriptions subscriptions = {.rng = omq_seeded_rng(&seeded, 1)};
     struct omq_inbox inbox = {.listener = &listener, .subscriptions = &subscriptions};

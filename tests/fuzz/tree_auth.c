@@ -72,6 +72,7 @@ static void unsubscribe(void *ctx, uint64_t id) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    struct omq_outbox outbox = {0};
     struct omq_auth *a = omq_auth_new(&(struct omq_auth_config){
         .settings = {.rate = 2, .cell = OMQ_TREE_MIN_CELL, .timeout = 20 * OMQ_SECOND},
         .keys =
@@ -81,10 +82,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                  .stall = ignore,
                  .close = on_close,
                  .store = on_store},
+        .outbox = &outbox,
         .rekey = {.deliver = deliver},
     });
-    omq_auth_start(a, (struct omq_network){
-                          .wake = ignore, .subscribe = subscribe, .unsubscribe = unsubscribe});
+    omq_auth_start(a, (struct omq_network){.subscribe = subscribe, .unsubscribe = unsubscribe});
     struct omq_auth_link *links[2] = {0};
     omq_time now = OMQ_HOUR;
     for (struct omq_reader r = omq_reader_of(OMQ_BYTES(data, size)); r.left > 0 && !r.failed;) {
@@ -105,5 +106,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     omq_auth_remove(a, links[0]);
     omq_auth_remove(a, links[1]);
     omq_auth_free(a);
+    omq_outbox_clear(&outbox);
     return 0;
 }

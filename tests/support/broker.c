@@ -6,10 +6,6 @@
 
 #include "space/space.h"
 
-static void wake(void *ctx) {
-    (void)ctx;
-}
-
 static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
                               omq_time now) {
     struct test_broker *t = ctx;
@@ -85,10 +81,10 @@ void test_broker_restart(struct test_broker *t) {
     t->subscriptions = t->lookups = t->asked_count = 0;
     t->paused = false;
     OMQ_ASSERT(omq_broker_open(&t->broker, &options, NULL) == OMQ_OK);
+    t->outbox = omq_broker_outbox(t->broker);
     t->listener = omq_broker_listener(t->broker);
     omq_broker_start(t->broker, (struct omq_network){
                                     .ctx = t,
-                                    .wake = wake,
                                     .subscribe = subscribe,
                                     .unsubscribe = unsubscribe,
                                     .head = head,
@@ -97,6 +93,21 @@ void test_broker_restart(struct test_broker *t) {
                                     .pause = set_paused,
                                     .max_event = max_event,
                                 });
+}
+
+bool test_outbox_take(struct omq_outbox *outbox, uint64_t *serial, struct omq_bytes *submission) {
+    const struct omq_in_flight *sent = omq_outbox_take(outbox);
+    *serial = sent ? sent->serial : 0;
+    *submission = sent ? sent->submission : (struct omq_bytes){0};
+    return sent != NULL;
+}
+
+void test_outbox_commit(struct omq_outbox *outbox, uint64_t serial, struct omq_cursor by) {
+    size_t count = 0;
+    for (const struct omq_in_flight *sent;
+         (sent = omq_deque_at(&outbox->in_flight, count)) && sent->serial <= serial;)
+        count++;
+    omq_outbox_commit(outbox, count, by);
 }
 
 void test_broker_free(struct test_broker *t) {

@@ -16,6 +16,7 @@ struct test_broker {
     struct omq_broker_config config;
     char *path;
     struct omq_broker *broker;
+    struct omq_outbox *outbox;
     struct omq_network_listener listener;
 
     /* The network, as the broker has left it. */
@@ -35,5 +36,9 @@ void test_broker_restart(struct test_broker *t);
 void test_broker_free(struct test_broker *t);
 /* Runs the event loop until all that the session has done is on disk. */
 void test_broker_settle(struct test_broker *t, struct omq_session *s);
+
+/* As a network would, with the apps' events known by their serials. */
+bool test_outbox_take(struct omq_outbox *outbox, uint64_t *serial, struct omq_bytes *submission);
+void test_outbox_commit(struct omq_outbox *outbox, uint64_t serial, struct omq_cursor by);
 
 #endif

@@ -229,9 +229,10 @@ void test_actor_start(struct test_actor *a) {
     config.cursor = omq_broker_cursor(a->broker);
     config.resumes = omq_broker_status(a->broker).subscriptions > 0;
     a->rekey = omq_rekey_new(&config);
-    struct omq_network network =
-        test_link_start(&a->link, &a->stage->log, omq_rekey_listener(a->rekey), config.cursor);
-    omq_broker_start(a->broker, omq_rekey_start(a->rekey, network));
+    struct omq_network network = test_link_start(&a->link, &a->stage->log, config.outbox,
+                                                 omq_rekey_listener(a->rekey), config.cursor);
+    omq_rekey_start(a->rekey, network);
+    omq_broker_start(a->broker, network);
     if (config.cursor.log && config.cursor.log != a->stage->log.id)
         test_link_find_fork(&a->link);
     connect_app(a);

@@ -3,12 +3,6 @@
 #include "mixnet/matcher/retained.h"
 #include "tests/support/unit.h"
 
-struct submission {
-    uint64_t serial;
-    size_t len;
-    uint8_t bytes[];
-};
-
 static void ignore_value(void *ctx, const uint8_t slot[static OMQ_ID_LEN],
                          const struct omq_stored_record *record) {
     (void)ctx, (void)slot, (void)record;
@@ -94,10 +88,6 @@ static void cancel(void *ctx, uint64_t id) {
     }
 }
 
-static void wake(void *ctx) {
-    (void)ctx;
-}
-
 static void set_paused(void *ctx, bool paused) {
     (void)ctx, (void)paused;
 }
@@ -124,11 +114,11 @@ static void rewind_to(void *ctx, struct omq_cursor to, omq_time since, omq_time 
 }
 
 struct omq_network test_link_start(struct test_link *link, struct test_log *log,
-                                   struct omq_network_listener listener, struct omq_cursor cursor) {
+                                   struct omq_outbox *outbox, struct omq_network_listener listener,
+                                   struct omq_cursor cursor) {
     uint64_t first = link->log ? link->first : log->journal.head;
-    *link = (struct test_link){log, listener, cursor.log ? cursor.position : first, first};
+    *link = (struct test_link){log, outbox, listener, cursor.log ? cursor.position : first, first};
     return (struct omq_network){.ctx = link,
-                                .wake = wake,
                                 .subscribe = subscribe,
                                 .unsubscribe = cancel,
                                 .head = head,
@@ -140,16 +130,14 @@ struct omq_network test_link_start(struct test_link *link, struct test_log *log,
 }
 
 void test_link_find_fork(struct test_link *link) {
-    omq_deque_free_all(&link->in_flight);
     link->unreported = 0;
     rewind_to(link, (struct omq_cursor){link->log->id, link->log->fork}, 0, 0);
-    link->listener.resend(link->listener.ctx);
+    omq_outbox_restart(link->outbox);
     link->listener.gap(link->listener.ctx);
     link->listener.advanced(link->listener.ctx, head(link));
 }
 
 void test_link_free(struct test_link *link) {
-    omq_deque_free_all(&link->in_flight);
     for (size_t i = 0; i < OMQ_COUNT(link->subscriptions); i++)
         omq_buf_free(&link->subscriptions[i].query);
 }
@@ -157,35 +145,25 @@ void test_link_free(struct test_link *link) {
 /* --- Steps --- */
 
 bool test_link_take(struct test_link *link) {
-    uint64_t serial;
-    struct omq_bytes bytes;
-    if (!link->listener.next(link->listener.ctx, &serial, &bytes))
-        return false;
-    struct submission *s = omq_alloc(1, sizeof *s + bytes.len);
-    s->serial = serial;
-    s->len = bytes.len;
-    memcpy(s->bytes, bytes.data, bytes.len);
-    omq_deque_push(&link->in_flight, s);
-    return true;
+    return omq_outbox_take(link->outbox) != NULL;
 }
 
 bool test_link_append(struct test_link *link) {
-    struct submission *s = omq_deque_pop(&link->in_flight);
-    if (!s)
+    const struct omq_in_flight *sent = omq_deque_at(&link->outbox->in_flight, link->unreported);
+    if (!sent)
         return false;
-    test_log_append(link->log, OMQ_BYTES(s->bytes, s->len));
-    link->unreported = s->serial;
-    free(s);
+    test_log_append(link->log, sent->submission);
+    link->unreported++;
     return true;
 }
 
 bool test_link_acknowledge(struct test_link *link) {
-    uint64_t serial = link->unreported;
+    size_t count = link->unreported;
     link->unreported = 0;
-    if (serial)
-        link->listener.committed(link->listener.ctx, serial,
-                                 (struct omq_cursor){link->log->id, link->log->journal.head});
-    return serial != 0;
+    if (count > 0)
+        omq_outbox_commit(link->outbox, count,
+                          (struct omq_cursor){link->log->id, link->log->journal.head});
+    return count > 0;
 }
 
 static bool wants(const struct test_subscription *sub, const struct omq_log_record *record) {

@@ -3,7 +3,7 @@
 #ifndef OMQ_TESTS_SUPPORT_STAGE_LOG_H
 #define OMQ_TESTS_SUPPORT_STAGE_LOG_H
 
-#include "event/network.h"
+#include "event/outbox.h"
 #include "mixnet/matcher/journal.h"
 
 struct test_log {
@@ -24,12 +24,12 @@ struct test_subscription {
 
 struct test_link {
     struct test_log *log;
+    struct omq_outbox *outbox;
     struct omq_network_listener listener;
     uint64_t position;
     uint64_t first; /* where it starts while its gateway has no cursor */
     struct test_subscription subscriptions[16];
-    struct omq_deque in_flight;
-    uint64_t unreported; /* a serial that is in the log */
+    size_t unreported; /* of those in flight, how many are in the log */
 };
 
 void test_log_start(struct test_log *log);
@@ -40,7 +40,8 @@ void test_log_put_back(struct test_log *log, size_t copy);
 void test_log_free(struct test_log *log);
 
 struct omq_network test_link_start(struct test_link *link, struct test_log *log,
-                                   struct omq_network_listener listener, struct omq_cursor cursor);
+                                   struct omq_outbox *outbox, struct omq_network_listener listener,
+                                   struct omq_cursor cursor);
 /* Tells the listener that the log was put back. */
 void test_link_find_fork(struct test_link *link);
 /* The steps. Each returns false if it has nothing to do. */

@@ -87,7 +87,7 @@ static void publish(struct omq_session *s, struct omq_message message) {
 static struct omq_bytes take(uint64_t want_serial) {
     uint64_t serial;
     struct omq_bytes submission;
-    assert_true(t->listener.next(t->broker, &serial, &submission));
+    assert_true(test_outbox_take(t->outbox, &serial, &submission));
     assert_int_equal(serial, want_serial);
     return keep(submission);
 }
@@ -95,7 +95,7 @@ static struct omq_bytes take(uint64_t want_serial) {
 static bool outbox_offers_more(void) {
     uint64_t serial;
     struct omq_bytes submission;
-    return t->listener.next(t->broker, &serial, &submission);
+    return test_outbox_take(t->outbox, &serial, &submission);
 }
 
 static void deliver(uint64_t position, struct omq_bytes event) {
@@ -147,11 +147,11 @@ static void a_restart_resends_the_same_bytes_of_what_was_not_committed(void **st
     publish(app(), MESSAGE("a", "2"));
     take(1);
     struct omq_bytes second = take(2);
-    t->listener.committed(t->broker, 1, AT(1));
+    test_outbox_commit(t->outbox, 1, AT(1));
     test_broker_restart(t);
     assert_int_equal(omq_broker_status(t->broker).outbox_events, 1);
     assert_true(omq_bytes_equal(take(2), second));
-    t->listener.committed(t->broker, 2, AT(2));
+    test_outbox_commit(t->outbox, 2, AT(2));
     test_broker_restart(t);
     assert_false(outbox_offers_more());
     publish(app(), MESSAGE("a", "3"));
@@ -166,7 +166,7 @@ static void an_echo_is_dropped_even_after_a_restart(void **state) {
     publish(s, MESSAGE("a", "2"));
     assert_gets(s, "1 2");
     struct omq_bytes committed = take(1), uncommitted = take(2);
-    t->listener.committed(t->broker, 1, AT(5));
+    test_outbox_commit(t->outbox, 1, AT(5));
     test_broker_restart(t);
     assert_int_equal(t->subscriptions, 1);
     assert_true(t->since > 0);
@@ -346,7 +346,7 @@ static void the_least_network_takes_the_largest_small_event(void **state) {
     assert_int_equal(omq_session_publish(s, &m, NULL), OMQ_ERR_FULL);
     m.payload.len--;
     publish(s, m);
-    assert_true(t->listener.next(t->broker, &serial, &submission));
+    assert_true(test_outbox_take(t->outbox, &serial, &submission));
     assert_true(submission.len < omq_params_max_sealed(&(struct omq_params){.max_event = 1024}));
 }
 
@@ -438,7 +438,7 @@ static void history_waits_for_our_own_events(void **state) {
     assert_ok(omq_session_replay(s, 0, NULL, NULL));
     assert_int_equal(t->subscriptions + t->lookups, 0);
     struct omq_bytes ours = take(1);
-    t->listener.committed(t->broker, 1, AT(1));
+    test_outbox_commit(t->outbox, 1, AT(1));
     answer(0, 1, ours);
     answered(0, true);
     assert_gets(s, "ours CAUGHT_UP");
@@ -482,7 +482,7 @@ static void a_full_outbox_pushes_back_and_keeps_a_will_for_later(void **state) {
     assert_gets(s, "");
     for (uint64_t serial = 1; serial <= count; serial++)
         take(serial);
-    t->listener.committed(t->broker, count, AT(count));
+    test_outbox_commit(t->outbox, count, AT(count));
     t->listener.advanced(t->broker, AT(count));
     while (omq_broker_status(t->broker).published == count)
         event_base_loop(t->base, EVLOOP_ONCE);

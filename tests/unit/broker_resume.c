@@ -93,7 +93,7 @@ static void log_own(void) {
     uint64_t serial = 0;
     struct omq_bytes submission;
     while (serial <= w.own_logged)
-        if (!w.t->listener.next(w.t->broker, &serial, &submission))
+        if (!test_outbox_take(w.t->outbox, &serial, &submission))
             return;
     append(submission, w.own_logged = serial);
 }
@@ -114,7 +114,7 @@ static void collect_lookups(void) {
 static void commit(void) {
     log_own();
     w.committed = w.own_logged;
-    w.t->listener.committed(w.t->broker, w.committed, AT(w.logged));
+    test_outbox_commit(w.t->outbox, w.committed, AT(w.logged));
     collect_lookups();
 }
 

@@ -104,7 +104,7 @@ static void a_late_will_replaces_our_own_write_wherever_that_was_logged(void **s
     (void)state;
     assert_ok(omq_session_publish(s, &STATUS("online"), NULL));
     test_broker_restart(t);
-    assert_true(t->listener.next(t->broker, &serial, &submission));
+    assert_true(test_outbox_take(t->outbox, &serial, &submission));
     answer_with(submission, 8);
     assert_int_equal(published(), 1);
 }

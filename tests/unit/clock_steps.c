@@ -172,14 +172,18 @@ static void a_mix_drops_what_a_long_step_would_send_alone(void **state) {
 static struct {
     struct omq_directory *directory;
     struct omq_mix_client *client;
+    struct omq_outbox outbox;
     omq_time now;
 } rig;
 
 static void start_client(size_t mixes, omq_time warm_up) {
     rig.now = START + MONTH;
     rig.directory = plan(NULL, mixes, rig.now);
-    rig.client = omq_mix_client_new(&(struct omq_mix_client_config){
-        .suite = &omq_suite_standard, .rng = omq_seeded_rng(&seeded, 1), .warm_up = warm_up});
+    rig.client =
+        omq_mix_client_new(&(struct omq_mix_client_config){.suite = &omq_suite_standard,
+                                                           .rng = omq_seeded_rng(&seeded, 1),
+                                                           .outbox = &rig.outbox,
+                                                           .warm_up = warm_up});
     omq_mix_client_set_directory(rig.client, rig.directory, rig.now);
     omq_mix_client_set_transport(rig.client, true, rig.now);
 }

@@ -4,6 +4,7 @@
 #include "access/rotation.h"
 #include "proxy/gateway/overlay.h"
 #include "space/keys.h"
+#include "space/seal.h"
 #include "tests/support/spaces.h"
 
 static struct omq_space *new_space(bool guarded, const char *public_name) {
@@ -99,14 +100,18 @@ static void no_query_of_an_app_passes_for_that_of_an_answer(void **state) {
     struct omq_space *owner = new_space(true, NULL);
     struct omq_buf bytes = {0};
     struct omq_query query;
+    struct omq_message answer = test_message("answer/00", "");
     (void)state;
+    assert_ok(omq_space_seal_under(&bytes, owner, owner->control, &answer, test_space_rng(), NULL));
+    uint64_t token = inspect(owner, &bytes).token;
+    bytes.len = 0;
     assert_ok(test_query(&bytes, owner, "answer/00"));
     assert_ok(omq_query_parse(&query, omq_buf_view(&bytes)));
-    assert_false(omq_overlay_keys(owner).awaits_answer(owner, &query));
+    assert_false(query.prefix == token);
     bytes.len = 0;
     assert_ok(omq_filter_query(&bytes, owner->control, omq_bytes_of("answer/00")));
     assert_ok(omq_query_parse(&query, omq_buf_view(&bytes)));
-    assert_true(omq_overlay_keys(owner).awaits_answer(owner, &query));
+    assert_true(query.prefix == token);
     omq_buf_free(&bytes);
     omq_space_free(owner);
 }

@@ -85,16 +85,16 @@ static void an_owner_with_a_backlog_answers_later(void **state) {
     struct omq_bytes filler = {omq_alloc(16, OMQ_MIB), 16 * OMQ_MIB};
     (void)state;
     test_stage_settle(stage);
-    omq_backlog_push(&k->outgoing.control, filler);
+    omq_outbox_put(k->outbox, OMQ_OUTBOX_CONTROL, filler);
     present_chain(owner, member);
-    assert_int_equal(k->outgoing.control.items.len, 1);
+    assert_int_equal(k->outbox->queues[OMQ_OUTBOX_CONTROL].items.len, 1);
     omq_owner_ask(k, &(struct omq_message){.payload = filler});
     present_chain(owner, member);
-    assert_int_equal(k->owner.asks.items.len, 2);
-    assert_true(omq_backlog_pop(&k->outgoing.control, &k->outgoing.lent));
+    assert_int_equal(k->owner.asks.len, 2);
+    assert_true(omq_outbox_take(k->outbox));
     omq_rekey_work(k);
-    assert_int_equal(k->owner.asks.items.len, 0);
-    assert_int_equal(k->outgoing.control.items.len, 1);
+    assert_int_equal(k->owner.asks.len, 0);
+    assert_int_equal(k->outbox->queues[OMQ_OUTBOX_CONTROL].items.len, 1);
     free((void *)filler.data);
     omq_space_free(member);
     test_stage_free(stage);
@@ -121,14 +121,14 @@ static void sent_events_stay_in_the_outbox_until_they_are_confirmed(void **state
     omq_rekey_work(actor->rekey);
     test_actor_publish(actor);
     test_stage_wait(stage, 90 * OMQ_SECOND);
-    assert_int_not_equal(actor->rekey->outbox.unconfirmed(actor->broker), 0);
+    assert_int_not_equal(omq_outbox_unconfirmed(actor->rekey->outbox), 0);
     test_stage_wait(stage, 2 * OMQ_SECOND);
-    assert_int_equal(actor->rekey->outbox.unconfirmed(actor->broker), 0);
+    assert_int_equal(omq_outbox_unconfirmed(actor->rekey->outbox), 0);
     free(payload);
     test_stage_free(stage);
 }
 
-static size_t open_lookups;
+static size_t open_lookups, forgotten;
 
 static enum omq_err count_lookup(void *ctx, uint64_t id, const struct omq_lookup_request *lookup) {
     (void)ctx, (void)id, (void)lookup;
@@ -138,20 +138,30 @@ static enum omq_err count_lookup(void *ctx, uint64_t id, const struct omq_lookup
     return OMQ_OK;
 }
 
-/* Without one of its own, an owner would rotate and carry no retained value over. */
+static void forget_lookup(void *ctx, uint64_t id) {
+    (void)ctx, (void)id;
+    open_lookups--;
+    forgotten++;
+}
+
+/* Without one of its own, an owner would rotate and move no retained value. */
 static void apps_cannot_use_up_the_rekey_lookups(void **state) {
     struct test_stage *stage = test_stage_new(test_space_new(false, NULL));
     struct omq_rekey *k = stage->actors->rekey;
-    struct omq_network below = k->network;
-    uint64_t id = 1;
+    struct omq_session *last = NULL;
     (void)state;
-    below.ask = count_lookup;
-    struct omq_network apps = omq_rekey_start(k, below);
-    while (apps.ask(apps.ctx, id, &(struct omq_lookup_request){OMQ_ASK_RETAINED}) == OMQ_OK)
-        id++;
+    k->network.ask = count_lookup;
+    k->network.forget = forget_lookup;
+    omq_broker_start(stage->actors->broker, k->network);
+    for (size_t asked = SIZE_MAX; asked != open_lookups;) {
+        asked = open_lookups;
+        struct omq_session *app = test_actor_subscribe(stage->actors, "a/x");
+        last = asked != open_lookups ? app : last;
+    }
     assert_int_not_equal(omq_rekey_ask_retained(k, 1, "#"), 0);
-    apps.forget(apps.ctx, 1);
-    assert_ok(apps.ask(apps.ctx, id, &(struct omq_lookup_request){OMQ_ASK_RETAINED}));
+    size_t before = open_lookups;
+    omq_session_close(last);
+    assert_true(open_lookups == before && forgotten == 1); /* the app that waited has its place */
     test_stage_free(stage);
 }
 

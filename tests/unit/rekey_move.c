@@ -194,8 +194,11 @@ static void a_late_move_is_moved_again(void **state) {
     struct omq_buf move = {0};
     (void)state;
     test_actor_rotate(owner);
-    while (!omq_backlog_pop(&owner->rekey->outgoing.moves, &move))
+    const struct omq_in_flight *queued;
+    while (!(queued = omq_deque_at(&owner->rekey->outbox->queues[OMQ_OUTBOX_MOVES].items, 0)))
         assert_true(test_actor_step(owner));
+    omq_buf_put(&move, queued->submission.data, queued->submission.len);
+    omq_outbox_discard(owner->rekey->outbox, OMQ_OUTBOX_MOVES);
     test_actor_rotate(owner);
     while (test_link_take(&owner->link))
         test_link_append(&owner->link);

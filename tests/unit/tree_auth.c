@@ -16,14 +16,14 @@
 
 struct node {
     struct omq_auth *auth;
-    struct omq_network network;
     struct omq_network_listener listener;
     uint32_t in_force, held; /* a bit for each generation */
     bool has_box;            /* records bring it their keys */
     bool is_owner, subscribed;
     struct omq_buf stored;
-    struct omq_buf outbox[MAX_SUBMISSIONS];
-    uint64_t queued, taken, committed;
+    struct omq_outbox outbox;
+    uint8_t submitted[MAX_SUBMISSIONS]; /* the first byte of each one's id */
+    uint64_t queued, awaited;
     size_t delivered[OMQ_AUTH_ANSWER + 1];
 };
 
@@ -83,9 +83,8 @@ static void query_answers(void *ctx, struct omq_buf *query) {
     omq_query_begin(query, (uint8_t[OMQ_KEY_LEN]){0});
 }
 
-static bool awaits_answer(void *ctx, const struct omq_query *query) {
-    (void)ctx, (void)query;
-    return true;
+static uint64_t awaited_answer(void *ctx) {
+    return ((struct node *)ctx)->awaited;
 }
 
 static void announce(void *ctx, uint32_t generation, struct omq_buf *out) {
@@ -99,25 +98,33 @@ static void enter(struct node *n, uint32_t generation) {
     n->held |= 1U << generation;
 }
 
+static uint8_t number_of(struct omq_bytes bytes) {
+    struct omq_event event;
+    assert_ok(omq_event_parse(&event, bytes));
+    return event.id[0];
+}
+
 static void submit(struct node *n, struct omq_bytes event) {
     assert_true(n->queued < MAX_SUBMISSIONS);
-    omq_buf_put(&n->outbox[n->queued++], event.data, event.len);
+    n->submitted[n->queued++] = number_of(event);
+    omq_outbox_put(&n->outbox, OMQ_OUTBOX_CONTROL, event);
 }
 
-static bool next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
-    struct node *n = ctx;
-    if (n->taken == n->queued)
-        return false;
-    *submission = omq_buf_view(&n->outbox[n->taken++]);
-    *serial = n->taken;
-    return true;
+static bool holds(const struct omq_deque *items, uint8_t number) {
+    for (size_t i = 0; i < items->len; i++)
+        if (number_of(((struct omq_in_flight *)omq_deque_at(items, i))->submission) == number)
+            return true;
+    return false;
 }
 
-static void committed(void *ctx, uint64_t serial, struct omq_cursor by) {
-    struct node *n = ctx;
-    (void)by;
-    assert_in_range(serial, n->committed + 1, n->taken);
-    n->committed = serial;
+/* How many of the rekeyer's submissions, from the first, have left the outbox for good. */
+static size_t committed(const struct node *n) {
+    size_t count = 0;
+    while (count < n->queued && !holds(&n->outbox.in_flight, n->submitted[count]) &&
+           !holds(&n->outbox.queues[OMQ_OUTBOX_URGENT].items, n->submitted[count]) &&
+           !holds(&n->outbox.queues[OMQ_OUTBOX_CONTROL].items, n->submitted[count]))
+        count++;
+    return count;
 }
 
 static void deliver(void *ctx, struct omq_cursor at, struct omq_bytes bytes) {
@@ -131,10 +138,6 @@ static void deliver(void *ctx, struct omq_cursor at, struct omq_bytes bytes) {
         enter(n, control.generation);
     if (control.kind == OMQ_AUTH_ASK && n->is_owner)
         submit(n, event_of(OMQ_AUTH_ANSWER, control.generation, 0));
-}
-
-static void wake(void *ctx) {
-    (void)ctx;
 }
 
 static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
@@ -188,18 +191,30 @@ static void on_store(void *ctx, struct omq_bytes record) {
 static void boot(struct node *n) {
     struct omq_auth_config config = {
         .settings = {.pace = pace, .rate = 2, .cell = CELL, .timeout = TIMEOUT},
-        .keys = {n, n->is_owner, false, in_force, key, inspect, query_answers, awaits_answer,
-                 announce},
-        .host = {on_send, on_admit, on_stall, on_hold, on_close, on_store, n},
-        .rekey = {.ctx = n, .next = next, .committed = committed, .deliver = deliver},
+        .keys = {.ctx = n,
+                 .is_owner = n->is_owner,
+                 .in_force = in_force,
+                 .key = key,
+                 .inspect = inspect,
+                 .query_answers = query_answers,
+                 .awaited_answer = awaited_answer,
+                 .announce = announce},
+        .host = {.send = on_send,
+                 .admit = on_admit,
+                 .stall = on_stall,
+                 .hold = on_hold,
+                 .close = on_close,
+                 .store = on_store,
+                 .ctx = n},
+        .outbox = &n->outbox,
+        .rekey = {.ctx = n, .deliver = deliver},
         .record = omq_buf_view(&n->stored),
     };
     omq_auth_free(n->auth);
     n->auth = omq_auth_new(&config);
     n->listener = omq_auth_listener(n->auth);
-    n->network = omq_auth_start(
-        n->auth, (struct omq_network){
-                     .ctx = n, .wake = wake, .subscribe = subscribe, .unsubscribe = unsubscribe});
+    omq_auth_start(n->auth, (struct omq_network){
+                                .ctx = n, .subscribe = subscribe, .unsubscribe = unsubscribe});
 }
 
 enum role { BOXLESS, BOXED, OWNER };
@@ -261,16 +276,16 @@ static void from_tree(struct node *n, struct omq_bytes event) {
     n->listener.deliver(n->listener.ctx, (struct omq_cursor){1, 1}, event);
 }
 
-/* The serial of what the tree can take next, which must be of this kind; or 0. */
+/* Has the tree take the next submission, which must be of this kind. Returns how many are then in
+ * flight, or 0 if there was none. */
 static uint64_t to_tree(struct node *n, uint8_t kind) {
-    struct omq_bytes bytes;
+    const struct omq_in_flight *sent = omq_outbox_take(&n->outbox);
     struct omq_event event;
-    uint64_t serial;
-    if (!n->listener.next(n->listener.ctx, &serial, &bytes))
+    if (!sent)
         return 0;
-    assert_ok(omq_event_parse(&event, bytes));
+    assert_ok(omq_event_parse(&event, sent->submission));
     assert_int_equal(inspect(n, &event).kind, kind);
-    return serial;
+    return n->outbox.in_flight.len;
 }
 
 static void say(struct end *e, struct omq_auth_cell cell) {
@@ -321,8 +336,7 @@ static int teardown(void **state) {
     for (size_t i = 0; i < node_count; i++) {
         omq_auth_free(nodes[i].auth);
         omq_buf_free(&nodes[i].stored);
-        for (size_t j = 0; j < MAX_SUBMISSIONS; j++)
-            omq_buf_free(&nodes[i].outbox[j]);
+        omq_outbox_clear(&nodes[i].outbox);
     }
     return 0;
 }
@@ -496,13 +510,8 @@ static void a_record_that_the_rekey_ignored_is_shown_again(void **state) {
 
 /* Has a node's rekeyer ask, and returns the token of its answer. */
 static uint64_t start_asking(struct node *n) {
-    struct omq_buf query = {0};
-    uint8_t listen_key[OMQ_KEY_LEN] = {(uint8_t)n->queued};
-    omq_query_begin(&query, listen_key);
-    assert_ok(n->network.subscribe(n->network.ctx, 1, omq_buf_view(&query), 0, now));
-    omq_buf_free(&query);
     submit(n, event_of(OMQ_AUTH_ASK, 0, 3 * CELL));
-    return omq_event_prefix_token(listen_key);
+    return n->awaited = 1000 + n->queued;
 }
 
 static void a_guest_asks_through_a_member(void **state) {
@@ -516,15 +525,15 @@ static void a_guest_asks_through_a_member(void **state) {
     uint64_t token = start_asking(guest);
     run(OMQ_SECOND);
     assert_false(to_tree(guest, OMQ_AUTH_ASK));
-    assert_int_equal(guest->committed, 0);
+    assert_int_equal(committed(guest), 0);
 
     submit(host, event_of(OMQ_AUTH_OTHER, 2, 0));
     uint64_t ask = to_tree(host, OMQ_AUTH_ASK), own = to_tree(host, OMQ_AUTH_OTHER);
     assert_true(host->subscribed && ask && own > ask);
-    host->listener.committed(host->listener.ctx, ask, (struct omq_cursor){0});
-    assert_int_equal(host->committed, 0);
-    host->listener.committed(host->listener.ctx, own, (struct omq_cursor){0});
-    assert_int_equal(host->committed, 1);
+    omq_outbox_commit(&host->outbox, ask, (struct omq_cursor){0});
+    assert_int_equal(committed(host), 0);
+    omq_outbox_commit(&host->outbox, own - ask, (struct omq_cursor){0});
+    assert_int_equal(committed(host), 1);
 
     size_t cells = link->peer->cells;
     from_tree(host, event_of(OMQ_AUTH_ANSWER, token + 1, 0));
@@ -537,11 +546,11 @@ static void a_guest_asks_through_a_member(void **state) {
     assert_false(link->admitted);
 
     enter(guest, 2);
-    guest->listener.committed(guest->listener.ctx, unconfirmed, (struct omq_cursor){0});
+    omq_outbox_commit(&guest->outbox, unconfirmed, (struct omq_cursor){0});
     run(OMQ_SECOND);
     assert_true(is_open(link) && is_open(link->peer));
     assert_false(host->subscribed);
-    assert_int_equal(guest->committed, 2);
+    assert_int_equal(committed(guest), 2);
 }
 
 static void an_owner_with_no_link_answers_after_the_usual_time(void **state) {

@@ -226,7 +226,8 @@ static void unconfirmed_events_leave_the_rest_in_the_outbox(void **state) {
         for (size_t n = 0; n <= cases[i].taken; n++)
             omq_swarm_publish(test->swarm, 0, (struct omq_swarm_event){.size = cases[i].size});
         omq_swarm_run(test->swarm, 12 * OMQ_SECOND);
-        assert_int_equal(node->offered, cases[i].taken);
+        assert_int_equal(node->outbox.committed_serial + node->outbox.in_flight.len,
+                         cases[i].taken);
         back->blocked = false;
         omq_swarm_touch(&node[1]);
         omq_swarm_run(test->swarm, 15 * OMQ_SECOND);

@@ -31,7 +31,7 @@ static void a_subscription_starts_at_once_and_no_earlier(void **state) {
     publish(test, 0, 1, 0);
     omq_swarm_run(test->swarm, A_WHILE);
     test_swarm_expect(test, 5, 1, 2);
-    assert_int_equal(test->swarm->nodes[0].outbox.len, 0);
+    assert_int_equal(test->swarm->nodes[0].outbox.unsent_events, 0);
     assert_int_equal(test->swarm->nodes[5].gaps, 0);
     test_swarm_free(test);
 }

@@ -80,12 +80,11 @@ static void add_event(struct bench *b, bool own, struct omq_swarm_event event) {
     struct omq_tree_frame hand = {.type = OMQ_TREE_HAND};
     omq_apps_submission(bytes, &event);
     assert_ok(omq_event_parse_submission(&hand.envelope.event, omq_buf_view(bytes)));
-    if (own) {
-        omq_deque_push(&node->outbox, bytes);
-        node->network.wake(node->network.ctx);
-        return;
-    }
-    assert_ok(bench_give(b, SOURCE, &hand));
+    if (own)
+        omq_outbox_add(&node->outbox, omq_alloc(1, sizeof(struct omq_outbox_entry)),
+                       omq_buf_view(bytes));
+    else
+        assert_ok(bench_give(b, SOURCE, &hand));
     omq_buf_free(bytes);
     free(bytes);
 }
@@ -106,7 +105,8 @@ static struct spies watch(const struct trial *trial, bool own) {
         run_step(&s, trial, step);
     }
     if (own)
-        assert_int_equal(b->test->swarm->nodes[0].outbox.len, trial->both ? trial->events : 0);
+        assert_int_equal(b->test->swarm->nodes[0].outbox.unsent_events,
+                         trial->both ? trial->events : 0);
     omq_tree_cells_free(&s.in[0]);
     omq_tree_cells_free(&s.in[1]);
     omq_buf_free(&s.refs);
@@ -197,7 +197,7 @@ static void no_event_is_lost_wherever_on_the_walk_it_is_withheld(void **state) {
         while (got.left > 0)
             each |= (uint64_t)1 << omq_reader_u64(&got);
         assert_int_equal(each, (1 << EVENTS) - 1);
-        assert_int_equal(swarm->nodes[0].outbox.len, 0);
+        assert_int_equal(swarm->nodes[0].outbox.unsent_events, 0);
         assert_int_equal(swarm->nodes[NODES - 1].gaps, 0);
         uint64_t own = swarm->nodes[0].tree->counters.resent;
         from_publisher += own > 0;

@@ -20,7 +20,7 @@ void omq_follow_sync(struct omq_rekey *k) {
 static void stop_asking(struct omq_rekey *k) {
     if (k->answer_subscription)
         k->network.unsubscribe(k->network.ctx, k->answer_subscription);
-    k->answer_subscription = 0;
+    k->answer_subscription = k->space->awaited_answer = 0;
 }
 
 static void start_asking(struct omq_rekey *k) {
@@ -29,6 +29,7 @@ static void start_asking(struct omq_rekey *k) {
     omq_rng_fill(k->rng, k->nonce, sizeof k->nonce);
     omq_answer_topic(&topic, k->nonce);
     k->answer_subscription = omq_rekey_subscribe(k, omq_buf_view(&topic), 0);
+    k->space->awaited_answer = omq_rekey_token(k, omq_buf_view(&topic));
     k->asks = 0;
     k->next_ask = 0;
     omq_buf_free(&topic);
@@ -42,7 +43,7 @@ static void send_ask(struct omq_rekey *k, omq_time now) {
     struct omq_buf ask = {0};
     k->asks++;
     k->next_ask = now + wait / 2 + omq_rng_below(k->rng, wait / 2);
-    omq_backlog_free(&k->outgoing.control); /* an earlier ask */
+    omq_outbox_discard(k->outbox, OMQ_OUTBOX_CONTROL); /* an earlier ask */
     if (omq_ask_write(&ask, k->space, k->nonce, k->space->reading, omq_rekey_second(k), k->rng) ==
         OMQ_OK)
         omq_outgoing_publish(k, (struct omq_message){.topic = omq_bytes_of(OMQ_ASK_TOPIC),

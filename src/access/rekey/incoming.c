@@ -11,17 +11,6 @@ static void advance_broker(struct omq_rekey *k) {
     k->broker.advanced(k->broker.ctx, k->cursor);
 }
 
-static bool on_next(void *ctx, uint64_t *serial, struct omq_bytes *submission) {
-    return omq_outgoing_next(ctx, serial, submission);
-}
-
-static void on_committed(void *ctx, uint64_t serial, struct omq_cursor by) {
-    struct omq_rekey *k = ctx;
-    omq_outgoing_committed(k, serial, by);
-    if (k->mover.target || k->owner.asks.items.len > 0)
-        omq_rekey_review(k);
-}
-
 static void rebase(struct omq_cursor *place, uint64_t old_log, struct omq_cursor fork) {
     if (place->log == old_log)
         *place = (struct omq_cursor){fork.log, OMQ_MIN(place->position, fork.position)};
@@ -106,19 +95,6 @@ static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes bytes) 
     }
 }
 
-/* What we had queued was worked out from the log as it was. The gap that follows has it done again.
- */
-static void on_resend(void *ctx) {
-    struct omq_rekey *k = ctx;
-    struct omq_rekey_outgoing *o = &k->outgoing;
-    omq_backlog_free(&o->control);
-    o->urgent = o->fence.position = 0;
-    o->committed_serial = o->serial;
-    k->next_ask = 0;
-    k->ahead.generation = 0;
-    omq_outgoing_resend(k);
-}
-
 static void on_gap(void *ctx) {
     struct omq_rekey *k = ctx;
     k->broker.gap(k->broker.ctx);
@@ -150,15 +126,15 @@ static void answer_broker(struct omq_rekey *k, uint64_t lookup, uint64_t positio
                           const struct omq_event *event) {
     uint32_t generation = event->generation;
     bool counts = generation == k->space->reading ||
-                  (lookup & OMQ_REKEY_HISTORY_ID ? was_in_force(k, generation, position)
-                                                 : generation < k->space->reading &&
-                                                       !omq_rekey_is_late(k, generation, position));
+                  (lookup & OMQ_HISTORY_ID ? was_in_force(k, generation, position)
+                                           : generation < k->space->reading &&
+                                                 !omq_rekey_is_late(k, generation, position));
     /* A moved value was written before the record, and the broker may go by its position. */
     if (omq_event_move(event, NULL))
         position =
             OMQ_MIN(position, k->keyring.periods[k->keyring.period_count - 1].start.position);
     if (counts && !omq_rekey_is_behind(k))
-        k->broker.answer(k->broker.ctx, lookup & ~OMQ_REKEY_HISTORY_ID, position, event->whole);
+        k->broker.answer(k->broker.ctx, lookup, position, event->whole);
 }
 
 /* Tree mode looks every second, and a record is costly to open. */
@@ -202,10 +178,8 @@ static void on_answer(void *ctx, uint64_t lookup, uint64_t position, struct omq_
 static void on_answered(void *ctx, uint64_t lookup, bool complete) {
     struct omq_rekey *k = ctx;
     if (lookup < OMQ_REKEY_FIRST_ID) {
-        if (omq_rekey_is_behind(k))
-            return;
-        k->lookups--;
-        k->broker.answered(k->broker.ctx, lookup & ~OMQ_REKEY_HISTORY_ID, complete);
+        if (!omq_rekey_is_behind(k))
+            k->broker.answered(k->broker.ctx, lookup, complete);
         return;
     }
     if (lookup == k->mover.lookup)
@@ -222,13 +196,10 @@ static void on_answered(void *ctx, uint64_t lookup, bool complete) {
 struct omq_network_listener omq_rekey_listener(struct omq_rekey *k) {
     return (struct omq_network_listener){
         .ctx = k,
-        .next = on_next,
-        .committed = on_committed,
         .deliver = on_deliver,
         .advanced = on_advanced,
         .gap = on_gap,
         .answer = on_answer,
         .answered = on_answered,
-        .resend = on_resend,
     };
 }

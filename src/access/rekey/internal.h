@@ -8,10 +8,6 @@
 #include "base/deque.h"
 #include "space/seal.h"
 
-/* The ids of our own subscriptions and lookups; the broker's are below. */
-#define OMQ_REKEY_FIRST_ID ((uint64_t)1 << 63)
-/* Set, on their way through, in the ids of the broker's lookups for history. */
-#define OMQ_REKEY_HISTORY_ID ((uint64_t)1 << 62)
 /* Of asks, answers or moves that wait in memory. What does not fit is asked for again. */
 #define OMQ_REKEY_MAX_QUEUED (16 * OMQ_MIB)
 
@@ -24,33 +20,15 @@ struct omq_notice {
     omq_time heard;
 };
 
-/* Byte strings, first in and first out. */
-struct omq_backlog {
-    struct omq_deque items;
-    size_t bytes;
-};
-
-/* outgoing.c: what goes to the network. */
-struct omq_rekey_outgoing {
-    struct omq_backlog control, moves; /* the rekeyer's submissions, not yet taken */
-    struct omq_deque in_flight;        /* the serials of the apps' */
-    struct omq_deque receipts;         /* tree mode: how far the outbox had got at what time */
-    uint64_t serial, move_serial, committed_serial; /* the network's */
-    size_t urgent; /* how many of `control` must go before anything else */
-    size_t turn;
-    bool resealed; /* the outbox holds nothing of a past generation that may have to go again */
-    struct omq_fence fence; /* the newest record in the log; its position is 0 if there is none */
-    struct omq_buf lent;
-};
-
 /* owner.c */
 struct omq_owner {
     struct omq_replica_head ledger; /* its sum */
     uint64_t removals;              /* the digest of those in it */
     uint32_t told;                  /* the generation announced since the network was last asked */
     uint64_t last_second;           /* the latest time on a retained event of generation 0 */
-    struct omq_backlog asks;        /* that wait for the ledger to be known */
-    uint64_t due;                   /* the second in which a grant's expiry calls for a rotation */
+    struct omq_deque asks;          /* of struct omq_buf, which wait for the ledger to be known */
+    size_t ask_bytes;
+    uint64_t due; /* the second in which a grant's expiry calls for a rotation */
     omq_time not_before, frozen_until, synced_at;
 };
 
@@ -89,11 +67,10 @@ struct omq_rekey {
     struct omq_keyring keyring;
     struct omq_rekey_host host;
     struct omq_network_listener broker;
-    struct omq_outbox_control outbox;
+    struct omq_outbox *outbox;
     struct omq_network network;
     struct omq_rng rng;
     uint64_t last_id;
-    size_t subscriptions, lookups; /* the broker's */
     struct omq_cursor cursor, first_cursor, broker_cursor;
 
     uint64_t sync_lookup; /* for the retained record; 0 once answered */
@@ -114,14 +91,15 @@ struct omq_rekey {
     omq_time next_ask;
     struct omq_diag refusal;
 
-    struct omq_rekey_outgoing outgoing;
+    struct omq_deque receipts; /* tree mode: how far the outbox had got at what time */
+    size_t dropped;            /* by the resealing under way */
+    bool resealed; /* the outbox holds nothing of a past generation that may have to go again */
     struct omq_owner owner;
     struct omq_recovery recovery;
     struct omq_mover mover;
 };
 
 /* rekey.c */
-void omq_rekey_begin(struct omq_rekey *k);
 /* Tells the space which generation is in force, and which were before it. */
 void omq_rekey_apply_periods(struct omq_rekey *k);
 /* While a member lacks keys or rights, the broker's cursor stands still, so that it loses nothing
@@ -136,6 +114,8 @@ void omq_rekey_store(struct omq_rekey *k);
 /* Has the broker read again from a place, with the keys that it has now. Tree mode can reach back
  * only a minute, so apps are told of a gap if they have had nothing since before then. */
 void omq_rekey_reread(struct omq_rekey *k, struct omq_cursor from, omq_time stopped_at);
+/* The token by which a network knows a topic of generation 0. */
+uint64_t omq_rekey_token(const struct omq_rekey *k, struct omq_bytes topic);
 /* Each returns the id. */
 uint64_t omq_rekey_subscribe(struct omq_rekey *k, struct omq_bytes topic, omq_time since);
 uint64_t omq_rekey_ask_retained(struct omq_rekey *k, uint32_t generation, const char *filter);
@@ -157,27 +137,21 @@ void omq_follow_answer(struct omq_rekey *k, const struct omq_message *answer);
 omq_time omq_follow_review(struct omq_rekey *k);
 
 /* outgoing.c */
-void omq_backlog_push(struct omq_backlog *backlog, struct omq_bytes bytes);
-/* Replaces `out` with the oldest item. False if there is none. */
-bool omq_backlog_pop(struct omq_backlog *backlog, struct omq_buf *out);
-void omq_backlog_free(struct omq_backlog *backlog);
-bool omq_outgoing_next(struct omq_rekey *k, uint64_t *serial, struct omq_bytes *submission);
-void omq_outgoing_committed(struct omq_rekey *k, uint64_t serial, struct omq_cursor by);
+/* As in struct omq_outbox_rekeyer. */
+bool omq_outgoing_may_send(void *rekey);
+bool omq_outgoing_reseal(void *rekey, struct omq_buf *out, const struct omq_outbox_entry *entry);
 /* Confirms the events that no rotation can have overtaken. */
 void omq_outgoing_confirm(struct omq_rekey *k);
 /* The cursor has come to a record. */
 void omq_outgoing_meet_record(struct omq_rekey *k, uint32_t generation);
 /* A new generation is in force: what it may have overtaken goes again. */
 void omq_outgoing_rotate(struct omq_rekey *k);
-/* All of the apps' events that are not confirmed go again. */
-void omq_outgoing_resend(struct omq_rekey *k);
 /* Call with each rotation record that the network gives. */
 void omq_outgoing_note_record(struct omq_rekey *k, const struct omq_event *record,
                               uint64_t position);
 omq_time omq_outgoing_review(struct omq_rekey *k);
 /* Seals a message under generation 0, and queues it. */
 void omq_outgoing_publish(struct omq_rekey *k, struct omq_message message);
-void omq_outgoing_free(struct omq_rekey_outgoing *o);
 
 /* owner.c */
 /* Call at the start, and after any change to the ledger or the generations held. */
@@ -185,6 +159,7 @@ void omq_owner_take_stock(struct omq_rekey *k);
 /* True from a command that calls for new keys until their record is made. */
 bool omq_owner_must_rotate(const struct omq_rekey *k);
 void omq_owner_ask(struct omq_rekey *k, const struct omq_message *ask);
+void omq_owner_free(struct omq_owner *owner);
 void omq_owner_remember_expiry(struct omq_rekey *k, uint64_t expiry);
 /* Call before the generation of a record is added to the space. */
 void omq_owner_note_record(struct omq_rekey *k, uint32_t generation);

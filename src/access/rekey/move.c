@@ -45,7 +45,7 @@ static enum omq_err write_submission(struct omq_buf *out, struct omq_rekey *k, u
 
 void omq_mover_value(struct omq_rekey *k, uint64_t position, const struct omq_event *value) {
     struct omq_mover *m = &k->mover;
-    struct omq_backlog *moves = &k->outgoing.moves;
+    const struct omq_outbox_backlog *moves = &k->outbox->queues[OMQ_OUTBOX_MOVES];
     struct omq_examined *examined;
     HASH_FIND(hh, m->examined, value->id, OMQ_ID_LEN, examined);
     m->left_over += examined && examined->movable;
@@ -57,7 +57,7 @@ void omq_mover_value(struct omq_rekey *k, uint64_t position, const struct omq_ev
     examined->movable = write_submission(&submission, k, position, value) == OMQ_OK;
     HASH_ADD(hh, m->examined, id, OMQ_ID_LEN, examined);
     if (examined->movable)
-        omq_backlog_push(moves, omq_buf_view(&submission));
+        omq_outbox_put(k->outbox, OMQ_OUTBOX_MOVES, omq_buf_view(&submission));
     omq_buf_free(&submission);
     m->found++;
     if (moves->bytes >= OMQ_REKEY_MAX_QUEUED || (omq_rekey_is_tree(k) && m->found >= TREE_BATCH)) {
@@ -103,7 +103,7 @@ static void say_that_all_have_moved(struct omq_rekey *k) {
 
 void omq_mover_stop(struct omq_rekey *k) {
     omq_rekey_forget(k, &k->mover.lookup);
-    omq_backlog_free(&k->outgoing.moves);
+    omq_outbox_discard(k->outbox, OMQ_OUTBOX_MOVES);
     k->mover.target = 0;
 }
 
@@ -156,13 +156,13 @@ static omq_time work_at(struct omq_rekey *k) {
 /* Newer generations go first, since a move never replaces a value. */
 omq_time omq_mover_review(struct omq_rekey *k) {
     struct omq_mover *m = &k->mover;
-    const struct omq_rekey_outgoing *o = &k->outgoing;
+    const struct omq_outbox *o = k->outbox;
     omq_time due = work_at(k);
     if (omq_rekey_now(k) < due)
         return due;
     if (m->target != k->space->reading)
         retarget(k);
-    if (m->lookup || o->moves.items.len > 0 || o->committed_serial < o->move_serial)
+    if (m->lookup || o->queues[OMQ_OUTBOX_MOVES].items.len > 0 || o->moves_in_flight > 0)
         return OMQ_NEVER;
     if (omq_rekey_now(k) < m->not_before)
         return m->not_before;

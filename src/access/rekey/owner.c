@@ -1,4 +1,6 @@
 /* The owner's side: announcing generations, answering asks, and rotating when a grant expires. */
+#include <stdlib.h>
+
 #include "access/rekey/internal.h"
 #include "base/log.h"
 
@@ -66,8 +68,25 @@ void omq_owner_remember_expiry(struct omq_rekey *k, uint64_t expiry) {
 }
 
 void omq_owner_ask(struct omq_rekey *k, const struct omq_message *ask) {
-    if (k->space->is_owner && k->owner.asks.bytes < OMQ_REKEY_MAX_QUEUED)
-        omq_backlog_push(&k->owner.asks, ask->payload);
+    if (!k->space->is_owner || k->owner.ask_bytes >= OMQ_REKEY_MAX_QUEUED)
+        return;
+    struct omq_buf *kept = omq_alloc(1, sizeof *kept);
+    omq_buf_put(kept, ask->payload.data, ask->payload.len);
+    omq_deque_push(&k->owner.asks, kept);
+    k->owner.ask_bytes += sizeof *kept + kept->len;
+}
+
+static void drop_ask(struct omq_owner *owner) {
+    struct omq_buf *ask = omq_deque_pop(&owner->asks);
+    owner->ask_bytes -= sizeof *ask + ask->len;
+    omq_buf_free(ask);
+    free(ask);
+}
+
+void omq_owner_free(struct omq_owner *owner) {
+    while (owner->asks.len > 0)
+        drop_ask(owner);
+    omq_deque_free(&owner->asks);
 }
 
 static void answer_one(struct omq_rekey *k, struct omq_bytes ask) {
@@ -87,11 +106,13 @@ static void answer_one(struct omq_rekey *k, struct omq_bytes ask) {
 }
 
 static void answer_asks(struct omq_rekey *k) {
-    struct omq_buf ask = {0};
-    while (k->outgoing.control.bytes < OMQ_REKEY_MAX_QUEUED &&
-           omq_backlog_pop(&k->owner.asks, &ask))
-        answer_one(k, omq_buf_view(&ask));
-    omq_buf_free(&ask);
+    const struct omq_outbox_backlog *queues = k->outbox->queues;
+    while (k->owner.asks.len > 0 &&
+           queues[OMQ_OUTBOX_URGENT].bytes + queues[OMQ_OUTBOX_CONTROL].bytes <
+               OMQ_REKEY_MAX_QUEUED) {
+        answer_one(k, omq_buf_view(omq_deque_at(&k->owner.asks, 0)));
+        drop_ask(&k->owner);
+    }
 }
 
 /* The replica goes first, so that whoever finds the record can find the ledger behind it. */
@@ -107,7 +128,7 @@ static void announce(struct omq_rekey *k, uint32_t generation) {
                                  .retain = true,
                                  .time = omq_rekey_second(k)};
     omq_outgoing_publish(k, record);
-    k->outgoing.urgent = k->outgoing.control.items.len;
+    omq_outbox_expedite(k->outbox);
     /* Tree mode has no log in which the record would come back, or that shows a write to be late.
      * There the owner takes none while the record spreads, unless it has only just started and may
      * still lack older values. */

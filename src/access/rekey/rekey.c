@@ -42,6 +42,15 @@ void omq_rekey_store(struct omq_rekey *k) {
     k->host.store(k->host.ctx, &k->keyring);
 }
 
+uint64_t omq_rekey_token(const struct omq_rekey *k, struct omq_bytes topic) {
+    struct omq_buf bytes = {0};
+    struct omq_query query;
+    bool made = omq_filter_query(&bytes, k->space->control, topic) == OMQ_OK &&
+                omq_query_parse(&query, omq_buf_view(&bytes)) == OMQ_OK;
+    omq_buf_free(&bytes);
+    return made ? query.prefix : 0;
+}
+
 uint64_t omq_rekey_subscribe(struct omq_rekey *k, struct omq_bytes topic, omq_time since) {
     struct omq_buf query = {0};
     uint64_t id = ++k->last_id;
@@ -102,7 +111,7 @@ void omq_rekey_review(struct omq_rekey *k) {
     if (watches_clock(k))
         deadline = omq_time_min(deadline, omq_rekey_now(k) + CLOCK_CHECK);
     k->host.wake_at(k->host.ctx, deadline);
-    k->network.wake(k->network.ctx);
+    omq_wake(k->outbox->network);
 }
 
 /* The broker stores its cursor later than we store a key period. If it resumes from before a
@@ -136,6 +145,22 @@ static void take_stock(struct omq_rekey *k) {
         omq_owner_take_stock(k);
 }
 
+static void on_committed(void *ctx) {
+    struct omq_rekey *k = ctx;
+    if (k->mover.target || k->owner.asks.len > 0)
+        omq_rekey_review(k);
+    else
+        omq_outgoing_confirm(k);
+}
+
+/* What we had queued was worked out from the log as it was. The gap that follows has it done again.
+ */
+static void on_restarted(void *ctx) {
+    struct omq_rekey *k = ctx;
+    k->next_ask = 0;
+    k->ahead.generation = 0;
+}
+
 struct omq_rekey *omq_rekey_new(const struct omq_rekey_config *config) {
     struct omq_rekey *k = omq_alloc(1, sizeof *k);
     k->space = config->space;
@@ -144,6 +169,11 @@ struct omq_rekey *omq_rekey_new(const struct omq_rekey_config *config) {
     k->host = config->host;
     k->broker = config->broker;
     k->outbox = config->outbox;
+    k->outbox->rekeyer = (struct omq_outbox_rekeyer){.ctx = k,
+                                                     .may_send = omq_outgoing_may_send,
+                                                     .reseal = omq_outgoing_reseal,
+                                                     .committed = on_committed,
+                                                     .restarted = on_restarted};
     k->cursor = k->first_cursor = k->broker_cursor = config->cursor;
     k->rng = config->rng;
     k->last_id = OMQ_REKEY_FIRST_ID;
@@ -155,7 +185,8 @@ struct omq_rekey *omq_rekey_new(const struct omq_rekey_config *config) {
     return k;
 }
 
-void omq_rekey_begin(struct omq_rekey *k) {
+void omq_rekey_start(struct omq_rekey *k, struct omq_network network) {
+    k->network = network;
     struct omq_keyring *ring = &k->keyring;
     omq_time since = ring->first_start;
     if (ring->first_start == 0) {
@@ -197,9 +228,9 @@ void omq_rekey_work(struct omq_rekey *k) {
 void omq_rekey_free(struct omq_rekey *k) {
     if (!k)
         return;
-    omq_outgoing_free(&k->outgoing);
+    omq_deque_free_all(&k->receipts);
     omq_mover_free(&k->mover);
-    omq_backlog_free(&k->owner.asks);
+    omq_owner_free(&k->owner);
     omq_buf_free(&k->recovery.parts);
     omq_buf_free(&k->ahead_record);
     free(k->name);

@@ -1,7 +1,7 @@
 /* rekey.h - carries a space through changes of its keys. docs/access.md has the protocol.
  *
- * The rekeyer stands between a broker and its network, and is a network to the one and a listener
- * to the other. It follows rotation records, obtains keys, shuts out old generations and has the
+ * The rekeyer listens to the network, and passes on to the broker what is under the keys in force.
+ * It follows rotation records, obtains keys, shuts out old generations and has the
  * outbox resealed. On the owner's gateway it also announces keys, hands them out and moves the
  * retained values. It does no I/O, and sends only through the network's ordinary slots.
  *
@@ -39,19 +39,19 @@ struct omq_rekey_config {
     struct omq_keyring keyring;
     struct omq_rekey_host host;
     struct omq_network_listener broker;
-    struct omq_outbox_control outbox;
-    struct omq_cursor cursor; /* the broker's */
+    struct omq_outbox *outbox; /* borrowed */
+    struct omq_cursor cursor;  /* the broker's */
     bool resumes; /* the broker has stored subscriptions, even if it has no cursor yet */
     struct omq_rng rng;
 };
 
 struct omq_rekey;
 
-/* To start: make the rekeyer, make the network with its listener, and give the broker the network
- * that omq_rekey_start returns. */
+/* To start: make the rekeyer, make the network with its listener, and call omq_rekey_start before
+ * the broker starts. */
 struct omq_rekey *omq_rekey_new(const struct omq_rekey_config *config);
 struct omq_network_listener omq_rekey_listener(struct omq_rekey *k);
-struct omq_network omq_rekey_start(struct omq_rekey *k, struct omq_network network);
+void omq_rekey_start(struct omq_rekey *k, struct omq_network network);
 void omq_rekey_free(struct omq_rekey *k); /* never calls the network; accepts NULL */
 
 /* Call after the space was given new keys or certificates from outside. */

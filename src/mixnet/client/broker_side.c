@@ -4,11 +4,6 @@
 /* Changes pile up while the network is away; past this it is shorter to start a new mailbox. */
 #define MAX_CHANGES (2 * (OMQ_NETWORK_MAX_SUBSCRIPTIONS + OMQ_NETWORK_MAX_LOOKUPS))
 
-static void wake(void *ctx) {
-    struct omq_mix_client *c = ctx;
-    c->sender.outbox_empty = false;
-}
-
 static enum omq_err add_subscription(struct omq_mix_client *c,
                                      const struct omq_mailbox_subscription *sub) {
     struct omq_query parsed;
@@ -16,6 +11,7 @@ static enum omq_err add_subscription(struct omq_mix_client *c,
     if (!err)
         omq_subscriptions_add(&c->subscriptions, sub);
     c->must_reopen |= c->subscriptions.changes.len > MAX_CHANGES;
+    omq_wake(c->config.waker);
     return err;
 }
 
@@ -30,6 +26,8 @@ static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, om
         .floor = c->inbox.cursor.position};
     if (c->subscriptions.count[0] >= OMQ_NETWORK_MAX_SUBSCRIPTIONS)
         return OMQ_ERR_LIMIT;
+    if (c->config.observer.see)
+        omq_observer_query(c->config.observer, (struct omq_observation){now}, query);
     if (since == 0) {
         omq_time told_at = c->subscriptions.clock.ours;
         sub.change.subject = c->told.head;
@@ -45,6 +43,7 @@ static void unsubscribe(void *ctx, uint64_t id) {
     omq_subscriptions_cancel(&c->subscriptions, (struct omq_subscription_key){id, false});
     /* The cancel would wait behind the very change that the matcher has no room for. */
     c->must_reopen |= c->status.full && c->subscriptions.barriers.len > 0;
+    omq_wake(c->config.waker);
 }
 
 static struct omq_cursor head(void *ctx) {
@@ -69,12 +68,14 @@ static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request 
 static void forget(void *ctx, uint64_t id) {
     struct omq_mix_client *c = ctx;
     omq_subscriptions_cancel(&c->subscriptions, (struct omq_subscription_key){id, true});
+    omq_wake(c->config.waker);
 }
 
 static void set_paused(void *ctx, bool paused) {
     struct omq_mix_client *c = ctx;
     c->resumed = !paused && (c->resumed || c->inbox.paused);
     c->inbox.paused = paused;
+    omq_wake(c->config.waker);
 }
 
 static size_t max_event(void *ctx) {
@@ -90,9 +91,17 @@ static void rewind_to(void *ctx, struct omq_cursor to, omq_time since, omq_time 
     c->inbox.cursor.position = OMQ_MIN(position, c->inbox.cursor.position);
     c->inbox.broken = true;
     omq_subscriptions_rewind(&c->subscriptions, c->inbox.cursor.position);
+    omq_wake(c->config.waker);
 }
 
 struct omq_network omq_mix_client_network(struct omq_mix_client *c) {
-    return (struct omq_network){c,   wake,   subscribe,  unsubscribe, head,
-                                ask, forget, set_paused, max_event,   rewind_to};
+    return (struct omq_network){.ctx = c,
+                                .subscribe = subscribe,
+                                .unsubscribe = unsubscribe,
+                                .head = head,
+                                .ask = ask,
+                                .forget = forget,
+                                .pause = set_paused,
+                                .max_event = max_event,
+                                .rewind = rewind_to};
 }

@@ -6,11 +6,20 @@
 #define LONGEST_REFETCH (2 * OMQ_MINUTE)
 #define REFETCH_SPACING (20 * OMQ_MS) /* for each gateway of the network */
 
+static void on_outbox(void *ctx) {
+    struct omq_mix_client *c = ctx;
+    c->outbox_woke = true;
+    omq_wake(c->config.waker);
+}
+
 struct omq_mix_client *omq_mix_client_new(const struct omq_mix_client_config *config) {
     struct omq_mix_client *c = omq_alloc(1, sizeof *c);
     c->config = *config;
     memcpy(c->route.entry_id, config->entry, OMQ_ID_LEN);
-    c->sender.listener = c->inbox.listener = &c->config.listener;
+    c->inbox.listener = &c->config.listener;
+    c->inbox.observer = c->sender.observer = config->observer;
+    c->sender.outbox = config->outbox;
+    config->outbox->network = (struct omq_waker){.ctx = c, .wake = on_outbox};
     c->sender.rng = c->subscriptions.rng = config->rng;
     c->inbox.subscriptions = &c->subscriptions;
     omq_replies_start(c);
@@ -24,6 +33,7 @@ void omq_mix_client_free(struct omq_mix_client *c) {
     if (!c)
         return;
     omq_replies_stop(c);
+    c->config.outbox->network = (struct omq_waker){0};
     omq_sender_clear(&c->sender);
     omq_subscriptions_clear(&c->subscriptions);
     omq_inbox_reset(&c->inbox);
@@ -196,6 +206,9 @@ bool omq_mix_client_poll(struct omq_mix_client *c, struct omq_bytes *packet, omq
     set_time(c, now);
     if (directory && omq_directory_plan(directory, now) != c->route.plan)
         omq_mix_client_set_directory(c, directory, now);
+    if (c->outbox_woke && !c->sender.busy_since)
+        c->sender.busy_since = now;
+    c->outbox_woke = false;
     if (c->resumed) {
         c->resumed = false;
         omq_inbox_drain(&c->inbox);

@@ -10,13 +10,17 @@
 #include "base/rng.h"
 #include "crypto/suite.h"
 #include "directory/directory.h"
-#include "event/network.h"
+#include "event/outbox.h"
 #include "mixnet/client/host.h"
+#include "mixnet/trace/observation.h"
 
 struct omq_mix_client_config {
     const struct omq_suite *suite;
     struct omq_rng rng;
+    struct omq_outbox *outbox; /* borrowed until the client is freed */
     struct omq_network_listener listener;
+    struct omq_waker waker;
+    struct omq_observer observer; /* zeroed but in a traced test network */
     uint8_t space[OMQ_ID_LEN];
     struct omq_cursor cursor;
     /* The node id of the entry mix last used. If no cascade has it, one is chosen at random. */

@@ -4,9 +4,11 @@
 #define OMQ_MIXNET_CLIENT_INBOX_H
 
 #include "mixnet/client/subscriptions.h"
+#include "mixnet/trace/observation.h"
 
 struct omq_inbox {
     const struct omq_network_listener *listener;
+    struct omq_observer observer;
     struct omq_subscriptions *subscriptions;
     struct omq_cursor cursor;
     uint64_t head; /* the newest that any reply gave */

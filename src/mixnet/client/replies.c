@@ -50,11 +50,8 @@ static void change_log(struct omq_mix_client *c) {
     c->inbox.head = omq_log_view_resume(&c->view, c->inbox.cursor);
     c->inbox.cursor = (struct omq_cursor){c->view.alias, c->inbox.head};
     omq_subscriptions_change_log(&c->subscriptions);
-    if (c->config.listener.resend)
-        omq_sender_clear(&c->sender);
+    omq_outbox_restart(c->config.outbox);
     omq_replies_abandon(c);
-    if (c->config.listener.resend)
-        c->config.listener.resend(c->config.listener.ctx);
     omq_inbox_report_gap(&c->inbox);
     c->config.listener.advanced(c->config.listener.ctx, c->inbox.cursor);
 }

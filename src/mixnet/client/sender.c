@@ -1,11 +1,7 @@
 #include "mixnet/client/sender.h"
 
 #define MAX_TAKEN (32 * OMQ_MIB)
-
-struct submission {
-    uint64_t serial;
-    struct omq_buf framed;
-};
+#define LENGTH_LEN 4 /* an upload is a row of length:u32 | submission */
 
 struct fragment {
     enum { REPEAT, FLYING, HELD } state;
@@ -13,31 +9,33 @@ struct fragment {
 };
 
 static void take(struct omq_sender *s, size_t room) {
-    struct omq_bytes bytes;
-    uint64_t serial;
-    while (!s->outbox_empty && s->uncut_bytes < room && s->taken_bytes < MAX_TAKEN) {
-        s->outbox_empty = !s->listener->next(s->listener->ctx, &serial, &bytes);
-        if (s->outbox_empty)
-            break;
-        struct submission *submission = omq_alloc(1, sizeof *submission);
-        submission->serial = serial;
-        omq_buf_bytes32(&submission->framed, bytes);
-        omq_deque_push(&s->taken, submission);
-        s->taken_bytes += submission->framed.len;
-        s->uncut_bytes += submission->framed.len;
+    while (s->uncut_bytes < room && s->outbox->in_flight_bytes < MAX_TAKEN) {
+        const struct omq_in_flight *sent = omq_outbox_take(s->outbox);
+        if (!sent) {
+            s->busy_since = 0;
+            return;
+        }
+        s->uncut_bytes += LENGTH_LEN + sent->submission.len;
+        if (s->observer.see)
+            omq_observer_event(s->observer, (struct omq_observation){s->busy_since},
+                               sent->submission);
     }
 }
 
 static void cut(struct omq_sender *s, size_t room) {
     struct fragment *fragment = omq_alloc(1, sizeof *fragment);
-    uint8_t *out = omq_buf_extend(&fragment->data, OMQ_MIN(room, s->uncut_bytes));
-    for (size_t done = 0; done < fragment->data.len;) {
-        const struct submission *submission = omq_deque_at(&s->taken, s->cut_index);
-        size_t n = OMQ_MIN(fragment->data.len - done, submission->framed.len - s->cut_offset);
-        memcpy(out + done, submission->framed.data + s->cut_offset, n);
-        done += n;
+    for (size_t left = OMQ_MIN(room, s->uncut_bytes); left > 0;) {
+        const struct omq_in_flight *sent = omq_deque_at(&s->outbox->in_flight, s->cut_index);
+        uint8_t length[8];
+        omq_store_u64(length, sent->submission.len);
+        bool in_length = s->cut_offset < LENGTH_LEN;
+        struct omq_bytes part = in_length ? OMQ_BYTES(length + 4, LENGTH_LEN) : sent->submission;
+        size_t from = in_length ? s->cut_offset : s->cut_offset - LENGTH_LEN;
+        size_t n = OMQ_MIN(left, part.len - from);
+        omq_buf_put(&fragment->data, part.data + from, n);
+        left -= n;
         s->cut_offset += n;
-        if (s->cut_offset == submission->framed.len) {
+        if (s->cut_offset == LENGTH_LEN + sent->submission.len) {
             s->cut_index++;
             s->cut_offset = 0;
         }
@@ -85,28 +83,19 @@ static void drop_fragment(struct omq_sender *s) {
     s->first_fragment++;
 }
 
-static uint64_t drop_submission(struct omq_sender *s) {
-    struct submission *submission = omq_deque_pop(&s->taken);
-    uint64_t serial = submission->serial;
-    s->taken_bytes -= submission->framed.len;
-    omq_buf_free(&submission->framed);
-    free(submission);
-    return serial;
-}
-
 static void commit(struct omq_sender *s, const struct omq_reply *reply) {
-    uint64_t serial = 0;
     if (reply->detail > s->refused) {
         s->not_stored += reply->detail - s->refused;
         s->refused = reply->detail;
     }
     if (reply->count <= s->committed || reply->count - s->committed > s->cut_index)
         return;
-    for (; s->committed < reply->count; s->committed++, s->cut_index--)
-        serial = drop_submission(s);
+    size_t count = reply->count - s->committed;
+    s->committed = reply->count;
+    s->cut_index -= count;
+    omq_outbox_commit(s->outbox, count, (struct omq_cursor){reply->log, reply->head});
     if (s->cut_index == 0 && s->cut_offset == 0)
         omq_sender_restart(s);
-    s->listener->committed(s->listener->ctx, serial, (struct omq_cursor){reply->log, reply->head});
 }
 
 static void settle_fragment(struct omq_sender *s, uint64_t number, bool held) {
@@ -145,14 +134,11 @@ void omq_sender_restart(struct omq_sender *s) {
     omq_rng_fill(s->rng, s->upload, OMQ_ID_LEN);
     s->cut_index = s->cut_offset = s->to_repeat = s->flying = 0;
     s->incarnation = s->committed = s->refused = s->first_fragment = 0;
-    s->uncut_bytes = s->taken_bytes;
+    s->uncut_bytes = s->outbox->in_flight_bytes + LENGTH_LEN * s->outbox->in_flight.len;
 }
 
 void omq_sender_clear(struct omq_sender *s) {
     while (s->fragments.len > 0)
         drop_fragment(s);
-    while (s->taken.len > 0)
-        drop_submission(s);
     omq_deque_free(&s->fragments);
-    omq_deque_free(&s->taken);
 }

@@ -4,17 +4,17 @@
 #ifndef OMQ_MIXNET_CLIENT_SENDER_H
 #define OMQ_MIXNET_CLIENT_SENDER_H
 
-#include "base/deque.h"
+#include "event/outbox.h"
 #include "mixnet/client/pending.h"
+#include "mixnet/trace/observation.h"
 
 struct omq_sender {
-    const struct omq_network_listener *listener;
+    struct omq_outbox *outbox;
     struct omq_rng rng;
-    bool outbox_empty; /* until the broker wakes us */
+    struct omq_observer observer;
+    omq_time busy_since; /* for the observer: the outbox has not been empty since; or 0 */
 
-    struct omq_deque taken; /* uncommitted submissions, oldest first */
-    size_t taken_bytes;
-    size_t cut_index, cut_offset; /* where the next fragment starts in `taken` */
+    size_t cut_index, cut_offset; /* where the next fragment starts among those in flight */
     size_t uncut_bytes;
 
     uint64_t generation;

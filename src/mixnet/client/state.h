@@ -33,7 +33,7 @@ struct omq_mix_client {
 
     bool transport_up;
     bool dialling; /* no attempt to reach this entry mix has ended yet */
-    bool resumed, must_reopen;
+    bool resumed, must_reopen, outbox_woke;
     omq_time now;         /* the last time that we were told */
     omq_time quiet_since; /* for failover */
     omq_time warm_at;     /* OMQ_NEVER until the first link */

@@ -19,6 +19,11 @@ bool omq_auth_key(const struct omq_auth *a, uint32_t generation, uint8_t out[sta
     return true;
 }
 
+uint64_t omq_auth_awaited(const struct omq_auth *a) {
+    const struct omq_auth_keys *keys = &a->config.keys;
+    return keys->awaited_answer ? keys->awaited_answer(keys->ctx) : 0;
+}
+
 bool omq_auth_has_key(const struct omq_auth *a) {
     uint8_t key[OMQ_KEY_LEN];
     bool has = omq_auth_key(a, a->demanded, key);
@@ -94,7 +99,7 @@ static void replace_missing_record(struct omq_auth *a) {
 /* A rekeyer ignores a record while its grant seems to have expired. With no link left, the tree
  * would not show it again. */
 static omq_time deliver_at(const struct omq_auth *a) {
-    bool awaits_answer = a->own_subscription && a->deliver_at != 0;
+    bool awaits_answer = omq_auth_awaited(a) && a->deliver_at != 0;
     return a->announced.generation > in_force(a) && !a->config.keys.is_relay && !awaits_answer
                ? a->deliver_at
                : OMQ_NEVER;
@@ -139,7 +144,8 @@ void omq_auth_free(struct omq_auth *a) {
     if (!a)
         return;
     OMQ_ASSERT(!a->links);
-    omq_auth_events_free(a);
+    a->config.outbox->filter = (struct omq_outbox_filter){0};
+    omq_buf_free(&a->own_ask);
     omq_buf_free(&a->cell);
     omq_buf_free(&a->record);
     omq_wipe_free(a, sizeof *a);

@@ -3,12 +3,12 @@
  *
  * Both ends of a link prove the key before the link reaches the tree, and again after a rotation.
  * A peer that cannot is a guest: it can exchange a rotation record, hand in an ask and get its
- * answer. For that, this module also stands between the rekeyer and the tree, as a network to the
- * one and a listener to the other. It does no I/O. */
+ * answer. For that, this module sees the events of generation 0 as they leave the outbox, and as
+ * the tree delivers them to the rekeyer. It does no I/O. */
 #ifndef OMQ_TREE_AUTH_AUTH_H
 #define OMQ_TREE_AUTH_AUTH_H
 
-#include "event/network.h"
+#include "event/outbox.h"
 #include "tree/settings.h"
 
 #define OMQ_AUTH_BINDING_LEN 32
@@ -36,8 +36,8 @@ struct omq_auth_keys {
     struct omq_auth_control (*inspect)(void *ctx, const struct omq_event *event);
     /* Appends the query for every answer. */
     void (*query_answers)(void *ctx, struct omq_buf *query);
-    /* Whether a query is for one answer. */
-    bool (*awaits_answer)(void *ctx, const struct omq_query *query);
+    /* The token of the answer that this member has asked for, or 0. */
+    uint64_t (*awaited_answer)(void *ctx);
     /* The owner's: appends the event of a record. */
     void (*announce)(void *ctx, uint32_t generation, struct omq_buf *event);
 };
@@ -63,6 +63,7 @@ struct omq_auth_config {
     uint8_t first_key[OMQ_KEY_LEN];
     struct omq_auth_keys keys;
     struct omq_auth_host host;
+    struct omq_outbox *outbox;
     struct omq_network_listener rekey;
     struct omq_cursor cursor;
     struct omq_bytes record; /* as last stored, or empty; read during the call only */
@@ -71,11 +72,10 @@ struct omq_auth_config {
 struct omq_auth;
 struct omq_auth_link;
 
-/* To start: make this, make the tree with its listener, and give the rekeyer the network that
- * omq_auth_start returns. */
+/* To start: make this, make the tree with its listener, and call omq_auth_start. */
 struct omq_auth *omq_auth_new(const struct omq_auth_config *config);
 struct omq_network_listener omq_auth_listener(struct omq_auth *a);
-struct omq_network omq_auth_start(struct omq_auth *a, struct omq_network tree);
+void omq_auth_start(struct omq_auth *a, struct omq_network tree);
 void omq_auth_free(struct omq_auth *a); /* after its links; wipes; accepts NULL */
 
 /* A link whose TLS handshake is done. `binding` is that session's channel binding. */

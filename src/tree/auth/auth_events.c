@@ -8,17 +8,11 @@
 
 #define ANSWERS_ID UINT64_MAX /* the broker and the rekeyer count up to theirs */
 #define LEAST_ASK (2 * OMQ_KIB)
-#define MAX_QUEUED_BYTES (16 * OMQ_MIB)
+#define MAX_QUEUED_BYTES (8 * OMQ_MIB)
 #define MAX_QUEUED_ASKS 64
 #define ANSWER_TICKS 16
 
 static const struct omq_allowance from_guests = {1.0 * OMQ_KIB, .burst = OMQ_AUTH_MAX_ASK};
-
-struct submission {
-    uint64_t serial;       /* ours, once the tree has taken it */
-    uint64_t rekey_serial; /* 0 for a guest's ask */
-    struct omq_buf bytes;
-};
 
 static const struct omq_network_listener *rekey_of(void *ctx) {
     return &((struct omq_auth *)ctx)->config.rekey;
@@ -51,84 +45,19 @@ static bool is_control(struct omq_event *event, struct omq_bytes bytes) {
     return omq_event_parse(event, bytes) == OMQ_OK && event->generation == 0;
 }
 
-/* --- What goes to the tree --- */
-
-static void enqueue(struct omq_auth *a, uint64_t rekey_serial, struct omq_bytes bytes) {
-    struct submission *s = omq_alloc(1, sizeof *s);
-    s->rekey_serial = rekey_serial;
-    omq_buf_put(&s->bytes, bytes.data, bytes.len);
-    omq_deque_push(&a->queue, s);
-    a->queued_bytes += bytes.len;
-    tree_of(a)->wake(tree_of(a)->ctx);
-}
-
-static void divert(struct omq_auth *a, uint64_t serial, struct omq_bytes ask) {
+/* Sees a submission of the rekeyer's. Without the key, its asks go to hosts and not to the tree. */
+static bool pass(void *ctx, struct omq_bytes submission) {
+    struct omq_auth *a = ctx;
+    struct omq_event event;
+    if (omq_event_parse_submission(&event, submission) != OMQ_OK || event.generation != 0 ||
+        observe(a, event.whole).kind != OMQ_AUTH_ASK || omq_auth_has_key(a))
+        return true;
+    a->own_token = omq_auth_awaited(a);
     a->own_ask.len = 0;
     omq_buf_u64(&a->own_ask, a->own_token);
-    omq_buf_put(&a->own_ask, ask.data, ask.len);
+    omq_buf_put(&a->own_ask, event.whole.data, event.whole.len);
     a->own_ask_number++;
-    a->diverted = serial;
-}
-
-/* The rekeyer's next submission for the tree. Without the key, its asks go to hosts instead. */
-static bool pull(struct omq_auth *a, uint64_t *serial, struct omq_bytes *bytes) {
-    struct omq_event event;
-    while (rekey_of(a)->next(rekey_of(a)->ctx, serial, bytes)) {
-        if (is_control(&event, *bytes) && omq_event_parse_submission(&event, *bytes) == OMQ_OK &&
-            observe(a, event.whole).kind == OMQ_AUTH_ASK && !omq_auth_has_key(a)) {
-            divert(a, *serial, event.whole);
-            continue;
-        }
-        a->uncommitted++;
-        return true;
-    }
     return false;
-}
-
-/* A tree with no link takes nothing, so we look ahead for an ask or an answer. The rekeyer's own
- * events come first or take turns with the apps', so two of those end the search. */
-static void pull_ahead(struct omq_auth *a) {
-    struct omq_event event;
-    struct omq_bytes bytes;
-    uint64_t serial;
-    for (int others = 0;
-         others < 2 && a->queued_bytes < MAX_QUEUED_BYTES && pull(a, &serial, &bytes);) {
-        others += !is_control(&event, bytes);
-        enqueue(a, serial, bytes);
-    }
-}
-
-static bool on_next(void *ctx, uint64_t *serial, struct omq_bytes *bytes) {
-    struct omq_auth *a = ctx;
-    struct submission *s = omq_deque_pop(&a->queue);
-    omq_buf_free(&a->lent);
-    if (s) {
-        a->queued_bytes -= s->bytes.len;
-        a->lent = s->bytes;
-        *bytes = omq_buf_view(&a->lent);
-    } else if (pull(a, serial, bytes)) {
-        s = omq_alloc(1, sizeof *s);
-        s->rekey_serial = *serial;
-    } else {
-        return false;
-    }
-    *serial = s->serial = ++a->serial;
-    omq_deque_push(&a->taken, s);
-    return true;
-}
-
-static void on_committed(void *ctx, uint64_t serial, struct omq_cursor by) {
-    struct omq_auth *a = ctx;
-    uint64_t rekey_serial = 0;
-    for (struct submission *s; (s = omq_deque_at(&a->taken, 0)) && s->serial <= serial;) {
-        rekey_serial = OMQ_MAX(rekey_serial, s->rekey_serial);
-        a->uncommitted -= s->rekey_serial != 0;
-        free(omq_deque_pop(&a->taken));
-    }
-    if (rekey_serial > a->diverted)
-        a->diverted = 0;
-    if (rekey_serial)
-        rekey_of(a)->committed(rekey_of(a)->ctx, rekey_serial, by);
 }
 
 /* --- Guests' asks --- */
@@ -179,12 +108,14 @@ static void pass_ask(struct omq_auth *a, struct omq_auth_link *link) {
     omq_bucket_spend(&a->from_guests, from_guests, cost_of(link), a->now);
     link->ask = (struct omq_buf){0};
     link->answer_at = omq_time_min(link->answer_at, a->now + answer_delay(&a->config.settings));
-    if (a->queue.len < MAX_QUEUED_ASKS && a->queued_bytes < MAX_QUEUED_BYTES / 2)
-        enqueue(a, 0, omq_buf_view(&ask));
-    /* The tree never hands a node its own events. */
+    const struct omq_outbox_backlog *urgent = &a->config.outbox->queues[OMQ_OUTBOX_URGENT];
+    if (urgent->items.len < MAX_QUEUED_ASKS && urgent->bytes < MAX_QUEUED_BYTES)
+        omq_outbox_put(a->config.outbox, OMQ_OUTBOX_URGENT, omq_buf_view(&ask));
+    /* The tree never hands a node its own events. With no link it takes nothing either, so we look
+     * ahead for the answer. */
     if (a->config.keys.is_owner) {
         omq_auth_events_deliver(a, omq_buf_view(&ask));
-        pull_ahead(a);
+        omq_outbox_expedite(a->config.outbox);
     }
     omq_buf_free(&ask);
 }
@@ -211,16 +142,10 @@ void omq_auth_events_work(struct omq_auth *a) {
     follow_askers(a);
     for (struct omq_auth_link *link; (link = next_asker(a));)
         pass_ask(a, link);
-    if (omq_auth_has_key(a))
+    if (!omq_auth_has_key(a))
+        omq_outbox_expedite(a->config.outbox);
+    if (omq_auth_has_key(a) || a->own_token != omq_auth_awaited(a))
         omq_buf_free(&a->own_ask);
-    else if (a->own_subscription)
-        pull_ahead(a);
-    /* A commit covers all that went before, so it has to wait for those. */
-    if (a->diverted && a->uncommitted == 0) {
-        uint64_t serial = a->diverted;
-        a->diverted = 0;
-        rekey_of(a)->committed(rekey_of(a)->ctx, serial, a->config.cursor);
-    }
 }
 
 omq_time omq_auth_events_deadline(const struct omq_auth *a) {
@@ -228,15 +153,6 @@ omq_time omq_auth_events_deadline(const struct omq_auth *a) {
         if (link->ask.len > 0)
             return a->now + OMQ_SECOND;
     return OMQ_NEVER;
-}
-
-void omq_auth_events_free(struct omq_auth *a) {
-    for (struct submission *s; (s = omq_deque_pop(&a->queue)); free(s))
-        omq_buf_free(&s->bytes);
-    omq_deque_free(&a->queue);
-    omq_deque_free_all(&a->taken);
-    omq_buf_free(&a->lent);
-    omq_buf_free(&a->own_ask);
 }
 
 /* --- The listener that the tree calls. It sends as soon as that returns, so links are held here,
@@ -280,8 +196,6 @@ static void on_answered(void *ctx, uint64_t lookup, bool complete) {
 
 struct omq_network_listener omq_auth_listener(struct omq_auth *a) {
     return (struct omq_network_listener){.ctx = a,
-                                         .next = on_next,
-                                         .committed = on_committed,
                                          .deliver = on_deliver,
                                          .advanced = on_advanced,
                                          .gap = on_gap,
@@ -289,68 +203,7 @@ struct omq_network_listener omq_auth_listener(struct omq_auth *a) {
                                          .answered = on_answered};
 }
 
-/* --- The network that the rekeyer calls. It only notes which answer the rekeyer awaits. --- */
-
-static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes bytes, omq_time since,
-                              omq_time now) {
-    struct omq_auth *a = ctx;
-    const struct omq_auth_keys *keys = &a->config.keys;
-    struct omq_query query;
-    if (keys->awaits_answer && omq_query_parse(&query, bytes) == OMQ_OK &&
-        keys->awaits_answer(keys->ctx, &query)) {
-        a->own_subscription = id;
-        a->own_token = query.prefix;
-    }
-    return tree_of(a)->subscribe(tree_of(a)->ctx, id, bytes, since, now);
-}
-
-static void unsubscribe(void *ctx, uint64_t id) {
-    struct omq_auth *a = ctx;
-    if (id == a->own_subscription) {
-        a->own_subscription = 0;
-        omq_buf_free(&a->own_ask);
-    }
-    tree_of(a)->unsubscribe(tree_of(a)->ctx, id);
-}
-
-static void wake(void *ctx) {
-    tree_of(ctx)->wake(tree_of(ctx)->ctx);
-}
-
-static struct omq_cursor head(void *ctx) {
-    return tree_of(ctx)->head(tree_of(ctx)->ctx);
-}
-
-static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request *lookup) {
-    return tree_of(ctx)->ask(tree_of(ctx)->ctx, id, lookup);
-}
-
-static void forget(void *ctx, uint64_t id) {
-    tree_of(ctx)->forget(tree_of(ctx)->ctx, id);
-}
-
-static void set_paused(void *ctx, bool paused) {
-    tree_of(ctx)->pause(tree_of(ctx)->ctx, paused);
-}
-
-static size_t max_event(void *ctx) {
-    return tree_of(ctx)->max_event(tree_of(ctx)->ctx);
-}
-
-static void rewind_to(void *ctx, struct omq_cursor to, omq_time since, omq_time now) {
-    tree_of(ctx)->rewind(tree_of(ctx)->ctx, to, since, now);
-}
-
-struct omq_network omq_auth_start(struct omq_auth *a, struct omq_network tree) {
+void omq_auth_start(struct omq_auth *a, struct omq_network tree) {
     a->tree = tree;
-    return (struct omq_network){.ctx = a,
-                                .wake = wake,
-                                .subscribe = subscribe,
-                                .unsubscribe = unsubscribe,
-                                .head = head,
-                                .ask = ask,
-                                .forget = forget,
-                                .pause = set_paused,
-                                .max_event = max_event,
-                                .rewind = rewind_to};
+    a->config.outbox->filter = (struct omq_outbox_filter){.ctx = a, .pass = pass};
 }

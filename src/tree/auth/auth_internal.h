@@ -3,7 +3,6 @@
 #define OMQ_TREE_AUTH_AUTH_INTERNAL_H
 
 #include "base/bucket.h"
-#include "base/deque.h"
 #include "tree/auth/auth_cell.h"
 
 /* A message on its way across a link. */
@@ -55,21 +54,15 @@ struct omq_auth {
     uint8_t inspected[OMQ_ID_LEN]; /* the record that the tree last retained */
 
     /* auth_events.c */
-    struct omq_deque queue; /* submissions that the tree has yet to take */
-    struct omq_deque taken; /* those that it has yet to commit, without their bytes */
-    size_t queued_bytes;
-    size_t uncommitted; /* the rekeyer's, in both */
-    uint64_t serial;
-    uint64_t diverted; /* the rekeyer's serial of an ask that went to hosts, until committed */
-    struct omq_buf lent;
     struct omq_buf own_ask; /* this node's, as a guest; or empty */
     uint64_t own_ask_number;
-    uint64_t own_subscription, own_token; /* for its answer */
-    bool subscribed;                      /* to the answers for guests */
+    uint64_t own_token; /* of the answer to that */
+    bool subscribed;    /* to the answers for guests */
 };
 
 /* auth.c: which key is demanded, and the record that says so. */
 bool omq_auth_key(const struct omq_auth *a, uint32_t generation, uint8_t out[static OMQ_KEY_LEN]);
+uint64_t omq_auth_awaited(const struct omq_auth *a);
 bool omq_auth_has_key(const struct omq_auth *a);
 struct omq_auth_control omq_auth_inspect(const struct omq_auth *a, struct omq_bytes event);
 /* Keeps an event if it is a newer record. */
@@ -88,6 +81,5 @@ void omq_auth_events_take_ask(struct omq_auth *a, struct omq_auth_link *from,
 void omq_auth_events_deliver(struct omq_auth *a, struct omq_bytes event);
 void omq_auth_events_work(struct omq_auth *a);
 omq_time omq_auth_events_deadline(const struct omq_auth *a);
-void omq_auth_events_free(struct omq_auth *a);
 
 #endif

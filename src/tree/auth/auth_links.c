@@ -192,7 +192,8 @@ static void take_message(struct omq_auth *a, struct omq_auth_link *link) {
     }
     struct omq_auth_control control = omq_auth_inspect(a, bytes);
     omq_auth_adopt(a, bytes, control);
-    if (control.kind == OMQ_AUTH_ANSWER && a->own_subscription && control.token == a->own_token)
+    if (control.kind == OMQ_AUTH_ANSWER && omq_auth_awaited(a) &&
+        control.token == omq_auth_awaited(a))
         omq_auth_events_deliver(a, bytes);
 }
 
