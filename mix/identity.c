@@ -26,7 +26,7 @@ enum omq_err omq_identity_load(struct omq_identity *out, const char *dir, struct
     struct omq_buf text = {0};
     struct omq_buf body = {0};
     struct omq_reader r;
-    char *path = omq_format("%s/" OMQ_IDENTITY_FILE, dir);
+    char *path = omq_format("%s/" OMQ_SITE_IDENTITY_FILE, dir);
     enum omq_err err = omq_file_read_secret(path, MAX_KEY_FILE, &text, diag);
     if (err == OMQ_OK)
         err = open_line(&r, &body, KEY_KIND, "key file", omq_buf_view(&text), diag);
@@ -50,7 +50,7 @@ enum omq_err omq_identity_ensure(struct omq_identity *out, const char *dir, stru
         return err;
     struct omq_buf text = {0};
     struct omq_buf body = {0};
-    char *path = omq_format("%s/" OMQ_IDENTITY_FILE, dir);
+    char *path = omq_format("%s/" OMQ_SITE_IDENTITY_FILE, dir);
     omq_rng_fill(omq_rng_system(), out, sizeof *out);
     omq_buf_u8(&body, FORMAT);
     omq_buf_put(&body, out->seed, sizeof out->seed);

@@ -5,7 +5,7 @@
 #include "directory/directory.h"
 #include "net/onion.h"
 
-#define OMQ_IDENTITY_FILE "identity.key"
+#define OMQ_SITE_IDENTITY_FILE "identity.key"
 
 struct omq_identity {
     uint8_t seed[OMQ_SIGN_KEY_LEN]; /* a directory's is the network's signing key */

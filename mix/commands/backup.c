@@ -10,7 +10,8 @@
 
 #define PROGRAM "onionmqd"
 
-static const char *const site_files[] = {OMQ_IDENTITY_FILE, OMQ_REGISTRY_FILE, OMQ_PUBLISHED_FILE};
+static const char *const site_files[] = {OMQ_SITE_IDENTITY_FILE, OMQ_REGISTRY_FILE,
+                                         OMQ_PUBLISHED_FILE};
 
 static enum omq_err save(const struct omq_node_home *home, struct omq_backup_file file,
                          struct omq_diag *diag) {
