@@ -1,6 +1,6 @@
 /* world.h - a mix-mode network of the production cores on a virtual clock.
  *
- * It stands in for the daemons, Tor and the disk: it keeps the directory and the epoch keys, moves
+ * It stands in for the daemons, Tor and the disk: it keeps the directory, moves
  * packets over links that take time, and gives each gateway an outbox. A seed decides everything.
  * Every node and gateway is numbered from 0. Mix k of cascade c is mix number 3c + k, and every
  * matcher serves every cascade from one shared log. */
@@ -11,6 +11,7 @@
 #include "lab/sim/transit.h"
 #include "mixnet/client/client.h"
 #include "mixnet/matcher/matcher.h"
+#include "mixnet/mix/admission.h"
 
 /* Every hook is optional. None may start or stop anything, or publish: it can put that on the
  * event queue instead. */
@@ -39,16 +40,18 @@ struct omq_world_config {
     const struct omq_suite *suite;
     struct omq_params params; /* after omq_params_finish */
     struct omq_matcher_limits limits;
+    struct omq_entry_admission_limits admission;
     struct omq_links links;
     size_t gateways, cascades, matchers;
     size_t tags;     /* the packets that one node can open in one epoch */
-    omq_time commit; /* how long the store takes to commit an entry */
+    omq_time commit; /* how long the store takes to commit a record */
     omq_time warm_up;
     struct omq_world_hooks hooks;
 };
 
 /* The null cipher, the default parameters of `pace`, limits and links, two gateways, one cascade,
- * one matcher, 100,000 tags, and 5 ms to commit. */
+ * one matcher, 100,000 tags, and 5 ms to commit. An entry mix has room for every gateway, and
+ * holds each to the rate that onionmqd does by default. */
 struct omq_world_config omq_world_defaults(enum omq_pace pace);
 
 struct omq_world;
@@ -61,7 +64,7 @@ void omq_world_free(struct omq_world *w); /* accepts NULL */
 struct omq_event_queue *omq_world_event_queue(struct omq_world *w);
 
 /* Stopping is a crash: queues, links and packets on their way to the party are lost. A node keeps
- * its keys and replay filters. A matcher loses the entries that it had appended and the store had
+ * its keys and replay filters. A matcher loses the records that it had appended and the store had
  * not committed, and replays the store when it starts. A gateway keeps its outbox, cursor,
  * subscriptions and entry mix. Both do nothing if the party is in that state already. */
 void omq_world_start(struct omq_world *w, struct omq_party party);

@@ -1,10 +1,16 @@
-/* The simulated gateway: a mix client, its one link, and what the broker would keep on disk. */
+#include "lab/sim/world_gateway.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "lab/sim/world_parts.h"
+#include "lab/sim/world_store.h"
 
 #define REDIAL OMQ_SECOND
+
+struct omq_world_subscription {
+    struct omq_buf query; /* empty once it has ended */
+    omq_time since;
+};
 
 static const uint8_t space[OMQ_ID_LEN] = "the lab's space";
 
@@ -63,6 +69,8 @@ static void set_linked(struct omq_world_gateway *g, bool up) {
 
 /* Ends the link, or the attempt at one. */
 static void hang_up(struct omq_world_gateway *g) {
+    if (g->linked)
+        omq_world_node_close_link(g->entry, &g->link);
     g->process.incarnation++;
     g->entry = NULL;
     set_linked(g, false);
@@ -74,35 +82,23 @@ void omq_world_gateway_lose_link(struct omq_world_gateway *g) {
     omq_world_wake(&g->process, g->process.world->event_queue.now);
 }
 
-/* A link's id is the gateway's number and its incarnation. */
-struct omq_world_gateway *omq_world_gateway_on(struct omq_world_node *entry, const uint8_t *link) {
-    struct omq_world *w = entry->process.world;
-    uint64_t index = omq_load_u64(link);
-    if (index >= w->config.gateways)
-        return NULL;
-    struct omq_world_gateway *g = &w->gateways[index];
-    return g->linked && g->entry == entry && g->process.incarnation == omq_load_u64(link + 8)
-               ? g
-               : NULL;
-}
-
 static void on_dialled(void *ctx, void *incarnation) {
     struct omq_world_gateway *g = ctx;
     if (*(const uint64_t *)incarnation != g->process.incarnation)
         return;
-    if (!g->entry->ring) {
-        omq_mix_client_link_down(g->client, now_of(g));
+    if (g->entry->mix && omq_world_node_accept_link(g->entry, &g->link)) {
+        omq_store_u64(g->process.id, g->process.party.index);
+        omq_store_u64(g->process.id + 8, g->process.incarnation);
+        set_linked(g, true);
+        omq_mix_client_link_up(g->client, g->process.id, now_of(g));
+    } else {
+        (g->entry->mix ? omq_mix_client_turned_away : omq_mix_client_link_down)(g->client,
+                                                                                now_of(g));
         omq_event_queue_add(&g->process.world->event_queue,
                             g->process.world->event_queue.now + REDIAL, on_dialled, g, incarnation,
                             sizeof(uint64_t));
-    } else {
-        uint8_t link[OMQ_ID_LEN];
-        omq_store_u64(link, g->process.party.index);
-        omq_store_u64(link + 8, g->process.incarnation);
-        set_linked(g, true);
-        omq_mix_client_link_up(g->client, link, now_of(g));
     }
-    omq_world_gateway_serve(&g->process);
+    g->process.serve(&g->process);
 }
 
 static void follow_entry(struct omq_world_gateway *g) {
@@ -116,14 +112,14 @@ static void follow_entry(struct omq_world_gateway *g) {
         return;
     g->entry = entry;
     memcpy(g->entry_id, wanted->id, OMQ_ID_LEN);
-    g->up = omq_circuit_make(&w->config.links, true, w->event_queue.now, w->rng);
-    g->down = omq_circuit_make(&w->config.links, true, w->event_queue.now, w->rng);
-    g->down.latency = g->up.latency;
-    omq_event_queue_add(&w->event_queue, w->event_queue.now + 2 * g->up.latency, on_dialled, g,
+    g->link.up = omq_circuit_make(&w->config.links, true, w->event_queue.now, w->rng);
+    g->link.down = omq_circuit_make(&w->config.links, true, w->event_queue.now, w->rng);
+    g->link.down.latency = g->link.up.latency;
+    omq_event_queue_add(&w->event_queue, w->event_queue.now + 2 * g->link.up.latency, on_dialled, g,
                         &g->process.incarnation, sizeof g->process.incarnation);
 }
 
-void omq_world_gateway_serve(struct omq_world_process *process) {
+static void serve(struct omq_world_process *process) {
     struct omq_world_gateway *g = (struct omq_world_gateway *)process;
     struct omq_bytes packet;
     if (!g->client)
@@ -131,18 +127,28 @@ void omq_world_gateway_serve(struct omq_world_process *process) {
     while (omq_mix_client_poll(g->client, &packet, now_of(g))) {
         follow_entry(g);
         if (g->linked)
-            omq_world_send(process, &g->entry->process, &g->up, false, packet);
+            omq_world_send(process, &g->entry->process, &g->link.up, false, packet);
     }
     follow_entry(g);
     omq_world_wake_at_utc(process, omq_mix_client_deadline(g->client));
 }
 
-void omq_world_gateway_receive(struct omq_world_gateway *g, const struct omq_transit *transit) {
+static void receive(struct omq_world_process *process, const struct omq_transit *transit,
+                    const struct omq_origin *from, uint8_t *packet) {
+    struct omq_world_gateway *g = (struct omq_world_gateway *)process;
+    (void)from;
     if (hooks_of(g)->arrived)
         hooks_of(g)->arrived(hooks_of(g)->ctx, transit);
     /* A repeated or stale reply is refused, and that is all. */
-    (void)omq_mix_client_receive(g->client, transit->packet, now_of(g));
-    omq_world_gateway_serve(&g->process);
+    (void)omq_mix_client_receive(g->client, OMQ_BYTES(packet, transit->packet.len), now_of(g));
+    serve(process);
+}
+
+void omq_world_gateway_init(struct omq_world_gateway *g, struct omq_world *w, size_t index) {
+    omq_world_process_init(&g->process, w, OMQ_GATEWAY(index));
+    g->process.serve = serve;
+    g->process.receive = receive;
+    g->link.gateway = &g->process;
 }
 
 struct omq_mix_client *omq_world_client(struct omq_world *w, size_t gateway) {
@@ -211,32 +217,29 @@ void omq_world_gateway_free(struct omq_world_gateway *g) {
 }
 
 void omq_world_publish(struct omq_world *w, size_t gateway, struct omq_bytes submission) {
-    bool running = omq_world_running(w, OMQ_GATEWAY(gateway));
     omq_outbox_add(&w->gateways[gateway].outbox, omq_alloc(1, sizeof(struct omq_outbox_entry)),
                    submission);
-    if (running)
+    if (w->gateways[gateway].client)
         omq_world_wake(&w->gateways[gateway].process, w->event_queue.now);
 }
 
 uint64_t omq_world_subscribe(struct omq_world *w, size_t gateway, struct omq_bytes query) {
-    bool running = omq_world_running(w, OMQ_GATEWAY(gateway));
     struct omq_world_gateway *g = &w->gateways[gateway];
     struct omq_world_subscription *subscription = omq_alloc(1, sizeof *subscription);
     omq_buf_put(&subscription->query, query.data, query.len);
     subscription->since = now_of(g);
     omq_deque_push(&g->subscriptions, subscription);
-    if (running)
+    if (g->client)
         hand_over(g, g->subscriptions.len, false);
     return g->subscriptions.len;
 }
 
 void omq_world_unsubscribe(struct omq_world *w, size_t gateway, uint64_t id) {
-    bool running = omq_world_running(w, OMQ_GATEWAY(gateway));
     struct omq_world_gateway *g = &w->gateways[gateway];
     struct omq_world_subscription *subscription = omq_deque_at(&g->subscriptions, id - 1);
     OMQ_ASSERT(subscription);
     omq_buf_free(&subscription->query);
-    if (running) {
+    if (g->client) {
         struct omq_network network = network_of(g);
         network.unsubscribe(network.ctx, id);
     }
@@ -248,7 +251,7 @@ size_t omq_world_outbox(const struct omq_world *w, size_t gateway) {
 }
 
 void omq_world_inject(struct omq_world *w, struct omq_bytes event) {
-    struct omq_stored_record entry = {.time = w->event_queue.now, .event = event};
-    memcpy(entry.space, space, OMQ_ID_LEN);
-    omq_world_store_commit(w, &entry);
+    struct omq_stored_record record = {.time = w->event_queue.now, .event = event};
+    memcpy(record.space, space, OMQ_ID_LEN);
+    omq_world_store_commit(w, &record);
 }

@@ -1,21 +1,59 @@
-/* The simulated onionmqd: a mix or a matcher, with its keys and replay filters. */
-#include <stdlib.h>
+#include "lab/sim/world_node.h"
 
-#include "lab/sim/world_parts.h"
-#include "mixnet/mix/replay.h"
+#include <stdlib.h>
+#include <string.h>
+
+#include "lab/sim/world_store.h"
 
 #define MAX_QUEUED (1024 * OMQ_MIB)
 
-static void *filter(void *ctx, uint32_t epoch, size_t *size) {
+static struct omq_node *entry_of(const struct omq_world_node *node) {
+    const struct omq_world *w = node->process.world;
+    return &w->directory.nodes[node - w->nodes];
+}
+
+static enum omq_err create_filter(void *ctx, struct omq_filter *filter, struct omq_diag *diag) {
+    (void)ctx, (void)diag;
+    filter->memory = omq_alloc(1, filter->size);
+    return OMQ_OK;
+}
+
+static void destroy_filter(void *ctx, const struct omq_filter *filter) {
+    (void)ctx;
+    free(filter->memory);
+}
+
+static void use_keys(void *ctx, const struct omq_packet_keys *keys, struct omq_epochs epochs) {
+    omq_key_ring_set(&((struct omq_world_node *)ctx)->ring, keys, epochs);
+}
+
+/* Memory serves as the disk, so the keys are stored already. */
+static enum omq_err store_keys(void *ctx, const struct omq_packet_keys *keys,
+                               struct omq_diag *diag) {
+    (void)ctx, (void)keys, (void)diag;
+    return OMQ_OK;
+}
+
+static void list_keys(void *ctx, const struct omq_packet_keys *keys) {
+    const struct omq_world_node *node = ctx;
+    omq_packet_keys_list(keys, node->ring.suite, entry_of(node));
+}
+
+static void tick(void *ctx, void *incarnation) {
     struct omq_world_node *node = ctx;
-    size_t slot = epoch % OMQ_WORLD_EPOCHS;
-    *size = omq_replay_size(node->process.world->config.tags);
-    if (!node->filters[slot].memory || node->filters[slot].epoch != epoch) {
-        free(node->filters[slot].memory);
-        node->filters[slot].memory = omq_alloc(1, *size);
-        node->filters[slot].epoch = epoch;
-    }
-    return node->filters[slot].memory;
+    struct omq_world *w = node->process.world;
+    const struct omq_world_config *config = &w->config;
+    omq_time now = w->event_queue.now, utc = omq_world_utc(&node->process);
+    if (*(const uint64_t *)incarnation != node->process.incarnation)
+        return;
+    enum omq_err err =
+        omq_rollover_advance(&node->rollover, &config->params, config->tags, utc, NULL);
+    OMQ_ASSERT(err == OMQ_OK);
+    if (node->mix)
+        omq_entry_admission_update(node->routing.admission, &config->params, &config->admission,
+                                   node->link_count, now);
+    omq_event_queue_add(&w->event_queue, now + omq_rollover_wait(&config->params, utc), tick, node,
+                        incarnation, sizeof(uint64_t));
 }
 
 static void observe(void *ctx, const struct omq_request *request, omq_time now) {
@@ -34,75 +72,80 @@ static void observe_reply(void *ctx, const struct omq_request *request,
         hooks->reply(hooks->ctx, node->process.party.index, request, reply, len);
 }
 
-static void rotate_keys(struct omq_world_node *node) {
-    struct omq_world *w = node->process.world;
-    struct omq_epochs epochs = omq_hop_epochs(&w->config.params, omq_world_utc(&node->process));
-    if (epochs.first == node->epochs.first && epochs.last == node->epochs.last)
-        return;
-    node->epochs = epochs;
-    omq_hop_keys_erase_before(node->ring, epochs.first);
-    for (uint32_t epoch = epochs.first; epoch <= epochs.last; epoch++) {
-        uint8_t secret[OMQ_KEM_LEN];
-        omq_world_secret(w, (size_t)(node - w->nodes), epoch, secret);
-        omq_hop_keys_add(node->ring, epoch, secret);
-    }
-}
-
 void omq_world_node_start(struct omq_world_node *node) {
-    const struct omq_world_config *config = &node->process.world->config;
-    struct omq_hop hop = {config->params, {node, filter}, node->process.rng};
+    struct omq_world *w = node->process.world;
+    struct omq_hop hop = {w->config.params, omq_filters_store(&node->filters), node->process.rng};
     node->process.incarnation++;
-    node->ring = omq_hop_keys_new(config->suite);
-    node->epochs = (struct omq_epochs){0};
     if (node->process.party.kind == OMQ_PARTY_MIX) {
         node->mix = omq_mix_new(&hop, MAX_QUEUED);
-        return;
+        node->routing.admission = omq_entry_admission_new();
+        omq_mix_routing_plan(&node->routing, &w->directory, w->directory.plans, entry_of(node));
+    } else {
+        node->exits = omq_exits_find(&w->directory, w->directory.plans, entry_of(node), true);
+        node->matcher = omq_matcher_new(&(struct omq_matcher_config){
+            .suite = w->config.suite,
+            .hop = hop,
+            .store = omq_world_store_for(&node->process),
+            .limits = w->config.limits,
+            .ctx = node,
+            .elapsed = omq_world_elapsed,
+            .observe = observe,
+            .observe_reply = observe_reply,
+        });
+        omq_world_store_follow(&node->process, node->matcher);
     }
-    node->matcher = omq_matcher_new(&(struct omq_matcher_config){
-        .suite = config->suite,
-        .hop = hop,
-        .store = omq_world_store_for(node),
-        .limits = config->limits,
-        .ctx = node,
-        .elapsed = omq_world_elapsed,
-        .observe = observe,
-        .observe_reply = observe_reply,
-    });
-    omq_world_store_replay(node);
+    tick(node, &node->process.incarnation);
 }
 
 void omq_world_node_stop(struct omq_world_node *node) {
+    if (node->matcher)
+        omq_world_store_follow(&node->process, NULL);
     omq_mix_free(node->mix);
     omq_matcher_free(node->matcher);
-    omq_hop_keys_free(node->ring);
+    omq_entry_admission_free(node->routing.admission);
+    omq_buf_free(&node->exits.ids);
     node->mix = NULL;
     node->matcher = NULL;
-    node->ring = NULL;
+    node->routing.admission = NULL;
     node->process.incarnation++;
 }
 
-void omq_world_node_free(struct omq_world_node *node) {
-    omq_world_node_stop(node);
-    for (size_t slot = 0; slot < OMQ_WORLD_EPOCHS; slot++)
-        free(node->filters[slot].memory);
-    free(node->circuits);
+bool omq_world_node_accept_link(struct omq_world_node *node, struct omq_world_link *link) {
+    if (!omq_mix_routing_welcome(&node->routing, &(struct omq_origin){OMQ_FROM_GATEWAY},
+                                 node->link_count, omq_world_elapsed(node)))
+        return false;
+    node->links[link->gateway->party.index] = link;
+    node->link_count++;
+    return true;
+}
+
+void omq_world_node_close_link(struct omq_world_node *node, const struct omq_world_link *link) {
+    node->links[link->gateway->party.index] = NULL;
+    node->link_count--;
+}
+
+/* A link's id starts with its gateway's number. */
+static void deliver(struct omq_world_node *node, const struct omq_outgoing *out) {
+    uint64_t gateway = omq_load_u64(out->next);
+    struct omq_world_link *link =
+        gateway < node->process.world->config.gateways ? node->links[gateway] : NULL;
+    if (link && memcmp(link->gateway->id, out->next, OMQ_ID_LEN) == 0)
+        omq_world_send(&node->process, link->gateway, &link->down, true, out->packet);
 }
 
 static void forward(struct omq_world_node *node, const struct omq_outgoing *out) {
     struct omq_world *w = node->process.world;
     if (out->command == OMQ_ROUTE_DELIVER) {
-        struct omq_world_gateway *g = omq_world_gateway_on(node, out->next);
-        if (g)
-            omq_world_send(&node->process, &g->process, &g->down, true, out->packet);
+        deliver(node, out);
         return;
     }
-    struct omq_world_node *next = omq_world_find_node(w, out->next);
-    if (next)
-        omq_world_send(&node->process, &next->process, &node->circuits[next - w->nodes],
-                       out->command != OMQ_ROUTE_FORWARD, out->packet);
+    for (size_t n = 0; n < w->directory.node_count; n++)
+        if (memcmp(w->nodes[n].process.id, out->next, OMQ_ID_LEN) == 0)
+            omq_world_send(&node->process, &w->nodes[n].process, &node->circuits[n],
+                           out->command != OMQ_ROUTE_FORWARD, out->packet);
 }
 
-void omq_world_node_serve(struct omq_world_process *process) {
+static void serve(struct omq_world_process *process) {
     struct omq_world_node *node = (struct omq_world_node *)process;
     omq_time now = omq_world_utc(process);
     struct omq_outgoing out;
@@ -117,25 +160,62 @@ void omq_world_node_serve(struct omq_world_process *process) {
     }
 }
 
-void omq_world_node_receive(struct omq_world_node *node, const struct omq_transit *transit,
-                            uint8_t *packet) {
-    if (!node->ring)
-        return;
-    struct omq_world *w = node->process.world;
+static bool may_send(struct omq_world_node *node, const struct omq_origin *from) {
+    if (node->matcher)
+        return omq_exits_have(&node->exits, from->id);
+    return from->side == OMQ_FROM_AFTER ||
+           omq_mix_routing_take(&node->routing, from, omq_world_elapsed(node)) == OMQ_OK;
+}
+
+static void receive(struct omq_world_process *process, const struct omq_transit *transit,
+                    const struct omq_origin *from, uint8_t *packet) {
+    struct omq_world_node *node = (struct omq_world_node *)process;
+    const struct omq_world_hooks *hooks = &process->world->config.hooks;
     struct omq_bytes opened = OMQ_BYTES(packet, transit->packet.len);
     struct omq_unwrapped unwrapped;
-    const struct omq_world_hooks *hooks = &w->config.hooks;
+    if (!node->mix && !node->matcher)
+        return;
     if (hooks->arrived)
         hooks->arrived(hooks->ctx, transit);
-    rotate_keys(node);
-    if (omq_hop_keys_unwrap(node->ring, packet, opened.len, &unwrapped) != OMQ_OK)
+    if (!may_send(node, from) ||
+        omq_key_ring_unwrap(&node->ring, packet, opened.len, &unwrapped) != OMQ_OK)
         return;
     if (hooks->opened)
-        hooks->opened(hooks->ctx, node->process.party, opened);
+        hooks->opened(hooks->ctx, process->party, opened);
     /* The cores count what they refuse. */
-    if (node->mix)
-        (void)omq_mix_accept(node->mix, &unwrapped, opened, omq_world_utc(&node->process));
-    else
-        (void)omq_matcher_accept(node->matcher, &unwrapped, opened, omq_world_utc(&node->process));
-    omq_world_node_serve(&node->process);
+    if (node->mix && omq_mix_routing_allows(&node->routing, from, &unwrapped.route))
+        (void)omq_mix_accept(node->mix, &unwrapped, opened, omq_world_utc(process));
+    else if (node->matcher && !omq_exits_is_crossing(from, opened))
+        (void)omq_matcher_accept(node->matcher, &unwrapped, opened, omq_world_utc(process));
+    serve(process);
+}
+
+void omq_world_node_init(struct omq_world_node *node, struct omq_world *w, struct omq_party party) {
+    omq_world_process_init(&node->process, w, party);
+    memcpy(node->process.id, entry_of(node)->id, OMQ_ID_LEN);
+    node->process.serve = serve;
+    node->process.receive = receive;
+    node->ring.suite = w->config.suite;
+    node->filters = (struct omq_filters){.create = create_filter, .destroy = destroy_filter};
+    node->rollover = (struct omq_rollover){
+        .ctx = node,
+        .use = use_keys,
+        .store = store_keys,
+        .list = list_keys,
+        .rng = omq_seeded_rng(&node->key_source, omq_load_u64(node->process.id)),
+        .filters = &node->filters,
+    };
+    node->links = omq_alloc(w->config.gateways, sizeof(struct omq_world_link *));
+    node->circuits = omq_alloc(w->directory.node_count, sizeof *node->circuits);
+    for (size_t to = 0; to < w->directory.node_count; to++)
+        node->circuits[to] = omq_circuit_make(&w->config.links, false, w->event_queue.now, w->rng);
+}
+
+void omq_world_node_free(struct omq_world_node *node) {
+    omq_world_node_stop(node);
+    omq_key_ring_clear(&node->ring);
+    omq_filters_keep(&node->filters, 0, 0);
+    free(node->filters.items);
+    free(node->links);
+    free(node->circuits);
 }

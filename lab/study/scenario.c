@@ -13,8 +13,6 @@
 #define COMMON_SECTIONS 5
 #define MAX_ATTACKS 32
 
-const char *const omq_design_names[] = {"onionmq",   "steady", "eager",   "tor",
-                                        "threshold", "pool",   "poisson", NULL};
 static const char *const targets[] = {"subscriber", "publisher", "subscription", NULL};
 static const char *const ciphers[] = {"null", "standard", NULL};
 

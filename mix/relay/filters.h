@@ -5,9 +5,7 @@
 #ifndef OMQ_MIX_RELAY_FILTERS_H
 #define OMQ_MIX_RELAY_FILTERS_H
 
-#include "mixnet/mix/hop.h"
-
-struct omq_filters;
+#include "mixnet/mix/rollover.h"
 
 /* False if there is no record of earlier tags. Opening then starts afresh. */
 bool omq_filters_exist(const char *dir);
@@ -16,11 +14,5 @@ OMQ_MUST_USE enum omq_err omq_filters_open(struct omq_filters **out, const char 
                                            const char *boot, struct omq_diag *diag);
 /* Writes the filters out, and records a clean stop. Accepts NULL. */
 void omq_filters_close(struct omq_filters *filters);
-
-/* Makes the filters of these epochs ready, and deletes those outside the OMQ_NODE_MAX_KEYS epochs
- * from the first: erase their keys first. A new filter holds `capacity` tags. */
-OMQ_MUST_USE enum omq_err omq_filters_advance(struct omq_filters *filters, struct omq_epochs epochs,
-                                              size_t capacity, struct omq_diag *diag);
-struct omq_tag_store omq_filters_store(struct omq_filters *filters);
 
 #endif

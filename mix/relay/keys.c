@@ -85,27 +85,3 @@ enum omq_err omq_packet_keys_discard(const char *dir, struct omq_diag *diag) {
     free(path);
     return exists ? omq_packet_keys_save(&(struct omq_packet_keys){0}, dir, diag) : OMQ_OK;
 }
-
-const uint8_t *omq_packet_keys_at(const struct omq_packet_keys *keys, uint32_t epoch) {
-    if (keys->epoch_length == 0 || epoch < keys->first_epoch ||
-        epoch - keys->first_epoch >= OMQ_NODE_MAX_KEYS)
-        return NULL;
-    return keys->secrets[epoch - keys->first_epoch];
-}
-
-bool omq_packet_keys_advance(struct omq_packet_keys *keys, omq_time epoch_length,
-                             uint32_t first_epoch, struct omq_rng rng) {
-    if (keys->epoch_length == epoch_length && keys->first_epoch == first_epoch)
-        return false;
-    struct omq_packet_keys next = {epoch_length, first_epoch};
-    for (uint32_t i = 0; i < OMQ_NODE_MAX_KEYS; i++) {
-        const uint8_t *kept = omq_packet_keys_at(keys, first_epoch + i);
-        if (kept && keys->epoch_length == epoch_length)
-            memcpy(next.secrets[i], kept, OMQ_KEM_LEN);
-        else
-            omq_rng_fill(rng, next.secrets[i], OMQ_KEM_LEN);
-    }
-    *keys = next;
-    omq_wipe(&next, sizeof next);
-    return true;
-}

@@ -1,4 +1,4 @@
-/* The matcher: joins core/matcher to its store, and to the last mix of each cascade it serves. */
+/* The matcher role: drives src/mixnet/matcher with a real store, links and timers. */
 #include "mixnet/matcher/matcher.h"
 
 #include <stdlib.h>
@@ -8,6 +8,7 @@
 #include "mix/relay/relay.h"
 #include "mix/report.h"
 #include "mixnet/io/link_listener.h"
+#include "mixnet/matcher/exits.h"
 #include "net/timer.h"
 
 struct matcher {
@@ -18,17 +19,9 @@ struct matcher {
     struct omq_matcher *core;
     struct omq_store_backend backend;
     bool has_log;
-    struct omq_buf exits; /* the ids of the mixes that it serves */
-    bool would_fork;      /* the plan has other matchers, and our store is ours alone */
-    omq_time drained_at;  /* 0 until it is draining */
+    struct omq_exits exits;
+    omq_time drained_at; /* 0 until it is draining */
 };
-
-static bool has_id(const struct omq_buf *ids, const uint8_t *id) {
-    for (size_t at = 0; at < ids->len; at += OMQ_ID_LEN)
-        if (memcmp(ids->data + at, id, OMQ_ID_LEN) == 0)
-            return true;
-    return false;
-}
 
 static struct omq_peer node_peer(const uint8_t *id) {
     struct omq_peer peer = {OMQ_PEER_NODE};
@@ -38,7 +31,7 @@ static struct omq_peer node_peer(const uint8_t *id) {
 
 static bool on_hello(void *ctx, const struct omq_peer *peer) {
     const struct matcher *m = ctx;
-    return peer->kind == OMQ_PEER_NODE && !m->drained_at && has_id(&m->exits, peer->id);
+    return peer->kind == OMQ_PEER_NODE && !m->drained_at && omq_exits_have(&m->exits, peer->id);
 }
 
 static void on_request(void *ctx, const struct omq_peer *from, struct omq_bytes packet) {
@@ -51,12 +44,9 @@ static void on_request(void *ctx, const struct omq_peer *from, struct omq_bytes 
         omq_relay_receive(&m->relay, &origin, packet);
 }
 
-/* A reply goes back on the link that its request came by, so no cascade can load another. */
 static enum omq_err accept_packet(void *ctx, const struct omq_opened *opened, omq_time now) {
     struct matcher *m = ctx;
-    struct omq_request request;
-    if (omq_request_parse(&request, opened->packet) == OMQ_OK &&
-        memcmp(request.reply_block.first_hop, opened->origin.id, OMQ_ID_LEN) != 0)
+    if (omq_exits_is_crossing(&opened->origin, opened->packet))
         return OMQ_ERR_DENIED;
     omq_relay_record_arrival(&m->relay, OMQ_PLACE_MATCHER, opened, now);
     return omq_matcher_accept(m->core, &opened->unwrapped, opened->packet, now);
@@ -120,7 +110,12 @@ static void open_core(struct matcher *m) {
         .config = &context->config->matcher.store,
         .dir = context->site->dir,
         .base = omq_transport_base(context->transport),
-        .listener = {m, on_restore, on_follow, on_log_ready, release_due, on_store_failure},
+        .listener = {.ctx = m,
+                     .restore = on_restore,
+                     .follow = on_follow,
+                     .ready = on_log_ready,
+                     .caught_up = release_due,
+                     .failed = on_store_failure},
     };
     if (omq_store_open(&m->backend, &options, &diag) != OMQ_OK) {
         on_store_failure(m, &diag);
@@ -139,26 +134,6 @@ static void open_core(struct matcher *m) {
     });
 }
 
-static void find_exits(struct matcher *m) {
-    const struct omq_plan *plan = m->relay.plan;
-    bool has_others = false;
-    for (size_t i = 0; i < plan->cascade_count; i++) {
-        const struct omq_cascade *cascade = &plan->cascades[i];
-        const struct omq_node *last =
-            &m->relay.directory->nodes[cascade->mixes[OMQ_CASCADE_LEN - 1]];
-        for (size_t j = 0; j < cascade->matcher_count; j++) {
-            if (omq_relay_is(&m->relay, cascade->matchers[j]))
-                omq_buf_put(&m->exits, last->id, OMQ_ID_LEN);
-            else
-                has_others = true;
-        }
-    }
-    m->would_fork =
-        has_others && m->exits.len > 0 && !omq_server_config_shares_store(m->relay.context->config);
-    if (m->would_fork)
-        omq_buf_free(&m->exits);
-}
-
 /* A gateway's clock may put the next plan in force a little before ours does. */
 static void set_params(struct matcher *m) {
     const struct omq_directory *directory = m->relay.directory;
@@ -170,16 +145,16 @@ static void set_params(struct matcher *m) {
 
 static void on_plan(void *ctx) {
     struct matcher *m = ctx;
-    struct omq_buf old = m->exits;
+    struct omq_buf old = m->exits.ids;
     if (!m->core)
         open_core(m);
     if (m->core)
         set_params(m);
-    m->exits = (struct omq_buf){0};
-    find_exits(m);
+    m->exits = omq_exits_find(m->relay.directory, m->relay.plan, m->relay.me,
+                              omq_server_config_shares_store(m->relay.context->config));
     for (size_t at = 0; at < old.len; at += OMQ_ID_LEN) {
         struct omq_peer peer = node_peer(old.data + at);
-        if (!has_id(&m->exits, peer.id))
+        if (!omq_exits_have(&m->exits, peer.id))
             omq_link_listener_drop(m->listener, &peer);
     }
     omq_buf_free(&old);
@@ -189,12 +164,14 @@ static enum omq_err start(void **self, const struct omq_role_context *context, i
                           struct omq_diag *diag) {
     struct matcher *m = *self = omq_alloc(1, sizeof *m);
     m->timer = omq_timer_new(omq_transport_base(context->transport), release_due, m);
-    m->listener =
-        omq_link_listener_new(context->transport, fd, context->site->identity.seed,
-                              &(struct omq_link_listener_handler){m, on_hello, on_request});
-    return omq_relay_start(&m->relay, context,
-                           &(struct omq_relay_handler){m, on_plan, accept_packet, release_due},
-                           diag);
+    m->listener = omq_link_listener_new(
+        context->transport, fd, context->site->identity.seed,
+        &(struct omq_link_listener_handler){.ctx = m, .admit = on_hello, .packet = on_request});
+    return omq_relay_start(
+        &m->relay, context,
+        &(struct omq_relay_handler){
+            .ctx = m, .planned = on_plan, .accept = accept_packet, .poll = release_due},
+        diag);
 }
 
 static enum omq_err reload(void *self, struct omq_diag *diag) {
@@ -210,7 +187,7 @@ static bool ready(void *self, struct omq_diag *why) {
     const struct omq_diag *trouble = m->core ? m->backend.trouble(m->backend.store.ctx) : NULL;
     if (!omq_relay_ready(&m->relay, why))
         return false;
-    if (m->would_fork)
+    if (m->exits.would_fork)
         return OMQ_FAIL(why, false, "set matcher.store = nats, or have the other matchers removed",
                         "the network has other matchers, and this one does not share their store");
     if (trouble) {
@@ -219,7 +196,7 @@ static bool ready(void *self, struct omq_diag *why) {
     }
     if (!m->has_log)
         return OMQ_FAIL(why, false, "", "reading the log");
-    if (m->exits.len == 0)
+    if (m->exits.ids.len == 0)
         return omq_relay_explain_spare(&m->relay, why);
     if (omq_link_listener_count(m->listener, OMQ_PEER_NODE) == 0)
         return OMQ_FAIL(why, false, "check the status of the cascades' last mixes",
@@ -233,7 +210,7 @@ static void describe(void *self, json_t *status) {
         m->core ? omq_matcher_stats(m->core) : (struct omq_matcher_stats){0};
     json_t *matcher = json_object();
     omq_relay_describe(&m->relay, stats.late, status);
-    omq_json_count(matcher, "cascades", m->exits.len / OMQ_ID_LEN);
+    omq_json_count(matcher, "cascades", m->exits.ids.len / OMQ_ID_LEN);
     omq_json_count(matcher, "cascades_linked", omq_link_listener_count(m->listener, OMQ_PEER_NODE));
     omq_json_count(matcher, "head", stats.head);
     omq_json_count(matcher, "log_entries", stats.log_records);
@@ -266,8 +243,13 @@ static void matcher_free(void *self) {
     omq_matcher_free(m->core);
     omq_relay_stop(&m->relay);
     omq_timer_free(m->timer);
-    omq_buf_free(&m->exits);
+    omq_buf_free(&m->exits.ids);
     free(m);
 }
 
-const struct omq_role_ops omq_matcher_role = {start, reload, ready, describe, drain, matcher_free};
+const struct omq_role_ops omq_matcher_role = {.start = start,
+                                              .reload = reload,
+                                              .ready = ready,
+                                              .describe = describe,
+                                              .drain = drain,
+                                              .free = matcher_free};

@@ -1,6 +1,4 @@
-/* The mix: joins core/mixing to the links of its place in a cascade. Requests come from the node
- * before it, or from gateways if it is the entry, and go to the node after. Replies retrace that.
- */
+/* The mix role: drives src/mixnet/mix with real links and timers. */
 #include "mixnet/mix/mix.h"
 
 #include <stdlib.h>
@@ -12,10 +10,8 @@
 #include "mix/report.h"
 #include "mixnet/io/link_listener.h"
 #include "mixnet/io/uplink.h"
-#include "mixnet/mix/admission.h"
+#include "mixnet/mix/routing.h"
 #include "net/timer.h"
-
-#define SPARE SIZE_MAX
 
 /* The next mix, or one of the cascade's matchers. */
 struct successor {
@@ -30,23 +26,16 @@ struct mix {
     struct omq_link_listener *listener;
     struct omq_timer *release, *review;
 
-    size_t cascade, position; /* in the plan; the position is SPARE outside every cascade */
-    struct omq_peer before;   /* unless it is the entry */
+    struct omq_mix_routing routing;
     struct successor *after[OMQ_CASCADE_MAX_MATCHERS];
     size_t after_count;
 
-    struct omq_entry_admission *admission;
     struct omq_meter meter;
-    uint64_t turned_away, over_rate;
     bool draining;
 };
 
 static bool is_entry(const struct mix *m) {
-    return m->position == 0;
-}
-
-static bool is_before(const struct mix *m, const uint8_t *id) {
-    return m->position != SPARE && !is_entry(m) && memcmp(m->before.id, id, OMQ_ID_LEN) == 0;
+    return m->routing.position == 1;
 }
 
 static struct successor *find_after(const struct mix *m, const uint8_t *id) {
@@ -68,36 +57,37 @@ static void review(void *ctx) {
     struct omq_entry_admission_limits limits = {m->meter.rate, config->mix.wait,
                                                 (double)config->node.max_rate,
                                                 (double)config->mix.link_rate};
-    omq_entry_admission_update(m->admission, &m->relay.plan->params, &limits, link_count(m), now);
+    omq_entry_admission_update(m->routing.admission, &m->relay.plan->params, &limits, link_count(m),
+                               now);
     omq_timer_after(m->review, OMQ_SECOND);
+}
+
+static struct omq_origin origin_of(const struct omq_peer *peer) {
+    struct omq_origin origin = {peer->kind == OMQ_PEER_GATEWAY ? OMQ_FROM_GATEWAY
+                                                               : OMQ_FROM_BEFORE};
+    memcpy(origin.id, peer->id, OMQ_ID_LEN);
+    return origin;
 }
 
 static bool on_hello(void *ctx, const struct omq_peer *peer) {
     struct mix *m = ctx;
-    if (m->draining)
-        return false;
-    if (peer->kind == OMQ_PEER_NODE)
-        return is_before(m, peer->id);
-    if (!is_entry(m))
-        return false;
-    bool has_room = omq_entry_admission_join(m->admission, link_count(m), omq_clock_monotonic());
-    m->turned_away += !has_room;
-    return has_room;
+    struct omq_origin from = origin_of(peer);
+    return !m->draining &&
+           omq_mix_routing_welcome(&m->routing, &from, link_count(m), omq_clock_monotonic());
 }
 
-static void on_request(void *ctx, const struct omq_peer *from, struct omq_bytes packet) {
+static void on_request(void *ctx, const struct omq_peer *peer, struct omq_bytes packet) {
     struct mix *m = ctx;
-    bool from_gateway = from->kind == OMQ_PEER_GATEWAY;
-    struct omq_origin origin = {from_gateway ? OMQ_FROM_GATEWAY : OMQ_FROM_BEFORE};
-    if (m->draining)
+    struct omq_origin from = origin_of(peer);
+    if (m->draining) {
         m->relay.dropped++;
-    else if (from_gateway ? !is_entry(m) : !is_before(m, from->id))
-        m->relay.refused++;
-    else if (from_gateway &&
-             !omq_entry_admission_take(m->admission, from->id, omq_clock_monotonic()))
-        m->over_rate++;
-    else
-        omq_relay_receive(&m->relay, &origin, packet);
+        return;
+    }
+    enum omq_err err = omq_mix_routing_take(&m->routing, &from, omq_clock_monotonic());
+    m->relay.refused += err == OMQ_ERR_DENIED;
+    /* The link's id goes no further: a mix must forget which link a packet came by. */
+    if (err == OMQ_OK)
+        omq_relay_receive(&m->relay, &(struct omq_origin){from.side}, packet);
 }
 
 static void on_reply(void *ctx, struct omq_bytes packet) {
@@ -105,21 +95,11 @@ static void on_reply(void *ctx, struct omq_bytes packet) {
     omq_relay_receive(&successor->mix->relay, &(struct omq_origin){OMQ_FROM_AFTER}, packet);
 }
 
-/* A packet keeps its direction and its cascade, whatever its sender wrote in it. */
-static bool may_route(const struct mix *m, const struct omq_opened *opened) {
-    const struct omq_route *route = &opened->unwrapped.route;
-    if (opened->origin.side != OMQ_FROM_AFTER)
-        return route->command == OMQ_ROUTE_FORWARD && find_after(m, route->next);
-    if (is_entry(m))
-        return route->command == OMQ_ROUTE_DELIVER;
-    return route->command == OMQ_ROUTE_BACK && is_before(m, route->next);
-}
-
 static enum omq_err accept_packet(void *ctx, const struct omq_opened *opened, omq_time now) {
     struct mix *m = ctx;
-    if (!may_route(m, opened))
+    if (!omq_mix_routing_allows(&m->routing, &opened->origin, &opened->unwrapped.route))
         return OMQ_ERR_DENIED;
-    omq_relay_record_arrival(&m->relay, (uint32_t)m->position + 1, opened, now);
+    omq_relay_record_arrival(&m->relay, (uint32_t)m->routing.position, opened, now);
     return omq_mix_accept(m->core, &opened->unwrapped, opened->packet, now);
 }
 
@@ -138,7 +118,7 @@ static void release_due(void *ctx) {
     struct omq_outgoing out;
     omq_time now = omq_clock_utc();
     while (omq_mix_poll(m->core, &out, now)) {
-        omq_relay_record_send(&m->relay, (uint32_t)m->position + 1, &out, now);
+        omq_relay_record_send(&m->relay, (uint32_t)m->routing.position, &out, now);
         m->relay.dropped += !send_packet(m, &out);
     }
     omq_timer_at(m->release, omq_mix_deadline(m->core));
@@ -166,50 +146,20 @@ static struct successor *link_to(struct mix *m, const struct omq_node *node, str
     struct successor *successor = omq_alloc(1, sizeof *successor);
     successor->mix = m;
     memcpy(successor->id, node->id, OMQ_ID_LEN);
-    successor->uplink = omq_uplink_new(context->transport, context->site->identity.seed, node,
-                                       &(struct omq_uplink_handler){successor, on_reply});
+    successor->uplink =
+        omq_uplink_new(context->transport, context->site->identity.seed, node,
+                       &(struct omq_uplink_handler){.ctx = successor, .packet = on_reply});
     return successor;
 }
 
-static void set_successors(struct mix *m, const size_t *indices, size_t count) {
+static void link_successors(struct mix *m) {
     struct successor *old[OMQ_CASCADE_MAX_MATCHERS];
     size_t old_count = m->after_count;
     memcpy(old, m->after, sizeof old);
-    for (size_t i = 0; i < count; i++)
-        m->after[i] = link_to(m, &m->relay.directory->nodes[indices[i]], old, old_count);
-    m->after_count = count;
+    m->after_count = m->routing.after_count;
+    for (size_t i = 0; i < m->after_count; i++)
+        m->after[i] = link_to(m, m->routing.after[i], old, old_count);
     free_successors(old, old_count);
-}
-
-static void find_place(struct mix *m) {
-    const struct omq_plan *plan = m->relay.plan;
-    m->position = SPARE;
-    for (size_t i = 0; i < plan->cascade_count; i++) {
-        for (size_t j = 0; j < OMQ_CASCADE_LEN; j++) {
-            if (omq_relay_is(&m->relay, plan->cascades[i].mixes[j])) {
-                m->cascade = i;
-                m->position = j;
-            }
-        }
-    }
-}
-
-static void link_neighbours(struct mix *m) {
-    struct omq_peer old_before = m->before;
-    if (m->position == SPARE) {
-        set_successors(m, NULL, 0);
-    } else {
-        const struct omq_cascade *cascade = &m->relay.plan->cascades[m->cascade];
-        const struct omq_node *nodes = m->relay.directory->nodes;
-        if (!is_entry(m))
-            memcpy(m->before.id, nodes[cascade->mixes[m->position - 1]].id, OMQ_ID_LEN);
-        if (m->position + 1 < OMQ_CASCADE_LEN)
-            set_successors(m, &cascade->mixes[m->position + 1], 1);
-        else
-            set_successors(m, cascade->matchers, cascade->matcher_count);
-    }
-    if (!is_before(m, old_before.id))
-        omq_link_listener_drop(m->listener, &old_before);
 }
 
 static void on_plan(void *ctx) {
@@ -218,8 +168,12 @@ static void on_plan(void *ctx) {
     if (!m->core)
         m->core = omq_mix_new(&hop, m->relay.context->config->mix.queue);
     omq_mix_set_params(m->core, &hop.params);
-    find_place(m);
-    link_neighbours(m);
+    struct omq_peer old_before = {OMQ_PEER_NODE};
+    memcpy(old_before.id, m->routing.before, OMQ_ID_LEN);
+    omq_mix_routing_plan(&m->routing, m->relay.directory, m->relay.plan, m->relay.me);
+    link_successors(m);
+    if (!omq_mix_routing_is_before(&m->routing, old_before.id))
+        omq_link_listener_drop(m->listener, &old_before);
     review(m);
 }
 
@@ -227,17 +181,17 @@ static enum omq_err start(void **self, const struct omq_role_context *context, i
                           struct omq_diag *diag) {
     struct event_base *base = omq_transport_base(context->transport);
     struct mix *m = *self = omq_alloc(1, sizeof *m);
-    m->position = SPARE;
-    m->before.kind = OMQ_PEER_NODE;
-    m->admission = omq_entry_admission_new();
+    m->routing.admission = omq_entry_admission_new();
     m->release = omq_timer_new(base, release_due, m);
     m->review = omq_timer_new(base, review, m);
-    m->listener =
-        omq_link_listener_new(context->transport, fd, context->site->identity.seed,
-                              &(struct omq_link_listener_handler){m, on_hello, on_request});
-    enum omq_err err =
-        omq_relay_start(&m->relay, context,
-                        &(struct omq_relay_handler){m, on_plan, accept_packet, release_due}, diag);
+    m->listener = omq_link_listener_new(
+        context->transport, fd, context->site->identity.seed,
+        &(struct omq_link_listener_handler){.ctx = m, .admit = on_hello, .packet = on_request});
+    enum omq_err err = omq_relay_start(
+        &m->relay, context,
+        &(struct omq_relay_handler){
+            .ctx = m, .planned = on_plan, .accept = accept_packet, .poll = release_due},
+        diag);
     if (err == OMQ_OK)
         omq_meter_start(&m->meter, m->relay.workers, omq_clock_monotonic());
     return err;
@@ -262,14 +216,14 @@ static bool ready(void *self, struct omq_diag *why) {
     const struct mix *m = self;
     if (!omq_relay_ready(&m->relay, why))
         return false;
-    if (m->position == SPARE)
+    if (m->routing.position == 0)
         return omq_relay_explain_spare(&m->relay, why);
     if (successors_up(m) == 0)
         return OMQ_FAIL(why, false, "check that node's status", "no link to the next node: %s",
                         omq_uplink_problem(m->after[0]->uplink)->cause);
     if (!is_entry(m) && omq_link_listener_count(m->listener, OMQ_PEER_NODE) == 0)
         return OMQ_FAIL(why, false, "check that mix's status", "no link from the previous mix");
-    if (is_entry(m) && omq_entry_admission_capacity(m->admission) == 0)
+    if (is_entry(m) && omq_entry_admission_capacity(m->routing.admission) == 0)
         return OMQ_FAIL(why, false, "raise node.max_rate or mix.wait",
                         "this entry mix has no capacity for even one gateway");
     return true;
@@ -280,18 +234,18 @@ static void describe(void *self, json_t *status) {
     struct omq_mix_stats stats = m->core ? omq_mix_stats(m->core) : (struct omq_mix_stats){0};
     json_t *mix = json_object();
     omq_relay_describe(&m->relay, stats.late, status);
-    if (m->position != SPARE) {
-        omq_json_count(mix, "cascade", m->cascade + 1);
-        omq_json_count(mix, "position", m->position + 1);
+    if (m->routing.position > 0) {
+        omq_json_count(mix, "cascade", m->routing.cascade);
+        omq_json_count(mix, "position", m->routing.position);
     }
     omq_json_count(mix, "next_links", successors_up(m));
     omq_json_count(mix, "queued_bytes", stats.queued_bytes);
     omq_json_count(mix, "service_rate", (uint64_t)m->meter.rate);
     if (is_entry(m)) {
         omq_json_count(mix, "links", link_count(m));
-        omq_json_count(mix, "link_capacity", omq_entry_admission_capacity(m->admission));
-        omq_json_count(mix, "turned_away", m->turned_away);
-        omq_json_count(mix, "over_rate", m->over_rate);
+        omq_json_count(mix, "link_capacity", omq_entry_admission_capacity(m->routing.admission));
+        omq_json_count(mix, "turned_away", m->routing.turned_away);
+        omq_json_count(mix, "over_rate", m->routing.over_rate);
     }
     json_object_set_new(status, "mix", mix);
 }
@@ -310,10 +264,15 @@ static void mix_free(void *self) {
     omq_link_listener_free(m->listener);
     omq_mix_free(m->core);
     omq_relay_stop(&m->relay);
-    omq_entry_admission_free(m->admission);
+    omq_entry_admission_free(m->routing.admission);
     omq_timer_free(m->release);
     omq_timer_free(m->review);
     free(m);
 }
 
-const struct omq_role_ops omq_mix_role = {start, reload, ready, describe, drain, mix_free};
+const struct omq_role_ops omq_mix_role = {.start = start,
+                                          .reload = reload,
+                                          .ready = ready,
+                                          .describe = describe,
+                                          .drain = drain,
+                                          .free = mix_free};

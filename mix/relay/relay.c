@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "crypto/random.h"
 #include "directory/document.h"
+#include "mix/relay/keys.h"
 #include "mix/report.h"
 #include "mixnet/mix/admission.h"
 #include "mixnet/mix/replay.h"
@@ -15,45 +16,18 @@
 #define BOOT_ID "/proc/sys/kernel/random/boot_id"
 #define CACHE_FILE "directory.cache"
 #define DEFAULT_MAX_WORKERS 8
-/* The longest between looks at the clock, which may step, and between tries of a failing disk. */
-#define LONGEST_TICK (5 * OMQ_SECOND)
 
-/* How long until an epoch or a grace next starts or ends. */
-static omq_time until_next_boundary(const struct omq_params *params, omq_time now) {
-    omq_time grace = omq_params_grace(params);
-    omq_time boundaries[] = {grace, params->epoch - grace, params->epoch};
-    omq_time offset = now % params->epoch;
-    omq_time wait = LONGEST_TICK;
-    for (size_t i = 0; i < OMQ_COUNT(boundaries); i++)
-        if (boundaries[i] >= offset)
-            wait = omq_time_min(wait, boundaries[i] - offset + OMQ_MS);
-    return wait;
+static void use_keys(void *ctx, const struct omq_packet_keys *keys, struct omq_epochs epochs) {
+    omq_unwrap_pool_set_keys(((struct omq_relay *)ctx)->unwrap_pool, keys, epochs);
 }
 
-/* Old keys leave memory whatever the disk does. New ones are listed only once they are stored, and
- * old tags are deleted only once their keys are gone from the disk. */
-static enum omq_err roll_keys(struct omq_relay *relay, const struct omq_params *params,
-                              omq_time now, struct omq_diag *diag) {
-    struct omq_epochs epochs = omq_hop_epochs(params, now);
-    if (omq_packet_keys_advance(&relay->keys, params->epoch, epochs.first, omq_rng_system())) {
-        relay->unsaved = true;
-        relay->offered = false;
-    }
-    if (epochs.first != relay->epochs.first || epochs.last != relay->epochs.last)
-        omq_unwrap_pool_set_keys(relay->unwrap_pool, &relay->keys, epochs);
-    relay->epochs = epochs;
-    if (relay->unsaved) {
-        enum omq_err err = omq_packet_keys_save(&relay->keys, relay->context->site->dir, diag);
-        if (err != OMQ_OK)
-            return err;
-        relay->unsaved = false;
-    }
-    if (!relay->offered)
-        omq_uploader_offer(relay->uploader, &relay->keys);
-    relay->offered = true;
-    double max_rate = (double)relay->context->config->node.max_rate;
-    return omq_filters_advance(relay->filters, epochs,
-                               omq_entry_admission_epoch_packets(params, max_rate), diag);
+static enum omq_err store_keys(void *ctx, const struct omq_packet_keys *keys,
+                               struct omq_diag *diag) {
+    return omq_packet_keys_save(keys, ((struct omq_relay *)ctx)->context->site->dir, diag);
+}
+
+static void list_keys(void *ctx, const struct omq_packet_keys *keys) {
+    omq_uploader_offer(((struct omq_relay *)ctx)->uploader, keys);
 }
 
 static void on_tick(void *ctx) {
@@ -64,10 +38,13 @@ static void on_tick(void *ctx) {
     bool is_new_plan = plan != relay->plan;
     bool was_failing = relay->failing;
     relay->plan = plan;
-    relay->failing = roll_keys(relay, &plan->params, now, &relay->failure) != OMQ_OK;
+    size_t tags = omq_entry_admission_epoch_packets(&plan->params,
+                                                    (double)relay->context->config->node.max_rate);
+    relay->failing =
+        omq_rollover_advance(&relay->rollover, &plan->params, tags, now, &relay->failure) != OMQ_OK;
     if (relay->failing && !was_failing)
         omq_log_diag(OMQ_LOG_ERROR, &relay->failure);
-    omq_timer_after(relay->timer, until_next_boundary(&plan->params, now));
+    omq_timer_after(relay->timer, omq_rollover_wait(&plan->params, now));
     if (is_new_plan)
         relay->handler.planned(relay->handler.ctx);
 }
@@ -126,9 +103,9 @@ static enum omq_err open_state(struct omq_relay *relay, struct omq_diag *diag) {
     if (err == OMQ_OK && !omq_filters_exist(dir))
         err = omq_packet_keys_discard(dir, diag);
     if (err == OMQ_OK)
-        err = omq_filters_open(&relay->filters, dir, omq_buf_text(&boot), diag);
+        err = omq_filters_open(&relay->rollover.filters, dir, omq_buf_text(&boot), diag);
     if (err == OMQ_OK)
-        err = omq_packet_keys_load(&relay->keys, dir, diag);
+        err = omq_packet_keys_load(&relay->rollover.keys, dir, diag);
     omq_buf_free(&boot);
     return err;
 }
@@ -138,6 +115,11 @@ enum omq_err omq_relay_start(struct omq_relay *relay, const struct omq_role_cont
     struct event_base *base = omq_transport_base(context->transport);
     relay->context = context;
     relay->handler = *handler;
+    relay->rollover = (struct omq_rollover){.ctx = relay,
+                                            .use = use_keys,
+                                            .store = store_keys,
+                                            .list = list_keys,
+                                            .rng = omq_rng_system()};
     relay->workers = context->config->node.workers;
     if (relay->workers == 0)
         relay->workers = OMQ_MIN(omq_thread_cores(), DEFAULT_MAX_WORKERS);
@@ -169,17 +151,13 @@ void omq_relay_stop(struct omq_relay *relay) {
     omq_uploader_free(relay->uploader);
     omq_timer_free(relay->timer);
     omq_recorder_free(relay->recorder);
-    omq_filters_close(relay->filters);
+    omq_filters_close(relay->rollover.filters);
     omq_wipe(relay, sizeof *relay);
 }
 
 struct omq_hop omq_relay_hop(const struct omq_relay *relay) {
-    return (struct omq_hop){relay->plan->params, omq_filters_store(relay->filters),
+    return (struct omq_hop){relay->plan->params, omq_filters_store(relay->rollover.filters),
                             omq_rng_system()};
-}
-
-bool omq_relay_is(const struct omq_relay *relay, size_t index) {
-    return &relay->directory->nodes[index] == relay->me;
 }
 
 void omq_relay_receive(struct omq_relay *relay, const struct omq_origin *origin,
@@ -209,7 +187,7 @@ void omq_relay_record_send(const struct omq_relay *relay, uint32_t place,
 }
 
 static bool filter_is_full(const struct omq_relay *relay) {
-    struct omq_tag_store tags = omq_filters_store(relay->filters);
+    struct omq_tag_store tags = omq_filters_store(relay->rollover.filters);
     size_t size = 0;
     const void *memory =
         tags.filter(tags.ctx, omq_params_epoch_at(&relay->plan->params, omq_clock_utc()), &size);

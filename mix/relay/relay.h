@@ -33,12 +33,10 @@ struct omq_relay {
 
     struct omq_relay_handler handler;
     uint8_t id[OMQ_ID_LEN];
-    struct omq_packet_keys keys;
-    struct omq_epochs epochs; /* those whose keys the unwrap pool has */
-    struct omq_filters *filters;
+    struct omq_rollover rollover;
     struct omq_uploader *uploader;
     struct omq_timer *timer;
-    bool offered, unsaved, failing;
+    bool failing;
     struct omq_diag failure;
 };
 
@@ -51,8 +49,6 @@ void omq_relay_stop(struct omq_relay *relay);
 
 /* What a core needs. Call once there is a plan. */
 struct omq_hop omq_relay_hop(const struct omq_relay *relay);
-/* Whether a node of the present document is this one. */
-bool omq_relay_is(const struct omq_relay *relay, size_t index);
 /* Takes a packet from a link. */
 void omq_relay_receive(struct omq_relay *relay, const struct omq_origin *origin,
                        struct omq_bytes packet);

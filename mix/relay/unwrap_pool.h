@@ -2,22 +2,15 @@
 #ifndef OMQ_MIX_RELAY_UNWRAP_POOL_H
 #define OMQ_MIX_RELAY_UNWRAP_POOL_H
 
-#include "mix/relay/keys.h"
-#include "mixnet/mix/hop.h"
+#include "mixnet/mix/packet_keys.h"
 
 #define OMQ_UNWRAP_POOL_MAX_WAITING (32 * OMQ_MIB)
 
 struct event_base;
 
-/* The link that a packet came by. */
-struct omq_origin {
-    enum { OMQ_FROM_GATEWAY, OMQ_FROM_BEFORE, OMQ_FROM_AFTER } side;
-    uint8_t id[OMQ_ID_LEN];
-};
-
 struct omq_opened {
     struct omq_origin origin;
-    enum omq_err err; /* from omq_hop_keys_unwrap */
+    enum omq_err err; /* from omq_key_ring_unwrap */
     struct omq_unwrapped unwrapped;
     struct omq_bytes packet;
     uint64_t mark; /* of the packet as it came, for a test network's trace */
@@ -32,14 +25,14 @@ OMQ_MUST_USE enum omq_err omq_unwrap_pool_new(struct omq_unwrap_pool **out, stru
                                               size_t workers, omq_opened_fn *opened, void *ctx,
                                               struct omq_diag *diag);
 /* Drops what is waiting, and wipes the keys. Accepts NULL. */
-void omq_unwrap_pool_free(struct omq_unwrap_pool *unwrap_pool);
+void omq_unwrap_pool_free(struct omq_unwrap_pool *pool);
 
 /* Gives every worker the keys of these epochs, and erases all others. */
-void omq_unwrap_pool_set_keys(struct omq_unwrap_pool *unwrap_pool,
-                              const struct omq_packet_keys *keys, struct omq_epochs epochs);
+void omq_unwrap_pool_set_keys(struct omq_unwrap_pool *pool, const struct omq_packet_keys *keys,
+                              struct omq_epochs epochs);
 /* Copies a packet of at most OMQ_MAX_PACKET bytes. False if too much is waiting already. */
-bool omq_unwrap_pool_add(struct omq_unwrap_pool *unwrap_pool, const struct omq_origin *origin,
+bool omq_unwrap_pool_add(struct omq_unwrap_pool *pool, const struct omq_origin *origin,
                          struct omq_bytes packet);
-bool omq_unwrap_pool_is_idle(const struct omq_unwrap_pool *unwrap_pool);
+bool omq_unwrap_pool_is_idle(const struct omq_unwrap_pool *pool);
 
 #endif

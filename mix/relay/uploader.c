@@ -112,10 +112,7 @@ void omq_uploader_free(struct omq_uploader *uploader) {
 void omq_uploader_offer(struct omq_uploader *uploader, const struct omq_packet_keys *keys) {
     const struct omq_role_context *context = uploader->context;
     struct omq_node *node = &uploader->node;
-    node->first_epoch = keys->first_epoch;
-    node->key_count = OMQ_NODE_MAX_KEYS;
-    for (size_t i = 0; i < node->key_count; i++)
-        omq_kem_public(node->keys[i], keys->secrets[i]);
+    omq_packet_keys_list(keys, &omq_suite_standard, node);
     omq_document_sign_node(node, context->site->identity.seed, context->config->address.key);
     /* An upload under way is left to finish, or short epochs could cancel every one. */
     uploader->superseded = uploader->fetch != NULL;

@@ -2,8 +2,8 @@
 #ifndef OMQ_MIX_RELAY_UPLOADER_H
 #define OMQ_MIX_RELAY_UPLOADER_H
 
-#include "mix/relay/keys.h"
 #include "mix/role.h"
+#include "mixnet/mix/packet_keys.h"
 
 struct omq_uploader;
 

@@ -3,6 +3,7 @@
 
 #include "mix/config.h"
 #include "mixnet/mix/mix.h"
+#include "mixnet/mix/packet_keys.h"
 #include "mixnet/mix/replay.h"
 #include "tests/support/unit.h"
 
@@ -15,7 +16,8 @@ static const uint8_t secret[OMQ_KEM_LEN] = {1};
 static struct {
     struct omq_seeded seeded;
     struct omq_hop hop;
-    struct omq_hop_keys *ring;
+    struct omq_packet_keys keys;
+    struct omq_key_ring ring;
     struct omq_mix *mix;
     void *filter;
 } rig;
@@ -32,8 +34,10 @@ static int setup(void **state) {
     omq_config_defaults(omq_params_keys, &rig.hop.params);
     assert_ok(omq_params_finish(&rig.hop.params, NULL));
     rig.filter = omq_alloc(1, omq_replay_size(TAGS));
-    rig.ring = omq_hop_keys_new(&omq_suite_standard);
-    omq_hop_keys_add(rig.ring, EPOCH, secret);
+    rig.keys = (struct omq_packet_keys){OMQ_HOUR, EPOCH};
+    memcpy(rig.keys.secrets[0], secret, OMQ_KEM_LEN);
+    rig.ring.suite = &omq_suite_standard;
+    omq_key_ring_set(&rig.ring, &rig.keys, (struct omq_epochs){EPOCH, EPOCH});
     rig.mix = omq_mix_new(&rig.hop, 64 * OMQ_SMALL_PACKET);
     return 0;
 }
@@ -41,7 +45,7 @@ static int setup(void **state) {
 static int teardown(void **state) {
     (void)state;
     omq_mix_free(rig.mix);
-    omq_hop_keys_free(rig.ring);
+    omq_key_ring_clear(&rig.ring);
     free(rig.filter);
     return 0;
 }
@@ -55,7 +59,7 @@ static enum omq_err offer(uint8_t label, omq_time time, omq_time now) {
     omq_kem_public(key, secret);
     assert_ok(omq_sphinx_wrap(&omq_suite_standard, packet, sizeof packet, &path,
                               omq_seeded_rng(&seeded, label)));
-    enum omq_err err = omq_hop_keys_unwrap(rig.ring, packet, sizeof packet, &unwrapped);
+    enum omq_err err = omq_key_ring_unwrap(&rig.ring, packet, sizeof packet, &unwrapped);
     return err ? err : omq_mix_accept(rig.mix, &unwrapped, OMQ_BYTES(packet, sizeof packet), now);
 }
 
@@ -152,7 +156,7 @@ static void a_key_works_through_its_grace_and_no_longer(void **state) {
     (void)state;
     assert_ok(offer(1, end, end - 1));
     assert_int_equal(offer(2, end + 1, end), OMQ_ERR_EXPIRED);
-    omq_hop_keys_erase_before(rig.ring, omq_hop_epochs(&rig.hop.params, end).first);
+    omq_key_ring_set(&rig.ring, &rig.keys, omq_hop_epochs(&rig.hop.params, end));
     assert_int_equal(offer(3, NOW + 1, NOW), OMQ_ERR_EXPIRED);
 }
 

@@ -60,7 +60,7 @@ void omq_matcher_restore(struct omq_matcher *m, const struct omq_stored_record *
 void omq_matcher_follow(struct omq_matcher *m, const struct omq_stored_record *record);
 void omq_matcher_ready(struct omq_matcher *m, uint64_t log, uint64_t trimmed);
 
-/* Takes a request that omq_hop_keys_unwrap has opened, or says why it is dropped. */
+/* Takes a request that omq_key_ring_unwrap has opened, or says why it is dropped. */
 enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_unwrapped *unwrapped,
                                 struct omq_bytes packet, omq_time utc);
 /* Yields one reply that is due. Call until false, then wait for the deadline. */

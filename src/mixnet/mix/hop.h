@@ -1,7 +1,7 @@
-/* hop.h - what mixes and matchers share: packet keys by epoch, and the checks on each packet.
+/* hop.h - what mixes and matchers share: the checks on each packet.
  *
  * Opening a packet takes two steps, so that the costly one can run on worker threads: each thread
- * has keys of its own and unwraps; then the one thread that owns the tags admits. */
+ * unwraps with its own key ring (packet_keys.h); then the one thread that owns the tags admits. */
 #ifndef OMQ_MIXNET_MIX_HOP_H
 #define OMQ_MIXNET_MIX_HOP_H
 
@@ -11,18 +11,11 @@
 /* A packet later than this waited out an outage, and would leave with no crowd around it. */
 #define OMQ_HOP_MAX_LATE (10 * OMQ_SECOND)
 
-struct omq_hop_keys;
-
-struct omq_hop_keys *omq_hop_keys_new(const struct omq_suite *suite);
-void omq_hop_keys_free(struct omq_hop_keys *ring); /* wipes; accepts NULL */
-/* Adds an epoch's secret key, unless the ring has it. */
-void omq_hop_keys_add(struct omq_hop_keys *ring, uint32_t epoch,
-                      const uint8_t secret[static OMQ_KEM_LEN]);
-/* Wipes the keys of all earlier epochs. */
-void omq_hop_keys_erase_before(struct omq_hop_keys *ring, uint32_t epoch);
-/* Removes this hop's layer in place. OMQ_ERR_EXPIRED if the ring lacks the packet's epoch. */
-OMQ_MUST_USE enum omq_err omq_hop_keys_unwrap(struct omq_hop_keys *ring, uint8_t *packet,
-                                              size_t len, struct omq_unwrapped *out);
+/* The link that a packet came by. */
+struct omq_origin {
+    enum { OMQ_FROM_GATEWAY, OMQ_FROM_BEFORE, OMQ_FROM_AFTER } side;
+    uint8_t id[OMQ_ID_LEN];
+};
 
 /* The epochs whose keys are in use at `now`. Keys and tags from before `first` must be erased. */
 struct omq_epochs {

@@ -16,7 +16,7 @@ struct omq_mix *omq_mix_new(const struct omq_hop *hop, size_t max_queued);
 void omq_mix_free(struct omq_mix *mix); /* accepts NULL */
 void omq_mix_set_params(struct omq_mix *mix, const struct omq_params *params);
 
-/* Queues a copy of a packet that omq_hop_keys_unwrap has opened, or says why it is dropped. */
+/* Queues a copy of a packet that omq_key_ring_unwrap has opened, or says why it is dropped. */
 enum omq_err omq_mix_accept(struct omq_mix *mix, const struct omq_unwrapped *unwrapped,
                             struct omq_bytes packet, omq_time now);
 /* Yields one packet that is due. Call until false, then wait for the deadline. */

@@ -1,0 +1,31 @@
+/* world_gateway.h - the simulated gateway: a mix client, its one link, and what the broker would
+ * keep on disk. */
+#ifndef OMQ_LAB_SIM_WORLD_GATEWAY_H
+#define OMQ_LAB_SIM_WORLD_GATEWAY_H
+
+#include "base/deque.h"
+#include "lab/sim/world_node.h"
+
+struct omq_world_gateway {
+    struct omq_world_process process;
+    struct omq_mix_client *client; /* NULL while stopped */
+    struct omq_world_node *entry;  /* the mix that it has, or is making, a link to */
+    bool linked;
+    struct omq_world_link link;
+    /* What a gateway keeps on its disk. */
+    uint8_t entry_id[OMQ_ID_LEN];
+    struct omq_cursor cursor;
+    struct omq_buf lineage;
+    struct omq_outbox outbox;
+    struct omq_deque subscriptions; /* by id, less one */
+};
+
+/* The gateway is stopped. */
+void omq_world_gateway_init(struct omq_world_gateway *g, struct omq_world *w, size_t index);
+void omq_world_gateway_free(struct omq_world_gateway *g);
+void omq_world_gateway_start(struct omq_world_gateway *g);
+void omq_world_gateway_stop(struct omq_world_gateway *g);
+/* Its entry mix has stopped. */
+void omq_world_gateway_lose_link(struct omq_world_gateway *g);
+
+#endif

@@ -1,0 +1,67 @@
+#include "mixnet/mix/packet_keys.h"
+
+#include <string.h>
+
+const uint8_t *omq_packet_keys_at(const struct omq_packet_keys *keys, uint32_t epoch) {
+    if (keys->epoch_length == 0 || epoch < keys->first_epoch ||
+        epoch - keys->first_epoch >= OMQ_NODE_MAX_KEYS)
+        return NULL;
+    return keys->secrets[epoch - keys->first_epoch];
+}
+
+bool omq_packet_keys_advance(struct omq_packet_keys *keys, omq_time epoch_length,
+                             uint32_t first_epoch, struct omq_rng rng) {
+    if (keys->epoch_length == epoch_length && keys->first_epoch == first_epoch)
+        return false;
+    struct omq_packet_keys next = {epoch_length, first_epoch};
+    for (uint32_t i = 0; i < OMQ_NODE_MAX_KEYS; i++) {
+        const uint8_t *kept = omq_packet_keys_at(keys, first_epoch + i);
+        if (kept && keys->epoch_length == epoch_length)
+            memcpy(next.secrets[i], kept, OMQ_KEM_LEN);
+        else
+            omq_rng_fill(rng, next.secrets[i], OMQ_KEM_LEN);
+    }
+    *keys = next;
+    omq_wipe(&next, sizeof next);
+    return true;
+}
+
+void omq_packet_keys_list(const struct omq_packet_keys *keys, const struct omq_suite *suite,
+                          struct omq_node *node) {
+    node->first_epoch = keys->first_epoch;
+    node->key_count = OMQ_NODE_MAX_KEYS;
+    for (size_t i = 0; i < node->key_count; i++)
+        suite->kem_public(node->keys[i], keys->secrets[i]);
+}
+
+void omq_key_ring_clear(struct omq_key_ring *ring) {
+    for (size_t i = 0; i < OMQ_NODE_MAX_KEYS; i++) {
+        if (ring->keys[i])
+            ring->suite->kem_key_free(ring->keys[i]);
+        ring->keys[i] = NULL;
+    }
+}
+
+void omq_key_ring_set(struct omq_key_ring *ring, const struct omq_packet_keys *keys,
+                      struct omq_epochs epochs) {
+    OMQ_ASSERT(epochs.last - epochs.first < OMQ_NODE_MAX_KEYS);
+    omq_key_ring_clear(ring);
+    ring->first_epoch = epochs.first;
+    for (uint32_t epoch = epochs.first; epoch <= epochs.last; epoch++) {
+        const uint8_t *secret = omq_packet_keys_at(keys, epoch);
+        if (secret)
+            ring->keys[epoch - epochs.first] = ring->suite->kem_key_new(secret);
+    }
+}
+
+enum omq_err omq_key_ring_unwrap(struct omq_key_ring *ring, uint8_t *packet, size_t len,
+                                 struct omq_unwrapped *out) {
+    uint32_t epoch;
+    enum omq_err err = omq_sphinx_epoch(OMQ_BYTES(packet, len), &epoch);
+    if (err)
+        return err;
+    uint32_t index = epoch - ring->first_epoch; /* an earlier epoch wraps round, and is refused */
+    if (index >= OMQ_NODE_MAX_KEYS || !ring->keys[index])
+        return OMQ_ERR_EXPIRED;
+    return omq_sphinx_unwrap(ring->suite, ring->keys[index], packet, len, out);
+}

@@ -1,0 +1,40 @@
+/* packet_keys.h - a node's secret packet keys, one for each epoch. They are independent of each
+ * other, so erasing one makes its epoch's traffic unreadable for good. */
+#ifndef OMQ_MIXNET_MIX_PACKET_KEYS_H
+#define OMQ_MIXNET_MIX_PACKET_KEYS_H
+
+#include "directory/directory.h"
+#include "mixnet/mix/hop.h"
+
+/* A zeroed struct holds no key. */
+struct omq_packet_keys {
+    omq_time epoch_length;
+    uint32_t first_epoch;
+    uint8_t secrets[OMQ_NODE_MAX_KEYS][OMQ_KEM_LEN];
+};
+
+/* Erases the keys before an epoch and makes those that are missing. False if nothing changed. */
+bool omq_packet_keys_advance(struct omq_packet_keys *keys, omq_time epoch_length,
+                             uint32_t first_epoch, struct omq_rng rng);
+/* An epoch's secret, or NULL. */
+const uint8_t *omq_packet_keys_at(const struct omq_packet_keys *keys, uint32_t epoch);
+/* Puts the public halves in a node's directory entry. */
+void omq_packet_keys_list(const struct omq_packet_keys *keys, const struct omq_suite *suite,
+                          struct omq_node *node);
+
+/* The keys that are in use, in the form that the suite needs. Each thread has a ring of its own. */
+struct omq_key_ring {
+    const struct omq_suite *suite;
+    uint32_t first_epoch;
+    struct omq_kem_key *keys[OMQ_NODE_MAX_KEYS]; /* from `first_epoch` on */
+};
+
+/* Loads the keys of these epochs, and wipes all others. */
+void omq_key_ring_set(struct omq_key_ring *ring, const struct omq_packet_keys *keys,
+                      struct omq_epochs epochs);
+void omq_key_ring_clear(struct omq_key_ring *ring);
+/* Removes this hop's layer in place. OMQ_ERR_EXPIRED if the ring lacks the packet's epoch. */
+OMQ_MUST_USE enum omq_err omq_key_ring_unwrap(struct omq_key_ring *ring, uint8_t *packet,
+                                              size_t len, struct omq_unwrapped *out);
+
+#endif

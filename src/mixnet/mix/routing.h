@@ -1,0 +1,39 @@
+/* routing.h - a mix's place in its cascade: who may link to it, who may send it what, and where a
+ * packet may go next. Requests come from the mix before, or from gateways if this is the entry, and
+ * go to a node after. Replies retrace that path. Times are monotonic. */
+#ifndef OMQ_MIXNET_MIX_ROUTING_H
+#define OMQ_MIXNET_MIX_ROUTING_H
+
+#include "directory/directory.h"
+#include "mixnet/mix/admission.h"
+#include "mixnet/mix/hop.h"
+
+/* A zeroed struct is in no cascade, and refuses everything. The host owns and updates `admission`.
+ */
+struct omq_mix_routing {
+    size_t cascade, position; /* both count from 1 */
+    uint8_t before[OMQ_ID_LEN];
+    const struct omq_node *after[OMQ_CASCADE_MAX_MATCHERS]; /* the next mix, or the matchers */
+    size_t after_count;
+    struct omq_entry_admission *admission;
+    uint64_t turned_away, over_rate; /* gateways' links, and their requests, that it refused */
+};
+
+/* Finds the place of `me`, which is one of the directory's nodes or NULL. The directory is borrowed
+ * until the next call. */
+void omq_mix_routing_plan(struct omq_mix_routing *r, const struct omq_directory *directory,
+                          const struct omq_plan *plan, const struct omq_node *me);
+bool omq_mix_routing_is_before(const struct omq_mix_routing *r, const uint8_t *id);
+/* Whether to accept a new link, when `gateways` are linked already. */
+bool omq_mix_routing_welcome(struct omq_mix_routing *r, const struct omq_origin *from,
+                             size_t gateways, omq_time now);
+/* Whether a request is worth opening. OMQ_ERR_DENIED if that peer may not send requests here, and
+ * OMQ_ERR_LIMIT if a gateway is over its rate. */
+OMQ_MUST_USE enum omq_err omq_mix_routing_take(struct omq_mix_routing *r,
+                                               const struct omq_origin *from, omq_time now);
+/* Whether an opened packet keeps its direction and its cascade. Its sender chose the route, and
+ * could otherwise loop it, or load a cascade that never admitted it. */
+bool omq_mix_routing_allows(const struct omq_mix_routing *r, const struct omq_origin *from,
+                            const struct omq_route *route);
+
+#endif
