@@ -4,7 +4,8 @@
 
 #include "lab/report/report.h"
 #include "lab/tree/rig.h"
-#include "tree/node.h"
+#include "tree/floods.h"
+#include "tree/paths.h"
 
 #define SIDE 720
 #define MARGIN 16
@@ -139,8 +140,7 @@ static const struct omq_tree_path *find_decoy(const struct omq_rig *rig) {
     size_t subscriber = 0;
     while (!rig->subscribes[subscriber])
         subscriber++;
-    const struct omq_tree_path *own =
-        rig->swarm->nodes[subscriber].tree->subscriptions.list[0]->path;
+    const struct omq_tree_path *own = omq_swarm_own_path(rig->swarm, subscriber);
     for (size_t i = 0; own && i < rig->swarm->count; i++) {
         const struct omq_tree_path *path = omq_tree_paths_find(rig->swarm->nodes[i].tree, own->id);
         if (path && path->flood)

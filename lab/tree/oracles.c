@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "lab/tree/apps.h"
-#include "tree/node.h"
+#include "lab/tree/swarm.h"
+#include "tree/paths.h"
 
 #define PAUSE (100 * OMQ_MS) /* a hundred hops */
 #define RINGS 2
