@@ -1,6 +1,5 @@
 #include "lab/tree/apps.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static void public_key(uint8_t *key, const uint8_t *seed) {
@@ -20,7 +19,8 @@ static bool verify(const uint8_t *signature, const uint8_t *key, const char *con
     return memcmp(signature, expected, sizeof expected) == 0;
 }
 
-const struct omq_tree_signer omq_apps_signer = {public_key, sign, verify};
+const struct omq_tree_signer omq_apps_signer = {
+    .public_key = public_key, .sign = sign, .verify = verify};
 
 void omq_apps_query(struct omq_buf *out, uint64_t topic) {
     uint8_t key[OMQ_KEY_LEN] = {0};
@@ -52,83 +52,4 @@ struct omq_swarm_event omq_apps_read(const struct omq_event *event) {
     read.published = omq_reader_u64(&r);
     read.size = r.left;
     return read;
-}
-
-static void report(const struct omq_swarm_node *node, struct omq_bytes bytes,
-                   void (*hook)(void *ctx, size_t node, const struct omq_swarm_event *event)) {
-    struct omq_event event;
-    OMQ_ASSERT(omq_event_parse(&event, bytes) == OMQ_OK);
-    struct omq_swarm_event read = omq_apps_read(&event);
-    if (hook)
-        hook(node->swarm->hooks.ctx, node->index, &read);
-}
-
-static void deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) {
-    const struct omq_swarm_node *node = ctx;
-    (void)at;
-    report(node, event, node->swarm->hooks.delivered);
-}
-
-static void advanced(void *ctx, struct omq_cursor to) {
-    (void)ctx;
-    (void)to;
-}
-
-static void gap(void *ctx) {
-    ((struct omq_swarm_node *)ctx)->gaps++;
-}
-
-static void answer(void *ctx, uint64_t lookup, uint64_t position, struct omq_bytes event) {
-    const struct omq_swarm_node *node = ctx;
-    (void)lookup;
-    (void)position;
-    report(node, event, node->swarm->hooks.answer);
-}
-
-static void answered(void *ctx, uint64_t lookup, bool complete) {
-    (void)lookup;
-    ((struct omq_swarm_node *)ctx)->answered += complete;
-}
-
-struct omq_network_listener omq_apps_listener(struct omq_swarm_node *node) {
-    omq_outbox_restart(&node->outbox);
-    return (struct omq_network_listener){.ctx = node,
-                                         .deliver = deliver,
-                                         .advanced = advanced,
-                                         .gap = gap,
-                                         .answer = answer,
-                                         .answered = answered};
-}
-
-void omq_swarm_subscribe(struct omq_swarm *swarm, size_t node, uint64_t topic) {
-    const struct omq_network *network = &swarm->nodes[node].network;
-    struct omq_buf query = {0};
-    omq_apps_query(&query, topic);
-    OMQ_ASSERT(network->subscribe(network->ctx, topic + 1, omq_buf_view(&query), 0,
-                                  swarm->event_queue.now) == OMQ_OK);
-    omq_buf_free(&query);
-    omq_swarm_touch(&swarm->nodes[node]);
-}
-
-void omq_swarm_ask_retained(struct omq_swarm *swarm, size_t node, uint64_t topic) {
-    const struct omq_network *network = &swarm->nodes[node].network;
-    struct omq_buf query = {0};
-    omq_apps_query(&query, topic);
-    struct omq_lookup_request lookup = {.kind = OMQ_ASK_RETAINED, .query = omq_buf_view(&query)};
-    OMQ_ASSERT(network->ask(network->ctx, topic + 1, &lookup) == OMQ_OK);
-    omq_buf_free(&query);
-    omq_swarm_touch(&swarm->nodes[node]);
-}
-
-uint64_t omq_swarm_publish(struct omq_swarm *swarm, size_t node, struct omq_swarm_event event) {
-    struct omq_swarm_node *publisher = &swarm->nodes[node];
-    struct omq_buf bytes = {0};
-    event.number = swarm->events++;
-    event.published = swarm->event_queue.now;
-    omq_apps_submission(&bytes, &event);
-    omq_outbox_add(&publisher->outbox, omq_alloc(1, sizeof(struct omq_outbox_entry)),
-                   omq_buf_view(&bytes));
-    omq_buf_free(&bytes);
-    omq_swarm_touch(publisher);
-    return event.number;
 }

@@ -1,8 +1,17 @@
-/* apps.h - what stands in for the broker at a simulated node: queries, events and an outbox. */
+/* apps.h - the queries and events of simulated apps, and the stand-in for signatures. */
 #ifndef OMQ_LAB_TREE_APPS_H
 #define OMQ_LAB_TREE_APPS_H
 
-#include "lab/tree/swarm.h"
+#include "tree/tree.h"
+
+/* What a simulated event says. Topics are numbers. */
+struct omq_swarm_event {
+    uint64_t topic;
+    uint64_t number; /* from 0, over the whole swarm */
+    omq_time published;
+    size_t size; /* of its body, at least */
+    uint8_t flags;
+};
 
 /* Signatures that cost one hash, and that anyone could forge. */
 extern const struct omq_tree_signer omq_apps_signer;
@@ -11,7 +20,5 @@ extern const struct omq_tree_signer omq_apps_signer;
 void omq_apps_query(struct omq_buf *out, uint64_t topic);
 void omq_apps_submission(struct omq_buf *out, const struct omq_swarm_event *event);
 struct omq_swarm_event omq_apps_read(const struct omq_event *event);
-
-struct omq_network_listener omq_apps_listener(struct omq_swarm_node *node);
 
 #endif

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lab/tree/apps.h"
 #include "tree/node.h"
 
 #define HINTS 3
@@ -222,6 +221,42 @@ void omq_swarm_run(struct omq_swarm *swarm, omq_time duration) {
     omq_event_queue_run(&swarm->event_queue, swarm->event_queue.now + duration);
 }
 
+static void report(const struct omq_swarm_node *node, struct omq_bytes bytes,
+                   void (*hook)(void *ctx, size_t node, const struct omq_swarm_event *event)) {
+    struct omq_event event;
+    OMQ_ASSERT(omq_event_parse(&event, bytes) == OMQ_OK);
+    struct omq_swarm_event read = omq_apps_read(&event);
+    if (hook)
+        hook(node->swarm->hooks.ctx, node->index, &read);
+}
+
+static void deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) {
+    const struct omq_swarm_node *node = ctx;
+    (void)at;
+    report(node, event, node->swarm->hooks.delivered);
+}
+
+static void advanced(void *ctx, struct omq_cursor to) {
+    (void)ctx;
+    (void)to;
+}
+
+static void gap(void *ctx) {
+    ((struct omq_swarm_node *)ctx)->gaps++;
+}
+
+static void answer(void *ctx, uint64_t lookup, uint64_t position, struct omq_bytes event) {
+    const struct omq_swarm_node *node = ctx;
+    (void)lookup;
+    (void)position;
+    report(node, event, node->swarm->hooks.answer);
+}
+
+static void answered(void *ctx, uint64_t lookup, bool complete) {
+    (void)lookup;
+    ((struct omq_swarm_node *)ctx)->answered += complete;
+}
+
 static omq_time clock_now(void *ctx) {
     const struct omq_swarm_node *node = ctx;
     return OMQ_MAX(node->swarm->event_queue.now, node->tree->now);
@@ -237,9 +272,15 @@ void omq_swarm_start_alone(struct omq_swarm *swarm, size_t index) {
     struct omq_tree_config config = {.settings = swarm->settings,
                                      .signer = &omq_apps_signer,
                                      .rng = swarm->rng,
-                                     .clock = {clock_now, clock_utc, node},
+                                     .clock = {.now = clock_now, .utc = clock_utc, .ctx = node},
                                      .outbox = &node->outbox,
-                                     .listener = omq_apps_listener(node)};
+                                     .listener = {.ctx = node,
+                                                  .deliver = deliver,
+                                                  .advanced = advanced,
+                                                  .gap = gap,
+                                                  .answer = answer,
+                                                  .answered = answered}};
+    omq_outbox_restart(&node->outbox);
     memcpy(config.secret, node->secret, OMQ_KEY_LEN);
     node->tree = omq_tree_new(&config, swarm->event_queue.now);
     OMQ_ASSERT(omq_tree_restore_routes(node->tree, omq_buf_view(&node->routes)) == OMQ_OK);
@@ -310,6 +351,39 @@ bool omq_swarm_inject(struct omq_swarm *swarm, size_t from, size_t to,
     omq_tree_cells_queue(&peer->out, frame);
     omq_swarm_touch(&swarm->nodes[from]);
     return true;
+}
+
+void omq_swarm_subscribe(struct omq_swarm *swarm, size_t node, uint64_t topic) {
+    const struct omq_network *network = &swarm->nodes[node].network;
+    struct omq_buf query = {0};
+    omq_apps_query(&query, topic);
+    OMQ_ASSERT(network->subscribe(network->ctx, topic + 1, omq_buf_view(&query), 0,
+                                  swarm->event_queue.now) == OMQ_OK);
+    omq_buf_free(&query);
+    omq_swarm_touch(&swarm->nodes[node]);
+}
+
+void omq_swarm_ask_retained(struct omq_swarm *swarm, size_t node, uint64_t topic) {
+    const struct omq_network *network = &swarm->nodes[node].network;
+    struct omq_buf query = {0};
+    omq_apps_query(&query, topic);
+    struct omq_lookup_request lookup = {.kind = OMQ_ASK_RETAINED, .query = omq_buf_view(&query)};
+    OMQ_ASSERT(network->ask(network->ctx, topic + 1, &lookup) == OMQ_OK);
+    omq_buf_free(&query);
+    omq_swarm_touch(&swarm->nodes[node]);
+}
+
+uint64_t omq_swarm_publish(struct omq_swarm *swarm, size_t node, struct omq_swarm_event event) {
+    struct omq_swarm_node *publisher = &swarm->nodes[node];
+    struct omq_buf bytes = {0};
+    event.number = swarm->events++;
+    event.published = swarm->event_queue.now;
+    omq_apps_submission(&bytes, &event);
+    omq_outbox_add(&publisher->outbox, omq_alloc(1, sizeof(struct omq_outbox_entry)),
+                   omq_buf_view(&bytes));
+    omq_buf_free(&bytes);
+    omq_swarm_touch(publisher);
+    return event.number;
 }
 
 const struct omq_tree_path *omq_swarm_own_path(const struct omq_swarm *swarm, size_t node) {

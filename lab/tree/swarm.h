@@ -7,18 +7,9 @@
 #include "lab/sim/event_queue.h"
 #include "lab/sim/links.h"
 #include "lab/sim/seeded.h"
-#include "tree/tree.h"
+#include "lab/tree/apps.h"
 
 #define OMQ_SWARM_NOBODY SIZE_MAX
-
-/* What a simulated event says. Topics are numbers. */
-struct omq_swarm_event {
-    uint64_t topic;
-    uint64_t number; /* from 0, over the whole swarm */
-    omq_time published;
-    size_t size; /* of its body, at least */
-    uint8_t flags;
-};
 
 /* Any of these may be NULL. */
 struct omq_swarm_hooks {

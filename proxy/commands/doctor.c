@@ -91,7 +91,8 @@ static const struct omq_diag *node_problem(void *subject) {
 
 static bool check_node(struct doctor *d, const char *place, const struct omq_node *node,
                        struct probe *probe) {
-    struct omq_uplink_handler handler = {probe, ignore_packet, NULL, note_down, note_clock};
+    struct omq_uplink_handler handler = {
+        .ctx = probe, .packet = ignore_packet, .down = note_down, .clock = note_clock};
     char *step = omq_format("%s (run by %s)", place, node->operator_name);
     *probe = (struct probe){.uplink = omq_uplink_new(d->transport, NULL, node, &handler)};
     bool ok = report(d, step, await(d, node_problem, probe), "answers, with the right identity");

@@ -95,7 +95,7 @@ static bool handle(struct omq_mqtt_connection *c, struct omq_bytes bytes) {
     struct omq_mqtt_packet p;
     enum omq_mqtt_reason reason = omq_mqtt_parse(&p, bytes, c->version);
     if (c->phase == OMQ_MQTT_GREETING)
-        omq_mqtt_on_connect(c, &p, reason, (struct omq_app){c, run}, evict);
+        omq_mqtt_on_connect(c, &p, reason, (struct omq_app){.ctx = c, .wake = run}, evict);
     else if (p.type == OMQ_MQTT_CONNECT)
         omq_mqtt_end(c, OMQ_MQTT_PROTOCOL_ERROR, "a second CONNECT");
     else if (reason)

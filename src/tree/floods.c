@@ -9,7 +9,8 @@
 #define FIRST_ASK_GAP (4 * OMQ_SECOND)
 #define MAX_REQUEST_STEP 1024 /* so that nobody can use up the numbers */
 
-const struct omq_tree_signer omq_tree_ed25519 = {omq_sign_public, omq_sign, omq_sign_verify};
+const struct omq_tree_signer omq_tree_ed25519 = {
+    .public_key = omq_sign_public, .sign = omq_sign, .verify = omq_sign_verify};
 
 struct omq_tree_flood *omq_tree_floods_find(const struct omq_tree *t,
                                             const uint8_t id[static OMQ_ID_LEN]) {
