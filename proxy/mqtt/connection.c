@@ -104,7 +104,7 @@ void omq_mqtt_send_ack(struct omq_mqtt_connection *c, enum omq_mqtt_type type, u
 
 void omq_mqtt_send_pong(struct omq_mqtt_connection *c) {
     static const uint8_t pong[] = {OMQ_MQTT_PINGRESP << 4, 0};
-    /* While the disk is full it jumps the queue, so that the client waits rather than gives up. */
+    /* While the disk is full, PINGRESP skips the queue, so that the client does not time out. */
     if (c->greeted && !c->write_closed && omq_broker_status(c->server->options.broker).trouble)
         bufferevent_write(c->bev, pong, sizeof pong);
     else

@@ -40,7 +40,7 @@ static void leave_pending(struct omq_mqtt_connection *c) {
     c->server->pending_count--;
 }
 
-/* The oldest may be further up the stack, so its timer closes it. */
+/* Over the limit, the oldest is closed by its timer: a caller up the stack may be using it now. */
 static void join_pending(struct omq_mqtt_connection *c) {
     struct omq_mqtt_connection *oldest = c->server->pending;
     DL_APPEND2(c->server->pending, c, older, newer);
@@ -152,7 +152,8 @@ static bool can_read(const struct omq_mqtt_connection *c) {
            omq_mqtt_backlog(c) < 2 * omq_mqtt_max_packet(c);
 }
 
-/* The connection may be taken over before a DISCONNECT has its turn, so its will goes at once. */
+/* A parked DISCONNECT cancels the will at once, since the session may be taken over before its
+ * turn. */
 static void park(struct omq_mqtt_connection *c, struct omq_bytes packet) {
     struct omq_mqtt_packet p;
     if (packet.data[0] >> 4 == OMQ_MQTT_DISCONNECT && !omq_mqtt_parse(&p, packet, c->version) &&

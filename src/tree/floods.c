@@ -100,7 +100,8 @@ static struct omq_tree_flood *add(struct omq_tree *t, const uint8_t key[static O
     return flood;
 }
 
-/* A flood passed on at once says the same at every hop, so it gives no distance away. */
+/* A flood that is passed on at once is identical at every hop, so it does not reveal the distance
+ * to the root. */
 static void pass_on(struct omq_tree *t, const struct omq_tree_flood *flood, omq_tree_peers to) {
     struct omq_tree_frame frame = {.type = OMQ_TREE_FLOOD,
                                    .number = flood->sequence,
@@ -162,8 +163,8 @@ void omq_tree_floods_greet(struct omq_tree *t, struct omq_tree_peer *peer) {
     }
 }
 
-/* A renewal counts only from the parent. It thus follows the tree, and shows a spy no new order of
- * arrival; and a branch that was cut off unnoticed expires, to be learnt afresh. */
+/* A renewal is accepted only from the parent. It therefore follows the tree, and shows a spy no new
+ * order of arrival. A branch that was cut off unnoticed expires, and is then learnt afresh. */
 static bool is_news(const struct omq_tree_flood *flood, const struct omq_tree_peer *from,
                     const struct omq_tree_frame *frame) {
     if (!flood)
@@ -188,7 +189,8 @@ static enum omq_err on_flood(struct omq_tree *t, struct omq_tree_peer *from,
     uint8_t id[OMQ_ID_LEN];
     id_of(id, frame->lease.key);
     struct omq_tree_flood *flood = omq_tree_floods_find(t, id);
-    /* A lease too short to outlast its own flood could go round for ever. */
+    /* Ignore a short lease: it could expire while its flood still spreads, and go round for ever.
+     */
     if (frame->lease.seconds * OMQ_SECOND < RENEW_EVERY || !is_news(flood, from, frame) ||
         !omq_tree_links_charge_demand(t, from))
         return OMQ_OK;
@@ -224,7 +226,7 @@ static void request_repair(struct omq_tree *t, struct omq_tree_flood *flood, uin
     flood->requests = request;
     flood->repair_due = flood->path != NULL;
     if (flood->repair_due)
-        omq_tree_hurry(t);
+        omq_tree_housekeep_soon(t);
     omq_tree_links_send_all(t, omq_tree_links_neighbours(t) & ~omq_tree_peer_bit(from), &frame);
 }
 
@@ -252,7 +254,7 @@ void omq_tree_floods_lost(struct omq_tree *t, const struct omq_tree_peer *peer) 
     }
 }
 
-static void tend_root(struct omq_tree *t, struct omq_tree_flood *flood) {
+static void refresh_root(struct omq_tree *t, struct omq_tree_flood *flood) {
     omq_time quiet = t->now - flood->flooded_at;
     if (flood->repair_due && quiet >= REFLOOD_GAP) {
         t->counters.repairs++;
@@ -267,7 +269,7 @@ void omq_tree_floods_housekeeping(struct omq_tree *t) {
     struct omq_tree_flood *flood, *next;
     HASH_ITER(hh, t->floods.table, flood, next) {
         if (flood->path) {
-            tend_root(t, flood);
+            refresh_root(t, flood);
         } else if (t->now >= flood->expires) {
             drop(t, flood);
         } else if (omq_tree_flood_is_orphan(flood) && t->now >= flood->ask_at) {

@@ -9,7 +9,7 @@ struct visit {
     const struct omq_tree_peer *from; /* or NULL */
 };
 
-/* The ways by which an event comes. That of a HAND is the hash of the sender's address. */
+/* The `way` of an event that came in a COPY. That of a HAND is the hash of the sender's address. */
 static const uint8_t by_copy[OMQ_ID_LEN] = {1};
 
 static struct omq_tree_envelope aged(const struct visit *v) {

@@ -61,7 +61,7 @@ struct omq_tree_envelope {
 struct omq_tree_frame {
     enum omq_tree_frame_type type;
     uint8_t id[OMQ_ID_LEN];    /* of a tree, path, event or slot; or a greeting's proof */
-    uint8_t other[OMQ_ID_LEN]; /* a path's keyed choice, or the id of an offered value */
+    uint8_t other[OMQ_ID_LEN]; /* a path's subject, or the id of an offered value */
     uint32_t number;           /* a link's kind, a sequence number, a swap's version or a stage */
     uint32_t count;            /* of renewals, or of requests for repair */
     uint64_t clock;

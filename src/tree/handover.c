@@ -72,7 +72,7 @@ omq_tree_handover_next_hop(struct omq_tree *t, const uint8_t way[static OMQ_ID_L
 }
 
 static bool can_send(const struct omq_tree *t, const struct omq_tree_peer *to) {
-    return !to->doomed && omq_tree_links_has_room(t, to) &&
+    return !to->dead && omq_tree_links_has_room(t, to) &&
            t->handover.links[to->place].sent_bytes < OMQ_TREE_UNCONFIRMED_BYTES;
 }
 

@@ -11,7 +11,7 @@
 /* Past this, or after `timeout`, what a link has not confirmed goes to another neighbour. */
 #define OMQ_TREE_UNCONFIRMED_BYTES (16 * OMQ_MIB) /* bookkeeping included */
 
-/* The way by which a node's own events come. */
+/* The `way` (window.h) of a node's own events. */
 extern const uint8_t omq_tree_own_way[OMQ_ID_LEN];
 
 /* A zeroed struct is empty. */

@@ -83,7 +83,7 @@ static void report_gap(struct omq_tree *t) {
     t->counters.gaps++;
 }
 
-/* The one before an old event may have left every window, so that waiting could not help. */
+/* An old event does not wait: its predecessor may have left every window, and would never come. */
 static bool must_wait(const struct omq_tree_inbox *inbox,
                       const struct omq_tree_envelope *envelope) {
     const uint8_t *after = envelope->after;

@@ -28,7 +28,8 @@ struct omq_tree_peer *omq_tree_choice_step(const struct omq_tree *t, struct omq_
 /* Takes each of `choices` with the given chance. */
 omq_tree_peers omq_tree_choice_select(const struct omq_tree *t, struct omq_tree_choice choice,
                                       double chance, omq_tree_peers choices);
-/* A subject for others' keyed choices, of which `variant` gives as many as are needed. */
+/* Derives a subject to send to other nodes, as input to their keyed choices. Vary `variant` to get
+ * independent subjects for one choice. */
 void omq_tree_choice_derive(const struct omq_tree *t, struct omq_tree_choice choice,
                             uint32_t variant, uint8_t out[static OMQ_ID_LEN]);
 

@@ -6,7 +6,8 @@
 #define SEND_RATE (2.0 * OMQ_MIB)
 #define EAGER_ROOM (64 * OMQ_KIB)
 
-/* Under eager a node sends half of what a neighbour takes, and the burst outlasts any stall. */
+/* Under the eager pace, a node sends at half the rate that a neighbour accepts. The receiver's
+ * burst covers the cells that arrive together after a stall. */
 static const struct omq_allowance sending = {SEND_RATE, .burst = SEND_RATE / 20};
 static const struct omq_allowance hearing = {2 * SEND_RATE, .burst = 2 * SEND_RATE * 20};
 static const struct omq_allowance demands = {.rate = 500, .burst = 30000};
@@ -61,7 +62,7 @@ void omq_tree_links_remove(struct omq_tree *t, struct omq_tree_peer *peer) {
 struct omq_tree_peer *omq_tree_links_find(const struct omq_tree *t, uint64_t number) {
     struct omq_tree_peer *peer;
     OMQ_EACH_PEER(t, peer, t->links.all) {
-        if (peer->number == number && !peer->doomed)
+        if (peer->number == number && !peer->dead)
             return peer;
     }
     return NULL;
@@ -71,7 +72,7 @@ struct omq_tree_peer *omq_tree_links_to(const struct omq_tree *t,
                                         const struct omq_tree_address *address) {
     struct omq_tree_peer *peer;
     OMQ_EACH_PEER(t, peer, t->links.all) {
-        if (!peer->doomed && strcmp(peer->address.text, address->text) == 0)
+        if (!peer->dead && strcmp(peer->address.text, address->text) == 0)
             return peer;
     }
     return NULL;
@@ -81,7 +82,7 @@ omq_tree_peers omq_tree_links_open(const struct omq_tree *t, enum omq_tree_peer_
     omq_tree_peers found = 0;
     struct omq_tree_peer *peer;
     OMQ_EACH_PEER(t, peer, t->links.all) {
-        if (peer->state == OMQ_PEER_OPEN && !peer->doomed && peer->kind == kind)
+        if (peer->state == OMQ_PEER_OPEN && !peer->dead && peer->kind == kind)
             found |= omq_tree_peer_bit(peer);
     }
     return found;
@@ -93,7 +94,7 @@ omq_tree_peers omq_tree_links_neighbours(const struct omq_tree *t) {
 
 void omq_tree_links_send(struct omq_tree *t, struct omq_tree_peer *peer,
                          const struct omq_tree_frame *frame) {
-    if (peer->doomed || peer->state == OMQ_PEER_PARTING)
+    if (peer->dead || peer->state == OMQ_PEER_PARTING)
         return;
     size_t backlog = omq_tree_cells_backlog(&peer->out);
     bool is_event = frame->envelope.event.whole.len > 0;
@@ -101,7 +102,7 @@ void omq_tree_links_send(struct omq_tree *t, struct omq_tree_peer *peer,
         t->counters.dropped++;
     } else if (backlog > 2 * OMQ_TREE_MAX_BACKLOG) {
         /* Other frames cannot be dropped without leaving the two ends in disagreement. */
-        peer->doomed = true;
+        peer->dead = true;
         t->counters.expelled++;
     } else {
         omq_tree_cells_queue(&peer->out, frame);
@@ -143,7 +144,7 @@ omq_time omq_tree_beat(const struct omq_tree_settings *settings) {
 
 /* Under steady this depends on nothing but the clock, which is what hides the traffic. */
 static omq_time due(const struct omq_tree *t, const struct omq_tree_peer *peer) {
-    if (peer->doomed || peer->state == OMQ_PEER_WANTED)
+    if (peer->dead || peer->state == OMQ_PEER_WANTED)
         return 0;
     if (peer->state == OMQ_PEER_DIALLING || peer->blocked)
         return OMQ_NEVER;
@@ -169,7 +170,7 @@ static struct omq_bytes cut_cell(struct omq_tree *t, struct omq_tree_peer *peer)
 bool omq_tree_links_poll(struct omq_tree *t, struct omq_tree_action *action) {
     struct omq_tree_peer *peer;
     OMQ_EACH_PEER(t, peer, t->links.all) {
-        if (peer->doomed || due(t, peer) > t->now)
+        if (peer->dead || due(t, peer) > t->now)
             continue;
         *action = (struct omq_tree_action){.link = peer->number};
         if (peer->state == OMQ_PEER_WANTED) {

@@ -32,10 +32,10 @@ struct omq_tree_peer {
     enum omq_tree_peer_kind kind;
     enum omq_tree_peer_state state;
     struct omq_tree_address address; /* as it claims, unless we dialled */
-    uint8_t identity[OMQ_ID_LEN];    /* once it is open: see overlay.c */
+    uint8_t identity[OMQ_ID_LEN];    /* set once it is open */
     bool dialled, blocked;
     bool stalled; /* a dial that the driver does not expect to come up soon */
-    bool doomed;  /* to be removed at the next poll */
+    bool dead;    /* to be removed at the next poll */
     omq_time since, last_heard, last_sent;
     omq_time phase;      /* of its ticks: random, so that they say nothing of our clock */
     omq_time release_at; /* when to ask whether it is still needed */
@@ -68,7 +68,7 @@ struct omq_tree_peer *omq_tree_peers_pick(const struct omq_tree *t, omq_tree_pee
 struct omq_tree_peer *omq_tree_links_add(struct omq_tree *t,
                                          const struct omq_tree_address *address);
 void omq_tree_links_remove(struct omq_tree *t, struct omq_tree_peer *peer);
-/* These three pass over doomed links. */
+/* These three skip dead links. */
 struct omq_tree_peer *omq_tree_links_find(const struct omq_tree *t, uint64_t number);
 struct omq_tree_peer *omq_tree_links_to(const struct omq_tree *t,
                                         const struct omq_tree_address *address);

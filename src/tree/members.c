@@ -4,9 +4,9 @@
 
 #define MAX_DOUBLINGS 6 /* so a member that never answers is tried every one to two minutes */
 
-enum promise { CLOSE, ANSWERS, UNTRIED, ONCE_ANSWERED, NEVER_ANSWERED, PROMISES };
+enum rank { CLOSE, ANSWERS, UNTRIED, ONCE_ANSWERED, NEVER_ANSWERED, RANKS };
 
-static enum promise promise_of(const struct omq_tree_member *member) {
+static enum rank rank_of(const struct omq_tree_member *member) {
     if (member->close)
         return CLOSE;
     if (member->failures == 0)
@@ -14,16 +14,16 @@ static enum promise promise_of(const struct omq_tree_member *member) {
     return member->answered ? ONCE_ANSWERED : NEVER_ANSWERED;
 }
 
-/* Those that have ever answered go last, or gossip during an outage could replace them all. */
-static struct omq_tree_member *least_promising(struct omq_tree_members *members,
-                                               struct omq_rng rng) {
-    static const unsigned worth[PROMISES] = {
+/* Members that have ever answered are evicted last. Otherwise gossip during an outage could replace
+ * them all. */
+static struct omq_tree_member *least_useful(struct omq_tree_members *members, struct omq_rng rng) {
+    static const unsigned worth[RANKS] = {
         [NEVER_ANSWERED] = 0, [UNTRIED] = 1, [ONCE_ANSWERED] = 2, [ANSWERS] = 3, [CLOSE] = 4};
     size_t start = omq_rng_below(rng, members->len);
     struct omq_tree_member *worst = &members->list[start];
     for (size_t i = 1; i < members->len; i++) {
         struct omq_tree_member *member = &members->list[(start + i) % members->len];
-        if (worth[promise_of(member)] < worth[promise_of(worst)])
+        if (worth[rank_of(member)] < worth[rank_of(worst)])
             worst = member;
     }
     return worst;
@@ -37,7 +37,7 @@ struct omq_tree_member *omq_tree_members_add(struct omq_tree_members *members,
             return &members->list[i];
     struct omq_tree_member *member = members->len < OMQ_TREE_MAX_MEMBERS
                                          ? &members->list[members->len++]
-                                         : least_promising(members, rng);
+                                         : least_useful(members, rng);
     *member = (struct omq_tree_member){.address = *address};
     return member;
 }
@@ -51,13 +51,13 @@ void omq_tree_member_failed(struct omq_tree_member *member, omq_time now, struct
 size_t omq_tree_members_write(const struct omq_tree_members *members, struct omq_buf *out,
                               size_t limit) {
     size_t close = 0;
-    for (enum promise promise = CLOSE; promise < PROMISES; promise++) {
+    for (enum rank rank = CLOSE; rank < RANKS; rank++) {
         for (size_t i = 0; i < members->len && limit > 0; i++) {
-            if (promise_of(&members->list[i]) != promise)
+            if (rank_of(&members->list[i]) != rank)
                 continue;
             omq_buf_bytes8(out, omq_bytes_of(members->list[i].address.text));
             limit--;
-            close += promise == CLOSE;
+            close += rank == CLOSE;
         }
     }
     return close;

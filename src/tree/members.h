@@ -9,13 +9,13 @@
 
 struct omq_tree_member {
     struct omq_tree_address address;
-    bool answered;  /* a dial of ours, at some time */
+    bool answered;  /* it has answered a dial of ours */
     bool close;     /* a neighbour, which is kept while it is away */
     bool temporary; /* dialled in the place of one that was away */
     bool identified;
     uint8_t identity[OMQ_ID_LEN];
     uint16_t missed;        /* dials in a row that failed while other members answered */
-    omq_time awaited_until; /* our own walks wait for it so long */
+    omq_time awaited_until; /* until when our own walks wait for it */
     unsigned failures;
     omq_time retry_at;
 };
@@ -26,8 +26,8 @@ struct omq_tree_members {
     size_t len;
 };
 
-/* Finds or adds a member. A full list gives up the least promising one, so that gossip cannot push
- * out members that answer. The result lasts until the next call. */
+/* Finds or adds a member. A full list evicts the member that is least likely to answer, so that
+ * gossip cannot push out those that do. The result lasts until the next call. */
 struct omq_tree_member *omq_tree_members_add(struct omq_tree_members *members,
                                              const struct omq_tree_address *address,
                                              struct omq_rng rng);

@@ -37,7 +37,7 @@ void omq_tree_free(struct omq_tree *t) {
 
 void omq_tree_set_address(struct omq_tree *t, const struct omq_tree_address *address) {
     t->overlay.address = *address;
-    omq_tree_hurry(t);
+    omq_tree_housekeep_soon(t);
 }
 
 size_t omq_tree_list_members(const struct omq_tree *t, struct omq_buf *out, size_t limit) {
@@ -77,14 +77,14 @@ void omq_tree_link_up(struct omq_tree *t, uint64_t link, omq_time now) {
 void omq_tree_link_down(struct omq_tree *t, uint64_t link) {
     struct omq_tree_peer *peer = omq_tree_links_find(t, link);
     if (peer)
-        peer->doomed = true;
+        peer->dead = true;
 }
 
 void omq_tree_link_stalled(struct omq_tree *t, uint64_t link) {
     struct omq_tree_peer *peer = omq_tree_links_find(t, link);
     if (peer) {
         peer->stalled = true;
-        omq_tree_hurry(t);
+        omq_tree_housekeep_soon(t);
     }
 }
 
@@ -119,7 +119,7 @@ static enum omq_err take_cell(struct omq_tree *t, struct omq_tree_peer *peer,
     if (!omq_tree_links_charge_cell(t, peer, cell.len))
         return OMQ_ERR_LIMIT;
     enum omq_err err = omq_tree_cells_join(&peer->in, cell);
-    while (err == OMQ_OK && !peer->doomed && peer->state != OMQ_PEER_PARTING) {
+    while (err == OMQ_OK && !peer->dead && peer->state != OMQ_PEER_PARTING) {
         err = omq_tree_cells_take(&peer->in, &frame);
         if (err == OMQ_ERR_NOT_FOUND)
             return OMQ_OK;
@@ -138,17 +138,17 @@ enum omq_err omq_tree_receive(struct omq_tree *t, uint64_t link, struct omq_byte
     peer->last_heard = t->now;
     enum omq_err err = take_cell(t, peer, cell);
     if (err != OMQ_OK) {
-        peer->doomed = true;
+        peer->dead = true;
         t->counters.expelled++;
     }
     return err;
 }
 
 /* Links go only here, so that no other code has one freed under it. */
-static bool remove_doomed(struct omq_tree *t, struct omq_tree_action *action) {
+static bool remove_dead(struct omq_tree *t, struct omq_tree_action *action) {
     struct omq_tree_peer *peer;
     OMQ_EACH_PEER(t, peer, t->links.all) {
-        if (!peer->doomed)
+        if (!peer->dead)
             continue;
         *action = (struct omq_tree_action){.kind = OMQ_TREE_HANG_UP, .link = peer->number};
         omq_tree_overlay_lost(t, peer);
@@ -158,7 +158,7 @@ static bool remove_doomed(struct omq_tree *t, struct omq_tree_action *action) {
         omq_tree_handover_lost(t, peer);
         omq_tree_retained_lost(t, peer);
         omq_tree_links_remove(t, peer);
-        omq_tree_hurry(t);
+        omq_tree_housekeep_soon(t);
         return true;
     }
     return false;
@@ -177,7 +177,7 @@ static void do_housekeeping(struct omq_tree *t) {
 
 bool omq_tree_poll(struct omq_tree *t, struct omq_tree_action *action, omq_time now) {
     t->now = OMQ_MAX(t->now, now);
-    if (remove_doomed(t, action))
+    if (remove_dead(t, action))
         return true;
     t->woken = false;
     if (t->now >= t->next_housekeeping)

@@ -47,7 +47,7 @@ static inline omq_time omq_tree_utc(const struct omq_tree *t) {
 }
 
 /* Brings the next round of housekeeping forward, since there is something for it to do. */
-static inline void omq_tree_hurry(struct omq_tree *t) {
+static inline void omq_tree_housekeep_soon(struct omq_tree *t) {
     t->next_housekeeping = omq_time_min(t->next_housekeeping, t->now + 100 * OMQ_MS);
 }
 

@@ -7,11 +7,11 @@
 #define GOSSIP_SIZE 12
 #define GOSSIP_EVERY (30 * OMQ_SECOND)
 #define VISIT_EVERY (5 * OMQ_MINUTE)
-#define TRIAL (20 * OMQ_SECOND)         /* before a visit or a side link is asked to end */
-#define DIAL_PATIENCE (10 * OMQ_SECOND) /* before another member is dialled as well */
+#define TRIAL (20 * OMQ_SECOND)     /* before a visit or a side link is asked to end */
+#define SLOW_DIAL (10 * OMQ_SECOND) /* before another member is dialled as well */
 #define DIAL_TIMEOUT (90 * OMQ_SECOND)
 #define MAX_DIALS 8
-#define LOYALTY 1000 /* failed dials, about a day's worth, after which a neighbour is given up */
+#define MAX_MISSED 1000 /* failed dials, about a day's worth, before a neighbour is given up */
 
 static size_t most_neighbours(const struct omq_tree *t) {
     return OMQ_MIN(3 * t->config.settings.neighbours, OMQ_TREE_MAX_NEIGHBOURS);
@@ -67,7 +67,7 @@ void omq_tree_learn(struct omq_tree *t, struct omq_bytes members, size_t neighbo
     struct omq_tree_address address;
     for (size_t i = 0; omq_tree_address_next(&list, &address); i++)
         member_at(t, &address)->close |= i < neighbours;
-    omq_tree_hurry(t);
+    omq_tree_housekeep_soon(t);
 }
 
 static void hash_id(uint8_t out[static OMQ_ID_LEN], const uint8_t id[static OMQ_ID_LEN],
@@ -77,8 +77,9 @@ static void hash_id(uint8_t out[static OMQ_ID_LEN], const uint8_t id[static OMQ_
     memcpy(out, hash, OMQ_ID_LEN);
 }
 
-/* A caller's address is only a claim, so a node has a password for each address. It tells that to
- * the address when it dials it, and to a caller only its hash. Either gives the same identity. */
+/* Anyone can claim an address, so a node derives a password for each peer's address. It sends the
+ * password when it dials that address, but only its hash to a caller, who is unproven. The peer
+ * gets the same identity from either. */
 static void identify(uint8_t identity[static OMQ_ID_LEN], const struct omq_tree_frame *hello,
                      const struct omq_tree_address *address, bool dialled) {
     memcpy(identity, hello->id, OMQ_ID_LEN);
@@ -168,7 +169,7 @@ static void keep_neighbour(struct omq_tree *t, const struct omq_tree_peer *peer)
         worst->close = false;
 }
 
-/* While no member answered the fault was likely ours, so every neighbour is tried afresh. */
+/* If no member could be reached, the fault was likely ours, so every back-off is reset. */
 static void come_online(struct omq_tree *t) {
     t->links.linked_at = t->now;
     for (size_t i = 0; i < t->members.len; i++) {
@@ -228,7 +229,7 @@ static bool may_join(struct omq_tree *t, const struct omq_tree_peer *caller,
             : t->now - rival->since < TRIAL ||
                   !omq_secret_equal(rival->identity, caller->identity, OMQ_ID_LEN))
         return false;
-    rival->doomed = true;
+    rival->dead = true;
     return true;
 }
 
@@ -277,7 +278,7 @@ enum omq_err omq_tree_overlay_receive(struct omq_tree *t, struct omq_tree_peer *
     case OMQ_TREE_MEMBERS:
         while (omq_tree_address_next(&list, &address) && omq_tree_links_charge_demand(t, from))
             hear_of(t, &address);
-        omq_tree_hurry(t);
+        omq_tree_housekeep_soon(t);
         break;
     case OMQ_TREE_RELEASE:
         if (from->state == OMQ_PEER_OPEN && !is_needed(t, from))
@@ -286,7 +287,7 @@ enum omq_err omq_tree_overlay_receive(struct omq_tree *t, struct omq_tree_peer *
     default:
         if (from->state == OMQ_PEER_OPEN && from->kind == OMQ_PEER_OVERLAY)
             member_at(t, &from->address)->close = false;
-        from->doomed = true;
+        from->dead = true;
     }
     return OMQ_OK;
 }
@@ -303,7 +304,7 @@ void omq_tree_overlay_lost(struct omq_tree *t, const struct omq_tree_peer *peer)
     if (!is_away(t, member))
         return;
     omq_tree_member_failed(member, t->now, t->config.rng);
-    if (member->close && omq_tree_links_neighbours(t) && ++member->missed >= LOYALTY)
+    if (member->close && omq_tree_links_neighbours(t) && ++member->missed >= MAX_MISSED)
         member->close = false;
 }
 
@@ -325,12 +326,13 @@ static bool dial_someone(struct omq_tree *t, enum omq_tree_peer_kind kind, bool 
     return choice && omq_tree_overlay_dial(t, &choice->address, kind);
 }
 
-/* We chose a member if we ever dialled it, whichever of us dialled the present link. */
+/* A member counts as our choice if it ever answered our dial, whoever dialled the present link. */
 static bool is_chosen(struct omq_tree *t, const struct omq_tree_peer *peer) {
     return peer->dialled || member_at(t, &peer->address)->answered;
 }
 
-/* Or links would only ever be added, until no member had room for a newcomer. */
+/* Closes a link that was dialled to replace an absent neighbour, once it is spare. Otherwise links
+ * would only ever be added, until no member had room for a newcomer. */
 static void drop_temporary(struct omq_tree *t) {
     omq_tree_peers open = omq_tree_links_open(t, OMQ_PEER_OVERLAY);
     struct omq_tree_peer *peer, *spare = NULL;
@@ -355,9 +357,9 @@ static void keep_degree(struct omq_tree *t) {
     OMQ_EACH_PEER(t, peer, t->links.all) {
         bool dialling = peer->dialled && peer->state < OMQ_PEER_OPEN;
         dials += dialling;
-        if (peer->doomed || peer->kind != OMQ_PEER_OVERLAY)
+        if (peer->dead || peer->kind != OMQ_PEER_OVERLAY)
             continue;
-        if (peer->state == OMQ_PEER_OPEN || (dialling && t->now - peer->since < DIAL_PATIENCE)) {
+        if (peer->state == OMQ_PEER_OPEN || (dialling && t->now - peer->since < SLOW_DIAL)) {
             links++;
             dialled += is_chosen(t, peer);
         }
@@ -370,12 +372,12 @@ static void keep_degree(struct omq_tree *t) {
     }
 }
 
-static void tend(struct omq_tree *t, struct omq_tree_peer *peer) {
+static void check_link(struct omq_tree *t, struct omq_tree_peer *peer) {
     omq_time age = t->now - peer->since, timeout = t->config.settings.timeout;
     if (peer->state <= OMQ_PEER_DIALLING)
-        peer->doomed = peer->doomed || age > DIAL_TIMEOUT;
+        peer->dead = peer->dead || age > DIAL_TIMEOUT;
     else if (t->now - peer->last_heard > timeout || (peer->state != OMQ_PEER_OPEN && age > timeout))
-        peer->doomed = true;
+        peer->dead = true;
     if (peer->state != OMQ_PEER_OPEN || peer->kind == OMQ_PEER_OVERLAY)
         return;
     if (peer->kind == OMQ_PEER_VISIT && age > 3 * TRIAL) {
@@ -402,7 +404,7 @@ void omq_tree_overlay_housekeeping(struct omq_tree *t) {
     if (t->overlay.address.text[0] == '\0')
         return;
     OMQ_EACH_PEER(t, peer, t->links.all) {
-        tend(t, peer);
+        check_link(t, peer);
     }
     keep_degree(t);
     drop_temporary(t);

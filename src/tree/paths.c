@@ -4,8 +4,8 @@
 #include "tree/keyed_choice.h"
 #include "tree/node.h"
 
-#define LASTING OMQ_MINUTE    /* a path that lives this long was not a failure */
-#define FAILURES_PER_CHOICE 4 /* after which another route is tried, at the price of a new leak */
+#define STABLE_TIME OMQ_MINUTE /* a path that lives this long was not a failure */
+#define FAILURES_PER_CHOICE 4  /* after which another route is tried, at the price of a new leak */
 #define FAILURES_PER_GUARD (3 * FAILURES_PER_CHOICE)
 #define FIRST_WAIT (250 * OMQ_MS)
 #define MAX_DOUBLINGS 5
@@ -32,30 +32,30 @@ struct omq_tree_frame omq_tree_path_frame(enum omq_tree_frame_type type,
 }
 
 static struct omq_tree_path *add(struct omq_tree *t, const uint8_t id[static OMQ_ID_LEN],
-                                 const uint8_t choice[static OMQ_ID_LEN], struct omq_bytes query) {
+                                 const uint8_t subject[static OMQ_ID_LEN], struct omq_bytes query) {
     struct omq_tree_path *path = omq_alloc(1, sizeof *path);
     memcpy(path->id, id, OMQ_ID_LEN);
-    memcpy(path->choice, choice, OMQ_ID_LEN);
+    memcpy(path->subject, subject, OMQ_ID_LEN);
     omq_buf_put(&path->query, query.data, query.len);
     HASH_ADD(hh, t->paths.table, id, OMQ_ID_LEN, path);
     return path;
 }
 
 static void drop(struct omq_tree *t, struct omq_tree_path *path) {
-    if (path->sponsor)
-        t->paths.sponsored[path->sponsor->place]--;
+    if (path->inviter)
+        t->paths.per_inviter[path->inviter->place]--;
     HASH_DEL(t->paths.table, path);
     omq_buf_free(&path->query);
     free(path);
 }
 
 static void schedule_walk(struct omq_tree *t, struct omq_tree_subscriber *sub) {
-    sub->failures = t->now - sub->walk_at < LASTING ? sub->failures + 1 : 0;
+    sub->failures = t->now - sub->walk_at < STABLE_TIME ? sub->failures + 1 : 0;
     omq_time wait = FIRST_WAIT << OMQ_MIN(sub->failures, MAX_DOUBLINGS);
     sub->path = NULL;
     sub->walk_at = t->now + omq_rng_below(t->config.rng, wait);
     t->counters.rebuilds++;
-    omq_tree_hurry(t);
+    omq_tree_housekeep_soon(t);
 }
 
 void omq_tree_paths_close(struct omq_tree *t, struct omq_tree_path *path,
@@ -69,7 +69,7 @@ void omq_tree_paths_close(struct omq_tree *t, struct omq_tree_path *path,
     drop(t, path);
 }
 
-/* A link that a swap has asked to join may become an edge and then go again with the swap. */
+/* Leaves out links that a swap has asked to join: a failed swap would remove such an edge again. */
 static omq_tree_peers untried(const struct omq_tree *t, const struct omq_tree_path *path) {
     return omq_tree_links_open(t, OMQ_PEER_OVERLAY) &
            ~(path->edges | path->tried | path->swap.asked);
@@ -78,7 +78,7 @@ static omq_tree_peers untried(const struct omq_tree *t, const struct omq_tree_pa
 static void invite(struct omq_tree *t, struct omq_tree_path *path, enum omq_tree_frame_type type,
                    omq_tree_peers whom) {
     struct omq_tree_frame frame = omq_tree_path_frame(type, path->id);
-    memcpy(frame.other, path->choice, OMQ_ID_LEN);
+    memcpy(frame.other, path->subject, OMQ_ID_LEN);
     frame.query = omq_buf_view(&path->query);
     omq_tree_links_send_all(t, whom, &frame);
     path->edges |= whom;
@@ -87,7 +87,7 @@ static void invite(struct omq_tree *t, struct omq_tree_path *path, enum omq_tree
 }
 
 static bool walk_on(struct omq_tree *t, struct omq_tree_path *path, double go_on) {
-    struct omq_tree_choice choice = {OMQ_CHOICE_WALK, OMQ_BYTES(path->choice, OMQ_ID_LEN)};
+    struct omq_tree_choice choice = {OMQ_CHOICE_WALK, OMQ_BYTES(path->subject, OMQ_ID_LEN)};
     omq_tree_peers choices = untried(t, path);
     path->ahead = omq_tree_peer_bit(path->sub ? omq_tree_routes_guard(t, OMQ_ROUTE_PATHS, choices)
                                               : omq_tree_routes_step(t, choice, go_on, choices));
@@ -95,10 +95,11 @@ static bool walk_on(struct omq_tree *t, struct omq_tree_path *path, double go_on
     return path->ahead != 0;
 }
 
-/* The subscriber always takes one: with none, it would be the walk's only node with one edge. */
+/* The subscriber always recruits one cover node. Otherwise it would be the only node on the walk
+ * with a single edge, which would give it away. */
 static void recruit(struct omq_tree *t, struct omq_tree_path *path) {
     const struct omq_tree_settings *settings = &t->config.settings;
-    struct omq_tree_choice choice = {OMQ_CHOICE_COVER, OMQ_BYTES(path->choice, OMQ_ID_LEN)};
+    struct omq_tree_choice choice = {OMQ_CHOICE_COVER, OMQ_BYTES(path->subject, OMQ_ID_LEN)};
     omq_tree_peers whom = 0;
     if (settings->cover > 0)
         whom = omq_tree_choice_select(t, choice, settings->cover, untried(t, path));
@@ -109,14 +110,14 @@ static void recruit(struct omq_tree *t, struct omq_tree_path *path) {
 
 void omq_tree_paths_start(struct omq_tree *t, struct omq_tree_subscriber *sub,
                           struct omq_bytes query) {
-    uint8_t id[OMQ_ID_LEN], choice[OMQ_ID_LEN];
+    uint8_t id[OMQ_ID_LEN], subject[OMQ_ID_LEN];
     sub->walk_at = t->now;
     if (!omq_tree_routes_is_ready(t, OMQ_ROUTE_PATHS))
         return;
     omq_tree_choice_derive(t, (struct omq_tree_choice){OMQ_CHOICE_PATH, query},
-                           sub->failures / FAILURES_PER_CHOICE, choice);
+                           sub->failures / FAILURES_PER_CHOICE, subject);
     omq_rng_fill(t->config.rng, id, sizeof id);
-    struct omq_tree_path *path = sub->path = add(t, id, choice, query);
+    struct omq_tree_path *path = sub->path = add(t, id, subject, query);
     path->sub = sub;
     unsigned skip = sub->failures / FAILURES_PER_GUARD % OMQ_TREE_ROUTE_HOPS;
     for (; skip > 0 && omq_tree_peers_count(untried(t, path)) > 1; skip--)
@@ -132,7 +133,7 @@ void omq_tree_paths_start(struct omq_tree *t, struct omq_tree_subscriber *sub,
 static void on_invitation(struct omq_tree *t, struct omq_tree_peer *from,
                           const struct omq_tree_frame *frame) {
     if (omq_tree_paths_find(t, frame->id) || HASH_COUNT(t->paths.table) >= OMQ_TREE_MAX_PATHS ||
-        t->paths.sponsored[from->place] >= OMQ_TREE_MAX_PATHS_PER_LINK ||
+        t->paths.per_inviter[from->place] >= OMQ_TREE_MAX_PATHS_PER_LINK ||
         !omq_tree_links_charge_demand(t, from)) {
         struct omq_tree_frame refusal = omq_tree_path_frame(OMQ_TREE_REFUSE, frame->id);
         omq_tree_links_send(t, from, &refusal);
@@ -140,8 +141,8 @@ static void on_invitation(struct omq_tree *t, struct omq_tree_peer *from,
     }
     struct omq_tree_path *path = add(t, frame->id, frame->other, frame->query);
     path->edges = omq_tree_peer_bit(from);
-    path->sponsor = from;
-    t->paths.sponsored[from->place]++;
+    path->inviter = from;
+    t->paths.per_inviter[from->place]++;
     if (frame->type == OMQ_TREE_WALK && !walk_on(t, path, t->config.settings.decoy))
         path->flood = omq_tree_floods_start(t, omq_buf_view(&path->query), path);
     recruit(t, path);
@@ -178,9 +179,9 @@ enum omq_err omq_tree_paths_receive(struct omq_tree *t, struct omq_tree_peer *fr
 bool omq_tree_path_survives(struct omq_tree *t, struct omq_tree_path *path,
                             const struct omq_tree_peer *lost) {
     path->tried &= ~omq_tree_peer_bit(lost);
-    if (path->sponsor == lost) {
-        t->paths.sponsored[lost->place]--;
-        path->sponsor = NULL;
+    if (path->inviter == lost) {
+        t->paths.per_inviter[lost->place]--;
+        path->inviter = NULL;
     }
     if (!(path->edges & omq_tree_peer_bit(lost)))
         return true;

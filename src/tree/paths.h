@@ -42,13 +42,13 @@ struct omq_tree_swap {
 /* A path, as one of its nodes knows it. */
 struct omq_tree_path {
     uint8_t id[OMQ_ID_LEN];
-    uint8_t choice[OMQ_ID_LEN]; /* the same each time that it is built */
-    struct omq_buf query;       /* known on the walk only */
+    uint8_t subject[OMQ_ID_LEN]; /* of keyed choices, so that a rebuilt path goes the same way */
+    struct omq_buf query;        /* known on the walk only */
     omq_tree_peers edges;
     omq_tree_peers invited; /* edges that may yet refuse */
     omq_tree_peers tried;
     omq_tree_peers ahead;            /* the edge by which the walk went on, if any */
-    struct omq_tree_peer *sponsor;   /* whose limit it counts against */
+    struct omq_tree_peer *inviter;   /* whose per-link limit the path counts against */
     struct omq_tree_flood *flood;    /* at the decoy */
     struct omq_tree_subscriber *sub; /* at the subscriber */
     struct omq_tree_swap swap;
@@ -57,7 +57,7 @@ struct omq_tree_path {
 
 struct omq_tree_paths {
     struct omq_tree_path *table;
-    size_t sponsored[OMQ_TREE_MAX_LINKS];
+    size_t per_inviter[OMQ_TREE_MAX_LINKS];
 };
 
 struct omq_tree_path *omq_tree_paths_find(const struct omq_tree *t,

@@ -5,7 +5,8 @@
 
 #define MAX_TAILS 65536
 
-/* Our last event with one set of tokens. Whoever matches the next one matched this one too. */
+/* Our last event with a given set of tokens. The next such event names it as its predecessor, which
+ * is safe because any subscriber that matches one matches both. */
 struct omq_tree_topic_tail {
     uint8_t tokens[OMQ_HASH_LEN];
     uint8_t ref[OMQ_ID_LEN];
@@ -56,7 +57,7 @@ static bool take_next(struct omq_tree *t, struct omq_tree_peer *to) {
         return true;
     }
     if (envelope.event.flags & OMQ_EVENT_RETAIN)
-        omq_tree_retained_tick(t, &envelope, submission, &stamped);
+        omq_tree_retained_set_clock(t, &envelope, submission, &stamped);
     /* A move is no new event: none waits for it, and it comes back to us as it spreads. */
     if (!omq_event_move(&envelope.event, NULL)) {
         omq_tree_envelope_ref(ref, &envelope);

@@ -23,7 +23,8 @@ static uint64_t clock_at(omq_time when) {
     return when / OMQ_MINUTE << COUNTER_BITS;
 }
 
-/* It rises all through the minute, so that there is room for a write after one at the limit. */
+/* The limit rises within each minute, so that a write at the limit can still be followed by
+ * another. */
 static uint64_t clock_limit(omq_time now) {
     return clock_at(now) + clock_at(MAX_AHEAD) + (now % OMQ_MINUTE << COUNTER_BITS) / OMQ_MINUTE;
 }
@@ -60,7 +61,8 @@ static bool is_rotating(const struct omq_tree *t) {
     return oldest < current;
 }
 
-/* What the limits are multiplied by. A rotation record must fit even in a full table. */
+/* Returns the factor on the table's limits. They are doubled during a rotation, and for a rotation
+ * record, which must fit even in a full table. */
 static size_t scale_for(const struct omq_tree *t, const struct omq_event *event) {
     return is_rotating(t) || event->generation == 0 || omq_event_move(event, NULL) ? 2 : 1;
 }
@@ -126,14 +128,14 @@ bool omq_tree_retained_is_outdated(struct omq_tree *t, const struct omq_event *e
            judge->is_outdated(judge->ctx, event, find_shared, &t->retained);
 }
 
-/* A clock from another slot, or from a value that only a subscriber got, would be a mark by which
- * its sender could know this node's writes.
+/* The clock follows only this slot's shared value. One taken from another slot, or from a value
+ * that only a subscriber got, would let that value's sender recognise this node's writes.
  *
- * A write that is sent again after a rotation must beat the value that is moved, whose clock is 0,
- * and lose to any write made since. Among themselves such writes go by their first attempts, which
- * in this mode are placed by the second of their publishing. */
-void omq_tree_retained_tick(struct omq_tree *t, struct omq_tree_envelope *envelope,
-                            struct omq_bytes submission, struct omq_buf *storage) {
+ * A write that is sent again after a rotation must beat the moved value, whose clock is 0, and lose
+ * to any write made since. Such writes are ordered among themselves by the position of their first
+ * attempt, which in tree mode is the second in which they were published. */
+void omq_tree_retained_set_clock(struct omq_tree *t, struct omq_tree_envelope *envelope,
+                                 struct omq_bytes submission, struct omq_buf *storage) {
     const struct omq_tree_judge *judge = &t->config.judge;
     struct omq_attempt attempts[OMQ_EVENT_MAX_ATTEMPTS];
     if (omq_event_move(&envelope->event, NULL))
@@ -211,7 +213,8 @@ static bool fits(size_t used, const struct omq_tree_value *replaced, const struc
            used - freed + event->whole.len <= scale * OMQ_TREE_RETAINED_BYTES;
 }
 
-/* Own values give way to a new shared one: that of its slot if it is no newer, and all for room. */
+/* Makes way for a new shared value: drops the slot's own value unless that is newer, and drops
+ * every own value if the table is over its limit. */
 static void displace_own(struct omq_tree *t, struct omq_tree_slot *slot) {
     struct omq_tree_retained *r = &t->retained;
     struct omq_tree_envelope own = slot->own.envelope;
@@ -311,15 +314,15 @@ static void drop_moved_generations(struct omq_tree *t) {
     }
 }
 
-static void owe(struct omq_tree *t, struct omq_tree_slot *slot, omq_tree_peers *debt,
-                omq_tree_peers whom) {
+static void enqueue(struct omq_tree *t, struct omq_tree_slot *slot, omq_tree_peers *pending,
+                    omq_tree_peers whom) {
     struct omq_tree_peer *peer;
     if (size_of(&slot->shared) == 0)
         return;
     OMQ_EACH_PEER(t, peer, whom & ~(slot->to_offer | slot->to_send)) {
-        omq_deque_push(&t->retained.owed[peer->place], slot);
+        omq_deque_push(&t->retained.queued[peer->place], slot);
     }
-    *debt |= whom;
+    *pending |= whom;
 }
 
 const struct omq_tree_value *omq_tree_retained_spread(struct omq_tree *t,
@@ -330,16 +333,16 @@ const struct omq_tree_value *omq_tree_retained_spread(struct omq_tree *t,
     omq_tree_retained_finish_move(t, &envelope->event);
     if (!slot)
         return NULL;
-    owe(t, slot, &slot->to_offer, omq_tree_links_neighbours(t) & ~omq_tree_peer_bit(from));
+    enqueue(t, slot, &slot->to_offer, omq_tree_links_neighbours(t) & ~omq_tree_peer_bit(from));
     /* A new neighbour may be about to ask for the source, and would end up with neither. */
     if (omq_event_move(&envelope->event, NULL))
-        owe(t, slot, &slot->to_send, t->retained.syncing & ~omq_tree_peer_bit(from));
+        enqueue(t, slot, &slot->to_send, t->retained.syncing & ~omq_tree_peer_bit(from));
     return &slot->shared;
 }
 
 void omq_tree_retained_greet(struct omq_tree *t, const struct omq_tree_peer *peer) {
     for (struct omq_tree_slot *slot = t->retained.slots; slot; slot = slot->hh.next)
-        owe(t, slot, &slot->to_offer, omq_tree_peer_bit(peer));
+        enqueue(t, slot, &slot->to_offer, omq_tree_peer_bit(peer));
     t->retained.offering |= omq_tree_peer_bit(peer);
     t->retained.syncing |= omq_tree_peer_bit(peer);
 }
@@ -373,7 +376,7 @@ enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer 
         on_sync(t, from, frame->number);
     } else if (frame->type == OMQ_TREE_WANT) {
         if (slot)
-            owe(t, slot, &slot->to_send, omq_tree_peer_bit(from));
+            enqueue(t, slot, &slot->to_send, omq_tree_peer_bit(from));
     } else if (!slot || is_worth_asking(t, frame, &slot->shared)) {
         struct omq_tree_frame want = {.type = OMQ_TREE_WANT};
         memcpy(want.id, frame->id, OMQ_ID_LEN);
@@ -382,7 +385,7 @@ enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer 
     return OMQ_OK;
 }
 
-static void pay(struct omq_tree *t, struct omq_tree_slot *slot, struct omq_tree_peer *peer) {
+static void send_slot(struct omq_tree *t, struct omq_tree_slot *slot, struct omq_tree_peer *peer) {
     const struct omq_tree_value *value = &slot->shared;
     struct omq_tree_frame frame = {.type = OMQ_TREE_OFFER, .clock = value->envelope.clock};
     memcpy(frame.id, slot->id, OMQ_ID_LEN);
@@ -399,28 +402,28 @@ static void pay(struct omq_tree *t, struct omq_tree_slot *slot, struct omq_tree_
 
 void omq_tree_retained_work(struct omq_tree *t) {
     struct omq_tree_retained *r = &t->retained;
-    omq_tree_peers settled = 0;
+    omq_tree_peers drained = 0;
     struct omq_tree_peer *peer;
     drop_moved_generations(t);
     OMQ_EACH_PEER(t, peer, t->links.all) {
-        struct omq_deque *owed = &r->owed[peer->place];
-        while (owed->len > 0 && omq_tree_links_has_room(t, peer))
-            pay(t, omq_deque_pop(owed), peer);
-        if (owed->len == 0)
-            settled |= omq_tree_peer_bit(peer);
+        struct omq_deque *queued = &r->queued[peer->place];
+        while (queued->len > 0 && omq_tree_links_has_room(t, peer))
+            send_slot(t, omq_deque_pop(queued), peer);
+        if (queued->len == 0)
+            drained |= omq_tree_peer_bit(peer);
     }
-    if (settled & (r->offering | r->sending)) {
-        say_stage(t, settled & r->offering, ALL_OFFERED);
-        say_stage(t, settled & r->sending, ALL_SENT);
-        r->syncing &= ~(settled & r->sending);
-        r->offering &= ~settled;
-        r->sending &= ~settled;
+    if (drained & (r->offering | r->sending)) {
+        say_stage(t, drained & r->offering, ALL_OFFERED);
+        say_stage(t, drained & r->sending, ALL_SENT);
+        r->syncing &= ~(drained & r->sending);
+        r->offering &= ~drained;
+        r->sending &= ~drained;
     }
 }
 
 void omq_tree_retained_lost(struct omq_tree *t, const struct omq_tree_peer *peer) {
     struct omq_tree_retained *r = &t->retained;
-    for (struct omq_tree_slot *slot; (slot = omq_deque_pop(&r->owed[peer->place])) != NULL;) {
+    for (struct omq_tree_slot *slot; (slot = omq_deque_pop(&r->queued[peer->place])) != NULL;) {
         slot->to_offer &= ~omq_tree_peer_bit(peer);
         slot->to_send &= ~omq_tree_peer_bit(peer);
     }
@@ -438,5 +441,5 @@ void omq_tree_retained_free(struct omq_tree *t) {
         forget_write(r, r->writes);
     omq_deque_free(&r->all);
     for (size_t place = 0; place < OMQ_TREE_MAX_LINKS; place++)
-        omq_deque_free(&r->owed[place]);
+        omq_deque_free(&r->queued[place]);
 }

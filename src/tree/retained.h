@@ -34,7 +34,7 @@ struct omq_tree_retained {
     size_t shared, erased; /* slots with a shared value; and those in which it is an erasure */
     size_t shared_bytes, own_bytes;
     struct omq_tree_write *writes; /* the slots that this node wrote lately, oldest first */
-    struct omq_deque owed[OMQ_TREE_MAX_LINKS]; /* slots with a bit set for each link */
+    struct omq_deque queued[OMQ_TREE_MAX_LINKS]; /* for each link, the slots to offer or send */
     /* Links that are to be told when all is offered, and when all that they want is sent. */
     omq_tree_peers offering, sending;
     omq_tree_peers syncing; /* that have not yet been told that all is sent */
@@ -44,8 +44,8 @@ struct omq_tree_retained {
 
 /* Gives the envelope of a retained submission of our own its clock. If the judge stamps the event,
  * the envelope then points into `storage`. */
-void omq_tree_retained_tick(struct omq_tree *t, struct omq_tree_envelope *envelope,
-                            struct omq_bytes submission, struct omq_buf *storage);
+void omq_tree_retained_set_clock(struct omq_tree *t, struct omq_tree_envelope *envelope,
+                                 struct omq_bytes submission, struct omq_buf *storage);
 /* True for a resent write of our own that need not go: it spread, and was written over, before the
  * rotation. */
 bool omq_tree_retained_is_outdated(struct omq_tree *t, const struct omq_event *event,
@@ -64,8 +64,8 @@ const struct omq_tree_value *omq_tree_retained_spread(struct omq_tree *t,
 void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_envelope *envelope);
 /* The newest value known, or NULL if the slot is empty. */
 const struct omq_tree_value *omq_tree_slot_value(const struct omq_tree_slot *slot);
-/* The same for an answer, in which an erasure counts while it may hide a value that has not moved.
- */
+/* The same for a lookup. During a rotation it also returns an erasure, which may hide a value that
+ * has not moved yet. */
 const struct omq_tree_value *omq_tree_retained_answer(const struct omq_tree *t,
                                                       const struct omq_tree_slot *slot);
 
@@ -73,7 +73,7 @@ void omq_tree_retained_greet(struct omq_tree *t, const struct omq_tree_peer *pee
 /* OFFER, WANT and SYNC. */
 enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer *from,
                                        const struct omq_tree_frame *frame);
-/* Sends what is owed on links that have room. */
+/* Sends the queued offers and values on links that have room. */
 void omq_tree_retained_work(struct omq_tree *t);
 void omq_tree_retained_lost(struct omq_tree *t, const struct omq_tree_peer *peer);
 void omq_tree_retained_free(struct omq_tree *t);

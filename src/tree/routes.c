@@ -54,7 +54,8 @@ static struct omq_tree_peer *first_open(const struct omq_tree *t, const struct o
     return peer;
 }
 
-/* A choice among fewer links is not kept, or the member who invited us would be our guard. */
+/* A hop is remembered only if it was chosen among enough links. Otherwise a new node's guard would
+ * always be the member who invited it. */
 static bool has_full_choice(const struct omq_tree *t) {
     return omq_tree_peers_count(omq_tree_links_open(t, OMQ_PEER_OVERLAY)) >=
            t->config.settings.neighbours;

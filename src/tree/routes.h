@@ -1,9 +1,8 @@
 /* routes.h - the next hops that a node has chosen, which it keeps across restarts.
  *
- * Every new hop is a new chance for a spy. So a walk's keyed choice makes the choice once, and from
- * then on the node goes the same way whatever links it gains. While that neighbour is away it uses
- * a second, which it keeps too. The first hops of the node's own walks are its guards, as in Tor.
- */
+ * Every new hop is a new chance for a spy. So a node picks each walk's next hop once, by a keyed
+ * choice, and keeps it whatever links it gains. While that neighbour is away it uses a second, and
+ * keeps that too. The first hops of the node's own walks are its guards, as in Tor. */
 #ifndef OMQ_TREE_ROUTES_H
 #define OMQ_TREE_ROUTES_H
 

@@ -19,9 +19,9 @@ static void tell(struct omq_tree *t, const struct omq_tree_path *path,
 
 static void lock(struct omq_tree *t, struct omq_tree_path *path, enum omq_tree_swap_stage stage,
                  uint32_t version, struct omq_tree_peer *partner) {
-    omq_time patience = stage == OMQ_SWAP_REPOINTING ? 2 * SWAP_TIMEOUT : SWAP_TIMEOUT;
+    omq_time timeout = stage == OMQ_SWAP_REPOINTING ? 2 * SWAP_TIMEOUT : SWAP_TIMEOUT;
     path->swap = (struct omq_tree_swap){
-        .stage = stage, .version = version, .partner = partner, .due = t->now + patience};
+        .stage = stage, .version = version, .partner = partner, .due = t->now + timeout};
 }
 
 static omq_tree_peers old_edges(const struct omq_tree_path *path) {
@@ -183,7 +183,7 @@ static void offer(struct omq_tree *t, struct omq_tree_path *path) {
     tell(t, path, OMQ_TREE_SWAP, omq_tree_peer_bit(partner), old_edges(path));
 }
 
-static void tend(struct omq_tree *t, struct omq_tree_path *path) {
+static void check_swap(struct omq_tree *t, struct omq_tree_path *path) {
     struct omq_tree_swap *swap = &path->swap;
     if (swap->stage == OMQ_SWAP_IDLE && !may_move(t, path))
         return;
@@ -202,6 +202,6 @@ static void tend(struct omq_tree *t, struct omq_tree_path *path) {
 void omq_tree_shell_housekeeping(struct omq_tree *t) {
     struct omq_tree_path *path, *next;
     HASH_ITER(hh, t->paths.table, path, next) {
-        tend(t, path);
+        check_swap(t, path);
     }
 }

@@ -75,7 +75,7 @@ static struct omq_tree_subscription *find_or_add(struct omq_tree *t, struct omq_
     omq_buf_put(&sub->bytes, bytes.data, bytes.len);
     OMQ_ASSERT(omq_query_parse(&sub->query, omq_buf_view(&sub->bytes)) == OMQ_OK);
     subscriptions->list[subscriptions->len++] = sub;
-    omq_tree_hurry(t);
+    omq_tree_housekeep_soon(t);
     return sub;
 }
 
@@ -138,7 +138,7 @@ void omq_tree_subscriptions_housekeeping(struct omq_tree *t) {
         else if (!sub->subscriber.path && t->now >= sub->subscriber.walk_at)
             omq_tree_paths_start(t, &sub->subscriber, omq_buf_view(&sub->bytes));
         else if (!sub->subscriber.path)
-            omq_tree_hurry(t);
+            omq_tree_housekeep_soon(t);
     }
 }
 

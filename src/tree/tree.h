@@ -82,7 +82,7 @@ struct omq_tree_counters {
     uint64_t dropped;  /* frames that met a limit */
     uint64_t expelled; /* links closed for breaking the protocol or its limits */
     uint64_t repairs, rebuilds, swaps;
-    uint64_t guard_changes; /* each is a reason to save the routes at once */
+    uint64_t guard_changes; /* when it rises, save the routes at once */
 };
 
 struct omq_tree_status {

@@ -6,13 +6,14 @@
 #include "event/network.h"
 #include "tree/links.h"
 
-/* An event names the one before it only this soon, so that a new tree is sent that one too. */
+/* An event names its predecessor only if that is at most this old. The predecessor is then still in
+ * the window, so a new tree gets both. */
 #define OMQ_TREE_CHAIN_TIME (OMQ_TREE_WINDOW / 2)
 #define OMQ_TREE_WINDOW_BYTES (64 * OMQ_MIB) /* bookkeeping included */
 
 enum omq_tree_pass_kind { OMQ_PASS_WALK, OMQ_PASS_TREE, OMQ_PASS_PATH };
 
-/* That an event was passed on, for one purpose. */
+/* A record that an event was passed on, for one walk, tree or path. */
 struct omq_tree_pass {
     struct {
         uint8_t ref[OMQ_ID_LEN];
@@ -26,8 +27,9 @@ struct omq_tree_pass {
     UT_hash_handle hh;
 };
 
-/* An event is kept once for each way by which it came. Were it kept once in all, a neighbour could
- * send it again and see, by its age or by when it is forgotten, since when this node has had it. */
+/* An event is kept once for each `way`: the source that it came from. With one shared copy, a
+ * neighbour could send the event again, and tell from its age or expiry when this node first had
+ * it. */
 struct omq_tree_kept {
     struct {
         uint8_t ref[OMQ_ID_LEN];

@@ -181,7 +181,7 @@ static int64_t served(struct bench *b, uint64_t topic) {
         bench_count_sent(b, 0, OMQ_TREE_VALUE);
         pass_time(b, 0);
         value = next_sent(b, 0, OMQ_TREE_VALUE);
-    } while (b->t->retained.owed[0].len > 0);
+    } while (b->t->retained.queued[0].len > 0);
     return value.type ? (int64_t)omq_apps_read(&value.envelope.event).number : -1;
 }
 

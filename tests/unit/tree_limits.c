@@ -146,7 +146,7 @@ static void a_flood_of_events_fills_no_more_than_the_limits(void **state) {
 
     static const uint8_t query[32 * OMQ_KIB];
     struct omq_tree_peer *slow = bench_peer_of(b, 1);
-    for (size_t n = 0; n < 1000 && !slow->doomed; n++)
+    for (size_t n = 0; n < 1000 && !slow->dead; n++)
         omq_tree_links_send(
             b->t, slow,
             &(struct omq_tree_frame){.type = OMQ_TREE_FLOOD, .query = {query, sizeof query}});
