@@ -41,6 +41,7 @@ static bool take_next(struct omq_tree *t, struct omq_tree_peer *to) {
     struct omq_buf stamped = {0};
     uint8_t ref[OMQ_ID_LEN];
     struct omq_in_flight *sent = omq_outbox_take(t->config.outbox);
+    t->publisher.outbox_empty = !sent;
     if (!sent)
         return false;
     struct omq_bytes submission = sent->submission;
@@ -72,7 +73,7 @@ static bool take_next(struct omq_tree *t, struct omq_tree_peer *to) {
 }
 
 static void hand_over(struct omq_tree *t) {
-    for (;;) {
+    while (!t->publisher.outbox_empty) {
         struct omq_tree_peer *to = omq_tree_handover_next_hop(t, omq_tree_own_way, 1);
         if (!to || !omq_tree_handover_has_room(t, to) || !take_next(t, to))
             return;

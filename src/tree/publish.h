@@ -5,6 +5,7 @@
 #include "tree/links.h"
 
 struct omq_tree_publisher {
+    bool outbox_empty; /* while it is, no fallback guard is chosen */
     struct omq_tree_topic_tail *tails;
 };
 

@@ -19,6 +19,12 @@ static void wake(void *ctx) {
     omq_wake(t->config.waker);
 }
 
+static void on_outbox(void *ctx) {
+    struct omq_tree *t = ctx;
+    t->publisher.outbox_empty = false;
+    wake(t);
+}
+
 static omq_time clock_now(const struct omq_tree *t) {
     return OMQ_MAX(t->now, t->config.clock.now(t->config.clock.ctx));
 }
@@ -118,7 +124,7 @@ struct omq_network omq_tree_network(struct omq_tree *t) {
 }
 
 void omq_tree_service_start(struct omq_tree *t) {
-    t->config.outbox->network = (struct omq_waker){.ctx = t, .wake = wake};
+    t->config.outbox->network = (struct omq_waker){.ctx = t, .wake = on_outbox};
     t->service.new_log = t->config.cursor.log != LOCAL_LOG;
     if (t->service.new_log)
         t->config.cursor = (struct omq_cursor){LOCAL_LOG, 1};
