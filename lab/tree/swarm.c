@@ -1,10 +1,10 @@
 #include "lab/tree/swarm.h"
+#include "tree/overlay.h"
+#include "tree/subscriptions.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "tree/node.h"
 
 #define HINTS 3
 #define DIAL_TRIPS 6 /* one-way trips to meet an onion service and shake hands */
@@ -387,7 +387,7 @@ uint64_t omq_swarm_publish(struct omq_swarm *swarm, size_t node, struct omq_swar
 }
 
 const struct omq_tree_path *omq_swarm_own_path(const struct omq_swarm *swarm, size_t node) {
-    return swarm->nodes[node].tree->subscriptions.list[0]->subscriber.path;
+    return swarm->nodes[node].tree->subscriptions->list[0]->subscriber.path;
 }
 
 uint64_t omq_swarm_total(const struct omq_swarm *swarm, size_t offset) {

@@ -1,7 +1,9 @@
+#include "tree/floods.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "tree/node.h"
+#include "tree/window.h"
 
 #define SIGNED_CONTEXT "onionmq tree flood v1"
 #define RENEW_EVERY (OMQ_TREE_LEASE / 4)
@@ -15,7 +17,7 @@ const struct omq_tree_signer omq_tree_ed25519 = {
 struct omq_tree_flood *omq_tree_floods_find(const struct omq_tree *t,
                                             const uint8_t id[static OMQ_ID_LEN]) {
     struct omq_tree_flood *flood;
-    HASH_FIND(hh, t->floods.table, id, OMQ_ID_LEN, flood);
+    HASH_FIND(hh, t->floods->table, id, OMQ_ID_LEN, flood);
     return flood;
 }
 
@@ -39,9 +41,9 @@ static void write_signed(struct omq_buf *out, uint32_t sequence, uint32_t renewa
 static void set_parent(struct omq_tree *t, struct omq_tree_flood *flood,
                        struct omq_tree_peer *parent) {
     if (flood->parent)
-        t->floods.children_of[flood->parent->place]--;
+        t->floods->children_of[flood->parent->place]--;
     if (parent)
-        t->floods.children_of[parent->place]++;
+        t->floods->children_of[parent->place]++;
     flood->parent = parent;
 }
 
@@ -50,27 +52,27 @@ static void set_query(struct omq_tree *t, struct omq_tree_flood *flood, struct o
     if (omq_bytes_equal(bytes, omq_buf_view(&flood->query)))
         return;
     if (flood->entry)
-        omq_index_remove(t->floods.index, flood->entry);
+        omq_index_remove(t->floods->index, flood->entry);
     flood->entry = NULL;
     omq_buf_free(&flood->query);
     if (omq_query_parse(&query, bytes) != OMQ_OK)
         return;
     omq_buf_put(&flood->query, bytes.data, bytes.len);
-    flood->entry = omq_index_add(t->floods.index, &query, flood);
-    t->window.backfill = true;
+    flood->entry = omq_index_add(t->floods->index, &query, flood);
+    t->window->backfill = true;
 }
 
 static void drop(struct omq_tree *t, struct omq_tree_flood *flood) {
     set_parent(t, flood, NULL);
     set_query(t, flood, (struct omq_bytes){0});
-    HASH_DEL(t->floods.table, flood);
+    HASH_DEL(t->floods->table, flood);
     omq_wipe_free(flood, sizeof *flood);
 }
 
 /* In a full table, the neighbour that brought the most trees loses its newest, unless it is the
  * one that brings more. Trees that have ended or lost their parent go first. */
 static bool make_room(struct omq_tree *t, const struct omq_tree_peer *from) {
-    struct omq_tree_floods *floods = &t->floods;
+    struct omq_tree_floods *floods = t->floods;
     if (HASH_COUNT(floods->table) < OMQ_TREE_MAX_TREES)
         return true;
     size_t top = 0, parented = 0;
@@ -82,7 +84,7 @@ static bool make_room(struct omq_tree *t, const struct omq_tree_peer *from) {
     bool has_strays = parented + floods->roots < OMQ_TREE_MAX_TREES;
     if (!has_strays && from && floods->children_of[from->place] + 1 >= floods->children_of[top])
         return false;
-    const struct omq_tree_peer *loser = has_strays ? NULL : t->links.places[top];
+    const struct omq_tree_peer *loser = has_strays ? NULL : t->links->places[top];
     struct omq_tree_flood *victim =
         ELMT_FROM_HH(floods->table->hh.tbl, floods->table->hh.tbl->tail);
     while (victim && (victim->path || victim->parent != loser))
@@ -96,7 +98,7 @@ static struct omq_tree_flood *add(struct omq_tree *t, const uint8_t key[static O
     struct omq_tree_flood *flood = omq_alloc(1, sizeof *flood);
     memcpy(flood->key, key, OMQ_SIGN_KEY_LEN);
     id_of(flood->id, key);
-    HASH_ADD(hh, t->floods.table, id, OMQ_ID_LEN, flood);
+    HASH_ADD(hh, t->floods->table, id, OMQ_ID_LEN, flood);
     return flood;
 }
 
@@ -140,7 +142,7 @@ struct omq_tree_flood *omq_tree_floods_start(struct omq_tree *t, struct omq_byte
     memcpy(flood->seed, seed, sizeof seed);
     omq_wipe(seed, sizeof seed);
     flood->path = path;
-    t->floods.roots++;
+    t->floods->roots++;
     set_query(t, flood, query);
     reflood(t, flood);
     return flood;
@@ -148,14 +150,14 @@ struct omq_tree_flood *omq_tree_floods_start(struct omq_tree *t, struct omq_byte
 
 void omq_tree_floods_end(struct omq_tree *t, struct omq_tree_flood *flood) {
     flood->path = NULL;
-    t->floods.roots--;
+    t->floods->roots--;
     set_query(t, flood, (struct omq_bytes){0});
     reflood(t, flood);
     omq_wipe(flood->seed, sizeof flood->seed);
 }
 
 void omq_tree_floods_greet(struct omq_tree *t, struct omq_tree_peer *peer) {
-    for (struct omq_tree_flood *flood = t->floods.table; flood; flood = flood->hh.next) {
+    for (struct omq_tree_flood *flood = t->floods->table; flood; flood = flood->hh.next) {
         if (omq_tree_flood_is_orphan(flood))
             flood->ask_at = omq_time_min(flood->ask_at, t->now + FIRST_ASK_GAP);
         else if (flood->entry && flood->expires > t->now + RENEW_EVERY)
@@ -205,7 +207,7 @@ static enum omq_err on_flood(struct omq_tree *t, struct omq_tree_peer *from,
     if (frame->number != flood->sequence) {
         flood->requests = 0;
         if (omq_tree_flood_is_orphan(flood))
-            t->window.reroute = true;
+            t->window->reroute = true;
     }
     flood->sequence = frame->number;
     flood->renewal = frame->count;
@@ -245,7 +247,7 @@ enum omq_err omq_tree_floods_receive(struct omq_tree *t, struct omq_tree_peer *f
 }
 
 void omq_tree_floods_lost(struct omq_tree *t, const struct omq_tree_peer *peer) {
-    for (struct omq_tree_flood *flood = t->floods.table; flood; flood = flood->hh.next) {
+    for (struct omq_tree_flood *flood = t->floods->table; flood; flood = flood->hh.next) {
         if (flood->parent != peer)
             continue;
         set_parent(t, flood, NULL);
@@ -267,7 +269,7 @@ static void refresh_root(struct omq_tree *t, struct omq_tree_flood *flood) {
 
 void omq_tree_floods_housekeeping(struct omq_tree *t) {
     struct omq_tree_flood *flood, *next;
-    HASH_ITER(hh, t->floods.table, flood, next) {
+    HASH_ITER(hh, t->floods->table, flood, next) {
         if (flood->path) {
             refresh_root(t, flood);
         } else if (t->now >= flood->expires) {
@@ -281,7 +283,7 @@ void omq_tree_floods_housekeeping(struct omq_tree *t) {
 }
 
 void omq_tree_floods_free(struct omq_tree *t) {
-    while (t->floods.table)
-        drop(t, t->floods.table);
-    omq_index_free(t->floods.index);
+    while (t->floods->table)
+        drop(t, t->floods->table);
+    omq_index_free(t->floods->index);
 }

@@ -1,6 +1,13 @@
+#include "tree/forward.h"
+
 #include <string.h>
 
-#include "tree/node.h"
+#include "tree/floods.h"
+#include "tree/handover.h"
+#include "tree/inbox.h"
+#include "tree/paths.h"
+#include "tree/retained.h"
+#include "tree/window.h"
 
 /* One event at one node. */
 struct visit {
@@ -20,13 +27,13 @@ static void list_target(struct omq_tree *t, omq_tree_peers links,
                         const uint8_t id[static OMQ_ID_LEN]) {
     struct omq_tree_peer *peer;
     OMQ_EACH_PEER(t, peer, links) {
-        omq_buf_put(&t->forward.targets[peer->place], id, OMQ_ID_LEN);
+        omq_buf_put(&t->forward->targets[peer->place], id, OMQ_ID_LEN);
     }
-    t->forward.listed |= links;
+    t->forward->listed |= links;
 }
 
 static void send_copies(const struct visit *v) {
-    struct omq_tree_forward *forward = &v->t->forward;
+    struct omq_tree_forward *forward = v->t->forward;
     struct omq_tree_frame frame = {.type = OMQ_TREE_COPY, .envelope = aged(v)};
     struct omq_tree_peer *peer;
     OMQ_EACH_PEER(v->t, peer, forward->listed) {
@@ -40,7 +47,7 @@ static void send_copies(const struct visit *v) {
 static void along_path(const struct visit *v, const struct omq_tree_path *path,
                        const struct omq_tree_peer *from) {
     bool fresh;
-    omq_tree_window_pass(&v->t->window, v->kept, OMQ_PASS_PATH, path->id, &fresh);
+    omq_tree_window_pass(v->t->window, v->kept, OMQ_PASS_PATH, path->id, &fresh);
     if (!fresh)
         return;
     list_target(v->t, path->edges & ~omq_tree_peer_bit(from), path->id);
@@ -67,7 +74,7 @@ static void toward_root(const struct visit *v, const struct omq_tree_flood *floo
 static void along_tree(const struct visit *v, const struct omq_tree_flood *flood) {
     bool fresh;
     struct omq_tree_pass *pass =
-        omq_tree_window_pass(&v->t->window, v->kept, OMQ_PASS_TREE, flood->id, &fresh);
+        omq_tree_window_pass(v->t->window, v->kept, OMQ_PASS_TREE, flood->id, &fresh);
     if (fresh || (v->from && pass->sequence != flood->sequence))
         toward_root(v, flood, pass);
 }
@@ -92,7 +99,7 @@ static void enter_trees(struct omq_tree *t, struct omq_tree_kept *kept) {
     }
     kept->entered = true;
     if (!omq_event_move(&kept->envelope.event, NULL)) /* which reaches every node as it spreads */
-        omq_index_match(t->floods.index, &kept->envelope.event, on_match, &v);
+        omq_index_match(t->floods->index, &kept->envelope.event, on_match, &v);
     send_copies(&v);
 }
 
@@ -111,7 +118,7 @@ static void on_hand(const struct visit *v, struct omq_tree_peer *from) {
     bool fresh;
     memcpy(taken.id, v->kept->key.ref, OMQ_ID_LEN);
     omq_tree_links_send(v->t, from, &taken);
-    omq_tree_window_pass(&v->t->window, v->kept, OMQ_PASS_WALK, v->kept->key.way, &fresh);
+    omq_tree_window_pass(v->t->window, v->kept, OMQ_PASS_WALK, v->kept->key.way, &fresh);
     /* An event that comes by the same link twice is going round in a circle. */
     if (!fresh || !walk_on(v, v->t->config.settings.publish_walk))
         enter_trees(v->t, v->kept);
@@ -142,7 +149,7 @@ enum omq_err omq_tree_forward_receive(struct omq_tree *t, struct omq_tree_peer *
         omq_sha256(by_link, omq_bytes_of(from->address.text));
     omq_tree_forward_catch_up(t);
     struct visit v = {
-        t, omq_tree_window_keep(&t->window, &frame->envelope, walking ? by_link : by_copy, t->now),
+        t, omq_tree_window_keep(t->window, &frame->envelope, walking ? by_link : by_copy, t->now),
         from};
     if (walking)
         on_hand(&v, from);
@@ -156,7 +163,7 @@ static void send_again(const struct visit *v) {
         if (!pass->stranded)
             continue;
         if (pass->key.kind == OMQ_PASS_WALK) {
-            pass->stranded = !v->t->handover.ready || !walk_on(v, 1);
+            pass->stranded = !v->t->handover->ready || !walk_on(v, 1);
         } else {
             const struct omq_tree_flood *flood = omq_tree_floods_find(v->t, pass->key.target);
             if (flood && flood->entry)
@@ -168,14 +175,14 @@ static void send_again(const struct visit *v) {
 }
 
 void omq_tree_forward_catch_up(struct omq_tree *t) {
-    bool backfill = t->window.backfill;
-    if (!backfill && !t->window.reroute)
+    bool backfill = t->window->backfill;
+    if (!backfill && !t->window->reroute)
         return;
-    t->window.backfill = t->window.reroute = false;
-    for (struct omq_tree_kept *kept = t->window.events; kept; kept = kept->hh.next) {
+    t->window->backfill = t->window->reroute = false;
+    for (struct omq_tree_kept *kept = t->window->events; kept; kept = kept->hh.next) {
         send_again(&(struct visit){t, kept, NULL});
         /* The window is trimmed only between events, and backfill adds to its bookkeeping. */
-        if (backfill && kept->entered && t->window.bytes < 2 * OMQ_TREE_WINDOW_BYTES)
+        if (backfill && kept->entered && t->window->bytes < 2 * OMQ_TREE_WINDOW_BYTES)
             enter_trees(t, kept);
     }
     omq_tree_handover_reroute(t);
@@ -183,5 +190,5 @@ void omq_tree_forward_catch_up(struct omq_tree *t) {
 
 void omq_tree_forward_free(struct omq_tree *t) {
     for (size_t place = 0; place < OMQ_TREE_MAX_LINKS; place++)
-        omq_buf_free(&t->forward.targets[place]);
+        omq_buf_free(&t->forward->targets[place]);
 }

@@ -1,7 +1,9 @@
+#include "tree/handover.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "tree/node.h"
+#include "tree/routes.h"
 
 #define AVOID_TIME (10 * OMQ_MINUTE)
 #define SLOWEST_LINK (16 * OMQ_KIB) /* a second; the transport may still hold a large event */
@@ -33,14 +35,14 @@ static size_t size_of(const struct handed *handed) {
 
 static struct omq_tree_stream *find_stream(const struct omq_tree *t, const uint8_t *way) {
     struct omq_tree_stream *stream;
-    HASH_FIND(hh, t->handover.streams, way, OMQ_ID_LEN, stream);
+    HASH_FIND(hh, t->handover->streams, way, OMQ_ID_LEN, stream);
     return stream;
 }
 
 static void release(struct omq_tree *t, struct handed *handed) {
     if (--handed->stream->events == 0) {
-        OMQ_ASSERT(t->handover.streams);
-        HASH_DEL(t->handover.streams, handed->stream);
+        OMQ_ASSERT(t->handover->streams);
+        HASH_DEL(t->handover->streams, handed->stream);
         free(handed->stream);
     }
     omq_tree_envelope_free(&handed->envelope);
@@ -51,7 +53,7 @@ static omq_tree_peers confirming(const struct omq_tree *t) {
     omq_tree_peers found = 0;
     struct omq_tree_peer *peer;
     OMQ_EACH_PEER(t, peer, omq_tree_links_open(t, OMQ_PEER_OVERLAY)) {
-        if (t->now >= t->handover.links[peer->place].avoid_until)
+        if (t->now >= t->handover->links[peer->place].avoid_until)
             found |= omq_tree_peer_bit(peer);
     }
     return found;
@@ -73,19 +75,19 @@ omq_tree_handover_next_hop(struct omq_tree *t, const uint8_t way[static OMQ_ID_L
 
 static bool can_send(const struct omq_tree *t, const struct omq_tree_peer *to) {
     return !to->dead && omq_tree_links_has_room(t, to) &&
-           t->handover.links[to->place].sent_bytes < OMQ_TREE_UNCONFIRMED_BYTES;
+           t->handover->links[to->place].sent_bytes < OMQ_TREE_UNCONFIRMED_BYTES;
 }
 
 bool omq_tree_handover_has_room(const struct omq_tree *t, const struct omq_tree_peer *to) {
-    return t->handover.links[to->place].unsent.len == 0 && can_send(t, to);
+    return t->handover->links[to->place].unsent.len == 0 && can_send(t, to);
 }
 
 bool omq_tree_handover_is_full(const struct omq_tree *t, const struct omq_tree_peer *to) {
-    return t->handover.links[to->place].unsent_bytes > OMQ_TREE_MAX_BACKLOG;
+    return t->handover->links[to->place].unsent_bytes > OMQ_TREE_MAX_BACKLOG;
 }
 
 static void send_unsent(struct omq_tree *t, struct omq_tree_peer *to) {
-    struct omq_tree_unconfirmed *link = &t->handover.links[to->place];
+    struct omq_tree_unconfirmed *link = &t->handover->links[to->place];
     while (link->unsent.len > 0 && can_send(t, to)) {
         struct handed *handed = omq_deque_pop(&link->unsent);
         handed->sent_at = omq_time_min(handed->sent_at, t->now);
@@ -103,7 +105,7 @@ static void send_unsent(struct omq_tree *t, struct omq_tree_peer *to) {
 }
 
 static void enqueue(struct omq_tree *t, struct handed *handed, struct omq_tree_peer *to) {
-    struct omq_tree_unconfirmed *link = &t->handover.links[to->place];
+    struct omq_tree_unconfirmed *link = &t->handover->links[to->place];
     if (link->sent.len + link->unsent.len == 0)
         link->waiting_since = t->now;
     handed->stream->to = to;
@@ -118,7 +120,7 @@ void omq_tree_handover_add(struct omq_tree *t, const struct omq_tree_kept *kept,
     if (!stream) {
         stream = omq_alloc(1, sizeof *stream);
         memcpy(stream->way, kept->key.way, OMQ_ID_LEN);
-        HASH_ADD(hh, t->handover.streams, way, OMQ_ID_LEN, stream);
+        HASH_ADD(hh, t->handover->streams, way, OMQ_ID_LEN, stream);
     }
     stream->events++;
     struct handed *handed = omq_alloc(1, sizeof *handed);
@@ -131,8 +133,8 @@ void omq_tree_handover_add(struct omq_tree *t, const struct omq_tree_kept *kept,
 }
 
 void omq_tree_handover_reroute(struct omq_tree *t) {
-    struct omq_deque *stranded = &t->handover.stranded;
-    while (t->handover.ready && stranded->len > 0) {
+    struct omq_deque *stranded = &t->handover->stranded;
+    while (t->handover->ready && stranded->len > 0) {
         const struct handed *first = omq_deque_at(stranded, 0);
         struct omq_tree_peer *to = omq_tree_handover_next_hop(t, first->stream->way, 1);
         if (!to)
@@ -144,14 +146,14 @@ void omq_tree_handover_reroute(struct omq_tree *t) {
 
 enum omq_err omq_tree_handover_receive(struct omq_tree *t, struct omq_tree_peer *from,
                                        const struct omq_tree_frame *frame) {
-    struct omq_tree_unconfirmed *link = &t->handover.links[from->place];
+    struct omq_tree_unconfirmed *link = &t->handover->links[from->place];
     struct handed *handed = omq_deque_at(&link->sent, 0);
     if (!handed || memcmp(handed->ref, frame->id, OMQ_ID_LEN) != 0)
         return OMQ_OK;
     bool fresh;
-    struct omq_tree_kept *kept = omq_tree_window_find(&t->window, handed->ref, handed->stream->way);
+    struct omq_tree_kept *kept = omq_tree_window_find(t->window, handed->ref, handed->stream->way);
     if (kept)
-        omq_tree_window_pass(&t->window, kept, OMQ_PASS_WALK, kept->key.way, &fresh)->to = from;
+        omq_tree_window_pass(t->window, kept, OMQ_PASS_WALK, kept->key.way, &fresh)->to = from;
     if (handed->taken)
         *handed->taken = true;
     link->sent_bytes -= size_of(handed);
@@ -162,20 +164,20 @@ enum omq_err omq_tree_handover_receive(struct omq_tree *t, struct omq_tree_peer 
 
 static void strand_queue(struct omq_tree *t, struct omq_deque *queue) {
     for (struct handed *handed; (handed = omq_deque_pop(queue)) != NULL;)
-        omq_deque_push(&t->handover.stranded, handed);
+        omq_deque_push(&t->handover->stranded, handed);
     omq_deque_free(queue);
 }
 
 static void strand(struct omq_tree *t, size_t place, omq_time avoid_until) {
-    struct omq_tree_unconfirmed *link = &t->handover.links[place];
+    struct omq_tree_unconfirmed *link = &t->handover->links[place];
     /* A stream can point here with nothing queued here, if its earlier events are stranded. */
-    for (struct omq_tree_stream *stream = t->handover.streams; stream; stream = stream->hh.next)
+    for (struct omq_tree_stream *stream = t->handover->streams; stream; stream = stream->hh.next)
         if (stream->to && stream->to->place == place)
             stream->to = NULL;
     strand_queue(t, &link->sent);
     strand_queue(t, &link->unsent);
     *link = (struct omq_tree_unconfirmed){.avoid_until = avoid_until};
-    t->window.reroute = true;
+    t->window->reroute = true;
 }
 
 /* The link stays, since it may only be slow, and its loss would break paths. */
@@ -187,26 +189,26 @@ static void give_up(struct omq_tree *t, const struct omq_tree_peer *peer) {
 void omq_tree_handover_lost(struct omq_tree *t, const struct omq_tree_peer *peer) {
     strand(t, peer->place, 0);
     if (omq_tree_links_open(t, OMQ_PEER_OVERLAY) == 0)
-        t->handover.ready = false;
+        t->handover->ready = false;
 }
 
 void omq_tree_handover_work(struct omq_tree *t) {
     struct omq_tree_peer *peer;
-    if (!t->handover.ready && omq_tree_routes_is_ready(t, OMQ_ROUTE_EVENTS)) {
-        t->handover.ready = true;
-        t->window.reroute = true;
+    if (!t->handover->ready && omq_tree_routes_is_ready(t, OMQ_ROUTE_EVENTS)) {
+        t->handover->ready = true;
+        t->window->reroute = true;
     }
-    OMQ_EACH_PEER(t, peer, t->handover.streams ? t->links.all : 0) {
+    OMQ_EACH_PEER(t, peer, t->handover->streams ? t->links->all : 0) {
         send_unsent(t, peer);
-        if (t->handover.links[peer->place].sent_bytes >= OMQ_TREE_UNCONFIRMED_BYTES)
+        if (t->handover->links[peer->place].sent_bytes >= OMQ_TREE_UNCONFIRMED_BYTES)
             give_up(t, peer);
     }
 }
 
 void omq_tree_handover_housekeeping(struct omq_tree *t) {
     struct omq_tree_peer *peer;
-    OMQ_EACH_PEER(t, peer, t->links.all) {
-        struct omq_tree_unconfirmed *link = &t->handover.links[peer->place];
+    OMQ_EACH_PEER(t, peer, t->links->all) {
+        struct omq_tree_unconfirmed *link = &t->handover->links[peer->place];
         const struct handed *oldest = omq_deque_at(&link->sent, 0);
         if (!oldest && link->unsent.len == 0)
             continue;
@@ -222,7 +224,7 @@ void omq_tree_handover_housekeeping(struct omq_tree *t) {
 void omq_tree_handover_free(struct omq_tree *t) {
     for (size_t place = 0; place < OMQ_TREE_MAX_LINKS; place++)
         strand(t, place, 0);
-    while (t->handover.stranded.len > 0)
-        release(t, omq_deque_pop(&t->handover.stranded));
-    omq_deque_free(&t->handover.stranded);
+    while (t->handover->stranded.len > 0)
+        release(t, omq_deque_pop(&t->handover->stranded));
+    omq_deque_free(&t->handover->stranded);
 }

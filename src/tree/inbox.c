@@ -1,7 +1,11 @@
+#include "tree/inbox.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "tree/node.h"
+#include "tree/retained.h"
+#include "tree/subscriptions.h"
+#include "tree/window.h"
 
 /* A copy can be sent again from one window after another, so ids are kept much longer. */
 #define SEEN_TIME (10 * OMQ_TREE_WINDOW)
@@ -53,14 +57,14 @@ static void forget_seen(struct omq_tree_inbox *inbox, omq_time now) {
 }
 
 static bool see(struct omq_tree *t, const uint8_t *ref, bool own) {
-    if (find_seen(&t->inbox, ref))
+    if (find_seen(t->inbox, ref))
         return false;
     struct omq_tree_seen *seen = omq_alloc(1, sizeof *seen);
     memcpy(seen->ref, ref, OMQ_ID_LEN);
     seen->at = t->now;
     seen->own = own;
-    HASH_ADD(hh, t->inbox.seen, ref, OMQ_ID_LEN, seen);
-    forget_seen(&t->inbox, t->now);
+    HASH_ADD(hh, t->inbox->seen, ref, OMQ_ID_LEN, seen);
+    forget_seen(t->inbox, t->now);
     return true;
 }
 
@@ -79,7 +83,7 @@ static size_t size_of(const struct omq_tree_envelope *envelope) {
 }
 
 static void report_gap(struct omq_tree *t) {
-    t->inbox.gap = true;
+    t->inbox->gap = true;
     t->counters.gaps++;
 }
 
@@ -97,14 +101,14 @@ static bool must_wait(const struct omq_tree_inbox *inbox,
 static bool is_wanted(struct omq_tree *t, const struct omq_tree_envelope *envelope) {
     omq_time published_by = omq_time_since(t->now, envelope->age * OMQ_TREE_AGE_UNIT);
     /* A move is news to a subscription that was answered while it was on its way. */
-    if (t->retained.synced && omq_event_move(&envelope->event, NULL))
+    if (t->retained->synced && omq_event_move(&envelope->event, NULL))
         published_by = t->now;
     return published_by >= omq_tree_subscriptions_wanted_since(t, &envelope->event);
 }
 
 /* Returns true if the event has to wait. */
 static bool hold(struct omq_tree *t, const struct omq_tree_envelope *envelope, const uint8_t *ref) {
-    struct omq_tree_inbox *inbox = &t->inbox;
+    struct omq_tree_inbox *inbox = t->inbox;
     if (inbox->bytes + size_of(envelope) > OMQ_TREE_INBOX_BYTES) {
         report_gap(t);
         return false;
@@ -127,10 +131,10 @@ void omq_tree_inbox_add(struct omq_tree *t, const struct omq_tree_envelope *enve
                         const uint8_t ref[static OMQ_ID_LEN]) {
     if (omq_tree_retained_is_void_move(t, &envelope->event))
         return;
-    if (find_waiting(&t->inbox, ref) || !see(t, ref, false))
+    if (find_waiting(t->inbox, ref) || !see(t, ref, false))
         t->counters.duplicates++;
     else if (!is_wanted(t, envelope) || !hold(t, envelope, ref))
-        release(&t->inbox, find_successor(&t->inbox, ref));
+        release(t->inbox, find_successor(t->inbox, ref));
 }
 
 void omq_tree_inbox_ignore(struct omq_tree *t, const uint8_t ref[static OMQ_ID_LEN]) {
@@ -138,15 +142,15 @@ void omq_tree_inbox_ignore(struct omq_tree *t, const uint8_t ref[static OMQ_ID_L
 }
 
 bool omq_tree_inbox_is_waiting(const struct omq_tree *t, const uint8_t ref[static OMQ_ID_LEN]) {
-    return find_waiting(&t->inbox, ref) != NULL;
+    return find_waiting(t->inbox, ref) != NULL;
 }
 
 static void unsee(struct omq_tree *t, const struct omq_tree_envelope *envelope,
                   const uint8_t *ref) {
-    struct omq_tree_seen *seen = find_seen(&t->inbox, ref);
+    struct omq_tree_seen *seen = find_seen(t->inbox, ref);
     (void)envelope;
     if (seen && !seen->own) {
-        HASH_DEL(t->inbox.seen, seen);
+        HASH_DEL(t->inbox->seen, seen);
         free(seen);
     }
 }
@@ -154,7 +158,7 @@ static void unsee(struct omq_tree *t, const struct omq_tree_envelope *envelope,
 static void each_wanted(struct omq_tree *t,
                         void (*act)(struct omq_tree *, const struct omq_tree_envelope *,
                                     const uint8_t *)) {
-    for (const struct omq_tree_kept *kept = t->window.events; kept; kept = kept->hh.next) {
+    for (const struct omq_tree_kept *kept = t->window->events; kept; kept = kept->hh.next) {
         struct omq_tree_envelope envelope =
             omq_tree_envelope_aged(&kept->envelope, t->now - kept->at);
         if (is_wanted(t, &envelope))
@@ -176,7 +180,7 @@ static void free_held(struct omq_tree_inbox *inbox, struct omq_tree_held *held) 
 
 void omq_tree_inbox_work(struct omq_tree *t) {
     const struct omq_network_listener *listener = &t->config.listener;
-    struct omq_tree_inbox *inbox = &t->inbox;
+    struct omq_tree_inbox *inbox = t->inbox;
     if (inbox->gap) {
         inbox->gap = false;
         listener->gap(listener->ctx);
@@ -202,7 +206,7 @@ static struct omq_tree_held *chain_start(const struct omq_tree_inbox *inbox,
 }
 
 void omq_tree_inbox_housekeeping(struct omq_tree *t) {
-    struct omq_tree_inbox *inbox = &t->inbox;
+    struct omq_tree_inbox *inbox = t->inbox;
     forget_seen(inbox, t->now);
     while (inbox->waiting && t->now - inbox->waiting->at >= t->config.settings.order_wait) {
         report_gap(t);
@@ -211,7 +215,7 @@ void omq_tree_inbox_housekeeping(struct omq_tree *t) {
 }
 
 void omq_tree_inbox_free(struct omq_tree *t) {
-    struct omq_tree_inbox *inbox = &t->inbox;
+    struct omq_tree_inbox *inbox = t->inbox;
     forget_seen(inbox, OMQ_NEVER);
     while (inbox->waiting)
         release(inbox, inbox->waiting);

@@ -3,7 +3,7 @@
 #define OMQ_TREE_INBOX_H
 
 #include "base/deque.h"
-#include "tree/tree.h"
+#include "tree/node.h"
 
 #define OMQ_TREE_INBOX_BYTES (64 * OMQ_MIB)
 

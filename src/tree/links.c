@@ -1,7 +1,7 @@
+#include "tree/links.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-#include "tree/node.h"
 
 #define SEND_RATE (2.0 * OMQ_MIB)
 #define EAGER_ROOM (64 * OMQ_KIB)
@@ -17,7 +17,7 @@ struct omq_tree_peer *omq_tree_peers_next(const struct omq_tree *t, omq_tree_pee
         return NULL;
     int place = __builtin_ctz(*set);
     *set &= *set - 1;
-    return t->links.places[place];
+    return t->links->places[place];
 }
 
 size_t omq_tree_peers_count(omq_tree_peers set) {
@@ -34,11 +34,11 @@ struct omq_tree_peer *omq_tree_peers_pick(const struct omq_tree *t, omq_tree_pee
 
 struct omq_tree_peer *omq_tree_links_add(struct omq_tree *t,
                                          const struct omq_tree_address *address) {
-    omq_tree_peers vacant = ~t->links.all;
+    omq_tree_peers vacant = ~t->links->all;
     if (vacant == 0)
         return NULL;
     struct omq_tree_peer *peer = omq_alloc(1, sizeof *peer);
-    peer->number = ++t->links.last_number;
+    peer->number = ++t->links->last_number;
     peer->place = (size_t)__builtin_ctz(vacant);
     peer->state = address ? OMQ_PEER_WANTED : OMQ_PEER_GREETING;
     peer->dialled = address != NULL;
@@ -46,14 +46,14 @@ struct omq_tree_peer *omq_tree_links_add(struct omq_tree *t,
         peer->address = *address;
     peer->since = peer->last_heard = peer->last_sent = t->now;
     peer->phase = omq_rng_below(t->config.rng, OMQ_TREE_BEAT);
-    t->links.places[peer->place] = peer;
-    t->links.all |= omq_tree_peer_bit(peer);
+    t->links->places[peer->place] = peer;
+    t->links->all |= omq_tree_peer_bit(peer);
     return peer;
 }
 
 void omq_tree_links_remove(struct omq_tree *t, struct omq_tree_peer *peer) {
-    t->links.places[peer->place] = NULL;
-    t->links.all &= ~omq_tree_peer_bit(peer);
+    t->links->places[peer->place] = NULL;
+    t->links->all &= ~omq_tree_peer_bit(peer);
     omq_tree_cells_free(&peer->in);
     omq_tree_cells_free(&peer->out);
     free(peer);
@@ -61,7 +61,7 @@ void omq_tree_links_remove(struct omq_tree *t, struct omq_tree_peer *peer) {
 
 struct omq_tree_peer *omq_tree_links_find(const struct omq_tree *t, uint64_t number) {
     struct omq_tree_peer *peer;
-    OMQ_EACH_PEER(t, peer, t->links.all) {
+    OMQ_EACH_PEER(t, peer, t->links->all) {
         if (peer->number == number && !peer->dead)
             return peer;
     }
@@ -71,7 +71,7 @@ struct omq_tree_peer *omq_tree_links_find(const struct omq_tree *t, uint64_t num
 struct omq_tree_peer *omq_tree_links_to(const struct omq_tree *t,
                                         const struct omq_tree_address *address) {
     struct omq_tree_peer *peer;
-    OMQ_EACH_PEER(t, peer, t->links.all) {
+    OMQ_EACH_PEER(t, peer, t->links->all) {
         if (!peer->dead && strcmp(peer->address.text, address->text) == 0)
             return peer;
     }
@@ -81,7 +81,7 @@ struct omq_tree_peer *omq_tree_links_to(const struct omq_tree *t,
 omq_tree_peers omq_tree_links_open(const struct omq_tree *t, enum omq_tree_peer_kind kind) {
     omq_tree_peers found = 0;
     struct omq_tree_peer *peer;
-    OMQ_EACH_PEER(t, peer, t->links.all) {
+    OMQ_EACH_PEER(t, peer, t->links->all) {
         if (peer->state == OMQ_PEER_OPEN && !peer->dead && peer->kind == kind)
             found |= omq_tree_peer_bit(peer);
     }
@@ -161,15 +161,15 @@ static struct omq_bytes cut_cell(struct omq_tree *t, struct omq_tree_peer *peer)
         t->counters.real_sent++;
     else
         t->counters.cover_sent++;
-    omq_tree_cells_cut(&peer->out, &t->links.cell, size);
+    omq_tree_cells_cut(&peer->out, &t->links->cell, size);
     peer->last_sent = t->now;
     omq_bucket_spend(&peer->sent, sending, (double)size, t->now);
-    return omq_buf_view(&t->links.cell);
+    return omq_buf_view(&t->links->cell);
 }
 
 bool omq_tree_links_poll(struct omq_tree *t, struct omq_tree_action *action) {
     struct omq_tree_peer *peer;
-    OMQ_EACH_PEER(t, peer, t->links.all) {
+    OMQ_EACH_PEER(t, peer, t->links->all) {
         if (peer->dead || due(t, peer) > t->now)
             continue;
         *action = (struct omq_tree_action){.link = peer->number};
@@ -189,7 +189,7 @@ bool omq_tree_links_poll(struct omq_tree *t, struct omq_tree_action *action) {
 omq_time omq_tree_links_deadline(const struct omq_tree *t) {
     omq_time deadline = OMQ_NEVER;
     struct omq_tree_peer *peer;
-    OMQ_EACH_PEER(t, peer, t->links.all) {
+    OMQ_EACH_PEER(t, peer, t->links->all) {
         deadline = omq_time_min(deadline, due(t, peer));
     }
     return deadline;
@@ -197,8 +197,8 @@ omq_time omq_tree_links_deadline(const struct omq_tree *t) {
 
 void omq_tree_links_free(struct omq_tree *t) {
     struct omq_tree_peer *peer;
-    OMQ_EACH_PEER(t, peer, t->links.all) {
+    OMQ_EACH_PEER(t, peer, t->links->all) {
         omq_tree_links_remove(t, peer);
     }
-    omq_buf_free(&t->links.cell);
+    omq_buf_free(&t->links->cell);
 }

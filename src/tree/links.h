@@ -4,7 +4,7 @@
 
 #include "base/bucket.h"
 #include "tree/cells.h"
-#include "tree/tree.h"
+#include "tree/node.h"
 
 #define OMQ_TREE_MAX_BACKLOG (16 * OMQ_MIB) /* on one link; past it, events are dropped */
 #define OMQ_TREE_BEAT (5 * OMQ_SECOND)      /* under eager, the longest that a link is idle */

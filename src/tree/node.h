@@ -1,23 +1,11 @@
-/* node.h - the state of a tree-mode node, shared by the files of this directory.
- * Each part belongs to the file of its name. Tests and the lab may read it. */
+/* node.h - what every part of a tree-mode node shares. Tests and the lab may read it.
+ *
+ * Each part has a header of its own, which defines its state. A file can reach only the parts whose
+ * headers it includes, and tree.c, which is above them all, drives them. */
 #ifndef OMQ_TREE_NODE_H
 #define OMQ_TREE_NODE_H
 
-#include "tree/floods.h"
-#include "tree/forward.h"
-#include "tree/handover.h"
-#include "tree/inbox.h"
-#include "tree/links.h"
-#include "tree/members.h"
-#include "tree/overlay.h"
-#include "tree/paths.h"
-#include "tree/publish.h"
-#include "tree/retained.h"
-#include "tree/routes.h"
-#include "tree/service.h"
-#include "tree/shell.h"
-#include "tree/subscriptions.h"
-#include "tree/window.h"
+#include "tree/tree.h"
 
 struct omq_tree {
     struct omq_tree_config config;
@@ -25,20 +13,20 @@ struct omq_tree {
     bool woken; /* the broker asked for something since the last poll */
     struct omq_tree_counters counters;
 
-    struct omq_tree_links links;
-    struct omq_tree_members members;
-    struct omq_tree_overlay overlay;
-    struct omq_tree_routes routes;
-    struct omq_tree_floods floods;
-    struct omq_tree_paths paths;
-    struct omq_tree_subscriptions subscriptions;
-    struct omq_tree_window window;
-    struct omq_tree_forward forward;
-    struct omq_tree_handover handover;
-    struct omq_tree_publisher publisher;
-    struct omq_tree_inbox inbox;
-    struct omq_tree_retained retained;
-    struct omq_tree_service service;
+    struct omq_tree_links *links;
+    struct omq_tree_members *members;
+    struct omq_tree_overlay *overlay;
+    struct omq_tree_routes *routes;
+    struct omq_tree_floods *floods;
+    struct omq_tree_paths *paths;
+    struct omq_tree_subscriptions *subscriptions;
+    struct omq_tree_window *window;
+    struct omq_tree_forward *forward;
+    struct omq_tree_handover *handover;
+    struct omq_tree_publisher *publisher;
+    struct omq_tree_inbox *inbox;
+    struct omq_tree_retained *retained;
+    struct omq_tree_service *service;
 };
 
 /* For the clocks of retained values alone, since it may be wrong and may step either way. */

@@ -1,6 +1,13 @@
+#include "tree/overlay.h"
+
 #include <string.h>
 
-#include "tree/node.h"
+#include "tree/floods.h"
+#include "tree/keyed_choice.h"
+#include "tree/paths.h"
+#include "tree/retained.h"
+#include "tree/routes.h"
+#include "tree/window.h"
 
 /* However many dial us, we choose some neighbours ourselves, so that nobody can surround us. */
 #define MIN_DIALLED 2
@@ -24,8 +31,8 @@ static bool is_away(const struct omq_tree *t, const struct omq_tree_member *memb
 
 static size_t count_away(const struct omq_tree *t) {
     size_t away = 0;
-    for (size_t i = 0; i < t->members.len; i++)
-        away += t->members.list[i].close && is_away(t, &t->members.list[i]);
+    for (size_t i = 0; i < t->members->len; i++)
+        away += t->members->list[i].close && is_away(t, &t->members->list[i]);
     return away;
 }
 
@@ -34,7 +41,7 @@ static size_t count_away(const struct omq_tree *t) {
 static bool has_free_place(const struct omq_tree *t) {
     size_t open = omq_tree_peers_count(omq_tree_links_neighbours(t));
     return open + count_away(t) < most_neighbours(t) || open < t->config.settings.neighbours ||
-           (3 * open < 2 * most_neighbours(t) && t->now - t->links.linked_at > DIAL_TIMEOUT);
+           (3 * open < 2 * most_neighbours(t) && t->now - t->links->linked_at > DIAL_TIMEOUT);
 }
 
 static bool has_room(const struct omq_tree *t, enum omq_tree_peer_kind kind) {
@@ -42,19 +49,19 @@ static bool has_room(const struct omq_tree *t, enum omq_tree_peer_kind kind) {
     struct omq_tree_peer *peer;
     if (kind != OMQ_PEER_SIDE)
         return has_free_place(t);
-    OMQ_EACH_PEER(t, peer, t->links.all) {
+    OMQ_EACH_PEER(t, peer, t->links->all) {
         side_links += peer->kind == OMQ_PEER_SIDE;
     }
     return side_links < OMQ_TREE_MAX_SIDE_LINKS;
 }
 
 static bool is_ours(const struct omq_tree *t, const struct omq_tree_address *address) {
-    return strcmp(address->text, t->overlay.address.text) == 0;
+    return strcmp(address->text, t->overlay->address.text) == 0;
 }
 
 static struct omq_tree_member *member_at(struct omq_tree *t,
                                          const struct omq_tree_address *address) {
-    return omq_tree_members_add(&t->members, address, t->config.rng);
+    return omq_tree_members_add(t->members, address, t->config.rng);
 }
 
 static void hear_of(struct omq_tree *t, const struct omq_tree_address *address) {
@@ -90,7 +97,7 @@ static void identify(uint8_t identity[static OMQ_ID_LEN], const struct omq_tree_
 
 static void say_hello(struct omq_tree *t, struct omq_tree_peer *peer) {
     struct omq_buf list = {0};
-    omq_buf_bytes8(&list, omq_bytes_of(t->overlay.address.text));
+    omq_buf_bytes8(&list, omq_bytes_of(t->overlay->address.text));
     struct omq_tree_frame hello = {
         .type = OMQ_TREE_HELLO, .number = peer->kind, .addresses = omq_buf_view(&list)};
     struct omq_tree_choice password = {OMQ_CHOICE_PROOF, omq_bytes_of(peer->address.text)};
@@ -102,7 +109,7 @@ static void say_hello(struct omq_tree *t, struct omq_tree_peer *peer) {
 }
 
 static void gossip(struct omq_tree *t, struct omq_tree_peer *peer) {
-    const struct omq_tree_members *members = &t->members;
+    const struct omq_tree_members *members = t->members;
     struct omq_buf list = {0};
     size_t start = omq_rng_below(t->config.rng, members->len + 1), told = 0;
     for (size_t i = 0; i < members->len && told < GOSSIP_SIZE; i++) {
@@ -158,8 +165,8 @@ static void keep_neighbour(struct omq_tree *t, const struct omq_tree_peer *peer)
     newcomer->close = newcomer->identified = true;
     newcomer->missed = 0;
     memcpy(newcomer->identity, peer->identity, OMQ_ID_LEN);
-    for (size_t i = 0; i < t->members.len; i++) {
-        struct omq_tree_member *member = &t->members.list[i];
+    for (size_t i = 0; i < t->members->len; i++) {
+        struct omq_tree_member *member = &t->members->list[i];
         kept += member->close;
         if (member->close && member != newcomer && is_away(t, member) &&
             !omq_tree_routes_is_guard(t, member) && (!worst || member->missed > worst->missed))
@@ -171,9 +178,9 @@ static void keep_neighbour(struct omq_tree *t, const struct omq_tree_peer *peer)
 
 /* If no member could be reached, the fault was likely ours, so every back-off is reset. */
 static void come_online(struct omq_tree *t) {
-    t->links.linked_at = t->now;
-    for (size_t i = 0; i < t->members.len; i++) {
-        struct omq_tree_member *member = &t->members.list[i];
+    t->links->linked_at = t->now;
+    for (size_t i = 0; i < t->members->len; i++) {
+        struct omq_tree_member *member = &t->members->list[i];
         if (!member->close)
             continue;
         member->failures = 0;
@@ -198,7 +205,7 @@ static void open_link(struct omq_tree *t, struct omq_tree_peer *peer) {
     gossip(t, peer);
     omq_tree_floods_greet(t, peer);
     omq_tree_retained_greet(t, peer);
-    t->window.reroute = true;
+    t->window->reroute = true;
 }
 
 /* A neighbour that we keep may take its own place, even from its own old link. */
@@ -225,7 +232,7 @@ static bool may_join(struct omq_tree *t, const struct omq_tree_peer *caller,
     if (!rival)
         return true;
     if (rival->state < OMQ_PEER_OPEN
-            ? strcmp(t->overlay.address.text, address->text) < 0
+            ? strcmp(t->overlay->address.text, address->text) < 0
             : t->now - rival->since < TRIAL ||
                   !omq_secret_equal(rival->identity, caller->identity, OMQ_ID_LEN))
         return false;
@@ -264,7 +271,7 @@ static bool is_needed(const struct omq_tree *t, const struct omq_tree_peer *peer
         return true;
     if (peer->kind == OMQ_PEER_SIDE)
         return false;
-    return peer->kind == OMQ_PEER_OVERLAY || t->floods.children_of[peer->place] > 0 ||
+    return peer->kind == OMQ_PEER_OVERLAY || t->floods->children_of[peer->place] > 0 ||
            omq_tree_peers_count(omq_tree_links_neighbours(t)) <= t->config.settings.neighbours;
 }
 
@@ -312,8 +319,8 @@ void omq_tree_overlay_lost(struct omq_tree *t, const struct omq_tree_peer *peer)
 static bool dial_someone(struct omq_tree *t, enum omq_tree_peer_kind kind, bool only_close) {
     const struct omq_tree_member *choice = NULL;
     uint64_t best = 0;
-    for (size_t i = 0; i < t->members.len; i++) {
-        const struct omq_tree_member *member = &t->members.list[i];
+    for (size_t i = 0; i < t->members->len; i++) {
+        const struct omq_tree_member *member = &t->members->list[i];
         if ((only_close && !member->close) || member->retry_at > t->now ||
             is_ours(t, &member->address))
             continue;
@@ -354,7 +361,7 @@ static void drop_temporary(struct omq_tree *t) {
 static void keep_degree(struct omq_tree *t) {
     size_t links = 0, dialled = 0, dials = 0;
     struct omq_tree_peer *peer;
-    OMQ_EACH_PEER(t, peer, t->links.all) {
+    OMQ_EACH_PEER(t, peer, t->links->all) {
         bool dialling = peer->dialled && peer->state < OMQ_PEER_OPEN;
         dials += dialling;
         if (peer->dead || peer->kind != OMQ_PEER_OVERLAY)
@@ -401,19 +408,19 @@ static bool is_time(struct omq_tree *t, omq_time *next, omq_time mean) {
 
 void omq_tree_overlay_housekeeping(struct omq_tree *t) {
     struct omq_tree_peer *peer;
-    if (t->overlay.address.text[0] == '\0')
+    if (t->overlay->address.text[0] == '\0')
         return;
-    OMQ_EACH_PEER(t, peer, t->links.all) {
+    OMQ_EACH_PEER(t, peer, t->links->all) {
         check_link(t, peer);
     }
     keep_degree(t);
     drop_temporary(t);
-    if (is_time(t, &t->overlay.next_gossip, GOSSIP_EVERY)) {
+    if (is_time(t, &t->overlay->next_gossip, GOSSIP_EVERY)) {
         peer = omq_tree_peers_pick(t, omq_tree_links_neighbours(t));
         if (peer)
             gossip(t, peer);
     }
     /* Two halves of a split overlay can each have all the neighbours that they want. */
-    if (is_time(t, &t->overlay.next_visit, VISIT_EVERY) && has_room(t, OMQ_PEER_VISIT))
+    if (is_time(t, &t->overlay->next_visit, VISIT_EVERY) && has_room(t, OMQ_PEER_VISIT))
         dial_someone(t, OMQ_PEER_VISIT, false);
 }

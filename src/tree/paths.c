@@ -1,8 +1,11 @@
+#include "tree/paths.h"
+
 #include <stdlib.h>
 #include <string.h>
 
+#include "tree/floods.h"
 #include "tree/keyed_choice.h"
-#include "tree/node.h"
+#include "tree/routes.h"
 
 #define STABLE_TIME OMQ_MINUTE /* a path that lives this long was not a failure */
 #define FAILURES_PER_CHOICE 4  /* after which another route is tried, at the price of a new leak */
@@ -13,12 +16,12 @@
 struct omq_tree_path *omq_tree_paths_find(const struct omq_tree *t,
                                           const uint8_t id[static OMQ_ID_LEN]) {
     struct omq_tree_path *path;
-    HASH_FIND(hh, t->paths.table, id, OMQ_ID_LEN, path);
+    HASH_FIND(hh, t->paths->table, id, OMQ_ID_LEN, path);
     return path;
 }
 
 bool omq_tree_paths_use(const struct omq_tree *t, const struct omq_tree_peer *peer) {
-    for (const struct omq_tree_path *path = t->paths.table; path; path = path->hh.next)
+    for (const struct omq_tree_path *path = t->paths->table; path; path = path->hh.next)
         if ((path->edges | path->swap.asked) & omq_tree_peer_bit(peer))
             return true;
     return false;
@@ -37,14 +40,14 @@ static struct omq_tree_path *add(struct omq_tree *t, const uint8_t id[static OMQ
     memcpy(path->id, id, OMQ_ID_LEN);
     memcpy(path->subject, subject, OMQ_ID_LEN);
     omq_buf_put(&path->query, query.data, query.len);
-    HASH_ADD(hh, t->paths.table, id, OMQ_ID_LEN, path);
+    HASH_ADD(hh, t->paths->table, id, OMQ_ID_LEN, path);
     return path;
 }
 
 static void drop(struct omq_tree *t, struct omq_tree_path *path) {
     if (path->inviter)
-        t->paths.per_inviter[path->inviter->place]--;
-    HASH_DEL(t->paths.table, path);
+        t->paths->per_inviter[path->inviter->place]--;
+    HASH_DEL(t->paths->table, path);
     omq_buf_free(&path->query);
     free(path);
 }
@@ -132,8 +135,8 @@ void omq_tree_paths_start(struct omq_tree *t, struct omq_tree_subscriber *sub,
 
 static void on_invitation(struct omq_tree *t, struct omq_tree_peer *from,
                           const struct omq_tree_frame *frame) {
-    if (omq_tree_paths_find(t, frame->id) || HASH_COUNT(t->paths.table) >= OMQ_TREE_MAX_PATHS ||
-        t->paths.per_inviter[from->place] >= OMQ_TREE_MAX_PATHS_PER_LINK ||
+    if (omq_tree_paths_find(t, frame->id) || HASH_COUNT(t->paths->table) >= OMQ_TREE_MAX_PATHS ||
+        t->paths->per_inviter[from->place] >= OMQ_TREE_MAX_PATHS_PER_LINK ||
         !omq_tree_links_charge_demand(t, from)) {
         struct omq_tree_frame refusal = omq_tree_path_frame(OMQ_TREE_REFUSE, frame->id);
         omq_tree_links_send(t, from, &refusal);
@@ -142,7 +145,7 @@ static void on_invitation(struct omq_tree *t, struct omq_tree_peer *from,
     struct omq_tree_path *path = add(t, frame->id, frame->other, frame->query);
     path->edges = omq_tree_peer_bit(from);
     path->inviter = from;
-    t->paths.per_inviter[from->place]++;
+    t->paths->per_inviter[from->place]++;
     if (frame->type == OMQ_TREE_WALK && !walk_on(t, path, t->config.settings.decoy))
         path->flood = omq_tree_floods_start(t, omq_buf_view(&path->query), path);
     recruit(t, path);
@@ -180,7 +183,7 @@ bool omq_tree_path_survives(struct omq_tree *t, struct omq_tree_path *path,
                             const struct omq_tree_peer *lost) {
     path->tried &= ~omq_tree_peer_bit(lost);
     if (path->inviter == lost) {
-        t->paths.per_inviter[lost->place]--;
+        t->paths->per_inviter[lost->place]--;
         path->inviter = NULL;
     }
     if (!(path->edges & omq_tree_peer_bit(lost)))
@@ -190,6 +193,6 @@ bool omq_tree_path_survives(struct omq_tree *t, struct omq_tree_path *path,
 }
 
 void omq_tree_paths_free(struct omq_tree *t) {
-    while (t->paths.table)
-        drop(t, t->paths.table);
+    while (t->paths->table)
+        drop(t, t->paths->table);
 }

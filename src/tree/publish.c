@@ -1,7 +1,12 @@
+#include "tree/publish.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "tree/node.h"
+#include "tree/handover.h"
+#include "tree/inbox.h"
+#include "tree/retained.h"
+#include "tree/window.h"
 
 #define MAX_TAILS 65536
 
@@ -20,7 +25,7 @@ static void drop_tail(struct omq_tree_publisher *p, struct omq_tree_topic_tail *
 }
 
 static void chain(struct omq_tree *t, struct omq_tree_envelope *envelope, const uint8_t *ref) {
-    struct omq_tree_publisher *p = &t->publisher;
+    struct omq_tree_publisher *p = t->publisher;
     while (p->tails &&
            (t->now - p->tails->at > OMQ_TREE_CHAIN_TIME || HASH_COUNT(p->tails) > MAX_TAILS))
         drop_tail(p, p->tails);
@@ -41,7 +46,7 @@ static bool take_next(struct omq_tree *t, struct omq_tree_peer *to) {
     struct omq_buf stamped = {0};
     uint8_t ref[OMQ_ID_LEN];
     struct omq_in_flight *sent = omq_outbox_take(t->config.outbox);
-    t->publisher.outbox_empty = !sent;
+    t->publisher->outbox_empty = !sent;
     if (!sent)
         return false;
     struct omq_bytes submission = sent->submission;
@@ -66,14 +71,14 @@ static bool take_next(struct omq_tree *t, struct omq_tree_peer *to) {
         omq_tree_inbox_ignore(t, ref);
     }
     omq_tree_retained_note(t, &envelope);
-    omq_tree_handover_add(t, omq_tree_window_keep(&t->window, &envelope, omq_tree_own_way, t->now),
+    omq_tree_handover_add(t, omq_tree_window_keep(t->window, &envelope, omq_tree_own_way, t->now),
                           to, &sent->arrived);
     omq_buf_free(&stamped);
     return true;
 }
 
 static void hand_over(struct omq_tree *t) {
-    while (!t->publisher.outbox_empty) {
+    while (!t->publisher->outbox_empty) {
         struct omq_tree_peer *to = omq_tree_handover_next_hop(t, omq_tree_own_way, 1);
         if (!to || !omq_tree_handover_has_room(t, to) || !take_next(t, to))
             return;
@@ -84,7 +89,7 @@ void omq_tree_publish_work(struct omq_tree *t) {
     struct omq_outbox *outbox = t->config.outbox;
     size_t count = 0;
     /* A retained write must first see the clocks of the values that it replaces. */
-    if (t->retained.synced && t->handover.ready)
+    if (t->retained->synced && t->handover->ready)
         hand_over(t);
     for (const struct omq_in_flight *sent;
          (sent = omq_deque_at(&outbox->in_flight, count)) && sent->arrived;)
@@ -96,7 +101,7 @@ void omq_tree_publish_work(struct omq_tree *t) {
 }
 
 void omq_tree_publish_free(struct omq_tree *t) {
-    struct omq_tree_publisher *p = &t->publisher;
+    struct omq_tree_publisher *p = t->publisher;
     while (p->tails)
         drop_tail(p, p->tails);
     t->config.outbox->network = (struct omq_waker){0};

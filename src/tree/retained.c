@@ -1,7 +1,7 @@
+#include "tree/retained.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-#include "tree/node.h"
 
 /* A clock is whole minutes and then a counter: fine enough to outlast a split of the overlay, and
  * too coarse to show whose clock it was. */
@@ -99,7 +99,7 @@ static void forget_write(struct omq_tree_retained *r, struct omq_tree_write *wri
 /* Our next write to a slot, with the least clock that follows our last one there. */
 static struct omq_tree_write *next_write(struct omq_tree *t,
                                          const uint8_t slot[static OMQ_ID_LEN]) {
-    struct omq_tree_retained *r = &t->retained;
+    struct omq_tree_retained *r = t->retained;
     while (r->writes &&
            (t->now - r->writes->at > WRITE_TIME || HASH_COUNT(r->writes) > OMQ_TREE_MAX_SLOTS))
         forget_write(r, r->writes);
@@ -125,7 +125,7 @@ bool omq_tree_retained_is_outdated(struct omq_tree *t, const struct omq_event *e
     const struct omq_tree_judge *judge = &t->config.judge;
     struct omq_attempt attempts[OMQ_EVENT_MAX_ATTEMPTS];
     return judge->is_outdated && omq_event_read_attempts(attempts, submission) > 0 &&
-           judge->is_outdated(judge->ctx, event, find_shared, &t->retained);
+           judge->is_outdated(judge->ctx, event, find_shared, t->retained);
 }
 
 /* The clock follows only this slot's shared value. One taken from another slot, or from a value
@@ -141,7 +141,7 @@ void omq_tree_retained_set_clock(struct omq_tree *t, struct omq_tree_envelope *e
     if (omq_event_move(&envelope->event, NULL))
         return;
     bool resent = omq_event_read_attempts(attempts, submission) > 0;
-    const struct omq_tree_slot *slot = resent ? NULL : find(&t->retained, envelope->event.slot);
+    const struct omq_tree_slot *slot = resent ? NULL : find(t->retained, envelope->event.slot);
     const struct omq_tree_envelope *held =
         slot && size_of(&slot->shared) > 0 ? &slot->shared.envelope : NULL;
     uint64_t least = resent ? attempts[0].position + 1 : clock_at(omq_tree_utc(t));
@@ -216,7 +216,7 @@ static bool fits(size_t used, const struct omq_tree_value *replaced, const struc
 /* Makes way for a new shared value: drops the slot's own value unless that is newer, and drops
  * every own value if the table is over its limit. */
 static void displace_own(struct omq_tree *t, struct omq_tree_slot *slot) {
-    struct omq_tree_retained *r = &t->retained;
+    struct omq_tree_retained *r = t->retained;
     struct omq_tree_envelope own = slot->own.envelope;
     if (size_of(&slot->own) > 0 && !supersedes(t, &own, &slot->shared))
         clear_own(r, slot);
@@ -229,7 +229,7 @@ static void displace_own(struct omq_tree *t, struct omq_tree_slot *slot) {
 
 /* Returns the slot if the envelope is now its shared value. */
 static struct omq_tree_slot *share(struct omq_tree *t, struct omq_tree_envelope envelope) {
-    struct omq_tree_retained *r = &t->retained;
+    struct omq_tree_retained *r = t->retained;
     struct omq_tree_slot *slot = find(r, envelope.event.slot);
     const struct omq_tree_value *held = slot ? &slot->shared : NULL;
     if (!supersedes(t, &envelope, held))
@@ -255,7 +255,7 @@ static struct omq_tree_slot *share(struct omq_tree *t, struct omq_tree_envelope 
 }
 
 void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_envelope *envelope) {
-    struct omq_tree_retained *r = &t->retained;
+    struct omq_tree_retained *r = t->retained;
     struct omq_tree_envelope own = *envelope;
     if (!(own.event.flags & OMQ_EVENT_RETAIN) || omq_event_move(&own.event, NULL))
         return;
@@ -283,27 +283,27 @@ bool omq_tree_retained_finish_move(struct omq_tree *t, const struct omq_event *e
     const struct omq_tree_judge *judge = &t->config.judge;
     struct omq_move move;
     const struct omq_tree_slot *target =
-        omq_event_move(event, &move) ? find(&t->retained, event->slot) : NULL;
+        omq_event_move(event, &move) ? find(t->retained, event->slot) : NULL;
     if (!target || size_of(&target->shared) == 0)
         return false;
-    struct omq_tree_slot *source = find(&t->retained, move.slot);
+    struct omq_tree_slot *source = find(t->retained, move.slot);
     const struct omq_event *held = source ? &newest(source)->envelope.event : NULL;
     if (held && held->generation == move.generation &&
         (!judge->may_move || judge->may_move(judge->ctx, held, event)))
-        clear(&t->retained, source);
+        clear(t->retained, source);
     return true;
 }
 
 bool omq_tree_retained_is_void_move(const struct omq_tree *t, const struct omq_event *event) {
     if (!omq_event_move(event, NULL))
         return false;
-    const struct omq_tree_slot *slot = find(&t->retained, event->slot);
+    const struct omq_tree_slot *slot = find(t->retained, event->slot);
     return !slot || !omq_bytes_equal(newest(slot)->envelope.event.whole, event->whole);
 }
 
 static void drop_moved_generations(struct omq_tree *t) {
     const struct omq_tree_judge *judge = &t->config.judge;
-    struct omq_tree_retained *r = &t->retained;
+    struct omq_tree_retained *r = t->retained;
     uint32_t before = r->oldest, current;
     if (judge->generations)
         judge->generations(judge->ctx, &r->oldest, &current);
@@ -320,7 +320,7 @@ static void enqueue(struct omq_tree *t, struct omq_tree_slot *slot, omq_tree_pee
     if (size_of(&slot->shared) == 0)
         return;
     OMQ_EACH_PEER(t, peer, whom & ~(slot->to_offer | slot->to_send)) {
-        omq_deque_push(&t->retained.queued[peer->place], slot);
+        omq_deque_push(&t->retained->queued[peer->place], slot);
     }
     *pending |= whom;
 }
@@ -336,15 +336,15 @@ const struct omq_tree_value *omq_tree_retained_spread(struct omq_tree *t,
     enqueue(t, slot, &slot->to_offer, omq_tree_links_neighbours(t) & ~omq_tree_peer_bit(from));
     /* A new neighbour may be about to ask for the source, and would end up with neither. */
     if (omq_event_move(&envelope->event, NULL))
-        enqueue(t, slot, &slot->to_send, t->retained.syncing & ~omq_tree_peer_bit(from));
+        enqueue(t, slot, &slot->to_send, t->retained->syncing & ~omq_tree_peer_bit(from));
     return &slot->shared;
 }
 
 void omq_tree_retained_greet(struct omq_tree *t, const struct omq_tree_peer *peer) {
-    for (struct omq_tree_slot *slot = t->retained.slots; slot; slot = slot->hh.next)
+    for (struct omq_tree_slot *slot = t->retained->slots; slot; slot = slot->hh.next)
         enqueue(t, slot, &slot->to_offer, omq_tree_peer_bit(peer));
-    t->retained.offering |= omq_tree_peer_bit(peer);
-    t->retained.syncing |= omq_tree_peer_bit(peer);
+    t->retained->offering |= omq_tree_peer_bit(peer);
+    t->retained->syncing |= omq_tree_peer_bit(peer);
 }
 
 static void say_stage(struct omq_tree *t, omq_tree_peers whom, enum sync_stage stage) {
@@ -356,9 +356,9 @@ static void on_sync(struct omq_tree *t, const struct omq_tree_peer *from, uint32
     if (stage == ALL_OFFERED)
         say_stage(t, omq_tree_peer_bit(from), ALL_WANTED);
     else if (stage == ALL_WANTED)
-        t->retained.sending |= omq_tree_peer_bit(from);
+        t->retained->sending |= omq_tree_peer_bit(from);
     else
-        t->retained.synced = true;
+        t->retained->synced = true;
 }
 
 /* With a judge, any other value may turn out to be the later. */
@@ -371,7 +371,7 @@ static bool is_worth_asking(const struct omq_tree *t, const struct omq_tree_fram
 
 enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer *from,
                                        const struct omq_tree_frame *frame) {
-    struct omq_tree_slot *slot = find(&t->retained, frame->id);
+    struct omq_tree_slot *slot = find(t->retained, frame->id);
     if (frame->type == OMQ_TREE_SYNC) {
         on_sync(t, from, frame->number);
     } else if (frame->type == OMQ_TREE_WANT) {
@@ -401,11 +401,11 @@ static void send_slot(struct omq_tree *t, struct omq_tree_slot *slot, struct omq
 }
 
 void omq_tree_retained_work(struct omq_tree *t) {
-    struct omq_tree_retained *r = &t->retained;
+    struct omq_tree_retained *r = t->retained;
     omq_tree_peers drained = 0;
     struct omq_tree_peer *peer;
     drop_moved_generations(t);
-    OMQ_EACH_PEER(t, peer, t->links.all) {
+    OMQ_EACH_PEER(t, peer, t->links->all) {
         struct omq_deque *queued = &r->queued[peer->place];
         while (queued->len > 0 && omq_tree_links_has_room(t, peer))
             send_slot(t, omq_deque_pop(queued), peer);
@@ -422,7 +422,7 @@ void omq_tree_retained_work(struct omq_tree *t) {
 }
 
 void omq_tree_retained_lost(struct omq_tree *t, const struct omq_tree_peer *peer) {
-    struct omq_tree_retained *r = &t->retained;
+    struct omq_tree_retained *r = t->retained;
     for (struct omq_tree_slot *slot; (slot = omq_deque_pop(&r->queued[peer->place])) != NULL;) {
         slot->to_offer &= ~omq_tree_peer_bit(peer);
         slot->to_send &= ~omq_tree_peer_bit(peer);
@@ -433,7 +433,7 @@ void omq_tree_retained_lost(struct omq_tree *t, const struct omq_tree_peer *peer
 }
 
 void omq_tree_retained_free(struct omq_tree *t) {
-    struct omq_tree_retained *r = &t->retained;
+    struct omq_tree_retained *r = t->retained;
     HASH_CLEAR(hh, r->slots);
     for (struct omq_tree_slot *slot; (slot = omq_deque_pop(&r->all)) != NULL; free(slot))
         clear(r, slot);

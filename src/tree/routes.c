@@ -1,7 +1,7 @@
+#include "tree/routes.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-#include "tree/node.h"
 
 struct omq_tree_route {
     struct {
@@ -24,8 +24,8 @@ static struct omq_tree_peer *link_to(const struct omq_tree *t, const uint8_t *id
 
 static const struct omq_tree_member *kept_member(const struct omq_tree *t,
                                                  const uint8_t *identity) {
-    for (size_t i = 0; i < t->members.len; i++) {
-        const struct omq_tree_member *member = &t->members.list[i];
+    for (size_t i = 0; i < t->members->len; i++) {
+        const struct omq_tree_member *member = &t->members->list[i];
         if (member->close && memcmp(member->identity, identity, OMQ_ID_LEN) == 0)
             return member;
     }
@@ -87,7 +87,7 @@ struct omq_tree_peer *omq_tree_routes_step(struct omq_tree *t, struct omq_tree_c
     struct omq_tree_route route = {.key.use = (uint8_t)choice.use};
     OMQ_ASSERT(choice.subject.len == OMQ_ID_LEN);
     memcpy(route.key.subject, choice.subject.data, OMQ_ID_LEN);
-    const struct omq_tree_route *known = find(&t->routes, &route);
+    const struct omq_tree_route *known = find(t->routes, &route);
     if (known) {
         route.hops = known->hops;
         go_on = route.hops.len > 0 || go_on >= 1;
@@ -96,13 +96,13 @@ struct omq_tree_peer *omq_tree_routes_step(struct omq_tree *t, struct omq_tree_c
     if (!peer && (peer = omq_tree_choice_step(t, choice, go_on, choices)) != NULL)
         append(t, &route.hops, peer);
     if (known || (choices && has_full_choice(t)))
-        keep(&t->routes, &route);
+        keep(t->routes, &route);
     return peer;
 }
 
 struct omq_tree_peer *omq_tree_routes_guard(struct omq_tree *t, enum omq_tree_own_route route,
                                             omq_tree_peers choices) {
-    struct omq_tree_hops *hops = &t->routes.own[route];
+    struct omq_tree_hops *hops = &t->routes->own[route];
     struct omq_tree_peer *peer = first_open(t, hops, choices);
     if (peer)
         return peer;
@@ -126,16 +126,16 @@ static bool is_awaited(const struct omq_tree *t, const struct omq_tree_member *m
 /* Whether the first dials after a start are still under way. */
 static bool is_starting(const struct omq_tree *t) {
     struct omq_tree_peer *peer;
-    OMQ_EACH_PEER(t, peer, t->links.all) {
+    OMQ_EACH_PEER(t, peer, t->links->all) {
         if (peer->dialled && peer->kind == OMQ_PEER_OVERLAY && peer->state < OMQ_PEER_OPEN &&
             !peer->stalled)
-            return t->now - t->links.linked_at < OMQ_TREE_AWAIT_AFTER_START;
+            return t->now - t->links->linked_at < OMQ_TREE_AWAIT_AFTER_START;
     }
     return false;
 }
 
 bool omq_tree_routes_is_ready(const struct omq_tree *t, enum omq_tree_own_route route) {
-    const struct omq_tree_hops *hops = &t->routes.own[route];
+    const struct omq_tree_hops *hops = &t->routes->own[route];
     omq_tree_peers open = omq_tree_links_open(t, OMQ_PEER_OVERLAY);
     for (size_t i = 0; open && i < hops->len; i++) {
         if (link_to(t, hops->list[i], open))
@@ -149,7 +149,7 @@ bool omq_tree_routes_is_ready(const struct omq_tree *t, enum omq_tree_own_route 
 
 bool omq_tree_routes_is_guard(const struct omq_tree *t, const struct omq_tree_member *member) {
     for (size_t route = 0; route < OMQ_OWN_ROUTES; route++) {
-        const struct omq_tree_hops *hops = &t->routes.own[route];
+        const struct omq_tree_hops *hops = &t->routes->own[route];
         const struct omq_tree_member *first = NULL;
         for (size_t i = 0; !first && i < hops->len; i++)
             first = kept_member(t, hops->list[i]);
@@ -161,7 +161,7 @@ bool omq_tree_routes_is_guard(const struct omq_tree *t, const struct omq_tree_me
 
 bool omq_tree_routes_use(const struct omq_tree *t, const struct omq_tree_peer *peer) {
     for (size_t route = 0; route < OMQ_OWN_ROUTES; route++)
-        if (first_open(t, &t->routes.own[route], omq_tree_peer_bit(peer)))
+        if (first_open(t, &t->routes->own[route], omq_tree_peer_bit(peer)))
             return true;
     return false;
 }
@@ -186,8 +186,8 @@ static uint16_t chance_of(const struct omq_tree *t, uint8_t use) {
 
 void omq_tree_routes_write(const struct omq_tree *t, struct omq_buf *out) {
     for (size_t route = 0; route < OMQ_OWN_ROUTES; route++)
-        write_hops(out, &t->routes.own[route]);
-    for (const struct omq_tree_route *route = t->routes.relayed; route; route = route->hh.next) {
+        write_hops(out, &t->routes->own[route]);
+    for (const struct omq_tree_route *route = t->routes->relayed; route; route = route->hh.next) {
         omq_buf_u8(out, route->key.use);
         omq_buf_put(out, route->key.subject, OMQ_ID_LEN);
         omq_buf_u16(out, chance_of(t, route->key.use));
@@ -197,18 +197,18 @@ void omq_tree_routes_write(const struct omq_tree *t, struct omq_buf *out) {
 
 void omq_tree_routes_read(struct omq_tree *t, struct omq_reader *r) {
     for (size_t route = 0; route < OMQ_OWN_ROUTES; route++)
-        read_hops(r, &t->routes.own[route]);
+        read_hops(r, &t->routes->own[route]);
     while (!r->failed && r->left > 0) {
         struct omq_tree_route route = {.key.use = omq_reader_u8(r)};
         omq_reader_copy(r, route.key.subject, OMQ_ID_LEN);
         uint16_t chance = omq_reader_u16(r);
         read_hops(r, &route.hops);
         if (!r->failed && chance == chance_of(t, route.key.use))
-            keep(&t->routes, &route);
+            keep(t->routes, &route);
     }
 }
 
 void omq_tree_routes_free(struct omq_tree *t) {
-    while (t->routes.relayed)
-        forget(&t->routes, t->routes.relayed);
+    while (t->routes->relayed)
+        forget(t->routes, t->routes->relayed);
 }

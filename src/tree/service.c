@@ -1,6 +1,12 @@
+#include "tree/service.h"
+
 #include <stdlib.h>
 
-#include "tree/node.h"
+#include "tree/inbox.h"
+#include "tree/members.h"
+#include "tree/publish.h"
+#include "tree/retained.h"
+#include "tree/subscriptions.h"
 
 /* There is no log. Positions count this node's deliveries, across restarts. */
 #define LOCAL_LOG 1
@@ -21,7 +27,7 @@ static void wake(void *ctx) {
 
 static void on_outbox(void *ctx) {
     struct omq_tree *t = ctx;
-    t->publisher.outbox_empty = false;
+    t->publisher->outbox_empty = false;
     wake(t);
 }
 
@@ -41,7 +47,7 @@ static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, om
     (void)now;
     /* Only the last minute was kept while this node was down. */
     if (since != 0 && t->now == t->started)
-        t->inbox.gap = true;
+        t->inbox->gap = true;
     wake(t);
     return omq_tree_subscriptions_subscribe(t, id, query, since ? window_start(t) : clock_now(t));
 }
@@ -61,7 +67,7 @@ static void unsubscribe(void *ctx, uint64_t id) {
 
 static struct omq_cursor head(void *ctx) {
     const struct omq_tree *t = ctx;
-    return (struct omq_cursor){LOCAL_LOG, t->config.cursor.position + t->inbox.ready.len};
+    return (struct omq_cursor){LOCAL_LOG, t->config.cursor.position + t->inbox->ready.len};
 }
 
 static void free_lookup(struct lookup *lookup) {
@@ -73,7 +79,7 @@ static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request 
     struct omq_tree *t = ctx;
     if (asked->kind != OMQ_ASK_RETAINED)
         return OMQ_ERR_DENIED;
-    if (t->service.lookups.len >= OMQ_NETWORK_MAX_LOOKUPS)
+    if (t->service->lookups.len >= OMQ_NETWORK_MAX_LOOKUPS)
         return OMQ_ERR_FULL;
     struct lookup *lookup = omq_alloc(1, sizeof *lookup);
     lookup->id = id;
@@ -82,14 +88,14 @@ static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request 
         free_lookup(lookup);
         return OMQ_ERR_MALFORMED;
     }
-    omq_deque_push(&t->service.lookups, lookup);
+    omq_deque_push(&t->service->lookups, lookup);
     wake(t);
     return OMQ_OK;
 }
 
 /* The first lookup may be in the middle of its answer, so it is only marked. */
 static void forget(void *ctx, uint64_t id) {
-    struct omq_deque *lookups = &((struct omq_tree *)ctx)->service.lookups;
+    struct omq_deque *lookups = &((struct omq_tree *)ctx)->service->lookups;
     for (size_t i = 0, len = lookups->len; i < len; i++) {
         struct lookup *lookup = omq_deque_pop(lookups);
         lookup->forgotten = lookup->forgotten || lookup->id == id;
@@ -102,7 +108,7 @@ static void forget(void *ctx, uint64_t id) {
 
 static void set_paused(void *ctx, bool paused) {
     struct omq_tree *t = ctx;
-    t->inbox.paused = paused;
+    t->inbox->paused = paused;
     wake(t);
 }
 
@@ -125,23 +131,23 @@ struct omq_network omq_tree_network(struct omq_tree *t) {
 
 void omq_tree_service_start(struct omq_tree *t) {
     t->config.outbox->network = (struct omq_waker){.ctx = t, .wake = on_outbox};
-    t->service.new_log = t->config.cursor.log != LOCAL_LOG;
-    if (t->service.new_log)
+    t->service->new_log = t->config.cursor.log != LOCAL_LOG;
+    if (t->service->new_log)
         t->config.cursor = (struct omq_cursor){LOCAL_LOG, 1};
 }
 
 bool omq_tree_service_is_synced(const struct omq_tree *t) {
-    return t->retained.synced || t->members.len == 0;
+    return t->retained->synced || t->members->len == 0;
 }
 
 /* A value that waits for its turn in the inbox is left out: it is about to come as an event.
  * False if a pause cut the answer short; it goes on from there. */
 static bool answer(struct omq_tree *t, struct lookup *lookup) {
     const struct omq_network_listener *listener = &t->config.listener;
-    for (; lookup->passed < t->retained.all.len && !lookup->forgotten; lookup->passed++) {
+    for (; lookup->passed < t->retained->all.len && !lookup->forgotten; lookup->passed++) {
         const struct omq_tree_value *value =
-            omq_tree_retained_answer(t, omq_deque_at(&t->retained.all, lookup->passed));
-        if (t->inbox.paused)
+            omq_tree_retained_answer(t, omq_deque_at(&t->retained->all, lookup->passed));
+        if (t->inbox->paused)
             return false;
         if (value && omq_query_matches(&lookup->query, &value->envelope.event) &&
             !omq_tree_inbox_is_waiting(t, value->ref))
@@ -154,20 +160,20 @@ static bool answer(struct omq_tree *t, struct lookup *lookup) {
 }
 
 void omq_tree_service_work(struct omq_tree *t) {
-    struct omq_deque *lookups = &t->service.lookups;
-    if (t->service.new_log) {
-        t->service.new_log = false;
+    struct omq_deque *lookups = &t->service->lookups;
+    if (t->service->new_log) {
+        t->service->new_log = false;
         t->config.listener.advanced(t->config.listener.ctx, t->config.cursor);
     }
     omq_tree_publish_work(t);
     omq_tree_inbox_work(t);
-    while (lookups->len > 0 && !t->inbox.paused && omq_tree_service_is_synced(t) &&
+    while (lookups->len > 0 && !t->inbox->paused && omq_tree_service_is_synced(t) &&
            answer(t, omq_deque_at(lookups, 0)))
         free_lookup(omq_deque_pop(lookups));
 }
 
 void omq_tree_service_free(struct omq_tree *t) {
-    while (t->service.lookups.len > 0)
-        free_lookup(omq_deque_pop(&t->service.lookups));
-    omq_deque_free(&t->service.lookups);
+    while (t->service->lookups.len > 0)
+        free_lookup(omq_deque_pop(&t->service->lookups));
+    omq_deque_free(&t->service->lookups);
 }

@@ -4,7 +4,7 @@
 #define OMQ_TREE_SERVICE_H
 
 #include "base/deque.h"
-#include "tree/tree.h"
+#include "tree/node.h"
 
 struct omq_tree_service {
     struct omq_deque lookups;

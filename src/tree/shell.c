@@ -1,4 +1,6 @@
-#include "tree/node.h"
+#include "tree/shell.h"
+
+#include "tree/overlay.h"
 
 /* Long enough to dial an onion service. Those who cannot roll back alone wait twice as long. */
 #define SWAP_TIMEOUT (45 * OMQ_SECOND)
@@ -168,7 +170,7 @@ enum omq_err omq_tree_shell_receive(struct omq_tree *t, struct omq_tree_peer *fr
 
 void omq_tree_shell_lost(struct omq_tree *t, const struct omq_tree_peer *peer) {
     struct omq_tree_path *path, *next;
-    HASH_ITER(hh, t->paths.table, path, next) {
+    HASH_ITER(hh, t->paths->table, path, next) {
         if (omq_tree_path_survives(t, path, peer) &&
             (path->swap.asked & omq_tree_peer_bit(peer) || path->swap.partner == peer))
             roll_back(t, path);
@@ -201,7 +203,7 @@ static void check_swap(struct omq_tree *t, struct omq_tree_path *path) {
 
 void omq_tree_shell_housekeeping(struct omq_tree *t) {
     struct omq_tree_path *path, *next;
-    HASH_ITER(hh, t->paths.table, path, next) {
+    HASH_ITER(hh, t->paths->table, path, next) {
         check_swap(t, path);
     }
 }

@@ -1,7 +1,6 @@
-#include <stdlib.h>
+#include "tree/subscriptions.h"
 
-#include "tree/keyed_choice.h"
-#include "tree/node.h"
+#include <stdlib.h>
 
 #define TOKEN_LEN 8
 
@@ -46,19 +45,19 @@ bool omq_tree_query_covers(const struct omq_query *wide, const struct omq_query 
 }
 
 static void drop(struct omq_tree *t, size_t at) {
-    struct omq_tree_subscription *sub = t->subscriptions.list[at];
+    struct omq_tree_subscription *sub = t->subscriptions->list[at];
     if (sub->subscriber.path) {
         sub->subscriber.path->sub = NULL;
         omq_tree_paths_close(t, sub->subscriber.path, NULL);
     }
-    t->subscriptions.list[at] = t->subscriptions.list[--t->subscriptions.len];
+    t->subscriptions->list[at] = t->subscriptions->list[--t->subscriptions->len];
     omq_buf_free(&sub->bytes);
     free(sub);
 }
 
 static struct omq_tree_subscription *find_or_add(struct omq_tree *t, struct omq_bytes bytes,
                                                  const struct omq_query *query) {
-    struct omq_tree_subscriptions *subscriptions = &t->subscriptions;
+    struct omq_tree_subscriptions *subscriptions = t->subscriptions;
     size_t idle = subscriptions->len;
     for (size_t i = 0; i < subscriptions->len; i++) {
         if (omq_tree_query_covers(&subscriptions->list[i]->query, query))
@@ -85,7 +84,7 @@ enum omq_err omq_tree_subscriptions_subscribe(struct omq_tree *t, uint64_t id,
     if (omq_query_parse(&query, bytes) != OMQ_OK)
         return OMQ_ERR_MALFORMED;
     omq_tree_subscriptions_unsubscribe(t, id);
-    if (HASH_COUNT(t->subscriptions.users) >= OMQ_NETWORK_MAX_SUBSCRIPTIONS)
+    if (HASH_COUNT(t->subscriptions->users) >= OMQ_NETWORK_MAX_SUBSCRIPTIONS)
         return OMQ_ERR_LIMIT;
     struct omq_tree_subscription *sub = find_or_add(t, bytes, &query);
     if (!sub)
@@ -94,26 +93,26 @@ enum omq_err omq_tree_subscriptions_subscribe(struct omq_tree *t, uint64_t id,
     user->id = id;
     user->since = since;
     user->sub = sub;
-    user->entry = omq_index_add(t->subscriptions.index, &query, user);
+    user->entry = omq_index_add(t->subscriptions->index, &query, user);
     sub->users++;
-    HASH_ADD(hh, t->subscriptions.users, id, sizeof id, user);
+    HASH_ADD(hh, t->subscriptions->users, id, sizeof id, user);
     return OMQ_OK;
 }
 
 void omq_tree_subscriptions_unsubscribe(struct omq_tree *t, uint64_t id) {
     struct omq_tree_subscription_user *user;
-    HASH_FIND(hh, t->subscriptions.users, &id, sizeof id, user);
+    HASH_FIND(hh, t->subscriptions->users, &id, sizeof id, user);
     if (!user)
         return;
     user->sub->users--;
     user->sub->idle_since = t->now;
-    omq_index_remove(t->subscriptions.index, user->entry);
-    HASH_DEL(t->subscriptions.users, user);
+    omq_index_remove(t->subscriptions->index, user->entry);
+    HASH_DEL(t->subscriptions->users, user);
     free(user);
 }
 
 void omq_tree_subscriptions_backdate(struct omq_tree *t, omq_time since) {
-    for (struct omq_tree_subscription_user *user = t->subscriptions.users; user;
+    for (struct omq_tree_subscription_user *user = t->subscriptions->users; user;
          user = user->hh.next)
         user->since = omq_time_min(user->since, since);
 }
@@ -125,13 +124,13 @@ static void note_earliest(void *ctx, void *owner) {
 
 omq_time omq_tree_subscriptions_wanted_since(struct omq_tree *t, const struct omq_event *event) {
     omq_time earliest = OMQ_NEVER;
-    omq_index_match(t->subscriptions.index, event, note_earliest, &earliest);
+    omq_index_match(t->subscriptions->index, event, note_earliest, &earliest);
     return earliest;
 }
 
 void omq_tree_subscriptions_housekeeping(struct omq_tree *t) {
-    for (size_t i = t->subscriptions.len; i-- > 0;) {
-        struct omq_tree_subscription *sub = t->subscriptions.list[i];
+    for (size_t i = t->subscriptions->len; i-- > 0;) {
+        struct omq_tree_subscription *sub = t->subscriptions->list[i];
         if (sub->users == 0 &&
             (!sub->subscriber.path || t->now - sub->idle_since > OMQ_TREE_LINGER))
             drop(t, i);
@@ -143,9 +142,9 @@ void omq_tree_subscriptions_housekeeping(struct omq_tree *t) {
 }
 
 void omq_tree_subscriptions_free(struct omq_tree *t) {
-    while (t->subscriptions.users)
-        omq_tree_subscriptions_unsubscribe(t, t->subscriptions.users->id);
-    while (t->subscriptions.len > 0)
+    while (t->subscriptions->users)
+        omq_tree_subscriptions_unsubscribe(t, t->subscriptions->users->id);
+    while (t->subscriptions->len > 0)
         drop(t, 0);
-    omq_index_free(t->subscriptions.index);
+    omq_index_free(t->subscriptions->index);
 }

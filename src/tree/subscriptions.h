@@ -13,10 +13,7 @@
 struct omq_tree_subscription {
     struct omq_buf bytes;
     struct omq_query query;
-    union {
-        struct omq_tree_subscriber subscriber;
-        struct omq_tree_path *path; /* subscriber.path, as the lab's drawing reads it */
-    };
+    struct omq_tree_subscriber subscriber;
     size_t users;
     omq_time idle_since;
 };

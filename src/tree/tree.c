@@ -1,18 +1,67 @@
-#include "tree/node.h"
+#include "tree/tree.h"
+
+#include "tree/floods.h"
+#include "tree/forward.h"
+#include "tree/handover.h"
+#include "tree/inbox.h"
+#include "tree/members.h"
+#include "tree/overlay.h"
+#include "tree/paths.h"
+#include "tree/publish.h"
+#include "tree/retained.h"
+#include "tree/routes.h"
+#include "tree/service.h"
+#include "tree/shell.h"
+#include "tree/subscriptions.h"
+#include "tree/window.h"
 
 #define HOUSEKEEPING_EVERY (2 * OMQ_SECOND)
 
+/* A node and its parts, in one allocation. */
+struct storage {
+    struct omq_tree tree;
+    struct omq_tree_links links;
+    struct omq_tree_members members;
+    struct omq_tree_overlay overlay;
+    struct omq_tree_routes routes;
+    struct omq_tree_floods floods;
+    struct omq_tree_paths paths;
+    struct omq_tree_subscriptions subscriptions;
+    struct omq_tree_window window;
+    struct omq_tree_forward forward;
+    struct omq_tree_handover handover;
+    struct omq_tree_publisher publisher;
+    struct omq_tree_inbox inbox;
+    struct omq_tree_retained retained;
+    struct omq_tree_service service;
+};
+
 struct omq_tree *omq_tree_new(const struct omq_tree_config *config, omq_time now) {
-    struct omq_tree *t = omq_alloc(1, sizeof *t);
+    struct storage *s = omq_alloc(1, sizeof *s);
+    struct omq_tree *t = &s->tree;
+    *t = (struct omq_tree){.config = *config,
+                           .links = &s->links,
+                           .members = &s->members,
+                           .overlay = &s->overlay,
+                           .routes = &s->routes,
+                           .floods = &s->floods,
+                           .paths = &s->paths,
+                           .subscriptions = &s->subscriptions,
+                           .window = &s->window,
+                           .forward = &s->forward,
+                           .handover = &s->handover,
+                           .publisher = &s->publisher,
+                           .inbox = &s->inbox,
+                           .retained = &s->retained,
+                           .service = &s->service};
     struct omq_tree_settings *settings = &t->config.settings;
-    t->config = *config;
     if (settings->pace == OMQ_PACE_STEADY && settings->disguise == OMQ_DISGUISE_EAGER) {
         settings->cover = 0;
         settings->shell = 0;
     }
     t->now = t->started = t->next_housekeeping = now;
-    t->floods.index = omq_index_new(config->rng);
-    t->subscriptions.index = omq_index_new(config->rng);
+    t->floods->index = omq_index_new(config->rng);
+    t->subscriptions->index = omq_index_new(config->rng);
     omq_tree_service_start(t);
     return t;
 }
@@ -25,27 +74,27 @@ void omq_tree_free(struct omq_tree *t) {
     omq_tree_paths_free(t);
     omq_tree_floods_free(t);
     omq_tree_forward_free(t);
-    omq_tree_window_expire(&t->window, OMQ_NEVER);
+    omq_tree_window_expire(t->window, OMQ_NEVER);
     omq_tree_handover_free(t);
     omq_tree_publish_free(t);
     omq_tree_routes_free(t);
     omq_tree_inbox_free(t);
     omq_tree_retained_free(t);
     omq_tree_links_free(t);
-    omq_wipe_free(t, sizeof *t);
+    omq_wipe_free(t, sizeof(struct storage));
 }
 
 void omq_tree_set_address(struct omq_tree *t, const struct omq_tree_address *address) {
-    t->overlay.address = *address;
+    t->overlay->address = *address;
     omq_tree_housekeep_soon(t);
 }
 
 size_t omq_tree_list_members(const struct omq_tree *t, struct omq_buf *out, size_t limit) {
-    return omq_tree_members_write(&t->members, out, limit);
+    return omq_tree_members_write(t->members, out, limit);
 }
 
 void omq_tree_save_routes(const struct omq_tree *t, struct omq_buf *out) {
-    omq_tree_members_write_close(&t->members, out);
+    omq_tree_members_write_close(t->members, out);
     omq_tree_routes_write(t, out);
 }
 
@@ -53,7 +102,7 @@ enum omq_err omq_tree_restore_routes(struct omq_tree *t, struct omq_bytes saved)
     struct omq_reader r = omq_reader_of(saved);
     if (saved.len == 0)
         return OMQ_OK;
-    omq_tree_members_read_close(&t->members, &r, t->config.rng);
+    omq_tree_members_read_close(t->members, &r, t->config.rng);
     omq_tree_routes_read(t, &r);
     return r.failed ? OMQ_ERR_MALFORMED : OMQ_OK;
 }
@@ -61,7 +110,7 @@ enum omq_err omq_tree_restore_routes(struct omq_tree *t, struct omq_bytes saved)
 uint64_t omq_tree_accept(struct omq_tree *t, omq_time now) {
     t->now = OMQ_MAX(t->now, now);
     const struct omq_tree_peer *peer =
-        t->overlay.address.text[0] ? omq_tree_links_add(t, NULL) : NULL;
+        t->overlay->address.text[0] ? omq_tree_links_add(t, NULL) : NULL;
     return peer ? peer->number : 0;
 }
 
@@ -147,14 +196,14 @@ enum omq_err omq_tree_receive(struct omq_tree *t, uint64_t link, struct omq_byte
 /* Links go only here, so that no other code has one freed under it. */
 static bool remove_dead(struct omq_tree *t, struct omq_tree_action *action) {
     struct omq_tree_peer *peer;
-    OMQ_EACH_PEER(t, peer, t->links.all) {
+    OMQ_EACH_PEER(t, peer, t->links->all) {
         if (!peer->dead)
             continue;
         *action = (struct omq_tree_action){.kind = OMQ_TREE_HANG_UP, .link = peer->number};
         omq_tree_overlay_lost(t, peer);
         omq_tree_floods_lost(t, peer);
         omq_tree_shell_lost(t, peer);
-        omq_tree_window_strand(&t->window, peer);
+        omq_tree_window_strand(t->window, peer);
         omq_tree_handover_lost(t, peer);
         omq_tree_retained_lost(t, peer);
         omq_tree_links_remove(t, peer);
@@ -172,7 +221,7 @@ static void do_housekeeping(struct omq_tree *t) {
     omq_tree_subscriptions_housekeeping(t);
     omq_tree_handover_housekeeping(t);
     omq_tree_inbox_housekeeping(t);
-    omq_tree_window_expire(&t->window, t->now);
+    omq_tree_window_expire(t->window, t->now);
 }
 
 bool omq_tree_poll(struct omq_tree *t, struct omq_tree_action *action, omq_time now) {
@@ -197,20 +246,20 @@ struct omq_tree_status omq_tree_status(const struct omq_tree *t) {
     struct omq_tree_status status = {
         .neighbours = omq_tree_peers_count(omq_tree_links_neighbours(t)),
         .side_links = omq_tree_peers_count(omq_tree_links_open(t, OMQ_PEER_SIDE)),
-        .members = t->members.len,
+        .members = t->members->len,
         .synced = omq_tree_service_is_synced(t),
-        .own_trees = t->subscriptions.len,
-        .paths = HASH_COUNT(t->paths.table),
-        .decoys = t->floods.roots,
+        .own_trees = t->subscriptions->len,
+        .paths = HASH_COUNT(t->paths->table),
+        .decoys = t->floods->roots,
         .counters = t->counters,
     };
-    for (const struct omq_tree_flood *flood = t->floods.table; flood; flood = flood->hh.next) {
+    for (const struct omq_tree_flood *flood = t->floods->table; flood; flood = flood->hh.next) {
         status.trees += flood->entry != NULL;
         status.orphaned += omq_tree_flood_is_orphan(flood);
     }
-    for (size_t i = 0; i < t->subscriptions.len; i++)
-        status.own_unplaced += t->subscriptions.list[i]->subscriber.path == NULL;
-    for (const struct omq_tree_slot *slot = t->retained.slots; slot; slot = slot->hh.next)
+    for (size_t i = 0; i < t->subscriptions->len; i++)
+        status.own_unplaced += t->subscriptions->list[i]->subscriber.path == NULL;
+    for (const struct omq_tree_slot *slot = t->retained->slots; slot; slot = slot->hh.next)
         status.retained += omq_tree_slot_value(slot) != NULL;
     return status;
 }

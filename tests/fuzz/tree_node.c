@@ -5,7 +5,7 @@
 
 #include "lab/tree/swarm.h"
 #include "tests/support/fuzz.h"
-#include "tree/node.h"
+#include "tree/paths.h"
 
 #define NODES 3
 #define MAX_RECORDS 64
@@ -21,16 +21,16 @@ static void check_round_trip(const struct omq_tree_frame *frame, struct omq_byte
 
 static void play(struct omq_swarm *swarm, uint8_t op, struct omq_bytes bytes) {
     struct omq_tree *t = swarm->nodes[0].tree;
-    struct omq_tree_peer *peer = t->links.places[op & SECOND_LINK ? 1 : 0];
+    struct omq_tree_peer *peer = t->links->places[op & SECOND_LINK ? 1 : 0];
     struct omq_tree_frame frame;
     if (op & AS_CELL) {
         omq_tree_receive(t, peer ? peer->number : 0, bytes, swarm->event_queue.now);
         omq_swarm_touch(&swarm->nodes[0]);
     } else if (omq_tree_frame_parse(&frame, bytes) == OMQ_OK) {
         check_round_trip(&frame, bytes);
-        if (op & REAL_PATH && t->paths.table) {
-            memcpy(frame.id, t->paths.table->id, OMQ_ID_LEN);
-            frame.number = t->paths.table->swap.version;
+        if (op & REAL_PATH && t->paths->table) {
+            memcpy(frame.id, t->paths->table->id, OMQ_ID_LEN);
+            frame.number = t->paths->table->swap.version;
         }
         omq_swarm_inject(swarm, op & SECOND_LINK ? 2 : 1, 0, &frame);
     }

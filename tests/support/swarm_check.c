@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "tests/support/unit.h"
+#include "tree/floods.h"
 
 static void on_delivered(void *ctx, size_t node, const struct omq_swarm_event *event) {
     omq_buf_u64(&((struct test_swarm *)ctx)->delivered[node], event->number);
@@ -79,7 +80,7 @@ size_t test_swarm_check_trees(const struct test_swarm *test, bool whole) {
     size_t roots = 0;
     for (size_t i = 0; i < swarm->count; i++) {
         const struct omq_tree *t = swarm->nodes[i].tree;
-        for (const struct omq_tree_flood *f = t ? t->floods.table : NULL; f; f = f->hh.next) {
+        for (const struct omq_tree_flood *f = t ? t->floods->table : NULL; f; f = f->hh.next) {
             reaches_root(test, t, f->id);
             roots += f->path != NULL;
             for (size_t j = 0; whole && f->path && j < swarm->count; j++)

@@ -4,7 +4,7 @@
 #define OMQ_TESTS_SUPPORT_SWARM_CHECK_H
 
 #include "lab/tree/swarm.h"
-#include "tree/node.h"
+#include "tree/links.h"
 
 struct test_swarm {
     struct omq_swarm *swarm;

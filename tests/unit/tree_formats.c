@@ -7,6 +7,7 @@
 #include "tests/support/swarm_check.h"
 #include "tests/support/unit.h"
 #include "tree/cells.h"
+#include "tree/routes.h"
 #include "tree/subscriptions.h"
 
 #define TEXT(literal)                                                                              \
@@ -136,8 +137,8 @@ static void the_second_version_of_the_peer_cache_has_routes(void **state) {
     omq_swarm_start_alone(test->swarm, 0);
     struct omq_tree *t = test->swarm->nodes[0].tree;
     assert_ok(omq_tree_restore_routes(t, omq_buf_view(&cache.routes)));
-    assert_string_equal(t->members.list[0].address.text, "127.0.0.1:2");
-    assert_true(omq_tree_routes_is_guard(t, &t->members.list[0]));
+    assert_string_equal(t->members->list[0].address.text, "127.0.0.1:2");
+    assert_true(omq_tree_routes_is_guard(t, &t->members->list[0]));
     cache.routes.len = 0;
     omq_tree_save_routes(t, &cache.routes);
     assert_ok(omq_peer_cache_save(&cache, *state, NULL));

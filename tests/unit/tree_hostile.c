@@ -4,6 +4,10 @@
 #include "lab/tree/apps.h"
 #include "tests/support/tree_bench.h"
 #include "tests/support/unit.h"
+#include "tree/floods.h"
+#include "tree/handover.h"
+#include "tree/paths.h"
+#include "tree/retained.h"
 
 #define RETAINED(...) ((struct omq_swarm_event){.flags = OMQ_EVENT_RETAIN, __VA_ARGS__})
 #define CLOCK_AT(when) ((when) / OMQ_MINUTE << 24)
@@ -20,7 +24,7 @@ static bool by_number(void *ctx, const struct omq_event *held, const struct omq_
 static void pass_time(struct bench *b, omq_time duration) {
     struct omq_tree_peer *peer;
     b->now += duration;
-    OMQ_EACH_PEER(b->t, peer, b->t->links.all) {
+    OMQ_EACH_PEER(b->t, peer, b->t->links->all) {
         peer->blocked = true;
         peer->last_heard = b->now;
     }
@@ -44,7 +48,7 @@ static size_t first_hop(const struct bench *b) {
 
 /* Has the node publish, and returns what it hands over. */
 static struct omq_tree_envelope publish(struct bench *b, struct omq_swarm_event event) {
-    b->t->retained.synced = true;
+    b->t->retained->synced = true;
     pass_time(b, 0);
     bench_count_sent(b, first_hop(b), OMQ_TREE_HAND);
     omq_swarm_publish(b->test->swarm, 0, event);
@@ -85,7 +89,7 @@ static void a_probe_comes_back_as_it_was_sent(void **state) {
         pass_time(b, 10 * OMQ_SECOND);
         confirm(b, first_hop(b), &probe);
         pass_time(b, 10 * OMQ_SECOND);
-        give_copy(b, b->t->floods.table->id, probe);
+        give_copy(b, b->t->floods->table->id, probe);
         struct omq_tree_envelope echo = next_sent(b, 1, OMQ_TREE_COPY).envelope;
         assert_int_equal(echo.age, 7);
         assert_int_equal(echo.clock, 9);
@@ -93,7 +97,7 @@ static void a_probe_comes_back_as_it_was_sent(void **state) {
         /* It is a duplicate for a minute from the probe, whatever came before. */
         for (size_t forgotten = 0; forgotten < 2; forgotten++) {
             pass_time(b, forgotten ? 2 * OMQ_SECOND : 59 * OMQ_SECOND);
-            give_copy(b, b->t->floods.table->id, probe);
+            give_copy(b, b->t->floods->table->id, probe);
             assert_int_equal(bench_count_sent(b, 1, OMQ_TREE_COPY), forgotten);
         }
         omq_buf_free(&bytes);
@@ -138,13 +142,13 @@ static void a_publisher_sends_again_as_a_relay_would(void **state) {
 static void plant(struct bench *b, struct omq_swarm_event event, uint64_t clock) {
     struct omq_buf bytes = {0};
     struct omq_tree_envelope envelope = {.clock = clock};
-    if (!b->t->paths.table) {
+    if (!b->t->paths->table) {
         omq_swarm_subscribe(b->test->swarm, 0, 0);
         pass_time(b, OMQ_SECOND);
     }
     omq_apps_submission(&bytes, &event);
     assert_ok(omq_event_parse_submission(&envelope.event, omq_buf_view(&bytes)));
-    give_copy(b, b->t->paths.table->id, envelope);
+    give_copy(b, b->t->paths->table->id, envelope);
     omq_buf_free(&bytes);
 }
 
@@ -153,7 +157,7 @@ static void an_event_that_came_by_two_ways_is_replayed_once(void **state) {
     omq_time began = b->now;
     plant(b, (struct omq_swarm_event){0}, 0);
     assert_ok(bench_give_event(b, OMQ_TREE_HAND, (struct omq_swarm_event){0}, 0));
-    assert_int_equal(HASH_COUNT(b->t->window.events), 2);
+    assert_int_equal(HASH_COUNT(b->t->window->events), 2);
     pass_time(b, 0);
     b->test->delivered[0].len = 0;
     omq_tree_network(b->t).rewind(b->t, (struct omq_cursor){0}, began, b->now);
@@ -181,7 +185,7 @@ static int64_t served(struct bench *b, uint64_t topic) {
         bench_count_sent(b, 0, OMQ_TREE_VALUE);
         pass_time(b, 0);
         value = next_sent(b, 0, OMQ_TREE_VALUE);
-    } while (b->t->retained.queued[0].len > 0);
+    } while (b->t->retained->queued[0].len > 0);
     return value.type ? (int64_t)omq_apps_read(&value.envelope.event).number : -1;
 }
 
@@ -203,7 +207,7 @@ static void an_early_value_does_not_change_what_is_served(void **state) {
     plant(b, RETAINED(.number = 5), 1);
     spread(b, RETAINED(.number = JUNK), 2);
     assert_int_equal(served(b, 0), JUNK);
-    const struct omq_tree_value *for_apps = omq_tree_slot_value(b->t->retained.slots);
+    const struct omq_tree_value *for_apps = omq_tree_slot_value(b->t->retained->slots);
     assert_int_equal(omq_apps_read(&for_apps->envelope.event).number, 5);
 }
 
@@ -312,7 +316,7 @@ static void a_value_known_to_be_later_wins_whatever_its_clock(void **state) {
     assert_int_equal(served(b, 0), 1);
     spread(b, RETAINED(.number = 2), UINT64_MAX);
     assert_int_equal(served(b, 0), 2);
-    assert_int_equal(b->t->retained.slots->shared.envelope.clock, 102);
+    assert_int_equal(b->t->retained->slots->shared.envelope.clock, 102);
 }
 
 static void an_erased_value_cannot_be_put_back(void **state) {

@@ -4,6 +4,13 @@
 #include "lab/tree/apps.h"
 #include "tests/support/tree_bench.h"
 #include "tests/support/unit.h"
+#include "tree/floods.h"
+#include "tree/handover.h"
+#include "tree/inbox.h"
+#include "tree/members.h"
+#include "tree/paths.h"
+#include "tree/retained.h"
+#include "tree/subscriptions.h"
 
 static void a_forged_flood_ends_the_link(void **state) {
     struct bench *b = *state;
@@ -105,8 +112,8 @@ static void a_flood_of_trees_leaves_room_for_other_links(void **state) {
     for (uint64_t n = 0; n < 8200; n++)
         assert_ok(bench_flood(b, 1, UINT64_MAX - n, false));
     assert_int_equal(omq_tree_status(b->t).trees, OMQ_TREE_MAX_TREES);
-    assert_int_equal(b->t->floods.children_of[1], 16384 / 2);
-    for (const struct omq_tree_flood *tree = b->t->floods.table; tree; tree = tree->hh.next)
+    assert_int_equal(b->t->floods->children_of[1], 16384 / 2);
+    for (const struct omq_tree_flood *tree = b->t->floods->table; tree; tree = tree->hh.next)
         assert_true(tree->parent->place == 1 || omq_load_u64(tree->key) < 16384 / 2);
 }
 
@@ -138,11 +145,11 @@ static void a_flood_of_events_fills_no_more_than_the_limits(void **state) {
     for (; event.number < 66; event.number++)
         assert_ok(bench_give_event(b, OMQ_TREE_HAND, event, 0));
     assert_int_equal(b->t->counters.dropped, 66 - 16);
-    omq_tree_window_expire(&b->t->window, b->now + OMQ_MINUTE);
-    assert_int_equal(HASH_COUNT(b->t->window.events), 63);
-    assert_int_equal(omq_apps_read(&b->t->window.events->envelope.event).number, 3);
-    omq_tree_window_expire(&b->t->window, b->now + OMQ_MINUTE + 1);
-    assert_int_equal(b->t->window.bytes, 0);
+    omq_tree_window_expire(b->t->window, b->now + OMQ_MINUTE);
+    assert_int_equal(HASH_COUNT(b->t->window->events), 63);
+    assert_int_equal(omq_apps_read(&b->t->window->events->envelope.event).number, 3);
+    omq_tree_window_expire(b->t->window, b->now + OMQ_MINUTE + 1);
+    assert_int_equal(b->t->window->bytes, 0);
 
     static const uint8_t query[32 * OMQ_KIB];
     struct omq_tree_peer *slow = bench_peer_of(b, 1);
@@ -241,7 +248,7 @@ static void an_event_names_the_one_before_among_so_many_topics(void **state) {
     struct bench *b = *state;
     struct omq_tree_frame frame, taken = {.type = OMQ_TREE_TAKEN};
     static const uint8_t none[OMQ_ID_LEN];
-    b->t->retained.synced = true;
+    b->t->retained->synced = true;
     struct omq_tree_peer *to = omq_tree_handover_next_hop(b->t, omq_tree_own_way, 1);
     to->blocked = true;
     bench_run(b, OMQ_MS);
@@ -260,13 +267,13 @@ static void an_event_names_the_one_before_among_so_many_topics(void **state) {
 static void pause_after_each(void *ctx, size_t node, const struct omq_swarm_event *event) {
     struct test_swarm *test = ctx;
     omq_buf_u64(&test->answers[node], event->number);
-    test->swarm->nodes[node].tree->inbox.paused = true;
+    test->swarm->nodes[node].tree->inbox->paused = true;
 }
 
 static void an_answer_goes_on_after_a_pause(void **state) {
     struct bench *b = *state;
     struct omq_buf bytes = {0};
-    b->t->retained.synced = true;
+    b->t->retained->synced = true;
     b->test->swarm->hooks.answer = pause_after_each;
     for (uint8_t slot = 0; slot < 3; slot++) {
         struct omq_tree_envelope envelope = {0};

@@ -2,6 +2,9 @@
 #include "lab/tree/apps.h"
 #include "tests/support/swarm_check.h"
 #include "tests/support/unit.h"
+#include "tree/floods.h"
+#include "tree/paths.h"
+#include "tree/subscriptions.h"
 
 #define EAGER "pace = eager\n"
 #define BARE EAGER "decoy = 0\ncover = 0\nshell = 0\npublish_walk = 0\n"
@@ -43,7 +46,7 @@ static void a_tree_is_renewed_then_lingers_then_ends(void **state) {
     omq_swarm_subscribe(test->swarm, 5, 0);
     omq_swarm_run(test->swarm, 2 * OMQ_TREE_LEASE);
     assert_int_equal(test_swarm_check_trees(test, true), 1);
-    assert_int_equal(test->swarm->nodes[0].tree->floods.table->sequence, 1);
+    assert_int_equal(test->swarm->nodes[0].tree->floods->table->sequence, 1);
 
     network->unsubscribe(network->ctx, 1);
     publish(test, 0, 0, 0);
@@ -64,7 +67,7 @@ static void a_dead_roots_tree_expires(void **state) {
     omq_swarm_kill(test->swarm, 5, true);
     omq_swarm_run(test->swarm, OMQ_TREE_LEASE + A_WHILE);
     for (size_t i = 0; i < 5; i++)
-        assert_null(test->swarm->nodes[i].tree->floods.table);
+        assert_null(test->swarm->nodes[i].tree->floods->table);
     test_swarm_free(test);
 }
 
@@ -98,7 +101,7 @@ static void a_rebuilt_path_takes_the_same_way(void **state) {
     for (size_t i = 0; i < 30; i++)
         before[i] = status_of(test, i).paths + status_of(test, i).decoys;
     assert_int_equal(status_of(test, 7).decoys, 0);
-    omq_tree_paths_close(subscriber, subscriber->paths.table, NULL);
+    omq_tree_paths_close(subscriber, subscriber->paths->table, NULL);
     omq_swarm_touch(&test->swarm->nodes[7]);
     omq_swarm_run(test->swarm, A_WHILE);
     assert_int_equal(status_of(test, 7).counters.rebuilds, 1);
@@ -265,7 +268,7 @@ static void inject(struct test_swarm *test, uint64_t number, uint64_t after) {
     }
     struct omq_tree_frame frame = {
         .type = OMQ_TREE_COPY,
-        .targets = OMQ_BYTES(test->swarm->nodes[1].tree->paths.table->id, OMQ_ID_LEN),
+        .targets = OMQ_BYTES(test->swarm->nodes[1].tree->paths->table->id, OMQ_ID_LEN),
         .envelope = envelopes[0]};
     if (after != number)
         omq_tree_envelope_ref(frame.envelope.after, &envelopes[1]);

@@ -2,6 +2,8 @@
 #include "lab/tree/apps.h"
 #include "tests/support/swarm_check.h"
 #include "tests/support/unit.h"
+#include "tree/overlay.h"
+#include "tree/routes.h"
 
 #define NODES 30
 #define SETTINGS "pace = eager\ncover = 0\nshell = 0"
@@ -144,7 +146,7 @@ static void a_member_cannot_pass_for_a_guard_that_is_away(void **state) {
     (void)state;
     begin(&w, 1);
     size_t guard = w.path_hop, impostor = 0;
-    struct omq_tree_address claimed = w.swarm->nodes[guard].tree->overlay.address;
+    struct omq_tree_address claimed = w.swarm->nodes[guard].tree->overlay->address;
     while (impostor == guard || impostor == w.victim)
         impostor++;
     omq_swarm_kill(w.swarm, guard, false);

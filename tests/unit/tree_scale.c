@@ -4,6 +4,9 @@
 #include "base/text.h"
 #include "tests/support/swarm_check.h"
 #include "tests/support/unit.h"
+#include "tree/floods.h"
+#include "tree/handover.h"
+#include "tree/subscriptions.h"
 
 #define NODES 200
 #define NO_DEFENCES "pace = eager\ndecoy = 0\ncover = 0\nshell = 0\npublish_walk = 0"
@@ -103,7 +106,7 @@ static void measure(const struct test_swarm *test, const struct omq_tree *t,
 static struct shape shape_at(const struct test_swarm *test, size_t subscriber) {
     const struct omq_tree *t = test->swarm->nodes[subscriber].tree;
     struct shape shape = {0};
-    measure(test, t, NULL, t->subscriptions.list[0]->subscriber.path->id, 0, &shape);
+    measure(test, t, NULL, t->subscriptions->list[0]->subscriber.path->id, 0, &shape);
     return shape;
 }
 
@@ -150,7 +153,7 @@ static void swaps_keep_the_shape_and_lose_nothing(void **state) {
 
 static uint64_t hops_to_every_root(const struct test_swarm *test, const struct omq_tree *entry) {
     uint64_t hops = 0;
-    for (const struct omq_tree_flood *tree = entry->floods.table; tree; tree = tree->hh.next)
+    for (const struct omq_tree_flood *tree = entry->floods->table; tree; tree = tree->hh.next)
         for (const struct omq_tree_flood *at = tree; at->parent; hops++)
             at = omq_tree_floods_find(test_swarm_far(test, at->parent), tree->id);
     return hops;

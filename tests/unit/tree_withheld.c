@@ -6,6 +6,8 @@
 #include "lab/tree/apps.h"
 #include "tests/support/tree_bench.h"
 #include "tests/support/unit.h"
+#include "tree/handover.h"
+#include "tree/retained.h"
 
 #define STEP (100 * OMQ_MS)
 #define SOURCE 2 /* a side link, so that only the spies' links 0 and 1 can be the next hop */
@@ -64,7 +66,7 @@ static void run_step(struct spies *s, const struct trial *trial, size_t step) {
         confirm(b, s->first, s->refs.data + s->confirmed);
         s->confirmed += OMQ_ID_LEN;
     }
-    OMQ_EACH_PEER(b->t, peer, b->t->links.all) {
+    OMQ_EACH_PEER(b->t, peer, b->t->links->all) {
         peer->last_heard = b->now;
     }
     while (omq_tree_poll(b->t, &action, b->now))
@@ -96,7 +98,7 @@ static struct spies watch(const struct trial *trial, bool own) {
     struct bench *b = s.b;
     b->t->config.settings.publish_walk = 1;
     b->t->config.settings.cell = OMQ_TREE_MAX_CELL;
-    b->t->retained.synced = true;
+    b->t->retained->synced = true;
     bench_call(b, SOURCE, OMQ_PEER_SIDE);
     for (size_t step = 0, n = 0; step < trial->steps; step++, b->now += STEP) {
         size_t due = trial->every ? step / trial->every + 1 : 100 * (step + 1);
@@ -173,7 +175,7 @@ static void a_stranded_event_does_not_follow_a_later_one_to_a_lost_link(void **s
     omq_tree_envelope_ref(ref, &frame.envelope);
     confirm(b, 0, ref);
     lose_link(b, 0);
-    assert_null(omq_tree_handover_next_hop(b->t, b->t->window.events->key.way, 1));
+    assert_null(omq_tree_handover_next_hop(b->t, b->t->window->events->key.way, 1));
 }
 
 static void no_event_is_lost_wherever_on_the_walk_it_is_withheld(void **state) {
