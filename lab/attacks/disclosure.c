@@ -66,5 +66,5 @@ const struct omq_attack omq_attack_disclosure = {
     .targets = 1U << OMQ_TARGET_PUBLISHER,
     .defaults = "[scenario]\ntarget = publisher\nduration = 5min\n[network]\nrate = 0.2\n"
                 "[workload]\npartners = 1\ninterval = 30s\n",
-    .analysis = &(const struct omq_analysis){OMQ_POWER_MATCHER, .infer = infer},
+    .analysis = &(const struct omq_analysis){.needs = OMQ_POWER_MATCHER, .infer = infer},
 };

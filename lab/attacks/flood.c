@@ -118,5 +118,6 @@ const struct omq_attack omq_attack_flood = {
     .section = "flood",
     .keys = keys,
     .settings_size = sizeof(struct settings),
-    .analysis = &(const struct omq_analysis){OMQ_POWER_MEMBER, .plan = plan, .infer = infer},
+    .analysis =
+        &(const struct omq_analysis){.needs = OMQ_POWER_MEMBER, .plan = plan, .infer = infer},
 };

@@ -66,5 +66,5 @@ const struct omq_attack omq_attack_frequency = {
     .targets = 1U << OMQ_TARGET_SUBSCRIPTION,
     .defaults = "[scenario]\ntarget = subscription\n[workload]\ntopics = 20\nskew = 1\n"
                 "interval = 2s\n[adversary]\nobserver = none\nmixes = none\n",
-    .analysis = &(const struct omq_analysis){OMQ_POWER_MATCHER, .infer = infer},
+    .analysis = &(const struct omq_analysis){.needs = OMQ_POWER_MATCHER, .infer = infer},
 };

@@ -153,5 +153,5 @@ const struct omq_attack omq_attack_intersection = {
     .targets = 1U << OMQ_TARGET_SUBSCRIBER,
     .defaults = "[scenario]\nduration = 4min\n[network]\nrate = 0.2\n"
                 "[workload]\nonline = 0.6\nsession = 2min\ninterval = 30s\n",
-    .analysis = &(const struct omq_analysis){OMQ_POWER_MATCHER, .infer = infer},
+    .analysis = &(const struct omq_analysis){.needs = OMQ_POWER_MATCHER, .infer = infer},
 };

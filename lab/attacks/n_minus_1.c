@@ -64,7 +64,8 @@ const struct omq_attack omq_attack_n_minus_1 = {
                "through one at a time.",
     .targets = 1U << OMQ_TARGET_PUBLISHER,
     .defaults = "[scenario]\ntarget = publisher\nduration = 1min\n[adversary]\nactive = yes\n",
-    .analysis =
-        &(const struct omq_analysis){OMQ_POWER_MATCHER | OMQ_POWER_ACTIVE | OMQ_POWER_GLOBAL,
-                                     .meddle = meddle, .infer = omq_flow_find_publisher},
+    .analysis = &(const struct omq_analysis){.needs = OMQ_POWER_MATCHER | OMQ_POWER_ACTIVE |
+                                                      OMQ_POWER_GLOBAL,
+                                             .meddle = meddle,
+                                             .infer = omq_flow_find_publisher},
 };

@@ -150,5 +150,6 @@ const struct omq_attack omq_attack_timing = {
     .summary = "An observer and the matcher tie a mailbox or an event to a link by when packets "
                "pass, by acknowledgements, and by stalls, which an active one causes.",
     .targets = 1U << OMQ_TARGET_SUBSCRIBER | 1U << OMQ_TARGET_PUBLISHER,
-    .analysis = &(const struct omq_analysis){OMQ_POWER_MATCHER, .meddle = meddle, .infer = infer},
+    .analysis =
+        &(const struct omq_analysis){.needs = OMQ_POWER_MATCHER, .meddle = meddle, .infer = infer},
 };

@@ -75,7 +75,7 @@ static void add_long_term(json_t *rows, uint64_t seed) {
     add_row(rows, "disclosure, 20 partners of 20000, batch 50", "rounds",
             pow(m * l * (sqrt((m - 1) / (m * m) + q) + sqrt(q)), 2),
             omq_disclosure_rounds((size_t)m, (size_t)n, (size_t)b, l, seed));
-    add_row(rows, "intersection, 1000 users on half the time, 10 sightings", "anonymity_set",
+    add_row(rows, "intersection, 1000 users on half the time, 10 observations", "anonymity_set",
             1 + 999 * pow(0.5, 10), omq_intersection_set(1000, 0.5, 10, seed));
 }
 

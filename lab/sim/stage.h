@@ -19,7 +19,7 @@ struct omq_stage_config {
     void (*meddle)(void *ctx, const struct omq_transit *transit, struct omq_fate *fate);
 };
 
-/* Gateways start switched off. Queries and events are as in wire/. */
+/* Gateways start switched off. Queries and events are as in src/event. */
 struct omq_stage {
     void *ctx;
     struct omq_event_queue *event_queue;

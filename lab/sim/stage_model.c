@@ -240,6 +240,12 @@ struct omq_stage omq_stage_model(const struct omq_stage_config *config) {
             .rng = m->rng,
         };
     }
-    return (struct omq_stage){m,       &m->event_queue, subscribe, set_online,
-                              publish, inject,          stuff,     free_model};
+    return (struct omq_stage){.ctx = m,
+                              .event_queue = &m->event_queue,
+                              .subscribe = subscribe,
+                              .set_online = set_online,
+                              .publish = publish,
+                              .inject = inject,
+                              .stuff = stuff,
+                              .free = free_model};
 }

@@ -7,8 +7,9 @@
 
 #define OPEN_BATCHES 64
 
-/* A packet that is being followed. Before the hidden part it has a `lane`, where its packet sample
- * waits to be told when it entered; after that part it carries when it left. */
+/* A packet that is being followed. Before the hidden part of the path, `lane` holds its sample,
+ * which still lacks the time of entering that part. After it, the label carries the time of
+ * leaving. */
 struct label {
     uint64_t mark;
     struct omq_buf *lane;
@@ -101,8 +102,8 @@ static omq_time elapsed(const struct omq_tracer *t, const struct omq_observation
     return omq_time_since(s->time, t->view->origin);
 }
 
-/* The last round whose packets were due to leave the observation's party, or the one `back` places
- * before it, by the time of the observation. */
+/* The last round whose packets were due, by the time of the observation, to leave the party that
+ * made it; or to leave the party `back` places before that one. */
 static double last_round(const struct omq_tracer *t, const struct omq_observation *s,
                          uint32_t back) {
     const struct omq_params *params = &t->view->design.params;
@@ -175,7 +176,7 @@ static void see_send(struct omq_tracer *t, const struct omq_observation *s) {
     }
 }
 
-/* The packet sample of a packet that has reached the end of its path. */
+/* The sample of a packet that has reached the end of its path. */
 static struct omq_packet_sample finish(struct omq_tracer *t, const struct omq_observation *s,
                                        struct label label) {
     if (t->view->clock == OMQ_BY_PACKET) {

@@ -14,8 +14,8 @@ void omq_ages_date(struct omq_ages *ages, const struct omq_deque *records, omq_t
     }
 }
 
-/* A stamp in the future is wrong, so its record goes by the next one's. One that is earlier than
- * the stamp before it goes by that, since searches need times in order. */
+/* A stamp in the future is wrong, so that record takes the next record's time. A record stamped
+ * earlier than the one before it takes that one's time, since searches need times in order. */
 static void date_replayed(const struct omq_ages *ages, const struct omq_deque *records,
                           omq_time utc) {
     size_t count = omq_log_record_search(records, ages->replayed);

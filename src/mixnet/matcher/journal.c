@@ -2,7 +2,7 @@
 
 #include "mixnet/matcher/retained.h"
 
-#define MAX_PENDING (64 * OMQ_MIB)
+#define MAX_UNCOMMITTED (64 * OMQ_MIB)
 #define MAX_SETTLING OMQ_HOUR
 
 static struct omq_log_record *find(const struct omq_tenant *tenant, const uint8_t *ref) {
@@ -44,14 +44,14 @@ static bool has_attempt(const struct omq_tenant *tenant, const struct omq_event 
 static bool is_past_fence(const struct omq_journal *log, const struct omq_tenant *tenant,
                           struct omq_bytes submission) {
     struct omq_fence fence;
-    struct omq_pending *pending;
+    struct omq_uncommitted *uncommitted;
     uint8_t key[2 * OMQ_ID_LEN];
     if (!omq_event_read_fence(&fence, submission))
         return false;
     memcpy(key, tenant->id, OMQ_ID_LEN);
     memcpy(key + OMQ_ID_LEN, fence.slot, OMQ_ID_LEN);
-    HASH_FIND(by_slot, log->fences, key, sizeof key, pending);
-    return pending || omq_retained_position(tenant, fence.slot) > fence.position;
+    HASH_FIND(by_slot, log->fences, key, sizeof key, uncommitted);
+    return uncommitted || omq_retained_position(tenant, fence.slot) > fence.position;
 }
 
 bool omq_journal_is_void(const struct omq_journal *log, const struct omq_tenant *tenant,
@@ -60,31 +60,31 @@ bool omq_journal_is_void(const struct omq_journal *log, const struct omq_tenant 
 }
 
 /* A value that the owner moves has the same id as its publisher's resent one, and both count. */
-static struct omq_pending *find_pending(const struct omq_journal *log, const uint8_t *space,
-                                        const struct omq_event *event,
-                                        uint8_t key[static 2 * OMQ_ID_LEN]) {
-    struct omq_pending *pending;
+static struct omq_uncommitted *find_uncommitted(const struct omq_journal *log, const uint8_t *space,
+                                                const struct omq_event *event,
+                                                uint8_t key[static 2 * OMQ_ID_LEN]) {
+    struct omq_uncommitted *uncommitted;
     memcpy(key, space, OMQ_ID_LEN);
     memcpy(key + OMQ_ID_LEN, event->id, OMQ_ID_LEN);
     key[OMQ_ID_LEN] ^= omq_event_move(event, NULL);
-    HASH_FIND(hh, log->pending, key, sizeof pending->key, pending);
-    return pending;
+    HASH_FIND(hh, log->uncommitted, key, sizeof uncommitted->key, uncommitted);
+    return uncommitted;
 }
 
-static void drop_pending(struct omq_journal *log, struct omq_pending *pending) {
-    omq_tenant_give(omq_tenant_get(log->tenants, pending->key),
-                    (struct omq_usage){.young = pending->size});
-    log->pending_bytes -= pending->size;
-    HASH_DEL(log->pending, pending);
-    if (pending->is_fence) {
+static void drop_uncommitted(struct omq_journal *log, struct omq_uncommitted *uncommitted) {
+    omq_tenant_give(omq_tenant_get(log->tenants, uncommitted->key),
+                    (struct omq_usage){.young = uncommitted->size});
+    log->uncommitted_bytes -= uncommitted->size;
+    HASH_DEL(log->uncommitted, uncommitted);
+    if (uncommitted->is_fence) {
         OMQ_ASSERT(log->fences);
-        HASH_DELETE(by_slot, log->fences, pending);
+        HASH_DELETE(by_slot, log->fences, uncommitted);
     }
-    free(pending);
+    free(uncommitted);
 }
 
 bool omq_journal_has_room(const struct omq_journal *log, const struct omq_tenant *tenant) {
-    return log->pending_bytes < MAX_PENDING && omq_tenant_may_log(tenant);
+    return log->uncommitted_bytes < MAX_UNCOMMITTED && omq_tenant_may_log(tenant);
 }
 
 void omq_journal_submit(struct omq_journal *log, struct omq_tenant *tenant,
@@ -94,27 +94,27 @@ void omq_journal_submit(struct omq_journal *log, struct omq_tenant *tenant,
     omq_time utc = now - log->ages.offset;
     struct omq_stored_record stored = {.time = utc - utc % OMQ_SECOND, .event = event->whole};
     uint8_t key[2 * OMQ_ID_LEN];
-    if (is_logged(tenant, event) || find_pending(log, tenant->id, event, key))
+    if (is_logged(tenant, event) || find_uncommitted(log, tenant->id, event, key))
         return;
-    struct omq_pending *pending = omq_alloc(1, sizeof *pending);
-    memcpy(pending->key, key, sizeof key);
-    memcpy(pending->upload, upload, OMQ_ID_LEN);
-    pending->ticket = ++log->ticket;
-    pending->size = omq_log_record_size(event->whole.len);
-    HASH_ADD(hh, log->pending, key, sizeof key, pending);
-    pending->is_fence = event->generation == 0 && (event->flags & OMQ_EVENT_RETAIN);
-    memcpy(pending->slot_key, tenant->id, OMQ_ID_LEN);
-    memcpy(pending->slot_key + OMQ_ID_LEN, event->slot, OMQ_ID_LEN);
-    if (pending->is_fence)
-        HASH_ADD(by_slot, log->fences, slot_key, sizeof pending->slot_key, pending);
-    log->pending_bytes += pending->size;
-    omq_tenant_take(tenant, (struct omq_usage){.young = pending->size});
+    struct omq_uncommitted *uncommitted = omq_alloc(1, sizeof *uncommitted);
+    memcpy(uncommitted->key, key, sizeof key);
+    memcpy(uncommitted->upload, upload, OMQ_ID_LEN);
+    uncommitted->ticket = ++log->ticket;
+    uncommitted->size = omq_log_record_size(event->whole.len);
+    HASH_ADD(hh, log->uncommitted, key, sizeof key, uncommitted);
+    uncommitted->is_fence = event->generation == 0 && (event->flags & OMQ_EVENT_RETAIN);
+    memcpy(uncommitted->slot_key, tenant->id, OMQ_ID_LEN);
+    memcpy(uncommitted->slot_key + OMQ_ID_LEN, event->slot, OMQ_ID_LEN);
+    if (uncommitted->is_fence)
+        HASH_ADD(by_slot, log->fences, slot_key, sizeof uncommitted->slot_key, uncommitted);
+    log->uncommitted_bytes += uncommitted->size;
+    omq_tenant_take(tenant, (struct omq_usage){.young = uncommitted->size});
     memcpy(stored.space, tenant->id, OMQ_ID_LEN);
     log->store.append(log->store.ctx, &stored);
 }
 
 uint64_t omq_journal_committed(const struct omq_journal *log) {
-    return log->pending ? log->pending->ticket - 1 : log->ticket;
+    return log->uncommitted ? log->uncommitted->ticket - 1 : log->ticket;
 }
 
 static struct omq_usage youth_of(const struct omq_log_record *record) {
@@ -133,10 +133,10 @@ struct omq_log_record *omq_journal_follow(struct omq_journal *log,
     if (!record)
         return NULL;
     struct omq_tenant *tenant = record->tenant;
-    struct omq_pending *pending = find_pending(log, tenant->id, &record->event, key);
-    if (pending) {
-        memcpy(upload, pending->upload, OMQ_ID_LEN);
-        drop_pending(log, pending);
+    struct omq_uncommitted *uncommitted = find_uncommitted(log, tenant->id, &record->event, key);
+    if (uncommitted) {
+        memcpy(upload, uncommitted->upload, OMQ_ID_LEN);
+        drop_uncommitted(log, uncommitted);
     }
     if (is_logged(tenant, &record->event)) {
         omq_log_record_release(record);
@@ -193,8 +193,8 @@ void omq_journal_trim(struct omq_journal *log, omq_time now) {
 }
 
 void omq_journal_clear(struct omq_journal *log) {
-    while (log->pending)
-        drop_pending(log, log->pending);
+    while (log->uncommitted)
+        drop_uncommitted(log, log->uncommitted);
     while (log->records.len > 0)
         drop_oldest(log);
     omq_deque_free(&log->records);

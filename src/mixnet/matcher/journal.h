@@ -6,7 +6,7 @@
 #include "mixnet/matcher/ages.h"
 
 /* An event that was handed to the store and has not come back. */
-struct omq_pending {
+struct omq_uncommitted {
     uint8_t key[2 * OMQ_ID_LEN]; /* the space, then the event's id */
     uint8_t upload[OMQ_ID_LEN];
     uint64_t ticket;
@@ -25,10 +25,10 @@ struct omq_journal {
     struct omq_ages ages;
     struct omq_deque records;
     uint64_t bytes;
-    size_t aged;                 /* how many records are past the minimum age */
-    struct omq_pending *pending; /* by key, oldest first */
-    struct omq_pending *fences;  /* by slot */
-    uint64_t pending_bytes;
+    size_t aged;                         /* how many records are past the minimum age */
+    struct omq_uncommitted *uncommitted; /* by key, oldest first */
+    struct omq_uncommitted *fences;      /* by slot */
+    uint64_t uncommitted_bytes;
     uint64_t ticket; /* of the last event handed to the store */
 };
 

@@ -13,7 +13,7 @@
 #define SWEEP_INTERVAL (5 * OMQ_SECOND)
 #define MAX_HELD 256 /* fetches at one mailbox */
 
-/* A reply that is owed. */
+/* A request that has been served, and whose reply has not left yet. */
 struct pending_reply {
     struct omq_request request; /* without its data */
     enum omq_reply_status status;
@@ -234,7 +234,8 @@ static enum omq_err admit(const struct omq_matcher *m, const struct omq_unwrappe
         return err;
     if (unwrapped->route.command != OMQ_ROUTE_ANSWER)
         return OMQ_ERR_DENIED;
-    /* Pending replies have room beyond the limit, since acknowledgements are what frees it. */
+    /* Pending replies may exceed the memory limit: their requests carry the acknowledgements that
+     * free memory, so refusing them would deadlock. */
     bool swamped = m->tenants.used.soft / 2 > m->tenants.limits.soft_size;
     return m->log.id == 0 || swamped ? OMQ_ERR_FULL : OMQ_OK;
 }
@@ -322,8 +323,8 @@ static void send_reply(struct omq_matcher *m, struct pending_reply *pending,
     pending->sent = true;
 }
 
-/* Decides whether a pending reply that has come due waits longer, which only happens under eager.
- */
+/* Under eager, a reply that is due may wait longer: for its events to be committed, or for its
+ * mailbox to have something to send. Returns true if it does. */
 static bool hold(struct omq_matcher *m, struct pending_reply *pending, omq_time now) {
     const struct omq_params *params = &m->config.hop.params;
     bool fetch = pending->request.kind == OMQ_REQUEST_FETCH && pending->status == OMQ_REPLY_OK;
@@ -360,7 +361,8 @@ static omq_time held_deadline(const struct omq_matcher *m) {
     return pending ? pending->expiry : OMQ_NEVER;
 }
 
-/* No packet is admitted to wait this long, so one that would has seen the clock step back. */
+/* No packet is admitted with so long to wait. If one has, the clock has stepped back, so everything
+ * is released at once. */
 static omq_time release_through(const struct omq_matcher *m) {
     const struct omq_params *params = &m->config.hop.params;
     omq_time longest = omq_params_max_wait(params) + omq_params_period(params) + OMQ_SECOND;
@@ -442,7 +444,7 @@ struct omq_matcher_stats omq_matcher_stats(const struct omq_matcher *m) {
     stats.head = m->log.head;
     stats.log_records = m->log.records.len;
     stats.log_bytes = m->log.bytes;
-    stats.uncommitted_bytes = m->log.pending_bytes;
+    stats.uncommitted_bytes = m->log.uncommitted_bytes;
     stats.retained_bytes = m->tenants.used.retained;
     stats.soft_bytes = m->tenants.used.soft;
     for (const struct omq_tenant *tenant = m->tenants.table; tenant; tenant = tenant->hh.next) {

@@ -8,7 +8,7 @@
 struct omq_upload {
     uint8_t id[OMQ_ID_LEN];
     struct omq_tenant *tenant;
-    uint64_t incarnation;
+    uint64_t incarnation; /* tells a gateway when the matcher has forgotten it and begun anew */
     omq_time used_at;
     uint64_t next_fragment;
     struct omq_early_fragment *early; /* by number */

@@ -190,6 +190,9 @@ enum omq_err omq_sqlite_store_open(struct omq_store_backend *out,
     s->replay = event_new(options->base, -1, 0, on_replay, s);
     OMQ_ASSERT(s->replay);
     event_active(s->replay, 0, 0);
-    *out = (struct omq_store_backend){{s, append, retain, trim}, trouble, close_store};
+    *out = (struct omq_store_backend){
+        .store = {.ctx = s, .append = append, .retain = retain, .trim = trim},
+        .trouble = trouble,
+        .close = close_store};
     return OMQ_OK;
 }

@@ -309,6 +309,9 @@ enum omq_err omq_nats_store_open(struct omq_store_backend *out,
     if (err)
         release(s);
     else
-        *out = (struct omq_store_backend){{s, append, retain, trim}, trouble, close_store};
+        *out = (struct omq_store_backend){
+            .store = {.ctx = s, .append = append, .retain = retain, .trim = trim},
+            .trouble = trouble,
+            .close = close_store};
     return err;
 }
