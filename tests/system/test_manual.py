@@ -8,7 +8,7 @@ import pytest
 import manual
 from harness import (LAB, ONIONMQD, RELEASE, SOURCE, free_address, onionmq, onionmqd, run,
                      wait_until)
-from manual import FILES, PAGES, PROGRAMS, blocks, examples, shell
+from manual import PAGES, PROGRAMS, blocks, examples, shell
 from members import Member
 from mqtt_client import QUICK
 
@@ -62,9 +62,11 @@ def test_every_link_leads_somewhere():
 
 
 def test_every_cited_path_exists():
-    """A test program is cited without its ".c", and a part without its ".c" or ".h"."""
-    cited = {(page.name, path.rstrip(".")) for page in FILES for path in re.findall(
-        r"(?<![\w/.@$-])(?:src|proxy|mix|lab|contrib|tests|docs|man)/[\w./-]+", page.read_text())}
+    """A test program is cited without its ".c", and a part without its ".c" or ".h". In a man
+    page, "@commands PROGRAM@" names a program in the build tree."""
+    pattern = r"(?<![\w/.$-])(?<!@commands )(?:src|proxy|mix|lab|contrib|tests|docs|man)/[\w./-]+"
+    cited = {(page, path.rstrip(".")) for page, text in PAGES.items()
+             for path in re.findall(pattern, text)}
     cited -= {("lab.md", "lab/attacks/busiest.c")}  # the reader writes it
     missing = {(page, path) for page, path in cited
                if not any((SOURCE / (path + suffix)).exists() for suffix in ("", ".c", ".h"))}
