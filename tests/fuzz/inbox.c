@@ -1,6 +1,6 @@
 /* A hostile matcher. The input is a run of segment:u8 | count:u8 | length:u8 | data, each of which
  * reaches a gateway as the reply to a fetch. */
-#include "mixnet/client/inbox.h"
+#include "mixnet/client/mailbox/inbox.h"
 #include "lab/sim/seeded.h"
 #include "tests/support/fuzz.h"
 

@@ -3,7 +3,7 @@
 
 #include "lab/sim/seeded.h"
 #include "lab/sim/world.h"
-#include "mixnet/client/log_view.h"
+#include "mixnet/client/mailbox/log_view.h"
 #include "mixnet/matcher/ages.h"
 #include "mixnet/packet/mailbox.h"
 #include "tests/support/events.h"

@@ -5,7 +5,7 @@
 #define OMQ_MIXNET_CLIENT_SENDER_H
 
 #include "event/outbox.h"
-#include "mixnet/client/pending.h"
+#include "mixnet/link/pending.h"
 #include "mixnet/trace/observation.h"
 
 struct omq_sender {

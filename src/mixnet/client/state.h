@@ -5,12 +5,12 @@
 #define OMQ_MIXNET_CLIENT_STATE_H
 
 #include "mixnet/client/client.h"
-#include "mixnet/client/inbox.h"
-#include "mixnet/client/log_view.h"
-#include "mixnet/client/receipts.h"
-#include "mixnet/client/route.h"
+#include "mixnet/client/mailbox/inbox.h"
+#include "mixnet/client/mailbox/log_view.h"
+#include "mixnet/client/mailbox/receipts.h"
 #include "mixnet/client/sender.h"
-#include "mixnet/client/window.h"
+#include "mixnet/link/route.h"
+#include "mixnet/link/window.h"
 
 struct omq_mix_client {
     struct omq_mix_client_config config;

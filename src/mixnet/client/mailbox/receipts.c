@@ -1,4 +1,4 @@
-#include "mixnet/client/receipts.h"
+#include "mixnet/client/mailbox/receipts.h"
 
 #define ARRIVED 0
 

@@ -3,8 +3,8 @@
  * A reply has two effects. Its events reach the apps at once. But what it means for later requests
  * is "settled" separately: under steady, at a time fixed when the request left, so that requests
  * show nothing of how fast this gateway's link is. */
-#ifndef OMQ_MIXNET_CLIENT_PENDING_H
-#define OMQ_MIXNET_CLIENT_PENDING_H
+#ifndef OMQ_MIXNET_LINK_PENDING_H
+#define OMQ_MIXNET_LINK_PENDING_H
 
 #include "base/heap.h"
 #include "crypto/table.h"

@@ -1,8 +1,8 @@
 /* window.h - round-trip times, and how much may be in flight under eager. */
-#ifndef OMQ_MIXNET_CLIENT_WINDOW_H
-#define OMQ_MIXNET_CLIENT_WINDOW_H
+#ifndef OMQ_MIXNET_LINK_WINDOW_H
+#define OMQ_MIXNET_LINK_WINDOW_H
 
-#include "mixnet/client/pending.h"
+#include "mixnet/link/pending.h"
 
 struct omq_window {
     /* The time that links take, apart from the delays that we asked the hops for. */

@@ -1,4 +1,4 @@
-#include "mixnet/client/subscriptions.h"
+#include "mixnet/client/mailbox/subscriptions.h"
 
 /* A start given by time is rounded down to this, so that it tells little of the link's speed. */
 #define TIME_UNIT (10 * OMQ_SECOND)

@@ -1,4 +1,4 @@
-#include "mixnet/client/pending.h"
+#include "mixnet/link/pending.h"
 
 /* How long an overdue reply is still taken. */
 #define PATIENCE (30 * OMQ_SECOND)

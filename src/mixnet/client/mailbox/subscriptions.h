@@ -4,11 +4,11 @@
  * Events are delivered in one order for all subscriptions. So from the moment of a new one, nothing
  * past its `floor` may be delivered until the stream says that the matcher has applied it; the
  * matcher then goes back and sends those events again. */
-#ifndef OMQ_MIXNET_CLIENT_SUBSCRIPTIONS_H
-#define OMQ_MIXNET_CLIENT_SUBSCRIPTIONS_H
+#ifndef OMQ_MIXNET_CLIENT_MAILBOX_SUBSCRIPTIONS_H
+#define OMQ_MIXNET_CLIENT_MAILBOX_SUBSCRIPTIONS_H
 
 #include "base/deque.h"
-#include "mixnet/client/pending.h"
+#include "mixnet/link/pending.h"
 #include "mixnet/packet/mailbox.h"
 
 struct omq_mailbox_subscription {

@@ -1,9 +1,9 @@
 /* route.h - the cascade and matcher in use, and the packets that travel that way. */
-#ifndef OMQ_MIXNET_CLIENT_ROUTE_H
-#define OMQ_MIXNET_CLIENT_ROUTE_H
+#ifndef OMQ_MIXNET_LINK_ROUTE_H
+#define OMQ_MIXNET_LINK_ROUTE_H
 
 #include "directory/directory.h"
-#include "mixnet/client/pending.h"
+#include "mixnet/link/pending.h"
 
 struct omq_mix_route {
     const struct omq_directory *directory;

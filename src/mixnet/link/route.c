@@ -1,4 +1,4 @@
-#include "mixnet/client/route.h"
+#include "mixnet/link/route.h"
 
 /* Hops 0 to OMQ_CASCADE_LEN - 1 are the mixes, and the next is the matcher. */
 static const struct omq_node *node_at(const struct omq_mix_route *route, size_t hop) {

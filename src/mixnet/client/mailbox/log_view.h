@@ -7,8 +7,8 @@
  *
  *   saved = version:u8 (1) | alias:u64 | forked_from:u64 | fork:u64 | known | former
  *   known, former = log:u64 | head:u64 | lineage */
-#ifndef OMQ_MIXNET_CLIENT_LOG_VIEW_H
-#define OMQ_MIXNET_CLIENT_LOG_VIEW_H
+#ifndef OMQ_MIXNET_CLIENT_MAILBOX_LOG_VIEW_H
+#define OMQ_MIXNET_CLIENT_MAILBOX_LOG_VIEW_H
 
 #include "base/rng.h"
 #include "event/network.h"

@@ -1,4 +1,4 @@
-#include "mixnet/client/inbox.h"
+#include "mixnet/client/mailbox/inbox.h"
 
 void omq_inbox_skip(struct omq_inbox *inbox, uint64_t position) {
     position = OMQ_MIN(position, inbox->subscriptions->barrier);

@@ -1,9 +1,9 @@
 /* inbox.h - puts a mailbox's segments in order as they arrive, and hands their records to the
  * broker. */
-#ifndef OMQ_MIXNET_CLIENT_INBOX_H
-#define OMQ_MIXNET_CLIENT_INBOX_H
+#ifndef OMQ_MIXNET_CLIENT_MAILBOX_INBOX_H
+#define OMQ_MIXNET_CLIENT_MAILBOX_INBOX_H
 
-#include "mixnet/client/subscriptions.h"
+#include "mixnet/client/mailbox/subscriptions.h"
 #include "mixnet/trace/observation.h"
 
 struct omq_inbox {

@@ -1,4 +1,4 @@
-#include "mixnet/client/window.h"
+#include "mixnet/link/window.h"
 
 #define FIRST_PUBLISHES 8
 #define MAX_PUBLISHES 256

@@ -1,9 +1,9 @@
 /* receipts.h - decides what each fetch acknowledges and asks for, from settled replies alone.
  * A zeroed struct is a new mailbox. */
-#ifndef OMQ_MIXNET_CLIENT_RECEIPTS_H
-#define OMQ_MIXNET_CLIENT_RECEIPTS_H
+#ifndef OMQ_MIXNET_CLIENT_MAILBOX_RECEIPTS_H
+#define OMQ_MIXNET_CLIENT_MAILBOX_RECEIPTS_H
 
-#include "mixnet/client/pending.h"
+#include "mixnet/link/pending.h"
 
 struct omq_receipts {
     uint64_t received; /* the first segment that has not arrived */
