@@ -18,8 +18,9 @@ static enum omq_err kem_decaps(uint8_t *shared, struct omq_kem_key *key,
     return OMQ_OK;
 }
 
-static enum omq_err kem_encaps(uint8_t *shared, uint8_t *ciphertext, const uint8_t *public_key,
-                               struct omq_rng rng) {
+static enum omq_err kem_encaps(void *ctx, uint8_t *shared, uint8_t *ciphertext,
+                               const uint8_t *public_key, struct omq_rng rng) {
+    (void)ctx;
     omq_rng_fill(rng, ciphertext, OMQ_KEM_LEN);
     for (size_t i = 0; i < OMQ_KEY_LEN; i++)
         shared[i] = ciphertext[i] ^ public_key[i];

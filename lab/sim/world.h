@@ -93,6 +93,7 @@ void omq_world_swap_store(struct omq_world *w);
 
 /* The cores themselves, or NULL while stopped. The mix client is polled when the world next runs,
  * so the caller may use its network to ask or pause. */
+struct omq_mix_link *omq_world_link(struct omq_world *w, size_t gateway);
 struct omq_mix_client *omq_world_client(struct omq_world *w, size_t gateway);
 struct omq_matcher *omq_world_matcher(struct omq_world *w, size_t matcher);
 

@@ -60,6 +60,11 @@ static void save(void *ctx, struct omq_bytes lineage) {
     omq_buf_put(&g->lineage, lineage.data, lineage.len);
 }
 
+static void wake(void *ctx) {
+    struct omq_world_gateway *g = ctx;
+    omq_world_wake(&g->process, g->process.world->event_queue.now);
+}
+
 static void set_linked(struct omq_world_gateway *g, bool up) {
     bool changed = g->linked != up;
     g->linked = up;
@@ -70,7 +75,7 @@ static void set_linked(struct omq_world_gateway *g, bool up) {
 /* Ends the link, or the attempt at one. */
 static void hang_up(struct omq_world_gateway *g) {
     if (g->linked)
-        omq_world_node_close_link(g->entry, &g->link);
+        omq_world_node_close_link(g->entry, &g->connection);
     g->process.incarnation++;
     g->entry = NULL;
     set_linked(g, false);
@@ -78,7 +83,7 @@ static void hang_up(struct omq_world_gateway *g) {
 
 void omq_world_gateway_lose_link(struct omq_world_gateway *g) {
     hang_up(g);
-    omq_mix_client_link_down(g->client, now_of(g));
+    omq_mix_link_down(g->link, now_of(g));
     omq_world_wake(&g->process, g->process.world->event_queue.now);
 }
 
@@ -86,14 +91,13 @@ static void on_dialled(void *ctx, void *incarnation) {
     struct omq_world_gateway *g = ctx;
     if (*(const uint64_t *)incarnation != g->process.incarnation)
         return;
-    if (g->entry->mix && omq_world_node_accept_link(g->entry, &g->link)) {
+    if (g->entry->mix && omq_world_node_accept_link(g->entry, &g->connection)) {
         omq_store_u64(g->process.id, g->process.party.index);
         omq_store_u64(g->process.id + 8, g->process.incarnation);
         set_linked(g, true);
-        omq_mix_client_link_up(g->client, g->process.id, now_of(g));
+        omq_mix_link_up(g->link, g->process.id, now_of(g));
     } else {
-        (g->entry->mix ? omq_mix_client_turned_away : omq_mix_client_link_down)(g->client,
-                                                                                now_of(g));
+        (g->entry->mix ? omq_mix_link_turned_away : omq_mix_link_down)(g->link, now_of(g));
         omq_event_queue_add(&g->process.world->event_queue,
                             g->process.world->event_queue.now + REDIAL, on_dialled, g, incarnation,
                             sizeof(uint64_t));
@@ -103,7 +107,7 @@ static void on_dialled(void *ctx, void *incarnation) {
 
 static void follow_entry(struct omq_world_gateway *g) {
     struct omq_world *w = g->process.world;
-    const struct omq_node *wanted = omq_mix_client_entry(g->client);
+    const struct omq_node *wanted = omq_mix_link_entry(g->link);
     struct omq_world_node *entry = wanted ? &w->nodes[wanted - w->directory.nodes] : NULL;
     if (entry == g->entry)
         return;
@@ -112,11 +116,11 @@ static void follow_entry(struct omq_world_gateway *g) {
         return;
     g->entry = entry;
     memcpy(g->entry_id, wanted->id, OMQ_ID_LEN);
-    g->link.up = omq_circuit_make(&w->config.links, true, w->event_queue.now, w->rng);
-    g->link.down = omq_circuit_make(&w->config.links, true, w->event_queue.now, w->rng);
-    g->link.down.latency = g->link.up.latency;
-    omq_event_queue_add(&w->event_queue, w->event_queue.now + 2 * g->link.up.latency, on_dialled, g,
-                        &g->process.incarnation, sizeof g->process.incarnation);
+    g->connection.up = omq_circuit_make(&w->config.links, true, w->event_queue.now, w->rng);
+    g->connection.down = omq_circuit_make(&w->config.links, true, w->event_queue.now, w->rng);
+    g->connection.down.latency = g->connection.up.latency;
+    omq_event_queue_add(&w->event_queue, w->event_queue.now + 2 * g->connection.up.latency,
+                        on_dialled, g, &g->process.incarnation, sizeof g->process.incarnation);
 }
 
 static void serve(struct omq_world_process *process) {
@@ -124,13 +128,13 @@ static void serve(struct omq_world_process *process) {
     struct omq_bytes packet;
     if (!g->client)
         return;
-    while (omq_mix_client_poll(g->client, &packet, now_of(g))) {
+    while (omq_mix_link_poll(g->link, &packet, now_of(g))) {
         follow_entry(g);
         if (g->linked)
-            omq_world_send(process, &g->entry->process, &g->link.up, false, packet);
+            omq_world_send(process, &g->entry->process, &g->connection.up, false, packet);
     }
     follow_entry(g);
-    omq_world_wake_at_utc(process, omq_mix_client_deadline(g->client));
+    omq_world_wake_at_utc(process, omq_mix_link_deadline(g->link));
 }
 
 static void receive(struct omq_world_process *process, const struct omq_transit *transit,
@@ -140,7 +144,7 @@ static void receive(struct omq_world_process *process, const struct omq_transit 
     if (hooks_of(g)->arrived)
         hooks_of(g)->arrived(hooks_of(g)->ctx, transit);
     /* A repeated or stale reply is refused, and that is all. */
-    (void)omq_mix_client_receive(g->client, OMQ_BYTES(packet, transit->packet.len), now_of(g));
+    (void)omq_mix_link_receive(g->link, OMQ_BYTES(packet, transit->packet.len), now_of(g));
     serve(process);
 }
 
@@ -148,13 +152,18 @@ void omq_world_gateway_init(struct omq_world_gateway *g, struct omq_world *w, si
     omq_world_process_init(&g->process, w, OMQ_GATEWAY(index));
     g->process.serve = serve;
     g->process.receive = receive;
-    g->link.gateway = &g->process;
+    g->connection.gateway = &g->process;
 }
 
 struct omq_mix_client *omq_world_client(struct omq_world *w, size_t gateway) {
     OMQ_ASSERT(gateway < w->config.gateways);
-    omq_world_wake(&w->gateways[gateway].process, w->event_queue.now);
     return w->gateways[gateway].client;
+}
+
+struct omq_mix_link *omq_world_link(struct omq_world *w, size_t gateway) {
+    OMQ_ASSERT(gateway < w->config.gateways);
+    wake(&w->gateways[gateway]);
+    return w->gateways[gateway].link;
 }
 
 static struct omq_network network_of(struct omq_world_gateway *g) {
@@ -173,10 +182,15 @@ static void hand_over(struct omq_world_gateway *g, uint64_t id, bool restored) {
 
 void omq_world_gateway_start(struct omq_world_gateway *g) {
     struct omq_world *w = g->process.world;
-    struct omq_mix_client_config config = {
-        .suite = w->config.suite,
+    struct omq_mix_link_config link = {.suite = w->config.suite,
+                                       .rng = g->process.rng,
+                                       .waker = {.ctx = g, .wake = wake},
+                                       .warm_up = w->config.warm_up};
+    memcpy(link.entry, g->entry_id, OMQ_ID_LEN);
+    g->link = omq_mix_link_new(&link);
+    struct omq_mix_reader_config reader = {
+        .link = g->link,
         .rng = g->process.rng,
-        .outbox = &g->outbox,
         .listener = {.ctx = g,
                      .deliver = deliver,
                      .advanced = advanced,
@@ -184,17 +198,16 @@ void omq_world_gateway_start(struct omq_world_gateway *g) {
                      .answer = answer,
                      .answered = answered},
         .cursor = g->cursor,
-        .warm_up = w->config.warm_up,
-        .host = {g, omq_world_elapsed, save, omq_buf_view(&g->lineage)},
+        .ctx = g,
+        .elapsed = omq_world_elapsed,
+        .save = save,
+        .saved = omq_buf_view(&g->lineage),
     };
-    memcpy(config.space, space, OMQ_ID_LEN);
-    memcpy(config.entry, g->entry_id, OMQ_ID_LEN);
-    g->client = omq_mix_client_new(&config);
-    omq_mix_client_set_directory(g->client, &w->directory, now_of(g));
-    omq_mix_client_set_transport(g->client, true, now_of(g));
+    g->client = omq_mix_client_new(space, &g->outbox, &reader);
+    omq_mix_link_set_directory(g->link, &w->directory, now_of(g));
+    omq_mix_link_set_transport(g->link, true, now_of(g));
     for (uint64_t id = 1; id <= g->subscriptions.len; id++)
         hand_over(g, id, true);
-    omq_world_wake(&g->process, w->event_queue.now);
 }
 
 void omq_world_gateway_stop(struct omq_world_gateway *g) {
@@ -202,6 +215,8 @@ void omq_world_gateway_stop(struct omq_world_gateway *g) {
     hang_up(g);
     g->client = NULL;
     omq_mix_client_free(client);
+    omq_mix_link_free(g->link);
+    g->link = NULL;
     omq_outbox_restart(&g->outbox);
 }
 
@@ -219,8 +234,6 @@ void omq_world_gateway_free(struct omq_world_gateway *g) {
 void omq_world_publish(struct omq_world *w, size_t gateway, struct omq_bytes submission) {
     omq_outbox_add(&w->gateways[gateway].outbox, omq_alloc(1, sizeof(struct omq_outbox_entry)),
                    submission);
-    if (w->gateways[gateway].client)
-        omq_world_wake(&w->gateways[gateway].process, w->event_queue.now);
 }
 
 uint64_t omq_world_subscribe(struct omq_world *w, size_t gateway, struct omq_bytes query) {

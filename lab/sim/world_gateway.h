@@ -8,10 +8,11 @@
 
 struct omq_world_gateway {
     struct omq_world_process process;
+    struct omq_mix_link *link;
     struct omq_mix_client *client; /* NULL while stopped */
     struct omq_world_node *entry;  /* the mix that it has, or is making, a link to */
     bool linked;
-    struct omq_world_link link;
+    struct omq_world_link connection;
     /* What a gateway keeps on its disk. */
     uint8_t entry_id[OMQ_ID_LEN];
     struct omq_cursor cursor;

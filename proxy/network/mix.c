@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "crypto/random.h"
 #include "directory/client.h"
 #include "mixnet/io/kem_pool.h"
 #include "mixnet/io/recorder.h"
@@ -20,6 +21,7 @@ struct mix_driver {
     char *name, *entry_path, *lineage_path;
     uint8_t entry[OMQ_ID_LEN]; /* as that file has it */
     struct omq_kem_pool *kem_pool;
+    struct omq_mix_link *link;
     struct omq_mix_client *client;
     struct omq_directory_client *directory_client;
     struct omq_uplink *uplink;
@@ -56,7 +58,7 @@ static void on_packet(void *ctx, struct omq_bytes packet) {
     omq_observer_packet(d->observer,
                         (struct omq_observation){.kind = OMQ_SAW_ARRIVAL, .reply = true}, packet);
     /* A refused packet needs nothing more: the mix client asks again for what it misses. */
-    if (omq_mix_client_receive(d->client, packet, omq_clock_utc()) == OMQ_OK)
+    if (omq_mix_link_receive(d->link, packet, omq_clock_utc()) == OMQ_OK)
         omq_directory_client_trust(d->directory_client);
 }
 
@@ -64,7 +66,7 @@ static void on_link_up(void *ctx, const uint8_t link[static OMQ_ID_LEN]) {
     struct mix_driver *d = stir(ctx);
     set_linked(d, true);
     omq_log(OMQ_LOG_INFO, "space %s: linked to its entry mix", d->name);
-    omq_mix_client_link_up(d->client, link, omq_clock_utc());
+    omq_mix_link_up(d->link, link, omq_clock_utc());
 }
 
 static void on_link_down(void *ctx, bool no_room) {
@@ -74,9 +76,9 @@ static void on_link_down(void *ctx, bool no_room) {
                 omq_uplink_problem(d->uplink)->cause);
     set_linked(d, false);
     if (no_room)
-        omq_mix_client_turned_away(d->client, omq_clock_utc());
+        omq_mix_link_turned_away(d->link, omq_clock_utc());
     else
-        omq_mix_client_link_down(d->client, omq_clock_utc());
+        omq_mix_link_down(d->link, omq_clock_utc());
 }
 
 /* Carries the last pong forward, so that a step of our own clock shows before any request leaves,
@@ -86,7 +88,7 @@ static omq_time compared_now(struct mix_driver *d) {
     omq_time theirs = d->pong.theirs + (omq_clock_elapsed() - d->pong.at);
     omq_time now = omq_clock_utc();
     if (d->pong.at)
-        omq_mix_client_compare_clock(d->client, asked, theirs, now);
+        omq_mix_link_compare_clock(d->link, asked, theirs, now);
     return now;
 }
 
@@ -96,7 +98,7 @@ static void on_clock(void *ctx, omq_time asked, omq_time theirs) {
     d->pong.at = omq_clock_elapsed();
     d->pong.waited = omq_time_since(omq_clock_utc(), asked);
     omq_time now = compared_now(d);
-    omq_time within = omq_mix_client_note_pong(d->client, asked, omq_uplink_crowd(d->uplink), now);
+    omq_time within = omq_mix_link_note_pong(d->link, asked, omq_uplink_crowd(d->uplink), now);
     if (within)
         omq_directory_client_suspect(d->directory_client, within);
 }
@@ -143,43 +145,44 @@ static void recall_lineage(const struct mix_driver *d, struct omq_buf *out) {
 }
 
 static void follow_entry(struct mix_driver *d) {
-    const struct omq_node *entry = omq_mix_client_entry(d->client);
+    const struct omq_node *entry = omq_mix_link_entry(d->link);
     if (d->uplink && entry && omq_uplink_leads_to(d->uplink, entry))
         return;
     /* The mix client knows that the link is down unless the same mix has merely moved. */
     if (d->linked && entry && memcmp(d->entry, entry->id, OMQ_ID_LEN) == 0)
-        omq_mix_client_link_down(stir(d)->client, omq_clock_utc());
+        omq_mix_link_down(stir(d)->link, omq_clock_utc());
     omq_uplink_free(d->uplink);
     d->uplink = NULL;
     set_linked(d, false);
     if (!entry)
         return;
     remember_entry(d, entry);
-    struct omq_uplink_handler handler = {d, on_packet, on_link_up, on_link_down, on_clock};
+    struct omq_uplink_handler handler = {
+        .ctx = d, .packet = on_packet, .up = on_link_up, .down = on_link_down, .clock = on_clock};
     d->uplink = omq_uplink_new(d->transport, NULL, entry, &handler);
 }
 
-static void poll_client(void *ctx) {
+static void poll_link(void *ctx) {
     struct mix_driver *d = ctx;
     struct omq_bytes packet;
     follow_entry(d);
-    while (omq_mix_client_poll(d->client, &packet, compared_now(d))) {
+    while (omq_mix_link_poll(d->link, &packet, compared_now(d))) {
         omq_observer_packet(d->observer, (struct omq_observation){.kind = OMQ_SAW_SEND}, packet);
         if (d->uplink)
             omq_uplink_send(d->uplink, packet);
     }
     follow_entry(d);
-    omq_timer_at(d->timer, omq_mix_client_deadline(d->client));
+    omq_timer_at(d->timer, omq_mix_link_deadline(d->link));
 }
 
 static void on_directory(void *ctx, const struct omq_directory *directory) {
     struct mix_driver *d = stir(ctx);
     omq_recorder_follow(d->recorder, directory);
-    omq_mix_client_set_directory(d->client, directory, omq_clock_utc());
+    omq_mix_link_set_directory(d->link, directory, omq_clock_utc());
 }
 
 static void on_transport(void *ctx, bool up) {
-    omq_mix_client_set_transport(stir(ctx)->client, up, omq_clock_utc());
+    omq_mix_link_set_transport(stir(ctx)->link, up, omq_clock_utc());
 }
 
 static struct omq_mix_view view_of(const struct mix_driver *d) {
@@ -210,6 +213,7 @@ static void stop(void *ctx) {
     set_linked(d, false);
     omq_uplink_free(d->uplink);
     omq_mix_client_free(d->client);
+    omq_mix_link_free(d->link);
     omq_kem_pool_free(d->kem_pool);
     omq_recorder_free(d->recorder);
     omq_directory_client_free(d->directory_client);
@@ -234,23 +238,27 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
     recall_lineage(d, &lineage);
     d->recorder = omq_recorder_new(config->dir);
     d->observer = omq_recorder_observer(d->recorder);
-    d->timer = omq_timer_new(omq_transport_base(d->transport), poll_client, d);
+    d->timer = omq_timer_new(omq_transport_base(d->transport), poll_link, d);
     d->kem_pool = omq_kem_pool_new(omq_transport_base(d->transport));
 
-    struct omq_mix_client_config client = {
-        .suite = omq_kem_pool_suite(d->kem_pool),
-        .rng = omq_kem_pool_rng(d->kem_pool),
-        .outbox = config->outbox,
+    struct omq_mix_link_config link = {.suite = omq_kem_pool_suite(d->kem_pool),
+                                       .rng = omq_rng_system(),
+                                       .waker = {.ctx = d, .wake = wake},
+                                       .warm_up = config->warm_up};
+    memcpy(link.entry, d->entry, OMQ_ID_LEN);
+    d->link = omq_mix_link_new(&link);
+    struct omq_mix_reader_config reader = {
+        .link = d->link,
+        .rng = omq_rng_system(),
         .listener = config->listener,
-        .waker = {.ctx = d, .wake = wake},
-        .observer = d->recorder ? d->observer : (struct omq_observer){0},
         .cursor = config->cursor,
-        .warm_up = config->warm_up,
-        .host = {d, elapsed, save_lineage, omq_buf_view(&lineage)},
+        .observer = d->recorder ? d->observer : (struct omq_observer){0},
+        .ctx = d,
+        .elapsed = elapsed,
+        .save = save_lineage,
+        .saved = omq_buf_view(&lineage),
     };
-    memcpy(client.space, config->space, OMQ_ID_LEN);
-    memcpy(client.entry, d->entry, OMQ_ID_LEN);
-    d->client = omq_mix_client_new(&client);
+    d->client = omq_mix_client_new(config->space, config->outbox, &reader);
     omq_buf_free(&lineage);
     d->watch = omq_transport_watch(d->transport, on_transport, d);
     d->directory_client = omq_directory_client_new(

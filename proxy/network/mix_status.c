@@ -38,7 +38,7 @@ void omq_mix_word_clock(struct omq_diag *out, int64_t offset) {
 }
 
 bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out) {
-    const struct omq_mix_client_status *client = &view->client;
+    const struct omq_mix_status *client = &view->client;
     if (view->transport_problem)
         return repeat(out, view->transport_problem);
     if (directory_problem(view, out))
@@ -115,7 +115,7 @@ static void add_directory(json_t *status, const struct omq_mix_view *view) {
 }
 
 json_t *omq_mix_view_status(const struct omq_mix_view *view) {
-    const struct omq_mix_client_status *c = &view->client;
+    const struct omq_mix_status *c = &view->client;
     struct omq_diag unused;
     /* clang-format off */
     json_t *status = json_pack("{ss sb sb sb sb sb sb sI sI sI sI sI sI sI sI sI sI sI}",

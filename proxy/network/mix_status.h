@@ -12,7 +12,7 @@
 /* Any of the pointers may be NULL. */
 struct omq_mix_view {
     omq_time now;
-    struct omq_mix_client_status client;
+    struct omq_mix_status client;
     const struct omq_directory *directory;
     const struct omq_diag *transport_problem, *directory_problem, *link_problem;
     uint64_t crowd; /* omq_uplink_crowd */

@@ -2,9 +2,15 @@
 
 #include "crypto/cipher.h"
 
+static enum omq_err encaps(void *ctx, uint8_t *shared, uint8_t *ciphertext,
+                           const uint8_t *public_key, struct omq_rng rng) {
+    (void)ctx;
+    return omq_kem_encaps(shared, ciphertext, public_key, rng);
+}
+
 const struct omq_suite omq_suite_standard = {
     .kem_public = omq_kem_public,
-    .kem_encaps = omq_kem_encaps,
+    .kem_encaps = encaps,
     .kem_key_new = omq_kem_key_new,
     .kem_key_free = omq_kem_key_free,
     .kem_decaps = omq_kem_decaps,

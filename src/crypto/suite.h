@@ -7,9 +7,10 @@
 
 /* Each member has the contract of the function that omq_suite_standard puts there. */
 struct omq_suite {
+    void *ctx; /* for kem_encaps, which may draw on work done ahead */
     void (*kem_public)(uint8_t *public_key, const uint8_t *secret);
-    enum omq_err (*kem_encaps)(uint8_t *shared, uint8_t *ciphertext, const uint8_t *public_key,
-                               struct omq_rng rng);
+    enum omq_err (*kem_encaps)(void *ctx, uint8_t *shared, uint8_t *ciphertext,
+                               const uint8_t *public_key, struct omq_rng rng);
     struct omq_kem_key *(*kem_key_new)(const uint8_t *secret);
     void (*kem_key_free)(struct omq_kem_key *key);
     enum omq_err (*kem_decaps)(uint8_t *shared, struct omq_kem_key *key, const uint8_t *ciphertext);

@@ -11,7 +11,7 @@
 #include "directory/client.h"
 #include "directory/planner.h"
 #include "mix/relay/filters.h"
-#include "mixnet/client/client.h"
+#include "mixnet/link/link.h"
 #include "mixnet/mix/mix.h"
 #include "mixnet/mix/replay.h"
 #include "net/timer.h"
@@ -171,40 +171,38 @@ static void a_mix_drops_what_a_long_step_would_send_alone(void **state) {
 /* A gateway whose cascades never answer. */
 static struct {
     struct omq_directory *directory;
-    struct omq_mix_client *client;
-    struct omq_outbox outbox;
+    struct omq_mix_link *link;
     omq_time now;
 } rig;
 
 static void start_client(size_t mixes, omq_time warm_up) {
     rig.now = START + MONTH;
     rig.directory = plan(NULL, mixes, rig.now);
-    rig.client =
-        omq_mix_client_new(&(struct omq_mix_client_config){.suite = &omq_suite_standard,
-                                                           .rng = omq_seeded_rng(&seeded, 1),
-                                                           .outbox = &rig.outbox,
-                                                           .warm_up = warm_up});
-    omq_mix_client_set_directory(rig.client, rig.directory, rig.now);
-    omq_mix_client_set_transport(rig.client, true, rig.now);
+    rig.link = omq_mix_link_new(&(struct omq_mix_link_config){.suite = &omq_suite_standard,
+                                                              .rng = omq_seeded_rng(&seeded, 1),
+
+                                                              .warm_up = warm_up});
+    omq_mix_link_set_directory(rig.link, rig.directory, rig.now);
+    omq_mix_link_set_transport(rig.link, true, rig.now);
 }
 
 static int stop_client(void **state) {
     (void)state;
-    omq_mix_client_free(rig.client);
+    omq_mix_link_free(rig.link);
     omq_document_free(rig.directory);
     return 0;
 }
 
 /* The nodes have no keys for these times, so no packet is made. */
-static struct omq_mix_client_status run_client(omq_time time) {
+static struct omq_mix_status run_client(omq_time time) {
     struct omq_bytes packet;
     for (omq_time end = rig.now + time; rig.now < end; rig.now += TICK)
-        assert_false(omq_mix_client_poll(rig.client, &packet, rig.now));
-    return omq_mix_client_status(rig.client, rig.now);
+        assert_false(omq_mix_link_poll(rig.link, &packet, rig.now));
+    return omq_mix_link_status(rig.link, rig.now);
 }
 
 static void link_up(void) {
-    omq_mix_client_link_up(rig.client, (uint8_t[OMQ_ID_LEN]){1}, rig.now);
+    omq_mix_link_up(rig.link, (uint8_t[OMQ_ID_LEN]){1}, rig.now);
 }
 
 static void a_step_while_dialling_keeps_the_cascade(void **state) {
@@ -220,9 +218,9 @@ static void an_entry_that_died_with_a_wrong_clock_is_left(void **state) {
     (void)state;
     start_client(6, 0);
     link_up();
-    omq_mix_client_compare_clock(rig.client, rig.now, rig.now + OMQ_HOUR, rig.now);
+    omq_mix_link_compare_clock(rig.link, rig.now, rig.now + OMQ_HOUR, rig.now);
     assert_int_equal(run_client(2 * OMQ_MINUTE).failovers, 0);
-    omq_mix_client_link_down(rig.client, rig.now);
+    omq_mix_link_down(rig.link, rig.now);
     assert_int_equal(run_client(OMQ_SECOND).failovers, 1);
 }
 
@@ -243,8 +241,8 @@ static omq_time pongs(omq_time time, omq_time waited, omq_time skew, uint64_t cr
     omq_time within = 0;
     for (omq_time end = rig.now + time; rig.now < end;) {
         run_client(10 * OMQ_SECOND);
-        omq_mix_client_compare_clock(rig.client, rig.now - waited, rig.now + skew, rig.now);
-        within = omq_mix_client_note_pong(rig.client, rig.now - waited, crowd, rig.now);
+        omq_mix_link_compare_clock(rig.link, rig.now - waited, rig.now + skew, rig.now);
+        within = omq_mix_link_note_pong(rig.link, rig.now - waited, crowd, rig.now);
     }
     return within;
 }
@@ -260,7 +258,7 @@ static void only_a_silence_that_the_cascade_shares_calls_for_a_fetch(void **stat
     assert_int_equal(pongs(OMQ_HOUR, TICK, 0, 2), 2 * OMQ_MINUTE);
     assert_int_equal(pongs(10 * OMQ_SECOND, TICK, 0, 10000), 200 * OMQ_SECOND);
     assert_int_equal(pongs(10 * OMQ_SECOND, TICK, 0, (uint64_t)1 << 32), OMQ_HOUR);
-    omq_mix_client_link_down(rig.client, rig.now);
+    omq_mix_link_down(rig.link, rig.now);
     link_up();
     assert_int_equal(pongs(10 * OMQ_SECOND, TICK, 0, 2), 0);
 }

@@ -3,10 +3,11 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "crypto/random.h"
 #include "mixnet/io/kem_pool.h"
 #include "tests/support/unit.h"
 
-#define KEYS 12 /* more than there are shelves */
+#define KEYS 12 /* more than there are stocks */
 #define WANTED 1500
 #define MAX_TRIES 200000
 
@@ -14,7 +15,7 @@ static int compare(const void *a, const void *b) {
     return memcmp(a, b, OMQ_KEM_LEN);
 }
 
-static void kem_pool_from_workers_open_and_never_repeat(void **state) {
+static void ciphertexts_from_workers_open_and_never_repeat(void **state) {
     struct event_base *base = event_base_new();
     struct omq_kem_pool *c = omq_kem_pool_new(base);
     uint8_t(*seen)[OMQ_KEM_LEN] = omq_alloc(MAX_TRIES, OMQ_KEM_LEN);
@@ -31,14 +32,14 @@ static void kem_pool_from_workers_open_and_never_repeat(void **state) {
         size_t key =
             omq_kem_pool_used(c) * 3 / WANTED * 4 + count % 4; /* three epochs of four hops */
         assert_true(count < MAX_TRIES);
-        assert_ok(omq_kem_pool_suite(c)->kem_encaps(ours, seen[count], public_keys[key],
-                                                    omq_kem_pool_rng(c)));
+        assert_ok(omq_kem_pool_suite(c)->kem_encaps(c, ours, seen[count], public_keys[key],
+                                                    omq_rng_system()));
         assert_ok(omq_kem_decaps(theirs, keys[key], seen[count]));
         assert_memory_equal(ours, theirs, sizeof ours);
         event_base_loop(base, EVLOOP_NONBLOCK);
     }
-    assert_int_equal(omq_kem_pool_suite(c)->kem_encaps(ours, theirs, (uint8_t[OMQ_KEM_LEN]){1},
-                                                       omq_kem_pool_rng(c)),
+    assert_int_equal(omq_kem_pool_suite(c)->kem_encaps(c, ours, theirs, (uint8_t[OMQ_KEM_LEN]){1},
+                                                       omq_rng_system()),
                      OMQ_ERR_AUTH);
     qsort(seen, count, OMQ_KEM_LEN, compare);
     for (size_t i = 1; i < count; i++)
@@ -61,8 +62,8 @@ static void a_gateway_with_no_descriptor_left_makes_its_own(void **state) {
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &files), 0);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, files.rlim_max}), 0);
     for (size_t i = 0; i < WANTED; i++) {
-        made += omq_kem_pool_suite(c)->kem_encaps(shared, ciphertext, public_key,
-                                                  omq_kem_pool_rng(c)) == OMQ_OK;
+        made += omq_kem_pool_suite(c)->kem_encaps(c, shared, ciphertext, public_key,
+                                                  omq_rng_system()) == OMQ_OK;
         event_base_loop(base, EVLOOP_NONBLOCK);
     }
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &files), 0);
@@ -74,7 +75,7 @@ static void a_gateway_with_no_descriptor_left_makes_its_own(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(kem_pool_from_workers_open_and_never_repeat),
+        cmocka_unit_test(ciphertexts_from_workers_open_and_never_repeat),
         cmocka_unit_test(a_gateway_with_no_descriptor_left_makes_its_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,7 +3,7 @@
 
 #include "crypto/hash.h"
 #include "lab/sim/world.h"
-#include "mixnet/client/state.h"
+#include "mixnet/client/client.h"
 #include "tests/support/events.h"
 #include "tests/support/unit.h"
 
@@ -113,7 +113,7 @@ static struct omq_network network(void) {
     return omq_mix_client_network(omq_world_client(rig.world, SUBSCRIBER));
 }
 
-static struct omq_mix_client_status status(size_t gateway) {
+static struct omq_mix_status status(size_t gateway) {
     return omq_mix_client_status(omq_world_client(rig.world, gateway),
                                  omq_world_event_queue(rig.world)->now);
 }
@@ -138,8 +138,8 @@ static void an_event_from_before_a_lower_max_event_still_arrives(void **state) {
     start(defaults(OMQ_PACE_EAGER));
     publish(1, 1, OMQ_EVENT_RETAIN, 256 * OMQ_KIB);
     expect("");
-    struct omq_mix_client *client = omq_world_client(rig.world, SUBSCRIBER);
-    ((struct omq_plan *)client->route.plan)->params.max_event = client->params.max_event = 1024;
+    ((struct omq_params *)omq_mix_link_params(omq_world_link(rig.world, SUBSCRIBER)))->max_event =
+        1024;
     ask(OMQ_ASK_RETAINED, 1, 0);
     expect("a1 end ");
 }
@@ -381,12 +381,12 @@ static void a_wrong_clock_sends_only_cover(void **state) {
     (void)state;
     start(defaults(OMQ_PACE_STEADY));
     omq_time now = omq_world_event_queue(rig.world)->now;
-    omq_mix_client_compare_clock(omq_world_client(rig.world, PUBLISHER), now, now - 2 * OMQ_SECOND,
-                                 now);
+    omq_mix_link_compare_clock(omq_world_link(rig.world, PUBLISHER), now, now - 2 * OMQ_SECOND,
+                               now);
     publish(1, 1, 0, 10);
     expect("");
     assert_true(status(PUBLISHER).clock_wrong && rig.real_requests == 0);
-    omq_mix_client_compare_clock(omq_world_client(rig.world, PUBLISHER), now, now, now);
+    omq_mix_link_compare_clock(omq_world_link(rig.world, PUBLISHER), now, now, now);
     expect("");
     assert_int_equal(omq_world_outbox(rig.world, PUBLISHER), 0);
 }

@@ -12,7 +12,7 @@
 #define BUSY 256 /* KEM ciphertexts within a second: about 36 requests */
 #define BATCH 16
 #define BATCHES_AHEAD 4
-#define SHELVES 8 /* a cascade and its matcher, in two epochs */
+#define STOCKS 8 /* a cascade and its matcher, in two epochs */
 #define MAX_WORKERS 4
 
 struct batch {
@@ -23,7 +23,7 @@ struct batch {
     } items[BATCH];
 };
 
-struct shelf {
+struct stock {
     uint8_t public_key[OMQ_KEM_LEN];
     struct omq_deque batches;
     size_t ordered;
@@ -33,23 +33,23 @@ struct omq_kem_pool {
     struct omq_suite suite;
     struct event_base *base;
     struct omq_pool *pool;
-    struct shelf shelves[SHELVES];
-    size_t oldest_shelf;
+    struct stock stocks[STOCKS];
+    size_t oldest_stock;
     uint64_t second, asked, used;
 };
 
-static struct shelf *find_shelf(struct omq_kem_pool *c, const uint8_t *public_key) {
-    for (size_t i = 0; i < SHELVES; i++)
-        if (memcmp(c->shelves[i].public_key, public_key, OMQ_KEM_LEN) == 0)
-            return &c->shelves[i];
+static struct stock *find_stock(struct omq_kem_pool *c, const uint8_t *public_key) {
+    for (size_t i = 0; i < STOCKS; i++)
+        if (memcmp(c->stocks[i].public_key, public_key, OMQ_KEM_LEN) == 0)
+            return &c->stocks[i];
     return NULL;
 }
 
-static void clear_shelf(struct shelf *shelf) {
-    while (shelf->batches.len > 0)
-        omq_wipe_free(omq_deque_pop(&shelf->batches), sizeof(struct batch));
-    omq_deque_free(&shelf->batches);
-    shelf->ordered = 0;
+static void clear_stock(struct stock *stock) {
+    while (stock->batches.len > 0)
+        omq_wipe_free(omq_deque_pop(&stock->batches), sizeof(struct batch));
+    omq_deque_free(&stock->batches);
+    stock->ordered = 0;
 }
 
 /* A key that is refused leaves the batch empty, and is refused again when the mix client tries it.
@@ -62,13 +62,13 @@ static void make_batch(void *ctx, size_t worker, void *job) {
         b->left++;
 }
 
-static void shelve(void *ctx, void *job) {
+static void stock_batch(void *ctx, void *job) {
     struct batch *batch = job;
-    struct shelf *shelf = find_shelf(ctx, batch->public_key);
-    if (shelf && shelf->ordered > 0)
-        shelf->ordered--;
-    if (shelf && batch->left > 0)
-        omq_deque_push(&shelf->batches, batch);
+    struct stock *stock = find_stock(ctx, batch->public_key);
+    if (stock && stock->ordered > 0)
+        stock->ordered--;
+    if (stock && batch->left > 0)
+        omq_deque_push(&stock->batches, batch);
     else
         omq_wipe_free(batch, sizeof *batch);
 }
@@ -76,33 +76,33 @@ static void shelve(void *ctx, void *job) {
 /* Without threads the loop makes its own KEM ciphertexts, and tries again in the next second. */
 static void start_pool(struct omq_kem_pool *c) {
     size_t cores = omq_thread_cores();
-    struct omq_pool_handler handler = {c, make_batch, shelve};
+    struct omq_pool_handler handler = {.ctx = c, .work = make_batch, .done = stock_batch};
     if (omq_pool_new(&c->pool, c->base, OMQ_MIN(cores, MAX_WORKERS), &handler, NULL) != OMQ_OK)
         c->pool = NULL;
 }
 
 static void order(struct omq_kem_pool *c, const uint8_t *public_key) {
-    struct shelf *shelf = find_shelf(c, public_key);
-    if (!shelf) {
-        shelf = &c->shelves[c->oldest_shelf++ % SHELVES];
-        clear_shelf(shelf);
-        memcpy(shelf->public_key, public_key, OMQ_KEM_LEN);
+    struct stock *stock = find_stock(c, public_key);
+    if (!stock) {
+        stock = &c->stocks[c->oldest_stock++ % STOCKS];
+        clear_stock(stock);
+        memcpy(stock->public_key, public_key, OMQ_KEM_LEN);
     }
-    for (; shelf->batches.len + shelf->ordered < BATCHES_AHEAD; shelf->ordered++) {
+    for (; stock->batches.len + stock->ordered < BATCHES_AHEAD; stock->ordered++) {
         struct batch *batch = omq_alloc(1, sizeof *batch);
         memcpy(batch->public_key, public_key, OMQ_KEM_LEN);
         omq_pool_submit(c->pool, batch);
     }
 }
 
-static enum omq_err seal(uint8_t *shared, uint8_t *ciphertext, const uint8_t *public_key,
-                         struct omq_rng rng) {
-    struct omq_kem_pool *c = rng.ctx;
+static enum omq_err encaps(void *ctx, uint8_t *shared, uint8_t *ciphertext,
+                           const uint8_t *public_key, struct omq_rng rng) {
+    struct omq_kem_pool *c = ctx;
     uint64_t second = omq_clock_monotonic() / OMQ_SECOND;
     c->asked = second == c->second ? c->asked + 1 : 1;
     c->second = second;
-    struct shelf *shelf = find_shelf(c, public_key);
-    struct batch *batch = shelf ? omq_deque_at(&shelf->batches, 0) : NULL;
+    struct stock *stock = find_stock(c, public_key);
+    struct batch *batch = stock ? omq_deque_at(&stock->batches, 0) : NULL;
     if (!batch) {
         if (c->asked == BUSY && !c->pool)
             start_pool(c);
@@ -116,21 +116,17 @@ static enum omq_err seal(uint8_t *shared, uint8_t *ciphertext, const uint8_t *pu
     omq_wipe(&batch->items[batch->left], sizeof *batch->items);
     c->used++;
     if (batch->left == 0) {
-        free(omq_deque_pop(&shelf->batches));
+        free(omq_deque_pop(&stock->batches));
         order(c, public_key);
     }
     return OMQ_OK;
 }
 
-static void fill(void *ctx, uint8_t *out, size_t len) {
-    (void)ctx;
-    omq_rng_fill(omq_rng_system(), out, len);
-}
-
 struct omq_kem_pool *omq_kem_pool_new(struct event_base *base) {
     struct omq_kem_pool *c = omq_alloc(1, sizeof *c);
     c->suite = omq_suite_standard;
-    c->suite.kem_encaps = seal;
+    c->suite.ctx = c;
+    c->suite.kem_encaps = encaps;
     c->base = base;
     return c;
 }
@@ -139,17 +135,13 @@ void omq_kem_pool_free(struct omq_kem_pool *c) {
     if (!c)
         return;
     omq_pool_free(c->pool);
-    for (size_t i = 0; i < SHELVES; i++)
-        clear_shelf(&c->shelves[i]);
+    for (size_t i = 0; i < STOCKS; i++)
+        clear_stock(&c->stocks[i]);
     free(c);
 }
 
 const struct omq_suite *omq_kem_pool_suite(struct omq_kem_pool *c) {
     return &c->suite;
-}
-
-struct omq_rng omq_kem_pool_rng(struct omq_kem_pool *c) {
-    return (struct omq_rng){fill, c};
 }
 
 uint64_t omq_kem_pool_used(const struct omq_kem_pool *c) {

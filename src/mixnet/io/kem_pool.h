@@ -13,10 +13,8 @@ struct omq_kem_pool;
 struct omq_kem_pool *omq_kem_pool_new(struct event_base *base);
 void omq_kem_pool_free(struct omq_kem_pool *c); /* wipes; accepts NULL */
 
-/* The standard suite and the system's generator, drawing on the stock. Use them only together,
- * and on the event loop. */
+/* The standard suite, drawing on the stock. Use it only on the event loop. */
 const struct omq_suite *omq_kem_pool_suite(struct omq_kem_pool *c);
-struct omq_rng omq_kem_pool_rng(struct omq_kem_pool *c);
 /* How many KEM ciphertexts have come from the workers. */
 uint64_t omq_kem_pool_used(const struct omq_kem_pool *c);
 

@@ -12,6 +12,7 @@
 #include "mixnet/packet/request.h"
 
 struct omq_pending_request {
+    const struct omq_mix_link_user *user; /* or NULL */
     struct omq_reply_secret secret;
     enum omq_request_kind kind;
     bool fetch_slot;
@@ -33,22 +34,22 @@ struct omq_pending_request {
 
 struct omq_pending_list {
     struct omq_pending_request *awaited; /* by reply id */
-    struct omq_heap timers;              /* owns every flight */
+    struct omq_heap timers;              /* owns every request */
     uint64_t count;
 };
 
-/* Takes a flight whose outcome is due at `due`. */
-void omq_pending_list_add(struct omq_pending_list *pending_list,
-                          struct omq_pending_request *pending, omq_time due);
-/* Opens a reply in place and erases its key. Gives the flight, which the table still owns. */
-OMQ_MUST_USE enum omq_err omq_pending_list_land(struct omq_pending_list *pending_list,
+/* Takes a request whose outcome is due at `due`. */
+void omq_pending_list_add(struct omq_pending_list *list, struct omq_pending_request *pending,
+                          omq_time due);
+/* Opens a reply in place and erases its key. Gives the request, which the list still owns. */
+OMQ_MUST_USE enum omq_err omq_pending_list_open(struct omq_pending_list *list,
                                                 const struct omq_suite *suite,
                                                 struct omq_buf *packet,
                                                 struct omq_pending_request **pending,
                                                 struct omq_reply *reply);
-/* The next flight whose outcome is due, marked overdue, or NULL. It lasts until the next call. */
-struct omq_pending_request *omq_pending_list_due(struct omq_pending_list *pending_list,
-                                                 omq_time now);
-void omq_pending_list_clear(struct omq_pending_list *pending_list);
+/* The next request whose outcome is due, marked overdue, or NULL. It lasts until the next call. */
+struct omq_pending_request *omq_pending_list_due(struct omq_pending_list *list, omq_time now);
+void omq_pending_list_disown(struct omq_pending_list *list, const struct omq_mix_link_user *user);
+void omq_pending_list_clear(struct omq_pending_list *list);
 
 #endif

@@ -23,7 +23,7 @@ const struct omq_node *omq_mix_route_entry(const struct omq_mix_route *route);
 bool omq_mix_route_has_keys(const struct omq_mix_route *route, omq_time start);
 
 /* Fills an empty buffer with the packet for a request that starts at `start`: the round's time
- * under steady, or now. Sets the flight's secret and planned time. */
+ * under steady, or now. Sets the pending request's secret and planned time. */
 OMQ_MUST_USE enum omq_err omq_mix_route_wrap(const struct omq_mix_route *route,
                                              const struct omq_suite *suite, struct omq_rng rng,
                                              omq_time start, struct omq_request *request,

@@ -2,16 +2,12 @@
 
 #define FIRST_PUBLISHES 8
 #define MAX_PUBLISHES 256
-#define MIN_FETCHES 4
-#define TRICKLE_FETCHES 12 /* enough for replies that are not full */
-#define MAX_FETCHES 128
 #define FIRST_TIMEOUT (5 * OMQ_SECOND)
 #define GATHER (20 * OMQ_MS)
 #define MAX_QUEUEING (250 * OMQ_MS)
 
 void omq_window_reset(struct omq_window *w) {
-    *w = (struct omq_window){
-        .publishes = FIRST_PUBLISHES, .threshold = MAX_PUBLISHES, .fetches = MIN_FETCHES};
+    *w = (struct omq_window){.publishes = FIRST_PUBLISHES, .threshold = MAX_PUBLISHES};
 }
 
 omq_time omq_window_timeout(const struct omq_window *w) {
@@ -32,33 +28,22 @@ void omq_window_measure(struct omq_window *w, omq_time sample) {
 }
 
 void omq_window_sent(struct omq_window *w, const struct omq_pending_request *pending) {
-    if (pending->kind != OMQ_REQUEST_NOOP)
-        ++*(pending->fetch_slot ? &w->fetching : &w->publishing);
+    w->publishing += pending->kind != OMQ_REQUEST_NOOP && !pending->fetch_slot;
     if (pending->kind == OMQ_REQUEST_PUBLISH)
         w->gather_until = pending->sent_at + GATHER;
 }
 
-/* Links are reliable, so a window that is too large shows as delay before it shows as loss. */
-static bool is_queueing(const struct omq_window *w) {
+bool omq_window_is_queueing(const struct omq_window *w) {
     return w->smoothed > 2 * w->least + MAX_QUEUEING;
 }
 
-static void settle_fetch(struct omq_window *w, const struct omq_pending_request *pending,
-                         size_t room) {
-    size_t len = pending->reply.data.len;
-    size_t wanted = len == 0 ? MIN_FETCHES : len < room ? TRICKLE_FETCHES : MAX_FETCHES;
-    if (w->fetches > wanted)
-        w->fetches--;
-    else if (w->fetches < wanted && !is_queueing(w))
-        w->fetches++;
-    w->fetching--;
-}
-
-static void settle_publish(struct omq_window *w, const struct omq_pending_request *pending,
-                           omq_time now) {
+void omq_window_settle(struct omq_window *w, const struct omq_pending_request *pending,
+                       omq_time now) {
+    if (pending->kind == OMQ_REQUEST_NOOP || pending->fetch_slot || pending->settled)
+        return;
     bool filled = (double)w->publishing-- >= w->publishes / 2;
     if (pending->replied && pending->reply.status == OMQ_REPLY_OK) {
-        if (filled && w->publishes < MAX_PUBLISHES && !is_queueing(w))
+        if (filled && w->publishes < MAX_PUBLISHES && !omq_window_is_queueing(w))
             w->publishes += w->publishes < w->threshold ? 1 : 1 / w->publishes;
         return;
     }
@@ -68,16 +53,6 @@ static void settle_publish(struct omq_window *w, const struct omq_pending_reques
         w->publishes = w->threshold = OMQ_MAX(w->publishes / 2, FIRST_PUBLISHES / 2.0);
         w->shrunk_at = now;
     }
-}
-
-void omq_window_settle(struct omq_window *w, const struct omq_pending_request *pending, size_t room,
-                       omq_time now) {
-    if (pending->kind == OMQ_REQUEST_NOOP || pending->settled)
-        return;
-    if (pending->fetch_slot)
-        settle_fetch(w, pending, room);
-    else
-        settle_publish(w, pending, now);
 }
 
 bool omq_window_may_publish(const struct omq_window *w, omq_time now) {

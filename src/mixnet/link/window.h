@@ -8,8 +8,7 @@ struct omq_window {
     /* The time that links take, apart from the delays that we asked the hops for. */
     omq_time smoothed, variation, least;
     double publishes, threshold; /* the congestion window */
-    size_t fetches;
-    size_t publishing, fetching; /* in flight, no-ops aside */
+    size_t publishing;           /* in flight, no-ops aside */
     omq_time shrunk_at;
     omq_time gather_until; /* after a publish, the next waits this long to be full */
     omq_time resume_at;    /* after a refusal, nothing is published until then */
@@ -20,9 +19,10 @@ void omq_window_reset(struct omq_window *w);
 omq_time omq_window_timeout(const struct omq_window *w);
 void omq_window_measure(struct omq_window *w, omq_time sample);
 void omq_window_sent(struct omq_window *w, const struct omq_pending_request *pending);
-/* `room` is the data that a full reply to a fetch has. */
-void omq_window_settle(struct omq_window *w, const struct omq_pending_request *pending, size_t room,
+void omq_window_settle(struct omq_window *w, const struct omq_pending_request *pending,
                        omq_time now);
+/* Links are reliable, so a window that is too large shows as delay before it shows as loss. */
+bool omq_window_is_queueing(const struct omq_window *w);
 bool omq_window_may_publish(const struct omq_window *w, omq_time now);
 /* With much in flight, or so soon after the last, a packet is worth its cost only if it is full. */
 bool omq_window_is_busy(const struct omq_window *w, omq_time now);

@@ -66,13 +66,13 @@ static void peel(const struct omq_suite *suite, const uint8_t *shared, const uin
 static enum omq_err make_header(const struct omq_suite *suite, struct header *header,
                                 uint8_t payload_keys[][OMQ_KEY_LEN], uint8_t *last_ciphertext,
                                 const struct omq_path *path, struct omq_rng rng) {
-    uint8_t shared[OMQ_SPHINX_MAX_HOPS][OMQ_KEY_LEN], kem_pool[OMQ_SPHINX_MAX_HOPS][OMQ_KEM_LEN];
+    uint8_t shared[OMQ_SPHINX_MAX_HOPS][OMQ_KEY_LEN], ciphertexts[OMQ_SPHINX_MAX_HOPS][OMQ_KEM_LEN];
     uint8_t epoch[8];
     struct layer layer = {0};
     enum omq_err err = OMQ_OK;
     OMQ_ASSERT(path->len >= 1 && path->len <= OMQ_SPHINX_MAX_HOPS);
     for (size_t i = 0; i < path->len && !err; i++)
-        err = suite->kem_encaps(shared[i], kem_pool[i], path->hops[i].key, rng);
+        err = suite->kem_encaps(suite->ctx, shared[i], ciphertexts[i], path->hops[i].key, rng);
     if (err)
         goto out;
 
@@ -96,7 +96,7 @@ static enum omq_err make_header(const struct omq_suite *suite, struct header *he
         omq_store_u64(layer.slot.time, route->time);
         memcpy(layer.slot.next, route->next, OMQ_ID_LEN);
         crypt_layer(suite, shared[i], &layer);
-        memcpy(header->ciphertext, kem_pool[i], OMQ_KEM_LEN);
+        memcpy(header->ciphertext, ciphertexts[i], OMQ_KEM_LEN);
         memcpy(header->routing, &layer, ROUTING_LEN);
         header_mac(suite, header->mac, shared[i], header);
         suite->derive(payload_keys[i], shared[i], LABEL_PAYLOAD, nothing);

@@ -1,154 +1,157 @@
-/* The two effects of a reply; see pending.h. */
-#include "mixnet/client/state.h"
+/* Reads a space from a mailbox at the matcher. */
+#include "mixnet/client/reader.h"
+
+#include "mixnet/client/mailbox/inbox.h"
+#include "mixnet/client/mailbox/log_view.h"
+#include "mixnet/client/mailbox/receipts.h"
 
 #define MIN_STEP (2 * OMQ_SECOND)
+/* Changes pile up while the network is away; past this it is shorter to start a new mailbox. */
+#define MAX_CHANGES (2 * (OMQ_NETWORK_MAX_SUBSCRIPTIONS + OMQ_NETWORK_MAX_LOOKUPS))
 
-void omq_replies_reopen(struct omq_mix_client *c) {
-    uint64_t delivered = c->inbox.cursor.position; /* the lesser only after a rewind */
-    omq_subscriptions_reopen(&c->subscriptions, OMQ_MIN(c->told.cursor, delivered), delivered);
-    omq_inbox_reset(&c->inbox);
-    c->receipts = (struct omq_receipts){0};
-    c->mailbox_incarnation = 0;
-    c->must_reopen = false;
+struct omq_mix_reader {
+    struct omq_mix_reader_config config;
+    struct omq_subscriptions subscriptions;
+    struct omq_receipts receipts;
+    struct omq_fetch_window fetches;
+    struct omq_inbox inbox;
+    struct omq_log_view view;
+    uint64_t mailbox_incarnation;
+    omq_time polled_utc, polled_elapsed; /* both clocks, at the last poll */
+    /* All that requests may tell of the log: what settled replies showed. */
+    struct {
+        uint64_t head, cursor;
+    } told;
+    bool resumed, must_reopen;
+    bool full, denied; /* by the matcher's last answers */
+    struct omq_buf changes;
+};
+
+static const struct omq_params *params_of(const struct omq_mix_reader *r) {
+    return omq_mix_link_params(r->config.link);
 }
 
-void omq_replies_abandon(struct omq_mix_client *c) {
-    omq_pending_list_clear(&c->pending_list);
-    omq_window_reset(&c->window);
-    omq_sender_restart(&c->sender);
-    omq_replies_reopen(c);
-    c->status.full = c->status.denied = false;
+/* Never 0. */
+static omq_time elapsed_at(const struct omq_mix_reader *r, omq_time now) {
+    return 1 + (r->config.elapsed ? r->config.elapsed(r->config.ctx) : now);
 }
 
-void omq_replies_start(struct omq_mix_client *c) {
-    omq_log_view_load(&c->view, c->config.host.saved, c->config.cursor);
-    c->config.host.saved = OMQ_BYTES(NULL, 0);
-    c->inbox.cursor = c->config.cursor;
-    c->inbox.head = c->told.head = c->told.cursor = c->config.cursor.position;
+/* Opens a new mailbox from the cursor. */
+static void reopen(struct omq_mix_reader *r) {
+    uint64_t delivered = r->inbox.cursor.position; /* the lesser only after a rewind */
+    omq_subscriptions_reopen(&r->subscriptions, OMQ_MIN(r->told.cursor, delivered), delivered);
+    omq_inbox_reset(&r->inbox);
+    r->receipts = (struct omq_receipts){0};
+    r->mailbox_incarnation = 0;
+    r->must_reopen = false;
 }
 
-static void save_view(const struct omq_mix_client *c) {
+void omq_mix_reader_restart(struct omq_mix_reader *r) {
+    r->fetches = (struct omq_fetch_window){0};
+    r->full = r->denied = false;
+    reopen(r);
+}
+
+static void save_view(const struct omq_mix_reader *r) {
     struct omq_buf saved = {0};
-    omq_log_view_save(&saved, &c->view);
-    if (c->config.host.save && c->view.alias)
-        c->config.host.save(c->config.host.ctx, omq_buf_view(&saved));
+    omq_log_view_save(&saved, &r->view);
+    if (r->config.save && r->view.alias)
+        r->config.save(r->config.ctx, omq_buf_view(&saved));
     omq_buf_free(&saved);
 }
 
-void omq_replies_stop(struct omq_mix_client *c) {
-    save_view(c);
-    omq_pending_list_clear(&c->pending_list);
+struct omq_mix_reader *omq_mix_reader_new(const struct omq_mix_reader_config *config) {
+    struct omq_mix_reader *r = omq_alloc(1, sizeof *r);
+    r->config = *config;
+    r->config.saved = (struct omq_bytes){0};
+    r->subscriptions.rng = config->rng;
+    r->inbox = (struct omq_inbox){&r->config.listener, config->observer, &r->subscriptions,
+                                  config->cursor};
+    r->inbox.head = r->told.head = r->told.cursor = config->cursor.position;
+    omq_log_view_load(&r->view, config->saved, config->cursor);
+    reopen(r);
+    return r;
 }
 
-omq_time omq_replies_elapsed(const struct omq_mix_client *c, omq_time now) {
-    return 1 + (c->config.host.elapsed ? c->config.host.elapsed(c->config.host.ctx) : now);
+void omq_mix_reader_free(struct omq_mix_reader *r) {
+    save_view(r);
+    omq_subscriptions_clear(&r->subscriptions);
+    omq_inbox_reset(&r->inbox);
+    omq_buf_free(&r->changes);
+    omq_wipe_free(r, sizeof *r);
 }
 
-static void change_log(struct omq_mix_client *c) {
-    struct omq_cursor told = {c->inbox.cursor.log, c->told.cursor};
-    c->told.head = c->told.cursor = omq_log_view_resume(&c->view, told);
-    c->inbox.head = omq_log_view_resume(&c->view, c->inbox.cursor);
-    c->inbox.cursor = (struct omq_cursor){c->view.alias, c->inbox.head};
-    omq_subscriptions_change_log(&c->subscriptions);
-    omq_outbox_restart(c->config.outbox);
-    omq_replies_abandon(c);
-    omq_inbox_report_gap(&c->inbox);
-    c->config.listener.advanced(c->config.listener.ctx, c->inbox.cursor);
+void omq_mix_reader_status(const struct omq_mix_reader *r, struct omq_mix_status *status) {
+    status->subscribed = r->subscriptions.barriers.len == 0;
+    status->full = r->full;
+    status->denied = r->denied;
+    status->lag = r->inbox.head - r->inbox.cursor.position;
+    status->gaps = r->inbox.gaps;
 }
 
-static bool names_mailbox(const struct omq_mix_client *c,
+/* --- Requests --- */
+
+bool omq_mix_reader_write_control(struct omq_mix_reader *r, struct omq_request *request,
+                                  struct omq_pending_request *pending) {
+    return omq_subscriptions_next(&r->subscriptions, omq_request_room(params_of(r)->packet),
+                                  &r->changes, request, pending);
+}
+
+/* Under steady a fetch may go before the mailbox is confirmed, which saves a round trip. Under
+ * eager it would overtake the change that opens the mailbox, and only be refused. */
+omq_time omq_mix_reader_fetch_at(const struct omq_mix_reader *r) {
+    if (params_of(r)->pace == OMQ_PACE_STEADY)
+        return r->subscriptions.sent > 0 ? 0 : OMQ_NEVER;
+    if (r->subscriptions.acknowledged == 0 || r->denied)
+        return OMQ_NEVER;
+    return omq_fetch_window_has_room(&r->fetches) ? 0 : omq_receipts_deadline(&r->receipts);
+}
+
+bool omq_mix_reader_write_fetch(struct omq_mix_reader *r, struct omq_request *request,
+                                struct omq_pending_request *pending) {
+    if (r->polled_utc < omq_mix_reader_fetch_at(r))
+        return false;
+    omq_receipts_next(&r->receipts, r->inbox.consumed, r->polled_utc, request, pending);
+    memcpy(request->id, r->subscriptions.mailbox, OMQ_ID_LEN);
+    pending->generation = r->subscriptions.generation;
+    pending->opened = r->subscriptions.acknowledged > 0;
+    r->fetches.pending++;
+    return true;
+}
+
+/* --- Replies --- */
+
+static bool names_mailbox(const struct omq_mix_reader *r,
                           const struct omq_pending_request *pending) {
     return (pending->kind == OMQ_REQUEST_FETCH || pending->kind == OMQ_REQUEST_CONTROL) &&
-           pending->generation == c->subscriptions.generation;
+           pending->generation == r->subscriptions.generation;
 }
 
-static void settle_mailbox(struct omq_mix_client *c, const struct omq_pending_request *pending,
-                           omq_time now) {
-    const struct omq_reply *reply = &pending->reply;
-    if ((reply->status == OMQ_REPLY_UNKNOWN && pending->opened) ||
-        (reply->incarnation && reply->incarnation != c->mailbox_incarnation)) {
-        omq_replies_reopen(c);
-    } else if (pending->kind == OMQ_REQUEST_CONTROL) {
-        omq_subscriptions_settle(&c->subscriptions, pending);
-    } else {
-        /* Eager replies overtake each other, so a missing segment may still be on its way. */
-        omq_time wait = omq_params_round_trip(&c->params) + omq_window_timeout(&c->window);
-        omq_receipts_settle(&c->receipts, pending,
-                            c->params.pace == OMQ_PACE_EAGER ? now + wait : now);
-    }
-}
-
-static void settle(struct omq_mix_client *c, struct omq_pending_request *pending, omq_time now) {
-    const struct omq_reply *reply = &pending->reply;
-    struct omq_reading clock = {reply->run, reply->clock, omq_replies_elapsed(c, now)};
-    bool placed = pending->replied && reply->log != 0;
-    bool outdated = placed && omq_subscriptions_set_clock(&c->subscriptions, clock);
-    if (placed && reply->log != c->inbox.cursor.log) {
-        change_log(c); /* frees the flight */
-        return;
-    }
-    if (placed) {
-        c->told.head = OMQ_MAX(c->told.head, reply->head);
-        c->told.cursor = OMQ_MAX(c->told.cursor, pending->cursor.position);
-    }
-    if (outdated)
-        omq_replies_reopen(c);
-    if (pending->replied && !pending->fetch_slot && pending->kind != OMQ_REQUEST_NOOP)
-        c->status.full = reply->status == OMQ_REPLY_FULL;
-    if (pending->replied && pending->kind != OMQ_REQUEST_NOOP)
-        c->status.denied = reply->status == OMQ_REPLY_DENIED;
-    c->status.lost += !pending->replied;
-    omq_window_settle(&c->window, pending, omq_reply_room(c->params.packet), now);
-    if (pending->kind == OMQ_REQUEST_PUBLISH)
-        omq_sender_settle(&c->sender, pending);
-    else if (names_mailbox(c, pending))
-        settle_mailbox(c, pending, now);
-    pending->settled = true;
-}
-
-static void notice_step(struct omq_mix_client *c, omq_time now) {
-    omq_time elapsed = omq_replies_elapsed(c, now);
-    omq_time back = omq_time_since(c->settled_utc + (elapsed - c->settled_elapsed), now);
-    if (c->settled_elapsed && back > MIN_STEP &&
-        omq_subscriptions_step_back(&c->subscriptions, back))
-        c->must_reopen = true;
-    c->settled_utc = now;
-    c->settled_elapsed = elapsed;
-}
-
-void omq_replies_settle(struct omq_mix_client *c, omq_time now) {
-    notice_step(c, now);
-    for (struct omq_pending_request *pending;
-         (pending = omq_pending_list_due(&c->pending_list, now));)
-        if (!pending->settled)
-            settle(c, pending, now);
-}
-
-static void pass_to_apps(struct omq_mix_client *c, const struct omq_pending_request *pending,
+static void pass_to_apps(struct omq_mix_reader *r, const struct omq_pending_request *pending,
                          const struct omq_reply *reply) {
-    c->inbox.head = OMQ_MAX(c->inbox.head, reply->head);
-    if (names_mailbox(c, pending) && reply->incarnation) {
-        if (c->mailbox_incarnation == 0)
-            c->mailbox_incarnation = reply->incarnation;
-        if (pending->fetch_slot && reply->incarnation == c->mailbox_incarnation &&
+    r->inbox.head = OMQ_MAX(r->inbox.head, reply->head);
+    if (names_mailbox(r, pending) && reply->incarnation) {
+        if (r->mailbox_incarnation == 0)
+            r->mailbox_incarnation = reply->incarnation;
+        if (pending->fetch_slot && reply->incarnation == r->mailbox_incarnation &&
             reply->status == OMQ_REPLY_OK)
-            omq_inbox_add(&c->inbox, reply);
+            omq_inbox_add(&r->inbox, reply);
     }
-    if (c->subscriptions.count[0] == 0)
-        omq_inbox_skip(&c->inbox, reply->head);
+    if (r->subscriptions.count[0] == 0)
+        omq_inbox_skip(&r->inbox, reply->head);
 }
 
-/* Gives the flight's reply the broker's id for its log, or 0 if its history is unknown. The reply
+/* Gives the request's reply the broker's id for its log, or 0 if its history is unknown. The reply
  * to a fetch has no lineage; it then counts as from a lost mailbox, so that a control request
  * follows. A new history is on disk before the broker can store any position in it. */
-static void place(struct omq_mix_client *c, struct omq_pending_request *pending,
+static void place(struct omq_mix_reader *r, struct omq_pending_request *pending,
                   const struct omq_reply *reply) {
-    bool placed = omq_log_view_admit(&c->view, reply);
+    bool placed = omq_log_view_admit(&r->view, reply);
     if (!placed && pending->kind != OMQ_REQUEST_FETCH &&
-        (placed = omq_log_view_learn(&c->view, reply, c->inbox.cursor, c->config.rng)))
-        save_view(c);
+        (placed = omq_log_view_learn(&r->view, reply, r->inbox.cursor, r->config.rng)))
+        save_view(r);
     if (placed) {
-        pending->reply.log = c->view.alias;
+        pending->reply.log = r->view.alias;
         pending->reply.data.len = pending->kind == OMQ_REQUEST_FETCH ? reply->data.len : 0;
     } else {
         pending->reply = (struct omq_reply){.status = OMQ_REPLY_UNKNOWN};
@@ -156,28 +159,198 @@ static void place(struct omq_mix_client *c, struct omq_pending_request *pending,
     }
 }
 
-enum omq_err omq_replies_take(struct omq_mix_client *c, struct omq_bytes packet, omq_time now) {
-    struct omq_pending_request *pending;
-    struct omq_reply reply;
-    c->received.len = 0;
-    omq_buf_put(&c->received, packet.data, packet.len);
-    enum omq_err err =
-        omq_pending_list_land(&c->pending_list, c->config.suite, &c->received, &pending, &reply);
-    if (err)
-        return err;
-    bool eager = c->params.pace == OMQ_PACE_EAGER;
-    c->quiet_since = c->status.last_reply = now;
-    c->status.replies++;
-    c->status.late += !eager && (reply.late || pending->overdue);
-    if (!eager || pending->kind != OMQ_REQUEST_FETCH)
-        omq_window_measure(&c->window, omq_time_since(now, pending->sent_at + pending->planned));
-    place(c, pending, &reply);
-    if (c->inbox.cursor.log == 0)
-        c->inbox.cursor.log = pending->reply.log;
-    if (pending->reply.log && c->inbox.cursor.log == pending->reply.log)
-        pass_to_apps(c, pending, &reply);
-    pending->cursor = c->inbox.cursor;
-    if (eager || pending->overdue)
-        settle(c, pending, now);
-    return OMQ_OK;
+void omq_mix_reader_receive(struct omq_mix_reader *r, struct omq_pending_request *pending,
+                            const struct omq_reply *reply) {
+    place(r, pending, reply);
+    if (r->inbox.cursor.log == 0)
+        r->inbox.cursor.log = pending->reply.log;
+    if (pending->reply.log && r->inbox.cursor.log == pending->reply.log)
+        pass_to_apps(r, pending, reply);
+    pending->cursor = r->inbox.cursor;
+}
+
+/* True if the mailbox must then be reopened. */
+static bool read_clock(struct omq_mix_reader *r, const struct omq_reply *reply, omq_time now) {
+    struct omq_reading clock = {reply->run, reply->clock, elapsed_at(r, now)};
+    return omq_subscriptions_set_clock(&r->subscriptions, clock);
+}
+
+bool omq_mix_reader_sees_new_log(const struct omq_mix_reader *r,
+                                 const struct omq_pending_request *pending) {
+    return pending->reply.log != 0 && pending->reply.log != r->inbox.cursor.log;
+}
+
+void omq_mix_reader_change_log(struct omq_mix_reader *r, const struct omq_pending_request *pending,
+                               omq_time now) {
+    struct omq_cursor told = {r->inbox.cursor.log, r->told.cursor};
+    read_clock(r, &pending->reply, now);
+    r->told.head = r->told.cursor = omq_log_view_resume(&r->view, told);
+    r->inbox.head = omq_log_view_resume(&r->view, r->inbox.cursor);
+    r->inbox.cursor = (struct omq_cursor){r->view.alias, r->inbox.head};
+    omq_subscriptions_change_log(&r->subscriptions);
+    omq_mix_reader_restart(r);
+    omq_inbox_report_gap(&r->inbox);
+    r->config.listener.advanced(r->config.listener.ctx, r->inbox.cursor);
+}
+
+static void settle_mailbox(struct omq_mix_reader *r, const struct omq_pending_request *pending,
+                           omq_time now) {
+    const struct omq_reply *reply = &pending->reply;
+    if ((reply->status == OMQ_REPLY_UNKNOWN && pending->opened) ||
+        (reply->incarnation && reply->incarnation != r->mailbox_incarnation)) {
+        reopen(r);
+    } else if (pending->kind == OMQ_REQUEST_CONTROL) {
+        omq_subscriptions_settle(&r->subscriptions, pending);
+    } else {
+        /* Eager replies overtake each other, so a missing segment may still be on its way. */
+        omq_time wait = omq_params_round_trip(params_of(r)) +
+                        omq_window_timeout(omq_mix_link_window(r->config.link));
+        omq_receipts_settle(&r->receipts, pending,
+                            params_of(r)->pace == OMQ_PACE_EAGER ? now + wait : now);
+    }
+}
+
+void omq_mix_reader_settle(struct omq_mix_reader *r, const struct omq_pending_request *pending,
+                           omq_time now) {
+    const struct omq_reply *reply = &pending->reply;
+    if (reply->log != 0) {
+        r->told.head = OMQ_MAX(r->told.head, reply->head);
+        r->told.cursor = OMQ_MAX(r->told.cursor, pending->cursor.position);
+        if (read_clock(r, reply, now))
+            reopen(r);
+    }
+    if (pending->replied && !pending->fetch_slot && pending->kind != OMQ_REQUEST_NOOP)
+        r->full = reply->status == OMQ_REPLY_FULL;
+    if (pending->replied && pending->kind != OMQ_REQUEST_NOOP)
+        r->denied = reply->status == OMQ_REPLY_DENIED;
+    if (pending->kind == OMQ_REQUEST_FETCH && !pending->settled)
+        omq_fetch_window_settle(&r->fetches, reply->data.len, omq_reply_room(params_of(r)->packet),
+                                omq_window_is_queueing(omq_mix_link_window(r->config.link)));
+    if (names_mailbox(r, pending))
+        settle_mailbox(r, pending, now);
+}
+
+static void notice_step(struct omq_mix_reader *r, omq_time now) {
+    omq_time elapsed = elapsed_at(r, now);
+    omq_time back = omq_time_since(r->polled_utc + (elapsed - r->polled_elapsed), now);
+    if (r->polled_elapsed && back > MIN_STEP &&
+        omq_subscriptions_step_back(&r->subscriptions, back))
+        r->must_reopen = true;
+    r->polled_utc = now;
+    r->polled_elapsed = elapsed;
+}
+
+void omq_mix_reader_work(struct omq_mix_reader *r, omq_time now) {
+    if (r->resumed) {
+        r->resumed = false;
+        omq_inbox_drain(&r->inbox);
+    }
+    notice_step(r, now);
+    if (r->must_reopen || r->inbox.broken)
+        reopen(r);
+}
+
+/* --- What the broker calls --- */
+
+static enum omq_err add_subscription(struct omq_mix_reader *r,
+                                     const struct omq_mailbox_subscription *sub) {
+    struct omq_query parsed;
+    enum omq_err err = omq_query_parse(&parsed, sub->change.query);
+    if (!err)
+        omq_subscriptions_add(&r->subscriptions, sub);
+    r->must_reopen |= r->subscriptions.changes.len > MAX_CHANGES;
+    omq_mix_link_wake(r->config.link);
+    return err;
+}
+
+/* A restored subscription resumes from the cursor, and a new one starts at the head. If that is old
+ * news, it also says how long ago it was made, which no step of either clock can change. */
+static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
+                              omq_time now) {
+    struct omq_mix_reader *r = ctx;
+    struct omq_mailbox_subscription sub = {
+        .key = {id, false},
+        .change = {OMQ_CHANGE_SUBSCRIBE, r->told.cursor, 0, query},
+        .floor = r->inbox.cursor.position};
+    if (r->subscriptions.count[0] >= OMQ_NETWORK_MAX_SUBSCRIPTIONS)
+        return OMQ_ERR_LIMIT;
+    if (r->config.observer.see)
+        omq_observer_query(r->config.observer, (struct omq_observation){now}, query);
+    if (since == 0) {
+        omq_time told_at = r->subscriptions.clock.ours;
+        sub.change.subject = r->told.head;
+        sub.floor = r->inbox.head;
+        sub.made = elapsed_at(r, now);
+        sub.timed =
+            !told_at || omq_time_since(sub.made, told_at) >= omq_mix_link_silence(r->config.link);
+    }
+    return add_subscription(r, &sub);
+}
+
+static void unsubscribe(void *ctx, uint64_t id) {
+    struct omq_mix_reader *r = ctx;
+    omq_subscriptions_cancel(&r->subscriptions, (struct omq_subscription_key){id, false});
+    /* The cancel would wait behind the very change that the matcher has no room for. */
+    r->must_reopen |= r->full && r->subscriptions.barriers.len > 0;
+    omq_mix_link_wake(r->config.link);
+}
+
+static struct omq_cursor head(void *ctx) {
+    const struct omq_mix_reader *r = ctx;
+    return (struct omq_cursor){r->inbox.cursor.log, r->inbox.head};
+}
+
+static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request *lookup) {
+    struct omq_mix_reader *r = ctx;
+    struct omq_mailbox_subscription sub = {.key = {id, true},
+                                           .change = {OMQ_CHANGE_RETAINED, 0, 0, lookup->query}};
+    if (r->subscriptions.count[1] >= OMQ_NETWORK_MAX_LOOKUPS)
+        return OMQ_ERR_FULL;
+    if (lookup->kind == OMQ_ASK_HISTORY) {
+        sub.change.kind = OMQ_CHANGE_HISTORY;
+        sub.change.subject = omq_load_u64(lookup->after);
+        sub.change.since = lookup->since - lookup->since % OMQ_SECOND;
+    }
+    return add_subscription(r, &sub);
+}
+
+static void forget(void *ctx, uint64_t id) {
+    struct omq_mix_reader *r = ctx;
+    omq_subscriptions_cancel(&r->subscriptions, (struct omq_subscription_key){id, true});
+    omq_mix_link_wake(r->config.link);
+}
+
+static void set_paused(void *ctx, bool paused) {
+    struct omq_mix_reader *r = ctx;
+    r->resumed = !paused && (r->resumed || r->inbox.paused);
+    r->inbox.paused = paused;
+    omq_mix_link_wake(r->config.link);
+}
+
+static size_t max_event(void *ctx) {
+    const struct omq_mix_reader *r = ctx;
+    return params_of(r)->max_event;
+}
+
+static void rewind_to(void *ctx, struct omq_cursor to, omq_time since, omq_time now) {
+    struct omq_mix_reader *r = ctx;
+    uint64_t shared = to.log == r->view.forked_from ? omq_log_view_resume(&r->view, to) : 0;
+    uint64_t position = to.log == r->inbox.cursor.log ? to.position : shared;
+    (void)since, (void)now;
+    r->inbox.cursor.position = OMQ_MIN(position, r->inbox.cursor.position);
+    r->inbox.broken = true;
+    omq_subscriptions_rewind(&r->subscriptions, r->inbox.cursor.position);
+    omq_mix_link_wake(r->config.link);
+}
+
+struct omq_network omq_mix_reader_network(struct omq_mix_reader *r) {
+    return (struct omq_network){.ctx = r,
+                                .subscribe = subscribe,
+                                .unsubscribe = unsubscribe,
+                                .head = head,
+                                .ask = ask,
+                                .forget = forget,
+                                .pause = set_paused,
+                                .max_event = max_event,
+                                .rewind = rewind_to};
 }

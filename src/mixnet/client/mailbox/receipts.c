@@ -1,6 +1,22 @@
 #include "mixnet/client/mailbox/receipts.h"
 
 #define ARRIVED 0
+#define MIN_FETCHES 4
+#define TRICKLE_FETCHES 12 /* enough for replies that are not full */
+#define MAX_FETCHES 128
+
+bool omq_fetch_window_has_room(const struct omq_fetch_window *w) {
+    return w->pending < MIN_FETCHES + w->extra;
+}
+
+void omq_fetch_window_settle(struct omq_fetch_window *w, size_t len, size_t room, bool congested) {
+    size_t wanted = len == 0 ? MIN_FETCHES : len < room ? TRICKLE_FETCHES : MAX_FETCHES;
+    if (MIN_FETCHES + w->extra > wanted)
+        w->extra--;
+    else if (MIN_FETCHES + w->extra < wanted && !congested)
+        w->extra++;
+    w->pending--;
+}
 
 static omq_time *missing(struct omq_receipts *r, uint64_t number) {
     omq_time *ask_at = &r->ask_at[number % OMQ_WINDOW];

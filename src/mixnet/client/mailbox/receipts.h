@@ -13,6 +13,16 @@ struct omq_receipts {
     omq_time ask_at[OMQ_WINDOW];
 };
 
+/* Under eager, how many fetches wait at the matcher: more while events come fast. */
+struct omq_fetch_window {
+    size_t pending;
+    size_t extra; /* allowed beyond the least */
+};
+
+bool omq_fetch_window_has_room(const struct omq_fetch_window *w);
+/* A fetch brought `len` bytes, where a full reply has `room`. */
+void omq_fetch_window_settle(struct omq_fetch_window *w, size_t len, size_t room, bool congested);
+
 /* When a fetch is next needed for a missing segment. */
 omq_time omq_receipts_deadline(const struct omq_receipts *r);
 /* Writes the numbers of a fetch. Segments from `consumed` on are not acknowledged. */
