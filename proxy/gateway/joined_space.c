@@ -135,16 +135,16 @@ static bool is_ready(void *ctx) {
 static enum omq_err open_broker(struct omq_joined_space *m, struct omq_diag *diag) {
     char *path = omq_home_space_path(m->context->home, m->alias.text, "broker.db");
     struct omq_broker_options options = {
-        .base = m->context->base,
         .config = &m->context->config->outbox,
         .space = m->space,
         .name = m->alias.text,
-        .path = path,
+        .database = path,
         .is_ready = is_ready,
         .ctx = m,
         .rng = omq_rng_system(),
     };
-    enum omq_err err = omq_broker_open(&m->broker, &options, diag);
+    enum omq_err err = omq_broker_driver_open(&m->broker_driver, m->context->base, options, diag);
+    m->broker = m->broker_driver.broker;
     free(path);
     return err;
 }
@@ -221,7 +221,7 @@ void omq_joined_space_stop(struct omq_joined_space *m) {
     if (m->driver.stop)
         m->driver.stop(m->driver.ctx);
     omq_keys_close(m->keys);
-    omq_broker_close(m->broker);
+    omq_broker_driver_close(&m->broker_driver);
     omq_space_free(m->space);
     free(m);
 }
@@ -237,7 +237,7 @@ enum omq_err omq_joined_space_count_waiting(const struct omq_home *home, struct 
         err = open_broker(&m, diag);
     if (!err)
         *count = omq_broker_status(m.broker).outbox_events;
-    omq_broker_close(m.broker);
+    omq_broker_driver_close(&m.broker_driver);
     omq_space_free(m.space);
     event_base_free(context.base);
     return err;

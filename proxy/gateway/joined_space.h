@@ -4,6 +4,7 @@
 #define OMQ_PROXY_GATEWAY_JOINED_SPACE_H
 
 #include "proxy/gateway/app_listener.h"
+#include "proxy/gateway/broker_driver.h"
 #include "proxy/gateway/config.h"
 #include "proxy/gateway/keys.h"
 #include "proxy/network/driver.h"
@@ -23,7 +24,8 @@ struct omq_joined_space {
     struct omq_alias alias;
     const struct omq_gateway_context *context;
     struct omq_space *space;
-    struct omq_broker *broker;
+    struct omq_broker_driver broker_driver;
+    struct omq_broker *broker; /* the driver's */
     struct omq_keys *keys;
     struct omq_driver driver;
     struct omq_mqtt_server *mqtt;

@@ -27,10 +27,6 @@ struct omq_db {
     size_t statement_count;
 };
 
-struct omq_db_row {
-    sqlite3_stmt *statement;
-};
-
 static enum omq_err explain(const struct omq_db *db, int code, struct omq_diag *diag) {
     omq_diag_cause(diag, "cannot use the %s in %s: %s", db->what, db->path,
                    sqlite3_errmsg(db->handle));
@@ -74,41 +70,36 @@ static int bind_value(sqlite3_stmt *statement, int index, const struct omq_db_va
     return sqlite3_bind_blob64(statement, index, value->blob.data, value->blob.len, SQLITE_STATIC);
 }
 
-enum omq_err omq_db_run(struct omq_db *db, const char *sql, const struct omq_db_value *args,
-                        bool (*each)(void *ctx, const struct omq_db_row *row), void *ctx,
-                        struct omq_diag *diag) {
+static bool visit(sqlite3_stmt *statement, omq_db_row_fn *each, void *ctx) {
     struct omq_db_row row = {0};
-    int code = prepare(db, sql, &row.statement);
+    for (int i = 0; i < OMQ_MIN(sqlite3_column_count(statement), OMQ_DB_MAX_COLUMNS); i++) {
+        if (sqlite3_column_type(statement, i) == SQLITE_INTEGER) {
+            row.integers[i] = (uint64_t)sqlite3_column_int64(statement, i);
+        } else {
+            row.blobs[i].data = sqlite3_column_blob(statement, i);
+            row.blobs[i].len = (size_t)sqlite3_column_bytes(statement, i);
+        }
+    }
+    return each(ctx, &row);
+}
+
+enum omq_err omq_db_run(struct omq_db *db, const char *sql, const struct omq_db_value *args,
+                        omq_db_row_fn *each, void *ctx, struct omq_diag *diag) {
+    sqlite3_stmt *statement;
+    int code = prepare(db, sql, &statement);
     if (code != SQLITE_OK)
         return explain(db, code, diag);
     for (int i = 0; code == SQLITE_OK && args && args[i].type != OMQ_DB_TYPE_END; i++)
-        code = bind_value(row.statement, i + 1, &args[i]);
+        code = bind_value(statement, i + 1, &args[i]);
     if (code == SQLITE_OK) {
         do
-            code = sqlite3_step(row.statement);
-        while (code == SQLITE_ROW && (!each || each(ctx, &row)));
+            code = sqlite3_step(statement);
+        while (code == SQLITE_ROW && (!each || visit(statement, each, ctx)));
     }
     enum omq_err err = code == SQLITE_ROW || code == SQLITE_DONE ? OMQ_OK : explain(db, code, diag);
-    sqlite3_reset(row.statement);
-    sqlite3_clear_bindings(row.statement);
+    sqlite3_reset(statement);
+    sqlite3_clear_bindings(statement);
     return err;
-}
-
-uint64_t omq_db_int(const struct omq_db_row *row, int column) {
-    return (uint64_t)sqlite3_column_int64(row->statement, column);
-}
-
-struct omq_bytes omq_db_blob(const struct omq_db_row *row, int column) {
-    const void *data = sqlite3_column_blob(row->statement, column);
-    return OMQ_BYTES(data ? data : "", (size_t)sqlite3_column_bytes(row->statement, column));
-}
-
-bool omq_db_copy(const struct omq_db_row *row, int column, void *out, size_t len) {
-    struct omq_bytes blob = omq_db_blob(row, column);
-    if (blob.len != len)
-        return false;
-    memcpy(out, blob.data, len);
-    return true;
 }
 
 static enum omq_err run_script(struct omq_db *db, const char *sql, struct omq_diag *diag) {
@@ -192,7 +183,8 @@ static enum omq_err open_file(struct omq_db **out, const char *path,
                               const struct omq_db_schema *schema, struct omq_diag *diag) {
     struct omq_db *db = omq_alloc(1, sizeof *db);
     /* SQLite gives a meaning to relative names such as "file:x" and ":memory:". */
-    db->path = omq_format("%s%s", path[0] == '/' || path[0] == '.' ? "" : "./", path);
+    db->path = path ? omq_format("%s%s", path[0] == '/' || path[0] == '.' ? "" : "./", path)
+                    : omq_strdup(":memory:");
     db->what = schema->what;
     enum omq_err err = set_up(db, schema, diag);
     if (err == OMQ_OK)
@@ -269,6 +261,8 @@ static enum omq_err provide(const char *path, const struct omq_db_schema *schema
 
 enum omq_err omq_db_open(struct omq_db **out, const char *path, const struct omq_db_schema *schema,
                          struct omq_diag *diag) {
+    if (!path)
+        return open_file(out, NULL, schema, diag);
     char *marker = marker_of(path);
     struct omq_db *db = NULL;
     enum omq_err err = provide(path, schema, diag);

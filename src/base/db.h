@@ -2,7 +2,11 @@
 #ifndef OMQ_BASE_DB_H
 #define OMQ_BASE_DB_H
 
+#include <string.h>
+
 #include "base/mem.h"
+
+#define OMQ_DB_MAX_COLUMNS 16
 
 struct omq_db_schema {
     const char *what;        /* "outbox", for messages */
@@ -25,8 +29,32 @@ struct omq_db_value {
 /* The parameters of a statement: OMQ_DB_ARGS(OMQ_DB_INT(1), OMQ_DB_BLOB(b)). NULL means none. */
 #define OMQ_DB_ARGS(...) ((const struct omq_db_value[]){__VA_ARGS__, {OMQ_DB_TYPE_END}})
 
+/* A row of a result, as plain data. Columns count from 0. NULL, or a value of the other type, reads
+ * as 0 or as empty. A blob lasts until the function that was given the row returns. */
+struct omq_db_row {
+    uint64_t integers[OMQ_DB_MAX_COLUMNS];
+    struct omq_bytes blobs[OMQ_DB_MAX_COLUMNS];
+};
+typedef bool omq_db_row_fn(void *ctx, const struct omq_db_row *row);
+
+static inline uint64_t omq_db_int(const struct omq_db_row *row, int column) {
+    return row->integers[column];
+}
+
+static inline struct omq_bytes omq_db_blob(const struct omq_db_row *row, int column) {
+    return row->blobs[column].data ? row->blobs[column] : OMQ_BYTES("", 0);
+}
+
+/* Copies a blob of exactly `len` bytes; false if it has another length. */
+OMQ_MUST_USE static inline bool omq_db_copy(const struct omq_db_row *row, int column, void *out,
+                                            size_t len) {
+    if (row->blobs[column].len != len)
+        return false;
+    memcpy(out, omq_db_blob(row, column).data, len);
+    return true;
+}
+
 struct omq_db;
-struct omq_db_row;
 
 /* Opens or creates the file with mode 0600, a write-ahead log, full syncs and overwriting of
  * deleted rows, and brings it to the schema's version. A newer file gives OMQ_ERR_VERSION, and one
@@ -34,7 +62,9 @@ struct omq_db_row;
  * reading it never waits for a writer.
  *
  * A loss is never silent. A file of no bytes gives OMQ_ERR_MALFORMED. An empty file .NAME.made
- * beside it records that it has existed, and if it is missing then, a warning is logged. */
+ * beside it records that it has existed, and if it is missing then, a warning is logged.
+ *
+ * With a NULL `path`, the database is in memory and lasts until it is closed. */
 OMQ_MUST_USE enum omq_err omq_db_open(struct omq_db **out, const char *path,
                                       const struct omq_db_schema *schema, struct omq_diag *diag);
 void omq_db_close(struct omq_db *db); /* accepts NULL */
@@ -45,14 +75,7 @@ bool omq_db_is_lost(const char *path);
  * `each`, unless NULL, sees every row until it returns false, and may run other statements.
  * Gives OMQ_ERR_FULL for a full disk, OMQ_ERR_MALFORMED for a damaged file, or OMQ_ERR_IO. */
 OMQ_MUST_USE enum omq_err omq_db_run(struct omq_db *db, const char *sql,
-                                     const struct omq_db_value *args,
-                                     bool (*each)(void *ctx, const struct omq_db_row *row),
+                                     const struct omq_db_value *args, omq_db_row_fn *each,
                                      void *ctx, struct omq_diag *diag);
-
-/* Columns count from 0. NULL reads as 0 or as empty. A blob lasts until `each` returns. */
-uint64_t omq_db_int(const struct omq_db_row *row, int column);
-struct omq_bytes omq_db_blob(const struct omq_db_row *row, int column);
-/* Copies a blob of exactly `len` bytes; false if it has another length. */
-OMQ_MUST_USE bool omq_db_copy(const struct omq_db_row *row, int column, void *out, size_t len);
 
 #endif

@@ -41,6 +41,17 @@ void *omq_heap_pop(struct omq_heap *h, uint64_t limit) {
     return value;
 }
 
+void omq_heap_remove(struct omq_heap *h, const void *value) {
+    size_t i = 0;
+    while (i < h->len && h->items[i].value != value)
+        i++;
+    if (i == h->len)
+        return;
+    for (; i > 0; i = (i - 1) / 2) /* its ancestors move down, which leaves the root spare */
+        h->items[i] = h->items[(i - 1) / 2];
+    omq_heap_pop(h, UINT64_MAX);
+}
+
 void omq_heap_free(struct omq_heap *h) {
     free(h->items);
     *h = (struct omq_heap){0};

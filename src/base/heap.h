@@ -22,6 +22,8 @@ void omq_heap_push(struct omq_heap *h, uint64_t key, uint64_t tie, void *value);
 uint64_t omq_heap_next(const struct omq_heap *h);
 /* Removes and returns the least value if its key is at most `limit`; otherwise NULL. */
 void *omq_heap_pop(struct omq_heap *h, uint64_t limit);
+/* Removes a value if it is there. Takes linear time. */
+void omq_heap_remove(struct omq_heap *h, const void *value);
 /* Releases the heap, not the values. */
 void omq_heap_free(struct omq_heap *h);
 

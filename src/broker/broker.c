@@ -1,8 +1,4 @@
 /* The broker's life, its side of event/network.h, and back-pressure. */
-#include <event2/event.h>
-
-#include "base/clock.h"
-#include "base/log.h"
 #include "broker/internal.h"
 #include "event/event.h"
 #include "space/seal.h"
@@ -26,11 +22,6 @@ const struct omq_config_key omq_broker_keys[] = {
     {NULL},
 };
 
-void omq_broker_set_timer(struct event *timer, omq_time delay) {
-    struct timeval after = omq_clock_timeval(delay);
-    evtimer_add(timer, &after);
-}
-
 void omq_broker_unlist(struct omq_session *s) {
     if (s->wake_list)
         DL_DELETE2(*s->wake_list, s, wake_prev, wake_next);
@@ -48,7 +39,8 @@ void omq_broker_wake(struct omq_session *s) {
     if (!s->connected || s->wake_list == &b->waking)
         return;
     enlist(s, &b->waking);
-    event_active(b->tick, 0, 0);
+    if (!b->tick.pending)
+        omq_deadline_set(&b->deadlines, &b->tick, 0);
 }
 
 void omq_broker_wait(struct omq_session *s) {
@@ -56,9 +48,8 @@ void omq_broker_wait(struct omq_session *s) {
         enlist(s, &s->broker->waiting);
 }
 
-static void on_tick(evutil_socket_t fd, short what, void *ctx) {
+static void on_tick(void *ctx) {
     struct omq_broker *b = ctx;
-    (void)fd, (void)what;
     while (b->waking) {
         struct omq_session *s = b->waking;
         omq_broker_unlist(s);
@@ -67,7 +58,7 @@ static void on_tick(evutil_socket_t fd, short what, void *ctx) {
 }
 
 bool omq_broker_disk_keeps_up(const struct omq_broker *b) {
-    return omq_writer_backlog(b->writer) < MAX_DISK_BACKLOG;
+    return OMQ_DISK(b->host).backlog < MAX_DISK_BACKLOG;
 }
 
 static void regulate(struct omq_broker *b) {
@@ -85,7 +76,7 @@ void omq_broker_review(struct omq_broker *b) {
 }
 
 omq_time omq_broker_uptime(const struct omq_broker *b) {
-    return b->earlier_uptime + (omq_clock_elapsed() - b->opened_at) + 1;
+    return b->earlier_uptime + (OMQ_ELAPSED(b->host) - b->opened_at) + 1;
 }
 
 struct omq_cursor omq_broker_head(const struct omq_broker *b) {
@@ -97,13 +88,12 @@ bool omq_broker_is_ready(const struct omq_broker *b) {
 }
 
 void omq_broker_watch(struct omq_broker *b) {
-    if (!evtimer_pending(b->watch_timer, NULL))
-        omq_broker_set_timer(b->watch_timer, WATCH_INTERVAL);
+    if (!b->watch_timer.pending)
+        omq_deadline_set(&b->deadlines, &b->watch_timer, WATCH_INTERVAL);
 }
 
-static void on_watch_timer(evutil_socket_t fd, short what, void *ctx) {
+static void on_watch_timer(void *ctx) {
     struct omq_broker *b = ctx;
-    (void)fd, (void)what;
     bool ready = omq_broker_is_ready(b);
     for (struct omq_session *s = b->sessions; s; s = s->next) {
         if (s->queue.postponed_local > 0 && ready)
@@ -114,19 +104,20 @@ static void on_watch_timer(evutil_socket_t fd, short what, void *ctx) {
     omq_broker_review(b);
 }
 
-static void on_durable(void *ctx, uint64_t ticket) {
-    struct omq_broker *b = ctx;
-    (void)ticket;
+void omq_broker_work(struct omq_broker *b) {
+    omq_deadlines_serve(&b->deadlines);
+}
+
+void omq_broker_durable(struct omq_broker *b) {
     omq_broker_review(b); /* first, so that acknowledgements do not wait for a packet's wrapping */
     if (b->outbox.taken < b->outbox.entries.len)
         omq_wake(b->outbox.network);
 }
 
-static void on_save_timer(evutil_socket_t fd, short what, void *ctx) {
+static void on_save_timer(void *ctx) {
     struct omq_broker *b = ctx;
-    (void)fd, (void)what;
-    if (omq_writer_trouble(b->writer))
-        omq_broker_set_timer(b->save_timer, SAVE_DELAY);
+    if (OMQ_DISK(b->host).trouble)
+        omq_deadline_set(&b->deadlines, &b->save_timer, SAVE_DELAY);
     else
         omq_state_save(b);
 }
@@ -134,8 +125,8 @@ static void on_save_timer(evutil_socket_t fd, short what, void *ctx) {
 static void progress(void *ctx) {
     struct omq_broker *b = ctx;
     omq_outbox_release(b);
-    if (!evtimer_pending(b->save_timer, NULL))
-        omq_broker_set_timer(b->save_timer, SAVE_DELAY);
+    if (!b->save_timer.pending)
+        omq_deadline_set(&b->deadlines, &b->save_timer, SAVE_DELAY);
 }
 
 static void on_rewound(void *ctx) {
@@ -147,7 +138,7 @@ static void on_committed(void *ctx) {
     omq_places_committed(b, b->outbox.committed_serial, b->outbox.by);
     progress(ctx);
     /* Tree mode would take a retained write that a restart sends again for a new one. */
-    if (b->space->mode == OMQ_MODE_TREE && !omq_writer_trouble(b->writer))
+    if (b->space->mode == OMQ_MODE_TREE && !OMQ_DISK(b->host).trouble)
         omq_state_save(b);
     omq_lookup_pump(ctx);
 }
@@ -212,7 +203,7 @@ static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) 
     if (opened)
         note_logged(b, &message, event, at);
     if (opened && receive(b, &message, at))
-        OMQ_SAVE(b, "UPDATE state SET log = ?, position = ?", OMQ_DB_INT(at.log),
+        OMQ_SAVE(b->host, "UPDATE state SET log = ?, position = ?", OMQ_DB_INT(at.log),
                  OMQ_DB_INT(at.position));
     on_advanced(b, at);
     regulate(b);
@@ -221,8 +212,8 @@ static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) 
 static void on_gap(void *ctx) {
     struct omq_broker *b = ctx;
     b->status.gaps++;
-    omq_log(OMQ_LOG_WARN, "space %s: the network no longer has some events; apps may miss them",
-            b->name);
+    b->host.log(OMQ_LOG_WARN, "space %s: the network no longer has some events; apps may miss them",
+                b->name);
     for (struct omq_session *s = b->sessions; s; s = s->next)
         if (s->subscriptions)
             omq_queue_mark(s, OMQ_DELIVERY_GAP);
@@ -262,29 +253,26 @@ struct omq_network_listener omq_broker_listener(struct omq_broker *b) {
 enum omq_err omq_broker_open(struct omq_broker **out, const struct omq_broker_options *options,
                              struct omq_diag *diag) {
     struct omq_broker *b = omq_alloc(1, sizeof *b);
-    b->base = options->base;
+    b->host = options->host;
+    b->deadlines.host = &b->host;
     b->config = *options->config;
     b->space = options->space;
     b->name = omq_strdup(options->name);
     b->rng = options->rng;
     b->is_ready = options->is_ready;
     b->ctx = options->ctx;
-    b->opened_at = omq_clock_elapsed();
+    b->opened_at = OMQ_ELAPSED(b->host);
     b->outbox.store = (struct omq_outbox_store){.ctx = b,
                                                 .prepare = omq_outbox_prepare,
                                                 .resealed = omq_outbox_resealed,
                                                 .committed = on_committed,
                                                 .rewound = on_rewound,
                                                 .confirmed = progress};
-    b->status.gaps = omq_db_is_lost(options->path);
-    b->tick = event_new(b->base, -1, 0, on_tick, b);
-    b->save_timer = evtimer_new(b->base, on_save_timer, b);
-    b->watch_timer = evtimer_new(b->base, on_watch_timer, b);
-    OMQ_ASSERT(b->tick && b->save_timer && b->watch_timer);
-    enum omq_err err = omq_writer_open(&b->writer, b->base, options->path, &omq_broker_schema,
-                                       on_durable, b, diag);
-    if (!err)
-        err = omq_state_load(b, options->path, diag);
+    b->status.gaps = options->lost;
+    b->tick = (struct omq_deadline){.expire = on_tick, .ctx = b};
+    b->save_timer = (struct omq_deadline){.expire = on_save_timer, .ctx = b};
+    b->watch_timer = (struct omq_deadline){.expire = on_watch_timer, .ctx = b};
+    enum omq_err err = omq_state_load(b, options->database, diag);
     if (err) {
         omq_broker_close(b);
         return err;
@@ -323,13 +311,9 @@ void omq_broker_close(struct omq_broker *b) {
         omq_session_free(b->sessions, false);
     omq_outbox_free(b);
     omq_places_free(&b->places);
-    omq_writer_close(b->writer);
     omq_set_trim(&b->recent, 0);
-    event_free(b->tick);
-    event_free(b->save_timer);
-    event_free(b->watch_timer);
-    if (b->heartbeat)
-        event_free(b->heartbeat);
+    omq_heap_free(&b->deadlines.heap);
+    b->host.wake_at(b->host.ctx, OMQ_NEVER);
     omq_buf_free(&b->opened);
     omq_buf_free(&b->sealed);
     omq_buf_free(&b->scratch);
@@ -342,7 +326,7 @@ struct omq_broker_status omq_broker_status(const struct omq_broker *b) {
     status.outbox_events = b->outbox.unsent_events;
     status.outbox_bytes = b->outbox.unsent_bytes;
     status.outbox_full = !omq_outbox_has_room(b);
-    status.trouble = omq_writer_trouble(b->writer);
+    status.trouble = OMQ_DISK(b->host).trouble;
     return status;
 }
 

@@ -1,11 +1,12 @@
 /* broker.h - one space's local broker: what the front ends publish to and subscribe through.
  * It seals and opens events, keeps the outbox, and fans events out to the gateway's apps.
- * docs/mqtt.md states its promise. Everything runs on one event loop. */
+ * docs/mqtt.md states its promise. It does no I/O of its own: see host.h. */
 #ifndef OMQ_BROKER_BROKER_H
 #define OMQ_BROKER_BROKER_H
 
 #include "base/config.h"
 #include "base/rng.h"
+#include "broker/host.h"
 #include "event/outbox.h"
 #include "space/message.h"
 
@@ -20,7 +21,6 @@
 /* Topics under $SYS/onionmq/ are the gateway's own: nobody may publish there. */
 #define OMQ_GAP_TOPIC "$SYS/onionmq/gap"
 
-struct event_base;
 struct omq_space;
 struct omq_broker;
 struct omq_session;
@@ -35,13 +35,16 @@ struct omq_broker_config {
 
 /* The keys of [outbox]. */
 extern const struct omq_config_key omq_broker_keys[];
+/* Of the host's database. */
+extern const struct omq_db_schema omq_broker_schema;
 
 struct omq_broker_options {
-    struct event_base *base;
+    struct omq_broker_host host;
     const struct omq_broker_config *config; /* copied */
     struct omq_space *space;                /* borrowed until the broker closes */
     const char *name;                       /* the space's alias, for the log */
-    const char *path;                       /* of the database, in a directory that exists */
+    const char *database;                   /* its name, for an error message */
+    bool lost;                              /* it existed and has gone, which counts as a gap */
     struct omq_rng rng;
     /* Whether events can pass now. While they cannot, the gateway's apps do not wait for the
      * network's answers before they get each other's events. NULL means that they always can. */
@@ -74,6 +77,10 @@ struct omq_network_listener omq_broker_listener(struct omq_broker *b);
 struct omq_cursor omq_broker_cursor(const struct omq_broker *b);
 struct omq_outbox *omq_broker_outbox(struct omq_broker *b);
 void omq_broker_start(struct omq_broker *b, struct omq_network network);
+/* The deadline that the host was given has come. An early call does no harm. */
+void omq_broker_work(struct omq_broker *b);
+/* More writes have become durable. A host whose writes are durable at once need not call it. */
+void omq_broker_durable(struct omq_broker *b);
 /* Leaves every will on disk for the next start. One that went out just before the link ended would
  * show whose link that was. */
 void omq_broker_shelve_wills(struct omq_broker *b);
@@ -91,7 +98,7 @@ size_t omq_broker_max_event(const struct omq_broker *b);
 
 struct omq_app {
     void *ctx;
-    /* Called from the event loop, never from inside a broker function, when there may be a
+    /* Called only from omq_broker_work, when there may be a
      * delivery, room to publish, or a ticket that has become durable. It may close the session. */
     void (*wake)(void *ctx);
 };

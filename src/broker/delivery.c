@@ -1,5 +1,4 @@
 /* Hands a session's queue to its app, and follows each delivery until it is acknowledged. */
-#include "base/clock.h"
 #include "broker/internal.h"
 
 #define TEXT(literal)                                                                              \
@@ -50,7 +49,7 @@ static void assign_packet_id(struct omq_session *s, struct omq_queue_item *item)
     item->packet_id = q->last_id;
     if (!item->row)
         return;
-    uint64_t ticket = OMQ_SAVE(s->broker, "UPDATE queue SET packet_id = ? WHERE id = ?",
+    uint64_t ticket = OMQ_SAVE(s->broker->host, "UPDATE queue SET packet_id = ? WHERE id = ?",
                                OMQ_DB_INT(item->packet_id), OMQ_DB_INT(item->row));
     /* The app knows a repeat only by its packet id, so after a crash it must be the same. */
     if (item->qos == 2)
@@ -59,22 +58,22 @@ static void assign_packet_id(struct omq_session *s, struct omq_queue_item *item)
 
 /* Both clocks must say so: the system's may have stepped forward while the message waited, or have
  * been ahead when it came. */
-static bool has_expired(const struct omq_shared_message *shared) {
-    return shared->message.expires && omq_message_expired(&shared->message, omq_clock_utc()) &&
-           shared->good_until <= omq_clock_elapsed();
+static bool has_expired(const struct omq_broker *b, const struct omq_shared_message *shared) {
+    return shared->message.expires && omq_message_expired(&shared->message, OMQ_UTC(b->host)) &&
+           shared->good_until <= OMQ_ELAPSED(b->host);
 }
 
-static uint32_t seconds_left(const struct omq_shared_message *shared) {
+static uint32_t seconds_left(const struct omq_broker *b, const struct omq_shared_message *shared) {
     const struct omq_message *m = &shared->message;
-    uint64_t by_date = omq_time_since(m->time + m->expiry, omq_clock_utc() / OMQ_SECOND);
-    uint64_t by_wait = omq_time_since(shared->good_until, omq_clock_elapsed()) / OMQ_SECOND;
+    uint64_t by_date = omq_time_since(m->time + m->expiry, OMQ_UTC(b->host) / OMQ_SECOND);
+    uint64_t by_wait = omq_time_since(shared->good_until, OMQ_ELAPSED(b->host)) / OMQ_SECOND;
     return (uint32_t)OMQ_MIN(OMQ_MAX(by_date, by_wait), m->expiry);
 }
 
 static struct omq_queue_item *first_unexpired(struct omq_session *s) {
     struct omq_queue_item *item;
     while ((item = s->queue.waiting) && item->shared && item->packet_id == 0 &&
-           has_expired(item->shared)) {
+           has_expired(s->broker, item->shared)) {
         DL_DELETE(s->queue.waiting, item);
         omq_queue_discard(s, item);
     }
@@ -92,7 +91,7 @@ bool omq_session_next(struct omq_session *s, struct omq_delivery *out) {
     DL_DELETE(q->waiting, item);
     describe(s, item, out);
     if (item->shared && out->message->expires)
-        out->expiry = seconds_left(item->shared);
+        out->expiry = seconds_left(s->broker, item->shared);
     s->broker->status.delivered += item->shared && !out->duplicate;
     if (item->qos == 0) {
         q->taken = item;

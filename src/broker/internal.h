@@ -10,7 +10,7 @@
 
 #include "base/deque.h"
 #include "base/heap.h"
-#include "base/writer.h"
+#include "broker/deadline.h"
 #include "broker/session.h"
 #include "broker/set.h"
 #include "broker/topic_tree.h"
@@ -19,8 +19,6 @@
 
 #define OMQ_BROKER_RECENT 16384 /* ids kept to recognise repeats */
 #define OMQ_ID_BYTES(id) OMQ_BYTES(id, OMQ_ID_LEN)
-/* Queues a write, and evaluates to its ticket. */
-#define OMQ_SAVE(b, sql, ...) omq_writer_put((b)->writer, sql, OMQ_DB_ARGS(__VA_ARGS__))
 
 /* A message, shared by all who wait for it. */
 struct omq_shared_message {
@@ -90,7 +88,7 @@ struct omq_queue {
     uint16_t last_id;
     enum omq_standing standing;
     bool overflowed; /* and was logged */
-    struct event *stall;
+    struct omq_deadline stall;
 };
 
 struct omq_session {
@@ -102,7 +100,7 @@ struct omq_session {
     struct omq_app app;
     void (*evict)(void *ctx);
     uint32_t expiry;
-    struct event *expiry_timer;
+    struct omq_deadline expiry_timer;
     uint64_t ticket;
     struct omq_packet_ids held;
     struct omq_subscription *subscriptions; /* by name */
@@ -172,7 +170,7 @@ struct omq_will {
     uint64_t row, origin;
     uint32_t delay;
     struct omq_shared_message *shared;
-    struct event *timer;
+    struct omq_deadline timer;
     struct omq_will *prev, *next;
 
     /* Only for one that is retained. */
@@ -207,7 +205,7 @@ struct omq_publisher {
 };
 
 struct omq_broker {
-    struct event_base *base;
+    struct omq_broker_host host;
     struct omq_broker_config config;
     struct omq_space *space;
     char *name;
@@ -215,7 +213,6 @@ struct omq_broker {
     struct omq_network network;
     bool (*is_ready)(void *ctx);
     void *ctx;
-    struct omq_writer *writer;
     bool started;
 
     struct omq_cursor cursor;
@@ -235,7 +232,7 @@ struct omq_broker {
     omq_time earlier_uptime, opened_at;
     /* While there are retained wills: when the event loop last ran, last went on after a stop or a
      * sleep, and last found the network away or went on so. */
-    struct event *heartbeat;
+    struct omq_deadline heartbeat;
     struct omq_cursor beat_head; /* the network's head then, as it is on disk */
     omq_time beat_at, resumed_at, away_at;
     struct omq_topic_tree tree;
@@ -248,7 +245,8 @@ struct omq_broker {
     size_t filter_bytes, holding_back;
     struct omq_broker_status status;
 
-    struct event *tick, *save_timer, *watch_timer;
+    struct omq_deadlines deadlines;
+    struct omq_deadline tick, save_timer, watch_timer;
     struct omq_buf opened, sealed, scratch;
 };
 
@@ -268,10 +266,8 @@ bool omq_broker_is_ready(const struct omq_broker *b);
 /* Something waits on the network's state, which gives no notice when it changes: looks again soon.
  */
 void omq_broker_watch(struct omq_broker *b);
-void omq_broker_set_timer(struct event *timer, omq_time delay);
 
 /* state.c */
-extern const struct omq_db_schema omq_broker_schema;
 OMQ_MUST_USE enum omq_err omq_state_load(struct omq_broker *b, const char *path,
                                          struct omq_diag *diag);
 /* Writes the cursor, and clears from the disk what it has left behind. */

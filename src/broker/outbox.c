@@ -1,7 +1,6 @@
 /* Our own events, from sealing until they are confirmed and their echoes have passed. */
 #include <string.h>
 
-#include "base/clock.h"
 #include "broker/internal.h"
 #include "event/event.h"
 #include "space/seal.h"
@@ -81,7 +80,7 @@ bool omq_outbox_has_room(const struct omq_broker *b) {
 
 enum omq_err omq_outbox_publish(struct omq_broker *b, struct omq_message *message, uint64_t origin,
                                 struct omq_diag *diag) {
-    message->time = omq_clock_utc() / OMQ_SECOND;
+    message->time = OMQ_UTC(b->host) / OMQ_SECOND;
     b->sealed.len = 0;
     enum omq_err err = omq_space_seal(&b->sealed, b->space, message, b->rng, diag);
     if (err)
@@ -91,11 +90,13 @@ enum omq_err omq_outbox_publish(struct omq_broker *b, struct omq_message *messag
     record->origin = origin;
     if (message->expires) {
         record->expiring = omq_shared_message_new(b, message);
-        record->published = omq_clock_elapsed();
+        record->published = OMQ_ELAPSED(b->host);
     }
-    record->ticket = OMQ_SAVE(b, "INSERT OR REPLACE INTO outbox VALUES (?, ?, ?)",
+    record->ticket = OMQ_SAVE(b->host, "INSERT OR REPLACE INTO outbox VALUES (?, ?, ?)",
                               OMQ_DB_INT(record->entry.serial),
                               OMQ_DB_BLOB(OMQ_ID_BYTES(record->id)), OMQ_DB_BLOB(submission));
+    if (record->ticket <= OMQ_DISK(b->host).done)
+        omq_wake(b->outbox.network);
     if (message->retain)
         note_write(b, record, message);
     b->status.published++;
@@ -118,7 +119,7 @@ void omq_outbox_restore(struct omq_broker *b, uint64_t serial, const uint8_t id[
 }
 
 static uint64_t save_submission(struct omq_broker *b, const struct omq_outbox_record *record) {
-    return OMQ_SAVE(b, "UPDATE outbox SET submission = ? WHERE serial = ?",
+    return OMQ_SAVE(b->host, "UPDATE outbox SET submission = ? WHERE serial = ?",
                     OMQ_DB_BLOB(record->entry.submission), OMQ_DB_INT(record->entry.serial));
 }
 
@@ -128,7 +129,7 @@ static uint64_t save_submission(struct omq_broker *b, const struct omq_outbox_re
 static void correct_time(struct omq_broker *b, struct omq_outbox_record *record) {
     struct omq_message message = record->expiring->message;
     uint64_t stamped = message.time;
-    message.time = (omq_clock_utc() - (omq_clock_elapsed() - record->published)) / OMQ_SECOND;
+    message.time = (OMQ_UTC(b->host) - (OMQ_ELAPSED(b->host) - record->published)) / OMQ_SECOND;
     b->sealed.len = 0;
     if (OMQ_MAX(message.time, stamped) - OMQ_MIN(message.time, stamped) >= MIN_STEP &&
         omq_space_seal_again(&b->sealed, b->space, record->entry.generation, &message, b->rng) ==
@@ -144,9 +145,9 @@ static void correct_time(struct omq_broker *b, struct omq_outbox_record *record)
 bool omq_outbox_prepare(void *broker, struct omq_outbox_entry *entry) {
     struct omq_broker *b = broker;
     struct omq_outbox_record *record = (struct omq_outbox_record *)entry;
-    if (record->expiring && record->ticket <= omq_writer_done(b->writer))
+    if (record->expiring && record->ticket <= OMQ_DISK(b->host).done)
         correct_time(b, record);
-    return record->ticket <= omq_writer_done(b->writer);
+    return record->ticket <= OMQ_DISK(b->host).done;
 }
 
 void omq_outbox_resealed(void *broker, struct omq_outbox_entry *entry) {
@@ -155,7 +156,7 @@ void omq_outbox_resealed(void *broker, struct omq_outbox_entry *entry) {
         save_submission(broker, record);
         return;
     }
-    OMQ_SAVE((struct omq_broker *)broker, "DELETE FROM outbox WHERE serial = ?",
+    OMQ_SAVE(((struct omq_broker *)broker)->host, "DELETE FROM outbox WHERE serial = ?",
              OMQ_DB_INT(entry->serial));
     forget_write(broker, record);
 }

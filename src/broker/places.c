@@ -32,7 +32,7 @@ static struct omq_place_record *last_of(const struct omq_deque *records) {
 
 static void forget(struct omq_broker *b, struct omq_place_record *record) {
     if (record->row)
-        OMQ_SAVE(b, "DELETE FROM places WHERE id = ?", OMQ_DB_INT(record->row));
+        OMQ_SAVE(b->host, "DELETE FROM places WHERE id = ?", OMQ_DB_INT(record->row));
     HASH_DEL(b->places.by_ref, record);
     free(record);
 }
@@ -52,10 +52,10 @@ static struct omq_place_record *add(struct omq_places *p, struct omq_place_recor
 static void save(struct omq_broker *b, struct omq_place_record *r) {
     if (!r->row)
         r->row = ++b->last_id;
-    OMQ_SAVE(b, "INSERT OR REPLACE INTO places VALUES (?, ?, ?, ?, ?, ?, ?, ?)", OMQ_DB_INT(r->row),
-             OMQ_DB_BLOB(REF(r->ref)), OMQ_DB_BLOB(REF(r->after)), OMQ_DB_INT(r->at.log),
-             OMQ_DB_INT(r->at.position), OMQ_DB_INT(r->serial), OMQ_DB_INT(r->by.log),
-             OMQ_DB_INT(r->by.position));
+    OMQ_SAVE(b->host, "INSERT OR REPLACE INTO places VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+             OMQ_DB_INT(r->row), OMQ_DB_BLOB(REF(r->ref)), OMQ_DB_BLOB(REF(r->after)),
+             OMQ_DB_INT(r->at.log), OMQ_DB_INT(r->at.position), OMQ_DB_INT(r->serial),
+             OMQ_DB_INT(r->by.log), OMQ_DB_INT(r->by.position));
 }
 
 bool omq_places_load(struct omq_broker *b, const struct omq_db_row *row) {

@@ -1,7 +1,4 @@
 /* What waits for one session, and what becomes of an app that does not keep up. */
-#include <event2/event.h>
-
-#include "base/log.h"
 #include "broker/internal.h"
 
 /* All queues together may hold this many times max_queue. Past that only the nearly empty ones
@@ -36,28 +33,26 @@ static size_t message_size(const struct omq_shared_message *shared) {
     return shared ? sizeof *shared + shared->len : 0;
 }
 
-static void on_stall(evutil_socket_t fd, short what, void *ctx);
+static void on_stall(void *ctx);
 
 static void set_standing(struct omq_session *s, enum omq_standing standing) {
     struct omq_queue *q = &s->queue;
     struct omq_broker *b = s->broker;
     if (q->standing == OMQ_HOLDING_BACK) {
         b->holding_back--;
-        event_free(q->stall);
+        omq_deadline_cancel(&b->deadlines, &q->stall);
     }
     q->standing = standing;
     q->overflowed = false;
     if (standing == OMQ_HOLDING_BACK) {
         b->holding_back++;
-        q->stall = evtimer_new(b->base, on_stall, s);
-        OMQ_ASSERT(q->stall);
-        omq_broker_set_timer(q->stall, b->config.max_stall);
+        q->stall = (struct omq_deadline){.expire = on_stall, .ctx = s};
+        omq_deadline_set(&b->deadlines, &q->stall, b->config.max_stall);
     }
     omq_broker_review(b);
 }
 
-static void on_stall(evutil_socket_t fd, short what, void *ctx) {
-    (void)fd, (void)what;
+static void on_stall(void *ctx) {
     set_standing(ctx, OMQ_LEFT_BEHIND);
 }
 
@@ -88,7 +83,7 @@ static void store(struct omq_session *s, struct omq_queue_item *item, bool postp
     b->scratch.len = 0;
     for (size_t i = 0; i < item->id_count; i++)
         omq_buf_u32(&b->scratch, item->ids[i]);
-    OMQ_SAVE(b, "INSERT OR REPLACE INTO queue VALUES (?, ?, ?, ?, ?, ?, 0, ?, ?)",
+    OMQ_SAVE(b->host, "INSERT OR REPLACE INTO queue VALUES (?, ?, ?, ?, ?, ?, 0, ?, ?)",
              OMQ_DB_INT(item->row), OMQ_DB_INT(s->id), OMQ_DB_INT(item->kind),
              OMQ_DB_INT(item->shared ? item->shared->row : 0), OMQ_DB_INT(item->qos),
              OMQ_DB_INT(item->retain), OMQ_DB_BLOB(omq_buf_view(&b->scratch)),
@@ -125,7 +120,7 @@ void omq_queue_release(struct omq_session *s, bool all) {
         q->postponed_local -= item->local;
         if (item->row) {
             uint64_t row = ++s->broker->last_id; /* rows are in the order of delivery */
-            OMQ_SAVE(s->broker, "UPDATE queue SET id = ?, postponed = 0 WHERE id = ?",
+            OMQ_SAVE(s->broker->host, "UPDATE queue SET id = ?, postponed = 0 WHERE id = ?",
                      OMQ_DB_INT(row), OMQ_DB_INT(item->row));
             item->row = row;
         }
@@ -181,10 +176,10 @@ bool omq_queue_admit(struct omq_session *s, struct omq_queue_item *item) {
     if (!s->queue.overflowed) {
         s->queue.overflowed = true;
         b->status.gaps++;
-        omq_log(OMQ_LOG_WARN,
-                "space %s: an app that is %s is too far behind, and is losing events; "
-                "raise outbox.max_queue if it should catch up",
-                b->name, s->connected ? "connected" : "away");
+        b->host.log(OMQ_LOG_WARN,
+                    "space %s: an app that is %s is too far behind, and is losing events; "
+                    "raise outbox.max_queue if it should catch up",
+                    b->name, s->connected ? "connected" : "away");
     }
     return false;
 }
@@ -235,7 +230,7 @@ void omq_queue_keep_id_only(struct omq_session *s, struct omq_queue_item *item) 
     item->kind = OMQ_DELIVERY_RELEASE;
     drop_message(s, item);
     if (item->row)
-        s->ticket = OMQ_SAVE(s->broker, "UPDATE queue SET kind = ?, message = 0 WHERE id = ?",
+        s->ticket = OMQ_SAVE(s->broker->host, "UPDATE queue SET kind = ?, message = 0 WHERE id = ?",
                              OMQ_DB_INT(item->kind), OMQ_DB_INT(item->row));
     weigh(s);
 }
@@ -244,7 +239,7 @@ void omq_queue_discard(struct omq_session *s, struct omq_queue_item *item) {
     struct omq_broker *b = s->broker;
     drop_message(s, item);
     if (item->row)
-        OMQ_SAVE(b, "DELETE FROM queue WHERE id = ?", OMQ_DB_INT(item->row));
+        OMQ_SAVE(b->host, "DELETE FROM queue WHERE id = ?", OMQ_DB_INT(item->row));
     omq_packet_ids_set(&s->queue.used, item->packet_id, false);
     s->queue.bytes -= own_size(item);
     b->status.queued_bytes -= own_size(item);

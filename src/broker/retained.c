@@ -21,8 +21,8 @@ bool omq_retained_settle(struct omq_subscription *sub, struct omq_bytes topic) {
     if (!omq_set_add(&sub->given, topic))
         return false;
     if (sub->row)
-        OMQ_SAVE(sub->session->broker, "INSERT INTO given VALUES (?, ?)", OMQ_DB_INT(sub->row),
-                 OMQ_DB_BLOB(topic));
+        OMQ_SAVE(sub->session->broker->host, "INSERT INTO given VALUES (?, ?)",
+                 OMQ_DB_INT(sub->row), OMQ_DB_BLOB(topic));
     return true;
 }
 
@@ -34,7 +34,7 @@ void omq_retained_settle_all(struct omq_session *s, struct omq_bytes topic) {
 
 void omq_retained_clear(struct omq_subscription *sub, bool ended) {
     if (ended && sub->row && sub->given.items)
-        OMQ_SAVE(sub->session->broker, "DELETE FROM given WHERE subscription = ?",
+        OMQ_SAVE(sub->session->broker->host, "DELETE FROM given WHERE subscription = ?",
                  OMQ_DB_INT(sub->row));
     omq_set_trim(&sub->given, 0);
 }

@@ -1,6 +1,4 @@
 /* A session's life: connecting, taking over, leaving, expiring; and publishing through it. */
-#include <event2/event.h>
-
 #include "broker/internal.h"
 #include "space/seal.h"
 
@@ -26,8 +24,8 @@ void omq_session_free(struct omq_session *s, bool ended) {
     if (s->will)
         omq_will_execute(s->will);
     if (ended && s->persistent) {
-        OMQ_SAVE(b, "DELETE FROM held WHERE session = ?", OMQ_DB_INT(s->id));
-        OMQ_SAVE(b, "DELETE FROM sessions WHERE id = ?", OMQ_DB_INT(s->id));
+        OMQ_SAVE(b->host, "DELETE FROM held WHERE session = ?", OMQ_DB_INT(s->id));
+        OMQ_SAVE(b->host, "DELETE FROM sessions WHERE id = ?", OMQ_DB_INT(s->id));
     }
     omq_broker_unlist(s);
     if (s->name.len > 0)
@@ -36,8 +34,7 @@ void omq_session_free(struct omq_session *s, bool ended) {
         DL_DELETE2(b->resumers, s, resumer_prev, resumer_next);
     DL_DELETE(b->sessions, s);
     b->status.sessions--;
-    if (s->expiry_timer)
-        event_free(s->expiry_timer);
+    omq_deadline_cancel(&b->deadlines, &s->expiry_timer);
     omq_buf_free(&s->name);
     free(s->held.bits);
     free(s);
@@ -47,13 +44,12 @@ void omq_session_free(struct omq_session *s, bool ended) {
 
 /* `left` is 0 while the app is connected. */
 static uint64_t save(const struct omq_session *s, omq_time left) {
-    return OMQ_SAVE(s->broker, "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?)",
+    return OMQ_SAVE(s->broker->host, "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?)",
                     OMQ_DB_INT(s->id), OMQ_DB_BLOB(omq_buf_view(&s->name)), OMQ_DB_INT(s->expiry),
                     OMQ_DB_INT(left));
 }
 
-static void on_expiry(evutil_socket_t fd, short what, void *ctx) {
-    (void)fd, (void)what;
+static void on_expiry(void *ctx) {
     omq_session_free(ctx, true);
 }
 
@@ -65,11 +61,9 @@ void omq_session_leave(struct omq_session *s, omq_time left) {
     }
     if (s->expiry == OMQ_SESSION_FOREVER)
         return;
-    if (!s->expiry_timer)
-        s->expiry_timer = evtimer_new(s->broker->base, on_expiry, s);
-    OMQ_ASSERT(s->expiry_timer);
-    omq_broker_set_timer(s->expiry_timer,
-                         omq_time_since(s->expiry * OMQ_SECOND, omq_time_since(now, left)));
+    s->expiry_timer = (struct omq_deadline){.expire = on_expiry, .ctx = s};
+    omq_deadline_set(&s->broker->deadlines, &s->expiry_timer,
+                     omq_time_since(s->expiry * OMQ_SECOND, omq_time_since(now, left)));
 }
 
 static void attach(struct omq_session *s, struct omq_app app, size_t window) {
@@ -77,8 +71,7 @@ static void attach(struct omq_session *s, struct omq_app app, size_t window) {
     s->connected = true;
     s->queue.window = window;
     s->broker->status.apps++;
-    if (s->expiry_timer)
-        evtimer_del(s->expiry_timer);
+    omq_deadline_cancel(&s->broker->deadlines, &s->expiry_timer);
     if (s->queue.waiting)
         omq_broker_wake(s);
 }
@@ -146,7 +139,7 @@ static enum omq_err admit(struct omq_broker *b, const struct omq_session_options
         return OMQ_FAIL(diag, OMQ_ERR_FULL, "end some by connecting with a clean start",
                         "this space has too many sessions");
     bool writes = options->expiry > 0 || options->will || (old && old->persistent);
-    if (writes && omq_writer_trouble(b->writer) && !omq_broker_disk_keeps_up(b))
+    if (writes && OMQ_DISK(b->host).trouble && !omq_broker_disk_keeps_up(b))
         return OMQ_FAIL(diag, OMQ_ERR_FULL, "see onionmq status",
                         "the gateway cannot write to its disk");
     enum omq_err err = options->will ? check_will(b, options->will, diag) : OMQ_OK;
@@ -185,7 +178,7 @@ enum omq_err omq_session_connect(struct omq_session **out, bool *resumed, struct
     if (s->persistent)
         save(s, 0);
     if (s->persistent || was_stored)
-        s->ticket = omq_writer_queued(b->writer);
+        s->ticket = OMQ_DISK(b->host).queued;
     if (options->will)
         omq_will_make(s, options->will, options->will_delay);
     *out = s;
@@ -216,7 +209,7 @@ enum omq_err omq_session_publish(struct omq_session *s, struct omq_message *mess
         omq_will_make_way(b, message->topic);
     err = omq_outbox_publish(b, message, s->id, diag);
     if (!err && message->qos > 0)
-        s->ticket = omq_writer_queued(b->writer);
+        s->ticket = OMQ_DISK(b->host).queued;
     return err;
 }
 
@@ -225,7 +218,7 @@ uint64_t omq_session_ticket(const struct omq_session *s) {
 }
 
 bool omq_session_is_durable(struct omq_session *s, uint64_t ticket) {
-    if (ticket <= omq_writer_done(s->broker->writer))
+    if (ticket <= OMQ_DISK(s->broker->host).done)
         return true;
     omq_broker_wait(s);
     return false;
@@ -241,7 +234,7 @@ size_t omq_session_held(const struct omq_session *s) {
 
 void omq_session_hold(struct omq_session *s, uint16_t packet_id) {
     if (omq_packet_ids_set(&s->held, packet_id, true) && s->persistent)
-        s->ticket = OMQ_SAVE(s->broker, "INSERT OR REPLACE INTO held VALUES (?, ?)",
+        s->ticket = OMQ_SAVE(s->broker->host, "INSERT OR REPLACE INTO held VALUES (?, ?)",
                              OMQ_DB_INT(s->id), OMQ_DB_INT(packet_id));
 }
 
@@ -249,7 +242,8 @@ bool omq_session_release(struct omq_session *s, uint16_t packet_id) {
     if (!omq_packet_ids_set(&s->held, packet_id, false))
         return false;
     if (s->persistent)
-        s->ticket = OMQ_SAVE(s->broker, "DELETE FROM held WHERE session = ? AND packet_id = ?",
-                             OMQ_DB_INT(s->id), OMQ_DB_INT(packet_id));
+        s->ticket =
+            OMQ_SAVE(s->broker->host, "DELETE FROM held WHERE session = ? AND packet_id = ?",
+                     OMQ_DB_INT(s->id), OMQ_DB_INT(packet_id));
     return true;
 }

@@ -1,7 +1,6 @@
 /* Messages in the clear, held once in memory and once on disk however many sessions wait. */
 #include <string.h>
 
-#include "base/clock.h"
 #include "broker/internal.h"
 
 struct omq_shared_message *omq_shared_message_new(struct omq_broker *b,
@@ -16,8 +15,8 @@ struct omq_shared_message *omq_shared_message_new(struct omq_broker *b,
     OMQ_ASSERT(err == OMQ_OK);
     if (message->expires)
         shared->good_until =
-            omq_clock_elapsed() +
-            omq_time_since((message->time + message->expiry + 1) * OMQ_SECOND, omq_clock_utc());
+            OMQ_ELAPSED(b->host) +
+            omq_time_since((message->time + message->expiry + 1) * OMQ_SECOND, OMQ_UTC(b->host));
     b->status.queued_bytes += sizeof *shared + shared->len;
     return shared;
 }
@@ -33,11 +32,11 @@ void omq_shared_message_store(struct omq_broker *b, struct omq_shared_message *s
     if (shared->stored_refs++ > 0)
         return;
     shared->row = ++b->last_id;
-    OMQ_SAVE(b, "INSERT OR REPLACE INTO messages VALUES (?, ?)", OMQ_DB_INT(shared->row),
+    OMQ_SAVE(b->host, "INSERT OR REPLACE INTO messages VALUES (?, ?)", OMQ_DB_INT(shared->row),
              OMQ_DB_BLOB(OMQ_BYTES(shared->bytes, shared->len)));
 }
 
 void omq_shared_message_unstore(struct omq_broker *b, struct omq_shared_message *shared) {
     if (--shared->stored_refs == 0)
-        OMQ_SAVE(b, "DELETE FROM messages WHERE id = ?", OMQ_DB_INT(shared->row));
+        OMQ_SAVE(b->host, "DELETE FROM messages WHERE id = ?", OMQ_DB_INT(shared->row));
 }

@@ -42,14 +42,15 @@ const struct omq_db_schema omq_broker_schema = {"outbox", 0x6f6d7162 /* "omqb" *
 
 void omq_state_save(struct omq_broker *b) {
     const struct omq_outbox *o = &b->outbox;
-    OMQ_SAVE(b,
+    OMQ_SAVE(b->host,
              "UPDATE state SET log = ?, position = ?, committed = ?, by_log = ?, by_position = ?",
              OMQ_DB_INT(b->cursor.log), OMQ_DB_INT(b->cursor.position),
              OMQ_DB_INT(o->committed_serial), OMQ_DB_INT(o->by.log), OMQ_DB_INT(o->by.position));
-    OMQ_SAVE(b, "UPDATE state SET uptime = ?", OMQ_DB_INT(omq_broker_uptime(b)));
-    OMQ_SAVE(b, "DELETE FROM outbox WHERE serial <= ?", OMQ_DB_INT(b->publisher.released_serial));
+    OMQ_SAVE(b->host, "UPDATE state SET uptime = ?", OMQ_DB_INT(omq_broker_uptime(b)));
+    OMQ_SAVE(b->host, "DELETE FROM outbox WHERE serial <= ?",
+             OMQ_DB_INT(b->publisher.released_serial));
     if (b->recent_rows > OMQ_BROKER_RECENT)
-        OMQ_SAVE(b, "DELETE FROM recent WHERE serial <= ?",
+        OMQ_SAVE(b->host, "DELETE FROM recent WHERE serial <= ?",
                  OMQ_DB_INT(b->recent_rows - OMQ_BROKER_RECENT));
 }
 
@@ -62,7 +63,7 @@ bool omq_state_note(struct omq_broker *b, struct omq_bytes event_id) {
 
 void omq_state_remember(struct omq_broker *b, struct omq_bytes event_id) {
     b->recent_rows++;
-    OMQ_SAVE(b, "INSERT OR REPLACE INTO recent VALUES (?, ?)", OMQ_DB_INT(b->recent_rows),
+    OMQ_SAVE(b->host, "INSERT OR REPLACE INTO recent VALUES (?, ?)", OMQ_DB_INT(b->recent_rows),
              OMQ_DB_BLOB(event_id));
 }
 
@@ -253,13 +254,11 @@ static bool on_row(void *ctx, const struct omq_db_row *row) {
 
 enum omq_err omq_state_load(struct omq_broker *b, const char *path, struct omq_diag *diag) {
     struct loader l = {.broker = b};
-    struct omq_db *db = NULL;
-    enum omq_err err = omq_db_open(&db, path, &omq_broker_schema, diag);
+    enum omq_err err = OMQ_OK;
     for (size_t i = 0; i < OMQ_COUNT(tables) && !err && !l.damaged; i++) {
         l.load = tables[i].load;
-        err = omq_db_run(db, tables[i].sql, NULL, on_row, &l, diag);
+        err = b->host.read(b->host.ctx, tables[i].sql, on_row, &l, diag);
     }
-    omq_db_close(db);
     omq_places_committed(b, b->outbox.committed_serial, b->outbox.by);
     for (struct known *known = l.messages; known; known = known->hh.next)
         omq_shared_message_drop(b, known->value);

@@ -1,7 +1,6 @@
 /* Subscriptions, and the groups that shared ones form. */
 #include <string.h>
 
-#include "base/clock.h"
 #include "broker/internal.h"
 
 #define SHARE "$share/"
@@ -120,7 +119,7 @@ void omq_subscription_save(struct omq_subscription *sub) {
     if (!sub->row)
         sub->row = ++s->broker->last_id;
     s->ticket = OMQ_SAVE(
-        s->broker,
+        s->broker->host,
         "INSERT OR REPLACE INTO subscriptions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         OMQ_DB_INT(sub->row), OMQ_DB_INT(s->id), OMQ_DB_BLOB(o->filter), OMQ_DB_BLOB(o->where),
         OMQ_DB_INT(o->retained), OMQ_DB_INT(o->qos), OMQ_DB_INT(o->no_local),
@@ -134,7 +133,8 @@ void omq_subscription_free(struct omq_subscription *sub, bool ended) {
     struct omq_broker *b = s->broker;
     bool in_history = sub->lookup && sub->lookup->request.kind == OMQ_ASK_HISTORY;
     if (ended && sub->row)
-        s->ticket = OMQ_SAVE(b, "DELETE FROM subscriptions WHERE id = ?", OMQ_DB_INT(sub->row));
+        s->ticket =
+            OMQ_SAVE(b->host, "DELETE FROM subscriptions WHERE id = ?", OMQ_DB_INT(sub->row));
     if (s->resumes)
         omq_places_keep(b);
     s->fetching -= omq_retained_is_pending(sub);
@@ -173,7 +173,7 @@ static struct omq_subscription *find(const struct omq_session *s, struct omq_byt
 static void begin(struct omq_subscription *sub, const struct omq_subscription *old) {
     const struct omq_network *network = &sub->session->broker->network;
     enum omq_retained retained = sub->options.retained;
-    sub->since = old ? old->since : omq_clock_utc();
+    sub->since = old ? old->since : OMQ_UTC(sub->session->broker->host);
     sub->after = old ? old->after : network->head(network->ctx);
     sub->owed_retained = retained == OMQ_RETAINED_ALWAYS ||
                          (retained == OMQ_RETAINED_IF_NEW && (!old || old->owed_retained));

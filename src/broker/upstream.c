@@ -1,6 +1,4 @@
 /* The network's subscriptions. Ours share one whenever their queries are the same. */
-#include "base/clock.h"
-#include "base/log.h"
 #include "broker/internal.h"
 
 struct omq_upstream {
@@ -20,7 +18,7 @@ static enum omq_err share(struct omq_subscription *sub, struct omq_buf *query, o
         uint64_t id = ++b->last_id;
         size_t reserved = b->outbox.rekeyer.ctx ? OMQ_REKEY_RESERVED : 0;
         if (HASH_COUNT(b->upstreams) >= OMQ_NETWORK_MAX_SUBSCRIPTIONS - reserved ||
-            b->network.subscribe(b->network.ctx, id, omq_buf_view(query), since, omq_clock_utc()))
+            b->network.subscribe(b->network.ctx, id, omq_buf_view(query), since, OMQ_UTC(b->host)))
             return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "use fewer and wider filters",
                             "this space's apps have too many different subscriptions");
         upstream = omq_alloc(1, sizeof *upstream);
@@ -62,8 +60,9 @@ void omq_upstream_leave(struct omq_subscription *sub) {
 static void rejoin(struct omq_subscription *sub, omq_time since) {
     enum omq_err err = omq_upstream_join(sub, since, NULL);
     if (err)
-        omq_log(OMQ_LOG_WARN, "space %s: a subscription gets nothing from the network now: %s",
-                sub->session->broker->name, omq_err_name(err));
+        sub->session->broker->host.log(
+            OMQ_LOG_WARN, "space %s: a subscription gets nothing from the network now: %s",
+            sub->session->broker->name, omq_err_name(err));
 }
 
 void omq_upstream_resume(struct omq_broker *b) {

@@ -1,8 +1,4 @@
 /* Wills. They are stored, so that those of a gateway that was killed go out when it is back. */
-#include <event2/event.h>
-
-#include "base/clock.h"
-#include "base/log.h"
 #include "broker/internal.h"
 
 #define RETRY_DELAY OMQ_SECOND
@@ -15,15 +11,14 @@
 #define SYNC_ALLOWANCE (3 * OMQ_SECOND)
 #define MAX_BYTES (64 * OMQ_MIB)
 
-static void on_timer(evutil_socket_t fd, short what, void *ctx) {
-    (void)fd, (void)what;
+static void on_timer(void *ctx) {
     omq_will_execute(ctx);
 }
 
 /* True just after the process was stopped or the machine slept: what apps seem to do then, they did
  * at some time during that. */
 static bool has_just_resumed(struct omq_broker *b) {
-    omq_time now = omq_clock_elapsed();
+    omq_time now = OMQ_ELAPSED(b->host);
     if (now - b->beat_at > 2 * HEARTBEAT)
         b->resumed_at = b->away_at = now;
     b->beat_at = now;
@@ -36,37 +31,33 @@ static void save_head(struct omq_broker *b) {
     if (head.log == b->beat_head.log && head.position == b->beat_head.position)
         return;
     b->beat_head = head;
-    OMQ_SAVE(b, "UPDATE state SET head_log = ?, head_position = ?", OMQ_DB_INT(head.log),
+    OMQ_SAVE(b->host, "UPDATE state SET head_log = ?, head_position = ?", OMQ_DB_INT(head.log),
              OMQ_DB_INT(head.position));
 }
 
-static void on_heartbeat(evutil_socket_t fd, short what, void *ctx) {
+static void on_heartbeat(void *ctx) {
     struct omq_broker *b = ctx;
-    (void)fd, (void)what;
     if (!has_just_resumed(b) && !omq_broker_is_ready(b))
         b->away_at = b->beat_at;
-    if (!omq_writer_trouble(b->writer))
+    if (!OMQ_DISK(b->host).trouble)
         save_head(b);
     if (b->will_topics)
-        omq_broker_set_timer(b->heartbeat, HEARTBEAT);
+        omq_deadline_set(&b->deadlines, &b->heartbeat, HEARTBEAT);
 }
 
 static void start_heartbeat(struct omq_broker *b) {
-    if (!b->heartbeat)
-        b->heartbeat = evtimer_new(b->base, on_heartbeat, b);
-    OMQ_ASSERT(b->heartbeat);
-    if (evtimer_pending(b->heartbeat, NULL))
+    if (b->heartbeat.pending)
         return;
-    b->beat_at = omq_clock_elapsed();
-    omq_broker_set_timer(b->heartbeat, HEARTBEAT);
+    b->beat_at = OMQ_ELAPSED(b->host);
+    b->heartbeat = (struct omq_deadline){.expire = on_heartbeat, .ctx = b};
+    omq_deadline_set(&b->deadlines, &b->heartbeat, HEARTBEAT);
 }
 
 static struct omq_will *make(struct omq_broker *b, struct omq_session *s, uint64_t row,
                              const struct omq_message *message, uint32_t delay) {
     struct omq_will *will = omq_alloc(1, sizeof *will);
     *will = (struct omq_will){b, s, row, s ? s->id : 0, delay, omq_shared_message_new(b, message)};
-    will->timer = evtimer_new(b->base, on_timer, will);
-    OMQ_ASSERT(will->timer);
+    will->timer = (struct omq_deadline){.expire = on_timer, .ctx = will};
     if (message->retain)
         will->topic = omq_will_topic_hold(b, message->topic);
     if (will->topic)
@@ -91,8 +82,8 @@ bool omq_will_fits(struct omq_broker *b, const struct omq_message *message,
 void omq_will_make(struct omq_session *s, const struct omq_message *message, uint32_t delay) {
     struct omq_broker *b = s->broker;
     const struct omq_will *will = make(b, s, ++b->last_id, message, delay);
-    OMQ_SAVE(b, "INSERT OR REPLACE INTO wills VALUES (?, ?, ?, 0, ?, 0, 0)", OMQ_DB_INT(will->row),
-             OMQ_DB_INT(s->id), OMQ_DB_INT(delay),
+    OMQ_SAVE(b->host, "INSERT OR REPLACE INTO wills VALUES (?, ?, ?, 0, ?, 0, 0)",
+             OMQ_DB_INT(will->row), OMQ_DB_INT(s->id), OMQ_DB_INT(delay),
              OMQ_DB_BLOB(OMQ_BYTES(will->shared->bytes, will->shared->len)));
     if (will->topic)
         save_head(b);
@@ -104,23 +95,23 @@ void omq_session_heard(struct omq_session *s) {
     if (!will || !will->topic || (has_just_resumed(s->broker) && will->heard_at))
         return;
     will->seen = omq_broker_head(s->broker);
-    will->heard_at = omq_clock_elapsed();
+    will->heard_at = OMQ_ELAPSED(s->broker->host);
     omq_will_topic_look(will->topic);
 }
 
 static void save_seen(const struct omq_will *will) {
     if (will->topic)
-        OMQ_SAVE(will->broker, "UPDATE wills SET seen_log = ?, seen_position = ? WHERE id = ?",
-                 OMQ_DB_INT(will->seen.log), OMQ_DB_INT(will->seen.position),
-                 OMQ_DB_INT(will->row));
+        OMQ_SAVE(
+            will->broker->host, "UPDATE wills SET seen_log = ?, seen_position = ? WHERE id = ?",
+            OMQ_DB_INT(will->seen.log), OMQ_DB_INT(will->seen.position), OMQ_DB_INT(will->row));
 }
 
 static void schedule(struct omq_will *will) {
     omq_time delay = will->delay * OMQ_SECOND;
-    OMQ_SAVE(will->broker, "UPDATE wills SET due = ? WHERE id = ?",
+    OMQ_SAVE(will->broker->host, "UPDATE wills SET due = ? WHERE id = ?",
              OMQ_DB_INT(omq_broker_uptime(will->broker) + delay), OMQ_DB_INT(will->row));
     save_seen(will);
-    omq_broker_set_timer(will->timer, delay);
+    omq_deadline_set(&will->broker->deadlines, &will->timer, delay);
 }
 
 void omq_will_restore(struct omq_broker *b, struct omq_session *s, uint64_t row,
@@ -132,8 +123,9 @@ void omq_will_restore(struct omq_broker *b, struct omq_session *s, uint64_t row,
     if (s && due == 0)
         schedule(will);
     else
-        omq_broker_set_timer(will->timer, omq_time_min(omq_time_since(due, omq_broker_uptime(b)),
-                                                       delay * OMQ_SECOND));
+        omq_deadline_set(
+            &will->broker->deadlines, &will->timer,
+            omq_time_min(omq_time_since(due, omq_broker_uptime(b)), delay * OMQ_SECOND));
 }
 
 void omq_will_arm(struct omq_will *will) {
@@ -151,12 +143,12 @@ static void part(struct omq_will *will) {
 
 static void try_later(struct omq_will *will) {
     if (will->session) {
-        OMQ_SAVE(will->broker, "UPDATE wills SET session = 0, due = 0 WHERE id = ?",
+        OMQ_SAVE(will->broker->host, "UPDATE wills SET session = 0, due = 0 WHERE id = ?",
                  OMQ_DB_INT(will->row));
         save_seen(will);
     }
     part(will);
-    omq_broker_set_timer(will->timer, RETRY_DELAY);
+    omq_deadline_set(&will->broker->deadlines, &will->timer, RETRY_DELAY);
 }
 
 static void publish(struct omq_will *will) {
@@ -166,14 +158,15 @@ static void publish(struct omq_will *will) {
     enum omq_err err = omq_outbox_publish(b, &message, will->origin, NULL);
     b->republishing = false;
     if (err)
-        omq_log(OMQ_LOG_WARN, "space %s: an app's will was not published: %s", b->name,
-                omq_err_name(err));
+        b->host.log(OMQ_LOG_WARN, "space %s: an app's will was not published: %s", b->name,
+                    omq_err_name(err));
     omq_will_free(will, true);
 }
 
 static bool is_late(const struct omq_will *will) {
     return will->topic && !will->cleared &&
-           (will->waiting || !will->heard_at || omq_clock_elapsed() - will->heard_at > PROMPTLY ||
+           (will->waiting || !will->heard_at ||
+            OMQ_ELAPSED(will->broker->host) - will->heard_at > PROMPTLY ||
             !omq_broker_is_ready(will->broker));
 }
 
@@ -181,11 +174,11 @@ static bool is_late(const struct omq_will *will) {
 static void show_if_offline(struct omq_will *will) {
     struct omq_broker *b = will->broker;
     if (will->shown || omq_broker_is_ready(b) ||
-        (!will->heard_at && omq_clock_elapsed() - b->opened_at < CONNECT_ALLOWANCE))
+        (!will->heard_at && OMQ_ELAPSED(b->host) - b->opened_at < CONNECT_ALLOWANCE))
         return;
     struct omq_message message = will->shared->message;
     omq_rng_fill(b->rng, message.id, sizeof message.id);
-    message.time = omq_clock_utc() / OMQ_SECOND;
+    message.time = OMQ_UTC(b->host) / OMQ_SECOND;
     will->shown = true;
     omq_route(b, &message, (struct omq_routing){.origin = will->origin, .unlogged = true});
 }
@@ -194,7 +187,7 @@ static void show_if_offline(struct omq_will *will) {
 static bool can_check(const struct omq_broker *b) {
     return b->space->mode != OMQ_MODE_TREE ||
            (omq_broker_is_ready(b) &&
-            omq_clock_elapsed() - OMQ_MAX(b->away_at, b->opened_at) > SYNC_ALLOWANCE);
+            OMQ_ELAPSED(b->host) - OMQ_MAX(b->away_at, b->opened_at) > SYNC_ALLOWANCE);
 }
 
 static void stop_waiting(struct omq_will *will) {
@@ -234,8 +227,8 @@ void omq_will_decide(struct omq_will *will, const struct omq_message *newer) {
         omq_will_execute(will);
         return;
     }
-    omq_log(OMQ_LOG_INFO, "space %s: a late will was dropped, since its topic has a newer value",
-            b->name);
+    b->host.log(OMQ_LOG_INFO,
+                "space %s: a late will was dropped, since its topic has a newer value", b->name);
     if (will->shown)
         omq_route(b, newer, (struct omq_routing){.unlogged = true, .correction = true});
     omq_will_free(will, true);
@@ -250,7 +243,7 @@ static void shelve(struct omq_will *will) {
 void omq_will_free(struct omq_will *will, bool ended) {
     struct omq_broker *b = will->broker;
     if (ended)
-        OMQ_SAVE(b, "DELETE FROM wills WHERE id = ?", OMQ_DB_INT(will->row));
+        OMQ_SAVE(b->host, "DELETE FROM wills WHERE id = ?", OMQ_DB_INT(will->row));
     else
         shelve(will);
     part(will);
@@ -260,6 +253,6 @@ void omq_will_free(struct omq_will *will, bool ended) {
     b->will_count--;
     b->will_bytes -= will->shared->len;
     omq_shared_message_drop(b, will->shared);
-    event_free(will->timer);
+    omq_deadline_cancel(&b->deadlines, &will->timer);
     free(will);
 }

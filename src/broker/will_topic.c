@@ -5,7 +5,6 @@
  * holds every value, so it notes which one is there while the app is alive. */
 #include <string.h>
 
-#include "base/clock.h"
 #include "broker/internal.h"
 
 #define MAX_KNOWN 8 /* our own latest writes may all be on their way still */
@@ -44,7 +43,7 @@ void omq_will_topic_drop(struct omq_will_topic *topic, bool ended) {
         return;
     struct omq_broker *b = topic->broker;
     if (ended)
-        OMQ_SAVE(b, "DELETE FROM will_topics WHERE topic = ?",
+        OMQ_SAVE(b->host, "DELETE FROM will_topics WHERE topic = ?",
                  OMQ_DB_BLOB(omq_buf_view(&topic->name)));
     forget_answer(topic);
     HASH_DEL(b->will_topics, topic);
@@ -67,7 +66,7 @@ static void remember(struct omq_will_topic *topic, const struct omq_message *val
         omq_buf_put(&topic->known, value->id, OMQ_EVENT_REF_LEN);
     if (topic->known.len > (size_t)MAX_KNOWN * OMQ_EVENT_REF_LEN)
         omq_buf_drop(&topic->known, OMQ_EVENT_REF_LEN);
-    OMQ_SAVE(topic->broker, "INSERT OR REPLACE INTO will_topics VALUES (?, ?, ?)",
+    OMQ_SAVE(topic->broker->host, "INSERT OR REPLACE INTO will_topics VALUES (?, ?, ?)",
              OMQ_DB_BLOB(omq_buf_view(&topic->name)), OMQ_DB_BLOB(omq_buf_view(&topic->known)),
              OMQ_DB_INT(topic->looked));
 }
@@ -86,7 +85,7 @@ static void ask(struct omq_will_topic *topic, bool deciding) {
 }
 
 void omq_will_topic_look(struct omq_will_topic *topic) {
-    omq_time now = omq_clock_elapsed();
+    omq_time now = OMQ_ELAPSED(topic->broker->host);
     if (topic->broker->space->mode != OMQ_MODE_TREE || topic->lookup ||
         (topic->looked_at && now - topic->looked_at < LOOK_INTERVAL) ||
         !omq_broker_is_ready(topic->broker))

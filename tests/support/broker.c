@@ -75,12 +75,18 @@ struct test_broker *test_broker_new(const char *dir) {
 }
 
 void test_broker_restart(struct test_broker *t) {
-    struct omq_broker_options options = {t->base, &t->config, t->space, "test",
-                                         t->path, t->rng,     is_ready, t};
-    omq_broker_close(t->broker);
+    struct omq_broker_options options = {.config = &t->config,
+                                         .space = t->space,
+                                         .name = "test",
+                                         .database = t->path,
+                                         .rng = t->rng,
+                                         .is_ready = is_ready,
+                                         .ctx = t};
+    omq_broker_driver_close(&t->driver);
     t->subscriptions = t->lookups = t->asked_count = 0;
     t->paused = false;
-    OMQ_ASSERT(omq_broker_open(&t->broker, &options, NULL) == OMQ_OK);
+    OMQ_ASSERT(omq_broker_driver_open(&t->driver, t->base, options, NULL) == OMQ_OK);
+    t->broker = t->driver.broker;
     t->outbox = omq_broker_outbox(t->broker);
     t->listener = omq_broker_listener(t->broker);
     omq_broker_start(t->broker, (struct omq_network){
@@ -111,7 +117,7 @@ void test_outbox_commit(struct omq_outbox *outbox, uint64_t serial, struct omq_c
 }
 
 void test_broker_free(struct test_broker *t) {
-    omq_broker_close(t->broker);
+    omq_broker_driver_close(&t->driver);
     omq_space_free(t->space);
     event_base_free(t->base);
     free(t->path);

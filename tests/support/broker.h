@@ -4,6 +4,7 @@
 
 #include "broker/session.h"
 #include "lab/sim/seeded.h"
+#include "proxy/gateway/broker_driver.h"
 
 #define TEST_LOG 7
 #define TEST_MAX_EVENT 4096
@@ -15,6 +16,7 @@ struct test_broker {
     struct omq_space *space;
     struct omq_broker_config config;
     char *path;
+    struct omq_broker_driver driver;
     struct omq_broker *broker;
     struct omq_outbox *outbox;
     struct omq_network_listener listener;

@@ -144,7 +144,7 @@ static void receive(struct test_actor *a, const struct omq_message *message) {
 
 static bool flush(struct test_actor *a) {
     struct omq_delivery delivery;
-    bool busy = test_broker_commit(a->broker);
+    bool busy = test_broker_commit(&a->driver);
     while (omq_session_next(a->app, &delivery)) {
         a->gaps += delivery.kind != OMQ_DELIVERY_MESSAGE;
         if (delivery.kind == OMQ_DELIVERY_MESSAGE) {
@@ -152,7 +152,7 @@ static bool flush(struct test_actor *a) {
             assert_true(omq_session_acknowledge(a->app, delivery.packet_id, OMQ_ACK_DONE));
         }
     }
-    return test_broker_commit(a->broker) || busy;
+    return test_broker_commit(&a->driver) || busy;
 }
 
 void test_actor_flush(struct test_actor *a) {
@@ -162,7 +162,7 @@ void test_actor_flush(struct test_actor *a) {
 static void publish(struct test_actor *a, struct omq_message message) {
     message.qos = 1;
     assert_ok(omq_session_publish(a->app, &message, NULL));
-    test_broker_commit(a->broker);
+    test_broker_commit(&a->driver);
 }
 
 void test_actor_publish(struct test_actor *a) {
@@ -205,7 +205,7 @@ static void connect_app(struct test_actor *a) {
     assert_ok(omq_session_connect(&a->app, &resumed, a->broker, &session, NULL));
     if (!resumed)
         assert_ok(omq_session_subscribe(a->app, &flow, NULL));
-    test_broker_commit(a->broker);
+    test_broker_commit(&a->driver);
 }
 
 /* --- Life --- */
@@ -221,9 +221,13 @@ void test_actor_start(struct test_actor *a) {
     };
     config.space = a->space = load(&a->files, &config.keyring);
     omq_config_defaults(omq_broker_keys, &limits);
-    struct omq_broker_options options = {event_base_new(), &limits,     a->space,
-                                         "test",           a->database, test_space_rng()};
-    assert_ok(omq_broker_open(&a->broker, &options, NULL));
+    struct omq_broker_options options = {.config = &limits,
+                                         .space = a->space,
+                                         .name = "test",
+                                         .database = a->database,
+                                         .rng = test_space_rng()};
+    assert_ok(omq_broker_driver_open(&a->driver, event_base_new(), options, NULL));
+    a->broker = a->driver.broker;
     config.broker = omq_broker_listener(a->broker);
     config.outbox = omq_broker_outbox(a->broker);
     config.cursor = omq_broker_cursor(a->broker);
@@ -241,7 +245,7 @@ void test_actor_start(struct test_actor *a) {
 void test_actor_crash(struct test_actor *a) {
     while (below(2) && test_link_append(&a->link))
         continue;
-    test_broker_crash(a->broker, a->database);
+    test_broker_crash(&a->driver, a->database);
     test_link_free(&a->link);
     omq_rekey_free(a->rekey);
     omq_space_free(a->space);

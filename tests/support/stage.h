@@ -8,6 +8,7 @@
 
 #include "access/rekey/rekey.h"
 #include "broker/session.h"
+#include "proxy/gateway/broker_driver.h"
 #include "tests/support/stage_log.h"
 
 #define TEST_MAX_ACTORS 101
@@ -28,6 +29,7 @@ struct test_actor {
 
     /* NULL while it is stopped. */
     struct omq_space *space;
+    struct omq_broker_driver driver;
     struct omq_broker *broker;
     struct omq_rekey *rekey;
     struct omq_session *app;

@@ -534,8 +534,7 @@ static void a_member_that_ends_passes_its_share_on(void **state) {
 
 static void open_sample(const char *name) {
     struct omq_buf sample = {0};
-    omq_broker_close(t->broker);
-    t->broker = NULL;
+    omq_broker_driver_close(&t->driver);
     test_read(name, &sample);
     assert_ok(omq_file_write(t->path, omq_buf_view(&sample), NULL));
     omq_buf_free(&sample);

@@ -1,0 +1,28 @@
+/* deadline.h - any number of timers, served by the host's one. */
+#ifndef OMQ_BROKER_DEADLINE_H
+#define OMQ_BROKER_DEADLINE_H
+
+#include "base/heap.h"
+#include "broker/host.h"
+
+struct omq_deadlines {
+    const struct omq_broker_host *host;
+    struct omq_heap heap;
+    uint64_t count; /* of settings, so that equal deadlines expire in the order they were set */
+};
+
+/* Its owner sets `expire` and `ctx`, and cancels it before freeing it. */
+struct omq_deadline {
+    void (*expire)(void *ctx);
+    void *ctx;
+    bool pending;
+};
+
+/* Replaces any earlier setting. A delay of 0 goes ahead of every longer one, even if that is due.
+ */
+void omq_deadline_set(struct omq_deadlines *all, struct omq_deadline *d, omq_time delay);
+void omq_deadline_cancel(struct omq_deadlines *all, struct omq_deadline *d);
+/* Calls `expire` for each that is due, earliest first. */
+void omq_deadlines_serve(struct omq_deadlines *all);
+
+#endif
