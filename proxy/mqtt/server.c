@@ -341,8 +341,10 @@ struct omq_mqtt_server *omq_mqtt_server_new(const struct omq_mqtt_options *optio
 void omq_mqtt_server_free(struct omq_mqtt_server *server) {
     if (!server)
         return;
-    while (server->connections)
-        free_connection(server->connections);
+    struct omq_mqtt_connection *c, *next;
+    DL_FOREACH_SAFE(server->connections, c, next) {
+        free_connection(c);
+    }
     omq_buf_free(&server->scratch);
     free(server);
 }

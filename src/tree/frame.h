@@ -1,4 +1,4 @@
-/* frame.h - what neighbours say to one another. docs/tree-protocol.md gives each frame's meaning.
+/* frame.h - the frames that neighbours exchange. docs/spec/tree-protocol.md defines them.
  *
  * A frame is a type byte and then those fields of struct omq_tree_frame that its type has, in the
  * order in which they are declared. The version is in the cell that carries it. */

@@ -1,4 +1,4 @@
-/* settings.h - the [tree] section of a gateway's config. docs/tree-mode.md derives the defaults. */
+/* settings.h - the [tree] section of the config. docs/tree-anonymity.md derives the defaults. */
 #ifndef OMQ_TREE_SETTINGS_H
 #define OMQ_TREE_SETTINGS_H
 

@@ -1,4 +1,4 @@
-/* tree.h - a gateway's side of tree mode, for one space. docs/tree-protocol.md describes it.
+/* tree.h - a gateway's side of tree mode, for one space. See docs/spec/tree-protocol.md.
  *
  * The driver makes and breaks links as it is told, and moves cells. It admits only holders of the
  * overlay key. After any call into the node or its network it must poll, and read the deadline
