@@ -215,8 +215,17 @@ void test_actor_start(struct test_actor *a) {
     struct omq_broker_config limits;
     struct omq_rekey_config config = {
         .name = "test",
-        .host = {a, utc, elapsed, wake_at, store, requery, rotate, merge, is_restored,
-                 set_restored},
+        .host = {.ctx = a,
+                 .utc = utc,
+                 .elapsed = elapsed,
+                 .wake_at = wake_at,
+                 .log = omq_log,
+                 .store = store,
+                 .requery = requery,
+                 .rotate = rotate,
+                 .merge = merge,
+                 .is_restored = is_restored,
+                 .set_restored = set_restored},
         .rng = test_space_rng(),
     };
     config.space = a->space = load(&a->files, &config.keyring);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "access/grant.h"
-#include "access/rekey/internal.h"
+#include "access/rekey/rekey.h"
 #include "access/rotation.h"
 #include "base/log.h"
 #include "space/seal.h"
@@ -48,7 +48,7 @@ static void grants_that_expire_within_a_minute_share_a_rotation(void **state) {
 static void present_chain(struct test_actor *owner, const struct omq_space *member) {
     struct omq_buf ask = {0};
     assert_ok(omq_ask_write(&ask, member, (uint8_t[OMQ_NONCE_LEN]){0}, 1, NOW, test_space_rng()));
-    omq_owner_ask(owner->rekey, &(struct omq_message){.payload = omq_buf_view(&ask)});
+    omq_owner_ask(&owner->rekey->owner, &(struct omq_message){.payload = omq_buf_view(&ask)});
     omq_rekey_work(owner->rekey);
     omq_buf_free(&ask);
 }
@@ -69,9 +69,9 @@ static void the_owner_remembers_the_earliest_expiries(void **state) {
         middle->credentials.len = own_chain - 1;
         omq_buf_u8(&middle->credentials, ')');
     }
-    assert_int_equal(owner->rekey->keyring.expiry_count, 255);
+    assert_int_equal(owner->rekey->state.keyring.expiry_count, 255);
     for (size_t i = 0; i < 255; i++)
-        assert_in_range(owner->rekey->keyring.expiries[i], NOW + 2, NOW + 256);
+        assert_in_range(owner->rekey->state.keyring.expiries[i], NOW + 2, NOW + 256);
     omq_space_free(middle);
     test_stage_free(stage);
 }
@@ -85,16 +85,16 @@ static void an_owner_with_a_backlog_answers_later(void **state) {
     struct omq_bytes filler = {omq_alloc(16, OMQ_MIB), 16 * OMQ_MIB};
     (void)state;
     test_stage_settle(stage);
-    omq_outbox_put(k->outbox, OMQ_OUTBOX_CONTROL, filler);
+    omq_outbox_put(k->state.outbox, OMQ_OUTBOX_CONTROL, filler);
     present_chain(owner, member);
-    assert_int_equal(k->outbox->queues[OMQ_OUTBOX_CONTROL].items.len, 1);
-    omq_owner_ask(k, &(struct omq_message){.payload = filler});
+    assert_int_equal(k->state.outbox->queues[OMQ_OUTBOX_CONTROL].items.len, 1);
+    omq_owner_ask(&k->owner, &(struct omq_message){.payload = filler});
     present_chain(owner, member);
     assert_int_equal(k->owner.asks.len, 2);
-    assert_true(omq_outbox_take(k->outbox));
+    assert_true(omq_outbox_take(k->state.outbox));
     omq_rekey_work(k);
     assert_int_equal(k->owner.asks.len, 0);
-    assert_int_equal(k->outbox->queues[OMQ_OUTBOX_CONTROL].items.len, 1);
+    assert_int_equal(k->state.outbox->queues[OMQ_OUTBOX_CONTROL].items.len, 1);
     free((void *)filler.data);
     omq_space_free(member);
     test_stage_free(stage);
@@ -121,9 +121,9 @@ static void sent_events_stay_in_the_outbox_until_they_are_confirmed(void **state
     omq_rekey_work(actor->rekey);
     test_actor_publish(actor);
     test_stage_wait(stage, 90 * OMQ_SECOND);
-    assert_int_not_equal(omq_outbox_unconfirmed(actor->rekey->outbox), 0);
+    assert_int_not_equal(omq_outbox_unconfirmed(actor->rekey->state.outbox), 0);
     test_stage_wait(stage, 2 * OMQ_SECOND);
-    assert_int_equal(omq_outbox_unconfirmed(actor->rekey->outbox), 0);
+    assert_int_equal(omq_outbox_unconfirmed(actor->rekey->state.outbox), 0);
     free(payload);
     test_stage_free(stage);
 }
@@ -150,15 +150,15 @@ static void apps_cannot_use_up_the_rekey_lookups(void **state) {
     struct omq_rekey *k = stage->actors->rekey;
     struct omq_session *last = NULL;
     (void)state;
-    k->network.ask = count_lookup;
-    k->network.forget = forget_lookup;
-    omq_broker_start(stage->actors->broker, k->network);
+    k->state.network.ask = count_lookup;
+    k->state.network.forget = forget_lookup;
+    omq_broker_start(stage->actors->broker, k->state.network);
     for (size_t asked = SIZE_MAX; asked != open_lookups;) {
         asked = open_lookups;
         struct omq_session *app = test_actor_subscribe(stage->actors, "a/x");
         last = asked != open_lookups ? app : last;
     }
-    assert_int_not_equal(omq_rekey_ask_retained(k, 1, "#"), 0);
+    assert_int_not_equal(omq_key_state_ask_retained(&k->state, 1, "#"), 0);
     size_t before = open_lookups;
     omq_session_close(last);
     assert_true(open_lookups == before && forgotten == 1); /* the app that waited has its place */

@@ -1,7 +1,7 @@
 /* Retained values through a rotation, at every step of the owner's work. */
 #include <stdlib.h>
 
-#include "access/rekey/internal.h"
+#include "access/rekey/rekey.h"
 #include "base/log.h"
 #include "tests/support/spaces.h"
 #include "tests/support/stage.h"
@@ -195,10 +195,10 @@ static void a_late_move_is_moved_again(void **state) {
     (void)state;
     test_actor_rotate(owner);
     const struct omq_in_flight *queued;
-    while (!(queued = omq_deque_at(&owner->rekey->outbox->queues[OMQ_OUTBOX_MOVES].items, 0)))
+    while (!(queued = omq_deque_at(&owner->rekey->state.outbox->queues[OMQ_OUTBOX_MOVES].items, 0)))
         assert_true(test_actor_step(owner));
     omq_buf_put(&move, queued->submission.data, queued->submission.len);
-    omq_outbox_discard(owner->rekey->outbox, OMQ_OUTBOX_MOVES);
+    omq_outbox_discard(owner->rekey->state.outbox, OMQ_OUTBOX_MOVES);
     test_actor_rotate(owner);
     while (test_link_take(&owner->link))
         test_link_append(&owner->link);

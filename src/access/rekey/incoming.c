@@ -2,10 +2,10 @@
  */
 #include <string.h>
 
-#include "access/rekey/internal.h"
+#include "access/rekey/rekey.h"
 
-static void advance_broker(struct omq_rekey *k) {
-    if (omq_rekey_is_held(k))
+static void advance_broker(struct omq_key_state *k) {
+    if (omq_key_state_is_held(k))
         return;
     k->broker_cursor = k->cursor;
     k->broker.advanced(k->broker.ctx, k->cursor);
@@ -17,15 +17,15 @@ static void rebase(struct omq_cursor *place, uint64_t old_log, struct omq_cursor
 }
 
 /* A log that was put back from a copy has a new id, but what came before the fork still stands. */
-static void follow_fork(struct omq_rekey *k, struct omq_cursor fork) {
+static void follow_fork(struct omq_key_state *k, struct omq_cursor fork) {
     for (size_t i = 0; i < k->keyring.period_count; i++)
         rebase(&k->keyring.periods[i].start, k->cursor.log, fork);
     rebase(&k->waiting.at, k->cursor.log, fork);
     rebase(&k->broker_cursor, k->cursor.log, fork);
-    omq_rekey_store(k);
+    omq_key_state_store(k);
 }
 
-static void move(struct omq_rekey *k, struct omq_cursor to) {
+static void move(struct omq_key_state *k, struct omq_cursor to) {
     if (k->cursor.log != 0 && k->cursor.log != to.log && to.position > 0)
         follow_fork(k, to);
     if (k->first_cursor.log != to.log)
@@ -33,84 +33,78 @@ static void move(struct omq_rekey *k, struct omq_cursor to) {
     k->cursor = to;
 }
 
-static void moved(struct omq_rekey *k) {
-    if (k->ahead.generation)
-        omq_rekey_review(k);
+static void moved(struct omq_rekey *r) {
+    if (r->member.ahead.generation)
+        omq_rekey_review(r);
     else
-        omq_outgoing_confirm(k);
+        omq_resealer_confirm(&r->resealer);
 }
 
 static void on_advanced(void *ctx, struct omq_cursor to) {
-    struct omq_rekey *k = ctx;
-    move(k, to);
-    advance_broker(k);
-    moved(k);
+    struct omq_rekey *r = ctx;
+    move(&r->state, to);
+    advance_broker(&r->state);
+    moved(r);
 }
 
 static bool is_on(const struct omq_message *message, const char *topic) {
     return omq_bytes_equal(message->topic, omq_bytes_of(topic));
 }
 
-static bool open_control(struct omq_rekey *k, struct omq_message *out, struct omq_buf *storage,
+static bool open_control(struct omq_rekey *r, struct omq_message *out, struct omq_buf *storage,
                          const struct omq_event *event, uint64_t position) {
+    struct omq_key_state *k = &r->state;
     if (omq_space_open_control(out, storage, k->space, event) != OMQ_OK)
         return false;
     if (out->retain && !is_on(out, OMQ_ASK_TOPIC))
-        k->owner.last_second = OMQ_MAX(k->owner.last_second, out->time);
+        k->last_second = OMQ_MAX(k->last_second, out->time);
     if (is_on(out, OMQ_RECORD_TOPIC))
-        omq_outgoing_note_record(k, event, position);
+        omq_resealer_note_record(&r->resealer, event, position);
     return true;
 }
 
-static void on_control(struct omq_rekey *k, struct omq_cursor at, const struct omq_event *event) {
+static void on_control(struct omq_rekey *r, struct omq_cursor at, const struct omq_event *event) {
     struct omq_buf storage = {0};
     struct omq_message message;
-    bool opened = open_control(k, &message, &storage, event, at.position);
+    bool opened = open_control(r, &message, &storage, event, at.position);
     if (opened && is_on(&message, OMQ_RECORD_TOPIC))
-        omq_follow_record(k, &message, at);
+        omq_member_record(&r->member, &message, at);
     else if (opened && is_on(&message, OMQ_MOVED_TOPIC))
-        omq_follow_moved(k, &message);
+        omq_member_moved(&r->member, &message);
     else if (opened && is_on(&message, OMQ_ASK_TOPIC))
-        omq_owner_ask(k, &message);
+        omq_owner_ask(&r->owner, &message);
     else if (opened)
-        omq_follow_answer(k, &message);
+        omq_member_answer(&r->member, &message);
     omq_buf_free(&storage);
-    advance_broker(k);
-    omq_rekey_review(k);
+    advance_broker(&r->state);
+    omq_rekey_review(r);
 }
 
 static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes bytes) {
-    struct omq_rekey *k = ctx;
+    struct omq_rekey *r = ctx;
+    struct omq_key_state *k = &r->state;
     struct omq_event event;
     bool parsed = omq_event_parse(&event, bytes) == OMQ_OK;
     move(k, at);
     if (parsed && event.generation == 0) {
-        on_control(k, at, &event);
-    } else if (parsed && event.generation == k->space->reading && !omq_rekey_is_held(k)) {
+        on_control(r, at, &event);
+    } else if (parsed && event.generation == k->space->reading && !omq_key_state_is_held(k)) {
         k->broker_cursor = at;
         k->broker.deliver(k->broker.ctx, at, bytes);
-        moved(k);
+        moved(r);
     } else {
-        on_advanced(k, at);
+        on_advanced(r, at);
     }
 }
 
 static void on_gap(void *ctx) {
-    struct omq_rekey *k = ctx;
-    k->broker.gap(k->broker.ctx);
-    omq_follow_sync(k); /* a record may be among what was lost */
-}
-
-bool omq_rekey_is_late(const struct omq_rekey *k, uint32_t generation, uint64_t position) {
-    const struct omq_key_period *periods = k->keyring.periods;
-    for (size_t i = 0; i < k->keyring.period_count && !omq_rekey_is_tree(k); i++)
-        if (periods[i].generation > generation)
-            return periods[i].start.log == k->cursor.log && position > periods[i].start.position;
-    return false;
+    struct omq_rekey *r = ctx;
+    r->state.broker.gap(r->state.broker.ctx);
+    omq_rekey_sync(r); /* a record may be among what was lost */
 }
 
 /* Whether a past generation was in force at a position of the present log. */
-static bool was_in_force(const struct omq_rekey *k, uint32_t generation, uint64_t position) {
+static bool was_in_force(const struct omq_key_state *k, uint32_t generation, uint64_t position) {
     const struct omq_key_period *periods = k->keyring.periods;
     for (size_t i = 0; i + 1 < k->keyring.period_count; i++)
         if (periods[i].generation == generation)
@@ -122,80 +116,83 @@ static bool was_in_force(const struct omq_rekey *k, uint32_t generation, uint64_
 }
 
 /* While we are behind, the broker's lookups stay open, and it puts them again with new keys. */
-static void answer_broker(struct omq_rekey *k, uint64_t lookup, uint64_t position,
+static void answer_broker(struct omq_key_state *k, uint64_t lookup, uint64_t position,
                           const struct omq_event *event) {
     uint32_t generation = event->generation;
     bool counts = generation == k->space->reading ||
                   (lookup & OMQ_HISTORY_ID ? was_in_force(k, generation, position)
                                            : generation < k->space->reading &&
-                                                 !omq_rekey_is_late(k, generation, position));
+                                                 !omq_key_state_is_late(k, generation, position));
     /* A moved value was written before the record, and the broker may go by its position. */
     if (omq_event_move(event, NULL))
         position =
             OMQ_MIN(position, k->keyring.periods[k->keyring.period_count - 1].start.position);
-    if (counts && !omq_rekey_is_behind(k))
+    if (counts && !omq_key_state_is_behind(k))
         k->broker.answer(k->broker.ctx, lookup, position, event->whole);
 }
 
 /* Tree mode looks every second, and a record is costly to open. */
-static bool was_looked_at(struct omq_rekey *k, const struct omq_event *event) {
-    for (size_t i = 0; i < OMQ_COUNT(k->looked_at); i++)
-        if (memcmp(k->looked_at[i], event->id, OMQ_ID_LEN) == 0)
+static bool was_looked_at(struct omq_rekey *r, const struct omq_event *event) {
+    for (size_t i = 0; i < OMQ_COUNT(r->member.looked_at); i++)
+        if (memcmp(r->member.looked_at[i], event->id, OMQ_ID_LEN) == 0)
             return true;
     return false;
 }
 
-static void on_retained_control(struct omq_rekey *k, uint64_t lookup, uint64_t position,
+static void on_retained_control(struct omq_rekey *r, uint64_t lookup, uint64_t position,
                                 const struct omq_event *event) {
     struct omq_message message;
     struct omq_buf storage = {0};
-    bool opened = open_control(k, &message, &storage, event, position);
-    if (opened && lookup == k->recovery.lookup) {
-        omq_recovery_value(k, &message);
+    if (lookup == r->member.look_lookup && was_looked_at(r, event))
+        return;
+    bool opened = open_control(r, &message, &storage, event, position);
+    if (opened && lookup == r->recovery.lookup) {
+        omq_recovery_value(&r->recovery, &message);
     } else if (opened && is_on(&message, OMQ_RECORD_TOPIC)) {
-        memcpy(k->looked_at[0], event->id, OMQ_ID_LEN);
-        omq_follow_retained(k, &message, position);
+        memcpy(r->member.looked_at[0], event->id, OMQ_ID_LEN);
+        omq_member_retained(&r->member, &message, position);
     } else if (opened && is_on(&message, OMQ_MOVED_TOPIC)) {
-        memcpy(k->looked_at[1], event->id, OMQ_ID_LEN);
-        omq_follow_moved(k, &message);
+        memcpy(r->member.looked_at[1], event->id, OMQ_ID_LEN);
+        omq_member_moved(&r->member, &message);
     }
     omq_buf_free(&storage);
 }
 
 static void on_answer(void *ctx, uint64_t lookup, uint64_t position, struct omq_bytes bytes) {
-    struct omq_rekey *k = ctx;
+    struct omq_rekey *r = ctx;
     struct omq_event event;
     if (omq_event_parse(&event, bytes) != OMQ_OK)
         return;
     if (lookup < OMQ_REKEY_FIRST_ID)
-        answer_broker(k, lookup, position, &event);
-    else if (lookup == k->mover.lookup)
-        omq_mover_value(k, position, &event);
-    else if (lookup != k->look_lookup || !was_looked_at(k, &event))
-        on_retained_control(k, lookup, position, &event);
+        answer_broker(&r->state, lookup, position, &event);
+    else if (lookup != r->mover.lookup)
+        on_retained_control(r, lookup, position, &event);
+    else if (omq_mover_value(&r->mover, position, &event))
+        omq_rekey_review(r);
 }
 
 static void on_answered(void *ctx, uint64_t lookup, bool complete) {
-    struct omq_rekey *k = ctx;
+    struct omq_rekey *r = ctx;
+    struct omq_key_state *k = &r->state;
     if (lookup < OMQ_REKEY_FIRST_ID) {
-        if (!omq_rekey_is_behind(k))
+        if (!omq_key_state_is_behind(k))
             k->broker.answered(k->broker.ctx, lookup, complete);
         return;
     }
-    if (lookup == k->mover.lookup)
-        omq_mover_answered(k);
-    else if (lookup == k->recovery.lookup)
-        omq_recovery_answered(k);
-    else if (lookup == k->look_lookup)
-        k->look_lookup = 0;
+    if (lookup == r->mover.lookup)
+        omq_mover_answered(&r->mover);
+    else if (lookup == r->recovery.lookup)
+        omq_recovery_answered(&r->recovery);
+    else if (lookup == r->member.look_lookup)
+        r->member.look_lookup = 0;
     else if (lookup == k->sync_lookup)
         k->sync_lookup = 0;
-    omq_rekey_review(k);
+    omq_rekey_review(r);
 }
 
-struct omq_network_listener omq_rekey_listener(struct omq_rekey *k) {
+struct omq_network_listener omq_rekey_listener(struct omq_rekey *r) {
     return (struct omq_network_listener){
-        .ctx = k,
+        .ctx = r,
         .deliver = on_deliver,
         .advanced = on_advanced,
         .gap = on_gap,

@@ -1,53 +1,58 @@
-/* The owner of a guarded space keeps a replica of its ledger on the network. One that was restored
- * from a backup hands out no keys until it has merged that replica, or it would let in again
- * whoever was removed since. */
-#include <string.h>
+#include "access/rekey/recovery.h"
 
-#include "access/rekey/internal.h"
-#include "base/log.h"
+#include <string.h>
 
 #define FIRST_RETRY OMQ_SECOND
 #define MAX_DOUBLINGS 9U
 
-static void ask(struct omq_rekey *k, bool whole) {
-    struct omq_recovery *r = &k->recovery;
-    omq_rekey_forget(k, &r->lookup);
+static void ask(struct omq_recovery *r, bool whole) {
+    omq_key_state_forget(r->k, &r->lookup);
     omq_buf_free(&r->parts);
     r->state = whole ? OMQ_RECOVERY_FETCHING : OMQ_RECOVERY_CHECKING;
     r->has_head = false;
     r->head = (struct omq_replica_head){0};
-    r->lookup = omq_rekey_ask_retained(k, 0, whole ? OMQ_REPLICA_FILTER : OMQ_REPLICA_HEAD_TOPIC);
+    r->lookup =
+        omq_key_state_ask_retained(r->k, 0, whole ? OMQ_REPLICA_FILTER : OMQ_REPLICA_HEAD_TOPIC);
 }
 
-void omq_recovery_begin(struct omq_rekey *k) {
+void omq_recovery_begin(struct omq_recovery *r) {
+    struct omq_key_state *k = r->k;
     if (k->space->is_owner && k->space->guarded)
-        ask(k, k->host.is_restored(k->host.ctx));
+        ask(r, k->host.is_restored(k->host.ctx));
 }
 
-void omq_recovery_value(struct omq_rekey *k, const struct omq_message *value) {
-    struct omq_recovery *r = &k->recovery;
+void omq_recovery_note_record(struct omq_recovery *r, uint32_t generation) {
+    struct omq_key_state *k = r->k;
+    k->keyring.known = OMQ_MAX(k->keyring.known, generation);
+    if (generation > k->keyring.announced && k->space->guarded) {
+        k->host.set_restored(k->host.ctx, true);
+        omq_recovery_begin(r);
+    }
+}
+
+void omq_recovery_value(struct omq_recovery *r, const struct omq_message *value) {
     struct omq_replica_head head;
     if (!omq_bytes_equal(value->topic, omq_bytes_of(OMQ_REPLICA_HEAD_TOPIC))) {
         /* Any member can write an ask, and give it the tokens that we asked for. */
         if (!omq_bytes_equal(value->topic, omq_bytes_of(OMQ_ASK_TOPIC)) &&
             r->parts.len < OMQ_REKEY_MAX_QUEUED)
-            omq_replica_gather(&r->parts, k->space, value->payload);
-    } else if (omq_replica_read_head(&head, k->space, value->payload)) {
+            omq_replica_gather(&r->parts, r->k->space, value->payload);
+    } else if (omq_replica_read_head(&head, r->k->space, value->payload)) {
         r->has_head = true;
         r->head = head;
     }
 }
 
-void omq_recovery_answered(struct omq_rekey *k) {
-    struct omq_recovery *r = &k->recovery;
+void omq_recovery_answered(struct omq_recovery *r) {
+    struct omq_key_state *k = r->k;
     r->lookup = 0;
     if (r->state == OMQ_RECOVERY_FETCHING) {
         r->state = OMQ_RECOVERY_MERGING;
     } else if (r->has_head && omq_replica_head_digest(&r->head) != k->keyring.head) {
         k->host.set_restored(k->host.ctx, true);
         k->keyring.head = omq_replica_head_digest(&r->head);
-        omq_rekey_store(k);
-        ask(k, true);
+        omq_key_state_store(k);
+        ask(r, true);
     } else {
         r->state = OMQ_RECOVERY_DONE;
     }
@@ -55,42 +60,42 @@ void omq_recovery_answered(struct omq_rekey *k) {
 
 /* A space that never had a replica has lost nothing if it has not rotated since. In tree mode only
  * a record shows that, as a node that has met nobody has no values at all. */
-static bool is_complete(const struct omq_rekey *k) {
-    const struct omq_recovery *r = &k->recovery;
+static bool is_complete(const struct omq_recovery *r) {
+    const struct omq_key_state *k = r->k;
     bool rotated_since = k->latest > k->keyring.announced;
-    bool same = memcmp(k->owner.ledger.digests, r->head.digests, sizeof r->head.digests) == 0;
+    bool same = memcmp(r->schedule->ledger.digests, r->head.digests, sizeof r->head.digests) == 0;
     if (r->has_head)
         return (same || omq_replica_is_whole(&r->head, k->space, omq_buf_view(&r->parts))) &&
                (!rotated_since || r->head.generation >= k->latest);
-    return !rotated_since && k->keyring.head == 0 && (!omq_rekey_is_tree(k) || k->latest > 0);
+    return !rotated_since && k->keyring.head == 0 && (!omq_key_state_is_tree(k) || k->latest > 0);
 }
 
-static void succeed(struct omq_rekey *k) {
-    struct omq_recovery *r = &k->recovery;
+static void succeed(struct omq_recovery *r) {
+    struct omq_key_state *k = r->k;
     r->state = OMQ_RECOVERY_DONE;
     r->failures = 0;
     k->keyring.announced = OMQ_MAX(k->keyring.announced, k->latest);
     k->keyring.head = r->has_head ? omq_replica_head_digest(&r->head) : 0;
     /* At that rotation every delegate asks again, and so shows the later ones. */
     if (r->head.expiry > k->keyring.rotated_at)
-        omq_owner_remember_expiry(k, r->head.expiry);
+        omq_schedule_remember_expiry(r->schedule, r->head.expiry);
     /* Buckets that the network lacks are written again, even if we had them already. */
     if (!omq_replica_is_whole(&r->head, k->space, omq_buf_view(&r->parts)))
         r->head = (struct omq_replica_head){0};
     omq_buf_free(&r->parts);
-    omq_rekey_store(k);
+    omq_key_state_store(k);
     k->host.set_restored(k->host.ctx, false);
 }
 
-static omq_time merge(struct omq_rekey *k) {
-    struct omq_recovery *r = &k->recovery;
+static omq_time merge(struct omq_recovery *r) {
+    struct omq_key_state *k = r->k;
     enum omq_err err = k->host.merge(k->host.ctx, omq_buf_view(&r->parts), &r->why);
     if (err == OMQ_ERR_FULL)
-        return omq_rekey_now(k) + FIRST_RETRY;
-    omq_owner_take_stock(k);
-    if (!err && is_complete(k)) {
-        omq_log(OMQ_LOG_INFO, "space %s: its grants and revocations are up to date", k->name);
-        succeed(k);
+        return omq_key_state_now(k) + FIRST_RETRY;
+    omq_schedule_take_stock(r->schedule);
+    if (!err && is_complete(r)) {
+        k->host.log(OMQ_LOG_INFO, "space %s: its grants and revocations are up to date", k->name);
+        succeed(r);
         return OMQ_NEVER;
     }
     if (!err) {
@@ -102,31 +107,31 @@ static omq_time merge(struct omq_rekey *k) {
                       k->name);
     }
     r->state = OMQ_RECOVERY_FAILED;
-    r->retry_at = omq_rekey_now(k) + (FIRST_RETRY << OMQ_MIN(r->failures, MAX_DOUBLINGS));
+    r->retry_at = omq_key_state_now(k) + (FIRST_RETRY << OMQ_MIN(r->failures, MAX_DOUBLINGS));
     r->failures++;
     return r->retry_at;
 }
 
-omq_time omq_recovery_review(struct omq_rekey *k) {
-    struct omq_recovery *r = &k->recovery;
+omq_time omq_recovery_review(struct omq_recovery *r) {
+    struct omq_key_state *k = r->k;
     if (r->state == OMQ_RECOVERY_MERGING)
-        return merge(k);
+        return merge(r);
     if (r->state != OMQ_RECOVERY_FAILED)
         return OMQ_NEVER;
     if (!k->host.is_restored(k->host.ctx))
-        succeed(k);
-    else if (omq_rekey_now(k) >= r->retry_at)
-        ask(k, true);
+        succeed(r);
+    else if (omq_key_state_now(k) >= r->retry_at)
+        ask(r, true);
     return r->state == OMQ_RECOVERY_FAILED ? r->retry_at : OMQ_NEVER;
 }
 
 static void publish(void *ctx, struct omq_message message) {
-    omq_outgoing_publish(ctx, message);
+    omq_key_state_publish(ctx, message);
 }
 
-void omq_recovery_publish(struct omq_rekey *k, uint32_t generation) {
-    struct omq_recovery *r = &k->recovery;
-    struct omq_replica_head head = k->owner.ledger;
+void omq_recovery_publish(struct omq_recovery *r, uint32_t generation) {
+    struct omq_key_state *k = r->k;
+    struct omq_replica_head head = r->schedule->ledger;
     head.generation = generation;
     for (size_t i = 0; i < k->keyring.expiry_count; i++)
         if (head.expiry == 0 || k->keyring.expiries[i] < head.expiry)
@@ -137,5 +142,5 @@ void omq_recovery_publish(struct omq_rekey *k, uint32_t generation) {
     r->has_head = true;
     r->head = head;
     k->keyring.head = omq_replica_head_digest(&head);
-    omq_rekey_store(k);
+    omq_key_state_store(k);
 }

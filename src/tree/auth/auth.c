@@ -2,59 +2,10 @@
  * signed decide that, and never a peer's word. */
 #include <string.h>
 
-#include "tree/auth/auth_internal.h"
+#include "tree/auth/auth_events.h"
+#include "tree/auth/auth_links.h"
 
 #define DELIVER_EVERY (10 * OMQ_SECOND)
-
-static uint32_t in_force(const struct omq_auth *a) {
-    const struct omq_auth_keys *keys = &a->config.keys;
-    return keys->in_force ? keys->in_force(keys->ctx) : 1;
-}
-
-bool omq_auth_key(const struct omq_auth *a, uint32_t generation, uint8_t out[static OMQ_KEY_LEN]) {
-    const struct omq_auth_keys *keys = &a->config.keys;
-    if (generation != 1)
-        return generation > 1 && keys->key && keys->key(keys->ctx, generation, out);
-    memcpy(out, a->config.first_key, OMQ_KEY_LEN);
-    return true;
-}
-
-uint64_t omq_auth_awaited(const struct omq_auth *a) {
-    const struct omq_auth_keys *keys = &a->config.keys;
-    return keys->awaited_answer ? keys->awaited_answer(keys->ctx) : 0;
-}
-
-bool omq_auth_has_key(const struct omq_auth *a) {
-    uint8_t key[OMQ_KEY_LEN];
-    bool has = omq_auth_key(a, a->demanded, key);
-    omq_wipe(key, sizeof key);
-    return has;
-}
-
-struct omq_auth_control omq_auth_inspect(const struct omq_auth *a, struct omq_bytes event) {
-    const struct omq_auth_keys *keys = &a->config.keys;
-    struct omq_event parsed;
-    if (!keys->inspect || omq_event_parse(&parsed, event) != OMQ_OK || parsed.generation != 0)
-        return (struct omq_auth_control){0};
-    return keys->inspect(keys->ctx, &parsed);
-}
-
-static bool keep(struct omq_auth *a, struct omq_bytes event, struct omq_auth_control control) {
-    const struct omq_auth_control *held = &a->announced;
-    if (control.kind != OMQ_AUTH_RECORD || control.generation < held->generation ||
-        (control.generation == held->generation && control.time <= held->time))
-        return false;
-    a->deliver_at = 0;
-    a->announced = control;
-    a->record.len = 0;
-    omq_buf_put(&a->record, event.data, event.len);
-    return true;
-}
-
-void omq_auth_adopt(struct omq_auth *a, struct omq_bytes event, struct omq_auth_control control) {
-    if (keep(a, event, control))
-        a->config.host.store(a->config.host.ctx, event);
-}
 
 /* An owner that led the change would show its neighbours who it is. So it lets the record take its
  * walk like any event, and follows the first of them that has it. */
@@ -71,11 +22,12 @@ static bool owner_waits(struct omq_auth *a, uint32_t generation) {
 }
 
 static uint32_t newest(const struct omq_auth *a) {
-    uint32_t generation = in_force(a);
+    uint32_t generation = omq_auth_in_force(a);
     return OMQ_MAX(generation, a->announced.generation);
 }
 
-void omq_auth_review(struct omq_auth *a) {
+/* Raises the demand if that is due, and holds the links that no longer meet it. */
+static void review(struct omq_auth *a) {
     uint32_t generation = newest(a);
     if (generation > a->demanded && !(a->config.keys.is_owner && owner_waits(a, generation))) {
         a->demanded = generation;
@@ -100,7 +52,8 @@ static void replace_missing_record(struct omq_auth *a) {
  * would not show it again. */
 static omq_time deliver_at(const struct omq_auth *a) {
     bool awaits_answer = omq_auth_awaited(a) && a->deliver_at != 0;
-    return a->announced.generation > in_force(a) && !a->config.keys.is_relay && !awaits_answer
+    return a->announced.generation > omq_auth_in_force(a) && !a->config.keys.is_relay &&
+                   !awaits_answer
                ? a->deliver_at
                : OMQ_NEVER;
 }
@@ -112,7 +65,7 @@ void omq_auth_work(struct omq_auth *a, omq_time now) {
         a->deliver_at = a->now + DELIVER_EVERY;
         omq_auth_events_deliver(a, omq_buf_view(&a->record));
     }
-    omq_auth_review(a);
+    review(a);
     replace_missing_record(a);
     omq_auth_events_work(a);
     omq_auth_links_work(a);
@@ -135,7 +88,7 @@ struct omq_auth *omq_auth_new(const struct omq_auth_config *config) {
     struct omq_auth *a = omq_alloc(1, sizeof *a);
     a->config = *config;
     a->config.record = (struct omq_bytes){0};
-    keep(a, config->record, omq_auth_inspect(a, config->record));
+    omq_auth_keep(a, config->record, omq_auth_inspect(a, config->record));
     a->demanded = newest(a);
     return a;
 }
@@ -149,4 +102,60 @@ void omq_auth_free(struct omq_auth *a) {
     omq_buf_free(&a->cell);
     omq_buf_free(&a->record);
     omq_wipe_free(a, sizeof *a);
+}
+
+/* --- The listener that the tree calls. It sends as soon as that returns, so links are held here,
+ * before anything of a new generation can leave by them. --- */
+
+static const struct omq_network_listener *rekey_of(void *ctx) {
+    return &((struct omq_auth *)ctx)->config.rekey;
+}
+
+static bool is_control(struct omq_event *event, struct omq_bytes bytes) {
+    return omq_event_parse(event, bytes) == OMQ_OK && event->generation == 0;
+}
+
+static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes bytes) {
+    struct omq_auth *a = ctx;
+    struct omq_event event;
+    a->config.cursor = at;
+    rekey_of(a)->deliver(rekey_of(a)->ctx, at, bytes);
+    if (is_control(&event, bytes)) {
+        omq_auth_events_observe(a, bytes);
+        review(a);
+    }
+}
+
+static void on_advanced(void *ctx, struct omq_cursor to) {
+    ((struct omq_auth *)ctx)->config.cursor = to;
+    rekey_of(ctx)->advanced(rekey_of(ctx)->ctx, to);
+}
+
+static void on_gap(void *ctx) {
+    rekey_of(ctx)->gap(rekey_of(ctx)->ctx);
+}
+
+/* The rekeyer looks at the record every second, and checking its signature once is enough. */
+static void on_answer(void *ctx, uint64_t lookup, uint64_t position, struct omq_bytes bytes) {
+    struct omq_auth *a = ctx;
+    struct omq_event event;
+    rekey_of(a)->answer(rekey_of(a)->ctx, lookup, position, bytes);
+    if (is_control(&event, bytes) && memcmp(event.id, a->inspected, OMQ_ID_LEN) != 0) {
+        if (omq_auth_events_observe(a, bytes).kind == OMQ_AUTH_RECORD)
+            memcpy(a->inspected, event.id, OMQ_ID_LEN);
+        review(a);
+    }
+}
+
+static void on_answered(void *ctx, uint64_t lookup, bool complete) {
+    rekey_of(ctx)->answered(rekey_of(ctx)->ctx, lookup, complete);
+}
+
+struct omq_network_listener omq_auth_listener(struct omq_auth *a) {
+    return (struct omq_network_listener){.ctx = a,
+                                         .deliver = on_deliver,
+                                         .advanced = on_advanced,
+                                         .gap = on_gap,
+                                         .answer = on_answer,
+                                         .answered = on_answered};
 }

@@ -1,10 +1,4 @@
-/* The events of generation 0 that cross between the rekeyer, the tree and guests. A member
- * publishes its guests' asks and hands them their answers, and a guest sends its own ask to its
- * hosts. */
-#include <stdlib.h>
-#include <string.h>
-
-#include "tree/auth/auth_internal.h"
+#include "tree/auth/auth_events.h"
 
 #define ANSWERS_ID UINT64_MAX /* the broker and the rekeyer count up to theirs */
 #define LEAST_ASK (2 * OMQ_KIB)
@@ -14,20 +8,11 @@
 
 static const struct omq_allowance from_guests = {1.0 * OMQ_KIB, .burst = OMQ_AUTH_MAX_ASK};
 
-static const struct omq_network_listener *rekey_of(void *ctx) {
-    return &((struct omq_auth *)ctx)->config.rekey;
-}
-
-static const struct omq_network *tree_of(void *ctx) {
-    return &((struct omq_auth *)ctx)->tree;
-}
-
 void omq_auth_events_deliver(struct omq_auth *a, struct omq_bytes event) {
-    rekey_of(a)->deliver(rekey_of(a)->ctx, a->config.cursor, event);
+    a->config.rekey.deliver(a->config.rekey.ctx, a->config.cursor, event);
 }
 
-/* Looks at an event of generation 0 on its way to or from the rekeyer. */
-static struct omq_auth_control observe(struct omq_auth *a, struct omq_bytes event) {
+struct omq_auth_control omq_auth_events_observe(struct omq_auth *a, struct omq_bytes event) {
     struct omq_auth_control control = omq_auth_inspect(a, event);
     omq_auth_adopt(a, event, control);
     if (control.kind != OMQ_AUTH_ANSWER)
@@ -41,16 +26,12 @@ static struct omq_auth_control observe(struct omq_auth *a, struct omq_bytes even
     return control;
 }
 
-static bool is_control(struct omq_event *event, struct omq_bytes bytes) {
-    return omq_event_parse(event, bytes) == OMQ_OK && event->generation == 0;
-}
-
 /* Sees a submission of the rekeyer's. Without the key, its asks go to hosts and not to the tree. */
 static bool pass(void *ctx, struct omq_bytes submission) {
     struct omq_auth *a = ctx;
     struct omq_event event;
     if (omq_event_parse_submission(&event, submission) != OMQ_OK || event.generation != 0 ||
-        observe(a, event.whole).kind != OMQ_AUTH_ASK || omq_auth_has_key(a))
+        omq_auth_events_observe(a, event.whole).kind != OMQ_AUTH_ASK || omq_auth_has_key(a))
         return true;
     a->own_token = omq_auth_awaited(a);
     a->own_ask.len = 0;
@@ -129,10 +110,10 @@ static void follow_askers(struct omq_auth *a) {
         wanted = wanted || link->asking;
     if (wanted && !a->subscribed) {
         keys->query_answers(keys->ctx, &query);
-        a->subscribed = tree_of(a)->subscribe(tree_of(a)->ctx, ANSWERS_ID, omq_buf_view(&query), 0,
-                                              a->now) == OMQ_OK;
+        a->subscribed =
+            a->tree.subscribe(a->tree.ctx, ANSWERS_ID, omq_buf_view(&query), 0, a->now) == OMQ_OK;
     } else if (!wanted && a->subscribed) {
-        tree_of(a)->unsubscribe(tree_of(a)->ctx, ANSWERS_ID);
+        a->tree.unsubscribe(a->tree.ctx, ANSWERS_ID);
         a->subscribed = false;
     }
     omq_buf_free(&query);
@@ -153,54 +134,6 @@ omq_time omq_auth_events_deadline(const struct omq_auth *a) {
         if (link->ask.len > 0)
             return a->now + OMQ_SECOND;
     return OMQ_NEVER;
-}
-
-/* --- The listener that the tree calls. It sends as soon as that returns, so links are held here,
- * before anything of a new generation can leave by them. --- */
-
-static void on_deliver(void *ctx, struct omq_cursor at, struct omq_bytes bytes) {
-    struct omq_auth *a = ctx;
-    struct omq_event event;
-    a->config.cursor = at;
-    rekey_of(a)->deliver(rekey_of(a)->ctx, at, bytes);
-    if (is_control(&event, bytes)) {
-        observe(a, bytes);
-        omq_auth_review(a);
-    }
-}
-
-static void on_advanced(void *ctx, struct omq_cursor to) {
-    ((struct omq_auth *)ctx)->config.cursor = to;
-    rekey_of(ctx)->advanced(rekey_of(ctx)->ctx, to);
-}
-
-static void on_gap(void *ctx) {
-    rekey_of(ctx)->gap(rekey_of(ctx)->ctx);
-}
-
-/* The rekeyer looks at the record every second, and checking its signature once is enough. */
-static void on_answer(void *ctx, uint64_t lookup, uint64_t position, struct omq_bytes bytes) {
-    struct omq_auth *a = ctx;
-    struct omq_event event;
-    rekey_of(a)->answer(rekey_of(a)->ctx, lookup, position, bytes);
-    if (is_control(&event, bytes) && memcmp(event.id, a->inspected, OMQ_ID_LEN) != 0) {
-        if (observe(a, bytes).kind == OMQ_AUTH_RECORD)
-            memcpy(a->inspected, event.id, OMQ_ID_LEN);
-        omq_auth_review(a);
-    }
-}
-
-static void on_answered(void *ctx, uint64_t lookup, bool complete) {
-    rekey_of(ctx)->answered(rekey_of(ctx)->ctx, lookup, complete);
-}
-
-struct omq_network_listener omq_auth_listener(struct omq_auth *a) {
-    return (struct omq_network_listener){.ctx = a,
-                                         .deliver = on_deliver,
-                                         .advanced = on_advanced,
-                                         .gap = on_gap,
-                                         .answer = on_answer,
-                                         .answered = on_answered};
 }
 
 void omq_auth_start(struct omq_auth *a, struct omq_network tree) {

@@ -1,8 +1,9 @@
-/* The proofs on each link, and the cells that carry them. */
+#include "tree/auth/auth_links.h"
+
 #include <string.h>
 #include <utlist.h>
 
-#include "tree/auth/auth_internal.h"
+#include "tree/auth/auth_events.h"
 
 #define KEEPALIVE (20 * OMQ_SECOND)
 

@@ -1,6 +1,6 @@
-/* auth_internal.h - what the parts of auth.h share. */
-#ifndef OMQ_TREE_AUTH_AUTH_INTERNAL_H
-#define OMQ_TREE_AUTH_AUTH_INTERNAL_H
+/* auth_state.h - a node's overlay keys, the newest record, and what it knows of each link. */
+#ifndef OMQ_TREE_AUTH_AUTH_STATE_H
+#define OMQ_TREE_AUTH_AUTH_STATE_H
 
 #include "base/bucket.h"
 #include "tree/auth/auth_cell.h"
@@ -53,33 +53,19 @@ struct omq_auth {
     omq_time deliver_at;           /* when the rekeyer is next shown it, if it has not followed */
     uint8_t inspected[OMQ_ID_LEN]; /* the record that the tree last retained */
 
-    /* auth_events.c */
     struct omq_buf own_ask; /* this node's, as a guest; or empty */
     uint64_t own_ask_number;
     uint64_t own_token; /* of the answer to that */
     bool subscribed;    /* to the answers for guests */
 };
 
-/* auth.c: which key is demanded, and the record that says so. */
+uint32_t omq_auth_in_force(const struct omq_auth *a);
 bool omq_auth_key(const struct omq_auth *a, uint32_t generation, uint8_t out[static OMQ_KEY_LEN]);
 uint64_t omq_auth_awaited(const struct omq_auth *a);
 bool omq_auth_has_key(const struct omq_auth *a);
 struct omq_auth_control omq_auth_inspect(const struct omq_auth *a, struct omq_bytes event);
-/* Keeps an event if it is a newer record. */
+/* Keeps an event if it is a newer record. The second also stores it for the next start. */
+bool omq_auth_keep(struct omq_auth *a, struct omq_bytes event, struct omq_auth_control control);
 void omq_auth_adopt(struct omq_auth *a, struct omq_bytes event, struct omq_auth_control control);
-/* Raises the demand if that is due, and holds the links that no longer meet it. */
-void omq_auth_review(struct omq_auth *a);
-
-/* auth_links.c: proofs and cells. */
-void omq_auth_links_check(struct omq_auth *a);
-void omq_auth_links_work(struct omq_auth *a);
-omq_time omq_auth_links_deadline(const struct omq_auth *a);
-
-/* auth_events.c: asks and answers, between the rekeyer, the tree and guests. */
-void omq_auth_events_take_ask(struct omq_auth *a, struct omq_auth_link *from,
-                              struct omq_bytes message);
-void omq_auth_events_deliver(struct omq_auth *a, struct omq_bytes event);
-void omq_auth_events_work(struct omq_auth *a);
-omq_time omq_auth_events_deadline(const struct omq_auth *a);
 
 #endif
