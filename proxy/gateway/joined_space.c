@@ -93,7 +93,7 @@ static enum omq_err start_tree(struct omq_joined_space *m, const struct omq_driv
         .settings = &m->context->config->tree,
         .overlay_key = m->space->overlay_key,
         .keys = omq_overlay_keys(m->space),
-        .judge = {may_replace, m->space, may_move, stamp, is_outdated, generations},
+        .policy = {may_replace, m->space, may_move, stamp, is_outdated, generations},
         .hints = omq_buf_view(&m->space->hints),
         .listen = omq_gateway_config_space(m->context->config, m->alias.text)->tree,
         .setting = setting,

@@ -211,7 +211,7 @@ static enum omq_err open_service(struct tree_driver *d, int *fd,
 }
 
 static enum omq_err start_node(struct tree_driver *d, const struct omq_driver_config *config,
-                               struct omq_tree_judge judge, struct omq_diag *diag) {
+                               struct omq_tree_policy policy, struct omq_diag *diag) {
     struct omq_tree_config node = {.settings = d->settings,
                                    .signer = &omq_tree_ed25519,
                                    .rng = omq_rng_system(),
@@ -220,7 +220,7 @@ static enum omq_err start_node(struct tree_driver *d, const struct omq_driver_co
                                    .waker = {.ctx = d, .wake = wake},
                                    .listener = omq_mesh_listener(d->mesh),
                                    .cursor = config->cursor,
-                                   .judge = judge};
+                                   .policy = policy};
     omq_peer_cache_choice_secret(&d->cache, node.secret);
     d->tree = omq_tree_new(&node, clock_of(d));
     omq_wipe(node.secret, sizeof node.secret);
@@ -256,7 +256,7 @@ enum omq_err omq_tree_driver_start(struct omq_driver *out, const struct omq_driv
     if (!err)
         err = omq_peer_cache_take_hints(&d->cache, tree->hints, diag);
     if (!err)
-        err = start_node(d, config, tree->judge, diag);
+        err = start_node(d, config, tree->policy, diag);
     if (!err)
         err = open_service(d, &fd, tree, diag);
     if (!err) {

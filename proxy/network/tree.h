@@ -20,7 +20,7 @@ struct omq_tree_driver_config {
     const uint8_t *overlay_key; /* the first */
     struct omq_auth_keys keys;
     struct omq_bytes hints;
-    struct omq_tree_judge judge;
+    struct omq_tree_policy policy;
     const char *listen;  /* NULL is a loopback port: under TCP, the same one as last time */
     const char *setting; /* the config key of `listen`, for errors */
 };

@@ -54,10 +54,10 @@ const struct omq_tree_value *omq_tree_slot_value(const struct omq_tree_slot *slo
 }
 
 static bool is_rotating(const struct omq_tree *t) {
-    const struct omq_tree_judge *judge = &t->config.judge;
+    const struct omq_tree_policy *policy = &t->config.policy;
     uint32_t oldest = 0, current = 0;
-    if (judge->generations)
-        judge->generations(judge->ctx, &oldest, &current);
+    if (policy->generations)
+        policy->generations(policy->ctx, &oldest, &current);
     return oldest < current;
 }
 
@@ -122,10 +122,10 @@ static const struct omq_event *find_shared(void *table, const uint8_t *id) {
 
 bool omq_tree_retained_is_outdated(struct omq_tree *t, const struct omq_event *event,
                                    struct omq_bytes submission) {
-    const struct omq_tree_judge *judge = &t->config.judge;
+    const struct omq_tree_policy *policy = &t->config.policy;
     struct omq_attempt attempts[OMQ_EVENT_MAX_ATTEMPTS];
-    return judge->is_outdated && omq_event_read_attempts(attempts, submission) > 0 &&
-           judge->is_outdated(judge->ctx, event, find_shared, t->retained);
+    return policy->is_outdated && omq_event_read_attempts(attempts, submission) > 0 &&
+           policy->is_outdated(policy->ctx, event, find_shared, t->retained);
 }
 
 /* The clock follows only this slot's shared value. One taken from another slot, or from a value
@@ -136,7 +136,7 @@ bool omq_tree_retained_is_outdated(struct omq_tree *t, const struct omq_event *e
  * attempt, which in tree mode is the second in which they were published. */
 void omq_tree_retained_set_clock(struct omq_tree *t, struct omq_tree_envelope *envelope,
                                  struct omq_bytes submission, struct omq_buf *storage) {
-    const struct omq_tree_judge *judge = &t->config.judge;
+    const struct omq_tree_policy *policy = &t->config.policy;
     struct omq_attempt attempts[OMQ_EVENT_MAX_ATTEMPTS];
     if (omq_event_move(&envelope->event, NULL))
         return;
@@ -147,8 +147,8 @@ void omq_tree_retained_set_clock(struct omq_tree *t, struct omq_tree_envelope *e
     uint64_t least = resent ? attempts[0].position + 1 : clock_at(omq_tree_utc(t));
     struct omq_tree_write *write = next_write(t, envelope->event.slot);
     write->clock = OMQ_MAX(OMQ_MAX(write->clock, least), held ? held->clock + 1 : 0);
-    if (judge->stamp && judge->stamp(judge->ctx, storage, &envelope->event,
-                                     held ? &held->event : NULL, &write->clock))
+    if (policy->stamp && policy->stamp(policy->ctx, storage, &envelope->event,
+                                       held ? &held->event : NULL, &write->clock))
         OMQ_ASSERT(omq_event_parse(&envelope->event, omq_buf_view(storage)) == OMQ_OK);
     envelope->clock = write->clock;
 }
@@ -178,12 +178,13 @@ static struct omq_tree_slot *add(struct omq_tree_retained *r, const uint8_t id[s
 
 static bool is_allowed(const struct omq_tree *t, const struct omq_event *held,
                        const struct omq_event *offered) {
-    const struct omq_tree_judge *judge = &t->config.judge;
-    return !judge->may_replace || judge->may_replace(judge->ctx, held, offered);
+    const struct omq_tree_policy *policy = &t->config.policy;
+    return !policy->may_replace || policy->may_replace(policy->ctx, held, offered);
 }
 
 /* Whether the envelope replaces `held`, which may be NULL or empty. Anyone can send an old value
- * again with a high clock, so one that the judge knows to be later needs none: it gets the next. */
+ * again with a high clock, so one that the policy knows to be later needs none: it gets the next.
+ */
 static bool supersedes(const struct omq_tree *t, struct omq_tree_envelope *envelope,
                        const struct omq_tree_value *held) {
     const struct omq_event *fresh = &envelope->event;
@@ -280,7 +281,7 @@ static void clear(struct omq_tree_retained *r, struct omq_tree_slot *slot) {
 }
 
 bool omq_tree_retained_finish_move(struct omq_tree *t, const struct omq_event *event) {
-    const struct omq_tree_judge *judge = &t->config.judge;
+    const struct omq_tree_policy *policy = &t->config.policy;
     struct omq_move move;
     const struct omq_tree_slot *target =
         omq_event_move(event, &move) ? find(t->retained, event->slot) : NULL;
@@ -289,7 +290,7 @@ bool omq_tree_retained_finish_move(struct omq_tree *t, const struct omq_event *e
     struct omq_tree_slot *source = find(t->retained, move.slot);
     const struct omq_event *held = source ? &newest(source)->envelope.event : NULL;
     if (held && held->generation == move.generation &&
-        (!judge->may_move || judge->may_move(judge->ctx, held, event)))
+        (!policy->may_move || policy->may_move(policy->ctx, held, event)))
         clear(t->retained, source);
     return true;
 }
@@ -302,11 +303,11 @@ bool omq_tree_retained_is_void_move(const struct omq_tree *t, const struct omq_e
 }
 
 static void drop_moved_generations(struct omq_tree *t) {
-    const struct omq_tree_judge *judge = &t->config.judge;
+    const struct omq_tree_policy *policy = &t->config.policy;
     struct omq_tree_retained *r = t->retained;
     uint32_t before = r->oldest, current;
-    if (judge->generations)
-        judge->generations(judge->ctx, &r->oldest, &current);
+    if (policy->generations)
+        policy->generations(policy->ctx, &r->oldest, &current);
     for (struct omq_tree_slot *slot = r->slots; slot && r->oldest > before; slot = slot->hh.next) {
         uint32_t generation = newest(slot)->envelope.event.generation;
         if (generation > 0 && generation < r->oldest)
@@ -361,11 +362,11 @@ static void on_sync(struct omq_tree *t, const struct omq_tree_peer *from, uint32
         t->retained->synced = true;
 }
 
-/* With a judge, any other value may turn out to be the later. */
+/* With a policy, any other value may turn out to be the later. */
 static bool is_worth_asking(const struct omq_tree *t, const struct omq_tree_frame *offer,
                             const struct omq_tree_value *held) {
     return beats(offer->clock, offer->other, held) ||
-           (t->config.judge.may_replace &&
+           (t->config.policy.may_replace &&
             memcmp(offer->other, held->envelope.event.id, OMQ_ID_LEN) != 0);
 }
 

@@ -42,7 +42,7 @@ struct omq_tree_retained {
     uint32_t oldest; /* values of earlier generations have been dropped */
 };
 
-/* Gives the envelope of a retained submission of our own its clock. If the judge stamps the event,
+/* Gives the envelope of a retained submission of our own its clock. If the policy stamps the event,
  * the envelope then points into `storage`. */
 void omq_tree_retained_set_clock(struct omq_tree *t, struct omq_tree_envelope *envelope,
                                  struct omq_bytes submission, struct omq_buf *storage);

@@ -27,8 +27,8 @@ extern const struct omq_tree_signer omq_tree_ed25519;
 
 /* Lets whoever holds the space's keys refuse a retained value from another member. `held` is what
  * its slot has, which may be an erasure, or NULL. A value that may replace another, and may not be
- * replaced by it, wins whatever their clocks. Without a judge, the highest clock always wins. */
-struct omq_tree_judge {
+ * replaced by it, wins whatever their clocks. Without a policy, the highest clock always wins. */
+struct omq_tree_policy {
     bool (*may_replace)(void *ctx, const struct omq_event *held, const struct omq_event *offered);
     void *ctx;
     /* Whether a move may empty the slot that holds `source`. */
@@ -63,7 +63,7 @@ struct omq_tree_config {
     struct omq_cursor cursor;
     /* Decides which way walks go. Keep it across restarts, since every new route leaks. */
     uint8_t secret[OMQ_KEY_LEN];
-    struct omq_tree_judge judge;
+    struct omq_tree_policy policy;
 };
 
 /* A link's number is never 0, and never used again. Every link ends with OMQ_TREE_HANG_UP, even

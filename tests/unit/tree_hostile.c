@@ -11,7 +11,7 @@
 
 #define RETAINED(...) ((struct omq_swarm_event){.flags = OMQ_EVENT_RETAIN, __VA_ARGS__})
 #define CLOCK_AT(when) ((when) / OMQ_MINUTE << 24)
-#define JUNK 1000000 /* events from this number on are those that the judge cannot open */
+#define JUNK 1000000 /* events from this number on are those that the policy cannot open */
 
 /* Stands for a guarded space, in which an event's number is its signed time. */
 static bool by_number(void *ctx, const struct omq_event *held, const struct omq_event *offered) {
@@ -203,7 +203,7 @@ static void a_writes_clock_shows_only_what_every_node_has_in_that_slot(void **st
 
 static void an_early_value_does_not_change_what_is_served(void **state) {
     struct bench *b = *state;
-    b->t->config.judge.may_replace = by_number;
+    b->t->config.policy.may_replace = by_number;
     plant(b, RETAINED(.number = 5), 1);
     spread(b, RETAINED(.number = JUNK), 2);
     assert_int_equal(served(b, 0), JUNK);
@@ -289,7 +289,7 @@ static void replays_with_rising_clocks_cannot_hold_back_a_verified_value(void **
     (void)state;
     for (size_t node = 0; node < 8; node++) {
         omq_swarm_start_alone(test->swarm, node);
-        test->swarm->nodes[node].tree->config.judge.may_replace = by_number;
+        test->swarm->nodes[node].tree->config.policy.may_replace = by_number;
         if (node > 0)
             omq_swarm_introduce(test->swarm, node, node - 1);
     }
@@ -308,7 +308,7 @@ static void replays_with_rising_clocks_cannot_hold_back_a_verified_value(void **
 static void a_value_known_to_be_later_wins_whatever_its_clock(void **state) {
     struct bench *b = *state;
     struct omq_tree_frame offer = about_slot(OMQ_TREE_OFFER, 0);
-    b->t->config.judge.may_replace = by_number;
+    b->t->config.policy.may_replace = by_number;
     spread(b, RETAINED(.number = JUNK), 100);
     assert_ok(bench_give(b, 0, &offer));
     assert_int_equal(bench_count_sent(b, 0, OMQ_TREE_WANT), 1);
@@ -321,7 +321,7 @@ static void a_value_known_to_be_later_wins_whatever_its_clock(void **state) {
 
 static void an_erased_value_cannot_be_put_back(void **state) {
     struct bench *b = *state;
-    b->t->config.judge.may_replace = by_number;
+    b->t->config.policy.may_replace = by_number;
     spread(b, (struct omq_swarm_event){.number = 2, .flags = OMQ_EVENT_RETAIN | OMQ_EVENT_ERASE},
            2);
     spread(b, RETAINED(.number = 1), 3);

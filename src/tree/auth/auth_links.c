@@ -25,21 +25,21 @@ static bool prove(const struct omq_auth *a, const struct omq_auth_link *link, bo
     return true;
 }
 
-static void doom(struct omq_auth_link *link, enum omq_err fault) {
-    link->fault = link->doomed ? link->fault : fault;
-    link->doomed = true;
+static void mark_dead(struct omq_auth_link *link, enum omq_err fault) {
+    link->fault = link->dead ? link->fault : fault;
+    link->dead = true;
 }
 
 /* A proof of a key that we lack stays unchecked until we have it. */
 static void verify(const struct omq_auth *a, struct omq_auth_link *link) {
     uint8_t expected[OMQ_HASH_LEN];
-    if (link->proven || link->doomed ||
+    if (link->proven || link->dead ||
         !prove(a, link, !link->dialled, link->heard.generation, expected))
         return;
     if (omq_secret_equal(expected, link->heard.proof, sizeof expected))
         link->proven = link->heard.generation;
     else
-        doom(link, OMQ_ERR_AUTH);
+        mark_dead(link, OMQ_ERR_AUTH);
 }
 
 /* We go beyond our own demand only for a peer that has proved as much. To do it on a peer's word
@@ -50,7 +50,7 @@ static uint32_t to_prove(const struct omq_auth *a, const struct omq_auth_link *l
 
 /* Both ends have proved one key, which meets both their demands. */
 static bool passes(const struct omq_auth *a, const struct omq_auth_link *link) {
-    return !link->doomed && link->proven == link->said.generation &&
+    return !link->dead && link->proven == link->said.generation &&
            link->proven >= OMQ_MAX(a->demanded, link->heard.demanded);
 }
 
@@ -109,7 +109,7 @@ static omq_time next_tick(const struct omq_auth *a, const struct omq_auth_link *
 
 static void admit(struct omq_auth *a, struct omq_auth_link *link) {
     link->admitted = link->held = a->config.host.admit(link->ctx);
-    link->doomed = !link->admitted;
+    link->dead = !link->admitted;
     link->asking = false;
     omq_buf_free(&link->ask);
     omq_buf_free(&link->answer);
@@ -140,7 +140,7 @@ void omq_auth_links_check(struct omq_auth *a) {
 /* On a link of the overlay, our cells take the tree's ticks, so an observer sees no change. A
  * statement never waits for the guests' allowance, or they could keep members from linking. */
 static omq_time send_at(const struct omq_auth *a, const struct omq_auth_link *link) {
-    if (link->backlog || link->doomed || (link->admitted && !link->held))
+    if (link->backlog || link->dead || (link->admitted && !link->held))
         return OMQ_NEVER;
     if (is_paced(a, link))
         return next_tick(a, link);
@@ -236,9 +236,9 @@ static enum omq_err take_cell(struct omq_auth *a, struct omq_auth_link *link,
 void omq_auth_receive(struct omq_auth *a, struct omq_auth_link *link, struct omq_bytes cell,
                       omq_time now) {
     a->now = OMQ_MAX(a->now, now);
-    enum omq_err err = link->doomed ? OMQ_OK : take_cell(a, link, cell);
+    enum omq_err err = link->dead ? OMQ_OK : take_cell(a, link, cell);
     if (err != OMQ_OK)
-        doom(link, err);
+        mark_dead(link, err);
     check(a, link);
 }
 
@@ -252,11 +252,11 @@ struct omq_auth_link *omq_auth_add(struct omq_auth *a, void *ctx, bool dialled,
     a->now = OMQ_MAX(a->now, now);
     /* The oldest gives way, so that idle guests cannot keep members out. The tree limits dials. */
     DL_FOREACH(a->links, link) {
-        if (!link->admitted && !link->dialled && !link->doomed && guests++ == 0)
+        if (!link->admitted && !link->dialled && !link->dead && guests++ == 0)
             oldest = link;
     }
     if (oldest && !dialled && guests >= OMQ_AUTH_MAX_GUESTS)
-        doom(oldest, OMQ_OK);
+        mark_dead(oldest, OMQ_OK);
     link = omq_alloc(1, sizeof *link);
     *link = (struct omq_auth_link){.ctx = ctx, .dialled = dialled, .since = a->now};
     memcpy(link->binding, binding, sizeof link->binding);
@@ -276,7 +276,7 @@ void omq_auth_remove(struct omq_auth *a, struct omq_auth_link *link) {
 }
 
 static omq_time close_at(const struct omq_auth *a, const struct omq_auth_link *link) {
-    if (link->doomed)
+    if (link->dead)
         return 0;
     if (link->idle_since)
         return link->idle_since + OMQ_AUTH_DIAL_PATIENCE;
@@ -293,7 +293,7 @@ static bool explain(const struct omq_auth *a, const struct omq_auth_link *link,
         omq_diag_cause(why, "a member holds other keys for generation %u", link->heard.generation);
     else if (link->fault != OMQ_OK)
         omq_diag_cause(why, "a member broke the protocol");
-    else if (!link->doomed && link->heard.generation < a->demanded)
+    else if (!link->dead && link->heard.generation < a->demanded)
         omq_diag_cause(why, "a member lacks the keys of generation %u", a->demanded);
     else
         return false;
@@ -345,7 +345,7 @@ void omq_auth_links_work(struct omq_auth *a) {
             check(a, link);
         }
         if (link->admitted && !has_key && link->proven < a->demanded)
-            doom(link, OMQ_OK);
+            mark_dead(link, OMQ_OK);
         watch_dial(a, link, has_key);
         if (a->now >= close_at(a, link))
             close_link(a, link);

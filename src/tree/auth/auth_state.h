@@ -17,7 +17,7 @@ struct omq_auth_link {
     uint8_t binding[OMQ_AUTH_BINDING_LEN];
     bool dialled;
     bool admitted; /* the tree has it; until then its peer is a guest */
-    bool held, stalled, backlog, doomed;
+    bool held, stalled, backlog, dead;
     enum omq_err fault;
     struct omq_auth_statement said, heard;
     uint32_t proven; /* the generation of `heard`, once we have checked its proof */
