@@ -205,7 +205,7 @@ enum omq_err omq_joined_space_configure(struct omq_joined_space *m, struct omq_d
 
 void omq_joined_space_dismiss_apps(struct omq_joined_space *m) {
     if (m->broker)
-        omq_broker_shelve_wills(m->broker);
+        omq_broker_suspend_wills(m->broker);
     omq_app_listener_close(&m->mqtt_listener);
     omq_app_listener_close(&m->http_listener);
     omq_webhooks_free(m->webhooks);

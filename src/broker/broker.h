@@ -42,7 +42,7 @@ struct omq_broker_options {
     struct omq_broker_host host;
     const struct omq_broker_config *config; /* copied */
     struct omq_space *space;                /* borrowed until the broker closes */
-    const char *name;                       /* the space's alias, for the log */
+    const char *name;                       /* the space's alias, for the log; borrowed too */
     const char *database;                   /* its name, for an error message */
     bool lost;                              /* it existed and has gone, which counts as a gap */
     struct omq_rng rng;
@@ -81,9 +81,9 @@ void omq_broker_start(struct omq_broker *b, struct omq_network network);
 void omq_broker_work(struct omq_broker *b);
 /* More writes have become durable. A host whose writes are durable at once need not call it. */
 void omq_broker_durable(struct omq_broker *b);
-/* Leaves every will on disk for the next start. One that went out just before the link ended would
- * show whose link that was. */
-void omq_broker_shelve_wills(struct omq_broker *b);
+/* Leaves every will on disk for the next start, so that closing the sessions publishes none. A will
+ * that went out just before the gateway's link ended would show whose link that was. */
+void omq_broker_suspend_wills(struct omq_broker *b);
 /* Saves what is unsaved. Never calls the network. Accepts NULL. */
 void omq_broker_close(struct omq_broker *b);
 
@@ -152,7 +152,8 @@ bool omq_session_unsubscribe(struct omq_session *s, struct omq_bytes filter);
  * or this session still is. */
 OMQ_MUST_USE enum omq_err omq_session_replay(struct omq_session *s, omq_time since,
                                              const uint8_t *after, struct omq_diag *diag);
-/* The refusals of that which can be foreseen, before a subscription is replaced for it. */
+/* Gives those refusals of omq_session_replay that can be foreseen, so that a caller can ask before
+ * it replaces a subscription. */
 OMQ_MUST_USE enum omq_err omq_session_check_replay(const struct omq_session *s,
                                                    struct omq_diag *diag);
 

@@ -18,8 +18,7 @@ struct omq_deadline {
     bool pending;
 };
 
-/* Replaces any earlier setting. A delay of 0 goes ahead of every longer one, even if that is due.
- */
+/* Replaces any earlier setting. A delay of 0 goes ahead even of those that are overdue. */
 void omq_deadline_set(struct omq_deadlines *all, struct omq_deadline *d, omq_time delay);
 void omq_deadline_cancel(struct omq_deadlines *all, struct omq_deadline *d);
 /* Calls `expire` for each that is due, earliest first. */

@@ -1,5 +1,7 @@
 /* Hands a session's queue to its app, and follows each delivery until it is acknowledged. */
-#include "broker/internal.h"
+#include <utlist.h>
+
+#include "broker/session_state.h"
 
 #define TEXT(literal)                                                                              \
     { (const uint8_t *)(literal), sizeof(literal) - 1 }
@@ -30,7 +32,7 @@ static void describe(struct omq_session *s, const struct omq_queue_item *item,
     out->message = item->kind == OMQ_DELIVERY_GAP ? &gap_notice : &overflow_notice;
     struct omq_buf *ids = &s->queue.notice_ids;
     ids->len = 0;
-    for (const struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next) {
+    for (const struct omq_subscription *sub = s->app.subscriptions; sub; sub = sub->hh.next) {
         if (!omq_subscription_matches(sub, out->message))
             continue;
         out->wanted = true;
@@ -49,33 +51,34 @@ static void assign_packet_id(struct omq_session *s, struct omq_queue_item *item)
     item->packet_id = q->last_id;
     if (!item->row)
         return;
-    uint64_t ticket = OMQ_SAVE(s->broker->host, "UPDATE queue SET packet_id = ? WHERE id = ?",
+    uint64_t ticket = OMQ_SAVE(s->app.env, "UPDATE queue SET packet_id = ? WHERE id = ?",
                                OMQ_DB_INT(item->packet_id), OMQ_DB_INT(item->row));
     /* The app knows a repeat only by its packet id, so after a crash it must be the same. */
     if (item->qos == 2)
-        s->ticket = ticket;
+        s->app.ticket = ticket;
 }
 
 /* Both clocks must say so: the system's may have stepped forward while the message waited, or have
  * been ahead when it came. */
-static bool has_expired(const struct omq_broker *b, const struct omq_shared_message *shared) {
-    return shared->message.expires && omq_message_expired(&shared->message, OMQ_UTC(b->host)) &&
-           shared->good_until <= OMQ_ELAPSED(b->host);
+static bool has_expired(const struct omq_broker_env *env, const struct omq_shared_message *shared) {
+    return shared->message.expires && omq_message_expired(&shared->message, OMQ_UTC(env)) &&
+           shared->good_until <= OMQ_ELAPSED(env);
 }
 
-static uint32_t seconds_left(const struct omq_broker *b, const struct omq_shared_message *shared) {
+static uint32_t seconds_left(const struct omq_broker_env *env,
+                             const struct omq_shared_message *shared) {
     const struct omq_message *m = &shared->message;
-    uint64_t by_date = omq_time_since(m->time + m->expiry, OMQ_UTC(b->host) / OMQ_SECOND);
-    uint64_t by_wait = omq_time_since(shared->good_until, OMQ_ELAPSED(b->host)) / OMQ_SECOND;
+    uint64_t by_date = omq_time_since(m->time + m->expiry, OMQ_UTC(env) / OMQ_SECOND);
+    uint64_t by_wait = omq_time_since(shared->good_until, OMQ_ELAPSED(env)) / OMQ_SECOND;
     return (uint32_t)OMQ_MIN(OMQ_MAX(by_date, by_wait), m->expiry);
 }
 
 static struct omq_queue_item *first_unexpired(struct omq_session *s) {
     struct omq_queue_item *item;
     while ((item = s->queue.waiting) && item->shared && item->packet_id == 0 &&
-           has_expired(s->broker, item->shared)) {
+           has_expired(s->app.env, item->shared)) {
         DL_DELETE(s->queue.waiting, item);
-        omq_queue_discard(s, item);
+        omq_queue_discard(&s->queue, item);
     }
     return item;
 }
@@ -83,7 +86,7 @@ static struct omq_queue_item *first_unexpired(struct omq_session *s) {
 bool omq_session_next(struct omq_session *s, struct omq_delivery *out) {
     struct omq_queue *q = &s->queue;
     if (q->taken)
-        omq_queue_discard(s, q->taken);
+        omq_queue_discard(&s->queue, q->taken);
     q->taken = NULL;
     struct omq_queue_item *item = first_unexpired(s);
     if (!item || (item->shared && item->qos > 0 && q->in_flight >= q->window))
@@ -91,8 +94,8 @@ bool omq_session_next(struct omq_session *s, struct omq_delivery *out) {
     DL_DELETE(q->waiting, item);
     describe(s, item, out);
     if (item->shared && out->message->expires)
-        out->expiry = seconds_left(s->broker, item->shared);
-    s->broker->status.delivered += item->shared && !out->duplicate;
+        out->expiry = seconds_left(s->app.env, item->shared);
+    s->app.env->status.delivered += item->shared && !out->duplicate;
     if (item->qos == 0) {
         q->taken = item;
         return true;
@@ -143,10 +146,10 @@ bool omq_session_acknowledge(struct omq_session *s, uint16_t packet_id, enum omq
     DL_DELETE(*list, item);
     q->in_flight -= list != &q->waiting;
     if (ack != OMQ_ACK_RECEIVED) {
-        omq_queue_discard(s, item);
+        omq_queue_discard(&s->queue, item);
         return true;
     }
-    omq_queue_keep_id_only(s, item);
+    omq_queue_keep_id_only(&s->queue, item);
     DL_APPEND(q->released, item);
     q->in_flight++;
     return true;

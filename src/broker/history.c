@@ -1,10 +1,10 @@
-/* Replays stored events to a session: merges the answers for its filters into the order of
- * places.c, and joins them to the live events without a gap or a repeat. */
-#include <string.h>
+#include "broker/history.h"
 
-#include "broker/internal.h"
+#include <string.h>
+#include <utlist.h>
 
 struct omq_replay {
+    struct omq_history *all;
     size_t pending;         /* lookups */
     struct omq_heap early;  /* items, by place, that another answer may yet precede */
     struct omq_cursor head; /* at the start; later events may come live as well */
@@ -17,7 +17,7 @@ struct omq_replay {
     uint8_t after[OMQ_EVENT_REF_LEN]; /* the event that the app resumes after */
     struct omq_place had;             /* its place, once that is known */
     bool unconfirmed;                 /* only finding it will show that nothing was trimmed */
-    bool watching;                    /* for it among live events, in the broker's `resuming` */
+    bool watching;                    /* for it among live events, in `resuming` */
     struct omq_replay *next;
 };
 
@@ -25,15 +25,16 @@ bool omq_history_is_pending(const struct omq_session *s) {
     return s->replay && s->replay->pending > 0;
 }
 
-static void stop_watching(struct omq_broker *b, struct omq_replay *r) {
+static void stop_watching(struct omq_replay *r) {
     if (r->watching)
-        LL_DELETE(b->resuming, r);
+        LL_DELETE(r->all->resuming, r);
     r->watching = false;
 }
 
 /* `head` may be stale, so even the event that the app resumes after can come live. */
-void omq_history_watch(struct omq_broker *b, const struct omq_message *message, uint64_t position) {
-    for (struct omq_replay *r = b->resuming; r; r = r->next)
+void omq_history_watch(struct omq_history *h, const struct omq_message *message,
+                       uint64_t position) {
+    for (struct omq_replay *r = h->resuming; r; r = r->next)
         if (memcmp(message->id, r->after, sizeof r->after) == 0)
             r->had = (struct omq_place){position, 0};
 }
@@ -49,12 +50,12 @@ static void give_live_before(struct omq_session *s, struct omq_place limit) {
     while ((item = s->queue.deferred) && omq_place_is_before(item->place, limit)) {
         DL_DELETE(s->queue.deferred, item);
         if (has_had(r, item)) {
-            omq_queue_discard(s, item);
+            omq_queue_discard(&s->queue, item);
             continue;
         }
         if (r->pending > 0)
             omq_set_add(&r->ids, OMQ_ID_BYTES(item->shared->message.id));
-        omq_queue_append_live(s, item);
+        omq_queue_append_live(&s->queue, item);
     }
 }
 
@@ -64,13 +65,13 @@ static void give_before(struct omq_session *s, uint64_t limit) {
         struct omq_queue_item *item = omq_heap_pop(&r->early, limit);
         give_live_before(s, item->place);
         if (!omq_place_is_before(r->last, item->place) || has_had(r, item)) {
-            omq_queue_discard(s, item);
+            omq_queue_discard(&s->queue, item);
             continue;
         }
         r->last = item->place;
         if (item->place.serial || item->place.position > r->head.position)
             omq_set_add(&r->ids, OMQ_ID_BYTES(item->shared->message.id));
-        omq_queue_append(s, item);
+        omq_queue_append(&s->queue, item);
     }
 }
 
@@ -80,57 +81,59 @@ static bool is_being_answered(const struct omq_subscription *sub) {
 
 static void give_what_is_settled(struct omq_session *s) {
     uint64_t limit = UINT64_MAX;
-    for (const struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next)
+    for (const struct omq_subscription *sub = s->app.subscriptions; sub; sub = sub->hh.next)
         if (is_being_answered(sub))
             limit = OMQ_MIN(limit, sub->lookup->reached);
     if (limit < UINT64_MAX)
-        limit = OMQ_MIN(limit + 1, omq_places_unsettled_from(s->broker, limit, s->replay->serial));
+        limit = OMQ_MIN(
+            limit + 1, omq_places_unsettled_from(s->replay->all->places, limit, s->replay->serial));
     give_before(s, limit);
 }
 
-/* The first answer that has the event speaks for every filter, and the later ones are dropped. */
+/* Each filter that matches the event will answer with it. The first answer makes one item for all
+ * of them, and give_before drops the rest. */
 static void hold(struct omq_session *s, uint64_t position, const struct omq_message *message) {
-    struct omq_broker *b = s->broker;
+    struct omq_broker_env *env = s->app.env;
     struct omq_replay *r = s->replay;
     struct omq_subscription *matches = NULL;
-    for (struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next)
+    for (struct omq_subscription *sub = s->app.subscriptions; sub; sub = sub->hh.next)
         if (is_being_answered(sub) && omq_subscription_matches(sub, message))
             LL_PREPEND2(matches, sub, next_match);
-    struct omq_shared_message *shared = omq_shared_message_new(b, message);
-    struct omq_queue_item *item = omq_route_item(matches, shared, false);
-    omq_route_unlink(&matches);
-    omq_places_show_logged(b, message, position);
-    item->place = omq_places_of(b, message, position);
+    struct omq_shared_message *shared = omq_shared_message_new(env, message);
+    struct omq_queue_item *item = omq_queue_item_for(matches, shared, false);
+    omq_subscription_unlink(&matches);
+    omq_places_show_logged(r->all->places, message, position);
+    item->place = omq_places_of(r->all->places, message, position);
     /* An event that was sealed again is logged later than its first receipt said. */
     if (omq_place_is_before(item->place, r->last) && !has_had(r, item))
         item->place = (struct omq_place){position, 0};
-    if (omq_queue_admit(s, item))
+    if (omq_queue_admit(&s->queue, item))
         omq_heap_push(&r->early, item->place.position, item->place.serial, item);
-    omq_shared_message_drop(b, shared);
+    omq_shared_message_drop(env, shared);
 }
 
-void omq_history_answer(struct omq_lookup *lookup, uint64_t position,
-                        const struct omq_message *message) {
-    struct omq_session *s = lookup->subscription->session;
+static void on_answer(void *ctx, uint64_t position, const struct omq_message *message) {
+    struct omq_subscription *sub = ctx;
+    struct omq_session *s = sub->session;
     struct omq_replay *r = s->replay;
-    if (position <= lookup->reached)
+    if (position <= sub->lookup->reached)
         return;
-    lookup->reached = position;
+    sub->lookup->reached = position;
     r->furthest = OMQ_MAX(r->furthest, position);
     if (memcmp(message->id, r->after, sizeof r->after) == 0) {
         r->unconfirmed = false;
-        r->had = omq_places_of(s->broker, message, position);
-    } else if (omq_subscription_matches(lookup->subscription, message)) {
+        r->had = omq_places_of(r->all->places, message, position);
+    } else if (omq_subscription_matches(sub, message)) {
         hold(s, position, message);
     }
     give_what_is_settled(s);
 }
 
 static void go_live(struct omq_session *s) {
-    stop_watching(s->broker, s->replay);
+    stop_watching(s->replay);
     if (s->replay->incomplete || s->replay->unconfirmed)
-        omq_queue_mark(s, OMQ_DELIVERY_GAP);
-    omq_queue_mark(s, OMQ_DELIVERY_CAUGHT_UP);
+        omq_queue_mark(&s->queue, OMQ_DELIVERY_GAP);
+    omq_queue_mark(&s->queue, OMQ_DELIVERY_CAUGHT_UP);
     give_live_before(s, (struct omq_place){UINT64_MAX, UINT64_MAX});
 }
 
@@ -141,10 +144,14 @@ void omq_history_answered(struct omq_session *s, bool complete) {
         go_live(s);
 }
 
+static void on_answered(void *ctx, bool complete) {
+    omq_history_answered(((struct omq_subscription *)ctx)->session, complete);
+}
+
 bool omq_history_has(struct omq_session *s, const struct omq_message *message) {
     if (!s->replay || s->replay->pending > 0)
         return false;
-    if (s->broker->cursor.position < s->replay->furthest)
+    if (s->app.env->cursor.position < s->replay->furthest)
         return omq_set_has(&s->replay->ids, OMQ_ID_BYTES(message->id));
     omq_history_free(s);
     return false;
@@ -154,9 +161,9 @@ void omq_history_free(struct omq_session *s) {
     struct omq_replay *r = s->replay;
     if (!r)
         return;
-    stop_watching(s->broker, r);
+    stop_watching(r);
     while (r->early.len > 0)
-        omq_queue_discard(s, omq_heap_pop(&r->early, UINT64_MAX));
+        omq_queue_discard(&s->queue, omq_heap_pop(&r->early, UINT64_MAX));
     omq_heap_free(&r->early);
     omq_set_trim(&r->ids, 0);
     free(r);
@@ -164,83 +171,65 @@ void omq_history_free(struct omq_session *s) {
 }
 
 /* Sets where the lookup starts. */
-static struct omq_replay *make(struct omq_broker *b, struct omq_lookup_request *request) {
+static struct omq_replay *make(struct omq_history *h, struct omq_broker_env *env,
+                               struct omq_lookup_request *request) {
     struct omq_replay *r = omq_alloc(1, sizeof *r);
-    r->head = b->network.head(b->network.ctx);
-    r->serial = b->outbox.last_serial;
+    r->all = h;
+    r->head = env->network.head(env->network.ctx);
+    r->serial = env->outbox.last_serial;
     memcpy(r->after, request->after, sizeof r->after);
-    omq_places_keep(b);
-    if (omq_places_resume(b, request->after, &r->had))
+    omq_places_keep(h->places);
+    if (omq_places_resume(h->places, request->after, &r->had))
         r->unconfirmed = omq_load_u64(request->after) == 0;
     else
         r->watching = omq_load_u64(r->after) != 0;
     if (r->watching)
-        LL_PREPEND(b->resuming, r);
+        LL_PREPEND(h->resuming, r);
     return r;
 }
 
 static bool wants_history(const struct omq_subscription *sub) {
     return sub->options.span != OMQ_SPAN_LIVE && !sub->replayed &&
-           !omq_route_is_reserved(omq_selector_filter(sub->selector));
+           !omq_topic_is_reserved(omq_selector_filter(sub->selector));
 }
 
-static enum omq_err no_history(struct omq_diag *diag) {
-    return OMQ_FAIL(diag, OMQ_ERR_DENIED, "ask for live events only, or use mix mode",
-                    "this space keeps no history");
-}
+static const struct omq_lookup_user replayer = {.answer = on_answer, .answered = on_answered};
 
 /* The real lookups may have to wait, so this one only learns whether the network takes any. */
-static enum omq_err probe(struct omq_session *s, struct omq_lookup_request request,
-                          struct omq_diag *diag) {
-    struct omq_broker *b = s->broker;
-    const struct omq_subscription *sub = s->subscriptions;
+static enum omq_err probe(struct omq_history *h, struct omq_session *s,
+                          struct omq_lookup_request request) {
+    struct omq_broker_env *env = s->app.env;
+    const struct omq_subscription *sub = s->app.subscriptions;
     while (sub && !wants_history(sub))
         sub = sub->hh.next;
     if (!sub)
         return OMQ_OK;
-    uint64_t id = ++b->last_id;
-    enum omq_err err = omq_lookup_put(b, sub->selector, id, request, 0);
-    if (err == OMQ_ERR_FULL)
-        return OMQ_FAIL(diag, err, "try again shortly", "too many apps are waiting for answers");
-    if (err)
-        return no_history(diag);
-    b->network.forget(b->network.ctx, id);
-    return OMQ_OK;
-}
-
-enum omq_err omq_session_check_replay(const struct omq_session *s, struct omq_diag *diag) {
-    if (s->persistent)
-        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "ask on a connection with a clean session",
-                        "a persistent session cannot ask for history");
-    if (omq_history_is_pending(s))
-        return OMQ_FAIL(diag, OMQ_ERR_FULL, "put all the filters in one request",
-                        "this client is still getting history");
-    return s->broker->space->mode == OMQ_MODE_TREE ? no_history(diag) : OMQ_OK;
-}
-
-enum omq_err omq_session_replay(struct omq_session *s, omq_time since, const uint8_t *after,
-                                struct omq_diag *diag) {
-    struct omq_broker *b = s->broker;
-    struct omq_lookup_request request = {.kind = OMQ_ASK_HISTORY, .since = since};
-    if (after)
-        memcpy(request.after, after, sizeof request.after);
-    enum omq_err err = omq_session_check_replay(s, diag);
+    uint64_t id = ++env->last_id;
+    enum omq_err err = omq_lookup_put(h->lookups, sub->selector, id, request, 0);
     if (!err)
-        err = probe(s, request, diag);
+        env->network.forget(env->network.ctx, id);
+    return err;
+}
+
+enum omq_err omq_history_start(struct omq_history *h, struct omq_session *s,
+                               struct omq_lookup_request request) {
+    enum omq_err err = probe(h, s, request);
     if (err)
         return err;
     omq_history_free(s);
-    s->replay = make(b, &request);
-    for (struct omq_subscription *sub = s->subscriptions; sub; sub = sub->hh.next) {
+    s->replay = make(h, s->app.env, &request);
+    for (struct omq_subscription *sub = s->app.subscriptions; sub; sub = sub->hh.next) {
         if (!wants_history(sub))
             continue;
         sub->replayed = true;
+        omq_lookup_new(h->lookups, &sub->lookup,
+                       (struct omq_lookup){&replayer, sub, sub->selector, request});
         /* An app that has just published expects to find its event in the history. */
-        omq_lookup_new(sub, request)->not_before = b->outbox.last_serial;
+        sub->lookup->not_before = s->replay->serial;
         s->replay->pending++;
     }
     if (s->replay->pending == 0)
         go_live(s);
-    omq_lookup_pump(b);
+    omq_lookups_send(h->lookups);
     return OMQ_OK;
 }

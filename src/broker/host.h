@@ -34,9 +34,4 @@ struct omq_broker_host {
     struct omq_disk_status (*disk)(void *ctx);
 };
 
-#define OMQ_UTC(host) ((host).utc((host).ctx))
-#define OMQ_ELAPSED(host) ((host).elapsed((host).ctx))
-#define OMQ_DISK(host) ((host).disk((host).ctx))
-#define OMQ_SAVE(host, sql, ...) ((host).write((host).ctx, sql, OMQ_DB_ARGS(__VA_ARGS__)))
-
 #endif

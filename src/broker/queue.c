@@ -1,9 +1,12 @@
-/* What waits for one session, and what becomes of an app that does not keep up. */
-#include "broker/internal.h"
+#include "broker/queue.h"
+
+#include <utlist.h>
+
+#include "broker/retained.h"
 
 /* All queues together may hold this many times max_queue. Past that only the nearly empty ones
- * grow, so that abandoned sessions cannot starve an app that is reading. Thousands of those would
- * add up, so the ones whose apps are away share a reserve. */
+ * grow, so that abandoned sessions cannot starve an app that is reading. Thousands of nearly
+ * empty queues add up too, so those whose apps are away share RESERVE. */
 #define QUEUES_IN_ALL 4
 #define NEARLY_EMPTY (64 * OMQ_KIB)
 #define RESERVE (64 * OMQ_MIB)
@@ -19,9 +22,26 @@ struct omq_queue_item *omq_queue_item_new(enum omq_delivery_kind kind,
     return item;
 }
 
-static void item_free(struct omq_broker *b, struct omq_queue_item *item) {
-    omq_shared_message_drop(b, item->shared);
-    omq_group_drop(b, item->group);
+struct omq_queue_item *omq_queue_item_for(const struct omq_subscription *matches,
+                                          struct omq_shared_message *shared, bool retain) {
+    size_t id_count = 0;
+    for (const struct omq_subscription *sub = matches; sub; sub = sub->next_match)
+        id_count += sub->options.id != 0;
+    struct omq_queue_item *item = omq_queue_item_new(OMQ_DELIVERY_MESSAGE, shared, id_count);
+    item->retain = retain;
+    for (const struct omq_subscription *sub = matches; sub; sub = sub->next_match) {
+        uint8_t offered = sub->app->keeps_all ? sub->options.qos : shared->message.qos;
+        item->qos = OMQ_MAX(item->qos, OMQ_MIN(sub->options.qos, offered));
+        item->retain |= sub->options.retain_as_published && shared->message.retain;
+        if (sub->options.id)
+            item->ids[--id_count] = sub->options.id;
+    }
+    return item;
+}
+
+static void item_free(struct omq_broker_env *env, struct omq_queue_item *item) {
+    omq_shared_message_drop(env, item->shared);
+    omq_group_drop(item->group);
     free(item);
 }
 
@@ -35,65 +55,63 @@ static size_t message_size(const struct omq_shared_message *shared) {
 
 static void on_stall(void *ctx);
 
-static void set_standing(struct omq_session *s, enum omq_standing standing) {
-    struct omq_queue *q = &s->queue;
-    struct omq_broker *b = s->broker;
-    if (q->standing == OMQ_HOLDING_BACK) {
-        b->holding_back--;
-        omq_deadline_cancel(&b->deadlines, &q->stall);
+static void set_state(struct omq_queue *q, enum omq_queue_state state) {
+    struct omq_broker_env *env = q->app->env;
+    if (q->state == OMQ_HOLDING_BACK) {
+        q->app->all->holding_back--;
+        omq_deadline_cancel(&env->deadlines, &q->stall);
     }
-    q->standing = standing;
+    q->state = state;
     q->overflowed = false;
-    if (standing == OMQ_HOLDING_BACK) {
-        b->holding_back++;
-        q->stall = (struct omq_deadline){.expire = on_stall, .ctx = s};
-        omq_deadline_set(&b->deadlines, &q->stall, b->config.max_stall);
+    if (state == OMQ_HOLDING_BACK) {
+        q->app->all->holding_back++;
+        q->stall = (struct omq_deadline){.expire = on_stall, .ctx = q};
+        omq_deadline_set(&env->deadlines, &q->stall, env->config.max_stall);
     }
-    omq_broker_review(b);
+    omq_apps_recheck(q->app->all);
 }
 
 static void on_stall(void *ctx) {
-    set_standing(ctx, OMQ_LEFT_BEHIND);
+    set_state(ctx, OMQ_LEFT_BEHIND);
 }
 
-static void weigh(struct omq_session *s) {
-    const struct omq_queue *q = &s->queue;
-    uint64_t sixteenth = s->broker->config.max_queue / 16;
-    if (q->standing == OMQ_KEEPING_UP && q->bytes > 8 * sixteenth)
-        set_standing(s, s->broker->started ? OMQ_HOLDING_BACK : OMQ_LEFT_BEHIND);
-    else if ((q->standing == OMQ_HOLDING_BACK && q->bytes < 7 * sixteenth) ||
-             (q->standing == OMQ_LEFT_BEHIND && q->bytes < 4 * sixteenth))
-        set_standing(s, OMQ_KEEPING_UP);
+static void update_state(struct omq_queue *q) {
+    uint64_t sixteenth = q->app->env->config.max_queue / 16;
+    if (q->state == OMQ_KEEPING_UP && q->bytes > 8 * sixteenth)
+        set_state(q, q->app->env->started ? OMQ_HOLDING_BACK : OMQ_LEFT_BEHIND);
+    else if ((q->state == OMQ_HOLDING_BACK && q->bytes < 7 * sixteenth) ||
+             (q->state == OMQ_LEFT_BEHIND && q->bytes < 4 * sixteenth))
+        set_state(q, OMQ_KEEPING_UP);
 }
 
-static void charge(struct omq_session *s, const struct omq_queue_item *item) {
-    s->queue.bytes += own_size(item) + message_size(item->shared);
-    s->broker->status.queued_bytes += own_size(item);
-    s->broker->status.queued_events++;
-    weigh(s);
+static void charge(struct omq_queue *q, const struct omq_queue_item *item) {
+    q->bytes += own_size(item) + message_size(item->shared);
+    q->app->env->status.queued_bytes += own_size(item);
+    q->app->env->status.queued_events++;
+    update_state(q);
 }
 
-static void store(struct omq_session *s, struct omq_queue_item *item, bool postponed) {
-    struct omq_broker *b = s->broker;
-    if (!s->persistent || (item->qos == 0 && item->shared))
+static void store(struct omq_queue *q, struct omq_queue_item *item, bool postponed) {
+    struct omq_broker_env *env = q->app->env;
+    if (!q->app->persistent || (item->qos == 0 && item->shared))
         return;
     if (item->shared)
-        omq_shared_message_store(b, item->shared);
-    item->row = ++b->last_id;
-    b->scratch.len = 0;
+        omq_shared_message_store(env, item->shared);
+    item->row = ++env->last_id;
+    env->scratch.len = 0;
     for (size_t i = 0; i < item->id_count; i++)
-        omq_buf_u32(&b->scratch, item->ids[i]);
-    OMQ_SAVE(b->host, "INSERT OR REPLACE INTO queue VALUES (?, ?, ?, ?, ?, ?, 0, ?, ?)",
-             OMQ_DB_INT(item->row), OMQ_DB_INT(s->id), OMQ_DB_INT(item->kind),
+        omq_buf_u32(&env->scratch, item->ids[i]);
+    OMQ_SAVE(env, "INSERT OR REPLACE INTO queue VALUES (?, ?, ?, ?, ?, ?, 0, ?, ?)",
+             OMQ_DB_INT(item->row), OMQ_DB_INT(q->app->id), OMQ_DB_INT(item->kind),
              OMQ_DB_INT(item->shared ? item->shared->row : 0), OMQ_DB_INT(item->qos),
-             OMQ_DB_INT(item->retain), OMQ_DB_BLOB(omq_buf_view(&b->scratch)),
+             OMQ_DB_INT(item->retain), OMQ_DB_BLOB(omq_buf_view(&env->scratch)),
              OMQ_DB_INT(postponed));
 }
 
-void omq_queue_append(struct omq_session *s, struct omq_queue_item *item) {
-    store(s, item, false);
-    DL_APPEND(s->queue.waiting, item);
-    omq_broker_wake(s);
+void omq_queue_append(struct omq_queue *q, struct omq_queue_item *item) {
+    store(q, item, false);
+    DL_APPEND(q->waiting, item);
+    omq_app_wake(q->app);
 }
 
 static void postpone(struct omq_queue *q, struct omq_queue_item *item) {
@@ -102,183 +120,144 @@ static void postpone(struct omq_queue *q, struct omq_queue_item *item) {
     q->postponed_local += item->local;
 }
 
-static bool must_wait(const struct omq_session *s, const struct omq_queue_item *item) {
-    return item->shared && omq_retained_may_come(s, item->shared->message.topic);
+static bool must_wait(const struct omq_queue *q, const struct omq_queue_item *item) {
+    return item->shared && omq_retained_may_come(q->app, item->shared->message.topic);
 }
 
-void omq_queue_release(struct omq_session *s, bool all) {
-    struct omq_queue *q = &s->queue;
+void omq_queue_release(struct omq_queue *q, bool all) {
     for (struct omq_queue_item *item; (item = q->postponed);) {
-        if (must_wait(s, item)) {
+        if (must_wait(q, item)) {
             if (!all)
                 return;
-            /* The app would take the older value for the newer. */
-            omq_retained_settle_all(s, item->shared->message.topic);
+            /* A retained value that came after this event would pass for the newer of the two. */
+            omq_retained_settle_all(q->app, item->shared->message.topic);
         }
         DL_DELETE(q->postponed, item);
         q->postponed_bytes -= own_size(item) + message_size(item->shared);
         q->postponed_local -= item->local;
         if (item->row) {
-            uint64_t row = ++s->broker->last_id; /* rows are in the order of delivery */
-            OMQ_SAVE(s->broker->host, "UPDATE queue SET id = ?, postponed = 0 WHERE id = ?",
+            uint64_t row = ++q->app->env->last_id; /* rows are in the order of delivery */
+            OMQ_SAVE(q->app->env, "UPDATE queue SET id = ?, postponed = 0 WHERE id = ?",
                      OMQ_DB_INT(row), OMQ_DB_INT(item->row));
             item->row = row;
         }
         DL_APPEND(q->waiting, item);
-        omq_broker_wake(s);
+        omq_app_wake(q->app);
     }
 }
 
 /* Once one event waits, all later ones do, or they might pass one from the same publisher. */
-void omq_queue_append_live(struct omq_session *s, struct omq_queue_item *item) {
-    struct omq_queue *q = &s->queue;
-    struct omq_broker *b = s->broker;
-    if (!q->postponed && !must_wait(s, item)) {
-        omq_queue_append(s, item);
+void omq_queue_append_live(struct omq_queue *q, struct omq_queue_item *item) {
+    struct omq_broker_env *env = q->app->env;
+    if (!q->postponed && !must_wait(q, item)) {
+        omq_queue_append(q, item);
         return;
     }
-    store(s, item, true);
+    store(q, item, true);
     postpone(q, item);
     /* A queue that is half full would pause the network, and with it the answer. */
-    if (q->postponed_bytes > b->config.max_queue / 4 || (item->local && !omq_broker_is_ready(b)))
-        omq_queue_release(s, true);
+    if (q->postponed_bytes > env->config.max_queue / 4 || (item->local && !omq_env_is_ready(env)))
+        omq_queue_release(q, true);
     else if (item->local)
-        omq_broker_watch(b);
+        omq_env_watch(env);
 }
 
-void omq_queue_mark(struct omq_session *s, enum omq_delivery_kind kind) {
-    const struct omq_queue_item *last = s->queue.postponed ? s->queue.postponed : s->queue.waiting;
+void omq_queue_mark(struct omq_queue *q, enum omq_delivery_kind kind) {
+    const struct omq_queue_item *last = q->postponed ? q->postponed : q->waiting;
     if (last && last->prev->kind == kind)
         return;
     struct omq_queue_item *item = omq_queue_item_new(kind, NULL, 0);
-    charge(s, item);
-    omq_queue_append_live(s, item);
+    charge(q, item);
+    omq_queue_append_live(q, item);
 }
 
-static bool fits(const struct omq_session *s) {
-    const struct omq_broker *b = s->broker;
-    uint64_t all = b->status.queued_bytes, crowded = QUEUES_IN_ALL * b->config.max_queue;
-    if (s->queue.bytes >= b->config.max_queue)
+static bool fits(const struct omq_queue *q) {
+    const struct omq_broker_env *env = q->app->env;
+    uint64_t all = env->status.queued_bytes, crowded = QUEUES_IN_ALL * env->config.max_queue;
+    if (q->bytes >= env->config.max_queue)
         return false;
     return all <= crowded ||
-           (s->queue.bytes < NEARLY_EMPTY && (s->connected || all <= crowded + RESERVE));
+           (q->bytes < NEARLY_EMPTY && (q->app->connected || all <= crowded + RESERVE));
 }
 
-bool omq_queue_admit(struct omq_session *s, struct omq_queue_item *item) {
-    struct omq_broker *b = s->broker;
-    if (fits(s)) {
-        charge(s, item);
+bool omq_queue_admit(struct omq_queue *q, struct omq_queue_item *item) {
+    struct omq_broker_env *env = q->app->env;
+    if (fits(q)) {
+        charge(q, item);
         return true;
     }
-    item_free(b, item);
-    omq_queue_mark(s, OMQ_DELIVERY_OVERFLOW);
-    b->status.dropped++;
-    if (!s->queue.overflowed) {
-        s->queue.overflowed = true;
-        b->status.gaps++;
-        b->host.log(OMQ_LOG_WARN,
-                    "space %s: an app that is %s is too far behind, and is losing events; "
-                    "raise outbox.max_queue if it should catch up",
-                    b->name, s->connected ? "connected" : "away");
+    item_free(env, item);
+    omq_queue_mark(q, OMQ_DELIVERY_OVERFLOW);
+    env->status.dropped++;
+    if (!q->overflowed) {
+        q->overflowed = true;
+        env->status.gaps++;
+        env->host.log(OMQ_LOG_WARN,
+                      "space %s: an app that is %s is too far behind, and is losing events; "
+                      "raise outbox.max_queue if it should catch up",
+                      env->name, q->app->connected ? "connected" : "away");
     }
     return false;
 }
 
-static bool take(struct omq_session *s, struct omq_queue_item *item) {
-    if (s->connected || item->qos > 0)
-        return omq_queue_admit(s, item);
-    item_free(s->broker, item);
+bool omq_queue_offer(struct omq_queue *q, struct omq_queue_item *item) {
+    if (q->app->connected || item->qos > 0)
+        return omq_queue_admit(q, item);
+    item_free(q->app->env, item);
     return false;
 }
 
-void omq_queue_push_retained(struct omq_session *s, struct omq_queue_item *item) {
-    if (take(s, item))
-        omq_queue_append(s, item);
-}
-
-bool omq_queue_push(struct omq_session *s, struct omq_queue_item *item) {
-    if (!take(s, item))
-        return false;
-    if (omq_history_is_pending(s))
-        DL_APPEND(s->queue.deferred, item);
-    else
-        omq_queue_append_live(s, item);
-    return s->persistent;
-}
-
-void omq_queue_restore(struct omq_session *s, struct omq_queue_item *item, bool postponed) {
-    charge(s, item);
+void omq_queue_restore(struct omq_queue *q, struct omq_queue_item *item, bool postponed) {
+    charge(q, item);
     if (item->shared)
         item->shared->stored_refs++;
     if (item->packet_id)
-        omq_packet_ids_set(&s->queue.used, item->packet_id, true);
+        omq_packet_ids_set(&q->used, item->packet_id, true);
     if (postponed)
-        postpone(&s->queue, item);
+        postpone(q, item);
     else
-        DL_APPEND(s->queue.waiting, item);
+        DL_APPEND(q->waiting, item);
 }
 
-static void drop_message(struct omq_session *s, struct omq_queue_item *item) {
+static void drop_message(struct omq_queue *q, struct omq_queue_item *item) {
     if (item->row && item->shared)
-        omq_shared_message_unstore(s->broker, item->shared);
-    s->queue.bytes -= message_size(item->shared);
-    omq_shared_message_drop(s->broker, item->shared);
+        omq_shared_message_unstore(q->app->env, item->shared);
+    q->bytes -= message_size(item->shared);
+    omq_shared_message_drop(q->app->env, item->shared);
     item->shared = NULL;
 }
 
-void omq_queue_keep_id_only(struct omq_session *s, struct omq_queue_item *item) {
+void omq_queue_keep_id_only(struct omq_queue *q, struct omq_queue_item *item) {
     item->kind = OMQ_DELIVERY_RELEASE;
-    drop_message(s, item);
+    drop_message(q, item);
     if (item->row)
-        s->ticket = OMQ_SAVE(s->broker->host, "UPDATE queue SET kind = ?, message = 0 WHERE id = ?",
-                             OMQ_DB_INT(item->kind), OMQ_DB_INT(item->row));
-    weigh(s);
+        q->app->ticket =
+            OMQ_SAVE(q->app->env, "UPDATE queue SET kind = ?, message = 0 WHERE id = ?",
+                     OMQ_DB_INT(item->kind), OMQ_DB_INT(item->row));
+    update_state(q);
 }
 
-void omq_queue_discard(struct omq_session *s, struct omq_queue_item *item) {
-    struct omq_broker *b = s->broker;
-    drop_message(s, item);
+void omq_queue_discard(struct omq_queue *q, struct omq_queue_item *item) {
+    struct omq_broker_env *env = q->app->env;
+    drop_message(q, item);
     if (item->row)
-        OMQ_SAVE(b->host, "DELETE FROM queue WHERE id = ?", OMQ_DB_INT(item->row));
-    omq_packet_ids_set(&s->queue.used, item->packet_id, false);
-    s->queue.bytes -= own_size(item);
-    b->status.queued_bytes -= own_size(item);
-    b->status.queued_events--;
-    item_free(b, item);
-    weigh(s);
+        OMQ_SAVE(env, "DELETE FROM queue WHERE id = ?", OMQ_DB_INT(item->row));
+    omq_packet_ids_set(&q->used, item->packet_id, false);
+    q->bytes -= own_size(item);
+    env->status.queued_bytes -= own_size(item);
+    env->status.queued_events--;
+    item_free(env, item);
+    update_state(q);
 }
 
-void omq_queue_rewind(struct omq_session *s) {
-    struct omq_queue *q = &s->queue;
-    if (q->taken && s->keeps_all)
+void omq_queue_rewind(struct omq_queue *q) {
+    if (q->taken && q->app->keeps_all)
         DL_PREPEND(q->waiting, q->taken);
     else if (q->taken)
-        omq_queue_discard(s, q->taken);
+        omq_queue_discard(q, q->taken);
     DL_CONCAT(q->released, q->sent);
     DL_CONCAT(q->released, q->waiting);
     q->waiting = q->released;
     q->taken = q->sent = q->released = NULL;
     q->in_flight = 0;
-}
-
-/* Another member may have it, unless this app may be in the middle of a QoS 2 exchange. */
-static bool can_pass_on(const struct omq_queue_item *item) {
-    return item->group && item->shared && (item->qos < 2 || item->packet_id == 0);
-}
-
-void omq_queue_free(struct omq_session *s, bool ended) {
-    struct omq_queue *q = &s->queue;
-    omq_queue_rewind(s);
-    DL_CONCAT(q->waiting, q->postponed);
-    DL_CONCAT(q->waiting, q->deferred);
-    for (struct omq_queue_item *item = q->waiting, *next; item; item = next) {
-        next = item->next;
-        if (!ended)
-            item->row = 0;
-        else if (can_pass_on(item))
-            omq_route_to_group(item->group, item->shared, item->local);
-        omq_queue_discard(s, item);
-    }
-    omq_buf_free(&q->notice_ids);
-    free(q->used.bits);
 }

@@ -1,12 +1,13 @@
-/* Fans one event out: a copy to each session that it matches, and one to each shared group. */
-#include <string.h>
+#include "broker/route.h"
 
-#include "broker/internal.h"
+#include <utlist.h>
+
+#include "broker/retained.h"
 
 #define MAX_SECONDS_ON_THE_WAY 60
 
 struct fan_out {
-    struct omq_broker *broker;
+    struct omq_router *router;
     const struct omq_message *message;
     struct omq_routing how;
     struct omq_attributes attributes;
@@ -16,33 +17,15 @@ struct fan_out {
     bool stored;
 };
 
-bool omq_route_is_reserved(struct omq_bytes topic) {
-    return omq_bytes_start(topic, omq_bytes_of("$SYS/onionmq/"));
-}
-
-struct omq_queue_item *omq_route_item(const struct omq_subscription *matches,
-                                      struct omq_shared_message *shared, bool retain) {
-    size_t id_count = 0;
-    for (const struct omq_subscription *sub = matches; sub; sub = sub->next_match)
-        id_count += sub->options.id != 0;
-    struct omq_queue_item *item = omq_queue_item_new(OMQ_DELIVERY_MESSAGE, shared, id_count);
-    item->retain = retain;
-    for (const struct omq_subscription *sub = matches; sub; sub = sub->next_match) {
-        uint8_t offered = sub->session->keeps_all ? sub->options.qos : shared->message.qos;
-        item->qos = OMQ_MAX(item->qos, OMQ_MIN(sub->options.qos, offered));
-        item->retain |= sub->options.retain_as_published && shared->message.retain;
-        if (sub->options.id)
-            item->ids[--id_count] = sub->options.id;
-    }
-    return item;
-}
-
-void omq_route_unlink(struct omq_subscription **matches) {
-    while (*matches) {
-        struct omq_subscription *sub = *matches;
-        *matches = sub->next_match;
-        sub->next_match = NULL;
-    }
+/* Queues a live item, and returns as omq_route does. */
+static bool push(struct omq_session *s, struct omq_queue_item *item) {
+    if (!omq_queue_offer(&s->queue, item))
+        return false;
+    if (omq_history_is_pending(s))
+        DL_APPEND(s->queue.deferred, item);
+    else
+        omq_queue_append_live(&s->queue, item);
+    return s->app.persistent;
 }
 
 /* Members take turns, but one that is away or far behind is passed over while another is not. */
@@ -50,11 +33,11 @@ static struct omq_subscription *choose_member(struct omq_group *group) {
     struct omq_subscription *chosen = NULL;
     for (struct omq_subscription *sub = group->members; sub; sub = sub->next) {
         const struct omq_session *s = sub->session;
-        if (s->connected && s->queue.standing == OMQ_KEEPING_UP) {
+        if (s->app.connected && s->queue.state == OMQ_KEEPING_UP) {
             chosen = sub;
             break;
         }
-        if (!chosen || (s->connected && !chosen->session->connected))
+        if (!chosen || (s->app.connected && !chosen->session->app.connected))
             chosen = sub;
     }
     if (chosen && chosen->next) {
@@ -68,12 +51,12 @@ bool omq_route_to_group(struct omq_group *group, struct omq_shared_message *shar
     struct omq_subscription *sub = choose_member(group);
     if (!sub)
         return false;
-    struct omq_queue_item *item = omq_route_item(sub, shared, false);
+    struct omq_queue_item *item = omq_queue_item_for(sub, shared, false);
     item->group = group;
     item->local = local;
     item->place = (struct omq_place){0, UINT64_MAX}; /* no history has it */
     group->refs++;
-    return omq_queue_push(sub->session, item);
+    return push(sub->session, item);
 }
 
 static bool takes_retained(const struct omq_subscription *sub) {
@@ -81,9 +64,10 @@ static bool takes_retained(const struct omq_subscription *sub) {
 }
 
 static bool is_for(const struct omq_subscription *sub, const struct omq_routing *how) {
-    if (sub->options.no_local && how->origin == sub->session->id)
+    if (sub->options.no_local && how->origin == sub->session->app.id)
         return false;
-    /* Its history would otherwise lack our own events, while it has later ones. */
+    /* A subscription to history alone still gets our own events while it is being answered.
+     * Otherwise its history could lack them, and yet have later ones. */
     if (sub->options.span == OMQ_SPAN_HISTORY)
         return how->at.log == 0 && !how->unlogged && omq_history_is_pending(sub->session);
     if (how->correction && !takes_retained(sub))
@@ -96,14 +80,14 @@ static void on_match(void *ctx, void *value) {
     struct fan_out *f = ctx;
     struct omq_subscription *sub = value;
     struct omq_session *s = sub->session;
-    if (sub->group && sub->group->served == f->broker->routings)
+    if (sub->group && sub->group->served == f->router->routings)
         return;
     if (!is_for(sub, &f->how) || !omq_selector_matches(sub->selector, &f->attributes))
         return;
     if (!f->shared)
-        f->shared = omq_shared_message_new(f->broker, f->message);
+        f->shared = omq_shared_message_new(f->router->env, f->message);
     if (sub->group) {
-        sub->group->served = f->broker->routings;
+        sub->group->served = f->router->routings;
         f->stored |= omq_route_to_group(sub->group, f->shared, f->how.at.log == 0);
         return;
     }
@@ -112,9 +96,9 @@ static void on_match(void *ctx, void *value) {
     LL_PREPEND2(s->matches, sub, next_match);
 }
 
-/* Positions cannot tell whether an event that comes just after a subscription was published before
- * it, since the head that we know is a trip old. The publisher's clock decides only that, and only
- * if it is near ours. A wrong one then leaves the event live, which no app ignores. */
+/* Whether an event that arrives just after a subscription was published before it. Positions cannot
+ * tell, since the head that we know is a trip old, so the publisher's clock decides if it is near
+ * ours. If that clock is far off, the event counts as live: apps ignore only retained values. */
 static bool was_on_its_way(const struct omq_subscription *sub, const struct fan_out *f) {
     uint64_t subscribed = sub->since / OMQ_SECOND, published = f->message->time;
     return f->how.at.log != 0 && omq_retained_is_pending(sub) && published < subscribed &&
@@ -134,14 +118,15 @@ static bool settle_retained(struct omq_subscription *sub, const struct fan_out *
 
 static void note_place(const struct fan_out *f, const struct omq_session *s) {
     bool replaying = omq_history_is_pending(s);
-    if (f->how.unlogged || (f->how.correction && f->how.at.log != 0) || !(s->resumes || replaying))
+    if (f->how.unlogged || (f->how.correction && f->how.at.log != 0) ||
+        !(s->app.resumes || replaying))
         return;
     if (f->how.at.log == 0)
-        omq_places_show_own(f->broker);
+        omq_places_show_own(f->router->places);
     else
-        omq_places_show_logged(f->broker, f->message, f->how.at.position);
+        omq_places_show_logged(f->router->places, f->message, f->how.at.position);
     if (replaying)
-        omq_places_keep(f->broker);
+        omq_places_keep(f->router->places);
 }
 
 static void serve(struct fan_out *f, struct omq_session *s) {
@@ -150,28 +135,28 @@ static void serve(struct fan_out *f, struct omq_session *s) {
         retain |= settle_retained(sub, f);
     note_place(f, s);
     if (!omq_history_has(s, f->message)) {
-        struct omq_queue_item *item = omq_route_item(s->matches, f->shared, retain);
+        struct omq_queue_item *item = omq_queue_item_for(s->matches, f->shared, retain);
         item->local = f->how.at.log == 0;
         item->place = f->place;
-        f->stored |= omq_queue_push(s, item);
+        f->stored |= push(s, item);
     }
-    omq_route_unlink(&s->matches);
+    omq_subscription_unlink(&s->matches);
 }
 
-bool omq_route(struct omq_broker *b, const struct omq_message *message, struct omq_routing how) {
-    struct fan_out f = {b, message, how, {.message = message}};
+bool omq_route(struct omq_router *router, const struct omq_message *message,
+               struct omq_routing how) {
+    struct fan_out f = {router, message, how, {.message = message}};
     bool published = how.at.log == 0 && !how.correction && !how.unlogged;
-    f.how.correction |= published && b->republishing;
-    f.place = published      ? omq_places_published(b, message->id, b->outbox.last_serial)
-              : how.unlogged ? (struct omq_place){b->cursor.position, UINT64_MAX}
+    f.how.correction |= published && how.repeated;
+    f.place = published      ? omq_places_published(router->places, message->id,
+                                                    router->env->outbox.last_serial)
+              : how.unlogged ? (struct omq_place){router->env->cursor.position, UINT64_MAX}
                              : (struct omq_place){how.at.position, 0};
-    if (published && message->retain)
-        omq_will_topic_written(b, message);
-    b->routings++;
-    omq_topic_tree_match(&b->tree, message->topic, on_match, &f);
+    router->routings++;
+    omq_topic_tree_match(&router->index.tree, message->topic, on_match, &f);
     for (struct omq_session *s = f.matched; s; s = s->next_matched)
         serve(&f, s);
-    omq_shared_message_drop(b, f.shared);
+    omq_shared_message_drop(router->env, f.shared);
     omq_attributes_free(&f.attributes);
     return f.stored;
 }

@@ -1,52 +1,79 @@
 /* A session's life: connecting, taking over, leaving, expiring; and publishing through it. */
-#include "broker/internal.h"
+#include <utlist.h>
+
+#include "broker/subscribe.h"
 #include "space/seal.h"
+
+#define ASSUMED_MAX_EVENT OMQ_MIB /* until the network's is known */
 
 struct omq_session *omq_session_make(struct omq_broker *b, uint64_t id, struct omq_bytes name) {
     struct omq_session *s = omq_alloc(1, sizeof *s);
     s->broker = b;
-    s->id = id;
+    s->app = (struct omq_app_state){.env = &b->env, .all = &b->apps, .id = id};
+    s->queue.app = &s->app;
     if (name.len > 0) {
         omq_buf_put(&s->name, name.data, name.len);
         HASH_ADD_KEYPTR(by_name, b->named, s->name.data, s->name.len, s);
     }
     DL_APPEND(b->sessions, s);
-    b->status.sessions++;
+    b->env.status.sessions++;
     return s;
+}
+
+/* Another member may have it, unless this app may be in the middle of a QoS 2 exchange. */
+static bool can_pass_on(const struct omq_queue_item *item) {
+    return item->group && item->shared && (item->qos < 2 || item->packet_id == 0);
+}
+
+static void free_queue(struct omq_session *s, bool ended) {
+    struct omq_queue *q = &s->queue;
+    omq_queue_rewind(&s->queue);
+    DL_CONCAT(q->waiting, q->postponed);
+    DL_CONCAT(q->waiting, q->deferred);
+    for (struct omq_queue_item *item = q->waiting, *next; item; item = next) {
+        next = item->next;
+        if (!ended)
+            item->row = 0;
+        else if (can_pass_on(item))
+            omq_route_to_group(item->group, item->shared, item->local);
+        omq_queue_discard(&s->queue, item);
+    }
+    omq_buf_free(&q->notice_ids);
+    free(q->used.bits);
 }
 
 void omq_session_free(struct omq_session *s, bool ended) {
     struct omq_broker *b = s->broker;
     omq_history_free(s);
-    while (s->subscriptions)
-        omq_subscription_free(s->subscriptions, ended);
-    omq_queue_free(s, ended);
+    while (s->app.subscriptions)
+        omq_subscription_end(s->app.subscriptions, ended);
+    free_queue(s, ended);
     if (s->will)
         omq_will_execute(s->will);
-    if (ended && s->persistent) {
-        OMQ_SAVE(b->host, "DELETE FROM held WHERE session = ?", OMQ_DB_INT(s->id));
-        OMQ_SAVE(b->host, "DELETE FROM sessions WHERE id = ?", OMQ_DB_INT(s->id));
+    if (ended && s->app.persistent) {
+        OMQ_SAVE(&b->env, "DELETE FROM held WHERE session = ?", OMQ_DB_INT(s->app.id));
+        OMQ_SAVE(&b->env, "DELETE FROM sessions WHERE id = ?", OMQ_DB_INT(s->app.id));
     }
-    omq_broker_unlist(s);
+    omq_app_unlist(&s->app);
     if (s->name.len > 0)
         HASH_DELETE(by_name, b->named, s);
-    if (s->resumes)
-        DL_DELETE2(b->resumers, s, resumer_prev, resumer_next);
+    if (s->app.resumes)
+        DL_DELETE2(b->places.resumers, &s->app, resumer_prev, resumer_next);
     DL_DELETE(b->sessions, s);
-    b->status.sessions--;
-    omq_deadline_cancel(&b->deadlines, &s->expiry_timer);
+    b->env.status.sessions--;
+    omq_deadline_cancel(&b->env.deadlines, &s->expiry_timer);
     omq_buf_free(&s->name);
     free(s->held.bits);
     free(s);
     if (ended)
-        omq_lookup_pump(b);
+        omq_lookups_send(&b->lookups);
 }
 
 /* `left` is 0 while the app is connected. */
 static uint64_t save(const struct omq_session *s, omq_time left) {
-    return OMQ_SAVE(s->broker->host, "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?)",
-                    OMQ_DB_INT(s->id), OMQ_DB_BLOB(omq_buf_view(&s->name)), OMQ_DB_INT(s->expiry),
-                    OMQ_DB_INT(left));
+    return OMQ_SAVE(s->app.env, "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?)",
+                    OMQ_DB_INT(s->app.id), OMQ_DB_BLOB(omq_buf_view(&s->name)),
+                    OMQ_DB_INT(s->expiry), OMQ_DB_INT(left));
 }
 
 static void on_expiry(void *ctx) {
@@ -54,7 +81,7 @@ static void on_expiry(void *ctx) {
 }
 
 void omq_session_leave(struct omq_session *s, omq_time left) {
-    omq_time now = omq_broker_uptime(s->broker);
+    omq_time now = omq_env_uptime(s->app.env);
     if (left == 0) {
         left = now;
         save(s, left);
@@ -62,26 +89,26 @@ void omq_session_leave(struct omq_session *s, omq_time left) {
     if (s->expiry == OMQ_SESSION_FOREVER)
         return;
     s->expiry_timer = (struct omq_deadline){.expire = on_expiry, .ctx = s};
-    omq_deadline_set(&s->broker->deadlines, &s->expiry_timer,
+    omq_deadline_set(&s->app.env->deadlines, &s->expiry_timer,
                      omq_time_since(s->expiry * OMQ_SECOND, omq_time_since(now, left)));
 }
 
 static void attach(struct omq_session *s, struct omq_app app, size_t window) {
-    s->app = app;
-    s->connected = true;
+    s->app.callbacks = app;
+    s->app.connected = true;
     s->queue.window = window;
-    s->broker->status.apps++;
-    omq_deadline_cancel(&s->broker->deadlines, &s->expiry_timer);
+    s->app.env->status.apps++;
+    omq_deadline_cancel(&s->app.env->deadlines, &s->expiry_timer);
     if (s->queue.waiting)
-        omq_broker_wake(s);
+        omq_app_wake(&s->app);
 }
 
 enum omq_err omq_session_open(struct omq_session **out, struct omq_broker *b, struct omq_app app) {
-    if (b->status.sessions >= OMQ_BROKER_MAX_SESSIONS)
+    if (b->env.status.sessions >= OMQ_BROKER_MAX_SESSIONS)
         return OMQ_ERR_FULL;
-    *out = omq_session_make(b, ++b->last_id, (struct omq_bytes){0});
-    (*out)->resumes = true;
-    DL_APPEND2(b->resumers, *out, resumer_prev, resumer_next);
+    *out = omq_session_make(b, ++b->env.last_id, (struct omq_bytes){0});
+    (*out)->app.resumes = true;
+    DL_APPEND2(b->places.resumers, &(*out)->app, resumer_prev, resumer_next);
     attach(*out, app, OMQ_SESSION_MAX_WINDOW);
     return OMQ_OK;
 }
@@ -89,14 +116,14 @@ enum omq_err omq_session_open(struct omq_session **out, struct omq_broker *b, st
 void omq_session_close(struct omq_session *s) {
     if (!s)
         return;
-    s->connected = false;
-    s->broker->status.apps--;
-    omq_broker_unlist(s);
+    s->app.connected = false;
+    s->app.env->status.apps--;
+    omq_app_unlist(&s->app);
     if (s->expiry == 0) {
         omq_session_free(s, true);
         return;
     }
-    omq_queue_rewind(s);
+    omq_queue_rewind(&s->queue);
     omq_session_leave(s, 0);
     if (s->will)
         omq_will_arm(s->will);
@@ -108,14 +135,31 @@ static struct omq_session *find(const struct omq_broker *b, struct omq_bytes nam
     return s;
 }
 
+size_t omq_broker_max_event(const struct omq_broker *b) {
+    size_t known = b->env.network.max_event(b->env.network.ctx);
+    return known ? known : ASSUMED_MAX_EVENT;
+}
+
+static enum omq_err check_limits(const struct omq_broker *b, const struct omq_message *message,
+                                 struct omq_diag *diag) {
+    if (message->payload.len > omq_broker_max_event(b))
+        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "split it into smaller events",
+                        "the event has %zu bytes, and the network takes at most %zu",
+                        message->payload.len, omq_broker_max_event(b));
+    if (omq_topic_is_reserved(message->topic))
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "choose another topic",
+                        "topics under $SYS/onionmq/ are the gateway's own");
+    return OMQ_OK;
+}
+
 static enum omq_err check(struct omq_broker *b, const struct omq_message *m,
                           struct omq_diag *diag) {
     size_t size = m->topic.len + m->payload.len + m->content_type.len + m->response_topic.len +
                   m->correlation.len + m->user_properties.len;
-    enum omq_err err = omq_outbox_check(b, m, diag);
-    if (err || size <= OMQ_BROKER_SMALL_EVENT || b->network.max_event(b->network.ctx) > 0)
+    enum omq_err err = check_limits(b, m, diag);
+    if (err || size <= OMQ_BROKER_SMALL_EVENT || b->env.network.max_event(b->env.network.ctx) > 0)
         return err;
-    omq_broker_watch(b);
+    omq_env_watch(&b->env);
     return OMQ_FAIL(diag, OMQ_ERR_FULL, "try again once onionmq status says that it is ready",
                     "the gateway does not know yet whether the network takes an event of %zu bytes",
                     size);
@@ -126,7 +170,7 @@ static enum omq_err check_will(struct omq_broker *b, const struct omq_message *w
     enum omq_err err = omq_message_check(will, diag);
     if (!err)
         err = check(b, will, diag);
-    if (!err && !omq_space_may_publish(b->space, will->topic))
+    if (!err && !omq_space_may_publish(b->env.space, will->topic))
         return OMQ_FAIL(diag, OMQ_ERR_DENIED, "choose a topic within this gateway's grant",
                         "this gateway may not publish on the will's topic");
     return err;
@@ -135,15 +179,15 @@ static enum omq_err check_will(struct omq_broker *b, const struct omq_message *w
 static enum omq_err admit(struct omq_broker *b, const struct omq_session_options *options,
                           struct omq_diag *diag) {
     const struct omq_session *old = find(b, options->name);
-    if (!old && b->status.sessions >= OMQ_BROKER_MAX_SESSIONS)
+    if (!old && b->env.status.sessions >= OMQ_BROKER_MAX_SESSIONS)
         return OMQ_FAIL(diag, OMQ_ERR_FULL, "end some by connecting with a clean start",
                         "this space has too many sessions");
-    bool writes = options->expiry > 0 || options->will || (old && old->persistent);
-    if (writes && OMQ_DISK(b->host).trouble && !omq_broker_disk_keeps_up(b))
+    bool writes = options->expiry > 0 || options->will || (old && old->app.persistent);
+    if (writes && OMQ_DISK(&b->env).trouble && !omq_env_disk_keeps_up(&b->env))
         return OMQ_FAIL(diag, OMQ_ERR_FULL, "see onionmq status",
                         "the gateway cannot write to its disk");
     enum omq_err err = options->will ? check_will(b, options->will, diag) : OMQ_OK;
-    if (!err && options->will && !omq_will_fits(b, options->will, old ? old->will : NULL))
+    if (!err && options->will && !omq_wills_fit(&b->wills, options->will, old ? old->will : NULL))
         return OMQ_FAIL(diag, OMQ_ERR_FULL, "connect without one, and see onionmq status",
                         "this space has no room for more wills");
     return err;
@@ -155,10 +199,10 @@ enum omq_err omq_session_connect(struct omq_session **out, bool *resumed, struct
     if (err)
         return err;
     struct omq_session *s = find(b, options->name);
-    bool was_stored = s && s->persistent;
-    if (s && s->connected) {
+    bool was_stored = s && s->app.persistent;
+    if (s && s->app.connected) {
         omq_session_heard(s);
-        s->evict(s->app.ctx);
+        s->evict(s->app.callbacks.ctx);
         s = find(b, options->name);
     }
     if (s && options->clean) {
@@ -167,20 +211,20 @@ enum omq_err omq_session_connect(struct omq_session **out, bool *resumed, struct
     }
     *resumed = s;
     if (!s) {
-        s = omq_session_make(b, ++b->last_id, options->name);
-        s->persistent = options->expiry > 0;
+        s = omq_session_make(b, ++b->env.last_id, options->name);
+        s->app.persistent = options->expiry > 0;
     }
     omq_session_cancel_will(s);
     s->evict = options->evict;
     s->expiry = options->expiry;
-    s->keeps_all = options->keeps_all;
+    s->app.keeps_all = options->keeps_all;
     attach(s, options->app, options->window);
-    if (s->persistent)
+    if (s->app.persistent)
         save(s, 0);
-    if (s->persistent || was_stored)
-        s->ticket = OMQ_DISK(b->host).queued;
+    if (s->app.persistent || was_stored)
+        s->app.ticket = OMQ_DISK(&b->env).queued;
     if (options->will)
-        omq_will_make(s, options->will, options->will_delay);
+        omq_will_make(&b->wills, s, options->will, options->will_delay);
     *out = s;
     return OMQ_OK;
 }
@@ -198,29 +242,30 @@ enum omq_err omq_session_publish(struct omq_session *s, struct omq_message *mess
                                  struct omq_diag *diag) {
     struct omq_broker *b = s->broker;
     enum omq_err err = check(b, message, diag);
-    if (!err && (!omq_outbox_has_room(b) || b->holding_back > 0))
+    if (!err && (!omq_publisher_has_room(&b->publisher) || b->apps.holding_back > 0))
         err =
             OMQ_FAIL(diag, OMQ_ERR_FULL, "see onionmq status, and try again", "the outbox is full");
     if (err == OMQ_ERR_FULL)
-        omq_broker_wait(s);
+        omq_app_wait(&s->app);
     if (err)
         return err;
     if (message->retain)
-        omq_will_make_way(b, message->topic);
-    err = omq_outbox_publish(b, message, s->id, diag);
+        omq_wills_flush(&b->wills, message->topic);
+    err = omq_publisher_publish(&b->publisher, message, (struct omq_routing){.origin = s->app.id},
+                                diag);
     if (!err && message->qos > 0)
-        s->ticket = OMQ_DISK(b->host).queued;
+        s->app.ticket = OMQ_DISK(&b->env).queued;
     return err;
 }
 
 uint64_t omq_session_ticket(const struct omq_session *s) {
-    return s->ticket;
+    return s->app.ticket;
 }
 
 bool omq_session_is_durable(struct omq_session *s, uint64_t ticket) {
-    if (ticket <= OMQ_DISK(s->broker->host).done)
+    if (ticket <= OMQ_DISK(s->app.env).done)
         return true;
-    omq_broker_wait(s);
+    omq_app_wait(&s->app);
     return false;
 }
 
@@ -233,17 +278,16 @@ size_t omq_session_held(const struct omq_session *s) {
 }
 
 void omq_session_hold(struct omq_session *s, uint16_t packet_id) {
-    if (omq_packet_ids_set(&s->held, packet_id, true) && s->persistent)
-        s->ticket = OMQ_SAVE(s->broker->host, "INSERT OR REPLACE INTO held VALUES (?, ?)",
-                             OMQ_DB_INT(s->id), OMQ_DB_INT(packet_id));
+    if (omq_packet_ids_set(&s->held, packet_id, true) && s->app.persistent)
+        s->app.ticket = OMQ_SAVE(s->app.env, "INSERT OR REPLACE INTO held VALUES (?, ?)",
+                                 OMQ_DB_INT(s->app.id), OMQ_DB_INT(packet_id));
 }
 
 bool omq_session_release(struct omq_session *s, uint16_t packet_id) {
     if (!omq_packet_ids_set(&s->held, packet_id, false))
         return false;
-    if (s->persistent)
-        s->ticket =
-            OMQ_SAVE(s->broker->host, "DELETE FROM held WHERE session = ? AND packet_id = ?",
-                     OMQ_DB_INT(s->id), OMQ_DB_INT(packet_id));
+    if (s->app.persistent)
+        s->app.ticket = OMQ_SAVE(s->app.env, "DELETE FROM held WHERE session = ? AND packet_id = ?",
+                                 OMQ_DB_INT(s->app.id), OMQ_DB_INT(packet_id));
     return true;
 }

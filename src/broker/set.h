@@ -1,4 +1,4 @@
-/* set.h - a set of byte strings that remembers their order. A zeroed struct is empty. */
+/* set.h - sets of byte strings, in the order of adding, and of packet ids. Zeroed is empty. */
 #ifndef OMQ_BROKER_SET_H
 #define OMQ_BROKER_SET_H
 
@@ -13,5 +13,14 @@ bool omq_set_has(const struct omq_set *set, struct omq_bytes key);
 bool omq_set_add(struct omq_set *set, struct omq_bytes key);
 /* Removes all but the newest `keep`. */
 void omq_set_trim(struct omq_set *set, size_t keep);
+
+struct omq_packet_ids {
+    uint64_t *bits;
+    size_t count;
+};
+
+bool omq_packet_ids_has(const struct omq_packet_ids *ids, uint16_t id);
+/* False if nothing changed. */
+bool omq_packet_ids_set(struct omq_packet_ids *ids, uint16_t id, bool member);
 
 #endif

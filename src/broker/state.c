@@ -1,5 +1,4 @@
-/* The database's format, and reading it at the start. */
-#include "broker/internal.h"
+#include "broker/state.h"
 
 static const char *const steps[] = {
     /* One row: the cursor, and the last `committed` from the network. */
@@ -41,30 +40,17 @@ static const char *const steps[] = {
 const struct omq_db_schema omq_broker_schema = {"outbox", 0x6f6d7162 /* "omqb" */, steps};
 
 void omq_state_save(struct omq_broker *b) {
-    const struct omq_outbox *o = &b->outbox;
-    OMQ_SAVE(b->host,
+    const struct omq_outbox *o = &b->env.outbox;
+    OMQ_SAVE(&b->env,
              "UPDATE state SET log = ?, position = ?, committed = ?, by_log = ?, by_position = ?",
-             OMQ_DB_INT(b->cursor.log), OMQ_DB_INT(b->cursor.position),
+             OMQ_DB_INT(b->env.cursor.log), OMQ_DB_INT(b->env.cursor.position),
              OMQ_DB_INT(o->committed_serial), OMQ_DB_INT(o->by.log), OMQ_DB_INT(o->by.position));
-    OMQ_SAVE(b->host, "UPDATE state SET uptime = ?", OMQ_DB_INT(omq_broker_uptime(b)));
-    OMQ_SAVE(b->host, "DELETE FROM outbox WHERE serial <= ?",
+    OMQ_SAVE(&b->env, "UPDATE state SET uptime = ?", OMQ_DB_INT(omq_env_uptime(&b->env)));
+    OMQ_SAVE(&b->env, "DELETE FROM outbox WHERE serial <= ?",
              OMQ_DB_INT(b->publisher.released_serial));
-    if (b->recent_rows > OMQ_BROKER_RECENT)
-        OMQ_SAVE(b->host, "DELETE FROM recent WHERE serial <= ?",
-                 OMQ_DB_INT(b->recent_rows - OMQ_BROKER_RECENT));
-}
-
-/* In tree mode a rotation repeats all that was published in the last minute and a half. */
-bool omq_state_note(struct omq_broker *b, struct omq_bytes event_id) {
-    bool fresh = omq_set_add(&b->recent, event_id);
-    omq_set_trim(&b->recent, OMQ_BROKER_RECENT * (b->space->mode == OMQ_MODE_TREE ? 16 : 1));
-    return fresh;
-}
-
-void omq_state_remember(struct omq_broker *b, struct omq_bytes event_id) {
-    b->recent_rows++;
-    OMQ_SAVE(b->host, "INSERT OR REPLACE INTO recent VALUES (?, ?)", OMQ_DB_INT(b->recent_rows),
-             OMQ_DB_BLOB(event_id));
+    if (b->publisher.recent_rows > OMQ_BROKER_RECENT)
+        OMQ_SAVE(&b->env, "DELETE FROM recent WHERE serial <= ?",
+                 OMQ_DB_INT(b->publisher.recent_rows - OMQ_BROKER_RECENT));
 }
 
 /* Something already loaded, by its row's id. */
@@ -97,7 +83,7 @@ static void *recall(const struct known *table, uint64_t id) {
 /* Reads an id, and keeps it from being given out again. */
 static uint64_t take_id(struct loader *l, const struct omq_db_row *row, int column) {
     uint64_t id = omq_db_int(row, column);
-    l->broker->last_id = OMQ_MAX(l->broker->last_id, id);
+    l->broker->env.last_id = OMQ_MAX(l->broker->env.last_id, id);
     return id;
 }
 
@@ -107,25 +93,25 @@ static struct omq_cursor cursor_at(const struct omq_db_row *row, int column) {
 
 static bool load_state(struct loader *l, const struct omq_db_row *row) {
     struct omq_broker *b = l->broker;
-    b->cursor = cursor_at(row, 0);
-    b->outbox.last_serial = b->outbox.committed_serial = omq_db_int(row, 2);
-    b->outbox.by = cursor_at(row, 3);
-    b->earlier_uptime = omq_db_int(row, 5);
-    b->beat_head = cursor_at(row, 6);
+    b->env.cursor = cursor_at(row, 0);
+    b->env.outbox.last_serial = b->env.outbox.committed_serial = omq_db_int(row, 2);
+    b->env.outbox.by = cursor_at(row, 3);
+    b->env.earlier_uptime = omq_db_int(row, 5);
+    b->wills.beat_head = cursor_at(row, 6);
     return true;
 }
 
 static bool load_place(struct loader *l, const struct omq_db_row *row) {
     take_id(l, row, 0);
-    return omq_places_load(l->broker, row);
+    return omq_places_load(&l->broker->places, row);
 }
 
 static bool load_record(struct loader *l, const struct omq_db_row *row) {
     uint8_t id[OMQ_ID_LEN];
     if (!omq_db_copy(row, 1, id, sizeof id))
         return false;
-    omq_places_published(l->broker, id, omq_db_int(row, 0));
-    omq_outbox_restore(l->broker, omq_db_int(row, 0), id, omq_db_blob(row, 2));
+    omq_places_published(&l->broker->places, id, omq_db_int(row, 0));
+    omq_publisher_restore(&l->broker->publisher, omq_db_int(row, 0), id, omq_db_blob(row, 2));
     return true;
 }
 
@@ -133,17 +119,17 @@ static bool load_recent(struct loader *l, const struct omq_db_row *row) {
     uint8_t id[OMQ_ID_LEN];
     if (!omq_db_copy(row, 1, id, sizeof id))
         return false;
-    l->broker->recent_rows = omq_db_int(row, 0);
-    omq_set_add(&l->broker->recent, OMQ_ID_BYTES(id));
+    l->broker->publisher.recent_rows = omq_db_int(row, 0);
+    omq_set_add(&l->broker->publisher.recent, OMQ_ID_BYTES(id));
     return true;
 }
 
 static bool load_session(struct loader *l, const struct omq_db_row *row) {
     struct omq_session *s = omq_session_make(l->broker, take_id(l, row, 0), omq_db_blob(row, 1));
-    s->persistent = true;
+    s->app.persistent = true;
     s->expiry = (uint32_t)omq_db_int(row, 2);
     omq_session_leave(s, omq_db_int(row, 3));
-    remember(&l->sessions, s->id, s);
+    remember(&l->sessions, s->app.id, s);
     return true;
 }
 
@@ -164,8 +150,10 @@ static bool load_subscription(struct loader *l, const struct omq_db_row *row) {
         .id = (uint32_t)omq_db_int(row, 8),
     };
     struct omq_subscription *sub;
-    if (!s || omq_subscription_restore(&sub, s, &options, NULL))
+    if (!s || omq_subscription_new(&sub, &s->app, &options, NULL))
         return false;
+    sub->session = s;
+    omq_subscription_add(&l->broker->router.index, sub);
     sub->row = take_id(l, row, 0);
     sub->since = omq_db_int(row, 9);
     sub->after = cursor_at(row, 10);
@@ -183,7 +171,7 @@ static bool load_message(struct loader *l, const struct omq_db_row *row) {
     struct omq_message message;
     if (omq_message_parse(&message, omq_db_blob(row, 1)))
         return false;
-    struct omq_shared_message *shared = omq_shared_message_new(l->broker, &message);
+    struct omq_shared_message *shared = omq_shared_message_new(&l->broker->env, &message);
     shared->row = take_id(l, row, 0);
     remember(&l->messages, shared->row, shared);
     return true;
@@ -204,7 +192,7 @@ static bool load_item(struct loader *l, const struct omq_db_row *row) {
     item->packet_id = (uint16_t)omq_db_int(row, 6);
     for (size_t i = 0; i < item->id_count; i++)
         item->ids[i] = omq_reader_u32(&ids);
-    omq_queue_restore(s, item, omq_db_int(row, 8));
+    omq_queue_restore(&s->queue, item, omq_db_int(row, 8));
     return true;
 }
 
@@ -213,13 +201,14 @@ static bool load_will(struct loader *l, const struct omq_db_row *row) {
     if (omq_message_parse(&message, omq_db_blob(row, 4)))
         return false;
     struct omq_session *s = recall(l->sessions, take_id(l, row, 1));
-    omq_will_restore(l->broker, s, take_id(l, row, 0), &message, (uint32_t)omq_db_int(row, 2),
-                     omq_db_int(row, 3), cursor_at(row, 5));
+    omq_will_restore(&l->broker->wills, s, take_id(l, row, 0), &message,
+                     (uint32_t)omq_db_int(row, 2), omq_db_int(row, 3), cursor_at(row, 5));
     return true;
 }
 
 static bool load_will_topic(struct loader *l, const struct omq_db_row *row) {
-    struct omq_will_topic *topic = omq_will_topic_find(l->broker, omq_db_blob(row, 0));
+    struct omq_will_topic *topic =
+        omq_will_topic_find(&l->broker->wills.topics, omq_db_blob(row, 0));
     struct omq_bytes known = omq_db_blob(row, 1);
     if (topic) {
         omq_buf_put(&topic->known, known.data, known.len);
@@ -257,11 +246,11 @@ enum omq_err omq_state_load(struct omq_broker *b, const char *path, struct omq_d
     enum omq_err err = OMQ_OK;
     for (size_t i = 0; i < OMQ_COUNT(tables) && !err && !l.damaged; i++) {
         l.load = tables[i].load;
-        err = b->host.read(b->host.ctx, tables[i].sql, on_row, &l, diag);
+        err = b->env.host.read(b->env.host.ctx, tables[i].sql, on_row, &l, diag);
     }
-    omq_places_committed(b, b->outbox.committed_serial, b->outbox.by);
+    omq_places_committed(&b->places, b->env.outbox.committed_serial, b->env.outbox.by);
     for (struct known *known = l.messages; known; known = known->hh.next)
-        omq_shared_message_drop(b, known->value);
+        omq_shared_message_drop(&b->env, known->value);
     OMQ_TABLE_FREE_ALL(l.messages);
     OMQ_TABLE_FREE_ALL(l.subscriptions);
     OMQ_TABLE_FREE_ALL(l.sessions);

@@ -1,12 +1,12 @@
-/* Subscriptions, and the groups that shared ones form. */
-#include <string.h>
+#include "broker/subscription.h"
 
-#include "broker/internal.h"
+#include <string.h>
+#include <utlist.h>
 
 #define SHARE "$share/"
 #define LEVEL_WEIGHT 128 /* for its node in the topic tree */
 
-static size_t weight(const struct omq_subscription *sub) {
+size_t omq_subscription_size(const struct omq_subscription *sub) {
     const struct omq_subscription_options *options = &sub->options;
     size_t total = sizeof *sub + options->filter.len + options->where.len +
                    omq_selector_condition_size(sub->selector);
@@ -36,9 +36,13 @@ static enum omq_err make_selector(struct omq_selector **out,
     return omq_selector_new(out, omq_reader_rest(&r), options->where, diag);
 }
 
-static enum omq_err make(struct omq_subscription **out, struct omq_session *s,
-                         const struct omq_subscription_options *options, struct omq_diag *diag) {
+enum omq_err omq_subscription_new(struct omq_subscription **out, struct omq_app_state *app,
+                                  const struct omq_subscription_options *options,
+                                  struct omq_diag *diag) {
     struct omq_selector *selector;
+    if (options->no_local && is_shared(options->filter))
+        return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "turn No Local off",
+                        "a shared subscription cannot be No Local");
     enum omq_err err = make_selector(&selector, options, diag);
     if (err)
         return err;
@@ -47,7 +51,7 @@ static enum omq_err make(struct omq_subscription **out, struct omq_session *s,
     memcpy(sub->text, filter.data, filter.len);
     if (where.len > 0)
         memcpy(sub->text + filter.len, where.data, where.len);
-    sub->session = s;
+    sub->app = app;
     sub->selector = selector;
     sub->options = *options;
     sub->options.filter = OMQ_BYTES(sub->text, filter.len);
@@ -59,100 +63,72 @@ static enum omq_err make(struct omq_subscription **out, struct omq_session *s,
     return OMQ_OK;
 }
 
-static void unmake(struct omq_subscription *sub) {
+void omq_subscription_free(struct omq_subscription *sub) {
     omq_selector_free(sub->selector);
     omq_wipe_free(sub, sizeof *sub + sub->options.filter.len + sub->options.where.len);
 }
 
-static void join_group(struct omq_subscription *sub) {
-    struct omq_broker *b = sub->session->broker;
+static void join_group(struct omq_subscription_index *index, struct omq_subscription *sub) {
     struct omq_buf key = {0};
     omq_buf_bytes32(&key, sub->options.filter);
     omq_buf_bytes32(&key, sub->options.where);
     struct omq_group *group;
-    HASH_FIND(hh, b->groups, key.data, key.len, group);
+    HASH_FIND(hh, index->groups, key.data, key.len, group);
     if (group) {
         omq_buf_free(&key);
     } else {
         group = omq_alloc(1, sizeof *group);
+        group->index = index;
         group->key = key;
-        HASH_ADD_KEYPTR(hh, b->groups, key.data, key.len, group);
+        HASH_ADD_KEYPTR(hh, index->groups, key.data, key.len, group);
     }
     group->refs++;
     sub->group = group;
     DL_APPEND(group->members, sub);
 }
 
-void omq_group_drop(struct omq_broker *b, struct omq_group *group) {
+void omq_group_drop(struct omq_group *group) {
     if (!group || --group->refs > 0)
         return;
-    HASH_DEL(b->groups, group);
+    HASH_DEL(group->index->groups, group);
     omq_buf_free(&group->key);
     free(group);
 }
 
-static void install(struct omq_subscription *sub) {
-    struct omq_session *s = sub->session;
-    struct omq_broker *b = s->broker;
-    HASH_ADD_KEYPTR(hh, s->subscriptions, sub->text, sub->options.filter.len, sub);
-    omq_topic_tree_add(&b->tree, &sub->leaf, omq_selector_filter(sub->selector));
+void omq_subscription_add(struct omq_subscription_index *index, struct omq_subscription *sub) {
+    HASH_ADD_KEYPTR(hh, sub->app->subscriptions, sub->text, sub->options.filter.len, sub);
+    omq_topic_tree_add(&index->tree, &sub->leaf, omq_selector_filter(sub->selector));
     if (is_shared(sub->options.filter))
-        join_group(sub);
-    b->filter_bytes += weight(sub);
-    b->status.subscriptions++;
+        join_group(index, sub);
+    index->bytes += omq_subscription_size(sub);
+    sub->app->env->status.subscriptions++;
 }
 
-enum omq_err omq_subscription_restore(struct omq_subscription **out, struct omq_session *s,
-                                      const struct omq_subscription_options *options,
-                                      struct omq_diag *diag) {
-    enum omq_err err = make(out, s, options, diag);
-    if (!err)
-        install(*out);
-    return err;
+void omq_subscription_remove(struct omq_subscription_index *index, struct omq_subscription *sub) {
+    omq_topic_tree_remove(&index->tree, &sub->leaf);
+    if (sub->group)
+        DL_DELETE(sub->group->members, sub);
+    omq_group_drop(sub->group);
+    HASH_DEL(sub->app->subscriptions, sub);
+    index->bytes -= omq_subscription_size(sub);
+    sub->app->env->status.subscriptions--;
 }
 
 void omq_subscription_save(struct omq_subscription *sub) {
-    struct omq_session *s = sub->session;
+    struct omq_app_state *app = sub->app;
     const struct omq_subscription_options *o = &sub->options;
-    if (!s->persistent)
+    if (!app->persistent)
         return;
     if (!sub->row)
-        sub->row = ++s->broker->last_id;
-    s->ticket = OMQ_SAVE(
-        s->broker->host,
+        sub->row = ++app->env->last_id;
+    app->ticket = OMQ_SAVE(
+        app->env,
         "INSERT OR REPLACE INTO subscriptions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        OMQ_DB_INT(sub->row), OMQ_DB_INT(s->id), OMQ_DB_BLOB(o->filter), OMQ_DB_BLOB(o->where),
+        OMQ_DB_INT(sub->row), OMQ_DB_INT(app->id), OMQ_DB_BLOB(o->filter), OMQ_DB_BLOB(o->where),
         OMQ_DB_INT(o->retained), OMQ_DB_INT(o->qos), OMQ_DB_INT(o->no_local),
         OMQ_DB_INT(o->retain_as_published), OMQ_DB_INT(o->id), OMQ_DB_INT(sub->since),
         OMQ_DB_INT(sub->after.log), OMQ_DB_INT(sub->after.position),
         OMQ_DB_INT(sub->owed_retained));
-}
-
-void omq_subscription_free(struct omq_subscription *sub, bool ended) {
-    struct omq_session *s = sub->session;
-    struct omq_broker *b = s->broker;
-    bool in_history = sub->lookup && sub->lookup->request.kind == OMQ_ASK_HISTORY;
-    if (ended && sub->row)
-        s->ticket =
-            OMQ_SAVE(b->host, "DELETE FROM subscriptions WHERE id = ?", OMQ_DB_INT(sub->row));
-    if (s->resumes)
-        omq_places_keep(b);
-    s->fetching -= omq_retained_is_pending(sub);
-    omq_retained_clear(sub, ended);
-    omq_lookup_free(sub->lookup);
-    omq_upstream_leave(sub);
-    omq_topic_tree_remove(&b->tree, &sub->leaf);
-    if (sub->group)
-        DL_DELETE(sub->group->members, sub);
-    omq_group_drop(b, sub->group);
-    HASH_DEL(s->subscriptions, sub);
-    b->filter_bytes -= weight(sub);
-    b->status.subscriptions--;
-    unmake(sub);
-    if (in_history && s->replay)
-        omq_history_answered(s, true);
-    if (ended)
-        omq_queue_release(s, false);
 }
 
 bool omq_subscription_matches(const struct omq_subscription *sub,
@@ -163,67 +139,10 @@ bool omq_subscription_matches(const struct omq_subscription *sub,
     return matches;
 }
 
-static struct omq_subscription *find(const struct omq_session *s, struct omq_bytes filter) {
-    struct omq_subscription *sub;
-    HASH_FIND(hh, s->subscriptions, filter.data, filter.len, sub);
-    return sub;
-}
-
-/* Places a new subscription in time. One that replaces another carries on from where that was. */
-static void begin(struct omq_subscription *sub, const struct omq_subscription *old) {
-    const struct omq_network *network = &sub->session->broker->network;
-    enum omq_retained retained = sub->options.retained;
-    sub->since = old ? old->since : OMQ_UTC(sub->session->broker->host);
-    sub->after = old ? old->after : network->head(network->ctx);
-    sub->owed_retained = retained == OMQ_RETAINED_ALWAYS ||
-                         (retained == OMQ_RETAINED_IF_NEW && (!old || old->owed_retained));
-}
-
-enum omq_err omq_session_subscribe(struct omq_session *s,
-                                   const struct omq_subscription_options *options,
-                                   struct omq_diag *diag) {
-    struct omq_broker *b = s->broker;
-    struct omq_subscription *sub, *old = find(s, options->filter);
-    if (options->no_local && is_shared(options->filter))
-        return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "turn No Local off",
-                        "a shared subscription cannot be No Local");
-    enum omq_err err = make(&sub, s, options, diag);
-    if (err)
-        return err;
-    begin(sub, old);
-    if (b->filter_bytes - (old ? weight(old) : 0) + weight(sub) > OMQ_BROKER_MAX_FILTER_BYTES)
-        err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "use fewer and wider filters",
-                       "this space's apps have too many subscriptions");
-    else
-        err = omq_upstream_join(sub, 0, diag);
-    if (err) {
-        unmake(sub);
-        return err;
+void omq_subscription_unlink(struct omq_subscription **matches) {
+    while (*matches) {
+        struct omq_subscription *sub = *matches;
+        *matches = sub->next_match;
+        sub->next_match = NULL;
     }
-    if (old)
-        omq_subscription_free(old, true);
-    install(sub);
-    omq_subscription_save(sub);
-    if (sub->owed_retained)
-        omq_retained_ask(sub);
-    omq_lookup_pump(b);
-    return OMQ_OK;
-}
-
-bool omq_session_unsubscribe(struct omq_session *s, struct omq_bytes filter) {
-    struct omq_subscription *sub = find(s, filter);
-    if (!sub)
-        return false;
-    omq_subscription_free(sub, true);
-    omq_lookup_pump(s->broker);
-    return true;
-}
-
-void omq_session_unsubscribe_others(struct omq_session *s, struct omq_bytes filter) {
-    for (struct omq_subscription *sub = s->subscriptions, *next; sub; sub = next) {
-        next = sub->hh.next;
-        if (!omq_bytes_equal(sub->options.filter, filter))
-            omq_subscription_free(sub, true);
-    }
-    omq_lookup_pump(s->broker);
 }

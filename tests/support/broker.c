@@ -87,6 +87,10 @@ void test_broker_restart(struct test_broker *t) {
     t->paused = false;
     OMQ_ASSERT(omq_broker_driver_open(&t->driver, t->base, options, NULL) == OMQ_OK);
     t->broker = t->driver.broker;
+    test_broker_start(t);
+}
+
+void test_broker_start(struct test_broker *t) {
     t->outbox = omq_broker_outbox(t->broker);
     t->listener = omq_broker_listener(t->broker);
     omq_broker_start(t->broker, (struct omq_network){

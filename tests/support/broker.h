@@ -35,6 +35,8 @@ struct test_broker {
 struct test_broker *test_broker_new(const char *dir);
 /* Starts the broker, after stopping it if it runs. */
 void test_broker_restart(struct test_broker *t);
+/* Gives `broker` its network, for a test that has opened it on a host of its own. */
+void test_broker_start(struct test_broker *t);
 void test_broker_free(struct test_broker *t);
 /* Runs the event loop until all that the session has done is on disk. */
 void test_broker_settle(struct test_broker *t, struct omq_session *s);

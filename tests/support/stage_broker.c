@@ -5,14 +5,14 @@
 #include <sqlite3.h>
 #include <stdio.h>
 
-#include "broker/internal.h"
+#include "broker/state.h"
 #include "tests/support/unit.h"
 
 /* The timer would save at a time that no seed decides. */
 bool test_broker_commit(struct omq_broker_driver *d) {
     bool busy = omq_writer_done(d->writer) < omq_writer_queued(d->writer);
     while (omq_writer_done(d->writer) < omq_writer_queued(d->writer)) {
-        omq_deadline_cancel(&d->broker->deadlines, &d->broker->save_timer);
+        omq_deadline_cancel(&d->broker->env.deadlines, &d->broker->save_timer);
         event_base_loop(event_get_base(d->timer), EVLOOP_ONCE);
     }
     return busy;

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "broker/internal.h"
+#include "broker/session_state.h"
 #include "event/event.h"
 #include "space/seal.h"
 #include "tests/support/broker.h"

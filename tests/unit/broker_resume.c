@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "broker/internal.h"
+#include "broker/state.h"
 #include "event/event.h"
 #include "space/seal.h"
 #include "tests/support/broker.h"
@@ -297,8 +297,8 @@ static void the_places_of_the_last_events_are_kept(void **state) {
             test_broker_settle(t, s);
     }
     test_broker_restart(t);
-    assert_false(omq_places_resume(t->broker, refs[0], &place));
-    assert_true(omq_places_resume(t->broker, refs[1], &place));
+    assert_false(omq_places_resume(&t->broker->places, refs[0], &place));
+    assert_true(omq_places_resume(&t->broker->places, refs[1], &place));
     test_broker_free(t);
 }
 

@@ -2,7 +2,7 @@
 #include <event2/event.h>
 #include <string.h>
 
-#include "broker/internal.h"
+#include "broker/state.h"
 #include "event/event.h"
 #include "space/seal.h"
 #include "tests/support/broker.h"
@@ -93,7 +93,7 @@ static void a_late_will_replaces_only_what_was_logged_before_its_app_left(void *
         test_broker_restart(t);
         answer_foreign("online", position);
         assert_int_equal(published(), position == 5);
-        assert_null(t->broker->wills);
+        assert_null(t->broker->wills.list);
     }
 }
 
@@ -130,7 +130,7 @@ static void a_waiting_will_goes_before_a_new_write_on_this_gateway(void **state)
     assert_ok(omq_session_publish(s, &STATUS("online"), NULL));
     assert_next(s, "offline");
     assert_next(s, "online");
-    assert_null(t->broker->wills);
+    assert_null(t->broker->wills.list);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)

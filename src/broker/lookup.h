@@ -1,0 +1,57 @@
+/* lookup.h - asks the network for retained values or for history, under each generation of keys
+ * that may have some. Lookups that the network has no room for wait here. */
+#ifndef OMQ_BROKER_LOOKUP_H
+#define OMQ_BROKER_LOOKUP_H
+
+#include "broker/env.h"
+#include "crypto/table.h"
+#include "space/selector.h"
+
+struct omq_lookups {
+    struct omq_broker_env *env;
+    struct omq_lookup *by_id, *unasked;
+    size_t asked; /* how many the network has */
+};
+
+struct omq_lookup_user {
+    void (*answer)(void *ctx, uint64_t position, const struct omq_message *message);
+    void (*answered)(void *ctx, bool complete); /* the lookup has been freed by then */
+    void (*restarted)(void *ctx);               /* by a change of keys; may be NULL */
+};
+
+struct omq_lookup {
+    const struct omq_lookup_user *user;
+    void *ctx;
+    const struct omq_selector *selector;
+    struct omq_lookup_request request; /* without its query */
+    uint64_t not_before; /* the serial of an own event that the network must have first */
+    uint64_t reached;    /* for the user: the last position answered */
+
+    struct omq_lookups *all;
+    struct omq_lookup **owner;
+    uint64_t id;
+    bool asked;
+    uint32_t past; /* the earlier generation of keys that is being asked for, or 0 */
+    UT_hash_handle hh;
+    struct omq_lookup *prev, *next; /* until asked */
+};
+
+/* Queues a lookup with the first group of `fields`. `*owner` points to it until it is freed. */
+void omq_lookup_new(struct omq_lookups *all, struct omq_lookup **owner, struct omq_lookup fields);
+void omq_lookup_free(struct omq_lookup *lookup); /* accepts NULL */
+struct omq_lookup *omq_lookup_find(const struct omq_lookups *all, uint64_t id);
+void omq_lookup_answer(struct omq_lookup *lookup, uint64_t position,
+                       const struct omq_message *message);
+void omq_lookup_answered(struct omq_lookup *lookup, bool complete);
+/* Asks the network at once, with the selector's query. */
+OMQ_MUST_USE enum omq_err omq_lookup_put(struct omq_lookups *all,
+                                         const struct omq_selector *selector, uint64_t id,
+                                         struct omq_lookup_request request, uint32_t past);
+/* Asks as many of the queued lookups as the network takes. One that it refuses is `answered`. */
+void omq_lookups_send(struct omq_lookups *all);
+/* The space's keys have changed, so every lookup starts again. */
+void omq_lookup_repeat_all(struct omq_lookups *all);
+/* Answers every lookup for retained values with this one. */
+void omq_lookup_give_all(struct omq_lookups *all, const struct omq_message *value);
+
+#endif

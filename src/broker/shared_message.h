@@ -1,0 +1,26 @@
+/* shared_message.h - a message in the clear, held once in memory and once on disk however many
+ * sessions wait for it. */
+#ifndef OMQ_BROKER_SHARED_MESSAGE_H
+#define OMQ_BROKER_SHARED_MESSAGE_H
+
+#include "broker/env.h"
+
+struct omq_shared_message {
+    struct omq_message message; /* views into `bytes` */
+    size_t refs;
+    size_t stored_refs; /* rows that name `row` */
+    uint64_t row;
+    omq_time good_until; /* by the host's `elapsed`, if it expires */
+    size_t len;
+    uint8_t bytes[];
+};
+
+struct omq_shared_message *omq_shared_message_new(struct omq_broker_env *env,
+                                                  const struct omq_message *message);
+/* Gives up one reference. Accepts NULL. */
+void omq_shared_message_drop(struct omq_broker_env *env, struct omq_shared_message *shared);
+/* Counts one more or one less row that needs the message on disk. */
+void omq_shared_message_store(struct omq_broker_env *env, struct omq_shared_message *shared);
+void omq_shared_message_unstore(struct omq_broker_env *env, struct omq_shared_message *shared);
+
+#endif

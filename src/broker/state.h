@@ -1,0 +1,27 @@
+/* state.h - the whole of one broker, and its stored form. Only the files that tie the parts
+ * together include this: broker.c, state.c, session.c and subscribe.c. */
+#ifndef OMQ_BROKER_STATE_H
+#define OMQ_BROKER_STATE_H
+
+#include "broker/will.h"
+
+struct omq_broker {
+    struct omq_broker_env env;
+    struct omq_apps apps;
+    struct omq_places places;
+    struct omq_lookups lookups;
+    struct omq_upstream *upstreams;
+    struct omq_history history;
+    struct omq_router router;
+    struct omq_publisher publisher;
+    struct omq_wills wills;
+    struct omq_session *sessions, *named;
+    struct omq_deadline save_timer;
+};
+
+OMQ_MUST_USE enum omq_err omq_state_load(struct omq_broker *b, const char *path,
+                                         struct omq_diag *diag);
+/* Writes the cursor, and clears from the disk what it has left behind. */
+void omq_state_save(struct omq_broker *b);
+
+#endif
