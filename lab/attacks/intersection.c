@@ -12,6 +12,10 @@ struct timetable {
     double soonest, latest; /* from a gateway sending a request to the matcher getting it */
     double opening;         /* from a link coming up to the first request leaving */
     double pause;           /* between a mailbox's requests */
+    /* A gateway that has never been online needs a reply, with the matcher's clock, before it can
+     * subscribe. That puts off its first mailbox by `first_wait`, and at most `first_slack` more.
+     */
+    double first_wait, first_slack;
 };
 
 struct lifetime {
@@ -34,16 +38,17 @@ static struct timetable timetable_of(const struct omq_view *view, const struct o
     const struct omq_design *design = &view->design;
     double delay = omq_seconds(design->params.delay), period = 1 / design->params.rate;
     double link = 2 * omq_seconds(design->links.latency) + 8 * omq_seconds(design->links.jitter);
-    double warm_up = omq_seconds(design->warm_up);
+    double warm_up = omq_seconds(design->warm_up), lead = omq_seconds(design->params.lead);
     switch (design->kind) {
     case OMQ_DESIGN_STEADY:
-        return (struct timetable){OMQ_CASCADE_LEN * delay,
-                                  OMQ_CASCADE_LEN * delay + omq_seconds(design->params.lead) + link,
-                                  warm_up + period, period};
+        return (struct timetable){
+            OMQ_CASCADE_LEN * delay, OMQ_CASCADE_LEN * delay + lead + link, warm_up + period,
+            period, ((double)omq_params_lag(&design->params) - floor(lead / period)) * period};
     case OMQ_DESIGN_EAGER:
-        return (struct timetable){0, 12 * delay + 4 * link, warm_up,
-                                  omq_seconds(omq_fetch_hold(&design->params)) + 24 * delay +
-                                      8 * link};
+        return (struct timetable){
+            0, 12 * delay + 4 * link, warm_up,
+            omq_seconds(omq_fetch_hold(&design->params)) + 24 * delay + 8 * link,
+            .first_slack = period + omq_seconds(omq_params_round_trip(&design->params))};
     case OMQ_DESIGN_TOR:
         return (struct timetable){0, link};
     case OMQ_DESIGN_POISSON:
@@ -75,27 +80,39 @@ static struct lifetime lifetime_of(const struct omq_view *view, const struct omq
     return lifetime;
 }
 
+/* A time for which a link was up, less any wait at its start. */
+struct session {
+    double up, down;
+    double due; /* by when the matcher must have seen its mailbox */
+};
+
+static struct session session_at(const struct omq_gateway_view *gateway, size_t index,
+                                 const struct timetable *times) {
+    struct omq_online_period period = OMQ_ITEMS(struct omq_online_period, gateway->sessions)[index];
+    double up = period.up + (index == 0 ? times->first_wait : 0);
+    double slack = index == 0 ? times->first_slack : 0;
+    return (struct session){up, period.down, up + slack + times->opening + times->latest};
+}
+
 /* The log-likelihood that a session of a link is the one in which the mailbox lived. */
-static double fit(struct omq_online_period session, struct lifetime lifetime,
-                  const struct timetable *times, double from) {
+static double fit(struct session session, struct lifetime lifetime, const struct timetable *times,
+                  double from) {
     double since = lifetime.first < from ? from : lifetime.first - times->soonest;
     if (session.up > since || session.down < lifetime.last - times->latest)
         return log(ABSENT);
-    bool starts =
-        lifetime.first < from || lifetime.first <= session.up + times->opening + times->latest;
+    bool starts = lifetime.first < from || lifetime.first <= session.due;
     bool stops = !lifetime.ended || session.down <= lifetime.last - times->soonest + times->pause;
     return fmax(log(ABSENT), (starts ? 0 : log(UNTIMELY)) + (stops ? 0 : log(UNTIMELY)));
 }
 
 /* A link that was up for long enough must have had one of the mailboxes. */
-static bool lacks_mailbox(struct omq_online_period session, const struct omq_buf *lifetimes,
-                          const struct timetable *times, const struct omq_puzzle *puzzle) {
-    double due = session.up + times->opening + times->latest;
-    if (due >= fmin(session.down, puzzle->until) || session.down < puzzle->from)
+static bool lacks_mailbox(struct session session, const struct omq_buf *lifetimes,
+                          const struct omq_puzzle *puzzle) {
+    if (session.due >= fmin(session.down, puzzle->until) || session.down < puzzle->from)
         return false;
     for (size_t i = 0; i < OMQ_LENGTH(struct lifetime, *lifetimes); i++) {
         struct lifetime lifetime = OMQ_ITEMS(struct lifetime, *lifetimes)[i];
-        if (lifetime.first >= session.up && lifetime.first <= due)
+        if (lifetime.first >= session.up && lifetime.first <= session.due)
             return false;
     }
     return session.up >= puzzle->from;
@@ -103,19 +120,18 @@ static bool lacks_mailbox(struct omq_online_period session, const struct omq_buf
 
 static double compare(const struct omq_gateway_view *gateway, const struct omq_buf *lifetimes,
                       const struct timetable *times, const struct omq_puzzle *puzzle) {
-    const struct omq_online_period *sessions =
-        OMQ_ITEMS(struct omq_online_period, gateway->sessions);
     size_t count = OMQ_LENGTH(struct omq_online_period, gateway->sessions);
     double total = 0;
     for (size_t i = 0; i < OMQ_LENGTH(struct lifetime, *lifetimes); i++) {
         double best = log(ABSENT);
         for (size_t s = 0; s < count; s++)
-            best = fmax(best, fit(sessions[s], OMQ_ITEMS(struct lifetime, *lifetimes)[i], times,
-                                  puzzle->from));
+            best = fmax(best, fit(session_at(gateway, s, times),
+                                  OMQ_ITEMS(struct lifetime, *lifetimes)[i], times, puzzle->from));
         total += best;
     }
     for (size_t s = 0; s < count; s++)
-        total += lacks_mailbox(sessions[s], lifetimes, times, puzzle) ? log(UNTIMELY) : 0;
+        total +=
+            lacks_mailbox(session_at(gateway, s, times), lifetimes, puzzle) ? log(UNTIMELY) : 0;
     return total;
 }
 

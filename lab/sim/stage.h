@@ -2,10 +2,13 @@
 #ifndef OMQ_LAB_SIM_STAGE_H
 #define OMQ_LAB_SIM_STAGE_H
 
-#include "lab/sim/event_queue.h"
+#include "lab/sim/members.h"
 #include "lab/sim/transit.h"
 #include "lab/view/design.h"
 #include "mixnet/trace/observation.h"
+
+#define OMQ_STAGE_HEADER 32 /* bytes that a model adds to a payload, and that an attacker expects  \
+                             */
 
 struct omq_stage_config {
     const struct omq_design *design;
@@ -17,18 +20,19 @@ struct omq_stage_config {
     /* Decides the fate of each packet on a gateway's link; in a model, only of those that it
      * sends. Gets the observer's `ctx`. */
     void (*meddle)(void *ctx, const struct omq_transit *transit, struct omq_fate *fate);
+    bool restarts; /* a gateway may be switched on more than once */
 };
 
-/* Gateways start switched off. Queries and events are as in src/event. */
+/* Gateways start switched off. In observations, a topic's number stands for its token. */
 struct omq_stage {
     void *ctx;
     struct omq_event_queue *event_queue;
     /* Once for each gateway, before it is first switched on. */
-    void (*subscribe)(void *ctx, size_t gateway, struct omq_bytes query);
+    void (*subscribe)(void *ctx, size_t gateway, uint64_t topic);
     void (*set_online)(void *ctx, size_t gateway, bool online);
-    void (*publish)(void *ctx, size_t gateway, struct omq_bytes event);
+    void (*publish)(void *ctx, size_t gateway, struct omq_app_event event);
     /* An event that reaches the matcher or broker at once, from outside. */
-    void (*inject)(void *ctx, struct omq_bytes event);
+    void (*inject)(void *ctx, struct omq_app_event event);
     /* Packets that only fill the mix on the way to the broker. NULL for onionmq. */
     void (*stuff)(void *ctx, size_t packets);
     void (*free)(void *ctx);

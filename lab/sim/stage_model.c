@@ -3,7 +3,6 @@
  * and packets of one size, so that only the way of carrying packets differs. */
 #include <stdlib.h>
 
-#include "event/query.h"
 #include "lab/sim/batcher.h"
 #include "lab/sim/seeded.h"
 #include "lab/sim/stage.h"
@@ -159,11 +158,8 @@ static void arrive(void *ctx, void *data) {
     }
 }
 
-static void subscribe(void *ctx, size_t gateway, struct omq_bytes query) {
-    struct omq_query parsed;
-    enum omq_err err = omq_query_parse(&parsed, query);
-    OMQ_ASSERT(err == OMQ_OK);
-    ((struct model *)ctx)->clients[gateway].token = parsed.prefix;
+static void subscribe(void *ctx, size_t gateway, uint64_t topic) {
+    ((struct model *)ctx)->clients[gateway].token = topic;
 }
 
 static void set_online(void *ctx, size_t gateway, bool online) {
@@ -183,23 +179,21 @@ static void set_online(void *ctx, size_t gateway, bool online) {
     send_on(m, p);
 }
 
-static struct packet packet_of(struct model *m, struct omq_bytes bytes) {
-    struct omq_event event;
-    enum omq_err err = omq_event_parse(&event, bytes);
-    OMQ_ASSERT(err == OMQ_OK);
-    return (struct packet){.name = omq_rng_u64(m->rng),
-                           .event = omq_load_u64(event.id),
-                           .token = omq_event_token(&event, 0),
-                           .parts = (bytes.len - 1) / m->config.design->params.packet + 1};
+static struct packet packet_of(struct model *m, struct omq_app_event event) {
+    return (struct packet){
+        .name = omq_rng_u64(m->rng),
+        .event = event.id,
+        .token = event.topic,
+        .parts = (OMQ_STAGE_HEADER + event.size - 1) / m->config.design->params.packet + 1};
 }
 
-static void publish(void *ctx, size_t gateway, struct omq_bytes event) {
+static void publish(void *ctx, size_t gateway, struct omq_app_event event) {
     struct packet p = packet_of(ctx, event);
     p.gateway = (uint32_t)gateway;
     send_parts(ctx, p);
 }
 
-static void inject(void *ctx, struct omq_bytes event) {
+static void inject(void *ctx, struct omq_app_event event) {
     push(ctx, packet_of(ctx, event));
 }
 

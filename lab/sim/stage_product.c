@@ -1,12 +1,17 @@
-/* onionmq as a stage: a world of one cascade, whose hooks report observations. */
+/* onionmq as a stage: a space's members on a world of one cascade, whose hooks report observations.
+ *
+ * What the matcher sees is reported under the lab's numbers for topics and events. An attacker is
+ * thus granted the link between a topic's tokens before and after a rotation. */
 #include <stdlib.h>
 
+#include "lab/sim/members.h"
 #include "lab/sim/stage.h"
 #include "lab/sim/world.h"
 
 struct product {
     struct omq_stage_config config;
     struct omq_world *world;
+    struct omq_members *members;
     struct omq_observation arrival; /* at a node that has yet to open it */
 };
 
@@ -53,10 +58,22 @@ static void on_link(void *ctx, size_t gateway, bool up) {
     p->config.observer.see(p->config.observer.ctx, &seen);
 }
 
+/* Leaves out the tokens that every event has, and the rekeyer's topics. */
+static void see_translated(void *ctx, const struct omq_observation *observation) {
+    const struct product *p = ctx;
+    struct omq_observation seen = *observation;
+    bool is_event = seen.kind == OMQ_SAW_EVENT;
+    if ((is_event || seen.kind == OMQ_SAW_SUBSCRIPTION) &&
+        !omq_members_translate(p->members, &seen.value))
+        return;
+    if (!is_event || omq_members_translate(p->members, &seen.mark))
+        p->config.observer.see(p->config.observer.ctx, &seen);
+}
+
 static void on_request(void *ctx, size_t matcher, const struct omq_request *request) {
     struct product *p = ctx;
-    omq_observer_request(p->config.observer, seen_by(p, OMQ_MATCHER(matcher), OMQ_SAW_REQUEST),
-                         request);
+    omq_observer_request((struct omq_observer){.ctx = p, .see = see_translated},
+                         seen_by(p, OMQ_MATCHER(matcher), OMQ_SAW_REQUEST), request);
 }
 
 static void on_reply(void *ctx, size_t matcher, const struct omq_request *request,
@@ -66,36 +83,56 @@ static void on_reply(void *ctx, size_t matcher, const struct omq_request *reques
                        reply, len);
 }
 
-static void on_deliver(void *ctx, size_t gateway, struct omq_cursor at, struct omq_bytes event) {
+static void on_delivered(void *ctx, size_t gateway, uint64_t id) {
     struct product *p = ctx;
-    (void)at;
-    omq_observer_delivery(p->config.observer, seen_by(p, OMQ_GATEWAY(gateway), OMQ_SAW_DELIVERY),
-                          event);
+    struct omq_observation seen = seen_by(p, OMQ_GATEWAY(gateway), OMQ_SAW_DELIVERY);
+    seen.mark = id;
+    p->config.observer.see(p->config.observer.ctx, &seen);
 }
 
-static struct omq_world *world_of(void *ctx) {
-    return ((struct product *)ctx)->world;
-}
-
-static void subscribe(void *ctx, size_t gateway, struct omq_bytes query) {
-    omq_world_subscribe(world_of(ctx), gateway, query);
+static void subscribe(void *ctx, size_t gateway, uint64_t topic) {
+    omq_members_subscribe(((struct product *)ctx)->members, gateway, topic);
 }
 
 static void set_online(void *ctx, size_t gateway, bool online) {
-    (online ? omq_world_start : omq_world_stop)(world_of(ctx), OMQ_GATEWAY(gateway));
+    struct product *p = ctx;
+    if (online) {
+        const uint8_t *space = omq_members_space(p->members, gateway)->id;
+        struct omq_network_user user = omq_members_open(p->members, gateway);
+        omq_members_start(p->members, gateway,
+                          omq_world_start_gateway(p->world, gateway, space, &user));
+    } else {
+        omq_members_stop(p->members, gateway);
+        omq_world_stop(p->world, OMQ_GATEWAY(gateway));
+        omq_members_close(p->members, gateway);
+    }
 }
 
-static void publish(void *ctx, size_t gateway, struct omq_bytes event) {
-    omq_world_publish(world_of(ctx), gateway, event);
+static void publish(void *ctx, size_t gateway, struct omq_app_event event) {
+    omq_members_publish(((struct product *)ctx)->members, gateway, event);
 }
 
-static void inject(void *ctx, struct omq_bytes event) {
-    omq_world_inject(world_of(ctx), event);
+static void inject(void *ctx, struct omq_app_event event) {
+    struct product *p = ctx;
+    struct omq_buf sealed = {0};
+    omq_members_seal(p->members, &sealed, event);
+    omq_world_inject(p->world, omq_members_space(p->members, 0)->id, omq_buf_view(&sealed));
+    omq_buf_free(&sealed);
 }
 
+static void ignore(void *ctx, const struct omq_observation *observation) {
+    (void)ctx, (void)observation;
+}
+
+/* The links that end here are no part of the trial. */
 static void free_product(void *ctx) {
-    omq_world_free(world_of(ctx));
-    free(ctx);
+    struct product *p = ctx;
+    p->config.observer.see = ignore;
+    for (size_t g = 0; g < p->config.gateways; g++)
+        set_online(p, g, false);
+    omq_members_free(p->members);
+    omq_world_free(p->world);
+    free(p);
 }
 
 struct omq_stage omq_stage_product(const struct omq_stage_config *config) {
@@ -113,10 +150,29 @@ struct omq_stage omq_stage_product(const struct omq_stage_config *config) {
     world.limits.space_log = world.limits.log_size;
     world.limits.space_soft = world.limits.soft_size;
     world.limits.space_subscriptions = UINT32_MAX;
-    world.hooks = (struct omq_world_hooks){p,       on_transit, on_arrived, on_opened,
-                                           on_link, on_request, on_reply,   on_deliver};
+    world.hooks = (struct omq_world_hooks){.ctx = p,
+                                           .transit = on_transit,
+                                           .arrived = on_arrived,
+                                           .opened = on_opened,
+                                           .link = on_link,
+                                           .request = on_request,
+                                           .reply = on_reply};
     p->world = omq_world_new(&world);
-    return (struct omq_stage){
-        p,           omq_world_event_queue(p->world), subscribe, set_online, publish, inject, NULL,
-        free_product};
+    p->members = omq_members_new(&(struct omq_members_config){
+        .event_queue = omq_world_event_queue(p->world),
+        .seed = ~config->seed,
+        .count = config->gateways,
+        .mode = OMQ_MODE_MIX,
+        .rotate_every = config->design->rotate_every,
+        .restarts = config->restarts,
+        .ctx = p,
+        .delivered = on_delivered,
+    });
+    return (struct omq_stage){.ctx = p,
+                              .event_queue = omq_world_event_queue(p->world),
+                              .subscribe = subscribe,
+                              .set_online = set_online,
+                              .publish = publish,
+                              .inject = inject,
+                              .free = free_product};
 }

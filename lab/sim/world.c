@@ -112,11 +112,8 @@ bool omq_world_running(const struct omq_world *w, struct omq_party party) {
 }
 
 void omq_world_start(struct omq_world *w, struct omq_party party) {
-    if (omq_world_running(w, party))
-        return;
-    if (party.kind == OMQ_PARTY_GATEWAY)
-        omq_world_gateway_start(&w->gateways[party.index]);
-    else
+    OMQ_ASSERT(party.kind != OMQ_PARTY_GATEWAY);
+    if (!omq_world_running(w, party))
         omq_world_node_start(node_of(w, party));
 }
 

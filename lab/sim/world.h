@@ -1,19 +1,20 @@
 /* world.h - a mix-mode network of the production cores on a virtual clock.
  *
- * It stands in for the daemons, Tor and the disk: it keeps the directory, moves
- * packets over links that take time, and gives each gateway an outbox. A seed decides everything.
+ * It stands in for the daemons, Tor and the disk: it keeps the directory, and moves packets over
+ * links that take time. The caller supplies each gateway's broker. A seed decides everything.
  * Every node and gateway is numbered from 0. Mix k of cascade c is mix number 3c + k, and every
  * matcher serves every cascade from one shared log. */
 #ifndef OMQ_LAB_SIM_WORLD_H
 #define OMQ_LAB_SIM_WORLD_H
 
 #include "lab/sim/event_queue.h"
+#include "lab/sim/network_user.h"
 #include "lab/sim/transit.h"
 #include "mixnet/client/client.h"
 #include "mixnet/matcher/matcher.h"
 #include "mixnet/mix/admission.h"
 
-/* Every hook is optional. None may start or stop anything, or publish: it can put that on the
+/* Every hook is optional. None may start or stop anything, or publish; it can put that on the
  * event queue instead. */
 struct omq_world_hooks {
     void *ctx;
@@ -27,12 +28,6 @@ struct omq_world_hooks {
     void (*request)(void *ctx, size_t matcher, const struct omq_request *request);
     void (*reply)(void *ctx, size_t matcher, const struct omq_request *request,
                   const struct omq_reply *reply, size_t len);
-    /* What a gateway's broker would hear; see event/network.h. */
-    void (*deliver)(void *ctx, size_t gateway, struct omq_cursor at, struct omq_bytes event);
-    void (*gap)(void *ctx, size_t gateway);
-    void (*answer)(void *ctx, size_t gateway, uint64_t lookup, uint64_t position,
-                   struct omq_bytes event);
-    void (*answered)(void *ctx, size_t gateway, uint64_t lookup, bool complete);
 };
 
 struct omq_world_config {
@@ -65,25 +60,22 @@ struct omq_event_queue *omq_world_event_queue(struct omq_world *w);
 
 /* Stopping is a crash: queues, links and packets on their way to the party are lost. A node keeps
  * its keys and replay filters. A matcher loses the records that it had appended and the store had
- * not committed, and replays the store when it starts. A gateway keeps its outbox, cursor,
- * subscriptions and entry mix. Both do nothing if the party is in that state already. */
+ * not committed, and replays the store when it starts. A gateway keeps its entry mix. Both do
+ * nothing if the party is in that state already. The first is for nodes alone. */
 void omq_world_start(struct omq_world *w, struct omq_party party);
 void omq_world_stop(struct omq_world *w, struct omq_party party);
 bool omq_world_running(const struct omq_world *w, struct omq_party party);
+/* Starts a stopped gateway. It borrows the user's outbox, and the result lasts, until it stops. */
+struct omq_network omq_world_start_gateway(struct omq_world *w, size_t gateway,
+                                           const uint8_t space[static OMQ_ID_LEN],
+                                           const struct omq_network_user *user);
 
 /* Steps a party's wall clock to `skew` ahead of the true time. It stays so across a restart. */
 void omq_world_set_clock(struct omq_world *w, struct omq_party party, int64_t skew);
 
-/* These three work on a stopped gateway too. The first copies a submission (event/event.h) into the
- * outbox; the second returns the subscription's id. */
-void omq_world_publish(struct omq_world *w, size_t gateway, struct omq_bytes submission);
-uint64_t omq_world_subscribe(struct omq_world *w, size_t gateway, struct omq_bytes query);
-void omq_world_unsubscribe(struct omq_world *w, size_t gateway, uint64_t id);
-/* How many submissions the network has yet to commit. */
-size_t omq_world_outbox(const struct omq_world *w, size_t gateway);
-
 /* Appends an event straight to the log, as a member could who ignores the pace. */
-void omq_world_inject(struct omq_world *w, struct omq_bytes event);
+void omq_world_inject(struct omq_world *w, const uint8_t space[static OMQ_ID_LEN],
+                      struct omq_bytes event);
 /* The store loses everything and starts a new log. Stop the matchers first. */
 void omq_world_wipe_store(struct omq_world *w);
 /* Copies the store, at any time, and exchanges it with that copy, while the matchers are stopped.

@@ -1,18 +1,8 @@
 #include "lab/sim/world_gateway.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "lab/sim/world_store.h"
-
 #define REDIAL OMQ_SECOND
-
-struct omq_world_subscription {
-    struct omq_buf query; /* empty once it has ended */
-    omq_time since;
-};
-
-static const uint8_t space[OMQ_ID_LEN] = "the lab's space";
 
 static const struct omq_world_hooks *hooks_of(const struct omq_world_gateway *g) {
     return &g->process.world->config.hooks;
@@ -20,35 +10,6 @@ static const struct omq_world_hooks *hooks_of(const struct omq_world_gateway *g)
 
 static omq_time now_of(const struct omq_world_gateway *g) {
     return omq_world_utc(&g->process);
-}
-
-static void advanced(void *ctx, struct omq_cursor to) {
-    ((struct omq_world_gateway *)ctx)->cursor = to;
-}
-
-static void deliver(void *ctx, struct omq_cursor at, struct omq_bytes event) {
-    struct omq_world_gateway *g = ctx;
-    g->cursor = at;
-    if (hooks_of(g)->deliver)
-        hooks_of(g)->deliver(hooks_of(g)->ctx, g->process.party.index, at, event);
-}
-
-static void gap(void *ctx) {
-    struct omq_world_gateway *g = ctx;
-    if (hooks_of(g)->gap)
-        hooks_of(g)->gap(hooks_of(g)->ctx, g->process.party.index);
-}
-
-static void answer(void *ctx, uint64_t lookup, uint64_t position, struct omq_bytes event) {
-    struct omq_world_gateway *g = ctx;
-    if (hooks_of(g)->answer)
-        hooks_of(g)->answer(hooks_of(g)->ctx, g->process.party.index, lookup, position, event);
-}
-
-static void answered(void *ctx, uint64_t lookup, bool complete) {
-    struct omq_world_gateway *g = ctx;
-    if (hooks_of(g)->answered)
-        hooks_of(g)->answered(hooks_of(g)->ctx, g->process.party.index, lookup, complete);
 }
 
 /* A stop is a crash, so what a mix client saves as it is freed is lost. */
@@ -166,22 +127,11 @@ struct omq_mix_link *omq_world_link(struct omq_world *w, size_t gateway) {
     return w->gateways[gateway].link;
 }
 
-static struct omq_network network_of(struct omq_world_gateway *g) {
-    return omq_mix_client_network(omq_world_client(g->process.world, g->process.party.index));
-}
-
-static void hand_over(struct omq_world_gateway *g, uint64_t id, bool restored) {
-    const struct omq_world_subscription *subscription = omq_deque_at(&g->subscriptions, id - 1);
-    if (subscription->query.len == 0)
-        return;
-    struct omq_network network = network_of(g);
-    enum omq_err err = network.subscribe(network.ctx, id, omq_buf_view(&subscription->query),
-                                         restored ? subscription->since : 0, now_of(g));
-    OMQ_ASSERT(err == OMQ_OK);
-}
-
-void omq_world_gateway_start(struct omq_world_gateway *g) {
-    struct omq_world *w = g->process.world;
+struct omq_network omq_world_start_gateway(struct omq_world *w, size_t gateway,
+                                           const uint8_t space[static OMQ_ID_LEN],
+                                           const struct omq_network_user *user) {
+    struct omq_world_gateway *g = &w->gateways[gateway];
+    OMQ_ASSERT(gateway < w->config.gateways && !g->client);
     struct omq_mix_link_config link = {.suite = w->config.suite,
                                        .rng = g->process.rng,
                                        .waker = {.ctx = g, .wake = wake},
@@ -191,23 +141,17 @@ void omq_world_gateway_start(struct omq_world_gateway *g) {
     struct omq_mix_reader_config reader = {
         .link = g->link,
         .rng = g->process.rng,
-        .listener = {.ctx = g,
-                     .deliver = deliver,
-                     .advanced = advanced,
-                     .gap = gap,
-                     .answer = answer,
-                     .answered = answered},
-        .cursor = g->cursor,
+        .listener = user->listener,
+        .cursor = user->cursor,
         .ctx = g,
         .elapsed = omq_world_elapsed,
         .save = save,
         .saved = omq_buf_view(&g->lineage),
     };
-    g->client = omq_mix_client_new(space, &g->outbox, &reader);
+    g->client = omq_mix_client_new(space, user->outbox, &reader);
     omq_mix_link_set_directory(g->link, &w->directory, now_of(g));
     omq_mix_link_set_transport(g->link, true, now_of(g));
-    for (uint64_t id = 1; id <= g->subscriptions.len; id++)
-        hand_over(g, id, true);
+    return omq_mix_client_network(g->client);
 }
 
 void omq_world_gateway_stop(struct omq_world_gateway *g) {
@@ -217,54 +161,9 @@ void omq_world_gateway_stop(struct omq_world_gateway *g) {
     omq_mix_client_free(client);
     omq_mix_link_free(g->link);
     g->link = NULL;
-    omq_outbox_restart(&g->outbox);
 }
 
 void omq_world_gateway_free(struct omq_world_gateway *g) {
     omq_world_gateway_stop(g);
-    for (struct omq_world_subscription *s; (s = omq_deque_pop(&g->subscriptions));) {
-        omq_buf_free(&s->query);
-        free(s);
-    }
     omq_buf_free(&g->lineage);
-    omq_outbox_clear(&g->outbox);
-    omq_deque_free(&g->subscriptions);
-}
-
-void omq_world_publish(struct omq_world *w, size_t gateway, struct omq_bytes submission) {
-    omq_outbox_add(&w->gateways[gateway].outbox, omq_alloc(1, sizeof(struct omq_outbox_entry)),
-                   submission);
-}
-
-uint64_t omq_world_subscribe(struct omq_world *w, size_t gateway, struct omq_bytes query) {
-    struct omq_world_gateway *g = &w->gateways[gateway];
-    struct omq_world_subscription *subscription = omq_alloc(1, sizeof *subscription);
-    omq_buf_put(&subscription->query, query.data, query.len);
-    subscription->since = now_of(g);
-    omq_deque_push(&g->subscriptions, subscription);
-    if (g->client)
-        hand_over(g, g->subscriptions.len, false);
-    return g->subscriptions.len;
-}
-
-void omq_world_unsubscribe(struct omq_world *w, size_t gateway, uint64_t id) {
-    struct omq_world_gateway *g = &w->gateways[gateway];
-    struct omq_world_subscription *subscription = omq_deque_at(&g->subscriptions, id - 1);
-    OMQ_ASSERT(subscription);
-    omq_buf_free(&subscription->query);
-    if (g->client) {
-        struct omq_network network = network_of(g);
-        network.unsubscribe(network.ctx, id);
-    }
-}
-
-size_t omq_world_outbox(const struct omq_world *w, size_t gateway) {
-    OMQ_ASSERT(gateway < w->config.gateways);
-    return w->gateways[gateway].outbox.unsent_events;
-}
-
-void omq_world_inject(struct omq_world *w, struct omq_bytes event) {
-    struct omq_stored_record record = {.time = w->event_queue.now, .event = event};
-    memcpy(record.space, space, OMQ_ID_LEN);
-    omq_world_store_commit(w, &record);
 }

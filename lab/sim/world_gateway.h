@@ -1,9 +1,7 @@
-/* world_gateway.h - the simulated gateway: a mix client, its one link, and what the broker would
- * keep on disk. */
+/* world_gateway.h - the network side of a simulated gateway: a mix client and its one link. */
 #ifndef OMQ_LAB_SIM_WORLD_GATEWAY_H
 #define OMQ_LAB_SIM_WORLD_GATEWAY_H
 
-#include "base/deque.h"
 #include "lab/sim/world_node.h"
 
 struct omq_world_gateway {
@@ -15,16 +13,12 @@ struct omq_world_gateway {
     struct omq_world_link connection;
     /* What a gateway keeps on its disk. */
     uint8_t entry_id[OMQ_ID_LEN];
-    struct omq_cursor cursor;
     struct omq_buf lineage;
-    struct omq_outbox outbox;
-    struct omq_deque subscriptions; /* by id, less one */
 };
 
 /* The gateway is stopped. */
 void omq_world_gateway_init(struct omq_world_gateway *g, struct omq_world *w, size_t index);
 void omq_world_gateway_free(struct omq_world_gateway *g);
-void omq_world_gateway_start(struct omq_world_gateway *g);
 void omq_world_gateway_stop(struct omq_world_gateway *g);
 /* Its entry mix has stopped. */
 void omq_world_gateway_lose_link(struct omq_world_gateway *g);

@@ -40,7 +40,7 @@ static struct record *copy_of(const struct omq_stored_record *record) {
     return fill(omq_alloc(1, sizeof(struct record) + record->event.len), record);
 }
 
-void omq_world_store_commit(struct omq_world *w, const struct omq_stored_record *record) {
+static void commit(struct omq_world *w, const struct omq_stored_record *record) {
     struct record *stored = copy_of(record);
     stored->record.position = ++w->store->live.head;
     omq_deque_push(&w->store->live.records, stored);
@@ -56,11 +56,18 @@ void omq_world_store_commit(struct omq_world *w, const struct omq_stored_record 
     }
 }
 
+void omq_world_inject(struct omq_world *w, const uint8_t space[static OMQ_ID_LEN],
+                      struct omq_bytes event) {
+    struct omq_stored_record record = {.time = w->event_queue.now, .event = event};
+    memcpy(record.space, space, OMQ_ID_LEN);
+    commit(w, &record);
+}
+
 static void on_written(void *ctx, void *data) {
     const struct omq_world_process *process = ctx;
     const struct record *waiting = data;
     if (waiting->incarnation == process->incarnation)
-        omq_world_store_commit(process->world, &waiting->record);
+        commit(process->world, &waiting->record);
 }
 
 static void append(void *ctx, const struct omq_stored_record *record) {

@@ -12,6 +12,5 @@ void omq_world_store_free(struct omq_world_store *store);
 struct omq_store omq_world_store_for(struct omq_world_process *process);
 /* Replays the store to a new matcher, and then tells it of each new record. NULL ends that. */
 void omq_world_store_follow(struct omq_world_process *process, struct omq_matcher *matcher);
-void omq_world_store_commit(struct omq_world *w, const struct omq_stored_record *record);
 
 #endif

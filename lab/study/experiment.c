@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "event/query.h"
 #include "lab/sim/null_suite.h"
 #include "lab/sim/seeded.h"
 #include "lab/sim/stage.h"
@@ -25,12 +24,10 @@ struct experiment {
     struct omq_costs costs;
     struct omq_actor actor;
     struct omq_puzzle puzzle;
-    uint64_t *tokens; /* by topic */
-    bool *online;     /* by gateway */
+    bool *online; /* by gateway */
     struct omq_publication *events;
     size_t event_count, next_event;
     size_t victim; /* a gateway */
-    struct omq_buf scratch;
 };
 
 /* How long a design takes to carry an event, generously. */
@@ -148,10 +145,6 @@ static void see(void *ctx, const struct omq_observation *observation) {
     omq_costs_see(&e->costs, observation);
 }
 
-static void see_uncounted(void *ctx, const struct omq_observation *observation) {
-    omq_view_see(((struct experiment *)ctx)->view, observation);
-}
-
 static void meddle(void *ctx, const struct omq_transit *transit, struct omq_fate *fate) {
     struct experiment *e = ctx;
     const struct omq_analysis *analysis = e->scenario->attack->analysis;
@@ -163,30 +156,29 @@ static void meddle(void *ctx, const struct omq_transit *transit, struct omq_fate
         analysis->meddle(&e->actor, &shown, fate);
 }
 
-/* Makes an event, and shows it as published by a gateway. */
-static struct omq_bytes make_event(struct experiment *e, struct omq_observer observer,
-                                   size_t gateway, uint64_t token, size_t size, uint64_t id) {
-    struct omq_event event = {0};
-    omq_store_u64(event.id, id);
-    e->scratch.len = 0;
-    omq_event_write_header(&e->scratch, &event, &token, 1);
-    omq_buf_extend(&e->scratch, size);
-    omq_observer_event(
-        observer, (struct omq_observation){e->stage.event_queue->now, .gateway = (uint32_t)gateway},
-        omq_buf_view(&e->scratch));
-    return omq_buf_view(&e->scratch);
+static struct omq_observation observation_of(const struct experiment *e, size_t gateway,
+                                             struct omq_app_event event) {
+    return (struct omq_observation){e->stage.event_queue->now,
+                                    OMQ_SAW_EVENT,
+                                    .gateway = (uint32_t)gateway,
+                                    .size = (uint32_t)(OMQ_STAGE_HEADER + event.size),
+                                    .mark = event.id,
+                                    .value = event.topic};
 }
 
-static void publish(struct experiment *e, size_t gateway, uint64_t token, size_t size,
-                    uint64_t id) {
-    e->stage.publish(e->stage.ctx, gateway,
-                     make_event(e, (struct omq_observer){e, see}, gateway, token, size, id));
+static void publish(struct experiment *e, size_t gateway, struct omq_app_event event) {
+    struct omq_observation seen = observation_of(e, gateway, event);
+    see(e, &seen);
+    e->stage.publish(e->stage.ctx, gateway, event);
 }
 
+/* Its events do not count towards the costs. */
 static void publish_as_attacker(void *ctx, size_t size) {
     struct experiment *e = ctx;
-    e->stage.inject(e->stage.ctx, make_event(e, (struct omq_observer){e, see_uncounted}, 0,
-                                             e->puzzle.token, size, omq_rng_u64(e->actor.rng)));
+    struct omq_app_event event = {e->puzzle.token, omq_rng_u64(e->actor.rng), size};
+    struct omq_observation seen = observation_of(e, 0, event);
+    omq_view_see(e->view, &seen);
+    e->stage.inject(e->stage.ctx, event);
 }
 
 static void stuff(void *ctx, size_t packets) {
@@ -205,7 +197,8 @@ static void publish_next(void *ctx, void *data) {
             return;
         }
         if (e->online[event->gateway])
-            publish(e, event->gateway, e->tokens[event->topic], event->size, omq_rng_u64(e->rng));
+            publish(e, event->gateway,
+                    (struct omq_app_event){event->topic, omq_rng_u64(e->rng), event->size});
     }
 }
 
@@ -222,7 +215,7 @@ static void pose_puzzle(void *ctx, void *data) {
     const struct omq_scenario *s = e->scenario;
     (void)data;
     e->victim = choose_victim(e);
-    e->puzzle.token = e->tokens[e->victim % s->workload.topics];
+    e->puzzle.token = e->victim % s->workload.topics;
 }
 
 /* The victim's event is on a topic that it publishes on anyway. */
@@ -231,8 +224,10 @@ static void publish_as_victim(void *ctx, void *data) {
     (void)data;
     for (size_t i = 0; i < e->event_count; i++)
         if (e->events[i].gateway == e->victim)
-            e->puzzle.token = e->tokens[e->events[i].topic];
-    publish(e, e->victim, e->puzzle.token, e->scenario->workload.payload, e->puzzle.event);
+            e->puzzle.token = e->events[i].topic;
+    publish(
+        e, e->victim,
+        (struct omq_app_event){e->puzzle.token, e->puzzle.event, e->scenario->workload.payload});
 }
 
 static omq_time time_off(struct experiment *e) {
@@ -258,15 +253,8 @@ static void toggle(void *ctx, void *data) {
 static void add_users(struct experiment *e) {
     const struct omq_scenario *s = e->scenario;
     const struct omq_workload *workload = &s->workload;
-    for (size_t i = 0; i < OMQ_MAX(workload->topics, s->gateways); i++) {
-        uint8_t key[OMQ_KEY_LEN] = {0};
-        omq_store_u64(key, i % workload->topics);
-        e->tokens[i % workload->topics] = omq_event_prefix_token(key);
-        if (i >= s->gateways)
-            continue;
-        e->scratch.len = 0;
-        omq_query_begin(&e->scratch, key);
-        e->stage.subscribe(e->stage.ctx, i, omq_buf_view(&e->scratch));
+    for (size_t i = 0; i < s->gateways; i++) {
+        e->stage.subscribe(e->stage.ctx, i, i % workload->topics);
         omq_time start =
             OMQ_EVENT_QUEUE_START + omq_rng_below(e->rng, omq_params_period(&s->design.params));
         if (workload->arrive)
@@ -290,7 +278,6 @@ static void set_up(struct experiment *e, uint64_t seed) {
     adversary.first = seed;
     e->view = omq_view_new(&s->design, &adversary, s->gateways, origin);
     e->costs = (struct omq_costs){from, from + s->duration};
-    e->tokens = omq_alloc(s->workload.topics, sizeof *e->tokens);
     e->online = omq_alloc(s->gateways, sizeof *e->online);
     struct omq_stage_config config = {
         .design = &s->design,
@@ -300,8 +287,9 @@ static void set_up(struct experiment *e, uint64_t seed) {
         /* A mix sees each request and its reply; the rest is for an attacker's events and retries.
          */
         .packets = (size_t)((4 * requests_a_second(s) + 4000) * omq_seconds(per_epoch)),
-        .observer = {e, see},
+        .observer = {.ctx = e, .see = see},
         .meddle = meddle,
+        .restarts = s->workload.online < 1,
     };
     e->stage = (omq_design_is_product(&s->design) ? omq_stage_product : omq_stage_model)(&config);
     e->actor = (struct omq_actor){&s->design,
@@ -353,8 +341,6 @@ void omq_experiment_run(const struct omq_scenario *scenario, uint64_t seed, stru
     score(&e, out);
     omq_costs_finish(&e.costs, out);
     omq_view_free(e.view);
-    omq_buf_free(&e.scratch);
     free(e.events);
     free(e.online);
-    free(e.tokens);
 }

@@ -21,7 +21,7 @@ struct omq_design {
     struct omq_params params;
     struct omq_links links;
     uint64_t batch, pool;
-    omq_time warm_up;
+    omq_time warm_up, rotate_every;
 };
 
 /* Indexed by kind; ends with NULL. */

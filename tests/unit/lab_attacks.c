@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "event/query.h"
 #include "lab/attacks/flow.h"
 #include "lab/sim/null_suite.h"
 #include "lab/sim/stage.h"
@@ -60,6 +59,8 @@ static void attacks_win_where_designs_leak_and_only_there(void **state) {
         {"timing", "pace=eager duration=5s target=publisher", true},
         {"timing", "pace=eager duration=5s observer=none mixes=2+3", false},
         {"flood", "pace=eager duration=20s", true},
+        {"timing", BRISK "duration=15s rotate_every=10s", false},
+        {"timing", "pace=eager duration=8s rotate_every=10s", true},
         {"timing", "design=tor interval=2s", true},
         {"timing", "design=threshold batch=4 interval=2s", true},
         {"timing", "design=pool batch=4 pool=2 interval=2s duration=2min", true},
@@ -126,21 +127,16 @@ static struct omq_view *watch_steady(const struct omq_scenario *s, uint64_t *tok
         omq_view_new(&s->design, &s->adversary, GATEWAYS, OMQ_EVENT_QUEUE_START);
     struct omq_stage stage = omq_stage_product(&(struct omq_stage_config){
         &s->design, &omq_suite_null, 1, GATEWAYS, 10000, {view, see}, let_pass});
-    struct omq_buf bytes = {0};
-    for (size_t g = GATEWAYS; g-- > 0; bytes.len = 0) {
-        uint8_t key[OMQ_KEY_LEN] = {(uint8_t)g};
-        *token = omq_event_prefix_token(key);
-        omq_query_begin(&bytes, key);
-        stage.subscribe(stage.ctx, g, omq_buf_view(&bytes));
+    for (size_t g = GATEWAYS; g-- > 0;) {
+        *token = g;
+        stage.subscribe(stage.ctx, g, g);
         stage.set_online(stage.ctx, g, true);
     }
-    for (uint8_t second = 1; second < 60; second++, bytes.len = 0) {
+    for (uint8_t second = 1; second < 60; second++) {
         omq_event_queue_run(stage.event_queue, OMQ_EVENT_QUEUE_START + second * OMQ_SECOND);
-        omq_event_write_header(&bytes, &(struct omq_event){.id = {second}}, token, 1);
-        stage.inject(stage.ctx, omq_buf_view(&bytes));
+        stage.inject(stage.ctx, (struct omq_app_event){*token, second});
     }
     stage.free(stage.ctx);
-    omq_buf_free(&bytes);
     omq_view_finish(view);
     return view;
 }

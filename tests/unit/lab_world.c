@@ -4,6 +4,7 @@
 
 #include "lab/sim/world_gateway.h"
 #include "tests/support/unit.h"
+#include "tests/support/world.h"
 
 /* Nodes, as the directory numbers them. GATEWAY is the first gateway. */
 enum { ENTRY, MIDDLE, LAST, OTHER_ENTRY, OTHER_MIDDLE, OTHER_LAST, MATCHER, GATEWAY };
@@ -37,13 +38,13 @@ static struct omq_world_config defaults(void) {
 static int setup(void **state) {
     struct omq_world_config config = defaults();
     (void)state;
-    rig.world = omq_world_new(&config);
+    rig.world = test_world_new(&config, (struct test_world_hooks){0});
     return 0;
 }
 
 static int teardown(void **state) {
     (void)state;
-    omq_world_free(rig.world);
+    test_world_free(rig.world);
     omq_buf_free(&rig.packet);
     memset(&rig, 0, sizeof rig);
     return 0;
@@ -120,7 +121,7 @@ static void an_entry_holds_a_link_to_its_rate(void **state) {
     size_t passed = 0;
     (void)state;
     config.admission.link_rate = 0;
-    rig.world = omq_world_new(&config);
+    rig.world = test_world_new(&config, (struct test_world_hooks){0});
     for (size_t i = 0; i < 200; i++) {
         make(ENTRY, OMQ_ROUTE_FORWARD, MIDDLE);
         passed += passes(GATEWAY, ENTRY, false);
@@ -136,9 +137,9 @@ static void a_full_entry_sends_gateways_to_the_next_cascade(void **state) {
     config.gateways = 7;
     config.links.latency = 50 * OMQ_MS;
     config.admission.max_rate = 3 * 4 * config.params.rate; /* three links, each of four packets */
-    rig.world = omq_world_new(&config);
+    rig.world = test_world_new(&config, (struct test_world_hooks){0});
     for (size_t g = 0; g < config.gateways; g++)
-        omq_world_start(rig.world, OMQ_GATEWAY(g));
+        test_world_start(rig.world, OMQ_GATEWAY(g));
     pass_time(OMQ_SECOND);
     assert_int_equal(rig.links, 6);
 }
@@ -150,7 +151,7 @@ static void keys_and_filters_roll_over_and_outlast_a_restart(void **state) {
     make(ENTRY, OMQ_ROUTE_FORWARD, MIDDLE);
     assert_true(passes(GATEWAY, ENTRY, false));
     omq_world_stop(rig.world, OMQ_MIX(ENTRY));
-    omq_world_start(rig.world, OMQ_MIX(ENTRY));
+    test_world_start(rig.world, OMQ_MIX(ENTRY));
     assert_false(passes(GATEWAY, ENTRY, false));
 
     /* Past the last key that the node listed at first. */

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "lab/sim/world.h"
 #include "tests/support/events.h"
 #include "tests/support/unit.h"
+#include "tests/support/world.h"
 
 #define GATEWAYS 2
 #define TOPICS 6
@@ -79,7 +79,7 @@ static void publish(struct run *run, size_t gateway, unsigned topic) {
         return;
     size_t size = omq_rng_below(run->rng, chance(run, 0.1) ? 6000 : 200);
     test_event_write(&bytes, (struct test_event){topic, (uint32_t)gateway, number, 0, size});
-    omq_world_publish(run->world, gateway, omq_buf_view(&bytes));
+    test_world_publish(run->world, gateway, omq_buf_view(&bytes));
     omq_buf_free(&bytes);
     run->published[gateway]++;
     for (size_t g = 0; g < GATEWAYS; g++) {
@@ -91,13 +91,13 @@ static void publish(struct run *run, size_t gateway, unsigned topic) {
 static void subscribe(struct run *run, size_t gateway, unsigned topic) {
     struct omq_buf query = {0};
     test_query_write(&query, topic);
-    omq_world_subscribe(run->world, gateway, omq_buf_view(&query));
+    test_world_subscribe(run->world, gateway, omq_buf_view(&query));
     omq_buf_free(&query);
     run->subscribed[gateway][topic] = true;
 }
 
 static void restart(void *ctx, void *party) {
-    omq_world_start(((struct run *)ctx)->world, *(struct omq_party *)party);
+    test_world_start(((struct run *)ctx)->world, *(struct omq_party *)party);
 }
 
 static void crash(struct run *run) {
@@ -140,12 +140,13 @@ static size_t play(struct plan plan) {
     config.matchers = plan.matchers;
     config.tags = 4096;
     config.commit = omq_rng_below(run->rng, 300 * OMQ_MS);
-    config.hooks = (struct omq_world_hooks){run, transit, .deliver = deliver, .gap = gap};
-    run->world = omq_world_new(&config);
+    config.hooks = (struct omq_world_hooks){.ctx = run, .transit = transit};
+    run->world = test_world_new(
+        &config, (struct test_world_hooks){.ctx = run, .deliver = deliver, .gap = gap});
     struct omq_event_queue *event_queue = omq_world_event_queue(run->world);
 
     for (size_t g = 0; g < GATEWAYS; g++) {
-        omq_world_start(run->world, OMQ_GATEWAY(g));
+        test_world_start(run->world, OMQ_GATEWAY(g));
         subscribe(run, g, 0);
     }
     publish(run, 0, 0);
@@ -156,14 +157,14 @@ static size_t play(struct plan plan) {
     run->faulty = false;
     omq_time limit = event_queue->now + 10 * OMQ_MINUTE;
     while (run->debts > 0 ||
-           omq_world_outbox(run->world, 0) + omq_world_outbox(run->world, 1) > 0) {
+           test_world_outbox(run->world, 0) + test_world_outbox(run->world, 1) > 0) {
         if (event_queue->now > limit)
             fail_msg("seed %zu: stuck with %zu events owed", (size_t)plan.seed, run->debts);
         omq_event_queue_run(event_queue, event_queue->now + OMQ_SECOND);
     }
     assert_true(run->delivered >= GATEWAYS);
     size_t faults = run->faults;
-    omq_world_free(run->world);
+    test_world_free(run->world);
     free(run);
     return faults;
 }

@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "crypto/hash.h"
-#include "lab/sim/world.h"
 #include "mixnet/client/client.h"
 #include "tests/support/events.h"
 #include "tests/support/unit.h"
+#include "tests/support/world.h"
 
 enum { PUBLISHER, SUBSCRIBER };
 
@@ -70,25 +70,22 @@ static void pass_time(omq_time time) {
 static struct omq_world_config defaults(enum omq_pace pace) {
     struct omq_world_config config = omq_world_defaults(pace);
     config.links = (struct omq_links){.latency = 50 * OMQ_MS};
-    config.hooks = (struct omq_world_hooks){.transit = transit,
-                                            .request = request,
-                                            .deliver = deliver,
-                                            .gap = gap,
-                                            .answer = answer,
-                                            .answered = answered};
+    config.hooks = (struct omq_world_hooks){.transit = transit, .request = request};
     return config;
 }
 
 static void start(struct omq_world_config config) {
-    rig.world = omq_world_new(&config);
-    omq_world_start(rig.world, OMQ_GATEWAY(PUBLISHER));
-    omq_world_start(rig.world, OMQ_GATEWAY(SUBSCRIBER));
+    rig.world = test_world_new(
+        &config, (struct test_world_hooks){
+                     .deliver = deliver, .gap = gap, .answer = answer, .answered = answered});
+    test_world_start(rig.world, OMQ_GATEWAY(PUBLISHER));
+    test_world_start(rig.world, OMQ_GATEWAY(SUBSCRIBER));
     pass_time(OMQ_MINUTE);
 }
 
 static int teardown(void **state) {
     (void)state;
-    omq_world_free(rig.world);
+    test_world_free(rig.world);
     omq_buf_free(&rig.heard);
     omq_buf_free(&rig.shown);
     memset(&rig, 0, sizeof rig);
@@ -98,14 +95,14 @@ static int teardown(void **state) {
 static void publish(unsigned topic, uint32_t number, uint8_t flags, size_t size) {
     struct omq_buf bytes = {0};
     test_event_write(&bytes, (struct test_event){topic, PUBLISHER, number, flags, size});
-    omq_world_publish(rig.world, PUBLISHER, omq_buf_view(&bytes));
+    test_world_publish(rig.world, PUBLISHER, omq_buf_view(&bytes));
     omq_buf_free(&bytes);
 }
 
 static void subscribe(unsigned topic) {
     struct omq_buf query = {0};
     test_query_write(&query, topic);
-    omq_world_subscribe(rig.world, SUBSCRIBER, omq_buf_view(&query));
+    test_world_subscribe(rig.world, SUBSCRIBER, omq_buf_view(&query));
     omq_buf_free(&query);
 }
 
@@ -153,7 +150,7 @@ static void a_resealed_event_is_logged_once(void **state) {
         struct omq_buf bytes = {0};
         test_event_write(&bytes, (struct test_event){1, PUBLISHER, 1});
         bytes.data[2 + sizeof(uint32_t) + OMQ_ID_LEN - 1] = endings[i];
-        omq_world_publish(rig.world, PUBLISHER, omq_buf_view(&bytes));
+        test_world_publish(rig.world, PUBLISHER, omq_buf_view(&bytes));
         omq_buf_free(&bytes);
         expect("");
     }
@@ -172,7 +169,7 @@ static void the_last_retained_write_wins_and_outlives_the_log(void **state) {
     expect("");
     assert_int_equal(omq_matcher_stats(omq_world_matcher(rig.world, 0)).log_records, 0);
     omq_world_stop(rig.world, OMQ_MATCHER(0));
-    omq_world_start(rig.world, OMQ_MATCHER(0));
+    test_world_start(rig.world, OMQ_MATCHER(0));
     ask(OMQ_ASK_RETAINED, 1, 0);
     expect("a2 end ");
     ask(OMQ_ASK_RETAINED, 2, 0);
@@ -189,7 +186,7 @@ static void what_cannot_be_stored_is_counted_and_blocks_nothing(void **state) {
     subscribe(1);
     test_event_write(&forged, (struct test_event){1, PUBLISHER, 1, OMQ_EVENT_RETAIN, 10});
     forged.data[forged.len - 1] ^= 1;
-    omq_world_publish(rig.world, PUBLISHER, omq_buf_view(&forged));
+    test_world_publish(rig.world, PUBLISHER, omq_buf_view(&forged));
     omq_buf_free(&forged);
     publish(1, 2, 0, omq_params_max_sealed(&config.params));
     publish(1, 3, OMQ_EVENT_RETAIN, 2000);
@@ -223,9 +220,9 @@ static void a_young_log_pushes_back_and_a_trimmed_one_is_a_gap(void **state) {
     for (uint32_t n = 1; n <= 3; n++)
         publish(1, n, 0, 5000);
     expect("");
-    assert_true(status(PUBLISHER).full && omq_world_outbox(rig.world, PUBLISHER) == 1);
+    assert_true(status(PUBLISHER).full && test_world_outbox(rig.world, PUBLISHER) == 1);
     pass_time(OMQ_MINUTE);
-    omq_world_start(rig.world, OMQ_GATEWAY(SUBSCRIBER));
+    test_world_start(rig.world, OMQ_GATEWAY(SUBSCRIBER));
     expect("gap 3 ");
 }
 
@@ -238,7 +235,7 @@ static void a_replaced_log_is_a_gap_and_delivery_goes_on(void **state) {
     expect("1 2 ");
     omq_world_stop(rig.world, OMQ_MATCHER(0));
     omq_world_wipe_store(rig.world);
-    omq_world_start(rig.world, OMQ_MATCHER(0));
+    test_world_start(rig.world, OMQ_MATCHER(0));
     publish(1, 3, 0, 10);
     expect("gap 3 ");
 }
@@ -309,7 +306,7 @@ static void a_subscription_that_finds_no_room_delays_events_and_loses_none(void 
     publish(3, 2, 0, 10);
     expect("");
     assert_true(status(SUBSCRIBER).full);
-    omq_world_unsubscribe(rig.world, SUBSCRIBER, 1);
+    test_world_unsubscribe(rig.world, SUBSCRIBER, 1);
     pass_time(5 * OMQ_MINUTE);
     expect("1 2 ");
     assert_false(status(SUBSCRIBER).full);
@@ -388,7 +385,7 @@ static void a_wrong_clock_sends_only_cover(void **state) {
     assert_true(status(PUBLISHER).clock_wrong && rig.real_requests == 0);
     omq_mix_link_compare_clock(omq_world_link(rig.world, PUBLISHER), now, now, now);
     expect("");
-    assert_int_equal(omq_world_outbox(rig.world, PUBLISHER), 0);
+    assert_int_equal(test_world_outbox(rig.world, PUBLISHER), 0);
 }
 
 struct trace {

@@ -2,12 +2,12 @@
 #include <string.h>
 
 #include "lab/sim/seeded.h"
-#include "lab/sim/world.h"
 #include "mixnet/client/mailbox/log_view.h"
 #include "mixnet/matcher/ages.h"
 #include "mixnet/packet/mailbox.h"
 #include "tests/support/events.h"
 #include "tests/support/unit.h"
+#include "tests/support/world.h"
 
 #define HOUR ((int64_t)OMQ_HOUR)
 #define MONTH ((int64_t)(30 * OMQ_DAY))
@@ -58,8 +58,7 @@ static void pass_time(omq_time time) {
 static struct omq_world_config defaults(enum omq_pace pace) {
     struct omq_world_config config = omq_world_defaults(pace);
     config.links = (struct omq_links){.latency = 50 * OMQ_MS};
-    config.hooks = (struct omq_world_hooks){
-        .request = request, .deliver = deliver, .gap = gap, .answer = answer};
+    config.hooks = (struct omq_world_hooks){.request = request};
     return config;
 }
 
@@ -68,7 +67,7 @@ static void stop(struct omq_party party) {
 }
 
 static void start(struct omq_party party) {
-    omq_world_start(rig.world, party);
+    test_world_start(rig.world, party);
 }
 
 static void restart(struct omq_party party) {
@@ -82,7 +81,7 @@ static void set_clock(struct omq_party party, int64_t skew) {
 
 static int teardown(void **state) {
     (void)state;
-    omq_world_free(rig.world);
+    test_world_free(rig.world);
     omq_buf_free(&rig.heard);
     omq_buf_free(&rig.shown);
     memset(&rig, 0, sizeof rig);
@@ -92,7 +91,8 @@ static int teardown(void **state) {
 /* The subscriber is still off. */
 static void begin(struct omq_world_config config) {
     teardown(NULL);
-    rig.world = omq_world_new(&config);
+    rig.world = test_world_new(
+        &config, (struct test_world_hooks){.deliver = deliver, .gap = gap, .answer = answer});
     start(PUBLISHER);
     pass_time(OMQ_MINUTE);
 }
@@ -100,7 +100,7 @@ static void begin(struct omq_world_config config) {
 static void queue(size_t size) {
     struct omq_buf bytes = {0};
     test_event_write(&bytes, (struct test_event){1, 0, ++rig.published, 0, size});
-    omq_world_publish(rig.world, PUBLISHER.index, omq_buf_view(&bytes));
+    test_world_publish(rig.world, PUBLISHER.index, omq_buf_view(&bytes));
     omq_buf_free(&bytes);
 }
 
@@ -109,13 +109,13 @@ static void publish(size_t count) {
     while (count-- > 0)
         queue(10);
     pass_time(OMQ_MINUTE);
-    assert_int_equal(omq_world_outbox(rig.world, PUBLISHER.index), 0);
+    assert_int_equal(test_world_outbox(rig.world, PUBLISHER.index), 0);
 }
 
 static void subscribe(void) {
     struct omq_buf query = {0};
     test_query_write(&query, 1);
-    omq_world_subscribe(rig.world, SUBSCRIBER.index, omq_buf_view(&query));
+    test_world_subscribe(rig.world, SUBSCRIBER.index, omq_buf_view(&query));
     omq_buf_free(&query);
 }
 

@@ -1,0 +1,13 @@
+/* network_user.h - what a simulated gateway's network is made from: see event/network.h. */
+#ifndef OMQ_LAB_SIM_NETWORK_USER_H
+#define OMQ_LAB_SIM_NETWORK_USER_H
+
+#include "event/outbox.h"
+
+struct omq_network_user {
+    struct omq_outbox *outbox;
+    struct omq_network_listener listener;
+    struct omq_cursor cursor;
+};
+
+#endif

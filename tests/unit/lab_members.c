@@ -1,0 +1,88 @@
+/* The lab's gateways run the real broker, sealing and rekeyer, and `rotate_every` changes the keys.
+ */
+#include "lab/sim/null_suite.h"
+#include "lab/sim/stage.h"
+#include "lab/study/scenario.h"
+#include "tests/support/unit.h"
+
+#define GATEWAYS 3
+#define EVENTS 60 /* one a second */
+#define TOPIC 7
+
+struct counts {
+    size_t delivered[GATEWAYS][EVENTS];
+    size_t submitted, subscriptions; /* that the matcher saw */
+};
+
+static void see(void *ctx, const struct omq_observation *seen) {
+    struct counts *counts = ctx;
+    if (seen->kind == OMQ_SAW_DELIVERY)
+        counts->delivered[seen->gateway][seen->mark]++;
+    if (seen->kind == OMQ_SAW_EVENT || seen->kind == OMQ_SAW_SUBSCRIPTION)
+        assert_int_equal(seen->value, TOPIC);
+    counts->submitted += seen->kind == OMQ_SAW_EVENT;
+    counts->subscriptions += seen->kind == OMQ_SAW_SUBSCRIPTION;
+}
+
+static void let_pass(void *ctx, const struct omq_transit *transit, struct omq_fate *fate) {
+    (void)ctx, (void)transit, (void)fate;
+}
+
+/* Gateway 1 publishes to the others. Gateway 2 is off for a third of the time. */
+static struct counts play(const char *rotation) {
+    const char *keys[] = {"rate=2", "delay=500ms", "lead=1s", rotation};
+    struct counts counts = {0};
+    struct omq_scenario scenario;
+    assert_ok(omq_scenario_make(
+        &scenario, &(struct omq_recipe){.assignments = keys, .assignment_count = OMQ_COUNT(keys)},
+        NULL));
+    struct omq_stage stage =
+        omq_stage_product(&(struct omq_stage_config){.design = &scenario.design,
+                                                     .suite = &omq_suite_null,
+                                                     .gateways = GATEWAYS,
+                                                     .packets = 100000,
+                                                     .observer = {.ctx = &counts, .see = see},
+                                                     .meddle = let_pass,
+                                                     .restarts = true});
+    for (size_t g = 0; g < GATEWAYS; g++) {
+        if (g != 1)
+            stage.subscribe(stage.ctx, g, TOPIC);
+        stage.set_online(stage.ctx, g, true);
+    }
+    for (size_t i = 0; i < EVENTS; i++) {
+        omq_event_queue_run(stage.event_queue, stage.event_queue->now + OMQ_SECOND);
+        stage.publish(stage.ctx, 1, (struct omq_app_event){TOPIC, i, 100});
+        if (i == EVENTS / 2 || i == EVENTS * 5 / 6)
+            stage.set_online(stage.ctx, 2, i != EVENTS / 2);
+    }
+    omq_event_queue_run(stage.event_queue, stage.event_queue->now + 2 * OMQ_MINUTE);
+    stage.free(stage.ctx);
+    omq_scenario_free(&scenario);
+    for (size_t i = 0; i < EVENTS; i++) {
+        assert_int_equal(counts.delivered[0][i], 1);
+        assert_int_equal(counts.delivered[2][i], 1);
+    }
+    return counts;
+}
+
+static void every_event_arrives_once_across_a_restart(void **state) {
+    struct counts counts = play("rotate_every=0s");
+    (void)state;
+    assert_int_equal(counts.submitted, EVENTS);
+    assert_int_equal(counts.subscriptions, 3);
+}
+
+/* Each rotation has both subscribers subscribe again, with the new tokens. */
+static void the_same_holds_while_the_keys_rotate(void **state) {
+    struct counts counts = play("rotate_every=35s");
+    (void)state;
+    assert_true(counts.subscriptions >= 2 * 4);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_event_arrives_once_across_a_restart),
+        cmocka_unit_test(the_same_holds_while_the_keys_rotate),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
