@@ -14,15 +14,14 @@ AC_SUBST([ARFLAGS], [cr])
 PKG_PROG_PKG_CONFIG
 
 PKG_CHECK_MODULES([DEPS], [libssl >= 3.0 libcrypto libevent >= 2.1 libevent_openssl
-                           libevent_pthreads libcurl >= 7.85 sqlite3 inih jansson])
+                           libevent_pthreads libcurl >= 7.85 libmicrohttpd >= 0.9.75 sqlite3 inih
+                           jansson])
 OMQ_CHECK_CURL([supported_protocols], [HTTP HTTPS])
 OMQ_CHECK_CURL([supported_features], [UnixSockets])
 OMQ_CHECK_INIH
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash is missing; install uthash-dev])])
 AC_CHECK_LIB([wslay], [wslay_event_context_server_init], [],
              [AC_MSG_ERROR([wslay is missing; install libwslay-dev])])
-AC_CHECK_LIB([http_parser], [http_status_str], [],
-             [AC_MSG_ERROR([http-parser is missing; install libhttp-parser-dev])])
 PKG_CHECK_MODULES([SECCOMP], [libseccomp], [
   AC_DEFINE([HAVE_SECCOMP], [1], [libseccomp is available.])
   DEPS_CFLAGS="$DEPS_CFLAGS $SECCOMP_CFLAGS" DEPS_LIBS="$DEPS_LIBS $SECCOMP_LIBS"

@@ -1,8 +1,7 @@
 #include "mix/metrics.h"
 
-#include <event2/buffer.h>
-#include <event2/http.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "mix/web.h"
@@ -52,8 +51,10 @@ static void write_metric(struct omq_buf *out, const struct omq_metric *metric,
     }
 }
 
-static void on_request(struct evhttp_request *request, void *ctx) {
+static bool serve(void *ctx, struct omq_http_call *call, const struct omq_http_request *request) {
     struct omq_metrics *metrics = ctx;
+    if (strcmp(request->path, "/metrics") != 0)
+        return false;
     omq_time now = omq_clock_monotonic();
     if (metrics->text.len == 0 || now - metrics->taken_at >= OMQ_MINUTE) {
         json_t *nodes = metrics->collect(metrics->ctx);
@@ -63,10 +64,8 @@ static void on_request(struct evhttp_request *request, void *ctx) {
         metrics->taken_at = now;
         json_decref(nodes);
     }
-    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
-                      "text/plain; version=0.0.4");
-    evbuffer_add(evhttp_request_get_output_buffer(request), metrics->text.data, metrics->text.len);
-    evhttp_send_reply(request, HTTP_OK, NULL, NULL);
+    omq_http_reply(call, 200, "text/plain; version=0.0.4", omq_buf_view(&metrics->text));
+    return true;
 }
 
 enum omq_err omq_metrics_new(struct omq_metrics **out, struct event_base *base, const char *listen,
@@ -79,9 +78,8 @@ enum omq_err omq_metrics_new(struct omq_metrics **out, struct event_base *base, 
     if (err != OMQ_OK)
         return err;
     struct omq_metrics *metrics = omq_alloc(1, sizeof *metrics);
-    *metrics =
-        (struct omq_metrics){.web = omq_web_new(base, fd, 0), .collect = collect, .ctx = ctx};
-    omq_web_route(metrics->web, "/metrics", on_request, metrics);
+    *metrics = (struct omq_metrics){.collect = collect, .ctx = ctx};
+    metrics->web = omq_web_new(base, fd, 0, serve, metrics);
     *out = metrics;
     return OMQ_OK;
 }

@@ -1,7 +1,6 @@
 /* The directory: takes the keys of registered nodes, and serves the signed document. */
 #include "mix/role.h"
 
-#include <event2/buffer.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,6 +15,7 @@
 #include "mix/web.h"
 #include "net/timer.h"
 
+#define BINARY "application/octet-stream"
 #define RETRY (5 * OMQ_SECOND)
 #define LOST_SERIALS 1000000
 /* Above any clock's milliseconds. A node cannot raise the serial number by more than this over the
@@ -105,7 +105,7 @@ static bool is_routine(const struct authority *a, const struct omq_node *node, o
 
 /* `serial` is the node's word for the document that it holds. */
 static int take_upload(struct authority *a, struct omq_bytes bytes, uint64_t serial,
-                       struct evbuffer *answer) {
+                       struct omq_buf *answer) {
     struct upload upload;
     omq_time now = omq_clock_utc();
     if (omq_key_upload_parse(&upload.node, &upload.time, bytes, a->context->config->address.key) !=
@@ -120,9 +120,7 @@ static int take_upload(struct authority *a, struct omq_bytes bytes, uint64_t ser
         return OMQ_KEY_UPLOAD_UNTIMELY;
     /* A last upload from beyond `latest` was taken while our own clock was ahead. */
     if (upload.time <= slot->time && slot->time < latest) {
-        uint8_t earliest[sizeof(omq_time)];
-        omq_store_u64(earliest, slot->time + 1);
-        evbuffer_add(answer, earliest, sizeof earliest);
+        omq_buf_u64(answer, slot->time + 1);
         return OMQ_KEY_UPLOAD_UNTIMELY;
     }
     *slot = upload;
@@ -132,40 +130,37 @@ static int take_upload(struct authority *a, struct omq_bytes bytes, uint64_t ser
     return OMQ_KEY_UPLOAD_TAKEN;
 }
 
-static void on_upload(struct evhttp_request *request, void *ctx) {
-    struct evbuffer *body = evhttp_request_get_input_buffer(request);
-    const char *header =
-        evhttp_find_header(evhttp_request_get_input_headers(request), OMQ_KEY_UPLOAD_SERIAL_HEADER);
+static void on_upload(struct authority *a, struct omq_http_call *call,
+                      const struct omq_http_request *request) {
+    const char *header = omq_http_get(&request->headers, OMQ_KEY_UPLOAD_SERIAL_HEADER);
+    struct omq_buf answer = {0};
     uint64_t serial = 0;
-    int status = HTTP_BADMETHOD;
-    if (header && !omq_text_to_u64(header, &serial))
-        status = OMQ_KEY_UPLOAD_INVALID;
-    else if (evhttp_request_get_command(request) == EVHTTP_REQ_POST)
-        status = take_upload(ctx, OMQ_BYTES(evbuffer_pullup(body, -1), evbuffer_get_length(body)),
-                             serial, evhttp_request_get_output_buffer(request));
-    evhttp_send_reply(request, status, NULL, NULL);
+    int status = OMQ_KEY_UPLOAD_INVALID;
+    if (!header || omq_text_to_u64(header, &serial))
+        status = take_upload(a, omq_buf_view(&request->body), serial, &answer);
+    omq_http_reply(call, status, BINARY, omq_buf_view(&answer));
+    omq_buf_free(&answer);
 }
 
-static void on_sent(const void *data, size_t len, void *published) {
-    (void)data;
-    (void)len;
+static void on_sent(void *published) {
     omq_published_release(published);
 }
 
-static void on_fetch(struct evhttp_request *request, void *ctx) {
-    struct omq_published *published = ((struct authority *)ctx)->published;
-    if (evhttp_request_get_command(request) != EVHTTP_REQ_GET) {
-        evhttp_send_reply(request, HTTP_BADMETHOD, NULL, NULL);
-        return;
+static bool serve(void *ctx, struct omq_http_call *call, const struct omq_http_request *request) {
+    struct authority *a = ctx;
+    bool uploads = strcmp(request->path, OMQ_KEY_UPLOAD_PATH) == 0;
+    if (!uploads && strcmp(request->path, OMQ_DOCUMENT_PATH) != 0)
+        return false;
+    if (strcmp(request->method, uploads ? "POST" : "GET") != 0) {
+        omq_http_refuse(call, &(struct omq_http_error){405, {"unsupported method"}});
+    } else if (uploads) {
+        on_upload(a, call, request);
+    } else {
+        a->published->holders++;
+        omq_http_reply_shared(call, 200, BINARY, omq_buf_view(&a->published->bytes), on_sent,
+                              a->published);
     }
-    published->holders++;
-    int error =
-        evbuffer_add_reference(evhttp_request_get_output_buffer(request), published->bytes.data,
-                               published->bytes.len, on_sent, published);
-    OMQ_ASSERT(!error);
-    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
-                      "application/octet-stream");
-    evhttp_send_reply(request, HTTP_OK, NULL, NULL);
+    return true;
 }
 
 /* A member's last upload, or else its entry in the document. */
@@ -210,9 +205,7 @@ static enum omq_err start(void **self, const struct omq_role_context *context, i
     struct authority *a = *self = omq_alloc(1, sizeof *a);
     a->context = context;
     a->timer = omq_timer_new(base, publish, a);
-    a->web = omq_web_new(base, fd, OMQ_KEY_UPLOAD_MAX_SIZE);
-    omq_web_route(a->web, OMQ_DOCUMENT_PATH, on_fetch, a);
-    omq_web_route(a->web, OMQ_KEY_UPLOAD_PATH, on_upload, a);
+    a->web = omq_web_new(base, fd, OMQ_KEY_UPLOAD_MAX_SIZE, serve, a);
     enum omq_err err =
         omq_published_load(&a->published, context->site->dir, context->config->address.key, diag);
     return err == OMQ_OK ? reload(a, diag) : err;
@@ -262,5 +255,11 @@ static void authority_free(void *self) {
     free(a);
 }
 
-const struct omq_role_ops omq_directory_role = {start,    reload, ready,
-                                                describe, drain,  authority_free};
+const struct omq_role_ops omq_directory_role = {
+    .start = start,
+    .reload = reload,
+    .ready = ready,
+    .describe = describe,
+    .drain = drain,
+    .free = authority_free,
+};

@@ -1,6 +1,5 @@
 #include "proxy/gateway/gateway.h"
 
-#include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +7,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/log_limit.h"
 #include "crypto/random.h"
 #include "net/admin.h"
 #include "net/sandbox.h"
@@ -18,6 +16,7 @@
 #include "proxy/gateway/page/page.h"
 #include "proxy/gateway/space_table.h"
 #include "proxy/gateway/status.h"
+#include "proxy/mqtt/server.h"
 
 #define DRAIN_CHECK (100 * OMQ_MS)
 
@@ -25,8 +24,7 @@ struct gateway {
     struct omq_home *home;
     const struct omq_config_list *settings;
     struct omq_gateway_config config;
-    struct omq_gateway_config
-        retired; /* borrowed from until a reload has reached every joined space */
+    struct omq_gateway_config retired; /* spaces use it until a reload has reached them all */
     struct omq_gateway_context context;
     struct omq_space_table space_table;
     int lock;
@@ -34,7 +32,6 @@ struct gateway {
     struct omq_socks_server *socks;
     struct omq_app_listener socks_listener;
     struct omq_logins *logins;
-    struct omq_log_limit log_limit;
     struct omq_page *page;
     struct omq_signals *signals;
     omq_time started;
@@ -70,28 +67,17 @@ static bool serves(void *ctx, const char *host, bool trusted, struct omq_diag *w
            omq_space_table_route(&((struct gateway *)ctx)->space_table, host, why) != NULL;
 }
 
-static void route(void *ctx, const struct omq_arrival *arrival) {
-    struct gateway *g = ctx;
-    struct omq_diag why;
-    struct omq_joined_space *m = omq_space_table_route(&g->space_table, arrival->host, &why);
-    if (m) {
-        omq_joined_space_admit(m, arrival);
-        return;
-    }
-    OMQ_LOG_LIMITED(&g->log_limit, OMQ_LOG_WARN, "SOCKS: %s; %s", why.cause, why.hint);
-    bufferevent_free(arrival->connection);
-}
-
 static void arrived(void *ctx, const struct omq_arrival *arrival) {
     struct gateway *g = ctx;
-    if (arrival->host && arrival->trusted)
-        route(g, arrival);
-    else if (arrival->host)
+    struct omq_joined_space *m;
+    if (!arrival->host && g->config.page)
+        omq_page_adopt(g->page, arrival->fd, arrival->trusted);
+    else if (arrival->host && !arrival->trusted)
         omq_logins_adopt(g->logins, arrival);
-    else if (g->config.page)
-        omq_page_adopt(g->page, arrival->connection, arrival->trusted);
+    else if (arrival->host && (m = omq_space_table_reach(&g->space_table, arrival->host)))
+        omq_joined_space_admit(m, arrival);
     else
-        bufferevent_free(arrival->connection);
+        close(arrival->fd);
 }
 
 static void accept_socks(void *ctx, int fd, bool trusted) {
@@ -108,7 +94,7 @@ static enum omq_err admit_command(void *ctx, const char *alias, struct buffereve
     }
     if (!m)
         return omq_spaces_missing(g->home, alias, diag);
-    omq_joined_space_admit(m, &(struct omq_arrival){connection, NULL, OMQ_PROTOCOL_MQTT, true});
+    omq_mqtt_server_adopt(m->mqtt, connection, true);
     return OMQ_OK;
 }
 
@@ -220,23 +206,38 @@ static void assemble(struct gateway *g) {
     struct event_base *base = omq_loop_new();
     struct omq_passwords *passwords = omq_passwords_new(omq_rng_system());
     struct omq_app_admission *admission = omq_app_admission_new(passwords);
-    g->context = (struct omq_gateway_context){base, g->home, &g->config, passwords, admission};
+    g->context = (struct omq_gateway_context){.base = base,
+                                              .home = g->home,
+                                              .config = &g->config,
+                                              .passwords = passwords,
+                                              .admission = admission,
+                                              .http_engine = omq_http_engine_new(base)};
     g->space_table =
         (struct omq_space_table){.context = &g->context, .leaving = space_leaving, .ctx = g};
-    g->socks =
-        omq_socks_server_new(&(struct omq_socks_config){base, passwords, g, serves, arrived});
-    g->socks_listener = (struct omq_app_listener){
-        base, passwords, admission, omq_app_listener_name(NULL, "socks"), accept_socks, g};
-    g->logins = omq_logins_new(&(struct omq_logins_options){base, &g->config, passwords, g, route});
-    g->page =
-        omq_page_new(&(struct omq_page_options){&g->config.http, passwords, g, status, api_of});
+    g->socks = omq_socks_server_new(&(struct omq_socks_config){
+        .base = base, .passwords = passwords, .ctx = g, .serves = serves, .arrived = arrived});
+    g->socks_listener = (struct omq_app_listener){.base = base,
+                                                  .passwords = passwords,
+                                                  .admission = admission,
+                                                  .name = omq_app_listener_name(NULL, "socks"),
+                                                  .accepted = accept_socks,
+                                                  .ctx = g};
+    g->logins = omq_logins_new(&g->space_table);
+    g->page = omq_page_new(&(struct omq_page_options){.engine = g->context.http_engine,
+                                                      .config = &g->config.http,
+                                                      .passwords = passwords,
+                                                      .ctx = g,
+                                                      .status = status,
+                                                      .api_of = api_of});
     g->started = omq_clock_monotonic();
     omq_listener_allow_many();
-    g->signals = omq_signals_new(base, (struct omq_signal_handler){g, on_hangup, begin_drain});
+    g->signals = omq_signals_new(
+        base, (struct omq_signal_handler){.ctx = g, .reload = on_hangup, .drain = begin_drain});
 }
 
 static enum omq_err start(struct gateway *g, struct omq_diag *diag) {
-    struct omq_admin_handlers handlers = {g, status, reload, admit_command};
+    struct omq_admin_handlers handlers = {
+        .ctx = g, .status = status, .reload = reload, .attach = admit_command};
     enum omq_err err = omq_home_lock(g->home, &g->lock, diag);
     /* First, so that a command either reaches this gateway or has already written its change. */
     if (!err)
@@ -271,6 +272,7 @@ static void dismantle(struct gateway *g) {
     omq_admin_free(g->admin);
     dismiss_apps(g);
     omq_space_table_stop(&g->space_table);
+    omq_http_engine_free(g->context.http_engine);
     omq_transport_free(g->context.transport);
     omq_timer_free(g->drain);
     omq_signals_free(g->signals);

@@ -15,23 +15,11 @@
 #include "proxy/network/tree.h"
 #include "space/retained.h"
 
-static struct bufferevent *connection_of(const struct omq_joined_space *m, int fd) {
-    struct bufferevent *connection =
-        bufferevent_socket_new(m->context->base, fd, BEV_OPT_CLOSE_ON_FREE);
-    OMQ_ASSERT(connection);
-    return connection;
-}
-
-static void serve_http(void *ctx, struct bufferevent *connection, bool trusted) {
-    struct omq_joined_space *m = ctx;
-    int fd = bufferevent_getfd(connection);
-    bool by_path = omq_endpoint_of_socket(fd).address.ss_family == AF_UNIX;
-    omq_http_api_adopt(m->http, connection,
-                       (by_path ? OMQ_HTTP_PROXIED : 0) | (trusted ? OMQ_HTTP_TRUSTED : 0));
-}
-
 static void accept_http(void *ctx, int fd, bool trusted) {
-    serve_http(ctx, connection_of(ctx, fd), trusted);
+    struct omq_joined_space *m = ctx;
+    bool is_unix = omq_endpoint_of_socket(fd).address.ss_family == AF_UNIX;
+    omq_http_server_adopt(omq_http_api_server(m->http), fd,
+                          (struct omq_http_peer){.trusted = trusted, .is_unix = is_unix});
 }
 
 static void accept_mqtt(void *ctx, int fd, bool trusted) {
@@ -40,11 +28,15 @@ static void accept_mqtt(void *ctx, int fd, bool trusted) {
 }
 
 void omq_joined_space_admit(struct omq_joined_space *m, const struct omq_arrival *arrival) {
-    if (arrival->protocol == OMQ_PROTOCOL_MQTT)
-        omq_mqtt_server_adopt(m->mqtt, arrival->connection, arrival->trusted);
-    else
-        omq_http_api_adopt(m->http, arrival->connection,
-                           OMQ_HTTP_PROXIED | (arrival->trusted ? OMQ_HTTP_TRUSTED : 0));
+    if (!arrival->is_mqtt) {
+        struct omq_http_peer peer = {.trusted = arrival->trusted, .socks_host = arrival->host};
+        omq_http_server_adopt(omq_http_api_server(m->http), arrival->fd, peer);
+        return;
+    }
+    struct bufferevent *connection =
+        bufferevent_socket_new(m->context->base, arrival->fd, BEV_OPT_CLOSE_ON_FREE);
+    OMQ_ASSERT(connection);
+    omq_mqtt_server_adopt(m->mqtt, connection, arrival->trusted);
 }
 
 static enum omq_err start_mix(struct omq_joined_space *m, const struct omq_driver_config *config,
@@ -160,6 +152,7 @@ static void open_front_ends(struct omq_joined_space *m) {
     });
     m->http = omq_http_api_new(&(struct omq_http_api_options){
         .base = context->base,
+        .engine = context->http_engine,
         .config = &context->config->http,
         .passwords = context->passwords,
         .broker = m->broker,

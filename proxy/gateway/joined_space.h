@@ -18,6 +18,7 @@ struct omq_gateway_context {
     struct omq_passwords *passwords;
     struct omq_app_admission *admission;
     struct omq_transport *transport;
+    struct omq_http_engine *http_engine;
 };
 
 struct omq_joined_space {

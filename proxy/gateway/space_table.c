@@ -121,6 +121,16 @@ struct omq_joined_space *omq_space_table_route(const struct omq_space_table *spa
     return NULL;
 }
 
+struct omq_joined_space *omq_space_table_reach(struct omq_space_table *space_table,
+                                               const char *host) {
+    struct omq_diag why;
+    struct omq_joined_space *m = omq_space_table_route(space_table, host, &why);
+    if (!m)
+        OMQ_LOG_LIMITED(&space_table->log_limit, OMQ_LOG_WARN, "SOCKS: %s; %s", why.cause,
+                        why.hint);
+    return m;
+}
+
 bool omq_space_table_is_sending(const struct omq_space_table *space_table) {
     struct omq_diag ignored;
     for (const struct omq_joined_space *m = space_table->spaces; m; m = m->next)

@@ -2,6 +2,7 @@
 #ifndef OMQ_PROXY_GATEWAY_SPACE_TABLE_H
 #define OMQ_PROXY_GATEWAY_SPACE_TABLE_H
 
+#include "base/log_limit.h"
 #include "proxy/gateway/joined_space.h"
 
 struct omq_space_table {
@@ -10,6 +11,7 @@ struct omq_space_table {
     void (*leaving)(void *ctx, struct omq_joined_space *m);
     void *ctx;
     struct omq_joined_space *spaces; /* sorted by alias */
+    struct omq_log_limit log_limit;
 };
 
 /* Starts, stops and configures joined spaces. One that stays keeps its link and its apps. A failure
@@ -25,6 +27,9 @@ bool omq_space_table_is_alias_host(const char *host);
 /* The joined space with this lower-case host name; or NULL, and `why` is fit for the log. */
 struct omq_joined_space *omq_space_table_route(const struct omq_space_table *space_table,
                                                const char *host, struct omq_diag *why);
+/* The same for an app that SOCKS has let in. It logs the reason. */
+struct omq_joined_space *omq_space_table_reach(struct omq_space_table *space_table,
+                                               const char *host);
 /* True while some outbox holds events that its network could take. */
 bool omq_space_table_is_sending(const struct omq_space_table *space_table);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proxy/http/guard.h"
 #include "proxy/http/handlers.h"
 #include "proxy/http/websocket.h"
 #include "proxy/mqtt/server.h"
@@ -12,17 +13,6 @@ struct omq_http_api {
     struct omq_http_server *server;
     struct omq_websocket *websockets;
 };
-
-bool omq_http_open_session(struct omq_session **out, const struct omq_http_api_options *api,
-                           struct omq_app app, struct omq_http_error *error) {
-    return omq_session_open(out, api->broker, app) == OMQ_OK ||
-           OMQ_HTTP_FAIL(error, 503, "try again later", "the space has too many sessions");
-}
-
-bool omq_http_accept(enum omq_err err, struct omq_http_error *error) {
-    error->status = err == OMQ_ERR_DENIED ? 403 : err == OMQ_ERR_FULL ? 503 : 400;
-    return err == OMQ_OK;
-}
 
 /* No GET has an effect, unlike ntfy's /TOPIC/publish: a web page can send one without an Origin. */
 void omq_http_api_answer(const struct omq_http_api *api, struct omq_http_call *call,
@@ -42,29 +32,35 @@ void omq_http_api_answer(const struct omq_http_api *api, struct omq_http_call *c
     }
 }
 
-static void route(void *ctx, struct omq_http_call *call, const struct omq_http_request *request) {
-    omq_http_api_answer(ctx, call, request);
-}
-
-static void route_websocket(void *ctx, struct omq_http_call *call,
-                            const struct omq_http_request *request, bool trusted) {
-    struct omq_http_api *api = ctx;
-    struct bufferevent *stream =
-        omq_websocket_accept(&api->websockets, call, request, api->options.config->timeout);
-    if (stream)
-        omq_mqtt_server_adopt(api->options.mqtt, stream, trusted);
-}
-
-static size_t max_body(void *ctx) {
+static void admit(void *ctx, struct omq_http_call *call, struct omq_http_request *request) {
     const struct omq_http_api *api = ctx;
-    return omq_broker_max_event(api->options.broker);
+    request->max_body = omq_broker_max_event(api->options.broker);
+    omq_http_guard(api->options.config, api->options.passwords, true, call, request);
+}
+
+static void handle(void *ctx, struct omq_http_call *call, const struct omq_http_request *request) {
+    struct omq_http_api *api = ctx;
+    if (!request->websocket) {
+        omq_http_api_answer(api, call, request);
+        return;
+    }
+    struct bufferevent *stream = omq_websocket_accept(&api->websockets, api->options.base, call,
+                                                      request, api->options.config->timeout);
+    if (stream)
+        omq_mqtt_server_adopt(api->options.mqtt, stream, request->authorized);
 }
 
 struct omq_http_api *omq_http_api_new(const struct omq_http_api_options *options) {
     struct omq_http_api *api = omq_alloc(1, sizeof *api);
     api->options = *options;
     api->server = omq_http_server_new(&(struct omq_http_server_options){
-        options->config, options->passwords, api, route, route_websocket, max_body});
+        .engine = options->engine,
+        .timeout = &options->config->timeout,
+        .max_connections = &options->config->max_connections,
+        .ctx = api,
+        .admit = admit,
+        .handle = handle,
+    });
     return api;
 }
 
@@ -76,6 +72,6 @@ void omq_http_api_free(struct omq_http_api *api) {
     free(api);
 }
 
-void omq_http_api_adopt(struct omq_http_api *api, struct bufferevent *bev, unsigned peer) {
-    omq_http_server_adopt(api->server, bev, peer);
+struct omq_http_server *omq_http_api_server(const struct omq_http_api *api) {
+    return api->server;
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "proxy/http/coding.h"
+#include "net/http/coding.h"
 
 #define AT(field) offsetof(struct omq_http_config, field)
 

@@ -5,7 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "proxy/http/coding.h"
+#include "base/clock.h"
+#include "net/http/coding.h"
 
 /* The host of HOST[:PORT] in a new string, without brackets or a final dot. */
 static char *host_of(struct omq_bytes authority) {
@@ -66,8 +67,9 @@ bool omq_http_check_host(const struct omq_http_config *config,
                                   "this listener does not answer to that host name");
 }
 
-const char *omq_http_listed_origin(const struct omq_http_config *config,
-                                   const struct omq_http_request *request) {
+/* The request's Origin if it is a configured one, whose pages may read answers; otherwise NULL. */
+static const char *listed_origin(const struct omq_http_config *config,
+                                 const struct omq_http_request *request) {
     const char *origin = omq_http_get(&request->headers, "Origin");
     return origin && listed(&config->origins, same_origin, origin) ? origin : NULL;
 }
@@ -86,7 +88,7 @@ bool omq_http_check_origin(const struct omq_http_config *config,
     bool foreign = omq_http_lists(headers, "Sec-Fetch-Site", "cross-site") ||
                    omq_http_lists(headers, "Sec-Fetch-Site", "same-site") ||
                    (origin && !is_own_origin(origin, omq_http_get(headers, "Host")));
-    return !foreign || omq_http_listed_origin(config, request) ||
+    return !foreign || listed_origin(config, request) ||
            OMQ_HTTP_FAIL(error, 403, "if the page is yours, add its origin to http.origin",
                          "the request comes from a page of another web site");
 }
@@ -123,4 +125,35 @@ bool omq_http_check_password(struct omq_passwords *passwords,
                              "this gateway does not admit your user");
     return ok || OMQ_HTTP_FAIL(error, 401, "give them by Basic authentication, as curl -u does",
                                "this gateway needs a user name and its password");
+}
+
+/* The origin comes before the password, so that a web page cannot use up the guesses. */
+bool omq_http_guard(const struct omq_http_config *config, struct omq_passwords *passwords,
+                    bool websockets, struct omq_http_call *call, struct omq_http_request *request) {
+    struct omq_http_error error = {0};
+    bool any_host = request->peer->socks_host || request->peer->is_unix;
+    if (!(any_host || omq_http_check_host(config, request, &error)) ||
+        !omq_http_check_origin(config, request, &error)) {
+        omq_http_refuse(call, &error);
+        return false;
+    }
+    const char *origin = listed_origin(config, request);
+    if (origin) {
+        omq_http_header(call, "Access-Control-Allow-Origin", origin);
+        omq_http_header(call, "Vary", "Origin");
+    }
+    if (origin && strcmp(request->method, "OPTIONS") == 0) {
+        omq_http_header(call, "Access-Control-Allow-Methods", "GET, POST, PUT");
+        omq_http_header(call, "Access-Control-Allow-Headers", "*, Authorization");
+        omq_http_reply(call, 200, "text/plain", omq_bytes_of(""));
+        return false;
+    }
+    request->authorized = request->peer->trusted ||
+                          omq_http_check_password(passwords, request, omq_clock_utc(), &error);
+    if (request->authorized || (websockets && request->websocket && !request->chunked))
+        return true;
+    if (error.status == 401)
+        omq_http_header(call, "WWW-Authenticate", "Basic realm=\"onionmq\", charset=\"UTF-8\"");
+    omq_http_refuse(call, &error);
+    return false;
 }

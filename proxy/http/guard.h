@@ -3,8 +3,8 @@
 #ifndef OMQ_PROXY_HTTP_GUARD_H
 #define OMQ_PROXY_HTTP_GUARD_H
 
+#include "net/http/server.h"
 #include "proxy/http/config.h"
-#include "proxy/http/request.h"
 #include "proxy/passwords/passwords.h"
 
 /* Host must be an IP address, localhost or a configured name. */
@@ -13,12 +13,16 @@ bool omq_http_check_host(const struct omq_http_config *config,
 /* A request that a browser made for a page must come from this host, or a configured origin. */
 bool omq_http_check_origin(const struct omq_http_config *config,
                            const struct omq_http_request *request, struct omq_http_error *error);
-/* The request's Origin if it is a configured one, whose pages may read answers; otherwise NULL. */
-const char *omq_http_listed_origin(const struct omq_http_config *config,
-                                   const struct omq_http_request *request);
 /* Basic authentication, in the header or in ntfy's `auth` parameter. */
 bool omq_http_check_password(struct omq_passwords *passwords,
                              const struct omq_http_request *request, omq_time now,
                              struct omq_http_error *error);
+
+/* Makes those checks for a server's `admit`, once that has set `max_body`. False if it has answered
+ * the call, with a refusal or because it is a CORS preflight. With `websockets`, a handshake passes
+ * without being `authorized`, since the protocol inside has its own password. `passwords` may be
+ * NULL. */
+bool omq_http_guard(const struct omq_http_config *config, struct omq_passwords *passwords,
+                    bool websockets, struct omq_http_call *call, struct omq_http_request *request);
 
 #endif

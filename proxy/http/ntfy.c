@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "net/http/coding.h"
 #include "net/json.h"
-#include "proxy/http/coding.h"
 
 #define MAX_RECEIPT 4096
 

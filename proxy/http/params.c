@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "proxy/http/coding.h"
+#include "net/http/coding.h"
 
 #define MAX_FLAT_TOPIC 64
 

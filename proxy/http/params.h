@@ -2,7 +2,7 @@
 #ifndef OMQ_PROXY_HTTP_PARAMS_H
 #define OMQ_PROXY_HTTP_PARAMS_H
 
-#include "proxy/http/request.h"
+#include "net/http/request.h"
 
 /* Topics with levels follow this; any other path starts with one of ntfy's flat topics. */
 #define OMQ_HTTP_LEVELS_PATH "/v1/topic/"

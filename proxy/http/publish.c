@@ -5,6 +5,7 @@
 #include "proxy/http/handlers.h"
 #include "proxy/http/ntfy.h"
 #include "proxy/http/publish_request.h"
+#include "proxy/http/session.h"
 
 struct publish {
     struct omq_http_call *call;
@@ -68,12 +69,12 @@ void omq_http_publish(const struct omq_http_api_options *api, struct omq_http_ca
     struct omq_http_error error = {0};
     p->call = call;
     if (!omq_publish_request_read(&p->publish, request, &error) ||
-        !omq_http_open_session(&p->session, api, (struct omq_app){p, advance}, &error)) {
+        !omq_http_open_session(&p->session, api->broker, (struct omq_app){p, advance}, &error)) {
         refuse(p, &error);
         return;
     }
     p->deadline = omq_timer_new(api->base, give_up, p);
     omq_timer_after(p->deadline, api->config->timeout);
-    omq_http_hold(call, (struct omq_http_holder){p, end, NULL, api->broker});
+    omq_http_hold(call, (struct omq_http_holder){.ctx = p, .gone = end, .needs = api->broker});
     advance(p);
 }

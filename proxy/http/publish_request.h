@@ -3,7 +3,7 @@
 #ifndef OMQ_PROXY_HTTP_PUBLISH_REQUEST_H
 #define OMQ_PROXY_HTTP_PUBLISH_REQUEST_H
 
-#include "proxy/http/request.h"
+#include "net/http/request.h"
 #include "space/message.h"
 
 struct omq_publish_request {

@@ -4,10 +4,11 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "net/http/coding.h"
 #include "net/timer.h"
-#include "proxy/http/coding.h"
 #include "proxy/http/handlers.h"
 #include "proxy/http/ntfy.h"
+#include "proxy/http/session.h"
 #include "proxy/http/subscribe_request.h"
 
 #define MAX_LATEST_HELD (64 * OMQ_MIB)
@@ -235,7 +236,7 @@ void omq_http_subscribe(const struct omq_http_api_options *api, struct omq_http_
     s->config = api->config;
     s->call = call;
     if (!omq_subscribe_request_read(&s->asked, request, omq_clock_utc(), &error) ||
-        !omq_http_open_session(&s->session, api, (struct omq_app){s, pump}, &error) ||
+        !omq_http_open_session(&s->session, api->broker, (struct omq_app){s, pump}, &error) ||
         !(head_only || start(s, &missed, &error))) {
         omq_http_refuse(call, &error);
         end(s);
@@ -244,7 +245,8 @@ void omq_http_subscribe(const struct omq_http_api_options *api, struct omq_http_
     for (size_t i = 0; i < s->asked.filter_count; i++)
         omq_buf_printf(&s->topics, "%s%s", i > 0 ? "," : "", s->asked.filters[i]);
     s->asked.poll |= head_only;
-    omq_http_hold(call, (struct omq_http_holder){s, end, pump, api->broker});
+    omq_http_hold(call, (struct omq_http_holder){
+                            .ctx = s, .gone = end, .drained = pump, .needs = api->broker});
     omq_http_stream_begin(call, types[s->asked.format]);
     if (!s->asked.poll) {
         send_notice(s, "open", omq_bytes_of(""));

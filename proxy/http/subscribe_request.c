@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/http/coding.h"
+#include "net/http/coding.h"
 #include "proxy/http/ntfy.h"
 #include "proxy/http/params.h"
 

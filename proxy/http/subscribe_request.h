@@ -3,7 +3,7 @@
 #define OMQ_PROXY_HTTP_SUBSCRIBE_REQUEST_H
 
 #include "event/network.h"
-#include "proxy/http/request.h"
+#include "net/http/request.h"
 #include "space/message.h"
 
 #define OMQ_HTTP_MAX_FILTERS 256

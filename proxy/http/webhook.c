@@ -10,8 +10,8 @@
 #include "base/text.h"
 #include "broker/session.h"
 #include "net/fetch.h"
+#include "net/http/coding.h"
 #include "net/timer.h"
-#include "proxy/http/coding.h"
 #include "proxy/http/ntfy.h"
 
 /* The queue of a webhook that was removed while the gateway was off is discarded after this. */

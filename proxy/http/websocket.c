@@ -9,11 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <utlist.h>
 #include <wslay/wslay.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "net/http/coding.h"
 #include "net/timer.h"
-#include "proxy/http/coding.h"
 
 /* Past this much unsent output on one side, the other is not read. */
 #define MAX_BACKLOG (64 * OMQ_KIB)
@@ -22,7 +24,7 @@
 #define KEY_LEN 16
 
 struct omq_websocket {
-    struct omq_websocket *next, **link;  /* the pointer to this one */
+    struct omq_websocket **list, *prev, *next;
     struct bufferevent *client, *stream; /* each is NULL once it has failed */
     wslay_event_context_ptr frames;
     struct omq_timer *deadline;
@@ -49,9 +51,7 @@ static void discard(struct bufferevent **bev) {
 
 static void close_websocket(void *ctx) {
     struct omq_websocket *ws = ctx;
-    *ws->link = ws->next;
-    if (ws->next)
-        ws->next->link = ws->link;
+    DL_DELETE(*ws->list, ws);
     discard(&ws->client);
     discard(&ws->stream);
     wslay_event_context_free(ws->frames);
@@ -192,8 +192,17 @@ static bool check_handshake(struct omq_http_call *call, const struct omq_http_re
                          "a WebSocket here carries MQTT only");
 }
 
-static struct bufferevent *finish_handshake(struct omq_http_call *call,
-                                            const struct omq_http_request *request) {
+static void on_upgraded(void *ctx, struct bufferevent *client) {
+    struct omq_websocket *ws = ctx;
+    struct timeval stall = omq_clock_timeval(ws->timeout);
+    ws->client = client;
+    bufferevent_set_timeouts(ws->client, NULL, &stall);
+    bufferevent_setcb(ws->client, on_progress, on_progress, on_event, ws);
+    bufferevent_setcb(ws->stream, on_progress, on_progress, on_event, ws);
+    advance(ws);
+}
+
+static void finish_handshake(struct omq_http_call *call, const struct omq_http_request *request) {
     uint8_t hash[SHA_DIGEST_LENGTH];
     struct omq_buf text = {0};
     omq_buf_printf(&text, "%s258EAFA5-E914-47DA-95CA-C5AB0DC85B11",
@@ -205,10 +214,11 @@ static struct bufferevent *finish_handshake(struct omq_http_call *call,
     omq_http_header(call, "Sec-WebSocket-Accept", omq_buf_text(&text));
     omq_http_header(call, "Sec-WebSocket-Protocol", choose_protocol(request));
     omq_buf_free(&text);
-    return omq_http_upgrade(call);
+    omq_http_upgrade(call);
 }
 
-struct bufferevent *omq_websocket_accept(struct omq_websocket **list, struct omq_http_call *call,
+struct bufferevent *omq_websocket_accept(struct omq_websocket **list, struct event_base *base,
+                                         struct omq_http_call *call,
                                          const struct omq_http_request *request, omq_time timeout) {
     static const struct wslay_event_callbacks callbacks = {
         .recv_callback = take_bytes,
@@ -225,31 +235,21 @@ struct bufferevent *omq_websocket_accept(struct omq_websocket **list, struct omq
     }
     struct omq_websocket *ws = omq_alloc(1, sizeof *ws);
     ws->timeout = timeout;
-    ws->client = finish_handshake(call, request);
-    struct event_base *base = bufferevent_get_base(ws->client);
     ws->deadline = omq_timer_new(base, close_websocket, ws);
     ws->stream = bufferevent_socket_new(base, pair[0], BEV_OPT_CLOSE_ON_FREE);
     struct bufferevent *result = bufferevent_socket_new(base, pair[1], BEV_OPT_CLOSE_ON_FREE);
     OMQ_ASSERT(ws->stream && result &&
                wslay_event_context_server_init(&ws->frames, &callbacks, ws) == 0);
     wslay_event_config_set_no_buffering(ws->frames, 1);
-    struct timeval stall = {(time_t)(timeout / OMQ_SECOND),
-                            (suseconds_t)(timeout % OMQ_SECOND / OMQ_US)};
-    bufferevent_set_timeouts(ws->client, NULL, &stall);
-    bufferevent_setcb(ws->client, on_progress, on_progress, on_event, ws);
-    bufferevent_setcb(ws->stream, on_progress, on_progress, on_event, ws);
-    ws->link = list;
-    ws->next = *list;
-    if (ws->next)
-        ws->next->link = &ws->next;
-    *list = ws;
-    advance(ws);
+    ws->list = list;
+    DL_APPEND(*list, ws);
+    omq_http_hold(call, (struct omq_http_holder){
+                            .ctx = ws, .gone = close_websocket, .upgraded = on_upgraded});
+    finish_handshake(call, request);
     return result;
 }
 
 void omq_websocket_close_all(struct omq_websocket **list) {
-    for (struct omq_websocket *ws = *list, *next; ws; ws = next) {
-        next = ws->next;
-        close_websocket(ws);
-    }
+    while (*list)
+        close_websocket(*list);
 }

@@ -1,10 +1,11 @@
 #include "proxy/socks/server.h"
 
 #include <ctype.h>
-#include <event2/buffer.h>
-#include <event2/bufferevent.h>
+#include <errno.h>
 #include <event2/event.h>
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
 #include <utlist.h>
 
 #include "base/clock.h"
@@ -16,7 +17,8 @@
 
 struct pending {
     struct omq_socks_server *server;
-    struct bufferevent *connection;
+    struct event *readable;
+    struct omq_buf input; /* the start of a message */
     struct omq_timer *timeout;
     struct omq_socks socks;
     bool trusted;
@@ -31,19 +33,20 @@ struct omq_socks_server {
     struct omq_diag unserved;
 };
 
-/* Returns the connection, for the caller to free or hand on. */
-static struct bufferevent *release(struct pending *p) {
-    struct bufferevent *connection = p->connection;
-    bufferevent_setcb(connection, NULL, NULL, NULL, NULL);
+/* Returns the socket, for the caller to close or hand on. */
+static int release(struct pending *p) {
+    int fd = event_get_fd(p->readable);
     DL_DELETE(p->server->pending, p);
     p->server->count--;
+    event_free(p->readable);
     omq_timer_free(p->timeout);
+    omq_buf_free(&p->input);
     free(p);
-    return connection;
+    return fd;
 }
 
 static void drop(void *pending) {
-    bufferevent_free(release(pending));
+    close(release(pending));
 }
 
 static void complain(struct omq_socks_server *server, const char *cause, const char *hint) {
@@ -88,56 +91,52 @@ static void hand_on(struct pending *p, uint8_t first) {
     struct omq_socks socks = p->socks;
     struct omq_arrival arrival = {
         .host = socks.state == OMQ_SOCKS_CONNECTED ? socks.host : NULL,
-        .protocol = omq_socks_is_mqtt(first) ? OMQ_PROTOCOL_MQTT : OMQ_PROTOCOL_HTTP,
+        .is_mqtt = omq_socks_is_mqtt(first),
         .trusted = p->trusted,
     };
-    arrival.connection = release(p);
+    arrival.fd = release(p);
     config.arrived(config.ctx, &arrival);
 }
 
-static void on_refusal_sent(struct bufferevent *connection, void *ctx) {
-    (void)connection;
-    drop(ctx);
+/* Takes from the socket only the peeked bytes that belong to the handshake, since an app may send
+ * its first request right behind. The replies are a few bytes, so a new socket has room for them.
+ */
+static void continue_handshake(struct pending *p, int fd, uint8_t *peeked, size_t len) {
+    struct omq_buf reply = {0};
+    omq_buf_put(&p->input, peeked, len);
+    omq_buf_drop(&p->input, omq_socks_feed(&p->socks, omq_buf_view(&p->input), &reply));
+    size_t ours = p->socks.state == OMQ_SOCKS_CONNECTED ? len - p->input.len : len;
+    bool ok =
+        recv(fd, peeked, ours, 0) == (ssize_t)ours &&
+        (reply.len == 0 || send(fd, reply.data, reply.len, MSG_NOSIGNAL) == (ssize_t)reply.len);
+    omq_wipe(peeked, len);
+    omq_buf_free(&reply);
+    if (p->socks.state > OMQ_SOCKS_CONNECTED)
+        explain_refusal(p);
+    if (!ok || p->socks.state > OMQ_SOCKS_CONNECTED)
+        drop(p);
 }
 
-static void on_event(struct bufferevent *connection, short events, void *ctx) {
+static void on_readable(evutil_socket_t fd, short what, void *ctx) {
     struct pending *p = ctx;
-    (void)events;
-    if (p->socks.state == OMQ_SOCKS_REQUEST &&
-        evbuffer_get_length(bufferevent_get_input(connection)) == 0)
-        complain(p->server, "an app greeted and hung up: it may have asked DNS", USE_SOCKS5H);
-    drop(p);
-}
-
-static void on_read(struct bufferevent *connection, void *ctx) {
-    struct pending *p = ctx;
-    struct evbuffer *input = bufferevent_get_input(connection);
-    size_t len = evbuffer_get_length(input);
-    uint8_t *data = evbuffer_pullup(input, -1);
-    /* An HTTP method: a browser asks for the status page. */
-    if (p->socks.state == OMQ_SOCKS_GREETING && isupper(data[0])) {
-        hand_on(p, data[0]);
+    uint8_t peeked[4 * OMQ_KIB];
+    ssize_t len = recv(fd, peeked, sizeof peeked, MSG_PEEK);
+    bool silent = p->input.len == 0;
+    (void)what;
+    if (len < 0 && errno == EAGAIN)
+        return;
+    if (len <= 0) {
+        if (p->socks.state == OMQ_SOCKS_REQUEST && silent)
+            complain(p->server, "an app greeted and hung up: it may have asked DNS", USE_SOCKS5H);
+        drop(p);
         return;
     }
-
-    struct omq_buf reply = {0};
-    size_t used = omq_socks_feed(&p->socks, OMQ_BYTES(data, len), &reply);
-    uint8_t first = used < len ? data[used] : 0;
-    omq_wipe(data, used);
-    evbuffer_drain(input, used);
-    if (reply.len > 0)
-        bufferevent_write(connection, reply.data, reply.len);
-    omq_buf_free(&reply);
-
-    if (p->socks.state == OMQ_SOCKS_CONNECTED && used < len) {
-        hand_on(p, first);
-    } else if (p->socks.state > OMQ_SOCKS_CONNECTED) {
-        explain_refusal(p);
-        bufferevent_disable(connection, EV_READ);
-        bufferevent_setcb(connection, NULL, on_refusal_sent, on_event, p);
-        if (evbuffer_get_length(bufferevent_get_output(connection)) == 0)
-            drop(p);
-    }
+    /* An HTTP method in place of a greeting: a browser asks for the status page. */
+    bool wants_page = p->socks.state == OMQ_SOCKS_GREETING && silent && isupper(peeked[0]);
+    if (wants_page || p->socks.state == OMQ_SOCKS_CONNECTED)
+        hand_on(p, peeked[0]);
+    else
+        continue_handshake(p, fd, peeked, (size_t)len);
 }
 
 void omq_socks_server_accept(struct omq_socks_server *server, int fd, bool trusted) {
@@ -148,14 +147,13 @@ void omq_socks_server_accept(struct omq_socks_server *server, int fd, bool trust
     p->socks = (struct omq_socks){.ctx = p, .login = check_login, .serves = check_host};
     p->trusted = trusted;
     p->socks.barred = !trusted && !omq_passwords_required(server->config.passwords);
-    p->connection = bufferevent_socket_new(server->config.base, fd, BEV_OPT_CLOSE_ON_FREE);
-    OMQ_ASSERT(p->connection);
+    p->readable = event_new(server->config.base, fd, EV_READ | EV_PERSIST, on_readable, p);
+    OMQ_ASSERT(p->readable);
     p->timeout = omq_timer_new(server->config.base, drop, p);
     omq_timer_after(p->timeout, OMQ_SOCKS_TIMEOUT);
     DL_APPEND(server->pending, p);
     server->count++;
-    bufferevent_setcb(p->connection, on_read, NULL, on_event, p);
-    bufferevent_enable(p->connection, EV_READ);
+    event_add(p->readable, NULL);
 }
 
 struct omq_socks_server *omq_socks_server_new(const struct omq_socks_config *config) {
@@ -165,11 +163,7 @@ struct omq_socks_server *omq_socks_server_new(const struct omq_socks_config *con
 }
 
 void omq_socks_server_free(struct omq_socks_server *server) {
-    if (!server)
-        return;
-    struct pending *p, *next;
-    DL_FOREACH_SAFE(server->pending, p, next) {
-        drop(p);
-    }
+    while (server && server->pending)
+        drop(server->pending);
     free(server);
 }

@@ -8,16 +8,13 @@
 #define OMQ_SOCKS_MAX_PENDING 1024 /* connections not yet handed on; the oldest makes way */
 #define OMQ_SOCKS_TIMEOUT (30 * OMQ_SECOND)
 
-struct bufferevent;
 struct event_base;
 
-enum omq_protocol { OMQ_PROTOCOL_MQTT, OMQ_PROTOCOL_HTTP };
-
-/* A connection with its first bytes still in its input, and no callbacks. */
+/* A connection from which nothing has been read but the handshake. */
 struct omq_arrival {
-    struct bufferevent *connection; /* the receiver's to free */
-    const char *host;               /* NULL if it spoke HTTP to the SOCKS port itself */
-    enum omq_protocol protocol;
+    int fd;       /* the receiver's to close */
+    char *host;   /* NULL if it spoke HTTP to the SOCKS port itself */
+    bool is_mqtt; /* or else HTTP */
     bool trusted; /* it needs no further password */
 };
 

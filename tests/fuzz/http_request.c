@@ -7,6 +7,7 @@
 #include "proxy/http/publish_request.h"
 #include "proxy/http/subscribe_request.h"
 #include "tests/support/fuzz.h"
+#include "tests/support/http.h"
 
 #define MAX_BODY 512
 
@@ -47,15 +48,17 @@ static void read_request(const struct omq_http_request *request) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    struct omq_http_parser *parser = omq_http_parser_new(MAX_BODY);
-    struct omq_bytes input = {data, size};
+    const uint8_t *gap = size > 0 ? memmem(data, size, "\r\n\r\n", 4) : NULL;
+    size_t head_len = gap ? (size_t)(gap - data) + 4 : size;
+    struct omq_bytes body = OMQ_BYTES(gap ? gap + 4 : data, OMQ_MIN(size - head_len, MAX_BODY));
+    char *head = omq_dup(data, head_len);
+    struct omq_http_request request;
     struct omq_http_error error = {0};
-    enum omq_http_progress progress = omq_http_parser_feed(parser, &input, &error);
-    if (progress == OMQ_HTTP_HEAD)
-        progress = omq_http_parser_feed(parser, &input, &error);
-    OMQ_ASSERT(progress != OMQ_HTTP_HEAD && (progress != OMQ_HTTP_MORE || input.len == 0));
-    if (progress == OMQ_HTTP_DONE)
-        read_request(omq_http_parser_request(parser));
-    omq_http_parser_free(parser);
+    if (test_http_request(&request, head, body, &error))
+        read_request(&request);
+    else
+        OMQ_ASSERT(error.status >= 400);
+    omq_http_request_free(&request);
+    free(head);
     return 0;
 }

@@ -3,6 +3,7 @@ import base64
 import contextlib
 import json
 import socket
+import struct
 
 import pytest
 
@@ -81,6 +82,24 @@ def test_requests_are_answered_in_order_however_they_arrive(serve):
     assert "%23" in refusal(address, "/v1/topic/a/", 404)
     refusal(address, "/v1/topic/a%23/json", 400)
     refusal(address, "/v1/topic/$SYS/onionmq/gap", 403, method="POST")
+
+
+def test_a_client_that_closes_its_side_is_answered_beside_an_older_one(serve):
+    _, address = serve()
+    with socket.create_connection(address, TIMEOUT) as older:
+        older.sendall(b"GET /v1/health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert older.recv(12) == b"HTTP/1.1 200"
+        assert b'"triggered"' in exchange(address, b"POST /t HTTP/1.0\r\n\r\n")
+
+
+def test_a_publish_whose_client_has_gone_stops_waiting(serve):
+    """With no directory, the gateway does not know whether so large an event is allowed."""
+    gateway, address = serve("[http]\ntimeout = 1h")
+    with socket.create_connection(address, TIMEOUT) as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        connection.sendall(b"POST /t HTTP/1.0\r\nContent-Length: 500000\r\n\r\n" + bytes(500_000))
+        wait_until(lambda: gateway.space()["sessions"] == 1, "the publish to wait")
+    wait_until(lambda: gateway.space()["sessions"] == 0, "the publish to be forgotten")
 
 
 def test_keepalives_and_time_outs(serve):

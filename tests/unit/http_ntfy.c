@@ -5,20 +5,26 @@
 
 #include "proxy/http/publish_request.h"
 #include "proxy/http/subscribe_request.h"
+#include "tests/support/http.h"
 #include "tests/support/unit.h"
 
 #define NOW (1700000000 * OMQ_SECOND)
 
-static struct omq_http_parser *parse(const char *line, const char *headers, const char *body) {
-    char *text = omq_format("%s HTTP/1.1\r\n%sContent-Length: %zu\r\n\r\n%s", line, headers,
-                            strlen(body), body);
-    struct omq_http_parser *p = omq_http_parser_new(OMQ_MIB);
-    struct omq_bytes input = omq_bytes_of(text);
+struct parsed {
+    char *head;
+    struct omq_http_request request;
+};
+
+static struct parsed parse(const char *line, const char *headers, const char *body) {
+    struct parsed p = {omq_format("%s HTTP/1.1\r\n%s", line, headers)};
     struct omq_http_error error = {0};
-    assert_int_equal(omq_http_parser_feed(p, &input, &error), OMQ_HTTP_HEAD);
-    assert_int_equal(omq_http_parser_feed(p, &input, &error), OMQ_HTTP_DONE);
-    free(text);
+    assert_true(test_http_request(&p.request, p.head, omq_bytes_of(body), &error));
     return p;
+}
+
+static void free_parsed(struct parsed *p) {
+    omq_http_request_free(&p->request);
+    free(p->head);
 }
 
 static void publishes_become_events(void **state) {
@@ -65,11 +71,11 @@ static void publishes_become_events(void **state) {
     };
     (void)state;
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
-        struct omq_http_parser *p = parse(cases[i].line, cases[i].headers, cases[i].body);
+        struct parsed p = parse(cases[i].line, cases[i].headers, cases[i].body);
         struct omq_publish_request publish = {0};
         struct omq_http_error error = {0};
         struct omq_buf json = {0};
-        bool ok = omq_publish_request_read(&publish, omq_http_parser_request(p), &error);
+        bool ok = omq_publish_request_read(&publish, &p.request, &error);
         if (ok)
             omq_ntfy_put_message(&json, &publish.message, false);
         const char *got = ok ? omq_buf_text(&json) : error.diag.cause;
@@ -77,7 +83,7 @@ static void publishes_become_events(void **state) {
             fail_msg("case %zu, %s: got %d %s", i, cases[i].line, error.status, got);
         omq_buf_free(&json);
         omq_publish_request_free(&publish);
-        omq_http_parser_free(p);
+        free_parsed(&p);
     }
 }
 
@@ -107,15 +113,15 @@ static void subscriptions_are_read(void **state) {
     };
     (void)state;
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
-        struct omq_http_parser *p = parse(cases[i].line, "", "");
+        struct parsed p = parse(cases[i].line, "", "");
         struct omq_subscribe_request options = {0};
         struct omq_http_error error = {0};
-        bool ok = omq_subscribe_request_read(&options, omq_http_parser_request(p), NOW, &error);
+        bool ok = omq_subscribe_request_read(&options, &p.request, NOW, &error);
         if (error.status != cases[i].status ||
             (ok && (options.history != cases[i].history || options.since != cases[i].since)))
             fail_msg("%s: got %d %s", cases[i].line, error.status, error.diag.cause);
         omq_subscribe_request_free(&options);
-        omq_http_parser_free(p);
+        free_parsed(&p);
     }
 }
 

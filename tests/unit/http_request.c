@@ -1,62 +1,115 @@
-#include "proxy/http/request.h"
-
+/* Requests, as the server hands them to its user or refuses them. */
+#include <event2/event.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/text.h"
-#include "proxy/http/coding.h"
-#include "tests/support/unit.h"
+#include "net/http/coding.h"
+#include "net/http/server.h"
+#include "net/timer.h"
+#include "tests/support/loop.h"
 
 #define MAX_BODY 8
 
-/* Feeds `step` bytes at a time. Returns the status of a refusal, 200 if done, or 0. */
-static int feed(struct omq_http_parser *p, const char *text, size_t step, size_t *left) {
-    struct omq_bytes all = omq_bytes_of(text);
-    struct omq_http_error error = {0};
-    enum omq_http_progress progress = OMQ_HTTP_MORE;
-    while (all.len > 0 && progress != OMQ_HTTP_DONE && progress != OMQ_HTTP_REFUSED) {
-        struct omq_bytes piece = OMQ_BYTES(all.data, OMQ_MIN(step, all.len));
-        progress = omq_http_parser_feed(p, &piece, &error);
-        all = OMQ_BYTES(piece.data, all.len - (size_t)(piece.data - all.data));
+struct exchange {
+    void (*inspect)(const struct omq_http_request *request);
+    size_t handled;
+};
+
+static void admit(void *ctx, struct omq_http_call *call, struct omq_http_request *request) {
+    (void)ctx, (void)call;
+    request->max_body = MAX_BODY;
+    request->authorized = true;
+}
+
+static void handle(void *ctx, struct omq_http_call *call, const struct omq_http_request *request) {
+    struct exchange *exchange = ctx;
+    if (exchange->inspect && exchange->handled == 0)
+        exchange->inspect(request);
+    else if (exchange->inspect)
+        assert_string_equal(request->method, "NEXT");
+    exchange->handled++;
+    omq_http_reply(call, 200, "text/plain", omq_bytes_of(""));
+}
+
+static bool is_read(int fd) {
+    int unread = 0;
+    return ioctl(fd, FIONREAD, &unread) != 0 || unread == 0;
+}
+
+static bool has_ended(int fd, struct omq_buf *answers) {
+    char bytes[1024];
+    ssize_t got = recv(fd, bytes, sizeof bytes, 0);
+    omq_buf_put(answers, bytes, got > 0 ? (size_t)got : 0);
+    return got == 0;
+}
+
+/* Sends `step` bytes at a time, and closes that side. Returns the first status, or 0. */
+static int feed(struct exchange *exchange, const char *text, size_t step) {
+    static const omq_time timeout = OMQ_HOUR;
+    static const uint64_t max_connections = 1;
+    struct test_loop loop = {.base = omq_loop_new()};
+    struct omq_http_engine *engine = omq_http_engine_new(loop.base);
+    struct omq_http_server *server = omq_http_server_new(&(struct omq_http_server_options){
+        .engine = engine,
+        .timeout = &timeout,
+        .max_connections = &max_connections,
+        .ctx = exchange,
+        .admit = admit,
+        .handle = handle,
+    });
+    int pair[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
+    omq_http_server_adopt(server, pair[0], (struct omq_http_peer){0});
+    for (size_t len; (len = OMQ_MIN(step, strlen(text))) > 0; text += len) {
+        run_until(&loop, is_read(pair[0]));
+        assert_int_equal(send(pair[1], text, len, 0), len);
     }
-    *left = all.len;
-    return progress == OMQ_HTTP_DONE ? 200 : error.status;
+    shutdown(pair[1], SHUT_WR);
+    struct omq_buf answers = {0};
+    run_until(&loop, has_ended(pair[1], &answers));
+    size_t skip = strlen("HTTP/1.1 ");
+    int status = answers.len > skip ? (int)strtol(omq_buf_text(&answers) + skip, NULL, 10) : 0;
+    omq_buf_free(&answers);
+    close(pair[1]);
+    omq_http_server_free(server);
+    omq_http_engine_free(engine);
+    event_base_free(loop.base);
+    return status;
+}
+
+static void inspect_pieces(const struct omq_http_request *r) {
+    assert_string_equal(r->method, "PUT");
+    assert_string_equal(r->path, "/a%20b");
+    assert_string_equal(omq_http_get(&r->query, "X"), "1 2&");
+    assert_string_equal(omq_http_get(&r->query, "flag"), "");
+    assert_string_equal(omq_http_get(&r->query, "y"), "100%");
+    assert_string_equal(omq_http_get(&r->headers, "empty"), "");
+    assert_string_equal(omq_http_get(&r->headers, "Title"), "a b");
+    assert_null(omq_http_get(&r->headers, "Origin"));
+    assert_true(omq_bytes_equal(omq_buf_view(&r->body), omq_bytes_of("abcde")));
 }
 
 static void a_request_reads_the_same_in_any_pieces(void **state) {
     (void)state;
     for (size_t step = 1; step < 200; step++) {
-        struct omq_http_parser *p = omq_http_parser_new(MAX_BODY);
-        size_t left = 0;
+        struct exchange exchange = {.inspect = inspect_pieces};
         assert_int_equal(
-            feed(p,
+            feed(&exchange,
                  "PUT /a%20b?x=1+2%26&flag&y=100% HTTP/1.1\r\nEmpty:\r\nTITLE:  a b \r\n"
                  "Transfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n2\r\nde\r\n0\r\n"
-                 "Origin: too late\r\n\r\nNEXT",
-                 step, &left),
+                 "Origin: too late\r\n\r\nNEXT / HTTP/1.0\r\n\r\n",
+                 step),
             200);
-        const struct omq_http_request *r = omq_http_parser_request(p);
-        assert_int_equal(left, strlen("NEXT"));
-        assert_string_equal(r->method, "PUT");
-        assert_string_equal(r->path, "/a%20b");
-        assert_string_equal(omq_http_get(&r->query, "X"), "1 2&");
-        assert_string_equal(omq_http_get(&r->query, "flag"), "");
-        assert_string_equal(omq_http_get(&r->query, "y"), "100%");
-        assert_string_equal(omq_http_get(&r->headers, "empty"), "");
-        assert_string_equal(omq_http_get(&r->headers, "Title"), "a b");
-        assert_null(omq_http_get(&r->headers, "Origin"));
-        assert_true(omq_bytes_equal(omq_buf_view(&r->body), omq_bytes_of("abcde")) &&
-                    r->keep_alive);
-        omq_http_parser_free(p);
+        assert_int_equal(exchange.handled, 2);
     }
 }
 
 static int status_of(const char *text) {
-    struct omq_http_parser *p = omq_http_parser_new(MAX_BODY);
-    size_t left = 0;
-    int status = feed(p, text, SIZE_MAX, &left);
-    omq_http_parser_free(p);
-    return status;
+    return feed(&(struct exchange){0}, text, SIZE_MAX);
 }
 
 #define POST "POST /t HTTP/1.1\r\n"
@@ -81,6 +134,9 @@ static void bad_requests_are_refused(void **state) {
         {"for a proxy", "GET http://demo.omq.alt/t HTTP/1.1\r\n\r\n", 400},
         {"a tunnel", "CONNECT demo.omq.alt:80 HTTP/1.1\r\n\r\n", 400},
         {"a space", "GET /a b HTTP/1.1\r\n\r\n", 400},
+        {"a space in a name", POST "Origin : a\r\n\r\n", 400},
+        {"TLS", "\x16\x03\x01", 400},
+        {"a cut head", POST "A: b", 0},
         {"HTTP/2", "GET / HTTP/2.0\r\n\r\n", 505},
     };
     (void)state;

@@ -339,17 +339,17 @@ static void a_tor_that_keeps_ending_is_launched_ever_later_up_to_a_limit(void **
     omq_launcher_free(launcher);
 }
 
-static void serve(struct evhttp_request *request, void *ctx) {
-    (void)ctx;
-    evhttp_send_reply(request, HTTP_OK, NULL, NULL);
+static bool serve(void *ctx, struct omq_http_call *call, const struct omq_http_request *request) {
+    (void)ctx, (void)request;
+    omq_http_reply(call, 200, "text/plain", omq_bytes_of(""));
+    return true;
 }
 
 static void an_idle_caller_of_a_server_is_closed(void **state) {
     struct omq_endpoint_text address;
-    struct omq_web *web = omq_web_new(loop->base, test_listen(&address), 0);
+    struct omq_web *web = omq_web_new(loop->base, test_listen(&address), 0, serve, NULL);
     int fd = connect_to(address.text);
     (void)state;
-    omq_web_route(web, "/", serve, NULL);
     say(fd, "GET / HTTP/1.1\r\n\r\n");
     await(has_sent(fd));
     assert_takes(60 * OMQ_SECOND, now, is_closed(fd));

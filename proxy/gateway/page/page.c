@@ -6,6 +6,7 @@
 #include "net/json.h"
 #include "proxy/gateway/metrics.h"
 #include "proxy/gateway/page/files.h"
+#include "proxy/http/guard.h"
 
 #define MAX_TYPED (64 * OMQ_KIB)
 #define SPACES "/spaces/"
@@ -84,20 +85,22 @@ static void handle(void *ctx, struct omq_http_call *call, const struct omq_http_
         omq_http_refuse(call, &missing);
 }
 
-static size_t max_body(void *ctx) {
-    (void)ctx;
-    return MAX_TYPED;
+static void admit(void *ctx, struct omq_http_call *call, struct omq_http_request *request) {
+    const struct omq_page *page = ctx;
+    request->max_body = MAX_TYPED;
+    omq_http_guard(page->options.config, page->options.passwords, false, call, request);
 }
 
 struct omq_page *omq_page_new(const struct omq_page_options *options) {
     struct omq_page *page = omq_alloc(1, sizeof *page);
     page->options = *options;
     page->server = omq_http_server_new(&(struct omq_http_server_options){
-        .config = options->config,
-        .passwords = options->passwords,
+        .engine = options->engine,
+        .timeout = &options->config->timeout,
+        .max_connections = &options->config->max_connections,
         .ctx = page,
+        .admit = admit,
         .handle = handle,
-        .max_body = max_body,
     });
     return page;
 }
@@ -108,8 +111,8 @@ void omq_page_free(struct omq_page *page) {
     free(page);
 }
 
-void omq_page_adopt(struct omq_page *page, struct bufferevent *connection, bool trusted) {
-    omq_http_server_adopt(page->server, connection, trusted ? OMQ_HTTP_TRUSTED : 0);
+void omq_page_adopt(struct omq_page *page, int fd, bool trusted) {
+    omq_http_server_adopt(page->server, fd, (struct omq_http_peer){.trusted = trusted});
 }
 
 void omq_page_forget(struct omq_page *page, const struct omq_broker *broker) {

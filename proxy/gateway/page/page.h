@@ -10,6 +10,7 @@
 #include "proxy/http/api.h"
 
 struct omq_page_options {
+    struct omq_http_engine *engine;
     const struct omq_http_config *config;
     struct omq_passwords *passwords;
     void *ctx;
@@ -22,7 +23,7 @@ struct omq_page;
 struct omq_page *omq_page_new(const struct omq_page_options *options) OMQ_NONNULL;
 void omq_page_free(struct omq_page *page); /* accepts NULL */
 /* A `trusted` connection needs no password. */
-void omq_page_adopt(struct omq_page *page, struct bufferevent *connection, bool trusted);
+void omq_page_adopt(struct omq_page *page, int fd, bool trusted);
 /* Ends what the page is doing with a broker that is about to close. */
 void omq_page_forget(struct omq_page *page, const struct omq_broker *broker);
 

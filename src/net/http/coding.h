@@ -1,6 +1,6 @@
 /* coding.h - the ways in which HTTP carries text and bytes. */
-#ifndef OMQ_PROXY_HTTP_CODING_H
-#define OMQ_PROXY_HTTP_CODING_H
+#ifndef OMQ_NET_HTTP_CODING_H
+#define OMQ_NET_HTTP_CODING_H
 
 #include "base/buf.h"
 

@@ -1,4 +1,4 @@
-#include "proxy/http/coding.h"
+#include "net/http/coding.h"
 
 #include <ctype.h>
 #include <openssl/evp.h>
