@@ -22,7 +22,7 @@
  * clock, so it cannot use the numbers up. */
 #define MAX_SERIAL_LEAD ((uint64_t)1 << 45)
 
-/* What a member last uploaded. With no keys, it has yet to. */
+/* What a node last uploaded. With no keys, it has yet to. */
 struct upload {
     struct omq_node node;
     omq_time time;
@@ -32,7 +32,7 @@ struct authority {
     const struct omq_role_context *context;
     struct omq_params params;
     struct omq_registry registry;
-    struct upload *uploads; /* one for each member */
+    struct upload *uploads; /* one for each registered node */
     struct omq_published *published;
     uint64_t held_serial; /* the highest that a node holds */
     struct omq_web *web;
@@ -111,10 +111,10 @@ static int take_upload(struct authority *a, struct omq_bytes bytes, uint64_t ser
     if (omq_key_upload_parse(&upload.node, &upload.time, bytes, a->context->config->address.key) !=
         OMQ_OK)
         return OMQ_KEY_UPLOAD_INVALID;
-    const struct omq_registered_node *member = omq_registry_find(&a->registry, upload.node.id);
-    if (!member || member->card.role != upload.node.role)
+    const struct omq_registered_node *registered = omq_registry_find(&a->registry, upload.node.id);
+    if (!registered || registered->card.role != upload.node.role)
         return OMQ_KEY_UPLOAD_UNREGISTERED;
-    struct upload *slot = &a->uploads[member - a->registry.members];
+    struct upload *slot = &a->uploads[registered - a->registry.members];
     omq_time latest = now + OMQ_KEY_UPLOAD_MAX_SKEW;
     if (upload.time > latest || upload.time + OMQ_KEY_UPLOAD_MAX_SKEW < now)
         return OMQ_KEY_UPLOAD_UNTIMELY;
@@ -163,14 +163,15 @@ static bool serve(void *ctx, struct omq_http_call *call, const struct omq_http_r
     return true;
 }
 
-/* A member's last upload, or else its entry in the document. */
+/* A node's last upload, or else its entry in the document. */
 static struct upload known_upload(const struct authority *a,
-                                  const struct omq_registered_node *member) {
-    const struct omq_registered_node *old = omq_registry_find(&a->registry, member->id);
-    const struct omq_node *listed = current(a) ? omq_document_find(current(a), member->id) : NULL;
-    if (old && old->card.role == member->card.role)
+                                  const struct omq_registered_node *registered) {
+    const struct omq_registered_node *old = omq_registry_find(&a->registry, registered->id);
+    const struct omq_node *listed =
+        current(a) ? omq_document_find(current(a), registered->id) : NULL;
+    if (old && old->card.role == registered->card.role)
         return a->uploads[old - a->registry.members];
-    if (listed && listed->role == member->card.role)
+    if (listed && listed->role == registered->card.role)
         return (struct upload){*listed};
     return (struct upload){0};
 }

@@ -60,8 +60,8 @@ static bool add_group(struct omq_app_admission *a, const char *name) {
     if (!group)
         return false;
     gid_t id = group->gr_gid;
-    for (char **joined = group->gr_mem; *joined; joined++)
-        add_name(a, *joined);
+    for (char **member = group->gr_mem; *member; member++)
+        add_name(a, *member);
     setpwent();
     for (const struct passwd *user; (user = getpwent());)
         if (user->pw_gid == id)

@@ -53,12 +53,13 @@ static json_t *status(void *ctx) {
 }
 
 static struct omq_http_api *api_of(void *ctx, const char *alias) {
-    struct omq_joined_space *m = omq_space_table_find(&((struct gateway *)ctx)->space_table, alias);
-    return m ? m->http : NULL;
+    struct omq_joined_space *joined =
+        omq_space_table_find(&((struct gateway *)ctx)->space_table, alias);
+    return joined ? joined->http : NULL;
 }
 
-static void space_leaving(void *ctx, struct omq_joined_space *m) {
-    omq_page_forget(((struct gateway *)ctx)->page, m->broker);
+static void space_leaving(void *ctx, struct omq_joined_space *joined) {
+    omq_page_forget(((struct gateway *)ctx)->page, joined->broker);
 }
 
 /* Until an app has given its password, every alias seems joined. */
@@ -69,13 +70,13 @@ static bool serves(void *ctx, const char *host, bool trusted, struct omq_diag *w
 
 static void arrived(void *ctx, const struct omq_arrival *arrival) {
     struct gateway *g = ctx;
-    struct omq_joined_space *m;
+    struct omq_joined_space *joined;
     if (!arrival->host && g->config.page)
         omq_page_adopt(g->page, arrival->fd, arrival->trusted);
     else if (arrival->host && !arrival->trusted)
         omq_logins_adopt(g->logins, arrival);
-    else if (arrival->host && (m = omq_space_table_reach(&g->space_table, arrival->host)))
-        omq_joined_space_admit(m, arrival);
+    else if (arrival->host && (joined = omq_space_table_reach(&g->space_table, arrival->host)))
+        omq_joined_space_admit(joined, arrival);
     else
         close(arrival->fd);
 }
@@ -87,14 +88,14 @@ static void accept_socks(void *ctx, int fd, bool trusted) {
 static enum omq_err admit_command(void *ctx, const char *alias, struct bufferevent *connection,
                                   struct omq_diag *diag) {
     struct gateway *g = ctx;
-    struct omq_joined_space *m = omq_space_table_find(&g->space_table, alias);
+    struct omq_joined_space *joined = omq_space_table_find(&g->space_table, alias);
     if (g->drain) {
         *diag = g->problem;
         return OMQ_ERR_DENIED;
     }
-    if (!m)
+    if (!joined)
         return omq_spaces_missing(g->home, alias, diag);
-    omq_mqtt_server_adopt(m->mqtt, connection, true);
+    omq_mqtt_server_adopt(joined->mqtt, connection, true);
     return OMQ_OK;
 }
 
@@ -184,8 +185,8 @@ static void dismiss_apps(struct gateway *g) {
     g->socks = NULL;
     g->logins = NULL;
     g->page = NULL;
-    for (struct omq_joined_space *m = g->space_table.spaces; m; m = m->next)
-        omq_joined_space_dismiss_apps(m);
+    for (struct omq_joined_space *joined = g->space_table.spaces; joined; joined = joined->next)
+        omq_joined_space_dismiss_apps(joined);
 }
 
 static void on_hangup(void *ctx) {

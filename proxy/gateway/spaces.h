@@ -47,10 +47,10 @@ OMQ_MUST_USE enum omq_err omq_spaces_save(const struct omq_home *home, const cha
 /* Deletes a space's directory, or all in it but the identity. */
 OMQ_MUST_USE enum omq_err omq_spaces_erase(const struct omq_home *home, const char *alias,
                                            bool keep_identity, struct omq_diag *diag);
-/* An empty name asks for the directory itself. */
 /* Sets or clears the mark by which an owner knows that its ledger may be out of date. */
 OMQ_MUST_USE enum omq_err omq_spaces_mark_restored(const struct omq_home *home, const char *alias,
                                                    bool restored, struct omq_diag *diag);
+/* An empty name asks for the directory itself. */
 bool omq_spaces_have_file(const struct omq_home *home, const char *alias, const char *name);
 
 #endif

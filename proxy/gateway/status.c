@@ -9,9 +9,9 @@ static json_t *queue_of(size_t events, size_t bytes) {
 }
 
 /* What is in force, and what is not, in the words of docs/threat-model.md. */
-static json_t *protection_of(const struct omq_joined_space *m, const json_t *network) {
+static json_t *protection_of(const struct omq_joined_space *joined, const json_t *network) {
     const char *pace = json_string_value(json_object_get(network, "pace"));
-    bool tor = omq_transport_kind(m->context->transport) == OMQ_TRANSPORT_TOR;
+    bool tor = omq_transport_kind(joined->context->transport) == OMQ_TRANSPORT_TOR;
     bool steady = pace && strcmp(pace, omq_pace_name(OMQ_PACE_STEADY)) == 0;
     const struct {
         bool holds;
@@ -19,16 +19,17 @@ static json_t *protection_of(const struct omq_joined_space *m, const json_t *net
     } claims[] = {
         {tor, "Tor hides this gateway's address"},
         {!tor, "the tcp transport hides no address"},
-        {!m->space->is_public, "topics and payloads are sealed for members only"},
-        {m->space->is_public && !m->space->guarded,
+        {!joined->space->is_public, "topics and payloads are sealed for members only"},
+        {joined->space->is_public && !joined->space->guarded,
          "the space is public: anyone who knows its name can read it"},
-        {m->space->is_public && m->space->guarded, "the space is public: anyone can read it"},
-        {m->space->guarded, "only members with a grant can publish, and each event is signed"},
+        {joined->space->is_public && joined->space->guarded,
+         "the space is public: anyone can read it"},
+        {joined->space->guarded, "only members with a grant can publish, and each event is signed"},
         {steady, "the steady pace hides when and how much you send"},
         {pace && !steady, "the eager pace shows an observer of this link when you are active"},
         {json_integer_value(json_object_get(network, "operators")) == 1,
          "one operator runs every mix on the path, so mixing hides nothing from them"},
-        {m->space->mode == OMQ_MODE_TREE, "in tree mode, neighbours see who sent first"},
+        {joined->space->mode == OMQ_MODE_TREE, "in tree mode, neighbours see who sent first"},
     };
     json_t *lines = json_array();
     for (size_t i = 0; i < OMQ_COUNT(claims); i++)
@@ -37,10 +38,10 @@ static json_t *protection_of(const struct omq_joined_space *m, const json_t *net
     return lines;
 }
 
-static json_t *webhooks_of(const struct omq_joined_space *m) {
+static json_t *webhooks_of(const struct omq_joined_space *joined) {
     json_t *hooks = json_object();
     struct omq_webhook_status hook;
-    for (size_t i = 0; m->webhooks && omq_webhooks_status(m->webhooks, i, &hook); i++)
+    for (size_t i = 0; joined->webhooks && omq_webhooks_status(joined->webhooks, i, &hook); i++)
         json_object_set_new(hooks, hook.name,
                             json_pack("{sI sI so}", "delivered", (json_int_t)hook.delivered,
                                       "rejected", (json_int_t)hook.rejected, "problem",
@@ -48,29 +49,31 @@ static json_t *webhooks_of(const struct omq_joined_space *m) {
     return hooks;
 }
 
-static json_t *space_of(const struct omq_joined_space *m, bool stopping) {
-    struct omq_broker_status broker = omq_broker_status(m->broker);
-    json_t *network = m->driver.status(m->driver.ctx);
+static json_t *space_of(const struct omq_joined_space *joined, bool stopping) {
+    struct omq_broker_status broker = omq_broker_status(joined->broker);
+    json_t *network = joined->driver.status(joined->driver.ctx);
     struct omq_diag why = {{0}, {0}};
     const struct omq_diag *problem = broker.trouble;
-    bool keyless = omq_keys_problem(m->keys, &why);
-    if (!problem && (keyless || m->driver.problem(m->driver.ctx, &why)))
+    bool keyless = omq_keys_problem(joined->keys, &why);
+    if (!problem && (keyless || joined->driver.problem(joined->driver.ctx, &why)))
         problem = &why;
     bool ready =
         json_is_true(json_object_get(network, "ready")) && !broker.trouble && !keyless && !stopping;
 
-    json_t *space = json_pack("{so sb so sb so so so so so sb sb}", "host",
-                              json_sprintf("%s" OMQ_HOST_SUFFIX, m->alias.text), "ready", ready,
-                              "problem", omq_json_problem(problem), "public", m->space->is_public,
-                              "protection", protection_of(m, network), "mqtt",
-                              omq_json_text(omq_app_listener_address(&m->mqtt_listener)), "http",
-                              omq_json_text(omq_app_listener_address(&m->http_listener)), "outbox",
-                              queue_of(broker.outbox_events, broker.outbox_bytes), "queued",
-                              queue_of(broker.queued_events, broker.queued_bytes), "outbox_full",
-                              broker.outbox_full, "paused", broker.paused);
+    json_t *space =
+        json_pack("{so sb so sb so so so so so sb sb}", "host",
+                  json_sprintf("%s" OMQ_HOST_SUFFIX, joined->alias.text), "ready", ready, "problem",
+                  omq_json_problem(problem), "public", joined->space->is_public, "protection",
+                  protection_of(joined, network), "mqtt",
+                  omq_json_text(omq_app_listener_address(&joined->mqtt_listener)), "http",
+                  omq_json_text(omq_app_listener_address(&joined->http_listener)), "outbox",
+                  queue_of(broker.outbox_events, broker.outbox_bytes), "queued",
+                  queue_of(broker.queued_events, broker.queued_bytes), "outbox_full",
+                  broker.outbox_full, "paused", broker.paused);
     omq_json_count(space, "generation",
-                   m->space->reading ? m->space->reading : omq_space_generation(m->space));
-    omq_json_count(space, "max_event", omq_broker_max_event(m->broker));
+                   joined->space->reading ? joined->space->reading
+                                          : omq_space_generation(joined->space));
+    omq_json_count(space, "max_event", omq_broker_max_event(joined->broker));
     omq_json_count(space, "apps", broker.apps);
     omq_json_count(space, "sessions", broker.sessions);
     omq_json_count(space, "subscriptions", broker.subscriptions);
@@ -81,7 +84,7 @@ static json_t *space_of(const struct omq_joined_space *m, bool stopping) {
     omq_json_count(space, "unreadable", broker.unreadable);
     omq_json_count(space, "gaps", broker.gaps);
     omq_json_count(space, "dropped", broker.dropped);
-    json_object_set_new(space, "webhooks", webhooks_of(m));
+    json_object_set_new(space, "webhooks", webhooks_of(joined));
     json_object_set_new(space, "network", network);
     return space;
 }
@@ -102,10 +105,10 @@ json_t *omq_status_running(const struct omq_status_source *source) {
     const struct omq_gateway_context *context = source->context;
     json_t *spaces = json_object();
     bool ready = !omq_transport_problem(context->transport) && !source->stopping;
-    for (const struct omq_joined_space *m = source->spaces; m; m = m->next) {
-        json_t *space = space_of(m, source->stopping);
+    for (const struct omq_joined_space *joined = source->spaces; joined; joined = joined->next) {
+        json_t *space = space_of(joined, source->stopping);
         ready = ready && json_is_true(json_object_get(space, "ready"));
-        json_object_set_new(spaces, m->alias.text, space);
+        json_object_set_new(spaces, joined->alias.text, space);
     }
     json_t *status = outline(true, ready, source->problem);
     omq_json_count(status, "uptime", source->uptime / OMQ_SECOND);

@@ -1,5 +1,5 @@
 /* status.h - the gateway's state as JSON, from which the command, the page and the metrics are all
- * made. docs/gateway.md lists the joined spaces. They may be added to; any other change needs a new
+ * made. docs/gateway.md lists its fields. More may be added; any other change needs a new
  * OMQ_STATUS_FORMAT. */
 #ifndef OMQ_PROXY_GATEWAY_STATUS_H
 #define OMQ_PROXY_GATEWAY_STATUS_H

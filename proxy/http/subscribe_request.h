@@ -35,13 +35,13 @@ struct omq_subscribe_request {
 };
 
 /* Fills a zeroed subscribe request from a GET. Free it whatever the result. */
-bool omq_subscribe_request_read(struct omq_subscribe_request *options,
+bool omq_subscribe_request_read(struct omq_subscribe_request *asked,
                                 const struct omq_http_request *request, omq_time now,
                                 struct omq_http_error *error);
-void omq_subscribe_request_free(struct omq_subscribe_request *options);
+void omq_subscribe_request_free(struct omq_subscribe_request *asked);
 
 /* Applies ntfy's own filters; the broker applies topics and `where`. */
-bool omq_subscribe_request_passes(const struct omq_subscribe_request *options,
+bool omq_subscribe_request_passes(const struct omq_subscribe_request *asked,
                                   const struct omq_message *message);
 
 #endif
