@@ -59,7 +59,7 @@ static struct omq_http_api *api_of(void *ctx, const char *alias) {
 }
 
 static void space_leaving(void *ctx, struct omq_joined_space *joined) {
-    omq_page_forget(((struct gateway *)ctx)->page, joined->broker);
+    omq_http_server_drop(omq_page_server(((struct gateway *)ctx)->page), joined->broker);
 }
 
 /* Until an app has given its password, every alias seems joined. */
@@ -72,7 +72,8 @@ static void arrived(void *ctx, const struct omq_arrival *arrival) {
     struct gateway *g = ctx;
     struct omq_joined_space *joined;
     if (!arrival->host && g->config.page)
-        omq_page_adopt(g->page, arrival->fd, arrival->trusted);
+        omq_http_server_adopt(omq_page_server(g->page), arrival->fd,
+                              (struct omq_http_peer){.trusted = arrival->trusted});
     else if (arrival->host && !arrival->trusted)
         omq_logins_adopt(g->logins, arrival);
     else if (arrival->host && (joined = omq_space_table_reach(&g->space_table, arrival->host)))

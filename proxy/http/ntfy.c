@@ -109,14 +109,8 @@ static json_t *begin_event(const uint8_t *ref, uint64_t time, const char *kind,
     return object;
 }
 
-static int put_piece(const char *piece, size_t len, void *out) {
-    omq_buf_put(out, piece, len);
-    return 0;
-}
-
 static void finish_event(struct omq_buf *out, json_t *object) {
-    OMQ_ASSERT(json_dump_callback(object, put_piece, out, JSON_COMPACT) == 0);
-    omq_buf_u8(out, '\n');
+    omq_json_put_line(out, object);
     json_decref(object);
 }
 

@@ -162,6 +162,32 @@ static void the_head_has_limits(void **state) {
     }
 }
 
+static void a_head_larger_than_the_library_holds_is_refused(void **state) {
+    static const struct {
+        const char *start, *filler, *end;
+        size_t count;
+        int status;
+    } cases[] = {
+        {"GET /?", "a&", " HTTP/1.1\r\n\r\n", 10000, 431},
+        {"GET /", "a", " HTTP/1.1\r\n\r\n", 100000, 414},
+        {POST, "A:\r\n", "\r\n", 7000, 431},
+        {POST "A: ", "a", "\r\n\r\n", 100000, 431},
+        {POST "Cookie: ", "a;", "\r\n\r\n", 10000, 431},
+    };
+    (void)state;
+    for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
+        struct omq_buf text = {0};
+        omq_buf_printf(&text, "%s", cases[i].start);
+        for (size_t n = 0; n < cases[i].count; n++)
+            omq_buf_printf(&text, "%s", cases[i].filler);
+        omq_buf_printf(&text, "%s", cases[i].end);
+        int status = status_of(omq_buf_text(&text));
+        if (status != cases[i].status)
+            fail_msg("case %zu: got %d", i, status);
+        omq_buf_free(&text);
+    }
+}
+
 static void header_text_is_decoded(void **state) {
     static const char *const cases[][2] = {
         {"é", "é"},
@@ -204,6 +230,7 @@ int main(void) {
         cmocka_unit_test(a_request_reads_the_same_in_any_pieces),
         cmocka_unit_test(bad_requests_are_refused),
         cmocka_unit_test(the_head_has_limits),
+        cmocka_unit_test(a_head_larger_than_the_library_holds_is_refused),
         cmocka_unit_test(header_text_is_decoded),
         cmocka_unit_test(base64_is_that_of_rfc_4648),
     };

@@ -111,10 +111,6 @@ void omq_page_free(struct omq_page *page) {
     free(page);
 }
 
-void omq_page_adopt(struct omq_page *page, int fd, bool trusted) {
-    omq_http_server_adopt(page->server, fd, (struct omq_http_peer){.trusted = trusted});
-}
-
-void omq_page_forget(struct omq_page *page, const struct omq_broker *broker) {
-    omq_http_server_drop(page->server, broker);
+struct omq_http_server *omq_page_server(const struct omq_page *page) {
+    return page->server;
 }

@@ -22,9 +22,7 @@ struct omq_page;
 
 struct omq_page *omq_page_new(const struct omq_page_options *options) OMQ_NONNULL;
 void omq_page_free(struct omq_page *page); /* accepts NULL */
-/* A `trusted` connection needs no password. */
-void omq_page_adopt(struct omq_page *page, int fd, bool trusted);
-/* Ends what the page is doing with a broker that is about to close. */
-void omq_page_forget(struct omq_page *page, const struct omq_broker *broker);
+/* The server to give the page's connections to. A call that it holds needs a space's broker. */
+struct omq_http_server *omq_page_server(const struct omq_page *page);
 
 #endif
