@@ -160,8 +160,10 @@ struct omq_logins *omq_logins_new(struct omq_space_table *spaces) {
 void omq_logins_free(struct omq_logins *logins) {
     if (!logins)
         return;
-    while (logins->pending)
-        drop(logins->pending);
+    struct login *l, *next;
+    DL_FOREACH_SAFE(logins->pending, l, next) {
+        drop(l);
+    }
     omq_http_server_free(logins->http);
     omq_websocket_close_all(&logins->websockets);
     omq_mqtt_server_free(logins->mqtt);

@@ -250,6 +250,8 @@ struct bufferevent *omq_websocket_accept(struct omq_websocket **list, struct eve
 }
 
 void omq_websocket_close_all(struct omq_websocket **list) {
-    while (*list)
-        close_websocket(*list);
+    struct omq_websocket *ws, *next;
+    DL_FOREACH_SAFE(*list, ws, next) {
+        close_websocket(ws);
+    }
 }

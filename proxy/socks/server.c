@@ -163,7 +163,11 @@ struct omq_socks_server *omq_socks_server_new(const struct omq_socks_config *con
 }
 
 void omq_socks_server_free(struct omq_socks_server *server) {
-    while (server && server->pending)
-        drop(server->pending);
+    if (!server)
+        return;
+    struct pending *p, *next;
+    DL_FOREACH_SAFE(server->pending, p, next) {
+        drop(p);
+    }
     free(server);
 }

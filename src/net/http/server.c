@@ -507,18 +507,19 @@ static bool join_server(struct omq_http_call *call, struct omq_http_server *serv
     static const struct omq_http_error full = {
         503, {"too many connections", "raise http.max_connections"}};
     uint64_t limit = *server->options.max_connections;
-    if (server->count >= limit && server->options.evict_oldest)
-        drop(server->calls);
     call->server = server;
     DL_APPEND(server->calls, call);
     start_deadline(call);
     if (++server->count <= limit)
         return true;
-    if (server->count > limit + MAX_REFUSING)
+    bool evicts = server->options.evict_oldest;
+    if (evicts)
+        drop(server->calls);
+    else if (server->count > limit + MAX_REFUSING)
         drop(call);
     else
         omq_http_refuse(call, &full);
-    return false;
+    return evicts;
 }
 
 void omq_http_server_adopt(struct omq_http_server *server, int fd, struct omq_http_peer peer) {
@@ -561,8 +562,12 @@ void omq_http_server_drop(struct omq_http_server *server, const void *needed) {
 }
 
 void omq_http_server_free(struct omq_http_server *server) {
-    while (server && server->calls)
-        drop(server->calls);
+    if (!server)
+        return;
+    struct omq_http_call *call, *next;
+    DL_FOREACH_SAFE(server->calls, call, next) {
+        drop(call);
+    }
     free(server);
 }
 
