@@ -42,13 +42,13 @@ OMQ_MUST_USE enum omq_err omq_joined_space_start(struct omq_joined_space **out,
                                                  struct omq_alias alias, struct omq_space *space,
                                                  struct omq_diag *diag);
 /* Follows the config as it is now. */
-OMQ_MUST_USE enum omq_err omq_joined_space_configure(struct omq_joined_space *m,
+OMQ_MUST_USE enum omq_err omq_joined_space_configure(struct omq_joined_space *joined,
                                                      struct omq_diag *diag);
 /* Takes an app's connection. */
-void omq_joined_space_admit(struct omq_joined_space *m, const struct omq_arrival *arrival);
+void omq_joined_space_admit(struct omq_joined_space *joined, const struct omq_arrival *arrival);
 /* Closes the listeners and every app's connection for good. The network runs on. */
-void omq_joined_space_dismiss_apps(struct omq_joined_space *m);
-void omq_joined_space_stop(struct omq_joined_space *m);
+void omq_joined_space_dismiss_apps(struct omq_joined_space *joined);
+void omq_joined_space_stop(struct omq_joined_space *joined);
 
 /* Counts the events in the outbox of a space that no gateway is running. */
 OMQ_MUST_USE enum omq_err omq_joined_space_count_waiting(const struct omq_home *home,
