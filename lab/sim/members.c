@@ -24,7 +24,7 @@ struct member {
     struct omq_members *all;
     struct omq_space *space;
     struct omq_keyring keyring;
-    struct omq_db *db;         /* in memory; NULL unless members restart */
+    struct omq_db *db;         /* in memory; NULL unless members are persistent */
     struct omq_deque requests; /* that the app has yet to make */
     /* NULL while it is stopped. */
     struct omq_broker *broker;
@@ -271,7 +271,7 @@ struct omq_network_user omq_members_open(struct omq_members *all, size_t member)
         .rng = all->rng,
     };
     m->broker_due = m->rekey_due = OMQ_NEVER;
-    if (all->config.restarts && !m->db) {
+    if (all->config.persistent && !m->db) {
         MUST(omq_db_open(&m->db, NULL, &omq_broker_schema, NULL));
         write_db(m, "BEGIN", NULL); /* one transaction for the whole run is much faster */
     }

@@ -21,8 +21,9 @@ struct omq_members_config {
     size_t count;
     enum omq_mode mode;
     omq_time rotate_every; /* how often member 0, the owner, changes the keys; or 0 */
-    /* Whether a member may start again after a stop. Each then needs a database, which is slow. */
-    bool restarts;
+    /* Gives each broker a database, which is slow to make. Without one, a member that starts again
+     * has lost its subscriptions and its outbox. */
+    bool persistent;
     void *ctx;
     /* An app has got another member's event. */
     void (*delivered)(void *ctx, size_t member, uint64_t id);

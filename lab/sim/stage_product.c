@@ -164,7 +164,7 @@ struct omq_stage omq_stage_product(const struct omq_stage_config *config) {
         .count = config->gateways,
         .mode = OMQ_MODE_MIX,
         .rotate_every = config->design->rotate_every,
-        .restarts = config->restarts,
+        .persistent = config->restarts,
         .ctx = p,
         .delivered = on_delivered,
     });

@@ -65,10 +65,10 @@ size_t omq_rig_pick(const struct omq_rig *rig) {
     }
 }
 
-static void on_delivered(void *ctx, size_t node, const struct omq_swarm_event *event) {
+static void on_delivered(void *ctx, size_t node, uint64_t published) {
     struct omq_rig *rig = ctx;
     (void)node;
-    omq_tally_add(&rig->latency, omq_seconds(rig->swarm->event_queue.now - event->published));
+    omq_tally_add(&rig->latency, omq_seconds(rig->swarm->event_queue.now - published));
 }
 
 void omq_rig_build(struct omq_rig *rig, const struct omq_scenario *scenario, uint64_t seed) {
@@ -81,7 +81,16 @@ void omq_rig_build(struct omq_rig *rig, const struct omq_scenario *scenario, uin
                             .subscribes = omq_alloc(count, sizeof *rig->subscribes),
                             .truth = omq_alloc(count, sizeof *rig->truth),
                             .classes = omq_alloc(count, sizeof *rig->classes)};
-    swarm->hooks = (struct omq_swarm_hooks){.ctx = rig, .delivered = on_delivered};
+    swarm->hooks = (struct omq_swarm_hooks){.ctx = rig};
+    swarm->brokers = omq_members_new(&(struct omq_members_config){
+        .event_queue = &swarm->event_queue,
+        .seed = ~seed,
+        .count = count,
+        .mode = OMQ_MODE_TREE,
+        .rotate_every = scenario->design.rotate_every,
+        .ctx = rig,
+        .delivered = on_delivered,
+    });
     for (size_t i = 0, spies = settings->spies; i < count; i++) {
         swarm->nodes[i].spy = omq_rng_below(swarm->rng, count - i) < spies;
         spies -= swarm->nodes[i].spy;
@@ -90,7 +99,7 @@ void omq_rig_build(struct omq_rig *rig, const struct omq_scenario *scenario, uin
     for (size_t i = 0; i < settings->subscribers; i++) {
         size_t node = omq_rig_pick(rig);
         rig->subscribes[node] = true;
-        omq_swarm_subscribe(swarm, node, OMQ_RIG_TOPIC);
+        omq_members_subscribe(swarm->brokers, node, OMQ_RIG_TOPIC);
     }
     omq_swarm_run(swarm, omq_rig_transit(scenario));
 }
@@ -108,9 +117,10 @@ void omq_rig_age(struct omq_rig *rig) {
 }
 
 void omq_rig_publish(struct omq_rig *rig, size_t publisher) {
-    struct omq_swarm_event event = {.topic = OMQ_RIG_TOPIC,
-                                    .size = rig->scenario->workload.payload};
-    omq_swarm_publish(rig->swarm, publisher, event);
+    rig->published = rig->swarm->event_queue.now;
+    omq_members_publish(
+        rig->swarm->brokers, publisher,
+        (struct omq_app_event){OMQ_RIG_TOPIC, rig->published, rig->scenario->workload.payload});
     omq_swarm_run(rig->swarm, omq_rig_transit(rig->scenario));
 }
 

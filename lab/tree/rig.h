@@ -37,9 +37,10 @@ struct omq_rig {
     const struct omq_rig_settings *settings;
     struct omq_swarm *swarm;
     bool *subscribes;
-    bool *truth;      /* for the attack to set */
-    uint8_t *classes; /* likewise */
-    void *attack;     /* for its hooks, whose context is the rig */
+    bool *truth;        /* for the attack to set */
+    uint8_t *classes;   /* likewise */
+    void *attack;       /* for its hooks, whose context is the rig */
+    omq_time published; /* of the last event; an event's time is also its id */
     struct omq_tally latency;
 };
 

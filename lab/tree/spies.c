@@ -14,7 +14,6 @@ enum clue { NO_CLUE, SPREADING, COVER, WALK, CLUES };
 
 struct hearing {
     enum omq_target target;
-    struct omq_buf query; /* the victim's */
     size_t victim;
     struct omq_buf keys; /* of the victim's trees so far */
     /* The first of each clue since the victim acted. */
@@ -33,18 +32,25 @@ static bool is_new_tree(struct hearing *h, const uint8_t *key) {
     return true;
 }
 
+/* Spies are members, so they know what a token or an event's id stands for. */
+static bool stands_for(const struct omq_rig *rig, uint64_t seen, uint64_t number) {
+    return omq_members_translate(rig->swarm->brokers, &seen) && seen == number;
+}
+
 static enum clue clue_in(const struct omq_rig *rig, const struct omq_tree_frame *frame) {
     struct hearing *h = rig->attack;
     if (h->target == OMQ_TARGET_PUBLISHER) {
         if (frame->type != OMQ_TREE_HAND && frame->type != OMQ_TREE_COPY)
             return NO_CLUE;
-        if (omq_apps_read(&frame->envelope.event).number + 1 != rig->swarm->events)
+        if (!stands_for(rig, omq_load_u64(frame->envelope.event.id), rig->published))
             return NO_CLUE;
         return frame->type == OMQ_TREE_HAND ? WALK : SPREADING;
     }
     if (frame->type == OMQ_TREE_COVER)
         return COVER;
-    if (!omq_bytes_equal(frame->query, omq_buf_view(&h->query)))
+    struct omq_query query;
+    if (omq_query_parse(&query, frame->query) != OMQ_OK ||
+        !stands_for(rig, query.prefix, VICTIMS_TOPIC))
         return NO_CLUE;
     if (frame->type == OMQ_TREE_WALK)
         return WALK;
@@ -65,14 +71,12 @@ static void on_frame(void *ctx, size_t from, size_t spy, const struct omq_tree_f
 
 static void begin(struct omq_rig *rig, struct hearing *h) {
     *h = (struct hearing){.target = rig->scenario->target, .victim = omq_rig_pick(rig)};
-    omq_apps_query(&h->query, VICTIMS_TOPIC);
     rig->truth[h->victim] = true;
     rig->attack = h;
 }
 
 static void end(struct omq_rig *rig, struct hearing *h) {
     rig->attack = NULL;
-    omq_buf_free(&h->query);
     omq_buf_free(&h->keys);
 }
 
@@ -83,7 +87,7 @@ static void hear_victim(struct omq_rig *rig, struct hearing *h) {
     if (h->target == OMQ_TARGET_PUBLISHER) {
         omq_rig_publish(rig, h->victim);
     } else {
-        omq_swarm_subscribe(rig->swarm, h->victim, VICTIMS_TOPIC);
+        omq_members_subscribe(rig->swarm->brokers, h->victim, VICTIMS_TOPIC);
         omq_swarm_run(rig->swarm, omq_rig_transit(rig->scenario));
     }
     rig->swarm->hooks.frame = NULL;

@@ -1,10 +1,11 @@
 #include "lab/tree/swarm.h"
-#include "tree/overlay.h"
-#include "tree/subscriptions.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "tree/overlay.h"
+#include "tree/subscriptions.h"
 
 #define HINTS 3
 #define DIAL_TRIPS 6 /* one-way trips to meet an onion service and shake hands */
@@ -163,10 +164,22 @@ static void on_wake(void *ctx, void *data) {
     }
 }
 
-void omq_swarm_touch(struct omq_swarm_node *node) {
+static void wake_at(struct omq_swarm_node *node, omq_time deadline) {
     struct omq_event_queue *event_queue = &node->swarm->event_queue;
+    if (deadline < node->wake_at) {
+        node->wake_at = OMQ_MAX(deadline, event_queue->now);
+        omq_event_queue_add(event_queue, node->wake_at, on_wake, node, NULL, 0);
+    }
+}
+
+static void wake(void *ctx) {
+    struct omq_swarm_node *node = ctx;
+    wake_at(node, node->swarm->event_queue.now);
+}
+
+void omq_swarm_touch(struct omq_swarm_node *node) {
     struct omq_tree_action action;
-    while (omq_tree_poll(node->tree, &action, event_queue->now)) {
+    while (omq_tree_poll(node->tree, &action, node->swarm->event_queue.now)) {
         struct end *end = find_end(node, action.link);
         if (action.kind == OMQ_TREE_DIAL)
             dial(node, action.link, action.address);
@@ -175,11 +188,17 @@ void omq_swarm_touch(struct omq_swarm_node *node) {
         else if (end)
             close_end(end, false);
     }
-    omq_time deadline = omq_tree_deadline(node->tree);
-    if (deadline < node->wake_at) {
-        node->wake_at = OMQ_MAX(deadline, event_queue->now);
-        omq_event_queue_add(event_queue, node->wake_at, on_wake, node, NULL, 0);
-    }
+    wake_at(node, omq_tree_deadline(node->tree));
+}
+
+static void free_tree(struct omq_swarm_node *node) {
+    struct omq_members *brokers = node->swarm->brokers;
+    if (brokers)
+        omq_members_stop(brokers, node->index);
+    omq_tree_free(node->tree);
+    node->tree = NULL;
+    if (brokers)
+        omq_members_close(brokers, node->index);
 }
 
 struct omq_swarm *omq_swarm_new(size_t count, const struct omq_tree_settings *settings,
@@ -201,7 +220,7 @@ struct omq_swarm *omq_swarm_new(size_t count, const struct omq_tree_settings *se
 
 void omq_swarm_free(struct omq_swarm *swarm) {
     for (size_t i = 0; i < swarm->count; i++) {
-        omq_tree_free(swarm->nodes[i].tree);
+        free_tree(&swarm->nodes[i]);
         omq_outbox_clear(&swarm->nodes[i].outbox);
         omq_deque_free(&swarm->nodes[i].wires);
         omq_buf_free(&swarm->nodes[i].members);
@@ -211,6 +230,8 @@ void omq_swarm_free(struct omq_swarm *swarm) {
         omq_tree_cells_free(&ends[0].overheard);
         omq_tree_cells_free(&ends[1].overheard);
     }
+    if (swarm->brokers)
+        omq_members_free(swarm->brokers);
     omq_deque_free(&swarm->wires);
     omq_event_queue_free(&swarm->event_queue);
     free(swarm->nodes);
@@ -281,12 +302,21 @@ void omq_swarm_start_alone(struct omq_swarm *swarm, size_t index) {
                                                   .answer = answer,
                                                   .answered = answered}};
     omq_outbox_restart(&node->outbox);
+    if (swarm->brokers) {
+        struct omq_network_user user = omq_members_open(swarm->brokers, index);
+        config.outbox = user.outbox;
+        config.listener = user.listener;
+        config.cursor = user.cursor;
+        config.waker = (struct omq_waker){.ctx = node, .wake = wake};
+    }
     memcpy(config.secret, node->secret, OMQ_KEY_LEN);
     node->tree = omq_tree_new(&config, swarm->event_queue.now);
     OMQ_ASSERT(omq_tree_restore_routes(node->tree, omq_buf_view(&node->routes)) == OMQ_OK);
     node->network = omq_tree_network(node->tree);
     node->wake_at = OMQ_NEVER;
     omq_tree_set_address(node->tree, &address);
+    if (swarm->brokers)
+        omq_members_start(swarm->brokers, index, node->network);
     omq_swarm_touch(node);
 }
 
@@ -327,8 +357,7 @@ void omq_swarm_kill(struct omq_swarm *swarm, size_t index, bool silently) {
     node->members.len = node->routes.len = 0;
     omq_tree_save_routes(node->tree, &node->routes);
     node->neighbours = omq_tree_list_members(node->tree, &node->members, OMQ_TREE_MAX_MEMBERS);
-    omq_tree_free(node->tree);
-    node->tree = NULL;
+    free_tree(node);
 }
 
 void omq_swarm_move(struct omq_swarm *swarm, size_t index, unsigned island) {

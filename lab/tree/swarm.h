@@ -6,6 +6,7 @@
 #include "base/deque.h"
 #include "lab/sim/event_queue.h"
 #include "lab/sim/links.h"
+#include "lab/sim/members.h"
 #include "lab/sim/seeded.h"
 #include "lab/tree/apps.h"
 
@@ -19,7 +20,7 @@ struct omq_swarm_hooks {
     void (*cell)(void *ctx, size_t from, size_t to, size_t len);
     /* What a node marked as a spy reads. */
     void (*frame)(void *ctx, size_t from, size_t spy, const struct omq_tree_frame *frame);
-    /* What a node's apps get. */
+    /* What the stand-in for a node's broker gets. */
     void (*delivered)(void *ctx, size_t node, const struct omq_swarm_event *event);
     void (*answer)(void *ctx, size_t node, const struct omq_swarm_event *event);
 };
@@ -47,6 +48,9 @@ struct omq_swarm {
     struct omq_tree_settings settings;
     struct omq_links links;
     struct omq_swarm_hooks hooks;
+    /* The nodes' brokers, which the swarm starts, stops and frees. Set it before any node starts.
+     * If it is NULL, a stand-in sends the bare queries and events of apps.h. */
+    struct omq_members *brokers;
     struct omq_event_queue event_queue;
     struct omq_seeded seeded;
     struct omq_rng rng;
@@ -77,7 +81,7 @@ void omq_swarm_move(struct omq_swarm *swarm, size_t node, unsigned island);
 bool omq_swarm_inject(struct omq_swarm *swarm, size_t from, size_t to,
                       const struct omq_tree_frame *frame);
 
-/* The subscription's id is the topic plus one. */
+/* These three are for the stand-in. A subscription's id is the topic plus one. */
 void omq_swarm_subscribe(struct omq_swarm *swarm, size_t node, uint64_t topic);
 void omq_swarm_ask_retained(struct omq_swarm *swarm, size_t node, uint64_t topic);
 /* Fills in the number and the time. Returns the number. */

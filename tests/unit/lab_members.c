@@ -3,6 +3,7 @@
 #include "lab/sim/null_suite.h"
 #include "lab/sim/stage.h"
 #include "lab/study/scenario.h"
+#include "lab/tree/rig.h"
 #include "tests/support/unit.h"
 
 #define GATEWAYS 3
@@ -79,10 +80,29 @@ static void the_same_holds_while_the_keys_rotate(void **state) {
     assert_true(counts.subscriptions >= 2 * 4);
 }
 
+static void tree_mode_follows_a_rotation_too(void **state) {
+    const char *keys[] = {"gateways=8", "subscribers=3", "pace=eager", "rotate_every=2min"};
+    struct omq_recipe recipe = {
+        .attack = "leaf", .assignments = keys, .assignment_count = OMQ_COUNT(keys)};
+    struct omq_scenario scenario;
+    struct omq_rig rig;
+    (void)state;
+    assert_ok(omq_scenario_make(&scenario, &recipe, NULL));
+    omq_rig_build(&rig, &scenario, 1);
+    omq_swarm_run(rig.swarm, 2 * OMQ_MINUTE);
+    for (size_t node = 0; node < rig.swarm->count; node++)
+        assert_int_equal(omq_members_space(rig.swarm->brokers, node)->reading, 2);
+    omq_rig_publish(&rig, omq_rig_pick(&rig));
+    assert_int_equal(rig.latency.count, 3);
+    omq_rig_free(&rig);
+    omq_scenario_free(&scenario);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_event_arrives_once_across_a_restart),
         cmocka_unit_test(the_same_holds_while_the_keys_rotate),
+        cmocka_unit_test(tree_mode_follows_a_rotation_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
