@@ -211,16 +211,9 @@ static bool can_check(const struct omq_wills *all) {
             OMQ_ELAPSED(all->env) - OMQ_MAX(all->away_at, all->env->opened_at) > SYNC_ALLOWANCE);
 }
 
-static void stop_waiting(struct omq_will *will) {
-    if (will->waiting)
-        DL_DELETE2(will->topic->late, will, late_prev, late_next);
-    will->waiting = false;
-}
-
-/* Ends a will's wait. `newer` is its topic's value if it must not replace that, or NULL. */
+/* `newer` is the topic's value if the will must not replace that, or NULL. */
 static void decide(struct omq_will *will, const struct omq_message *newer) {
     struct omq_wills *all = will->all;
-    stop_waiting(will);
     if (!newer) {
         will->cleared = true;
         omq_will_execute(will);
@@ -239,8 +232,11 @@ static void on_checked(void *ctx, bool complete) {
     struct omq_will_topic *topic = ctx;
     (void)complete;
     topic->refs++;
-    for (struct omq_will *will; (will = topic->late);)
+    for (struct omq_will *will; (will = topic->late);) {
+        DL_DELETE2(topic->late, will, late_prev, late_next);
+        will->waiting = false;
         decide(will, omq_will_topic_newer(topic, will->shared->message.payload, will->seen));
+    }
     omq_will_topic_forget_answer(topic);
     omq_will_topic_drop(topic, true);
 }
@@ -285,7 +281,8 @@ void omq_will_free(struct omq_will *will, bool ended) {
     else
         suspend(will);
     detach(will);
-    stop_waiting(will);
+    if (will->waiting)
+        DL_DELETE2(will->topic->late, will, late_prev, late_next);
     omq_will_topic_drop(will->topic, ended);
     DL_DELETE(all->list, will);
     all->count--;
