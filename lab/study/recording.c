@@ -152,7 +152,7 @@ static void describe_links(const struct omq_recording *r, const struct omq_obser
     free(fastest);
 }
 
-/* An event is sighted once for each of its tokens. */
+/* An event is observed once for each of its tokens. */
 static void describe_workload(const struct omq_recording *r, const struct omq_observation *s,
                               size_t count, struct omq_buf *out) {
     struct omq_tally sizes = {0};

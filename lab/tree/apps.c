@@ -22,12 +22,6 @@ static bool verify(const uint8_t *signature, const uint8_t *key, const char *con
 const struct omq_tree_signer omq_apps_signer = {
     .public_key = public_key, .sign = sign, .verify = verify};
 
-void omq_apps_query(struct omq_buf *out, uint64_t topic) {
-    uint8_t key[OMQ_KEY_LEN] = {0};
-    omq_store_u64(key, topic);
-    omq_query_begin(out, key);
-}
-
 void omq_apps_submission(struct omq_buf *out, const struct omq_swarm_event *event) {
     uint8_t key[OMQ_KEY_LEN] = {0};
     struct omq_event header = {.flags = event->flags, .generation = 1};

@@ -1,4 +1,4 @@
-/* apps.h - the queries and events of simulated apps, and the stand-in for signatures. */
+/* apps.h - bare events, which no broker has sealed, and the stand-in for signatures. */
 #ifndef OMQ_LAB_TREE_APPS_H
 #define OMQ_LAB_TREE_APPS_H
 
@@ -16,8 +16,7 @@ struct omq_swarm_event {
 /* Signatures that cost one hash, and that anyone could forge. */
 extern const struct omq_tree_signer omq_apps_signer;
 
-/* Both append. Each topic has one retained slot. */
-void omq_apps_query(struct omq_buf *out, uint64_t topic);
+/* Appends. Each topic has one retained slot. */
 void omq_apps_submission(struct omq_buf *out, const struct omq_swarm_event *event);
 struct omq_swarm_event omq_apps_read(const struct omq_event *event);
 

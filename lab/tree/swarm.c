@@ -382,26 +382,6 @@ bool omq_swarm_inject(struct omq_swarm *swarm, size_t from, size_t to,
     return true;
 }
 
-void omq_swarm_subscribe(struct omq_swarm *swarm, size_t node, uint64_t topic) {
-    const struct omq_network *network = &swarm->nodes[node].network;
-    struct omq_buf query = {0};
-    omq_apps_query(&query, topic);
-    OMQ_ASSERT(network->subscribe(network->ctx, topic + 1, omq_buf_view(&query), 0,
-                                  swarm->event_queue.now) == OMQ_OK);
-    omq_buf_free(&query);
-    omq_swarm_touch(&swarm->nodes[node]);
-}
-
-void omq_swarm_ask_retained(struct omq_swarm *swarm, size_t node, uint64_t topic) {
-    const struct omq_network *network = &swarm->nodes[node].network;
-    struct omq_buf query = {0};
-    omq_apps_query(&query, topic);
-    struct omq_lookup_request lookup = {.kind = OMQ_ASK_RETAINED, .query = omq_buf_view(&query)};
-    OMQ_ASSERT(network->ask(network->ctx, topic + 1, &lookup) == OMQ_OK);
-    omq_buf_free(&query);
-    omq_swarm_touch(&swarm->nodes[node]);
-}
-
 uint64_t omq_swarm_publish(struct omq_swarm *swarm, size_t node, struct omq_swarm_event event) {
     struct omq_swarm_node *publisher = &swarm->nodes[node];
     struct omq_buf bytes = {0};
@@ -417,15 +397,4 @@ uint64_t omq_swarm_publish(struct omq_swarm *swarm, size_t node, struct omq_swar
 
 const struct omq_tree_path *omq_swarm_own_path(const struct omq_swarm *swarm, size_t node) {
     return swarm->nodes[node].tree->subscriptions->list[0]->subscriber.path;
-}
-
-uint64_t omq_swarm_total(const struct omq_swarm *swarm, size_t offset) {
-    uint64_t total = 0, value;
-    for (size_t i = 0; i < swarm->count; i++) {
-        if (!swarm->nodes[i].tree)
-            continue;
-        memcpy(&value, (const char *)&swarm->nodes[i].tree->counters + offset, sizeof value);
-        total += value;
-    }
-    return total;
 }

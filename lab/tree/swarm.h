@@ -1,5 +1,5 @@
-/* swarm.h - many tree-mode nodes, running the gateway's own core on a virtual clock.
- * Only signatures are stand-ins. A run is decided by its seed. */
+/* swarm.h - many tree-mode nodes, running the gateway's own code on a virtual clock.
+ * Links and signatures are stand-ins. A run is decided by its seed. */
 #ifndef OMQ_LAB_TREE_SWARM_H
 #define OMQ_LAB_TREE_SWARM_H
 
@@ -49,7 +49,7 @@ struct omq_swarm {
     struct omq_links links;
     struct omq_swarm_hooks hooks;
     /* The nodes' brokers, which the swarm starts, stops and frees. Set it before any node starts.
-     * If it is NULL, a stand-in sends the bare queries and events of apps.h. */
+     * If it is NULL, a stand-in sends the bare events of apps.h. */
     struct omq_members *brokers;
     struct omq_event_queue event_queue;
     struct omq_seeded seeded;
@@ -81,10 +81,7 @@ void omq_swarm_move(struct omq_swarm *swarm, size_t node, unsigned island);
 bool omq_swarm_inject(struct omq_swarm *swarm, size_t from, size_t to,
                       const struct omq_tree_frame *frame);
 
-/* These three are for the stand-in. A subscription's id is the topic plus one. */
-void omq_swarm_subscribe(struct omq_swarm *swarm, size_t node, uint64_t topic);
-void omq_swarm_ask_retained(struct omq_swarm *swarm, size_t node, uint64_t topic);
-/* Fills in the number and the time. Returns the number. */
+/* For the stand-in. Fills in the number and the time. Returns the number. */
 uint64_t omq_swarm_publish(struct omq_swarm *swarm, size_t node, struct omq_swarm_event event);
 /* Call after using a node's core or network directly. */
 void omq_swarm_touch(struct omq_swarm_node *node);
@@ -92,9 +89,5 @@ void omq_swarm_touch(struct omq_swarm_node *node);
 /* The path of a node's first subscription, or NULL while it has none. */
 const struct omq_tree_path *omq_swarm_own_path(const struct omq_swarm *swarm, size_t node);
 size_t omq_swarm_index_of(const struct omq_tree_address *address);
-/* The sum over running nodes of one counter, by its offset in struct omq_tree_counters. */
-uint64_t omq_swarm_total(const struct omq_swarm *swarm, size_t offset);
-#define OMQ_SWARM_TOTAL(swarm, name)                                                               \
-    omq_swarm_total(swarm, offsetof(struct omq_tree_counters, name))
 
 #endif

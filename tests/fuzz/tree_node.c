@@ -5,6 +5,7 @@
 
 #include "lab/tree/swarm.h"
 #include "tests/support/fuzz.h"
+#include "tests/support/swarm_check.h"
 #include "tree/paths.h"
 
 #define NODES 3
@@ -49,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         if (node > 0)
             omq_swarm_introduce(swarm, 0, node);
     }
-    omq_swarm_subscribe(swarm, 0, 0);
+    test_swarm_subscribe(swarm, 0, 0);
     omq_swarm_run(swarm, OMQ_SECOND);
 
     struct omq_reader r = omq_reader_of(OMQ_BYTES(data, size));

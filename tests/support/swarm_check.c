@@ -90,3 +90,40 @@ size_t test_swarm_check_trees(const struct test_swarm *test, bool whole) {
     }
     return roots;
 }
+
+void test_swarm_query(struct omq_buf *out, uint64_t topic) {
+    uint8_t key[OMQ_KEY_LEN] = {0};
+    omq_store_u64(key, topic);
+    omq_query_begin(out, key);
+}
+
+void test_swarm_subscribe(struct omq_swarm *swarm, size_t node, uint64_t topic) {
+    const struct omq_network *network = &swarm->nodes[node].network;
+    struct omq_buf query = {0};
+    test_swarm_query(&query, topic);
+    OMQ_ASSERT(network->subscribe(network->ctx, topic + 1, omq_buf_view(&query), 0,
+                                  swarm->event_queue.now) == OMQ_OK);
+    omq_buf_free(&query);
+    omq_swarm_touch(&swarm->nodes[node]);
+}
+
+void test_swarm_ask_retained(struct omq_swarm *swarm, size_t node, uint64_t topic) {
+    const struct omq_network *network = &swarm->nodes[node].network;
+    struct omq_buf query = {0};
+    test_swarm_query(&query, topic);
+    struct omq_lookup_request lookup = {.kind = OMQ_ASK_RETAINED, .query = omq_buf_view(&query)};
+    OMQ_ASSERT(network->ask(network->ctx, topic + 1, &lookup) == OMQ_OK);
+    omq_buf_free(&query);
+    omq_swarm_touch(&swarm->nodes[node]);
+}
+
+uint64_t test_swarm_total(const struct omq_swarm *swarm, size_t offset) {
+    uint64_t total = 0, value;
+    for (size_t i = 0; i < swarm->count; i++) {
+        if (!swarm->nodes[i].tree)
+            continue;
+        memcpy(&value, (const char *)&swarm->nodes[i].tree->counters + offset, sizeof value);
+        total += value;
+    }
+    return total;
+}

@@ -23,4 +23,14 @@ size_t test_swarm_check_trees(const struct test_swarm *test, bool whole);
 /* The node that a link leads to. */
 struct omq_tree *test_swarm_far(const struct test_swarm *test, const struct omq_tree_peer *peer);
 
+/* Appends the query for a topic of lab/tree/apps.h. */
+void test_swarm_query(struct omq_buf *out, uint64_t topic);
+/* The id of each is the topic plus one. */
+void test_swarm_subscribe(struct omq_swarm *swarm, size_t node, uint64_t topic);
+void test_swarm_ask_retained(struct omq_swarm *swarm, size_t node, uint64_t topic);
+/* The sum over running nodes of one counter, by its offset in struct omq_tree_counters. */
+uint64_t test_swarm_total(const struct omq_swarm *swarm, size_t offset);
+#define TEST_SWARM_TOTAL(swarm, name)                                                              \
+    test_swarm_total(swarm, offsetof(struct omq_tree_counters, name))
+
 #endif

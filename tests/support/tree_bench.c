@@ -81,7 +81,7 @@ int bench_tear_down(void **state) {
 enum omq_err bench_flood(struct bench *b, size_t link, uint64_t tree, bool forged) {
     struct omq_buf query = {0}, message = {0};
     struct omq_tree_frame frame = {.type = OMQ_TREE_FLOOD, .number = 1, .lease.seconds = 300};
-    omq_apps_query(&query, 0);
+    test_swarm_query(&query, 0);
     frame.query = omq_buf_view(&query);
     omq_store_u64(frame.lease.key, tree);
     omq_buf_u32(&message, forged ? 2 : 1);

@@ -143,7 +143,7 @@ static void plant(struct bench *b, struct omq_swarm_event event, uint64_t clock)
     struct omq_buf bytes = {0};
     struct omq_tree_envelope envelope = {.clock = clock};
     if (!b->t->paths->table) {
-        omq_swarm_subscribe(b->test->swarm, 0, 0);
+        test_swarm_subscribe(b->test->swarm, 0, 0);
         pass_time(b, OMQ_SECOND);
     }
     omq_apps_submission(&bytes, &event);
@@ -261,7 +261,7 @@ static void raise_to_the_limit(struct test_swarm *test, struct omq_swarm_event e
 static void expect_everywhere(struct test_swarm *test, uint64_t topic, uint64_t number) {
     for (size_t node = 1; node < test->swarm->count; node++) {
         test->answers[node].len = 0;
-        omq_swarm_ask_retained(test->swarm, node, topic);
+        test_swarm_ask_retained(test->swarm, node, topic);
         assert_int_equal(test->answers[node].len, sizeof(uint64_t));
         assert_int_equal(omq_load_u64(test->answers[node].data), number);
     }
@@ -340,7 +340,7 @@ static void say(struct bench *b, size_t link, enum omq_tree_frame_type type, con
 static void a_walk_and_a_swap_do_not_share_a_link(void **state) {
     struct bench *b = *state;
     struct omq_buf query = {0};
-    omq_apps_query(&query, 0);
+    test_swarm_query(&query, 0);
     b->t->config.settings.decoy = 1;
     assert_ok(bench_give(
         b, 0, &(struct omq_tree_frame){.type = OMQ_TREE_WALK, .query = omq_buf_view(&query)}));

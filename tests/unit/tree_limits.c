@@ -178,7 +178,7 @@ static void arrive(struct bench *b, uint64_t number, size_t size) {
 static void a_full_inbox_reports_a_gap(void **state) {
     struct bench *b = *state;
     struct omq_network network = omq_tree_network(b->t);
-    omq_swarm_subscribe(b->test->swarm, 0, 0);
+    test_swarm_subscribe(b->test->swarm, 0, 0);
     network.pause(b->t, true);
     for (uint64_t number = 0; number < 65; number++) {
         bench_run(b, OMQ_MS);
@@ -225,7 +225,7 @@ static void unconfirmed_events_leave_the_rest_in_the_outbox(void **state) {
         struct test_swarm *test = test_swarm_new(2, "pace = eager", 1);
         struct omq_swarm_node *node = test->swarm->nodes;
         omq_swarm_grow(test->swarm);
-        omq_swarm_subscribe(test->swarm, 1, 0);
+        test_swarm_subscribe(test->swarm, 1, 0);
         omq_swarm_run(test->swarm, OMQ_SECOND);
         struct omq_tree_peer *back =
             omq_tree_peers_pick(node[1].tree, omq_tree_links_neighbours(node[1].tree));
@@ -284,7 +284,7 @@ static void an_answer_goes_on_after_a_pause(void **state) {
         envelope.event.slot[0] = slot;
         omq_tree_retained_note(b->t, &envelope);
     }
-    omq_swarm_ask_retained(b->test->swarm, 0, 0);
+    test_swarm_ask_retained(b->test->swarm, 0, 0);
     for (size_t n = 0; n < 3; n++) {
         omq_tree_network(b->t).pause(b->t, false);
         bench_run(b, OMQ_MS);
@@ -349,7 +349,7 @@ static void own_trees_are_bounded(void **state) {
     struct omq_buf query = {0};
     for (uint64_t id = 1; id <= OMQ_TREE_MAX_SUBSCRIPTIONS + 1; id++) {
         query.len = 0;
-        omq_apps_query(&query, id);
+        test_swarm_query(&query, id);
         assert_int_equal(network.subscribe(b->t, id, omq_buf_view(&query), 0, b->now),
                          id <= OMQ_TREE_MAX_SUBSCRIPTIONS ? OMQ_OK : OMQ_ERR_LIMIT);
     }

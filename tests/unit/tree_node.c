@@ -29,7 +29,7 @@ static void a_subscription_starts_at_once_and_no_earlier(void **state) {
     (void)state;
     publish(test, 0, 0, 0);
     omq_swarm_run(test->swarm, A_WHILE);
-    omq_swarm_subscribe(test->swarm, 5, 0);
+    test_swarm_subscribe(test->swarm, 5, 0);
     publish(test, 0, 0, 0);
     publish(test, 0, 1, 0);
     omq_swarm_run(test->swarm, A_WHILE);
@@ -43,7 +43,7 @@ static void a_tree_is_renewed_then_lingers_then_ends(void **state) {
     struct test_swarm *test = grown(6, EAGER "shell = 0");
     const struct omq_network *network = &test->swarm->nodes[5].network;
     (void)state;
-    omq_swarm_subscribe(test->swarm, 5, 0);
+    test_swarm_subscribe(test->swarm, 5, 0);
     omq_swarm_run(test->swarm, 2 * OMQ_TREE_LEASE);
     assert_int_equal(test_swarm_check_trees(test, true), 1);
     assert_int_equal(test->swarm->nodes[0].tree->floods->table->sequence, 1);
@@ -62,7 +62,7 @@ static void a_tree_is_renewed_then_lingers_then_ends(void **state) {
 static void a_dead_roots_tree_expires(void **state) {
     struct test_swarm *test = grown(6, BARE);
     (void)state;
-    omq_swarm_subscribe(test->swarm, 5, 0);
+    test_swarm_subscribe(test->swarm, 5, 0);
     omq_swarm_run(test->swarm, A_WHILE);
     omq_swarm_kill(test->swarm, 5, true);
     omq_swarm_run(test->swarm, OMQ_TREE_LEASE + A_WHILE);
@@ -77,7 +77,7 @@ static void any_one_node_may_die_mid_stream(void **state) {
     (void)state;
     for (size_t victim = 1; victim < NODES - 1; victim++) {
         struct test_swarm *test = grown(NODES, EAGER "timeout = 10s");
-        omq_swarm_subscribe(test->swarm, NODES - 1, 0);
+        test_swarm_subscribe(test->swarm, NODES - 1, 0);
         omq_swarm_run(test->swarm, A_WHILE);
         for (size_t i = 0; i < 40; i++) {
             if (i == 20)
@@ -96,7 +96,7 @@ static void a_rebuilt_path_takes_the_same_way(void **state) {
     struct omq_tree *subscriber = test->swarm->nodes[7].tree;
     size_t before[30];
     (void)state;
-    omq_swarm_subscribe(test->swarm, 7, 0);
+    test_swarm_subscribe(test->swarm, 7, 0);
     omq_swarm_run(test->swarm, A_WHILE);
     for (size_t i = 0; i < 30; i++)
         before[i] = status_of(test, i).paths + status_of(test, i).decoys;
@@ -143,7 +143,7 @@ static void a_restart_gets_the_last_minute_without_waiting(void **state) {
         omq_swarm_run(test->swarm, 24 * OMQ_SECOND);
     }
     omq_swarm_start(test->swarm, 5);
-    omq_apps_query(&query, 0);
+    test_swarm_query(&query, 0);
     assert_ok(node->network.subscribe(node->network.ctx, 1, omq_buf_view(&query),
                                       OMQ_EVENT_QUEUE_START, test->swarm->event_queue.now));
     omq_swarm_run(test->swarm, A_WHILE);
@@ -157,7 +157,7 @@ static void expect_retained(struct test_swarm *test, size_t node, uint64_t topic
     struct omq_buf *answers = &test->answers[node];
     uint64_t answered = test->swarm->nodes[node].answered;
     answers->len = 0;
-    omq_swarm_ask_retained(test->swarm, node, topic);
+    test_swarm_ask_retained(test->swarm, node, topic);
     omq_swarm_run(test->swarm, 3 * OMQ_SECOND);
     assert_int_equal(test->swarm->nodes[node].answered, answered + 1);
     assert_int_equal(answers->len, number < 0 ? 0 : sizeof(uint64_t));
@@ -169,7 +169,7 @@ static void retained_values_reach_every_node(void **state) {
     struct test_swarm *test = grown(8, EAGER);
     (void)state;
     omq_swarm_kill(test->swarm, 7, false);
-    omq_swarm_subscribe(test->swarm, 3, 0);
+    test_swarm_subscribe(test->swarm, 3, 0);
     publish(test, 0, 0, OMQ_EVENT_RETAIN);
     publish(test, 0, 0, OMQ_EVENT_RETAIN);
     publish(test, 1, 1, OMQ_EVENT_RETAIN);
@@ -193,7 +193,7 @@ static void a_split_overlay_joins_again(void **state) {
     for (size_t node = 1; node < 16; node += 2)
         omq_swarm_move(test->swarm, node, 1);
     omq_swarm_run(test->swarm, OMQ_MINUTE);
-    omq_swarm_subscribe(test->swarm, 2, 1);
+    test_swarm_subscribe(test->swarm, 2, 1);
     publish(test, 0, 0, OMQ_EVENT_RETAIN);
     omq_swarm_run(test->swarm, OMQ_MINUTE);
     publish(test, 1, 0, OMQ_EVENT_RETAIN);
@@ -212,7 +212,7 @@ static void a_pause_holds_events_and_a_rewind_repeats_them(void **state) {
     struct omq_swarm_node *node = &test->swarm->nodes[3];
     omq_time began = test->swarm->event_queue.now;
     (void)state;
-    omq_swarm_subscribe(test->swarm, 3, 0);
+    test_swarm_subscribe(test->swarm, 3, 0);
     node->network.pause(node->network.ctx, true);
     omq_swarm_publish(test->swarm, 0, (struct omq_swarm_event){.size = 100 * OMQ_KIB});
     publish(test, 0, 0, 0);
@@ -241,7 +241,7 @@ static struct test_swarm *watch_steady(bool busy) {
     struct test_swarm *test = grown(4, "pace = steady");
     test->swarm->hooks.cell = note_cell;
     if (busy)
-        omq_swarm_subscribe(test->swarm, 3, 0);
+        test_swarm_subscribe(test->swarm, 3, 0);
     for (size_t i = 0; busy && i < 10; i++)
         publish(test, 0, 0, i % 2 ? OMQ_EVENT_RETAIN : 0);
     omq_swarm_run(test->swarm, 2 * A_WHILE);
@@ -281,7 +281,7 @@ static void inject(struct test_swarm *test, uint64_t number, uint64_t after) {
 static void order_is_restored_within_a_bounded_wait(void **state) {
     struct test_swarm *test = grown(2, BARE "order_wait = 10s");
     (void)state;
-    omq_swarm_subscribe(test->swarm, 1, 0);
+    test_swarm_subscribe(test->swarm, 1, 0);
     omq_swarm_run(test->swarm, OMQ_SECOND);
     inject(test, 2, 1);
     inject(test, 1, 0);

@@ -33,7 +33,7 @@ static void on_frame(void *ctx, size_t from, size_t to, const struct omq_tree_fr
 static void act(struct watch *w, uint64_t topic) {
     w->path_hop = w->event_hop = NOBODY;
     w->path = 0;
-    omq_swarm_subscribe(w->swarm, w->victim, topic);
+    test_swarm_subscribe(w->swarm, w->victim, topic);
     omq_swarm_publish(w->swarm, w->victim, (struct omq_swarm_event){0});
     omq_swarm_run(w->swarm, A_WHILE);
     assert_true(w->path_hop != NOBODY && w->event_hop != NOBODY);
@@ -230,7 +230,7 @@ static void a_wrong_clock_hides_none_of_the_last_minute(void **state) {
     omq_swarm_run(swarm, A_WHILE);
     node->utc_error = -OMQ_HOUR;
     omq_swarm_start(swarm, 5);
-    omq_apps_query(&query, 0);
+    test_swarm_query(&query, 0);
     assert_ok(node->network.subscribe(node->network.ctx, 1, omq_buf_view(&query),
                                       swarm->event_queue.now + OMQ_DAY,
                                       swarm->event_queue.now - OMQ_HOUR));

@@ -25,7 +25,7 @@ static struct test_swarm *start(const char *settings, uint64_t seed, size_t subs
     struct test_swarm *test = test_swarm_new(NODES, settings, seed);
     omq_swarm_grow(test->swarm);
     for (size_t i = 1; i <= subscribers; i++)
-        omq_swarm_subscribe(test->swarm, i * (NODES / subscribers) - 1, 0);
+        test_swarm_subscribe(test->swarm, i * (NODES / subscribers) - 1, 0);
     omq_swarm_run(test->swarm, 5 * OMQ_SECOND);
     return test;
 }
@@ -39,7 +39,7 @@ static void expect_all(const struct test_swarm *test, size_t subscribers) {
         test_swarm_expect(test, i, 0, is_subscriber(i, subscribers) ? test->swarm->events : 0);
         assert_int_equal(test->swarm->nodes[i].gaps, 0);
     }
-    assert_int_equal(OMQ_SWARM_TOTAL(test->swarm, expelled), 0);
+    assert_int_equal(TEST_SWARM_TOTAL(test->swarm, expelled), 0);
 }
 
 /* Every second a node dies, one in four without a word, and one that was dead comes back. */
@@ -63,7 +63,7 @@ static void churn(uint64_t seed) {
         test_swarm_check_trees(test, false);
     }
     omq_swarm_run(swarm, 40 * OMQ_SECOND);
-    assert_true(OMQ_SWARM_TOTAL(swarm, repairs) > 0);
+    assert_true(TEST_SWARM_TOTAL(swarm, repairs) > 0);
     assert_int_equal(test_swarm_check_trees(test, true), 5);
     omq_swarm_publish(swarm, 0, (struct omq_swarm_event){0});
     omq_swarm_run(swarm, 5 * OMQ_SECOND);
@@ -131,9 +131,9 @@ static void shell_game(uint64_t seed) {
     omq_swarm_run(swarm, 8 * OMQ_SECOND);
 
     expect_all(test, 10);
-    assert_true(OMQ_SWARM_TOTAL(swarm, swaps) >= 40);
+    assert_true(TEST_SWARM_TOTAL(swarm, swaps) >= 40);
     /* So the swaps themselves lost nothing, rather than repair making up for them. */
-    assert_int_equal(OMQ_SWARM_TOTAL(swarm, rebuilds), 0);
+    assert_int_equal(TEST_SWARM_TOTAL(swarm, rebuilds), 0);
     size_t moved = 0;
     for (size_t i = 0; i < NODES; i++) {
         if (!is_subscriber(i, 10))
@@ -175,7 +175,7 @@ static void cost(uint64_t seed) {
         omq_swarm_run(swarm, 2 * OMQ_SECOND);
     }
     expect_all(test, 20);
-    uint64_t shared = OMQ_SWARM_TOTAL(swarm, events_sent);
+    uint64_t shared = TEST_SWARM_TOTAL(swarm, events_sent);
     print_message("# sends an event: %.1f; along each tree separately %.1f; flooding %d\n",
                   (double)shared / EVENTS, (double)separately / EVENTS, (int)flooding);
     assert_true(3 * shared <= EVENTS * flooding);

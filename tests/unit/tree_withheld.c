@@ -187,7 +187,7 @@ static void no_event_is_lost_wherever_on_the_walk_it_is_withheld(void **state) {
         struct omq_swarm *swarm = test->swarm;
         swarm->nodes[1 + seed % (NODES - 2)].withholds = true;
         omq_swarm_grow(swarm);
-        omq_swarm_subscribe(swarm, NODES - 1, 0);
+        test_swarm_subscribe(swarm, NODES - 1, 0);
         for (size_t i = 0; i < EVENTS; i++) {
             omq_swarm_publish(swarm, 0, (struct omq_swarm_event){0});
             omq_swarm_run(swarm, 3 * OMQ_SECOND);
@@ -203,7 +203,7 @@ static void no_event_is_lost_wherever_on_the_walk_it_is_withheld(void **state) {
         assert_int_equal(swarm->nodes[NODES - 1].gaps, 0);
         uint64_t own = swarm->nodes[0].tree->counters.resent;
         from_publisher += own > 0;
-        from_relay += OMQ_SWARM_TOTAL(swarm, resent) > own;
+        from_relay += TEST_SWARM_TOTAL(swarm, resent) > own;
         test_swarm_free(test);
     }
     assert_true(from_publisher > 0 && from_relay > 0);
