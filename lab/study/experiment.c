@@ -10,9 +10,10 @@
 #include "lab/study/costs.h"
 
 #define STEPS 12
-#define MAX_REQUESTS 15e6  /* in one trial; each takes some 350 bytes of memory */
-#define MAX_BYTES 4e9      /* of events in one trial; and of memory for its gateways */
-#define GATEWAY_BYTES 40e3 /* measured, apart from packets in flight */
+#define MAX_REQUESTS 15e6    /* in one trial; each takes some 350 bytes of memory */
+#define MAX_BYTES 4e9        /* of events in one trial; and of memory for its gateways */
+#define GATEWAY_BYTES 60e3   /* measured, apart from packets in flight */
+#define DATABASE_BYTES 170e3 /* likewise, for a gateway that comes and goes */
 #define MAX_TOPICS_TO_GUESS 1000
 
 struct experiment {
@@ -82,8 +83,8 @@ static double gateway_bytes(const struct omq_scenario *s) {
     if (!omq_design_is_product(&s->design))
         return 0;
     double rounds = params->rate * omq_seconds(transit_time(s));
-    return (double)s->gateways *
-           (GATEWAY_BYTES + rounds * (double)(params->packet + OMQ_SMALL_PACKET));
+    return (double)s->gateways * (GATEWAY_BYTES + (s->workload.online < 1 ? DATABASE_BYTES : 0) +
+                                  rounds * (double)(params->packet + OMQ_SMALL_PACKET));
 }
 
 enum omq_err omq_experiment_check(const struct omq_scenario *s, struct omq_diag *diag) {

@@ -36,7 +36,7 @@ def test_one_mix_is_measured_and_not_computed():
 
 
 def test_a_run_gives_every_figure_with_its_interval_and_its_cost():
-    found = lab("run", *SMALL)
+    found = lab("run", *SMALL, "--set", "interval=2s")  # so that each trial has a delivery
     assert (found["attack"], found["design"], found["trials"]) == ("timing", "steady", 3)
     for name in [*FIGURES, "latency_s", "bandwidth_bytes_per_s"]:
         assert found[name + "_low"] <= found[name] <= found[name + "_high"]

@@ -2,11 +2,11 @@
 
 #include <utlist.h>
 
-struct omq_slot {
+struct omq_retained_slot {
     uint8_t id[OMQ_ID_LEN];
     struct omq_log_record *record;
     UT_hash_handle hh;
-    struct omq_slot *prev, *next; /* among the tombstones */
+    struct omq_retained_slot *prev, *next; /* among the tombstones */
 };
 
 /* A value counts the same before and after a move, so that a move always fits. */
@@ -40,15 +40,15 @@ static bool is_erasure(const struct omq_log_record *record) {
     return record->event.flags & OMQ_EVENT_ERASE;
 }
 
-static struct omq_slot *find(const struct omq_tenant *tenant, const uint8_t *id) {
-    struct omq_slot *slot;
+static struct omq_retained_slot *find(const struct omq_tenant *tenant, const uint8_t *id) {
+    struct omq_retained_slot *slot;
     HASH_FIND(hh, tenant->slots, id, OMQ_ID_LEN, slot);
     return slot;
 }
 
 uint64_t omq_retained_position(const struct omq_tenant *tenant,
                                const uint8_t slot[static OMQ_ID_LEN]) {
-    const struct omq_slot *found = find(tenant, slot);
+    const struct omq_retained_slot *found = find(tenant, slot);
     return found ? found->record->position : 0;
 }
 
@@ -73,7 +73,7 @@ static void count(const struct omq_log_record *record, size_t change) {
 
 static void add(struct omq_log_record *record) {
     struct omq_tenant *tenant = record->tenant;
-    struct omq_slot *slot = omq_alloc(1, sizeof *slot);
+    struct omq_retained_slot *slot = omq_alloc(1, sizeof *slot);
     memcpy(slot->id, record->event.slot, OMQ_ID_LEN);
     slot->record = record;
     record->holders++;
@@ -85,7 +85,7 @@ static void add(struct omq_log_record *record) {
     omq_tenant_take(tenant, usage_of(record));
 }
 
-static void drop(struct omq_tenant *tenant, struct omq_slot *slot) {
+static void drop(struct omq_tenant *tenant, struct omq_retained_slot *slot) {
     slot->record->replaced = true;
     tenant->replaced_bytes += usage_of(slot->record).retained;
     omq_tenant_give(tenant, usage_of(slot->record));
@@ -107,7 +107,7 @@ static void save(const struct omq_store *store, const uint8_t slot[static OMQ_ID
 }
 
 /* Empties a slot on account of a later record. */
-static void erase(struct omq_slot *slot, const struct omq_log_record *cause,
+static void erase(struct omq_retained_slot *slot, const struct omq_log_record *cause,
                   const struct omq_store *store) {
     save(store, slot->id, cause, (struct omq_bytes){0});
     drop(cause->tenant, slot);
@@ -115,7 +115,7 @@ static void erase(struct omq_slot *slot, const struct omq_log_record *cause,
 
 /* While the log is replayed, a tombstone from the store can be later than the record in hand. */
 static bool erase_tombstone(const struct omq_log_record *cause, const struct omq_store *store) {
-    struct omq_slot *oldest = cause->tenant->tombstones;
+    struct omq_retained_slot *oldest = cause->tenant->tombstones;
     if (!oldest || oldest->record->position >= cause->position)
         return false;
     erase(oldest, cause, store);
@@ -141,7 +141,7 @@ static bool is_needed(const struct omq_log_record *record, size_t old_values) {
 
 static bool apply_write(struct omq_log_record *record, const struct omq_store *store) {
     struct omq_tenant *tenant = record->tenant;
-    struct omq_slot *slot = find(tenant, record->event.slot);
+    struct omq_retained_slot *slot = find(tenant, record->event.slot);
     if (slot && slot->record->position >= record->position)
         return true;
     uint64_t size = usage_of(record).retained, freed = slot ? usage_of(slot->record).retained : 0;
@@ -160,7 +160,7 @@ static bool apply_write(struct omq_log_record *record, const struct omq_store *s
 static bool apply_move(struct omq_log_record *record, const struct omq_move *move,
                        const struct omq_store *store) {
     struct omq_tenant *tenant = record->tenant;
-    struct omq_slot *source = find(tenant, move->slot);
+    struct omq_retained_slot *source = find(tenant, move->slot);
     if (!source || source->record->position >= record->position)
         return true;
     if (!find(tenant, record->event.slot) && is_needed(record, tenant->old_values)) {
@@ -182,7 +182,7 @@ bool omq_retained_apply(struct omq_log_record *record, const struct omq_store *s
     bool moved = omq_event_move(&record->event, &move);
     note_generation(tenant, record->event.generation);
     bool fitted = moved ? apply_move(record, &move, store) : apply_write(record, store);
-    const struct omq_slot *slot = moved ? find(tenant, record->event.slot) : NULL;
+    const struct omq_retained_slot *slot = moved ? find(tenant, record->event.slot) : NULL;
     if (moved && (!slot || slot->record->position != record->position))
         record->event.tokens.len = 0;
     while (tenant->old_values == 0 && erase_tombstone(record, store))
@@ -191,7 +191,7 @@ bool omq_retained_apply(struct omq_log_record *record, const struct omq_store *s
 }
 
 void omq_retained_restore(struct omq_log_record *record) {
-    struct omq_slot *slot = find(record->tenant, record->event.slot);
+    struct omq_retained_slot *slot = find(record->tenant, record->event.slot);
     if (slot && slot->record->position >= record->position)
         return;
     if (slot)

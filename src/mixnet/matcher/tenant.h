@@ -23,18 +23,18 @@ struct omq_tenant {
     struct omq_usage used;
     uint64_t subscriptions;
 
-    struct omq_deque records;        /* of struct omq_log_record, by position */
-    struct omq_log_record *by_id;    /* the same, by the start of the event id */
-    struct omq_log_record *resealed; /* those whose start was taken, by the whole id */
-    struct omq_slot *slots;          /* retained values, by slot */
-    struct omq_deque retained;       /* the same by position, among some that were replaced */
-    uint64_t replaced_bytes;         /* the size of those */
-    struct omq_slot *tombstones;     /* the slots that hold an erasure, oldest first */
-    uint32_t generation;             /* the newest of any retained write */
-    size_t new_values, old_values;   /* of that generation, and of earlier ones */
-    uint64_t last_move;              /* its position */
-    struct omq_upload *uploads;      /* by id */
-    struct omq_mailbox *mailboxes;   /* by id */
+    struct omq_deque records;             /* of struct omq_log_record, by position */
+    struct omq_log_record *by_id;         /* the same, by the start of the event id */
+    struct omq_log_record *resealed;      /* those whose start was taken, by the whole id */
+    struct omq_retained_slot *slots;      /* retained values, by slot */
+    struct omq_deque retained;            /* the same by position, among some that were replaced */
+    uint64_t replaced_bytes;              /* the size of those */
+    struct omq_retained_slot *tombstones; /* the slots that hold an erasure, oldest first */
+    uint32_t generation;                  /* the newest of any retained write */
+    size_t new_values, old_values;        /* of that generation, and of earlier ones */
+    uint64_t last_move;                   /* its position */
+    struct omq_upload *uploads;           /* by id */
+    struct omq_mailbox *mailboxes;        /* by id */
     UT_hash_handle hh;
 };
 
