@@ -167,12 +167,14 @@ static bool is_restored(void *ctx) {
     return false;
 }
 
-/* As `onionmq space rotate` does. An owner that is stopped announces the keys when it starts. */
+/* As `onionmq space rotate` does. An owner that is stopped announces the keys when it starts.
+ * No rotation begins before the last is in force, or the keys in use could be pushed out. */
 static void rotate(void *ctx, void *data) {
     struct member *owner = ctx;
     const struct omq_members_config *config = &owner->all->config;
     (void)data;
-    add_generation(owner);
+    if (omq_space_generation(owner->space) <= OMQ_MAX(owner->space->reading, 1U))
+        add_generation(owner);
     if (owner->app)
         omq_rekey_refresh(owner->rekey);
     omq_event_queue_add(config->event_queue, now(owner) + config->rotate_every, rotate, owner, NULL,

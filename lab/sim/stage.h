@@ -7,8 +7,8 @@
 #include "lab/view/design.h"
 #include "mixnet/trace/observation.h"
 
-#define OMQ_STAGE_HEADER 32 /* bytes that a model adds to a payload, and that an attacker expects  \
-                             */
+/* The bytes that a model adds to a payload, and that an attacker expects any design to add. */
+#define OMQ_STAGE_HEADER 32
 
 struct omq_stage_config {
     const struct omq_design *design;

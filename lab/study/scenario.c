@@ -153,6 +153,9 @@ static enum omq_err read_keys(struct omq_scenario *s, const struct omq_recipe *r
 }
 
 static enum omq_err finish_design(struct omq_design *design, struct omq_diag *diag) {
+    if (design->rotate_every > 0 && design->rotate_every < OMQ_SECOND)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "raise rotate_every, or set it to 0s for never",
+                        "keys cannot rotate more than once a second");
     if (design->kind == OMQ_DESIGN_ONIONMQ)
         design->kind =
             design->params.pace == OMQ_PACE_STEADY ? OMQ_DESIGN_STEADY : OMQ_DESIGN_EAGER;

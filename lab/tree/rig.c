@@ -44,6 +44,10 @@ enum omq_err omq_rig_check(const struct omq_scenario *s, struct omq_diag *diag) 
     if (settings->subscribers + 2 > s->gateways)
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower subscribers, or raise gateways",
                         "at least two gateways must not subscribe");
+    if (s->workload.payload > OMQ_TREE_MAX_PAYLOAD)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower workload.payload",
+                        "tree mode takes a payload of at most %zu bytes",
+                        (size_t)OMQ_TREE_MAX_PAYLOAD);
     if (settings->tree.rate < rate->min || settings->tree.rate > rate->max)
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "change network.rate",
                         "tree mode takes a rate from %g to %g", rate->min, rate->max);

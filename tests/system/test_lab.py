@@ -76,6 +76,8 @@ def test_a_scenario_file_names_a_workload_beside_it(tmp_path):
     (["run", "--out", "/dev/null/x"], 1, "/dev/null"),
     (["sweep", "--vary", "gateways"], 2, "KEY=VALUE,VALUE"),
     (["sweep", "--vary", "design=steady,stedy"], 2, "stedy"),
+    (["run", "--set", "rotate_every=10ms"], 1, "raise rotate_every"),
+    (["run", "--attack=leaf", "--set=max_event=4MiB", "--set=payload=2MiB"], 1, "at most"),
     (["mix", "--strategy", "poisson", "--batch", "5"], 2, "no --batch"),
     (["mix", "--batch", "5", "--known", "5"], 2, "no honest packet"),
     (["plan", "--latency", "1s", "--bandwidth", "10"], 1, "no network fits"),

@@ -85,10 +85,10 @@ static bool passes(size_t from, size_t to, bool reply) {
 
 static void packets_keep_their_direction_and_their_cascade(void **state) {
     static const struct {
-        size_t from, to;
+        unsigned from, to;
         bool reply;
         enum omq_route_command command;
-        size_t next;
+        unsigned next;
         bool passes;
     } cases[] = {
         {GATEWAY, ENTRY, false, OMQ_ROUTE_FORWARD, MIDDLE, true},
