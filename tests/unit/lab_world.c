@@ -86,27 +86,26 @@ static bool passes(size_t from, size_t to, bool reply) {
 static void packets_keep_their_direction_and_their_cascade(void **state) {
     static const struct {
         unsigned from, to;
-        bool reply;
         enum omq_route_command command;
         unsigned next;
-        bool passes;
+        bool reply, passes;
     } cases[] = {
-        {GATEWAY, ENTRY, false, OMQ_ROUTE_FORWARD, MIDDLE, true},
-        {GATEWAY, ENTRY, false, OMQ_ROUTE_FORWARD, LAST, false},
-        {GATEWAY, ENTRY, false, OMQ_ROUTE_FORWARD, OTHER_MIDDLE, false},
-        {GATEWAY, ENTRY, false, OMQ_ROUTE_BACK, MIDDLE, false},
-        {LAST, ENTRY, false, OMQ_ROUTE_FORWARD, MIDDLE, false},
-        {ENTRY, MIDDLE, false, OMQ_ROUTE_FORWARD, LAST, true},
-        {GATEWAY, MIDDLE, false, OMQ_ROUTE_FORWARD, LAST, false},
-        {OTHER_ENTRY, MIDDLE, false, OMQ_ROUTE_FORWARD, LAST, false},
-        {LAST, MIDDLE, true, OMQ_ROUTE_BACK, ENTRY, true},
-        {LAST, MIDDLE, true, OMQ_ROUTE_BACK, OTHER_ENTRY, false},
-        {LAST, MIDDLE, true, OMQ_ROUTE_FORWARD, ENTRY, false},
-        {MIDDLE, ENTRY, true, OMQ_ROUTE_FORWARD, MIDDLE, false},
-        {LAST, MATCHER, false, OMQ_ROUTE_ANSWER, LAST, true},
-        {OTHER_LAST, MATCHER, false, OMQ_ROUTE_ANSWER, OTHER_LAST, true},
-        {LAST, MATCHER, false, OMQ_ROUTE_ANSWER, OTHER_LAST, false},
-        {MIDDLE, MATCHER, false, OMQ_ROUTE_ANSWER, MIDDLE, false},
+        {GATEWAY, ENTRY, OMQ_ROUTE_FORWARD, MIDDLE, false, true},
+        {GATEWAY, ENTRY, OMQ_ROUTE_FORWARD, LAST, false, false},
+        {GATEWAY, ENTRY, OMQ_ROUTE_FORWARD, OTHER_MIDDLE, false, false},
+        {GATEWAY, ENTRY, OMQ_ROUTE_BACK, MIDDLE, false, false},
+        {LAST, ENTRY, OMQ_ROUTE_FORWARD, MIDDLE, false, false},
+        {ENTRY, MIDDLE, OMQ_ROUTE_FORWARD, LAST, false, true},
+        {GATEWAY, MIDDLE, OMQ_ROUTE_FORWARD, LAST, false, false},
+        {OTHER_ENTRY, MIDDLE, OMQ_ROUTE_FORWARD, LAST, false, false},
+        {LAST, MIDDLE, OMQ_ROUTE_BACK, ENTRY, true, true},
+        {LAST, MIDDLE, OMQ_ROUTE_BACK, OTHER_ENTRY, true, false},
+        {LAST, MIDDLE, OMQ_ROUTE_FORWARD, ENTRY, true, false},
+        {MIDDLE, ENTRY, OMQ_ROUTE_FORWARD, MIDDLE, true, false},
+        {LAST, MATCHER, OMQ_ROUTE_ANSWER, LAST, false, true},
+        {OTHER_LAST, MATCHER, OMQ_ROUTE_ANSWER, OTHER_LAST, false, true},
+        {LAST, MATCHER, OMQ_ROUTE_ANSWER, OTHER_LAST, false, false},
+        {MIDDLE, MATCHER, OMQ_ROUTE_ANSWER, MIDDLE, false, false},
     };
     (void)state;
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
