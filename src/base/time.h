@@ -25,4 +25,9 @@ static inline omq_time omq_time_min(omq_time a, omq_time b) {
     return a < b ? a : b;
 }
 
+/* The wait before a retry: min(first * 2^failures, longest). */
+static inline omq_time omq_time_doubled(unsigned failures, omq_time first, omq_time longest) {
+    return failures < 64 && first <= longest >> failures ? first << failures : longest;
+}
+
 #endif

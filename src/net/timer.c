@@ -91,9 +91,6 @@ void omq_timer_soon(struct omq_timer *t) {
 }
 
 omq_time omq_backoff(unsigned failures, omq_time first, omq_time longest) {
-    omq_time wait = first;
-    for (unsigned i = 0; i < failures && wait < longest; i++)
-        wait *= 2;
-    wait = omq_time_min(wait, longest);
+    omq_time wait = omq_time_doubled(failures, first, longest);
     return wait - omq_rng_below(omq_rng_system(), wait / 2 + 1);
 }
