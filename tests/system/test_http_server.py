@@ -2,6 +2,7 @@
 import base64
 import contextlib
 import json
+import os
 import socket
 import struct
 
@@ -90,6 +91,57 @@ def test_a_client_that_closes_its_side_is_answered_beside_an_older_one(serve):
         older.sendall(b"GET /v1/health HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert older.recv(12) == b"HTTP/1.1 200"
         assert b'"triggered"' in exchange(address, b"POST /t HTTP/1.0\r\n\r\n")
+
+
+def test_a_unix_client_may_close_as_soon_as_it_has_sent(make_gateway, tmp_path_factory):
+    gateway, path = make_gateway(), str(tmp_path_factory.mktemp("u") / "http")
+    gateway.new_space()
+    gateway.configure(f"[space demo]\nhttp = unix:{path}\n")
+    gateway.start()
+    head = b"POST /t HTTP/1.1\r\nHost: x\r\nContent-Length: 4\r\n\r\n"
+    for count, pieces in enumerate([[head + b"body"], [head, b"body"], [head, b"bo", b"dy"]], 1):
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(path)
+            for piece in pieces:
+                assert gateway.space()["published"] == count - 1
+                connection.sendall(piece)
+        wait_until(lambda n=count: gateway.space()["published"] == n, "the publish")
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(TIMEOUT)
+        connection.connect(path)
+        connection.sendall((head + b"body") * 200)
+        connection.shutdown(socket.SHUT_WR)
+        with connection.makefile("rb") as answers:
+            assert answers.read().count(b"HTTP/1.1 200") == 200
+
+
+@pytest.mark.parametrize("header", [b"Title: a\r\n b", b"Title:\r\n\tb", b"Title: a\r\n b\r\n c"])
+def test_a_folded_header_is_understood_or_refused(serve, header):
+    """Which of the two depends on the version of libmicrohttpd."""
+    gateway, address = serve()
+    answer = exchange(address, b"POST /t HTTP/1.0\r\n" + header + b"\r\nTags: x\r\n\r\n")
+    body = json.loads(answer.partition(b"\r\n\r\n")[2])
+    if "error" in body:
+        assert body["http"] == 400 and gateway.space()["published"] == 0
+    else:
+        assert body["title"].split() == header.decode().split()[1:]
+
+
+@pytest.mark.parametrize("start", [b"", b"1;"])
+def test_an_endless_chunk_size_is_refused_without_spinning(serve, start):
+    gateway, address = serve("[http]\ntimeout = 1h")
+
+    def cpu_seconds():
+        with open(f"/proc/{gateway.process.pid}/stat", encoding="ascii") as stat:
+            return sum(map(int, stat.read().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+    with socket.create_connection(address, TIMEOUT) as connection:
+        before = cpu_seconds()
+        connection.sendall(b"POST /t HTTP/1.1\r\nHost: localhost\r\n"
+                           b"Transfer-Encoding: chunked\r\n\r\n" + start + b"0" * 100_000)
+        assert connection.recv(10) == b"HTTP/1.1 4"
+        assert cpu_seconds() - before < 0.1
+    post(address, "/t")
 
 
 def test_a_publish_whose_client_has_gone_stops_waiting(serve):

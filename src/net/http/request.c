@@ -110,6 +110,8 @@ bool omq_http_request_check_head(struct omq_http_request *request, struct omq_ht
         return OMQ_HTTP_FAIL(error, 431, "send long text as the body",
                              "the request line and headers are larger than %s",
                              omq_text_size(OMQ_HTTP_MAX_HEAD).text);
+    if (request->folded)
+        return OMQ_HTTP_FAIL(error, 400, "keep each header on one line", "malformed request");
     if (!are_few(headers, error))
         return false;
     for (size_t i = 0; i < headers->len; i++)

@@ -34,6 +34,7 @@ struct omq_http_request {
     size_t head_len;
     uint64_t content_length;
     bool http_1_0, chunked, websocket;
+    bool folded; /* a header went on over a second line, and was misread */
     /* The server's user sets these. Only an authorized request keeps its connection open. */
     size_t max_body;
     bool authorized;

@@ -19,6 +19,7 @@
 #include <utlist.h>
 
 #include "base/text.h"
+#include "net/http/forwarder.h"
 #include "net/json.h"
 #include "net/timer.h"
 
@@ -31,6 +32,13 @@
 /* While all requests together hold this much, only small bodies may be unfinished. */
 #define MAX_BODIES_HELD (256 * OMQ_MIB)
 #define SMALL_BODY (64 * OMQ_KIB)
+/* MHD 0.9.75 stops reading when a chunk's size line fills its memory, and asks to be run again at
+ * once, without end. So runs that achieve nothing are spaced out, and the request is refused. */
+#define MAX_IDLE_RUNS 16
+#define IDLE_PAUSE (10 * OMQ_MS)
+#define MAX_STALLS 3
+
+static const struct timeval soon = {.tv_usec = 50000}; /* to look at a socket again */
 
 struct omq_http_engine {
     struct event_base *base;
@@ -38,6 +46,8 @@ struct omq_http_engine {
     struct event *ready;
     struct omq_timer *again;
     struct omq_http_call *adding; /* until MHD has taken it */
+    unsigned idle_runs;           /* since a socket was ready or a request advanced */
+    struct omq_forwarder *forwarders;
 };
 
 struct omq_http_server {
@@ -68,6 +78,7 @@ struct omq_http_call {
     enum stage stage;
     bool suspended;
     size_t discarded;
+    unsigned stalls; /* checks in a row that found input waiting, and the body no longer */
 
     /* Of the current request. */
     struct omq_http_request request;
@@ -84,11 +95,14 @@ static void run(void *ctx) {
     MHD_UNSIGNED_LONG_LONG wait;
     MHD_run(engine->daemon);
     if (MHD_get_timeout(engine->daemon, &wait) == MHD_YES)
-        omq_timer_after(engine->again, wait * OMQ_MS);
+        omq_timer_after(engine->again,
+                        ++engine->idle_runs > MAX_IDLE_RUNS ? IDLE_PAUSE : wait * OMQ_MS);
 }
 
-static void on_ready(evutil_socket_t fd, short what, void *engine) {
+static void on_ready(evutil_socket_t fd, short what, void *ctx) {
+    struct omq_http_engine *engine = ctx;
     (void)fd, (void)what;
+    engine->idle_runs = 0;
     run(engine);
 }
 
@@ -102,6 +116,7 @@ static void resume(struct omq_http_call *call) {
         return;
     call->suspended = false;
     MHD_resume_connection(call->connection);
+    call->server->options.engine->idle_runs = 0;
     omq_timer_after(call->server->options.engine->again, 0);
 }
 
@@ -284,6 +299,7 @@ static ssize_t read_stream(void *ctx, uint64_t position, char *out, size_t room)
     (void)position;
     if (call->stage == CLOSED)
         return MHD_CONTENT_READER_END_WITH_ERROR;
+    call->server->options.engine->idle_runs = 0;
     if (omq_http_stream_backlog(call) == 0 && call->holder.drained)
         call->holder.drained(call->holder.ctx);
     int got = evbuffer_remove(call->stream, out, OMQ_MIN(room, BLOCK_SIZE));
@@ -345,9 +361,12 @@ static void *on_target(void *ctx, const char *target, struct MHD_Connection *con
     return call;
 }
 
-static enum MHD_Result copy_header(void *request, enum MHD_ValueKind kind, const char *name,
+/* MHD 0.9.75 appends a folded line to a copy of the name, which it puts after the whole head. */
+static enum MHD_Result copy_header(void *ctx, enum MHD_ValueKind kind, const char *name,
                                    const char *value) {
+    struct omq_http_request *request = ctx;
     (void)kind;
+    request->folded |= (uintptr_t)name > (uintptr_t)value;
     omq_http_request_add_header(request, name, value);
     return MHD_YES;
 }
@@ -369,6 +388,8 @@ static void read_head(struct omq_http_call *call, const char *method, const char
     call->server->options.admit(call->server->options.ctx, call, request);
     if (call->stage != READING_HEAD)
         return;
+    if (request->chunked)
+        event_add(call->watch, &soon);
     /* A chunked body counts as one byte, so that none is begun where no body is allowed. */
     if (omq_http_request_fits(request, request->chunked ? 1 : request->content_length, &error))
         call->stage = READING_BODY;
@@ -398,8 +419,10 @@ static void read_body(struct omq_http_call *call, const char *data, size_t len) 
 static enum MHD_Result on_request(void *ctx, struct MHD_Connection *connection, const char *path,
                                   const char *method, const char *version, const char *data,
                                   size_t *len, void **request_ctx) {
+    struct omq_http_engine *engine = ctx;
     struct omq_http_call *call = *request_ctx;
-    (void)ctx, (void)path;
+    (void)path;
+    engine->idle_runs = call->stalls = 0;
     if (call->stage == READING_HEAD) {
         read_head(call, method, version);
     } else if (call->stage == READING_BODY && *len > 0) {
@@ -475,7 +498,8 @@ static void on_first_byte(struct omq_http_call *call, char first) {
 /* Edge-triggered, since the input is MHD's to read. A client may close its side and still wait for
  * answers; only a stream takes that as goodbye. */
 static void on_socket(evutil_socket_t fd, short what, void *ctx) {
-    static const struct timeval soon = {.tv_usec = 50000};
+    static const struct omq_http_error endless = {
+        400, {"malformed request", "a chunk's size line is too long"}};
     struct omq_http_call *call = ctx;
     const struct omq_http_server_options *options = &call->server->options;
     struct pollfd state = {.fd = fd, .events = POLLRDHUP};
@@ -483,18 +507,25 @@ static void on_socket(evutil_socket_t fd, short what, void *ctx) {
     char first;
     poll(&state, 1, 0);
     bool ended = state.revents & POLLRDHUP;
-    bool flooding = options->max_unread > 0 && ioctl(fd, FIONREAD, &unread) == 0 &&
-                    (size_t)unread > options->max_unread;
+    ioctl(fd, FIONREAD, &unread);
+    bool flooding = options->max_unread > 0 && (size_t)unread > options->max_unread;
+    bool may_stall = call->stage == READING_BODY && call->request.chunked && unread > 0;
     if (flooding || (state.revents & (POLLERR | POLLHUP)) || (ended && call->stage == STREAMING)) {
         drop(call);
         return;
     }
+    if ((what & EV_TIMEOUT) && may_stall && ++call->stalls == MAX_STALLS) {
+        omq_http_refuse(call, &endless);
+        return;
+    }
     /* MHD 0.9.75 misses an end of file that comes with the last bytes. A shutdown wakes it. */
-    if (what & EV_TIMEOUT)
+    if ((what & EV_TIMEOUT) && ended)
         shutdown(fd, SHUT_RD);
-    else if (ended)
+    if (ended || may_stall)
         event_add(call->watch, &soon);
-    else if (options->idle_timeout)
+    else
+        event_remove_timer(call->watch);
+    if (!(what & EV_TIMEOUT) && !ended && options->idle_timeout)
         start_deadline(call);
     if (call->stage == NEW && recv(fd, &first, 1, MSG_PEEK) == 1)
         on_first_byte(call, first);
@@ -524,6 +555,10 @@ static bool join_server(struct omq_http_call *call, struct omq_http_server *serv
 
 void omq_http_server_adopt(struct omq_http_server *server, int fd, struct omq_http_peer peer) {
     struct event_base *base = server->options.engine->base;
+    if (peer.is_unix)
+        fd = omq_forwarder_start(&server->options.engine->forwarders, base, fd);
+    if (fd < 0)
+        return;
     struct omq_http_call *call = omq_alloc(1, sizeof *call);
     short edges = EV_READ | EV_ET | EV_PERSIST | (server->options.idle_timeout ? EV_WRITE : 0);
     peer.socks_host = peer.socks_host ? omq_strdup(peer.socks_host) : NULL;
@@ -577,7 +612,7 @@ struct omq_http_engine *omq_http_engine_new(struct event_base *base) {
     unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME |
                      MHD_ALLOW_UPGRADE | MHD_USE_SUPPRESS_DATE_NO_CLOCK;
     /* clang-format off */
-    engine->daemon = MHD_start_daemon(flags, 0, NULL, NULL, on_request, NULL,
+    engine->daemon = MHD_start_daemon(flags, 0, NULL, NULL, on_request, engine,
         MHD_OPTION_CONNECTION_LIMIT, UINT_MAX,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)POOL_SIZE,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, engine,
@@ -598,5 +633,6 @@ void omq_http_engine_free(struct omq_http_engine *engine) {
     event_free(engine->ready);
     omq_timer_free(engine->again);
     MHD_stop_daemon(engine->daemon);
+    omq_forwarder_free_all(&engine->forwarders);
     free(engine);
 }
