@@ -29,8 +29,7 @@ static const struct omq_config_key node_keys[] = {
     {"workers", OMQ_CONFIG_COUNT, IN_NODE(workers), "0",
      "Threads for public-key work; 0 is one a core, up to 8.", .max = OMQ_POOL_MAX_WORKERS},
     {"max_rate", OMQ_CONFIG_COUNT, IN_NODE(max_rate), "8000",
-     "Packets a second to plan for, as a mean over an epoch. It sizes the replay filters, and "
-     "bounds what an entry mix admits.",
+     "Packets a second to plan for, as a mean over an epoch. It bounds what an entry mix admits.",
      1, 1e6},
     {NULL},
 };
@@ -40,6 +39,9 @@ static const struct omq_config_key mix_keys[] = {
     {"queue", OMQ_CONFIG_SIZE, IN_MIX(queue), "256MiB",
      "Memory for packets that wait for their release. Past it, arrivals are dropped.",
      (double)OMQ_MIB},
+    {"circuits", OMQ_CONFIG_COUNT, IN_MIX(circuits), "4",
+     "Tor circuits to each next node. More carry more gateways, and one that breaks is not missed.",
+     1, 16},
     {"wait", OMQ_CONFIG_DURATION, IN_MIX(wait), "5ms",
      "An entry mix admits only the links that it can serve with this mean wait for a core.",
      (double)OMQ_MS, (double)OMQ_MINUTE},
@@ -231,6 +233,7 @@ static void write_fixed(const struct omq_server_config *config, struct omq_buf *
     omq_config_write(&config->sections[TOR], out);
     omq_config_write(&(struct omq_config_section){"matcher", omq_store_keys, &store}, out);
     omq_buf_u64(out, config->mix.queue);
+    omq_buf_u64(out, config->mix.circuits);
 }
 
 bool omq_server_config_needs_restart(const struct omq_server_config *a,

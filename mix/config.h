@@ -27,7 +27,7 @@ struct omq_node_config {
 };
 
 struct omq_mix_config {
-    uint64_t queue;
+    uint64_t queue, circuits;
     omq_time wait;
     uint64_t link_rate;
 };

@@ -43,11 +43,13 @@ static struct timetable timetable_of(const struct omq_view *view, const struct o
     case OMQ_DESIGN_STEADY:
         return (struct timetable){
             OMQ_CASCADE_LEN * delay, OMQ_CASCADE_LEN * delay + lead + link, warm_up + period,
-            period, ((double)omq_params_lag(&design->params) - floor(lead / period)) * period};
+            period,
+            ((double)(omq_params_round_trip(&design->params) / omq_params_period(&design->params)) -
+             floor(lead / period)) *
+                period};
     case OMQ_DESIGN_EAGER:
         return (struct timetable){
-            0, 12 * delay + 4 * link, warm_up,
-            omq_seconds(omq_fetch_hold(&design->params)) + 24 * delay + 8 * link,
+            0, 12 * delay + 4 * link, warm_up, omq_seconds(OMQ_FETCH_HOLD) + 24 * delay + 8 * link,
             .first_slack = period + omq_seconds(omq_params_round_trip(&design->params))};
     case OMQ_DESIGN_TOR:
         return (struct timetable){0, link};

@@ -38,8 +38,9 @@ static void sort_by_digit(const struct omq_actor *actor, size_t gateway, struct 
     const struct omq_params *params = &actor->design->params;
     omq_time period = omq_params_period(params);
     uint64_t round = (actor->event_queue->now - actor->from) / period;
-    uint64_t lag = omq_params_lag(params) - params->lead / period;
-    uint64_t base = OMQ_MAX(2, OMQ_MIN(lag, OMQ_HOP_MAX_LATE / period));
+    uint64_t lag =
+        (omq_params_round_trip(params) / omq_params_period(params)) - params->lead / period;
+    uint64_t base = OMQ_MAX(2, OMQ_MIN(lag, 0 / period));
     fate->drop = round % lag != 1 % lag;
     for (uint64_t attempt = round / lag; attempt > 0 && gateway > 0; attempt--)
         gateway /= base;

@@ -82,7 +82,9 @@ static double first_chance(const struct omq_view *view, size_t g, double sent) {
 static double compare_acknowledgements(const struct omq_view *view, const struct omq_pseudonym *box,
                                        struct omq_packet_samples fetches, size_t g) {
     const struct omq_segment *segments = OMQ_ITEMS(struct omq_segment, box->segments);
-    double lag = (double)omq_params_lag(&view->design.params), impossible = 0, prompt = 0;
+    double lag = (double)(omq_params_round_trip(&view->design.params) /
+                          omq_params_period(&view->design.params)),
+           impossible = 0, prompt = 0;
     for (const struct omq_segment *s = segments; s < segments + box->acknowledged; s++) {
         double chance = first_chance(view, g, s->sent);
         if (!(s->acknowledged >= fetches.items[0].at &&

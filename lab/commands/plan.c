@@ -121,7 +121,9 @@ static json_t *describe(const struct planner *p, uint64_t users, uint64_t simula
     omq_row_set_number(row, OMQ_MEASURE_BANDWIDTH, bytes);
     omq_row_set_number(row, "gigabytes_per_month", bytes * 86400 * DAYS_A_MONTH / 1e9);
     if (steady)
-        omq_row_set_number(row, "event_bytes_per_s", c.rate * (double)omq_request_room(c.packet));
+        omq_row_set_number(
+            row, "event_bytes_per_s",
+            c.rate * (double)omq_request_room(&(struct omq_params){.packet = c.packet}, 1));
     omq_row_set_number(row, "mix_bytes_per_s", 2 * bytes * (double)users);
     omq_row_set_number(row, "entropy_bound_bits", log2((double)users));
     json_object_set_new(row, "simulated_gateways", json_integer((json_int_t)simulated));

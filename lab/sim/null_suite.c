@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "crypto/cipher.h"
+
 #define WORDS (OMQ_KEY_LEN / sizeof(uint64_t))
 
 /* A secret key is its own public key, and the shared key is the KEM ciphertext XOR that. So a
- * packet for another node or epoch still fails its MAC. */
+ * packet for another node or epoch still fails its tag. */
 static void kem_public(uint8_t *public_key, const uint8_t *secret) {
     memcpy(public_key, secret, OMQ_KEM_LEN);
 }
@@ -35,22 +37,30 @@ static void kem_key_free(struct omq_kem_key *key) {
     free(key);
 }
 
-/* Depends on the key and label alone, so it notices no tampering. */
+/* Not a hash, but another key, label or input gives another result. */
 static void derive(uint8_t *out, const uint8_t *key, uint8_t label, struct omq_bytes input) {
-    uint64_t words[WORDS];
-    (void)input;
+    uint64_t words[WORDS], sum = label;
     memcpy(words, key, sizeof words);
+    for (size_t at = 0; at < input.len; at += sizeof sum) {
+        uint64_t word = 0;
+        memcpy(&word, input.data + at, OMQ_MIN(sizeof word, input.len - at));
+        sum = (sum + word) * 0x9e3779b97f4a7c15U;
+        sum ^= sum >> 32;
+    }
     for (size_t i = 0; i < WORDS; i++) {
-        words[i] = (words[i] + label + 1) * 0x9e3779b97f4a7c15U;
+        words[i] = (words[i] + sum + 1) * 0x9e3779b97f4a7c15U;
         words[i] ^= words[i] >> 29;
     }
     memcpy(out, words, sizeof words);
 }
 
-static void leave_alone(const uint8_t *key, uint8_t *data, size_t len) {
-    (void)key;
-    (void)data;
-    (void)len;
+/* The tag is the start of the key, so it notices a wrong key and no other tampering. */
+static void seal(const uint8_t *key, uint8_t *data, size_t len) {
+    memcpy(data + len, key, OMQ_AEAD_TAG_LEN);
+}
+
+static enum omq_err unseal(const uint8_t *key, uint8_t *data, size_t len) {
+    return memcmp(data + len, key, OMQ_AEAD_TAG_LEN) == 0 ? OMQ_OK : OMQ_ERR_AUTH;
 }
 
 const struct omq_suite omq_suite_null = {
@@ -60,7 +70,6 @@ const struct omq_suite omq_suite_null = {
     .kem_key_free = kem_key_free,
     .kem_decaps = kem_decaps,
     .derive = derive,
-    .stream_xor = leave_alone,
-    .block_encrypt = leave_alone,
-    .block_decrypt = leave_alone,
+    .seal = seal,
+    .open = unseal,
 };

@@ -12,7 +12,6 @@ struct product {
     struct omq_stage_config config;
     struct omq_world *world;
     struct omq_members *members;
-    struct omq_observation arrival; /* at a node that has yet to open it */
 };
 
 static struct omq_observation seen_by(struct product *p, struct omq_party party,
@@ -27,35 +26,8 @@ static struct omq_observation seen_by(struct product *p, struct omq_party party,
 
 static void on_transit(void *ctx, const struct omq_transit *transit, struct omq_fate *fate) {
     struct product *p = ctx;
-    struct omq_observation seen = seen_by(p, transit->from, OMQ_SAW_SEND);
-    seen.reply = transit->reply;
-    omq_observer_packet(p->config.observer, seen, transit->packet);
     if ((transit->reply ? transit->to : transit->from).kind == OMQ_PARTY_GATEWAY)
         p->config.meddle(p->config.observer.ctx, transit, fate);
-}
-
-static void on_arrived(void *ctx, const struct omq_transit *transit) {
-    struct product *p = ctx;
-    p->arrival = seen_by(p, transit->to, OMQ_SAW_ARRIVAL);
-    p->arrival.reply = transit->reply;
-    p->arrival.size = (uint32_t)transit->packet.len;
-    p->arrival.mark = omq_packet_mark(transit->packet.data);
-    if (transit->to.kind != OMQ_PARTY_MIX)
-        p->config.observer.see(p->config.observer.ctx, &p->arrival);
-}
-
-static void on_opened(void *ctx, struct omq_party node, struct omq_bytes packet) {
-    struct product *p = ctx;
-    p->arrival.name = omq_packet_mark(packet.data);
-    if (node.kind == OMQ_PARTY_MIX)
-        p->config.observer.see(p->config.observer.ctx, &p->arrival);
-}
-
-static void on_link(void *ctx, size_t gateway, bool up) {
-    struct product *p = ctx;
-    struct omq_observation seen =
-        seen_by(p, OMQ_GATEWAY(gateway), up ? OMQ_SAW_LINK_UP : OMQ_SAW_LINK_DOWN);
-    p->config.observer.see(p->config.observer.ctx, &seen);
 }
 
 /* Leaves out the tokens that every event has, and the rekeyer's topics. */
@@ -68,19 +40,6 @@ static void see_translated(void *ctx, const struct omq_observation *observation)
         return;
     if (!is_event || omq_members_translate(p->members, &seen.mark))
         p->config.observer.see(p->config.observer.ctx, &seen);
-}
-
-static void on_request(void *ctx, size_t matcher, const struct omq_request *request) {
-    struct product *p = ctx;
-    omq_observer_request((struct omq_observer){.ctx = p, .see = see_translated},
-                         seen_by(p, OMQ_MATCHER(matcher), OMQ_SAW_REQUEST), request);
-}
-
-static void on_reply(void *ctx, size_t matcher, const struct omq_request *request,
-                     const struct omq_reply *reply, size_t len) {
-    struct product *p = ctx;
-    omq_observer_reply(p->config.observer, seen_by(p, OMQ_MATCHER(matcher), OMQ_SAW_REPLY), request,
-                       reply, len);
 }
 
 static void on_delivered(void *ctx, size_t gateway, uint64_t id) {
@@ -145,18 +104,11 @@ struct omq_stage omq_stage_product(const struct omq_stage_config *config) {
     world.links = config->design->links;
     world.warm_up = config->design->warm_up;
     world.gateways = config->gateways;
-    world.tags = config->packets;
     /* Everyone shares one space here, so that space may have all that the matcher has. */
     world.limits.space_log = world.limits.log_size;
     world.limits.space_soft = world.limits.soft_size;
     world.limits.space_subscriptions = UINT32_MAX;
-    world.hooks = (struct omq_world_hooks){.ctx = p,
-                                           .transit = on_transit,
-                                           .arrived = on_arrived,
-                                           .opened = on_opened,
-                                           .link = on_link,
-                                           .request = on_request,
-                                           .reply = on_reply};
+    world.hooks = (struct omq_world_hooks){.ctx = p, .transit = on_transit, .see = see_translated};
     p->world = omq_world_new(&world);
     p->members = omq_members_new(&(struct omq_members_config){
         .event_queue = omq_world_event_queue(p->world),

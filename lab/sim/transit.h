@@ -16,8 +16,9 @@ struct omq_party {
 
 struct omq_transit {
     struct omq_party from, to;
-    bool reply; /* on its way towards a gateway */
-    struct omq_bytes packet;
+    bool reply;              /* on its way towards a gateway */
+    struct omq_bytes packet; /* the body of a frame */
+    uint8_t type;
 };
 
 /* All zeros lets the packet pass. */

@@ -15,7 +15,6 @@ struct omq_world_config omq_world_defaults(enum omq_pace pace) {
         .gateways = 2,
         .cascades = 1,
         .matchers = 1,
-        .tags = 100000,
         .admission = {UNLIMITED_RATE, 5 * OMQ_MS, UNLIMITED_RATE, 2000},
         .commit = 5 * OMQ_MS};
     omq_config_defaults(omq_params_keys, &config.params);
@@ -78,8 +77,9 @@ struct omq_world *omq_world_new(const struct omq_world_config *config) {
     for (size_t n = 0; n < w->directory.node_count; n++) {
         omq_world_node_init(&w->nodes[n], w,
                             n < mix_count(w) ? OMQ_MIX(n) : OMQ_MATCHER(n - mix_count(w)));
-        omq_world_node_start(&w->nodes[n]);
     }
+    for (size_t n = 0; n < w->directory.node_count; n++)
+        omq_world_node_start(&w->nodes[n]);
     return w;
 }
 
@@ -126,9 +126,6 @@ void omq_world_stop(struct omq_world *w, struct omq_party party) {
     }
     struct omq_world_node *node = node_of(w, party);
     omq_world_node_stop(node);
-    for (size_t g = 0; g < w->config.gateways; g++)
-        if (w->gateways[g].entry == node)
-            omq_world_gateway_lose_link(&w->gateways[g]);
 }
 
 struct omq_matcher *omq_world_matcher(struct omq_world *w, size_t matcher) {

@@ -18,16 +18,12 @@
  * event queue instead. */
 struct omq_world_hooks {
     void *ctx;
-    /* Sees each packet as it enters a link, and may change its fate. */
+    /* Sees each request and reply as it enters a link, and may change its fate. */
     void (*transit)(void *ctx, const struct omq_transit *transit, struct omq_fate *fate);
-    /* Sees it reach a party that is running, and then what a node that can open it makes of it. */
-    void (*arrived)(void *ctx, const struct omq_transit *transit);
-    void (*opened)(void *ctx, struct omq_party node, struct omq_bytes packet);
-    void (*link)(void *ctx, size_t gateway, bool up);
-    /* Follows `opened`, for a request that the matcher took. */
+    /* What the nodes and the gateways' links would record in their traces. */
+    void (*see)(void *ctx, const struct omq_observation *observation);
+    /* A request that a matcher took. */
     void (*request)(void *ctx, size_t matcher, const struct omq_request *request);
-    void (*reply)(void *ctx, size_t matcher, const struct omq_request *request,
-                  const struct omq_reply *reply, size_t len);
 };
 
 struct omq_world_config {
@@ -38,14 +34,14 @@ struct omq_world_config {
     struct omq_entry_admission_limits admission;
     struct omq_links links;
     size_t gateways, cascades, matchers;
-    size_t tags;     /* the packets that one node can open in one epoch */
+    size_t light;    /* how many of the gateways, from the first, are of that class */
     omq_time commit; /* how long the store takes to commit a record */
     omq_time warm_up;
     struct omq_world_hooks hooks;
 };
 
 /* The null cipher, the default parameters of `pace`, limits and links, two gateways, one cascade,
- * one matcher, 100,000 tags, and 5 ms to commit. An entry mix has room for every gateway, and
+ * one matcher, and 5 ms to commit. An entry mix has room for every gateway, and
  * holds each to the rate that onionmqd does by default. */
 struct omq_world_config omq_world_defaults(enum omq_pace pace);
 
@@ -59,7 +55,7 @@ void omq_world_free(struct omq_world *w); /* accepts NULL */
 struct omq_event_queue *omq_world_event_queue(struct omq_world *w);
 
 /* Stopping is a crash: queues, links and packets on their way to the party are lost. A node keeps
- * its keys and replay filters. A matcher loses the records that it had appended and the store had
+ * its keys and its time on disk. A matcher loses the records that it had appended and the store had
  * not committed, and replays the store when it starts. A gateway keeps its entry mix. Both do
  * nothing if the party is in that state already. The first is for nodes alone. */
 void omq_world_start(struct omq_world *w, struct omq_party party);
@@ -69,6 +65,15 @@ bool omq_world_running(const struct omq_world *w, struct omq_party party);
 struct omq_network omq_world_start_gateway(struct omq_world *w, size_t gateway,
                                            const uint8_t space[static OMQ_ID_LEN],
                                            const struct omq_network_user *user);
+
+/* Has a running gateway join another space, on the same terms as its first, until it stops. */
+struct omq_mix_client *omq_world_join(struct omq_world *w, size_t gateway,
+                                      const uint8_t space[static OMQ_ID_LEN],
+                                      const struct omq_network_user *user);
+/* Holds up all that enters a gateway's present circuit, both ways, for this long. */
+void omq_world_stall(struct omq_world *w, size_t gateway, omq_time duration);
+/* Cuts a gateway off from every mix without its knowing, or ends that. */
+void omq_world_set_offline(struct omq_world *w, size_t gateway, bool offline);
 
 /* Steps a party's wall clock to `skew` ahead of the true time. It stays so across a restart. */
 void omq_world_set_clock(struct omq_world *w, struct omq_party party, int64_t skew);

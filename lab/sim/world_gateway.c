@@ -3,13 +3,21 @@
 #include <string.h>
 
 #define REDIAL OMQ_SECOND
+#define DIAL_TIMEOUT OMQ_MINUTE
 
-static const struct omq_world_hooks *hooks_of(const struct omq_world_gateway *g) {
-    return &g->process.world->config.hooks;
+struct departure {
+    uint64_t incarnation;
+    size_t len;
+    uint8_t body[];
+};
+
+static omq_time utc_of(void *process) {
+    return omq_world_utc(process);
 }
 
-static omq_time now_of(const struct omq_world_gateway *g) {
-    return omq_world_utc(&g->process);
+static enum omq_class class_of(const struct omq_world_gateway *g) {
+    return g->process.party.index < g->process.world->config.light ? OMQ_CLASS_LIGHT
+                                                                   : OMQ_CLASS_FULL;
 }
 
 /* A stop is a crash, so what a mix client saves as it is freed is lost. */
@@ -21,91 +29,104 @@ static void save(void *ctx, struct omq_bytes lineage) {
     omq_buf_put(&g->lineage, lineage.data, lineage.len);
 }
 
-static void wake(void *ctx) {
-    struct omq_world_gateway *g = ctx;
-    omq_world_wake(&g->process, g->process.world->event_queue.now);
+static void wake(void *process) {
+    omq_world_wake(process, 0);
 }
 
-static void set_linked(struct omq_world_gateway *g, bool up) {
-    bool changed = g->linked != up;
-    g->linked = up;
-    if (changed && hooks_of(g)->link)
-        hooks_of(g)->link(hooks_of(g)->ctx, g->process.party.index, up);
-}
-
-/* Ends the link, or the attempt at one. */
+/* Ends the connection, or the attempt at one. */
 static void hang_up(struct omq_world_gateway *g) {
     if (g->linked)
         omq_world_node_close_link(g->entry, &g->connection);
     g->process.incarnation++;
-    g->entry = NULL;
-    set_linked(g, false);
+    g->linked = false;
 }
 
-void omq_world_gateway_lose_link(struct omq_world_gateway *g) {
-    hang_up(g);
-    omq_mix_link_down(g->link, now_of(g));
-    omq_world_wake(&g->process, g->process.world->event_queue.now);
+static void on_dialled(void *ctx, void *incarnation);
+
+static void dial(struct omq_world_gateway *g, omq_time after) {
+    struct omq_world *w = g->process.world;
+    g->connection.up = omq_circuit_make(&w->config.links, true, w->event_queue.now, w->rng);
+    g->connection.down = omq_circuit_make(&w->config.links, true, w->event_queue.now, w->rng);
+    g->connection.down.latency = g->connection.up.latency;
+    after += g->offline ? DIAL_TIMEOUT : g->connection.up.latency;
+    omq_event_queue_add(&w->event_queue, w->event_queue.now + after, on_dialled, g,
+                        &g->process.incarnation, sizeof g->process.incarnation);
+}
+
+static void lose(struct omq_world_gateway *g, bool no_room) {
+    g->linked = false;
+    g->process.incarnation++;
+    omq_mix_link_down(g->link, no_room);
+    dial(g, REDIAL);
+    wake(g);
+}
+
+static void on_closed(struct omq_world_process *process) {
+    lose((struct omq_world_gateway *)process, false);
 }
 
 static void on_dialled(void *ctx, void *incarnation) {
     struct omq_world_gateway *g = ctx;
+    struct omq_buf welcome = {0};
     if (*(const uint64_t *)incarnation != g->process.incarnation)
         return;
-    if (g->entry->mix && omq_world_node_accept_link(g->entry, &g->connection)) {
-        omq_store_u64(g->process.id, g->process.party.index);
-        omq_store_u64(g->process.id + 8, g->process.incarnation);
-        set_linked(g, true);
-        omq_mix_link_up(g->link, g->process.id, now_of(g));
-    } else {
-        (g->entry->mix ? omq_mix_link_turned_away : omq_mix_link_down)(g->link, now_of(g));
-        omq_event_queue_add(&g->process.world->event_queue,
-                            g->process.world->event_queue.now + REDIAL, on_dialled, g, incarnation,
-                            sizeof(uint64_t));
-    }
-    g->process.serve(&g->process);
+    bool reached = g->entry->mix && !g->offline;
+    omq_store_u64(g->process.id, g->process.party.index);
+    omq_store_u64(g->process.id + 8, g->process.incarnation);
+    g->linked =
+        reached && omq_world_node_accept_link(g->entry, &g->connection, class_of(g), &welcome);
+    if (g->linked)
+        omq_world_send(&g->entry->process, &g->process, &g->connection.down, OMQ_FRAME_WELCOME,
+                       omq_buf_view(&welcome));
+    else
+        lose(g, reached);
+    omq_buf_free(&welcome);
 }
 
 static void follow_entry(struct omq_world_gateway *g) {
     struct omq_world *w = g->process.world;
-    const struct omq_node *wanted = omq_mix_link_entry(g->link);
-    struct omq_world_node *entry = wanted ? &w->nodes[wanted - w->directory.nodes] : NULL;
-    if (entry == g->entry)
+    memcpy(g->entry_id, omq_mix_link_home(g->link), OMQ_ID_LEN);
+    if (g->serial == omq_mix_link_connection(g->link))
         return;
     hang_up(g);
-    if (!wanted)
-        return;
-    g->entry = entry;
-    memcpy(g->entry_id, wanted->id, OMQ_ID_LEN);
-    g->connection.up = omq_circuit_make(&w->config.links, true, w->event_queue.now, w->rng);
-    g->connection.down = omq_circuit_make(&w->config.links, true, w->event_queue.now, w->rng);
-    g->connection.down.latency = g->connection.up.latency;
-    omq_event_queue_add(&w->event_queue, w->event_queue.now + 2 * g->connection.up.latency,
-                        on_dialled, g, &g->process.incarnation, sizeof g->process.incarnation);
+    g->serial = omq_mix_link_connection(g->link);
+    g->entry = &w->nodes[omq_mix_link_entry(g->link) - w->directory.nodes];
+    dial(g, 0);
 }
 
+static void depart(void *ctx, void *data) {
+    struct omq_world_gateway *g = ctx;
+    const struct departure *d = data;
+    if (d->incarnation == g->process.incarnation && !g->offline)
+        omq_world_send(&g->process, &g->entry->process, &g->connection.up, OMQ_FRAME_REQUEST,
+                       OMQ_BYTES(d->body, d->len));
+}
+
+/* This event loop is never busy, so the link makes no stand-by packets, and none is replaced. */
 static void serve(struct omq_world_process *process) {
     struct omq_world_gateway *g = (struct omq_world_gateway *)process;
-    struct omq_bytes packet;
+    struct omq_departure out;
     if (!g->client)
         return;
-    while (omq_mix_link_poll(g->link, &packet, now_of(g))) {
-        follow_entry(g);
-        if (g->linked)
-            omq_world_send(process, &g->entry->process, &g->connection.up, false, packet);
+    while (omq_mix_link_poll(g->link, &out)) {
+        struct departure *d = omq_event_queue_add(&process->world->event_queue, out.at, depart, g,
+                                                  NULL, sizeof *d + out.body.len);
+        *d = (struct departure){process->incarnation, out.body.len};
+        memcpy(d->body, out.body.data, out.body.len);
     }
     follow_entry(g);
-    omq_world_wake_at_utc(process, omq_mix_link_deadline(g->link));
+    omq_world_wake(process, omq_mix_link_deadline(g->link));
 }
 
 static void receive(struct omq_world_process *process, const struct omq_transit *transit,
-                    const struct omq_origin *from, uint8_t *packet) {
+                    const struct omq_origin *from, uint8_t *body) {
     struct omq_world_gateway *g = (struct omq_world_gateway *)process;
+    struct omq_bytes bytes = OMQ_BYTES(body, transit->packet.len);
     (void)from;
-    if (hooks_of(g)->arrived)
-        hooks_of(g)->arrived(hooks_of(g)->ctx, transit);
-    /* A repeated or stale reply is refused, and that is all. */
-    (void)omq_mix_link_receive(g->link, OMQ_BYTES(packet, transit->packet.len), now_of(g));
+    if (transit->type == OMQ_FRAME_WELCOME)
+        omq_mix_link_up(g->link, bytes, 2 * g->connection.up.latency);
+    else if (!g->offline)
+        omq_mix_link_receive(g->link, transit->type, bytes);
     serve(process);
 }
 
@@ -113,45 +134,80 @@ void omq_world_gateway_init(struct omq_world_gateway *g, struct omq_world *w, si
     omq_world_process_init(&g->process, w, OMQ_GATEWAY(index));
     g->process.serve = serve;
     g->process.receive = receive;
-    g->connection.gateway = &g->process;
+    g->connection = (struct omq_world_link){.gateway = &g->process, .closed = on_closed};
+}
+
+static struct omq_world_gateway *gateway_of(const struct omq_world *w, size_t gateway) {
+    OMQ_ASSERT(gateway < w->config.gateways);
+    return &w->gateways[gateway];
 }
 
 struct omq_mix_client *omq_world_client(struct omq_world *w, size_t gateway) {
-    OMQ_ASSERT(gateway < w->config.gateways);
-    return w->gateways[gateway].client;
+    return gateway_of(w, gateway)->client;
 }
 
 struct omq_mix_link *omq_world_link(struct omq_world *w, size_t gateway) {
-    OMQ_ASSERT(gateway < w->config.gateways);
-    wake(&w->gateways[gateway]);
-    return w->gateways[gateway].link;
+    wake(gateway_of(w, gateway));
+    return gateway_of(w, gateway)->link;
+}
+
+void omq_world_stall(struct omq_world *w, size_t gateway, omq_time duration) {
+    struct omq_world_link *connection = &gateway_of(w, gateway)->connection;
+    connection->up.busy_until = connection->down.busy_until = w->event_queue.now + duration;
+}
+
+void omq_world_set_offline(struct omq_world *w, size_t gateway, bool offline) {
+    gateway_of(w, gateway)->offline = offline;
+}
+
+static struct omq_mix_client *new_client(struct omq_world_gateway *g, const uint8_t *space,
+                                         const struct omq_network_user *user) {
+    omq_time warm_up = g->process.world->config.warm_up;
+    struct omq_mix_client_config config = {
+        .outbox = user->outbox,
+        .warm_up = {warm_up, warm_up},
+        .reader = {.link = g->link,
+                   .rng = g->process.rng,
+                   .listener = user->listener,
+                   .cursor = user->cursor},
+    };
+    memcpy(config.space, space, OMQ_ID_LEN);
+    if (!g->client) {
+        config.reader.ctx = g;
+        config.reader.save = save;
+        config.reader.saved = omq_buf_view(&g->lineage);
+    }
+    return omq_mix_client_new(&config);
 }
 
 struct omq_network omq_world_start_gateway(struct omq_world *w, size_t gateway,
                                            const uint8_t space[static OMQ_ID_LEN],
                                            const struct omq_network_user *user) {
-    struct omq_world_gateway *g = &w->gateways[gateway];
-    OMQ_ASSERT(gateway < w->config.gateways && !g->client);
+    struct omq_world_gateway *g = gateway_of(w, gateway);
     struct omq_mix_link_config link = {.suite = w->config.suite,
                                        .rng = g->process.rng,
+                                       .class = class_of(g),
+                                       .observer = omq_world_observer(&g->process),
                                        .waker = {.ctx = g, .wake = wake},
-                                       .warm_up = w->config.warm_up};
-    memcpy(link.entry, g->entry_id, OMQ_ID_LEN);
+                                       .ctx = g,
+                                       .elapsed = omq_world_elapsed,
+                                       .utc = utc_of};
+    OMQ_ASSERT(!g->client);
+    memcpy(link.home, g->entry_id, OMQ_ID_LEN);
     g->link = omq_mix_link_new(&link);
-    struct omq_mix_reader_config reader = {
-        .link = g->link,
-        .rng = g->process.rng,
-        .listener = user->listener,
-        .cursor = user->cursor,
-        .ctx = g,
-        .elapsed = omq_world_elapsed,
-        .save = save,
-        .saved = omq_buf_view(&g->lineage),
-    };
-    g->client = omq_mix_client_new(space, user->outbox, &reader);
-    omq_mix_link_set_directory(g->link, &w->directory, now_of(g));
-    omq_mix_link_set_transport(g->link, true, now_of(g));
+    g->serial = 0;
+    g->client = new_client(g, space, user);
+    omq_mix_link_set_directory(g->link, &w->directory);
+    omq_mix_link_set_transport(g->link, true);
     return omq_mix_client_network(g->client);
+}
+
+struct omq_mix_client *omq_world_join(struct omq_world *w, size_t gateway,
+                                      const uint8_t space[static OMQ_ID_LEN],
+                                      const struct omq_network_user *user) {
+    struct omq_mix_client *client = new_client(gateway_of(w, gateway), space, user);
+    omq_deque_push(&gateway_of(w, gateway)->others, client);
+    return client;
 }
 
 void omq_world_gateway_stop(struct omq_world_gateway *g) {
@@ -159,11 +215,14 @@ void omq_world_gateway_stop(struct omq_world_gateway *g) {
     hang_up(g);
     g->client = NULL;
     omq_mix_client_free(client);
+    while (g->others.len > 0)
+        omq_mix_client_free(omq_deque_pop(&g->others));
     omq_mix_link_free(g->link);
     g->link = NULL;
 }
 
 void omq_world_gateway_free(struct omq_world_gateway *g) {
     omq_world_gateway_stop(g);
+    omq_deque_free(&g->others);
     omq_buf_free(&g->lineage);
 }

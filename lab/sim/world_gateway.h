@@ -1,4 +1,5 @@
-/* world_gateway.h - the network side of a simulated gateway: a mix client and its one link. */
+/* world_gateway.h - the network side of a simulated gateway: one link, and a mix client for each
+ * space. */
 #ifndef OMQ_LAB_SIM_WORLD_GATEWAY_H
 #define OMQ_LAB_SIM_WORLD_GATEWAY_H
 
@@ -9,7 +10,9 @@ struct omq_world_gateway {
     struct omq_mix_link *link;
     struct omq_mix_client *client; /* NULL while stopped */
     struct omq_world_node *entry;  /* the mix that it has, or is making, a link to */
-    bool linked;
+    struct omq_deque others;       /* the clients of further spaces */
+    uint64_t serial;               /* of that connection, as the link counts them */
+    bool linked, offline;
     struct omq_world_link connection;
     /* What a gateway keeps on its disk. */
     uint8_t entry_id[OMQ_ID_LEN];
@@ -20,7 +23,5 @@ struct omq_world_gateway {
 void omq_world_gateway_init(struct omq_world_gateway *g, struct omq_world *w, size_t index);
 void omq_world_gateway_free(struct omq_world_gateway *g);
 void omq_world_gateway_stop(struct omq_world_gateway *g);
-/* Its entry mix has stopped. */
-void omq_world_gateway_lose_link(struct omq_world_gateway *g);
 
 #endif

@@ -12,17 +12,6 @@ static struct omq_node *entry_of(const struct omq_world_node *node) {
     return &w->directory.nodes[node - w->nodes];
 }
 
-static enum omq_err create_filter(void *ctx, struct omq_filter *filter, struct omq_diag *diag) {
-    (void)ctx, (void)diag;
-    filter->memory = omq_alloc(1, filter->size);
-    return OMQ_OK;
-}
-
-static void destroy_filter(void *ctx, const struct omq_filter *filter) {
-    (void)ctx;
-    free(filter->memory);
-}
-
 static void use_keys(void *ctx, const struct omq_packet_keys *keys, struct omq_epochs epochs) {
     omq_key_ring_set(&((struct omq_world_node *)ctx)->ring, keys, epochs);
 }
@@ -46,8 +35,7 @@ static void tick(void *ctx, void *incarnation) {
     omq_time now = w->event_queue.now, utc = omq_world_utc(&node->process);
     if (*(const uint64_t *)incarnation != node->process.incarnation)
         return;
-    enum omq_err err =
-        omq_rollover_advance(&node->rollover, &config->params, config->tags, utc, NULL);
+    enum omq_err err = omq_rollover_advance(&node->rollover, &config->params, utc, NULL);
     OMQ_ASSERT(err == OMQ_OK);
     if (node->mix)
         omq_entry_admission_update(node->routing.admission, &config->params, &config->admission,
@@ -64,85 +52,119 @@ static void observe(void *ctx, const struct omq_request *request, omq_time now) 
         hooks->request(hooks->ctx, node->process.party.index, request);
 }
 
-static void observe_reply(void *ctx, const struct omq_request *request,
-                          const struct omq_reply *reply, size_t len) {
-    const struct omq_world_node *node = ctx;
-    const struct omq_world_hooks *hooks = &node->process.world->config.hooks;
-    if (hooks->reply)
-        hooks->reply(hooks->ctx, node->process.party.index, request, reply, len);
+/* Links between running nodes are always up. */
+static void link_mixes(struct omq_world *w) {
+    for (struct omq_world_node *from = w->nodes; from < w->nodes + w->directory.node_count;
+         from++) {
+        for (size_t i = 0; from->mix && i < from->routing.after_count; i++) {
+            const struct omq_world_node *to =
+                &w->nodes[from->routing.after[i] - w->directory.nodes];
+            omq_mix_set_linked(from->mix, to->process.id, to->mix || to->matcher);
+        }
+    }
 }
 
 void omq_world_node_start(struct omq_world_node *node) {
     struct omq_world *w = node->process.world;
-    struct omq_hop hop = {w->config.params, omq_filters_store(&node->filters), node->process.rng};
+    struct omq_hop hop = {w->config.params, w->config.suite, node->process.rng,
+                          omq_world_observer(&node->process)};
     node->process.incarnation++;
     if (node->process.party.kind == OMQ_PARTY_MIX) {
-        node->mix = omq_mix_new(&hop, MAX_QUEUED);
         node->routing.admission = omq_entry_admission_new();
         omq_mix_routing_plan(&node->routing, &w->directory, w->directory.plans, entry_of(node));
+        node->mix = omq_mix_new(&(struct omq_mix_options){.hop = hop,
+                                                          .routing = &node->routing,
+                                                          .replay = &node->rollover.replay,
+                                                          .max_queued = MAX_QUEUED,
+                                                          .ctx = node,
+                                                          .elapsed = omq_world_elapsed});
     } else {
         node->exits = omq_exits_find(&w->directory, w->directory.plans, entry_of(node), true);
         node->matcher = omq_matcher_new(&(struct omq_matcher_config){
-            .suite = w->config.suite,
             .hop = hop,
             .store = omq_world_store_for(&node->process),
             .limits = w->config.limits,
             .ctx = node,
             .elapsed = omq_world_elapsed,
             .observe = observe,
-            .observe_reply = observe_reply,
         });
         omq_world_store_follow(&node->process, node->matcher);
     }
+    link_mixes(w);
     tick(node, &node->process.incarnation);
 }
 
-void omq_world_node_stop(struct omq_world_node *node) {
+void omq_world_node_close_link(struct omq_world_node *node, const struct omq_world_link *link) {
+    omq_mix_forget_gateway(node->mix, link->gateway->id);
+    node->links[link->gateway->party.index] = NULL;
+    node->link_count--;
+}
+
+static void hang_up(struct omq_world_node *node, struct omq_world_link *link) {
+    omq_world_node_close_link(node, link);
+    link->closed(link->gateway);
+}
+
+static void halt(struct omq_world_node *node) {
+    struct omq_replay_filter *replay = &node->rollover.replay;
     if (node->matcher)
         omq_world_store_follow(&node->process, NULL);
     omq_mix_free(node->mix);
     omq_matcher_free(node->matcher);
     omq_entry_admission_free(node->routing.admission);
-    omq_buf_free(&node->exits.ids);
+    omq_exits_free(&node->exits);
+    omq_replay_expire(replay, OMQ_NEVER);
+    *replay = (struct omq_replay_filter){.floor = replay->ceiling, .ceiling = replay->ceiling};
     node->mix = NULL;
     node->matcher = NULL;
     node->routing.admission = NULL;
     node->process.incarnation++;
 }
 
-bool omq_world_node_accept_link(struct omq_world_node *node, struct omq_world_link *link) {
-    if (!omq_mix_routing_welcome(&node->routing, &(struct omq_origin){OMQ_FROM_GATEWAY},
-                                 node->link_count, omq_world_elapsed(node)))
+void omq_world_node_stop(struct omq_world_node *node) {
+    for (size_t g = 0; node->link_count > 0; g++)
+        if (node->links[g])
+            hang_up(node, node->links[g]);
+    halt(node);
+    link_mixes(node->process.world);
+}
+
+bool omq_world_node_accept_link(struct omq_world_node *node, struct omq_world_link *link,
+                                enum omq_class class, struct omq_buf *welcome) {
+    struct omq_origin from = {OMQ_FROM_GATEWAY};
+    uint8_t hello = (uint8_t) class;
+    omq_time silence;
+    memcpy(from.id, link->gateway->id, OMQ_ID_LEN);
+    if (!omq_mix_welcome(node->mix, &from, OMQ_BYTES(&hello, 1), welcome, &silence,
+                         omq_world_utc(&node->process)))
         return false;
     node->links[link->gateway->party.index] = link;
     node->link_count++;
+    omq_world_wake(&node->process, 0);
     return true;
-}
-
-void omq_world_node_close_link(struct omq_world_node *node, const struct omq_world_link *link) {
-    node->links[link->gateway->party.index] = NULL;
-    node->link_count--;
 }
 
 /* A link's id starts with its gateway's number. */
 static void deliver(struct omq_world_node *node, const struct omq_outgoing *out) {
-    uint64_t gateway = omq_load_u64(out->next);
-    struct omq_world_link *link =
-        gateway < node->process.world->config.gateways ? node->links[gateway] : NULL;
-    if (link && memcmp(link->gateway->id, out->next, OMQ_ID_LEN) == 0)
-        omq_world_send(&node->process, link->gateway, &link->down, true, out->packet);
+    struct omq_world_link *link = node->links[omq_load_u64(out->to.id)];
+    if (!link || memcmp(link->gateway->id, out->to.id, OMQ_ID_LEN) != 0)
+        return;
+    if (out->close)
+        hang_up(node, link);
+    else
+        omq_world_send(&node->process, link->gateway, &link->down, (uint8_t)out->type, out->body);
 }
 
 static void forward(struct omq_world_node *node, const struct omq_outgoing *out) {
     struct omq_world *w = node->process.world;
-    if (out->command == OMQ_ROUTE_DELIVER) {
+    if (out->to.side == OMQ_FROM_GATEWAY) {
         deliver(node, out);
         return;
     }
     for (size_t n = 0; n < w->directory.node_count; n++)
-        if (memcmp(w->nodes[n].process.id, out->next, OMQ_ID_LEN) == 0)
+        if (memcmp(w->nodes[n].process.id, out->to.id, OMQ_ID_LEN) == 0)
             omq_world_send(&node->process, &w->nodes[n].process, &node->circuits[n],
-                           out->command != OMQ_ROUTE_FORWARD, out->packet);
+                           (uint8_t)out->type, out->body);
 }
 
 static void serve(struct omq_world_process *process) {
@@ -160,33 +182,38 @@ static void serve(struct omq_world_process *process) {
     }
 }
 
-static bool may_send(struct omq_world_node *node, const struct omq_origin *from) {
-    if (node->matcher)
-        return omq_exits_have(&node->exits, from->id);
-    return from->side == OMQ_FROM_AFTER ||
-           omq_mix_routing_take(&node->routing, from, omq_world_elapsed(node)) == OMQ_OK;
+static void take_request(struct omq_world_node *node, const struct omq_origin *from,
+                         const struct omq_frame *frame, uint8_t *packet) {
+    const struct omq_params *params = &node->process.world->config.params;
+    omq_time now = omq_world_utc(&node->process);
+    struct omq_opened opened = {*from, .epoch = omq_params_epoch_at(params, frame->round),
+                                .frame = *frame};
+    if (node->mix ? omq_mix_check_request(node->mix, from, frame, now) != OMQ_OK
+                  : !omq_exits_have(&node->exits, from->id) ||
+                        omq_matcher_check(node->matcher, frame, now) != OMQ_OK)
+        return;
+    opened.layer.hop = node->mix ? (unsigned)node->routing.position : OMQ_HOP_MATCHER;
+    opened.layer.matcher = node->mix ? 0 : omq_exits_place(&node->exits, from->id);
+    omq_key_ring_unwrap(&node->ring, &opened, packet);
+    if (node->mix)
+        omq_mix_take_request(node->mix, &opened, now);
+    else
+        omq_matcher_accept(node->matcher, &opened, now);
 }
 
+/* The cores count what they refuse. */
 static void receive(struct omq_world_process *process, const struct omq_transit *transit,
-                    const struct omq_origin *from, uint8_t *packet) {
+                    const struct omq_origin *from, uint8_t *body) {
     struct omq_world_node *node = (struct omq_world_node *)process;
-    const struct omq_world_hooks *hooks = &process->world->config.hooks;
-    struct omq_bytes opened = OMQ_BYTES(packet, transit->packet.len);
-    struct omq_unwrapped unwrapped;
-    if (!node->mix && !node->matcher)
+    struct omq_frame frame;
+    if ((!node->mix && !node->matcher) || omq_frame_parse(&frame, transit->packet) != OMQ_OK)
         return;
-    if (hooks->arrived)
-        hooks->arrived(hooks->ctx, transit);
-    if (!may_send(node, from) ||
-        omq_key_ring_unwrap(&node->ring, packet, opened.len, &unwrapped) != OMQ_OK)
-        return;
-    if (hooks->opened)
-        hooks->opened(hooks->ctx, process->party, opened);
-    /* The cores count what they refuse. */
-    if (node->mix && omq_mix_routing_allows(&node->routing, from, &unwrapped.route))
-        (void)omq_mix_accept(node->mix, &unwrapped, opened, omq_world_utc(process));
-    else if (node->matcher && !omq_exits_is_crossing(from, opened))
-        (void)omq_matcher_accept(node->matcher, &unwrapped, opened, omq_world_utc(process));
+    if (from->side == OMQ_FROM_BEFORE)
+        take_request(node, from, &frame, body + OMQ_FRAME_HEADER_LEN);
+    else if (from->side == OMQ_FROM_GATEWAY)
+        omq_mix_take_from_gateway(node->mix, from, &frame, omq_world_utc(process));
+    else
+        omq_mix_take_reply(node->mix, from, &frame, omq_world_utc(process));
     serve(process);
 }
 
@@ -196,14 +223,12 @@ void omq_world_node_init(struct omq_world_node *node, struct omq_world *w, struc
     node->process.serve = serve;
     node->process.receive = receive;
     node->ring.suite = w->config.suite;
-    node->filters = (struct omq_filters){.create = create_filter, .destroy = destroy_filter};
     node->rollover = (struct omq_rollover){
         .ctx = node,
         .use = use_keys,
         .store = store_keys,
         .list = list_keys,
         .rng = omq_seeded_rng(&node->key_source, omq_load_u64(node->process.id)),
-        .filters = &node->filters,
     };
     node->links = omq_alloc(w->config.gateways, sizeof(struct omq_world_link *));
     node->circuits = omq_alloc(w->directory.node_count, sizeof *node->circuits);
@@ -212,10 +237,8 @@ void omq_world_node_init(struct omq_world_node *node, struct omq_world *w, struc
 }
 
 void omq_world_node_free(struct omq_world_node *node) {
-    omq_world_node_stop(node);
+    halt(node);
     omq_key_ring_clear(&node->ring);
-    omq_filters_keep(&node->filters, 0, 0);
-    free(node->filters.items);
     free(node->links);
     free(node->circuits);
 }

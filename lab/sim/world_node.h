@@ -13,14 +13,14 @@
 struct omq_world_link {
     struct omq_world_process *gateway;
     struct omq_circuit up, down;
+    void (*closed)(struct omq_world_process *gateway); /* by the mix, which has forgotten it */
 };
 
 struct omq_world_node {
     struct omq_world_process process;
     struct omq_circuit *circuits; /* to each node */
     struct omq_seeded key_source;
-    struct omq_rollover rollover; /* its keys and filters outlast a stop, as if on a disk */
-    struct omq_filters filters;
+    struct omq_rollover rollover; /* its keys and ceiling outlast a stop, as if on a disk */
     struct omq_key_ring ring;
     /* While it runs, it has one of these. */
     struct omq_mix *mix;
@@ -39,7 +39,8 @@ void omq_world_node_stop(struct omq_world_node *node);
 
 /* Offers a link to a running mix, which borrows it until it is closed. False if there is no room.
  */
-bool omq_world_node_accept_link(struct omq_world_node *node, struct omq_world_link *link);
+bool omq_world_node_accept_link(struct omq_world_node *node, struct omq_world_link *link,
+                                enum omq_class class, struct omq_buf *welcome);
 void omq_world_node_close_link(struct omq_world_node *node, const struct omq_world_link *link);
 
 #endif

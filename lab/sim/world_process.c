@@ -49,6 +49,22 @@ omq_time omq_world_elapsed(void *process) {
     return ((const struct omq_world_process *)process)->world->event_queue.now;
 }
 
+static void see(void *ctx, const struct omq_observation *observation) {
+    const struct omq_world_process *process = ctx;
+    const struct omq_world_hooks *hooks = &process->world->config.hooks;
+    struct omq_observation seen = *observation;
+    seen.time -= (omq_time)process->skew;
+    if (process->party.kind == OMQ_PARTY_GATEWAY)
+        seen.gateway = (uint32_t)process->party.index;
+    if (hooks->see)
+        hooks->see(hooks->ctx, &seen);
+}
+
+struct omq_observer omq_world_observer(struct omq_world_process *process) {
+    return (struct omq_observer){.ctx = process,
+                                 .see = process->world->config.hooks.see ? see : NULL};
+}
+
 static void arrive(void *ctx, void *data) {
     struct omq_world_process *to = ctx;
     struct in_transit *item = data;
@@ -71,11 +87,11 @@ static void schedule(const struct omq_world_process *from, struct omq_world_proc
 }
 
 void omq_world_send(struct omq_world_process *from, struct omq_world_process *to,
-                    struct omq_circuit *circuit, bool reply, struct omq_bytes packet) {
+                    struct omq_circuit *circuit, uint8_t type, struct omq_bytes body) {
     struct omq_world *w = from->world;
-    struct omq_transit transit = {from->party, to->party, reply, packet};
+    struct omq_transit transit = {from->party, to->party, type != OMQ_FRAME_REQUEST, body, type};
     struct omq_fate fate = {0};
-    if (w->config.hooks.transit)
+    if (w->config.hooks.transit && (type == OMQ_FRAME_REQUEST || type == OMQ_FRAME_REPLY))
         w->config.hooks.transit(w->config.hooks.ctx, &transit, &fate);
     if (fate.drop)
         return;

@@ -28,9 +28,9 @@ struct omq_world_process {
     int64_t skew;         /* how far its wall clock is ahead */
     omq_time wake;        /* of its earliest timer on the event queue */
     void (*serve)(struct omq_world_process *process); /* polls its core, if that is running */
-    /* `packet` holds the transit's bytes, and may be changed. */
+    /* `body` holds the transit's bytes, and may be changed. */
     void (*receive)(struct omq_world_process *process, const struct omq_transit *transit,
-                    const struct omq_origin *from, uint8_t *packet);
+                    const struct omq_origin *from, uint8_t *body);
 };
 
 /* Fills in all but the id and the two functions. */
@@ -38,6 +38,8 @@ void omq_world_process_init(struct omq_world_process *process, struct omq_world 
                             struct omq_party party);
 /* The process's wall clock. */
 omq_time omq_world_utc(const struct omq_world_process *process);
+/* Tells the world's hook what the process saw. */
+struct omq_observer omq_world_observer(struct omq_world_process *process);
 /* Its clock that never steps. */
 omq_time omq_world_elapsed(void *process);
 /* Has the process served at `deadline`, at the latest. */
@@ -45,6 +47,6 @@ void omq_world_wake(struct omq_world_process *process, omq_time deadline);
 /* The same, for a deadline on its wall clock. */
 void omq_world_wake_at_utc(struct omq_world_process *process, omq_time deadline);
 void omq_world_send(struct omq_world_process *from, struct omq_world_process *to,
-                    struct omq_circuit *circuit, bool reply, struct omq_bytes packet);
+                    struct omq_circuit *circuit, uint8_t type, struct omq_bytes body);
 
 #endif

@@ -67,8 +67,10 @@ static double event_bytes_a_second(const struct omq_scenario *s) {
 }
 
 static double requests_a_second(const struct omq_scenario *s) {
-    double packets = omq_workload_rate(&s->workload, s->gateways) +
-                     event_bytes_a_second(s) / (double)omq_request_room(s->design.params.packet);
+    double packets =
+        omq_workload_rate(&s->workload, s->gateways) +
+        event_bytes_a_second(s) /
+            (double)omq_request_room(&(struct omq_params){.packet = s->design.params.packet}, 1);
     double readers = ceil((double)s->gateways / (double)s->workload.topics);
     double rounds = 2 * (double)s->gateways * s->design.params.rate;
     if (s->design.kind == OMQ_DESIGN_STEADY)

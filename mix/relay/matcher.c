@@ -20,7 +20,7 @@ struct matcher {
     struct omq_store_backend backend;
     bool has_log;
     struct omq_exits exits;
-    omq_time drained_at; /* 0 until it is draining */
+    bool draining;
 };
 
 static struct omq_peer node_peer(const uint8_t *id) {
@@ -29,37 +29,37 @@ static struct omq_peer node_peer(const uint8_t *id) {
     return peer;
 }
 
-static bool on_hello(void *ctx, const struct omq_peer *peer) {
+static bool on_hello(void *ctx, const struct omq_peer *peer, struct omq_bytes hello, struct omq_buf *welcome, omq_time *silence) {
     const struct matcher *m = ctx;
-    return peer->kind == OMQ_PEER_NODE && !m->drained_at && omq_exits_have(&m->exits, peer->id);
+    (void)hello, (void)welcome, (void)silence;
+    return peer->kind == OMQ_PEER_NODE && m->has_log && !m->draining && omq_exits_have(&m->exits, peer->id);
 }
 
-static void on_request(void *ctx, const struct omq_peer *from, struct omq_bytes packet) {
+static bool on_request(void *ctx, const struct omq_peer *from, uint8_t type, struct omq_bytes body) {
     struct matcher *m = ctx;
     struct omq_origin origin = {OMQ_FROM_BEFORE};
+    struct omq_frame frame;
+    if (type != OMQ_FRAME_REQUEST || omq_frame_parse(&frame, body) != OMQ_OK)
+        return false;
     memcpy(origin.id, from->id, OMQ_ID_LEN);
-    if (m->drained_at || !m->has_log)
-        m->relay.dropped++;
+    enum omq_err err = m->draining ? OMQ_ERR_FULL : omq_matcher_check(m->core, &frame, omq_clock_utc());
+    if (err)
+        omq_relay_count(&m->relay, err);
     else
-        omq_relay_receive(&m->relay, &origin, packet);
+        omq_relay_unwrap(&m->relay, &origin, &frame, OMQ_HOP_MATCHER, omq_exits_place(&m->exits, from->id));
+    return true;
 }
 
 static enum omq_err accept_packet(void *ctx, const struct omq_opened *opened, omq_time now) {
-    struct matcher *m = ctx;
-    if (omq_exits_is_crossing(&opened->origin, opened->packet))
-        return OMQ_ERR_DENIED;
-    omq_relay_record_arrival(&m->relay, OMQ_PLACE_MATCHER, opened, now);
-    return omq_matcher_accept(m->core, &opened->unwrapped, opened->packet, now);
+    return omq_matcher_accept(((struct matcher *)ctx)->core, opened, now);
 }
 
 static void release_due(void *ctx) {
     struct matcher *m = ctx;
     struct omq_outgoing out;
-    omq_time now = omq_clock_utc();
-    while (omq_matcher_poll(m->core, &out, now)) {
-        struct omq_peer to = node_peer(out.next);
-        omq_relay_record_send(&m->relay, OMQ_PLACE_MATCHER, &out, 0);
-        m->relay.dropped += !omq_link_listener_send(m->listener, &to, out.packet);
+    while (omq_matcher_poll(m->core, &out, omq_clock_utc())) {
+        struct omq_peer to = node_peer(out.to.id);
+        m->relay.dropped += !omq_link_listener_send(m->listener, &to, (uint8_t)out.type, out.body);
     }
     omq_timer_at(m->timer, omq_matcher_deadline(m->core));
 }
@@ -92,17 +92,6 @@ static omq_time elapsed(void *ctx) {
     return omq_clock_elapsed();
 }
 
-static void record_request(void *ctx, const struct omq_request *request, omq_time now) {
-    omq_observer_request(omq_recorder_observer(((struct matcher *)ctx)->relay.recorder),
-                         (struct omq_observation){now, .place = OMQ_PLACE_MATCHER}, request);
-}
-
-static void record_reply(void *ctx, const struct omq_request *request,
-                         const struct omq_reply *reply, size_t len) {
-    omq_observer_reply(omq_recorder_observer(((struct matcher *)ctx)->relay.recorder),
-                       (struct omq_observation){.place = OMQ_PLACE_MATCHER}, request, reply, len);
-}
-
 static void open_core(struct matcher *m) {
     const struct omq_role_context *context = m->relay.context;
     struct omq_diag diag;
@@ -122,19 +111,16 @@ static void open_core(struct matcher *m) {
         return;
     }
     m->core = omq_matcher_new(&(struct omq_matcher_config){
-        .suite = &omq_suite_standard,
         .hop = omq_relay_hop(&m->relay),
         .store = m->backend.store,
         .limits = context->config->matcher.limits,
         .ctx = m,
         .elapsed = elapsed,
         .allow = allows,
-        .observe = m->relay.recorder ? record_request : NULL,
-        .observe_reply = m->relay.recorder ? record_reply : NULL,
     });
 }
 
-/* A gateway's clock may put the next plan in force a little before ours does. */
+/* An entry mix's clock may put the next plan in force a little before ours does. */
 static void set_params(struct matcher *m) {
     const struct omq_directory *directory = m->relay.directory;
     struct omq_params params = m->relay.plan->params;
@@ -145,19 +131,19 @@ static void set_params(struct matcher *m) {
 
 static void on_plan(void *ctx) {
     struct matcher *m = ctx;
-    struct omq_buf old = m->exits.ids;
+    struct omq_exits old = m->exits;
     if (!m->core)
         open_core(m);
     if (m->core)
         set_params(m);
     m->exits = omq_exits_find(m->relay.directory, m->relay.plan, m->relay.me,
                               omq_server_config_shares_store(m->relay.context->config));
-    for (size_t at = 0; at < old.len; at += OMQ_ID_LEN) {
-        struct omq_peer peer = node_peer(old.data + at);
+    for (size_t at = 0; at < old.ids.len; at += OMQ_ID_LEN) {
+        struct omq_peer peer = node_peer(old.ids.data + at);
         if (!omq_exits_have(&m->exits, peer.id))
             omq_link_listener_drop(m->listener, &peer);
     }
-    omq_buf_free(&old);
+    omq_exits_free(&old);
 }
 
 static enum omq_err start(void **self, const struct omq_role_context *context, int fd,
@@ -166,7 +152,7 @@ static enum omq_err start(void **self, const struct omq_role_context *context, i
     m->timer = omq_timer_new(omq_transport_base(context->transport), release_due, m);
     m->listener = omq_link_listener_new(
         context->transport, fd, context->site->identity.seed,
-        &(struct omq_link_listener_handler){.ctx = m, .admit = on_hello, .packet = on_request});
+        &(struct omq_link_listener_handler){.ctx = m, .admit = on_hello, .frame = on_request});
     return omq_relay_start(
         &m->relay, context,
         &(struct omq_relay_handler){
@@ -209,7 +195,7 @@ static void describe(void *self, json_t *status) {
     struct omq_matcher_stats stats =
         m->core ? omq_matcher_stats(m->core) : (struct omq_matcher_stats){0};
     json_t *matcher = json_object();
-    omq_relay_describe(&m->relay, stats.late, status);
+    omq_relay_describe(&m->relay, 0, status);
     omq_json_count(matcher, "cascades", m->exits.ids.len / OMQ_ID_LEN);
     omq_json_count(matcher, "cascades_linked", omq_link_listener_count(m->listener, OMQ_PEER_NODE));
     omq_json_count(matcher, "head", stats.head);
@@ -223,16 +209,11 @@ static void describe(void *self, json_t *status) {
     json_object_set_new(status, "matcher", matcher);
 }
 
-/* Waits for the store, and for the replies of the round that it has taken. */
+/* Waits for the store, which then releases the replies that it held up. */
 static bool drain(void *self) {
     struct matcher *m = self;
-    omq_time now = omq_clock_monotonic();
-    if (!m->has_log)
-        return true;
-    if (!m->drained_at)
-        m->drained_at = now + m->relay.plan->params.delay;
-    return now >= m->drained_at && omq_unwrap_pool_is_idle(m->relay.unwrap_pool) &&
-           omq_matcher_stats(m->core).uncommitted_bytes == 0;
+    m->draining = true;
+    return !m->has_log || (omq_unwrap_pool_is_idle(m->relay.unwrap_pool) && omq_matcher_stats(m->core).uncommitted_bytes == 0);
 }
 
 static void matcher_free(void *self) {
@@ -243,7 +224,7 @@ static void matcher_free(void *self) {
     omq_matcher_free(m->core);
     omq_relay_stop(&m->relay);
     omq_timer_free(m->timer);
-    omq_buf_free(&m->exits.ids);
+    omq_exits_free(&m->exits);
     free(m);
 }
 

@@ -9,15 +9,14 @@
 #include "mix/relay/relay.h"
 #include "mix/report.h"
 #include "mixnet/io/link_listener.h"
-#include "mixnet/io/uplink.h"
-#include "mixnet/mix/routing.h"
+#include "mixnet/io/trunk.h"
 #include "net/timer.h"
 
 /* The next mix, or one of the cascade's matchers. */
 struct successor {
     struct mix *mix;
     uint8_t id[OMQ_ID_LEN];
-    struct omq_uplink *uplink;
+    struct omq_trunk *trunk;
 };
 
 struct mix {
@@ -31,7 +30,7 @@ struct mix {
     size_t after_count;
 
     struct omq_meter meter;
-    bool draining;
+    omq_time draining_since; /* or 0 */
 };
 
 static bool is_entry(const struct mix *m) {
@@ -52,7 +51,7 @@ static size_t link_count(const struct mix *m) {
 static void review(void *ctx) {
     struct mix *m = ctx;
     const struct omq_server_config *config = m->relay.context->config;
-    omq_time now = omq_clock_monotonic();
+    omq_time now = omq_clock_elapsed();
     omq_meter_update(&m->meter, m->relay.accepted + m->relay.refused, now);
     struct omq_entry_admission_limits limits = {m->meter.rate, config->mix.wait,
                                                 (double)config->node.max_rate,
@@ -69,65 +68,86 @@ static struct omq_origin origin_of(const struct omq_peer *peer) {
     return origin;
 }
 
-static bool on_hello(void *ctx, const struct omq_peer *peer) {
-    struct mix *m = ctx;
-    struct omq_origin from = origin_of(peer);
-    return !m->draining &&
-           omq_mix_routing_welcome(&m->routing, &from, link_count(m), omq_clock_monotonic());
+static struct omq_peer peer_of(const struct omq_origin *origin) {
+    struct omq_peer peer = {origin->side == OMQ_FROM_GATEWAY ? OMQ_PEER_GATEWAY : OMQ_PEER_NODE};
+    memcpy(peer.id, origin->id, OMQ_ID_LEN);
+    return peer;
 }
 
-static void on_request(void *ctx, const struct omq_peer *peer, struct omq_bytes packet) {
+static bool on_hello(void *ctx, const struct omq_peer *peer, struct omq_bytes hello, struct omq_buf *welcome, omq_time *silence) {
     struct mix *m = ctx;
     struct omq_origin from = origin_of(peer);
-    if (m->draining) {
-        m->relay.dropped++;
-        return;
+    if (!m->core || m->draining_since)
+        return false;
+    omq_timer_soon(m->release);
+    return omq_mix_welcome(m->core, &from, hello, welcome, silence, omq_clock_utc());
+}
+
+static void on_closed(void *ctx, const struct omq_peer *peer) {
+    omq_mix_forget_gateway(((struct mix *)ctx)->core, peer->id);
+}
+
+static bool on_request(void *ctx, const struct omq_peer *peer, uint8_t type, struct omq_bytes body) {
+    struct mix *m = ctx;
+    struct omq_origin from = origin_of(peer);
+    struct omq_frame frame;
+    enum omq_err err = OMQ_ERR_FULL;
+    if (type != OMQ_FRAME_REQUEST || omq_frame_parse(&frame, body) != OMQ_OK)
+        return false;
+    if (!m->draining_since && from.side == OMQ_FROM_GATEWAY) {
+        err = omq_mix_take_from_gateway(m->core, &from, &frame, omq_clock_utc());
+        omq_timer_soon(m->release);
+    } else if (!m->draining_since && !(err = omq_mix_check_request(m->core, &from, &frame, omq_clock_utc()))) {
+        omq_relay_unwrap(&m->relay, &from, &frame, (unsigned)m->routing.position, 0);
+        return true;
     }
-    enum omq_err err = omq_mix_routing_take(&m->routing, &from, omq_clock_monotonic());
-    m->relay.refused += err == OMQ_ERR_DENIED;
-    /* The link's id goes no further: a mix must forget which link a packet came by. */
-    if (err == OMQ_OK)
-        omq_relay_receive(&m->relay, &(struct omq_origin){from.side}, packet);
+    omq_relay_count(&m->relay, err);
+    return true;
 }
 
-static void on_reply(void *ctx, struct omq_bytes packet) {
+static void on_reply(void *ctx, uint8_t type, struct omq_bytes body) {
     struct successor *successor = ctx;
-    omq_relay_receive(&successor->mix->relay, &(struct omq_origin){OMQ_FROM_AFTER}, packet);
+    struct mix *m = successor->mix;
+    struct omq_origin from = {OMQ_FROM_AFTER};
+    struct omq_frame frame;
+    memcpy(from.id, successor->id, OMQ_ID_LEN);
+    enum omq_err err = type == OMQ_FRAME_REPLY ? omq_frame_parse(&frame, body) : OMQ_ERR_MALFORMED;
+    omq_relay_count(&m->relay, err ? err : omq_mix_take_reply(m->core, &from, &frame, omq_clock_utc()));
+    omq_timer_soon(m->release);
+}
+
+static void on_trunk_change(void *ctx) {
+    const struct successor *successor = ctx;
+    omq_mix_set_linked(successor->mix->core, successor->id, !omq_trunk_problem(successor->trunk));
 }
 
 static enum omq_err accept_packet(void *ctx, const struct omq_opened *opened, omq_time now) {
-    struct mix *m = ctx;
-    if (!omq_mix_routing_allows(&m->routing, &opened->origin, &opened->unwrapped.route))
-        return OMQ_ERR_DENIED;
-    omq_relay_record_arrival(&m->relay, (uint32_t)m->routing.position, opened, now);
-    return omq_mix_accept(m->core, &opened->unwrapped, opened->packet, now);
+    return omq_mix_take_request(((struct mix *)ctx)->core, opened, now);
 }
 
-static bool send_packet(struct mix *m, const struct omq_outgoing *out) {
-    if (out->command == OMQ_ROUTE_FORWARD) {
-        struct successor *successor = find_after(m, out->next);
-        return successor && omq_uplink_send(successor->uplink, out->packet);
+static bool send_frame(struct mix *m, const struct omq_outgoing *out) {
+    struct omq_peer to = peer_of(&out->to);
+    if (out->to.side == OMQ_FROM_AFTER) {
+        struct successor *successor = find_after(m, out->to.id);
+        return successor && omq_trunk_send(successor->trunk, (uint8_t)out->type, out->body);
     }
-    struct omq_peer to = {out->command == OMQ_ROUTE_DELIVER ? OMQ_PEER_GATEWAY : OMQ_PEER_NODE};
-    memcpy(to.id, out->next, OMQ_ID_LEN);
-    return omq_link_listener_send(m->listener, &to, out->packet);
+    if (out->close)
+        omq_link_listener_drop(m->listener, &to);
+    return out->close || omq_link_listener_send(m->listener, &to, (uint8_t)out->type, out->body);
 }
 
 static void release_due(void *ctx) {
     struct mix *m = ctx;
     struct omq_outgoing out;
-    omq_time now = omq_clock_utc();
-    while (omq_mix_poll(m->core, &out, now)) {
-        omq_relay_record_send(&m->relay, (uint32_t)m->routing.position, &out, now);
-        m->relay.dropped += !send_packet(m, &out);
-    }
+    while (omq_mix_poll(m->core, &out, omq_clock_utc()))
+        m->relay.dropped += !send_frame(m, &out);
     omq_timer_at(m->release, omq_mix_deadline(m->core));
 }
 
 static void free_successors(struct successor **successors, size_t count) {
     for (size_t i = 0; i < count; i++) {
         if (successors[i])
-            omq_uplink_free(successors[i]->uplink);
+            omq_trunk_free(successors[i]->trunk);
         free(successors[i]);
     }
 }
@@ -137,7 +157,7 @@ static struct successor *link_to(struct mix *m, const struct omq_node *node, str
                                  size_t old_count) {
     for (size_t i = 0; i < old_count; i++) {
         struct successor *kept = old[i];
-        if (kept && omq_uplink_leads_to(kept->uplink, node)) {
+        if (kept && omq_trunk_leads_to(kept->trunk, node)) {
             old[i] = NULL;
             return kept;
         }
@@ -146,9 +166,8 @@ static struct successor *link_to(struct mix *m, const struct omq_node *node, str
     struct successor *successor = omq_alloc(1, sizeof *successor);
     successor->mix = m;
     memcpy(successor->id, node->id, OMQ_ID_LEN);
-    successor->uplink =
-        omq_uplink_new(context->transport, context->site->identity.seed, node,
-                       &(struct omq_uplink_handler){.ctx = successor, .packet = on_reply});
+    successor->trunk =
+        omq_trunk_new(context->transport, context->site->identity.seed, node, context->config->mix.circuits, &(struct omq_trunk_handler){.ctx = successor, .frame = on_reply, .changed = on_trunk_change});
     return successor;
 }
 
@@ -162,15 +181,21 @@ static void link_successors(struct mix *m) {
     free_successors(old, old_count);
 }
 
+static omq_time elapsed(void *ctx) {
+    (void)ctx;
+    return omq_clock_elapsed();
+}
+
 static void on_plan(void *ctx) {
     struct mix *m = ctx;
-    struct omq_hop hop = omq_relay_hop(&m->relay);
-    if (!m->core)
-        m->core = omq_mix_new(&hop, m->relay.context->config->mix.queue);
-    omq_mix_set_params(m->core, &hop.params);
     struct omq_peer old_before = {OMQ_PEER_NODE};
     memcpy(old_before.id, m->routing.before, OMQ_ID_LEN);
     omq_mix_routing_plan(&m->routing, m->relay.directory, m->relay.plan, m->relay.me);
+    if (!m->core)
+        m->core = omq_mix_new(&(struct omq_mix_options){.hop = omq_relay_hop(&m->relay), .routing = &m->routing,
+            .replay = &m->relay.rollover.replay, .max_queued = m->relay.context->config->mix.queue, .elapsed = elapsed});
+    omq_mix_follow_plan(m->core, &m->relay.plan->params);
+    omq_timer_soon(m->release);
     link_successors(m);
     if (!omq_mix_routing_is_before(&m->routing, old_before.id))
         omq_link_listener_drop(m->listener, &old_before);
@@ -186,14 +211,14 @@ static enum omq_err start(void **self, const struct omq_role_context *context, i
     m->review = omq_timer_new(base, review, m);
     m->listener = omq_link_listener_new(
         context->transport, fd, context->site->identity.seed,
-        &(struct omq_link_listener_handler){.ctx = m, .admit = on_hello, .packet = on_request});
+        &(struct omq_link_listener_handler){.ctx = m, .admit = on_hello, .frame = on_request, .closed = on_closed});
     enum omq_err err = omq_relay_start(
         &m->relay, context,
         &(struct omq_relay_handler){
             .ctx = m, .planned = on_plan, .accept = accept_packet, .poll = release_due},
         diag);
     if (err == OMQ_OK)
-        omq_meter_start(&m->meter, m->relay.workers, omq_clock_monotonic());
+        omq_meter_start(&m->meter, m->relay.workers, omq_clock_elapsed());
     return err;
 }
 
@@ -208,7 +233,7 @@ static enum omq_err reload(void *self, struct omq_diag *diag) {
 static size_t successors_up(const struct mix *m) {
     size_t up = 0;
     for (size_t i = 0; i < m->after_count; i++)
-        up += !omq_uplink_problem(m->after[i]->uplink);
+        up += !omq_trunk_problem(m->after[i]->trunk);
     return up;
 }
 
@@ -220,7 +245,7 @@ static bool ready(void *self, struct omq_diag *why) {
         return omq_relay_explain_spare(&m->relay, why);
     if (successors_up(m) == 0)
         return OMQ_FAIL(why, false, "check that node's status", "no link to the next node: %s",
-                        omq_uplink_problem(m->after[0]->uplink)->cause);
+                        omq_trunk_problem(m->after[0]->trunk)->cause);
     if (!is_entry(m) && omq_link_listener_count(m->listener, OMQ_PEER_NODE) == 0)
         return OMQ_FAIL(why, false, "check that mix's status", "no link from the previous mix");
     if (is_entry(m) && omq_entry_admission_capacity(m->routing.admission) == 0)
@@ -239,6 +264,10 @@ static void describe(void *self, json_t *status) {
         omq_json_count(mix, "position", m->routing.position);
     }
     omq_json_count(mix, "next_links", successors_up(m));
+    size_t circuits = 0;
+    for (size_t i = 0; i < m->after_count; i++)
+        circuits += omq_trunk_circuits(m->after[i]->trunk);
+    omq_json_count(mix, "next_circuits", circuits);
     omq_json_count(mix, "queued_bytes", stats.queued_bytes);
     omq_json_count(mix, "service_rate", (uint64_t)m->meter.rate);
     if (is_entry(m)) {
@@ -250,12 +279,17 @@ static void describe(void *self, json_t *status) {
     json_object_set_new(status, "mix", mix);
 }
 
-/* Packets still leave at their own times: a flush would show their order. */
+/* Packets still leave at their own times: a flush would show their order. Their replies are waited
+ * for only as long as a gateway would. */
 static bool drain(void *self) {
     struct mix *m = self;
-    m->draining = true;
-    return omq_unwrap_pool_is_idle(m->relay.unwrap_pool) &&
-           (!m->core || omq_mix_deadline(m->core) == OMQ_NEVER);
+    omq_time now = omq_clock_elapsed();
+    if (!m->draining_since)
+        m->draining_since = now;
+    if (!m->core)
+        return true;
+    bool overdue = now > m->draining_since + omq_params_round_trip(&m->relay.plan->params);
+    return omq_unwrap_pool_is_idle(m->relay.unwrap_pool) && (overdue || omq_mix_stats(m->core).queued_bytes == 0);
 }
 
 static void mix_free(void *self) {

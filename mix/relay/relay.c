@@ -1,19 +1,17 @@
 #include "mix/relay/relay.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/thread.h"
 #include "crypto/random.h"
 #include "directory/document.h"
 #include "mix/relay/keys.h"
+#include "mix/relay/served.h"
 #include "mix/report.h"
-#include "mixnet/mix/admission.h"
-#include "mixnet/mix/replay.h"
 #include "net/timer.h"
 
-#define BOOT_ID "/proc/sys/kernel/random/boot_id"
 #define CACHE_FILE "directory.cache"
 #define DEFAULT_MAX_WORKERS 8
 
@@ -30,6 +28,15 @@ static void list_keys(void *ctx, const struct omq_packet_keys *keys) {
     omq_uploader_offer(((struct omq_relay *)ctx)->uploader, keys);
 }
 
+static bool store_served(void *ctx, omq_time ceiling) {
+    struct omq_relay *relay = ctx;
+    bool could = !relay->cannot_store;
+    relay->cannot_store = omq_served_save(ceiling, relay->context->site->dir, &relay->failure) != OMQ_OK;
+    if (could && relay->cannot_store)
+        omq_log_diag(OMQ_LOG_ERROR, &relay->failure);
+    return !relay->cannot_store;
+}
+
 static void on_tick(void *ctx) {
     struct omq_relay *relay = ctx;
     omq_time now = omq_clock_utc();
@@ -38,10 +45,8 @@ static void on_tick(void *ctx) {
     bool is_new_plan = plan != relay->plan;
     bool was_failing = relay->failing;
     relay->plan = plan;
-    size_t tags = omq_entry_admission_epoch_packets(&plan->params,
-                                                    (double)relay->context->config->node.max_rate);
     relay->failing =
-        omq_rollover_advance(&relay->rollover, &plan->params, tags, now, &relay->failure) != OMQ_OK;
+        omq_rollover_advance(&relay->rollover, &plan->params, now, &relay->failure) != OMQ_OK;
     if (relay->failing && !was_failing)
         omq_log_diag(OMQ_LOG_ERROR, &relay->failure);
     omq_timer_after(relay->timer, omq_rollover_wait(&plan->params, now));
@@ -78,36 +83,29 @@ static void on_uploaded(void *ctx) {
         omq_directory_client_refresh(relay->directory_client);
 }
 
+void omq_relay_count(struct omq_relay *relay, enum omq_err err) {
+    ++*(err == OMQ_OK ? &relay->accepted : err == OMQ_ERR_FULL ? &relay->dropped : &relay->refused);
+}
+
 static void on_opened(void *ctx, const struct omq_opened *packets, size_t count) {
     struct omq_relay *relay = ctx;
-    omq_time now = omq_clock_utc();
-    for (size_t i = 0; i < count; i++) {
-        enum omq_err err = packets[i].err;
-        if (err == OMQ_OK)
-            err = relay->handler.accept(relay->handler.ctx, &packets[i], now);
-        if (err == OMQ_OK)
-            relay->accepted++;
-        else if (err == OMQ_ERR_FULL)
-            relay->dropped++;
-        else
-            relay->refused++;
-    }
+    for (size_t i = 0; i < count; i++)
+        omq_relay_count(relay, relay->handler.accept(relay->handler.ctx, &packets[i], omq_clock_utc()));
     relay->handler.poll(relay->handler.ctx);
 }
 
 static enum omq_err open_state(struct omq_relay *relay, struct omq_diag *diag) {
     const char *dir = relay->context->site->dir;
-    struct omq_buf boot = {0};
-    enum omq_err err = omq_file_read(BOOT_ID, OMQ_KIB, &boot, diag);
-    /* A key without its tags would open replays. */
-    if (err == OMQ_OK && !omq_filters_exist(dir))
+    struct omq_replay_filter *replay = &relay->rollover.replay;
+    enum omq_err err = omq_served_load(&replay->ceiling, dir, diag);
+    if (err == OMQ_ERR_NOT_FOUND) {
         err = omq_packet_keys_discard(dir, diag);
-    if (err == OMQ_OK)
-        err = omq_filters_open(&relay->rollover.filters, dir, omq_buf_text(&boot), diag);
-    if (err == OMQ_OK)
-        err = omq_packet_keys_load(&relay->rollover.keys, dir, diag);
-    omq_buf_free(&boot);
-    return err;
+        err = err ? err : omq_served_save(0, dir, diag);
+    }
+    replay->floor = replay->ceiling;
+    replay->ctx = relay;
+    replay->store = store_served;
+    return err ? err : omq_packet_keys_load(&relay->rollover.keys, dir, diag);
 }
 
 enum omq_err omq_relay_start(struct omq_relay *relay, const struct omq_role_context *context,
@@ -151,51 +149,25 @@ void omq_relay_stop(struct omq_relay *relay) {
     omq_uploader_free(relay->uploader);
     omq_timer_free(relay->timer);
     omq_recorder_free(relay->recorder);
-    omq_filters_close(relay->rollover.filters);
+    omq_replay_stop(&relay->rollover.replay);
     omq_wipe(relay, sizeof *relay);
 }
 
 struct omq_hop omq_relay_hop(const struct omq_relay *relay) {
-    return (struct omq_hop){relay->plan->params, omq_filters_store(relay->rollover.filters),
-                            omq_rng_system()};
+    return (struct omq_hop){relay->plan->params, &omq_suite_standard, omq_rng_system(),
+                            relay->recorder ? omq_recorder_observer(relay->recorder) : (struct omq_observer){0}};
 }
 
-void omq_relay_receive(struct omq_relay *relay, const struct omq_origin *origin,
-                       struct omq_bytes packet) {
-    if (!relay->plan ||
-        (packet.len != OMQ_SMALL_PACKET && packet.len != relay->plan->params.packet))
-        relay->refused++;
-    else if (!omq_unwrap_pool_add(relay->unwrap_pool, origin, packet))
-        relay->dropped++;
-}
-
-void omq_relay_record_arrival(const struct omq_relay *relay, uint32_t place,
-                              const struct omq_opened *opened, omq_time now) {
-    struct omq_observer observer = omq_recorder_observer(relay->recorder);
-    observer.see(observer.ctx,
-                 &(struct omq_observation){
-                     now, OMQ_SAW_ARRIVAL, place, .reply = opened->origin.side == OMQ_FROM_AFTER,
-                     .size = (uint32_t)opened->packet.len, .mark = opened->mark,
-                     .name = omq_packet_mark(opened->packet.data)});
-}
-
-void omq_relay_record_send(const struct omq_relay *relay, uint32_t place,
-                           const struct omq_outgoing *out, omq_time now) {
-    struct omq_observation seen = {now, OMQ_SAW_SEND, place,
-                                   .reply = out->command != OMQ_ROUTE_FORWARD};
-    omq_observer_packet(omq_recorder_observer(relay->recorder), seen, out->packet);
-}
-
-static bool filter_is_full(const struct omq_relay *relay) {
-    struct omq_tag_store tags = omq_filters_store(relay->rollover.filters);
-    size_t size = 0;
-    const void *memory =
-        tags.filter(tags.ctx, omq_params_epoch_at(&relay->plan->params, omq_clock_utc()), &size);
-    return memory && omq_replay_is_full(memory, size);
+void omq_relay_unwrap(struct omq_relay *relay, const struct omq_origin *origin, const struct omq_frame *frame,
+                      unsigned hop, size_t matcher) {
+    struct omq_opened request = {*origin, {.hop = hop, .matcher = matcher},
+                                 omq_params_epoch_at(&relay->plan->params, frame->round), *frame};
+    memcpy(request.layer.network, relay->directory->network, sizeof request.layer.network);
+    relay->dropped += !omq_unwrap_pool_add(relay->unwrap_pool, &request);
 }
 
 bool omq_relay_ready(const struct omq_relay *relay, struct omq_diag *why) {
-    const struct omq_diag *problem = relay->failing ? &relay->failure : NULL;
+    const struct omq_diag *problem = relay->failing || relay->cannot_store ? &relay->failure : NULL;
     bool listed = listed_epochs(relay) > 0;
     if (!problem && !listed)
         problem = omq_uploader_problem(relay->uploader);
@@ -207,11 +179,6 @@ bool omq_relay_ready(const struct omq_relay *relay, struct omq_diag *why) {
     }
     if (!listed)
         return OMQ_FAIL(why, false, "", "waiting for the directory to list this node's keys");
-    if (filter_is_full(relay))
-        return OMQ_FAIL(why, false,
-                        "it serves again in a later epoch; unless the machine has just restarted, "
-                        "raise node.max_rate",
-                        "this epoch's replay filter is full or closed, so packets are refused");
     return true;
 }
 

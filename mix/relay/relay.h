@@ -1,13 +1,12 @@
-/* relay.h - what mixes and matchers have in common: following the directory, rolling keys and
- * replay filters over, and opening packets. */
+/* relay.h - what mixes and matchers have in common: following the directory, rolling keys over, and opening packets. */
 #ifndef OMQ_MIX_RELAY_RELAY_H
 #define OMQ_MIX_RELAY_RELAY_H
 
 #include "directory/client.h"
-#include "mix/relay/filters.h"
 #include "mix/relay/unwrap_pool.h"
 #include "mix/relay/uploader.h"
 #include "mixnet/io/recorder.h"
+#include "mixnet/mix/rollover.h"
 
 struct omq_relay_handler {
     void *ctx;
@@ -36,7 +35,7 @@ struct omq_relay {
     struct omq_rollover rollover;
     struct omq_uploader *uploader;
     struct omq_timer *timer;
-    bool failing;
+    bool failing, cannot_store;
     struct omq_diag failure;
 };
 
@@ -49,15 +48,11 @@ void omq_relay_stop(struct omq_relay *relay);
 
 /* What a core needs. Call once there is a plan. */
 struct omq_hop omq_relay_hop(const struct omq_relay *relay);
-/* Takes a packet from a link. */
-void omq_relay_receive(struct omq_relay *relay, const struct omq_origin *origin,
-                       struct omq_bytes packet);
-
-/* Tell the recorder of a packet that came to this place in the cascade, or is about to leave it. */
-void omq_relay_record_arrival(const struct omq_relay *relay, uint32_t place,
-                              const struct omq_opened *opened, omq_time now);
-void omq_relay_record_send(const struct omq_relay *relay, uint32_t place,
-                           const struct omq_outgoing *out, omq_time now);
+/* Counts a frame by what became of it. */
+void omq_relay_count(struct omq_relay *relay, enum omq_err err);
+/* Has a request unwrapped, for this hop and, at a matcher, this place in the cascade's list. */
+void omq_relay_unwrap(struct omq_relay *relay, const struct omq_origin *origin, const struct omq_frame *frame,
+                      unsigned hop, size_t matcher);
 
 /* True if the directory lists this node's present key, and packets can be opened with it. */
 bool omq_relay_ready(const struct omq_relay *relay, struct omq_diag *why);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "mixnet/trace/observation.h"
 #include "net/pool.h"
 #include "net/timer.h"
 
@@ -36,9 +35,8 @@ static void unwrap_batch(void *ctx, size_t worker, void *job) {
     uint8_t *bytes = batch->bytes;
     for (size_t i = 0; i < batch->count; i++) {
         struct omq_opened *item = &batch->packets[i];
-        item->mark = omq_packet_mark(bytes);
-        item->err = omq_key_ring_unwrap(ring, bytes, item->packet.len, &item->unwrapped);
-        bytes += item->packet.len;
+        omq_key_ring_unwrap(ring, item, bytes);
+        bytes += item->frame.packet.len;
     }
 }
 
@@ -120,8 +118,8 @@ static struct batch *take_spare(struct omq_unwrap_pool *pool) {
     return batch;
 }
 
-bool omq_unwrap_pool_add(struct omq_unwrap_pool *pool, const struct omq_origin *origin,
-                         struct omq_bytes packet) {
+bool omq_unwrap_pool_add(struct omq_unwrap_pool *pool, const struct omq_opened *request) {
+    struct omq_bytes packet = request->frame.packet;
     struct batch *batch = pool->filling;
     OMQ_ASSERT(packet.len <= OMQ_MAX_PACKET);
     if (batch && (batch->count == BATCH_PACKETS || packet.len > BATCH_BYTES - batch->used))
@@ -133,9 +131,9 @@ bool omq_unwrap_pool_add(struct omq_unwrap_pool *pool, const struct omq_origin *
         omq_timer_after(pool->end_of_turn, 0);
     }
     batch = pool->filling;
-    uint8_t *copy = memcpy(batch->bytes + batch->used, packet.data, packet.len);
-    batch->packets[batch->count++] =
-        (struct omq_opened){.origin = *origin, .packet = {copy, packet.len}};
+    struct omq_opened *copy = &batch->packets[batch->count++];
+    *copy = *request;
+    copy->frame.packet.data = memcpy(batch->bytes + batch->used, packet.data, packet.len);
     batch->used += packet.len;
     return true;
 }

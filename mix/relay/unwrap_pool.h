@@ -8,14 +8,6 @@
 
 struct event_base;
 
-struct omq_opened {
-    struct omq_origin origin;
-    enum omq_err err; /* from omq_key_ring_unwrap */
-    struct omq_unwrapped unwrapped;
-    struct omq_bytes packet;
-    uint64_t mark; /* of the packet as it came, for a test network's trace */
-};
-
 /* Called from the event loop with each batch, in the order of arrival. */
 typedef void omq_opened_fn(void *ctx, const struct omq_opened *packets, size_t count);
 
@@ -30,9 +22,8 @@ void omq_unwrap_pool_free(struct omq_unwrap_pool *pool);
 /* Gives every worker the keys of these epochs, and erases all others. */
 void omq_unwrap_pool_set_keys(struct omq_unwrap_pool *pool, const struct omq_packet_keys *keys,
                               struct omq_epochs epochs);
-/* Copies a packet of at most OMQ_MAX_PACKET bytes. False if too much is waiting already. */
-bool omq_unwrap_pool_add(struct omq_unwrap_pool *pool, const struct omq_origin *origin,
-                         struct omq_bytes packet);
+/* Copies a request and its packet. False if too much is waiting already. */
+bool omq_unwrap_pool_add(struct omq_unwrap_pool *pool, const struct omq_opened *request);
 bool omq_unwrap_pool_is_idle(const struct omq_unwrap_pool *pool);
 
 #endif

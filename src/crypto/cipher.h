@@ -1,4 +1,4 @@
-/* cipher.h - AES-256 in counter mode and in GCM, and the Lioness wide-block construction. */
+/* cipher.h - AES-256 in counter mode and in GCM. */
 #ifndef OMQ_CRYPTO_CIPHER_H
 #define OMQ_CRYPTO_CIPHER_H
 
@@ -18,8 +18,9 @@ void omq_aead_seal(struct omq_buf *out, const uint8_t key[static OMQ_KEY_LEN],
 OMQ_MUST_USE enum omq_err omq_aead_open(struct omq_buf *out, const uint8_t key[static OMQ_KEY_LEN],
                                         struct omq_bytes bound, struct omq_bytes sealed);
 
-/* Permutes a block of more than 32 bytes in place: one changed bit garbles all of it. */
-void omq_lioness_encrypt(const uint8_t key[static OMQ_KEY_LEN], uint8_t *block, size_t len);
-void omq_lioness_decrypt(const uint8_t key[static OMQ_KEY_LEN], uint8_t *block, size_t len);
+/* The same, with nothing bound. The tag is the OMQ_AEAD_TAG_LEN bytes after `len`. */
+void omq_aead_seal_in_place(const uint8_t key[static OMQ_KEY_LEN], uint8_t *data, size_t len);
+OMQ_MUST_USE enum omq_err omq_aead_open_in_place(const uint8_t key[static OMQ_KEY_LEN],
+                                                 uint8_t *data, size_t len);
 
 #endif

@@ -56,7 +56,7 @@ static enum omq_err agree(uint8_t *shared, struct omq_kem_key *ours, const uint8
 }
 
 enum omq_err omq_kem_encaps(uint8_t shared[static OMQ_KEY_LEN],
-                            uint8_t ciphertext[static OMQ_KEM_LEN],
+                            uint8_t ciphertext[static OMQ_KEM_CIPHERTEXT_LEN],
                             const uint8_t public_key[static OMQ_KEM_LEN], struct omq_rng rng) {
     uint8_t secret[OMQ_KEM_LEN];
     omq_rng_fill(rng, secret, sizeof secret);
@@ -69,6 +69,6 @@ enum omq_err omq_kem_encaps(uint8_t shared[static OMQ_KEY_LEN],
 }
 
 enum omq_err omq_kem_decaps(uint8_t shared[static OMQ_KEY_LEN], struct omq_kem_key *key,
-                            const uint8_t ciphertext[static OMQ_KEM_LEN]) {
+                            const uint8_t ciphertext[static OMQ_KEM_CIPHERTEXT_LEN]) {
     return agree(shared, key, ciphertext, ciphertext, key->public_key);
 }

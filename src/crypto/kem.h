@@ -5,7 +5,8 @@
 #include "base/rng.h"
 #include "crypto/hash.h"
 
-#define OMQ_KEM_LEN 32
+#define OMQ_KEM_LEN 32 /* of a secret key, and of a public one */
+#define OMQ_KEM_CIPHERTEXT_LEN 32
 
 void omq_kem_public(uint8_t public_key[static OMQ_KEM_LEN],
                     const uint8_t secret[static OMQ_KEM_LEN]);
@@ -13,7 +14,7 @@ void omq_kem_public(uint8_t public_key[static OMQ_KEM_LEN],
 /* Makes a KEM ciphertext for the holder of `public_key`, and the key that it will find inside:
  * HMAC(X25519 result, KEM ciphertext | public key). Both sides refuse an all-zero result. */
 OMQ_MUST_USE enum omq_err omq_kem_encaps(uint8_t shared[static OMQ_KEY_LEN],
-                                         uint8_t ciphertext[static OMQ_KEM_LEN],
+                                         uint8_t ciphertext[static OMQ_KEM_CIPHERTEXT_LEN],
                                          const uint8_t public_key[static OMQ_KEM_LEN],
                                          struct omq_rng rng);
 
@@ -23,6 +24,6 @@ struct omq_kem_key *omq_kem_key_new(const uint8_t secret[static OMQ_KEM_LEN]);
 void omq_kem_key_free(struct omq_kem_key *key); /* wipes; accepts NULL */
 OMQ_MUST_USE enum omq_err omq_kem_decaps(uint8_t shared[static OMQ_KEY_LEN],
                                          struct omq_kem_key *key,
-                                         const uint8_t ciphertext[static OMQ_KEM_LEN]);
+                                         const uint8_t ciphertext[static OMQ_KEM_CIPHERTEXT_LEN]);
 
 #endif

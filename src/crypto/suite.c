@@ -15,7 +15,6 @@ const struct omq_suite omq_suite_standard = {
     .kem_key_free = omq_kem_key_free,
     .kem_decaps = omq_kem_decaps,
     .derive = omq_derive,
-    .stream_xor = omq_stream_xor,
-    .block_encrypt = omq_lioness_encrypt,
-    .block_decrypt = omq_lioness_decrypt,
+    .seal = omq_aead_seal_in_place,
+    .open = omq_aead_open_in_place,
 };

@@ -15,9 +15,8 @@ struct omq_suite {
     void (*kem_key_free)(struct omq_kem_key *key);
     enum omq_err (*kem_decaps)(uint8_t *shared, struct omq_kem_key *key, const uint8_t *ciphertext);
     void (*derive)(uint8_t *out, const uint8_t *key, uint8_t label, struct omq_bytes input);
-    void (*stream_xor)(const uint8_t *key, uint8_t *data, size_t len);
-    void (*block_encrypt)(const uint8_t *key, uint8_t *block, size_t len);
-    void (*block_decrypt)(const uint8_t *key, uint8_t *block, size_t len);
+    void (*seal)(const uint8_t *key, uint8_t *data, size_t len);
+    enum omq_err (*open)(const uint8_t *key, uint8_t *data, size_t len);
 };
 
 extern const struct omq_suite omq_suite_standard;

@@ -46,6 +46,7 @@ struct omq_directory {
     struct omq_plan plans[2]; /* the present one, and perhaps the next */
     size_t plan_count;
     uint8_t hash[OMQ_HASH_LEN];
+    uint8_t network[OMQ_SIGN_KEY_LEN]; /* the key that signed it */
 };
 
 /* The first 16 bytes of the SHA-256 of an identity key. */

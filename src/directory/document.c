@@ -226,6 +226,7 @@ enum omq_err omq_document_parse(struct omq_directory **out, struct omq_bytes byt
         return err;
     }
     omq_sha256(directory->hash, bytes);
+    memcpy(directory->network, network_key, sizeof directory->network);
     *out = directory;
     return OMQ_OK;
 }

@@ -253,9 +253,10 @@ static struct omq_in_flight *next_entry(struct omq_outbox *o) {
         o->taken++;
     if (!entry || (o->store.prepare && !o->store.prepare(o->store.ctx, entry)))
         return NULL;
+    struct omq_in_flight item = {with_fence(o, entry->submission), entry->serial,
+                                 .sent_before = entry->progress != OMQ_NOT_TAKEN};
     entry->progress = OMQ_TAKEN;
     o->taken++;
-    struct omq_in_flight item = {with_fence(o, entry->submission), entry->serial};
     return omq_dup(&item, sizeof item);
 }
 

@@ -39,7 +39,8 @@ struct omq_in_flight {
     struct omq_bytes submission;
     uint64_t serial; /* of its entry; 0 if it has none, or if that must be sent again anyway */
     bool is_move;
-    bool arrived; /* for the network's own use */
+    bool sent_before; /* some of these bytes may have reached the network already */
+    bool arrived;     /* for the network's own use */
 };
 
 /* The broker, which keeps the entries on disk. */

@@ -4,21 +4,25 @@
 
 #include "base/text.h"
 
-#define MAX_LAG 256 /* half of OMQ_WINDOW, which must also cover retries */
-#define REPLY_HOPS (2 * OMQ_CASCADE_LEN + 1)
+/* Rounds that a reply may take: half of OMQ_WINDOW, which must also cover retries. */
+#define MAX_LAG 256
+/* A reply is given the lead itself, and three more for its seven further links. */
+#define LEADS_PER_TRIP 4
 #define FIELD(name) offsetof(struct omq_params, name)
 
 const char *const omq_paces[] = {"steady", "eager", NULL};
+const char *const omq_classes[] = {"full", "light", NULL};
 
 const struct omq_config_key omq_params_keys[] = {
     {"pace", OMQ_CONFIG_CHOICE, FIELD(pace), "steady",
      "steady sends in rounds and hides the most; eager sends at once.", .choices = omq_paces},
     {"rate", OMQ_CONFIG_NUMBER, FIELD(rate), "1", "Rounds a second.", 0.001, 1000},
     {"delay", OMQ_CONFIG_DURATION, FIELD(delay), NULL,
-     "The wait at each hop; 0 means 1s under steady, and a mean of 50ms under eager.", 0,
-     10 * OMQ_MINUTE},
+     "The mean wait at each mix, under eager; 0 means 50ms.", 0, 10 * OMQ_MINUTE},
     {"lead", OMQ_CONFIG_DURATION, FIELD(lead), "3s",
-     "How long before its round a fetch leaves, under steady.", 0, 10 * OMQ_MINUTE},
+     "How long before its round a packet leaves a gateway, under steady. It must outlast a slow "
+     "trip over one Tor circuit; 0 means network.delay, or else 1s.",
+     0, 10 * OMQ_MINUTE},
     {"packet", OMQ_CONFIG_SIZE, FIELD(packet), "4096", "The size of a packet that carries events.",
      2048, OMQ_MAX_PACKET},
     {"max_event", OMQ_CONFIG_SIZE, FIELD(max_event), "1MiB", "The largest payload.", 1024,
@@ -47,12 +51,17 @@ enum omq_err omq_params_finish(struct omq_params *params, struct omq_diag *diag)
                         "a network parameter is out of range");
     if (params->delay == 0)
         params->delay = params->pace == OMQ_PACE_STEADY ? OMQ_SECOND : 50 * OMQ_MS;
-    if (omq_params_lag(params) > MAX_LAG)
-        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower network.rate, network.delay or network.lead",
+    if (params->lead == 0)
+        params->lead = params->delay;
+    uint64_t ahead = params->pace == OMQ_PACE_STEADY ? params->lead / omq_params_period(params) : 0;
+    if (ahead > MAX_LAG / 2)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower network.rate or network.lead",
                         "%llu rounds would be in flight at once, and the limit is %d",
-                        (unsigned long long)omq_params_lag(params), MAX_LAG);
-    if (omq_params_round_trip(params) + params->lead > params->epoch)
-        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "raise network.epoch, or lower network.delay",
+                        (unsigned long long)(2 * ahead), MAX_LAG);
+    if (params->lead + (params->pace == OMQ_PACE_EAGER ? omq_params_round_trip(params) : 0) >
+        params->epoch)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG,
+                        "raise network.epoch, or lower network.lead or network.delay",
                         "an epoch of %s is shorter than a request's round trip",
                         omq_text_duration(params->epoch).text);
     return OMQ_OK;
@@ -81,6 +90,11 @@ void omq_params_read(struct omq_reader *r, struct omq_params *out) {
         r->failed = true;
 }
 
+bool omq_params_same_timetable(const struct omq_params *a, const struct omq_params *b) {
+    return a->pace == b->pace && a->rate == b->rate && a->delay == b->delay && a->lead == b->lead &&
+           a->packet == b->packet;
+}
+
 const char *omq_pace_name(enum omq_pace pace) {
     return omq_paces[pace];
 }
@@ -93,27 +107,26 @@ uint32_t omq_params_epoch_at(const struct omq_params *params, omq_time when) {
     return (uint32_t)(when / params->epoch);
 }
 
-omq_time omq_params_round_trip(const struct omq_params *params) {
-    return REPLY_HOPS * params->delay;
+omq_time omq_params_interval(const struct omq_params *params, enum omq_class class) {
+    return omq_params_period(params) * (class == OMQ_CLASS_LIGHT ? OMQ_LIGHT_EVERY : 1);
 }
 
-/* A fetch leaves `lead` before its round, and a reply gets the margin that a fetch has. */
-uint64_t omq_params_lag(const struct omq_params *params) {
-    omq_time period = omq_params_period(params);
-    omq_time span = omq_params_round_trip(params) + params->delay + 2 * params->lead;
-    return params->pace == OMQ_PACE_STEADY ? (span + period - 1) / period : 0;
+omq_time omq_params_round_trip(const struct omq_params *params) {
+    if (params->pace == OMQ_PACE_EAGER)
+        return params->delay * 2 * OMQ_CASCADE_LEN;
+    return omq_time_min(LEADS_PER_TRIP * params->lead, MAX_LAG * omq_params_period(params));
 }
 
 omq_time omq_params_max_wait(const struct omq_params *params) {
-    if (params->pace == OMQ_PACE_EAGER)
-        return 16 * params->delay;
-    /* The last term is for a clock that runs ahead. */
-    return params->lead + 2 * params->delay + OMQ_MAX(params->delay, OMQ_SECOND);
+    return params->pace == OMQ_PACE_EAGER ? 16 * params->delay : 0;
+}
+
+omq_time omq_params_max_age(const struct omq_params *params) {
+    return OMQ_MAX_SKEW + OMQ_CASCADE_LEN * omq_params_max_wait(params);
 }
 
 omq_time omq_params_grace(const struct omq_params *params) {
-    omq_time longest = REPLY_HOPS * (omq_params_max_wait(params) + omq_params_period(params));
-    return omq_time_min(longest + 2 * OMQ_MINUTE, params->epoch);
+    return omq_time_min(omq_params_max_age(params) + OMQ_MINUTE, params->epoch);
 }
 
 size_t omq_params_max_sealed(const struct omq_params *params) {

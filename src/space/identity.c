@@ -61,7 +61,7 @@ enum omq_err omq_principal_read_line(struct omq_principal *out, struct omq_bytes
 enum omq_err omq_box_seal(struct omq_buf *out, const struct omq_principal *to,
                           struct omq_bytes plain, struct omq_rng rng) {
     uint8_t key[OMQ_KEY_LEN];
-    uint8_t ciphertext[OMQ_KEM_LEN];
+    uint8_t ciphertext[OMQ_KEM_CIPHERTEXT_LEN];
     enum omq_err err = omq_kem_encaps(key, ciphertext, to->kem, rng);
     if (err == OMQ_OK) {
         omq_buf_put(out, ciphertext, sizeof ciphertext);

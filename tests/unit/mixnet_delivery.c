@@ -138,7 +138,6 @@ static size_t play(struct plan plan) {
     config.links = (struct omq_links){.latency = 30 * OMQ_MS, .spread = 0.5, .jitter = 5 * OMQ_MS};
     config.cascades = plan.cascades;
     config.matchers = plan.matchers;
-    config.tags = 4096;
     config.commit = omq_rng_below(run->rng, 300 * OMQ_MS);
     config.hooks = (struct omq_world_hooks){.ctx = run, .transit = transit};
     run->world = test_world_new(

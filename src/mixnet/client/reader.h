@@ -16,9 +16,6 @@ struct omq_mix_reader_config {
     struct omq_observer observer; /* zeroed but in a traced test network */
 
     void *ctx;
-    /* A clock that never steps, and that runs on while the machine sleeps. Its zero is arbitrary.
-     * May be NULL if the time that the link is told is such a clock. */
-    omq_time (*elapsed)(void *ctx);
     /* Makes a few hundred bytes durable before it returns: what the reader knows of the log's
      * history. It is called when a matcher has restarted, and when the reader is freed. */
     void (*save)(void *ctx, struct omq_bytes lineage);
@@ -38,6 +35,7 @@ bool omq_mix_reader_write_control(struct omq_mix_reader *r, struct omq_request *
 bool omq_mix_reader_write_fetch(struct omq_mix_reader *r, struct omq_request *request,
                                 struct omq_pending_request *pending);
 omq_time omq_mix_reader_fetch_at(const struct omq_mix_reader *r);
+bool omq_mix_reader_is_behind(const struct omq_mix_reader *r);
 
 /* Both take every reply of the space, since each says how far the log has got. The first changes
  * the log's id in `pending` to the one that the broker knows. */

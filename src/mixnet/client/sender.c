@@ -1,41 +1,84 @@
 #include "mixnet/client/sender.h"
 
 #define MAX_TAKEN (32 * OMQ_MIB)
-#define LENGTH_LEN 4 /* an upload is a row of length:u32 | submission */
+#define LENGTH_LEN 4     /* an upload is a row of length:u32 | submission */
+#define WORTH_RESUMING 8 /* fragments; asking takes a round trip */
 
 struct fragment {
     enum { REPEAT, FLYING, HELD } state;
     struct omq_buf data;
 };
 
-static void take(struct omq_sender *s, size_t room) {
-    while (s->uncut_bytes < room && s->outbox->in_flight_bytes < MAX_TAKEN) {
-        const struct omq_in_flight *sent = omq_outbox_take(s->outbox);
-        if (!sent) {
-            s->busy_since = 0;
+static struct omq_in_flight *in_flight(const struct omq_sender *s, size_t index) {
+    return omq_deque_at(&s->outbox->in_flight, index);
+}
+
+/* The first submission that is not in the upload, or NULL. */
+static struct omq_in_flight *candidate(struct omq_sender *s) {
+    struct omq_in_flight *next = in_flight(s, s->members);
+    if (next || s->outbox->in_flight_bytes >= MAX_TAKEN)
+        return next;
+    next = omq_outbox_take(s->outbox);
+    if (next)
+        omq_observer_event(s->observer, (struct omq_observation){s->busy_since}, next->submission);
+    else
+        s->busy_since = 0;
+    s->drained |= !next && s->members > 0;
+    return next;
+}
+
+static bool same_topic(const struct omq_in_flight *a, const struct omq_in_flight *b) {
+    struct omq_event first, second;
+    return omq_event_parse_submission(&first, a->submission) == OMQ_OK &&
+           omq_event_parse_submission(&second, b->submission) == OMQ_OK &&
+           omq_bytes_equal(first.tokens, second.tokens);
+}
+
+/* Appends some bytes of a submission as the upload has it. Returns how many there were. */
+static size_t put_framed(struct omq_buf *out, struct omq_bytes submission, size_t from,
+                         size_t most) {
+    size_t start = out->len, end = OMQ_MIN(from + most, LENGTH_LEN + submission.len);
+    for (; from < OMQ_MIN(end, LENGTH_LEN); from++)
+        omq_buf_u8(out, (uint8_t)(submission.len >> 8 * (LENGTH_LEN - 1 - from)));
+    if (from < end)
+        omq_buf_put(out, submission.data + from - LENGTH_LEN, end - from);
+    return out->len - start;
+}
+
+static void begin_resuming(struct omq_sender *s, struct omq_bytes submission) {
+    struct omq_buf prefix = {0};
+    put_framed(&prefix, submission, 0, OMQ_RESUME_PREFIX);
+    omq_sha256(s->prefix, omq_buf_view(&prefix));
+    omq_buf_free(&prefix);
+    s->resuming = true;
+    s->may_resume = false;
+}
+
+/* A submission that is to be resumed starts an upload. */
+static void take(struct omq_sender *s, struct omq_sender_slot slot) {
+    for (struct omq_in_flight *next;
+         !s->resuming && s->uncut_bytes <= slot.room && (next = candidate(s));) {
+        bool resume =
+            s->may_resume && next->sent_before && next->submission.len > WORTH_RESUMING * slot.room;
+        if (s->members > 0 && (resume || (slot.steady && s->drained &&
+                                          !same_topic(in_flight(s, s->members - 1), next))))
             return;
-        }
-        s->uncut_bytes += LENGTH_LEN + sent->submission.len;
-        if (s->observer.see)
-            omq_observer_event(s->observer, (struct omq_observation){s->busy_since},
-                               sent->submission);
+        if (resume)
+            begin_resuming(s, next->submission);
+        s->may_resume &= next->sent_before;
+        next->sent_before = true;
+        s->members++;
+        s->uncut_bytes += LENGTH_LEN + next->submission.len;
     }
 }
 
 static void cut(struct omq_sender *s, size_t room) {
     struct fragment *fragment = omq_alloc(1, sizeof *fragment);
-    for (size_t left = OMQ_MIN(room, s->uncut_bytes); left > 0;) {
-        const struct omq_in_flight *sent = omq_deque_at(&s->outbox->in_flight, s->cut_index);
-        uint8_t length[8];
-        omq_store_u64(length, sent->submission.len);
-        bool in_length = s->cut_offset < LENGTH_LEN;
-        struct omq_bytes part = in_length ? OMQ_BYTES(length + 4, LENGTH_LEN) : sent->submission;
-        size_t from = in_length ? s->cut_offset : s->cut_offset - LENGTH_LEN;
-        size_t n = OMQ_MIN(left, part.len - from);
-        omq_buf_put(&fragment->data, part.data + from, n);
-        left -= n;
-        s->cut_offset += n;
-        if (s->cut_offset == LENGTH_LEN + sent->submission.len) {
+    while (fragment->data.len < OMQ_MIN(room, s->uncut_bytes)) {
+        struct omq_bytes submission = in_flight(s, s->cut_index)->submission;
+        s->cut_offset +=
+            put_framed(&fragment->data, submission, s->cut_offset, room - fragment->data.len);
+        if (s->cut_offset == LENGTH_LEN + submission.len) {
             s->cut_index++;
             s->cut_offset = 0;
         }
@@ -45,14 +88,13 @@ static void cut(struct omq_sender *s, size_t room) {
     s->to_repeat++;
 }
 
-bool omq_sender_next(struct omq_sender *s, size_t room, bool whole, struct omq_request *request,
-                     struct omq_pending_request *pending) {
+static bool next_fragment(struct omq_sender *s, struct omq_sender_slot slot,
+                          struct omq_request *request) {
     size_t at = 0;
     if (s->to_repeat == 0 && s->fragments.len < OMQ_WINDOW) {
-        take(s, room);
         at = s->fragments.len;
-        if (s->uncut_bytes >= (whole ? room : 1))
-            cut(s, room);
+        if (s->uncut_bytes >= (slot.whole ? slot.room : 1))
+            cut(s, slot.room);
     }
     if (s->to_repeat > 0) {
         struct fragment *fragment;
@@ -67,10 +109,21 @@ bool omq_sender_next(struct omq_sender *s, size_t room, bool whole, struct omq_r
         /* The matcher has every fragment, so an empty one asks whether they are committed. */
         at = s->fragments.len;
     }
-    s->flying++;
-    request->kind = OMQ_REQUEST_PUBLISH;
-    memcpy(request->id, s->upload, OMQ_ID_LEN);
     request->number = s->first_fragment + at;
+    return true;
+}
+
+bool omq_sender_next(struct omq_sender *s, struct omq_sender_slot slot, struct omq_request *request,
+                     struct omq_pending_request *pending) {
+    if (s->to_repeat == 0)
+        take(s, slot);
+    if (s->resuming ? s->flying > 0 : !next_fragment(s, slot, request))
+        return false;
+    if (s->resuming)
+        request->data = OMQ_BYTES(s->prefix, sizeof s->prefix);
+    s->flying++;
+    request->kind = s->resuming ? OMQ_REQUEST_RESUME : OMQ_REQUEST_PUBLISH;
+    memcpy(request->id, s->upload, OMQ_ID_LEN);
     pending->generation = s->generation;
     pending->number = request->data.len > 0 ? request->number : UINT64_MAX;
     return true;
@@ -83,6 +136,16 @@ static void drop_fragment(struct omq_sender *s) {
     s->first_fragment++;
 }
 
+static void new_upload(struct omq_sender *s) {
+    while (s->fragments.len > 0)
+        drop_fragment(s);
+    s->generation++;
+    omq_rng_fill(s->rng, s->upload, OMQ_ID_LEN);
+    s->members = s->cut_index = s->cut_offset = s->uncut_bytes = s->to_repeat = s->flying = 0;
+    s->incarnation = s->committed = s->refused = s->first_fragment = 0;
+    s->drained = s->resuming = false;
+}
+
 static void commit(struct omq_sender *s, const struct omq_reply *reply) {
     if (reply->detail > s->refused) {
         s->not_stored += reply->detail - s->refused;
@@ -93,9 +156,10 @@ static void commit(struct omq_sender *s, const struct omq_reply *reply) {
     size_t count = reply->count - s->committed;
     s->committed = reply->count;
     s->cut_index -= count;
+    s->members -= count;
     omq_outbox_commit(s->outbox, count, (struct omq_cursor){reply->log, reply->head});
     if (s->cut_index == 0 && s->cut_offset == 0)
-        omq_sender_restart(s);
+        new_upload(s);
 }
 
 static void settle_fragment(struct omq_sender *s, uint64_t number, bool held) {
@@ -111,6 +175,15 @@ static void settle_fragment(struct omq_sender *s, uint64_t number, bool held) {
         drop_fragment(s);
 }
 
+static void settle_resume(struct omq_sender *s, const struct omq_reply *reply) {
+    if (!s->resuming || !reply->incarnation)
+        return;
+    s->resuming = false;
+    s->incarnation = reply->incarnation;
+    s->cut_offset = reply->detail < s->uncut_bytes ? reply->detail : 0;
+    s->uncut_bytes -= s->cut_offset;
+}
+
 void omq_sender_settle(struct omq_sender *s, const struct omq_pending_request *pending) {
     const struct omq_reply *reply = &pending->reply;
     if (pending->generation != s->generation)
@@ -118,6 +191,10 @@ void omq_sender_settle(struct omq_sender *s, const struct omq_pending_request *p
     s->flying -= !pending->settled;
     if (reply->incarnation && s->incarnation && reply->incarnation != s->incarnation) {
         omq_sender_restart(s);
+        return;
+    }
+    if (pending->kind == OMQ_REQUEST_RESUME) {
+        settle_resume(s, reply);
         return;
     }
     settle_fragment(s, pending->number, reply->incarnation && reply->status == OMQ_REPLY_OK);
@@ -128,13 +205,8 @@ void omq_sender_settle(struct omq_sender *s, const struct omq_pending_request *p
 }
 
 void omq_sender_restart(struct omq_sender *s) {
-    while (s->fragments.len > 0)
-        drop_fragment(s);
-    s->generation++;
-    omq_rng_fill(s->rng, s->upload, OMQ_ID_LEN);
-    s->cut_index = s->cut_offset = s->to_repeat = s->flying = 0;
-    s->incarnation = s->committed = s->refused = s->first_fragment = 0;
-    s->uncut_bytes = s->outbox->in_flight_bytes + LENGTH_LEN * s->outbox->in_flight.len;
+    new_upload(s);
+    s->may_resume = true;
 }
 
 void omq_sender_clear(struct omq_sender *s) {

@@ -1,6 +1,9 @@
-/* sender.h - cuts the outbox into the fragments of an upload, and repeats them until they are
- * committed. An upload ends as soon as all of it is committed, so that separate bursts stay
- * unlinked. */
+/* sender.h - cuts the outbox into the fragments of uploads, and repeats them until they are
+ * committed.
+ *
+ * The matcher knows that an upload's events are one publisher's, which is how it keeps their order.
+ * So an upload ends as soon as it can. Under steady it takes only one backlog, and later events on
+ * the same topic as its last; any other waits for its receipt, and then starts the next. */
 #ifndef OMQ_MIXNET_CLIENT_SENDER_H
 #define OMQ_MIXNET_CLIENT_SENDER_H
 
@@ -14,8 +17,13 @@ struct omq_sender {
     struct omq_observer observer;
     omq_time busy_since; /* for the observer: the outbox has not been empty since; or 0 */
 
-    size_t cut_index, cut_offset; /* where the next fragment starts among those in flight */
+    size_t members;               /* of the submissions in flight, how many are in this upload */
+    size_t cut_index, cut_offset; /* where its next fragment starts among them */
     size_t uncut_bytes;
+    bool drained;    /* the outbox had nothing more after its last member */
+    bool may_resume; /* an upload broke off, so the matcher may hold part of a submission */
+    bool resuming;   /* it is being asked how much */
+    uint8_t prefix[OMQ_HASH_LEN];
 
     uint64_t generation;
     uint8_t upload[OMQ_ID_LEN];
@@ -27,9 +35,14 @@ struct omq_sender {
     uint64_t not_stored;
 };
 
-/* Writes a publish request if there is anything to send or to ask. With `whole`, a new fragment is
- * cut only if it fills `room`. */
-bool omq_sender_next(struct omq_sender *s, size_t room, bool whole, struct omq_request *request,
+struct omq_sender_slot {
+    size_t room;
+    bool whole; /* a new fragment is cut only if it fills the room */
+    bool steady;
+};
+
+/* Writes a request if there is anything to send or to ask. */
+bool omq_sender_next(struct omq_sender *s, struct omq_sender_slot slot, struct omq_request *request,
                      struct omq_pending_request *pending);
 /* Takes the outcome of such a request. */
 void omq_sender_settle(struct omq_sender *s, const struct omq_pending_request *pending);

@@ -1,408 +1,430 @@
 #include "mixnet/link/link.h"
 
-#include "base/deque.h"
+#include "mixnet/link/failover.h"
+#include "mixnet/link/network_clock.h"
 #include "mixnet/link/pace.h"
+#include "mixnet/link/requests.h"
 
 #define MIN_SILENCE (5 * OMQ_SECOND)
-#define DIAL_ALLOWANCE (30 * OMQ_SECOND) /* a first circuit to an onion can take this long */
-#define CLOCK_STEP OMQ_SECOND
+#define LONGEST_NOTICE (250 * OMQ_MS)
+#define MAX_STANDBY_ROUNDS 64
+#define LONG_ABSENCE (2 * OMQ_MINUTE)  /* after which coming back is as visible as a start */
+#define CIRCUITS (OMQ_CASCADE_LEN + 1) /* between a gateway and the matcher */
 #define LONGEST_REFETCH (2 * OMQ_MINUTE)
 #define REFETCH_SPACING (20 * OMQ_MS) /* for each gateway of the network */
+
+/* The two slots of a round that is being filled. */
+struct filling {
+    omq_time round, at;
+    enum omq_filling with;
+    unsigned slots_left;
+};
 
 struct omq_mix_link {
     struct omq_mix_link_config config;
     struct omq_mix_route route;
     struct omq_params params; /* of the route's plan */
-    struct omq_pending_list pending;
-    struct omq_window window;
-    struct omq_slots slots;
-    struct omq_deque users;
-    size_t turns[2], cover_turn; /* among the users: for each slot, and for no-ops */
+    struct omq_node entry;    /* as it was when the route was last followed */
+    size_t matchers;          /* likewise */
+    struct omq_requests requests;
+    struct omq_network_clock clock;
+    struct omq_failover failover;
+    struct omq_timetable rounds, standby;
+    struct filling filling;
+    bool used[2]; /* eager: a real request has left in this round, so that slot needs no cover */
 
     bool transport_up;
-    bool dialling;         /* no attempt to reach this entry mix has ended yet */
-    omq_time now;          /* the last time that we were told */
-    omq_time quiet_since;  /* for failover */
-    omq_time outage_since; /* the first timely pong since the last reply, or 0 */
-    omq_time warm_at;      /* OMQ_NEVER until the first connection */
-    struct omq_buf packet;
+    uint64_t connection;
+    uint32_t late; /* as the last tick counted them */
+    omq_time now, online_since, last_departure;
     struct omq_mix_status status;
 };
 
-#define EACH_USER(l, user) for (size_t i = 0; ((user) = omq_deque_at(&(l)->users, i)); i++)
-
 struct omq_mix_link *omq_mix_link_new(const struct omq_mix_link_config *config) {
     struct omq_mix_link *l = omq_alloc(1, sizeof *l);
-    *l = (struct omq_mix_link){*config, .dialling = true, .warm_at = OMQ_NEVER};
-    memcpy(l->route.entry_id, config->entry, OMQ_ID_LEN);
-    omq_window_reset(&l->window);
+    l->config = *config;
+    l->requests = (struct omq_requests){&l->config, &l->route, &l->params, &l->status};
+    memcpy(l->route.entry_id, config->home, OMQ_ID_LEN);
+    omq_window_reset(&l->requests.window);
     return l;
 }
 
-void omq_mix_link_free(struct omq_mix_link *l) {
-    if (!l)
-        return;
-    omq_pending_list_clear(&l->pending);
-    omq_deque_free(&l->users);
-    omq_buf_free(&l->packet);
-    omq_wipe_free(l, sizeof *l);
-}
+/* --- For users --- */
 
 void omq_mix_link_add(struct omq_mix_link *l, const struct omq_mix_link_user *user) {
-    omq_deque_push(&l->users, (void *)user);
+    omq_deque_push(&l->requests.turns.users, (void *)user);
     omq_mix_link_wake(l);
 }
 
 void omq_mix_link_disown(struct omq_mix_link *l, const struct omq_mix_link_user *user) {
-    omq_pending_list_disown(&l->pending, user);
+    omq_pending_list_disown(&l->requests.pending, user);
 }
 
 void omq_mix_link_remove(struct omq_mix_link *l, const struct omq_mix_link_user *user) {
     omq_mix_link_disown(l, user);
-    for (size_t left = l->users.len; left > 0; left--) {
-        void *other = omq_deque_pop(&l->users);
-        if (other != user)
-            omq_deque_push(&l->users, other);
-    }
+    omq_turns_remove(&l->requests.turns, user);
 }
 
 void omq_mix_link_wake(struct omq_mix_link *l) {
     omq_wake(l->config.waker);
 }
 
+omq_time omq_mix_link_elapsed(const struct omq_mix_link *l) {
+    return l->config.elapsed(l->config.ctx);
+}
+
+omq_time omq_mix_link_utc(const struct omq_mix_link *l) {
+    return l->config.utc(l->config.ctx);
+}
+
+omq_time omq_mix_link_online_since(const struct omq_mix_link *l) {
+    return l->online_since;
+}
+
 const struct omq_params *omq_mix_link_params(const struct omq_mix_link *l) {
     return &l->params;
 }
 
-const struct omq_window *omq_mix_link_window(const struct omq_mix_link *l) {
-    return &l->window;
+size_t omq_mix_link_room(const struct omq_mix_link *l) {
+    return omq_request_room(&l->params, l->matchers);
 }
 
-/* --- The route --- */
+const struct omq_window *omq_mix_link_window(const struct omq_mix_link *l) {
+    return &l->requests.window;
+}
 
-static void restart(struct omq_mix_link *l, omq_time now) {
-    const struct omq_mix_link_user *user;
-    omq_pending_list_clear(&l->pending);
-    omq_window_reset(&l->window);
-    omq_slots_start(&l->slots, &l->params, now);
-    EACH_USER(l, user)
-    user->restart(user->ctx);
+static bool is_steady(const struct omq_mix_link *l) {
+    return l->params.pace == OMQ_PACE_STEADY;
 }
 
 omq_time omq_mix_link_silence(const struct omq_mix_link *l) {
-    omq_time round_trip = omq_params_round_trip(&l->params) + l->window.smoothed;
-    omq_time wait_for_round = l->params.rate > 0 ? omq_params_period(&l->params) : 0;
-    return OMQ_MAX(MIN_SILENCE, 5 * round_trip) + wait_for_round;
+    if (l->params.rate == 0)
+        return MIN_SILENCE;
+    omq_time trips = is_steady(l) ? 2 * omq_params_round_trip(&l->params)
+                                  : 5 * omq_window_round_trip(&l->requests.window);
+    return OMQ_MAX(MIN_SILENCE, trips) + 2 * omq_params_interval(&l->params, l->config.class);
 }
 
-static bool same_timetable(const struct omq_params *a, const struct omq_params *b) {
-    return a->pace == b->pace && a->rate == b->rate && a->delay == b->delay && a->lead == b->lead &&
-           a->packet == b->packet;
+/* --- The route and the connection --- */
+
+static omq_time network_time(const struct omq_mix_link *l, omq_time now) {
+    return l->clock.known ? omq_network_clock_read(&l->clock, now) : omq_mix_link_utc(l);
 }
 
-/* Drops whatever belonged to the route `before`, if the route is now another. */
-static void follow_route(struct omq_mix_link *l, const struct omq_mix_route *before, omq_time now) {
-    bool new_entry = memcmp(before->entry_id, l->route.entry_id, OMQ_ID_LEN) != 0;
-    bool new_matcher = memcmp(before->matcher_id, l->route.matcher_id, OMQ_ID_LEN) != 0;
-    if (new_entry || !l->route.plan) {
-        l->status.linked = false;
-        l->dialling = true;
-    }
-    if (!l->route.plan)
+static void observe_link(const struct omq_mix_link *l, enum omq_observation_kind kind) {
+    const struct omq_observer *observer = &l->config.observer;
+    if (observer->see)
+        observer->see(observer->ctx, &(struct omq_observation){omq_mix_link_utc(l), kind});
+}
+
+static void set_unlinked(struct omq_mix_link *l) {
+    if (l->status.linked)
+        observe_link(l, OMQ_SAW_LINK_DOWN);
+    l->status.linked = l->status.too_late = false;
+    l->status.crowd = l->status.batch = 0;
+    l->filling.slots_left = 0;
+}
+
+void omq_mix_link_free(struct omq_mix_link *l) {
+    if (!l)
         return;
-    bool new_timetable = !same_timetable(&l->params, &l->route.plan->params);
+    set_unlinked(l);
+    omq_requests_free(&l->requests);
+    omq_wipe_free(l, sizeof *l);
+}
+
+static void redial(struct omq_mix_link *l) {
+    omq_failover_hang_up(&l->failover);
+    set_unlinked(l);
+    l->connection++;
+}
+
+/* Drops whatever belonged to the route before, if the route is now another. */
+static void follow_route(struct omq_mix_link *l) {
+    const struct omq_node *entry = omq_mix_route_entry(&l->route);
+    if (!entry) {
+        if (l->entry.address[0] || l->status.linked)
+            redial(l);
+        l->entry = (struct omq_node){0};
+        return;
+    }
+    bool new_entry = memcmp(l->entry.id, entry->id, OMQ_ID_LEN) != 0;
+    bool new_timetable = !omq_params_same_timetable(&l->params, &l->route.plan->params);
+    bool new_room = l->matchers != omq_mix_route_matchers(&l->route);
+    if (new_entry || new_timetable || strcmp(l->entry.address, entry->address) != 0)
+        redial(l);
+    l->entry = *entry;
     l->params = l->route.plan->params;
-    if (new_entry || new_matcher || new_timetable) {
-        restart(l, now);
-        l->quiet_since = now;
+    l->matchers = omq_mix_route_matchers(&l->route);
+    if (new_entry || new_timetable || new_room)
+        omq_requests_restart(&l->requests);
+}
+
+static bool lists_home(const struct omq_mix_link *l) {
+    for (size_t i = 0; i < l->route.plan->cascade_count; i++)
+        if (memcmp(l->route.directory->nodes[l->route.plan->cascades[i].mixes[0]].id,
+                   l->config.home, OMQ_ID_LEN) == 0)
+            return true;
+    return false;
+}
+
+void omq_mix_link_set_directory(struct omq_mix_link *l, const struct omq_directory *directory) {
+    l->now = omq_mix_link_elapsed(l);
+    omq_mix_route_resolve(&l->route, directory, network_time(l, l->now), l->config.rng);
+    if (l->route.plan && !lists_home(l))
+        memcpy(l->config.home, l->route.entry_id, OMQ_ID_LEN);
+    follow_route(l);
+}
+
+static void leave_cascade(struct omq_mix_link *l) {
+    size_t before = l->route.cascade;
+    omq_mix_route_advance(&l->route);
+    l->status.failovers += l->route.cascade != before && l->failover.doubt != OMQ_HOME_IS_DOWN;
+    follow_route(l);
+}
+
+/* With no other cascade to go to, a connection that works is kept. */
+static void review_route(struct omq_mix_link *l) {
+    struct omq_failover before = l->failover;
+    bool at_home = memcmp(l->route.entry_id, l->config.home, OMQ_ID_LEN) == 0;
+    bool alone = l->route.plan->cascade_count == 1;
+    if (!l->transport_up)
+        omq_failover_excuse(&l->failover);
+    enum omq_failover_step step =
+        omq_failover_review(&l->failover, omq_mix_link_silence(l), at_home, l->now);
+    if (step == OMQ_FAILOVER_NEXT && alone && l->now < omq_failover_deadline(&before)) {
+        l->failover = before;
+        l->failover.failed = false;
+        return;
+    }
+    if (step != OMQ_FAILOVER_STAY)
+        redial(l);
+    if (step == OMQ_FAILOVER_NEXT)
+        leave_cascade(l);
+    if (step == OMQ_FAILOVER_HOME) {
+        memcpy(l->route.entry_id, l->config.home, OMQ_ID_LEN);
+        omq_mix_link_set_directory(l, l->route.directory);
     }
 }
 
-void omq_mix_link_set_directory(struct omq_mix_link *l, const struct omq_directory *directory,
-                                omq_time now) {
-    struct omq_mix_route before = l->route;
-    omq_mix_route_resolve(&l->route, directory, now, l->config.rng);
-    follow_route(l, &before, now);
-}
-
-static void fail_over(struct omq_mix_link *l, bool skip_cascade, omq_time now) {
-    struct omq_mix_route before = l->route;
-    omq_mix_route_advance(&l->route, skip_cascade);
-    l->status.failovers += before.cascade != l->route.cascade || before.matcher != l->route.matcher;
-    l->quiet_since = now;
-    follow_route(l, &before, now);
-}
-
-/* A wrong clock explains a lack of replies, but not the lack of a link. */
-static bool waits_for_clock(const struct omq_mix_link *l) {
-    return l->status.clock_wrong && l->status.linked;
-}
-
-static omq_time failover_at(const struct omq_mix_link *l) {
-    if (!l->route.plan || !l->transport_up || waits_for_clock(l))
-        return OMQ_NEVER;
-    return l->quiet_since + omq_mix_link_silence(l) + (l->dialling ? DIAL_ALLOWANCE : 0);
-}
-
-/* Neither a step of the clock nor a sleep of this machine is the cascade's fault, and neither
- * counts as warming up. */
-static void follow_step(struct omq_mix_link *l, omq_time now) {
-    l->quiet_since = now;
-    l->outage_since = 0;
-    if (l->warm_at != OMQ_NEVER)
-        l->warm_at = l->warm_at > l->now ? now + (l->warm_at - l->now) : 0;
-    if (l->status.last_reply > now)
-        l->status.last_reply = 0;
-    /* A reply to a request from before a long step would seem to have taken that long. */
-    if (l->route.plan && (now < l->now || now - l->now > omq_mix_link_silence(l))) {
-        restart(l, now);
-    }
-}
-
-static void set_time(struct omq_mix_link *l, omq_time now) {
-    bool back = now + CLOCK_STEP < l->now;
-    bool forward = l->now && now > l->now + CLOCK_STEP &&
-                   omq_time_since(now, omq_mix_link_deadline(l)) > CLOCK_STEP;
-    if (back || forward)
-        follow_step(l, now);
-    l->now = now;
-}
-
-void omq_mix_link_set_transport(struct omq_mix_link *l, bool up, omq_time now) {
-    if (up && !l->transport_up) {
-        l->quiet_since = now;
-        l->dialling = !l->status.linked;
-    }
+void omq_mix_link_set_transport(struct omq_mix_link *l, bool up) {
     l->transport_up = up;
+    omq_failover_excuse(&l->failover);
 }
 
 const struct omq_node *omq_mix_link_entry(const struct omq_mix_link *l) {
     return omq_mix_route_entry(&l->route);
 }
 
-void omq_mix_link_up(struct omq_mix_link *l, const uint8_t link[static OMQ_ID_LEN], omq_time now) {
-    if (!l->route.plan)
-        return;
-    set_time(l, now);
-    memcpy(l->route.link, link, OMQ_ID_LEN);
-    if (l->dialling)
-        l->quiet_since = now;
-    if (l->warm_at == OMQ_NEVER)
-        l->warm_at = l->config.warm_up ? now + omq_rng_below(l->config.rng, l->config.warm_up) : 0;
-    l->dialling = false;
-    l->status.linked = true;
-    omq_slots_start(&l->slots, &l->params, now);
+uint64_t omq_mix_link_connection(const struct omq_mix_link *l) {
+    return l->connection;
 }
 
-void omq_mix_link_down(struct omq_mix_link *l, omq_time now) {
-    set_time(l, now);
-    l->status.linked = l->dialling = false;
-    l->outage_since = 0;
+const uint8_t *omq_mix_link_home(const struct omq_mix_link *l) {
+    return l->config.home;
 }
 
-void omq_mix_link_turned_away(struct omq_mix_link *l, omq_time now) {
-    omq_mix_link_down(l, now);
-    if (l->route.plan)
-        fail_over(l, true, now);
-}
-
-void omq_mix_link_compare_clock(struct omq_mix_link *l, omq_time asked, omq_time theirs,
-                                omq_time now) {
-    omq_time ahead = omq_time_since(asked, theirs);
-    omq_time behind = omq_time_min(omq_time_since(theirs, now), INT64_MAX);
-    l->status.clock_offset = ahead ? (int64_t)ahead : -(int64_t)behind;
-    /* Eager packets name no time, only an epoch. */
-    omq_time margin =
-        l->params.pace == OMQ_PACE_STEADY ? l->params.delay : omq_params_grace(&l->params);
-    if (waits_for_clock(l))
-        l->quiet_since = now;
-    l->status.clock_wrong = OMQ_MAX(ahead, behind) > margin;
-}
-
-omq_time omq_mix_link_note_pong(struct omq_mix_link *l, omq_time asked, uint64_t crowd,
-                                omq_time now) {
-    set_time(l, now);
-    omq_time silence = omq_mix_link_silence(l);
-    if (!l->route.plan || l->status.clock_wrong || omq_time_since(now, asked) > silence / 2) {
-        l->outage_since = 0;
-        return 0;
+/* The network's clock, as we read it, is behind by a trip from the entry. Leaving that much earlier
+ * gives each packet the whole of `lead` for its own trip. */
+static void start_rounds(struct omq_mix_link *l, omq_time round_trip) {
+    omq_time now = network_time(l, l->now);
+    l->rounds = (struct omq_timetable){omq_params_interval(&l->params, l->config.class)};
+    if (is_steady(l)) {
+        l->rounds.lead = l->params.lead + omq_time_min(round_trip / 2, l->params.lead);
+        l->rounds.notice = omq_time_min(l->rounds.interval / 2, LONGEST_NOTICE);
     }
-    if (!l->outage_since || l->status.last_reply >= l->outage_since)
-        l->outage_since = now;
-    omq_time length = omq_time_since(now, l->outage_since);
-    if (length < silence)
+    omq_timetable_start(&l->rounds, now);
+    l->standby = l->rounds;
+    l->standby.notice = omq_time_min(l->config.standby, MAX_STANDBY_ROUNDS * l->rounds.interval);
+    /* Under eager the first no-ops leave at once, to learn that the network answers. */
+    if (!is_steady(l))
+        l->rounds.next -= l->rounds.interval;
+}
+
+void omq_mix_link_up(struct omq_mix_link *l, struct omq_bytes welcome, omq_time round_trip) {
+    struct omq_window *window = &l->requests.window;
+    struct omq_tick tick;
+    l->now = omq_mix_link_elapsed(l);
+    if (!l->route.plan || omq_tick_parse(&tick, welcome) != OMQ_OK)
+        return;
+    if (!l->online_since || l->now > l->failover.heard_at + LONG_ABSENCE)
+        l->online_since = l->now;
+    omq_network_clock_set(&l->clock, tick.clock, l->now);
+    omq_failover_up(&l->failover, l->now);
+    window->waits = is_steady(l) ? 0 : omq_params_round_trip(&l->params);
+    window->guess = CIRCUITS * round_trip + window->waits;
+    l->status.linked = true;
+    l->status.crowd = (uint64_t)1 << tick.crowd;
+    l->late = 0;
+    observe_link(l, OMQ_SAW_LINK_UP);
+    start_rounds(l, round_trip);
+}
+
+void omq_mix_link_down(struct omq_mix_link *l, bool no_room) {
+    l->now = omq_mix_link_elapsed(l);
+    omq_failover_down(&l->failover, l->now);
+    set_unlinked(l);
+    if (!no_room || !l->route.plan)
+        return;
+    omq_failover_excuse(&l->failover);
+    l->failover.doubt = OMQ_NO_DOUBT;
+    leave_cascade(l);
+}
+
+static void take_tick(struct omq_mix_link *l, const struct omq_tick *tick) {
+    uint32_t late = tick->late - l->late;
+    if (late > 0 || tick->received > l->failover.taken)
+        l->status.too_late = late > 0 && tick->received <= l->failover.taken;
+    l->status.late += late;
+    l->status.crowd = (uint64_t)1 << tick->crowd;
+    l->late = tick->late;
+    omq_network_clock_adjust(&l->clock, tick->clock, l->now);
+    omq_failover_tick(&l->failover, tick, l->now);
+}
+
+bool omq_mix_link_receive(struct omq_mix_link *l, uint8_t type, struct omq_bytes body) {
+    struct omq_tick tick;
+    struct omq_frame frame;
+    l->now = omq_mix_link_elapsed(l);
+    if (l->status.linked && type == OMQ_FRAME_TICK && omq_tick_parse(&tick, body) == OMQ_OK) {
+        take_tick(l, &tick);
+        return true;
+    }
+    if (!l->status.linked || type != OMQ_FRAME_REPLY || omq_frame_parse(&frame, body) != OMQ_OK)
+        return false;
+    if (omq_requests_take_reply(&l->requests, &frame, l->now)) {
+        omq_failover_reply(&l->failover, frame.round, l->now);
+        memcpy(l->config.home, l->route.entry_id, OMQ_ID_LEN);
+    }
+    return true;
+}
+
+omq_time omq_mix_link_refetch_within(const struct omq_mix_link *l) {
+    if (!l->route.plan || l->failover.outage < omq_mix_link_silence(l))
         return 0;
     uint64_t gateways =
-        OMQ_MIN(crowd * l->route.plan->cascade_count, l->params.epoch / REFETCH_SPACING);
-    return OMQ_MAX(omq_time_min(length / 4, LONGEST_REFETCH), gateways * REFETCH_SPACING);
+        OMQ_MIN(l->status.crowd * l->route.plan->cascade_count, l->params.epoch / REFETCH_SPACING);
+    return OMQ_MAX(omq_time_min(l->failover.outage / 4, LONGEST_REFETCH),
+                   gateways * REFETCH_SPACING);
 }
 
-/* --- Requests --- */
+/* --- Sending --- */
 
-static bool is_steady(const struct omq_mix_link *l) {
-    return l->params.pace == OMQ_PACE_STEADY;
+/* Under eager a packet names the second in which it was made. */
+static bool send_now(struct omq_mix_link *l, enum omq_slot slot, enum omq_filling filling,
+                     struct omq_departure *out) {
+    omq_time second = network_time(l, l->now) / OMQ_SECOND * OMQ_SECOND;
+    *out = (struct omq_departure){0};
+    bool made = omq_requests_make(&l->requests, slot, second, l->now, filling, &out->body);
+    if (made || l->status.keys_missing)
+        omq_failover_sent(&l->failover, second, l->now);
+    l->used[slot] |= made && filling == OMQ_FILL_REAL;
+    return made;
 }
 
-static bool may_speak(const struct omq_mix_link *l, omq_time now) {
-    return now >= l->warm_at && !l->status.clock_wrong;
-}
-
-static omq_time due_at(const struct omq_mix_link *l, const struct omq_pending_request *pending) {
-    if (is_steady(l))
-        return pending->sent_at + omq_params_lag(&l->params) * omq_params_period(&l->params) -
-               l->params.lead;
-    omq_time hold = pending->kind == OMQ_REQUEST_FETCH     ? omq_fetch_hold(&l->params)
-                    : pending->kind == OMQ_REQUEST_PUBLISH ? OMQ_COMMIT_HOLD
-                                                           : 0;
-    return pending->sent_at + pending->planned + hold + omq_window_timeout(&l->window);
-}
-
-static bool write_request(struct omq_mix_link *l, enum omq_slot slot, struct omq_request *request,
-                          struct omq_pending_request *pending) {
-    bool whole = !is_steady(l) && omq_window_is_busy(&l->window, l->now);
-    for (size_t tries = 0; tries < l->users.len; tries++) {
-        const struct omq_mix_link_user *user =
-            omq_deque_at(&l->users, l->turns[slot]++ % l->users.len);
-        pending->user = user;
-        if (user->write(user->ctx, whole, request, pending))
+static bool next_eager(struct omq_mix_link *l, struct omq_departure *out) {
+    if (send_now(l, OMQ_SLOT_FETCH, OMQ_FILL_REAL, out) ||
+        (omq_window_may_publish(&l->requests.window, l->now) &&
+         send_now(l, OMQ_SLOT_PUBLISH, OMQ_FILL_REAL, out)))
+        return true;
+    if (omq_timetable_take(&l->rounds, network_time(l, l->now), &l->filling.round))
+        l->filling.slots_left = 2;
+    while (l->filling.slots_left > 0) {
+        enum omq_slot slot = --l->filling.slots_left;
+        bool idle = !l->used[slot];
+        l->used[slot] = false;
+        if (idle && send_now(l, slot, OMQ_FILL_COVER, out))
             return true;
     }
     return false;
 }
 
-/* Sends a real request if `real` allows and there is one, or else a no-op if `cover` asks. */
-static bool send_in(struct omq_mix_link *l, enum omq_slot slot, omq_time start, bool real,
-                    bool cover) {
-    struct omq_request request = {0};
-    struct omq_pending_request pending = {.fetch_slot = slot == OMQ_SLOT_FETCH, .sent_at = start};
-    if (!real && !cover)
+/* An entry whose ticks run fast cannot make us send much faster. */
+static bool begin_round(struct omq_mix_link *l) {
+    omq_time now = network_time(l, l->now), round = 0;
+    bool own = omq_timetable_take(&l->rounds, now, &round);
+    l->standby.next = OMQ_MAX(l->standby.next, l->rounds.next);
+    if (!own && !(l->standby.notice && omq_timetable_take(&l->standby, now, &round)))
         return false;
-    l->status.keys_missing = !omq_mix_route_has_keys(&l->route, start);
-    if (l->status.keys_missing)
-        return false;
-    real = real && write_request(l, slot, &request, &pending);
-    if (!real && !cover)
-        return false;
-    if (!real && l->users.len > 0)
-        pending.user = omq_deque_at(&l->users, l->cover_turn++ % l->users.len);
-    pending.kind = request.kind;
-    l->packet.len = 0;
-    enum omq_err err = omq_mix_route_wrap(&l->route, l->config.suite, l->config.rng, start,
-                                          &request, &pending, &l->packet);
-    /* A node with an unusable key makes this a lost request, and in the end a silent cascade. */
-    omq_pending_list_add(&l->pending, omq_dup(&pending, sizeof pending), due_at(l, &pending));
-    omq_window_sent(&l->window, &pending);
-    omq_wipe(&pending, sizeof pending);
-    l->slots.used[slot] = real;
-    ++*(real ? &l->status.real_sent : &l->status.cover_sent);
-    return err == OMQ_OK;
+    omq_time at = l->now + (round - l->rounds.lead - now);
+    bool too_soon = own && at < l->last_departure + l->rounds.interval / 2;
+    l->filling =
+        (struct filling){round, at, own ? OMQ_FILL_ANY : OMQ_FILL_STANDBY, too_soon ? 0 : 2};
+    if (own && !too_soon) {
+        l->last_departure = at;
+        omq_failover_sent(&l->failover, round, at);
+    }
+    return true;
 }
 
-static bool tick(struct omq_mix_link *l, enum omq_slot slot, omq_time now) {
-    omq_time start;
-    if (!omq_slots_take(&l->slots, &l->params, slot, now, &start))
-        return false;
-    if (is_steady(l))
-        return send_in(l, slot, start, may_speak(l, now), true);
-    bool idle = !l->slots.used[slot];
-    l->slots.used[slot] = false;
-    return send_in(l, slot, now, false, idle);
+static bool next_steady(struct omq_mix_link *l, struct omq_departure *out) {
+    struct filling *f = &l->filling;
+    while (f->slots_left > 0 || begin_round(l)) {
+        if (f->slots_left == 0)
+            continue;
+        enum omq_slot slot = f->slots_left-- == 2 ? OMQ_SLOT_PUBLISH : OMQ_SLOT_FETCH;
+        *out = (struct omq_departure){f->at, f->round + slot};
+        if (omq_requests_make(&l->requests, slot, f->round, f->at, f->with, &out->body))
+            return true;
+    }
+    return false;
 }
 
-static bool send_next(struct omq_mix_link *l, omq_time now) {
-    if (!is_steady(l) && may_speak(l, now) &&
-        (send_in(l, OMQ_SLOT_FETCH, now, true, false) ||
-         send_in(l, OMQ_SLOT_PUBLISH, now, omq_window_may_publish(&l->window, now), false)))
-        return true;
-    return tick(l, OMQ_SLOT_FETCH, now) || tick(l, OMQ_SLOT_PUBLISH, now);
+bool omq_mix_link_poll(struct omq_mix_link *l, struct omq_departure *out) {
+    const struct omq_directory *directory = l->route.directory;
+    const struct omq_mix_link_user *user;
+    l->now = omq_mix_link_elapsed(l);
+    const struct omq_plan *plan =
+        directory ? omq_directory_plan(directory, network_time(l, l->now)) : NULL;
+    if (plan && plan != l->route.plan)
+        omq_mix_link_set_directory(l, directory);
+    omq_requests_settle(&l->requests, l->now);
+    if (l->route.plan)
+        review_route(l);
+    OMQ_EACH_USER(&l->requests.turns, user)
+    user->work(user->ctx, l->now);
+    return l->status.linked && (is_steady(l) ? next_steady : next_eager)(l, out);
 }
 
 static omq_time sooner(const struct omq_mix_link *l, omq_time first, omq_time other) {
     return other > l->now ? omq_time_min(first, other) : first;
 }
 
-static omq_time send_at(const struct omq_mix_link *l) {
-    const struct omq_mix_link_user *user;
-    omq_time first = omq_slots_deadline(&l->slots, &l->params);
-    if (is_steady(l))
-        return first;
-    EACH_USER(l, user)
-    first = sooner(l, first, user->fetch_at(user->ctx));
-    first = sooner(l, sooner(l, first, l->window.resume_at), l->window.gather_until);
-    return sooner(l, first, l->warm_at);
-}
-
-/* --- Replies --- */
-
-static void settle(struct omq_mix_link *l, struct omq_pending_request *pending, omq_time now) {
-    l->status.lost += !pending->replied;
-    omq_window_settle(&l->window, pending, now);
-    if (pending->user)
-        pending->user->settle(pending->user->ctx, pending, now);
-    pending->settled = true;
-}
-
-enum omq_err omq_mix_link_receive(struct omq_mix_link *l, struct omq_bytes packet, omq_time now) {
-    struct omq_pending_request *pending;
-    struct omq_reply reply;
-    set_time(l, now);
-    if (packet.len > OMQ_MAX_PACKET)
-        return OMQ_ERR_MALFORMED;
-    l->packet.len = 0;
-    omq_buf_put(&l->packet, packet.data, packet.len);
-    enum omq_err err =
-        omq_pending_list_open(&l->pending, l->config.suite, &l->packet, &pending, &reply);
-    if (err)
-        return err;
-    l->quiet_since = l->status.last_reply = now;
-    l->status.replies++;
-    l->status.late += is_steady(l) && (reply.late || pending->overdue);
-    if (is_steady(l) || pending->kind != OMQ_REQUEST_FETCH)
-        omq_window_measure(&l->window, omq_time_since(now, pending->sent_at + pending->planned));
-    if (pending->user)
-        pending->user->receive(pending->user->ctx, pending, &reply);
-    if (!is_steady(l) || pending->overdue)
-        settle(l, pending, now);
-    return OMQ_OK;
-}
-
-bool omq_mix_link_poll(struct omq_mix_link *l, struct omq_bytes *packet, omq_time now) {
-    const struct omq_directory *directory = l->route.directory;
-    const struct omq_mix_link_user *user;
-    set_time(l, now);
-    if (directory && omq_directory_plan(directory, now) != l->route.plan)
-        omq_mix_link_set_directory(l, directory, now);
-    for (struct omq_pending_request *pending; (pending = omq_pending_list_due(&l->pending, now));)
-        if (!pending->settled)
-            settle(l, pending, now);
-    EACH_USER(l, user)
-    user->work(user->ctx, now);
-    if (now >= failover_at(l))
-        fail_over(l, !l->status.linked, now);
-    if (!l->status.linked || !send_next(l, now))
-        return false;
-    *packet = omq_buf_view(&l->packet);
-    return true;
+static omq_time when_network_reads(const struct omq_mix_link *l, omq_time time) {
+    return l->now + omq_time_since(time, network_time(l, l->now));
 }
 
 omq_time omq_mix_link_deadline(const struct omq_mix_link *l) {
     const struct omq_directory *directory = l->route.directory;
-    omq_time first = omq_time_min(omq_heap_next(&l->pending.timers), failover_at(l));
+    const struct omq_window *window = &l->requests.window;
+    const struct omq_mix_link_user *user;
+    omq_time first = omq_time_min(omq_heap_next(&l->requests.pending.timers),
+                                  omq_failover_deadline(&l->failover));
     if (directory) {
         const struct omq_plan *last = &directory->plans[directory->plan_count - 1];
-        first = sooner(l, first, last->start_epoch * last->params.epoch);
+        first = sooner(l, first, when_network_reads(l, last->start_epoch * last->params.epoch));
     }
-    return l->status.linked ? omq_time_min(first, send_at(l)) : first;
+    if (!l->status.linked)
+        return first;
+    first = omq_time_min(first, when_network_reads(l, omq_timetable_deadline(&l->rounds)));
+    if (is_steady(l))
+        return l->standby.notice
+                   ? sooner(l, first, when_network_reads(l, omq_timetable_deadline(&l->standby)))
+                   : first;
+    OMQ_EACH_USER(&l->requests.turns, user)
+    first = sooner(l, first, user->deadline(user->ctx));
+    return sooner(l, sooner(l, first, window->resume_at), window->gather_until);
 }
 
-struct omq_mix_status omq_mix_link_status(const struct omq_mix_link *l, omq_time now) {
+struct omq_mix_status omq_mix_link_status(const struct omq_mix_link *l) {
     struct omq_mix_status status = l->status;
-    status.answering = status.linked && status.last_reply &&
-                       omq_time_since(now, status.last_reply) < omq_mix_link_silence(l);
-    status.warming_up = l->config.warm_up && now < l->warm_at;
+    omq_time now = omq_mix_link_elapsed(l);
+    status.answering =
+        status.linked && status.last_reply && now - status.last_reply < omq_mix_link_silence(l);
+    status.clock_known = l->clock.known;
+    status.network_time = network_time(l, now);
+    status.clock_offset = l->clock.known ? (int64_t)(omq_mix_link_utc(l) - status.network_time) : 0;
     status.cascade = l->route.cascade;
-    status.matcher = l->route.matcher;
-    if (l->window.smoothed)
-        status.round_trip = omq_params_round_trip(&l->params) + l->window.smoothed;
+    status.round_trip = l->requests.window.smoothed;
     return status;
 }

@@ -1,24 +1,34 @@
 /* link.h - a gateway's side of one mix network: chooses the route, paces requests, and matches
  * replies to them. Its users, one for each space, take turns in its slots.
  *
- * The driver keeps one connection to the entry mix that omq_mix_link_entry names, and moves
- * packets. After any call into the link, and when it is woken, it must poll, and read the deadline
- * and entry again. */
+ * Under steady, when it sends and how much depend on nothing that its users do.
+ *
+ * The driver keeps one connection to the entry mix, and moves frames. After any call into the link,
+ * and when it is woken, it must poll, and read the deadline and the connection's number again. All
+ * times are by the `elapsed` clock. */
 #ifndef OMQ_MIXNET_LINK_LINK_H
 #define OMQ_MIXNET_LINK_LINK_H
 
 #include "mixnet/link/route.h"
 #include "mixnet/link/status.h"
 #include "mixnet/link/window.h"
+#include "mixnet/trace/observation.h"
 
 struct omq_mix_link_config {
     const struct omq_suite *suite;
     struct omq_rng rng;
+    enum omq_class class;
+    uint8_t home[OMQ_ID_LEN]; /* as last stored. If no cascade has it, one is chosen at random. */
+    /* Under steady, how far ahead stand-by packets are made, for rounds whose own the driver may be
+     * too busy to ask for. */
+    omq_time standby;
+    struct omq_observer observer; /* zeroed but in the lab and in a traced test network */
+
     struct omq_waker waker;
-    /* The node id of the entry mix last used. If no cascade has it, one is chosen at random. */
-    uint8_t entry[OMQ_ID_LEN];
-    /* Only no-ops are sent for a random time up to this, from the first connection. */
-    omq_time warm_up;
+    void *ctx;
+    /* A clock that never steps, and that runs on while the machine sleeps. Never 0. */
+    omq_time (*elapsed)(void *ctx);
+    omq_time (*utc)(void *ctx);
 };
 
 struct omq_mix_link;
@@ -29,39 +39,42 @@ void omq_mix_link_free(struct omq_mix_link *l); /* after its users; wipes; accep
 /* --- For the driver --- */
 
 /* Borrows the directory until the next call of this function. */
-void omq_mix_link_set_directory(struct omq_mix_link *l, const struct omq_directory *directory,
-                                omq_time now);
-/* Silence counts against a cascade only while the transport (Tor) is up. It starts down. */
-void omq_mix_link_set_transport(struct omq_mix_link *l, bool up, omq_time now);
+void omq_mix_link_set_directory(struct omq_mix_link *l, const struct omq_directory *directory);
+/* Failures count against a cascade only while the transport (Tor) is up. It starts down. */
+void omq_mix_link_set_transport(struct omq_mix_link *l, bool up);
 
-/* The mix to keep a link to, or NULL. When its id changes, the old link is down already. */
+/* The mix to keep a connection to, or NULL. Its hello is one byte, the class. */
 const struct omq_node *omq_mix_link_entry(const struct omq_mix_link *l);
-/* `link` is the fresh random id under which the entry mix will deliver replies. */
-void omq_mix_link_up(struct omq_mix_link *l, const uint8_t link[static OMQ_ID_LEN], omq_time now);
-/* The link closed, or could not be made. */
-void omq_mix_link_down(struct omq_mix_link *l, omq_time now);
-/* The entry mix has no room: moves to the next cascade at once. */
-void omq_mix_link_turned_away(struct omq_mix_link *l, omq_time now);
-/* The entry mix's clock read `theirs` between `asked` and `now` on ours. */
-void omq_mix_link_compare_clock(struct omq_mix_link *l, omq_time asked, omq_time theirs,
-                                omq_time now);
+/* When this changes, drop the connection without telling the link, and dial afresh. */
+uint64_t omq_mix_link_connection(const struct omq_mix_link *l);
+/* The entry mix to come back to at the next start: store it when it changes. Zeros if there is
+ * none. Choosing afresh at each start would give every cascade a turn at watching this gateway. */
+const uint8_t *omq_mix_link_home(const struct omq_mix_link *l);
 
-/* The entry mix, which has at most `crowd` gateways, answered a ping of the time `asked`. Call it
- * after omq_mix_link_compare_clock. Returns 0, or the time within which to fetch the directory
- * again.
- *
- * A node that has lost its packet keys drops everything, and only the directory has its new ones.
- * The sign is a long silence between timely pongs, under a clock that is right. The whole cascade
- * sees that together, and no trouble of this gateway's own link or clock looks like it. */
-omq_time omq_mix_link_note_pong(struct omq_mix_link *l, omq_time asked, uint64_t crowd,
-                                omq_time now);
+/* The entry's welcome came, `round_trip` after the hello. */
+void omq_mix_link_up(struct omq_mix_link *l, struct omq_bytes welcome, omq_time round_trip);
+/* The connection closed, or could not be made; with `no_room`, because the entry turned us away. */
+void omq_mix_link_down(struct omq_mix_link *l, bool no_room);
+/* Takes any later frame. False if it breaks the protocol. Users are called from here and from a
+ * poll.
+ */
+bool omq_mix_link_receive(struct omq_mix_link *l, uint8_t type, struct omq_bytes body);
 
-/* Takes a packet from the link. Users are called from here and from omq_mix_link_poll. */
-enum omq_err omq_mix_link_receive(struct omq_mix_link *l, struct omq_bytes packet, omq_time now);
-/* Yields one packet for the link, valid until the next call. Call until false. */
-bool omq_mix_link_poll(struct omq_mix_link *l, struct omq_bytes *packet, omq_time now);
+/* A request frame, whose bytes last until the next call. */
+struct omq_departure {
+    omq_time at;  /* when it must leave; 0 for at once */
+    uint64_t key; /* it replaces a waiting frame that has the same */
+    struct omq_bytes body;
+};
+
+/* Call until false, then wait for the deadline. */
+bool omq_mix_link_poll(struct omq_mix_link *l, struct omq_departure *out);
 omq_time omq_mix_link_deadline(const struct omq_mix_link *l);
-struct omq_mix_status omq_mix_link_status(const struct omq_mix_link *l, omq_time now);
+struct omq_mix_status omq_mix_link_status(const struct omq_mix_link *l);
+/* 0, or the time within which to fetch the directory again. A node that has lost its packet keys
+ * drops everything, and only the directory has its new ones. The sign is a long silence while the
+ * entry takes our packets, which the whole cascade sees together. */
+omq_time omq_mix_link_refetch_within(const struct omq_mix_link *l);
 
 /* --- For users --- */
 
@@ -73,8 +86,10 @@ struct omq_mix_link_user {
      * publish is worth sending only if it fills the packet. */
     bool (*write)(void *ctx, bool whole, struct omq_request *request,
                   struct omq_pending_request *pending);
-    /* Under eager, when it next has a fetch to send. */
-    omq_time (*fetch_at)(void *ctx);
+    /* Whether more waits for it at the matcher. Such users share every other fetch. */
+    bool (*is_behind)(void *ctx);
+    /* Under eager, when it next has something to send without being woken. */
+    omq_time (*deadline)(void *ctx);
     /* The two effects of a reply; see pending.h. */
     void (*receive)(void *ctx, struct omq_pending_request *pending, const struct omq_reply *reply);
     void (*settle)(void *ctx, const struct omq_pending_request *pending, omq_time now);
@@ -92,8 +107,14 @@ void omq_mix_link_disown(struct omq_mix_link *l, const struct omq_mix_link_user 
 /* A user has something new to do. */
 void omq_mix_link_wake(struct omq_mix_link *l);
 
+omq_time omq_mix_link_elapsed(const struct omq_mix_link *l);
+omq_time omq_mix_link_utc(const struct omq_mix_link *l); /* the machine's own */
+/* When the link came up, after the start or after a long absence; 0 before that. */
+omq_time omq_mix_link_online_since(const struct omq_mix_link *l);
 /* All zeros until there is a directory. */
 const struct omq_params *omq_mix_link_params(const struct omq_mix_link *l);
+/* How much data a request in the publish slot holds. */
+size_t omq_mix_link_room(const struct omq_mix_link *l);
 const struct omq_window *omq_mix_link_window(const struct omq_mix_link *l);
 /* How long without a reply means that something is wrong. */
 omq_time omq_mix_link_silence(const struct omq_mix_link *l);

@@ -1,21 +1,22 @@
-/* pace.h - when a link's two slots come: one for a publish and one for a fetch in every round. */
+/* pace.h - a gateway's rounds: which come next, and when their packets are made and leave.
+ * It depends on nothing but the clock, the parameters and the class. Times are the network's. */
 #ifndef OMQ_MIXNET_LINK_PACE_H
 #define OMQ_MIXNET_LINK_PACE_H
 
 #include "event/params.h"
 
-enum omq_slot { OMQ_SLOT_PUBLISH, OMQ_SLOT_FETCH };
-
-struct omq_slots {
-    uint64_t round[2]; /* the next of each */
-    bool used[2];      /* eager: a real request has left in this one, so it needs no cover */
+struct omq_timetable {
+    omq_time interval; /* between this gateway's rounds */
+    omq_time lead;     /* a round's packets leave this long before it */
+    omq_time notice;   /* and are made this long before they leave */
+    omq_time next;     /* the first round whose packets are not made */
 };
 
-/* Sets both slots to the next round. */
-void omq_slots_start(struct omq_slots *slots, const struct omq_params *params, omq_time now);
-/* False until the slot is due. Then moves it on, and gives the start of its round. */
-bool omq_slots_take(struct omq_slots *slots, const struct omq_params *params, enum omq_slot slot,
-                    omq_time now, omq_time *start);
-omq_time omq_slots_deadline(const struct omq_slots *slots, const struct omq_params *params);
+/* Starts at the first round that can still be made in time. */
+void omq_timetable_start(struct omq_timetable *t, omq_time now);
+/* Gives the next round once its packets are to be made. Rounds that were missed are skipped, since
+ * a burst would stand out. */
+bool omq_timetable_take(struct omq_timetable *t, omq_time now, omq_time *round);
+omq_time omq_timetable_deadline(const struct omq_timetable *t);
 
 #endif

@@ -5,27 +5,26 @@
 
 void omq_pending_list_add(struct omq_pending_list *list, struct omq_pending_request *pending,
                           omq_time due) {
-    HASH_ADD(hh, list->awaited, secret.id, OMQ_ID_LEN, pending);
+    HASH_ADD(hh, list->awaited, key, sizeof pending->key, pending);
     omq_heap_push(&list->timers, due, list->count++, pending);
 }
 
 enum omq_err omq_pending_list_open(struct omq_pending_list *list, const struct omq_suite *suite,
-                                   struct omq_buf *packet, struct omq_pending_request **pending,
-                                   struct omq_reply *reply) {
-    const uint8_t *id = omq_sphinx_reply_id(omq_buf_view(packet));
+                                   struct omq_pending_key key, struct omq_buf *packet,
+                                   struct omq_pending_request **pending,
+                                   struct omq_opened_reply *opened, struct omq_reply *reply) {
     struct omq_pending_request *found;
-    if (!id)
-        return OMQ_ERR_MALFORMED;
-    HASH_FIND(hh, list->awaited, id, OMQ_ID_LEN, found);
+    HASH_FIND(hh, list->awaited, &key, sizeof key, found);
     if (!found)
         return OMQ_ERR_NOT_FOUND;
-    enum omq_err err = omq_sphinx_open_reply(suite, packet->data, packet->len, &found->secret);
+    enum omq_err err =
+        omq_layers_open_reply(opened, suite, &found->keys, packet->data, packet->len);
     if (!err)
-        err = omq_reply_parse(reply, omq_buf_view(packet));
+        err = omq_reply_parse(reply, opened->body);
     if (err)
         return err;
     HASH_DEL(list->awaited, found);
-    omq_wipe(&found->secret, sizeof found->secret);
+    omq_wipe(&found->keys, sizeof found->keys);
     found->replied = true;
     found->reply = *reply;
     found->reply.data.data = NULL;

@@ -13,11 +13,14 @@
 
 struct omq_pending_request {
     const struct omq_mix_link_user *user; /* or NULL */
-    struct omq_reply_secret secret;
+    struct omq_pending_key {
+        omq_time round;
+        uint64_t index;
+    } key;
+    struct omq_reply_keys keys;
     enum omq_request_kind kind;
-    bool fetch_slot;
+    enum omq_slot slot;
     omq_time sent_at;
-    omq_time planned; /* how long the hops were told to keep it and its reply */
 
     /* Set by the part that wrote the request, to recognise the outcome. */
     uint64_t generation; /* of its upload or mailbox */
@@ -33,7 +36,7 @@ struct omq_pending_request {
 };
 
 struct omq_pending_list {
-    struct omq_pending_request *awaited; /* by reply id */
+    struct omq_pending_request *awaited; /* by key */
     struct omq_heap timers;              /* owns every request */
     uint64_t count;
 };
@@ -41,11 +44,13 @@ struct omq_pending_list {
 /* Takes a request whose outcome is due at `due`. */
 void omq_pending_list_add(struct omq_pending_list *list, struct omq_pending_request *pending,
                           omq_time due);
-/* Opens a reply in place and erases its key. Gives the request, which the list still owns. */
+/* Opens the packet of a reply in place, and erases its keys. Gives the request, which the list
+ * still owns. */
 OMQ_MUST_USE enum omq_err omq_pending_list_open(struct omq_pending_list *list,
                                                 const struct omq_suite *suite,
-                                                struct omq_buf *packet,
+                                                struct omq_pending_key key, struct omq_buf *packet,
                                                 struct omq_pending_request **pending,
+                                                struct omq_opened_reply *opened,
                                                 struct omq_reply *reply);
 /* The next request whose outcome is due, marked overdue, or NULL. It lasts until the next call. */
 struct omq_pending_request *omq_pending_list_due(struct omq_pending_list *list, omq_time now);

@@ -10,16 +10,20 @@
 
 struct omq_mix_status {
     bool linked;
-    bool answering;       /* a reply came lately */
-    bool warming_up;      /* sending only no-ops */
-    bool clock_wrong;     /* likewise */
-    bool keys_missing;    /* the directory has no keys for this epoch, so nothing is sent */
-    int64_t clock_offset; /* nanoseconds that this clock is at least ahead, or behind if negative */
-    size_t cascade, matcher; /* places in the plan */
+    bool answering;    /* a reply came lately */
+    bool too_late;     /* packets reach the entry mix, but after their rounds */
+    bool keys_missing; /* the directory has no keys for this epoch, so nothing is sent */
+    bool clock_known;
+    int64_t clock_offset;    /* nanoseconds that the wall clock is ahead of the entry's */
+    omq_time network_time;   /* the wall clock's, until the entry has told its own */
+    size_t cascade, matcher; /* places in the plan; the matcher is the last mix's choice */
+    uint64_t crowd;          /* at most so many gateways have a link to the entry; 0 if not known */
+    uint64_t batch; /* steady: the smallest batch that any mix reported with the last reply */
     omq_time last_reply, round_trip;
     uint64_t real_sent, cover_sent, replies, late, lost, failovers;
 
     /* The client's. */
+    bool warming_up; /* sending nothing yet */
     bool subscribed; /* the matcher has every subscription */
     bool full;       /* the matcher is refusing requests for now */
     bool denied;     /* the matcher does not serve this space */

@@ -10,8 +10,13 @@ void omq_window_reset(struct omq_window *w) {
     *w = (struct omq_window){.publishes = FIRST_PUBLISHES, .threshold = MAX_PUBLISHES};
 }
 
+omq_time omq_window_round_trip(const struct omq_window *w) {
+    return w->smoothed ? w->smoothed : w->guess;
+}
+
 omq_time omq_window_timeout(const struct omq_window *w) {
-    return w->smoothed ? w->smoothed + OMQ_MAX(4 * w->variation, 500 * OMQ_MS) : FIRST_TIMEOUT;
+    return w->smoothed ? w->smoothed + OMQ_MAX(4 * w->variation, 500 * OMQ_MS + w->waits)
+                       : OMQ_MAX(2 * w->guess, FIRST_TIMEOUT);
 }
 
 /* The estimator of RFC 6298. */
@@ -28,18 +33,18 @@ void omq_window_measure(struct omq_window *w, omq_time sample) {
 }
 
 void omq_window_sent(struct omq_window *w, const struct omq_pending_request *pending) {
-    w->publishing += pending->kind != OMQ_REQUEST_NOOP && !pending->fetch_slot;
+    w->publishing += pending->kind != OMQ_REQUEST_NOOP && pending->slot == OMQ_SLOT_PUBLISH;
     if (pending->kind == OMQ_REQUEST_PUBLISH)
         w->gather_until = pending->sent_at + GATHER;
 }
 
 bool omq_window_is_queueing(const struct omq_window *w) {
-    return w->smoothed > 2 * w->least + MAX_QUEUEING;
+    return w->smoothed > 2 * w->least + w->waits + MAX_QUEUEING;
 }
 
 void omq_window_settle(struct omq_window *w, const struct omq_pending_request *pending,
                        omq_time now) {
-    if (pending->kind == OMQ_REQUEST_NOOP || pending->fetch_slot || pending->settled)
+    if (pending->kind == OMQ_REQUEST_NOOP || pending->slot == OMQ_SLOT_FETCH || pending->settled)
         return;
     bool filled = (double)w->publishing-- >= w->publishes / 2;
     if (pending->replied && pending->reply.status == OMQ_REPLY_OK) {

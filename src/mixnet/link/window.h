@@ -5,17 +5,19 @@
 #include "mixnet/link/pending.h"
 
 struct omq_window {
-    /* The time that links take, apart from the delays that we asked the hops for. */
-    omq_time smoothed, variation, least;
-    double publishes, threshold; /* the congestion window */
-    size_t publishing;           /* in flight, no-ops aside */
+    omq_time smoothed, variation, least; /* of the round trip; 0 before the first reply */
+    omq_time guess;                      /* until then */
+    omq_time waits;                      /* the mixes' mean share of it */
+    double publishes, threshold;         /* the congestion window */
+    size_t publishing;                   /* in flight, no-ops aside */
     omq_time shrunk_at;
     omq_time gather_until; /* after a publish, the next waits this long to be full */
     omq_time resume_at;    /* after a refusal, nothing is published until then */
 };
 
 void omq_window_reset(struct omq_window *w);
-/* How long after its planned delays a reply is given up for lost. */
+omq_time omq_window_round_trip(const struct omq_window *w);
+/* How long after its request a reply is given up for lost. */
 omq_time omq_window_timeout(const struct omq_window *w);
 void omq_window_measure(struct omq_window *w, omq_time sample);
 void omq_window_sent(struct omq_window *w, const struct omq_pending_request *pending);

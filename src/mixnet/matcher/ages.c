@@ -35,13 +35,6 @@ static void make_younger(const struct omq_ages *ages, const struct omq_deque *re
         at(records, i)->time += omq_time_min(by, OMQ_RUN_START - at(records, i)->time);
 }
 
-/* How far a node's clock can be from the others' while it admits their packets. */
-static omq_time tolerance(const struct omq_params *params) {
-    if (params->pace == OMQ_PACE_EAGER)
-        return params->epoch + 2 * omq_params_grace(params);
-    return omq_params_max_wait(params) + OMQ_HOP_MAX_LATE + omq_params_period(params);
-}
-
 /* A later step can make the replayed records younger, and never older. */
 void omq_ages_confirm(struct omq_ages *ages, const struct omq_deque *records,
                       const struct omq_params *params, omq_time utc, omq_time now) {
@@ -54,7 +47,7 @@ void omq_ages_confirm(struct omq_ages *ages, const struct omq_deque *records,
     else if (offset > ages->replayed_offset)
         make_younger(ages, records, offset - ages->replayed_offset);
     ages->replayed_offset = OMQ_MAX(ages->replayed_offset, offset);
-    ages->doubt = 2 * tolerance(params) + OMQ_SECOND;
+    ages->doubt = 2 * omq_params_max_age(params) + OMQ_SECOND;
     ages->confirmed = true;
 }
 

@@ -4,10 +4,10 @@
 #define OMQ_MIXNET_MATCHER_EXITS_H
 
 #include "directory/directory.h"
-#include "mixnet/mix/hop.h"
 
 struct omq_exits {
-    struct omq_buf ids; /* the caller frees it */
+    struct omq_buf ids;
+    struct omq_buf places; /* a byte for each */
     /* The plan has other matchers, and this one does not share their store. Serving would split the
      * log in two, so it has no exits. */
     bool would_fork;
@@ -17,8 +17,8 @@ struct omq_exits {
 struct omq_exits omq_exits_find(const struct omq_directory *directory, const struct omq_plan *plan,
                                 const struct omq_node *me, bool shares_store);
 bool omq_exits_have(const struct omq_exits *exits, const uint8_t id[static OMQ_ID_LEN]);
-/* Whether an opened request asks for its reply by another exit than the one that it came by. That
- * must be refused, or one cascade's gateways could load another. */
-bool omq_exits_is_crossing(const struct omq_origin *from, struct omq_bytes packet);
+/* This matcher's place in the list of that exit's cascade, which it must have. */
+size_t omq_exits_place(const struct omq_exits *exits, const uint8_t id[static OMQ_ID_LEN]);
+void omq_exits_free(struct omq_exits *exits);
 
 #endif

@@ -1,25 +1,32 @@
 /* A publish or a change takes effect when it arrives, but every reply is written when it leaves,
  * so that it tells of whatever was committed in between.
  *
- * Only packets' epochs and release times go by UTC. `now` is the run's clock; see ages.h. */
+ * Only packets' rounds go by UTC. `now` is the run's clock; see ages.h. */
 #include "mixnet/matcher/matcher.h"
 
-#include "base/heap.h"
 #include "mixnet/matcher/mailbox.h"
 #include "mixnet/matcher/retained.h"
+#include "mixnet/matcher/rounds.h"
 #include "mixnet/matcher/terms.h"
 #include "mixnet/matcher/upload.h"
+#include "mixnet/mix/replay.h"
 
 #define SWEEP_INTERVAL (5 * OMQ_SECOND)
+#define BATCH_PATIENCE (30 * OMQ_SECOND)
+/* A light gateway fetches for its spaces in turn, and this many get by on one lease. */
+#define LIGHT_SPACES 16
 #define MAX_HELD 256 /* fetches at one mailbox */
 
 /* A request that has been served, and whose reply has not left yet. */
 struct pending_reply {
     struct omq_request request; /* without its data */
     enum omq_reply_status status;
-    bool late;
-    bool large; /* the request was small, so the reply is not */
-    bool sent;  /* a held fetch that was answered before its time ran out */
+    struct omq_origin exit;
+    struct omq_frame frame; /* without its packet */
+    enum omq_slot slot;
+    bool opened; /* or else it gets random bytes, to keep its batch whole */
+    uint8_t key[OMQ_KEY_LEN];
+    bool sent; /* a held fetch that was answered before its time ran out */
     uint64_t ticket;
     omq_time expiry;
 };
@@ -34,12 +41,14 @@ struct omq_matcher {
     omq_time started;  /* by `elapsed` */
     omq_time now, utc; /* at the last call */
     struct omq_index *index;
-    struct omq_heap due;          /* pending replies, by release time */
-    struct omq_deque uncommitted; /* eager: publishes that wait for the store */
+    struct omq_replay_filter replay; /* in memory alone: there is no order here to hide */
+    struct omq_rounds rounds;
+    struct omq_deque due;         /* replies to send at once */
+    struct omq_deque uncommitted; /* replies that wait for the store */
     struct omq_deque held;        /* eager: fetches that wait for events, oldest first */
     struct omq_deque ready;       /* mailboxes with something for a held fetch */
     omq_time sweep_at;
-    struct omq_buf packet, lineage;
+    struct omq_buf body, packet, frame, lineage;
     struct omq_matcher_stats stats;
 };
 
@@ -82,15 +91,17 @@ void omq_matcher_free(struct omq_matcher *m) {
         omq_retained_drop_all(tenant);
         expire(tenant, OMQ_NEVER);
     }
-    while (m->due.len > 0)
-        free_pending(m, omq_heap_pop(&m->due, OMQ_NEVER));
-    omq_heap_free(&m->due);
+    omq_rounds_expire(&m->rounds, OMQ_NEVER, &m->due);
+    omq_replay_stop(&m->replay);
+    omq_deque_free_all(&m->due);
     omq_deque_free_all(&m->uncommitted);
     omq_deque_free_all(&m->held);
     omq_deque_free(&m->ready);
     omq_index_free(m->index);
     omq_terms_clear(&m->terms);
+    omq_buf_free(&m->body);
     omq_buf_free(&m->packet);
+    omq_buf_free(&m->frame);
     omq_buf_free(&m->lineage);
     free(m);
 }
@@ -188,6 +199,10 @@ static enum omq_reply_status publish(struct omq_matcher *m, struct omq_tenant *t
     size_t longest = omq_params_max_sealed(&(struct omq_params){.max_event = m->terms.max_event});
     if (!upload && omq_tenant_may_keep(tenant, OMQ_NEED_TO_START))
         upload = omq_upload_new(tenant, request->id, new_incarnation(m));
+    if (upload && request->kind == OMQ_REQUEST_RESUME) {
+        omq_upload_resume(upload, request->data, now);
+        return OMQ_REPLY_OK;
+    }
     if (!upload || !omq_upload_add(upload, &m->log, request->number, request->data, longest, now))
         return OMQ_REPLY_FULL;
     if (request->number <= upload->next_fragment)
@@ -220,53 +235,11 @@ static enum omq_reply_status serve(struct omq_matcher *m, const struct omq_reque
     if (request->kind == OMQ_REQUEST_FETCH)
         return OMQ_REPLY_OK;
     struct omq_tenant *tenant = omq_tenant_get(&m->tenants, request->space);
-    enum omq_reply_status status = request->kind == OMQ_REQUEST_PUBLISH
-                                       ? publish(m, tenant, request, pending, now)
-                                       : control(m, tenant, request, now);
+    enum omq_reply_status status = request->kind == OMQ_REQUEST_CONTROL
+                                       ? control(m, tenant, request, now)
+                                       : publish(m, tenant, request, pending, now);
     omq_tenant_release(tenant);
     return status;
-}
-
-static enum omq_err admit(const struct omq_matcher *m, const struct omq_unwrapped *unwrapped,
-                          size_t len, omq_time now, struct omq_release *release) {
-    enum omq_err err = omq_hop_admit(&m->config.hop, unwrapped, len, now, release);
-    if (err)
-        return err;
-    if (unwrapped->route.command != OMQ_ROUTE_ANSWER)
-        return OMQ_ERR_DENIED;
-    /* Pending replies may exceed the memory limit: their requests carry the acknowledgements that
-     * free memory, so refusing them would deadlock. */
-    bool swamped = m->tenants.used.soft / 2 > m->tenants.limits.soft_size;
-    return m->log.id == 0 || swamped ? OMQ_ERR_FULL : OMQ_OK;
-}
-
-enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_unwrapped *unwrapped,
-                                struct omq_bytes packet, omq_time utc) {
-    omq_time now = read_clock(m, utc);
-    struct omq_release release;
-    struct omq_request request;
-    enum omq_err err = admit(m, unwrapped, packet.len, utc, &release);
-    if (!err)
-        err = omq_request_parse(&request, packet);
-    if (err) {
-        m->stats.refused++;
-        return err;
-    }
-    if (m->config.observe)
-        m->config.observe(m->config.ctx, &request, utc);
-    omq_ages_confirm(&m->log.ages, &m->log.records, &m->config.hop.params, utc, now);
-    omq_journal_trim(&m->log, now);
-    struct pending_reply *pending = omq_alloc(1, sizeof *pending);
-    m->tenants.used.soft += sizeof *pending;
-    pending->request = request;
-    pending->request.data = OMQ_BYTES(NULL, 0);
-    pending->late = release.late;
-    pending->large = packet.len == OMQ_SMALL_PACKET;
-    pending->status = serve(m, &request, pending, now);
-    omq_heap_push(&m->due, release.at, omq_rng_u64(m->config.hop.rng), pending);
-    m->stats.requests++;
-    m->stats.late += release.late;
-    return OMQ_OK;
 }
 
 static struct omq_mailbox *mailbox_of(const struct omq_matcher *m,
@@ -279,13 +252,16 @@ static void fill_reply(struct omq_matcher *m, const struct pending_reply *pendin
                        struct omq_reply *reply) {
     if (pending->request.kind == OMQ_REQUEST_NOOP || pending->status == OMQ_REPLY_DENIED)
         return;
-    if (pending->request.kind == OMQ_REQUEST_PUBLISH) {
+    if (pending->request.kind == OMQ_REQUEST_PUBLISH ||
+        pending->request.kind == OMQ_REQUEST_RESUME) {
         const struct omq_tenant *tenant = omq_tenant_find(&m->tenants, pending->request.space);
         struct omq_upload *upload = tenant ? omq_upload_find(tenant, pending->request.id) : NULL;
         if (upload)
             omq_upload_report(upload, &m->log, reply);
         else
             reply->status = OMQ_REPLY_FULL;
+        if (upload && pending->request.kind == OMQ_REQUEST_RESUME)
+            reply->detail = upload->resumed;
         return;
     }
     struct omq_mailbox *box = mailbox_of(m, pending);
@@ -299,10 +275,9 @@ static void fill_reply(struct omq_matcher *m, const struct pending_reply *pendin
     }
 }
 
-static void send_reply(struct omq_matcher *m, struct pending_reply *pending,
-                       struct omq_outgoing *out) {
-    struct omq_reply reply = {pending->status, pending->late, m->log.id, m->log.head};
-    size_t len = pending->large ? m->config.hop.params.packet : OMQ_SMALL_PACKET;
+static void write_reply(struct omq_matcher *m, const struct pending_reply *pending) {
+    const struct omq_hop *hop = &m->config.hop;
+    struct omq_reply reply = {pending->status, m->log.id, m->log.head};
     reply.term = omq_terms_current(&m->terms);
     reply.run = m->run;
     reply.clock = m->now;
@@ -311,42 +286,134 @@ static void send_reply(struct omq_matcher *m, struct pending_reply *pending,
         omq_terms_write(&m->lineage, &m->terms);
         reply.data = omq_buf_view(&m->lineage);
     }
-    fill_reply(m, pending, omq_reply_room(len), &reply);
-    if (m->config.observe_reply)
-        m->config.observe_reply(m->config.ctx, &pending->request, &reply, len);
-    m->packet.len = 0;
-    omq_reply_write(&m->packet, len, &reply);
-    omq_sphinx_reply(m->config.suite, m->packet.data, len, &pending->request.reply_block);
-    out->command = OMQ_ROUTE_BACK;
-    memcpy(out->next, pending->request.reply_block.first_hop, OMQ_ID_LEN);
-    out->packet = omq_buf_view(&m->packet);
+    fill_reply(m, pending, omq_reply_room(&hop->params), &reply);
+    m->body.len = 0;
+    omq_reply_write(&m->body, omq_reply_body_len(&hop->params, pending->slot), &reply);
+    omq_layers_answer(&m->packet, hop->suite, pending->key, omq_buf_view(&m->body), hop->rng);
+    omq_observer_reply(hop->observer, (struct omq_observation){m->utc, .place = OMQ_PLACE_MATCHER},
+                       &pending->request, &reply, &hop->params, omq_buf_view(&m->packet));
+}
+
+static void send_reply(struct omq_matcher *m, struct pending_reply *pending,
+                       struct omq_outgoing *out) {
+    const struct omq_hop *hop = &m->config.hop;
+    struct omq_frame frame = pending->frame;
+    size_t len = omq_reply_len(&hop->params, pending->slot, OMQ_HOP_MATCHER);
+    m->packet.len = m->frame.len = 0;
+    if (pending->opened)
+        write_reply(m, pending);
+    else
+        omq_rng_fill(hop->rng, omq_buf_extend(&m->packet, len), len);
+    frame.packet = omq_buf_view(&m->packet);
+    struct omq_observation seen = {m->utc, OMQ_SAW_SEND, OMQ_PLACE_MATCHER, .reply = true,
+                                   .value = frame.round};
+    omq_observer_packet(hop->observer, seen, &hop->params, frame.packet);
+    omq_frame_write(&m->frame, &frame);
+    *out = (struct omq_outgoing){pending->exit, OMQ_FRAME_REPLY, omq_buf_view(&m->frame)};
     pending->sent = true;
 }
 
-/* Under eager, a reply that is due may wait longer: for its events to be committed, or for its
- * mailbox to have something to send. Returns true if it does. */
-static bool hold(struct omq_matcher *m, struct pending_reply *pending, omq_time now) {
-    const struct omq_params *params = &m->config.hop.params;
-    bool fetch = pending->request.kind == OMQ_REQUEST_FETCH && pending->status == OMQ_REPLY_OK;
+static void await_commit(struct omq_matcher *m, struct pending_reply *pending, uint64_t ticket) {
+    pending->ticket = ticket;
+    pending->expiry = m->now + OMQ_COMMIT_HOLD;
+    omq_deque_push(&m->uncommitted, pending);
+}
+
+/* A batch's replies leave together, once all its events are committed. */
+static void gather(struct omq_matcher *m, const struct omq_opened *opened,
+                   struct pending_reply *pending) {
+    struct omq_deque whole = {0};
+    omq_rounds_add(&m->rounds, opened, pending, &whole, m->now);
+    while (whole.len > 0)
+        await_commit(m, omq_deque_pop(&whole), m->log.ticket);
+    omq_deque_free(&whole);
+}
+
+/* Under eager a reply waits for its own events to be committed, or for its mailbox to have
+ * something to send. */
+static void hold(struct omq_matcher *m, struct pending_reply *pending, struct omq_mailbox *box) {
+    if (pending->ticket > omq_journal_committed(&m->log)) {
+        await_commit(m, pending, pending->ticket);
+    } else if (!box || box->held.len >= MAX_HELD ||
+               omq_mailbox_has_work(box, pending->request.detail)) {
+        omq_deque_push(&m->due, pending);
+    } else {
+        pending->expiry = m->now + OMQ_FETCH_HOLD;
+        omq_deque_push(&m->held, pending);
+        omq_deque_push(&box->held, pending);
+    }
+}
+
+/* Returns the mailbox of a fetch, or NULL. */
+static struct omq_mailbox *take_request(struct omq_matcher *m, const struct omq_opened *opened,
+                                        struct pending_reply *pending) {
+    const struct omq_hop *hop = &m->config.hop;
+    struct omq_request *request = &pending->request;
+    struct omq_observation seen = {m->utc, OMQ_SAW_ARRIVAL, OMQ_PLACE_MATCHER,
+                                   .value = opened->frame.round};
+    omq_observer_packet(hop->observer, seen, &hop->params, opened->frame.packet);
+    omq_observer_request(hop->observer, seen, request);
+    if (m->config.observe)
+        m->config.observe(m->config.ctx, request, m->utc);
+    omq_ages_confirm(&m->log.ages, &m->log.records, &hop->params, m->utc, m->now);
+    omq_journal_trim(&m->log, m->now);
+    memcpy(pending->key, opened->unwrapped.reply_key, OMQ_KEY_LEN);
+    pending->status = serve(m, request, pending, m->now);
+    request->data = (struct omq_bytes){0};
+    bool fetch = request->kind == OMQ_REQUEST_FETCH && pending->status == OMQ_REPLY_OK;
     struct omq_mailbox *box = fetch ? mailbox_of(m, pending) : NULL;
     if (box) {
-        box->used_at = now;
-        omq_mailbox_acknowledge(box, pending->request.number);
+        box->used_at = m->now;
+        omq_mailbox_acknowledge(box, request->number);
         wake(m, box);
     }
-    if (params->pace != OMQ_PACE_EAGER)
-        return false;
-    if (pending->ticket > omq_journal_committed(&m->log)) {
-        pending->expiry = now + OMQ_COMMIT_HOLD;
-        omq_deque_push(&m->uncommitted, pending);
-        return true;
-    }
-    if (!box || box->held.len >= MAX_HELD || omq_mailbox_has_work(box, pending->request.detail))
-        return false;
-    pending->expiry = now + omq_fetch_hold(params);
-    omq_deque_push(&m->held, pending);
-    omq_deque_push(&box->held, pending);
-    return true;
+    return box;
+}
+
+enum omq_err omq_matcher_check(const struct omq_matcher *m, const struct omq_frame *frame,
+                               omq_time utc) {
+    const struct omq_params *params = &m->config.hop.params;
+    if (frame->packet.len != omq_request_len(params, omq_slot_of(frame->packet), OMQ_HOP_MATCHER))
+        return OMQ_ERR_MALFORMED;
+    if (!omq_hop_is_timely(params, frame, utc))
+        return OMQ_ERR_EXPIRED;
+    /* Pending replies may exceed the memory limit: their requests carry the acknowledgements that
+     * free memory, so refusing them would deadlock. */
+    bool swamped = m->tenants.used.soft / 2 > m->tenants.limits.soft_size;
+    return m->log.id == 0 || swamped ? OMQ_ERR_FULL : OMQ_OK;
+}
+
+static enum omq_err read_request(struct omq_matcher *m, const struct omq_opened *opened,
+                                 struct omq_request *request) {
+    enum omq_err err = opened->err;
+    if (!err)
+        err = omq_replay_add(&m->replay, opened->frame.round, opened->unwrapped.tag);
+    return err ? err
+               : omq_request_parse(request, opened->unwrapped.inner,
+                                   omq_slot_of(opened->frame.packet));
+}
+
+enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_opened *opened,
+                                omq_time utc) {
+    bool steady = m->config.hop.params.pace == OMQ_PACE_STEADY;
+    struct omq_request request = {0};
+    read_clock(m, utc);
+    enum omq_err refusal = omq_matcher_check(m, &opened->frame, utc);
+    enum omq_err err = refusal ? refusal : read_request(m, opened, &request);
+    ++*(err ? &m->stats.refused : &m->stats.requests);
+    /* A frame may come twice, and must then fill only one place in its batch. */
+    if (refusal || err == OMQ_ERR_REPLAY || (err && !steady))
+        return err;
+    struct pending_reply *pending = omq_alloc(1, sizeof *pending);
+    m->tenants.used.soft += sizeof *pending;
+    *pending = (struct pending_reply){request, .exit = opened->origin, .frame = opened->frame,
+                                      .slot = omq_slot_of(opened->frame.packet), .opened = !err};
+    struct omq_mailbox *box = err ? NULL : take_request(m, opened, pending);
+    if (steady)
+        gather(m, opened, pending);
+    else
+        hold(m, pending, box);
+    return err;
 }
 
 static omq_time uncommitted_deadline(const struct omq_matcher *m) {
@@ -361,22 +428,13 @@ static omq_time held_deadline(const struct omq_matcher *m) {
     return pending ? pending->expiry : OMQ_NEVER;
 }
 
-/* No packet is admitted with so long to wait. If one has, the clock has stepped back, so everything
- * is released at once. */
-static omq_time release_through(const struct omq_matcher *m) {
-    const struct omq_params *params = &m->config.hop.params;
-    omq_time longest = omq_params_max_wait(params) + omq_params_period(params) + OMQ_SECOND;
-    return omq_heap_next(&m->due) > m->utc + longest ? OMQ_NEVER : m->utc;
-}
-
 /* The next pending reply to send and free. */
 static struct pending_reply *next_pending(struct omq_matcher *m, omq_time now) {
     struct pending_reply *pending;
     if (uncommitted_deadline(m) <= now)
         return omq_deque_pop(&m->uncommitted);
-    while ((pending = omq_heap_pop(&m->due, release_through(m))))
-        if (!hold(m, pending, now))
-            return pending;
+    if (m->due.len > 0)
+        return omq_deque_pop(&m->due);
     while (held_deadline(m) <= now) {
         pending = omq_deque_pop(&m->held);
         if (!pending->sent)
@@ -403,8 +461,18 @@ static void sweep(struct omq_matcher *m, omq_time now) {
     const struct omq_params *params = &m->config.hop.params;
     struct omq_tenant *tenant, *next;
     /* However short the lease, it outlasts a client's silence between request and retry. */
-    omq_time lease = m->tenants.limits.lease + omq_params_round_trip(params) +
-                     2 * (omq_params_lag(params) + 1) * omq_params_period(params);
+    omq_time lease =
+        m->tenants.limits.lease + 3 * omq_params_round_trip(params) + 2 * omq_params_period(params);
+    struct omq_deque dropped = {0};
+    if (params->pace == OMQ_PACE_STEADY)
+        lease += LIGHT_SPACES * omq_params_interval(params, OMQ_CLASS_LIGHT);
+    omq_rounds_expire(&m->rounds, now - BATCH_PATIENCE, &dropped);
+    while (dropped.len > 0)
+        free_pending(m, omq_deque_pop(&dropped));
+    omq_deque_free(&dropped);
+    /* Old rounds are refused by the clock. A floor would refuse all after a step back. */
+    omq_replay_expire(&m->replay, omq_time_since(m->utc, omq_params_max_age(params)));
+    m->replay.floor = 0;
     m->sweep_at = now + SWEEP_INTERVAL;
     omq_journal_trim(&m->log, now);
     HASH_ITER(hh, m->tenants.table, tenant, next) {
@@ -430,13 +498,13 @@ bool omq_matcher_poll(struct omq_matcher *m, struct omq_outgoing *out, omq_time 
 }
 
 omq_time omq_matcher_deadline(const struct omq_matcher *m) {
-    if (m->ready.len > 0)
+    if (m->ready.len > 0 || m->due.len > 0)
         return 0;
     omq_time waiting = omq_time_min(uncommitted_deadline(m), held_deadline(m));
     if (m->log.id == 0)
         return OMQ_NEVER;
     omq_time wait = omq_time_since(omq_time_min(waiting, m->sweep_at), m->now);
-    return omq_time_min(omq_heap_next(&m->due), m->utc + wait);
+    return m->utc + wait;
 }
 
 struct omq_matcher_stats omq_matcher_stats(const struct omq_matcher *m) {

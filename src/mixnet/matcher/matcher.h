@@ -23,7 +23,6 @@ struct omq_matcher_limits {
 extern const struct omq_config_key omq_matcher_limit_keys[];
 
 struct omq_matcher_config {
-    const struct omq_suite *suite;
     struct omq_hop hop;
     struct omq_store store;
     struct omq_matcher_limits limits;
@@ -33,15 +32,12 @@ struct omq_matcher_config {
     omq_time (*elapsed)(void *ctx);
     /* If set, only spaces that it allows are served. */
     bool (*allow)(void *ctx, const uint8_t space[static OMQ_ID_LEN]);
-    /* If set, is shown each request: the matcher's whole view, for the lab and for traces. */
+    /* If set, is shown each request: the matcher's whole view, for tests. */
     void (*observe)(void *ctx, const struct omq_request *request, omq_time now);
-    /* Likewise each reply, as it is written. The request has lost its data by then. */
-    void (*observe_reply)(void *ctx, const struct omq_request *request,
-                          const struct omq_reply *reply, size_t len);
 };
 
 struct omq_matcher_stats {
-    uint64_t requests, late, refused;
+    uint64_t requests, refused;
     uint64_t head, log_records, log_bytes, uncommitted_bytes, retained_bytes, soft_bytes;
     uint64_t mailboxes, subscriptions;
 };
@@ -60,9 +56,12 @@ void omq_matcher_restore(struct omq_matcher *m, const struct omq_stored_record *
 void omq_matcher_follow(struct omq_matcher *m, const struct omq_stored_record *record);
 void omq_matcher_ready(struct omq_matcher *m, uint64_t log, uint64_t trimmed);
 
-/* Takes a request that omq_key_ring_unwrap has opened, or says why it is dropped. */
-enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_unwrapped *unwrapped,
-                                struct omq_bytes packet, omq_time utc);
+/* Whether a request is worth unwrapping: see mixnet/mix/hop.h. The host has checked its sender. */
+enum omq_err omq_matcher_check(const struct omq_matcher *m, const struct omq_frame *frame,
+                               omq_time utc);
+/* Takes it, unwrapped or not, or says why it is dropped. */
+enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_opened *opened,
+                                omq_time utc);
 /* Yields one reply that is due. Call until false, then wait for the deadline. */
 bool omq_matcher_poll(struct omq_matcher *m, struct omq_outgoing *out, omq_time utc);
 omq_time omq_matcher_deadline(const struct omq_matcher *m);

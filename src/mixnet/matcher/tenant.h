@@ -34,6 +34,7 @@ struct omq_tenant {
     size_t new_values, old_values;        /* of that generation, and of earlier ones */
     uint64_t last_move;                   /* its position */
     struct omq_upload *uploads;           /* by id */
+    struct omq_upload *partial; /* those in the middle of a submission, by its prefix */
     struct omq_mailbox *mailboxes;        /* by id */
     UT_hash_handle hh;
 };

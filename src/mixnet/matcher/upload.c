@@ -58,7 +58,37 @@ static void keep_early(struct omq_upload *upload, uint64_t number, struct omq_by
     upload->early_bytes += sizeof *early + fragment.len;
 }
 
+static void unindex(struct omq_upload *upload) {
+    if (upload->indexed)
+        HASH_DELETE(by_prefix, upload->tenant->partial, upload);
+    upload->indexed = false;
+}
+
+static void index_partial(struct omq_upload *upload) {
+    if (upload->indexed || upload->skip > 0 || upload->partial.len < OMQ_RESUME_PREFIX)
+        return;
+    omq_sha256(upload->prefix, OMQ_BYTES(upload->partial.data, OMQ_RESUME_PREFIX));
+    HASH_ADD(by_prefix, upload->tenant->partial, prefix, OMQ_HASH_LEN, upload);
+    upload->indexed = true;
+}
+
+void omq_upload_resume(struct omq_upload *upload, struct omq_bytes prefix, omq_time now) {
+    struct omq_upload *old = NULL;
+    upload->used_at = now;
+    if (upload->next_fragment == 0 && upload->resumed == 0 && prefix.len == OMQ_HASH_LEN)
+        HASH_FIND(by_prefix, upload->tenant->partial, prefix.data, OMQ_HASH_LEN, old);
+    if (!old)
+        return;
+    upload->partial = old->partial;
+    upload->resumed = old->partial.len;
+    old->partial = (struct omq_buf){0};
+    omq_upload_free(old);
+    index_partial(upload);
+    charge(upload);
+}
+
 void omq_upload_free(struct omq_upload *upload) {
+    unindex(upload);
     while (upload->early)
         drop_early(upload, upload->early);
     omq_buf_free(&upload->partial);
@@ -113,6 +143,9 @@ static void advance(struct omq_upload *upload, struct omq_journal *log, struct o
         consume(upload, log, OMQ_BYTES(early->data, early->len), max_submission, now);
         drop_early(upload, early);
     }
+    if (upload->submitted != before)
+        unindex(upload);
+    index_partial(upload);
     if (upload->submitted == before)
         return;
     struct mark mark = {log->ticket, upload->submitted};

@@ -19,7 +19,10 @@ struct omq_upload {
     struct omq_deque marks; /* which ticket commits how many submissions, oldest first */
     uint64_t ticket;        /* the last of them */
     size_t charged;
-    UT_hash_handle hh;
+    size_t resumed; /* the bytes that it took over from another upload */
+    bool indexed;   /* among its space's partial submissions, under `prefix` */
+    uint8_t prefix[OMQ_HASH_LEN];
+    UT_hash_handle hh, by_prefix;
 };
 
 struct omq_upload *omq_upload_find(const struct omq_tenant *tenant, const uint8_t *id);
@@ -31,6 +34,9 @@ void omq_upload_free(struct omq_upload *upload);
  * False if there is no room for it now. */
 bool omq_upload_add(struct omq_upload *upload, struct omq_journal *log, uint64_t number,
                     struct omq_bytes fragment, size_t max_submission, omq_time now);
+/* Has a new upload start with what another holds of the submission whose prefix has this hash. Only
+ * its publisher knows that, since no part of it is in the log yet. */
+void omq_upload_resume(struct omq_upload *upload, struct omq_bytes prefix, omq_time now);
 /* Fills in the upload's part of a reply. */
 void omq_upload_report(struct omq_upload *upload, const struct omq_journal *log,
                        struct omq_reply *reply);

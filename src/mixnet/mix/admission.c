@@ -20,8 +20,6 @@
 #define MIN_JOINS 64
 /* Requests that eager links may run ahead of `max_rate`. */
 #define MEAN_BURST 250000
-/* Covers PACE_MARGIN, the allowances of new links, and those saved up in the epoch before. */
-#define EPOCH_MARGIN 1.25
 
 struct link {
     uint8_t id[OMQ_ID_LEN];
@@ -47,11 +45,6 @@ static double seconds(omq_time duration) {
 
 static double link_load(const struct omq_params *params) {
     return params->rate * REQUESTS_PER_ROUND * PACKETS_PER_REQUEST;
-}
-
-size_t omq_entry_admission_epoch_packets(const struct omq_params *params, double max_rate) {
-    double span = seconds(params->epoch + 2 * (STALL + params->lead));
-    return (size_t)(max_rate * span * EPOCH_MARGIN) + MEAN_BURST * PACKETS_PER_REQUEST;
 }
 
 struct omq_entry_admission *omq_entry_admission_new(void) {
@@ -97,7 +90,6 @@ void omq_entry_admission_update(struct omq_entry_admission *admission,
     double spare_now = spare(params, limits->service_rate, links);
     admission->capacity = capacity(params, limits);
     double joins = (double)admission->capacity + MIN_JOINS;
-    /* A new link starts by sending its lead's worth of fetches at once. */
     admission->paced = (struct omq_allowance){
         pace * PACE_MARGIN, pace * seconds(STALL + params->lead) + 2 * REQUESTS_PER_ROUND};
     admission->extra = (struct omq_allowance){extra, OMQ_MIN(extra, EAGER_BURST)};

@@ -15,9 +15,6 @@ struct omq_entry_admission_limits {
     double link_rate;    /* one link's requests beyond its pace, under eager */
 };
 
-/* The most packets that an entry with this `max_rate` lets into one epoch. */
-size_t omq_entry_admission_epoch_packets(const struct omq_params *params, double max_rate);
-
 struct omq_entry_admission;
 
 /* It admits nothing until its first update. */

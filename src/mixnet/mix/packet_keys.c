@@ -54,14 +54,11 @@ void omq_key_ring_set(struct omq_key_ring *ring, const struct omq_packet_keys *k
     }
 }
 
-enum omq_err omq_key_ring_unwrap(struct omq_key_ring *ring, uint8_t *packet, size_t len,
-                                 struct omq_unwrapped *out) {
-    uint32_t epoch;
-    enum omq_err err = omq_sphinx_epoch(OMQ_BYTES(packet, len), &epoch);
-    if (err)
-        return err;
-    uint32_t index = epoch - ring->first_epoch; /* an earlier epoch wraps round, and is refused */
-    if (index >= OMQ_NODE_MAX_KEYS || !ring->keys[index])
-        return OMQ_ERR_EXPIRED;
-    return omq_sphinx_unwrap(ring->suite, ring->keys[index], packet, len, out);
+void omq_key_ring_unwrap(struct omq_key_ring *ring, struct omq_opened *opened, uint8_t *packet) {
+    uint32_t index = opened->epoch - ring->first_epoch; /* an earlier epoch wraps round */
+    opened->err =
+        index >= OMQ_NODE_MAX_KEYS || !ring->keys[index]
+            ? OMQ_ERR_EXPIRED
+            : omq_layers_unwrap(&opened->unwrapped, ring->suite, ring->keys[index], &opened->layer,
+                                opened->frame.round, packet, opened->frame.packet.len);
 }

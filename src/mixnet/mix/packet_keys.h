@@ -33,8 +33,8 @@ struct omq_key_ring {
 void omq_key_ring_set(struct omq_key_ring *ring, const struct omq_packet_keys *keys,
                       struct omq_epochs epochs);
 void omq_key_ring_clear(struct omq_key_ring *ring);
-/* Removes this hop's layer in place. OMQ_ERR_EXPIRED if the ring lacks the packet's epoch. */
-OMQ_MUST_USE enum omq_err omq_key_ring_unwrap(struct omq_key_ring *ring, uint8_t *packet,
-                                              size_t len, struct omq_unwrapped *out);
+/* Removes this hop's layer, and sets `err`: OMQ_ERR_EXPIRED if the ring lacks the epoch. `packet`
+ * is the frame's own. */
+void omq_key_ring_unwrap(struct omq_key_ring *ring, struct omq_opened *opened, uint8_t *packet);
 
 #endif

@@ -1,77 +1,93 @@
 #include "mixnet/mix/replay.h"
 
-/* Open-addressed tables of 32-bit fingerprints, each at most three quarters full. A large filter
- * is SEGMENTS of them, filled in turn: only the one in use is dirty, so a mapped file is not
- * rewritten whole every few seconds, and memory follows the traffic. A fresh tag is mistaken for a
- * replay about once in 500 million times for each full table, and is then retried like any loss. */
-struct filter {
-    uint64_t multiplier; /* secret, so that a sender cannot aim tags at one run of slots */
-    uint64_t count;
-    uint32_t slots[];
+#include <string.h>
+
+#include "crypto/table.h"
+
+struct tag {
+    uint8_t bytes[OMQ_REPLAY_TAG_LEN];
+    UT_hash_handle hh;
 };
 
-#define SEGMENTS ((size_t)32)
-#define LARGE ((size_t)1 << 20) /* slots; a multiple of 4 * SEGMENTS */
-
-struct shape {
-    size_t segments;
-    size_t slots, tags; /* in each */
+struct omq_replay_round {
+    omq_time round;
+    bool closed;
+    struct tag *tags;
+    UT_hash_handle hh;
 };
 
-static struct shape shape_of(size_t size) {
-    size_t slots = (size - sizeof(struct filter)) / sizeof(uint32_t);
-    size_t segments = slots >= LARGE ? SEGMENTS : 1;
-    return (struct shape){segments, slots / segments, slots / segments / 4 * 3};
+static struct omq_replay_round *find(const struct omq_replay_filter *r, omq_time round) {
+    struct omq_replay_round *found;
+    HASH_FIND(hh, r->rounds, &round, sizeof round, found);
+    return found;
 }
 
-size_t omq_replay_size(size_t capacity) {
-    size_t quads = (capacity + 2) / 3;
-    if (4 * quads >= LARGE)
-        quads = (quads + SEGMENTS - 1) / SEGMENTS * SEGMENTS;
-    return sizeof(struct filter) + 4 * quads * sizeof(uint32_t);
-}
-
-bool omq_replay_is_full(const void *memory, size_t size) {
-    struct shape shape = shape_of(size);
-    return ((const struct filter *)memory)->count >= shape.segments * shape.tags;
-}
-
-/* The slot that holds the print, or else the free one where it belongs. NULL only in a damaged
- * file. */
-static uint32_t *find(uint32_t *table, size_t slots, size_t at, uint32_t print) {
-    for (size_t probes = 0; probes < slots; probes++) {
-        if (table[at] == 0 || table[at] == print)
-            return &table[at];
-        at = at + 1 < slots ? at + 1 : 0;
+static struct omq_replay_round *get(struct omq_replay_filter *r, omq_time round) {
+    struct omq_replay_round *found = find(r, round);
+    if (!found) {
+        found = omq_alloc(1, sizeof *found);
+        found->round = round;
+        HASH_ADD(hh, r->rounds, round, sizeof round, found);
     }
-    return NULL;
+    return found;
 }
 
-enum omq_err omq_replay_add(void *memory, size_t size, const uint8_t tag[static OMQ_SPHINX_TAG_LEN],
-                            struct omq_rng rng) {
-    struct filter *filter = memory;
-    struct shape shape = shape_of(size);
-    uint32_t *slot = NULL;
-    uint32_t print = (uint32_t)omq_load_u64(tag + 8);
-    print += print == 0;
-    if (omq_replay_is_full(memory, size))
-        return OMQ_ERR_FULL;
-    if (filter->multiplier == 0)
-        filter->multiplier = omq_rng_u64(rng) | 1;
-    size_t home = (size_t)(omq_load_u64(tag) * filter->multiplier >> 24) % shape.slots;
-    size_t last = filter->count / shape.tags;
-    for (size_t i = 1; i <= last; i++)
-        __builtin_prefetch(&filter->slots[i * shape.slots + home]);
-    for (size_t i = 0; i <= last; i++) {
-        slot = find(&filter->slots[i * shape.slots], shape.slots, home, print);
-        if (!slot || *slot == print)
-            return slot ? OMQ_ERR_REPLAY : OMQ_ERR_FULL;
-    }
-    filter->count++;
-    *slot = print;
+bool omq_replay_is_open(const struct omq_replay_filter *r, omq_time round) {
+    const struct omq_replay_round *found = find(r, round);
+    return round > r->floor && !(found && found->closed);
+}
+
+enum omq_err omq_replay_add(struct omq_replay_filter *r, omq_time round,
+                            const uint8_t tag[static OMQ_REPLAY_TAG_LEN]) {
+    struct tag *item;
+    if (!omq_replay_is_open(r, round))
+        return OMQ_ERR_REPLAY;
+    struct omq_replay_round *found = get(r, round);
+    HASH_FIND(hh, found->tags, tag, OMQ_REPLAY_TAG_LEN, item);
+    if (item || r->tags == OMQ_REPLAY_MAX_TAGS)
+        return item ? OMQ_ERR_REPLAY : OMQ_ERR_FULL;
+    item = omq_alloc(1, sizeof *item);
+    memcpy(item->bytes, tag, OMQ_REPLAY_TAG_LEN);
+    HASH_ADD(hh, found->tags, bytes, OMQ_REPLAY_TAG_LEN, item);
+    r->tags++;
     return OMQ_OK;
 }
 
-void omq_replay_close(void *memory) {
-    ((struct filter *)memory)->count = UINT64_MAX;
+bool omq_replay_serve(struct omq_replay_filter *r, omq_time round) {
+    if (round > r->ceiling) {
+        if (r->store && !r->store(r->ctx, round + OMQ_REPLAY_LEASE))
+            return false;
+        r->ceiling = round + OMQ_REPLAY_LEASE;
+    }
+    r->served = OMQ_MAX(r->served, round);
+    return true;
+}
+
+static void close_round(struct omq_replay_filter *r, struct omq_replay_round *round) {
+    r->tags -= HASH_COUNT(round->tags);
+    OMQ_TABLE_FREE_ALL(round->tags);
+    round->closed = true;
+}
+
+void omq_replay_close(struct omq_replay_filter *r, omq_time round) {
+    close_round(r, get(r, round));
+}
+
+void omq_replay_expire(struct omq_replay_filter *r, omq_time before) {
+    struct omq_replay_round *round, *next;
+    HASH_ITER(hh, r->rounds, round, next) {
+        if (round->round >= before)
+            continue;
+        r->floor = OMQ_MAX(r->floor, round->round);
+        close_round(r, round);
+        HASH_DEL(r->rounds, round);
+        free(round);
+    }
+}
+
+void omq_replay_stop(struct omq_replay_filter *r) {
+    omq_time newest = OMQ_MAX(r->served, r->floor);
+    if (r->store && newest < r->ceiling && r->store(r->ctx, newest))
+        r->ceiling = newest;
+    omq_replay_expire(r, OMQ_NEVER);
 }

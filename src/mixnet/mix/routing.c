@@ -30,13 +30,6 @@ bool omq_mix_routing_is_before(const struct omq_mix_routing *r, const uint8_t *i
     return r->position > 1 && memcmp(r->before, id, OMQ_ID_LEN) == 0;
 }
 
-static bool is_after(const struct omq_mix_routing *r, const uint8_t *id) {
-    for (size_t i = 0; i < r->after_count; i++)
-        if (memcmp(r->after[i]->id, id, OMQ_ID_LEN) == 0)
-            return true;
-    return false;
-}
-
 static bool may_send_requests(const struct omq_mix_routing *r, const struct omq_origin *from) {
     return from->side == OMQ_FROM_GATEWAY ? r->position == 1
                                           : omq_mix_routing_is_before(r, from->id);
@@ -60,13 +53,4 @@ enum omq_err omq_mix_routing_take(struct omq_mix_routing *r, const struct omq_or
         return OMQ_OK;
     r->over_rate++;
     return OMQ_ERR_LIMIT;
-}
-
-bool omq_mix_routing_allows(const struct omq_mix_routing *r, const struct omq_origin *from,
-                            const struct omq_route *route) {
-    if (from->side != OMQ_FROM_AFTER)
-        return route->command == OMQ_ROUTE_FORWARD && is_after(r, route->next);
-    if (r->position == 1)
-        return route->command == OMQ_ROUTE_DELIVER;
-    return route->command == OMQ_ROUTE_BACK && omq_mix_routing_is_before(r, route->next);
 }

@@ -1,5 +1,5 @@
-/* routing.h - a mix's place in its cascade: who may link to it, who may send it what, and where a
- * packet may go next. Requests come from the mix before, or from gateways if this is the entry, and
+/* routing.h - a mix's place in its cascade: who may link to it, and who may send it what.
+ * Requests come from the mix before, or from gateways if this is the entry, and
  * go to a node after. Replies retrace that path. Times are monotonic. */
 #ifndef OMQ_MIXNET_MIX_ROUTING_H
 #define OMQ_MIXNET_MIX_ROUTING_H
@@ -31,9 +31,5 @@ bool omq_mix_routing_welcome(struct omq_mix_routing *r, const struct omq_origin 
  * OMQ_ERR_LIMIT if a gateway is over its rate. */
 OMQ_MUST_USE enum omq_err omq_mix_routing_take(struct omq_mix_routing *r,
                                                const struct omq_origin *from, omq_time now);
-/* Whether an opened packet keeps its direction and its cascade. Its sender chose the route, and
- * could otherwise loop it, or load a cascade that never admitted it. */
-bool omq_mix_routing_allows(const struct omq_mix_routing *r, const struct omq_origin *from,
-                            const struct omq_route *route);
 
 #endif

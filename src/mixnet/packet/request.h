@@ -3,25 +3,27 @@
 #ifndef OMQ_MIXNET_PACKET_REQUEST_H
 #define OMQ_MIXNET_PACKET_REQUEST_H
 
-#include "base/buf.h"
-#include "mixnet/packet/sphinx.h"
+#include "mixnet/packet/layers.h"
 
-#define OMQ_REQUEST_VERSION 1
 /* How far an upload's packets, or a mailbox's segments, may run ahead of the oldest missing one. */
 #define OMQ_WINDOW 512
-/* Under eager, the longest that a reply to a publish waits for its commit. */
+/* The longest that replies wait for their events to be committed. */
 #define OMQ_COMMIT_HOLD OMQ_SECOND
+/* Under eager, the longest that a matcher keeps a fetch while it has nothing to send. */
+#define OMQ_FETCH_HOLD (4 * OMQ_SECOND)
+/* A half-received submission is known by the hash of this many bytes of it, its length included. */
+#define OMQ_RESUME_PREFIX 256
 
 enum omq_request_kind {
     OMQ_REQUEST_NOOP,    /* in either slot; names nothing */
     OMQ_REQUEST_PUBLISH, /* a fragment of an upload of submissions */
     OMQ_REQUEST_CONTROL, /* changes to a mailbox (mixnet/packet/mailbox.h), in the publish slot */
     OMQ_REQUEST_FETCH,
+    OMQ_REQUEST_RESUME, /* starts an upload with what another left of its first submission */
 };
 
 struct omq_request {
     enum omq_request_kind kind;
-    struct omq_reply_block reply_block;
     uint8_t space[OMQ_ID_LEN];
     uint8_t id[OMQ_ID_LEN]; /* of the upload or the mailbox */
     /* Publish: this fragment, from 0. Control: the first change in `data`, from 1.
@@ -42,7 +44,6 @@ enum omq_reply_status {
 
 struct omq_reply {
     enum omq_reply_status status;
-    bool late; /* the request missed its batch */
     uint64_t log;
     uint64_t head;
     /* Random for each incarnation of an upload or mailbox at the matcher, and never 0. */
@@ -50,6 +51,7 @@ struct omq_reply {
     /* Publish: submissions committed. Control: changes applied. Fetch: segments made so far. */
     uint64_t count;
     /* Publish: submissions that were not stored, or not retained, as they asked.
+     * Resume: the bytes that the upload starts with.
      * Fetch: the segment in `data`; with no data, the cursor once all `count` have been read. */
     uint64_t detail;
     struct omq_bytes data; /* fetch: the segment; otherwise a lineage (mixnet/packet/lineage.h) */
@@ -58,18 +60,16 @@ struct omq_reply {
     omq_time clock;        /* that run's, which never steps and is not UTC */
 };
 
-/* Under eager, the longest that a matcher keeps a fetch while it has nothing to send. */
-omq_time omq_fetch_hold(const struct omq_params *params);
+/* How much `data` fits in a request in the publish slot, and in the reply to a fetch. */
+size_t omq_request_room(const struct omq_params *params, size_t matchers);
+size_t omq_reply_room(const struct omq_params *params);
 
-/* How much `data` fits in a packet of `len` bytes. */
-size_t omq_request_room(size_t len);
-size_t omq_reply_room(size_t len);
-
-/* Each writer fills an empty buffer with a packet of `len` bytes, ready to be wrapped. Each parser
- * reads an opened packet, and leaves `data` pointing into it. */
-void omq_request_write(struct omq_buf *packet, size_t len, const struct omq_request *request);
-void omq_reply_write(struct omq_buf *packet, size_t len, const struct omq_reply *reply);
-OMQ_MUST_USE enum omq_err omq_request_parse(struct omq_request *out, struct omq_bytes packet);
-OMQ_MUST_USE enum omq_err omq_reply_parse(struct omq_reply *out, struct omq_bytes packet);
+/* Each writer fills an empty buffer with a body of `len` bytes. Each parser leaves `data` pointing
+ * into the body. */
+void omq_request_write(struct omq_buf *body, size_t len, const struct omq_request *request);
+void omq_reply_write(struct omq_buf *body, size_t len, const struct omq_reply *reply);
+OMQ_MUST_USE enum omq_err omq_request_parse(struct omq_request *out, struct omq_bytes body,
+                                            enum omq_slot slot);
+OMQ_MUST_USE enum omq_err omq_reply_parse(struct omq_reply *out, struct omq_bytes body);
 
 #endif

@@ -2,32 +2,37 @@
 
 #include "mixnet/packet/mailbox.h"
 
-#define CIPHERTEXT_AT 5 /* after the version and the epoch */
+/* The end of a packet is its outermost tag. */
+uint64_t omq_packet_mark(struct omq_bytes packet, uint32_t place) {
+    return packet.len < 8
+               ? 0
+               : omq_load_u64(packet.data + packet.len - 8) + place * 0x9e3779b97f4a7c15U;
+}
 
-uint64_t omq_packet_mark(const uint8_t header[static OMQ_SPHINX_HEADER_LEN]) {
-    return omq_load_u64(header + CIPHERTEXT_AT);
+static uint32_t size_class(const struct omq_params *params, struct omq_bytes packet) {
+    return (uint32_t)(packet.len > OMQ_SMALL_PACKET ? params->packet : OMQ_SMALL_PACKET);
 }
 
 static void tell(struct omq_observer observer, struct omq_observation seen,
                  enum omq_observation_kind kind, uint64_t value) {
     seen.kind = kind;
     seen.value = value;
-    observer.see(observer.ctx, &seen);
+    if (observer.see)
+        observer.see(observer.ctx, &seen);
 }
 
 void omq_observer_packet(struct omq_observer observer, struct omq_observation seen,
-                         struct omq_bytes packet) {
-    if (packet.len < OMQ_SPHINX_HEADER_LEN)
-        return;
-    seen.mark = omq_packet_mark(packet.data);
-    seen.size = (uint32_t)packet.len;
-    observer.see(observer.ctx, &seen);
+                         const struct omq_params *params, struct omq_bytes packet) {
+    bool on_link_before = (seen.kind == OMQ_SAW_ARRIVAL) != seen.reply;
+    seen.mark = omq_packet_mark(packet, seen.place - on_link_before);
+    seen.size = size_class(params, packet);
+    tell(observer, seen, seen.kind, seen.value);
 }
 
 void omq_observer_event(struct omq_observer observer, struct omq_observation seen,
                         struct omq_bytes event) {
     struct omq_event parsed;
-    if (omq_event_parse(&parsed, event) != OMQ_OK)
+    if (!observer.see || omq_event_parse(&parsed, event) != OMQ_OK)
         return;
     seen.mark = omq_load_u64(parsed.id);
     seen.size = (uint32_t)event.len;
@@ -38,7 +43,7 @@ void omq_observer_event(struct omq_observer observer, struct omq_observation see
 void omq_observer_delivery(struct omq_observer observer, struct omq_observation seen,
                            struct omq_bytes event) {
     struct omq_event parsed;
-    if (omq_event_parse(&parsed, event) != OMQ_OK)
+    if (!observer.see || omq_event_parse(&parsed, event) != OMQ_OK)
         return;
     seen.mark = omq_load_u64(parsed.id);
     tell(observer, seen, OMQ_SAW_DELIVERY, 0);
@@ -52,8 +57,8 @@ void omq_observer_query(struct omq_observer observer, struct omq_observation see
 }
 
 /* Fragments are not joined, so the events of a fragment that starts inside one are missed. */
-static void observer_fragment(struct omq_observer observer, struct omq_observation seen,
-                              struct omq_reader fragment) {
+static void observe_fragment(struct omq_observer observer, struct omq_observation seen,
+                             struct omq_reader fragment) {
     while (fragment.left > sizeof(uint32_t)) {
         size_t len = omq_reader_u32(&fragment);
         omq_observer_event(observer, seen, omq_reader_take(&fragment, OMQ_MIN(len, fragment.left)));
@@ -65,12 +70,12 @@ void omq_observer_request(struct omq_observer observer, struct omq_observation s
     struct omq_reader data = omq_reader_of(request->data);
     struct omq_change change;
     struct omq_query query;
-    if (request->kind == OMQ_REQUEST_NOOP)
+    if (!observer.see || request->kind == OMQ_REQUEST_NOOP)
         return;
     seen.name = omq_load_u64(request->id);
     tell(observer, seen, OMQ_SAW_REQUEST, request->kind == OMQ_REQUEST_FETCH ? request->number : 0);
     if (request->kind == OMQ_REQUEST_PUBLISH)
-        observer_fragment(observer, seen, data);
+        observe_fragment(observer, seen, data);
     while (request->kind == OMQ_REQUEST_CONTROL &&
            omq_change_read(&data, &change, &query) == OMQ_OK)
         if (change.kind == OMQ_CHANGE_SUBSCRIBE)
@@ -79,12 +84,12 @@ void omq_observer_request(struct omq_observer observer, struct omq_observation s
 
 void omq_observer_reply(struct omq_observer observer, struct omq_observation seen,
                         const struct omq_request *request, const struct omq_reply *reply,
-                        size_t len) {
+                        const struct omq_params *params, struct omq_bytes packet) {
     if (request->kind == OMQ_REQUEST_NOOP)
         return;
     seen.name = omq_load_u64(request->id);
-    seen.mark = omq_packet_mark(request->reply_block.header);
-    seen.size = (uint32_t)len;
+    seen.mark = omq_packet_mark(packet, OMQ_CASCADE_LEN);
+    seen.size = size_class(params, packet);
     seen.reply = true;
     tell(observer, seen, OMQ_SAW_REPLY,
          request->kind == OMQ_REQUEST_FETCH && reply->data.len > 0 ? reply->detail + 1 : 0);

@@ -10,7 +10,8 @@ enum omq_observation_kind {
     OMQ_SAW_LINK_UP = 1,
     OMQ_SAW_LINK_DOWN,
     OMQ_SAW_DELIVERY, /* of the event `mark` */
-    /* By anyone: the packet `mark`, of `size` bytes. At a mix, `name` is its mark once opened. */
+    /* By anyone: the packet `mark`, of `size` bytes, for the round `value`. In an arrival at a mix,
+     * `name` is the mark with which it will leave. */
     OMQ_SAW_SEND,
     OMQ_SAW_ARRIVAL,
     /* By a gateway, and by a matcher with `name` the upload or mailbox. */
@@ -25,7 +26,7 @@ enum omq_observation_kind {
 #define OMQ_PLACE_GATEWAY 0 /* the mixes of the cascade are 1, 2 and 3 */
 #define OMQ_PLACE_MATCHER (OMQ_CASCADE_LEN + 1)
 
-/* Marks and names are the first eight bytes of a packet's KEM ciphertext, or of an id. */
+/* A mark or a name is an omq_packet_mark, or the first eight bytes of an id. */
 struct omq_observation {
     omq_time time;
     enum omq_observation_kind kind;
@@ -40,12 +41,14 @@ struct omq_observer {
     void (*see)(void *ctx, const struct omq_observation *observation);
 };
 
-uint64_t omq_packet_mark(const uint8_t header[static OMQ_SPHINX_HEADER_LEN]);
+/* What both ends of a link know a packet by. `place` is the end nearer the gateway. The mark
+ * differs from link to link even where the packet does not, since an observer sees only TLS. */
+uint64_t omq_packet_mark(struct omq_bytes packet, uint32_t place);
 
 /* Each of these tells the observer what its last arguments show. `seen` gives the time and party.
- */
+ * An observer may be zeroed. A packet's size is given as it is on a gateway's link. */
 void omq_observer_packet(struct omq_observer observer, struct omq_observation seen,
-                         struct omq_bytes packet);
+                         const struct omq_params *params, struct omq_bytes packet);
 void omq_observer_event(struct omq_observer observer, struct omq_observation seen,
                         struct omq_bytes event);
 void omq_observer_delivery(struct omq_observer observer, struct omq_observation seen,
@@ -56,6 +59,6 @@ void omq_observer_request(struct omq_observer observer, struct omq_observation s
                           const struct omq_request *request);
 void omq_observer_reply(struct omq_observer observer, struct omq_observation seen,
                         const struct omq_request *request, const struct omq_reply *reply,
-                        size_t len);
+                        const struct omq_params *params, struct omq_bytes packet);
 
 #endif

@@ -51,8 +51,7 @@ static void take_record(struct omq_inbox *inbox, const struct omq_record *record
         if (news && record->position <= inbox->subscriptions->barrier) {
             inbox->cursor.position = record->position;
             inbox->head = OMQ_MAX(inbox->head, record->position);
-            if (inbox->observer.see)
-                omq_observer_delivery(inbox->observer, (struct omq_observation){0}, record->event);
+            omq_observer_delivery(inbox->observer, (struct omq_observation){0}, record->event);
             inbox->listener->deliver(inbox->listener->ctx, inbox->cursor, record->event);
         } else if (news) {
             drop_event(inbox, record->event);

@@ -22,18 +22,14 @@ struct omq_mix_reader {
     struct {
         uint64_t head, cursor;
     } told;
-    bool resumed, must_reopen;
+    bool resumed, must_reopen, asking_clock;
+    bool more_waits;   /* the last settled fetch came back full */
     bool full, denied; /* by the matcher's last answers */
     struct omq_buf changes;
 };
 
 static const struct omq_params *params_of(const struct omq_mix_reader *r) {
     return omq_mix_link_params(r->config.link);
-}
-
-/* Never 0. */
-static omq_time elapsed_at(const struct omq_mix_reader *r, omq_time now) {
-    return 1 + (r->config.elapsed ? r->config.elapsed(r->config.ctx) : now);
 }
 
 /* Opens a new mailbox from the cursor. */
@@ -48,7 +44,7 @@ static void reopen(struct omq_mix_reader *r) {
 
 void omq_mix_reader_restart(struct omq_mix_reader *r) {
     r->fetches = (struct omq_fetch_window){0};
-    r->full = r->denied = false;
+    r->full = r->denied = r->asking_clock = r->more_waits = false;
     reopen(r);
 }
 
@@ -91,10 +87,18 @@ void omq_mix_reader_status(const struct omq_mix_reader *r, struct omq_mix_status
 
 /* --- Requests --- */
 
+/* Any reply has the matcher's clock. Other spaces may leave no slot to cover, so it asks for one.
+ */
 bool omq_mix_reader_write_control(struct omq_mix_reader *r, struct omq_request *request,
                                   struct omq_pending_request *pending) {
-    return omq_subscriptions_next(&r->subscriptions, omq_request_room(params_of(r)->packet),
-                                  &r->changes, request, pending);
+    if (r->subscriptions.awaits_clock && !r->asking_clock)
+        return pending->opened = r->asking_clock = true;
+    return omq_subscriptions_next(&r->subscriptions, omq_mix_link_room(r->config.link), &r->changes,
+                                  request, pending);
+}
+
+bool omq_mix_reader_is_behind(const struct omq_mix_reader *r) {
+    return r->more_waits || r->subscriptions.barriers.len > 0 || r->subscriptions.count[1] > 0;
 }
 
 /* Under steady a fetch may go before the mailbox is confirmed, which saves a round trip. Under
@@ -109,9 +113,9 @@ omq_time omq_mix_reader_fetch_at(const struct omq_mix_reader *r) {
 
 bool omq_mix_reader_write_fetch(struct omq_mix_reader *r, struct omq_request *request,
                                 struct omq_pending_request *pending) {
-    if (r->polled_utc < omq_mix_reader_fetch_at(r))
+    if (r->polled_elapsed < omq_mix_reader_fetch_at(r))
         return false;
-    omq_receipts_next(&r->receipts, r->inbox.consumed, r->polled_utc, request, pending);
+    omq_receipts_next(&r->receipts, r->inbox.consumed, r->polled_elapsed, request, pending);
     memcpy(request->id, r->subscriptions.mailbox, OMQ_ID_LEN);
     pending->generation = r->subscriptions.generation;
     pending->opened = r->subscriptions.acknowledged > 0;
@@ -133,7 +137,7 @@ static void pass_to_apps(struct omq_mix_reader *r, const struct omq_pending_requ
     if (names_mailbox(r, pending) && reply->incarnation) {
         if (r->mailbox_incarnation == 0)
             r->mailbox_incarnation = reply->incarnation;
-        if (pending->fetch_slot && reply->incarnation == r->mailbox_incarnation &&
+        if (pending->slot == OMQ_SLOT_FETCH && reply->incarnation == r->mailbox_incarnation &&
             reply->status == OMQ_REPLY_OK)
             omq_inbox_add(&r->inbox, reply);
     }
@@ -171,7 +175,7 @@ void omq_mix_reader_receive(struct omq_mix_reader *r, struct omq_pending_request
 
 /* True if the mailbox must then be reopened. */
 static bool read_clock(struct omq_mix_reader *r, const struct omq_reply *reply, omq_time now) {
-    struct omq_reading clock = {reply->run, reply->clock, elapsed_at(r, now)};
+    struct omq_reading clock = {reply->run, reply->clock, now};
     return omq_subscriptions_set_clock(&r->subscriptions, clock);
 }
 
@@ -203,8 +207,7 @@ static void settle_mailbox(struct omq_mix_reader *r, const struct omq_pending_re
         omq_subscriptions_settle(&r->subscriptions, pending);
     } else {
         /* Eager replies overtake each other, so a missing segment may still be on its way. */
-        omq_time wait = omq_params_round_trip(params_of(r)) +
-                        omq_window_timeout(omq_mix_link_window(r->config.link));
+        omq_time wait = omq_window_timeout(omq_mix_link_window(r->config.link));
         omq_receipts_settle(&r->receipts, pending,
                             params_of(r)->pace == OMQ_PACE_EAGER ? now + wait : now);
     }
@@ -213,25 +216,29 @@ static void settle_mailbox(struct omq_mix_reader *r, const struct omq_pending_re
 void omq_mix_reader_settle(struct omq_mix_reader *r, const struct omq_pending_request *pending,
                            omq_time now) {
     const struct omq_reply *reply = &pending->reply;
+    if (pending->kind == OMQ_REQUEST_NOOP && pending->opened)
+        r->asking_clock = false;
+    if (pending->kind == OMQ_REQUEST_FETCH && pending->replied)
+        r->more_waits = reply->data.len == omq_reply_room(params_of(r));
     if (reply->log != 0) {
         r->told.head = OMQ_MAX(r->told.head, reply->head);
         r->told.cursor = OMQ_MAX(r->told.cursor, pending->cursor.position);
         if (read_clock(r, reply, now))
             reopen(r);
     }
-    if (pending->replied && !pending->fetch_slot && pending->kind != OMQ_REQUEST_NOOP)
+    if (pending->replied && pending->slot == OMQ_SLOT_PUBLISH && pending->kind != OMQ_REQUEST_NOOP)
         r->full = reply->status == OMQ_REPLY_FULL;
     if (pending->replied && pending->kind != OMQ_REQUEST_NOOP)
         r->denied = reply->status == OMQ_REPLY_DENIED;
     if (pending->kind == OMQ_REQUEST_FETCH && !pending->settled)
-        omq_fetch_window_settle(&r->fetches, reply->data.len, omq_reply_room(params_of(r)->packet),
+        omq_fetch_window_settle(&r->fetches, reply->data.len, omq_reply_room(params_of(r)),
                                 omq_window_is_queueing(omq_mix_link_window(r->config.link)));
     if (names_mailbox(r, pending))
         settle_mailbox(r, pending, now);
 }
 
-static void notice_step(struct omq_mix_reader *r, omq_time now) {
-    omq_time elapsed = elapsed_at(r, now);
+static void notice_step(struct omq_mix_reader *r, omq_time elapsed) {
+    omq_time now = omq_mix_link_utc(r->config.link);
     omq_time back = omq_time_since(r->polled_utc + (elapsed - r->polled_elapsed), now);
     if (r->polled_elapsed && back > MIN_STEP &&
         omq_subscriptions_step_back(&r->subscriptions, back))
@@ -274,13 +281,12 @@ static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, om
         .floor = r->inbox.cursor.position};
     if (r->subscriptions.count[0] >= OMQ_NETWORK_MAX_SUBSCRIPTIONS)
         return OMQ_ERR_LIMIT;
-    if (r->config.observer.see)
-        omq_observer_query(r->config.observer, (struct omq_observation){now}, query);
+    omq_observer_query(r->config.observer, (struct omq_observation){now}, query);
     if (since == 0) {
         omq_time told_at = r->subscriptions.clock.ours;
         sub.change.subject = r->told.head;
         sub.floor = r->inbox.head;
-        sub.made = elapsed_at(r, now);
+        sub.made = omq_mix_link_elapsed(r->config.link);
         sub.timed =
             !told_at || omq_time_since(sub.made, told_at) >= omq_mix_link_silence(r->config.link);
     }

@@ -1,0 +1,24 @@
+/* turns.h - shares a link's slots fairly among its users. */
+#ifndef OMQ_MIXNET_LINK_TURNS_H
+#define OMQ_MIXNET_LINK_TURNS_H
+
+#include "base/deque.h"
+#include "mixnet/link/link.h"
+
+struct omq_turns {
+    struct omq_deque users;
+    size_t next[2], next_behind, next_cover; /* the first, for each slot */
+    bool behind_last;                        /* the last fetch was for a user that is behind */
+};
+
+#define OMQ_EACH_USER(turns, user)                                                                 \
+    for (size_t user##_at = 0; ((user) = omq_deque_at(&(turns)->users, user##_at)); user##_at++)
+
+void omq_turns_remove(struct omq_turns *t, const struct omq_mix_link_user *user);
+/* Has the first user in turn that has a request write it, and sets the `user` of `pending`. */
+bool omq_turns_write(struct omq_turns *t, bool whole, struct omq_request *request,
+                     struct omq_pending_request *pending);
+/* The user that the next no-op goes to, or NULL. */
+const struct omq_mix_link_user *omq_turns_cover(struct omq_turns *t);
+
+#endif

@@ -1,0 +1,29 @@
+/* entry.h - an entry mix's gateways: what each may send, and the ticks that tell each the time. */
+#ifndef OMQ_MIXNET_MIX_ENTRY_H
+#define OMQ_MIXNET_MIX_ENTRY_H
+
+#include "mixnet/mix/held.h"
+
+struct omq_entry_links {
+    struct omq_mix_output *output;
+    struct omq_entry_link *table;
+    omq_time tick_at, count_at;
+    uint8_t crowd;
+};
+
+/* Appends the welcome. */
+void omq_entry_links_add(struct omq_entry_links *e, const uint8_t id[static OMQ_ID_LEN],
+                         struct omq_buf *welcome, omq_time now);
+void omq_entry_links_remove(struct omq_entry_links *e, const uint8_t id[static OMQ_ID_LEN]);
+size_t omq_entry_links_count(const struct omq_entry_links *e);
+/* Whether a gateway's request may go on. OMQ_ERR_EXPIRED if it has missed its round. Under steady,
+ * OMQ_ERR_REPLAY for a second request of one size in one round. */
+OMQ_MUST_USE enum omq_err omq_entry_links_take(struct omq_entry_links *e,
+                                               const uint8_t id[static OMQ_ID_LEN],
+                                               const struct omq_frame *frame, omq_time now);
+/* Sends the ticks if they are due. Returns the next deadline. */
+omq_time omq_entry_links_work(struct omq_entry_links *e, omq_time now);
+/* Has every link closed. */
+void omq_entry_links_close(struct omq_entry_links *e);
+
+#endif

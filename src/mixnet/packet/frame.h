@@ -1,0 +1,50 @@
+/* frame.h - what crosses the links of mix mode. docs/spec/protocol.md has the layouts. */
+#ifndef OMQ_MIXNET_PACKET_FRAME_H
+#define OMQ_MIXNET_PACKET_FRAME_H
+
+#include "base/buf.h"
+#include "event/params.h"
+
+#define OMQ_FRAME_HEADER_LEN ((size_t)16)
+#define OMQ_MAX_BATCH ((uint32_t)1 << 18) /* packets */
+#define OMQ_TICK_INTERVAL (5 * OMQ_SECOND)
+
+enum omq_frame_type {
+    OMQ_FRAME_HELLO = 1, /* from the dialler: a gateway's class; empty from a node */
+    OMQ_FRAME_WELCOME,   /* to a gateway, a tick */
+    OMQ_FRAME_NO_ROOM,   /* in its place; the link then closes */
+    OMQ_FRAME_REQUEST,
+    OMQ_FRAME_REPLY,
+    OMQ_FRAME_TICK,
+    OMQ_FRAME_ACK, /* between nodes */
+};
+
+/* The body of a request or a reply. A reply has the round and index of its request. */
+struct omq_frame {
+    /* Steady: the round's time. Eager: the second in which the gateway made the packet. */
+    omq_time round;
+    /* Between nodes under steady, the packet's place in its batch. Otherwise its sender's choice.
+     */
+    uint32_t index;
+    /* Under steady, the packets in the batch; in a reply to a gateway, those of the same size that
+     * the entry sent on. Otherwise 0. */
+    uint32_t count;
+    struct omq_bytes packet;
+};
+
+void omq_frame_write(struct omq_buf *out, const struct omq_frame *frame);
+/* `packet` points into the body. */
+OMQ_MUST_USE enum omq_err omq_frame_parse(struct omq_frame *out, struct omq_bytes body);
+
+/* What an entry mix tells each gateway every few seconds. */
+struct omq_tick {
+    omq_time clock;    /* UTC */
+    omq_time received; /* the newest round for which it has taken a packet of this link, or 0 */
+    uint32_t late;     /* how many of the link's packets have missed their rounds */
+    uint8_t crowd;     /* log2 of its gateways, rounded up */
+};
+
+void omq_tick_write(struct omq_buf *out, const struct omq_tick *tick);
+OMQ_MUST_USE enum omq_err omq_tick_parse(struct omq_tick *out, struct omq_bytes body);
+
+#endif

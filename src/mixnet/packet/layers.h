@@ -1,0 +1,103 @@
+/* layers.h - the encryption of a request for each hop, and of its reply by each.
+ *
+ * A cascade is fixed, so a packet hides no route, and shrinks by one layer at each hop. The entry
+ * mix knows the sender anyway, so the link's TLS is its layer. The innermost layer opens for every
+ * matcher of the cascade, so that a gateway does not choose among them.
+ *
+ *   for a mix       = kem_ct | seal(inner)
+ *   for the matcher = count:u8 | (kem_ct | wrapped key[32]) * count | seal(body)
+ *   from the matcher = salt[16] | seal(body)
+ *   from a mix      = seal(batch:u32 | next:u8 | inner)
+ */
+#ifndef OMQ_MIXNET_PACKET_LAYERS_H
+#define OMQ_MIXNET_PACKET_LAYERS_H
+
+#include "crypto/cipher.h"
+#include "crypto/suite.h"
+#include "directory/directory.h"
+#include "mixnet/packet/frame.h"
+
+/* Hops count from 1 at the entry mix. */
+#define OMQ_HOP_ENTRY 1U
+#define OMQ_HOP_MATCHER (OMQ_CASCADE_LEN + 1U)
+#define OMQ_MIX_LAYERS (OMQ_CASCADE_LEN - 1)
+#define OMQ_REPLAY_TAG_LEN 16
+
+/* In a round a gateway sends one request of each size. A large one gets a small reply, and a small
+ * one a large reply. */
+enum omq_slot { OMQ_SLOT_PUBLISH, OMQ_SLOT_FETCH };
+
+/* The length of a request as it reaches a hop, and of a reply as it leaves one. */
+size_t omq_request_len(const struct omq_params *params, enum omq_slot slot, unsigned hop);
+size_t omq_reply_len(const struct omq_params *params, enum omq_slot slot, unsigned hop);
+/* The lengths of the bodies inside them. */
+size_t omq_request_body_len(const struct omq_params *params, enum omq_slot slot, size_t matchers);
+size_t omq_reply_body_len(const struct omq_params *params, enum omq_slot slot);
+/* The slot of a request, at any hop. */
+enum omq_slot omq_slot_of(struct omq_bytes packet);
+
+struct omq_path {
+    const uint8_t *network; /* its public key */
+    omq_time round;
+    /* Packet keys for the round's epoch. A matcher's is NULL if it has listed none. */
+    const uint8_t *mixes[OMQ_MIX_LAYERS], *matchers[OMQ_CASCADE_MAX_MATCHERS];
+    size_t matcher_count;
+};
+
+/* What a gateway keeps to open the reply, and wipes afterwards. */
+struct omq_reply_keys {
+    uint8_t keys[OMQ_MIX_LAYERS + 1][OMQ_KEY_LEN];
+};
+
+/* Appends the packet. It fails only if a node has listed an unusable key. */
+OMQ_MUST_USE enum omq_err omq_layers_wrap(struct omq_buf *out, struct omq_reply_keys *keys,
+                                          const struct omq_suite *suite,
+                                          const struct omq_path *path, struct omq_bytes body,
+                                          struct omq_rng rng);
+
+/* Whose layer is to be removed. */
+struct omq_layer {
+    uint8_t network[OMQ_SIGN_KEY_LEN];
+    unsigned hop;
+    size_t matcher; /* a matcher's place in the cascade's list */
+};
+
+struct omq_unwrapped {
+    struct omq_bytes inner;
+    uint8_t tag[OMQ_REPLAY_TAG_LEN]; /* the same for every replay of the packet */
+    uint8_t reply_key[OMQ_KEY_LEN];
+};
+
+/* Removes a layer in place. OMQ_ERR_AUTH if the packet was changed, or is for another key, network,
+ * hop or round. */
+OMQ_MUST_USE enum omq_err omq_layers_unwrap(struct omq_unwrapped *out,
+                                            const struct omq_suite *suite, struct omq_kem_key *key,
+                                            const struct omq_layer *layer, omq_time round,
+                                            uint8_t *packet, size_t len);
+
+/* What a mix tells the gateway in its layer of the reply. */
+struct omq_mix_report {
+    uint32_t batch; /* the requests of this size that it sent on together; 0 under eager */
+    uint8_t next;   /* the last mix: the matcher that it chose */
+};
+
+/* Each appends a layer around its input. A mix uses a reply key only once. */
+void omq_layers_answer(struct omq_buf *out, const struct omq_suite *suite,
+                       const uint8_t key[static OMQ_KEY_LEN], struct omq_bytes body,
+                       struct omq_rng rng);
+void omq_layers_return(struct omq_buf *out, const struct omq_suite *suite,
+                       const uint8_t key[static OMQ_KEY_LEN], struct omq_mix_report report,
+                       struct omq_bytes inner);
+
+struct omq_opened_reply {
+    struct omq_mix_report reports[OMQ_MIX_LAYERS];
+    struct omq_bytes body;
+};
+
+/* Removes every layer of a reply in place. */
+OMQ_MUST_USE enum omq_err omq_layers_open_reply(struct omq_opened_reply *out,
+                                                const struct omq_suite *suite,
+                                                const struct omq_reply_keys *keys, uint8_t *packet,
+                                                size_t len);
+
+#endif
