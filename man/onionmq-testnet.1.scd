@@ -9,7 +9,14 @@ onionmq-testnet - run a private onionmq network on loopback
 *onionmq-testnet* builds a network with the ordinary commands of *onionmq*(1) and
 *onionmqd*(8), on a private Tor network that *onionmq-tornet* boots for it. It
 sends nothing beyond this machine, and gives no anonymity. Its rounds are far
-shorter than a real network's, so its latency says nothing of one.
+shorter than a real network's and its gateways do not warm up, unless
+*--real-time* is given, which leaves every parameter at the programs' default.
+
+Loopback has no latency to speak of. With *--transport tcp*, *--link-delay* and
+*--link-jitter* add some to each direction of every link, in either mode: each
+write arrives after the delay and an exponential wait with the jitter as its
+mean, but never before an earlier one. They set *tor.link_delay* and
+*tor.link_jitter* on every node. Fetches of the directory are not delayed.
 
 *up* returns once an event can pass. It writes _DIR/env_, which sets *OMQ_NETWORK*
 to the network's address, and *OMQ_SOCKS_n*, *OMQ_MQTT_n* and *OMQ_HTTP_n* to the
@@ -29,6 +36,13 @@ onionmq-testnet up /tmp/net
 onionmq --dir /tmp/net/gateway1 pub demo news hello --retain
 onionmq --dir /tmp/net/gateway2 sub demo news --count 1
 onionmq-testnet down /tmp/net
+```
+
+Real rounds, on slow and uneven links:
+
+```
+onionmq-testnet up /tmp/slow --transport tcp --real-time \\
+    --link-delay 400ms --link-jitter 150ms
 ```
 
 # SEE ALSO

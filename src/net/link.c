@@ -4,6 +4,7 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <openssl/err.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,7 +12,9 @@
 #include "base/clock.h"
 #include "base/reader.h"
 #include "base/text.h"
+#include "net/delay.h"
 #include "net/dial.h"
+#include "net/route.h"
 #include "net/timer.h"
 #include "net/tls.h"
 
@@ -24,7 +27,7 @@ struct omq_link_context {
     char *protocol;
     SSL_CTX *tls;
     struct omq_buf scratch;
-    size_t queued;
+    _Atomic size_t queued;
 };
 
 /* TLS reads from the socket, but writes to memory: each frame becomes records of its own at once,
@@ -35,13 +38,15 @@ struct omq_link {
     void *ctx;
     struct omq_dial *dial;
     int fd;
+    struct omq_delay *delay; /* if set, it reads the socket, and TLS reads from memory */
+    pthread_mutex_t lock; /* over `tls`, `output` and changes to `up`; never held in a callback */
     SSL *tls;
     struct omq_tls_peer peer;
     struct event *readable, *writable;
     struct omq_timer *timer;
     struct omq_buf input;
     struct evbuffer *output;
-    omq_time last_frame;
+    omq_time last_frame, silence;
     bool up;
     bool calling; /* a callback is running, so closing must wait */
     bool closed;
@@ -67,23 +72,46 @@ void omq_link_context_free(struct omq_link_context *c) {
     free(c);
 }
 
-/* Moves what TLS has written to the output, and has the loop send it. */
+/* Moves what TLS has written to the output. Needs the lock. */
 static void collect_output(struct omq_link *l) {
     char *bytes = NULL;
     long len = BIO_get_mem_data(SSL_get_wbio(l->tls), &bytes);
     if (len <= 0)
         return;
-    if (evbuffer_get_length(l->output) == 0)
-        event_active(l->writable, EV_WRITE, 0);
     evbuffer_add(l->output, bytes, (size_t)len);
     (void)BIO_reset(SSL_get_wbio(l->tls));
+}
+
+/* Has the loop send what TLS has written. Needs the lock. */
+static void write_soon(struct omq_link *l) {
+    collect_output(l);
+    if (evbuffer_get_length(l->output) > 0 && !event_pending(l->writable, EV_WRITE, NULL))
+        event_active(l->writable, EV_WRITE, 0);
+}
+
+/* Writes what the socket takes. False if it has failed. Needs the lock. */
+static bool write_now(struct omq_link *l) {
+    collect_output(l);
+    if (evbuffer_get_length(l->output) == 0 || evbuffer_write(l->output, l->fd) >= 0 ||
+        errno == EAGAIN || errno == EINTR)
+        return true;
+    /* Reading reports the failure, after any last frames that the peer sent. */
+    evbuffer_drain(l->output, evbuffer_get_length(l->output));
+    shutdown(l->fd, SHUT_RDWR);
+    return false;
+}
+
+static void set_up(struct omq_link *l, bool up) {
+    pthread_mutex_lock(&l->lock);
+    l->up = up;
+    pthread_mutex_unlock(&l->lock);
 }
 
 static void destroy(struct omq_link *l) {
     omq_dial_cancel(l->dial);
     if (l->tls) {
-        collect_output(l);
-        evbuffer_write(l->output, l->fd);
+        write_now(l);
+        omq_delay_free(l->delay);
         event_free(l->readable);
         event_free(l->writable);
         SSL_free(l->tls);
@@ -93,6 +121,7 @@ static void destroy(struct omq_link *l) {
     evbuffer_free(l->output);
     omq_timer_free(l->timer);
     omq_buf_free(&l->input);
+    pthread_mutex_destroy(&l->lock);
     free(l);
 }
 
@@ -104,7 +133,7 @@ void omq_link_close(struct omq_link *l) {
 }
 
 static void fail(struct omq_link *l, const struct omq_diag *why) {
-    l->up = false;
+    set_up(l, false);
     l->calling = true;
     l->handler->down(l->ctx, why);
     destroy(l);
@@ -149,9 +178,9 @@ static bool shake_hands(struct omq_link *l, struct omq_diag *why) {
         omq_diag_cause(why, "the peer does not speak %s", l->peer.protocol);
         return false;
     }
-    l->up = true;
+    set_up(l, true);
     l->last_frame = omq_clock_monotonic();
-    omq_timer_after(l->timer, l->context->options.silence);
+    omq_timer_after(l->timer, l->silence);
     l->handler->up(l->ctx);
     return true;
 }
@@ -160,9 +189,12 @@ static bool read_frames(struct omq_link *l, struct omq_diag *why) {
     uint8_t record[SSL3_RT_MAX_PLAIN_LENGTH];
     for (size_t i = 0; i < RECORDS_PER_TURN && !l->closed; i++) {
         ERR_clear_error();
+        pthread_mutex_lock(&l->lock);
         int got = SSL_read(l->tls, record, sizeof record);
+        bool waiting = got <= 0 && is_waiting(l, got, why);
+        pthread_mutex_unlock(&l->lock);
         if (got <= 0)
-            return is_waiting(l, got, why);
+            return waiting;
         omq_buf_put(&l->input, record, (size_t)got);
         if (!deliver(l, why))
             return false;
@@ -181,32 +213,44 @@ static void on_readable(int fd, short what, void *ctx) {
     l->calling = true;
     bool ok = (l->up || shake_hands(l, &why)) && (!l->up || read_frames(l, &why));
     l->calling = false;
-    if (l->closed)
+    if (l->closed) {
         destroy(l);
-    else if (!ok)
+    } else if (!ok) {
         fail(l, &why);
+    } else {
+        pthread_mutex_lock(&l->lock);
+        write_soon(l);
+        pthread_mutex_unlock(&l->lock);
+    }
+}
+
+static void on_delayed(void *ctx, struct omq_bytes bytes) {
+    struct omq_link *l = ctx;
+    pthread_mutex_lock(&l->lock);
+    if (bytes.len > 0)
+        BIO_write(SSL_get_rbio(l->tls), bytes.data, (int)bytes.len);
     else
-        collect_output(l);
+        BIO_set_mem_eof_return(SSL_get_rbio(l->tls), 0);
+    pthread_mutex_unlock(&l->lock);
+    event_active(l->readable, EV_READ, 0);
 }
 
 static void on_writable(int fd, short what, void *ctx) {
     struct omq_link *l = ctx;
-    (void)what;
-    if (evbuffer_write(l->output, fd) < 0 && errno != EAGAIN && errno != EINTR) {
-        /* Reading reports the failure, after any last frames that the peer sent. */
-        evbuffer_drain(l->output, evbuffer_get_length(l->output));
-        shutdown(fd, SHUT_RDWR);
-    } else if (evbuffer_get_length(l->output) > 0) {
+    (void)fd, (void)what;
+    pthread_mutex_lock(&l->lock);
+    bool ok = write_now(l), more = evbuffer_get_length(l->output) > 0;
+    pthread_mutex_unlock(&l->lock);
+    if (more)
         event_add(l->writable, NULL);
-    } else if (l->up && l->handler->drained) {
+    else if (ok && l->up && l->handler->drained)
         l->handler->drained(l->ctx);
-    }
 }
 
 static void on_timer(void *ctx) {
     struct omq_link *l = ctx;
     struct omq_diag why;
-    omq_time limit = l->up ? l->context->options.silence : OMQ_LINK_HANDSHAKE_TIMEOUT;
+    omq_time limit = l->up ? l->silence : OMQ_LINK_HANDSHAKE_TIMEOUT;
     omq_time quiet = omq_clock_monotonic() - l->last_frame;
     if (l->up && quiet < limit) {
         omq_timer_after(l->timer, limit - quiet);
@@ -219,9 +263,13 @@ static void on_timer(void *ctx) {
 
 static void start_tls(struct omq_link *l, int fd) {
     struct event_base *base = omq_transport_base(l->context->transport);
-    BIO *from = BIO_new_socket(fd, BIO_NOCLOSE), *to = BIO_new(BIO_s_mem());
+    struct omq_latency latency = omq_transport_latency(l->context->transport);
+    if (latency.delay || latency.jitter)
+        l->delay = omq_delay_new(base, fd, latency, on_delayed, l);
+    BIO *from = l->delay ? BIO_new(BIO_s_mem()) : BIO_new_socket(fd, BIO_NOCLOSE);
+    BIO *to = BIO_new(BIO_s_mem());
     l->fd = fd;
-    l->readable = event_new(base, fd, EV_READ, on_readable, l);
+    l->readable = event_new(base, l->delay ? -1 : fd, l->delay ? 0 : EV_READ, on_readable, l);
     l->writable = event_new(base, fd, EV_WRITE, on_writable, l);
     OMQ_ASSERT(from && to && l->readable && l->writable);
     l->tls = omq_tls_session(l->context->tls, &l->peer);
@@ -255,7 +303,9 @@ static struct omq_link *new_link(struct omq_link_context *c, const struct omq_li
         .peer = {.protocol = c->protocol},
         .timer = omq_timer_new(omq_transport_base(c->transport), on_timer, l),
         .output = evbuffer_new(),
+        .silence = c->options.silence,
     };
+    pthread_mutex_init(&l->lock, NULL);
     OMQ_ASSERT(l->output && evbuffer_add_cb(l->output, count_output, c));
     return l;
 }
@@ -288,26 +338,56 @@ void omq_link_binding(const struct omq_link *l, uint8_t out[static OMQ_LINK_BIND
     OMQ_ASSERT(result == 1);
 }
 
-enum omq_err omq_link_send(struct omq_link *l, uint8_t type, struct omq_bytes body) {
+void omq_link_set_silence(struct omq_link *l, omq_time silence) {
+    l->silence = silence;
+    omq_timer_after(l->timer, silence);
+}
+
+/* Adds a frame to the output, unless the link is down or full. Needs the lock. */
+static bool seal(struct omq_link *l, struct omq_buf *scratch, uint8_t type, struct omq_bytes body) {
     OMQ_ASSERT(body.len <= OMQ_LINK_MAX_FRAME);
-    if (!l->up || l->closed || omq_link_queued(l) > l->context->options.max_queue)
-        return OMQ_ERR_FULL;
-    struct omq_buf *frame = &l->context->scratch;
-    frame->len = 0;
-    omq_buf_u32(frame, (uint32_t)type << 24 | (uint32_t)body.len);
-    omq_buf_put(frame, body.data, body.len);
-    if (SSL_write(l->tls, frame->data, (int)frame->len) <= 0) {
+    if (!l->up || evbuffer_get_length(l->output) > l->context->options.max_queue)
+        return false;
+    scratch->len = 0;
+    omq_buf_u32(scratch, (uint32_t)type << 24 | (uint32_t)body.len);
+    omq_buf_put(scratch, body.data, body.len);
+    if (SSL_write(l->tls, scratch->data, (int)scratch->len) <= 0) {
         shutdown(l->fd, SHUT_RDWR); /* reading reports it */
-        return OMQ_ERR_FULL;
+        return false;
     }
     collect_output(l);
-    return OMQ_OK;
+    return true;
+}
+
+enum omq_err omq_link_send(struct omq_link *l, uint8_t type, struct omq_bytes body) {
+    pthread_mutex_lock(&l->lock);
+    bool sealed = !l->closed && seal(l, &l->context->scratch, type, body);
+    if (sealed)
+        write_soon(l);
+    pthread_mutex_unlock(&l->lock);
+    return sealed ? OMQ_OK : OMQ_ERR_FULL;
+}
+
+bool omq_link_write(struct omq_link *l, uint8_t type, const struct omq_bytes *bodies,
+                    size_t count) {
+    struct omq_buf scratch = {0};
+    pthread_mutex_lock(&l->lock);
+    for (size_t i = 0; i < count; i++)
+        seal(l, &scratch, type, bodies[i]);
+    write_now(l);
+    bool written = evbuffer_get_length(l->output) == 0;
+    pthread_mutex_unlock(&l->lock);
+    omq_buf_free(&scratch);
+    return written;
 }
 
 size_t omq_link_context_queued(const struct omq_link_context *c) {
     return c->queued;
 }
 
-size_t omq_link_queued(const struct omq_link *l) {
-    return evbuffer_get_length(l->output);
+size_t omq_link_queued(struct omq_link *l) {
+    pthread_mutex_lock(&l->lock);
+    size_t queued = evbuffer_get_length(l->output);
+    pthread_mutex_unlock(&l->lock);
+    return queued;
 }

@@ -2,6 +2,7 @@
 #ifndef OMQ_NET_ROUTE_H
 #define OMQ_NET_ROUTE_H
 
+#include "net/delay.h"
 #include "net/tor/session.h"
 
 /* The SOCKS user name. Tor keeps streams with different passwords on different circuits. */
@@ -13,6 +14,8 @@ struct omq_circuit_name {
 
 /* NULL under TCP. */
 struct omq_tor *omq_transport_tor(const struct omq_transport *t);
+/* What links add to all that they receive. Zero under Tor. */
+struct omq_latency omq_transport_latency(const struct omq_transport *t);
 /* A SOCKS password: the same for the same label within this process, and fresh for NULL. */
 struct omq_circuit_name omq_transport_circuit(const struct omq_transport *t, const char *label);
 /* Like omq_transport_watch, for any of the handler's callbacks; the rest are NULL. */

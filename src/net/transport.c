@@ -21,6 +21,11 @@ const struct omq_config_key omq_transport_keys[] = {
     {"transport", OMQ_CONFIG_CHOICE, FIELD(kind), "tor",
      "tor, or tcp, which hides no address: for tests and for servers that publish theirs",
      .choices = kind_names},
+    {"link_delay", OMQ_CONFIG_DURATION, FIELD(link_delay), "0",
+     "for tests over tcp: how long a link holds back what it receives", .max = 5 * OMQ_SECOND},
+    {"link_jitter", OMQ_CONFIG_DURATION, FIELD(link_jitter), "0",
+     "for tests over tcp: the mean of an exponential wait that is added to link_delay",
+     .max = 5 * OMQ_SECOND},
     {"control", OMQ_CONFIG_TEXT, FIELD(control), NULL,
      "the control port of a running tor, as HOST:PORT or unix:PATH; unset launches a tor"},
     {"cookie", OMQ_CONFIG_TEXT, FIELD(cookie), NULL,
@@ -45,6 +50,7 @@ struct omq_watch {
 struct omq_transport {
     struct event_base *base;
     struct omq_tor *tor;
+    struct omq_latency latency;
     uint8_t circuit_key[OMQ_KEY_LEN];
     struct omq_watch *watches;
     struct omq_watch *upcoming; /* of the walk in progress, which a callback may free */
@@ -80,6 +86,10 @@ enum omq_err omq_transport_check(const struct omq_transport_config *config, stru
     struct omq_endpoint endpoint;
     if (config->kind == OMQ_TRANSPORT_TCP)
         return OMQ_OK;
+    if (config->link_delay || config->link_jitter)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "remove it, or set tor.transport = tcp for a test",
+                        "tor.%s works only with the tcp transport",
+                        config->link_delay ? "link_delay" : "link_jitter");
     if (config->control && config->socks)
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG,
                         "remove tor.socks_port, since the control port names its tor's SOCKS port",
@@ -117,6 +127,7 @@ enum omq_err omq_transport_new(struct omq_transport **out, struct event_base *ba
     signal(SIGPIPE, SIG_IGN); /* libevent writes to sockets without MSG_NOSIGNAL */
     struct omq_transport *t = omq_alloc(1, sizeof *t);
     t->base = base;
+    t->latency = (struct omq_latency){config->link_delay, config->link_jitter};
     omq_rng_fill(omq_rng_system(), t->circuit_key, sizeof t->circuit_key);
     struct omq_tor_handler handler = {t, on_changed, on_control, on_descriptor};
     if (config->kind == OMQ_TRANSPORT_TOR)
@@ -156,6 +167,10 @@ const struct omq_diag *omq_transport_problem(const struct omq_transport *t) {
 
 struct omq_tor *omq_transport_tor(const struct omq_transport *t) {
     return t->tor;
+}
+
+struct omq_latency omq_transport_latency(const struct omq_transport *t) {
+    return t->latency;
 }
 
 struct omq_circuit_name omq_transport_circuit(const struct omq_transport *t, const char *label) {

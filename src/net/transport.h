@@ -7,6 +7,7 @@
 #define OMQ_NET_TRANSPORT_H
 
 #include "base/config.h"
+#include "base/time.h"
 
 struct event_base;
 
@@ -15,6 +16,7 @@ enum omq_transport_kind { OMQ_TRANSPORT_TOR, OMQ_TRANSPORT_TCP };
 /* The [tor] section. */
 struct omq_transport_config {
     enum omq_transport_kind kind;
+    omq_time link_delay, link_jitter;
     char *control; /* with neither this nor `socks`, a tor of our own is launched */
     char *socks;
     char *cookie;
