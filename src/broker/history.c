@@ -59,10 +59,26 @@ static void give_live_before(struct omq_session *s, struct omq_place limit) {
     }
 }
 
+/* Each filter that matches an event makes an item of it, for the filters still being answered. Only
+ * the first is sure to be for all of them, and the heap keeps no order among equals. */
+static struct omq_queue_item *pop_fullest(struct omq_session *s) {
+    struct omq_heap *early = &s->replay->early;
+    struct omq_queue_item *best = omq_heap_pop(early, UINT64_MAX);
+    while (omq_heap_next(early) == best->place.position &&
+           early->items[0].tie == best->place.serial) {
+        struct omq_queue_item *other = omq_heap_pop(early, UINT64_MAX);
+        bool fuller = other->id_count > best->id_count || other->qos > best->qos ||
+                      other->retain > best->retain;
+        omq_queue_discard(&s->queue, fuller ? best : other);
+        best = fuller ? other : best;
+    }
+    return best;
+}
+
 static void give_before(struct omq_session *s, uint64_t limit) {
     struct omq_replay *r = s->replay;
     while (omq_heap_next(&r->early) < limit) {
-        struct omq_queue_item *item = omq_heap_pop(&r->early, limit);
+        struct omq_queue_item *item = pop_fullest(s);
         give_live_before(s, item->place);
         if (!omq_place_is_before(r->last, item->place) || has_had(r, item)) {
             omq_queue_discard(&s->queue, item);
@@ -90,8 +106,6 @@ static void give_what_is_settled(struct omq_session *s) {
     give_before(s, limit);
 }
 
-/* Each filter that matches the event will answer with it. The first answer makes one item for all
- * of them, and give_before drops the rest. */
 static void hold(struct omq_session *s, uint64_t position, const struct omq_message *message) {
     struct omq_broker_env *env = s->app.env;
     struct omq_replay *r = s->replay;

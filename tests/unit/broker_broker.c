@@ -408,6 +408,30 @@ static void history_is_merged_and_meets_live_events_exactly(void **state) {
     assert_gets(s, "3 4 local 5 GAP CAUGHT_UP 6");
 }
 
+static void a_stored_event_names_every_filter_that_matches_it(void **state) {
+    static const char *const filters[] = {"a", "#", "+", "a/#"};
+    struct omq_session *s = app();
+    struct omq_bytes e[8];
+    struct omq_delivery d;
+    (void)state;
+    t->head = AT(OMQ_COUNT(e));
+    for (size_t i = 0; i < OMQ_COUNT(e); i++)
+        e[i] = foreign(MESSAGE("a", "x"));
+    for (uint32_t f = 0; f < OMQ_COUNT(filters); f++)
+        SUBSCRIBE(s, filters[f], .span = OMQ_SPAN_HISTORY, .id = f + 1);
+    assert_ok(omq_session_replay(s, 0, NULL, NULL));
+    for (size_t f = 0; f < OMQ_COUNT(filters); f++) {
+        for (size_t i = 0; i < OMQ_COUNT(e); i++)
+            answer(f, i + 1, e[i]);
+        answered(f, true);
+    }
+    for (size_t i = 0; i < OMQ_COUNT(e); i++) {
+        assert_true(omq_session_next(s, &d));
+        assert_int_equal(d.id_count, OMQ_COUNT(filters));
+    }
+    assert_gets(s, "CAUGHT_UP");
+}
+
 static void resuming_skips_older_events_that_come_live(void **state) {
     struct omq_session *s = app();
     struct omq_bytes e[] = {foreign(MESSAGE("a", "1")), foreign(MESSAGE("a", "2")),
@@ -578,6 +602,7 @@ int main(void) {
         TEST(a_live_subscriber_ends_on_the_write_that_the_log_put_last),
         TEST(a_lookup_waits_for_room_and_outlives_a_restart),
         TEST(history_is_merged_and_meets_live_events_exactly),
+        TEST(a_stored_event_names_every_filter_that_matches_it),
         TEST(resuming_skips_older_events_that_come_live),
         TEST(history_waits_for_our_own_events),
         TEST(every_step_of_qos_2_outlives_a_restart),
