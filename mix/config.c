@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "net/endpoint.h"
 #include "net/pool.h"
@@ -189,25 +190,24 @@ enum omq_err omq_server_config_finish(struct omq_server_config *config, struct o
 enum omq_err omq_server_config_load(struct omq_server_config **out,
                                     const struct omq_config_source *source, struct omq_diag *diag) {
     struct omq_server_config *config = omq_server_config_new();
-    char *path = omq_format("%s/" OMQ_SERVER_CONFIG_FILE, source->dir);
-    enum omq_err err = omq_config_load(config->sections, path, diag);
+    struct omq_file_path path = omq_file_path(source->dir, OMQ_SERVER_CONFIG_FILE);
+    enum omq_err err = omq_config_load(config->sections, path.text, diag);
     if (err == OMQ_ERR_NOT_FOUND)
         err = OMQ_FAIL(diag, err,
                        "name the node's directory with --dir, or make a node with `onionmqd init`, "
                        "`onionmqd network init` or `onionmqd host`",
-                       "there is no %s", path);
+                       "there is no %s", path.text);
     if (err == OMQ_OK)
         err = omq_server_config_assign(config, source->assignments, diag);
     if (err == OMQ_OK)
         err = omq_server_config_finish(config, diag);
     if (err == OMQ_OK && !config->node.network)
         err = OMQ_FAIL(diag, OMQ_ERR_CONFIG, "add `network = ADDRESS` under [node]",
-                       "%s names no network", path);
+                       "%s names no network", path.text);
     if (err == OMQ_OK)
         *out = config;
     else
         omq_server_config_free(config);
-    free(path);
     return err;
 }
 

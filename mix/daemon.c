@@ -217,10 +217,9 @@ static enum omq_err start_node(struct daemon *d, size_t index, struct omq_diag *
 
 static enum omq_err load(struct daemon *d, struct omq_diag *diag) {
     const char *dir = d->source->dir;
-    char *lock = omq_format("%s/" OMQ_DAEMON_LOCK_FILE, dir);
     enum omq_err err = omq_server_config_load(&d->config, d->source, diag);
     if (err == OMQ_OK)
-        err = omq_file_lock(lock, &d->lock, diag);
+        err = omq_file_lock(omq_file_path(dir, OMQ_DAEMON_LOCK_FILE).text, &d->lock, diag);
     if (err == OMQ_ERR_EXISTS)
         err = OMQ_FAIL(diag, err, "stop it first, or choose another --dir",
                        "onionmqd is already running on %s", dir);
@@ -228,7 +227,6 @@ static enum omq_err load(struct daemon *d, struct omq_diag *diag) {
         err = omq_sites_open(&d->sites, dir, d->config, false, diag);
     if (err == OMQ_OK)
         err = omq_sites_check(&d->sites, d->config, diag);
-    free(lock);
     return err;
 }
 

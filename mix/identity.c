@@ -26,8 +26,8 @@ enum omq_err omq_identity_load(struct omq_identity *out, const char *dir, struct
     struct omq_buf text = {0};
     struct omq_buf body = {0};
     struct omq_reader r;
-    char *path = omq_format("%s/" OMQ_SITE_IDENTITY_FILE, dir);
-    enum omq_err err = omq_file_read_secret(path, MAX_KEY_FILE, &text, diag);
+    struct omq_file_path path = omq_file_path(dir, OMQ_SITE_IDENTITY_FILE);
+    enum omq_err err = omq_file_read_secret(path.text, MAX_KEY_FILE, &text, diag);
     if (err == OMQ_OK)
         err = open_line(&r, &body, KEY_KIND, "key file", omq_buf_view(&text), diag);
     if (err == OMQ_OK) {
@@ -37,10 +37,9 @@ enum omq_err omq_identity_load(struct omq_identity *out, const char *dir, struct
     }
     if (err == OMQ_ERR_MALFORMED || err == OMQ_ERR_NOT_FOUND)
         err = OMQ_FAIL(diag, err, "bring it back from a backup, with `onionmqd restore`",
-                       "%s is %s", path, err == OMQ_ERR_NOT_FOUND ? "missing" : "damaged");
+                       "%s is %s", path.text, err == OMQ_ERR_NOT_FOUND ? "missing" : "damaged");
     omq_buf_free(&text);
     omq_buf_free(&body);
-    free(path);
     return err;
 }
 
@@ -50,7 +49,6 @@ enum omq_err omq_identity_ensure(struct omq_identity *out, const char *dir, stru
         return err;
     struct omq_buf text = {0};
     struct omq_buf body = {0};
-    char *path = omq_format("%s/" OMQ_SITE_IDENTITY_FILE, dir);
     omq_rng_fill(omq_rng_system(), out, sizeof *out);
     omq_buf_u8(&body, FORMAT);
     omq_buf_put(&body, out->seed, sizeof out->seed);
@@ -59,10 +57,10 @@ enum omq_err omq_identity_ensure(struct omq_identity *out, const char *dir, stru
     omq_buf_u8(&text, '\n');
     err = omq_file_make_dir(dir, diag);
     if (err == OMQ_OK)
-        err = omq_file_write(path, omq_buf_view(&text), diag);
+        err = omq_file_write(omq_file_path(dir, OMQ_SITE_IDENTITY_FILE).text, omq_buf_view(&text),
+                             diag);
     omq_buf_free(&text);
     omq_buf_free(&body);
-    free(path);
     return err;
 }
 

@@ -18,8 +18,17 @@ static const struct omq_cli_command *const commands[] = {
 };
 
 int main(int argc, char **argv) {
-    static const struct omq_cli_program program = {
-        "onionmqd", "the mixes, matchers and directory of an onionmq network", options, commands};
+    struct omq_node_home home = {0};
+    const struct omq_cli_program program = {
+        .name = "onionmqd",
+        .summary = "the mixes, matchers and directory of an onionmq network",
+        .options = options,
+        .commands = commands,
+        .prepare = omq_node_home_locate,
+        .ctx = &home,
+    };
     omq_sandbox_hide_memory();
-    return omq_cli_main(&program, argc, argv);
+    int status = omq_cli_main(&program, argc, argv);
+    omq_node_home_close(&home);
+    return status;
 }

@@ -13,8 +13,12 @@
 static const char *const site_files[] = {OMQ_SITE_IDENTITY_FILE, OMQ_REGISTRY_FILE,
                                          OMQ_PUBLISHED_FILE};
 
-static enum omq_err save(const struct omq_node_home *home, struct omq_backup_file file,
-                         struct omq_diag *diag) {
+static enum omq_err run_backup(const struct omq_cli_args *args, struct omq_diag *diag) {
+    struct omq_node_home *home = omq_cli_context(args);
+    enum omq_err err = omq_node_home_open(home, diag);
+    if (err != OMQ_OK)
+        return err;
+
     char *items[1 + OMQ_MAX_SITES * OMQ_COUNT(site_files)];
     struct omq_config_list names = {items};
     bool is_host = home->config->node.role == OMQ_SERVER_HOST;
@@ -24,32 +28,20 @@ static enum omq_err save(const struct omq_node_home *home, struct omq_backup_fil
             items[names.len++] = is_host
                                      ? omq_format("%s/%s", home->sites.items[i].name, site_files[j])
                                      : omq_strdup(site_files[j]);
-    enum omq_err err = omq_backup_save(file, PROGRAM, home->dir, &names, diag);
+    err = omq_backup_save(omq_backup_file_of(args), PROGRAM, home->dir, &names, diag);
     for (size_t i = 0; i < names.len; i++)
         free(items[i]);
     return err;
 }
 
-static enum omq_err run_backup(const struct omq_cli_args *args, struct omq_diag *diag) {
-    struct omq_node_home home;
-    enum omq_err err = omq_node_home_open(&home, args, diag);
-    if (err == OMQ_OK)
-        err = save(&home, omq_backup_file_of(args), diag);
-    omq_node_home_close(&home);
-    return err;
-}
-
 static enum omq_err run_restore(const struct omq_cli_args *args, struct omq_diag *diag) {
-    struct omq_node_home home;
+    struct omq_node_home *home = omq_cli_context(args);
     struct omq_buf storage = {0};
     struct omq_bytes entries;
-    enum omq_err err = omq_node_home_locate(&home, args, diag);
+    enum omq_err err = omq_backup_load(&entries, &storage, omq_backup_file_of(args), PROGRAM, diag);
     if (err == OMQ_OK)
-        err = omq_backup_load(&entries, &storage, omq_backup_file_of(args), PROGRAM, diag);
-    if (err == OMQ_OK)
-        err = omq_backup_restore(entries, home.dir, diag);
+        err = omq_backup_restore(entries, home->dir, diag);
     omq_buf_free(&storage);
-    omq_node_home_close(&home);
     return err;
 }
 

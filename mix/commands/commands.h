@@ -14,31 +14,26 @@ extern const struct omq_cli_command omq_server_network_add, omq_server_network_r
     omq_server_network_show;
 extern const struct omq_cli_command omq_server_backup, omq_server_restore, omq_server_log_move;
 
-/* The node or host that a command line names. Close it after any of the functions below. */
+/* The node or host that a command line names. Each command finds it, located, as
+ * omq_cli_context; main closes it. */
 struct omq_node_home {
     char *dir;
     const char **assignments;
+    struct omq_config_source source; /* a view of the two above */
     struct omq_server_config *config;
     struct omq_sites sites;
 };
 
-/* Reads --dir and --set only. */
-OMQ_MUST_USE enum omq_err omq_node_home_locate(struct omq_node_home *home,
-                                               const struct omq_cli_args *args,
-                                               struct omq_diag *diag);
-/* The same, and then loads and checks the config and the keys. */
-OMQ_MUST_USE enum omq_err omq_node_home_open(struct omq_node_home *home,
-                                             const struct omq_cli_args *args,
-                                             struct omq_diag *diag);
+/* Reads --dir and --set into the struct omq_node_home at `ctx`. */
+enum omq_err omq_node_home_locate(void *ctx, const struct omq_cli_args *args,
+                                  struct omq_diag *diag);
+/* Loads and checks the config and the keys. */
+OMQ_MUST_USE enum omq_err omq_node_home_open(struct omq_node_home *home, struct omq_diag *diag);
 void omq_node_home_close(struct omq_node_home *home);
 
-struct omq_config_source omq_node_home_source(const struct omq_node_home *home);
 /* Asks the running daemon, as omq_admin_ask does. OMQ_ERR_NOT_FOUND if none runs. */
 OMQ_MUST_USE enum omq_err omq_node_ask(const char *dir, const char *request, json_t **answer,
                                        struct omq_diag *diag);
-/* Has the running daemon read its files again. OMQ_ERR_NOT_FOUND if none runs. */
-OMQ_MUST_USE enum omq_err omq_node_home_reload(const struct omq_node_home *home,
-                                               struct omq_diag *diag);
 /* Prints the line that registers a mix or a matcher. */
 void omq_node_home_print_card(const struct omq_node_home *home);
 

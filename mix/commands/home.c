@@ -16,14 +16,16 @@ static char *default_dir(void) {
     return home && *home ? omq_format("%s/.local/share/onionmqd", home) : NULL;
 }
 
-enum omq_err omq_node_home_locate(struct omq_node_home *home, const struct omq_cli_args *args,
+enum omq_err omq_node_home_locate(void *ctx, const struct omq_cli_args *args,
                                   struct omq_diag *diag) {
+    struct omq_node_home *home = ctx;
     const char *dir = omq_cli_value(args, "dir");
     size_t count = 0;
     while (omq_cli_value_at(args, "set", count))
         count++;
-    *home = (struct omq_node_home){.dir = dir ? omq_strdup(dir) : default_dir(),
-                                   .assignments = omq_alloc(count + 1, sizeof *home->assignments)};
+    home->dir = dir ? omq_strdup(dir) : default_dir();
+    home->assignments = omq_alloc(count + 1, sizeof *home->assignments);
+    home->source = (struct omq_config_source){home->dir, home->assignments};
     for (size_t i = 0; i < count; i++)
         home->assignments[i] = omq_cli_value_at(args, "set", i);
     if (!home->dir || !*home->dir)
@@ -31,12 +33,8 @@ enum omq_err omq_node_home_locate(struct omq_node_home *home, const struct omq_c
     return OMQ_OK;
 }
 
-enum omq_err omq_node_home_open(struct omq_node_home *home, const struct omq_cli_args *args,
-                                struct omq_diag *diag) {
-    enum omq_err err = omq_node_home_locate(home, args, diag);
-    struct omq_config_source source = omq_node_home_source(home);
-    if (err == OMQ_OK)
-        err = omq_server_config_load(&home->config, &source, diag);
+enum omq_err omq_node_home_open(struct omq_node_home *home, struct omq_diag *diag) {
+    enum omq_err err = omq_server_config_load(&home->config, &home->source, diag);
     if (err == OMQ_OK)
         err = omq_sites_open(&home->sites, home->dir, home->config, false, diag);
     return err == OMQ_OK ? omq_sites_check(&home->sites, home->config, diag) : err;
@@ -49,10 +47,6 @@ void omq_node_home_close(struct omq_node_home *home) {
     free(home->dir);
 }
 
-struct omq_config_source omq_node_home_source(const struct omq_node_home *home) {
-    return (struct omq_config_source){home->dir, home->assignments};
-}
-
 enum omq_err omq_node_ask(const char *dir, const char *request, json_t **answer,
                           struct omq_diag *diag) {
     enum omq_err err = omq_admin_ask(dir, request, answer, NULL, diag);
@@ -60,10 +54,6 @@ enum omq_err omq_node_ask(const char *dir, const char *request, json_t **answer,
         return OMQ_FAIL(diag, err, "start it with `onionmqd run`, or check --dir",
                         "onionmqd is not running on %s", dir);
     return err;
-}
-
-enum omq_err omq_node_home_reload(const struct omq_node_home *home, struct omq_diag *diag) {
-    return omq_node_ask(home->dir, "reload", NULL, diag);
 }
 
 void omq_node_home_print_card(const struct omq_node_home *home) {

@@ -14,15 +14,8 @@
 #define HOST_LISTEN "127.0.0.1:9890"
 #define HOST_OPERATOR "host"
 
-static char *config_path(const struct omq_node_home *home) {
-    return omq_format("%s/" OMQ_SERVER_CONFIG_FILE, home->dir);
-}
-
 static bool has_config(const struct omq_node_home *home) {
-    char *path = config_path(home);
-    bool exists = omq_file_exists(path);
-    free(path);
-    return exists;
+    return omq_file_exists(omq_file_path(home->dir, OMQ_SERVER_CONFIG_FILE).text);
 }
 
 static void set_network(struct omq_server_config *config) {
@@ -53,16 +46,15 @@ static enum omq_err begin(struct omq_node_home *home, enum omq_server_role role,
 
 static enum omq_err save_config(const struct omq_node_home *home, struct omq_diag *diag) {
     struct omq_buf text = {0};
-    char *path = config_path(home);
+    struct omq_file_path path = omq_file_path(home->dir, OMQ_SERVER_CONFIG_FILE);
     omq_server_config_write(home->config, &text);
-    enum omq_err err = omq_file_write(path, omq_buf_view(&text), diag);
+    enum omq_err err = omq_file_write(path.text, omq_buf_view(&text), diag);
     omq_buf_free(&text);
-    free(path);
     return err;
 }
 
-static enum omq_err make_node(struct omq_node_home *home, const struct omq_cli_args *args,
-                              struct omq_diag *diag) {
+static enum omq_err run_init(const struct omq_cli_args *args, struct omq_diag *diag) {
+    struct omq_node_home *home = omq_cli_context(args);
     static const char *const roles[] = {"mix", "matcher", NULL};
     static const struct omq_config_key keys[] = {
         {"role", OMQ_CONFIG_CHOICE, 0, "mix", "", .choices = roles}, {NULL}};
@@ -84,21 +76,13 @@ static enum omq_err make_node(struct omq_node_home *home, const struct omq_cli_a
     if (err != OMQ_OK)
         return err;
     set_network(home->config);
-    return save_config(home, diag);
-}
-
-static enum omq_err run_init(const struct omq_cli_args *args, struct omq_diag *diag) {
-    struct omq_node_home home;
-    enum omq_err err = omq_node_home_locate(&home, args, diag);
-    if (err == OMQ_OK)
-        err = make_node(&home, args, diag);
+    err = save_config(home, diag);
     if (err == OMQ_OK) {
         fputs("Give this line to the network's operator, for `onionmqd network add`; then start "
               "the node with `onionmqd run`.\n",
               stderr);
-        omq_node_home_print_card(&home);
+        omq_node_home_print_card(home);
     }
-    omq_node_home_close(&home);
     return err;
 }
 
@@ -139,24 +123,21 @@ static enum omq_err make_network(struct omq_node_home *home, enum omq_server_rol
 }
 
 static enum omq_err run_network_init(const struct omq_cli_args *args, struct omq_diag *diag) {
-    struct omq_node_home home;
-    enum omq_err err = omq_node_home_locate(&home, args, diag);
-    if (err == OMQ_OK)
-        err = make_network(&home, OMQ_SERVER_DIRECTORY, omq_cli_flag(args, "private"), diag);
+    struct omq_node_home *home = omq_cli_context(args);
+    enum omq_err err =
+        make_network(home, OMQ_SERVER_DIRECTORY, omq_cli_flag(args, "private"), diag);
     if (err == OMQ_OK) {
         fputs("This is the network's address. Start its directory with `onionmqd run`, and "
               "register three mixes and a matcher with `onionmqd network add`.\n",
               stderr);
-        puts(home.config->node.network);
+        puts(home->config->node.network);
     }
-    omq_node_home_close(&home);
     return err;
 }
 
 static enum omq_err check_is_host(struct omq_node_home *home, bool is_private,
                                   struct omq_diag *diag) {
-    struct omq_config_source source = omq_node_home_source(home);
-    enum omq_err err = omq_server_config_load(&home->config, &source, diag);
+    enum omq_err err = omq_server_config_load(&home->config, &home->source, diag);
     if (err == OMQ_OK && home->config->node.role != OMQ_SERVER_HOST)
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "start it with `onionmqd run`, or use another --dir",
                         "%s holds a %s, not a host", home->dir,
@@ -168,21 +149,15 @@ static enum omq_err check_is_host(struct omq_node_home *home, bool is_private,
 }
 
 static enum omq_err run_host(const struct omq_cli_args *args, struct omq_diag *diag) {
-    struct omq_node_home home;
+    struct omq_node_home *home = omq_cli_context(args);
     bool is_private = omq_cli_flag(args, "private");
-    enum omq_err err = omq_node_home_locate(&home, args, diag);
-    struct omq_config_source source = omq_node_home_source(&home);
-    if (err == OMQ_OK && has_config(&home)) {
-        err = check_is_host(&home, is_private, diag);
-    } else if (err == OMQ_OK) {
-        err = make_network(&home, OMQ_SERVER_HOST, is_private, diag);
-        /* They are in the file now, where later edits must be able to change them. */
-        home.assignments[0] = NULL;
-    }
-    if (err == OMQ_OK)
-        err = omq_daemon_run(&source, diag);
-    omq_node_home_close(&home);
-    return err;
+    bool exists = has_config(home);
+    enum omq_err err = exists ? check_is_host(home, is_private, diag)
+                              : make_network(home, OMQ_SERVER_HOST, is_private, diag);
+    /* A new config holds the --set values now, where later edits must be able to change them. */
+    if (!exists)
+        home->assignments[0] = NULL;
+    return err == OMQ_OK ? omq_daemon_run(&home->source, diag) : err;
 }
 
 static const struct omq_cli_option network_options[] = {

@@ -28,21 +28,18 @@ static enum omq_err move(const struct omq_node_home *home, struct omq_diag *diag
 }
 
 static enum omq_err run(const struct omq_cli_args *args, struct omq_diag *diag) {
-    struct omq_node_home home;
+    struct omq_node_home *home = omq_cli_context(args);
     int lock = -1;
-    enum omq_err err = omq_node_home_open(&home, args, diag);
+    enum omq_err err = omq_node_home_open(home, diag);
+    if (err != OMQ_OK)
+        return err;
+    err = omq_file_lock(omq_file_path(home->dir, OMQ_DAEMON_LOCK_FILE).text, &lock, diag);
+    if (err == OMQ_ERR_EXISTS)
+        return OMQ_FAIL(diag, err, "stop it first", "the matcher is running");
     if (!err) {
-        char *path = omq_format("%s/" OMQ_DAEMON_LOCK_FILE, home.dir);
-        err = omq_file_lock(path, &lock, diag);
-        free(path);
-        if (err == OMQ_ERR_EXISTS)
-            err = OMQ_FAIL(diag, err, "stop it first", "the matcher is running");
-    }
-    if (!err) {
-        err = move(&home, diag);
+        err = move(home, diag);
         close(lock);
     }
-    omq_node_home_close(&home);
     return err;
 }
 

@@ -21,9 +21,8 @@
 typedef enum omq_err edit_fn(struct omq_registry *registry, const struct omq_cli_args *args,
                              struct omq_diag *diag);
 
-static enum omq_err open_directory(struct omq_node_home *home, const struct omq_cli_args *args,
-                                   struct omq_diag *diag) {
-    enum omq_err err = omq_node_home_open(home, args, diag);
+static enum omq_err open_directory(struct omq_node_home *home, struct omq_diag *diag) {
+    enum omq_err err = omq_node_home_open(home, diag);
     if (err == OMQ_OK && home->sites.items[0].role != OMQ_SERVER_DIRECTORY)
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "give --dir the directory that `network init` made",
                         "%s holds a %s, not a network's directory", home->dir,
@@ -34,9 +33,9 @@ static enum omq_err open_directory(struct omq_node_home *home, const struct omq_
 static enum omq_err edit_locked(const char *dir, const struct omq_cli_args *args, edit_fn *edit,
                                 struct omq_diag *diag) {
     struct omq_registry registry = {0};
-    char *path = omq_format("%s/" OMQ_REGISTRY_FILE ".lock", dir);
     int lock = -1;
-    enum omq_err err = omq_file_lock(path, &lock, diag);
+    enum omq_err err =
+        omq_file_lock(omq_file_path(dir, OMQ_REGISTRY_FILE ".lock").text, &lock, diag);
     if (err == OMQ_ERR_EXISTS)
         err = OMQ_FAIL(diag, err, "try again", "another command is changing the list of nodes");
     if (err == OMQ_OK)
@@ -48,23 +47,21 @@ static enum omq_err edit_locked(const char *dir, const struct omq_cli_args *args
     if (lock >= 0)
         close(lock);
     omq_registry_free(&registry);
-    free(path);
     return err;
 }
 
 /* Returns once a running directory has applied the change. */
 static enum omq_err change(const struct omq_cli_args *args, edit_fn *edit, struct omq_diag *diag) {
-    struct omq_node_home home;
+    struct omq_node_home *home = omq_cli_context(args);
     struct omq_diag why;
-    enum omq_err err = open_directory(&home, args, diag);
+    enum omq_err err = open_directory(home, diag);
     if (err == OMQ_OK)
-        err = edit_locked(home.sites.items[0].dir, args, edit, diag);
-    enum omq_err applied = err == OMQ_OK ? omq_node_home_reload(&home, &why) : OMQ_OK;
+        err = edit_locked(home->sites.items[0].dir, args, edit, diag);
+    enum omq_err applied = err == OMQ_OK ? omq_node_ask(home->dir, "reload", NULL, &why) : OMQ_OK;
     if (applied != OMQ_OK && applied != OMQ_ERR_NOT_FOUND)
         err = OMQ_FAIL(diag, applied, why.hint,
                        "the change is saved, but the running directory has not applied it: %s",
                        why.cause);
-    omq_node_home_close(&home);
     return err;
 }
 
@@ -144,17 +141,17 @@ static enum omq_err run_remove(const struct omq_cli_args *args, struct omq_diag 
 }
 
 static enum omq_err run_show(const struct omq_cli_args *args, struct omq_diag *diag) {
-    struct omq_node_home home;
+    struct omq_node_home *home = omq_cli_context(args);
     struct omq_registry registry = {0};
     struct omq_published *published = NULL;
-    enum omq_err err = open_directory(&home, args, diag);
-    const char *dir = home.sites.items[0].dir;
+    enum omq_err err = open_directory(home, diag);
+    const char *dir = home->sites.items[0].dir;
     if (err == OMQ_OK)
         err = omq_registry_load(&registry, dir, diag);
     if (err == OMQ_OK)
-        err = omq_published_load(&published, dir, home.config->address.key, diag);
+        err = omq_published_load(&published, dir, home->config->address.key, diag);
     if (err == OMQ_OK) {
-        json_t *overview = omq_overview(home.config->node.network, &registry,
+        json_t *overview = omq_overview(home->config->node.network, &registry,
                                         published ? published->directory : NULL, omq_clock_utc());
         if (omq_cli_flag(args, "json"))
             omq_report_print(overview, true);
@@ -164,7 +161,6 @@ static enum omq_err run_show(const struct omq_cli_args *args, struct omq_diag *d
     }
     omq_published_release(published);
     omq_registry_free(&registry);
-    omq_node_home_close(&home);
     return err;
 }
 

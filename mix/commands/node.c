@@ -15,13 +15,8 @@
 #define LONGEST_PAUSE (200 * OMQ_MS)
 
 static enum omq_err run_daemon(const struct omq_cli_args *args, struct omq_diag *diag) {
-    struct omq_node_home home;
-    enum omq_err err = omq_node_home_locate(&home, args, diag);
-    struct omq_config_source source = omq_node_home_source(&home);
-    if (err == OMQ_OK)
-        err = omq_daemon_run(&source, diag);
-    omq_node_home_close(&home);
-    return err;
+    struct omq_node_home *home = omq_cli_context(args);
+    return omq_daemon_run(&home->source, diag);
 }
 
 static enum omq_err check_directory(const struct omq_site *site,
@@ -46,16 +41,15 @@ static enum omq_err check_relay(const struct omq_site *site, struct omq_diag *di
 }
 
 static enum omq_err run_check(const struct omq_cli_args *args, struct omq_diag *diag) {
-    struct omq_node_home home;
-    enum omq_err err = omq_node_home_open(&home, args, diag);
-    for (size_t i = 0; i < home.sites.count && err == OMQ_OK; i++) {
-        const struct omq_site *site = &home.sites.items[i];
-        err = site->role == OMQ_SERVER_DIRECTORY ? check_directory(site, home.config, diag)
+    struct omq_node_home *home = omq_cli_context(args);
+    enum omq_err err = omq_node_home_open(home, diag);
+    for (size_t i = 0; i < home->sites.count && err == OMQ_OK; i++) {
+        const struct omq_site *site = &home->sites.items[i];
+        err = site->role == OMQ_SERVER_DIRECTORY ? check_directory(site, home->config, diag)
                                                  : check_relay(site, diag);
     }
     if (err == OMQ_OK)
-        printf("%s holds a valid %s\n", home.dir, omq_server_roles[home.config->node.role]);
-    omq_node_home_close(&home);
+        printf("%s holds a valid %s\n", home->dir, omq_server_roles[home->config->node.role]);
     return err;
 }
 
@@ -78,39 +72,31 @@ static enum omq_err await_ready(json_t **status, const char *dir, omq_time patie
 static enum omq_err run_status(const struct omq_cli_args *args, struct omq_diag *diag) {
     static const struct omq_config_key keys[] = {
         {"wait", OMQ_CONFIG_DURATION, 0, NULL, "", .max = (double)OMQ_DAY}, {NULL}};
-    struct omq_node_home home;
+    struct omq_node_home *home = omq_cli_context(args);
     json_t *status = NULL;
     omq_time patience = 0;
-    enum omq_err err = omq_node_home_locate(&home, args, diag);
+    enum omq_err err = omq_cli_read(args, keys, &patience, diag);
     if (err == OMQ_OK)
-        err = omq_cli_read(args, keys, &patience, diag);
-    if (err == OMQ_OK)
-        err = omq_cli_value(args, "wait") ? await_ready(&status, home.dir, patience, diag)
-                                          : omq_node_ask(home.dir, "status", &status, diag);
+        err = omq_cli_value(args, "wait") ? await_ready(&status, home->dir, patience, diag)
+                                          : omq_node_ask(home->dir, "status", &status, diag);
     if (status)
         omq_report_print(status, omq_cli_flag(args, "json"));
     json_decref(status);
-    omq_node_home_close(&home);
     return err;
 }
 
 static enum omq_err run_reload(const struct omq_cli_args *args, struct omq_diag *diag) {
-    struct omq_node_home home;
-    enum omq_err err = omq_node_home_locate(&home, args, diag);
-    if (err == OMQ_OK)
-        err = omq_node_home_reload(&home, diag);
-    omq_node_home_close(&home);
-    return err;
+    struct omq_node_home *home = omq_cli_context(args);
+    return omq_node_ask(home->dir, "reload", NULL, diag);
 }
 
 static enum omq_err run_identity(const struct omq_cli_args *args, struct omq_diag *diag) {
-    struct omq_node_home home;
-    enum omq_err err = omq_node_home_open(&home, args, diag);
-    if (err == OMQ_OK && home.sites.items[0].role == OMQ_SERVER_DIRECTORY)
-        puts(home.config->node.network);
+    struct omq_node_home *home = omq_cli_context(args);
+    enum omq_err err = omq_node_home_open(home, diag);
+    if (err == OMQ_OK && home->sites.items[0].role == OMQ_SERVER_DIRECTORY)
+        puts(home->config->node.network);
     else if (err == OMQ_OK)
-        omq_node_home_print_card(&home);
-    omq_node_home_close(&home);
+        omq_node_home_print_card(home);
     return err;
 }
 

@@ -24,22 +24,21 @@ enum omq_err omq_published_load(struct omq_published **out, const char *dir,
                                 const uint8_t network_key[static OMQ_SIGN_KEY_LEN],
                                 struct omq_diag *diag) {
     struct omq_published *published = published_new(NULL);
-    char *path = omq_format("%s/" OMQ_PUBLISHED_FILE, dir);
-    enum omq_err err = omq_file_read(path, OMQ_DOCUMENT_MAX_SIZE, &published->bytes, diag);
+    struct omq_file_path path = omq_file_path(dir, OMQ_PUBLISHED_FILE);
+    enum omq_err err = omq_file_read(path.text, OMQ_DOCUMENT_MAX_SIZE, &published->bytes, diag);
     if (err == OMQ_OK) {
         err =
             omq_document_parse(&published->directory, omq_buf_view(&published->bytes), network_key);
         if (err == OMQ_ERR_VERSION)
-            err = OMQ_FAIL(diag, err, "upgrade onionmqd", "a newer version wrote %s", path);
+            err = OMQ_FAIL(diag, err, "upgrade onionmqd", "a newer version wrote %s", path.text);
         else if (err != OMQ_OK)
             err = OMQ_FAIL(diag, err,
                            "restore it from a backup, or delete it to have cascades formed anew",
-                           "%s is damaged, or belongs to another network", path);
+                           "%s is damaged, or belongs to another network", path.text);
     }
     *out = err == OMQ_OK ? published : NULL;
     if (err != OMQ_OK)
         omq_published_release(published);
-    free(path);
     return err == OMQ_ERR_NOT_FOUND ? OMQ_OK : err;
 }
 
@@ -72,11 +71,10 @@ enum omq_err omq_published_update(struct omq_published **current, struct omq_dir
     omq_buf_free(&next->bytes);
     omq_document_write(&next->bytes, directory, seed);
     omq_sha256(directory->hash, omq_buf_view(&next->bytes));
-    char *path = omq_format("%s/" OMQ_PUBLISHED_FILE, dir);
-    enum omq_err err = omq_file_write(path, omq_buf_view(&next->bytes), diag);
+    enum omq_err err = omq_file_write(omq_file_path(dir, OMQ_PUBLISHED_FILE).text,
+                                      omq_buf_view(&next->bytes), diag);
     omq_published_release(err == OMQ_OK ? *current : next);
     if (err == OMQ_OK)
         *current = next;
-    free(path);
     return err;
 }

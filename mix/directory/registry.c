@@ -104,15 +104,14 @@ enum omq_err omq_registry_parse(struct omq_registry *out, struct omq_bytes text,
 enum omq_err omq_registry_load(struct omq_registry *out, const char *dir, struct omq_diag *diag) {
     struct omq_buf text = {0};
     struct omq_diag why;
-    char *path = omq_format("%s/" OMQ_REGISTRY_FILE, dir);
-    enum omq_err err = omq_file_read(path, MAX_FILE, &text, diag);
+    struct omq_file_path path = omq_file_path(dir, OMQ_REGISTRY_FILE);
+    enum omq_err err = omq_file_read(path.text, MAX_FILE, &text, diag);
     if (err == OMQ_OK) {
         err = omq_registry_parse(out, omq_buf_view(&text), &why);
         if (err != OMQ_OK)
-            err = OMQ_FAIL(diag, err, why.hint, "cannot use %s: %s", path, why.cause);
+            err = OMQ_FAIL(diag, err, why.hint, "cannot use %s: %s", path.text, why.cause);
     }
     omq_buf_free(&text);
-    free(path);
     return err;
 }
 
@@ -128,10 +127,9 @@ enum omq_err omq_registry_save(const struct omq_registry *registry, const char *
     }
     json_t *root = json_pack("{si so}", "format", FORMAT, "nodes", nodes);
     char *text = json_dumps(root, JSON_INDENT(2));
-    char *path = omq_format("%s/" OMQ_REGISTRY_FILE, dir);
     OMQ_ASSERT(text);
-    enum omq_err err = omq_file_write(path, omq_bytes_of(text), diag);
-    free(path);
+    enum omq_err err =
+        omq_file_write(omq_file_path(dir, OMQ_REGISTRY_FILE).text, omq_bytes_of(text), diag);
     free(text);
     json_decref(root);
     return err;

@@ -16,6 +16,7 @@ struct given {
 };
 
 struct omq_cli_args {
+    const struct omq_cli_program *program;
     struct given *given;
     size_t given_count;
     char **operands;
@@ -196,7 +197,9 @@ static enum omq_err run(const struct omq_cli_command *command, const struct omq_
     if (args->operand_count > command->max_operands)
         return OMQ_FAIL(diag, OMQ_ERR_USAGE, "", "too many arguments: %s takes %s", command->name,
                         command->operands ? command->operands : "none");
-    return command->run(args, diag);
+    const struct omq_cli_program *program = args->program;
+    enum omq_err err = program->prepare ? program->prepare(program->ctx, args, diag) : OMQ_OK;
+    return err ? err : command->run(args, diag);
 }
 
 static enum omq_err dispatch(const struct omq_cli_program *program, int argc, char **argv,
@@ -233,7 +236,7 @@ static enum omq_err dispatch(const struct omq_cli_program *program, int argc, ch
 
 int omq_cli_main(const struct omq_cli_program *program, int argc, char **argv) {
     const struct omq_cli_command *command = NULL;
-    struct omq_cli_args args = {0};
+    struct omq_cli_args args = {.program = program};
     struct omq_diag diag = {{0}, {0}};
     enum omq_err err = dispatch(program, argc, argv, &args, &command, &diag);
     free(args.given);
@@ -249,6 +252,10 @@ int omq_cli_main(const struct omq_cli_program *program, int argc, char **argv) {
     if (diag.hint[0])
         fprintf(stderr, "  %s\n", diag.hint);
     return err == OMQ_ERR_USAGE ? 2 : 1;
+}
+
+void *omq_cli_context(const struct omq_cli_args *args) {
+    return args->program->ctx;
 }
 
 const char *omq_cli_operand(const struct omq_cli_args *args, size_t index) {

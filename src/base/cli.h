@@ -29,11 +29,16 @@ struct omq_cli_program {
     const char *summary;
     const struct omq_cli_option *options;          /* taken by every command, before or after it */
     const struct omq_cli_command *const *commands; /* ends with NULL */
+    /* Optional: fills `ctx` from the program's options, just before a command runs. */
+    enum omq_err (*prepare)(void *ctx, const struct omq_cli_args *args, struct omq_diag *diag);
+    void *ctx;
 };
 
 /* Runs the command that argv names and returns the exit status. Adds --help and --version. */
 int omq_cli_main(const struct omq_cli_program *program, int argc, char **argv);
 
+/* The program's `ctx`. */
+void *omq_cli_context(const struct omq_cli_args *args);
 /* Each of these gives NULL if there is no such value. */
 const char *omq_cli_operand(const struct omq_cli_args *args, size_t index);
 /* The option's last value. */

@@ -14,6 +14,12 @@
 
 #define READ_CHUNK (16 * OMQ_KIB)
 
+struct omq_file_path omq_file_path(const char *dir, const char *name) {
+    struct omq_file_path path;
+    snprintf(path.text, sizeof path.text, "%s/%s", dir, name);
+    return path;
+}
+
 static enum omq_err fail(struct omq_diag *diag, const char *verb, const char *path) {
     int cause = errno;
     const char *hint = cause == ENOSPC || cause == EDQUOT ? "free some disk space"

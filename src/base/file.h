@@ -2,7 +2,16 @@
 #ifndef OMQ_BASE_FILE_H
 #define OMQ_BASE_FILE_H
 
+#include <limits.h>
+
 #include "base/buf.h"
+
+struct omq_file_path {
+    char text[PATH_MAX + 1];
+};
+
+/* "DIR/NAME", by value. A path that had to be cut is still too long for any system call. */
+struct omq_file_path omq_file_path(const char *dir, const char *name);
 
 /* Appends the file to `out`. Gives OMQ_ERR_NOT_FOUND if it is missing, and OMQ_ERR_LIMIT past
  * `limit` bytes. The path "-" is standard input. */

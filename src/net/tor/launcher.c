@@ -14,7 +14,7 @@
 #include "net/tor/reply.h"
 #include "net/tor/spawn.h"
 
-#define DATA_DIR "%s/tor"
+#define DATA_DIR "tor"
 #define PORT_FILE DATA_DIR "/control_port"
 #define FIRST_WAIT (500 * OMQ_MS)
 #define LONGEST_WAIT (30 * OMQ_SECOND)
@@ -24,12 +24,13 @@
 
 /* Runs its arguments once for each line read, with output to the file $0, and reports each exit
  * status. The trap makes it outlast tor when both are told to end. */
-static const char rekey_script[] =
+static const char supervisor_script[] =
     "trap exit TERM; umask 077; while read -r _; do \"$@\" </dev/null >\"$0\" 2>&1; echo $?; done";
 
 struct omq_launcher {
-    char *program, *data, *log, *port_file, *cookie;
-    pid_t rekey;
+    char *program;
+    struct omq_file_path data, log, port_file, cookie;
+    pid_t supervisor;
     int channel;
     struct event *reports;
     struct omq_timer *timer;
@@ -42,7 +43,7 @@ struct omq_launcher {
 
 static void launch(void *ctx) {
     struct omq_launcher *l = ctx;
-    unlink(l->port_file);
+    unlink(l->port_file.text);
     l->started = omq_clock_monotonic();
     l->running = send(l->channel, "\n", 1, MSG_NOSIGNAL) == 1;
 }
@@ -56,12 +57,12 @@ static void word_exit(const struct omq_launcher *l, long status, struct omq_diag
     }
     struct omq_buf log = {0};
     const char *warning = "";
-    if (status == 1 && omq_file_read(l->log, OMQ_MIB, &log, NULL) == OMQ_OK)
+    if (status == 1 && omq_file_read(l->log.text, OMQ_MIB, &log, NULL) == OMQ_OK)
         for (const char *at = omq_buf_text(&log); (at = strstr(at, "[warn] ")); at = warning)
             warning = at + strlen("[warn] ");
     omq_diag_cause(why, "tor ended with status %ld%s%.*s", status, *warning ? ": " : "",
                    (int)strcspn(warning, "\n"), warning);
-    omq_diag_hint(why, "it will be started again; its log is %s", l->log);
+    omq_diag_hint(why, "it will be started again; its log is %s", l->log.text);
     omq_buf_free(&log);
 }
 
@@ -88,61 +89,59 @@ static void on_report(int fd, short what, void *ctx) {
 }
 
 /* Options on the command line win over the user's torrc. */
-static int start_rekey(struct omq_launcher *l, const struct omq_launcher_config *config) {
+static int start_supervisor(struct omq_launcher *l, const struct omq_launcher_config *config) {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0)
         return errno;
-    char *pid_file = omq_format("%s/pid", l->data);
+    struct omq_file_path pid_file = omq_file_path(l->data.text, "pid");
     char *owner = omq_format("%ld", (long)getpid());
     /* clang-format off */
     const char *const argv[] = {
-        "/bin/sh", "-c", rekey_script, l->log, l->program,
+        "/bin/sh", "-c", supervisor_script, l->log.text, l->program,
         "-f", config->torrc ? config->torrc : "/dev/null",
         "--defaults-torrc", "/dev/null",
-        "--DataDirectory", l->data,
-        "--PidFile", pid_file,
+        "--DataDirectory", l->data.text,
+        "--PidFile", pid_file.text,
         "--RunAsDaemon", "0",
         "--Log", "notice stdout",
         "--SocksPort", "auto ExtendedErrors",
         "--ControlPort", "auto",
-        "--ControlPortWriteToFile", l->port_file,
+        "--ControlPortWriteToFile", l->port_file.text,
         "--CookieAuthentication", "1",
-        "--CookieAuthFile", l->cookie,
+        "--CookieAuthFile", l->cookie.text,
         "--__OwningControllerProcess", owner,
         NULL,
     };
     /* clang-format on */
-    int error = omq_spawn(&l->rekey, argv, pair[1]);
+    int error = omq_spawn(&l->supervisor, argv, pair[1]);
     close(pair[1]);
     l->channel = pair[0];
-    free(pid_file);
     free(owner);
     return error;
 }
 
 enum omq_err omq_launcher_new(struct omq_launcher **out, struct event_base *base,
                               const struct omq_launcher_config *config, struct omq_diag *diag) {
-    char *data = omq_format(DATA_DIR, config->dir);
-    enum omq_err err = omq_file_make_dir(data, diag);
-    if (err != OMQ_OK) {
-        free(data);
+    struct omq_file_path data = omq_file_path(config->dir, DATA_DIR);
+    enum omq_err err = omq_file_make_dir(data.text, diag);
+    if (err != OMQ_OK)
         return err;
-    }
+
     struct omq_launcher *l = omq_alloc(1, sizeof *l);
     *l = (struct omq_launcher){
         .program = omq_strdup(config->program),
         .data = data,
-        .log = omq_format("%s/log", data),
-        .port_file = omq_format(PORT_FILE, config->dir),
-        .cookie = omq_format("%s/control_auth_cookie", data),
+        .log = omq_file_path(data.text, "log"),
+        .port_file = omq_file_path(config->dir, PORT_FILE),
+        .cookie = omq_file_path(data.text, "control_auth_cookie"),
         .channel = -1,
         .timer = omq_timer_new(base, launch, l),
         .ended = config->ended,
         .ctx = config->ctx,
     };
-    int error = start_rekey(l, config);
+    int error = start_supervisor(l, config);
     if (error) {
-        l->rekey = 0;
+        l->supervisor = 0;
         omq_launcher_free(l);
         return OMQ_FAIL(diag, OMQ_ERR_IO, "run a tor yourself, and set tor.control",
                         "cannot launch tor: %s", strerror(error));
@@ -156,12 +155,12 @@ enum omq_err omq_launcher_new(struct omq_launcher **out, struct event_base *base
 }
 
 /* The signal is repeated, since one that arrives just before tor starts would miss it. */
-static void end_rekey(pid_t rekey) {
+static void end_supervisor(pid_t supervisor) {
     omq_time give_up = omq_clock_monotonic() + EXIT_WAIT;
     do {
-        kill(-rekey, omq_clock_monotonic() < give_up ? SIGTERM : SIGKILL);
+        kill(-supervisor, omq_clock_monotonic() < give_up ? SIGTERM : SIGKILL);
         usleep(10000);
-    } while (waitpid(rekey, NULL, WNOHANG) == 0);
+    } while (waitpid(supervisor, NULL, WNOHANG) == 0);
 }
 
 void omq_launcher_free(struct omq_launcher *l) {
@@ -171,14 +170,10 @@ void omq_launcher_free(struct omq_launcher *l) {
         event_free(l->reports);
     if (l->channel >= 0)
         close(l->channel);
-    if (l->rekey > 0)
-        end_rekey(l->rekey);
+    if (l->supervisor > 0)
+        end_supervisor(l->supervisor);
     omq_timer_free(l->timer);
     free(l->program);
-    free(l->data);
-    free(l->log);
-    free(l->port_file);
-    free(l->cookie);
     free(l);
 }
 
@@ -195,16 +190,13 @@ static bool read_port_file(const char *path, struct omq_endpoint *out) {
 }
 
 bool omq_launcher_control(const struct omq_launcher *l, struct omq_endpoint *out) {
-    return l->running && read_port_file(l->port_file, out);
+    return l->running && read_port_file(l->port_file.text, out);
 }
 
 bool omq_launcher_find(const char *dir, struct omq_endpoint *out) {
-    char *path = omq_format(PORT_FILE, dir);
-    bool found = read_port_file(path, out);
-    free(path);
-    return found;
+    return read_port_file(omq_file_path(dir, PORT_FILE).text, out);
 }
 
 const char *omq_launcher_cookie(const struct omq_launcher *l) {
-    return l->cookie;
+    return l->cookie.text;
 }
