@@ -2,18 +2,20 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "crypto/table.h"
+#include "net/connect.h"
 #include "net/onion.h"
 #include "net/timer.h"
 #include "net/tor/launcher.h"
 #include "net/tor/modules.h"
-#include "net/tor/probe.h"
 
 #define FIRST_RETRY (100 * OMQ_MS)
 #define LONGEST_RETRY (2 * OMQ_SECOND)
+#define PROBE_TIMEOUT (30 * OMQ_SECOND)
 #define QUERY_INTERVAL (5 * OMQ_SECOND) /* events are quicker; this notices a tor that hangs */
 
 struct credential {
@@ -30,7 +32,7 @@ struct omq_tor {
     char *cookie, *password;
     struct omq_control *control;
     bool socks_only;
-    struct omq_probe *probe;
+    struct omq_connect *probe;
     struct omq_modules_check *modules;
     struct omq_timer *timer; /* the next attempt to connect, or the next query */
     unsigned failures;
@@ -178,23 +180,42 @@ static void on_closed(void *ctx, const struct omq_diag *why) {
         tor->handler.control(tor->handler.ctx);
 }
 
-static void on_probed(void *ctx, const struct omq_diag *why) {
+static void on_probed(void *ctx, int fd, int error, const struct omq_diag *failure) {
     struct omq_tor *tor = ctx;
+    struct omq_endpoint_text name = omq_endpoint_text(&tor->socks);
+    struct omq_diag why;
     tor->probe = NULL;
-    tor->can_dial = !why;
-    if (why) {
-        retry_later(tor);
-    } else {
+    tor->can_dial = !failure;
+    if (!failure) {
+        close(fd);
         tor->failures = 0;
         omq_timer_after(tor->timer, QUERY_INTERVAL);
+        set_state(tor, NULL, OMQ_LOG_WARN);
+        return;
     }
-    set_state(tor, why, OMQ_LOG_WARN);
+    if (error) {
+        omq_diag_cause(&why, "cannot reach tor's SOCKS port at %s: %s", name.text, strerror(error));
+        omq_diag_hint(&why, "start tor, or correct tor.socks_port");
+    } else {
+        omq_diag_cause(&why, "the program at %s does not answer as tor's SOCKS port does",
+                       name.text);
+        omq_diag_hint(&why, "set tor.socks_port to a SocksPort of tor's that has neither "
+                            "OnionTrafficOnly nor NoDNSRequest");
+    }
+    retry_later(tor);
+    set_state(tor, &why, OMQ_LOG_WARN);
 }
+
+/* Shows whether a tor is behind a SOCKS port, for want of a control port. RESOLVE is tor's own
+ * command: tor answers it for a numeric address without sending anything, and other proxies refuse.
+ */
+static const struct omq_socks_client probe = {
+    .user = "probe", .password = "probe", .target = {"127.0.0.1"}, .resolve = true};
 
 static void on_timer(void *ctx) {
     struct omq_tor *tor = ctx;
     if (tor->socks_only) {
-        tor->probe = omq_probe(tor->base, &tor->socks, on_probed, tor);
+        tor->probe = omq_connect(tor->base, &tor->socks, &probe, PROBE_TIMEOUT, on_probed, tor);
         return;
     }
     if (tor->logged_in) {
@@ -208,7 +229,8 @@ static void on_timer(void *ctx) {
     struct omq_control_login login = {tor->password, tor->cookie};
     if (tor->launcher)
         login = (struct omq_control_login){.cookie = omq_launcher_cookie(tor->launcher)};
-    struct omq_control_handler handler = {tor, on_ready, on_event, on_closed};
+    struct omq_control_handler handler = {
+        .ctx = tor, .ready = on_ready, .event = on_event, .closed = on_closed};
     tor->control = omq_control_new(tor->base, &tor->endpoint, login, &handler);
 }
 
@@ -261,17 +283,13 @@ void omq_tor_free(struct omq_tor *tor) {
     if (!tor)
         return;
     omq_control_free(tor->control);
-    omq_probe_cancel(tor->probe);
+    omq_connect_cancel(tor->probe);
     omq_modules_check_free(tor->modules);
     omq_launcher_free(tor->launcher);
     omq_timer_free(tor->timer);
-    struct credential *credential = tor->credentials;
-    HASH_CLEAR(hh, tor->credentials);
-    while (credential) {
-        struct credential *next = credential->hh.next;
-        omq_wipe_free(credential, sizeof *credential);
-        credential = next;
-    }
+    for (struct credential *c = tor->credentials; c; c = c->hh.next)
+        omq_wipe(c, offsetof(struct credential, hh));
+    OMQ_TABLE_FREE_ALL(tor->credentials);
     omq_wipe_free(tor->password, tor->password ? strlen(tor->password) : 0);
     free(tor->cookie);
     free(tor);
