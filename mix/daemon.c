@@ -172,7 +172,7 @@ static void on_drain(void *ctx) {
     struct daemon *d = ctx;
     bool drained = true;
     for (size_t i = 0; i < d->sites.count; i++)
-        drained = d->nodes[i].ops->drain(d->nodes[i].self) && drained;
+        drained &= !d->nodes[i].ops->drain || d->nodes[i].ops->drain(d->nodes[i].self);
     if (drained || omq_clock_monotonic() >= d->drain_until)
         event_base_loopexit(d->base, NULL);
     else
@@ -209,7 +209,8 @@ static enum omq_err start_node(struct daemon *d, size_t index, struct omq_diag *
         .access_key = network->is_private ? network->client_key : NULL,
     };
     int fd = -1;
-    node->context = (struct omq_role_context){site, d->config, d->transport, on_failure, d};
+    node->context = (struct omq_role_context){
+        .site = site, .config = d->config, .transport = d->transport, .fail = on_failure, .ctx = d};
     node->ops = roles[site->role];
     enum omq_err err = omq_service_new(&node->service, &fd, d->transport, &service, diag);
     return err == OMQ_OK ? node->ops->start(&node->self, &node->context, fd, diag) : err;
@@ -239,15 +240,17 @@ static enum omq_err start(struct daemon *d, struct omq_diag *diag) {
                               "link publishes an event or owns a mailbox");
     omq_listener_allow_many();
     d->base = omq_loop_new();
-    d->signals = omq_signals_new(d->base, (struct omq_signal_handler){d, on_hangup, begin_drain});
+    d->signals = omq_signals_new(
+        d->base, (struct omq_signal_handler){.ctx = d, .reload = on_hangup, .drain = begin_drain});
     enum omq_err err = omq_transport_new(&d->transport, d->base, &config->tor, dir, diag);
     for (size_t i = 0; i < d->sites.count && err == OMQ_OK; i++)
         err = start_node(d, i, diag);
     if (err == OMQ_OK && config->node.metrics)
         err = omq_metrics_new(&d->metrics, d->base, config->node.metrics, describe_nodes, d, diag);
     if (err == OMQ_OK)
-        err = omq_admin_new(&d->admin, d->base, dir,
-                            &(struct omq_admin_handlers){d, describe, reload}, diag);
+        err = omq_admin_new(
+            &d->admin, d->base, dir,
+            &(struct omq_admin_handlers){.ctx = d, .status = describe, .reload = reload}, diag);
     d->drainer = omq_timer_new(d->base, on_drain, d);
     d->watchdog = omq_timer_new(d->base, on_watchdog, d);
     d->ready_at = omq_clock_monotonic();

@@ -26,7 +26,8 @@ struct omq_role_ops {
     bool (*ready)(void *self, struct omq_diag *why);
     /* Adds the role's fields to a status object. */
     void (*describe)(void *self, json_t *status);
-    /* Stops taking new work. Called again and again, until it returns true: nothing is left. */
+    /* Stops taking new work. Called again and again, until it returns true: nothing is left.
+     * NULL for a role that has nothing to finish. */
     bool (*drain)(void *self);
     void (*free)(void *self);
 };

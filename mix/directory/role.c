@@ -11,7 +11,6 @@
 #include "mix/directory/published.h"
 #include "mix/directory/registry.h"
 #include "mix/report.h"
-#include "mix/uploads.h"
 #include "mix/web.h"
 #include "net/timer.h"
 
@@ -241,11 +240,6 @@ static void describe(void *self, json_t *status) {
     omq_json_count(status, "waiting_for_keys", count_waiting(a));
 }
 
-static bool drain(void *self) {
-    (void)self;
-    return true;
-}
-
 static void authority_free(void *self) {
     struct authority *a = self;
     omq_web_free(a->web);
@@ -261,6 +255,5 @@ const struct omq_role_ops omq_directory_role = {
     .reload = reload,
     .ready = ready,
     .describe = describe,
-    .drain = drain,
     .free = authority_free,
 };

@@ -7,7 +7,6 @@
 
 #include "base/clock.h"
 #include "directory/document.h"
-#include "mix/uploads.h"
 #include "net/fetch.h"
 #include "net/timer.h"
 

@@ -208,18 +208,18 @@ static enum omq_err create_private(const char *path, struct omq_diag *diag) {
  * write-ahead log that a deleted file left behind would be applied to it. */
 static enum omq_err create(const char *path, const struct omq_db_schema *schema,
                            struct omq_diag *diag) {
-    char *draft = omq_format("%s.new", path), *wal = omq_format("%s-wal", path);
+    char *temporary = omq_format("%s.new", path), *wal = omq_format("%s-wal", path);
     struct omq_db *db = NULL;
-    enum omq_err err = create_private(draft, diag);
+    enum omq_err err = create_private(temporary, diag);
     if (err == OMQ_OK)
-        err = open_file(&db, draft, schema, diag);
+        err = open_file(&db, temporary, schema, diag);
     if (err == OMQ_OK)
         err = run_script(db, "PRAGMA wal_checkpoint(TRUNCATE)", diag);
     omq_db_close(db);
-    if (err == OMQ_OK && ((unlink(wal) != 0 && errno != ENOENT) || rename(draft, path) != 0))
+    if (err == OMQ_OK && ((unlink(wal) != 0 && errno != ENOENT) || rename(temporary, path) != 0))
         err = OMQ_FAIL(diag, OMQ_ERR_IO, "check the directory's permissions",
                        "cannot create %s: %s", path, strerror(errno));
-    free(draft);
+    free(temporary);
     free(wal);
     return err;
 }

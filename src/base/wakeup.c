@@ -18,9 +18,9 @@ struct omq_wakeup {
 
 static void on_readable(evutil_socket_t fd, short what, void *ctx) {
     struct omq_wakeup *wakeup = ctx;
-    eventfd_t rings;
+    eventfd_t signals;
     (void)what;
-    if (eventfd_read(fd, &rings) == 0)
+    if (eventfd_read(fd, &signals) == 0)
         wakeup->woken(wakeup->ctx);
 }
 

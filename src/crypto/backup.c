@@ -45,8 +45,7 @@ static bool is_stream(const char *path) {
     return strcmp(path, "-") == 0;
 }
 
-/* Unencrypted if asked for, or for "-" with no passphrase. */
-static bool is_plain(struct omq_backup_file file) {
+bool omq_backup_is_plain(struct omq_backup_file file) {
     return file.plain || (is_stream(file.path) && !file.passphrase_file);
 }
 
@@ -136,7 +135,7 @@ static enum omq_err check_target(struct omq_backup_file file, struct omq_diag *d
                         "a backup is not text");
     if (!is_stream(file.path) && omq_file_exists(file.path))
         return OMQ_FAIL(diag, OMQ_ERR_EXISTS, "name a new file", "%s exists", file.path);
-    if (!is_plain(file) && !file.passphrase_file && !isatty(STDIN_FILENO))
+    if (!omq_backup_is_plain(file) && !file.passphrase_file && !isatty(STDIN_FILENO))
         return OMQ_FAIL(diag, OMQ_ERR_USAGE,
                         "give --passphrase-file FILE, or --plain to write the keys unencrypted",
                         "there is no terminal at which to ask for a passphrase");
@@ -195,7 +194,7 @@ enum omq_err omq_backup_save(struct omq_backup_file file, const char *program, c
     enum omq_err err = check_target(file, diag);
     if (!err)
         err = gather(&backup, program, dir, names, diag);
-    if (!err && !is_plain(file))
+    if (!err && !omq_backup_is_plain(file))
         err = encrypt_backup(&backup, file, diag);
     if (!err) /* again, since the typing may have taken long */
         err = check_target(file, diag);

@@ -22,10 +22,11 @@ struct omq_backup_file {
     bool plain;
 };
 struct omq_backup_file omq_backup_file_of(const struct omq_cli_args *args);
+/* Whether omq_backup_save leaves it unencrypted: if told to, or for "-" with no passphrase. */
+bool omq_backup_is_plain(struct omq_backup_file file);
 
 /* Saves those of the named files under `dir` that exist, to a new file of mode 0600. A name is a
- * relative path. OMQ_ERR_NOT_FOUND if none exists. May ask for a passphrase at the terminal.
- * The backup is left unencrypted if `plain` is set, or for "-" with no passphrase file. */
+ * relative path. OMQ_ERR_NOT_FOUND if none exists. May ask for a passphrase at the terminal. */
 OMQ_MUST_USE enum omq_err omq_backup_save(struct omq_backup_file file, const char *program,
                                           const char *dir, const struct omq_config_list *names,
                                           struct omq_diag *diag);

@@ -23,24 +23,24 @@ struct omq_directory_client;
 
 struct omq_directory_client *
 omq_directory_client_new(struct omq_transport *t, const struct omq_directory_client_config *config);
-void omq_directory_client_free(struct omq_directory_client *f); /* accepts NULL */
+void omq_directory_client_free(struct omq_directory_client *c); /* accepts NULL */
 
 /* The document last given to `changed`, or NULL. */
-const struct omq_directory *omq_directory_client_directory(const struct omq_directory_client *f);
+const struct omq_directory *omq_directory_client_directory(const struct omq_directory_client *c);
 /* Whether some cascade will work until the end of the next epoch, by when all have fetched again.
  */
 bool omq_directory_client_can_use(const struct omq_directory *directory, omq_time now);
 /* The same, of that document and the present time. */
-bool omq_directory_client_is_usable(const struct omq_directory_client *f);
+bool omq_directory_client_is_usable(const struct omq_directory_client *c);
 /* Why the last fetch failed or has yet to be made, or NULL if it succeeded. */
-const struct omq_diag *omq_directory_client_problem(const struct omq_directory_client *f);
+const struct omq_diag *omq_directory_client_problem(const struct omq_directory_client *c);
 /* Fetches soon, but after the first few times at most once a second. For servers, as after
  * uploading keys; a gateway's fetches must not depend on what it alone sees. */
-void omq_directory_client_refresh(struct omq_directory_client *f);
+void omq_directory_client_refresh(struct omq_directory_client *c);
 /* The document may list keys that a node has lost. Fetches once more, after a random time from half
  * of to all of `within`, unless such a fetch is waiting already. */
-void omq_directory_client_suspect(struct omq_directory_client *f, omq_time within);
+void omq_directory_client_suspect(struct omq_directory_client *c, omq_time within);
 /* The document works after all: calls that fetch off. */
-void omq_directory_client_trust(struct omq_directory_client *f);
+void omq_directory_client_trust(struct omq_directory_client *c);
 
 #endif

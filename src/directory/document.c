@@ -130,11 +130,11 @@ static size_t take_member(struct omq_reader *r, const struct omq_directory *dire
 
 static void take_plan(struct omq_reader *r, const struct omq_directory *directory,
                       struct omq_plan *plan) {
-    size_t *seen = omq_alloc(directory->node_count + 1, sizeof *seen);
+    size_t *seen = omq_alloc(directory->node_count, sizeof *seen);
     plan->start_epoch = omq_reader_u32(r);
     omq_params_read(r, &plan->params);
     plan->cascade_count = within(r, omq_reader_u16(r), 0, directory->node_count / OMQ_CASCADE_LEN);
-    plan->cascades = omq_alloc(plan->cascade_count + 1, sizeof *plan->cascades);
+    plan->cascades = omq_alloc(plan->cascade_count, sizeof *plan->cascades);
     for (size_t i = 0; i < plan->cascade_count && !r->failed; i++) {
         struct omq_cascade *cascade = &plan->cascades[i];
         for (size_t j = 0; j < OMQ_CASCADE_LEN; j++)
@@ -190,7 +190,7 @@ void omq_document_write(struct omq_buf *out, const struct omq_directory *directo
 static void take_document(struct omq_reader *r, struct omq_directory *directory) {
     directory->serial = omq_reader_u64(r);
     size_t count = within(r, omq_reader_u16(r), 0, OMQ_DOCUMENT_MAX_NODES);
-    directory->nodes = omq_alloc(count + 1, sizeof *directory->nodes);
+    directory->nodes = omq_alloc(count, sizeof *directory->nodes);
     while (directory->node_count < count && !r->failed) {
         struct omq_node *node = &directory->nodes[directory->node_count];
         take_text(r, node->operator_name, omq_document_is_operator);

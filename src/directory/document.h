@@ -9,6 +9,10 @@
 #define OMQ_DOCUMENT_MAX_NODES 2048
 #define OMQ_DOCUMENT_MAX_SIZE (4 * OMQ_MIB)
 #define OMQ_KEY_UPLOAD_MAX_SIZE (2 * OMQ_KIB)
+/* How far an upload's time may be from the directory's clock. */
+#define OMQ_KEY_UPLOAD_MAX_SKEW (10 * OMQ_MINUTE)
+/* Holds the serial number of the document that the node has. */
+#define OMQ_KEY_UPLOAD_SERIAL_HEADER "Omq-Serial"
 
 /* The directory's HTTP interface: GET the one, POST to the other. */
 #define OMQ_DOCUMENT_PATH "/v1/directory"

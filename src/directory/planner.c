@@ -12,7 +12,7 @@ struct planner {
 };
 
 /* Where a node of the previous document stands in the new one. One that is leaving is added. */
-static size_t carry_node(struct planner *p, size_t previous_index) {
+static size_t keep_node(struct planner *p, size_t previous_index) {
     const struct omq_node *node = &p->input->previous->nodes[previous_index];
     const struct omq_node *found = omq_document_find(p->out, node->id);
     if (found && found->role == node->role)
@@ -27,16 +27,16 @@ static size_t carry_node(struct planner *p, size_t previous_index) {
     return p->out->node_count++;
 }
 
-static struct omq_plan carry_plan(struct planner *p, const struct omq_plan *old) {
+static struct omq_plan keep_plan(struct planner *p, const struct omq_plan *old) {
     struct omq_plan plan = *old;
     plan.cascades = omq_alloc(old->cascade_count + 1, sizeof *plan.cascades);
     for (size_t i = 0; i < old->cascade_count; i++) {
         struct omq_cascade *cascade = &plan.cascades[i];
         for (size_t j = 0; j < OMQ_CASCADE_LEN; j++)
-            cascade->mixes[j] = carry_node(p, old->cascades[i].mixes[j]);
+            cascade->mixes[j] = keep_node(p, old->cascades[i].mixes[j]);
         cascade->matcher_count = old->cascades[i].matcher_count;
         for (size_t j = 0; j < cascade->matcher_count; j++)
-            cascade->matchers[j] = carry_node(p, old->cascades[i].matchers[j]);
+            cascade->matchers[j] = keep_node(p, old->cascades[i].matchers[j]);
     }
     return plan;
 }
@@ -175,12 +175,12 @@ static void plan_change(struct planner *p, const struct omq_plan *present, uint3
     const struct omq_directory *previous = p->input->previous;
     const struct omq_plan *last = &previous->plans[previous->plan_count - 1];
     struct omq_plan *plans = p->out->plans;
-    plans[0] = carry_plan(p, present);
+    plans[0] = keep_plan(p, present);
     /* It may have been made while the clock was ahead, which must not put every change off. */
     plans[0].start_epoch = OMQ_MIN(present->start_epoch, epoch);
     /* Some clients will not fetch again before it starts, so it is too late to alter it. */
     if (last != present && last->start_epoch < epoch + OMQ_PLANNER_NOTICE) {
-        plans[1] = carry_plan(p, last);
+        plans[1] = keep_plan(p, last);
         p->out->plan_count = 2;
         return;
     }

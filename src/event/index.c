@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <utlist.h>
 
 #include "base/deque.h"
 
@@ -11,7 +12,7 @@
 #define FIRST_BITS 4
 
 struct posting {
-    struct posting *next, *previous;
+    struct posting *prev, *next;
     struct omq_index_entry *entry;
 };
 
@@ -156,12 +157,10 @@ struct omq_index_entry *omq_index_add(struct omq_index *index, const struct omq_
             resize(index, index->bits + 1);
         uint64_t token = filed_token(entry, i);
         struct slot *slot = find(index, token);
-        entry->postings[i] = (struct posting){.next = slot->first, .entry = entry};
-        if (slot->first)
-            slot->first->previous = &entry->postings[i];
-        else
-            index->used++;
-        *slot = (struct slot){token, &entry->postings[i]};
+        index->used += !slot->first;
+        slot->token = token;
+        entry->postings[i].entry = entry;
+        DL_PREPEND(slot->first, &entry->postings[i]);
     }
     return entry;
 }
@@ -170,15 +169,8 @@ void omq_index_remove(struct omq_index *index, struct omq_index_entry *entry) {
     struct omq_query query = query_of(entry);
     count_demand(index, &query, UINT32_MAX);
     for (size_t i = 0; i < entry->posting_count; i++) {
-        struct posting *p = &entry->postings[i];
-        if (p->next)
-            p->next->previous = p->previous;
-        if (p->previous) {
-            p->previous->next = p->next;
-            continue;
-        }
         struct slot *slot = find(index, filed_token(entry, i));
-        slot->first = p->next;
+        DL_DELETE(slot->first, &entry->postings[i]);
         if (!slot->first)
             release(index, slot);
     }

@@ -16,22 +16,19 @@ static void digest(uint8_t *out, const EVP_MD *kind, struct omq_bytes data) {
 
 /* base32(key | checksum[2] | version), as in section 6 of Tor's rend-spec-v3. */
 struct omq_onion_address omq_onion_address(const uint8_t seed[static OMQ_ONION_SEED_LEN]) {
-    uint8_t key[OMQ_SIGN_KEY_LEN], checksum[32];
-    struct omq_buf summed = {0}, raw = {0}, id = {0};
-    omq_sign_public(key, seed);
+    uint8_t raw[OMQ_SIGN_KEY_LEN + 3], checksum[32];
+    struct omq_buf summed = {0}, id = {0};
+    omq_sign_public(raw, seed);
     omq_buf_printf(&summed, ".onion checksum");
-    omq_buf_put(&summed, key, sizeof key);
+    omq_buf_put(&summed, raw, OMQ_SIGN_KEY_LEN);
     omq_buf_u8(&summed, ONION_VERSION);
     digest(checksum, EVP_sha3_256(), omq_buf_view(&summed));
-    omq_buf_put(&raw, key, sizeof key);
-    omq_buf_put(&raw, checksum, 2);
-    omq_buf_u8(&raw, ONION_VERSION);
-    omq_text_put_base32(&id, omq_buf_view(&raw));
+    memcpy(raw + OMQ_SIGN_KEY_LEN, (uint8_t[]){checksum[0], checksum[1], ONION_VERSION}, 3);
+    omq_text_put_base32(&id, OMQ_BYTES(raw, sizeof raw));
 
     struct omq_onion_address address;
     snprintf(address.text, sizeof address.text, "%s.onion:%d", omq_buf_text(&id), OMQ_ONION_PORT);
     omq_buf_free(&summed);
-    omq_buf_free(&raw);
     omq_buf_free(&id);
     return address;
 }

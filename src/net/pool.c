@@ -19,7 +19,7 @@ struct worker {
 
 struct omq_pool {
     struct omq_pool_handler handler;
-    struct worker *workers;
+    struct worker workers[OMQ_POOL_MAX_WORKERS];
     size_t worker_count;
     struct omq_wakeup *wakeup;
 
@@ -89,11 +89,10 @@ enum omq_err omq_pool_new(struct omq_pool **out, struct event_base *base, size_t
                           const struct omq_pool_handler *handler, struct omq_diag *diag) {
     OMQ_ASSERT(workers >= 1 && workers <= OMQ_POOL_MAX_WORKERS);
     struct omq_pool *pool = omq_alloc(1, sizeof *pool);
-    pool->handler = *handler;
-    pool->workers = omq_alloc(workers, sizeof *pool->workers);
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->has_work, NULL);
-    pthread_cond_init(&pool->is_idle, NULL);
+    *pool = (struct omq_pool){.handler = *handler,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .has_work = PTHREAD_COND_INITIALIZER,
+                              .is_idle = PTHREAD_COND_INITIALIZER};
     enum omq_err err = omq_wakeup_new(&pool->wakeup, base, hand_back, pool, diag);
     while (err == OMQ_OK && pool->worker_count < workers) {
         struct worker *worker = &pool->workers[pool->worker_count];
@@ -145,6 +144,5 @@ void omq_pool_free(struct omq_pool *pool) {
     pthread_cond_destroy(&pool->has_work);
     pthread_mutex_destroy(&pool->lock);
     omq_deque_free(&pool->tasks);
-    free(pool->workers);
     free(pool);
 }

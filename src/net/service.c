@@ -184,8 +184,9 @@ enum omq_err omq_service_new(struct omq_service **out, int *fd, struct omq_trans
     if (config->access_key)
         omq_kem_public(s->client, config->access_key);
     snprintf(s->address, sizeof s->address, "%s", omq_onion_address(s->seed).text);
-    s->watch = omq_transport_observe(
-        t, &(struct omq_tor_handler){s, on_changed, on_control, on_descriptor});
+    struct omq_tor_handler handler = {
+        .ctx = s, .changed = on_changed, .control = on_control, .descriptor = on_descriptor};
+    s->watch = omq_transport_observe(t, &handler);
     on_control(s);
     return OMQ_OK;
 }

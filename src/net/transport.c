@@ -118,7 +118,8 @@ enum omq_err omq_transport_new(struct omq_transport **out, struct event_base *ba
     struct omq_transport *t = omq_alloc(1, sizeof *t);
     t->base = base;
     omq_rng_fill(omq_rng_system(), t->circuit_key, sizeof t->circuit_key);
-    struct omq_tor_handler handler = {t, on_changed, on_control, on_descriptor};
+    struct omq_tor_handler handler = {
+        .ctx = t, .changed = on_changed, .control = on_control, .descriptor = on_descriptor};
     if (config->kind == OMQ_TRANSPORT_TOR)
         err = omq_tor_new(&t->tor, base, config, dir, &handler, diag);
     else

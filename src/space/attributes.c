@@ -17,7 +17,7 @@ static struct omq_value integer_value(int64_t integer) {
 }
 
 static json_t *parse_object(struct omq_bytes payload) {
-    if (payload.len >= 3 && memcmp(payload.data, "\xef\xbb\xbf", 3) == 0)
+    if (omq_bytes_start(payload, omq_bytes_of("\xef\xbb\xbf")))
         payload = OMQ_BYTES(payload.data + 3, payload.len - 3);
     payload = omq_text_trim(payload);
     if (payload.len == 0 || payload.len > OMQ_ATTRIBUTES_MAX_JSON || payload.data[0] != '{')

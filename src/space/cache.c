@@ -16,12 +16,10 @@ static void free_topic(struct omq_topic *topic) {
 }
 
 static void forget_topics(struct omq_topic_cache *cache) {
-    struct omq_topic *topic = cache->topics;
-    HASH_CLEAR(hh, cache->topics);
-    while (topic) {
-        struct omq_topic *next = topic->hh.next;
+    while (cache->topics) {
+        struct omq_topic *topic = cache->topics;
+        HASH_DEL(cache->topics, topic);
         free_topic(topic);
-        topic = next;
     }
     cache->bytes = 0;
 }

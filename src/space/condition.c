@@ -24,7 +24,9 @@ static unsigned order_of(bool less, bool greater) {
 static unsigned order_of_texts(struct omq_bytes a, struct omq_bytes b) {
     size_t shared = OMQ_MIN(a.len, b.len);
     int difference = shared ? memcmp(a.data, b.data, shared) : 0;
-    return difference ? order_of(difference<0, difference> 0) : order_of(a.len<b.len, a.len> b.len);
+    if (difference != 0)
+        return difference < 0 ? OMQ_LESS : OMQ_GREATER;
+    return order_of(a.len < b.len, b.len < a.len);
 }
 
 /* A double would take 2^53 + 1 for 2^53. */

@@ -11,7 +11,7 @@
 #define SMALLEST_STEP ((size_t)64)
 
 /* An event between its note and its seal. */
-struct draft {
+struct unsealed {
     const struct omq_generation *generation;
     uint8_t flags;
     const struct omq_message *message; /* its id and topic; the rest only without an audience */
@@ -52,44 +52,44 @@ static void write_proof(struct omq_buf *plain, const struct omq_branch *branch,
 
 /* Everything before the ciphertext: the header, the depth and the path. */
 static void write_bound(struct omq_buf *out, const struct omq_space *space,
-                        const struct draft *draft, const struct omq_topic *topic,
+                        const struct unsealed *unsealed, const struct omq_topic *topic,
                         const struct omq_event *event) {
     struct omq_tokens tokens;
-    tokens.key = draft->generation->token_key;
+    tokens.key = unsealed->generation->token_key;
     tokens.count = topic->token_count;
     memcpy(tokens.items, topic->tokens, tokens.count * sizeof *tokens.items);
-    if (space->schema && draft->generation->number > 0) {
-        if (omq_note_has_audience(draft->note))
+    if (space->schema && unsealed->generation->number > 0) {
+        if (omq_note_has_audience(unsealed->note))
             omq_tokens_add_opaque(&tokens);
         else
-            omq_tokens_of_attributes(&tokens, space->schema, draft->message);
+            omq_tokens_of_attributes(&tokens, space->schema, unsealed->message);
     }
     omq_event_write_header(out, event, tokens.items, tokens.count);
     omq_buf_u8(out, (uint8_t)topic->branch.depth);
     omq_buf_put(out, topic->branch.path.data, topic->branch.path.len);
 }
 
-static enum omq_err seal_draft(struct omq_buf *out, struct omq_space *space,
-                               const struct draft *draft) {
+static enum omq_err seal_event(struct omq_buf *out, struct omq_space *space,
+                               const struct unsealed *unsealed) {
     struct omq_topic *topic;
     enum omq_err err =
-        omq_cache_for_writing(&topic, space, draft->generation, draft->message->topic);
+        omq_cache_for_writing(&topic, space, unsealed->generation, unsealed->message->topic);
     if (err != OMQ_OK)
         return err;
     uint8_t key[OMQ_KEY_LEN];
     uint8_t retain_key[OMQ_KEY_LEN];
-    struct omq_event event = {.flags = draft->flags, .generation = draft->generation->number};
-    mask_id(event.id, draft->message->id, event.generation);
+    struct omq_event event = {.flags = unsealed->flags, .generation = unsealed->generation->number};
+    mask_id(event.id, unsealed->message->id, event.generation);
     if (event.flags & OMQ_EVENT_RETAIN) {
         omq_branch_retain_key(retain_key, &topic->branch);
         omq_event_slot(event.slot, retain_key);
     }
     struct omq_buf bound = {0};
     struct omq_buf plain = {0};
-    write_bound(&bound, space, draft, topic, &event);
-    omq_buf_bytes32(&plain, draft->note);
-    if (draft->generation->is_signed)
-        write_proof(&plain, &topic->branch, omq_buf_view(&bound), draft->note);
+    write_bound(&bound, space, unsealed, topic, &event);
+    omq_buf_bytes32(&plain, unsealed->note);
+    if (unsealed->generation->is_signed)
+        write_proof(&plain, &topic->branch, omq_buf_view(&bound), unsealed->note);
     omq_buf_extend(&plain, size_class(plain.len) - plain.len);
 
     omq_branch_event_key(key, &topic->branch, OMQ_BYTES(event.id, OMQ_ID_LEN));
@@ -127,9 +127,9 @@ static enum omq_err seal_message(struct omq_buf *out, struct omq_space *space,
         audience = omq_audience_find(space, message->topic);
     err = omq_note_write(&note, space, message, audience, rng, diag);
     if (err == OMQ_OK)
-        err = seal_draft(
+        err = seal_event(
             out, space,
-            &(struct draft){generation, flags_of(message), message, omq_buf_view(&note)});
+            &(struct unsealed){generation, flags_of(message), message, omq_buf_view(&note)});
     omq_buf_free(&note);
     return err;
 }
@@ -292,12 +292,13 @@ enum omq_err omq_space_reseal(struct omq_buf *out, struct omq_space *space,
     struct omq_message message = {0};
     struct omq_buf storage = {0};
     struct omq_buf extra = {0};
-    struct draft draft = {.generation = generation, .flags = event->flags, .message = &message};
-    enum omq_err err = unseal(&message, &draft.note, NULL, &storage, space, event);
-    if (err == OMQ_OK && !omq_note_has_audience(draft.note))
-        err = omq_note_read(&message, &extra, space, draft.note);
+    struct unsealed unsealed = {
+        .generation = generation, .flags = event->flags, .message = &message};
+    enum omq_err err = unseal(&message, &unsealed.note, NULL, &storage, space, event);
+    if (err == OMQ_OK && !omq_note_has_audience(unsealed.note))
+        err = omq_note_read(&message, &extra, space, unsealed.note);
     if (err == OMQ_OK)
-        err = seal_draft(out, space, &draft);
+        err = seal_event(out, space, &unsealed);
     omq_buf_free(&storage);
     omq_buf_free(&extra);
     return err;
