@@ -5,21 +5,14 @@
 
 #include "base/text.h"
 
-json_t *omq_report_hex(struct omq_bytes bytes) {
-    struct omq_buf text = {0};
-    omq_text_put_hex(&text, bytes);
-    json_t *string = json_string(omq_buf_text(&text));
-    omq_buf_free(&text);
-    return string;
-}
-
 json_t *omq_report_directory(const struct omq_directory *directory, omq_time now) {
     if (!directory)
         return json_null();
     const struct omq_plan *plan = omq_directory_plan(directory, now);
     json_t *object = json_object();
     omq_json_count(object, "serial", directory->serial);
-    json_object_set_new(object, "hash", omq_report_hex(OMQ_BYTES(directory->hash, OMQ_HASH_LEN)));
+    json_object_set_new(object, "hash",
+                        json_string(omq_text_hex(directory->hash, OMQ_HASH_LEN).text));
     omq_json_count(object, "epoch", omq_params_epoch_at(&plan->params, now));
     json_object_set_new(object, "pace", json_string(omq_pace_name(plan->params.pace)));
     omq_json_count(object, "nodes", directory->node_count);

@@ -9,7 +9,6 @@
 
 #define OMQ_REPORT_FORMAT 1
 
-json_t *omq_report_hex(struct omq_bytes bytes);
 /* The serial number, hash, epoch and pace of a document, or null for NULL. */
 json_t *omq_report_directory(const struct omq_directory *directory, omq_time now);
 

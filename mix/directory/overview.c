@@ -11,9 +11,9 @@
 
 static json_t *describe_node(const uint8_t *id, enum omq_role role, const char *operator_name,
                              const char *state, const struct omq_node *listed) {
-    return json_pack("{so ss ss ss ss?}", "id", omq_report_hex(OMQ_BYTES(id, OMQ_ID_LEN)), "role",
-                     omq_server_roles[role], "operator", operator_name, "state", state, "address",
-                     listed ? listed->address : NULL);
+    return json_pack("{so ss ss ss ss?}", "id", json_string(omq_text_hex(id, OMQ_ID_LEN).text),
+                     "role", omq_server_roles[role], "operator", operator_name, "state", state,
+                     "address", listed ? listed->address : NULL);
 }
 
 static json_t *describe_nodes(const struct omq_registry *registry,
@@ -44,7 +44,7 @@ static json_t *list_ids(const struct omq_directory *directory, const size_t *ind
     json_t *ids = json_array();
     for (size_t i = 0; i < count; i++)
         json_array_append_new(
-            ids, omq_report_hex(OMQ_BYTES(directory->nodes[indices[i]].id, OMQ_ID_LEN)));
+            ids, json_string(omq_text_hex(directory->nodes[indices[i]].id, OMQ_ID_LEN).text));
     return ids;
 }
 

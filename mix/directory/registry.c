@@ -103,13 +103,12 @@ enum omq_err omq_registry_parse(struct omq_registry *out, struct omq_bytes text,
 
 enum omq_err omq_registry_load(struct omq_registry *out, const char *dir, struct omq_diag *diag) {
     struct omq_buf text = {0};
-    struct omq_diag why;
     struct omq_file_path path = omq_file_path(dir, OMQ_REGISTRY_FILE);
     enum omq_err err = omq_file_read(path.text, MAX_FILE, &text, diag);
     if (err == OMQ_OK) {
-        err = omq_registry_parse(out, omq_buf_view(&text), &why);
+        err = omq_registry_parse(out, omq_buf_view(&text), diag);
         if (err != OMQ_OK)
-            err = OMQ_FAIL(diag, err, why.hint, "cannot use %s: %s", path.text, why.cause);
+            omq_diag_prefix(diag, "cannot use %s", path.text);
     }
     omq_buf_free(&text);
     return err;

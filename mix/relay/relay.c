@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "crypto/random.h"
 #include "directory/document.h"
@@ -231,7 +232,7 @@ void omq_relay_describe(const struct omq_relay *relay, uint64_t late, json_t *st
     omq_json_count(packets, "late", late);
     omq_json_count(packets, "refused", relay->refused);
     omq_json_count(packets, "dropped", relay->dropped);
-    json_object_set_new(status, "id", omq_report_hex(OMQ_BYTES(relay->id, OMQ_ID_LEN)));
+    json_object_set_new(status, "id", json_string(omq_text_hex(relay->id, OMQ_ID_LEN).text));
     omq_json_count(status, "listed_epochs", listed_epochs(relay));
     json_object_set_new(status, "upload_problem",
                         omq_json_problem(omq_uploader_problem(relay->uploader)));

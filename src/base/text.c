@@ -233,6 +233,14 @@ void omq_text_put_hex(struct omq_buf *out, struct omq_bytes bytes) {
     encode(out, bytes, hex, 4);
 }
 
+struct omq_hex omq_text_hex(const uint8_t *bytes, size_t len) {
+    struct omq_hex out = {0};
+    OMQ_ASSERT(2 * len < sizeof out.text);
+    for (size_t i = 0; i < len; i++)
+        snprintf(out.text + 2 * i, 3, "%02x", bytes[i]);
+    return out;
+}
+
 void omq_text_put_base32(struct omq_buf *out, struct omq_bytes bytes) {
     encode(out, bytes, base32, 5);
 }

@@ -42,6 +42,11 @@ void omq_text_put_hex(struct omq_buf *out, struct omq_bytes bytes);
 void omq_text_put_base32(struct omq_buf *out, struct omq_bytes bytes);
 bool omq_text_from_hex(struct omq_buf *out, struct omq_bytes text);
 bool omq_text_from_base32(struct omq_buf *out, struct omq_bytes text);
+struct omq_hex {
+    char text[2 * 32 + 1];
+};
+/* An id or a hash of up to 32 bytes, by value. Not for secrets, since it is never wiped. */
+struct omq_hex omq_text_hex(const uint8_t *bytes, size_t len);
 /* Padded base64. */
 void omq_text_put_base64(struct omq_buf *out, struct omq_bytes bytes);
 

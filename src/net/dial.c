@@ -26,7 +26,7 @@ struct omq_dial {
  * but to tor's SOCKS port. */
 static struct omq_connect *attempt(struct omq_dial *d, omq_time timeout, omq_connected_fn *done) {
     struct omq_transport *t = d->transport;
-    struct omq_circuit_name circuit = omq_transport_circuit(t, NULL);
+    struct omq_hex circuit = omq_transport_circuit(t, NULL);
     struct omq_socks_client socks = {.user = OMQ_SOCKS_USER, .password = circuit.text};
     struct omq_endpoint to;
     if (omq_host_port_parse(&socks.target, d->address, &d->why) != OMQ_OK)

@@ -168,7 +168,7 @@ static bool use_tor(struct omq_fetch *fetch, const char *circuit) {
     char *proxy = socks.address.ss_family == AF_UNIX
                       ? omq_format("socks5h://localhost%s", strchr(name.text, ':') + 1)
                       : omq_format("socks5h://%s", name.text);
-    struct omq_circuit_name password = omq_transport_circuit(t, circuit);
+    struct omq_hex password = omq_transport_circuit(t, circuit);
     bool ok = !curl_easy_setopt(fetch->easy, CURLOPT_PROXY, proxy) &&
               !curl_easy_setopt(fetch->easy, CURLOPT_SOCKS5_AUTH, CURLAUTH_BASIC) &&
               !curl_easy_setopt(fetch->easy, CURLOPT_PROXYUSERNAME, OMQ_SOCKS_USER) &&

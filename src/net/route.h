@@ -2,19 +2,16 @@
 #ifndef OMQ_NET_ROUTE_H
 #define OMQ_NET_ROUTE_H
 
+#include "base/text.h"
 #include "net/tor/session.h"
 
 /* The SOCKS user name. Tor keeps streams with different passwords on different circuits. */
 #define OMQ_SOCKS_USER "isolated"
 
-struct omq_circuit_name {
-    char text[33];
-};
-
 /* NULL under TCP. */
 struct omq_tor *omq_transport_tor(const struct omq_transport *t);
 /* A SOCKS password: the same for the same label within this process, and fresh for NULL. */
-struct omq_circuit_name omq_transport_circuit(const struct omq_transport *t, const char *label);
+struct omq_hex omq_transport_circuit(const struct omq_transport *t, const char *label);
 /* Like omq_transport_watch, for any of the handler's callbacks; the rest are NULL. */
 struct omq_watch *omq_transport_observe(struct omq_transport *t,
                                         const struct omq_tor_handler *handler);

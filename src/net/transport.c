@@ -159,18 +159,13 @@ struct omq_tor *omq_transport_tor(const struct omq_transport *t) {
     return t->tor;
 }
 
-struct omq_circuit_name omq_transport_circuit(const struct omq_transport *t, const char *label) {
-    struct omq_circuit_name name = {0};
-    struct omq_buf hex = {0};
+struct omq_hex omq_transport_circuit(const struct omq_transport *t, const char *label) {
     uint8_t id[OMQ_KEY_LEN];
     if (label)
         omq_derive(id, t->circuit_key, 0, omq_bytes_of(label));
     else
         omq_rng_fill(omq_rng_system(), id, sizeof id);
-    omq_text_put_hex(&hex, OMQ_BYTES(id, sizeof id));
-    memcpy(name.text, hex.data, sizeof name.text - 1);
-    omq_buf_free(&hex);
-    return name;
+    return omq_text_hex(id, sizeof id / 2);
 }
 
 struct omq_watch *omq_transport_observe(struct omq_transport *t,

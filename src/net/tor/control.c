@@ -132,12 +132,11 @@ static void challenge(struct omq_control *c, const char *path) {
         fail(c, "add this user to tor's group (debian-tor), or set tor.cookie or tor.password");
         return;
     }
-    struct omq_buf hex = {0};
+
     uint8_t *nonce = omq_buf_extend(&c->secret, NONCE_LEN);
     omq_rng_fill(omq_rng_system(), nonce, NONCE_LEN);
-    omq_text_put_hex(&hex, OMQ_BYTES(nonce, NONCE_LEN));
-    omq_control_send(c, on_challenge, c, "AUTHCHALLENGE SAFECOOKIE %s", omq_buf_text(&hex));
-    omq_buf_free(&hex);
+    omq_control_send(c, on_challenge, c, "AUTHCHALLENGE SAFECOOKIE %s",
+                     omq_text_hex(nonce, NONCE_LEN).text);
 }
 
 static void on_protocol_info(void *ctx, unsigned code, const char *text) {
