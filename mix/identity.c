@@ -1,7 +1,5 @@
 #include "mix/identity.h"
 
-#include <stdlib.h>
-
 #include "base/file.h"
 #include "crypto/line.h"
 #include "crypto/random.h"

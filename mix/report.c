@@ -1,7 +1,6 @@
 #include "mix/report.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/text.h"
 

@@ -2,8 +2,6 @@
  */
 #include "mix/commands/commands.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

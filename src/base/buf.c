@@ -1,7 +1,6 @@
 #include "base/buf.h"
 
 #include <endian.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 

@@ -3,9 +3,6 @@
 #include <openssl/core_names.h>
 #include <openssl/rand.h>
 #include <pthread.h>
-#include <stdlib.h>
-
-#include "base/mem.h"
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_key_t cleanup;

@@ -1,5 +1,5 @@
 /* document.h - the directory as signed bytes, and the upload with which a node lists its keys.
- * docs/directory.md has the layouts. */
+ * docs/spec/directory.md has the layouts. */
 #ifndef OMQ_DIRECTORY_DOCUMENT_H
 #define OMQ_DIRECTORY_DOCUMENT_H
 

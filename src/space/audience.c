@@ -1,6 +1,5 @@
 #include "space/audience.h"
 
-#include "crypto/cipher.h"
 #include "space/topic.h"
 
 #define BOX_LEN (OMQ_BOX_OVERHEAD + OMQ_KEY_LEN)

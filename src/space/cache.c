@@ -1,7 +1,5 @@
 #include "space/cache.h"
 
-#include <stdlib.h>
-
 struct omq_topic_cache {
     struct omq_topic *topics;
     size_t bytes;

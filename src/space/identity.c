@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "crypto/cipher.h"
 #include "crypto/line.h"
 
 #define KEY_LINE "omq-key"

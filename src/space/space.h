@@ -1,5 +1,5 @@
 /* space.h - a space as one gateway knows it: where it lives, and the keys that it holds.
- * docs/spaces.md has the formats. One thread may use a space at a time. */
+ * docs/spec/spaces.md has the formats. One thread may use a space at a time. */
 #ifndef OMQ_SPACE_SPACE_H
 #define OMQ_SPACE_SPACE_H
 
