@@ -8,6 +8,12 @@ static bool before(const struct omq_heap_item *a, const struct omq_heap_item *b)
     return a->key != b->key ? a->key < b->key : a->tie < b->tie;
 }
 
+static void put(struct omq_heap *h, size_t at, struct omq_heap_item item) {
+    h->items[at] = item;
+    if (h->indexed)
+        *(size_t *)item.value = at;
+}
+
 void omq_heap_push(struct omq_heap *h, uint64_t key, uint64_t tie, void *value) {
     struct omq_heap_item item = {key, tie, value};
     if (h->len == h->cap) {
@@ -16,8 +22,8 @@ void omq_heap_push(struct omq_heap *h, uint64_t key, uint64_t tie, void *value) 
     }
     size_t at = h->len++;
     for (; at > 0 && before(&item, &h->items[(at - 1) / 2]); at = (at - 1) / 2)
-        h->items[at] = h->items[(at - 1) / 2];
-    h->items[at] = item;
+        put(h, at, h->items[(at - 1) / 2]);
+    put(h, at, item);
 }
 
 uint64_t omq_heap_next(const struct omq_heap *h) {
@@ -35,20 +41,16 @@ void *omq_heap_pop(struct omq_heap *h, uint64_t limit) {
             child++;
         if (!before(&h->items[child], &last))
             break;
-        h->items[at] = h->items[child];
+        put(h, at, h->items[child]);
     }
-    h->items[at] = last;
+    put(h, at, last);
     return value;
 }
 
-void omq_heap_remove(struct omq_heap *h, const void *value) {
-    size_t i = 0;
-    while (i < h->len && h->items[i].value != value)
-        i++;
-    if (i == h->len)
-        return;
-    for (; i > 0; i = (i - 1) / 2) /* its ancestors move down, which leaves the root spare */
-        h->items[i] = h->items[(i - 1) / 2];
+/* Its ancestors move down, which leaves the root spare. */
+void omq_heap_remove(struct omq_heap *h, size_t index) {
+    for (; index > 0; index = (index - 1) / 2)
+        put(h, index, h->items[(index - 1) / 2]);
     omq_heap_pop(h, UINT64_MAX);
 }
 

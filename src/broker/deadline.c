@@ -5,13 +5,14 @@ void omq_deadline_set(struct omq_deadlines *all, struct omq_deadline *d, omq_tim
     omq_deadline_cancel(all, d);
     if (at < omq_heap_next(&all->heap))
         all->host->wake_at(all->host->ctx, at);
+    all->heap.indexed = true;
     omq_heap_push(&all->heap, at, all->count++, d);
     d->pending = true;
 }
 
 void omq_deadline_cancel(struct omq_deadlines *all, struct omq_deadline *d) {
     if (d->pending)
-        omq_heap_remove(&all->heap, d);
+        omq_heap_remove(&all->heap, d->index);
     d->pending = false;
 }
 

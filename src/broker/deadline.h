@@ -13,6 +13,7 @@ struct omq_deadlines {
 
 /* Its owner sets `expire` and `ctx`, and cancels it before freeing it. */
 struct omq_deadline {
+    size_t index; /* in the heap */
     void (*expire)(void *ctx);
     void *ctx;
     bool pending;
