@@ -31,7 +31,7 @@ static struct omq_bytes copy(struct omq_bytes bytes) {
 
 static void release(struct omq_bytes bytes) {
     if (bytes.len > 0 && --owner_of(bytes)->refs == 0)
-        free(owner_of(bytes));
+        omq_wipe_free(owner_of(bytes), sizeof(struct shared_bytes) + bytes.len);
 }
 
 static void notify(void (*user)(void *ctx), void *ctx) {
