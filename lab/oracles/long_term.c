@@ -56,7 +56,7 @@ struct omq_estimate omq_disclosure_rounds(size_t partners, size_t recipients, si
 }
 
 /* Those who are on come and go together, so that only their presence tells them apart. */
-static void sight(struct omq_view *view, omq_time start, double online, struct omq_rng rng) {
+static void observe(struct omq_view *view, omq_time start, double online, struct omq_rng rng) {
     static const enum omq_observation_kind at_broker[] = {OMQ_SAW_ARRIVAL, OMQ_SAW_REQUEST,
                                                           OMQ_SAW_SUBSCRIPTION, OMQ_SAW_CLOSE};
     uint64_t mailbox = omq_rng_u64(rng);
@@ -87,7 +87,7 @@ struct omq_estimate omq_intersection_set(size_t users, double online, size_t obs
     for (size_t trial = 0; trial < INTERSECTION_TRIALS; trial++) {
         struct omq_view *view = omq_view_new(&design, &adversary, users, 0);
         for (size_t s = 0; s < observations; s++)
-            sight(view, s * OMQ_MINUTE, online, rng);
+            observe(view, s * OMQ_MINUTE, online, rng);
         omq_view_finish(view);
         memset(belief, 0, users * sizeof *belief);
         omq_attack_intersection.analysis->infer(view, &puzzle, belief);

@@ -12,7 +12,7 @@
 struct omq_estimate omq_disclosure_rounds(size_t partners, size_t recipients, size_t batch,
                                           double deviations, uint64_t seed);
 
-/* A subscriber is sighted several times, and each time every other user is on with probability
+/* A subscriber is observed several times, and each time every other user is on with probability
  * `online`. Gives the anonymity set that the lab's intersection attack leaves. */
 struct omq_estimate omq_intersection_set(size_t users, double online, size_t observations,
                                          uint64_t seed);

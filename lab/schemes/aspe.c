@@ -149,15 +149,15 @@ static void reduce(omq_signed_wide *first, size_t count, size_t stride) {
 }
 
 /* Fills a row of dot products for each of the first tests, and returns how many there are. */
-static size_t tabulate(const struct matcher *m, const struct omq_sight *sight,
+static size_t tabulate(const struct matcher *m, const struct omq_leakage *leak,
                        omq_signed_wide *table) {
     size_t rows = 0;
     for (size_t i = 0; i < m->filters.len; i++) {
         const struct filter *filter = omq_deque_at(&m->filters, i);
         for (size_t at = 0; at < filter->count && rows < ATTACK_TESTS; at += m->size, rows++) {
-            for (size_t e = 0; e < sight->event_count; e++) {
+            for (size_t e = 0; e < leak->event_count; e++) {
                 omq_wide event[OMQ_MATRIX_MAX];
-                memcpy(event, sight->events[e].data, sight->events[e].len);
+                memcpy(event, leak->events[e].data, leak->events[e].len);
                 *table++ = (omq_signed_wide)omq_vector_dot(&filter->tests[at], event, m->size);
             }
         }
@@ -167,22 +167,22 @@ static size_t tabulate(const struct matcher *m, const struct omq_sight *sight,
 
 /* The gcd of a test's row is its t, and that of an event's column its r. What is left is the
  * distance from a bound; the sample tells which attribute and direction each row has. */
-static void attack(void *matcher, const struct omq_sight *sight, struct omq_plain_event *guesses) {
-    size_t count = sight->event_count;
+static void attack(void *matcher, const struct omq_leakage *leak, struct omq_plain_event *guesses) {
+    size_t count = leak->event_count;
     omq_signed_wide *table = omq_alloc(ATTACK_TESTS * count, sizeof *table);
     int64_t *offsets = omq_alloc(count, sizeof *offsets);
-    size_t rows = tabulate(matcher, sight, table);
+    size_t rows = tabulate(matcher, leak, table);
     for (size_t row = 0; row < rows; row++)
         reduce(&table[row * count], count, 1);
     for (size_t e = 0; e < count; e++)
         reduce(&table[e], rows, count);
-    for (size_t a = 0; a < sight->domain->count; a++) {
+    for (size_t a = 0; a < leak->domain->count; a++) {
         double misfit = INFINITY;
         for (size_t row = 0; row < rows; row++) {
             for (int sign = -1; sign <= 1; sign += 2) {
                 for (size_t e = 0; e < count; e++)
                     offsets[e] = (int64_t)((sign * table[row * count + e] - 1) / 2);
-                omq_guess_by_offsets(sight, a, offsets, &misfit, guesses);
+                omq_guess_by_offsets(leak, a, offsets, &misfit, guesses);
             }
         }
     }

@@ -30,7 +30,7 @@ struct node {
 };
 
 struct tree {
-    const struct omq_sight *sight;
+    const struct omq_leakage *leak;
     size_t attribute;
     struct node root, *nodes;
     struct node *levels[33]; /* each a list; the root's is the highest */
@@ -67,9 +67,9 @@ static void add_path(struct tree *t, const uint64_t *path, unsigned levels, bool
 
 static void add_covers(struct tree *t) {
     size_t count = 0;
-    for (size_t i = 0; i < t->sight->filter_count; i++) {
+    for (size_t i = 0; i < t->leak->filter_count; i++) {
         struct omq_query query;
-        OMQ_ASSERT(omq_query_parse(&query, omq_buf_view(&t->sight->filters[i])) == OMQ_OK);
+        OMQ_ASSERT(omq_query_parse(&query, omq_buf_view(&t->leak->filters[i])) == OMQ_OK);
         struct omq_reader clauses = omq_reader_of(query.clauses);
         for (size_t c = 0; c < query.clause_count; c++, count++) {
             struct omq_reader tokens = omq_reader_of(omq_query_next_clause(&clauses));
@@ -136,11 +136,11 @@ static double score(const struct tree *t, const struct node *parent, unsigned bi
         const struct node *child = parent->children[c];
         unsigned place = place_of(arrangement, c);
         if (taken >> place & 1 ||
-            (child->known && place != (t->sight->first.values[t->attribute] >> bits & 3)))
+            (child->known && place != (t->leak->first.values[t->attribute] >> bits & 3)))
             return -INFINITY;
         taken |= 1U << place;
-        size_t expected = omq_sight_count(t->sight, t->attribute,
-                                          parent->start + ((uint64_t)place << bits), bits);
+        size_t expected = omq_leakage_count(t->leak, t->attribute,
+                                            parent->start + ((uint64_t)place << bits), bits);
         total += (double)child->events * log((double)expected + 0.5);
     }
     return total -
@@ -166,17 +166,17 @@ static void arrange(const struct tree *t, const struct node *parent, unsigned bi
     }
 }
 
-void omq_guess_by_covers(const struct omq_sight *sight, size_t attribute, const uint64_t *paths,
+void omq_guess_by_covers(const struct omq_leakage *leak, size_t attribute, const uint64_t *paths,
                          unsigned levels, struct omq_plain_event *guesses) {
-    struct tree t = {sight, attribute};
+    struct tree t = {leak, attribute};
     t.levels[levels] = &t.root;
-    for (size_t i = 0; i < sight->event_count; i++)
+    for (size_t i = 0; i < leak->event_count; i++)
         add_path(&t, &paths[i * levels], levels, i == 0);
     add_covers(&t);
     for (unsigned level = levels; level > 0; level--)
         for (const struct node *node = t.levels[level]; node; node = node->next_on_level)
             arrange(&t, node, 2 * (level - 1));
-    for (size_t i = 0; i < sight->event_count; i++) {
+    for (size_t i = 0; i < leak->event_count; i++) {
         const struct node *leaf = find(&t, paths[i * levels]);
         OMQ_ASSERT(leaf);
         guesses[i].values[attribute] = leaf->start;

@@ -7,8 +7,8 @@
 
 #include "lab/schemes/inference.h"
 
-/* `paths` has `levels` tokens for each event, the leaf first. The sight's filters are queries. */
-void omq_guess_by_covers(const struct omq_sight *sight, size_t attribute, const uint64_t *paths,
+/* `paths` has `levels` tokens for each event, the leaf first. The leaked filters are queries. */
+void omq_guess_by_covers(const struct omq_leakage *leak, size_t attribute, const uint64_t *paths,
                          unsigned levels, struct omq_plain_event *guesses);
 
 #endif

@@ -3,27 +3,27 @@
 #include <math.h>
 #include <stdlib.h>
 
-struct omq_sight omq_sight_of(const struct omq_dataset *data, const struct omq_buf *events,
-                              const struct omq_buf *filters) {
-    struct omq_sight sight = {&data->domain,
-                              events,
-                              filters,
-                              data->event_count,
-                              data->filter_count,
-                              data->events[0],
-                              .sample_count = data->sample_count};
+struct omq_leakage omq_leakage_of(const struct omq_dataset *data, const struct omq_buf *events,
+                                  const struct omq_buf *filters) {
+    struct omq_leakage leak = {&data->domain,
+                               events,
+                               filters,
+                               data->event_count,
+                               data->filter_count,
+                               data->events[0],
+                               .sample_count = data->sample_count};
     for (size_t a = 0; a < data->domain.count; a++) {
-        sight.sample[a] = omq_alloc(data->sample_count, sizeof(uint64_t));
+        leak.sample[a] = omq_alloc(data->sample_count, sizeof(uint64_t));
         for (size_t i = 0; i < data->sample_count; i++)
-            sight.sample[a][i] = data->sample[i].values[a];
-        qsort(sight.sample[a], data->sample_count, sizeof(uint64_t), omq_compare_u64);
+            leak.sample[a][i] = data->sample[i].values[a];
+        qsort(leak.sample[a], data->sample_count, sizeof(uint64_t), omq_compare_u64);
     }
-    return sight;
+    return leak;
 }
 
-void omq_sight_free(struct omq_sight *sight) {
+void omq_leakage_free(struct omq_leakage *leak) {
     for (size_t a = 0; a < OMQ_DOMAIN_MAX; a++)
-        free(sight->sample[a]);
+        free(leak->sample[a]);
 }
 
 static size_t count_below(const uint64_t *sorted, size_t count, uint64_t value) {
@@ -38,11 +38,10 @@ static size_t count_below(const uint64_t *sorted, size_t count, uint64_t value) 
     return low;
 }
 
-size_t omq_sight_count(const struct omq_sight *sight, size_t attribute, uint64_t start,
-                       unsigned bits) {
-    return count_below(sight->sample[attribute], sight->sample_count,
-                       start + ((uint64_t)1 << bits)) -
-           count_below(sight->sample[attribute], sight->sample_count, start);
+size_t omq_leakage_count(const struct omq_leakage *leak, size_t attribute, uint64_t start,
+                         unsigned bits) {
+    return count_below(leak->sample[attribute], leak->sample_count, start + ((uint64_t)1 << bits)) -
+           count_below(leak->sample[attribute], leak->sample_count, start);
 }
 
 struct tally {
@@ -73,29 +72,29 @@ static struct tally *rank(const uint64_t *sorted, size_t count, const uint64_t *
     return tallies;
 }
 
-void omq_guess_blindly(const struct omq_sight *sight, struct omq_plain_event *guesses) {
-    for (size_t a = 0; a < sight->domain->count; a++) {
+void omq_guess_blindly(const struct omq_leakage *leak, struct omq_plain_event *guesses) {
+    for (size_t a = 0; a < leak->domain->count; a++) {
         size_t len = 0;
-        struct tally *values = rank(sight->sample[a], sight->sample_count, NULL, &len);
-        for (size_t i = 0; i < sight->event_count; i++)
+        struct tally *values = rank(leak->sample[a], leak->sample_count, NULL, &len);
+        for (size_t i = 0; i < leak->event_count; i++)
             guesses[i].values[a] = values[0].value;
         free(values);
     }
 }
 
-void omq_guess_by_frequency(const struct omq_sight *sight, size_t attribute, const uint64_t *labels,
-                            struct omq_plain_event *guesses) {
-    uint64_t known = sight->first.values[attribute];
-    uint64_t *sorted = omq_dup(labels, sight->event_count * sizeof *labels);
-    qsort(sorted, sight->event_count, sizeof *sorted, omq_compare_u64);
+void omq_guess_by_frequency(const struct omq_leakage *leak, size_t attribute,
+                            const uint64_t *labels, struct omq_plain_event *guesses) {
+    uint64_t known = leak->first.values[attribute];
+    uint64_t *sorted = omq_dup(labels, leak->event_count * sizeof *labels);
+    qsort(sorted, leak->event_count, sizeof *sorted, omq_compare_u64);
     size_t seen_len = 0, value_len = 0;
-    struct tally *seen = rank(sorted, sight->event_count, &labels[0], &seen_len);
-    struct tally *values = rank(sight->sample[attribute], sight->sample_count, &known, &value_len);
+    struct tally *seen = rank(sorted, leak->event_count, &labels[0], &seen_len);
+    struct tally *values = rank(leak->sample[attribute], leak->sample_count, &known, &value_len);
     seen_len = OMQ_MIN(seen_len, value_len);
     for (size_t i = 0; i < seen_len; i++)
         seen[i].meaning = values[i].value;
     qsort(seen, seen_len, sizeof *seen, omq_compare_u64);
-    for (size_t i = 0; i < sight->event_count; i++) {
+    for (size_t i = 0; i < leak->event_count; i++) {
         const struct tally *found =
             bsearch(&labels[i], seen, seen_len, sizeof *seen, omq_compare_u64);
         if (found || labels[i] == labels[0])
@@ -106,17 +105,17 @@ void omq_guess_by_frequency(const struct omq_sight *sight, size_t attribute, con
     free(sorted);
 }
 
-void omq_guess_by_offsets(const struct omq_sight *sight, size_t attribute, const int64_t *offsets,
+void omq_guess_by_offsets(const struct omq_leakage *leak, size_t attribute, const int64_t *offsets,
                           double *misfit, struct omq_plain_event *guesses) {
-    size_t count = sight->event_count;
-    uint64_t shift = sight->first.values[attribute] - (uint64_t)offsets[0];
+    size_t count = leak->event_count;
+    uint64_t shift = leak->first.values[attribute] - (uint64_t)offsets[0];
     uint64_t *values = omq_alloc(count, sizeof *values);
     for (size_t i = 0; i < count; i++)
         values[i] = (uint64_t)offsets[i] + shift;
     qsort(values, count, sizeof *values, omq_compare_u64);
-    double distance = values[count - 1] <= sight->domain->last[attribute] ? 0 : INFINITY;
+    double distance = values[count - 1] <= leak->domain->last[attribute] ? 0 : INFINITY;
     for (size_t i = 0; i < count; i++) {
-        uint64_t quantile = sight->sample[attribute][i * sight->sample_count / count];
+        uint64_t quantile = leak->sample[attribute][i * leak->sample_count / count];
         distance += fabs((double)values[i] - (double)quantile);
     }
     free(values);

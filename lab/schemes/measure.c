@@ -177,14 +177,14 @@ static struct omq_attack_yield score(const struct omq_dataset *data,
 
 /* With no scheme, the blind guesses stand. */
 static struct omq_attack_yield measure_attack(const struct run *r) {
-    struct omq_sight sight = omq_sight_of(r->data, r->events, r->filters);
+    struct omq_leakage leak = omq_leakage_of(r->data, r->events, r->filters);
     struct omq_plain_event *guesses = omq_alloc(r->data->event_count, sizeof *guesses);
-    omq_guess_blindly(&sight, guesses);
+    omq_guess_blindly(&leak, guesses);
     if (r->scheme)
-        r->scheme->attack(r->matcher, &sight, guesses);
+        r->scheme->attack(r->matcher, &leak, guesses);
     struct omq_attack_yield result = score(r->data, guesses);
     free(guesses);
-    omq_sight_free(&sight);
+    omq_leakage_free(&leak);
     return result;
 }
 

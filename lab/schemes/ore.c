@@ -185,7 +185,7 @@ struct suspect {
 
 /* The suspects are sorted, and agree on all but their last `bits`. Where they part, the bit is
  * certain; where they do not, the sample decides. */
-static void decode(const struct omq_sight *sight, size_t attribute, const struct suspect *span,
+static void decode(const struct omq_leakage *leak, size_t attribute, const struct suspect *span,
                    size_t count, uint64_t start, unsigned bits, struct omq_plain_event *guesses) {
     if (bits == 0) {
         for (size_t i = 0; i < count; i++)
@@ -199,24 +199,24 @@ static void decode(const struct omq_sight *sight, size_t attribute, const struct
     for (; zeros < count && memcmp(span[zeros].value.data, span->value.data, through_digit) == 0;
          zeros++)
         known |= span[zeros].event == 0;
-    if (zeros == count && (known ? sight->first.values[attribute] & half
-                                 : omq_sight_count(sight, attribute, start + half, bits) >
-                                       omq_sight_count(sight, attribute, start, bits)))
+    if (zeros == count && (known ? leak->first.values[attribute] & half
+                                 : omq_leakage_count(leak, attribute, start + half, bits) >
+                                       omq_leakage_count(leak, attribute, start, bits)))
         zeros = 0;
     if (zeros > 0)
-        decode(sight, attribute, span, zeros, start, bits, guesses);
+        decode(leak, attribute, span, zeros, start, bits, guesses);
     if (zeros < count)
-        decode(sight, attribute, span + zeros, count - zeros, start + half, bits, guesses);
+        decode(leak, attribute, span + zeros, count - zeros, start + half, bits, guesses);
 }
 
-static void attack(void *matcher, const struct omq_sight *sight, struct omq_plain_event *guesses) {
+static void attack(void *matcher, const struct omq_leakage *leak, struct omq_plain_event *guesses) {
     const struct matcher *m = matcher;
-    struct suspect *all = omq_alloc(sight->event_count + 2 * m->filters.len, sizeof *all);
+    struct suspect *all = omq_alloc(leak->event_count + 2 * m->filters.len, sizeof *all);
     for (size_t a = 0; a < m->attributes; a++) {
         size_t count = 0, len = m->trees[a].len;
-        for (size_t i = 0; i < sight->event_count; i++)
+        for (size_t i = 0; i < leak->event_count; i++)
             all[count++] =
-                (struct suspect){OMQ_BYTES(sight->events[i].data + m->trees[a].offset, len), i};
+                (struct suspect){OMQ_BYTES(leak->events[i].data + m->trees[a].offset, len), i};
         for (size_t i = 0; i < m->filters.len; i++) {
             const struct filter *filter = omq_deque_at(&m->filters, i);
             if (!filter->low[a])
@@ -225,7 +225,7 @@ static void attack(void *matcher, const struct omq_sight *sight, struct omq_plai
             all[count++] = (struct suspect){OMQ_BYTES(filter->high[a], len), SIZE_MAX};
         }
         qsort(all, count, sizeof *all, by_value);
-        decode(sight, a, all, count, 0, omq_domain_bits(sight->domain, a), guesses);
+        decode(leak, a, all, count, 0, omq_domain_bits(leak->domain, a), guesses);
     }
     free(all);
 }

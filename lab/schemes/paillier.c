@@ -249,23 +249,23 @@ static const BIGNUM *recover_rho(struct matcher *m, size_t attribute, BIGNUM *rh
     return reference;
 }
 
-static void attack(void *matcher, const struct omq_sight *sight, struct omq_plain_event *guesses) {
+static void attack(void *matcher, const struct omq_leakage *leak, struct omq_plain_event *guesses) {
     struct matcher *m = matcher;
     BIGNUM *rho = number(m->ctx), *scratch = number(m->ctx);
-    int64_t *offsets = omq_alloc(sight->event_count, sizeof *offsets);
-    for (size_t a = 0; a < sight->domain->count; a++) {
-        load_event(m, omq_buf_view(&sight->events[0]));
+    int64_t *offsets = omq_alloc(leak->event_count, sizeof *offsets);
+    for (size_t a = 0; a < leak->domain->count; a++) {
+        load_event(m, omq_buf_view(&leak->events[0]));
         const BIGNUM *reference = recover_rho(m, a, rho, scratch);
         if (!reference)
             continue;
-        for (size_t e = 0; e < sight->event_count; e++) {
-            load_event(m, omq_buf_view(&sight->events[e]));
+        for (size_t e = 0; e < leak->event_count; e++) {
+            load_event(m, omq_buf_view(&leak->events[e]));
             bool above = compare(m, a, reference);
             OMQ_ASSERT(BN_div(scratch, NULL, m->result, rho, m->ctx));
             int64_t steps = (int64_t)BN_get_word(scratch); /* rounded towards zero, and unsigned */
             offsets[e] = above ? steps : -steps - 1;
         }
-        omq_guess_by_offsets(sight, a, offsets, &(double){INFINITY}, guesses);
+        omq_guess_by_offsets(leak, a, offsets, &(double){INFINITY}, guesses);
     }
     free(offsets);
 }

@@ -35,7 +35,7 @@ struct omq_scheme {
      * NULL if everyone has to subscribe again instead. */
     size_t (*change_keys)(void *keys, void *matcher);
     /* Improves on `guesses`, one for each event, using only what the matcher has and sees. */
-    void (*attack)(void *matcher, const struct omq_sight *sight, struct omq_plain_event *guesses);
+    void (*attack)(void *matcher, const struct omq_leakage *leak, struct omq_plain_event *guesses);
 };
 
 extern const struct omq_scheme omq_scheme_tokens, omq_scheme_ore, omq_scheme_aspe, omq_scheme_sde,

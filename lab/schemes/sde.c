@@ -342,13 +342,13 @@ static void match(void *matcher, struct omq_bytes sealed, struct omq_hits *hits)
 }
 
 /* T is deterministic, so a number shows which of its bits differ from the first event's. */
-static void attack(void *matcher, const struct omq_sight *sight, struct omq_plain_event *guesses) {
+static void attack(void *matcher, const struct omq_leakage *leak, struct omq_plain_event *guesses) {
     struct matcher *m = matcher;
-    size_t count = sight->event_count;
+    size_t count = leak->event_count;
     uint64_t *labels = omq_alloc(OMQ_DOMAIN_MAX * count, sizeof *labels);
     for (size_t e = 0; e < count; e++) {
         struct sentence event = {0};
-        read_event(m, omq_buf_view(&sight->events[e]), &event);
+        read_event(m, omq_buf_view(&leak->events[e]), &event);
         for (size_t a = 0; a < OMQ_DOMAIN_MAX; a++)
             for (unsigned i = 0; i < MAX_WORDS && event.words[a][i]; i++)
                 labels[a * count + e] |= (uint64_t)event.words[a][i]->number << i;
@@ -356,9 +356,9 @@ static void attack(void *matcher, const struct omq_sight *sight, struct omq_plai
     for (size_t a = 0; a < m->domain->count; a++) {
         const uint64_t *masked = &labels[a * count];
         if (m->domain->category[a])
-            omq_guess_by_frequency(sight, a, masked, guesses);
+            omq_guess_by_frequency(leak, a, masked, guesses);
         for (size_t e = 0; e < count && !m->domain->category[a]; e++)
-            guesses[e].values[a] = masked[e] ^ masked[0] ^ sight->first.values[a];
+            guesses[e].values[a] = masked[e] ^ masked[0] ^ leak->first.values[a];
     }
     free(labels);
 }

@@ -135,18 +135,18 @@ static void match(void *matcher, struct omq_bytes sealed, struct omq_hits *hits)
     omq_index_match(m->index, &event, on_found, hits);
 }
 
-static void attack(void *matcher, const struct omq_sight *sight, struct omq_plain_event *guesses) {
+static void attack(void *matcher, const struct omq_leakage *leak, struct omq_plain_event *guesses) {
     const struct matcher *m = matcher;
-    for (size_t a = 0, first = 0; a < sight->domain->count; first += m->widths[a++]) {
+    for (size_t a = 0, first = 0; a < leak->domain->count; first += m->widths[a++]) {
         size_t width = m->widths[a];
-        uint64_t *paths = omq_alloc(sight->event_count * width, sizeof *paths);
-        for (size_t i = 0; i < sight->event_count * width; i++)
+        uint64_t *paths = omq_alloc(leak->event_count * width, sizeof *paths);
+        for (size_t i = 0; i < leak->event_count * width; i++)
             paths[i] =
-                omq_load_u64(sight->events[i / width].data + (first + i % width) * sizeof *paths);
-        if (sight->domain->category[a])
-            omq_guess_by_frequency(sight, a, paths, guesses);
+                omq_load_u64(leak->events[i / width].data + (first + i % width) * sizeof *paths);
+        if (leak->domain->category[a])
+            omq_guess_by_frequency(leak, a, paths, guesses);
         else
-            omq_guess_by_covers(sight, a, paths, (unsigned)width, guesses);
+            omq_guess_by_covers(leak, a, paths, (unsigned)width, guesses);
         free(paths);
     }
 }

@@ -134,9 +134,9 @@ static size_t change_keys(void *keys, void *matcher) {
     return sizeof k->key;
 }
 
-static void attack(void *matcher, const struct omq_sight *sight, struct omq_plain_event *guesses) {
-    for (size_t i = 0; i < sight->event_count; i++)
-        guesses[i] = open_event(matcher, omq_buf_view(&sight->events[i]));
+static void attack(void *matcher, const struct omq_leakage *leak, struct omq_plain_event *guesses) {
+    for (size_t i = 0; i < leak->event_count; i++)
+        guesses[i] = open_event(matcher, omq_buf_view(&leak->events[i]));
 }
 
 const struct omq_scheme omq_scheme_trusted = {

@@ -80,14 +80,14 @@ static struct name *name_of(struct omq_graph *graph, struct key *key, struct omq
     return name;
 }
 
-static void add_rule(struct omq_graph *graph, struct rule draft) {
+static void add_rule(struct omq_graph *graph, struct rule fields) {
     struct rule *rule;
-    draft.id.names_len = draft.names.len;
-    HASH_FIND(hh, graph->rules, &draft.id, sizeof draft.id, rule);
-    if (rule || draft.id.key->revoked)
+    fields.id.names_len = fields.names.len;
+    HASH_FIND(hh, graph->rules, &fields.id, sizeof fields.id, rule);
+    if (rule || fields.id.key->revoked)
         return;
-    draft.index = graph->rule_list.len;
-    rule = omq_dup(&draft, sizeof draft);
+    fields.index = graph->rule_list.len;
+    rule = omq_dup(&fields, sizeof fields);
     HASH_ADD(hh, graph->rules, id, sizeof rule->id, rule);
     omq_deque_push(&graph->rule_list, rule);
 }

@@ -9,7 +9,7 @@
 #include "space/audience.h"
 
 /* A member's ledger while it is being changed. */
-struct desk {
+struct edit {
     struct omq_space *space;
     struct omq_ledger ledger;
     struct omq_principal self;
@@ -17,18 +17,18 @@ struct desk {
     struct omq_buf issued; /* that certificate */
 };
 
-static enum omq_err open_desk(struct desk *desk, struct omq_space *space, struct omq_diag *diag) {
-    *desk = (struct desk){.space = space};
-    omq_identity_principal(&desk->self, space->identity);
-    return omq_ledger_of(&desk->ledger, space, diag);
+static enum omq_err begin_edit(struct edit *edit, struct omq_space *space, struct omq_diag *diag) {
+    *edit = (struct edit){.space = space};
+    omq_identity_principal(&edit->self, space->identity);
+    return omq_ledger_of(&edit->ledger, space, diag);
 }
 
-static enum omq_err close_desk(struct desk *desk, enum omq_err err, struct omq_diag *diag) {
+static enum omq_err end_edit(struct edit *edit, enum omq_err err, struct omq_diag *diag) {
     if (err == OMQ_OK)
-        err = omq_ledger_store(&desk->ledger, desk->space, diag);
-    omq_ledger_free(&desk->ledger);
-    omq_buf_free(&desk->terms);
-    omq_buf_free(&desk->issued);
+        err = omq_ledger_store(&edit->ledger, edit->space, diag);
+    omq_ledger_free(&edit->ledger);
+    omq_buf_free(&edit->terms);
+    omq_buf_free(&edit->issued);
     return err;
 }
 
@@ -43,76 +43,76 @@ static enum omq_err read_group(struct omq_buf *out, const char *name, struct omq
     return OMQ_OK;
 }
 
-static bool defines(const struct desk *desk, const struct omq_cert *cert, struct omq_bytes group) {
-    return omq_principal_equal(&cert->issuer, &desk->self) && omq_bytes_equal(cert->name, group);
+static bool defines(const struct edit *edit, const struct omq_cert *cert, struct omq_bytes group) {
+    return omq_principal_equal(&cert->issuer, &edit->self) && omq_bytes_equal(cert->name, group);
 }
 
-static enum omq_err add_group_term(struct desk *desk, const char *who, struct omq_diag *diag) {
+static enum omq_err add_group_term(struct edit *edit, const char *who, struct omq_diag *diag) {
     struct omq_buf group = {0};
     struct omq_buf atom = {0};
     enum omq_err err = read_group(&group, who, diag);
     bool known = false;
-    for (size_t i = 0; i < desk->ledger.count; i++)
-        known = known || defines(desk, &desk->ledger.certs[i], omq_buf_view(&group));
+    for (size_t i = 0; i < edit->ledger.count; i++)
+        known = known || defines(edit, &edit->ledger.certs[i], omq_buf_view(&group));
     if (err == OMQ_OK && !known)
         err = OMQ_FAIL(diag, OMQ_ERR_NOT_FOUND,
                        "give a key from onionmq id, or first: onionmq group add NAME GROUP KEY",
                        "there is no group called \"%s\"", who);
     omq_sexp_put_atom(&atom, omq_buf_view(&group));
-    omq_subject_put(&desk->terms, &(struct omq_subject){desk->self, omq_buf_view(&atom)});
+    omq_subject_put(&edit->terms, &(struct omq_subject){edit->self, omq_buf_view(&atom)});
     omq_buf_free(&group);
     omq_buf_free(&atom);
     return err;
 }
 
-static enum omq_err add_term(struct desk *desk, const char *who, struct omq_diag *diag) {
+static enum omq_err add_term(struct edit *edit, const char *who, struct omq_diag *diag) {
     if (!strchr(who, ':') && strlen(who) <= OMQ_GROUP_MAX_NAME)
-        return add_group_term(desk, who, diag);
+        return add_group_term(edit, who, diag);
     struct omq_principal member;
     enum omq_err err = omq_principal_read_line(&member, omq_bytes_of(who), diag);
     if (err != OMQ_OK)
         return err;
-    if (omq_ledger_is_revoked(&desk->ledger, &member))
+    if (omq_ledger_is_revoked(&edit->ledger, &member))
         return OMQ_FAIL(diag, OMQ_ERR_DENIED,
                         "its holder can make a new one under another alias: onionmq id ALIAS",
                         "that key has been revoked, which is for good");
-    if (omq_principal_equal(&member, &desk->self))
+    if (omq_principal_equal(&member, &edit->self))
         return OMQ_FAIL(diag, OMQ_ERR_DENIED, "give the key that the other gateway printed",
                         "that is this gateway's own key");
-    omq_principal_put(&desk->terms, &member);
+    omq_principal_put(&edit->terms, &member);
     return OMQ_OK;
 }
 
 /* Signatures are deterministic, so a certificate that was taken back is made anew by letting it
  * start one second further into 1970. */
-static void issue(struct desk *desk, struct omq_cert *cert) {
-    struct omq_cert draft = *cert;
-    draft.terms = omq_buf_view(&desk->terms);
+static void issue(struct edit *edit, struct omq_cert *cert) {
+    struct omq_cert fields = *cert;
+    fields.terms = omq_buf_view(&edit->terms);
     do {
-        desk->issued.len = 0;
-        omq_cert_issue(&desk->issued, &draft, desk->space->identity);
-        struct omq_reader r = omq_reader_of(omq_buf_view(&desk->issued));
+        edit->issued.len = 0;
+        omq_cert_issue(&edit->issued, &fields, edit->space->identity);
+        struct omq_reader r = omq_reader_of(omq_buf_view(&edit->issued));
         omq_cert_read(&r, cert);
         OMQ_ASSERT(omq_reader_done(&r));
-        draft.not_before++;
-    } while (omq_ledger_is_withdrawn(&desk->ledger, cert));
+        fields.not_before++;
+    } while (omq_ledger_is_withdrawn(&edit->ledger, cert));
 }
 
-/* Finds who the desk's terms stand for, by granting to them in a ledger of names alone. The
+/* Finds who the edit's terms stand for, by granting to them in a ledger of names alone. The
  * result is an array of struct omq_principal. */
-static void resolve_terms(struct omq_buf *members, const struct desk *desk, size_t threshold,
+static void resolve_terms(struct omq_buf *members, const struct edit *edit, size_t threshold,
                           uint64_t now) {
-    struct omq_ledger names = desk->ledger;
-    names.owner = desk->self;
-    names.certs = omq_alloc(desk->ledger.count + 1, sizeof *names.certs);
-    names.certs[0] = (struct omq_cert){.issuer = desk->self,
-                                       .terms = omq_buf_view(&desk->terms),
+    struct omq_ledger names = edit->ledger;
+    names.owner = edit->self;
+    names.certs = omq_alloc(edit->ledger.count + 1, sizeof *names.certs);
+    names.certs[0] = (struct omq_cert){.issuer = edit->self,
+                                       .terms = omq_buf_view(&edit->terms),
                                        .threshold = threshold,
                                        .not_after = OMQ_CERT_FOREVER};
     names.count = 1;
-    for (size_t i = 0; i < desk->ledger.count; i++)
-        if (desk->ledger.certs[i].name.len > 0)
-            names.certs[names.count++] = desk->ledger.certs[i];
+    for (size_t i = 0; i < edit->ledger.count; i++)
+        if (edit->ledger.certs[i].name.len > 0)
+            names.certs[names.count++] = edit->ledger.certs[i];
     struct omq_graph *graph = omq_graph_new(&names, now);
     const struct omq_principal *member;
     for (size_t i = 1; (member = omq_graph_member(graph, i)); i++)
@@ -123,15 +123,15 @@ static void resolve_terms(struct omq_buf *members, const struct desk *desk, size
 }
 
 /* Appends a box with all that one member needs to join, unless it has no rights. */
-static enum omq_err put_invite(struct omq_buf *out, const struct desk *desk,
+static enum omq_err put_invite(struct omq_buf *out, const struct edit *edit,
                                const struct omq_graph *graph, const struct omq_principal *member,
                                struct omq_admission *admission, struct omq_diag *diag) {
-    const struct omq_space *space = desk->space;
+    const struct omq_space *space = edit->space;
     struct omq_space *guest = omq_space_outline(space);
     struct omq_rights rights;
     struct omq_buf plain = {0};
     bool has_rights =
-        omq_rights_find(&rights, &guest->credentials, graph, &desk->ledger, member, NULL) == OMQ_OK;
+        omq_rights_find(&rights, &guest->credentials, graph, &edit->ledger, member, NULL) == OMQ_OK;
     enum omq_err err = omq_chain_check_size(omq_buf_view(&guest->credentials), diag);
     if (has_rights && err == OMQ_OK &&
         omq_generation_give(guest->control, space->control,
@@ -148,29 +148,29 @@ static enum omq_err put_invite(struct omq_buf *out, const struct desk *desk,
 
 /* A full ledger drops what has expired. The owner's gateway would have learnt from those
  * certificates that the keys must change, so they change now. */
-static enum omq_err record(struct desk *desk, const struct omq_cert *cert, uint64_t now,
+static enum omq_err record(struct edit *edit, const struct omq_cert *cert, uint64_t now,
                            struct omq_diag *diag) {
-    omq_ledger_renew(&desk->ledger, cert);
-    bool dropped = omq_ledger_check_size(&desk->ledger, NULL) != OMQ_OK &&
-                   omq_ledger_drop_expired(&desk->ledger, now) > 0;
-    enum omq_err err = omq_ledger_check_size(&desk->ledger, diag);
-    return err == OMQ_OK && dropped && desk->space->is_owner ? omq_space_rotate(desk->space, diag)
+    omq_ledger_renew(&edit->ledger, cert);
+    bool dropped = omq_ledger_check_size(&edit->ledger, NULL) != OMQ_OK &&
+                   omq_ledger_drop_expired(&edit->ledger, now) > 0;
+    enum omq_err err = omq_ledger_check_size(&edit->ledger, diag);
+    return err == OMQ_OK && dropped && edit->space->is_owner ? omq_space_rotate(edit->space, diag)
                                                              : err;
 }
 
-static enum omq_err admit(struct desk *desk, const struct omq_cert *cert,
+static enum omq_err admit(struct edit *edit, const struct omq_cert *cert,
                           struct omq_admission *admission, struct omq_diag *diag) {
-    enum omq_err err = record(desk, cert, admission->now, diag);
+    enum omq_err err = record(edit, cert, admission->now, diag);
     if (err != OMQ_OK)
         return err;
     struct omq_buf members = {0};
     struct omq_buf body = {0};
-    resolve_terms(&members, desk, cert->threshold, admission->now);
-    struct omq_graph *graph = omq_graph_new(&desk->ledger, admission->now);
+    resolve_terms(&members, edit, cert->threshold, admission->now);
+    struct omq_graph *graph = omq_graph_new(&edit->ledger, admission->now);
     omq_buf_u8(&body, OMQ_SPACE_VERSION);
     for (size_t at = 0; err == OMQ_OK && at < members.len && body.len < OMQ_SPACE_MAX_INVITE;
          at += sizeof(struct omq_principal))
-        err = put_invite(&body, desk, graph, (const struct omq_principal *)(members.data + at),
+        err = put_invite(&body, edit, graph, (const struct omq_principal *)(members.data + at),
                          admission, diag);
     if (admission->count > 0)
         omq_line_write(&admission->line, OMQ_GRANT_LINE, omq_buf_view(&body));
@@ -183,16 +183,16 @@ static enum omq_err admit(struct desk *desk, const struct omq_cert *cert,
     return err;
 }
 
-static enum omq_err check_authority(const struct desk *desk, const struct omq_rights *rights,
+static enum omq_err check_authority(const struct edit *edit, const struct omq_rights *rights,
                                     uint64_t now, struct omq_diag *diag) {
-    struct omq_graph *graph = omq_graph_new(&desk->ledger, now);
+    struct omq_graph *graph = omq_graph_new(&edit->ledger, now);
     enum omq_err err = OMQ_OK;
     for (size_t i = 0; i < rights->count && err == OMQ_OK; i++) {
         struct omq_right right = rights->items[i];
         struct omq_buf filter = {0};
-        err = omq_rights_check(graph, &desk->self, right, true, diag);
+        err = omq_rights_check(graph, &edit->self, right, true, diag);
         if (err == OMQ_OK &&
-            !omq_generation_find(omq_space_newest(desk->space), right.prefix, right.writes))
+            !omq_generation_find(omq_space_newest(edit->space), right.prefix, right.writes))
             err =
                 OMQ_FAIL(diag, OMQ_ERR_DENIED, "see whether the grant was revoked: onionmq status",
                          "this gateway does not hold the present keys");
@@ -208,61 +208,61 @@ static enum omq_err check_authority(const struct desk *desk, const struct omq_ri
 
 enum omq_err omq_grant_issue(struct omq_space *space, const struct omq_grant *grant,
                              struct omq_admission *admission, struct omq_diag *diag) {
-    struct desk desk;
+    struct edit edit;
     struct omq_buf tag = {0};
-    enum omq_err err = open_desk(&desk, space, diag);
+    enum omq_err err = begin_edit(&edit, space, diag);
     for (size_t i = 0; i < grant->to_count && err == OMQ_OK; i++)
-        err = add_term(&desk, grant->to[i], diag);
+        err = add_term(&edit, grant->to[i], diag);
     if (err == OMQ_OK)
-        err = check_authority(&desk, &grant->rights, admission->now, diag);
+        err = check_authority(&edit, &grant->rights, admission->now, diag);
     if (err == OMQ_OK) {
         omq_rights_put_tag(&tag, &grant->rights);
         struct omq_cert cert = {.threshold = grant->to_count,
                                 .propagate = grant->delegates,
                                 .tag = omq_buf_view(&tag),
                                 .not_after = grant->until};
-        issue(&desk, &cert);
-        err = admit(&desk, &cert, admission, diag);
+        issue(&edit, &cert);
+        err = admit(&edit, &cert, admission, diag);
     }
     omq_buf_free(&tag);
-    return close_desk(&desk, err, diag);
+    return end_edit(&edit, err, diag);
 }
 
 enum omq_err omq_group_add(struct omq_space *space, const char *group, const char *who,
                            struct omq_admission *admission, struct omq_diag *diag) {
-    struct desk desk;
+    struct edit edit;
     struct omq_buf name = {0};
-    enum omq_err err = open_desk(&desk, space, diag);
+    enum omq_err err = begin_edit(&edit, space, diag);
     if (err == OMQ_OK)
         err = read_group(&name, group, diag);
     if (err == OMQ_OK)
-        err = add_term(&desk, who, diag);
+        err = add_term(&edit, who, diag);
     if (err == OMQ_OK) {
         struct omq_cert cert = {
             .name = omq_buf_view(&name), .threshold = 1, .not_after = OMQ_CERT_FOREVER};
-        issue(&desk, &cert);
-        err = admit(&desk, &cert, admission, diag);
+        issue(&edit, &cert);
+        err = admit(&edit, &cert, admission, diag);
     }
     omq_buf_free(&name);
-    return close_desk(&desk, err, diag);
+    return end_edit(&edit, err, diag);
 }
 
 enum omq_err omq_grant_restrict(struct omq_space *space, const char *filter,
                                 const struct omq_grant *to, uint64_t now, size_t *readers,
                                 struct omq_diag *diag) {
-    struct desk desk;
+    struct edit edit;
     struct omq_buf members = {0};
     struct omq_prefix prefix;
-    enum omq_err err = open_desk(&desk, space, diag);
+    enum omq_err err = begin_edit(&edit, space, diag);
     if (err == OMQ_OK)
         err = omq_right_parse(&prefix, filter, diag);
     if (err == OMQ_OK && to->to_count > 0 &&
         !omq_generation_find(omq_space_newest(space), prefix, true))
         err = omq_space_deny(space, "publish on all of that filter", diag);
     for (size_t i = 0; i < to->to_count && err == OMQ_OK; i++)
-        err = add_term(&desk, to->to[i], diag);
+        err = add_term(&edit, to->to[i], diag);
     if (err == OMQ_OK && to->to_count > 0)
-        resolve_terms(&members, &desk, 1, now);
+        resolve_terms(&members, &edit, 1, now);
     *readers = members.len / sizeof(struct omq_principal);
     if (err == OMQ_OK && to->to_count > 0 && (*readers == 0 || *readers > OMQ_AUDIENCE_MAX_MEMBERS))
         err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "for more, give the topics a prefix and grant that",
@@ -273,7 +273,7 @@ enum omq_err omq_grant_restrict(struct omq_space *space, const char *filter,
         err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "end one with --lift",
                        "a member restricts at most %d filters", OMQ_SPACE_MAX_AUDIENCES);
     omq_buf_free(&members);
-    return close_desk(&desk, err, diag);
+    return end_edit(&edit, err, diag);
 }
 
 enum omq_err omq_space_rotate(struct omq_space *space, struct omq_diag *diag) {
@@ -287,16 +287,16 @@ enum omq_err omq_space_rotate(struct omq_space *space, struct omq_diag *diag) {
     return OMQ_OK;
 }
 
-/* Drops the certificates for exactly the desk's terms: those that define `group`, or if that is
+/* Drops the certificates for exactly the edit's terms: those that define `group`, or if that is
  * NULL, all. Returns how many. */
-static size_t withdraw(struct desk *desk, const struct omq_buf *group) {
-    struct omq_ledger *ledger = &desk->ledger;
+static size_t withdraw(struct edit *edit, const struct omq_buf *group) {
+    struct omq_ledger *ledger = &edit->ledger;
     size_t before = ledger->count;
     ledger->count = 0;
     for (size_t i = 0; i < before; i++) {
         const struct omq_cert *cert = &ledger->certs[i];
-        if (!omq_bytes_equal(cert->terms, omq_buf_view(&desk->terms)) ||
-            (group && !defines(desk, cert, omq_buf_view(group))))
+        if (!omq_bytes_equal(cert->terms, omq_buf_view(&edit->terms)) ||
+            (group && !defines(edit, cert, omq_buf_view(group))))
             ledger->certs[ledger->count++] = *cert;
         else if (group)
             omq_ledger_withdraw(ledger, cert);
@@ -305,36 +305,36 @@ static size_t withdraw(struct desk *desk, const struct omq_buf *group) {
 }
 
 enum omq_err omq_grant_revoke(struct omq_space *space, const char *key, struct omq_diag *diag) {
-    struct desk desk;
+    struct edit edit;
     struct omq_principal member;
-    enum omq_err err = open_desk(&desk, space, diag);
+    enum omq_err err = begin_edit(&edit, space, diag);
     if (err == OMQ_OK)
         err = omq_space_rotate(space, diag);
     if (err == OMQ_OK)
         err = omq_principal_read_line(&member, omq_bytes_of(key), diag);
     if (err == OMQ_OK)
-        err = add_term(&desk, key, diag);
+        err = add_term(&edit, key, diag);
     if (err == OMQ_OK) {
-        withdraw(&desk, NULL);
-        omq_ledger_revoke(&desk.ledger, &member);
+        withdraw(&edit, NULL);
+        omq_ledger_revoke(&edit.ledger, &member);
     }
-    return close_desk(&desk, err, diag);
+    return end_edit(&edit, err, diag);
 }
 
 enum omq_err omq_group_remove(struct omq_space *space, const char *group, const char *who,
                               struct omq_diag *diag) {
-    struct desk desk;
+    struct edit edit;
     struct omq_buf name = {0};
-    enum omq_err err = open_desk(&desk, space, diag);
+    enum omq_err err = begin_edit(&edit, space, diag);
     if (err == OMQ_OK)
         err = omq_space_rotate(space, diag);
     if (err == OMQ_OK)
         err = read_group(&name, group, diag);
     if (err == OMQ_OK)
-        err = add_term(&desk, who, diag);
-    if (err == OMQ_OK && withdraw(&desk, &name) == 0)
+        err = add_term(&edit, who, diag);
+    if (err == OMQ_OK && withdraw(&edit, &name) == 0)
         err = OMQ_FAIL(diag, OMQ_ERR_NOT_FOUND, "see the groups with: onionmq grant NAME --show",
                        "that is not a member of the group \"%s\"", group);
     omq_buf_free(&name);
-    return close_desk(&desk, err, diag);
+    return end_edit(&edit, err, diag);
 }

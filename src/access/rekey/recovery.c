@@ -92,7 +92,7 @@ static omq_time merge(struct omq_recovery *r) {
     enum omq_err err = k->host.merge(k->host.ctx, omq_buf_view(&r->parts), &r->why);
     if (err == OMQ_ERR_FULL)
         return omq_key_state_now(k) + FIRST_RETRY;
-    omq_schedule_take_stock(r->schedule);
+    omq_schedule_refresh(r->schedule);
     if (!err && is_complete(r)) {
         k->host.log(OMQ_LOG_INFO, "space %s: its grants and revocations are up to date", k->name);
         succeed(r);

@@ -57,7 +57,7 @@ static void resume_period(struct omq_key_state *k, bool from_the_start) {
         ring->unmoved = 0;
 }
 
-static void take_stock(struct omq_rekey *r) {
+static void update_standing(struct omq_rekey *r) {
     struct omq_key_state *k = &r->state;
     r->standing_second = omq_key_state_second(k);
     k->standing = omq_standing_of(k->space, r->standing_second);
@@ -65,7 +65,7 @@ static void take_stock(struct omq_rekey *r) {
         r->lapsed_at = omq_key_state_now(k);
     k->space->lapsed = !k->standing.has_rights && !k->space->is_public;
     if (k->space->is_owner)
-        omq_schedule_take_stock(&r->schedule);
+        omq_schedule_refresh(&r->schedule);
 }
 
 bool omq_rekey_is_in_doubt(const struct omq_rekey *r) {
@@ -127,7 +127,7 @@ struct omq_rekey *omq_rekey_new(const struct omq_rekey_config *config) {
     if (k->keyring.period_count == 0)
         resume_period(k, false);
     omq_key_state_apply_periods(k);
-    take_stock(r);
+    update_standing(r);
     resume_period(k, config->resumes && config->cursor.log == 0);
     return r;
 }
@@ -158,7 +158,7 @@ void omq_rekey_refresh(struct omq_rekey *r) {
     bool was_lapsed = k->space->lapsed;
     uint8_t hash[OMQ_HASH_LEN];
     memcpy(hash, k->standing.hash, sizeof hash);
-    take_stock(r);
+    update_standing(r);
     if (was_lapsed && !omq_key_state_is_held(k))
         omq_key_state_reread(k, k->broker_cursor, r->lapsed_at);
     else if (was_lapsed != k->space->lapsed || memcmp(hash, k->standing.hash, sizeof hash) != 0)

@@ -17,7 +17,7 @@ static void note_expiries(struct omq_schedule *s) {
 
 /* A command asks for new keys by adding a generation. That is noted apart from its number, which a
  * record from before a restore may turn out to have used. */
-void omq_schedule_take_stock(struct omq_schedule *s) {
+void omq_schedule_refresh(struct omq_schedule *s) {
     struct omq_key_state *k = s->k;
     struct omq_keyring *ring = &k->keyring;
     s->removals = omq_replica_sum(&s->ledger, k->space);
@@ -57,7 +57,7 @@ void omq_schedule_remember_expiry(struct omq_schedule *s, uint64_t expiry) {
 bool omq_schedule_add_generation(struct omq_schedule *s) {
     if (!s->k->host.rotate(s->k->host.ctx))
         return false;
-    omq_schedule_take_stock(s);
+    omq_schedule_refresh(s);
     return true;
 }
 

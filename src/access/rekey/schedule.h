@@ -16,7 +16,7 @@ struct omq_schedule {
 };
 
 /* Call at the start, and after any change to the ledger or the generations held. */
-void omq_schedule_take_stock(struct omq_schedule *s);
+void omq_schedule_refresh(struct omq_schedule *s);
 /* True from a command that calls for new keys until their record is made. */
 bool omq_schedule_must_rotate(const struct omq_schedule *s);
 void omq_schedule_remember_expiry(struct omq_schedule *s, uint64_t expiry);
