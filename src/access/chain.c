@@ -1,6 +1,7 @@
 #include "access/chain.h"
 
 #include <stdlib.h>
+#include <utlist.h>
 
 #include "access/sexp.h"
 #include "access/tag.h"
@@ -101,11 +102,6 @@ static void compose(struct omq_graph *graph, const struct rule *waiting,
                                   .parents = {waiting, meaning}});
 }
 
-static void push(struct rule **list, struct rule *rule) {
-    rule->next = *list;
-    *list = rule;
-}
-
 /* Returns the steps that it took. */
 static size_t reduce(struct omq_graph *graph, struct rule *rule) {
     const struct omq_cert *cert = &graph->ledger->certs[rule->id.cert];
@@ -113,16 +109,16 @@ static size_t reduce(struct omq_graph *graph, struct rule *rule) {
     if (rule->names.len > 0) {
         struct omq_reader names = omq_reader_of(rule->names);
         struct name *name = name_of(graph, rule->id.key, omq_sexp_atom(&names));
-        push(&name->waiting, rule);
+        LL_PREPEND(name->waiting, rule);
         for (const struct rule *meaning = name->meanings; meaning; meaning = meaning->next, steps++)
             compose(graph, rule, meaning);
     } else if (cert->name.len > 0) {
         struct name *name = name_of(graph, graph->issuers[rule->id.cert], cert->name);
-        push(&name->meanings, rule);
+        LL_PREPEND(name->meanings, rule);
         for (const struct rule *waiting = name->waiting; waiting; waiting = waiting->next, steps++)
             compose(graph, waiting, rule);
     } else {
-        push(&rule->id.key->grants, rule);
+        LL_PREPEND(rule->id.key->grants, rule);
     }
     return steps;
 }

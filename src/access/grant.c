@@ -13,8 +13,8 @@ struct edit {
     struct omq_space *space;
     struct omq_ledger ledger;
     struct omq_principal self;
-    struct omq_buf terms;  /* the subjects of the certificate in the making */
-    struct omq_buf issued; /* that certificate */
+    struct omq_buf name, tag, terms; /* of the certificate in the making; terms are its subjects */
+    struct omq_buf issued;           /* that certificate */
 };
 
 static enum omq_err begin_edit(struct edit *edit, struct omq_space *space, struct omq_diag *diag) {
@@ -27,6 +27,8 @@ static enum omq_err end_edit(struct edit *edit, enum omq_err err, struct omq_dia
     if (err == OMQ_OK)
         err = omq_ledger_store(&edit->ledger, edit->space, diag);
     omq_ledger_free(&edit->ledger);
+    omq_buf_free(&edit->name);
+    omq_buf_free(&edit->tag);
     omq_buf_free(&edit->terms);
     omq_buf_free(&edit->issued);
     return err;
@@ -209,41 +211,37 @@ static enum omq_err check_authority(const struct edit *edit, const struct omq_ri
 enum omq_err omq_grant_issue(struct omq_space *space, const struct omq_grant *grant,
                              struct omq_admission *admission, struct omq_diag *diag) {
     struct edit edit;
-    struct omq_buf tag = {0};
     enum omq_err err = begin_edit(&edit, space, diag);
     for (size_t i = 0; i < grant->to_count && err == OMQ_OK; i++)
         err = add_term(&edit, grant->to[i], diag);
     if (err == OMQ_OK)
         err = check_authority(&edit, &grant->rights, admission->now, diag);
     if (err == OMQ_OK) {
-        omq_rights_put_tag(&tag, &grant->rights);
+        omq_rights_put_tag(&edit.tag, &grant->rights);
         struct omq_cert cert = {.threshold = grant->to_count,
                                 .propagate = grant->delegates,
-                                .tag = omq_buf_view(&tag),
+                                .tag = omq_buf_view(&edit.tag),
                                 .not_after = grant->until};
         issue(&edit, &cert);
         err = admit(&edit, &cert, admission, diag);
     }
-    omq_buf_free(&tag);
     return end_edit(&edit, err, diag);
 }
 
 enum omq_err omq_group_add(struct omq_space *space, const char *group, const char *who,
                            struct omq_admission *admission, struct omq_diag *diag) {
     struct edit edit;
-    struct omq_buf name = {0};
     enum omq_err err = begin_edit(&edit, space, diag);
     if (err == OMQ_OK)
-        err = read_group(&name, group, diag);
+        err = read_group(&edit.name, group, diag);
     if (err == OMQ_OK)
         err = add_term(&edit, who, diag);
     if (err == OMQ_OK) {
         struct omq_cert cert = {
-            .name = omq_buf_view(&name), .threshold = 1, .not_after = OMQ_CERT_FOREVER};
+            .name = omq_buf_view(&edit.name), .threshold = 1, .not_after = OMQ_CERT_FOREVER};
         issue(&edit, &cert);
         err = admit(&edit, &cert, admission, diag);
     }
-    omq_buf_free(&name);
     return end_edit(&edit, err, diag);
 }
 
@@ -324,17 +322,15 @@ enum omq_err omq_grant_revoke(struct omq_space *space, const char *key, struct o
 enum omq_err omq_group_remove(struct omq_space *space, const char *group, const char *who,
                               struct omq_diag *diag) {
     struct edit edit;
-    struct omq_buf name = {0};
     enum omq_err err = begin_edit(&edit, space, diag);
     if (err == OMQ_OK)
         err = omq_space_rotate(space, diag);
     if (err == OMQ_OK)
-        err = read_group(&name, group, diag);
+        err = read_group(&edit.name, group, diag);
     if (err == OMQ_OK)
         err = add_term(&edit, who, diag);
-    if (err == OMQ_OK && withdraw(&edit, &name) == 0)
+    if (err == OMQ_OK && withdraw(&edit, &edit.name) == 0)
         err = OMQ_FAIL(diag, OMQ_ERR_NOT_FOUND, "see the groups with: onionmq grant NAME --show",
                        "that is not a member of the group \"%s\"", group);
-    omq_buf_free(&name);
     return end_edit(&edit, err, diag);
 }

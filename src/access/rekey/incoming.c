@@ -1,5 +1,4 @@
-/* The listener that the network calls: what comes in is the rekeyer's own, the broker's, or void.
- */
+/* The network's listener. Each event is for the rekeyer, for the broker, or under no valid key. */
 #include <string.h>
 
 #include "access/rekey/rekey.h"

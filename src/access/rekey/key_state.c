@@ -1,6 +1,5 @@
 #include "access/rekey/key_state.h"
 
-#include "space/keys.h"
 #include "space/selector.h"
 
 #define TREE_MARGIN (5 * OMQ_SECOND)

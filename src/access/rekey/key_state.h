@@ -77,7 +77,7 @@ void omq_key_state_store(struct omq_key_state *k);
 void omq_key_state_reread(struct omq_key_state *k, struct omq_cursor from, omq_time stopped_at);
 /* The token by which a network knows a topic of generation 0. */
 uint64_t omq_key_state_token(const struct omq_key_state *k, struct omq_bytes topic);
-/* Each returns the id. */
+/* Each returns the id. A lookup that the network refuses has the id 0. */
 uint64_t omq_key_state_subscribe(struct omq_key_state *k, struct omq_bytes topic, omq_time since);
 uint64_t omq_key_state_ask_retained(struct omq_key_state *k, uint32_t generation,
                                     const char *filter);

@@ -14,8 +14,7 @@ struct omq_key_period {
     uint32_t generation;
     struct omq_cursor start;
     omq_time time;
-    bool
-        exact; /* `start` is where the key period before it ended, and not merely later than that */
+    bool exact; /* the period before it ended exactly at `start`, and not earlier */
 };
 
 /* Zeroed before the first start. */

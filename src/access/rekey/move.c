@@ -1,6 +1,5 @@
 #include "access/rekey/move.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "access/move.h"
@@ -21,8 +20,8 @@ struct omq_examined {
     UT_hash_handle hh;
 };
 
-void omq_mover_free(struct omq_mover *mover) {
-    OMQ_TABLE_FREE_ALL(mover->examined);
+void omq_mover_free(struct omq_mover *m) {
+    OMQ_TABLE_FREE_ALL(m->examined);
 }
 
 static uint32_t oldest_unmoved(const struct omq_mover *m) {
@@ -93,13 +92,12 @@ void omq_mover_answered(struct omq_mover *m) {
 }
 
 static void say_that_all_have_moved(struct omq_mover *m) {
-    struct omq_key_state *k = m->k;
     struct omq_buf payload = {0};
-    m->told = k->space->reading;
-    omq_buf_u32(&payload, k->space->reading);
+    m->told = m->k->space->reading;
+    omq_buf_u32(&payload, m->told);
     struct omq_message moved = {
         .topic = omq_bytes_of(OMQ_MOVED_TOPIC), .payload = omq_buf_view(&payload), .retain = true};
-    omq_key_state_publish(k, moved);
+    omq_key_state_publish(m->k, moved);
     omq_buf_free(&payload);
 }
 

@@ -23,6 +23,6 @@ void omq_mover_answered(struct omq_mover *m);
 omq_time omq_mover_review(struct omq_mover *m);
 /* The next review starts from the newest past generation again. */
 void omq_mover_stop(struct omq_mover *m);
-void omq_mover_free(struct omq_mover *mover);
+void omq_mover_free(struct omq_mover *m);
 
 #endif

@@ -13,17 +13,17 @@ void omq_owner_ask(struct omq_owner *o, const struct omq_message *ask) {
     o->ask_bytes += sizeof *kept + kept->len;
 }
 
-static void drop_ask(struct omq_owner *owner) {
-    struct omq_buf *ask = omq_deque_pop(&owner->asks);
-    owner->ask_bytes -= sizeof *ask + ask->len;
+static void drop_ask(struct omq_owner *o) {
+    struct omq_buf *ask = omq_deque_pop(&o->asks);
+    o->ask_bytes -= sizeof *ask + ask->len;
     omq_buf_free(ask);
     free(ask);
 }
 
-void omq_owner_free(struct omq_owner *owner) {
-    while (owner->asks.len > 0)
-        drop_ask(owner);
-    omq_deque_free(&owner->asks);
+void omq_owner_free(struct omq_owner *o) {
+    while (o->asks.len > 0)
+        drop_ask(o);
+    omq_deque_free(&o->asks);
 }
 
 static void answer_one(struct omq_owner *o, struct omq_bytes ask) {

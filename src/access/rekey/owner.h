@@ -20,6 +20,6 @@ struct omq_owner {
 
 void omq_owner_ask(struct omq_owner *o, const struct omq_message *ask);
 omq_time omq_owner_review(struct omq_owner *o);
-void omq_owner_free(struct omq_owner *owner);
+void omq_owner_free(struct omq_owner *o);
 
 #endif

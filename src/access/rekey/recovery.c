@@ -16,9 +16,8 @@ static void ask(struct omq_recovery *r, bool whole) {
 }
 
 void omq_recovery_begin(struct omq_recovery *r) {
-    struct omq_key_state *k = r->k;
-    if (k->space->is_owner && k->space->guarded)
-        ask(r, k->host.is_restored(k->host.ctx));
+    if (r->k->space->is_owner && r->k->space->guarded)
+        ask(r, r->k->host.is_restored(r->k->host.ctx));
 }
 
 void omq_recovery_note_record(struct omq_recovery *r, uint32_t generation) {

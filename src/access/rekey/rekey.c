@@ -95,8 +95,7 @@ static void on_committed(void *ctx) {
         omq_resealer_confirm(&r->resealer);
 }
 
-/* What we had queued was worked out from the log as it was. The gap that follows has it done again.
- */
+/* What we had queued was based on the old log. The gap that follows makes us work it out again. */
 static void on_restarted(void *ctx) {
     struct omq_rekey *r = ctx;
     r->member.next_ask = 0;
@@ -134,9 +133,9 @@ struct omq_rekey *omq_rekey_new(const struct omq_rekey_config *config) {
 
 void omq_rekey_start(struct omq_rekey *r, struct omq_network network) {
     struct omq_key_state *k = &r->state;
-    k->network = network;
     struct omq_keyring *ring = &k->keyring;
     omq_time since = ring->first_start;
+    k->network = network;
     if (ring->first_start == 0) {
         ring->first_start = k->host.utc(k->host.ctx);
         ring->confirmed = k->space->reading == 1 || !k->space->guarded || k->space->is_owner;

@@ -1,9 +1,9 @@
 /* rekey.h - takes a space through changes of its keys. docs/access.md has the protocol.
  *
  * The rekeyer listens to the network, and passes on to the broker what is under the keys in force.
- * It follows rotation records, obtains keys, shuts out old generations and has the
- * outbox resealed. On the owner's gateway it also announces keys, hands them out and moves the
- * retained values. It does no I/O, and sends only through the network's ordinary slots.
+ * It follows rotation records, obtains keys, shuts out old generations and has the outbox resealed.
+ * On the owner's gateway it also announces keys, hands them out and moves the retained values.
+ * It does no I/O, and sends only through the network's ordinary slots.
  *
  * Nothing that it holds in memory is needed after a crash. Each step follows from the keyring, the
  * outbox and what the network holds, and may be taken twice. */

@@ -15,17 +15,17 @@ struct omq_resealer {
 };
 
 /* As in struct omq_outbox_rekeyer. */
-bool omq_resealer_reseal(struct omq_resealer *o, struct omq_buf *out,
+bool omq_resealer_reseal(struct omq_resealer *s, struct omq_buf *out,
                          const struct omq_outbox_entry *entry);
 /* Confirms the events that no rotation can have overtaken. */
-void omq_resealer_confirm(struct omq_resealer *o);
+void omq_resealer_confirm(struct omq_resealer *s);
 /* The cursor has come to a record. */
-void omq_resealer_meet_record(struct omq_resealer *o, uint32_t generation);
+void omq_resealer_meet_record(struct omq_resealer *s, uint32_t generation);
 /* A new generation is in force: what it may have overtaken goes again. */
-void omq_resealer_rotate(struct omq_resealer *o);
+void omq_resealer_rotate(struct omq_resealer *s);
 /* Call with each rotation record that the network gives. */
-void omq_resealer_note_record(struct omq_resealer *o, const struct omq_event *record,
+void omq_resealer_note_record(struct omq_resealer *s, const struct omq_event *record,
                               uint64_t position);
-omq_time omq_resealer_review(struct omq_resealer *o);
+omq_time omq_resealer_review(struct omq_resealer *s);
 
 #endif

@@ -36,8 +36,8 @@ static void review(struct omq_auth *a) {
     omq_auth_links_check(a);
 }
 
-/* The rekeyer's record leaves only by a link, and without a record nobody could link to us again:
- * so it is after a crash, or if no member was running. */
+/* After a crash the owner may demand a generation for which it holds no record. Nobody could then
+ * link to it again, so it makes one. */
 static void replace_missing_record(struct omq_auth *a) {
     const struct omq_auth_keys *keys = &a->config.keys;
     struct omq_buf event = {0};
