@@ -3,8 +3,7 @@
 #include "event/event.h"
 #include "space/seal.h"
 
-/* Losing the last moment's on_progress only repeats work, so it need not cost a commit each time.
- */
+/* Losing the last moment's progress only repeats work, so it need not cost a commit each time. */
 #define SAVE_DELAY OMQ_SECOND
 
 #define FIELD(name) offsetof(struct omq_broker_config, name)

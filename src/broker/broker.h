@@ -98,8 +98,8 @@ size_t omq_broker_max_event(const struct omq_broker *b);
 
 struct omq_app {
     void *ctx;
-    /* Called only from omq_broker_work, when there may be a
-     * delivery, room to publish, or a ticket that has become durable. It may close the session. */
+    /* Called only from omq_broker_work, when there may be a delivery, room to publish, or a ticket
+     * that has become durable. It may close the session. */
     void (*wake)(void *ctx);
 };
 

@@ -78,9 +78,9 @@ static void release(struct omq_lookup *lookup) {
 void omq_lookup_free(struct omq_lookup *lookup) {
     if (!lookup)
         return;
-    struct omq_lookups *all = lookup->all;
-    if (lookup->asked && all->env->started)
-        all->env->network.forget(all->env->network.ctx, lookup->id);
+    const struct omq_broker_env *env = lookup->all->env;
+    if (lookup->asked && env->started)
+        env->network.forget(env->network.ctx, lookup->id);
     release(lookup);
 }
 

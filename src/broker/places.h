@@ -30,6 +30,7 @@ struct omq_places {
 static inline bool omq_place_is_before(struct omq_place a, struct omq_place b) {
     return a.position != b.position ? a.position < b.position : a.serial < b.serial;
 }
+
 /* Notes an event that has entered the outbox. */
 struct omq_place omq_places_published(struct omq_places *p, const uint8_t id[static OMQ_ID_LEN],
                                       uint64_t serial);

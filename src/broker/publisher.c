@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "event/event.h"
 #include "space/seal.h"
 
 #define MIN_STEP 2 /* seconds */

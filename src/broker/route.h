@@ -11,7 +11,6 @@ struct omq_router {
     uint64_t routings;
 };
 
-/* route.c */
 struct omq_routing {
     uint64_t origin;      /* the id of the session that published it, or 0 */
     struct omq_cursor at; /* zeros unless it came from the network */

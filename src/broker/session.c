@@ -140,25 +140,19 @@ size_t omq_broker_max_event(const struct omq_broker *b) {
     return known ? known : ASSUMED_MAX_EVENT;
 }
 
-static enum omq_err check_limits(const struct omq_broker *b, const struct omq_message *message,
-                                 struct omq_diag *diag) {
-    if (message->payload.len > omq_broker_max_event(b))
-        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "split it into smaller events",
-                        "the event has %zu bytes, and the network takes at most %zu",
-                        message->payload.len, omq_broker_max_event(b));
-    if (omq_topic_is_reserved(message->topic))
-        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "choose another topic",
-                        "topics under $SYS/onionmq/ are the gateway's own");
-    return OMQ_OK;
-}
-
 static enum omq_err check(struct omq_broker *b, const struct omq_message *m,
                           struct omq_diag *diag) {
     size_t size = m->topic.len + m->payload.len + m->content_type.len + m->response_topic.len +
                   m->correlation.len + m->user_properties.len;
-    enum omq_err err = check_limits(b, m, diag);
-    if (err || size <= OMQ_BROKER_SMALL_EVENT || b->env.network.max_event(b->env.network.ctx) > 0)
-        return err;
+    if (m->payload.len > omq_broker_max_event(b))
+        return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "split it into smaller events",
+                        "the event has %zu bytes, and the network takes at most %zu",
+                        m->payload.len, omq_broker_max_event(b));
+    if (omq_topic_is_reserved(m->topic))
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "choose another topic",
+                        "topics under $SYS/onionmq/ are the gateway's own");
+    if (size <= OMQ_BROKER_SMALL_EVENT || b->env.network.max_event(b->env.network.ctx) > 0)
+        return OMQ_OK;
     omq_env_watch(&b->env);
     return OMQ_FAIL(diag, OMQ_ERR_FULL, "try again once onionmq status says that it is ready",
                     "the gateway does not know yet whether the network takes an event of %zu bytes",

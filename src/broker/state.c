@@ -68,9 +68,7 @@ struct loader {
 };
 
 static void remember(struct known **table, uint64_t id, void *value) {
-    struct known *known = omq_alloc(1, sizeof *known);
-    known->id = id;
-    known->value = value;
+    struct known *known = omq_dup(&(struct known){id, value}, sizeof *known);
     HASH_ADD(hh, *table, id, sizeof id, known);
 }
 

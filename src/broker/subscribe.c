@@ -78,10 +78,9 @@ static struct omq_subscription *find(const struct omq_session *s, struct omq_byt
 
 /* Places a new subscription in time. One that replaces another carries on from where that was. */
 static void begin(struct omq_subscription *sub, const struct omq_subscription *old) {
-    const struct omq_network *network = &sub->app->env->network;
     enum omq_retained retained = sub->options.retained;
     sub->since = old ? old->since : OMQ_UTC(sub->app->env);
-    sub->after = old ? old->after : network->head(network->ctx);
+    sub->after = old ? old->after : omq_env_head(sub->app->env);
     sub->owed_retained = retained == OMQ_RETAINED_ALWAYS ||
                          (retained == OMQ_RETAINED_IF_NEW && (!old || old->owed_retained));
 }
@@ -142,8 +141,7 @@ static void rejoin(struct omq_broker *b, struct omq_subscription *sub, omq_time 
 }
 
 void omq_subscriptions_resume(struct omq_broker *b) {
-    /* Oldest first, so that a shared upstream subscription reaches back as far as any of its
-     * subscriptions. */
+    /* Oldest first, so that an upstream subscription reaches back as far as any that shares it. */
     struct omq_heap order = {0};
     struct omq_subscription *sub;
     for (struct omq_session *s = b->sessions; s; s = s->next)
