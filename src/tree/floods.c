@@ -1,6 +1,5 @@
 #include "tree/floods.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "tree/window.h"
@@ -191,8 +190,7 @@ static enum omq_err on_flood(struct omq_tree *t, struct omq_tree_peer *from,
     uint8_t id[OMQ_ID_LEN];
     id_of(id, frame->lease.key);
     struct omq_tree_flood *flood = omq_tree_floods_find(t, id);
-    /* Ignore a short lease: it could expire while its flood still spreads, and go round for ever.
-     */
+    /* A short lease could expire while its flood still spreads, and then go round for ever. */
     if (frame->lease.seconds * OMQ_SECOND < RENEW_EVERY || !is_news(flood, from, frame) ||
         !omq_tree_links_charge_demand(t, from))
         return OMQ_OK;

@@ -137,11 +137,11 @@ static void on_copy(const struct visit *v, struct omq_bytes targets) {
     send_copies(v);
 }
 
-enum omq_err omq_tree_forward_receive(struct omq_tree *t, struct omq_tree_peer *from,
-                                      const struct omq_tree_frame *frame) {
+void omq_tree_forward_receive(struct omq_tree *t, struct omq_tree_peer *from,
+                              const struct omq_tree_frame *frame) {
     if (frame->type == OMQ_TREE_VALUE) {
         spread(t, &frame->envelope, from);
-        return OMQ_OK;
+        return;
     }
     bool walking = frame->type == OMQ_TREE_HAND;
     uint8_t by_link[OMQ_HASH_LEN];
@@ -155,7 +155,6 @@ enum omq_err omq_tree_forward_receive(struct omq_tree *t, struct omq_tree_peer *
         on_hand(&v, from);
     else
         on_copy(&v, frame->targets);
-    return OMQ_OK;
 }
 
 static void send_again(const struct visit *v) {

@@ -16,8 +16,8 @@ struct omq_tree_forward {
 void omq_tree_forward_catch_up(struct omq_tree *t);
 
 /* HAND, COPY and VALUE. */
-enum omq_err omq_tree_forward_receive(struct omq_tree *t, struct omq_tree_peer *from,
-                                      const struct omq_tree_frame *frame);
+void omq_tree_forward_receive(struct omq_tree *t, struct omq_tree_peer *from,
+                              const struct omq_tree_frame *frame);
 void omq_tree_forward_free(struct omq_tree *t);
 
 #endif

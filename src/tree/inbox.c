@@ -145,31 +145,25 @@ bool omq_tree_inbox_is_waiting(const struct omq_tree *t, const uint8_t ref[stati
     return find_waiting(t->inbox, ref) != NULL;
 }
 
-static void unsee(struct omq_tree *t, const struct omq_tree_envelope *envelope,
-                  const uint8_t *ref) {
-    struct omq_tree_seen *seen = find_seen(t->inbox, ref);
-    (void)envelope;
-    if (seen && !seen->own) {
-        HASH_DEL(t->inbox->seen, seen);
-        free(seen);
-    }
-}
-
-static void each_wanted(struct omq_tree *t,
-                        void (*act)(struct omq_tree *, const struct omq_tree_envelope *,
-                                    const uint8_t *)) {
-    for (const struct omq_tree_kept *kept = t->window->events; kept; kept = kept->hh.next) {
-        struct omq_tree_envelope envelope =
-            omq_tree_envelope_aged(&kept->envelope, t->now - kept->at);
-        if (is_wanted(t, &envelope))
-            act(t, &envelope, kept->key.ref);
-    }
+static struct omq_tree_envelope aged(const struct omq_tree *t, const struct omq_tree_kept *kept) {
+    return omq_tree_envelope_aged(&kept->envelope, t->now - kept->at);
 }
 
 /* In two rounds, since the window may have an event more than once. */
 void omq_tree_inbox_replay(struct omq_tree *t) {
-    each_wanted(t, unsee);
-    each_wanted(t, omq_tree_inbox_add);
+    for (const struct omq_tree_kept *kept = t->window->events; kept; kept = kept->hh.next) {
+        struct omq_tree_envelope envelope = aged(t, kept);
+        struct omq_tree_seen *seen = find_seen(t->inbox, kept->key.ref);
+        if (is_wanted(t, &envelope) && seen && !seen->own) {
+            HASH_DEL(t->inbox->seen, seen);
+            free(seen);
+        }
+    }
+    for (const struct omq_tree_kept *kept = t->window->events; kept; kept = kept->hh.next) {
+        struct omq_tree_envelope envelope = aged(t, kept);
+        if (is_wanted(t, &envelope))
+            omq_tree_inbox_add(t, &envelope, kept->key.ref);
+    }
 }
 
 static void free_held(struct omq_tree_inbox *inbox, struct omq_tree_held *held) {

@@ -119,9 +119,8 @@ static void gossip(struct omq_tree *t, struct omq_tree_peer *peer) {
         omq_buf_bytes8(&list, omq_bytes_of(member->address.text));
         told++;
     }
-    omq_tree_links_send(
-        t, peer,
-        &(struct omq_tree_frame){.type = OMQ_TREE_MEMBERS, .addresses = omq_buf_view(&list)});
+    struct omq_tree_frame frame = {.type = OMQ_TREE_MEMBERS, .addresses = omq_buf_view(&list)};
+    omq_tree_links_send(t, peer, &frame);
     omq_buf_free(&list);
 }
 

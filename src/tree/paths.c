@@ -163,20 +163,19 @@ static void on_refusal(struct omq_tree *t, struct omq_tree_path *path,
         path->flood = omq_tree_floods_start(t, omq_buf_view(&path->query), path);
 }
 
-enum omq_err omq_tree_paths_receive(struct omq_tree *t, struct omq_tree_peer *from,
-                                    const struct omq_tree_frame *frame) {
+void omq_tree_paths_receive(struct omq_tree *t, struct omq_tree_peer *from,
+                            const struct omq_tree_frame *frame) {
     if (frame->type == OMQ_TREE_WALK || frame->type == OMQ_TREE_COVER) {
         on_invitation(t, from, frame);
-        return OMQ_OK;
+        return;
     }
     struct omq_tree_path *path = omq_tree_paths_find(t, frame->id);
     if (!path || !((path->edges | path->swap.asked) & omq_tree_peer_bit(from)))
-        return OMQ_OK;
+        return;
     if (frame->type == OMQ_TREE_CLOSE)
         omq_tree_paths_close(t, path, from);
     else if (path->invited & omq_tree_peer_bit(from))
         on_refusal(t, path, from);
-    return OMQ_OK;
 }
 
 bool omq_tree_path_survives(struct omq_tree *t, struct omq_tree_path *path,

@@ -75,8 +75,8 @@ void omq_tree_paths_close(struct omq_tree *t, struct omq_tree_path *path,
                           const struct omq_tree_peer *told);
 
 /* WALK, COVER, REFUSE and CLOSE. */
-enum omq_err omq_tree_paths_receive(struct omq_tree *t, struct omq_tree_peer *from,
-                                    const struct omq_tree_frame *frame);
+void omq_tree_paths_receive(struct omq_tree *t, struct omq_tree_peer *from,
+                            const struct omq_tree_frame *frame);
 /* Forgets a lost link. If it was an edge, closes the path and returns false. */
 bool omq_tree_path_survives(struct omq_tree *t, struct omq_tree_path *path,
                             const struct omq_tree_peer *lost);

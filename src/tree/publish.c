@@ -101,8 +101,6 @@ void omq_tree_publish_work(struct omq_tree *t) {
 }
 
 void omq_tree_publish_free(struct omq_tree *t) {
-    struct omq_tree_publisher *p = t->publisher;
-    while (p->tails)
-        drop_tail(p, p->tails);
+    OMQ_TABLE_FREE_ALL(t->publisher->tails);
     t->config.outbox->network = (struct omq_waker){0};
 }

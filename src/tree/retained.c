@@ -84,6 +84,11 @@ static void clear_own(struct omq_tree_retained *r, struct omq_tree_slot *slot) {
     omq_tree_envelope_free(&slot->own.envelope);
 }
 
+static void clear(struct omq_tree_retained *r, struct omq_tree_slot *slot) {
+    clear_shared(r, slot);
+    clear_own(r, slot);
+}
+
 static struct omq_tree_slot *find(const struct omq_tree_retained *r,
                                   const uint8_t id[static OMQ_ID_LEN]) {
     struct omq_tree_slot *slot;
@@ -167,8 +172,7 @@ static struct omq_tree_slot *add(struct omq_tree_retained *r, const uint8_t id[s
             return NULL;
         while (all_shared ? !is_erasure(&slot->shared) : size_of(&slot->shared) > 0)
             slot = slot->hh.next;
-        clear_shared(r, slot);
-        clear_own(r, slot);
+        clear(r, slot);
         HASH_DEL(r->slots, slot);
     }
     memcpy(slot->id, id, OMQ_ID_LEN);
@@ -182,9 +186,8 @@ static bool is_allowed(const struct omq_tree *t, const struct omq_event *held,
     return !policy->may_replace || policy->may_replace(policy->ctx, held, offered);
 }
 
-/* Whether the envelope replaces `held`, which may be NULL or empty. Anyone can send an old value
- * again with a high clock, so one that the policy knows to be later needs none: it gets the next.
- */
+/* Whether the envelope replaces `held`, which may be NULL or empty. Anyone can resend an old value
+ * with a high clock, so one that the policy knows to be later wins, and gets the next clock. */
 static bool supersedes(const struct omq_tree *t, struct omq_tree_envelope *envelope,
                        const struct omq_tree_value *held) {
     const struct omq_event *fresh = &envelope->event;
@@ -273,11 +276,6 @@ void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_envelope *
     clear_own(r, slot);
     fill(t, &slot->own, &own);
     r->own_bytes += size_of(&slot->own);
-}
-
-static void clear(struct omq_tree_retained *r, struct omq_tree_slot *slot) {
-    clear_shared(r, slot);
-    clear_own(r, slot);
 }
 
 bool omq_tree_retained_finish_move(struct omq_tree *t, const struct omq_event *event) {
@@ -370,8 +368,8 @@ static bool is_worth_asking(const struct omq_tree *t, const struct omq_tree_fram
             memcmp(offer->other, held->envelope.event.id, OMQ_ID_LEN) != 0);
 }
 
-enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer *from,
-                                       const struct omq_tree_frame *frame) {
+void omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer *from,
+                               const struct omq_tree_frame *frame) {
     struct omq_tree_slot *slot = find(t->retained, frame->id);
     if (frame->type == OMQ_TREE_SYNC) {
         on_sync(t, from, frame->number);
@@ -383,7 +381,6 @@ enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer 
         memcpy(want.id, frame->id, OMQ_ID_LEN);
         omq_tree_links_send(t, from, &want);
     }
-    return OMQ_OK;
 }
 
 static void send_slot(struct omq_tree *t, struct omq_tree_slot *slot, struct omq_tree_peer *peer) {
@@ -438,8 +435,7 @@ void omq_tree_retained_free(struct omq_tree *t) {
     HASH_CLEAR(hh, r->slots);
     for (struct omq_tree_slot *slot; (slot = omq_deque_pop(&r->all)) != NULL; free(slot))
         clear(r, slot);
-    while (r->writes)
-        forget_write(r, r->writes);
+    OMQ_TABLE_FREE_ALL(r->writes);
     omq_deque_free(&r->all);
     for (size_t place = 0; place < OMQ_TREE_MAX_LINKS; place++)
         omq_deque_free(&r->queued[place]);

@@ -71,8 +71,8 @@ const struct omq_tree_value *omq_tree_retained_answer(const struct omq_tree *t,
 
 void omq_tree_retained_greet(struct omq_tree *t, const struct omq_tree_peer *peer);
 /* OFFER, WANT and SYNC. */
-enum omq_err omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer *from,
-                                       const struct omq_tree_frame *frame);
+void omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer *from,
+                               const struct omq_tree_frame *frame);
 /* Sends the queued offers and values on links that have room. */
 void omq_tree_retained_work(struct omq_tree *t);
 void omq_tree_retained_lost(struct omq_tree *t, const struct omq_tree_peer *peer);

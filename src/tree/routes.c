@@ -61,11 +61,6 @@ static bool has_full_choice(const struct omq_tree *t) {
            t->config.settings.neighbours;
 }
 
-static void forget(struct omq_tree_routes *routes, struct omq_tree_route *route) {
-    HASH_DEL(routes->relayed, route);
-    free(route);
-}
-
 static struct omq_tree_route *find(const struct omq_tree_routes *routes,
                                    const struct omq_tree_route *wanted) {
     struct omq_tree_route *route;
@@ -76,8 +71,11 @@ static struct omq_tree_route *find(const struct omq_tree_routes *routes,
 /* Replaces any route with that key, and makes it the newest. */
 static void keep(struct omq_tree_routes *routes, const struct omq_tree_route *value) {
     struct omq_tree_route *route = find(routes, value);
-    if (route || HASH_COUNT(routes->relayed) == OMQ_TREE_MAX_ROUTES)
-        forget(routes, route ? route : routes->relayed);
+    if (!route && HASH_COUNT(routes->relayed) == OMQ_TREE_MAX_ROUTES)
+        route = routes->relayed;
+    if (route)
+        HASH_DEL(routes->relayed, route);
+    free(route);
     route = omq_dup(value, sizeof *value);
     HASH_ADD(hh, routes->relayed, key, sizeof route->key, route);
 }
@@ -209,6 +207,5 @@ void omq_tree_routes_read(struct omq_tree *t, struct omq_reader *r) {
 }
 
 void omq_tree_routes_free(struct omq_tree *t) {
-    while (t->routes->relayed)
-        forget(t->routes, t->routes->relayed);
+    OMQ_TABLE_FREE_ALL(t->routes->relayed);
 }

@@ -1,5 +1,4 @@
-/* service.h - the node as the broker sees it (event/network.h), and the answers to its lookups.
- */
+/* service.h - the node as the broker sees it (event/network.h), and the answers to its lookups. */
 #ifndef OMQ_TREE_SERVICE_H
 #define OMQ_TREE_SERVICE_H
 

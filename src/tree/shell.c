@@ -143,16 +143,16 @@ static void on_partner(struct omq_tree *t, struct omq_tree_path *path,
     }
 }
 
-enum omq_err omq_tree_shell_receive(struct omq_tree *t, struct omq_tree_peer *from,
-                                    const struct omq_tree_frame *frame) {
+void omq_tree_shell_receive(struct omq_tree *t, struct omq_tree_peer *from,
+                            const struct omq_tree_frame *frame) {
     struct omq_tree_path *path = omq_tree_paths_find(t, frame->id);
     omq_tree_peers sender = omq_tree_peer_bit(from);
     if (frame->type == OMQ_TREE_SWAP || frame->type == OMQ_TREE_JOIN) {
         on_request(t, path, from, frame);
-        return OMQ_OK;
+        return;
     }
     if (!path || path->swap.stage == OMQ_SWAP_IDLE || path->swap.version != frame->number)
-        return OMQ_OK;
+        return;
     struct omq_tree_swap *swap = &path->swap;
     if (from == swap->partner) {
         on_partner(t, path, frame);
@@ -165,7 +165,6 @@ enum omq_err omq_tree_shell_receive(struct omq_tree *t, struct omq_tree_peer *fr
                (swap->stage == OMQ_SWAP_REPOINTING ? swap->joined : swap->asked) & sender) {
         roll_back(t, path);
     }
-    return OMQ_OK;
 }
 
 void omq_tree_shell_lost(struct omq_tree *t, const struct omq_tree_peer *peer) {

@@ -9,8 +9,8 @@
 #include "tree/paths.h"
 
 /* SWAP to ABORT. */
-enum omq_err omq_tree_shell_receive(struct omq_tree *t, struct omq_tree_peer *from,
-                                    const struct omq_tree_frame *frame);
+void omq_tree_shell_receive(struct omq_tree *t, struct omq_tree_peer *from,
+                            const struct omq_tree_frame *frame);
 /* Closes each path that had the link as an edge, and rolls back each swap that needed it. */
 void omq_tree_shell_lost(struct omq_tree *t, const struct omq_tree_peer *peer);
 void omq_tree_shell_housekeeping(struct omq_tree *t);

@@ -90,9 +90,7 @@ enum omq_err omq_tree_subscriptions_subscribe(struct omq_tree *t, uint64_t id,
     if (!sub)
         return OMQ_ERR_LIMIT;
     struct omq_tree_subscription_user *user = omq_alloc(1, sizeof *user);
-    user->id = id;
-    user->since = since;
-    user->sub = sub;
+    *user = (struct omq_tree_subscription_user){.id = id, .since = since, .sub = sub};
     user->entry = omq_index_add(t->subscriptions->index, &query, user);
     sub->users++;
     HASH_ADD(hh, t->subscriptions->users, id, sizeof id, user);

@@ -151,15 +151,17 @@ static enum omq_err dispatch(struct omq_tree *t, struct omq_tree_peer *from,
         return OMQ_ERR_MALFORMED;
     if (frame->type <= OMQ_TREE_REPAIR)
         return omq_tree_floods_receive(t, from, frame);
-    if (frame->type <= OMQ_TREE_CLOSE)
-        return omq_tree_paths_receive(t, from, frame);
-    if (frame->type <= OMQ_TREE_ABORT)
-        return omq_tree_shell_receive(t, from, frame);
-    if (frame->type <= OMQ_TREE_COPY || frame->type == OMQ_TREE_VALUE)
-        return omq_tree_forward_receive(t, from, frame);
     if (frame->type == OMQ_TREE_TAKEN)
         return omq_tree_handover_receive(t, from, frame);
-    return omq_tree_retained_receive(t, from, frame);
+    if (frame->type <= OMQ_TREE_CLOSE)
+        omq_tree_paths_receive(t, from, frame);
+    else if (frame->type <= OMQ_TREE_ABORT)
+        omq_tree_shell_receive(t, from, frame);
+    else if (frame->type <= OMQ_TREE_COPY || frame->type == OMQ_TREE_VALUE)
+        omq_tree_forward_receive(t, from, frame);
+    else
+        omq_tree_retained_receive(t, from, frame);
+    return OMQ_OK;
 }
 
 static enum omq_err take_cell(struct omq_tree *t, struct omq_tree_peer *peer,

@@ -66,8 +66,7 @@ struct omq_tree_pass *omq_tree_window_pass(struct omq_tree_window *w, struct omq
     *fresh = pass == NULL;
     if (pass)
         return pass;
-    pass = omq_alloc(1, sizeof *pass);
-    *pass = wanted;
+    pass = omq_dup(&wanted, sizeof wanted);
     kept->passes = pass;
     w->bytes += sizeof *pass;
     HASH_ADD(hh, w->passes, key, sizeof pass->key, pass);
