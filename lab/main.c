@@ -1,6 +1,5 @@
 /* onionmq-lab: measures the anonymity of onionmq, on its own code. */
 #include "lab/commands/commands.h"
-#include "lab/schemes/commands.h"
 
 static const struct omq_cli_command *const commands[] = {
     &omq_lab_run,          &omq_lab_sweep,   &omq_lab_analyze,   &omq_lab_plan,

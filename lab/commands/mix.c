@@ -64,10 +64,7 @@ static enum omq_err run(const struct omq_cli_args *args, struct omq_diag *diag) 
     omq_row_set_estimate(row, "entropy_bits", result.entropy);
     omq_row_set_estimate(row, "surprisal_bits", result.surprisal);
     omq_row_set_estimate(row, "alone", result.alone);
-    json_t *rows = json_pack("[o]", row);
-    err = omq_lab_output(args, row, rows, NULL, diag);
-    json_decref(rows);
-    return err;
+    return omq_lab_output(args, row, json_pack("[O]", row), NULL, diag);
 }
 
 const struct omq_cli_command omq_lab_mix = {

@@ -1,7 +1,5 @@
-/* onionmq-lab oracles: measures cases whose answers are known, and sets them beside the formulas.
- */
+/* onionmq-lab oracles: measures cases whose answers are known, beside their formulas. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "lab/commands/commands.h"
 #include "lab/oracles/lone_mix.h"
@@ -88,9 +86,7 @@ static enum omq_err run(const struct omq_cli_args *args, struct omq_diag *diag) 
     json_t *rows = json_array();
     add_mixes(rows, seed);
     add_long_term(rows, seed);
-    err = omq_lab_output(args, rows, rows, NULL, diag);
-    json_decref(rows);
-    return err;
+    return omq_lab_output(args, rows, NULL, NULL, diag);
 }
 
 const struct omq_cli_command omq_lab_oracles = {

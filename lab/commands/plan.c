@@ -159,11 +159,8 @@ static enum omq_err run(const struct omq_cli_args *args, struct omq_diag *diag) 
     simulate(&p, simulated, 20);
     if (p.err != OMQ_OK)
         return p.err;
-    json_t *row = describe(&p, budget.users, simulated), *upright = omq_results_upright(row);
-    enum omq_err err = omq_lab_output(args, row, upright, NULL, diag);
-    json_decref(upright);
-    json_decref(row);
-    return err;
+    json_t *row = describe(&p, budget.users, simulated);
+    return omq_lab_output(args, row, omq_results_upright(row), NULL, diag);
 }
 
 static const struct omq_cli_option options[] = {

@@ -39,9 +39,7 @@ static enum omq_err list(const struct omq_cli_args *args, struct omq_diag *diag)
                                               omq_buf_text(&targets), "summary", (*a)->summary));
         omq_buf_free(&targets);
     }
-    enum omq_err err = omq_lab_output(args, rows, rows, NULL, diag);
-    json_decref(rows);
-    return err;
+    return omq_lab_output(args, rows, NULL, NULL, diag);
 }
 
 const struct omq_cli_command omq_lab_attacks = {

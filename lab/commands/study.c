@@ -97,9 +97,5 @@ enum omq_err omq_lab_present(const struct omq_cli_args *args, const struct omq_s
     json_object_set_new(results, "over_time", over_time);
     struct omq_report *report =
         omq_cli_value(args, "out") ? make_report(scenario, summary, upright, over_time) : NULL;
-    enum omq_err err = omq_lab_output(args, results, upright, report, diag);
-    omq_report_free(report);
-    json_decref(upright);
-    json_decref(results);
-    return err;
+    return omq_lab_output(args, results, upright, report, diag);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/deque.h"
 #include "base/text.h"
 #include "lab/commands/study.h"
 
@@ -12,7 +13,7 @@
 
 struct axis {
     char *key;
-    struct omq_config_list values;
+    struct omq_deque values; /* of strings */
 };
 
 struct sweep {
@@ -36,15 +37,13 @@ static enum omq_err add_axis(struct sweep *sweep, const char *text, struct omq_d
         return OMQ_FAIL(diag, OMQ_ERR_USAGE, "split the sweep", "at most %d keys can vary",
                         MAX_AXES);
     struct axis *axis = &sweep->axes[sweep->axis_count++];
-    struct omq_config_list *values = &axis->values;
     axis->key = trimmed(text, (size_t)(at - text));
     do {
         size_t len = strcspn(++at, ",");
-        values->items = omq_realloc(values->items, values->len + 1, sizeof *values->items);
-        values->items[values->len++] = trimmed(at, len);
+        omq_deque_push(&axis->values, trimmed(at, len));
         at += len;
     } while (*at && at[1]);
-    sweep->count *= values->len;
+    sweep->count *= axis->values.len;
     if (sweep->count > MAX_RUNS)
         return OMQ_FAIL(diag, OMQ_ERR_USAGE, "split the sweep", "that is more than %d combinations",
                         MAX_RUNS);
@@ -68,7 +67,7 @@ static enum omq_err read_axes(const struct omq_cli_args *args, struct sweep *swe
 static const char *value_of(const struct sweep *sweep, size_t run, size_t axis) {
     for (size_t a = sweep->axis_count - 1; a > axis; a--)
         run /= sweep->axes[a].values.len;
-    return sweep->axes[axis].values.items[run % sweep->axes[axis].values.len];
+    return omq_deque_at(&sweep->axes[axis].values, run % sweep->axes[axis].values.len);
 }
 
 static enum omq_err make_scenario(const struct omq_cli_args *args, struct sweep *sweep, size_t run,
@@ -195,12 +194,7 @@ static enum omq_err present(const struct omq_cli_args *args, const struct sweep 
         json_array_append_new(rows, row);
         json_array_append_new(briefs, brief);
     }
-    struct omq_report *report = make_report(sweep, rows, briefs);
-    enum omq_err err = omq_lab_output(args, rows, briefs, report, diag);
-    omq_report_free(report);
-    json_decref(rows);
-    json_decref(briefs);
-    return err;
+    return omq_lab_output(args, rows, briefs, make_report(sweep, rows, briefs), diag);
 }
 
 static enum omq_err run(const struct omq_cli_args *args, struct omq_diag *diag) {
@@ -220,9 +214,7 @@ static enum omq_err run(const struct omq_cli_args *args, struct omq_diag *diag) 
     while (made > 0)
         omq_scenario_free(&sweep.scenarios[--made]);
     for (struct axis *axis = sweep.axes; axis < sweep.axes + sweep.axis_count; axis++) {
-        for (size_t v = 0; v < axis->values.len; v++)
-            free(axis->values.items[v]);
-        free(axis->values.items);
+        omq_deque_free_all(&axis->values);
         free(axis->key);
     }
     free(sweep.scenarios);

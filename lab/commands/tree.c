@@ -103,10 +103,7 @@ static enum omq_err present(const struct omq_cli_args *args, const struct study 
     omq_report_table(report, "defences", rows);
     if (omq_cli_value(args, "out"))
         omq_rig_illustrate(drawn, omq_trial_seed(drawn, 0), report);
-    enum omq_err err = omq_lab_output(args, rows, rows, report, diag);
-    omq_report_free(report);
-    json_decref(rows);
-    return err;
+    return omq_lab_output(args, rows, NULL, report, diag);
 }
 
 static enum omq_err run_defences(const struct omq_cli_args *args, struct omq_diag *diag) {
@@ -155,9 +152,7 @@ static enum omq_err run_oracles(const struct omq_cli_args *args, struct omq_diag
                omq_oracle_forwarding(4000, 0.1, 20000, seed));
     add_oracle(rows, "forwarding: degree 4, cover 0.25",
                omq_oracle_forwarding(4000, 0.25, 20000, seed));
-    err = omq_lab_output(args, rows, rows, NULL, diag);
-    json_decref(rows);
-    return err;
+    return omq_lab_output(args, rows, NULL, NULL, diag);
 }
 
 const struct omq_cli_command omq_lab_tree_oracles = {

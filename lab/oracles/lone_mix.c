@@ -29,8 +29,7 @@ static size_t size_of(const struct omq_lone_mix *mix) {
     return mix->batch + (mix->strategy == OMQ_STRATEGY_POOL ? mix->pool : 0);
 }
 
-/* Sends the packets through one mix, and replaces them with what came out before the last went in.
- */
+/* Sends the packets through one mix, and replaces them with what left before the last went in. */
 static size_t cross(const struct omq_lone_mix *mix, struct packet **packets, size_t count,
                     struct hop *hop, struct omq_rng rng) {
     struct omq_batcher batcher = {

@@ -1,7 +1,6 @@
 #include "lab/report/report.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/deque.h"

@@ -181,13 +181,8 @@ void omq_guess_by_covers(const struct omq_leakage *leak, size_t attribute, const
         OMQ_ASSERT(leaf);
         guesses[i].values[attribute] = leaf->start;
     }
-    HASH_CLEAR(hh, t.nodes);
-    for (unsigned level = 0; level < levels; level++) {
-        for (struct node *node = t.levels[level], *next; node; node = next) {
-            next = node->next_on_level;
-            omq_buf_free(&node->covers);
-            free(node);
-        }
-    }
+    for (struct node *node = t.nodes; node; node = node->hh.next)
+        omq_buf_free(&node->covers);
+    OMQ_TABLE_FREE_ALL(t.nodes);
     free(t.covers);
 }

@@ -45,7 +45,7 @@ size_t omq_leakage_count(const struct omq_leakage *leak, size_t attribute, uint6
 }
 
 struct tally {
-    uint64_t value; /* first, so that `ascending` orders tallies too */
+    uint64_t value; /* first, so that omq_compare_u64 orders tallies too */
     size_t count;
     uint64_t meaning;
 };

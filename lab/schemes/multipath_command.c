@@ -1,7 +1,6 @@
 #include <stdio.h>
 
 #include "lab/commands/commands.h"
-#include "lab/schemes/commands.h"
 #include "lab/schemes/multipath.h"
 #include "lab/sim/seeded.h"
 
@@ -81,12 +80,9 @@ static enum omq_err run(const struct omq_cli_args *args, struct omq_diag *diag) 
         "subscriber cannot once they drop that. Each row is %zu keys.",
         (size_t)settings.hops, (size_t)settings.trials);
     omq_report_plot(report, "exposure", &plot);
-    omq_report_table(report, "multipath", rows);
-    err = omq_lab_output(args, rows, rows, report, diag);
-    omq_report_free(report);
     omq_plot_free(&plot);
-    json_decref(rows);
-    return err;
+    omq_report_table(report, "multipath", rows);
+    return omq_lab_output(args, rows, NULL, report, diag);
 }
 
 const struct omq_cli_command omq_lab_multipath = {

@@ -1,7 +1,6 @@
 #include <strings.h>
 
 #include "lab/commands/commands.h"
-#include "lab/schemes/commands.h"
 #include "lab/schemes/findings.h"
 #include "lab/schemes/import.h"
 #include "lab/sim/seeded.h"
@@ -81,12 +80,9 @@ static enum omq_err make_dataset(struct omq_dataset *data, const struct omq_cli_
 
 static enum omq_err present(const struct omq_findings *findings, const struct omq_cli_args *args,
                             struct omq_diag *diag) {
-    json_t *rows = omq_findings_rows(findings), *summary = omq_findings_summary(rows);
-    struct omq_report *report = omq_findings_report(findings, rows);
-    enum omq_err err = omq_lab_output(args, rows, summary, report, diag);
-    omq_report_free(report);
-    json_decref(summary);
-    json_decref(rows);
+    json_t *rows = omq_findings_rows(findings);
+    enum omq_err err = omq_lab_output(args, rows, omq_findings_summary(rows),
+                                      omq_findings_report(findings, rows), diag);
     for (size_t i = 0; err == OMQ_OK && i < findings->count; i++)
         if (findings->measures[i].false_negatives + findings->measures[i].missed_after_key_change >
             0)

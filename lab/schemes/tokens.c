@@ -2,7 +2,6 @@
  * which they were made, and sorted as on the wire when it is matched. So the attack is told each
  * token's attribute and level, which a real matcher must infer from what occurs together. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/deque.h"
 #include "event/index.h"

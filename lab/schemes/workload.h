@@ -17,7 +17,6 @@ struct omq_domain {
     bool category[OMQ_DOMAIN_MAX];
 };
 
-/* An event. */
 struct omq_plain_event {
     uint64_t values[OMQ_DOMAIN_MAX];
 };
@@ -31,8 +30,7 @@ struct omq_box {
 struct omq_dataset {
     struct omq_domain domain;
     struct omq_plain_event *events;
-    struct omq_plain_event
-        *sample; /* other events of the same source, which an attacker may know */
+    struct omq_plain_event *sample; /* others of the same source, which an attacker may know */
     struct omq_box *filters;
     size_t event_count, sample_count, filter_count;
 };
