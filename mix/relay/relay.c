@@ -31,7 +31,8 @@ static void list_keys(void *ctx, const struct omq_packet_keys *keys) {
 static bool store_served(void *ctx, omq_time ceiling) {
     struct omq_relay *relay = ctx;
     bool could = !relay->cannot_store;
-    relay->cannot_store = omq_served_save(ceiling, relay->context->site->dir, &relay->failure) != OMQ_OK;
+    relay->cannot_store =
+        omq_served_save(ceiling, relay->context->site->dir, &relay->failure) != OMQ_OK;
     if (could && relay->cannot_store)
         omq_log_diag(OMQ_LOG_ERROR, &relay->failure);
     return !relay->cannot_store;
@@ -90,7 +91,8 @@ void omq_relay_count(struct omq_relay *relay, enum omq_err err) {
 static void on_opened(void *ctx, const struct omq_opened *packets, size_t count) {
     struct omq_relay *relay = ctx;
     for (size_t i = 0; i < count; i++)
-        omq_relay_count(relay, relay->handler.accept(relay->handler.ctx, &packets[i], omq_clock_utc()));
+        omq_relay_count(relay,
+                        relay->handler.accept(relay->handler.ctx, &packets[i], omq_clock_utc()));
     relay->handler.poll(relay->handler.ctx);
 }
 
@@ -155,13 +157,16 @@ void omq_relay_stop(struct omq_relay *relay) {
 
 struct omq_hop omq_relay_hop(const struct omq_relay *relay) {
     return (struct omq_hop){relay->plan->params, &omq_suite_standard, omq_rng_system(),
-                            relay->recorder ? omq_recorder_observer(relay->recorder) : (struct omq_observer){0}};
+                            relay->recorder ? omq_recorder_observer(relay->recorder)
+                                            : (struct omq_observer){0}};
 }
 
-void omq_relay_unwrap(struct omq_relay *relay, const struct omq_origin *origin, const struct omq_frame *frame,
-                      unsigned hop, size_t matcher) {
-    struct omq_opened request = {*origin, {.hop = hop, .matcher = matcher},
-                                 omq_params_epoch_at(&relay->plan->params, frame->round), *frame};
+void omq_relay_unwrap(struct omq_relay *relay, const struct omq_origin *origin,
+                      const struct omq_frame *frame, unsigned hop, size_t matcher) {
+    struct omq_opened request = {*origin,
+                                 {.hop = hop, .matcher = matcher},
+                                 omq_params_epoch_at(&relay->plan->params, frame->round),
+                                 *frame};
     memcpy(request.layer.network, relay->directory->network, sizeof request.layer.network);
     relay->dropped += !omq_unwrap_pool_add(relay->unwrap_pool, &request);
 }
@@ -198,7 +203,7 @@ void omq_relay_describe(const struct omq_relay *relay, uint64_t late, json_t *st
     omq_json_count(packets, "late", late);
     omq_json_count(packets, "refused", relay->refused);
     omq_json_count(packets, "dropped", relay->dropped);
-    json_object_set_new(status, "id", omq_report_hex(OMQ_BYTES(relay->id, OMQ_ID_LEN)));
+    json_object_set_new(status, "id", json_string(omq_text_hex(relay->id, OMQ_ID_LEN).text));
     omq_json_count(status, "listed_epochs", listed_epochs(relay));
     json_object_set_new(status, "upload_problem",
                         omq_json_problem(omq_uploader_problem(relay->uploader)));

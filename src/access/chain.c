@@ -1,6 +1,7 @@
 #include "access/chain.h"
 
 #include <stdlib.h>
+#include <utlist.h>
 
 #include "access/sexp.h"
 #include "access/tag.h"
@@ -80,14 +81,14 @@ static struct name *name_of(struct omq_graph *graph, struct key *key, struct omq
     return name;
 }
 
-static void add_rule(struct omq_graph *graph, struct rule draft) {
+static void add_rule(struct omq_graph *graph, struct rule fields) {
     struct rule *rule;
-    draft.id.names_len = draft.names.len;
-    HASH_FIND(hh, graph->rules, &draft.id, sizeof draft.id, rule);
-    if (rule || draft.id.key->revoked)
+    fields.id.names_len = fields.names.len;
+    HASH_FIND(hh, graph->rules, &fields.id, sizeof fields.id, rule);
+    if (rule || fields.id.key->revoked)
         return;
-    draft.index = graph->rule_list.len;
-    rule = omq_dup(&draft, sizeof draft);
+    fields.index = graph->rule_list.len;
+    rule = omq_dup(&fields, sizeof fields);
     HASH_ADD(hh, graph->rules, id, sizeof rule->id, rule);
     omq_deque_push(&graph->rule_list, rule);
 }
@@ -101,11 +102,6 @@ static void compose(struct omq_graph *graph, const struct rule *waiting,
                                   .parents = {waiting, meaning}});
 }
 
-static void push(struct rule **list, struct rule *rule) {
-    rule->next = *list;
-    *list = rule;
-}
-
 /* Returns the steps that it took. */
 static size_t reduce(struct omq_graph *graph, struct rule *rule) {
     const struct omq_cert *cert = &graph->ledger->certs[rule->id.cert];
@@ -113,16 +109,16 @@ static size_t reduce(struct omq_graph *graph, struct rule *rule) {
     if (rule->names.len > 0) {
         struct omq_reader names = omq_reader_of(rule->names);
         struct name *name = name_of(graph, rule->id.key, omq_sexp_atom(&names));
-        push(&name->waiting, rule);
+        LL_PREPEND(name->waiting, rule);
         for (const struct rule *meaning = name->meanings; meaning; meaning = meaning->next, steps++)
             compose(graph, rule, meaning);
     } else if (cert->name.len > 0) {
         struct name *name = name_of(graph, graph->issuers[rule->id.cert], cert->name);
-        push(&name->meanings, rule);
+        LL_PREPEND(name->meanings, rule);
         for (const struct rule *waiting = name->waiting; waiting; waiting = waiting->next, steps++)
             compose(graph, waiting, rule);
     } else {
-        push(&rule->id.key->grants, rule);
+        LL_PREPEND(rule->id.key->grants, rule);
     }
     return steps;
 }

@@ -1,5 +1,5 @@
 /* document.h - the directory as signed bytes, and the upload with which a node lists its keys.
- * docs/directory.md has the layouts. */
+ * docs/spec/directory.md has the layouts. */
 #ifndef OMQ_DIRECTORY_DOCUMENT_H
 #define OMQ_DIRECTORY_DOCUMENT_H
 
@@ -9,6 +9,10 @@
 #define OMQ_DOCUMENT_MAX_NODES 2048
 #define OMQ_DOCUMENT_MAX_SIZE (4 * OMQ_MIB)
 #define OMQ_KEY_UPLOAD_MAX_SIZE (2 * OMQ_KIB)
+/* How far an upload's time may be from the directory's clock. */
+#define OMQ_KEY_UPLOAD_MAX_SKEW (10 * OMQ_MINUTE)
+/* Holds the serial number of the document that the node has. */
+#define OMQ_KEY_UPLOAD_SERIAL_HEADER "Omq-Serial"
 
 /* The directory's HTTP interface: GET the one, POST to the other. */
 #define OMQ_DOCUMENT_PATH "/v1/directory"

@@ -129,7 +129,8 @@ enum omq_err omq_transport_new(struct omq_transport **out, struct event_base *ba
     t->base = base;
     t->latency = (struct omq_latency){config->link_delay, config->link_jitter};
     omq_rng_fill(omq_rng_system(), t->circuit_key, sizeof t->circuit_key);
-    struct omq_tor_handler handler = {t, on_changed, on_control, on_descriptor};
+    struct omq_tor_handler handler = {
+        .ctx = t, .changed = on_changed, .control = on_control, .descriptor = on_descriptor};
     if (config->kind == OMQ_TRANSPORT_TOR)
         err = omq_tor_new(&t->tor, base, config, dir, &handler, diag);
     else
@@ -173,18 +174,13 @@ struct omq_latency omq_transport_latency(const struct omq_transport *t) {
     return t->latency;
 }
 
-struct omq_circuit_name omq_transport_circuit(const struct omq_transport *t, const char *label) {
-    struct omq_circuit_name name = {0};
-    struct omq_buf hex = {0};
+struct omq_hex omq_transport_circuit(const struct omq_transport *t, const char *label) {
     uint8_t id[OMQ_KEY_LEN];
     if (label)
         omq_derive(id, t->circuit_key, 0, omq_bytes_of(label));
     else
         omq_rng_fill(omq_rng_system(), id, sizeof id);
-    omq_text_put_hex(&hex, OMQ_BYTES(id, sizeof id));
-    memcpy(name.text, hex.data, sizeof name.text - 1);
-    omq_buf_free(&hex);
-    return name;
+    return omq_text_hex(id, sizeof id / 2);
 }
 
 struct omq_watch *omq_transport_observe(struct omq_transport *t,

@@ -1,7 +1,5 @@
 #include "space/cache.h"
 
-#include <stdlib.h>
-
 struct omq_topic_cache {
     struct omq_topic *topics;
     size_t bytes;
@@ -16,12 +14,10 @@ static void free_topic(struct omq_topic *topic) {
 }
 
 static void forget_topics(struct omq_topic_cache *cache) {
-    struct omq_topic *topic = cache->topics;
-    HASH_CLEAR(hh, cache->topics);
-    while (topic) {
-        struct omq_topic *next = topic->hh.next;
+    while (cache->topics) {
+        struct omq_topic *topic = cache->topics;
+        HASH_DEL(cache->topics, topic);
         free_topic(topic);
-        topic = next;
     }
     cache->bytes = 0;
 }

@@ -16,9 +16,8 @@ static void ask(struct omq_recovery *r, bool whole) {
 }
 
 void omq_recovery_begin(struct omq_recovery *r) {
-    struct omq_key_state *k = r->k;
-    if (k->space->is_owner && k->space->guarded)
-        ask(r, k->host.is_restored(k->host.ctx));
+    if (r->k->space->is_owner && r->k->space->guarded)
+        ask(r, r->k->host.is_restored(r->k->host.ctx));
 }
 
 void omq_recovery_note_record(struct omq_recovery *r, uint32_t generation) {
@@ -92,7 +91,7 @@ static omq_time merge(struct omq_recovery *r) {
     enum omq_err err = k->host.merge(k->host.ctx, omq_buf_view(&r->parts), &r->why);
     if (err == OMQ_ERR_FULL)
         return omq_key_state_now(k) + FIRST_RETRY;
-    omq_schedule_take_stock(r->schedule);
+    omq_schedule_refresh(r->schedule);
     if (!err && is_complete(r)) {
         k->host.log(OMQ_LOG_INFO, "space %s: its grants and revocations are up to date", k->name);
         succeed(r);
