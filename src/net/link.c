@@ -28,6 +28,7 @@ struct omq_link_context {
     SSL_CTX *tls;
     struct omq_buf scratch;
     _Atomic size_t queued;
+    size_t users; /* its owner and its links, one of which may be closing in a callback */
 };
 
 /* TLS reads from the socket, but writes to memory: each frame becomes records of its own at once,
@@ -56,6 +57,7 @@ struct omq_link_context *omq_link_context_new(struct omq_transport *t,
                                               const struct omq_link_options *options) {
     OMQ_ASSERT(options->max_frame <= OMQ_LINK_MAX_FRAME);
     struct omq_link_context *c = omq_alloc(1, sizeof *c);
+    c->users = 1;
     c->transport = t;
     c->options = *options;
     c->protocol = omq_strdup(options->protocol);
@@ -64,7 +66,7 @@ struct omq_link_context *omq_link_context_new(struct omq_transport *t,
 }
 
 void omq_link_context_free(struct omq_link_context *c) {
-    if (!c)
+    if (!c || --c->users > 0)
         return;
     SSL_CTX_free(c->tls);
     omq_buf_free(&c->scratch);
@@ -122,6 +124,7 @@ static void destroy(struct omq_link *l) {
     omq_timer_free(l->timer);
     omq_buf_free(&l->input);
     pthread_mutex_destroy(&l->lock);
+    omq_link_context_free(l->context);
     free(l);
 }
 
@@ -305,6 +308,7 @@ static struct omq_link *new_link(struct omq_link_context *c, const struct omq_li
         .output = evbuffer_new(),
         .silence = c->options.silence,
     };
+    c->users++;
     pthread_mutex_init(&l->lock, NULL);
     OMQ_ASSERT(l->output && evbuffer_add_cb(l->output, count_output, c));
     return l;

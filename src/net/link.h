@@ -27,7 +27,7 @@ struct omq_link_options {
 struct omq_link_context;
 struct omq_link_context *omq_link_context_new(struct omq_transport *t,
                                               const struct omq_link_options *options);
-void omq_link_context_free(struct omq_link_context *c); /* after its links; accepts NULL */
+void omq_link_context_free(struct omq_link_context *c); /* close its links first; accepts NULL */
 
 struct omq_link_handler {
     /* The handshake is done. On an accepted link, check omq_link_peer now. */

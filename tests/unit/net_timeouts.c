@@ -11,9 +11,11 @@
 
 #include "directory/client.h"
 #include "mix/web.h"
-#include "mixnet/io/frame.h"
+#include "mixnet/io/limits.h"
 #include "mixnet/io/link_listener.h"
+#include "mixnet/io/trunk.h"
 #include "mixnet/io/uplink.h"
+#include "mixnet/packet/frame.h"
 #include "net/link.h"
 #include "net/socket.h"
 #include "net/tor/launcher.h"
@@ -158,12 +160,14 @@ static bool tor_is_up(const struct tor *tor, size_t size) {
     return !omq_transport_problem(tor->transport);
 }
 
-static void ignore_packet(void *ctx, struct omq_bytes packet) {
-    (void)ctx, (void)packet;
+static bool accept_frame(void *ctx, uint8_t type, struct omq_bytes body) {
+    (void)ctx, (void)type, (void)body;
+    return true;
 }
 
 static struct omq_uplink *start_uplink(struct omq_transport *t, const struct omq_node *to) {
-    return omq_uplink_new(t, NULL, to, &(struct omq_uplink_handler){NULL, ignore_packet});
+    return omq_uplink_new(t, to, omq_bytes_of(""),
+                          &(struct omq_uplink_handler){.frame = accept_frame});
 }
 
 static void a_dial_that_hangs_is_given_up(void **state) {
@@ -202,65 +206,90 @@ static void a_handshake_that_hangs_is_given_up_and_tried_again(void **state) {
     close(listener);
 }
 
-static bool admit(void *ctx, const struct omq_peer *peer) {
-    (void)ctx, (void)peer;
+static const uint8_t seed[OMQ_SIGN_KEY_LEN] = {1};
+
+struct entry {
+    struct omq_link_listener *listener;
+    struct omq_node node;
+    struct omq_peer last;
+    omq_time silence;
+    size_t admitted;
+};
+
+static bool admit(void *ctx, const struct omq_peer *peer, struct omq_bytes hello,
+                  struct omq_buf *welcome, omq_time *silence) {
+    struct entry *entry = ctx;
+    (void)hello, (void)welcome;
+    entry->last = *peer;
+    entry->admitted++;
+    *silence = entry->silence;
     return true;
 }
 
-static void note_up(void *ctx) {
-    *(bool *)ctx = true;
-}
-
-static void note_down(void *ctx, const struct omq_diag *why) {
-    (void)why;
-    *(bool *)ctx = false;
+static void start_entry(struct entry *entry, omq_time silence) {
+    struct omq_endpoint_text address;
+    *entry = (struct entry){.silence = silence};
+    entry->listener =
+        omq_link_listener_new(loop->tcp, test_listen(&address), seed,
+                              &(struct omq_link_listener_handler){.ctx = entry, .admit = admit});
+    snprintf(entry->node.address, sizeof entry->node.address, "%s", address.text);
+    omq_sign_public(entry->node.identity, seed);
 }
 
 static void ignore_frame(void *ctx, uint8_t type, struct omq_bytes body) {
     (void)ctx, (void)type, (void)body;
 }
 
-static void never_down(void *ctx, bool no_room) {
-    (void)ctx, (void)no_room;
-    fail_msg("an idle link closed");
-}
-
-static void count_pong(void *ctx, omq_time asked, omq_time theirs) {
-    (void)asked, (void)theirs;
-    ++*(size_t *)ctx;
-}
-
-static void a_silent_link_closes_and_an_idle_one_stays(void **state) {
-    static const uint8_t seed[OMQ_SIGN_KEY_LEN] = {1};
-    static const struct omq_link_handler handler = {note_up, ignore_frame, note_down};
-    struct omq_endpoint_text address;
-    struct omq_node node = {0};
-    bool up = false;
-    size_t pongs = 0;
+static void each_end_of_a_gateways_link_allows_its_own_silence(void **state) {
+    struct entry entry;
     (void)state;
-    struct omq_link_listener *listener = omq_link_listener_new(
-        loop->tcp, test_listen(&address), seed, &(struct omq_link_listener_handler){NULL, admit});
-    snprintf(node.address, sizeof node.address, "%s", address.text);
-    omq_sign_public(node.identity, seed);
-    struct omq_link_context *context = omq_link_context_new(
-        loop->tcp, &(struct omq_link_options){OMQ_MIX_PROTOCOL, NULL, 100, 100, OMQ_HOUR});
-    struct omq_link *silent = omq_link_dial(context, node.address, node.identity, &handler, &up);
-    await(up);
-    assert_ok(omq_link_send(silent, OMQ_FRAME_HELLO, OMQ_BYTES(seed, OMQ_ID_LEN)));
-    await(omq_link_listener_count(listener, OMQ_PEER_GATEWAY) == 1);
-    assert_takes(45 * OMQ_SECOND, now, !up);
+    start_entry(&entry, 20 * OMQ_SECOND);
+    struct omq_uplink *uplink = start_uplink(loop->tcp, &entry.node);
+    await(!omq_uplink_problem(uplink));
+    entry.silence = OMQ_NEVER;
+    assert_takes(20 * OMQ_SECOND, now,
+                 omq_link_listener_count(entry.listener, OMQ_PEER_GATEWAY) == 0 ||
+                     entry.admitted > 1);
+    omq_uplink_free(uplink);
 
-    struct omq_uplink *idle =
-        omq_uplink_new(loop->tcp, NULL, &node,
-                       &(struct omq_uplink_handler){&pongs, ignore_packet, .down = never_down,
-                                                    .clock = count_pong});
-    for (size_t ping = 1; ping <= 45; ping++) {
-        await(pongs == ping);
-        pass_time(10 * OMQ_SECOND);
+    uplink = start_uplink(loop->tcp, &entry.node);
+    await(!omq_uplink_problem(uplink));
+    for (size_t tick = 0; tick < 20; tick++) {
+        pass_time(5 * OMQ_SECOND);
+        assert_true(
+            omq_link_listener_send(entry.listener, &entry.last, OMQ_FRAME_TICK, omq_bytes_of("")));
     }
-    omq_uplink_free(idle);
-    omq_link_context_free(context);
-    omq_link_listener_free(listener);
+    pass_time(44 * OMQ_SECOND);
+    assert_null(omq_uplink_problem(uplink));
+    for (omq_time end = now + 10 * OMQ_SECOND; !omq_uplink_problem(uplink); pass_time(STEP))
+        assert_true(now < end);
+    assert_contains(omq_uplink_problem(uplink)->cause, "silent for 45s");
+    omq_uplink_free(uplink);
+    omq_link_listener_free(entry.listener);
+}
+
+static void an_idle_trunk_stays_and_a_silent_circuit_closes(void **state) {
+    static const uint8_t hello[OMQ_ID_LEN + 1];
+    struct entry entry;
+    (void)state;
+    start_entry(&entry, 0);
+    struct omq_uplink *silent =
+        omq_uplink_new_as(loop->tcp, seed, &entry.node, OMQ_BYTES(hello, sizeof hello),
+                          &(struct omq_uplink_handler){.frame = accept_frame});
+    await(!omq_uplink_problem(silent));
+    assert_takes(15 * OMQ_SECOND, now,
+                 omq_link_listener_count(entry.listener, OMQ_PEER_NODE) == 0 || entry.admitted > 1);
+    omq_uplink_free(silent);
+
+    struct omq_trunk *trunk = omq_trunk_new(loop->tcp, seed, &entry.node, 4,
+                                            &(struct omq_trunk_handler){.frame = ignore_frame});
+    await(omq_trunk_circuits(trunk) == 4);
+    entry.admitted = 0;
+    pass_time(2 * OMQ_MINUTE);
+    assert_int_equal(omq_trunk_circuits(trunk), 4);
+    assert_int_equal(entry.admitted, 0);
+    omq_trunk_free(trunk);
+    omq_link_listener_free(entry.listener);
 }
 
 /* limit: Links: Fetching the directory */
@@ -363,7 +392,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         trial(a_dial_that_hangs_is_given_up),
         trial(a_handshake_that_hangs_is_given_up_and_tried_again),
-        trial(a_silent_link_closes_and_an_idle_one_stays),
+        trial(each_end_of_a_gateways_link_allows_its_own_silence),
+        trial(an_idle_trunk_stays_and_a_silent_circuit_closes),
         trial(a_slow_directory_gets_more_time_and_is_asked_again),
         trial(a_control_port_that_says_too_much_or_nothing_is_left),
         trial(a_tor_that_keeps_ending_is_launched_ever_later_up_to_a_limit),

@@ -104,6 +104,7 @@ static void frames_leave_together_and_on_time_while_the_loop_stands_still(void *
     stop(&p);
 }
 
+/* limit: Links: Frames that wait for their time */
 static void a_frame_that_has_left_is_overdue_or_finds_no_room_is_dropped(void **state) {
     const struct test_loop *loop = *state;
     struct pair p;
@@ -179,6 +180,7 @@ static void count_bytes(void *ctx, struct omq_bytes bytes) {
     *(size_t *)ctx += bytes.len;
 }
 
+/* limit: Links: Bytes that a delayed link holds */
 static void jitter_alone_delays_and_a_delay_holds_only_so_much(void **state) {
     static const uint8_t piece[64 * OMQ_KIB];
     const struct test_loop *loop = *state;

@@ -4,122 +4,180 @@
 #include <string.h>
 #include <utlist.h>
 
-#include "base/bucket.h"
 #include "base/clock.h"
+#include "crypto/random.h"
 #include "crypto/table.h"
-#include "mixnet/io/frame.h"
-#include "net/link.h"
+#include "mixnet/io/circuits.h"
+#include "mixnet/io/limits.h"
+#include "mixnet/packet/frame.h"
 #include "net/listener.h"
 
 #define NOTHING OMQ_BYTES("", 0)
 
-/* Pings pass no admission. This is ten times their pace, with room for those of a stall. */
-static const struct omq_allowance pings = {.rate = 1, .burst = 20};
-
-struct guest {
+struct connection {
     struct omq_link_listener *listener;
     struct omq_link *link;
-    bool welcomed;
+    omq_time accepted_at;
+    struct guest *guest; /* once welcomed */
+    size_t index;
+    struct connection *prev, *next; /* among those that greet, or among its guest's */
+};
+
+/* A peer that was welcomed. A node outlasts its connections while frames wait for it. */
+struct guest {
+    struct omq_link_listener *listener;
     struct omq_peer peer;
-    struct omq_bucket pings;
-    struct guest *prev, *next; /* until welcomed */
-    UT_hash_handle hh;         /* from then on */
+    struct connection *connections;
+    struct omq_circuits *circuits; /* NULL for a gateway */
+    UT_hash_handle hh;
 };
 
 struct omq_link_listener {
     struct omq_link_listener_handler handler;
+    struct event_base *base;
     struct omq_link_context *context;
     struct omq_listener *listener;
-    struct guest *greeting;
+    struct connection *greeting;
     size_t greeting_count;
-    struct guest *welcomed[2]; /* by kind, so that a gateway cannot claim a node's id */
-    uint8_t crowd;
-    omq_time count_again;
+    struct guest *guests[2];    /* by kind */
+    struct connection *serving; /* whose frame the handler has; NULL once that is closed */
 };
 
 static struct guest *find(const struct omq_link_listener *e, const struct omq_peer *peer) {
     struct guest *guest = NULL;
-    HASH_FIND(hh, e->welcomed[peer->kind], peer->id, OMQ_ID_LEN, guest);
+    HASH_FIND(hh, e->guests[peer->kind], peer->id, OMQ_ID_LEN, guest);
     return guest;
 }
 
-/* log2 of the gateways here, rounded up. Coarse and slow, so as not to show each come and go. */
-static uint8_t crowd_of(struct omq_link_listener *e) {
-    omq_time now = omq_clock_monotonic();
-    if (now >= e->count_again) {
-        e->count_again = now + OMQ_MINUTE;
-        for (e->crowd = 1; (uint64_t)1 << e->crowd < HASH_COUNT(e->welcomed[OMQ_PEER_GATEWAY]);)
-            e->crowd++;
-    }
-    return e->crowd;
+static void end_greeting(struct connection *c) {
+    DL_DELETE(c->listener->greeting, c);
+    c->listener->greeting_count--;
 }
 
-static void end_greeting(struct guest *guest) {
-    DL_DELETE(guest->listener->greeting, guest);
-    guest->listener->greeting_count--;
-}
-
-static void dismiss(struct guest *guest) {
-    if (guest->welcomed)
-        HASH_DELETE(hh, guest->listener->welcomed[guest->peer.kind], guest);
+static void free_connection(struct connection *c) {
+    if (c->guest)
+        DL_DELETE(c->guest->connections, c);
     else
-        end_greeting(guest);
-    omq_link_close(guest->link);
+        end_greeting(c);
+    if (c->listener->serving == c)
+        c->listener->serving = NULL;
+    omq_link_close(c->link);
+    free(c);
+}
+
+static void free_guest(void *ctx) {
+    struct guest *guest = ctx;
+    struct connection *c = NULL, *next = NULL;
+    HASH_DELETE(hh, guest->listener->guests[guest->peer.kind], guest);
+    omq_circuits_free(guest->circuits);
+    DL_FOREACH_SAFE(guest->connections, c, next) {
+        free_connection(c);
+    }
     free(guest);
 }
 
-static bool read_hello(struct guest *guest, struct omq_bytes body) {
-    const uint8_t *identity = omq_link_peer(guest->link);
-    if (body.len != (identity ? 0 : OMQ_ID_LEN))
-        return false;
-    guest->peer.kind = identity ? OMQ_PEER_NODE : OMQ_PEER_GATEWAY;
-    if (identity)
-        omq_node_id(guest->peer.id, identity);
-    else
-        memcpy(guest->peer.id, body.data, OMQ_ID_LEN);
-    /* A link id is never used twice, so a repeat is an attempt to take another's replies. */
-    return identity || !find(guest->listener, &guest->peer);
-}
-
-static void greet(struct guest *guest) {
-    struct omq_link_listener *e = guest->listener;
-    if (!e->handler.admit(e->handler.ctx, &guest->peer)) {
-        omq_link_send(guest->link, OMQ_FRAME_NO_ROOM, NOTHING);
-        dismiss(guest);
+/* Ends a connection that failed or broke the protocol. */
+static void dismiss(struct connection *c) {
+    const struct omq_link_listener_handler *handler = &c->listener->handler;
+    if (c->guest && !c->guest->circuits) {
+        struct omq_peer peer = c->guest->peer;
+        free_guest(c->guest);
+        if (handler->closed)
+            handler->closed(handler->ctx, &peer);
         return;
     }
-    omq_link_listener_drop(e, &guest->peer);
-    end_greeting(guest);
-    guest->welcomed = true;
-    HASH_ADD(hh, e->welcomed[guest->peer.kind], peer.id, OMQ_ID_LEN, guest);
-    omq_link_send(guest->link, OMQ_FRAME_WELCOME, NOTHING);
+    if (c->guest)
+        omq_circuits_remove(c->guest->circuits, c->index);
+    free_connection(c);
 }
 
-static bool send_frame(struct guest *guest, enum omq_frame_type type, struct omq_bytes body) {
-    bool crowded = omq_link_context_queued(guest->listener->context) > OMQ_LINK_LISTENER_QUEUE;
-    if (guest->peer.kind == OMQ_PEER_GATEWAY &&
-        omq_link_queued(guest->link) > (crowded ? OMQ_GATEWAY_SHORT_QUEUE : OMQ_GATEWAY_QUEUE))
+static void close_circuit(void *ctx, size_t index, const struct omq_diag *why) {
+    const struct guest *guest = ctx;
+    struct connection *c = NULL;
+    (void)why;
+    DL_SEARCH_SCALAR(guest->connections, c, index, index);
+    OMQ_ASSERT(c);
+    free_connection(c);
+}
+
+static struct guest *add_guest(struct omq_link_listener *e, const struct omq_peer *peer) {
+    struct guest *guest = omq_alloc(1, sizeof *guest);
+    guest->listener = e;
+    guest->peer = *peer;
+    if (peer->kind == OMQ_PEER_NODE)
+        guest->circuits = omq_circuits_new(
+            e->base, &(struct omq_circuits_handler){
+                         .ctx = guest, .close = close_circuit, .unused = free_guest});
+    HASH_ADD(hh, e->guests[peer->kind], peer.id, OMQ_ID_LEN, guest);
+    return guest;
+}
+
+static void welcome(struct connection *c, struct guest *guest, struct omq_bytes body) {
+    end_greeting(c);
+    c->guest = guest;
+    DL_APPEND(guest->connections, c);
+    omq_link_send(c->link, OMQ_FRAME_WELCOME, body);
+}
+
+/* A node's hello is its session and the circuit's index. */
+static bool welcome_node(struct connection *c, const struct omq_peer *peer,
+                         struct omq_bytes hello) {
+    if (hello.len != OMQ_ID_LEN + 1 || hello.data[OMQ_ID_LEN] >= OMQ_MAX_CIRCUITS)
         return false;
-    return omq_link_send(guest->link, (uint8_t)type, body) == OMQ_OK;
+    struct guest *guest = find(c->listener, peer);
+    if (!guest)
+        guest = add_guest(c->listener, peer);
+    c->index = hello.data[OMQ_ID_LEN];
+    /* The handshake has taken about a round trip. */
+    omq_circuits_add(guest->circuits, c->index, c->link, hello.data,
+                     omq_clock_monotonic() - c->accepted_at);
+    welcome(c, guest, omq_circuits_session(guest->circuits));
+    return true;
+}
+
+static bool greet(struct connection *c, struct omq_bytes hello) {
+    struct omq_link_listener *e = c->listener;
+    const uint8_t *identity = omq_link_peer(c->link);
+    struct omq_peer peer = {.kind = identity ? OMQ_PEER_NODE : OMQ_PEER_GATEWAY};
+    if (identity)
+        omq_node_id(peer.id, identity);
+    else
+        omq_rng_fill(omq_rng_system(), peer.id, sizeof peer.id);
+    struct omq_buf body = {0};
+    omq_time silence = OMQ_MIX_LINK_SILENCE;
+    bool ok = e->handler.admit(e->handler.ctx, &peer, identity ? NOTHING : hello, &body, &silence);
+    if (!ok) {
+        omq_link_send(c->link, OMQ_FRAME_NO_ROOM, NOTHING);
+    } else if (identity) {
+        ok = welcome_node(c, &peer, hello);
+    } else {
+        omq_link_set_silence(c->link, silence);
+        welcome(c, add_guest(e, &peer), omq_buf_view(&body));
+    }
+    omq_buf_free(&body);
+    return ok;
+}
+
+static bool take_frame(struct connection *c, uint8_t type, struct omq_bytes body) {
+    const struct omq_link_listener_handler *handler = &c->listener->handler;
+    struct omq_circuits *circuits = c->guest->circuits;
+    if (circuits ? !omq_circuits_receive(circuits, c->index, type, body)
+                 : type <= OMQ_FRAME_NO_ROOM)
+        return false;
+    if (type == OMQ_FRAME_ACK)
+        return circuits != NULL;
+    struct omq_peer from = c->guest->peer; /* the handler may drop the guest */
+    return handler->frame(handler->ctx, &from, type, body);
 }
 
 static void on_frame(void *ctx, uint8_t type, struct omq_bytes body) {
-    struct guest *guest = ctx;
-    const struct omq_link_listener_handler *handler = &guest->listener->handler;
-    if (guest->welcomed && type == OMQ_FRAME_PACKET) {
-        struct omq_peer from = guest->peer; /* the handler may drop the guest */
-        handler->packet(handler->ctx, &from, body);
-    } else if (guest->welcomed && type == OMQ_FRAME_PING && body.len == 0 &&
-               omq_bucket_take(&guest->pings, pings, 1, omq_clock_monotonic())) {
-        uint8_t pong[sizeof(omq_time) + 1];
-        omq_store_u64(pong, omq_clock_utc());
-        pong[sizeof(omq_time)] = crowd_of(guest->listener);
-        send_frame(guest, OMQ_FRAME_PONG, OMQ_BYTES(pong, sizeof pong));
-    } else if (!guest->welcomed && type == OMQ_FRAME_HELLO && read_hello(guest, body)) {
-        greet(guest);
-    } else {
-        dismiss(guest);
-    }
+    struct connection *c = ctx;
+    struct omq_link_listener *e = c->listener;
+    e->serving = c;
+    bool ok = c->guest ? take_frame(c, type, body) : type == OMQ_FRAME_HELLO && greet(c, body);
+    if (!ok && e->serving)
+        dismiss(e->serving);
+    e->serving = NULL;
 }
 
 static void on_up(void *ctx) {
@@ -132,14 +190,16 @@ static void on_down(void *ctx, const struct omq_diag *why) {
 }
 
 static void on_accepted(void *ctx, int fd) {
-    static const struct omq_link_handler handler = {on_up, on_frame, on_down};
+    static const struct omq_link_handler handler = {
+        .up = on_up, .frame = on_frame, .down = on_down};
     struct omq_link_listener *e = ctx;
-    struct guest *guest = omq_alloc(1, sizeof *guest);
-    guest->listener = e;
-    guest->link = omq_link_accept(e->context, fd, &handler, guest);
-    DL_APPEND(e->greeting, guest);
+    struct connection *c = omq_alloc(1, sizeof *c);
+    c->listener = e;
+    c->accepted_at = omq_clock_monotonic();
+    c->link = omq_link_accept(e->context, fd, &handler, c);
+    DL_APPEND(e->greeting, c);
     if (++e->greeting_count > OMQ_LINK_LISTENER_MAX_GREETING)
-        dismiss(e->greeting);
+        free_connection(e->greeting);
 }
 
 struct omq_link_listener *omq_link_listener_new(struct omq_transport *t, int fd,
@@ -149,26 +209,28 @@ struct omq_link_listener *omq_link_listener_new(struct omq_transport *t, int fd,
         .protocol = OMQ_MIX_PROTOCOL,
         .seed = seed,
         .max_frame = OMQ_MAX_PACKET,
-        .max_queue = OMQ_NODE_QUEUE,
+        .max_queue = OMQ_MIX_LINK_QUEUE,
         .silence = OMQ_MIX_LINK_SILENCE,
     };
     struct omq_link_listener *e = omq_alloc(1, sizeof *e);
     e->handler = *handler;
+    e->base = omq_transport_base(t);
     e->context = omq_link_context_new(t, &options);
-    e->listener = omq_listener_new(omq_transport_base(t), fd, on_accepted, e);
+    e->listener = omq_listener_new(e->base, fd, on_accepted, e);
     return e;
 }
 
 void omq_link_listener_free(struct omq_link_listener *e) {
     if (!e)
         return;
-    struct guest *guest = NULL, *next = NULL;
-    DL_FOREACH_SAFE(e->greeting, guest, next) {
-        dismiss(guest);
+    struct connection *c = NULL, *next_connection = NULL;
+    DL_FOREACH_SAFE(e->greeting, c, next_connection) {
+        free_connection(c);
     }
-    for (size_t kind = 0; kind < OMQ_COUNT(e->welcomed); kind++) {
-        HASH_ITER(hh, e->welcomed[kind], guest, next) {
-            dismiss(guest);
+    struct guest *guest = NULL, *next = NULL;
+    for (size_t kind = 0; kind < OMQ_COUNT(e->guests); kind++) {
+        HASH_ITER(hh, e->guests[kind], guest, next) {
+            free_guest(guest);
         }
     }
     omq_listener_free(e->listener);
@@ -176,18 +238,31 @@ void omq_link_listener_free(struct omq_link_listener *e) {
     free(e);
 }
 
-bool omq_link_listener_send(struct omq_link_listener *e, const struct omq_peer *to,
-                            struct omq_bytes packet) {
+bool omq_link_listener_send(struct omq_link_listener *e, const struct omq_peer *to, uint8_t type,
+                            struct omq_bytes body) {
     struct guest *guest = find(e, to);
-    return guest && send_frame(guest, OMQ_FRAME_PACKET, packet);
+    if (!guest)
+        return false;
+    if (guest->circuits)
+        return omq_circuits_send(guest->circuits, type, body);
+    struct omq_link *link = guest->connections->link;
+    if (omq_link_context_queued(e->context) > OMQ_LINK_LISTENER_QUEUE &&
+        omq_link_queued(link) > OMQ_GATEWAY_SHORT_QUEUE)
+        return false;
+    return omq_link_send(link, type, body) == OMQ_OK;
 }
 
 size_t omq_link_listener_count(const struct omq_link_listener *e, enum omq_peer_kind kind) {
-    return HASH_COUNT(e->welcomed[kind]);
+    if (kind == OMQ_PEER_GATEWAY)
+        return HASH_COUNT(e->guests[kind]);
+    size_t count = 0;
+    for (const struct guest *node = e->guests[kind]; node; node = node->hh.next)
+        count += node->connections != NULL;
+    return count;
 }
 
 void omq_link_listener_drop(struct omq_link_listener *e, const struct omq_peer *peer) {
     struct guest *guest = find(e, peer);
     if (guest)
-        dismiss(guest);
+        free_guest(guest);
 }

@@ -1,30 +1,35 @@
-/* link_listener.h - the listening end of mix-mode links: greets gateways and nodes, answers their
- * pings, and finds a link again by its id. */
+/* link_listener.h - the listening end of mix-mode links: greets gateways and nodes, and finds each
+ * again by its id. All the circuits of a node's trunk are one peer. */
 #ifndef OMQ_MIXNET_IO_LINK_LISTENER_H
 #define OMQ_MIXNET_IO_LINK_LISTENER_H
 
 #include "directory/directory.h"
 #include "net/transport.h"
 
-#define OMQ_LINK_LISTENER_MAX_GREETING 256 /* links yet to say hello; one more closes the oldest   \
-                                            */
+/* Links yet to say hello; one more closes the oldest. */
+#define OMQ_LINK_LISTENER_MAX_GREETING 256
 
 enum omq_peer_kind { OMQ_PEER_GATEWAY, OMQ_PEER_NODE };
 
-/* A gateway's id is the one in its hello; a node's is omq_node_id of the identity that it proved.
+/* A gateway's id is drawn at random here; a node's is omq_node_id of the identity that it proved.
  */
 struct omq_peer {
     enum omq_peer_kind kind;
     uint8_t id[OMQ_ID_LEN];
 };
 
-/* The callbacks may send, but must not free the link listener. */
+/* The callbacks may send and drop, but must not free the link listener. */
 struct omq_link_listener_handler {
     void *ctx;
-    /* Whether to welcome the peer; otherwise it is told that there is no room. A node's new link
-     * replaces its old one. */
-    bool (*admit)(void *ctx, const struct omq_peer *peer);
-    void (*packet)(void *ctx, const struct omq_peer *from, struct omq_bytes packet);
+    /* Whether to welcome the peer; otherwise it is told that there is no room. For a gateway it
+     * appends the welcome's body, and sets how long the link may then be silent. For a node it is
+     * asked once a circuit, with no hello. */
+    bool (*admit)(void *ctx, const struct omq_peer *peer, struct omq_bytes hello,
+                  struct omq_buf *welcome, omq_time *silence);
+    /* False if the frame breaks the protocol, which closes that link. */
+    bool (*frame)(void *ctx, const struct omq_peer *from, uint8_t type, struct omq_bytes body);
+    /* Optional: a gateway that was admitted has gone. Not called by _drop or _free. */
+    void (*closed)(void *ctx, const struct omq_peer *peer);
 };
 
 struct omq_link_listener;
@@ -35,12 +40,13 @@ struct omq_link_listener *omq_link_listener_new(struct omq_transport *t, int fd,
                                                 const struct omq_link_listener_handler *handler);
 void omq_link_listener_free(struct omq_link_listener *e); /* closes every link; accepts NULL */
 
-/* False if the packet was dropped, because there is no such link or its queue is full. */
-bool omq_link_listener_send(struct omq_link_listener *e, const struct omq_peer *to,
-                            struct omq_bytes packet);
-/* How many links of this kind have been welcomed and are up. */
+/* False if the frame was dropped, because there is no such peer or too much is queued. To a node,
+ * frames may arrive in another order, and one may arrive twice. */
+bool omq_link_listener_send(struct omq_link_listener *e, const struct omq_peer *to, uint8_t type,
+                            struct omq_bytes body);
+/* How many peers of this kind are connected. */
 size_t omq_link_listener_count(const struct omq_link_listener *e, enum omq_peer_kind kind);
-/* Closes the link to a peer, if there is one, as when a node leaves the directory. */
+/* Closes the links to a peer, if there are any, as when a node leaves the directory. */
 void omq_link_listener_drop(struct omq_link_listener *e, const struct omq_peer *peer);
 
 #endif

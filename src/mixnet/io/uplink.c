@@ -4,90 +4,89 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "crypto/random.h"
-#include "mixnet/io/frame.h"
-#include "net/link.h"
+#include "mixnet/io/limits.h"
+#include "mixnet/packet/frame.h"
+#include "net/schedule.h"
 #include "net/timer.h"
 
 #define FIRST_RETRY (50 * OMQ_MS)
 #define LONGEST_RETRY (10 * OMQ_SECOND)
-#define NOTHING OMQ_BYTES("", 0)
 
 struct omq_uplink {
     struct omq_uplink_handler handler;
     struct omq_node to;
-    bool is_gateway;
+    struct omq_buf hello;
     struct omq_link_context *context;
     struct omq_watch *watch;
-    struct omq_timer *timer; /* the next ping, or without a link the next attempt */
+    struct omq_timer *timer; /* the next attempt; or with a link, its end for want of a thread */
     struct omq_link *link;
+    struct omq_schedule *schedule; /* from the link's first timed frame */
     bool welcomed;
-    uint8_t id[OMQ_ID_LEN];
+    omq_time hello_at;
     unsigned failures;
-    size_t pings;   /* unanswered */
-    omq_time asked; /* no later than the oldest of them, by omq_clock_elapsed */
-    uint64_t crowd;
     struct omq_diag problem;
+    bool *freed; /* while the handler has a frame */
 };
 
-static void lost(struct omq_uplink *u, const struct omq_diag *why, bool no_room) {
+static void close_link(struct omq_uplink *u) {
+    omq_schedule_free(u->schedule);
+    omq_link_close(u->link);
+    u->schedule = NULL;
     u->link = NULL;
+}
+
+static void lose(struct omq_uplink *u, struct omq_diag why, bool no_room) {
+    close_link(u);
     u->welcomed = false;
-    u->pings = 0;
-    u->problem = *why;
+    u->problem = why;
     omq_timer_after(u->timer, omq_backoff(u->failures++ / 2, FIRST_RETRY, LONGEST_RETRY));
     if (u->handler.down)
         u->handler.down(u->handler.ctx, no_room);
 }
 
 static void on_down(void *ctx, const struct omq_diag *why) {
-    lost(ctx, why, false);
-}
-
-static void ping(struct omq_uplink *u) {
-    if (u->pings == 0)
-        u->asked = omq_clock_elapsed();
-    u->pings += omq_link_send(u->link, OMQ_FRAME_PING, NOTHING) == OMQ_OK;
-    omq_timer_after(u->timer, OMQ_PING_INTERVAL);
+    struct omq_uplink *u = ctx;
+    u->link = NULL;
+    lose(u, *why, false);
 }
 
 static void on_up(void *ctx) {
     struct omq_uplink *u = ctx;
-    omq_rng_fill(omq_rng_system(), u->id, sizeof u->id);
-    omq_link_send(u->link, OMQ_FRAME_HELLO, OMQ_BYTES(u->id, u->is_gateway ? sizeof u->id : 0));
+    u->hello_at = omq_clock_elapsed();
+    omq_link_send(u->link, OMQ_FRAME_HELLO, omq_buf_view(&u->hello));
 }
 
 static void on_frame(void *ctx, uint8_t type, struct omq_bytes body) {
     static const struct omq_diag full = {"it has no room for this link"};
     static const struct omq_diag confused = {"it broke the link protocol"};
     struct omq_uplink *u = ctx;
-    if (u->welcomed && type == OMQ_FRAME_PACKET) {
-        u->handler.packet(u->handler.ctx, body);
-    } else if (u->pings > 0 && type == OMQ_FRAME_PONG && body.len == sizeof(omq_time) + 1) {
-        u->crowd = (uint64_t)1 << OMQ_MIN(body.data[sizeof(omq_time)], 32);
-        u->pings--;
-        u->failures = 0;
-        omq_time now = omq_clock_utc();
-        omq_time asked = omq_time_since(now, omq_clock_elapsed() - u->asked);
-        if (u->handler.clock)
-            u->handler.clock(u->handler.ctx, asked, omq_load_u64(body.data));
-    } else if (!u->welcomed && type == OMQ_FRAME_WELCOME && body.len == 0) {
+    if (u->welcomed && type > OMQ_FRAME_NO_ROOM) {
+        bool freed = false;
+        u->freed = &freed;
+        bool ok = u->handler.frame(u->handler.ctx, type, body);
+        if (freed)
+            return;
+        u->freed = NULL;
+        if (ok)
+            u->failures = 0;
+        else
+            lose(u, confused, false);
+    } else if (!u->welcomed && type == OMQ_FRAME_WELCOME) {
         u->welcomed = true;
-        ping(u);
         if (u->handler.up)
-            u->handler.up(u->handler.ctx, u->id);
+            u->handler.up(u->handler.ctx, body, omq_clock_elapsed() - u->hello_at);
     } else {
         bool no_room = !u->welcomed && type == OMQ_FRAME_NO_ROOM;
-        omq_link_close(u->link);
-        lost(u, no_room ? &full : &confused, no_room);
+        lose(u, no_room ? full : confused, no_room);
     }
 }
 
 static void on_timer(void *ctx) {
-    static const struct omq_link_handler handler = {on_up, on_frame, on_down};
+    static const struct omq_link_handler handler = {
+        .up = on_up, .frame = on_frame, .down = on_down};
     struct omq_uplink *u = ctx;
     if (u->link)
-        ping(u);
+        lose(u, u->problem, false);
     else
         u->link = omq_link_dial(u->context, u->to.address, u->to.identity, &handler, u);
 }
@@ -100,34 +99,43 @@ static void on_transport(void *ctx, bool up) {
     }
 }
 
-struct omq_uplink *omq_uplink_new(struct omq_transport *t, const uint8_t *seed,
-                                  const struct omq_node *to,
-                                  const struct omq_uplink_handler *handler) {
+struct omq_uplink *omq_uplink_new_as(struct omq_transport *t, const uint8_t *seed,
+                                     const struct omq_node *to, struct omq_bytes hello,
+                                     const struct omq_uplink_handler *handler) {
     struct omq_link_options options = {
         .protocol = OMQ_MIX_PROTOCOL,
         .seed = seed,
         .max_frame = OMQ_MAX_PACKET,
-        .max_queue = seed ? OMQ_NODE_QUEUE : OMQ_GATEWAY_QUEUE,
+        .max_queue = OMQ_MIX_LINK_QUEUE,
         .silence = OMQ_MIX_LINK_SILENCE,
     };
     struct omq_uplink *u = omq_alloc(1, sizeof *u);
     *u = (struct omq_uplink){
         .handler = *handler,
         .to = *to,
-        .is_gateway = !seed,
         .context = omq_link_context_new(t, &options),
         .watch = omq_transport_watch(t, on_transport, u),
         .timer = omq_timer_new(omq_transport_base(t), on_timer, u),
         .problem = {"still connecting"},
     };
+    omq_buf_put(&u->hello, hello.data, hello.len);
     omq_timer_after(u->timer, 0);
     return u;
+}
+
+struct omq_uplink *omq_uplink_new(struct omq_transport *t, const struct omq_node *to,
+                                  struct omq_bytes hello,
+                                  const struct omq_uplink_handler *handler) {
+    return omq_uplink_new_as(t, NULL, to, hello, handler);
 }
 
 void omq_uplink_free(struct omq_uplink *u) {
     if (!u)
         return;
-    omq_link_close(u->link);
+    if (u->freed)
+        *u->freed = true;
+    close_link(u);
+    omq_buf_free(&u->hello);
     omq_link_context_free(u->context);
     omq_watch_free(u->watch);
     omq_timer_free(u->timer);
@@ -139,12 +147,24 @@ bool omq_uplink_leads_to(const struct omq_uplink *u, const struct omq_node *node
            strcmp(u->to.address, node->address) == 0;
 }
 
-bool omq_uplink_send(struct omq_uplink *u, struct omq_bytes packet) {
-    return u->welcomed && omq_link_send(u->link, OMQ_FRAME_PACKET, packet) == OMQ_OK;
+void omq_uplink_send(struct omq_uplink *u, omq_time at, uint64_t key, struct omq_bytes body) {
+    if (!u->welcomed)
+        return;
+    if (at == 0)
+        omq_link_send(u->link, OMQ_FRAME_REQUEST, body);
+    else if (u->schedule ||
+             omq_schedule_new(&u->schedule, u->link, OMQ_FRAME_REQUEST, &u->problem) == OMQ_OK)
+        omq_schedule_put(u->schedule, at, key, body);
+    else
+        omq_timer_after(u->timer, 0);
 }
 
-uint64_t omq_uplink_crowd(const struct omq_uplink *u) {
-    return u->welcomed ? u->crowd : 0;
+struct omq_link *omq_uplink_link(const struct omq_uplink *u) {
+    return u->link;
+}
+
+void omq_uplink_redial(struct omq_uplink *u, const struct omq_diag *why) {
+    lose(u, *why, false);
 }
 
 const struct omq_diag *omq_uplink_problem(const struct omq_uplink *u) {
