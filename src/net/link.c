@@ -4,7 +4,6 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <openssl/err.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include "base/clock.h"
 #include "base/reader.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "net/delay.h"
 #include "net/dial.h"
 #include "net/route.h"

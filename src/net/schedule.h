@@ -5,8 +5,7 @@
 
 #include "net/link.h"
 
-#define OMQ_SCHEDULE_OVERDUE OMQ_SECOND /* a frame that is later, as after a suspend, is dropped   \
-                                         */
+#define OMQ_SCHEDULE_OVERDUE OMQ_SECOND /* a later frame, as after a suspend, is dropped */
 #define OMQ_SCHEDULE_MAX_WAITING 4096   /* frames; and as many past keys are remembered */
 
 struct omq_schedule;

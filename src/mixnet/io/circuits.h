@@ -3,7 +3,7 @@
 #ifndef OMQ_MIXNET_IO_CIRCUITS_H
 #define OMQ_MIXNET_IO_CIRCUITS_H
 
-#include "event/params.h"
+#include "directory/directory.h"
 #include "mixnet/multipath/multipath.h"
 #include "net/link.h"
 

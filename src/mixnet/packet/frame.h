@@ -10,8 +10,8 @@
 #define OMQ_TICK_INTERVAL (5 * OMQ_SECOND)
 
 enum omq_frame_type {
-    OMQ_FRAME_HELLO = 1, /* from the dialler: a gateway's class; empty from a node */
-    OMQ_FRAME_WELCOME,   /* to a gateway, a tick */
+    OMQ_FRAME_HELLO = 1, /* from the dialler: a gateway's class, or a node's session and circuit */
+    OMQ_FRAME_WELCOME,   /* to a gateway, a tick; to a node, a session */
     OMQ_FRAME_NO_ROOM,   /* in its place; the link then closes */
     OMQ_FRAME_REQUEST,
     OMQ_FRAME_REPLY,
