@@ -275,8 +275,7 @@ static void saturation_does_not_multiply_the_traffic(void **state) {
         }
         rounds(60, (size_t)(total * (1.05 + omq_rng_unit(w.rng)) / (double)len) + 1, len);
         assert_all_arrive();
-                      assert_in_range(w.ends[0].transmitted, w.ends[0].offered,
-                                      w.ends[0].offered * 5 / 4);
+        assert_in_range(w.ends[0].transmitted, w.ends[0].offered, w.ends[0].offered * 5 / 4);
     }
 }
 
