@@ -29,24 +29,29 @@ static struct omq_peer node_peer(const uint8_t *id) {
     return peer;
 }
 
-static bool on_hello(void *ctx, const struct omq_peer *peer, struct omq_bytes hello, struct omq_buf *welcome, omq_time *silence) {
+static bool on_hello(void *ctx, const struct omq_peer *peer, struct omq_bytes hello,
+                     struct omq_buf *welcome, omq_time *silence) {
     const struct matcher *m = ctx;
     (void)hello, (void)welcome, (void)silence;
-    return peer->kind == OMQ_PEER_NODE && m->has_log && !m->draining && omq_exits_have(&m->exits, peer->id);
+    return peer->kind == OMQ_PEER_NODE && m->has_log && !m->draining &&
+           omq_exits_have(&m->exits, peer->id);
 }
 
-static bool on_request(void *ctx, const struct omq_peer *from, uint8_t type, struct omq_bytes body) {
+static bool on_request(void *ctx, const struct omq_peer *from, uint8_t type,
+                       struct omq_bytes body) {
     struct matcher *m = ctx;
     struct omq_origin origin = {OMQ_FROM_BEFORE};
     struct omq_frame frame;
     if (type != OMQ_FRAME_REQUEST || omq_frame_parse(&frame, body) != OMQ_OK)
         return false;
     memcpy(origin.id, from->id, OMQ_ID_LEN);
-    enum omq_err err = m->draining ? OMQ_ERR_FULL : omq_matcher_check(m->core, &frame, omq_clock_utc());
+    enum omq_err err =
+        m->draining ? OMQ_ERR_FULL : omq_matcher_check(m->core, &frame, omq_clock_utc());
     if (err)
         omq_relay_count(&m->relay, err);
     else
-        omq_relay_unwrap(&m->relay, &origin, &frame, OMQ_HOP_MATCHER, omq_exits_place(&m->exits, from->id));
+        omq_relay_unwrap(&m->relay, &origin, &frame, OMQ_HOP_MATCHER,
+                         omq_exits_place(&m->exits, from->id));
     return true;
 }
 
@@ -213,7 +218,8 @@ static void describe(void *self, json_t *status) {
 static bool drain(void *self) {
     struct matcher *m = self;
     m->draining = true;
-    return !m->has_log || (omq_unwrap_pool_is_idle(m->relay.unwrap_pool) && omq_matcher_stats(m->core).uncommitted_bytes == 0);
+    return !m->has_log || (omq_unwrap_pool_is_idle(m->relay.unwrap_pool) &&
+                           omq_matcher_stats(m->core).uncommitted_bytes == 0);
 }
 
 static void matcher_free(void *self) {

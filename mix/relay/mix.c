@@ -74,7 +74,8 @@ static struct omq_peer peer_of(const struct omq_origin *origin) {
     return peer;
 }
 
-static bool on_hello(void *ctx, const struct omq_peer *peer, struct omq_bytes hello, struct omq_buf *welcome, omq_time *silence) {
+static bool on_hello(void *ctx, const struct omq_peer *peer, struct omq_bytes hello,
+                     struct omq_buf *welcome, omq_time *silence) {
     struct mix *m = ctx;
     struct omq_origin from = origin_of(peer);
     if (!m->core || m->draining_since)
@@ -87,7 +88,8 @@ static void on_closed(void *ctx, const struct omq_peer *peer) {
     omq_mix_forget_gateway(((struct mix *)ctx)->core, peer->id);
 }
 
-static bool on_request(void *ctx, const struct omq_peer *peer, uint8_t type, struct omq_bytes body) {
+static bool on_request(void *ctx, const struct omq_peer *peer, uint8_t type,
+                       struct omq_bytes body) {
     struct mix *m = ctx;
     struct omq_origin from = origin_of(peer);
     struct omq_frame frame;
@@ -97,7 +99,8 @@ static bool on_request(void *ctx, const struct omq_peer *peer, uint8_t type, str
     if (!m->draining_since && from.side == OMQ_FROM_GATEWAY) {
         err = omq_mix_take_from_gateway(m->core, &from, &frame, omq_clock_utc());
         omq_timer_soon(m->release);
-    } else if (!m->draining_since && !(err = omq_mix_check_request(m->core, &from, &frame, omq_clock_utc()))) {
+    } else if (!m->draining_since &&
+               !(err = omq_mix_check_request(m->core, &from, &frame, omq_clock_utc()))) {
         omq_relay_unwrap(&m->relay, &from, &frame, (unsigned)m->routing.position, 0);
         return true;
     }
@@ -112,7 +115,8 @@ static void on_reply(void *ctx, uint8_t type, struct omq_bytes body) {
     struct omq_frame frame;
     memcpy(from.id, successor->id, OMQ_ID_LEN);
     enum omq_err err = type == OMQ_FRAME_REPLY ? omq_frame_parse(&frame, body) : OMQ_ERR_MALFORMED;
-    omq_relay_count(&m->relay, err ? err : omq_mix_take_reply(m->core, &from, &frame, omq_clock_utc()));
+    omq_relay_count(&m->relay,
+                    err ? err : omq_mix_take_reply(m->core, &from, &frame, omq_clock_utc()));
     omq_timer_soon(m->release);
 }
 
@@ -166,8 +170,10 @@ static struct successor *link_to(struct mix *m, const struct omq_node *node, str
     struct successor *successor = omq_alloc(1, sizeof *successor);
     successor->mix = m;
     memcpy(successor->id, node->id, OMQ_ID_LEN);
-    successor->trunk =
-        omq_trunk_new(context->transport, context->site->identity.seed, node, context->config->mix.circuits, &(struct omq_trunk_handler){.ctx = successor, .frame = on_reply, .changed = on_trunk_change});
+    successor->trunk = omq_trunk_new(
+        context->transport, context->site->identity.seed, node, context->config->mix.circuits,
+        &(struct omq_trunk_handler){
+            .ctx = successor, .frame = on_reply, .changed = on_trunk_change});
     return successor;
 }
 
@@ -192,8 +198,12 @@ static void on_plan(void *ctx) {
     memcpy(old_before.id, m->routing.before, OMQ_ID_LEN);
     omq_mix_routing_plan(&m->routing, m->relay.directory, m->relay.plan, m->relay.me);
     if (!m->core)
-        m->core = omq_mix_new(&(struct omq_mix_options){.hop = omq_relay_hop(&m->relay), .routing = &m->routing,
-            .replay = &m->relay.rollover.replay, .max_queued = m->relay.context->config->mix.queue, .elapsed = elapsed});
+        m->core =
+            omq_mix_new(&(struct omq_mix_options){.hop = omq_relay_hop(&m->relay),
+                                                  .routing = &m->routing,
+                                                  .replay = &m->relay.rollover.replay,
+                                                  .max_queued = m->relay.context->config->mix.queue,
+                                                  .elapsed = elapsed});
     omq_mix_follow_plan(m->core, &m->relay.plan->params);
     omq_timer_soon(m->release);
     link_successors(m);
@@ -211,7 +221,8 @@ static enum omq_err start(void **self, const struct omq_role_context *context, i
     m->review = omq_timer_new(base, review, m);
     m->listener = omq_link_listener_new(
         context->transport, fd, context->site->identity.seed,
-        &(struct omq_link_listener_handler){.ctx = m, .admit = on_hello, .frame = on_request, .closed = on_closed});
+        &(struct omq_link_listener_handler){
+            .ctx = m, .admit = on_hello, .frame = on_request, .closed = on_closed});
     enum omq_err err = omq_relay_start(
         &m->relay, context,
         &(struct omq_relay_handler){
@@ -243,9 +254,11 @@ static bool ready(void *self, struct omq_diag *why) {
         return false;
     if (m->routing.position == 0)
         return omq_relay_explain_spare(&m->relay, why);
-    if (successors_up(m) == 0)
-        return OMQ_FAIL(why, false, "check that node's status", "no link to the next node: %s",
-                        omq_trunk_problem(m->after[0]->trunk)->cause);
+    if (successors_up(m) == 0) {
+        const struct omq_diag *problem = omq_trunk_problem(m->after[0]->trunk);
+        return OMQ_FAIL(why, false, problem->hint[0] ? problem->hint : "check that node's status",
+                        "no link to the next node: %s", problem->cause);
+    }
     if (!is_entry(m) && omq_link_listener_count(m->listener, OMQ_PEER_NODE) == 0)
         return OMQ_FAIL(why, false, "check that mix's status", "no link from the previous mix");
     if (is_entry(m) && omq_entry_admission_capacity(m->routing.admission) == 0)
@@ -289,7 +302,8 @@ static bool drain(void *self) {
     if (!m->core)
         return true;
     bool overdue = now > m->draining_since + omq_params_round_trip(&m->relay.plan->params);
-    return omq_unwrap_pool_is_idle(m->relay.unwrap_pool) && (overdue || omq_mix_stats(m->core).queued_bytes == 0);
+    return omq_unwrap_pool_is_idle(m->relay.unwrap_pool) &&
+           (overdue || omq_mix_stats(m->core).queued_bytes == 0);
 }
 
 static void mix_free(void *self) {

@@ -6,8 +6,8 @@
 
 /* Rounds that a reply may take: half of OMQ_WINDOW, which must also cover retries. */
 #define MAX_LAG 256
-/* A reply is given the lead itself, and three more for its seven further links. */
-#define LEADS_PER_TRIP 4
+/* A reply is given the lead itself, and four more for its seven further links. */
+#define LEADS_PER_TRIP 5
 #define FIELD(name) offsetof(struct omq_params, name)
 
 const char *const omq_paces[] = {"steady", "eager", NULL};
@@ -115,6 +115,10 @@ omq_time omq_params_round_trip(const struct omq_params *params) {
     if (params->pace == OMQ_PACE_EAGER)
         return params->delay * 2 * OMQ_CASCADE_LEN;
     return omq_time_min(LEADS_PER_TRIP * params->lead, MAX_LAG * omq_params_period(params));
+}
+
+omq_time omq_params_commit_pause(const struct omq_params *params) {
+    return params->lead / 16;
 }
 
 omq_time omq_params_max_wait(const struct omq_params *params) {

@@ -52,6 +52,8 @@ uint32_t omq_params_epoch_at(const struct omq_params *params, omq_time when);
 /* Under steady, the time allowed for a reply, from when its request left the gateway. It affects no
  * other request before then. Under eager, the mean of the mixes' waits, there and back. */
 omq_time omq_params_round_trip(const struct omq_params *params);
+/* Under steady, how long a matcher keeps a whole batch before it replies. */
+omq_time omq_params_commit_pause(const struct omq_params *params);
 /* The longest that a mix keeps a packet under eager. */
 omq_time omq_params_max_wait(const struct omq_params *params);
 /* A node refuses a round that is longer ago than this. */

@@ -39,18 +39,17 @@ static void a_seal_binds_every_bit(void **state) {
     omq_buf_free(&plain);
 }
 
-static void one_changed_bit_garbles_a_lioness_block(void **state) {
-    enum { LEN = 256 };
+static void a_seal_in_place_binds_every_bit_too(void **state) {
+    enum { LEN = 48 };
     (void)state;
-    for (size_t changed = 0; changed <= LEN; changed++) {
-        uint8_t block[LEN + 1] = {0};
-        size_t zeros = 0;
-        omq_lioness_encrypt(key, block, LEN);
+    for (size_t changed = 0; changed <= LEN + OMQ_AEAD_TAG_LEN; changed++) {
+        uint8_t block[LEN + OMQ_AEAD_TAG_LEN + 1] = "in the clear";
+        omq_aead_seal_in_place(key, block, LEN);
+        assert_memory_not_equal(block, "in the clear", 12);
         block[changed] ^= 1;
-        omq_lioness_decrypt(key, block, LEN);
-        for (size_t i = 0; i < LEN; i++)
-            zeros += block[i] == 0;
-        assert_true(changed == LEN ? zeros == LEN : zeros < 16);
+        bool intact = changed == LEN + OMQ_AEAD_TAG_LEN;
+        assert_int_equal(omq_aead_open_in_place(key, block, LEN), intact ? OMQ_OK : OMQ_ERR_AUTH);
+        assert_true(!intact || strcmp((char *)block, "in the clear") == 0);
     }
 }
 
@@ -82,7 +81,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hmac_follows_rfc_4231),
         cmocka_unit_test(a_seal_binds_every_bit),
-        cmocka_unit_test(one_changed_bit_garbles_a_lioness_block),
+        cmocka_unit_test(a_seal_in_place_binds_every_bit_too),
         cmocka_unit_test(a_ciphertext_opens_and_a_weak_point_is_refused),
         cmocka_unit_test(a_signature_holds_only_in_its_context),
     };

@@ -1,9 +1,6 @@
 #include "mixnet/mix/admission.h"
 
-#include <stdlib.h>
-
 #include "mix/relay/meter.h"
-#include "mixnet/mix/replay.h"
 #include "tests/support/nodes.h"
 #include "tests/support/unit.h"
 
@@ -85,35 +82,6 @@ static void a_flood_gets_only_its_share(void **state) {
         250000 + 15 * 44 + 2 * 70, 250000 + 15 * 44 + 2 * 73);
 }
 
-/* limit: Servers: Packets in one epoch */
-static void an_epochs_filter_takes_what_was_planned_for(void **state) {
-    struct omq_params params = test_default_params();
-    struct omq_seeded seeded;
-    struct omq_rng rng = omq_seeded_rng(&seeded, 1);
-    uint8_t tag[OMQ_SPHINX_TAG_LEN];
-    (void)state;
-    assert_int_equal(omq_entry_admission_epoch_packets(&params, 8000),
-                     10000 * (3600 + 36) + 500000);
-    size_t planned = omq_entry_admission_epoch_packets(&params, 100),
-           size = omq_replay_size(planned);
-    void *filter = omq_alloc(1, size);
-    for (size_t i = 0; i < planned + 100; i++) {
-        omq_rng_fill(rng, tag, sizeof tag);
-        enum omq_err err = omq_replay_add(filter, size, tag, rng);
-        assert_true(i < planned ? err == OMQ_OK : i < planned + 99 || err == OMQ_ERR_FULL);
-    }
-    free(filter);
-}
-
-static void no_flood_fills_the_replay_filter(void **state) {
-    struct omq_params params = test_default_params();
-    (void)state;
-    params.epoch = 20 * OMQ_SECOND;
-    uint64_t taken =
-        flood(OMQ_PACE_EAGER, (struct omq_entry_admission_limits){1e6, OMQ_MS, 100, 1e6}, 20);
-    assert_in_range(2 * taken, 500000, omq_entry_admission_epoch_packets(&params, 100));
-}
-
 /* limit: Servers: New links to an entry */
 static void a_stalled_link_catches_up_but_reconnecting_gains_little(void **state) {
     struct omq_entry_admission *admission = omq_entry_admission_new();
@@ -151,8 +119,6 @@ int main(void) {
         cmocka_unit_test(capacity_is_the_queueing_bound),
         cmocka_unit_test(the_service_rate_follows_the_cost_and_recovers_when_idle),
         cmocka_unit_test(a_flood_gets_only_its_share),
-        cmocka_unit_test(an_epochs_filter_takes_what_was_planned_for),
-        cmocka_unit_test(no_flood_fills_the_replay_filter),
         cmocka_unit_test(a_stalled_link_catches_up_but_reconnecting_gains_little),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -58,7 +58,7 @@ static void transit(void *ctx, const struct omq_transit *t, struct omq_fate *fat
     (void)ctx;
     if (gateway.kind != OMQ_PARTY_GATEWAY || gateway.index != SUBSCRIBER)
         return;
-    fate->delay = t->reply ? rig.reply_stall : 0;
+    fate->delay = t->type == OMQ_FRAME_REPLY ? rig.reply_stall : 0;
     rig.link += omq_world_event_queue(rig.world)->now * t->packet.len;
 }
 
@@ -111,8 +111,7 @@ static struct omq_network network(void) {
 }
 
 static struct omq_mix_status status(size_t gateway) {
-    return omq_mix_client_status(omq_world_client(rig.world, gateway),
-                                 omq_world_event_queue(rig.world)->now);
+    return omq_mix_client_status(omq_world_client(rig.world, gateway));
 }
 
 static void ask(enum omq_lookup_kind kind, unsigned topic, uint32_t after) {
@@ -217,8 +216,10 @@ static void a_young_log_pushes_back_and_a_trimmed_one_is_a_gap(void **state) {
     subscribe(1);
     expect("");
     omq_world_stop(rig.world, OMQ_GATEWAY(SUBSCRIBER));
-    for (uint32_t n = 1; n <= 3; n++)
+    for (uint32_t n = 1; n <= 3; n++) {
         publish(1, n, 0, 5000);
+        pass_time(5 * OMQ_SECOND);
+    }
     expect("");
     assert_true(status(PUBLISHER).full && test_world_outbox(rig.world, PUBLISHER) == 1);
     pass_time(OMQ_MINUTE);
@@ -307,7 +308,7 @@ static void a_subscription_that_finds_no_room_delays_events_and_loses_none(void 
     expect("");
     assert_true(status(SUBSCRIBER).full);
     test_world_unsubscribe(rig.world, SUBSCRIBER, 1);
-    pass_time(5 * OMQ_MINUTE);
+    pass_time(12 * OMQ_MINUTE); /* the old mailbox keeps its share until its lease ends */
     expect("1 2 ");
     assert_false(status(SUBSCRIBER).full);
 }
@@ -334,10 +335,10 @@ static void the_most_rounds_in_flight_still_deliver(void **state) {
     struct omq_diag diag;
     (void)state;
     config.params.rate = 16;
-    config.params.lead = 4 * OMQ_SECOND + OMQ_MS;
+    config.params.lead = 8 * OMQ_SECOND + OMQ_SECOND / 16;
     assert_int_equal(omq_params_finish(&config.params, &diag), OMQ_ERR_CONFIG);
-    assert_contains(diag.cause, "257 rounds");
-    config.params.lead = 4 * OMQ_SECOND;
+    assert_contains(diag.cause, "258 rounds");
+    config.params.lead = 8 * OMQ_SECOND;
     assert_ok(omq_params_finish(&config.params, NULL));
     start(config);
     subscribe(1);
@@ -372,20 +373,6 @@ static void separate_bursts_use_separate_uploads(void **state) {
         expect("");
         assert_int_equal(rig.uploads, n);
     }
-}
-
-static void a_wrong_clock_sends_only_cover(void **state) {
-    (void)state;
-    start(defaults(OMQ_PACE_STEADY));
-    omq_time now = omq_world_event_queue(rig.world)->now;
-    omq_mix_link_compare_clock(omq_world_link(rig.world, PUBLISHER), now, now - 2 * OMQ_SECOND,
-                               now);
-    publish(1, 1, 0, 10);
-    expect("");
-    assert_true(status(PUBLISHER).clock_wrong && rig.real_requests == 0);
-    omq_mix_link_compare_clock(omq_world_link(rig.world, PUBLISHER), now, now, now);
-    expect("");
-    assert_int_equal(test_world_outbox(rig.world, PUBLISHER), 0);
 }
 
 struct trace {
@@ -438,7 +425,6 @@ int main(void) {
         cmocka_unit_test_teardown(the_most_rounds_in_flight_still_deliver, teardown),
         cmocka_unit_test_teardown(a_rewind_delivers_again, teardown),
         cmocka_unit_test_teardown(separate_bursts_use_separate_uploads, teardown),
-        cmocka_unit_test_teardown(a_wrong_clock_sends_only_cover, teardown),
         cmocka_unit_test_teardown(steady_hides_load_from_the_link_and_the_link_from_the_matcher,
                                   teardown),
     };

@@ -1,178 +1,398 @@
-#include <stdlib.h>
+/* One mix at a time, given frames by hand. Unwrapping is left out: a packet's first byte labels it,
+ * and stands for its replay tag. */
 #include <string.h>
 
+#include "lab/sim/null_suite.h"
 #include "mix/config.h"
 #include "mixnet/mix/mix.h"
-#include "mixnet/mix/packet_keys.h"
-#include "mixnet/mix/replay.h"
+#include "tests/support/nodes.h"
 #include "tests/support/unit.h"
 
-#define EPOCH 1000
-#define NOW (EPOCH * OMQ_HOUR + 30 * OMQ_MINUTE)
-#define TAGS 99
+#define ROUND (1000 * OMQ_HOUR)
+#define ENTRY 1
+#define MIDDLE 2
+#define LAST 3
+#define CROWD 64
+#define DAMAGED 0xff /* the label of a packet that does not open */
 
-static const uint8_t secret[OMQ_KEM_LEN] = {1};
+static const struct omq_origin before = {OMQ_FROM_BEFORE, {'b'}};
+static const struct omq_node after[] = {{.id = {'x'}}, {.id = {'y'}}};
+
+struct sent {
+    struct omq_origin to;
+    struct omq_frame frame; /* without its bytes */
+    uint8_t label;
+};
 
 static struct {
     struct omq_seeded seeded;
-    struct omq_hop hop;
-    struct omq_packet_keys keys;
-    struct omq_key_ring ring;
+    struct omq_mix_options options;
+    struct omq_mix_routing routing;
+    struct omq_replay_filter replay;
     struct omq_mix *mix;
-    void *filter;
+    omq_time utc, elapsed, on_disk;
+    bool disk_fails;
+    /* What the last wait let out. */
+    struct sent sent[2 * CROWD];
+    size_t count, closed;
+    struct omq_tick tick;
 } rig;
 
-static void *filter(void *ctx, uint32_t epoch, size_t *size) {
-    (void)ctx, (void)epoch;
-    *size = omq_replay_size(TAGS);
-    return rig.filter;
+static omq_time elapsed(void *ctx) {
+    (void)ctx;
+    return rig.elapsed;
+}
+
+static bool store(void *ctx, omq_time ceiling) {
+    (void)ctx;
+    rig.on_disk = rig.disk_fails ? rig.on_disk : ceiling;
+    return !rig.disk_fails;
+}
+
+static const struct omq_params *params(void) {
+    return &rig.options.hop.params;
 }
 
 static int setup(void **state) {
+    struct omq_server_config *config = omq_server_config_new();
     (void)state;
-    rig.hop = (struct omq_hop){.tags = {NULL, filter}, .rng = omq_seeded_rng(&rig.seeded, 1)};
-    omq_config_defaults(omq_params_keys, &rig.hop.params);
-    assert_ok(omq_params_finish(&rig.hop.params, NULL));
-    rig.filter = omq_alloc(1, omq_replay_size(TAGS));
-    rig.keys = (struct omq_packet_keys){OMQ_HOUR, EPOCH};
-    memcpy(rig.keys.secrets[0], secret, OMQ_KEM_LEN);
-    rig.ring.suite = &omq_suite_standard;
-    omq_key_ring_set(&rig.ring, &rig.keys, (struct omq_epochs){EPOCH, EPOCH});
-    rig.mix = omq_mix_new(&rig.hop, 64 * OMQ_SMALL_PACKET);
+    rig.options = (struct omq_mix_options){
+        .hop = {test_default_params(), &omq_suite_null, omq_seeded_rng(&rig.seeded, 1)},
+        .routing = &rig.routing,
+        .replay = &rig.replay,
+        .max_queued = config->mix.queue,
+        .elapsed = elapsed};
+    rig.routing = (struct omq_mix_routing){.cascade = 1,
+                                           .before = {'b'},
+                                           .after = {&after[0], &after[1]},
+                                           .admission = omq_entry_admission_new()};
+    rig.utc = ROUND - 2 * OMQ_SECOND;
+    rig.elapsed = OMQ_DAY;
+    omq_server_config_free(config);
     return 0;
+}
+
+/* Loses everything but the disk. */
+static void lose_power(void) {
+    omq_mix_free(rig.mix);
+    omq_replay_expire(&rig.replay, OMQ_NEVER);
+    rig.mix = NULL;
 }
 
 static int teardown(void **state) {
     (void)state;
-    omq_mix_free(rig.mix);
-    omq_key_ring_clear(&rig.ring);
-    free(rig.filter);
+    lose_power();
+    omq_entry_admission_free(rig.routing.admission);
+    memset(&rig, 0, sizeof rig);
     return 0;
 }
 
-/* The same label makes the same packet. */
-static enum omq_err offer(uint8_t label, omq_time time, omq_time now) {
-    uint8_t packet[OMQ_SMALL_PACKET] = {0}, key[OMQ_KEM_LEN];
-    struct omq_path path = {EPOCH, 1, {{key, {OMQ_ROUTE_FORWARD, time, {label}}}}};
-    struct omq_unwrapped unwrapped;
-    struct omq_seeded seeded;
-    omq_kem_public(key, secret);
-    assert_ok(omq_sphinx_wrap(&omq_suite_standard, packet, sizeof packet, &path,
-                              omq_seeded_rng(&seeded, label)));
-    enum omq_err err = omq_key_ring_unwrap(&rig.ring, packet, sizeof packet, &unwrapped);
-    return err ? err : omq_mix_accept(rig.mix, &unwrapped, OMQ_BYTES(packet, sizeof packet), now);
+static void start(size_t position) {
+    rig.routing.position = position;
+    rig.routing.after_count = position == LAST ? 2 : 1;
+    rig.replay =
+        (struct omq_replay_filter){.store = store, .floor = rig.on_disk, .ceiling = rig.on_disk};
+    omq_entry_admission_update(rig.routing.admission, params(),
+                               &(struct omq_entry_admission_limits){1e6, OMQ_MS, 1e6, 1e3}, 0,
+                               rig.elapsed);
+    rig.mix = omq_mix_new(&rig.options);
+    for (size_t i = 0; i < rig.routing.after_count; i++)
+        omq_mix_set_linked(rig.mix, after[i].id, true);
 }
 
-static void a_batch_leaves_on_time_and_shuffled_even_when_full(void **state) {
+/* Returns how many packets leave after this long. */
+static size_t wait_for(omq_time time) {
     struct omq_outgoing out;
-    size_t count = 0, in_place = 0;
+    rig.utc += time;
+    rig.elapsed += time;
+    for (rig.count = 0; omq_mix_poll(rig.mix, &out, rig.utc);) {
+        struct sent *sent = &rig.sent[rig.count % OMQ_COUNT(rig.sent)];
+        if (out.close) {
+            rig.closed++;
+        } else if (out.type == OMQ_FRAME_TICK) {
+            assert_ok(omq_tick_parse(&rig.tick, out.body));
+        } else {
+            assert_ok(omq_frame_parse(&sent->frame, out.body));
+            sent->to = out.to;
+            /* A reply has gained a report, unless this is the entry. */
+            sent->label = sent->frame.packet.data[8];
+            rig.count++;
+        }
+    }
+    return rig.count;
+}
+
+static struct omq_bytes labelled(uint8_t label, size_t len) {
+    static uint8_t packet[OMQ_MAX_PACKET];
+    return OMQ_BYTES(memset(packet, label, len), len);
+}
+
+static struct omq_origin gateway(uint8_t number) {
+    return (struct omq_origin){OMQ_FROM_GATEWAY, {number}};
+}
+
+static void link_gateways(uint8_t count) {
+    struct omq_buf welcome = {0};
+    omq_time silence;
+    for (uint8_t i = 0; i < count; i++) {
+        struct omq_origin from = gateway(i);
+        assert_true(omq_mix_welcome(rig.mix, &from, labelled(OMQ_CLASS_FULL, 1), &welcome, &silence,
+                                    rig.utc));
+    }
+    omq_buf_free(&welcome);
+}
+
+static enum omq_err send_to_entry(uint8_t number, omq_time round, enum omq_slot slot) {
+    struct omq_origin from = gateway(number);
+    struct omq_frame frame = {round, slot, 0,
+                              labelled(number, omq_request_len(params(), slot, ENTRY))};
+    return omq_mix_take_from_gateway(rig.mix, &from, &frame, rig.utc);
+}
+
+static enum omq_err pass_on(uint8_t label, omq_time round, uint32_t index, uint32_t count) {
+    size_t len = omq_request_len(params(), OMQ_SLOT_FETCH, (unsigned)rig.routing.position);
+    struct omq_opened opened = {.origin = before,
+                                .frame = {round, index, count, labelled(label, len)},
+                                .err = label == DAMAGED ? OMQ_ERR_AUTH : OMQ_OK,
+                                .unwrapped = {labelled(label, len), {label}}};
+    return omq_mix_take_request(rig.mix, &opened, rig.utc);
+}
+
+/* The reply has the label of its request. */
+static enum omq_err answer(const struct sent *request) {
+    struct omq_frame frame = request->frame;
+    frame.packet = labelled(request->label, omq_reply_len(params(), omq_slot_of(frame.packet),
+                                                          (unsigned)rig.routing.position + 1));
+    return omq_mix_take_reply(rig.mix, &request->to, &frame, rig.utc);
+}
+
+static void assert_shuffled(void) {
+    bool seen[CROWD] = {0};
+    size_t in_place = 0;
+    for (size_t i = 0; i < CROWD; i++) {
+        const struct sent *sent = &rig.sent[i];
+        assert_true(sent->frame.index == i && sent->frame.count == CROWD && !seen[sent->label]);
+        seen[sent->label] = true;
+        in_place += sent->label == i || sent->label == CROWD - 1 - i;
+    }
+    assert_in_range(in_place, 0, 7);
+}
+
+static void an_entry_releases_a_shuffled_batch_at_its_round(void **state) {
     (void)state;
-    for (uint8_t i = 0; i < 64; i++)
-        assert_ok(offer(i, NOW + OMQ_SECOND, NOW + i));
-    assert_int_equal(offer(64, NOW + OMQ_SECOND, NOW + 64), OMQ_ERR_FULL);
-    assert_false(omq_mix_poll(rig.mix, &out, NOW + OMQ_SECOND - 1));
-    for (; omq_mix_poll(rig.mix, &out, NOW + OMQ_SECOND); count++)
-        in_place += out.next[0] == count || out.next[0] == 63 - count;
-    assert_true(count == 64 && in_place < 8);
+    start(ENTRY);
+    link_gateways(CROWD);
+    for (uint8_t i = 0; i < CROWD; i++)
+        assert_ok(send_to_entry(i, ROUND, OMQ_SLOT_FETCH));
+    assert_int_equal(wait_for(2 * OMQ_SECOND - 1), 0);
+    assert_int_equal(wait_for(1), CROWD);
+    assert_shuffled();
+    for (size_t i = 0; i < CROWD; i++)
+        assert_ok(answer(&rig.sent[i]));
+    assert_int_equal(wait_for(0), CROWD);
+    for (size_t i = 0; i < CROWD; i++)
+        assert_true(rig.sent[i].to.id[0] == rig.sent[i].label && rig.sent[i].frame.count == CROWD);
+    assert_int_equal(omq_mix_stats(rig.mix).queued_bytes, 0);
 }
 
 /* limit: Network: A packet's lateness */
-static void a_late_packet_joins_the_next_batch_and_a_stale_one_is_refused(void **state) {
+static void a_late_packet_joins_no_batch_and_its_gateway_is_told(void **state) {
     (void)state;
-    assert_ok(offer(1, NOW, NOW + 1200 * OMQ_MS));
-    assert_int_equal(omq_mix_deadline(rig.mix), NOW + 2 * OMQ_SECOND);
-    assert_int_equal(omq_mix_stats(rig.mix).late, 1);
-    assert_int_equal(offer(2, NOW, NOW + 11 * OMQ_SECOND + 1), OMQ_ERR_EXPIRED);
-    assert_ok(offer(3, NOW, NOW + 11 * OMQ_SECOND));
+    start(ENTRY);
+    link_gateways(1);
+    wait_for(2 * OMQ_SECOND - 1);
+    assert_ok(send_to_entry(0, ROUND, OMQ_SLOT_FETCH));
+    assert_int_equal(wait_for(1), 1);
+    assert_int_equal(send_to_entry(0, ROUND, OMQ_SLOT_PUBLISH), OMQ_ERR_EXPIRED);
+    assert_int_equal(wait_for(OMQ_TICK_INTERVAL), 0);
+    assert_true(rig.tick.late == 1 && rig.tick.received == ROUND && rig.tick.clock == rig.utc);
 }
 
 /* limit: Network: A packet's wait */
-static void a_wait_is_kept_or_refused(void **state) {
-    static const struct {
-        enum omq_pace pace;
-        omq_time delay, longest;
-    } cases[] = {
-        {OMQ_PACE_STEADY, OMQ_SECOND, 6 * OMQ_SECOND},
-        {OMQ_PACE_STEADY, 100 * OMQ_MS, 4200 * OMQ_MS},
-        {OMQ_PACE_STEADY, 10 * OMQ_SECOND, 33 * OMQ_SECOND},
-        {OMQ_PACE_EAGER, 50 * OMQ_MS, 800 * OMQ_MS},
-    };
-    struct omq_outgoing out;
+static void an_entry_takes_one_packet_of_each_size_for_each_near_round(void **state) {
+    const omq_time last = ROUND + 2 * params()->lead;
     (void)state;
-    for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
-        omq_time time = cases[i].longest + (cases[i].pace == OMQ_PACE_STEADY ? NOW : 0);
-        rig.hop.params.pace = cases[i].pace;
-        rig.hop.params.delay = cases[i].delay;
-        omq_mix_set_params(rig.mix, &rig.hop.params);
-        assert_int_equal(offer((uint8_t)(2 * i), time + 1, NOW), OMQ_ERR_LIMIT);
-        assert_ok(offer((uint8_t)(2 * i + 1), time, NOW));
-        assert_false(omq_mix_poll(rig.mix, &out, NOW + cases[i].longest - 1));
-        assert_true(omq_mix_poll(rig.mix, &out, NOW + cases[i].longest));
+    start(ENTRY);
+    link_gateways(1);
+    assert_int_equal(send_to_entry(1, ROUND, OMQ_SLOT_FETCH), OMQ_ERR_MALFORMED);
+    assert_int_equal(send_to_entry(0, ROUND + 1, OMQ_SLOT_FETCH), OMQ_ERR_MALFORMED);
+    assert_int_equal(send_to_entry(0, last + OMQ_SECOND, OMQ_SLOT_FETCH), OMQ_ERR_MALFORMED);
+    for (enum omq_slot slot = OMQ_SLOT_PUBLISH; slot <= OMQ_SLOT_FETCH; slot++) {
+        assert_ok(send_to_entry(0, last, slot));
+        assert_int_equal(send_to_entry(0, last, slot), OMQ_ERR_REPLAY);
     }
+    assert_int_equal(wait_for(last - rig.utc), 2);
+}
+
+static void a_later_mix_passes_a_batch_on_as_soon_as_it_is_whole(void **state) {
+    (void)state;
+    start(MIDDLE);
+    for (uint8_t i = 0; i < CROWD; i++) {
+        assert_int_equal(wait_for(100 * OMQ_MS), 0);
+        assert_ok(pass_on(i, ROUND, i, CROWD));
+    }
+    assert_true(rig.on_disk >= ROUND);
+    assert_int_equal(wait_for(0), CROWD);
+    assert_shuffled();
+}
+
+static void a_batch_that_stays_short_never_leaves(void **state) {
+    (void)state;
+    start(MIDDLE);
+    assert_ok(pass_on(1, ROUND, 0, 3));
+    assert_ok(pass_on(2, ROUND, 1, 3));
+    assert_int_equal(pass_on(2, ROUND, 1, 3), OMQ_ERR_REPLAY);
+    assert_int_equal(pass_on(3, ROUND, 1, 2), OMQ_ERR_REPLAY);
+    assert_int_equal(wait_for(OMQ_MINUTE), 0);
+    assert_int_equal(omq_mix_stats(rig.mix).queued_bytes, 0);
+}
+
+/* The mix before gets a full batch back, so it cannot tell what became of any one packet. */
+static void repeats_and_damage_are_dropped_and_every_request_gets_a_reply(void **state) {
+    static const uint8_t labels[] = {1, 2, 1, DAMAGED, 3};
+    (void)state;
+    start(MIDDLE);
+    for (uint32_t i = 0; i < OMQ_COUNT(labels); i++)
+        assert_int_equal(pass_on(labels[i], ROUND, i, OMQ_COUNT(labels)) == OMQ_OK, i < 2 || i > 3);
+    assert_int_equal(wait_for(0), 3);
+    for (size_t i = 0; i < 3; i++) {
+        if (rig.sent[i].label == 2)
+            continue;
+        assert_ok(answer(&rig.sent[i]));
+        assert_int_equal(answer(&rig.sent[i]), OMQ_ERR_NOT_FOUND);
+    }
+    assert_int_equal(wait_for(params()->lead - 1), 0);
+    assert_int_equal(wait_for(1), OMQ_COUNT(labels));
+    for (size_t i = 0; i < OMQ_COUNT(labels); i++) {
+        assert_int_equal(rig.sent[i].frame.index, i);
+        assert_int_equal(rig.sent[i].frame.packet.len,
+                         omq_reply_len(params(), OMQ_SLOT_FETCH, MIDDLE));
+    }
+    assert_true(rig.sent[0].label == 1 && rig.sent[4].label == 3);
+}
+
+static void a_round_is_served_once_even_across_a_loss_of_power(void **state) {
+    (void)state;
+    start(MIDDLE);
+    assert_ok(pass_on(1, ROUND, 0, 1));
+    assert_int_equal(wait_for(0), 1);
+    assert_int_equal(pass_on(2, ROUND, 0, 1), OMQ_ERR_REPLAY);
+    lose_power();
+    start(MIDDLE);
+    assert_int_equal(pass_on(1, ROUND, 0, 1), OMQ_ERR_REPLAY);
+    assert_ok(pass_on(1, ROUND + OMQ_REPLAY_LEASE + OMQ_SECOND, 0, 1));
+    assert_int_equal(wait_for(0), 1);
+}
+
+static void nothing_leaves_unless_its_round_is_on_disk(void **state) {
+    (void)state;
+    rig.disk_fails = true;
+    for (enum omq_pace pace = OMQ_PACE_STEADY; pace <= OMQ_PACE_EAGER; pace++) {
+        rig.options.hop.params.pace = pace;
+        start(MIDDLE);
+        pass_on(1, ROUND, 0, pace == OMQ_PACE_STEADY);
+        assert_int_equal(wait_for(20 * OMQ_SECOND), 0);
+        lose_power();
+    }
+}
+
+/* limit: Servers: Clock skew */
+static void a_round_far_from_the_clock_is_refused(void **state) {
+    (void)state;
+    rig.utc = ROUND;
+    start(MIDDLE);
+    assert_int_equal(pass_on(1, ROUND - OMQ_MINUTE - OMQ_SECOND, 0, 1), OMQ_ERR_EXPIRED);
+    assert_int_equal(pass_on(1, ROUND + OMQ_MINUTE + OMQ_SECOND, 0, 1), OMQ_ERR_EXPIRED);
+    assert_ok(pass_on(1, ROUND - OMQ_MINUTE, 0, 1));
+    assert_ok(pass_on(1, ROUND + OMQ_MINUTE, 0, 1));
+}
+
+static void an_eager_packet_waits_briefly_and_only_once(void **state) {
+    (void)state;
+    rig.options.hop.params.pace = OMQ_PACE_EAGER;
+    rig.options.hop.params.delay = 50 * OMQ_MS;
+    start(MIDDLE);
+    for (uint8_t i = 0; i < CROWD; i++)
+        assert_ok(pass_on(i, ROUND, 0, 0));
+    size_t soon = wait_for(params()->delay);
+    assert_in_range(soon, CROWD / 2, 3 * CROWD / 4);
+    assert_int_equal(soon + wait_for(15 * params()->delay), CROWD);
+    wait_for(OMQ_MINUTE);
+    assert_int_equal(pass_on(0, ROUND, 1, 0), OMQ_ERR_REPLAY);
+    lose_power();
+    start(MIDDLE);
+    assert_int_equal(pass_on(0, ROUND, 1, 0), OMQ_ERR_REPLAY);
+}
+
+/* What it holds would leave at the wrong time, without the rest of its round. */
+static void a_step_of_its_clock_makes_an_entry_start_afresh(void **state) {
+    static const int64_t steps[] = {(int64_t)OMQ_MINUTE, -(int64_t)OMQ_MINUTE, 100 * OMQ_MS};
+    (void)state;
+    for (size_t i = 0; i < OMQ_COUNT(steps); i++) {
+        bool small = i + 1 == OMQ_COUNT(steps);
+        rig.utc = ROUND - OMQ_SECOND;
+        rig.closed = 0;
+        start(ENTRY);
+        link_gateways(1);
+        assert_ok(send_to_entry(0, ROUND, OMQ_SLOT_FETCH));
+        rig.utc += (omq_time)steps[i];
+        assert_int_equal(wait_for(0) + wait_for(2 * OMQ_MINUTE), small);
+        assert_int_equal(rig.closed, !small);
+        lose_power();
+    }
+}
+
+static uint8_t matcher_of_next_round(omq_time after_this_long) {
+    wait_for(after_this_long);
+    assert_ok(pass_on(1, rig.utc, 0, 1));
+    assert_int_equal(wait_for(0), 1);
+    return rig.sent[0].to.id[0];
+}
+
+static void the_last_mix_keeps_to_one_matcher_while_it_answers(void **state) {
+    (void)state;
+    start(LAST);
+    for (int i = 0; i < 3; i++) {
+        assert_int_equal(matcher_of_next_round(20 * OMQ_SECOND), 'x');
+        assert_ok(answer(&rig.sent[0]));
+    }
+    assert_int_equal(matcher_of_next_round(OMQ_SECOND), 'x');
+    assert_int_equal(matcher_of_next_round(10 * OMQ_SECOND), 'y');
+    omq_mix_set_linked(rig.mix, after[1].id, false);
+    assert_int_equal(matcher_of_next_round(OMQ_SECOND), 'x');
 }
 
 /* limit: Servers: Packets waiting for release */
 static void a_full_queue_drops_arrivals_and_loses_nothing_else(void **state) {
-    static const uint8_t packet[4096];
-    struct omq_server_config *config = omq_server_config_new();
-    struct omq_unwrapped unwrapped = {.epoch = EPOCH, .route = {OMQ_ROUTE_FORWARD, NOW + 1}};
-    struct omq_outgoing out;
-    size_t count = 256 * OMQ_MIB / sizeof packet;
+    size_t taken = 0, most = 256 * OMQ_MIB / params()->packet;
     (void)state;
-    omq_mix_free(rig.mix);
-    rig.mix = omq_mix_new(&rig.hop, config->mix.queue);
-    omq_server_config_free(config);
-    for (size_t i = 0; i <= count; i++) {
-        memset(rig.filter, 0, omq_replay_size(TAGS));
-        assert_int_equal(omq_mix_accept(rig.mix, &unwrapped, OMQ_BYTES(packet, sizeof packet), NOW),
-                         i < count ? OMQ_OK : OMQ_ERR_FULL);
-    }
-    while (omq_mix_poll(rig.mix, &out, NOW + 1))
-        count--;
-    assert_int_equal(count, 0);
-    assert_ok(offer(1, NOW + 2, NOW + 1));
+    rig.options.hop.params.pace = OMQ_PACE_EAGER;
+    start(MIDDLE);
+    struct omq_bytes packet = labelled(0, omq_request_len(params(), OMQ_SLOT_FETCH, MIDDLE));
+    struct omq_opened opened = {before, .frame = {ROUND, .packet = packet}, .unwrapped = {packet}};
+    for (; omq_mix_take_request(rig.mix, &opened, rig.utc) == OMQ_OK; taken++)
+        omq_store_u64(opened.unwrapped.tag, taken + 1);
+    assert_in_range(taken, most - most / 10, most);
+    assert_int_equal(wait_for(omq_params_max_wait(params())), taken);
 }
 
-static void a_replay_is_refused_even_after_a_restart(void **state) {
-    (void)state;
-    assert_ok(offer(1, NOW + 1, NOW));
-    assert_int_equal(offer(1, NOW + 1, NOW), OMQ_ERR_REPLAY);
-    omq_mix_free(rig.mix);
-    rig.mix = omq_mix_new(&rig.hop, OMQ_MIB);
-    assert_int_equal(offer(1, NOW + 1, NOW), OMQ_ERR_REPLAY);
-    for (uint8_t i = 2; i <= TAGS; i++)
-        assert_ok(offer(i, NOW + 1, NOW));
-    assert_int_equal(offer(TAGS + 1, NOW + 1, NOW), OMQ_ERR_FULL);
-}
-
-static void a_closed_filter_refuses_everything(void **state) {
-    (void)state;
-    omq_replay_close(rig.filter);
-    assert_int_equal(offer(1, NOW + 1, NOW), OMQ_ERR_FULL);
-}
-
-static void a_key_works_through_its_grace_and_no_longer(void **state) {
-    omq_time end = (EPOCH + 1) * OMQ_HOUR + omq_params_grace(&rig.hop.params);
-    (void)state;
-    assert_ok(offer(1, end, end - 1));
-    assert_int_equal(offer(2, end + 1, end), OMQ_ERR_EXPIRED);
-    omq_key_ring_set(&rig.ring, &rig.keys, omq_hop_epochs(&rig.hop.params, end));
-    assert_int_equal(offer(3, NOW + 1, NOW), OMQ_ERR_EXPIRED);
-}
+#define trial(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(a_batch_leaves_on_time_and_shuffled_even_when_full, setup,
-                                        teardown),
-        cmocka_unit_test_setup_teardown(
-            a_late_packet_joins_the_next_batch_and_a_stale_one_is_refused, setup, teardown),
-        cmocka_unit_test_setup_teardown(a_wait_is_kept_or_refused, setup, teardown),
-        cmocka_unit_test_setup_teardown(a_full_queue_drops_arrivals_and_loses_nothing_else, setup,
-                                        teardown),
-        cmocka_unit_test_setup_teardown(a_replay_is_refused_even_after_a_restart, setup, teardown),
-        cmocka_unit_test_setup_teardown(a_closed_filter_refuses_everything, setup, teardown),
-        cmocka_unit_test_setup_teardown(a_key_works_through_its_grace_and_no_longer, setup,
-                                        teardown),
+        trial(an_entry_releases_a_shuffled_batch_at_its_round),
+        trial(a_late_packet_joins_no_batch_and_its_gateway_is_told),
+        trial(an_entry_takes_one_packet_of_each_size_for_each_near_round),
+        trial(a_later_mix_passes_a_batch_on_as_soon_as_it_is_whole),
+        trial(a_batch_that_stays_short_never_leaves),
+        trial(repeats_and_damage_are_dropped_and_every_request_gets_a_reply),
+        trial(a_round_is_served_once_even_across_a_loss_of_power),
+        trial(nothing_leaves_unless_its_round_is_on_disk),
+        trial(a_round_far_from_the_clock_is_refused),
+        trial(an_eager_packet_waits_briefly_and_only_once),
+        trial(a_step_of_its_clock_makes_an_entry_start_afresh),
+        trial(the_last_mix_keeps_to_one_matcher_while_it_answers),
+        trial(a_full_queue_drops_arrivals_and_loses_nothing_else),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

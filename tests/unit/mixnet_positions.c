@@ -149,14 +149,16 @@ static const int64_t skews[] = {HOUR, -HOUR, MONTH, -MONTH};
 static void a_subscription_made_under_a_wrong_clock_starts_when_it_was_made(void **state) {
     (void)state;
     FOR_EACH_PACE {
-        for (size_t i = 0; i < OMQ_COUNT(skews); i++) {
+        for (size_t i = 0; i < 2 * OMQ_COUNT(skews); i++) {
             begin(defaults(pace));
             publish(1);
-            set_clock(SUBSCRIBER, skews[i]);
+            set_clock(SUBSCRIBER, skews[i / 2]);
+            omq_world_set_offline(rig.world, SUBSCRIBER.index, i % 2);
             start(SUBSCRIBER);
             subscribe();
             publish(2);
             set_clock(SUBSCRIBER, 0);
+            omq_world_set_offline(rig.world, SUBSCRIBER.index, false);
             publish(1);
             expect("2 3 4 ");
         }
@@ -200,21 +202,23 @@ static void a_subscription_outlives_its_log_whatever_the_clock_said(void **state
     }
 }
 
-/* The matcher comes back too fast by less than an epoch, so it still takes eager packets. */
+/* The matcher comes back fast by as much as the mixes put up with. */
 static void an_offline_subscription_reaches_back_across_a_restart_of_the_matcher(void **state) {
-    struct omq_world_config config = defaults(OMQ_PACE_EAGER);
     (void)state;
-    begin(config);
-    pass_time(config.params.epoch - now() % config.params.epoch);
-    set_clock(SUBSCRIBER, MONTH);
-    start(SUBSCRIBER);
-    subscribe();
-    publish(2);
-    set_clock(MATCHER, HOUR / 2);
-    restart(MATCHER);
-    publish(1);
-    set_clock(SUBSCRIBER, 0);
-    expect("1 2 3 ");
+    FOR_EACH_PACE {
+        begin(defaults(pace));
+        omq_world_set_offline(rig.world, SUBSCRIBER.index, true);
+        set_clock(SUBSCRIBER, MONTH);
+        start(SUBSCRIBER);
+        subscribe();
+        publish(2);
+        set_clock(MATCHER, 50 * OMQ_SECOND);
+        restart(MATCHER);
+        publish(1);
+        set_clock(SUBSCRIBER, 0);
+        omq_world_set_offline(rig.world, SUBSCRIBER.index, false);
+        expect("1 2 3 ");
+    }
 }
 
 static void a_subscription_shows_nothing_of_the_gateways_clock(void **state) {
@@ -310,7 +314,7 @@ static void a_step_neither_ends_a_lease_nor_keeps_a_reply(void **state) {
 
         begin_subscribed(defaults(pace));
         set_clock(MATCHER, -MONTH);
-        pass_time(5 * OMQ_MINUTE);
+        pass_time(12 * OMQ_MINUTE);
         assert_int_equal(omq_matcher_stats(omq_world_matcher(rig.world, 0)).soft_bytes, 0);
     }
 }

@@ -19,6 +19,8 @@
 #endif
 #define EVENT ((size_t)30000) /* nearly fills the largest packet */
 #define SLACK (2 * EVENT)
+/* `lease`, two rounds, and 16 of a light gateway's. */
+#define LEASE ((120 + 2 + 480) * OMQ_SECOND)
 
 static struct {
     struct omq_seeded seeded;
@@ -26,20 +28,13 @@ static struct {
     struct omq_matcher *matcher;
     omq_time now;
     struct omq_deque appended;
-    uint64_t head, trimmed, uploads, replies;
+    uint64_t head, trimmed, uploads, requests, replies;
     uint32_t published;
     bool store_down;
-    uint64_t filter[4];
     struct omq_reply reply; /* the last; its data is in `data` */
     struct omq_buf data;
     size_t heap; /* in use before the matcher was made */
 } rig;
-
-static void *empty_filter(void *ctx, uint32_t epoch, size_t *size) {
-    (void)ctx, (void)epoch;
-    *size = sizeof rig.filter;
-    return memset(rig.filter, 0, sizeof rig.filter);
-}
 
 static void append(void *ctx, const struct omq_stored_record *entry) {
     struct omq_stored_record *copy = omq_dup(entry, sizeof *entry);
@@ -59,13 +54,24 @@ static void trim(void *ctx, uint64_t through) {
     rig.trimmed = through;
 }
 
-static void note_reply(void *ctx, const struct omq_request *request, const struct omq_reply *reply,
-                       size_t len) {
-    (void)ctx, (void)request, (void)len;
-    rig.replies++;
-    rig.reply = *reply;
+/* Every request has a reply key of zeros. */
+static void note_reply(const struct omq_outgoing *out) {
+    static const struct omq_reply_keys keys;
+    struct omq_buf inner = {0}, packet = {0};
+    struct omq_opened_reply opened;
+    struct omq_frame frame;
+    assert_ok(omq_frame_parse(&frame, out->body));
     rig.data.len = 0;
-    omq_buf_put(&rig.data, reply->data.data, reply->data.len);
+    omq_layers_return(&inner, &omq_suite_null, keys.keys[1], (struct omq_mix_report){0},
+                      frame.packet);
+    omq_layers_return(&packet, &omq_suite_null, keys.keys[0], (struct omq_mix_report){0},
+                      omq_buf_view(&inner));
+    assert_ok(omq_layers_open_reply(&opened, &omq_suite_null, &keys, packet.data, packet.len));
+    assert_ok(omq_reply_parse(&rig.reply, opened.body));
+    omq_buf_put(&rig.data, rig.reply.data.data, rig.reply.data.len);
+    omq_buf_free(&packet);
+    omq_buf_free(&inner);
+    rig.replies++;
 }
 
 /* 0 under a sanitizer, which has an allocator of its own. */
@@ -90,10 +96,8 @@ static struct omq_matcher_stats stats(void) {
 static int setup(void **state) {
     (void)state;
     rig.config = (struct omq_matcher_config){
-        .suite = &omq_suite_null,
-        .hop = {test_default_params(), {NULL, empty_filter}, omq_seeded_rng(&rig.seeded, 1)},
+        .hop = {test_default_params(), &omq_suite_null, omq_seeded_rng(&rig.seeded, 1)},
         .store = {NULL, append, retain, trim},
-        .observe_reply = note_reply,
     };
     struct omq_matcher_limits *l = limits();
     omq_config_defaults(omq_matcher_limit_keys, l);
@@ -101,6 +105,7 @@ static int setup(void **state) {
                          &l->space_retained, &l->soft_size, &l->space_soft};
     for (size_t i = 0; i < OMQ_COUNT(sizes); i++)
         *sizes[i] /= SCALE;
+    rig.config.hop.params.lead = 16; /* so that a reply is due in a nanosecond */
     rig.now = OMQ_DAY;
     return 0;
 }
@@ -130,23 +135,31 @@ static void pass_time(omq_time time) {
         free(entry);
     }
     for (rig.now += time; omq_matcher_poll(rig.matcher, &out, rig.now);)
-        continue;
+        note_reply(&out);
 }
 
-/* The reply is due in a nanosecond. */
+/* Under steady, each request is a batch of its own. */
 static enum omq_err offer(uint64_t space, uint64_t id, struct omq_request request) {
     const struct omq_params *params = &rig.config.hop.params;
-    struct omq_unwrapped unwrapped = {
-        .epoch = omq_params_epoch_at(params, rig.now),
-        .route = {OMQ_ROUTE_ANSWER, params->pace == OMQ_PACE_STEADY ? rig.now + 1 : 1}};
-    struct omq_buf packet = {0};
+    enum omq_slot slot = request.kind == OMQ_REQUEST_FETCH ? OMQ_SLOT_FETCH : OMQ_SLOT_PUBLISH;
+    struct omq_buf body = {0};
     omq_store_u64(request.space, space);
     omq_store_u64(request.id, id);
-    omq_request_write(
-        &packet, request.kind == OMQ_REQUEST_FETCH ? OMQ_SMALL_PACKET : params->packet, &request);
-    enum omq_err err = omq_matcher_accept(rig.matcher, &unwrapped, omq_buf_view(&packet), rig.now);
-    omq_buf_free(&packet);
+    omq_request_write(&body, omq_request_body_len(params, slot, 1), &request);
+    struct omq_opened opened = {
+        .frame = {rig.now / OMQ_SECOND * OMQ_SECOND,
+                  0,
+                  params->pace == OMQ_PACE_STEADY,
+                  {body.data, omq_request_len(params, slot, OMQ_HOP_MATCHER)}},
+        .unwrapped = {omq_buf_view(&body)}};
+    omq_store_u64(opened.unwrapped.tag, ++rig.requests);
+    enum omq_err err = omq_matcher_accept(rig.matcher, &opened, rig.now);
+    omq_buf_free(&body);
     return err;
+}
+
+static size_t request_room(void) {
+    return omq_request_room(&rig.config.hop.params, 1);
 }
 
 /* False if the matcher has no room. */
@@ -174,7 +187,7 @@ static void frame_event(struct omq_buf *out, unsigned topic, uint8_t flags, size
 /* On an upload of its own. */
 static bool publish(uint64_t space, unsigned topic, uint8_t flags, size_t size) {
     struct omq_buf framed = {0};
-    size_t room = omq_request_room(rig.config.hop.params.packet);
+    size_t room = request_room();
     bool taken = true;
     frame_event(&framed, topic, flags, size);
     rig.uploads++;
@@ -207,7 +220,7 @@ static size_t change_once(struct box *box, enum omq_change_kind kind, uint64_t s
                           struct omq_bytes query, size_t count) {
     struct omq_buf one = {0}, all = {0};
     omq_change_write(&one, &(struct omq_change){kind, subject, 0, query});
-    for (count = OMQ_MIN(count, omq_request_room(rig.config.hop.params.packet) / one.len); count--;)
+    for (count = OMQ_MIN(count, request_room() / one.len); count--;)
         omq_buf_put(&all, one.data, one.len);
     exchange(box->space, box->id,
              (struct omq_request){OMQ_REQUEST_CONTROL, .number = box->changes + 1,
@@ -432,7 +445,7 @@ static void new_soft_state_gets_half_of_each_quota(void **state) {
         omq_buf_free(&framed);
         read_all(&old);
         assert_int_equal(old.events, 1);
-        pass_time(5 * OMQ_MINUTE);
+        pass_time(LEASE + OMQ_MINUTE);
         assert_int_equal(stats().soft_bytes, 0);
         assert_delivers(6);
         teardown(state);
@@ -505,7 +518,7 @@ static void a_large_event_goes_to_many_mailboxes_from_one_copy(void **state) {
     assert_delivers(1);
     read_all(boxes);
     assert_true(boxes->events == 1 && boxes->applied == 2 && boxes->gaps == 0);
-    pass_time(5 * OMQ_MINUTE);
+    pass_time(LEASE + OMQ_MINUTE);
     assert_int_equal(stats().soft_bytes, 0);
 }
 
@@ -581,10 +594,10 @@ static void a_mailbox_takes_only_so_many_lookups(void **state) {
 static void fragments_and_segments_run_one_window_ahead(void **state) {
     struct box box = {1, 1};
     struct omq_buf framed = {0};
-    size_t room = omq_request_room(2048);
     (void)state;
     limits()->space_soft = 8 * OMQ_MIB;
     start(2048);
+    size_t room = request_room();
     assert_true(subscribe(&box));
     frame_event(&framed, 1, 0, OMQ_MIB);
     for (size_t n = 1; n <= 512; n++)
@@ -658,14 +671,14 @@ static void a_mailbox_lasts_while_it_is_used(void **state) {
     start(2048);
     assert_true(subscribe(&box));
     for (int i = 0; i < 10; i++) {
-        pass_time((120 + 36) * OMQ_SECOND);
+        pass_time(LEASE - OMQ_SECOND);
         assert_true(publish(1, 1, 0, 10));
         read_all(&box);
     }
     assert_int_equal(box.events, 10);
-    pass_time((120 + 38) * OMQ_SECOND);
+    pass_time(LEASE + OMQ_SECOND);
     assert_ok(offer(1, 1, (struct omq_request){OMQ_REQUEST_FETCH}));
-    pass_time(1);
+    pass_time(OMQ_SECOND);
     assert_int_equal(rig.reply.status, OMQ_REPLY_UNKNOWN);
     assert_delivers(1);
 }
@@ -698,10 +711,10 @@ static void waiting_replies_have_room_beyond_the_quota(void **state) {
     limits()->soft_size /= 64;
     start(2048);
     for (; offer(1, 1, fetch) == OMQ_OK; taken++)
-        assert_true(taken < limits()->soft_size / 100);
+        assert_true(taken < limits()->soft_size / 50);
     assert_in_range(stats().soft_bytes, 2 * limits()->soft_size, 2 * limits()->soft_size + OMQ_KIB);
-    assert_memory_within(2 * limits()->soft_size);
-    pass_time(1);
+    assert_memory_within(2 * limits()->soft_size + 100 * taken); /* each has a replay tag */
+    pass_time(OMQ_SECOND);
     assert_int_equal(rig.replies, taken);
     assert_delivers(1);
 }

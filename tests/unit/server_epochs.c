@@ -1,14 +1,13 @@
-/* What a node keeps for each epoch: its packet keys and its replay filters. */
+/* What a node keeps on disk: its packet keys, and the time through which it has served. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "mix/relay/filters.h"
 #include "mix/relay/keys.h"
-#include "mixnet/mix/replay.h"
+#include "mix/relay/served.h"
 #include "tests/support/unit.h"
 
 static struct omq_seeded seeded;
@@ -73,93 +72,33 @@ static void key_files_are_checked(void **state) {
     assert_int_equal(omq_packet_keys_load(&keys, *state, NULL), OMQ_ERR_MALFORMED);
 }
 
-static struct omq_filters *open_filters(const char *dir, const char *boot, uint32_t first,
-                                        uint32_t last) {
-    struct omq_filters *filters = NULL;
-    assert_ok(omq_filters_open(&filters, dir, boot, NULL));
-    assert_ok(omq_filters_advance(filters, (struct omq_epochs){first, last}, 100, NULL));
-    return filters;
+static void the_time_served_is_stored_and_checked(void **state) {
+    omq_time time = 0;
+    assert_int_equal(omq_served_load(&time, *state, NULL), OMQ_ERR_NOT_FOUND);
+    assert_ok(omq_served_save(OMQ_DAY, *state, NULL));
+    assert_ok(omq_served_load(&time, *state, NULL));
+    assert_int_equal(time, OMQ_DAY);
+    put_sample(*state, OMQ_SERVED_FILE, "samples/served-v1");
+    assert_ok(omq_served_load(&time, *state, NULL));
+    assert_int_equal(time, 1000 * OMQ_HOUR);
+    put_file(*state, OMQ_SERVED_FILE, omq_bytes_of("\2"));
+    assert_int_equal(omq_served_load(&time, *state, NULL), OMQ_ERR_VERSION);
+    put_file(*state, OMQ_SERVED_FILE, omq_bytes_of("\1short"));
+    assert_int_equal(omq_served_load(&time, *state, NULL), OMQ_ERR_MALFORMED);
 }
 
-static enum omq_err add(struct omq_filters *filters, uint32_t epoch, uint8_t number) {
-    uint8_t tag[OMQ_SPHINX_TAG_LEN];
-    struct omq_tag_store store = omq_filters_store(filters);
-    size_t size = 0;
-    void *memory = store.filter(store.ctx, epoch, &size);
-    memset(tag, number, sizeof tag);
-    return memory ? omq_replay_add(memory, size, tag, omq_seeded_rng(&seeded, 1))
-                  : OMQ_ERR_NOT_FOUND;
-}
-
-/* Adds tag 1 to epoch 100 in a process that never closes its filters. */
-static void crash(const char *dir, const char *boot) {
-    int status = -1;
-    pid_t child = fork();
-    if (child == 0)
-        _exit((int)add(open_filters(dir, boot, 100, 100), 100, 1));
-    assert_true(waitpid(child, &status, 0) == child && status == 0);
-}
-
-static void tags_survive_a_crash_and_a_clean_reboot(void **state) {
-    assert_false(omq_filters_exist(*state));
-    crash(*state, "first boot");
-    assert_true(omq_filters_exist(*state));
-    struct omq_filters *filters = open_filters(*state, "first boot", 100, 100);
-    assert_int_equal(add(filters, 100, 1), OMQ_ERR_REPLAY);
-    assert_ok(add(filters, 100, 2));
-    omq_filters_close(filters);
-
-    filters = open_filters(*state, "second boot", 100, 100);
-    assert_int_equal(add(filters, 100, 2), OMQ_ERR_REPLAY);
-    assert_ok(add(filters, 100, 3));
-    omq_filters_close(filters);
-}
-
-static void a_crash_of_the_machine_closes_the_filters_in_use(void **state) {
-    crash(*state, "first boot");
-    omq_filters_close(open_filters(*state, "second boot", 100, 100));
-    struct omq_filters *filters = open_filters(*state, "second boot", 100, 101);
-    assert_int_equal(add(filters, 100, 2), OMQ_ERR_FULL);
-    assert_ok(add(filters, 101, 2));
-    omq_filters_close(filters);
-
-    filters = open_filters(*state, "second boot", 101, 101);
-    char *path = omq_format("%s/replay/100", (char *)*state);
-    assert_int_equal(add(filters, 100, 2), OMQ_ERR_NOT_FOUND);
-    assert_false(omq_file_exists(path));
-    omq_filters_close(filters);
-    free(path);
-}
-
-static void a_large_filter_fills_from_its_start_and_forgets_nothing(void **state) {
-    enum { CAPACITY = 800001, TAGS = 60000 };
-    size_t size = omq_replay_size(CAPACITY);
-    uint8_t *memory = omq_alloc(1, size);
-    uint8_t tag[OMQ_SPHINX_TAG_LEN];
-    (void)state;
-    for (int pass = 0; pass < 2; pass++) {
-        struct omq_seeded tags;
-        struct omq_rng rng = omq_seeded_rng(&tags, 2);
-        for (int i = 0; i < TAGS; i++) {
-            omq_rng_fill(rng, tag, sizeof tag);
-            assert_int_equal(omq_replay_add(memory, size, tag, omq_seeded_rng(&seeded, 1)),
-                             pass ? OMQ_ERR_REPLAY : OMQ_OK);
-        }
+/* Without a record of what it has served, a node would have to discard its keys. */
+static void stored_replay_filters_become_a_time_served(void **state) {
+    char *filters = omq_format("%s/replay", (char *)*state);
+    omq_time time = 1;
+    assert_int_equal(mkdir(filters, 0700), 0);
+    put_sample(filters, "100", "samples/replay-v1/100");
+    put_sample(filters, "state", "samples/replay-v1/state");
+    for (int start = 0; start < 2; start++) {
+        assert_ok(omq_served_load(&time, *state, NULL));
+        assert_true(time == 0 && !omq_file_exists(filters));
     }
-    assert_memory_equal(memory + size / 8, memory + size / 8 + 1, size - size / 8 - 1);
-    free(memory);
-}
-
-static void stored_filters_open_unless_they_are_newer(void **state) {
-    omq_filters_close(open_filters(*state, "boot", 100, 100));
-    put_sample(*state, "replay/100", "samples/replay-v1/100");
-    put_sample(*state, "replay/state", "samples/replay-v1/state");
-    struct omq_filters *filters = open_filters(*state, "boot", 100, 100);
-    assert_int_equal(add(filters, 100, 1), OMQ_ERR_REPLAY);
-    assert_ok(add(filters, 100, 2));
-    omq_filters_close(filters);
-    put_file(*state, "replay/state", omq_bytes_of("2 clean"));
-    assert_int_equal(omq_filters_open(&filters, *state, "boot", NULL), OMQ_ERR_VERSION);
+    free(filters);
 }
 
 int main(void) {
@@ -167,12 +106,9 @@ int main(void) {
         cmocka_unit_test_setup_teardown(keys_roll_over_and_the_old_one_is_gone, test_dir_setup,
                                         test_dir_teardown),
         cmocka_unit_test_setup_teardown(key_files_are_checked, test_dir_setup, test_dir_teardown),
-        cmocka_unit_test_setup_teardown(tags_survive_a_crash_and_a_clean_reboot, test_dir_setup,
+        cmocka_unit_test_setup_teardown(the_time_served_is_stored_and_checked, test_dir_setup,
                                         test_dir_teardown),
-        cmocka_unit_test_setup_teardown(a_crash_of_the_machine_closes_the_filters_in_use,
-                                        test_dir_setup, test_dir_teardown),
-        cmocka_unit_test(a_large_filter_fills_from_its_start_and_forgets_nothing),
-        cmocka_unit_test_setup_teardown(stored_filters_open_unless_they_are_newer, test_dir_setup,
+        cmocka_unit_test_setup_teardown(stored_replay_filters_become_a_time_served, test_dir_setup,
                                         test_dir_teardown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

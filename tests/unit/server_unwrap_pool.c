@@ -7,6 +7,9 @@
 #include "tests/support/unit.h"
 
 #define WORKERS 4
+#define ROUND (100 * OMQ_HOUR)
+
+static const uint8_t network[OMQ_MAX_PACKET]; /* zeros, which also serve as a body */
 
 struct run {
     struct event_base *base;
@@ -20,9 +23,9 @@ static void on_opened(void *ctx, const struct omq_opened *packets, size_t count)
     struct run *run = ctx;
     for (size_t i = 0; i < count; i++, run->seen++) {
         assert_int_equal(omq_load_u64(packets[i].origin.id), run->seen);
-        assert_true(packets[i].err != OMQ_OK || packets[i].unwrapped.route.time == 7);
+        assert_true(packets[i].err != OMQ_OK || packets[i].unwrapped.inner.len > 0);
         run->results[packets[i].err]++;
-        run->last = packets[i].packet.data;
+        run->last = packets[i].frame.packet.data;
     }
 }
 
@@ -35,14 +38,23 @@ static void start(struct run *run, struct omq_buf *packet, size_t len) {
     omq_packet_keys_advance(&run->keys, OMQ_HOUR, 100, rng);
     omq_unwrap_pool_set_keys(run->unwrap_pool, &run->keys, (struct omq_epochs){100, 101});
     omq_kem_public(key, omq_packet_keys_at(&run->keys, 100));
-    struct omq_path path = {100, 1, {{key, {OMQ_ROUTE_ANSWER, 7}}}};
-    assert_ok(omq_sphinx_wrap(&omq_suite_standard, omq_buf_extend(packet, len), len, &path, rng));
+    struct omq_path path = {network, ROUND, {key, key}, {key}, 1};
+    struct omq_reply_keys keys;
+    assert_ok(
+        omq_layers_wrap(packet, &keys, &omq_suite_standard, &path, OMQ_BYTES(network, 1), rng));
+    size_t overhead = packet->len - 1;
+    packet->len = 0;
+    assert_ok(omq_layers_wrap(packet, &keys, &omq_suite_standard, &path,
+                              OMQ_BYTES(network, len - overhead), rng));
 }
 
 static bool add(struct run *run, const struct omq_buf *packet, uint64_t number) {
-    struct omq_origin origin = {OMQ_FROM_BEFORE};
-    omq_store_u64(origin.id, number);
-    return omq_unwrap_pool_add(run->unwrap_pool, &origin, omq_buf_view(packet));
+    struct omq_opened request = {{OMQ_FROM_BEFORE},
+                                 {.hop = OMQ_HOP_ENTRY + 1},
+                                 100,
+                                 {ROUND, .packet = omq_buf_view(packet)}};
+    omq_store_u64(request.origin.id, number);
+    return omq_unwrap_pool_add(run->unwrap_pool, &request);
 }
 
 static void finish(struct run *run) {

@@ -120,7 +120,7 @@ static void observe_link(const struct omq_mix_link *l, enum omq_observation_kind
 static void set_unlinked(struct omq_mix_link *l) {
     if (l->status.linked)
         observe_link(l, OMQ_SAW_LINK_DOWN);
-    l->status.linked = l->status.too_late = false;
+    l->status.linked = false;
     l->status.crowd = l->status.batch = 0;
     l->filling.slots_left = 0;
 }
@@ -156,6 +156,7 @@ static void follow_route(struct omq_mix_link *l) {
     l->entry = *entry;
     l->params = l->route.plan->params;
     l->matchers = omq_mix_route_matchers(&l->route);
+    l->status.too_late &= !new_entry && !new_timetable;
     if (new_entry || new_timetable || new_room)
         omq_requests_restart(&l->requests);
 }
@@ -280,6 +281,9 @@ static void take_tick(struct omq_mix_link *l, const struct omq_tick *tick) {
     l->late = tick->late;
     omq_network_clock_adjust(&l->clock, tick->clock, l->now);
     omq_failover_tick(&l->failover, tick, l->now);
+    /* An entry that counts late packets works, so the fault is our circuit's. */
+    if (late > 0)
+        omq_failover_excuse(&l->failover);
 }
 
 bool omq_mix_link_receive(struct omq_mix_link *l, uint8_t type, struct omq_bytes body) {

@@ -313,19 +313,20 @@ static void send_reply(struct omq_matcher *m, struct pending_reply *pending,
     pending->sent = true;
 }
 
-static void await_commit(struct omq_matcher *m, struct pending_reply *pending, uint64_t ticket) {
-    pending->ticket = ticket;
-    pending->expiry = m->now + OMQ_COMMIT_HOLD;
+static void await_commit(struct omq_matcher *m, struct pending_reply *pending, omq_time longest) {
+    pending->expiry = m->now + longest;
     omq_deque_push(&m->uncommitted, pending);
 }
 
-/* A batch's replies leave together, once all its events are committed. */
+/* A batch's replies leave together, after a pause in which its events are committed. The pause is
+ * fixed, or else it would show everyone in which rounds somebody published. */
 static void gather(struct omq_matcher *m, const struct omq_opened *opened,
                    struct pending_reply *pending) {
     struct omq_deque whole = {0};
+    pending->ticket = UINT64_MAX;
     omq_rounds_add(&m->rounds, opened, pending, &whole, m->now);
     while (whole.len > 0)
-        await_commit(m, omq_deque_pop(&whole), m->log.ticket);
+        await_commit(m, omq_deque_pop(&whole), omq_params_commit_pause(&m->config.hop.params));
     omq_deque_free(&whole);
 }
 
@@ -333,7 +334,7 @@ static void gather(struct omq_matcher *m, const struct omq_opened *opened,
  * something to send. */
 static void hold(struct omq_matcher *m, struct pending_reply *pending, struct omq_mailbox *box) {
     if (pending->ticket > omq_journal_committed(&m->log)) {
-        await_commit(m, pending, pending->ticket);
+        await_commit(m, pending, OMQ_COMMIT_HOLD);
     } else if (!box || box->held.len >= MAX_HELD ||
                omq_mailbox_has_work(box, pending->request.detail)) {
         omq_deque_push(&m->due, pending);

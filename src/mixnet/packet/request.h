@@ -7,7 +7,7 @@
 
 /* How far an upload's packets, or a mailbox's segments, may run ahead of the oldest missing one. */
 #define OMQ_WINDOW 512
-/* The longest that replies wait for their events to be committed. */
+/* Under eager, the longest that a reply waits for its events to be committed. */
 #define OMQ_COMMIT_HOLD OMQ_SECOND
 /* Under eager, the longest that a matcher keeps a fetch while it has nothing to send. */
 #define OMQ_FETCH_HOLD (4 * OMQ_SECOND)
