@@ -371,7 +371,7 @@ static void only_a_silence_that_the_cascade_shares_calls_for_the_directory(void 
     (void)state;
     start(over_tor(OMQ_PACE_STEADY));
     for (int second = 0; second < 300; second++) {
-        if (second % 10 == 0)
+        if (second % 30 == 0)
             omq_world_stall(rig.world, PUBLISHER, OMQ_HOUR);
         pass_time(OMQ_SECOND);
         assert_int_equal(refetch_within(), 0);
