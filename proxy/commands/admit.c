@@ -27,16 +27,10 @@ static enum omq_err load_identity(struct omq_buf *stored, struct omq_invocation 
 
 static enum omq_err make_identity(struct omq_buf *stored, struct omq_invocation *in,
                                   struct omq_diag *diag) {
-    char *dir = omq_home_space_path(&in->home, in->alias.text, "");
-    char *path = omq_home_space_path(&in->home, in->alias.text, OMQ_IDENTITY_FILE);
     omq_buf_u8(stored, IDENTITY_VERSION);
     omq_rng_fill(omq_rng_system(), omq_buf_extend(stored, OMQ_KEY_LEN), OMQ_KEY_LEN);
-    enum omq_err err = omq_file_make_dir(dir, diag);
-    if (!err)
-        err = omq_file_write(path, omq_buf_view(stored), diag);
-    free(path);
-    free(dir);
-    return err;
+    return omq_spaces_write_file(&in->home, in->alias.text, OMQ_IDENTITY_FILE, omq_buf_view(stored),
+                                 diag);
 }
 
 /* Sets *space to NULL if the alias is not joined. */

@@ -90,8 +90,7 @@ enum omq_err omq_command_add_space(struct omq_invocation *in, const struct omq_s
         err = omq_command_check_vacant(in, diag);
     if (!err)
         err = clear_leftovers(in, diag);
-    /* This makes the new member's own keys. A gateway that saw the space first would race for them.
-     */
+    /* This makes the member's own keys. A gateway that saw the space first would race for them. */
     struct omq_peer_cache cache = {0};
     if (!err && space->mode == OMQ_MODE_TREE)
         err = open_peer_cache(in, space, &cache, diag);

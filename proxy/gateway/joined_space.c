@@ -163,14 +163,16 @@ static void open_front_ends(struct omq_joined_space *joined) {
         .mqtt = joined->mqtt,
     });
     joined->webhooks = omq_webhooks_new(context->transport, joined->broker);
-    joined->mqtt_listener = (struct omq_app_listener){
-        context->base,      context->passwords,
-        context->admission, omq_app_listener_name(joined->alias.text, "mqtt"),
-        accept_mqtt,        joined};
-    joined->http_listener = (struct omq_app_listener){
-        context->base,      context->passwords,
-        context->admission, omq_app_listener_name(joined->alias.text, "http"),
-        accept_http,        joined};
+    joined->mqtt_listener =
+        (struct omq_app_listener){.base = context->base,
+                                  .passwords = context->passwords,
+                                  .admission = context->admission,
+                                  .name = omq_app_listener_name(joined->alias.text, "mqtt"),
+                                  .accepted = accept_mqtt,
+                                  .ctx = joined};
+    joined->http_listener = joined->mqtt_listener;
+    joined->http_listener.name = omq_app_listener_name(joined->alias.text, "http");
+    joined->http_listener.accepted = accept_http;
 }
 
 enum omq_err omq_joined_space_start(struct omq_joined_space **out,

@@ -57,8 +57,7 @@ static void requery(void *ctx, omq_time since) {
 }
 
 /* Under the commands' lock: were a revocation to pick the same number for its generation, the
- * revoked key would get that generation from us. A command may be waiting for us, so never block.
- */
+ * revoked key would get that generation from us. A command may wait for us, so never block. */
 static bool rotate(void *ctx) {
     struct omq_keys *keys = ctx;
     int fd;

@@ -115,8 +115,7 @@ static void admit_http(void *ctx, struct omq_http_call *call, struct omq_http_re
     omq_http_transfer(call, joined ? omq_http_api_server(joined->http) : NULL);
 }
 
-/* Only a WebSocket handshake gets this far. Its password may come in the CONNECT that it carries.
- */
+/* Only a WebSocket handshake gets this far. Its password may come in the CONNECT inside. */
 static void handle_http(void *ctx, struct omq_http_call *call,
                         const struct omq_http_request *request) {
     struct omq_logins *logins = ctx;

@@ -123,18 +123,25 @@ enum omq_err omq_spaces_load(const struct omq_home *home, const char *alias, str
     return err;
 }
 
+enum omq_err omq_spaces_write_file(const struct omq_home *home, const char *alias, const char *name,
+                                   struct omq_bytes content, struct omq_diag *diag) {
+    char *dir = omq_home_space_path(home, alias, "");
+    char *path = omq_home_space_path(home, alias, name);
+    enum omq_err err = omq_file_make_dir(dir, diag);
+    if (!err)
+        err = omq_file_write(path, content, diag);
+    free(path);
+    free(dir);
+    return err;
+}
+
 enum omq_err omq_spaces_save(const struct omq_home *home, const char *alias,
                              const struct omq_space *space, struct omq_diag *diag) {
     struct omq_buf stored = {0};
-    char *dir = omq_home_space_path(home, alias, "");
-    char *path = omq_home_space_path(home, alias, OMQ_SPACE_FILE);
     omq_space_write(&stored, space);
-    enum omq_err err = omq_file_make_dir(dir, diag);
-    if (!err)
-        err = omq_file_write(path, omq_buf_view(&stored), diag);
+    enum omq_err err =
+        omq_spaces_write_file(home, alias, OMQ_SPACE_FILE, omq_buf_view(&stored), diag);
     omq_buf_free(&stored);
-    free(path);
-    free(dir);
     return err;
 }
 
@@ -163,16 +170,14 @@ enum omq_err omq_spaces_erase(const struct omq_home *home, const char *alias, bo
 
 enum omq_err omq_spaces_mark_restored(const struct omq_home *home, const char *alias, bool restored,
                                       struct omq_diag *diag) {
-    char *dir = omq_home_space_path(home, alias, "");
+    if (restored)
+        return omq_spaces_write_file(home, alias, OMQ_RESTORED_FILE, omq_bytes_of(""), diag);
+    enum omq_err err = OMQ_OK;
     char *path = omq_home_space_path(home, alias, OMQ_RESTORED_FILE);
-    enum omq_err err = restored ? omq_file_make_dir(dir, diag) : OMQ_OK;
-    if (restored && !err)
-        err = omq_file_write(path, omq_bytes_of(""), diag);
-    if (!restored && remove(path) != 0 && errno != ENOENT)
+    if (remove(path) != 0 && errno != ENOENT)
         err = OMQ_FAIL(diag, OMQ_ERR_IO, "delete it by hand", "cannot delete %s: %s", path,
                        strerror(errno));
     free(path);
-    free(dir);
     return err;
 }
 

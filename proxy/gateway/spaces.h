@@ -41,6 +41,10 @@ OMQ_MUST_USE enum omq_err omq_spaces_load(const struct omq_home *home, const cha
 OMQ_MUST_USE enum omq_err omq_spaces_load_keyring(const struct omq_home *home, const char *alias,
                                                   struct omq_space *space, struct omq_keyring *out,
                                                   struct omq_diag *diag);
+/* Makes the space's directory if it is not there. */
+OMQ_MUST_USE enum omq_err omq_spaces_write_file(const struct omq_home *home, const char *alias,
+                                                const char *name, struct omq_bytes content,
+                                                struct omq_diag *diag);
 /* Joins the space, or replaces what is stored under the alias. */
 OMQ_MUST_USE enum omq_err omq_spaces_save(const struct omq_home *home, const char *alias,
                                           const struct omq_space *space, struct omq_diag *diag);

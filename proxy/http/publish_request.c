@@ -107,12 +107,11 @@ static void put_tags(struct omq_buf *out, const struct omq_http_fields *fields, 
         for (size_t n = 0; *value && n < OMQ_COUNT(names); n++) {
             if (!omq_http_is(omq_bytes_of(fields->items[i].name), names[n]))
                 continue;
-            struct omq_buf text = {0};
+            omq_buf_put(out, ",", out->len > 0);
             if (headers)
-                omq_http_header_text(&text, value);
-            omq_buf_printf(out, "%s%s", out->len > 0 ? "," : "",
-                           headers ? omq_buf_text(&text) : value);
-            omq_buf_free(&text);
+                omq_http_header_text(out, value);
+            else
+                omq_buf_put(out, value, strlen(value));
         }
     }
 }

@@ -5,26 +5,14 @@
 #include "proxy/mqtt/publish.h"
 #include "proxy/passwords/passwords.h"
 
-/* The return code of versions 3.1 and 3.1.1, or 0 if they just close. */
-static uint8_t old_code(enum omq_mqtt_reason reason) {
-    switch (reason) {
-    case OMQ_MQTT_BAD_VERSION:
-        return 1;
-    case OMQ_MQTT_BAD_CLIENT_ID:
-        return 2;
-    case OMQ_MQTT_QUOTA:
-        return 3;
-    case OMQ_MQTT_BAD_PASSWORD:
-        return 4;
-    case OMQ_MQTT_NOT_AUTHORIZED:
-        return 5;
-    default:
-        return 0;
-    }
-}
+/* The return codes of versions 3.1 and 3.1.1. For any other reason they just close. */
+static const uint8_t old_codes[UINT8_MAX + 1] = {
+    [OMQ_MQTT_BAD_VERSION] = 1,  [OMQ_MQTT_BAD_CLIENT_ID] = 2,  [OMQ_MQTT_QUOTA] = 3,
+    [OMQ_MQTT_BAD_PASSWORD] = 4, [OMQ_MQTT_NOT_AUTHORIZED] = 5,
+};
 
 static void refuse(struct omq_mqtt_connection *c, enum omq_mqtt_reason reason, const char *why) {
-    uint8_t head[] = {0, c->version == OMQ_MQTT_5 ? (uint8_t)reason : old_code(reason)};
+    uint8_t head[] = {0, c->version == OMQ_MQTT_5 ? (uint8_t)reason : old_codes[reason]};
     if (head[1] != 0)
         omq_mqtt_send(c, OMQ_MQTT_CONNACK, OMQ_BYTES(head, sizeof head), why,
                       (struct omq_bytes){0});

@@ -281,8 +281,7 @@ static void on_timer(evutil_socket_t fd, short what, void *ctx) {
     if (c->phase != OMQ_MQTT_OPEN) {
         free_connection(c);
     } else if (parked >= MAX_PARKED || (parked > 0 && c->read_closed)) {
-        omq_mqtt_set_timer(c,
-                           c->idle_timeout); /* we stopped reading, so the client is not at fault */
+        omq_mqtt_set_timer(c, c->idle_timeout); /* we stopped reading: not the client's fault */
     } else {
         omq_mqtt_end(c, OMQ_MQTT_KEEP_ALIVE_TIMEOUT, "the client was silent past its keep-alive");
         run(c);
@@ -293,7 +292,7 @@ static struct omq_mqtt_connection *adopt(struct omq_mqtt_server *server, struct 
     struct omq_mqtt_connection *c = omq_alloc(1, sizeof *c);
     c->server = server;
     c->bev = bev;
-    c->socket = bufferevent_get_underlying(bev) ? -1 : bufferevent_getfd(bev);
+    c->socket = bufferevent_getfd(bev);
     c->version = OMQ_MQTT_311;
     c->max_packet = SIZE_MAX;
     c->timer = evtimer_new(server->options.base, on_timer, c);

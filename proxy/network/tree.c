@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "crypto/random.h"
+#include "net/json.h"
 #include "net/service.h"
 #include "net/timer.h"
 #include "proxy/network/mesh.h"
@@ -169,7 +170,7 @@ static json_t *status(void *ctx) {
                                "pace", omq_pace_name(d->settings.pace), "rate", d->settings.rate,
                                "address", omq_service_address(d->service));
     for (size_t i = 0; i < OMQ_COUNT(counts); i++)
-        json_object_set_new(object, counts[i].name, json_integer((json_int_t)counts[i].value));
+        omq_json_count(object, counts[i].name, counts[i].value);
     return object;
 }
 

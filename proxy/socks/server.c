@@ -99,8 +99,7 @@ static void hand_on(struct pending *p, uint8_t first) {
 }
 
 /* Takes from the socket only the peeked bytes that belong to the handshake, since an app may send
- * its first request right behind. The replies are a few bytes, so a new socket has room for them.
- */
+ * its first request right behind. A new socket has room for the few bytes of the replies. */
 static void continue_handshake(struct pending *p, int fd, uint8_t *peeked, size_t len) {
     struct omq_buf reply = {0};
     omq_buf_put(&p->input, peeked, len);
