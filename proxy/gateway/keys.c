@@ -40,11 +40,11 @@ static void on_timer(void *ctx) {
 }
 
 static void store(void *ctx, const struct omq_keyring *keyring) {
-    const struct omq_joined_space *m = ((struct omq_keys *)ctx)->joined;
-    char *path = omq_home_space_path(m->context->home, m->alias.text, OMQ_KEYRING_FILE);
+    const struct omq_joined_space *joined = ((struct omq_keys *)ctx)->joined;
+    char *path = omq_home_space_path(joined->context->home, joined->alias.text, OMQ_KEYRING_FILE);
     struct omq_buf bytes = {0};
     struct omq_diag why;
-    omq_keyring_write(&bytes, keyring, m->space);
+    omq_keyring_write(&bytes, keyring, joined->space);
     /* A keyring that is behind catches up from the network at the next start. */
     if (omq_file_write(path, omq_buf_view(&bytes), &why) != OMQ_OK)
         omq_log_diag(OMQ_LOG_WARN, &why);
@@ -72,18 +72,18 @@ static bool rotate(void *ctx) {
 
 /* The stored space may be newer than the one in use, if a command has just changed it. */
 static enum omq_err merge(void *ctx, struct omq_bytes parts, struct omq_diag *diag) {
-    const struct omq_joined_space *m = ((struct omq_keys *)ctx)->joined;
+    const struct omq_joined_space *joined = ((struct omq_keys *)ctx)->joined;
     struct omq_space *stored = NULL;
     int fd;
-    if (omq_home_exclude(m->context->home, false, &fd, NULL) != OMQ_OK)
+    if (omq_home_exclude(joined->context->home, false, &fd, NULL) != OMQ_OK)
         return OMQ_ERR_FULL;
-    enum omq_err err = omq_spaces_load(m->context->home, m->alias.text, &stored, diag);
+    enum omq_err err = omq_spaces_load(joined->context->home, joined->alias.text, &stored, diag);
     if (!err)
         err = omq_replica_merge(stored, parts, omq_clock_utc() / OMQ_SECOND, diag);
     if (!err)
-        err = omq_spaces_save(m->context->home, m->alias.text, stored, diag);
+        err = omq_spaces_save(joined->context->home, joined->alias.text, stored, diag);
     if (!err)
-        omq_space_update(m->space, stored);
+        omq_space_update(joined->space, stored);
     omq_space_free(stored);
     close(fd);
     return err;
@@ -92,29 +92,29 @@ static enum omq_err merge(void *ctx, struct omq_bytes parts, struct omq_diag *di
 /* A mark that could not be stored still holds for this run. */
 static bool is_restored(void *ctx) {
     const struct omq_keys *keys = ctx;
-    const struct omq_joined_space *m = keys->joined;
+    const struct omq_joined_space *joined = keys->joined;
     return keys->unmarked ||
-           omq_spaces_have_file(m->context->home, m->alias.text, OMQ_RESTORED_FILE);
+           omq_spaces_have_file(joined->context->home, joined->alias.text, OMQ_RESTORED_FILE);
 }
 
 static void set_restored(void *ctx, bool restored) {
     struct omq_keys *keys = ctx;
-    const struct omq_joined_space *m = keys->joined;
+    const struct omq_joined_space *joined = keys->joined;
     struct omq_diag why;
-    enum omq_err err = omq_spaces_mark_restored(m->context->home, m->alias.text, restored, &why);
+    enum omq_err err = omq_spaces_mark_restored(joined->context->home, joined->alias.text, restored, &why);
     keys->unmarked = err && restored;
     if (err)
         omq_log_diag(OMQ_LOG_WARN, &why);
 }
 
-enum omq_err omq_keys_open(struct omq_keys **out, struct omq_joined_space *m,
+enum omq_err omq_keys_open(struct omq_keys **out, struct omq_joined_space *joined,
                            struct omq_network_listener *listener, struct omq_diag *diag) {
     *out = NULL;
-    if (!m->space->control)
+    if (!joined->space->control)
         return OMQ_OK;
     struct omq_rekey_config config = {
-        .space = m->space,
-        .name = m->alias.text,
+        .space = joined->space,
+        .name = joined->alias.text,
         .host = {.utc = utc,
                  .elapsed = elapsed,
                  .wake_at = wake_at,
@@ -125,19 +125,19 @@ enum omq_err omq_keys_open(struct omq_keys **out, struct omq_joined_space *m,
                  .merge = merge,
                  .is_restored = is_restored,
                  .set_restored = set_restored},
-        .outbox = omq_broker_outbox(m->broker),
+        .outbox = omq_broker_outbox(joined->broker),
         .broker = *listener,
-        .cursor = omq_broker_cursor(m->broker),
-        .resumes = omq_broker_status(m->broker).subscriptions > 0,
+        .cursor = omq_broker_cursor(joined->broker),
+        .resumes = omq_broker_status(joined->broker).subscriptions > 0,
         .rng = omq_rng_system(),
     };
     enum omq_err err =
-        omq_spaces_load_keyring(m->context->home, m->alias.text, m->space, &config.keyring, diag);
+        omq_spaces_load_keyring(joined->context->home, joined->alias.text, joined->space, &config.keyring, diag);
     if (err)
         return err;
     struct omq_keys *keys = config.host.ctx = omq_alloc(1, sizeof *keys);
-    keys->joined = m;
-    keys->timer = omq_timer_new(m->context->base, on_timer, keys);
+    keys->joined = joined;
+    keys->timer = omq_timer_new(joined->context->base, on_timer, keys);
     keys->rekey = omq_rekey_new(&config);
     *listener = omq_rekey_listener(keys->rekey);
     *out = keys;

@@ -18,18 +18,18 @@
 
 enum frame_type { TREE_CELL = 1, AUTH_CELL };
 
-struct strand {
+struct peer {
     struct omq_mesh *mesh;
     struct omq_link *link;
     struct omq_auth_link *auth; /* NULL until the handshake is done */
     uint64_t number;            /* the tree's; 0 for an accepted link that is not admitted */
     bool admitted, held, backlog;
-    struct strand *prev, *next;
+    struct peer *prev, *next;
 };
 
 struct omq_mesh {
     struct omq_transport *transport;
-    omq_time (*stir)(void *ctx);
+    omq_time (*schedule_poll)(void *ctx);
     void *ctx;
     bool is_relay;
     char *record_path;
@@ -38,50 +38,50 @@ struct omq_mesh {
     struct omq_auth *auth;
     struct omq_link_context *context;
     struct omq_listener *listener;
-    struct strand *strands; /* oldest first */
+    struct peer *peers; /* oldest first */
     struct omq_diag trouble;
 };
 
-static omq_time stir(const struct omq_mesh *mesh) {
-    return mesh->stir(mesh->ctx);
+static omq_time schedule_poll(const struct omq_mesh *mesh) {
+    return mesh->schedule_poll(mesh->ctx);
 }
 
-static struct strand *add(struct omq_mesh *mesh, uint64_t number) {
-    struct strand *strand = omq_alloc(1, sizeof *strand);
-    strand->mesh = mesh;
-    strand->number = number;
-    DL_APPEND(mesh->strands, strand);
-    return strand;
+static struct peer *add(struct omq_mesh *mesh, uint64_t number) {
+    struct peer *peer = omq_alloc(1, sizeof *peer);
+    peer->mesh = mesh;
+    peer->number = number;
+    DL_APPEND(mesh->peers, peer);
+    return peer;
 }
 
-static void drop(struct omq_mesh *mesh, struct strand *strand) {
-    omq_auth_remove(mesh->auth, strand->auth);
-    omq_link_close(strand->link);
-    DL_DELETE(mesh->strands, strand);
-    free(strand);
+static void drop(struct omq_mesh *mesh, struct peer *peer) {
+    omq_auth_remove(mesh->auth, peer->auth);
+    omq_link_close(peer->link);
+    DL_DELETE(mesh->peers, peer);
+    free(peer);
 }
 
 /* Drops a link that the tree has not asked to hang up. */
-static void lose(struct strand *strand, const struct omq_diag *why) {
-    struct omq_mesh *mesh = strand->mesh;
-    stir(mesh);
-    if (strand->number && why)
+static void lose(struct peer *peer, const struct omq_diag *why) {
+    struct omq_mesh *mesh = peer->mesh;
+    schedule_poll(mesh);
+    if (peer->number && why)
         mesh->trouble = *why;
-    omq_tree_link_down(mesh->tree, strand->number);
-    drop(mesh, strand);
+    omq_tree_link_down(mesh->tree, peer->number);
+    drop(mesh, peer);
 }
 
-static void set_backlog(struct strand *strand, bool backlog) {
-    strand->backlog = backlog;
-    omq_auth_note_backlog(strand->auth, backlog);
-    omq_tree_link_blocked(strand->mesh->tree, strand->number, strand->held || backlog);
+static void set_backlog(struct peer *peer, bool backlog) {
+    peer->backlog = backlog;
+    omq_auth_note_backlog(peer->auth, backlog);
+    omq_tree_link_blocked(peer->mesh->tree, peer->number, peer->held || backlog);
 }
 
 /* A link that refuses a frame has failed, and reports that itself. */
-static void send_cell(struct strand *strand, enum frame_type type, struct omq_bytes cell) {
-    if (omq_link_send(strand->link, type, cell) != OMQ_OK ||
-        omq_link_queued(strand->link) >= BLOCKED_AT)
-        set_backlog(strand, true);
+static void send_cell(struct peer *peer, enum frame_type type, struct omq_bytes cell) {
+    if (omq_link_send(peer->link, type, cell) != OMQ_OK ||
+        omq_link_queued(peer->link) >= BLOCKED_AT)
+        set_backlog(peer, true);
 }
 
 /* --- What auth.h asks for --- */
@@ -91,31 +91,31 @@ static void on_send(void *ctx, struct omq_bytes cell) {
 }
 
 static void on_hold(void *ctx, bool held) {
-    struct strand *strand = ctx;
-    strand->held = held;
-    omq_tree_link_blocked(strand->mesh->tree, strand->number, held || strand->backlog);
+    struct peer *peer = ctx;
+    peer->held = held;
+    omq_tree_link_blocked(peer->mesh->tree, peer->number, held || peer->backlog);
 }
 
 static bool on_admit(void *ctx) {
-    struct strand *strand = ctx;
-    struct omq_mesh *mesh = strand->mesh;
-    if (strand->number)
-        omq_tree_link_up(mesh->tree, strand->number, stir(mesh));
+    struct peer *peer = ctx;
+    struct omq_mesh *mesh = peer->mesh;
+    if (peer->number)
+        omq_tree_link_up(mesh->tree, peer->number, schedule_poll(mesh));
     else
-        strand->number = omq_tree_accept(mesh->tree, stir(mesh));
-    on_hold(strand, true);
-    return strand->admitted = strand->number != 0;
+        peer->number = omq_tree_accept(mesh->tree, schedule_poll(mesh));
+    on_hold(peer, true);
+    return peer->admitted = peer->number != 0;
 }
 
 static void on_stall(void *ctx) {
-    const struct strand *strand = ctx;
-    omq_tree_link_stalled(strand->mesh->tree, strand->number);
+    const struct peer *peer = ctx;
+    omq_tree_link_stalled(peer->mesh->tree, peer->number);
 }
 
 static void on_close(void *ctx, const struct omq_diag *why) {
-    struct strand *strand = ctx;
-    strand->auth = NULL;
-    lose(strand, why);
+    struct peer *peer = ctx;
+    peer->auth = NULL;
+    lose(peer, why);
 }
 
 /* Without the file, a node gets the record again from its peers. */
@@ -128,57 +128,57 @@ static void on_store(void *ctx, struct omq_bytes record) {
 /* --- What links report --- */
 
 static void on_up(void *ctx) {
-    struct strand *strand = ctx;
-    struct omq_mesh *mesh = strand->mesh;
-    const uint8_t *identity = omq_link_peer(strand->link);
+    struct peer *peer = ctx;
+    struct omq_mesh *mesh = peer->mesh;
+    const uint8_t *identity = omq_link_peer(peer->link);
     uint8_t binding[OMQ_LINK_BINDING_LEN];
     if (!identity || !omq_secret_equal(identity, mesh->identity, OMQ_SIGN_KEY_LEN)) {
-        lose(strand, NULL);
+        lose(peer, NULL);
         return;
     }
-    omq_link_binding(strand->link, binding);
-    strand->auth = omq_auth_add(mesh->auth, strand, strand->number != 0, binding, stir(mesh));
+    omq_link_binding(peer->link, binding);
+    peer->auth = omq_auth_add(mesh->auth, peer, peer->number != 0, binding, schedule_poll(mesh));
 }
 
 static void on_frame(void *ctx, uint8_t type, struct omq_bytes body) {
-    struct strand *strand = ctx;
-    struct omq_mesh *mesh = strand->mesh;
+    struct peer *peer = ctx;
+    struct omq_mesh *mesh = peer->mesh;
     struct omq_diag why = {0};
     if (type == AUTH_CELL) {
-        omq_auth_receive(mesh->auth, strand->auth, body, stir(mesh));
-    } else if (type != TREE_CELL || !strand->admitted) {
+        omq_auth_receive(mesh->auth, peer->auth, body, schedule_poll(mesh));
+    } else if (type != TREE_CELL || !peer->admitted) {
         omq_diag_cause(&why, "a member did not prove the overlay key; its onionmq may be older");
-        lose(strand, &why);
-    } else if (omq_tree_receive(mesh->tree, strand->number, body, stir(mesh)) == OMQ_ERR_VERSION) {
+        lose(peer, &why);
+    } else if (omq_tree_receive(mesh->tree, peer->number, body, schedule_poll(mesh)) == OMQ_ERR_VERSION) {
         omq_diag_cause(&mesh->trouble, "a member runs a newer version of onionmq");
     }
 }
 
 static void on_down(void *ctx, const struct omq_diag *why) {
-    struct strand *strand = ctx;
-    strand->link = NULL;
-    lose(strand, why);
+    struct peer *peer = ctx;
+    peer->link = NULL;
+    lose(peer, why);
 }
 
 static void on_drained(void *ctx) {
-    struct strand *strand = ctx;
-    stir(strand->mesh);
-    set_backlog(strand, false);
+    struct peer *peer = ctx;
+    schedule_poll(peer->mesh);
+    set_backlog(peer, false);
 }
 
-static const struct omq_link_handler handler = {on_up, on_frame, on_down, on_drained};
+static const struct omq_link_handler handler = {.up = on_up, .frame = on_frame, .down = on_down, .drained = on_drained};
 
 /* The oldest stranger gives way, so that idle sockets cannot keep members out. */
 static void on_accept(void *ctx, int fd) {
     struct omq_mesh *mesh = ctx;
-    struct strand *strand, *oldest = NULL;
+    struct peer *peer, *oldest = NULL;
     size_t strangers = 0;
-    DL_FOREACH(mesh->strands, strand) {
-        if (!strand->number && !strand->auth && strangers++ == 0)
-            oldest = strand;
+    DL_FOREACH(mesh->peers, peer) {
+        if (!peer->number && !peer->auth && strangers++ == 0)
+            oldest = peer;
     }
-    strand = add(mesh, 0);
-    strand->link = omq_link_accept(mesh->context, fd, &handler, strand);
+    peer = add(mesh, 0);
+    peer->link = omq_link_accept(mesh->context, fd, &handler, peer);
     if (oldest && strangers >= MAX_STRANGERS)
         drop(mesh, oldest);
 }
@@ -187,9 +187,9 @@ static void on_accept(void *ctx, int fd) {
 
 static void dial(struct omq_mesh *mesh, const struct omq_tree_action *action) {
     if (omq_peer_cache_can_dial(omq_transport_kind(mesh->transport), action->address)) {
-        struct strand *strand = add(mesh, action->link);
-        strand->link =
-            omq_link_dial(mesh->context, action->address, mesh->identity, &handler, strand);
+        struct peer *peer = add(mesh, action->link);
+        peer->link =
+            omq_link_dial(mesh->context, action->address, mesh->identity, &handler, peer);
         return;
     }
     omq_diag_cause(&mesh->trouble, "a member's address is not for the %s transport",
@@ -198,18 +198,18 @@ static void dial(struct omq_mesh *mesh, const struct omq_tree_action *action) {
 }
 
 static void act(struct omq_mesh *mesh, const struct omq_tree_action *action, omq_time now) {
-    struct strand *strand;
-    DL_SEARCH_SCALAR(mesh->strands, strand, number, action->link);
+    struct peer *peer;
+    DL_SEARCH_SCALAR(mesh->peers, peer, number, action->link);
     if (action->kind == OMQ_TREE_DIAL) {
         dial(mesh, action);
-    } else if (!strand) {
+    } else if (!peer) {
         omq_tree_link_down(mesh->tree, action->link);
     } else if (action->kind == OMQ_TREE_HANG_UP) {
-        drop(mesh, strand);
+        drop(mesh, peer);
     } else {
-        OMQ_ASSERT(strand->admitted && !strand->held);
-        omq_auth_note_sent(strand->auth, now);
-        send_cell(strand, TREE_CELL, action->cell);
+        OMQ_ASSERT(peer->admitted && !peer->held);
+        omq_auth_note_sent(peer->auth, now);
+        send_cell(peer, TREE_CELL, action->cell);
     }
 }
 
@@ -264,7 +264,7 @@ struct omq_mesh *omq_mesh_new(const struct omq_mesh_config *config) {
                OMQ_BYTES(config->driver->space, OMQ_ID_LEN));
     omq_sign_public(mesh->identity, seed);
     mesh->transport = config->driver->transport;
-    mesh->stir = config->stir;
+    mesh->schedule_poll = config->schedule_poll;
     mesh->ctx = config->ctx;
     mesh->is_relay = config->keys.is_relay;
     mesh->record_path = omq_format("%s/" RECORD_FILE, config->driver->dir);
@@ -290,8 +290,8 @@ void omq_mesh_listen(struct omq_mesh *mesh, int fd) {
 void omq_mesh_free(struct omq_mesh *mesh) {
     if (!mesh)
         return;
-    while (mesh->strands)
-        drop(mesh, mesh->strands);
+    while (mesh->peers)
+        drop(mesh, mesh->peers);
     omq_listener_free(mesh->listener);
     omq_link_context_free(mesh->context);
     omq_auth_free(mesh->auth);

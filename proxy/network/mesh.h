@@ -15,7 +15,7 @@ struct omq_mesh_config {
     const uint8_t *overlay_key;
     struct omq_auth_keys keys;
     /* Called before each call into the tree; returns the time. */
-    omq_time (*stir)(void *ctx);
+    omq_time (*schedule_poll)(void *ctx);
     void *ctx;
 };
 

@@ -40,14 +40,14 @@ static omq_time utc_of(void *ctx) {
     return omq_clock_utc();
 }
 
-static omq_time stir(void *ctx) {
+static omq_time schedule_poll(void *ctx) {
     struct tree_driver *d = ctx;
     omq_timer_soon(d->timer);
     return clock_of(d);
 }
 
 static void wake(void *ctx) {
-    stir(ctx);
+    schedule_poll(ctx);
 }
 
 /* Moves `fresh` into `saved`. Returns whether they differed. */
@@ -105,7 +105,7 @@ static void on_reachable(void *ctx) {
     struct tree_driver *d = ctx;
     struct omq_tree_address address;
     OMQ_ASSERT(omq_tree_address_set(&address, omq_bytes_of(omq_service_address(d->service))));
-    stir(d);
+    schedule_poll(d);
     omq_tree_set_address(d->tree, &address);
 }
 
@@ -252,7 +252,7 @@ enum omq_err omq_tree_driver_start(struct omq_driver *out, const struct omq_driv
     d->timer = omq_timer_new(omq_transport_base(d->transport), poll_tree, d);
     omq_timer_soon(d->timer);
     d->mesh = omq_mesh_new(
-        &(struct omq_mesh_config){config, &d->settings, tree->overlay_key, tree->keys, stir, d});
+        &(struct omq_mesh_config){config, &d->settings, tree->overlay_key, tree->keys, schedule_poll, d});
     enum omq_err err = omq_peer_cache_open(&d->cache, d->dir, diag);
     if (!err)
         err = omq_peer_cache_take_hints(&d->cache, tree->hints, diag);
