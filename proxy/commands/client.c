@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/deque.h"
 #include "mqtt/packet.h"
 #include "proxy/gateway/status.h"
 

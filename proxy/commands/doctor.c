@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "directory/client.h"
 #include "mixnet/io/uplink.h"
 #include "net/timer.h"

@@ -101,7 +101,8 @@ static void set_restored(void *ctx, bool restored) {
     struct omq_keys *keys = ctx;
     const struct omq_joined_space *joined = keys->joined;
     struct omq_diag why;
-    enum omq_err err = omq_spaces_mark_restored(joined->context->home, joined->alias.text, restored, &why);
+    enum omq_err err =
+        omq_spaces_mark_restored(joined->context->home, joined->alias.text, restored, &why);
     keys->unmarked = err && restored;
     if (err)
         omq_log_diag(OMQ_LOG_WARN, &why);
@@ -131,8 +132,8 @@ enum omq_err omq_keys_open(struct omq_keys **out, struct omq_joined_space *joine
         .resumes = omq_broker_status(joined->broker).subscriptions > 0,
         .rng = omq_rng_system(),
     };
-    enum omq_err err =
-        omq_spaces_load_keyring(joined->context->home, joined->alias.text, joined->space, &config.keyring, diag);
+    enum omq_err err = omq_spaces_load_keyring(joined->context->home, joined->alias.text,
+                                               joined->space, &config.keyring, diag);
     if (err)
         return err;
     struct omq_keys *keys = config.host.ctx = omq_alloc(1, sizeof *keys);

@@ -10,7 +10,7 @@ struct omq_keys;
 
 /* For a member whose broker is open. Puts the rekeyer in the place of *listener. A space whose keys
  * never change needs none: then *out is NULL, which the functions below accept. */
-OMQ_MUST_USE enum omq_err omq_keys_open(struct omq_keys **out, struct omq_joined_space *m,
+OMQ_MUST_USE enum omq_err omq_keys_open(struct omq_keys **out, struct omq_joined_space *joined,
                                         struct omq_network_listener *listener,
                                         struct omq_diag *diag);
 /* Returns the network to give the broker. */

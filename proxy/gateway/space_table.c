@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/log.h"
 #include "base/text.h"
 
 static void remove_space(struct omq_space_table *table, struct omq_joined_space **link) {

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "net/http/coding.h"
 #include "net/timer.h"
 #include "proxy/http/handlers.h"
 #include "proxy/http/ntfy.h"

@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "broker/session.h"
 #include "net/fetch.h"
-#include "net/http/coding.h"
 #include "net/timer.h"
 #include "proxy/http/ntfy.h"
 

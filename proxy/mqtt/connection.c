@@ -1,9 +1,7 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
-#include <event2/event.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "proxy/mqtt/connection.h"
 #include "space/topic.h"
 
@@ -112,11 +110,7 @@ void omq_mqtt_send_pong(struct omq_mqtt_connection *c) {
 }
 
 void omq_mqtt_set_timer(struct omq_mqtt_connection *c, omq_time delay) {
-    struct timeval after = omq_clock_timeval(delay);
-    if (delay > 0)
-        evtimer_add(c->timer, &after);
-    else
-        evtimer_del(c->timer);
+    omq_timer_after(c->timer, delay > 0 ? delay : OMQ_NEVER);
 }
 
 size_t omq_mqtt_max_packet(const struct omq_mqtt_connection *c) {

@@ -7,6 +7,7 @@
 #include "base/log_limit.h"
 #include "broker/session.h"
 #include "mqtt/packet.h"
+#include "net/timer.h"
 #include "proxy/mqtt/aliases.h"
 #include "proxy/mqtt/server.h"
 
@@ -38,7 +39,7 @@ struct omq_mqtt_connection {
     struct omq_mqtt_connection *older, *newer; /* in `pending`; `older` is NULL if not in it */
     struct bufferevent *bev;
     int socket; /* or -1 if the bufferevent is not a plain socket */
-    struct event *timer;
+    struct omq_timer *timer;
     enum omq_mqtt_phase phase;
     struct event *first_byte; /* set while the socket may still go to `pass`, and is not read */
     omq_mqtt_pass_fn *pass;

@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 #include <utlist.h>
 
-#include "base/clock.h"
 #include "proxy/mqtt/connect.h"
 #include "proxy/mqtt/deliver.h"
 #include "proxy/mqtt/publish.h"
@@ -80,7 +79,7 @@ static void free_connection(struct omq_mqtt_connection *c) {
     if (c->first_byte)
         event_free(c->first_byte);
     bufferevent_free(c->bev);
-    event_free(c->timer);
+    omq_timer_free(c->timer);
     evbuffer_free(c->parked);
     evbuffer_free(c->unsafe);
     omq_deque_free(&c->barriers);
@@ -274,9 +273,8 @@ static void on_event(struct bufferevent *bev, short what, void *ctx) {
     run(c);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *ctx) {
+static void on_timer(void *ctx) {
     struct omq_mqtt_connection *c = ctx;
-    (void)fd, (void)what;
     size_t parked = evbuffer_get_length(c->parked);
     if (c->phase != OMQ_MQTT_OPEN) {
         free_connection(c);
@@ -295,10 +293,10 @@ static struct omq_mqtt_connection *adopt(struct omq_mqtt_server *server, struct 
     c->socket = bufferevent_getfd(bev);
     c->version = OMQ_MQTT_311;
     c->max_packet = SIZE_MAX;
-    c->timer = evtimer_new(server->options.base, on_timer, c);
+    c->timer = omq_timer_new(server->options.base, on_timer, c);
     c->parked = evbuffer_new();
     c->unsafe = evbuffer_new();
-    OMQ_ASSERT(c->timer && c->parked && c->unsafe);
+    OMQ_ASSERT(c->parked && c->unsafe);
     DL_APPEND(server->connections, c);
     join_pending(c);
     omq_mqtt_set_timer(c, CONNECT_TIMEOUT);

@@ -1,7 +1,6 @@
 #include "proxy/mqtt/subscribe.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #include "base/clock.h"

@@ -149,7 +149,8 @@ static void on_frame(void *ctx, uint8_t type, struct omq_bytes body) {
     } else if (type != TREE_CELL || !peer->admitted) {
         omq_diag_cause(&why, "a member did not prove the overlay key; its onionmq may be older");
         lose(peer, &why);
-    } else if (omq_tree_receive(mesh->tree, peer->number, body, schedule_poll(mesh)) == OMQ_ERR_VERSION) {
+    } else if (omq_tree_receive(mesh->tree, peer->number, body, schedule_poll(mesh)) ==
+               OMQ_ERR_VERSION) {
         omq_diag_cause(&mesh->trouble, "a member runs a newer version of onionmq");
     }
 }
@@ -166,7 +167,8 @@ static void on_drained(void *ctx) {
     set_backlog(peer, false);
 }
 
-static const struct omq_link_handler handler = {.up = on_up, .frame = on_frame, .down = on_down, .drained = on_drained};
+static const struct omq_link_handler handler = {
+    .up = on_up, .frame = on_frame, .down = on_down, .drained = on_drained};
 
 /* The oldest stranger gives way, so that idle sockets cannot keep members out. */
 static void on_accept(void *ctx, int fd) {
@@ -188,8 +190,7 @@ static void on_accept(void *ctx, int fd) {
 static void dial(struct omq_mesh *mesh, const struct omq_tree_action *action) {
     if (omq_peer_cache_can_dial(omq_transport_kind(mesh->transport), action->address)) {
         struct peer *peer = add(mesh, action->link);
-        peer->link =
-            omq_link_dial(mesh->context, action->address, mesh->identity, &handler, peer);
+        peer->link = omq_link_dial(mesh->context, action->address, mesh->identity, &handler, peer);
         return;
     }
     omq_diag_cause(&mesh->trouble, "a member's address is not for the %s transport",

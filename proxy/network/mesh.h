@@ -14,7 +14,7 @@ struct omq_mesh_config {
     const struct omq_tree_settings *settings;
     const uint8_t *overlay_key;
     struct omq_auth_keys keys;
-    /* Called before each call into the tree; returns the time. */
+    /* Called before each call into the tree. Has omq_mesh_poll run soon, and returns the time. */
     omq_time (*schedule_poll)(void *ctx);
     void *ctx;
 };

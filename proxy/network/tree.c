@@ -216,7 +216,7 @@ static enum omq_err start_node(struct tree_driver *d, const struct omq_driver_co
     struct omq_tree_config node = {.settings = d->settings,
                                    .signer = &omq_tree_ed25519,
                                    .rng = omq_rng_system(),
-                                   .clock = {clock_of, utc_of, d},
+                                   .clock = {.now = clock_of, .utc = utc_of, .ctx = d},
                                    .outbox = config->outbox,
                                    .waker = {.ctx = d, .wake = wake},
                                    .listener = omq_mesh_listener(d->mesh),
@@ -251,8 +251,8 @@ enum omq_err omq_tree_driver_start(struct omq_driver *out, const struct omq_driv
     d->dir = omq_strdup(config->dir);
     d->timer = omq_timer_new(omq_transport_base(d->transport), poll_tree, d);
     omq_timer_soon(d->timer);
-    d->mesh = omq_mesh_new(
-        &(struct omq_mesh_config){config, &d->settings, tree->overlay_key, tree->keys, schedule_poll, d});
+    d->mesh = omq_mesh_new(&(struct omq_mesh_config){config, &d->settings, tree->overlay_key,
+                                                     tree->keys, schedule_poll, d});
     enum omq_err err = omq_peer_cache_open(&d->cache, d->dir, diag);
     if (!err)
         err = omq_peer_cache_take_hints(&d->cache, tree->hints, diag);

@@ -1,6 +1,5 @@
 #include "proxy/passwords/passwords.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/bucket.h"
