@@ -98,10 +98,11 @@ static void surround(struct neighbours *n, const char *testnet, const struct omq
     n->base = omq_transport_base(transport);
     bench_check(omq_endpoint_parse(&endpoint, last->address, &bench_diag));
     bench_check(omq_listen(&fd, &endpoint, "", &bench_diag));
-    n->after = omq_link_listener_new(transport, fd, identity_of(testnet, "mix3").seed,
-                                     &(struct omq_link_listener_handler){n, admit, on_arrival});
+    n->after = omq_link_listener_new(
+        transport, fd, identity_of(testnet, "mix3").seed,
+        &(struct omq_link_listener_handler){.ctx = n, .admit = admit, .packet = on_arrival});
     n->before = omq_uplink_new(transport, identity_of(testnet, "mix1").seed, mix,
-                               &(struct omq_uplink_handler){n, on_reply});
+                               &(struct omq_uplink_handler){.ctx = n, .packet = on_reply});
     omq_timer_after(omq_timer_new(n->base, give_up, n), PATIENCE);
     while (omq_uplink_problem(n->before) || omq_link_listener_count(n->after, OMQ_PEER_NODE) == 0)
         event_base_loop(n->base, EVLOOP_ONCE);

@@ -46,7 +46,7 @@ struct drawing {
     const struct omq_workload *workload;
     size_t gateways;
     struct omq_rng rng;
-    uint64_t habits; /* seeds each gateway's partners */
+    uint64_t partner_seed;
     double *cumulative;
     struct omq_buf events;
 };
@@ -55,7 +55,7 @@ static size_t draw_topic(const struct drawing *d, size_t gateway) {
     struct omq_seeded seeded;
     struct omq_rng rng = d->rng;
     if (d->workload->partners > 0)
-        rng = omq_seeded_rng(&seeded, d->habits + gateway * d->workload->partners +
+        rng = omq_seeded_rng(&seeded, d->partner_seed + gateway * d->workload->partners +
                                           omq_rng_below(d->rng, d->workload->partners));
     double unit = omq_rng_unit(rng);
     size_t low = 0, high = d->workload->topics - 1;

@@ -62,10 +62,10 @@ static void list_sections(struct omq_scenario *s, struct omq_config_section *sec
 /* Reads the file's own choice of attack. Any attack's section may stand in it, so far. */
 static enum omq_err named_attack(const struct omq_recipe *recipe, char **name,
                                  struct omq_diag *diag) {
-    struct omq_scenario draft = {0};
+    struct omq_scenario partial = {0};
     struct omq_config_section sections[COMMON_SECTIONS + MAX_ATTACKS + 1] = {0};
     size_t count = COMMON_SECTIONS;
-    list_sections(&draft, sections);
+    list_sections(&partial, sections);
     for (const struct omq_attack *const *a = omq_attacks; *a; a++) {
         OMQ_ASSERT(a - omq_attacks < MAX_ATTACKS);
         if ((*a)->section && (*a)->keys != sections[count - 1].keys)
@@ -73,9 +73,9 @@ static enum omq_err named_attack(const struct omq_recipe *recipe, char **name,
                                                             omq_alloc(1, (*a)->settings_size)};
     }
     enum omq_err err = omq_config_parse(sections, recipe->text, recipe->path, diag);
-    *name = draft.attack_name;
-    draft.attack_name = NULL;
-    omq_scenario_free(&draft);
+    *name = partial.attack_name;
+    partial.attack_name = NULL;
+    omq_scenario_free(&partial);
     for (size_t i = COMMON_SECTIONS; i < count; i++) {
         omq_config_free(sections[i].keys, sections[i].target);
         free(sections[i].target);
@@ -103,20 +103,20 @@ static enum omq_err find_attack(const char *name, const struct omq_attack **out,
 
 static enum omq_err choose_attack(struct omq_scenario *s, const struct omq_recipe *recipe,
                                   struct omq_diag *diag) {
-    struct omq_scenario draft = {0};
-    const struct omq_config_section own[] = {{"scenario", keys, &draft}, {0}};
-    enum omq_err err = recipe->path ? named_attack(recipe, &draft.attack_name, diag) : OMQ_OK;
+    struct omq_scenario partial = {0};
+    const struct omq_config_section own[] = {{"scenario", keys, &partial}, {0}};
+    enum omq_err err = recipe->path ? named_attack(recipe, &partial.attack_name, diag) : OMQ_OK;
     if (recipe->attack) {
-        free(draft.attack_name);
-        draft.attack_name = omq_strdup(recipe->attack);
+        free(partial.attack_name);
+        partial.attack_name = omq_strdup(recipe->attack);
     }
     /* Assignments to other sections fail here, and are applied later. */
     for (size_t i = 0; i < recipe->assignment_count; i++)
         if (omq_config_assign(own, recipe->assignments[i], NULL) != OMQ_OK)
             continue;
     if (err == OMQ_OK)
-        err = find_attack(draft.attack_name, &s->attack, diag);
-    omq_scenario_free(&draft);
+        err = find_attack(partial.attack_name, &s->attack, diag);
+    omq_scenario_free(&partial);
     return err;
 }
 

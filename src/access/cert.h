@@ -1,4 +1,4 @@
-/* cert.h - SPKI authorisation certificates and SDSI name certificates. docs/access.md has the
+/* cert.h - SPKI authorisation certificates and SDSI name certificates. docs/spec/access.md has the
  * forms. Times are whole seconds since 1970, and both ends of a validity are inclusive. */
 #ifndef OMQ_ACCESS_CERT_H
 #define OMQ_ACCESS_CERT_H

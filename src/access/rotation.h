@@ -1,6 +1,6 @@
 /* rotation.h - the payloads that carry new keys, as events of generation 0. Only the owner can
  * write a record or an answer there, so the event's own signature is the owner's.
- * docs/access.md has the layouts. Times are in seconds. */
+ * docs/spec/access.md has the layouts. Times are in seconds. */
 #ifndef OMQ_ACCESS_ROTATION_H
 #define OMQ_ACCESS_ROTATION_H
 

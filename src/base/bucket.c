@@ -26,6 +26,6 @@ bool omq_bucket_take(struct omq_bucket *b, struct omq_allowance a, double amount
 }
 
 omq_time omq_bucket_repaid_at(const struct omq_bucket *b, struct omq_allowance a) {
-    double debt = b->spent - a.burst;
-    return debt > 0 ? b->at + (omq_time)(debt / a.rate * (double)OMQ_SECOND) : 0;
+    double excess = b->spent - a.burst;
+    return excess > 0 ? b->at + (omq_time)(excess / a.rate * (double)OMQ_SECOND) : 0;
 }

@@ -1,4 +1,4 @@
-/* link.h - frames over TLS 1.3, pinned to Ed25519 identities. docs/links.md has the format.
+/* link.h - frames over TLS 1.3, pinned to Ed25519 identities. docs/spec/links.md has the format.
  *
  * A link lives until its owner closes it or its `down` has been called. Callbacks come only from
  * the event loop, and may send on or close any link. Mix mode uses mixnet/io/uplink.h and

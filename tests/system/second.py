@@ -1,5 +1,5 @@
-"""A second implementation of packets and sealed events, written from docs/protocol.md and
-docs/spaces.md without the C sources. It shows that those pages are enough, and true."""
+"""A second implementation of packets and sealed events, written from docs/spec/protocol.md and
+docs/spec/spaces.md without the C sources. It shows that those pages are enough, and true."""
 import base64
 import hmac
 import os
@@ -99,23 +99,24 @@ def read_line(kind, line):
 def unwrap(secret, packet):
     """One hop. Returns what it learns, and the packet that it passes on."""
     require(packet[0] == 1, "version")
-    key, capsule = X25519PrivateKey.from_private_bytes(secret), packet[5:37]
-    shared = derive(key.exchange(X25519PublicKey.from_public_bytes(capsule)), capsule, public(key))
+    key, ciphertext = X25519PrivateKey.from_private_bytes(secret), packet[5:37]
+    secret = key.exchange(X25519PublicKey.from_public_bytes(ciphertext))
+    shared = derive(secret, ciphertext, public(key))
     require(packet[281:HEADER] == derive(shared, b"m", packet[:281])[:16], "mac")
     r = Reader(stream(derive(shared, b"r"), packet[37:281] + bytes(PER_HOP)))
     hop = SimpleNamespace(command=r.u(8), time=r.u(64), next=r.take(16),
                           payload_key=derive(shared, b"p"))
-    capsule, mac, routing = r.take(32), r.take(16), r.rest()
-    return hop, packet[:5] + capsule + routing + mac + decrypt(hop.payload_key, packet[HEADER:])
+    ciphertext, mac, routing = r.take(32), r.take(16), r.rest()
+    return hop, packet[:5] + ciphertext + routing + mac + decrypt(hop.payload_key, packet[HEADER:])
 
 
 def make_header(epoch, hops):
     """For hops of (packet key, command, time, next). Also returns the payload keys, and the
-    capsule that the packet has after the last hop."""
-    capsules, secrets = [], []
+    ciphertext that the packet has after the last hop."""
+    ciphertexts, secrets = [], []
     for key, *_ in hops:
         fresh = X25519PrivateKey.generate()
-        capsules.append(public(fresh))
+        ciphertexts.append(public(fresh))
         secrets.append(derive(fresh.exchange(X25519PublicKey.from_public_bytes(key)),
                               public(fresh), key))
     pads = [stream(derive(secret, b"r"), bytes(ROUTING + PER_HOP)) for secret in secrets]
@@ -125,13 +126,13 @@ def make_header(epoch, hops):
 
     inner = os.urandom(48 + ROUTING)
     last_capsule = inner[:32]
-    for (_, command, time, next_id), capsule, secret, pad in reversed(
-            list(zip(hops, capsules, secrets, pads))):
+    for (_, command, time, next_id), ciphertext, secret, pad in reversed(
+            list(zip(hops, ciphertexts, secrets, pads))):
         routing = xor(u(8, command) + u(64, time) + next_id + inner, pad)
         routing, filler = routing[:ROUTING - len(filler)] + filler, b""
-        front = b"\1" + u(32, epoch) + capsule + routing
+        front = b"\1" + u(32, epoch) + ciphertext + routing
         mac = derive(secret, b"m", front)[:16]
-        inner = capsule + mac + routing
+        inner = ciphertext + mac + routing
     return front + mac, [derive(secret, b"p") for secret in secrets], last_capsule
 
 

@@ -84,7 +84,7 @@ class Client:
         out = [(first, FORWARD, middle.id), (middle, FORWARD, last.id), (last, FORWARD, matcher.id),
                (matcher, ANSWER, ZEROS)]
         back = [(last, BACK, middle.id), (middle, BACK, first.id), (first, DELIVER, self.link.id)]
-        (header, keys, _), (reply_header, reply_keys, capsule) = (
+        (header, keys, _), (reply_header, reply_keys, ciphertext) = (
             make_header(epoch, [(node.keys[epoch], command, 0, to) for node, command, to in path])
             for path in (out, back))
         key, size = os.urandom(32), SMALL if kind == FETCH else self.plan.packet
@@ -92,7 +92,7 @@ class Client:
                 + u(64, number) + u(64, 0) + sized(16, data))
         payload = add_layers(keys, (ZEROS + body).ljust(size - HEADER, b"\0"))
         frame, packet = self.link.exchange(PACKET, header + payload)
-        require(frame == PACKET and packet[5:21] == capsule[:16], "not the reply")
+        require(frame == PACKET and packet[5:21] == ciphertext[:16], "not the reply")
         require(len(packet) == SMALL + self.plan.packet - size, "size of the reply")
         reply = open_reply(reply_keys, key, packet)
         require(reply.status == 0, "status")

@@ -38,8 +38,9 @@ static void start_mix(struct mix *mix, const struct test_loop *loop) {
     *mix = (struct mix){0};
     snprintf(mix->node.address, sizeof mix->node.address, "%s", address.text);
     omq_sign_public(mix->node.identity, mix_seed);
-    mix->listener = omq_link_listener_new(loop->tcp, fd, mix_seed,
-                                          &(struct omq_link_listener_handler){mix, admit, echo});
+    mix->listener = omq_link_listener_new(
+        loop->tcp, fd, mix_seed,
+        &(struct omq_link_listener_handler){.ctx = mix, .admit = admit, .packet = echo});
 }
 
 /* What either kind of dialler has seen. */
@@ -77,7 +78,11 @@ static void uplink_clock(void *ctx, omq_time asked, omq_time theirs) {
 
 static struct omq_uplink *start_uplink(const struct test_loop *loop, const uint8_t *seed,
                                        const struct omq_node *to, struct seen *seen) {
-    struct omq_uplink_handler handler = {seen, uplink_packet, uplink_up, uplink_down, uplink_clock};
+    struct omq_uplink_handler handler = {.ctx = seen,
+                                         .packet = uplink_packet,
+                                         .up = uplink_up,
+                                         .down = uplink_down,
+                                         .clock = uplink_clock};
     return omq_uplink_new(loop->tcp, seed, to, &handler);
 }
 
@@ -195,7 +200,8 @@ static const struct omq_link_options plain = {OMQ_MIX_PROTOCOL, NULL, 100, 10000
 /* Returns once the link is up or down. */
 static struct omq_link *dial(const struct test_loop *loop, struct omq_link_context *context,
                              const struct mix *mix, struct seen *seen) {
-    static const struct omq_link_handler handler = {link_up, link_frame, link_down, link_drained};
+    static const struct omq_link_handler handler = {
+        .up = link_up, .frame = link_frame, .down = link_down, .drained = link_drained};
     *seen = (struct seen){0};
     struct omq_link *link =
         omq_link_dial(context, mix->node.address, mix->node.identity, &handler, seen);
@@ -325,9 +331,12 @@ static void count_packet(void *ctx, struct omq_bytes packet) {
 static struct omq_uplink *start_counting(const struct test_loop *loop, const uint8_t *seed,
                                          const struct mix *mix, struct seen *seen) {
     *seen = (struct seen){0};
-    struct omq_uplink *uplink = omq_uplink_new(
-        loop->tcp, seed, &mix->node,
-        &(struct omq_uplink_handler){seen, count_packet, uplink_up, uplink_down, uplink_clock});
+    struct omq_uplink *uplink = omq_uplink_new(loop->tcp, seed, &mix->node,
+                                               &(struct omq_uplink_handler){.ctx = seen,
+                                                                            .packet = count_packet,
+                                                                            .up = uplink_up,
+                                                                            .down = uplink_down,
+                                                                            .clock = uplink_clock});
     run_until(loop, seen->theirs);
     return uplink;
 }

@@ -41,8 +41,9 @@ static void jobs_come_back_once_and_in_order(void **state) {
     static struct run run;
     struct event_base *base = omq_loop_new();
     (void)state;
-    assert_ok(
-        omq_pool_new(&run.pool, base, WORKERS, &(struct omq_pool_handler){&run, work, done}, NULL));
+    assert_ok(omq_pool_new(&run.pool, base, WORKERS,
+                           &(struct omq_pool_handler){.ctx = &run, .work = work, .done = done},
+                           NULL));
     while (run.submitted < 50)
         submit(&run);
     while (run.returned < JOBS / 2)
@@ -59,8 +60,9 @@ static void workers_run_side_by_side_and_settle(void **state) {
     (void)state;
     pthread_barrier_init(&meeting, NULL, WORKERS);
     run.meeting = &meeting;
-    assert_ok(
-        omq_pool_new(&run.pool, base, WORKERS, &(struct omq_pool_handler){&run, work, done}, NULL));
+    assert_ok(omq_pool_new(&run.pool, base, WORKERS,
+                           &(struct omq_pool_handler){.ctx = &run, .work = work, .done = done},
+                           NULL));
     while (run.submitted < WORKERS)
         submit(&run);
     omq_pool_settle(run.pool);

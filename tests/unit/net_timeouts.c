@@ -163,7 +163,8 @@ static void ignore_packet(void *ctx, struct omq_bytes packet) {
 }
 
 static struct omq_uplink *start_uplink(struct omq_transport *t, const struct omq_node *to) {
-    return omq_uplink_new(t, NULL, to, &(struct omq_uplink_handler){NULL, ignore_packet});
+    return omq_uplink_new(t, NULL, to,
+                          &(struct omq_uplink_handler){.ctx = NULL, .packet = ignore_packet});
 }
 
 static void a_dial_that_hangs_is_given_up(void **state) {
@@ -232,14 +233,16 @@ static void count_pong(void *ctx, omq_time asked, omq_time theirs) {
 
 static void a_silent_link_closes_and_an_idle_one_stays(void **state) {
     static const uint8_t seed[OMQ_SIGN_KEY_LEN] = {1};
-    static const struct omq_link_handler handler = {note_up, ignore_frame, note_down};
+    static const struct omq_link_handler handler = {
+        .up = note_up, .frame = ignore_frame, .down = note_down};
     struct omq_endpoint_text address;
     struct omq_node node = {0};
     bool up = false;
     size_t pongs = 0;
     (void)state;
-    struct omq_link_listener *listener = omq_link_listener_new(
-        loop->tcp, test_listen(&address), seed, &(struct omq_link_listener_handler){NULL, admit});
+    struct omq_link_listener *listener =
+        omq_link_listener_new(loop->tcp, test_listen(&address), seed,
+                              &(struct omq_link_listener_handler){.ctx = NULL, .admit = admit});
     snprintf(node.address, sizeof node.address, "%s", address.text);
     omq_sign_public(node.identity, seed);
     struct omq_link_context *context = omq_link_context_new(
@@ -250,10 +253,10 @@ static void a_silent_link_closes_and_an_idle_one_stays(void **state) {
     await(omq_link_listener_count(listener, OMQ_PEER_GATEWAY) == 1);
     assert_takes(45 * OMQ_SECOND, now, !up);
 
-    struct omq_uplink *idle =
-        omq_uplink_new(loop->tcp, NULL, &node,
-                       &(struct omq_uplink_handler){&pongs, ignore_packet, .down = never_down,
-                                                    .clock = count_pong});
+    struct omq_uplink *idle = omq_uplink_new(
+        loop->tcp, NULL, &node,
+        &(struct omq_uplink_handler){
+            .ctx = &pongs, .packet = ignore_packet, .down = never_down, .clock = count_pong});
     for (size_t ping = 1; ping <= 45; ping++) {
         await(pongs == ping);
         pass_time(10 * OMQ_SECOND);

@@ -1,4 +1,4 @@
-/* rekey.h - takes a space through changes of its keys. docs/access.md has the protocol.
+/* rekey.h - takes a space through changes of its keys. docs/spec/access.md has the protocol.
  *
  * The rekeyer listens to the network, and passes on to the broker what is under the keys in force.
  * It follows rotation records, obtains keys, shuts out old generations and has the outbox resealed.

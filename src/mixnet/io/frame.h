@@ -1,4 +1,4 @@
-/* frame.h - the frames of mix mode's links. docs/links.md describes them. */
+/* frame.h - the frames of mix mode's links. docs/spec/links.md describes them. */
 #ifndef OMQ_MIXNET_IO_FRAME_H
 #define OMQ_MIXNET_IO_FRAME_H
 

@@ -132,7 +132,8 @@ static void on_down(void *ctx, const struct omq_diag *why) {
 }
 
 static void on_accepted(void *ctx, int fd) {
-    static const struct omq_link_handler handler = {on_up, on_frame, on_down};
+    static const struct omq_link_handler handler = {
+        .up = on_up, .frame = on_frame, .down = on_down};
     struct omq_link_listener *e = ctx;
     struct guest *guest = omq_alloc(1, sizeof *guest);
     guest->listener = e;

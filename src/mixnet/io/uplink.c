@@ -84,7 +84,8 @@ static void on_frame(void *ctx, uint8_t type, struct omq_bytes body) {
 }
 
 static void on_timer(void *ctx) {
-    static const struct omq_link_handler handler = {on_up, on_frame, on_down};
+    static const struct omq_link_handler handler = {
+        .up = on_up, .frame = on_frame, .down = on_down};
     struct omq_uplink *u = ctx;
     if (u->link)
         ping(u);

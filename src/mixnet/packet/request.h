@@ -1,5 +1,5 @@
 /* request.h - what a gateway asks of a matcher, and the reply, as the bodies of packets.
- * docs/protocol.md has the layouts. */
+ * docs/spec/protocol.md has the layouts. */
 #ifndef OMQ_MIXNET_PACKET_REQUEST_H
 #define OMQ_MIXNET_PACKET_REQUEST_H
 

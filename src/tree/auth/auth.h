@@ -1,5 +1,5 @@
 /* auth.h - admits to a tree-mode node only those who hold the overlay key in force.
- * docs/overlay-key.md has the protocol.
+ * docs/spec/overlay-key.md has the protocol.
  *
  * Both ends of a link prove the key before the link reaches the tree, and again after a rotation.
  * A peer that cannot is a guest: it can exchange a rotation record, hand in an ask and get its

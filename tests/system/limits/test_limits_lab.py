@@ -166,24 +166,24 @@ def test_traces_are_measured_before_they_are_read(tmp_path):
 @pytest.mark.slow
 def test_a_trace_of_two_million_sightings(testnet):
     """A few seconds of a real network, again and again with later times and other marks."""
-    sighting = struct.Struct("!BQBBIQQQ")
+    observation = struct.Struct("!BQBBIQQQ")
     net = testnet("--trace", gateways=4, settings={"network.rate": 2, "network.delay": "10ms"})
     play(net, 4, 5, 0.5)
     for node in net.nodes:
         net.kill(node)
     traces = {path: path.read_bytes() for path in net.dir.rglob("trace")}
-    repeats = 2000000 * sighting.size // sum(map(len, traces.values()))
+    repeats = 2000000 * observation.size // sum(map(len, traces.values()))
     for path, data in traces.items():
         rows = []
-        for end in range(len(data), sighting.size, -sighting.size):
-            row = sighting.unpack_from(data, end - sighting.size)
+        for end in range(len(data), observation.size, -observation.size):
+            row = observation.unpack_from(data, end - observation.size)
             if not 1 <= row[0] <= 10 or rows and abs(row[1] - rows[-1][1]) > 10 ** 10:
                 break
             rows.append(row)
         with path.open("ab") as trace:
             for n in range(1, repeats):
                 for kind, time, place, reply, size, mark, name, value in reversed(rows):
-                    trace.write(sighting.pack(kind, time + n * 6 * 10 ** 9, place, reply, size,
+                    trace.write(observation.pack(kind, time + n * 6 * 10 ** 9, place, reply, size,
                                               mark ^ n, name and name ^ n * (place < 4), value))
-    assert sum(path.stat().st_size for path in traces) > 1000000 * sighting.size
+    assert sum(path.stat().st_size for path in traces) > 1000000 * observation.size
     assert lab("analyze", net.dir)["trials"] > 100

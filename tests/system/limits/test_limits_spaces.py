@@ -81,8 +81,8 @@ def test_idle_connections_keep_no_member_out(make_gateway):
 def test_only_some_members_are_remembered_and_named(make_gateway):
     founder = tree_gateway(make_gateway, "founder")
     founder.process.stop()
-    book = founder.dir / "spaces/demo/members"
-    with contextlib.ExitStack() as stack, book.open("ab") as addresses:
+    peer_cache = founder.dir / "spaces/demo/members"
+    with contextlib.ExitStack() as stack, peer_cache.open("ab") as addresses:
         for _ in range(129):
             refusing = stack.enter_context(socket.socket())
             refusing.bind(("127.0.0.1", 0))
@@ -91,6 +91,6 @@ def test_only_some_members_are_remembered_and_named(make_gateway):
         addresses.close()
         assert founder.start().space()["network"]["members"] == 129
         founder.process.stop()
-    assert book.read_bytes().count(b"127.0.0.1:") == 1 + 128  # its own comes first
+    assert peer_cache.read_bytes().count(b"127.0.0.1:") == 1 + 128  # its own comes first
     invite = founder.run("space", "invite", "demo").stdout.strip().split(":")[1].upper()
     assert base64.b32decode(invite + "=" * (-len(invite) % 8)).count(b"127.0.0.1:") == 5
