@@ -293,13 +293,13 @@ static void set_up(struct experiment *e, uint64_t seed) {
         .restarts = s->workload.online < 1,
     };
     e->stage = (omq_design_is_product(&s->design) ? omq_stage_product : omq_stage_model)(&config);
-    e->actor = (struct omq_actor){&s->design,
-                                  s->settings,
-                                  s->gateways,
-                                  from,
-                                  from + s->duration,
-                                  e->stage.event_queue,
-                                  omq_seeded_rng(&e->seeded[1], omq_rng_u64(e->rng)),
+    e->actor = (struct omq_actor){.design = &s->design,
+                                  .settings = s->settings,
+                                  .gateways = s->gateways,
+                                  .from = from,
+                                  .until = from + s->duration,
+                                  .event_queue = e->stage.event_queue,
+                                  .rng = omq_seeded_rng(&e->seeded[1], omq_rng_u64(e->rng)),
                                   .ctx = e,
                                   .publish = publish_as_attacker,
                                   .stuff = stuff};
