@@ -14,8 +14,8 @@ struct omq_mesh_config {
     const struct omq_tree_settings *settings;
     const uint8_t *overlay_key;
     struct omq_auth_keys keys;
-    /* Called before each call into the tree; returns the time. */
-    omq_time (*stir)(void *ctx);
+    /* Called before each call into the tree. Has omq_mesh_poll run soon, and returns the time. */
+    omq_time (*schedule_poll)(void *ctx);
     void *ctx;
 };
 

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "crypto/random.h"
+#include "net/json.h"
 #include "net/service.h"
 #include "net/timer.h"
 #include "proxy/network/mesh.h"
@@ -39,14 +40,14 @@ static omq_time utc_of(void *ctx) {
     return omq_clock_utc();
 }
 
-static omq_time stir(void *ctx) {
+static omq_time schedule_poll(void *ctx) {
     struct tree_driver *d = ctx;
     omq_timer_soon(d->timer);
     return clock_of(d);
 }
 
 static void wake(void *ctx) {
-    stir(ctx);
+    schedule_poll(ctx);
 }
 
 /* Moves `fresh` into `saved`. Returns whether they differed. */
@@ -104,7 +105,7 @@ static void on_reachable(void *ctx) {
     struct tree_driver *d = ctx;
     struct omq_tree_address address;
     OMQ_ASSERT(omq_tree_address_set(&address, omq_bytes_of(omq_service_address(d->service))));
-    stir(d);
+    schedule_poll(d);
     omq_tree_set_address(d->tree, &address);
 }
 
@@ -169,7 +170,7 @@ static json_t *status(void *ctx) {
                                "pace", omq_pace_name(d->settings.pace), "rate", d->settings.rate,
                                "address", omq_service_address(d->service));
     for (size_t i = 0; i < OMQ_COUNT(counts); i++)
-        json_object_set_new(object, counts[i].name, json_integer((json_int_t)counts[i].value));
+        omq_json_count(object, counts[i].name, counts[i].value);
     return object;
 }
 
@@ -215,7 +216,7 @@ static enum omq_err start_node(struct tree_driver *d, const struct omq_driver_co
     struct omq_tree_config node = {.settings = d->settings,
                                    .signer = &omq_tree_ed25519,
                                    .rng = omq_rng_system(),
-                                   .clock = {clock_of, utc_of, d},
+                                   .clock = {.now = clock_of, .utc = utc_of, .ctx = d},
                                    .outbox = config->outbox,
                                    .waker = {.ctx = d, .wake = wake},
                                    .listener = omq_mesh_listener(d->mesh),
@@ -250,8 +251,8 @@ enum omq_err omq_tree_driver_start(struct omq_driver *out, const struct omq_driv
     d->dir = omq_strdup(config->dir);
     d->timer = omq_timer_new(omq_transport_base(d->transport), poll_tree, d);
     omq_timer_soon(d->timer);
-    d->mesh = omq_mesh_new(
-        &(struct omq_mesh_config){config, &d->settings, tree->overlay_key, tree->keys, stir, d});
+    d->mesh = omq_mesh_new(&(struct omq_mesh_config){config, &d->settings, tree->overlay_key,
+                                                     tree->keys, schedule_poll, d});
     enum omq_err err = omq_peer_cache_open(&d->cache, d->dir, diag);
     if (!err)
         err = omq_peer_cache_take_hints(&d->cache, tree->hints, diag);
