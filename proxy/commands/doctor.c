@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "directory/client.h"
 #include "mixnet/io/uplink.h"
+#include "mixnet/packet/frame.h"
 #include "net/timer.h"
 #include "proxy/commands/commands.h"
 #include "proxy/gateway/status.h"
@@ -60,53 +61,55 @@ static bool report(struct doctor *d, const char *step, const struct omq_diag *pr
 struct probe {
     struct omq_uplink *uplink;
     bool turned_away, timed;
-    omq_time ahead, behind; /* this clock is, at least */
+    int64_t clock_offset; /* how far this clock is ahead */
 };
 
-static void ignore_packet(void *ctx, struct omq_bytes packet) {
-    (void)ctx, (void)packet;
+static bool ignore_frame(void *ctx, uint8_t type, struct omq_bytes body) {
+    (void)ctx, (void)type, (void)body;
+    return true;
 }
 
 static void note_down(void *ctx, bool no_room) {
     ((struct probe *)ctx)->turned_away |= no_room;
 }
 
-static void note_clock(void *ctx, omq_time asked, omq_time theirs) {
+static void note_welcome(void *ctx, struct omq_bytes welcome, omq_time round_trip) {
     struct probe *probe = ctx;
-    probe->timed = true;
-    probe->ahead = omq_time_since(asked, theirs);
-    probe->behind = omq_time_since(theirs, omq_clock_utc());
+    struct omq_tick tick;
+    probe->timed = omq_tick_parse(&tick, welcome) == OMQ_OK;
+    if (probe->timed)
+        probe->clock_offset = (int64_t)(omq_clock_utc() - round_trip / 2 - tick.clock);
 }
 
 /* Only an entry mix takes gateways, but being turned away shows a node's identity just as well. */
 static const struct omq_diag *node_problem(void *subject) {
-    static const struct omq_diag silent = {"it does not answer pings"};
+    static const struct omq_diag confused = {"its welcome cannot be read"};
     const struct probe *probe = subject;
     const struct omq_diag *problem = omq_uplink_problem(probe->uplink);
     if (probe->turned_away || probe->timed)
         return NULL;
-    return problem ? problem : &silent;
+    return problem ? problem : &confused;
 }
 
 static bool check_node(struct doctor *d, const char *place, const struct omq_node *node,
                        struct probe *probe) {
+    static const uint8_t hello = OMQ_CLASS_FULL;
     struct omq_uplink_handler handler = {
-        .ctx = probe, .packet = ignore_packet, .down = note_down, .clock = note_clock};
+        .ctx = probe, .up = note_welcome, .frame = ignore_frame, .down = note_down};
     char *step = omq_format("%s (run by %s)", place, node->operator_name);
-    *probe = (struct probe){.uplink = omq_uplink_new(d->transport, NULL, node, &handler)};
+    *probe = (struct probe){.uplink =
+                                omq_uplink_new(d->transport, node, OMQ_BYTES(&hello, 1), &handler)};
     bool ok = report(d, step, await(d, node_problem, probe), "answers, with the right identity");
     omq_uplink_free(probe->uplink);
     free(step);
     return ok;
 }
 
-static bool check_clock(struct doctor *d, const struct probe *probe,
-                        const struct omq_params *params) {
+/* A wrong clock stops no event, so the walk goes on. */
+static void check_clock(struct doctor *d, const struct probe *probe) {
     struct omq_diag wrong;
-    omq_time off = OMQ_MAX(probe->ahead, probe->behind);
-    omq_time margin = params->pace == OMQ_PACE_STEADY ? params->delay : omq_params_grace(params);
-    omq_mix_word_clock(&wrong, probe->ahead ? (int64_t)off : -(int64_t)off);
-    return report(d, "clock", off > margin ? &wrong : NULL, "agrees with the entry mix's");
+    report(d, "clock", omq_mix_clock_warning(probe->clock_offset, &wrong) ? &wrong : NULL,
+           "agrees with the entry mix's");
 }
 
 static bool check_cascade(struct doctor *d, const struct omq_directory *directory, size_t index) {
@@ -118,7 +121,7 @@ static bool check_cascade(struct doctor *d, const struct omq_directory *director
     for (size_t hop = 0; ok && hop < OMQ_CASCADE_LEN; hop++) {
         ok = check_node(d, places[hop], &directory->nodes[cascade->mixes[hop]], &probe);
         if (ok && hop == 0 && probe.timed)
-            ok = check_clock(d, &probe, &plan->params);
+            check_clock(d, &probe);
     }
     for (size_t i = 0; ok && i < cascade->matcher_count; i++)
         ok = check_node(d, "matcher", &directory->nodes[cascade->matchers[i]], &probe);

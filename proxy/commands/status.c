@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "proxy/commands/commands.h"
 #include "proxy/gateway/metrics.h"
+#include "proxy/network/mix_status.h"
 
 static const char *text_at(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
@@ -50,6 +51,8 @@ static void print_mix(const json_t *network) {
             number_at(network, "lag"));
     else
         row("network", "not answering");
+    if (text_at(network, "class"))
+        row("class", "%s", text_at(network, "class"));
     struct omq_buf path = {0};
     const json_t *hops = json_object_get(network, "path");
     for (size_t i = 0; i < json_array_size(hops); i++)
@@ -86,6 +89,9 @@ static void print_warnings(const json_t *space) {
         {number_at(network, "dropped"), "events or trees that met a limit of tree mode"},
         {number_at(network, "not_stored"), "events that the matcher did not store or retain"},
     };
+    struct omq_diag clock;
+    if (omq_mix_clock_warning(number_at(network, "clock_offset_ms") * (long long)OMQ_MS, &clock))
+        row("warning", "%s", clock.cause);
     if (flag_at(space, "outbox_full"))
         row("warning", "the outbox is full, so publishers are held back");
     if (flag_at(space, "paused"))
@@ -130,6 +136,9 @@ static void print_space(const char *alias, const json_t *space) {
         row(i ? "" : "protection", "%s", json_string_value(json_array_get(protection, i)));
     if (json_object_get(network, "anonymity_bound"))
         row("", "you are one of at most %lld gateways", number_at(network, "anonymity_bound"));
+    if (json_object_get(network, "batch"))
+        row("", "the smallest batch that a mix last reported had %lld packets",
+            number_at(network, "batch"));
 }
 
 static void print_admitted(const json_t *status) {

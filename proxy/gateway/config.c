@@ -15,11 +15,21 @@ static const struct omq_config_key gateway_keys[] = {
      "gateway's own user and root need none either, until a password is set."},
     {"page", OMQ_CONFIG_BOOL, FIELD(page), "yes",
      "Serve the status page and /metrics over HTTP, on the SOCKS port."},
-    {"warm_up", OMQ_CONFIG_DURATION, FIELD(warm_up), "0",
-     "After a start, send only cover traffic for a random time up to this.", 0, OMQ_DAY},
+    {"class", OMQ_CONFIG_CHOICE, FIELD(class), "full",
+     "full takes part in every round; light in every 30th, for a thirtieth of the events and about "
+     "a twentieth of the traffic. Under eager it thins only the cover, and in tree mode it has no "
+     "effect.",
+     .choices = omq_classes},
+    {"warm_up", OMQ_CONFIG_DURATION, FIELD(warm_up), "auto",
+     "After a start, send only cover traffic for a random time up to this. auto is 1m under "
+     "steady, "
+     "and 0 under eager.",
+     0, OMQ_DAY},
     {"drain", OMQ_CONFIG_DURATION, FIELD(drain), "15s",
-     "How long a stopping gateway may go on sending its outbox. The rest waits on disk.", 0,
-     OMQ_HOUR},
+     "The longest that a stopping gateway goes on sending its outbox. The rest waits on disk. "
+     "Under "
+     "steady a stop takes as long when nothing waits.",
+     0, OMQ_HOUR},
     {0},
 };
 

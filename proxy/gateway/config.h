@@ -3,6 +3,7 @@
 #define OMQ_PROXY_GATEWAY_CONFIG_H
 
 #include "base/log.h"
+#include "event/params.h"
 #include "net/transport.h"
 #include "proxy/gateway/spaces.h"
 #include "proxy/http/config.h"
@@ -21,6 +22,7 @@ struct omq_gateway_config {
     char *socks;
     struct omq_config_list users;
     bool page;
+    enum omq_class class;
     omq_time warm_up, drain;
     enum omq_log_level log_level;
     struct omq_transport_config tor;

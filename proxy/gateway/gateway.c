@@ -26,6 +26,7 @@ struct gateway {
     struct omq_gateway_config retired; /* spaces use it until a reload has reached them all */
     struct omq_gateway_context context;
     struct omq_space_table space_table;
+    struct omq_mix_networks mix_networks;
     int lock;
     struct omq_admin *admin;
     struct omq_socks_server *socks;
@@ -171,7 +172,8 @@ static enum omq_err reload(void *ctx, struct omq_diag *diag) {
 
 static void check_drained(void *ctx) {
     struct gateway *g = ctx;
-    if (omq_space_table_is_sending(&g->space_table) && omq_clock_monotonic() < g->drain_until)
+    if (omq_mix_networks_linger(&g->mix_networks) ||
+        (omq_space_table_is_sending(&g->space_table) && omq_clock_monotonic() < g->drain_until))
         omq_timer_after(g->drain, DRAIN_CHECK);
     else
         event_base_loopbreak(g->context.base);
@@ -199,6 +201,7 @@ static void begin_drain(void *ctx) {
     g->problem = (struct omq_diag){"the gateway is stopping", "start it again once it has"};
     dismiss_apps(g);
     g->drain_until = omq_clock_monotonic() + g->config.drain;
+    omq_mix_networks_wind_down(&g->mix_networks, g->config.drain);
     g->drain = omq_timer_new(g->context.base, check_drained, g);
     omq_timer_after(g->drain, 0);
 }
@@ -212,7 +215,8 @@ static void assemble(struct gateway *g) {
                                               .config = &g->config,
                                               .passwords = passwords,
                                               .admission = admission,
-                                              .http_engine = omq_http_engine_new(base)};
+                                              .http_engine = omq_http_engine_new(base),
+                                              .mix_networks = &g->mix_networks};
     g->space_table =
         (struct omq_space_table){.context = &g->context, .leaving = space_leaving, .ctx = g};
     g->socks = omq_socks_server_new(&(struct omq_socks_config){

@@ -11,7 +11,6 @@
 #include "proxy/gateway/overlay.h"
 #include "proxy/http/api.h"
 #include "proxy/http/webhook.h"
-#include "proxy/network/mix.h"
 #include "proxy/network/tree.h"
 #include "space/retained.h"
 
@@ -48,7 +47,10 @@ static enum omq_err start_mix(struct omq_joined_space *joined,
         return OMQ_FAIL(diag, err, "upgrade onionmq, or remove the space and ask for a new invite",
                         "the network address of space %s is %s", joined->alias.text,
                         omq_err_name(err));
-    joined->driver = omq_mix_driver_start(config, &address);
+    const struct omq_gateway_context *context = joined->context;
+    joined->driver = omq_mix_driver_start(
+        config, &(struct omq_mix_driver_config){context->mix_networks, &address,
+                                                context->config->class, context->config->warm_up});
     omq_wipe(&address, sizeof address);
     return OMQ_OK;
 }
@@ -110,7 +112,6 @@ static enum omq_err start_network(struct omq_joined_space *joined, struct omq_di
         .outbox = omq_broker_outbox(joined->broker),
         .listener = omq_broker_listener(joined->broker),
         .cursor = omq_broker_cursor(joined->broker),
-        .warm_up = joined->context->config->warm_up,
     };
     memcpy(config.space, joined->space->id, sizeof config.space);
     enum omq_err err = omq_keys_open(&joined->keys, joined, &config.listener, diag);

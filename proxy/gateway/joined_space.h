@@ -1,5 +1,5 @@
 /* joined_space.h - one joined space at work: its broker, its network, its front ends and listeners.
- * Joined spaces share no key and no circuit, so neither can link two spaces. */
+ * Joined spaces share no key, and only those on one mix network share a link. */
 #ifndef OMQ_PROXY_GATEWAY_JOINED_SPACE_H
 #define OMQ_PROXY_GATEWAY_JOINED_SPACE_H
 
@@ -7,7 +7,7 @@
 #include "proxy/gateway/broker_driver.h"
 #include "proxy/gateway/config.h"
 #include "proxy/gateway/keys.h"
-#include "proxy/network/driver.h"
+#include "proxy/network/mix.h"
 #include "proxy/socks/server.h"
 
 /* What every joined space borrows from the gateway. The config and passwords change in place. */
@@ -19,6 +19,7 @@ struct omq_gateway_context {
     struct omq_app_admission *admission;
     struct omq_transport *transport;
     struct omq_http_engine *http_engine;
+    struct omq_mix_networks *mix_networks;
 };
 
 struct omq_joined_space {

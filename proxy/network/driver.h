@@ -18,7 +18,6 @@ struct omq_driver_config {
     struct omq_outbox *outbox; /* outlives the driver */
     struct omq_network_listener listener;
     struct omq_cursor cursor;
-    omq_time warm_up;
 };
 
 struct omq_driver {

@@ -1,24 +1,32 @@
-/* mix.h - the driver of mix mode: a mix client, its link to the entry mix, and the directory.
+/* mix.h - the driver of a space in mix mode: a mix client, on its network's link.
  *
- * Its status adds, to what every driver gives:
- *   linked, answering, subscribed, warming_up, clock_wrong      booleans
- *   clock_offset_ms, round_trip_ms, lag, replies, late, lost, failovers, gaps, not_stored
+ * Its status adds the following to what every driver gives. The counts of packets are the link's,
+ * so a network's spaces have them in common.
+ *   linked, answering, too_late, subscribed, warming_up, clock_wrong      booleans
+ *   class, clock_offset_ms, round_trip_ms, lag, replies, late, lost, failovers, gaps, not_stored
  *   anonymity_bound, while linked: the entry mix's gateways, rounded up to a power of two
+ *   batch, under steady while answered: the smallest that any mix reported with the last reply
  * and, once it has a directory:
- *   rate, delay_ms, packet, max_event, cascade, cascades, operators (distinct, of its three mixes)
+ *   rate, delay_ms, lead_ms, packet, max_event, cascade, cascades
+ *   operators: distinct, of its three mixes
  *   directory: {serial, hash}
  *   path: [{role, operator, address}], from the entry mix to the matcher */
 #ifndef OMQ_PROXY_NETWORK_MIX_H
 #define OMQ_PROXY_NETWORK_MIX_H
 
-#include "directory/address.h"
 #include "proxy/network/driver.h"
+#include "proxy/network/mix_network.h"
 
-/* The file, in a space's directory, that keeps the network's directory document. */
-#define OMQ_MIX_DIRECTORY_FILE "directory"
+#define OMQ_STEADY_WARM_UP OMQ_MINUTE
 
-/* Copies the address. */
+struct omq_mix_driver_config {
+    struct omq_mix_networks *networks; /* outlives the driver */
+    const struct omq_address *address; /* copied */
+    enum omq_class class;
+    omq_time warm_up; /* OMQ_CONFIG_AUTO is OMQ_STEADY_WARM_UP under steady, and none under eager */
+};
+
 struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
-                                       const struct omq_address *address);
+                                       const struct omq_mix_driver_config *mix);
 
 #endif

@@ -1,9 +1,12 @@
 #include "proxy/network/mix_status.h"
 
+#include <math.h>
+
 #include "base/text.h"
 
 #define DOCTOR OMQ_MIX_DOCTOR_HINT
 #define OPERATOR "tell the network's operator"
+#define CLOCK_MARGIN 10 /* seconds; a reading is off by a trip over Tor */
 
 static bool say(struct omq_diag *out, const char *cause, const char *hint) {
     omq_diag_cause(out, "%s", cause);
@@ -15,9 +18,12 @@ static bool repeat(struct omq_diag *out, const struct omq_diag *problem) {
     return say(out, problem->cause, problem->hint);
 }
 
+static const struct omq_plan *plan_of(const struct omq_mix_view *view) {
+    return omq_directory_plan(view->directory, view->client.network_time);
+}
+
 static bool directory_problem(const struct omq_mix_view *view, struct omq_diag *out) {
-    bool empty =
-        !view->directory || omq_directory_plan(view->directory, view->now)->cascade_count == 0;
+    bool empty = !view->directory || plan_of(view)->cascade_count == 0;
     if (!empty && !view->client.keys_missing)
         return false;
     if (view->directory_problem)
@@ -25,16 +31,20 @@ static bool directory_problem(const struct omq_mix_view *view, struct omq_diag *
     if (empty)
         return say(out, "the network has no complete cascade yet",
                    "its operator must add three mixes and a matcher");
-    return say(out, "the directory has no packet keys for the present time",
-               "check this machine's clock; if it is right, " OPERATOR);
+    return say(out, "the directory has no packet keys for the present time", OPERATOR);
 }
 
-void omq_mix_word_clock(struct omq_diag *out, int64_t offset) {
-    double seconds = (double)offset / (double)OMQ_SECOND;
-    omq_diag_cause(out, "this machine's clock is %.2f s %s the entry mix's",
-                   offset < 0 ? -seconds : seconds, offset < 0 ? "behind" : "ahead of");
+bool omq_mix_clock_warning(int64_t offset, struct omq_diag *out) {
+    double seconds = fabs((double)offset / (double)OMQ_SECOND);
+    if (seconds <= CLOCK_MARGIN)
+        return false;
+    omq_diag_cause(out,
+                   "this machine's clock is %.0f s %s the entry mix's; events still pass, but "
+                   "carry its time, by which members can tell them apart",
+                   seconds, offset < 0 ? "behind" : "ahead of");
     omq_diag_hint(out, "set the clock, for instance with 'timedatectl set-ntp true'; if it is "
                        "right, " OPERATOR);
+    return true;
 }
 
 bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out) {
@@ -49,11 +59,10 @@ bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out)
         omq_diag_hint(out, "%s", why && why->hint[0] ? why->hint : "if this lasts, " DOCTOR);
         return true;
     }
-    if (client->clock_wrong) {
-        omq_mix_word_clock(out, client->clock_offset);
-        omq_diag_cause(out, "%s, so only cover is sent", out->cause);
-        return true;
-    }
+    if (client->too_late)
+        return say(out, "packets reach the entry mix after their rounds, so it drops them",
+                   "the way there is too slow for this network; if other circuits do no better, "
+                   "ask the network's operator to raise network.lead");
     if (!client->answering)
         return client->replies == 0
                    ? say(out, "the network has not answered yet", "if this lasts, " DOCTOR)
@@ -95,15 +104,16 @@ static void add_path(json_t *status, const struct omq_mix_view *view,
 }
 
 static void add_directory(json_t *status, const struct omq_mix_view *view) {
-    const struct omq_plan *plan = omq_directory_plan(view->directory, view->now);
+    const struct omq_plan *plan = plan_of(view);
     const struct omq_params *params = &plan->params;
     struct omq_buf hash = {0};
     omq_text_put_hex(&hash, OMQ_BYTES(view->directory->hash, OMQ_HASH_LEN));
     /* clang-format off */
-    json_object_update_new(status, json_pack("{ss sf sI sI sI sI s{sI ss}}",
+    json_object_update_new(status, json_pack("{ss sf sI sI sI sI sI s{sI ss}}",
         "pace", omq_pace_name(params->pace),
         "rate", params->rate,
         "delay_ms", in_ms(params->delay),
+        "lead_ms", in_ms(params->lead),
         "packet", (json_int_t)params->packet,
         "max_event", (json_int_t)params->max_event,
         "cascades", (json_int_t)plan->cascade_count,
@@ -118,14 +128,16 @@ json_t *omq_mix_view_status(const struct omq_mix_view *view) {
     const struct omq_mix_status *c = &view->client;
     struct omq_diag unused;
     /* clang-format off */
-    json_t *status = json_pack("{ss sb sb sb sb sb sb sI sI sI sI sI sI sI sI sI sI sI}",
+    json_t *status = json_pack("{ss ss sb sb sb sb sb sb sb sI sI sI sI sI sI sI sI sI sI sI}",
         "mode", "mix",
+        "class", omq_classes[view->class],
         "ready", !omq_mix_view_problem(view, &unused),
         "linked", c->linked,
         "answering", c->answering,
+        "too_late", c->too_late,
         "subscribed", c->subscribed,
         "warming_up", c->warming_up,
-        "clock_wrong", c->clock_wrong,
+        "clock_wrong", omq_mix_clock_warning(c->clock_offset, &unused),
         "clock_offset_ms", (json_int_t)(c->clock_offset / (int64_t)OMQ_MS),
         "round_trip_ms", in_ms(c->round_trip),
         "lag", (json_int_t)c->lag,
@@ -138,8 +150,10 @@ json_t *omq_mix_view_status(const struct omq_mix_view *view) {
         "gaps", (json_int_t)c->gaps,
         "not_stored", (json_int_t)c->not_stored);
     /* clang-format on */
-    if (view->crowd)
-        json_object_set_new(status, "anonymity_bound", json_integer((json_int_t)view->crowd));
+    if (c->crowd)
+        json_object_set_new(status, "anonymity_bound", json_integer((json_int_t)c->crowd));
+    if (c->batch && c->answering)
+        json_object_set_new(status, "batch", json_integer((json_int_t)c->batch));
     if (view->directory)
         add_directory(status, view);
     return status;

@@ -4,25 +4,26 @@
 
 #include <jansson.h>
 
-#include "mixnet/client/client.h"
+#include "directory/directory.h"
+#include "mixnet/link/status.h"
 
 /* Part of every hint that sends the user to the doctor, which puts its own advice there. */
 #define OMQ_MIX_DOCTOR_HINT "run 'onionmq doctor' to find the node at fault"
 
 /* Any of the pointers may be NULL. */
 struct omq_mix_view {
-    omq_time now;
     struct omq_mix_status client;
     const struct omq_directory *directory;
     const struct omq_diag *transport_problem, *directory_problem, *link_problem;
-    uint64_t crowd; /* omq_uplink_crowd */
+    enum omq_class class;
 };
 
 /* These two have the contracts of a driver's `status` and `problem`. */
 json_t *omq_mix_view_status(const struct omq_mix_view *view);
 bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out);
 
-/* Words that this clock is ahead by so many nanoseconds, or behind if they are negative. */
-void omq_mix_word_clock(struct omq_diag *out, int64_t offset);
+/* Whether a clock that is so many nanoseconds ahead, or behind if they are negative, is wrong
+ * enough to tell of; and if so, the words. It stops no event. */
+bool omq_mix_clock_warning(int64_t offset, struct omq_diag *out);
 
 #endif

@@ -9,6 +9,8 @@
 
 #define OMQ_CONFIG_MAX_FILE OMQ_MIB
 #define OMQ_CONFIG_MAX_LINE (8 * OMQ_KIB)
+/* A duration whose default is "auto" also takes that word, and then has this value. */
+#define OMQ_CONFIG_AUTO UINT64_MAX
 
 enum omq_config_type {
     OMQ_CONFIG_TEXT,     /* char *, owned; NULL if empty or unset */

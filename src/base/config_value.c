@@ -66,8 +66,16 @@ static bool set_choice(const struct omq_config_key *key, unsigned *field, const 
     return false;
 }
 
+static bool takes_auto(const struct omq_config_key *key) {
+    return key->fallback && strcmp(key->fallback, "auto") == 0;
+}
+
 static bool set_whole(const struct omq_config_key *key, uint64_t *field, const char *value) {
     uint64_t number;
+    if (takes_auto(key) && strcasecmp(value, "auto") == 0) {
+        *field = OMQ_CONFIG_AUTO;
+        return true;
+    }
     bool parsed = key->type == OMQ_CONFIG_DURATION ? omq_text_to_duration(value, &number)
                   : key->type == OMQ_CONFIG_SIZE   ? omq_text_to_size(value, &number)
                                                    : omq_text_to_u64(value, &number);
@@ -147,7 +155,10 @@ void omq_config_get(const struct omq_config_key *key, const void *target, size_t
         omq_buf_printf(out, "%.15g", *(const double *)field);
         break;
     default:
-        put_number(out, key->type, *(const uint64_t *)field);
+        if (takes_auto(key) && *(const uint64_t *)field == OMQ_CONFIG_AUTO)
+            omq_buf_printf(out, "auto");
+        else
+            put_number(out, key->type, *(const uint64_t *)field);
     }
 }
 

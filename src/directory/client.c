@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <utlist.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -21,10 +22,17 @@
 #define REFRESH_GAP OMQ_SECOND
 #define QUICK_REFRESHES 8 /* a new node fetches, uploads its keys and fetches again */
 
+struct cache {
+    char *path;
+    uint64_t serial; /* of the document in it, as far as we know */
+    struct cache *next;
+};
+
 struct omq_directory_client {
     struct omq_transport *transport;
     struct omq_address address;
-    char *url, *cache;
+    char *url;
+    struct cache *caches;
     void (*changed)(void *ctx, const struct omq_directory *directory);
     void *ctx;
     struct omq_fetcher *fetcher;
@@ -34,6 +42,8 @@ struct omq_directory_client {
     struct omq_timer *recheck; /* an extra one, while the document is suspected */
     bool suspected;
     struct omq_directory *directory;
+    struct omq_buf document; /* its bytes */
+    omq_time clock_base;     /* the network's time less omq_clock_elapsed, or 0 if not known */
     bool started, fetching, wanted;
     omq_time timeout;
     omq_time last_start; /* monotonic */
@@ -61,6 +71,10 @@ bool omq_directory_client_can_use(const struct omq_directory *directory, omq_tim
     return false;
 }
 
+static omq_time time_of(const struct omq_directory_client *c) {
+    return c->clock_base ? c->clock_base + omq_clock_elapsed() : omq_clock_utc();
+}
+
 /* The wall clock only wakes us, so that a machine that slept through the time fetches on waking.
  * Whoever can step it must not be able to prompt a fetch, or to put one off. */
 static void fetch_after(struct omq_directory_client *c, omq_time wait) {
@@ -69,7 +83,7 @@ static void fetch_after(struct omq_directory_client *c, omq_time wait) {
 }
 
 static void schedule(struct omq_directory_client *c) {
-    omq_time now = omq_clock_utc();
+    omq_time now = time_of(c);
     omq_time epoch = c->directory ? c->directory->plans[0].params.epoch : LONGEST_RETRY;
     omq_time wait = 0;
     if (!c->problem.cause[0] && omq_directory_client_is_usable(c)) {
@@ -84,11 +98,25 @@ static void schedule(struct omq_directory_client *c) {
         omq_directory_client_refresh(c);
 }
 
-static void adopt(struct omq_directory_client *c, struct omq_directory *directory) {
+static void write_caches(struct omq_directory_client *c) {
+    struct omq_diag problem;
+    for (struct cache *cache = c->caches; cache && c->directory; cache = cache->next) {
+        if (cache->serial < c->directory->serial &&
+            omq_file_write(cache->path, omq_buf_view(&c->document), &problem) != OMQ_OK)
+            omq_log_diag(OMQ_LOG_WARN, &problem);
+        cache->serial = c->directory->serial;
+    }
+}
+
+static void adopt(struct omq_directory_client *c, struct omq_directory *directory,
+                  struct omq_bytes document) {
     struct omq_directory *old = c->directory;
     for (size_t i = 0; c->address.is_private && i < directory->node_count; i++)
         omq_service_authorize(c->transport, directory->nodes[i].address, c->address.client_key);
     c->directory = directory;
+    c->document.len = 0;
+    omq_buf_put(&c->document, document.data, document.len);
+    write_caches(c);
     c->failures = 0;
     c->changed(c->ctx, directory);
     omq_document_free(old);
@@ -133,25 +161,35 @@ static void on_fetched(void *ctx, const struct omq_fetch_result *result) {
         c->timeout = omq_time_min(2 * c->timeout, LONGEST_TIMEOUT);
     else if (err == OMQ_OK)
         c->timeout = FIRST_TIMEOUT;
-    if (err == OMQ_OK && (!c->directory || directory->serial > c->directory->serial)) {
-        if (omq_file_write(c->cache, result->body, &problem) != OMQ_OK)
-            omq_log_diag(OMQ_LOG_WARN, &problem);
-        adopt(c, directory);
-    } else {
+    if (err == OMQ_OK && (!c->directory || directory->serial > c->directory->serial))
+        adopt(c, directory, result->body);
+    else
         omq_document_free(directory);
-    }
     c->fetching = false;
     schedule(c);
 }
 
 /* A cache that is missing, damaged or another network's is simply not used. */
-static void load_cache(struct omq_directory_client *c) {
-    struct omq_buf bytes = {0};
-    struct omq_directory *directory = NULL;
-    if (omq_file_read(c->cache, OMQ_DOCUMENT_MAX_SIZE, &bytes, NULL) == OMQ_OK &&
-        omq_document_parse(&directory, omq_buf_view(&bytes), c->address.key) == OMQ_OK)
-        adopt(c, directory);
-    omq_buf_free(&bytes);
+static void load_caches(struct omq_directory_client *c) {
+    struct omq_buf newest = {0};
+    struct omq_directory *best = NULL;
+    for (struct cache *cache = c->caches; cache; cache = cache->next) {
+        struct omq_buf bytes = {0};
+        struct omq_directory *directory = NULL;
+        if (omq_file_read(cache->path, OMQ_DOCUMENT_MAX_SIZE, &bytes, NULL) == OMQ_OK &&
+            omq_document_parse(&directory, omq_buf_view(&bytes), c->address.key) == OMQ_OK)
+            cache->serial = directory->serial;
+        bool better = directory && (!best || directory->serial > best->serial);
+        omq_document_free(better ? best : directory);
+        omq_buf_free(better ? &newest : &bytes);
+        if (better) {
+            best = directory;
+            newest = bytes;
+        }
+    }
+    if (best)
+        adopt(c, best, omq_buf_view(&newest));
+    omq_buf_free(&newest);
 }
 
 static void fetch(struct omq_directory_client *c) {
@@ -163,7 +201,7 @@ static void fetch(struct omq_directory_client *c) {
     c->fetching = true;
     omq_timer_after(c->timer, OMQ_NEVER);
     if (!c->started)
-        load_cache(c);
+        load_caches(c);
     c->started = true;
     c->refreshes += c->wanted;
     c->wanted = false;
@@ -203,7 +241,6 @@ omq_directory_client_new(struct omq_transport *t,
         .transport = t,
         .address = *config->address,
         .url = omq_format("http://%s" OMQ_DOCUMENT_PATH, config->address->directory),
-        .cache = omq_strdup(config->cache),
         .changed = config->changed,
         .ctx = config->ctx,
         .fetcher = omq_fetcher_new(t),
@@ -213,6 +250,8 @@ omq_directory_client_new(struct omq_transport *t,
         .timeout = FIRST_TIMEOUT,
         .problem = {"the directory is still being fetched", "wait a moment"},
     };
+    if (config->cache)
+        omq_directory_client_add_cache(c, config->cache);
     if (c->address.is_private)
         omq_service_authorize(t, c->address.directory, c->address.client_key);
     omq_timer_after(c->timer, 0);
@@ -228,8 +267,35 @@ void omq_directory_client_free(struct omq_directory_client *c) {
     omq_timer_free(c->recheck);
     omq_document_free(c->directory);
     free(c->url);
-    free(c->cache);
+    omq_buf_free(&c->document);
+    while (c->caches)
+        omq_directory_client_remove_cache(c, c->caches->path);
     omq_wipe_free(c, sizeof *c);
+}
+
+void omq_directory_client_add_cache(struct omq_directory_client *c, const char *path) {
+    struct cache *cache = omq_alloc(1, sizeof *cache);
+    cache->path = omq_strdup(path);
+    LL_PREPEND(c->caches, cache);
+    write_caches(c);
+}
+
+void omq_directory_client_remove_cache(struct omq_directory_client *c, const char *path) {
+    struct cache **link = &c->caches;
+    while (strcmp((*link)->path, path) != 0)
+        link = &(*link)->next;
+    struct cache *cache = *link;
+    *link = cache->next;
+    free(cache->path);
+    free(cache);
+}
+
+/* Only the first reading moves a fetch, so that an entry mix cannot put one off by hanging up. */
+void omq_directory_client_set_time(struct omq_directory_client *c, omq_time now) {
+    bool first = !c->clock_base;
+    c->clock_base = now - omq_clock_elapsed();
+    if (first && c->started && !c->fetching && !c->problem.cause[0])
+        schedule(c);
 }
 
 const struct omq_directory *omq_directory_client_directory(const struct omq_directory_client *c) {
@@ -237,7 +303,7 @@ const struct omq_directory *omq_directory_client_directory(const struct omq_dire
 }
 
 bool omq_directory_client_is_usable(const struct omq_directory_client *c) {
-    return c->directory && omq_directory_client_can_use(c->directory, omq_clock_utc());
+    return c->directory && omq_directory_client_can_use(c->directory, time_of(c));
 }
 
 const struct omq_diag *omq_directory_client_problem(const struct omq_directory_client *c) {

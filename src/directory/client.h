@@ -12,7 +12,7 @@
 /* Everything is copied. */
 struct omq_directory_client_config {
     const struct omq_address *address;
-    const char *cache; /* the file that keeps the document between runs */
+    const char *cache; /* the file that keeps the document between runs, or NULL */
     /* A newer document, or the cached one soon after the start. The one before it stays valid until
      * this returns. It must not free the directory client. */
     void (*changed)(void *ctx, const struct omq_directory *directory);
@@ -24,6 +24,14 @@ struct omq_directory_client;
 struct omq_directory_client *
 omq_directory_client_new(struct omq_transport *t, const struct omq_directory_client_config *config);
 void omq_directory_client_free(struct omq_directory_client *c); /* accepts NULL */
+
+/* Another file to keep the document in. At the start, the newest document in any of them is used.
+ */
+void omq_directory_client_add_cache(struct omq_directory_client *c, const char *path);
+void omq_directory_client_remove_cache(struct omq_directory_client *c, const char *path);
+/* The network's time is `now`. Epochs are reckoned from this, and no longer by the wall clock,
+ * whose error would show in the times of the fetches. */
+void omq_directory_client_set_time(struct omq_directory_client *c, omq_time now);
 
 /* The document last given to `changed`, or NULL. */
 const struct omq_directory *omq_directory_client_directory(const struct omq_directory_client *c);

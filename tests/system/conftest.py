@@ -45,14 +45,6 @@ def pytest_unconfigure(config):
         shutil.rmtree(os.environ[RUN])
 
 
-@pytest.fixture(autouse=True)
-def free_the_disk(tmp_path_factory):
-    """Replay filters take 196 MB a server, and pytest keeps the files of its last three runs."""
-    yield
-    for filters in list(tmp_path_factory.getbasetemp().rglob("replay")):
-        shutil.rmtree(filters, ignore_errors=True)
-
-
 @pytest.fixture(scope="session")
 def shared_tor_net():
     """The one private Tor network of this run, booted by the first worker to need it."""

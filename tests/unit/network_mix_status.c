@@ -9,24 +9,25 @@ static void the_first_obstacle_on_the_path_is_named(void **state) {
     static const struct omq_directory empty = {.plans = {{.params.epoch = OMQ_HOUR}},
                                                .plan_count = 1},
                                       whole = {
-                                          1, nodes, 4, {{0, {.epoch = OMQ_HOUR}, &cascade, 1}}, 1};
+                                          1, nodes, 4, {{{.epoch = OMQ_HOUR}, &cascade, 1}}, 1};
     static const struct {
         struct omq_mix_view view;
         const char *cause;
     } cases[] = {
-        {{0, {0}, NULL, &tor, &fetch, &link}, "no Tor"},
-        {{0, {0}, NULL, NULL, &fetch}, "no fetch"},
-        {{0, {0}, &empty}, "no complete cascade"},
-        {{0, {.keys_missing = true}, &whole}, "no packet keys"},
-        {{0, {0}, &whole, NULL, &fetch, &link}, "entry mix: refused"},
-        {{0, {true, .clock_wrong = true, .clock_offset = -2500000000}, &whole}, "2.50 s behind"},
-        {{0, {true, .clock_wrong = true, .clock_offset = 3000000000}, &whole}, "3.00 s ahead"},
-        {{0, {true}, &whole}, "not answered yet"},
-        {{0, {true, .replies = 1}, &whole}, "stopped answering"},
-        {{0, {true, true, .warming_up = true}, &whole}, "warming up"},
-        {{0, {true, true, .denied = true}, &whole}, "does not serve"},
-        {{0, {true, true, .full = true}, &whole}, "no room"},
-        {{0, {true, true}, &whole, NULL, &fetch}, NULL}, /* a directory's outage stops nothing */
+        {{{0}, NULL, &tor, &fetch, &link}, "no Tor"},
+        {{{0}, NULL, NULL, &fetch}, "no fetch"},
+        {{{0}, &empty}, "no complete cascade"},
+        {{{.keys_missing = true}, &whole}, "no packet keys"},
+        {{{0}, &whole, NULL, &fetch, &link}, "entry mix: refused"},
+        {{{true, .too_late = true}, &whole}, "after their rounds"},
+        {{{true, true, .too_late = true}, &whole}, "after their rounds"},
+        {{{true, true, .clock_offset = -180000000000}, &whole}, NULL},
+        {{{true}, &whole}, "not answered yet"},
+        {{{true, .replies = 1}, &whole}, "stopped answering"},
+        {{{true, true, .warming_up = true}, &whole}, "warming up"},
+        {{{true, true, .denied = true}, &whole}, "does not serve"},
+        {{{true, true, .full = true}, &whole}, "no room"},
+        {{{true, true}, &whole, NULL, &fetch}, NULL}, /* a directory's outage stops nothing */
     };
     (void)state;
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
@@ -42,9 +43,20 @@ static void the_first_obstacle_on_the_path_is_named(void **state) {
     }
 }
 
+static void a_wrong_clock_is_told_of(void **state) {
+    struct omq_diag diag;
+    (void)state;
+    assert_false(omq_mix_clock_warning(-3 * (int64_t)OMQ_SECOND, &diag));
+    assert_true(omq_mix_clock_warning(-180 * (int64_t)OMQ_SECOND, &diag));
+    assert_contains(diag.cause, "180 s behind");
+    assert_true(omq_mix_clock_warning(11 * (int64_t)OMQ_SECOND, &diag));
+    assert_contains(diag.cause, "11 s ahead");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_obstacle_on_the_path_is_named),
+        cmocka_unit_test(a_wrong_clock_is_told_of),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

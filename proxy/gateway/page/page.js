@@ -58,10 +58,10 @@ function figuresOf({ apps, outbox, gaps, network }) {
     ["Outbox", count(outbox.events), `${size(outbox.bytes)} waiting`],
     ["Lag", count(network.lag), "events behind"],
     ["Round trip", network.round_trip_ms ? `${count(network.round_trip_ms)} ms` : "–",
-      network.pace ? `${network.pace} pace` : ""],
+      network.pace ? `${network.pace} pace${network.class === "light" ? ", light" : ""}` : ""],
     ["Gaps", count(gaps), gaps ? "events may be lost" : "none reported"],
     ["Anonymity set", bound ? `≤ ${count(bound)}` : "–",
-      bound ? "gateways, at best" : "not known"],
+      network.batch ? `last batch: ${count(network.batch)}` : bound ? "gateways, at best" : "not known"],
   ];
 }
 

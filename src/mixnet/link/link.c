@@ -225,6 +225,14 @@ const uint8_t *omq_mix_link_home(const struct omq_mix_link *l) {
     return l->config.home;
 }
 
+void omq_mix_link_offer_home(struct omq_mix_link *l, const uint8_t id[static OMQ_ID_LEN]) {
+    static const uint8_t none[OMQ_ID_LEN];
+    if (memcmp(l->config.home, none, OMQ_ID_LEN) != 0)
+        return;
+    memcpy(l->config.home, id, OMQ_ID_LEN);
+    memcpy(l->route.entry_id, id, OMQ_ID_LEN);
+}
+
 /* The network's clock, as we read it, is behind by a trip from the entry. Leaving that much earlier
  * gives each packet the whole of `lead` for its own trip. */
 static void start_rounds(struct omq_mix_link *l, omq_time round_trip) {

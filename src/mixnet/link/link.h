@@ -50,6 +50,8 @@ uint64_t omq_mix_link_connection(const struct omq_mix_link *l);
 /* The entry mix to come back to at the next start: store it when it changes. Zeros if there is
  * none. Choosing afresh at each start would give every cascade a turn at watching this gateway. */
 const uint8_t *omq_mix_link_home(const struct omq_mix_link *l);
+/* The same as `home` in the config. It is ignored if the link has a home already. */
+void omq_mix_link_offer_home(struct omq_mix_link *l, const uint8_t id[static OMQ_ID_LEN]);
 
 /* The entry's welcome came, `round_trip` after the hello. */
 void omq_mix_link_up(struct omq_mix_link *l, struct omq_bytes welcome, omq_time round_trip);
