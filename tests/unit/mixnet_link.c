@@ -20,6 +20,9 @@ static struct {
     /* As the matcher sees them. */
     size_t uploads, fragments, requests;
     uint8_t upload[OMQ_ID_LEN];
+    /* Which of its replies the matcher keeps back. They leave in the order of their requests. */
+    enum { NONE, REAL, NO_OPS } withheld;
+    struct omq_buf kinds;
     struct omq_outbox outboxes[SPACES];
 } rig;
 
@@ -38,7 +41,11 @@ static void deliver(void *ctx, size_t gateway, struct omq_cursor at, struct omq_
 
 static void transit(void *ctx, const struct omq_transit *t, struct omq_fate *fate) {
     struct omq_party gateway = t->reply ? t->to : t->from;
-    (void)ctx, (void)fate;
+    (void)ctx;
+    if (t->from.kind == OMQ_PARTY_MATCHER) {
+        fate->drop = rig.withheld == rig.kinds.data[0];
+        omq_buf_drop(&rig.kinds, 1);
+    }
     if (gateway.kind != OMQ_PARTY_GATEWAY || gateway.index != PUBLISHER)
         return;
     rig.bytes += t->packet.len;
@@ -51,6 +58,7 @@ static void transit(void *ctx, const struct omq_transit *t, struct omq_fate *fat
 
 static void request(void *ctx, size_t matcher, const struct omq_request *r) {
     (void)ctx, (void)matcher;
+    omq_buf_u8(&rig.kinds, r->kind == OMQ_REQUEST_NOOP ? NO_OPS : REAL);
     rig.requests += r->kind != OMQ_REQUEST_NOOP;
     if (r->kind != OMQ_REQUEST_PUBLISH)
         return;
@@ -62,6 +70,7 @@ static void request(void *ctx, size_t matcher, const struct omq_request *r) {
 static int teardown(void **state) {
     (void)state;
     test_world_free(rig.world);
+    omq_buf_free(&rig.kinds);
     for (size_t i = 0; i < SPACES; i++)
         omq_outbox_clear(&rig.outboxes[i]);
     memset(&rig, 0, sizeof rig);
@@ -276,7 +285,7 @@ static void eight_busy_spaces_share_the_link_of_one_idle_space(void **state) {
     uint64_t one = digest_with_spaces(OMQ_PACE_STEADY, 1);
     assert_int_equal(digest_with_spaces(OMQ_PACE_STEADY, SPACES), one);
     for (size_t number = 1; number < SPACES; number++)
-        assert_in_range(100 - rig.outboxes[number].unsent_events, 17, 22);
+        assert_in_range(100 - rig.outboxes[number].unsent_events, 15, 19);
     assert_delivers_within(30 * OMQ_SECOND);
 }
 
@@ -387,6 +396,30 @@ static void only_a_silence_that_the_cascade_shares_calls_for_the_directory(void 
     assert_int_equal(refetch_within(), 0);
 }
 
+static void a_matcher_cannot_move_the_gateways_that_it_chooses(void **state) {
+    struct omq_world_config config = two_cascades(OMQ_PACE_STEADY);
+    struct omq_buf query = {0};
+    (void)state;
+    test_query_write(&query, 2);
+    for (unsigned withheld = REAL; withheld <= NO_OPS; withheld++) {
+        config.gateways = 8;
+        start(config);
+        for (size_t idle = 2; idle < config.gateways; idle++)
+            test_world_start(rig.world, OMQ_GATEWAY(idle));
+        test_world_subscribe(rig.world, PUBLISHER, omq_buf_view(&query));
+        publish_on(1, OMQ_MIB);
+        rig.withheld = withheld;
+        omq_time asked = 0;
+        for (int second = 0; second < 180; second++) {
+            pass_time(OMQ_SECOND);
+            asked += refetch_within();
+        }
+        assert_int_equal(status().failovers > 0, withheld == NO_OPS);
+        assert_true(asked == 0 || withheld == NO_OPS);
+    }
+    omq_buf_free(&query);
+}
+
 #define trial(test) cmocka_unit_test_teardown(test, teardown)
 
 int main(void) {
@@ -404,6 +437,7 @@ int main(void) {
         trial(an_upload_goes_on_where_it_was_after_a_restart),
         trial(an_upload_joins_one_backlog_or_one_topic_and_no_more),
         trial(a_start_sends_only_cover_for_a_random_time_that_no_step_changes),
+        trial(a_matcher_cannot_move_the_gateways_that_it_chooses),
         trial(only_a_silence_that_the_cascade_shares_calls_for_the_directory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,6 +8,7 @@
 #define MIN_SILENCE (5 * OMQ_SECOND)
 #define LONGEST_NOTICE (250 * OMQ_MS)
 #define MAX_STANDBY_ROUNDS 64
+#define PROBE_EVERY 8
 #define LONG_ABSENCE (2 * OMQ_MINUTE)  /* after which coming back is as visible as a start */
 #define CIRCUITS (OMQ_CASCADE_LEN + 1) /* between a gateway and the matcher */
 #define LONGEST_REFETCH (2 * OMQ_MINUTE)
@@ -35,6 +36,7 @@ struct omq_mix_link {
 
     bool transport_up;
     uint64_t connection;
+    bool probe_failed;
     uint32_t late; /* as the last tick counted them */
     omq_time now, online_since, last_departure;
     struct omq_mix_status status;
@@ -156,7 +158,8 @@ static void follow_route(struct omq_mix_link *l) {
     l->entry = *entry;
     l->params = l->route.plan->params;
     l->matchers = omq_mix_route_matchers(&l->route);
-    l->status.too_late &= !new_entry && !new_timetable;
+    if (new_entry || new_timetable)
+        l->status.too_late = l->probe_failed = false;
     if (new_entry || new_timetable || new_room)
         omq_requests_restart(&l->requests);
 }
@@ -294,6 +297,22 @@ static void take_tick(struct omq_mix_link *l, const struct omq_tick *tick) {
         omq_failover_excuse(&l->failover);
 }
 
+/* In these rounds every gateway of a class sends a no-op in the publish slot. */
+static bool is_probe(const struct omq_mix_link *l, omq_time round, uint32_t slot) {
+    return slot == OMQ_SLOT_PUBLISH && round / l->rounds.interval % PROBE_EVERY == 0;
+}
+
+/* Whether a reply shows that the cascade works. Under steady, a matcher that spoils the replies for
+ * one space must not make just that space's gateways move. So only those to probes need open, since
+ * it cannot tell whose they are. Any honest mix fills in for a missing reply. */
+static bool shows_health(struct omq_mix_link *l, const struct omq_frame *frame, enum omq_err err) {
+    if (!is_steady(l))
+        return err == OMQ_OK;
+    if (err != OMQ_ERR_NOT_FOUND && is_probe(l, frame->round, frame->index))
+        l->probe_failed = err != OMQ_OK;
+    return !l->probe_failed;
+}
+
 bool omq_mix_link_receive(struct omq_mix_link *l, uint8_t type, struct omq_bytes body) {
     struct omq_tick tick;
     struct omq_frame frame;
@@ -304,7 +323,7 @@ bool omq_mix_link_receive(struct omq_mix_link *l, uint8_t type, struct omq_bytes
     }
     if (!l->status.linked || type != OMQ_FRAME_REPLY || omq_frame_parse(&frame, body) != OMQ_OK)
         return false;
-    if (omq_requests_take_reply(&l->requests, &frame, l->now)) {
+    if (shows_health(l, &frame, omq_requests_take_reply(&l->requests, &frame, l->now))) {
         omq_failover_reply(&l->failover, frame.round, l->now);
         memcpy(l->config.home, l->route.entry_id, OMQ_ID_LEN);
     }
@@ -376,7 +395,9 @@ static bool next_steady(struct omq_mix_link *l, struct omq_departure *out) {
             continue;
         enum omq_slot slot = f->slots_left-- == 2 ? OMQ_SLOT_PUBLISH : OMQ_SLOT_FETCH;
         *out = (struct omq_departure){f->at, f->round + slot};
-        if (omq_requests_make(&l->requests, slot, f->round, f->at, f->with, &out->body))
+        bool probe = f->with == OMQ_FILL_ANY && is_probe(l, f->round, slot);
+        if (omq_requests_make(&l->requests, slot, f->round, f->at, probe ? OMQ_FILL_COVER : f->with,
+                              &out->body))
             return true;
     }
     return false;

@@ -91,17 +91,19 @@ static void note_reports(struct omq_mix_status *status, const struct omq_frame *
     status->matcher = opened->reports[OMQ_MIX_LAYERS - 1].next;
 }
 
-bool omq_requests_take_reply(struct omq_requests *r, const struct omq_frame *frame, omq_time now) {
+enum omq_err omq_requests_take_reply(struct omq_requests *r, const struct omq_frame *frame,
+                                     omq_time now) {
     struct omq_pending_request *pending;
     struct omq_opened_reply opened;
     struct omq_reply reply;
     observe(r, (struct omq_observation){now, OMQ_SAW_ARRIVAL, .reply = true}, frame);
     r->received.len = 0;
     omq_buf_put(&r->received, frame->packet.data, frame->packet.len);
-    if (omq_pending_list_open(&r->pending, r->config->suite,
-                              (struct omq_pending_key){frame->round, frame->index}, &r->received,
-                              &pending, &opened, &reply) != OMQ_OK)
-        return false;
+    enum omq_err err = omq_pending_list_open(&r->pending, r->config->suite,
+                                             (struct omq_pending_key){frame->round, frame->index},
+                                             &r->received, &pending, &opened, &reply);
+    if (err)
+        return err;
     note_reports(r->status, frame, &opened);
     r->status->last_reply = now;
     r->status->replies++;
@@ -112,7 +114,7 @@ bool omq_requests_take_reply(struct omq_requests *r, const struct omq_frame *fra
         pending->user->receive(pending->user->ctx, pending, &reply);
     if (!is_steady(r) || pending->overdue)
         settle(r, pending, now);
-    return true;
+    return OMQ_OK;
 }
 
 void omq_requests_restart(struct omq_requests *r) {

@@ -27,8 +27,9 @@ enum omq_filling {
 /* Makes the frame for a slot of a round, which leaves at `at`. False if there is none. */
 bool omq_requests_make(struct omq_requests *r, enum omq_slot slot, omq_time round, omq_time at,
                        enum omq_filling filling, struct omq_bytes *frame);
-/* False if the reply is to no pending request, or does not open. */
-bool omq_requests_take_reply(struct omq_requests *r, const struct omq_frame *frame, omq_time now);
+/* OMQ_ERR_NOT_FOUND if the reply is to no pending request; another error if it does not open. */
+enum omq_err omq_requests_take_reply(struct omq_requests *r, const struct omq_frame *frame,
+                                     omq_time now);
 /* Settles every request that is due. */
 void omq_requests_settle(struct omq_requests *r, omq_time now);
 /* Gives up all that is pending, and tells the users. */
