@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "mixnet/client/client.h"
+#include "mixnet/link/network_clock.h"
 #include "tests/support/events.h"
 #include "tests/support/unit.h"
 #include "tests/support/world.h"
@@ -17,6 +18,7 @@ static struct {
     /* The publisher's link: a digest of when it sent how much to whom, and its bytes both ways. */
     uint64_t digest, bytes, packets;
     size_t entry;
+    uint32_t index; /* of its last request */
     /* As the matcher sees them. */
     size_t uploads, fragments, requests;
     uint8_t upload[OMQ_ID_LEN];
@@ -41,6 +43,7 @@ static void deliver(void *ctx, size_t gateway, struct omq_cursor at, struct omq_
 
 static void transit(void *ctx, const struct omq_transit *t, struct omq_fate *fate) {
     struct omq_party gateway = t->reply ? t->to : t->from;
+    struct omq_frame frame;
     (void)ctx;
     if (t->from.kind == OMQ_PARTY_MATCHER) {
         fate->drop = rig.withheld == rig.kinds.data[0];
@@ -54,6 +57,8 @@ static void transit(void *ctx, const struct omq_transit *t, struct omq_fate *fat
     rig.digest = 31 * rig.digest + now() + t->packet.len + t->to.index;
     rig.packets++;
     rig.entry = t->to.index;
+    if (omq_frame_parse(&frame, t->packet) == OMQ_OK)
+        rig.index = frame.index;
 }
 
 static void request(void *ctx, size_t matcher, const struct omq_request *r) {
@@ -420,6 +425,26 @@ static void a_matcher_cannot_move_the_gateways_that_it_chooses(void **state) {
     omq_buf_free(&query);
 }
 
+static void the_indices_of_one_connection_do_not_lead_to_the_next(void **state) {
+    (void)state;
+    start(over_tor(OMQ_PACE_EAGER));
+    uint32_t before = rig.index;
+    omq_world_stall(rig.world, PUBLISHER, OMQ_HOUR);
+    assert_delivers_within(OMQ_MINUTE);
+    assert_true(rig.index - before > rig.packets);
+}
+
+/* limit: Network: The speed of an entry mix's clock */
+static void ticks_that_race_ahead_at_most_double_the_pace(void **state) {
+    struct omq_network_clock clock;
+    (void)state;
+    omq_network_clock_set(&clock, OMQ_DAY, OMQ_HOUR);
+    for (omq_time passed = OMQ_MS; passed < 3 * OMQ_MINUTE; passed += OMQ_MS) {
+        omq_network_clock_adjust(&clock, OMQ_DAY + 1000 * passed, OMQ_HOUR + passed);
+        assert_int_equal(omq_network_clock_read(&clock, OMQ_HOUR + passed), OMQ_DAY + 2 * passed);
+    }
+}
+
 #define trial(test) cmocka_unit_test_teardown(test, teardown)
 
 int main(void) {
@@ -439,6 +464,8 @@ int main(void) {
         trial(a_start_sends_only_cover_for_a_random_time_that_no_step_changes),
         trial(a_matcher_cannot_move_the_gateways_that_it_chooses),
         trial(only_a_silence_that_the_cascade_shares_calls_for_the_directory),
+        trial(the_indices_of_one_connection_do_not_lead_to_the_next),
+        trial(ticks_that_race_ahead_at_most_double_the_pace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -236,6 +236,7 @@ static void a_later_mix_passes_a_batch_on_as_soon_as_it_is_whole(void **state) {
     assert_shuffled();
 }
 
+/* limit: Servers: The rest of a batch, at a mix */
 static void a_batch_that_stays_short_never_leaves(void **state) {
     (void)state;
     start(MIDDLE);
@@ -243,8 +244,8 @@ static void a_batch_that_stays_short_never_leaves(void **state) {
     assert_ok(pass_on(2, ROUND, 1, 3));
     assert_int_equal(pass_on(2, ROUND, 1, 3), OMQ_ERR_REPLAY);
     assert_int_equal(pass_on(3, ROUND, 1, 2), OMQ_ERR_REPLAY);
-    assert_int_equal(wait_for(OMQ_MINUTE), 0);
-    assert_int_equal(omq_mix_stats(rig.mix).queued_bytes, 0);
+    assert_true(wait_for(30 * OMQ_SECOND - 1) == 0 && omq_mix_stats(rig.mix).queued_bytes > 0);
+    assert_true(wait_for(1) == 0 && omq_mix_stats(rig.mix).queued_bytes == 0);
 }
 
 /* The mix before gets a full batch back, so it cannot tell what became of any one packet. */
@@ -376,6 +377,51 @@ static void a_full_queue_drops_arrivals_and_loses_nothing_else(void **state) {
     assert_int_equal(wait_for(omq_params_max_wait(params())), taken);
 }
 
+static void eager_requests_that_get_no_reply_leave_room_for_others(void **state) {
+    (void)state;
+    rig.options.hop.params.pace = OMQ_PACE_EAGER;
+    rig.options.hop.params.delay = OMQ_MS;
+    rig.options.max_queued = CROWD / 4 * params()->packet;
+    start(ENTRY);
+    link_gateways(1);
+    for (size_t i = 0; i < CROWD; i++) {
+        assert_ok(send_to_entry(0, ROUND, OMQ_SLOT_FETCH));
+        assert_int_equal(wait_for(omq_params_max_wait(params())), 1);
+    }
+    assert_ok(answer(&rig.sent[0]));
+    assert_true(omq_mix_stats(rig.mix).queued_bytes > params()->packet);
+    assert_int_equal(wait_for(omq_params_max_wait(params())), 1);
+}
+
+/* limit: Servers: The wait for a reply */
+static void a_request_with_no_reply_is_forgotten(void **state) {
+    (void)state;
+    for (enum omq_pace pace = OMQ_PACE_STEADY; pace <= OMQ_PACE_EAGER; pace++) {
+        rig.options.hop.params.pace = pace;
+        rig.options.hop.params.delay = OMQ_SECOND;
+        omq_time wait = omq_params_max_wait(params());
+        start(MIDDLE);
+        assert_ok(pass_on(1, rig.utc, 0, pace == OMQ_PACE_STEADY));
+        assert_int_equal(wait_for(wait), 1);
+        assert_int_equal(wait_for(30 * OMQ_SECOND + 2 * wait - 1), 0);
+        assert_true(omq_mix_stats(rig.mix).queued_bytes > 0);
+        assert_true(wait_for(1) == 0 && omq_mix_stats(rig.mix).queued_bytes == 0);
+        lose_power();
+    }
+}
+
+/* limit: Servers: Packets in one batch */
+static void a_frame_may_not_announce_a_larger_batch(void **state) {
+    (void)state;
+    for (uint32_t over = 0; over < 2; over++) {
+        struct omq_buf body = {0};
+        omq_frame_write(&body, &(struct omq_frame){ROUND, 0, 262144 + over});
+        assert_int_equal(omq_frame_parse(&(struct omq_frame){0}, omq_buf_view(&body)),
+                         over ? OMQ_ERR_MALFORMED : OMQ_OK);
+        omq_buf_free(&body);
+    }
+}
+
 #define trial(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
 
 int main(void) {
@@ -393,6 +439,9 @@ int main(void) {
         trial(a_step_of_its_clock_makes_an_entry_start_afresh),
         trial(the_last_mix_keeps_to_one_matcher_while_it_answers),
         trial(a_full_queue_drops_arrivals_and_loses_nothing_else),
+        trial(eager_requests_that_get_no_reply_leave_room_for_others),
+        trial(a_request_with_no_reply_is_forgotten),
+        trial(a_frame_may_not_announce_a_larger_batch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

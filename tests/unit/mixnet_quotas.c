@@ -719,6 +719,52 @@ static void waiting_replies_have_room_beyond_the_quota(void **state) {
     assert_delivers(1);
 }
 
+/* Offers a no-op as one frame of a batch of three. Tag 0 stands for a packet that did not open. */
+static void offer_in_batch(omq_time round, uint32_t index, uint8_t tag) {
+    static const uint8_t zeros[OMQ_SMALL_PACKET];
+    size_t len = omq_request_len(&rig.config.hop.params, OMQ_SLOT_FETCH, OMQ_HOP_MATCHER);
+    struct omq_opened opened = {.frame = {round, index, 3, {zeros, len}},
+                                .err = tag ? OMQ_OK : OMQ_ERR_AUTH,
+                                .unwrapped = {{zeros, len}, {tag}}};
+    omq_matcher_accept(rig.matcher, &opened, rig.now);
+}
+
+static size_t replies_after(omq_time time) {
+    struct omq_outgoing out;
+    size_t count = 0;
+    for (rig.now += time; omq_matcher_poll(rig.matcher, &out, rig.now);)
+        count++;
+    return count;
+}
+
+static void each_place_of_a_batch_gets_one_reply_whatever_fills_it(void **state) {
+    /* A gateway can put one innermost layer in two packets, and no mix can tell. */
+    static const uint8_t batches[][3] = {{1, 2, 3}, {1, 1, 2}, {0, 0, 1}};
+    (void)state;
+    start(2048);
+    for (size_t i = 0; i < OMQ_COUNT(batches); i++) {
+        omq_time round = rig.now;
+        for (uint32_t index = 0; index < 2 * 2; index++)
+            offer_in_batch(round, index / 2, batches[i][index / 2]);
+        assert_int_equal(replies_after(OMQ_SECOND), 0);
+        offer_in_batch(round, 2, batches[i][2]);
+        assert_int_equal(replies_after(OMQ_SECOND), 3);
+        for (uint32_t index = 0; index < 3; index++)
+            offer_in_batch(round, index, batches[i][index]);
+        assert_int_equal(replies_after(OMQ_SECOND), 0);
+    }
+    assert_int_equal(stats().soft_bytes, 0);
+}
+
+/* limit: Network: The rest of a batch, at a matcher */
+static void a_batch_that_stays_short_is_forgotten(void **state) {
+    (void)state;
+    start(2048);
+    offer_in_batch(rig.now, 0, 1);
+    assert_true(replies_after(30 * OMQ_SECOND) == 0 && stats().soft_bytes > 0);
+    assert_true(replies_after(5 * OMQ_SECOND) == 0 && stats().soft_bytes == 0);
+}
+
 #define trial(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
 
 int main(void) {
@@ -741,6 +787,8 @@ int main(void) {
         trial(a_mailbox_lasts_while_it_is_used),
         trial(an_eager_mailbox_holds_only_so_many_fetches),
         trial(waiting_replies_have_room_beyond_the_quota),
+        trial(each_place_of_a_batch_gets_one_reply_whatever_fills_it),
+        trial(a_batch_that_stays_short_is_forgotten),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -268,6 +268,9 @@ void omq_mix_link_up(struct omq_mix_link *l, struct omq_bytes welcome, omq_time 
     l->status.linked = true;
     l->status.crowd = (uint64_t)1 << tick.crowd;
     l->late = 0;
+    /* A count that ran on would tie this connection to the last. */
+    if (!is_steady(l))
+        l->requests.last_index = (uint32_t)omq_rng_u64(l->config.rng);
     observe_link(l, OMQ_SAW_LINK_UP);
     start_rounds(l, round_trip);
 }

@@ -4,12 +4,14 @@
 
 void omq_network_clock_set(struct omq_network_clock *clock, omq_time theirs, omq_time now) {
     int64_t ahead = (int64_t)theirs - (int64_t)now;
-    *clock = (struct omq_network_clock){true, {ahead, ahead}, now};
+    *clock = (struct omq_network_clock){true, {ahead, ahead}, now, now};
 }
 
 /* Old readings are forgotten, since the two clocks drift apart. */
 void omq_network_clock_adjust(struct omq_network_clock *clock, omq_time theirs, omq_time now) {
-    int64_t ahead = (int64_t)theirs - (int64_t)now;
+    omq_time most = omq_network_clock_read(clock, now) + (now - clock->adjusted);
+    int64_t ahead = (int64_t)omq_time_min(theirs, most) - (int64_t)now;
+    clock->adjusted = now;
     if (now >= clock->minute + OMQ_MINUTE) {
         clock->minute = now;
         clock->ahead[1] = clock->ahead[0];

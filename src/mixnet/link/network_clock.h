@@ -14,10 +14,11 @@ struct omq_network_clock {
     /* How far the entry's clock is ahead of `now`: the best of the readings in this minute, and in
      * the one before. A tick can only be delayed, so the best is the highest. */
     int64_t ahead[2];
-    omq_time minute;
+    omq_time minute, adjusted;
 };
 
-/* The first reading of a connection, and each later one. */
+/* The first reading of a connection, and each later one. Those can at most double the clock's
+ * speed, so an entry cannot make a gateway race through its rounds. */
 void omq_network_clock_set(struct omq_network_clock *clock, omq_time theirs, omq_time now);
 void omq_network_clock_adjust(struct omq_network_clock *clock, omq_time theirs, omq_time now);
 /* Behind the true time by the quickest trip of a tick. */

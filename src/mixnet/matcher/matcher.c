@@ -25,6 +25,7 @@ struct pending_reply {
     struct omq_frame frame; /* without its packet */
     enum omq_slot slot;
     bool opened; /* or else it gets random bytes, to keep its batch whole */
+    bool repeat; /* which is one reason for that */
     uint8_t key[OMQ_KEY_LEN];
     bool sent; /* a held fetch that was answered before its time ran out */
     uint64_t ticket;
@@ -318,6 +319,18 @@ static void await_commit(struct omq_matcher *m, struct pending_reply *pending, o
     omq_deque_push(&m->uncommitted, pending);
 }
 
+/* A trunk may deliver a whole batch again. Random replies to that could overtake the real ones. */
+static bool was_answered(const struct omq_deque *batch) {
+    bool repeat = false;
+    for (size_t i = 0; i < batch->len; i++) {
+        const struct pending_reply *pending = omq_deque_at(batch, i);
+        if (pending->opened)
+            return false;
+        repeat |= pending->repeat;
+    }
+    return repeat;
+}
+
 /* A batch's replies leave together, after a pause in which its events are committed. The pause is
  * fixed, or else it would show everyone in which rounds somebody published. */
 static void gather(struct omq_matcher *m, const struct omq_opened *opened,
@@ -325,6 +338,9 @@ static void gather(struct omq_matcher *m, const struct omq_opened *opened,
     struct omq_deque whole = {0};
     pending->ticket = UINT64_MAX;
     omq_rounds_add(&m->rounds, opened, pending, &whole, m->now);
+    if (was_answered(&whole))
+        while (whole.len > 0)
+            free_pending(m, omq_deque_pop(&whole));
     while (whole.len > 0)
         await_commit(m, omq_deque_pop(&whole), omq_params_commit_pause(&m->config.hop.params));
     omq_deque_free(&whole);
@@ -400,15 +416,21 @@ enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_opened *
     struct omq_request request = {0};
     read_clock(m, utc);
     enum omq_err refusal = omq_matcher_check(m, &opened->frame, utc);
+    if (!refusal && steady && omq_rounds_have(&m->rounds, opened))
+        refusal = OMQ_ERR_REPLAY;
     enum omq_err err = refusal ? refusal : read_request(m, opened, &request);
     ++*(err ? &m->stats.refused : &m->stats.requests);
-    /* A frame may come twice, and must then fill only one place in its batch. */
-    if (refusal || err == OMQ_ERR_REPLAY || (err && !steady))
+    /* A bad or repeated packet fills its place too, or one gateway could hold up every batch. */
+    if (refusal || (err && !steady))
         return err;
     struct pending_reply *pending = omq_alloc(1, sizeof *pending);
     m->tenants.used.soft += sizeof *pending;
-    *pending = (struct pending_reply){request, .exit = opened->origin, .frame = opened->frame,
-                                      .slot = omq_slot_of(opened->frame.packet), .opened = !err};
+    *pending = (struct pending_reply){request,
+                                      .exit = opened->origin,
+                                      .frame = opened->frame,
+                                      .slot = omq_slot_of(opened->frame.packet),
+                                      .opened = !err,
+                                      .repeat = err == OMQ_ERR_REPLAY};
     struct omq_mailbox *box = err ? NULL : take_request(m, opened, pending);
     if (steady)
         gather(m, opened, pending);

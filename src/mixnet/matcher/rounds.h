@@ -10,7 +10,10 @@ struct omq_rounds {
     struct omq_round *table; /* oldest first */
 };
 
-/* Adds a reply. If that makes its batch whole, moves them all to the empty deque `whole`. */
+/* Whether the frame's place in its batch is filled. */
+bool omq_rounds_have(const struct omq_rounds *rounds, const struct omq_opened *opened);
+/* Fills that place with a reply. If that makes its batch whole, moves them all to the empty deque
+ * `whole`. */
 void omq_rounds_add(struct omq_rounds *rounds, const struct omq_opened *opened, void *reply,
                     struct omq_deque *whole, omq_time now);
 /* Moves to `dropped` the replies of the batches that began before a time. */

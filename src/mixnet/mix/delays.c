@@ -47,6 +47,8 @@ omq_time omq_delays_work(struct omq_delays *d, omq_time now) {
             continue;
         }
         omq_held_forward(d->output, held, ++d->last_index, 0, 0, now);
+        /* Or a gateway could fill the mix with requests that no reply will follow. */
+        omq_held_unreserve(d->output, held);
         HASH_ADD(hh, d->sent, index, sizeof held->index, held);
     }
     while (d->sent && now >= d->sent->sent_at + patience)

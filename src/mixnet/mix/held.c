@@ -33,9 +33,14 @@ bool omq_mix_output_pop(struct omq_mix_output *o, struct omq_outgoing *out,
     return true;
 }
 
-/* A request is charged for a large packet, which either it or its reply is. */
-static size_t cost(const struct omq_mix_output *o) {
-    return sizeof(struct omq_held) + o->hop.params.packet;
+static bool reserve(struct omq_mix_output *o, struct omq_held *held) {
+    held->reserved = held->reserved || omq_mix_output_charge(o, o->hop.params.packet);
+    return held->reserved;
+}
+
+void omq_held_unreserve(struct omq_mix_output *o, struct omq_held *held) {
+    o->stats.queued_bytes -= held->reserved ? o->hop.params.packet : 0;
+    held->reserved = false;
 }
 
 static void observe(const struct omq_mix_output *o, struct omq_observation seen,
@@ -51,10 +56,11 @@ static void observe(const struct omq_mix_output *o, struct omq_observation seen,
 struct omq_held *omq_held_new(struct omq_mix_output *o, const struct omq_origin *from,
                               const struct omq_frame *frame, const struct omq_unwrapped *unwrapped,
                               omq_time now) {
-    if (!omq_mix_output_charge(o, cost(o)))
+    if (!omq_mix_output_charge(o, sizeof(struct omq_held) + o->hop.params.packet))
         return NULL;
     struct omq_held *held = omq_alloc(1, sizeof *held);
-    *held = (struct omq_held){*from, *frame, omq_slot_of(frame->packet), unwrapped != NULL};
+    *held = (struct omq_held){*from, *frame, omq_slot_of(frame->packet), unwrapped != NULL,
+                              .reserved = true};
     held->frame.packet = (struct omq_bytes){0};
     if (unwrapped) {
         memcpy(held->reply_key, unwrapped->reply_key, OMQ_KEY_LEN);
@@ -68,7 +74,8 @@ struct omq_held *omq_held_new(struct omq_mix_output *o, const struct omq_origin 
 void omq_held_free(struct omq_mix_output *o, struct omq_held *held) {
     if (!held)
         return;
-    o->stats.queued_bytes -= cost(o);
+    omq_held_unreserve(o, held);
+    o->stats.queued_bytes -= sizeof *held;
     omq_buf_free(&held->packet);
     omq_wipe_free(held, sizeof *held);
 }
@@ -106,7 +113,8 @@ static void add_layer(const struct omq_mix_output *o, struct omq_held *held,
 bool omq_held_answer(struct omq_mix_output *o, struct omq_held *held, const struct omq_origin *from,
                      struct omq_bytes reply, omq_time now) {
     if (held->answered || memcmp(from->id, held->next, OMQ_ID_LEN) != 0 ||
-        reply.len != omq_reply_len(&o->hop.params, held->slot, o->position + 1))
+        reply.len != omq_reply_len(&o->hop.params, held->slot, o->position + 1) ||
+        !reserve(o, held))
         return false;
     add_layer(o, held, reply);
     observe(o, (struct omq_observation){now, OMQ_SAW_ARRIVAL, .reply = true}, held, reply);

@@ -28,6 +28,7 @@ struct omq_held {
     enum omq_slot slot;
     bool opened; /* or else it goes no further, and its reply is random */
     bool answered;
+    bool reserved; /* it is charged for a large packet, which either it or its reply is */
     uint8_t reply_key[OMQ_KEY_LEN];
     struct omq_buf packet; /* the request until it has left, and later the reply */
 
@@ -56,6 +57,8 @@ void omq_held_free(struct omq_mix_output *o, struct omq_held *held); /* accepts 
 /* Sends the request on, as number `index` of `count`, of which `alike` have its size. */
 void omq_held_forward(struct omq_mix_output *o, struct omq_held *held, uint32_t index,
                       uint32_t count, uint32_t alike, omq_time now);
+/* Gives back the room for its reply, which is then taken only if there is room when it comes. */
+void omq_held_unreserve(struct omq_mix_output *o, struct omq_held *held);
 /* Takes its reply. False if it has one, or if this is from another node or of the wrong length. */
 bool omq_held_answer(struct omq_mix_output *o, struct omq_held *held, const struct omq_origin *from,
                      struct omq_bytes reply, omq_time now);
