@@ -20,6 +20,7 @@
 #define LAST_EVENTS_STEPS 600 /* how long events that are under way may take, at the end */
 
 struct client {
+    struct omq_mix_networks networks; /* its own, so that it shares no link */
     struct omq_driver driver;
     char topic[32];
     struct omq_outbox outbox;
@@ -65,7 +66,9 @@ static void start_client(size_t index, const char *home) {
     memcpy(config.space, crowd.space->id, OMQ_ID_LEN);
     bench_check(omq_file_make_dir(dir, &bench_diag));
     snprintf(client->topic, sizeof client->topic, "client/%zu", index);
-    client->driver = omq_mix_driver_start(&config, &crowd.address);
+    client->driver =
+        omq_mix_driver_start(&config, &(struct omq_mix_driver_config){.networks = &client->networks,
+                                                                      .address = &crowd.address});
     bench_query(&query, crowd.space, client->topic, "");
     bench_check(client->driver.network.subscribe(client->driver.network.ctx, 1,
                                                  omq_buf_view(&query), 0, omq_clock_utc()));
@@ -136,7 +139,7 @@ static enum omq_err run_crowd(const struct omq_cli_args *args, struct omq_diag *
     crowd.last_step = INTERVAL_STEPS + bench_count(args, 3) * OMQ_SECOND / STEP;
     crowd.clients = omq_alloc(crowd.count, sizeof *crowd.clients);
     crowd.space = bench_space("", omq_rng_system());
-    crowd.transport = bench_tcp();
+    crowd.transport = bench_tcp(0);
     crowd.timer = omq_timer_new(omq_transport_base(crowd.transport), on_step,
                                 omq_strdup(omq_cli_operand(args, 1)));
     crowd.started = omq_clock_utc();

@@ -38,11 +38,12 @@ double bench_seconds(clockid_t clock) {
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-struct omq_transport *bench_tcp(void) {
+struct omq_transport *bench_tcp(omq_time link_delay) {
     struct omq_transport *transport = NULL;
-    bench_check(omq_transport_new(&transport, omq_loop_new(),
-                                  &(struct omq_transport_config){.kind = OMQ_TRANSPORT_TCP}, ".",
-                                  &bench_diag));
+    bench_check(omq_transport_new(
+        &transport, omq_loop_new(),
+        &(struct omq_transport_config){.kind = OMQ_TRANSPORT_TCP, .link_delay = link_delay}, ".",
+        &bench_diag));
     return transport;
 }
 
@@ -73,8 +74,8 @@ void bench_seal(struct omq_buf *out, struct omq_space *space, const char *topic,
 
 /* Each measurement is a process of its own, and leaves its memory to the exit. */
 int main(int argc, char **argv) {
-    static const struct omq_cli_command *const commands[] = {&bench_match, &bench_relay,
-                                                             &bench_unwrap, &bench_crowd, NULL};
+    static const struct omq_cli_command *const commands[] = {
+        &bench_match, &bench_relay, &bench_unwrap, &bench_trunk, &bench_crowd, NULL};
     static const struct omq_cli_option no_options[] = {{NULL}};
     signal(SIGPIPE, SIG_IGN);
     omq_log_set_level(OMQ_LOG_ERROR);

@@ -9,7 +9,8 @@
 #include "net/transport.h"
 #include "space/space.h"
 
-extern const struct omq_cli_command bench_match, bench_relay, bench_unwrap, bench_crowd;
+extern const struct omq_cli_command bench_match, bench_relay, bench_unwrap, bench_trunk,
+    bench_crowd;
 
 /* Exits with the diag's message unless `err` is OMQ_OK. */
 void bench_check(enum omq_err err);
@@ -20,7 +21,7 @@ size_t bench_count(const struct omq_cli_args *args, size_t index);
 void bench_print(const char *name, double value);
 double bench_seconds(clockid_t clock);
 
-struct omq_transport *bench_tcp(void);
+struct omq_transport *bench_tcp(omq_time link_delay);
 struct omq_space *bench_space(const char *schema, struct omq_rng rng);
 /* Each replaces what `out` holds. */
 void bench_query(struct omq_buf *out, const struct omq_space *space, const char *filter,

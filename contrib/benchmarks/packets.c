@@ -1,7 +1,8 @@
-/* The cost of packets: in a whole mix process, and on the worker threads alone. */
+/* The cost of packets: in a whole mix process, on the worker threads alone, and on a trunk. */
 #include "contrib/benchmarks/driver.h"
 
 #include <event2/event.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,64 +12,142 @@
 #include "mix/identity.h"
 #include "mix/relay/unwrap_pool.h"
 #include "mixnet/io/link_listener.h"
-#include "mixnet/io/uplink.h"
+#include "mixnet/io/trunk.h"
 #include "net/listener.h"
 #include "net/timer.h"
 
-#define PACKET ((size_t)4096)
+#define MIDDLE (OMQ_HOP_ENTRY + 1)
+#define BATCH 1000 /* the requests of 500 gateways */
+#define CIRCUITS 4
 #define IN_FLIGHT 512
 #define PATIENCE (2 * OMQ_MINUTE)
 
-/* A hop does the same work whatever lies under its layer, so these have only the one. */
-static uint8_t *wrap_packets(size_t count, uint32_t epoch, const uint8_t *key,
-                             const uint8_t next[static OMQ_ID_LEN]) {
-    uint8_t *packets = omq_alloc(count, PACKET);
-    struct omq_path path = {epoch, 1, {{key, {OMQ_ROUTE_FORWARD}}}};
-    memcpy(path.hops[0].route.next, next, OMQ_ID_LEN);
-    for (size_t i = 0; i < count; i++) {
-        path.hops[0].route.time = omq_rng_exponential(omq_rng_system(), OMQ_MS);
-        bench_check(omq_sphinx_wrap(&omq_suite_standard, packets + i * PACKET, PACKET, &path,
-                                    omq_rng_system()));
-    }
-    return packets;
+static const struct omq_params defaults = {.packet = 4096};
+
+/* Large and small in turn. */
+static enum omq_slot slot_of(size_t number) {
+    return number % 2 ? OMQ_SLOT_FETCH : OMQ_SLOT_PUBLISH;
 }
 
-/* Stands in for the first and the last mix of a cascade, and sends packets through the second. */
-struct neighbours {
+/* A hop does the same work whatever lies under its layer, so only its own key is really used. */
+static enum omq_err encaps_for_one(void *key, uint8_t *shared, uint8_t *ciphertext,
+                                   const uint8_t *public_key, struct omq_rng rng) {
+    omq_rng_fill(rng, shared, OMQ_KEY_LEN);
+    return public_key == key ? omq_kem_encaps(shared, ciphertext, public_key, rng) : OMQ_OK;
+}
+
+/* Appends a request for the middle mix. */
+static void wrap(struct omq_buf *out, const uint8_t *network, omq_time round, const uint8_t *key,
+                 enum omq_slot slot) {
+    static const uint8_t zeros[OMQ_MAX_PACKET];
+    struct omq_suite suite = omq_suite_standard;
+    struct omq_path path = {network, round, {key, zeros}, {zeros}, 1};
+    suite.ctx = (void *)key;
+    suite.kem_encaps = encaps_for_one;
+    bench_check(omq_layers_wrap(out, &(struct omq_reply_keys){0}, &suite, &path,
+                                OMQ_BYTES(zeros, omq_request_body_len(&defaults, slot, 1)),
+                                omq_rng_system()));
+}
+
+/* A trunk, and a listener that answers whatever reaches it. There may be a mix between them. */
+struct ends {
     struct event_base *base;
-    struct omq_uplink *before;
+    struct omq_trunk *before;
     struct omq_link_listener *after;
-    uint8_t *packets;
-    size_t count, sent, arrived;
+    struct omq_buf *frames; /* each is emptied by its reply */
+    omq_time first_round;
+    size_t count, sent, answered;
+    size_t in_flight; /* the most */
 };
 
-static void top_up(struct neighbours *n) {
-    for (; n->sent < n->count && n->sent - n->arrived < IN_FLIGHT; n->sent++)
-        OMQ_ASSERT(omq_uplink_send(n->before, OMQ_BYTES(n->packets + n->sent * PACKET, PACKET)));
+static omq_time round_of(const struct ends *e, size_t number) {
+    return e->first_round + number / BATCH * OMQ_SECOND;
 }
 
-static bool admit(void *ctx, const struct omq_peer *peer) {
-    (void)ctx;
+static void top_up(struct ends *e) {
+    for (; e->sent < e->count && e->sent - e->answered < e->in_flight; e->sent++)
+        OMQ_ASSERT(omq_trunk_send(e->before, OMQ_FRAME_REQUEST, omq_buf_view(&e->frames[e->sent])));
+}
+
+static bool admit(void *ctx, const struct omq_peer *peer, struct omq_bytes hello,
+                  struct omq_buf *welcome, omq_time *silence) {
+    (void)ctx, (void)hello, (void)welcome, (void)silence;
     return peer->kind == OMQ_PEER_NODE;
 }
 
-static void on_arrival(void *ctx, const struct omq_peer *from, struct omq_bytes packet) {
-    struct neighbours *n = ctx;
-    (void)from;
-    OMQ_ASSERT(packet.len == PACKET);
-    n->arrived++;
-    top_up(n);
+static bool on_request(void *ctx, const struct omq_peer *from, uint8_t type,
+                       struct omq_bytes body) {
+    static const uint8_t zeros[OMQ_MAX_PACKET];
+    struct omq_buf reply = {0};
+    struct omq_frame frame;
+    OMQ_ASSERT(type == OMQ_FRAME_REQUEST && omq_frame_parse(&frame, body) == OMQ_OK);
+    size_t len = omq_reply_len(&defaults, omq_slot_of(frame.packet), MIDDLE + 1);
+    frame.packet = OMQ_BYTES(zeros, len);
+    omq_frame_write(&reply, &frame);
+    OMQ_ASSERT(omq_link_listener_send(((struct ends *)ctx)->after, from, OMQ_FRAME_REPLY,
+                                      omq_buf_view(&reply)));
+    omq_buf_free(&reply);
+    return true;
 }
 
-static void on_reply(void *ctx, struct omq_bytes packet) {
-    (void)ctx;
-    OMQ_ASSERT(packet.len == 0 && "no packet has a reply");
+/* A trunk may deliver a frame twice. */
+static void on_reply(void *ctx, uint8_t type, struct omq_bytes body) {
+    struct ends *e = ctx;
+    struct omq_frame frame;
+    OMQ_ASSERT(type == OMQ_FRAME_REPLY && omq_frame_parse(&frame, body) == OMQ_OK);
+    size_t number = (frame.round - e->first_round) / OMQ_SECOND * BATCH + frame.index;
+    OMQ_ASSERT(number < e->count);
+    e->answered += e->frames[number].len > 0;
+    omq_buf_free(&e->frames[number]);
+    top_up(e);
 }
 
 static void give_up(void *ctx) {
-    const struct neighbours *n = ctx;
-    bench_check(OMQ_FAIL(&bench_diag, OMQ_ERR_EXPIRED, "", "only %zu of %zu packets came through",
-                         n->arrived, n->count));
+    const struct ends *e = ctx;
+    bench_check(OMQ_FAIL(&bench_diag, OMQ_ERR_EXPIRED, "", "only %zu of %zu requests were answered",
+                         e->answered, e->count));
+}
+
+/* Makes whole batches for successive rounds, and leaves their packets to the caller. */
+static void make_frames(struct ends *e, size_t batches, omq_time first_round) {
+    e->count = batches * BATCH;
+    e->first_round = first_round;
+    e->frames = omq_alloc(e->count, sizeof *e->frames);
+    for (size_t i = 0; i < e->count; i++)
+        omq_frame_write(&e->frames[i],
+                        &(struct omq_frame){round_of(e, i), (uint32_t)(i % BATCH), BATCH});
+}
+
+static void listen_as(struct ends *e, struct omq_transport *transport, const char *address,
+                      const uint8_t *seed) {
+    struct omq_endpoint endpoint;
+    int fd = -1;
+    e->base = omq_transport_base(transport);
+    bench_check(omq_endpoint_parse(&endpoint, address, &bench_diag));
+    bench_check(omq_listen(&fd, &endpoint, "", &bench_diag));
+    e->after = omq_link_listener_new(
+        transport, fd, seed,
+        &(struct omq_link_listener_handler){.ctx = e, .admit = admit, .frame = on_request});
+}
+
+static void dial_as(struct ends *e, struct omq_transport *transport, const struct omq_node *to,
+                    const uint8_t *seed, size_t circuits) {
+    e->before = omq_trunk_new(transport, seed, to, circuits,
+                              &(struct omq_trunk_handler){.ctx = e, .frame = on_reply});
+    omq_timer_after(omq_timer_new(e->base, give_up, e), PATIENCE);
+    while (omq_trunk_circuits(e->before) < circuits ||
+           omq_link_listener_count(e->after, OMQ_PEER_NODE) == 0)
+        event_base_loop(e->base, EVLOOP_ONCE);
+}
+
+/* Returns the requests that were answered in each second of a clock. */
+static double exchange(struct ends *e, size_t in_flight, clockid_t clock) {
+    double start = bench_seconds(clock);
+    e->in_flight = in_flight;
+    top_up(e);
+    while (e->answered < e->count)
+        event_base_loop(e->base, EVLOOP_ONCE);
+    return (double)e->count / (bench_seconds(clock) - start);
 }
 
 static struct omq_identity identity_of(const char *testnet, const char *node) {
@@ -90,44 +169,41 @@ static const struct omq_directory *directory_of(const char *testnet) {
     return published->directory;
 }
 
-static void surround(struct neighbours *n, const char *testnet, const struct omq_node *mix,
-                     const struct omq_node *last) {
-    struct omq_transport *transport = bench_tcp();
-    struct omq_endpoint endpoint;
-    int fd = -1;
-    n->base = omq_transport_base(transport);
-    bench_check(omq_endpoint_parse(&endpoint, last->address, &bench_diag));
-    bench_check(omq_listen(&fd, &endpoint, "", &bench_diag));
-    n->after = omq_link_listener_new(
-        transport, fd, identity_of(testnet, "mix3").seed,
-        &(struct omq_link_listener_handler){.ctx = n, .admit = admit, .packet = on_arrival});
-    n->before = omq_uplink_new(transport, identity_of(testnet, "mix1").seed, mix,
-                               &(struct omq_uplink_handler){.ctx = n, .packet = on_reply});
-    omq_timer_after(omq_timer_new(n->base, give_up, n), PATIENCE);
-    while (omq_uplink_problem(n->before) || omq_link_listener_count(n->after, OMQ_PEER_NODE) == 0)
-        event_base_loop(n->base, EVLOOP_ONCE);
-}
-
 static enum omq_err run_relay(const struct omq_cli_args *args, struct omq_diag *diag) {
-    static struct neighbours n;
+    static struct ends e;
     const char *testnet = omq_cli_operand(args, 0);
     const struct omq_directory *directory = directory_of(testnet);
     const struct omq_plan *plan = directory->plans;
     const struct omq_node *mix = &directory->nodes[plan->cascades->mixes[1]];
     const struct omq_node *last = &directory->nodes[plan->cascades->mixes[2]];
-    uint32_t epoch = omq_params_epoch_at(&plan->params, omq_clock_utc());
+    struct omq_transport *transport = bench_tcp(0);
     clockid_t mix_cpu = 0;
     if (clock_getcpuclockid((pid_t)bench_count(args, 1), &mix_cpu) != 0)
         return OMQ_FAIL(diag, OMQ_ERR_USAGE, "", "no process has that id");
-    n.count = bench_count(args, 2);
-    n.packets = wrap_packets(n.count, epoch, omq_node_key(mix, epoch), last->id);
-    surround(&n, testnet, mix, last);
+    make_frames(&e, bench_count(args, 2), (omq_clock_utc() / OMQ_SECOND + 1) * OMQ_SECOND);
+    for (size_t i = 0; i < e.count; i++)
+        wrap(&e.frames[i], directory->network, round_of(&e, i),
+             omq_node_key(mix, omq_params_epoch_at(&plan->params, round_of(&e, i))), slot_of(i));
+    listen_as(&e, transport, last->address, identity_of(testnet, "mix3").seed);
+    dial_as(&e, transport, mix, identity_of(testnet, "mix1").seed, CIRCUITS);
+    bench_print("per_cpu_second", exchange(&e, 2 * BATCH, mix_cpu));
+    return OMQ_OK;
+}
 
-    double start = bench_seconds(mix_cpu);
-    top_up(&n);
-    while (n.arrived < n.count)
-        event_base_loop(n.base, EVLOOP_ONCE);
-    bench_print("per_cpu_second", (double)n.count / (bench_seconds(mix_cpu) - start));
+static enum omq_err run_trunk(const struct omq_cli_args *args, struct omq_diag *diag) {
+    static const uint8_t near[OMQ_SIGN_KEY_LEN] = {1}, far[OMQ_SIGN_KEY_LEN] = {2};
+    static struct ends e;
+    struct omq_transport *transport = bench_tcp(bench_count(args, 1) * OMQ_MS);
+    struct omq_node node = {0};
+    (void)diag;
+    snprintf(node.address, sizeof node.address, "%s", omq_cli_operand(args, 0));
+    omq_sign_public(node.identity, far);
+    make_frames(&e, bench_count(args, 3), 0);
+    for (size_t i = 0; i < e.count; i++)
+        omq_buf_extend(&e.frames[i], omq_request_len(&defaults, slot_of(i), MIDDLE));
+    listen_as(&e, transport, node.address, far);
+    dial_as(&e, transport, &node, near, bench_count(args, 2));
+    bench_print("per_second", exchange(&e, 20 * BATCH, CLOCK_MONOTONIC));
     return OMQ_OK;
 }
 
@@ -138,7 +214,8 @@ static void on_opened(void *ctx, const struct omq_opened *packets, size_t count)
 }
 
 static enum omq_err run_unwrap(const struct omq_cli_args *args, struct omq_diag *diag) {
-    static const uint8_t nobody[OMQ_ID_LEN];
+    struct omq_opened request = {.layer.hop = MIDDLE, .epoch = 1};
+    struct omq_buf packet = {0};
     struct event_base *base = omq_loop_new();
     struct omq_packet_keys keys = {0};
     uint8_t key[OMQ_KEM_LEN];
@@ -151,23 +228,23 @@ static enum omq_err run_unwrap(const struct omq_cli_args *args, struct omq_diag 
     omq_packet_keys_advance(&keys, OMQ_HOUR, 1, omq_rng_system());
     omq_unwrap_pool_set_keys(unwrap_pool, &keys, (struct omq_epochs){1, 1});
     omq_kem_public(key, keys.secrets[0]);
-    uint8_t *packets = wrap_packets(IN_FLIGHT, 1, key, nobody);
+    wrap(&packet, request.layer.network, 0, key, OMQ_SLOT_PUBLISH);
+    request.frame.packet = omq_buf_view(&packet);
 
     double start = bench_seconds(CLOCK_MONOTONIC);
     for (size_t sent = 0; opened < count; event_base_loop(base, EVLOOP_ONCE))
         for (; sent < count && sent - opened < IN_FLIGHT; sent++)
-            OMQ_ASSERT(omq_unwrap_pool_add(unwrap_pool, &(struct omq_origin){OMQ_FROM_BEFORE},
-                                           OMQ_BYTES(packets + sent % IN_FLIGHT * PACKET, PACKET)));
+            OMQ_ASSERT(omq_unwrap_pool_add(unwrap_pool, &request));
     bench_print("per_second", (double)count / (bench_seconds(CLOCK_MONOTONIC) - start));
     omq_unwrap_pool_free(unwrap_pool);
     event_base_free(base);
-    free(packets);
+    omq_buf_free(&packet);
     return OMQ_OK;
 }
 
 const struct omq_cli_command bench_relay = {
     "relay",
-    "TESTNET PID PACKETS",
+    "TESTNET PID BATCHES",
     3,
     3,
     "time mix2 of a test network, with mix1 and mix3 stopped",
@@ -176,4 +253,9 @@ const struct omq_cli_command bench_relay = {
 
 const struct omq_cli_command bench_unwrap = {
     "unwrap", "WORKERS PACKETS", 2, 2, "time the worker threads", .run = run_unwrap,
+};
+
+const struct omq_cli_command bench_trunk = {
+    "trunk", "ADDRESS DELAY_MS CIRCUITS BATCHES",       4,
+    4,       "time a trunk whose circuits are delayed", .run = run_trunk,
 };
