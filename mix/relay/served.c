@@ -27,18 +27,26 @@ static enum omq_err migrate(const char *dir, struct omq_diag *diag) {
     return err;
 }
 
+enum omq_err omq_served_parse(omq_time *out, struct omq_bytes file) {
+    struct omq_reader r = omq_reader_of(file);
+    uint8_t version = omq_reader_u8(&r);
+    *out = omq_reader_u64(&r);
+    if (version > FORMAT)
+        return OMQ_ERR_VERSION;
+    return version == FORMAT && omq_reader_done(&r) && *out <= INT64_MAX ? OMQ_OK
+                                                                         : OMQ_ERR_MALFORMED;
+}
+
 enum omq_err omq_served_load(omq_time *out, const char *dir, struct omq_diag *diag) {
     struct omq_buf file = {0};
     char *path = omq_format("%s/" OMQ_SERVED_FILE, dir);
     enum omq_err err = omq_file_read(path, OMQ_KIB, &file, diag);
-    struct omq_reader r = omq_reader_of(omq_buf_view(&file));
-    uint8_t version = omq_reader_u8(&r);
-    *out = omq_reader_u64(&r);
+    enum omq_err parsed = omq_served_parse(out, omq_buf_view(&file));
     if (err == OMQ_ERR_NOT_FOUND)
         err = migrate(dir, diag);
-    else if (err == OMQ_OK && version > FORMAT)
+    else if (err == OMQ_OK && parsed == OMQ_ERR_VERSION)
         err = OMQ_FAIL(diag, OMQ_ERR_VERSION, "upgrade onionmqd", "a newer version wrote %s", path);
-    else if (err == OMQ_OK && (version != FORMAT || !omq_reader_done(&r) || *out > INT64_MAX))
+    else if (err == OMQ_OK && parsed != OMQ_OK)
         err = OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "delete it, and the node will make new packet keys",
                        "%s is damaged", path);
     omq_buf_free(&file);

@@ -1,28 +1,23 @@
-/* A hostile gateway. The input is a run of kind:u8 | id:u8 | number:u8 | detail:u8 | seconds:u8 |
- * length:u8 | data, each of which reaches an eager matcher as a request. */
+/* A hostile gateway. The input is the pace, and then a run of kind:u8 | id:u8 | number:u8 |
+ * detail:u8 | seconds:u8 | length:u8 | data, each of which reaches a matcher as a request. Under
+ * steady, every two are a batch. */
 #include <stdlib.h>
 
 #include "base/deque.h"
+#include "lab/sim/null_suite.h"
 #include "lab/sim/seeded.h"
 #include "mixnet/matcher/matcher.h"
-#include "mixnet/mix/replay.h"
 #include "tests/support/fuzz.h"
 
-#define MAX_REQUESTS 64
+#define MAX_ROUNDS 64
 
 struct rig {
     struct omq_matcher *matcher;
     struct omq_deque appended;
     uint64_t head;
-    size_t owed;
-    void *filter;
+    size_t owed, refused;
+    uint8_t tag;
 };
-
-static void *filter(void *ctx, uint32_t epoch, size_t *size) {
-    (void)epoch;
-    *size = omq_replay_size(MAX_REQUESTS);
-    return ((struct rig *)ctx)->filter;
-}
 
 static void append(void *ctx, const struct omq_stored_record *entry) {
     struct rig *rig = ctx;
@@ -54,45 +49,60 @@ static void run_until(struct rig *rig, omq_time now) {
     OMQ_ASSERT(omq_matcher_deadline(rig->matcher) > now);
 }
 
+/* A kind of 128 or more repeats the last request's innermost layer. */
+static omq_time offer(struct rig *rig, const struct omq_params *params, struct omq_reader *r,
+                      struct omq_frame frame, omq_time now) {
+    uint8_t kind = omq_reader_u8(r);
+    struct omq_request request = {.kind = kind % 8};
+    struct omq_buf body = {0};
+    request.id[0] = omq_reader_u8(r);
+    request.space[0] = request.id[0] >> 7;
+    request.number = omq_reader_u8(r);
+    request.detail = omq_reader_u8(r);
+    omq_time wait = omq_reader_u8(r) * OMQ_SECOND;
+    request.data = omq_reader_bytes8(r);
+    enum omq_slot slot = request.kind == OMQ_REQUEST_FETCH ? OMQ_SLOT_FETCH : OMQ_SLOT_PUBLISH;
+    omq_request_write(&body, omq_request_len(params, slot, OMQ_HOP_MATCHER), &request);
+    frame.packet = omq_buf_view(&body);
+    if (kind < 128 || (frame.count > 0 && frame.index == 0))
+        rig->tag++;
+    struct omq_opened opened = {.frame = frame, .unwrapped = {frame.packet, {rig->tag}}};
+    enum omq_err refusal = omq_matcher_check(rig->matcher, &frame, now);
+    enum omq_err err = omq_matcher_accept(rig->matcher, &opened, now);
+    OMQ_ASSERT(!refusal || refusal == OMQ_ERR_FULL);
+    omq_buf_free(&body);
+    rig->refused += (params->pace == OMQ_PACE_STEADY ? refusal : err) != OMQ_OK;
+    return wait;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    struct rig rig = {.filter = omq_alloc(1, omq_replay_size(MAX_REQUESTS))};
+    struct omq_reader r = omq_reader_of(OMQ_BYTES(data, size));
+    struct rig rig = {0};
     struct omq_seeded seeded;
     struct omq_matcher_config config = {
-        .suite = &omq_suite_standard,
-        .hop = {{OMQ_PACE_EAGER, 1, OMQ_MS, 0, 2048, 1024, OMQ_DAY},
-                {&rig, filter},
+        .hop = {{omq_reader_u8(&r) % 2, 1, OMQ_MS, OMQ_SECOND, 2048, 1024, OMQ_DAY},
+                &omq_suite_null,
                 omq_seeded_rng(&seeded, 1)},
         .store = {&rig, append, retain, trim},
         .limits = {3000, OMQ_SECOND, OMQ_MINUTE, 2000, 20000, 2000, 800, 10000, 8, 10 * OMQ_SECOND},
     };
-    struct omq_reader r = omq_reader_of(OMQ_BYTES(data, size));
+    uint32_t count = config.hop.params.pace == OMQ_PACE_STEADY ? 2 : 0;
     omq_time now = OMQ_HOUR;
     rig.matcher = omq_matcher_new(&config);
     omq_matcher_ready(rig.matcher, 1, 0);
-    for (size_t i = 0; i < MAX_REQUESTS && r.left > 0 && !r.failed; i++) {
-        struct omq_unwrapped unwrapped = {.route.command = OMQ_ROUTE_ANSWER};
-        struct omq_request request = {.kind = omq_reader_u8(&r) % 4};
-        struct omq_buf packet = {0};
-        request.id[0] = omq_reader_u8(&r);
-        request.space[0] = request.id[0] >> 7;
-        request.number = omq_reader_u8(&r);
-        request.detail = omq_reader_u8(&r);
-        omq_time wait = omq_reader_u8(&r) * OMQ_SECOND;
-        request.data = omq_reader_bytes8(&r);
-        omq_rng_fill(config.hop.rng, unwrapped.tag, sizeof unwrapped.tag);
-        omq_request_write(&packet, request.kind == OMQ_REQUEST_FETCH ? OMQ_SMALL_PACKET : 2048,
-                          &request);
-        rig.owed +=
-            omq_matcher_accept(rig.matcher, &unwrapped, omq_buf_view(&packet), now) == OMQ_OK;
-        omq_buf_free(&packet);
+    for (size_t i = 0; i < MAX_ROUNDS && r.left > 0 && !r.failed; i++) {
+        omq_time wait = count ? OMQ_SECOND : 0;
+        rig.refused = 0;
+        for (uint32_t index = 0; index < OMQ_MAX(count, 1); index++)
+            wait += offer(&rig, &config.hop.params, &r, (struct omq_frame){now, index, count}, now);
+        rig.owed += rig.refused ? 0 : OMQ_MAX(count, 1);
         run_until(&rig, now += wait);
     }
     /* Every request gets one reply, and everything soft is forgotten in the end. */
     for (int i = 0; i < 3; i++)
-        run_until(&rig, now += OMQ_MINUTE);
+        run_until(&rig, now += 10 * OMQ_MINUTE);
     OMQ_ASSERT(rig.owed == 0 && omq_matcher_stats(rig.matcher).soft_bytes == 0);
     omq_matcher_free(rig.matcher);
     omq_deque_free(&rig.appended);
-    free(rig.filter);
     return 0;
 }
