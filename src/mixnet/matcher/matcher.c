@@ -24,8 +24,8 @@ struct pending_reply {
     struct omq_origin exit;
     struct omq_frame frame; /* without its packet */
     enum omq_slot slot;
-    bool opened; /* or else it gets random bytes, to keep its batch whole */
-    bool repeat; /* which is one reason for that */
+    bool opened;        /* or else it gets random bytes, to keep its batch whole */
+    bool fresh, repeat; /* its replay tag is new, or is not; neither if it has none */
     uint8_t key[OMQ_KEY_LEN];
     bool sent; /* a held fetch that was answered before its time ran out */
     uint64_t ticket;
@@ -324,7 +324,7 @@ static bool was_answered(const struct omq_deque *batch) {
     bool repeat = false;
     for (size_t i = 0; i < batch->len; i++) {
         const struct pending_reply *pending = omq_deque_at(batch, i);
-        if (pending->opened)
+        if (pending->fresh)
             return false;
         repeat |= pending->repeat;
     }
@@ -430,6 +430,7 @@ enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_opened *
                                       .frame = opened->frame,
                                       .slot = omq_slot_of(opened->frame.packet),
                                       .opened = !err,
+                                      .fresh = !opened->err && err != OMQ_ERR_REPLAY,
                                       .repeat = err == OMQ_ERR_REPLAY};
     struct omq_mailbox *box = err ? NULL : take_request(m, opened, pending);
     if (steady)
