@@ -11,8 +11,9 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-FORWARD, BACK, DELIVER, ANSWER = 1, 2, 3, 4
-HEADER, ROUTING, PER_HOP, ZEROS = 297, 244, 73, bytes(16)
+PUBLISH_SLOT, FETCH_SLOT = 0, 1
+NO_OP, PUBLISH, CONTROL, FETCH, RESUME = range(5)
+MATCHER_HOP, SMALL = 4, 768
 
 
 class Refused(Exception):
@@ -71,24 +72,6 @@ def public(key):
     return key.public_key().public_bytes(Encoding.Raw, PublicFormat.Raw)
 
 
-def lioness(key, block, rounds):
-    left, right = block[:32], block[32:]
-    for n in rounds:
-        if n % 2:
-            right = stream(derive(key, bytes([n]), left), right)
-        else:
-            left = xor(left, derive(key, bytes([n]), right))
-    return left + right
-
-
-def encrypt(key, block):
-    return lioness(key, block, (1, 2, 3, 4))
-
-
-def decrypt(key, block):
-    return lioness(key, block, (4, 3, 2, 1))
-
-
 def read_line(kind, line):
     name, text = line.strip().split(":")
     raw = base64.b32decode(text.upper() + "=" * (-len(text) % 8))
@@ -96,70 +79,81 @@ def read_line(kind, line):
     return raw[:-4]
 
 
-def unwrap(secret, packet):
-    """One hop. Returns what it learns, and the packet that it passes on."""
-    require(packet[0] == 1, "version")
-    key, ciphertext = X25519PrivateKey.from_private_bytes(secret), packet[5:37]
-    secret = key.exchange(X25519PublicKey.from_public_bytes(ciphertext))
-    shared = derive(secret, ciphertext, public(key))
-    require(packet[281:HEADER] == derive(shared, b"m", packet[:281])[:16], "mac")
-    r = Reader(stream(derive(shared, b"r"), packet[37:281] + bytes(PER_HOP)))
-    hop = SimpleNamespace(command=r.u(8), time=r.u(64), next=r.take(16),
-                          payload_key=derive(shared, b"p"))
-    ciphertext, mac, routing = r.take(32), r.take(16), r.rest()
-    return hop, packet[:5] + ciphertext + routing + mac + decrypt(hop.payload_key, packet[HEADER:])
+def seal(key, message):
+    return AESGCM(key).encrypt(bytes(12), message, None)
 
 
-def make_header(epoch, hops):
-    """For hops of (packet key, command, time, next). Also returns the payload keys, and the
-    ciphertext that the packet has after the last hop."""
-    ciphertexts, secrets = [], []
-    for key, *_ in hops:
-        fresh = X25519PrivateKey.generate()
-        ciphertexts.append(public(fresh))
-        secrets.append(derive(fresh.exchange(X25519PublicKey.from_public_bytes(key)),
-                              public(fresh), key))
-    pads = [stream(derive(secret, b"r"), bytes(ROUTING + PER_HOP)) for secret in secrets]
-    filler = b""
-    for pad in pads[:-1]:
-        filler = xor(filler + bytes(PER_HOP), pad[ROUTING - len(filler):])
-
-    inner = os.urandom(48 + ROUTING)
-    last_capsule = inner[:32]
-    for (_, command, time, next_id), ciphertext, secret, pad in reversed(
-            list(zip(hops, ciphertexts, secrets, pads))):
-        routing = xor(u(8, command) + u(64, time) + next_id + inner, pad)
-        routing, filler = routing[:ROUTING - len(filler)] + filler, b""
-        front = b"\1" + u(32, epoch) + ciphertext + routing
-        mac = derive(secret, b"m", front)[:16]
-        inner = ciphertext + mac + routing
-    return front + mac, [derive(secret, b"p") for secret in secrets], last_capsule
+def unseal(key, sealed):
+    return AESGCM(key).decrypt(bytes(12), sealed, None)
 
 
-def add_layers(payload_keys, payload):
-    for key in reversed(payload_keys):
-        payload = encrypt(key, payload)
-    return payload
+def encaps(key):
+    fresh = X25519PrivateKey.generate()
+    point = fresh.exchange(X25519PublicKey.from_public_bytes(key))
+    return public(fresh), derive(point, public(fresh), key)
 
 
-def body_of(payload):
-    require(payload[:16] == ZEROS, "changed payload")
-    return Reader(payload[16:])
+def decaps(secret, kem_ct):
+    key = X25519PrivateKey.from_private_bytes(secret)
+    return derive(key.exchange(X25519PublicKey.from_public_bytes(kem_ct)), kem_ct, public(key))
 
 
-def read_request(packet):
-    r = body_of(packet[HEADER:])
-    require(r.u(8) == 1, "version")
-    return SimpleNamespace(kind=r.u(8), first_hop=r.take(16), header=r.take(HEADER), key=r.take(32),
-                           space=r.take(16), id=r.take(16), number=r.u(64), detail=r.u(64),
-                           data=r.sized(16), padding=r.rest())
+def context(network_key, hop, round_time):
+    return network_key + u(8, hop) + u(64, round_time)
 
 
-def open_reply(payload_keys, key, packet):
-    r = body_of(decrypt(key, add_layers(payload_keys, packet[HEADER:])))
-    require(r.u(8) == 1, "version")
-    return SimpleNamespace(status=r.u(8), late=r.u(8), log=r.u(64), head=r.u(64), life=r.u(64),
-                           count=r.u(64), detail=r.u(64), data=r.sized(16), padding=r.rest())
+def wrap(network_key, round_time, mix_keys, matcher_keys, request, secret):
+    """Returns the packet, and the reply keys of mix 2, mix 3 and the matcher."""
+    where, packet = context(network_key, MATCHER_HOP, round_time), u(8, len(matcher_keys))
+    for key in matcher_keys:
+        kem_ct, shared = encaps(key)
+        packet += kem_ct + xor(secret, derive(shared, b"w", where))
+    packet += seal(derive(secret, b"k", where), request)
+    reply_keys = [derive(secret, b"r", where)]
+    for hop, key in zip((3, 2), reversed(mix_keys), strict=True):
+        (kem_ct, shared), where = encaps(key), context(network_key, hop, round_time)
+        packet = kem_ct + seal(derive(shared, b"k", where), packet)
+        reply_keys.insert(0, derive(shared, b"r", where))
+    return packet, reply_keys
+
+
+def unwrap(secret, where, packet, matcher=None):
+    """One hop; `matcher` is a matcher's place in its cascade. Returns the inside and reply key."""
+    r = Reader(packet)
+    if matcher is None:
+        s = decaps(secret, r.take(32))
+    else:
+        box = [r.take(64) for _ in range(r.u(8))][matcher]
+        s = xor(box[32:], derive(decaps(secret, box[:32]), b"w", where))
+    return unseal(derive(s, b"k", where), r.rest()), derive(s, b"r", where)
+
+
+def write_request(size, kind=NO_OP, space=bytes(16), id=bytes(16), number=0, detail=0, data=b""):
+    request = u(8, kind) + space + id + u(64, number) + u(64, detail) + sized(16, data)
+    require(len(request) <= size, "too much data")
+    return request.ljust(size, b"\0")
+
+
+def read_request(request):
+    r = Reader(request)
+    return SimpleNamespace(kind=r.u(8), space=r.take(16), id=r.take(16), number=r.u(64),
+                           detail=r.u(64), data=r.sized(16), padding=r.rest())
+
+
+def add_report(reply_key, batch, next_place, reply):
+    return seal(reply_key, u(32, batch) + u(8, next_place) + reply)
+
+
+def open_reply(reply_keys, packet):
+    reports = []
+    for key in reply_keys[:-1]:
+        r = Reader(unseal(key, packet))
+        reports.append((r.u(32), r.u(8)))
+        packet = r.rest()
+    r = Reader(unseal(derive(reply_keys[-1], b"s", packet[:16]), packet[16:]))
+    return SimpleNamespace(reports=reports, status=r.u(8), log=r.u(64), head=r.u(64),
+                           incarnation=r.u(64), count=r.u(64), detail=r.u(64), term=r.u(64),
+                           run=r.u(64), clock=r.u(64), data=r.sized(16), padding=r.rest())
 
 
 def read_envelope(r):
@@ -205,8 +199,8 @@ def padded_size(length):
     return length + -length % step
 
 
-def verify(key, context, message, signature):
-    Ed25519PublicKey.from_public_bytes(key).verify(signature, context + b"\0" + message)
+def verify(key, purpose, message, signature):
+    Ed25519PublicKey.from_public_bytes(key).verify(signature, purpose + b"\0" + message)
 
 
 class Space:

@@ -1,4 +1,4 @@
-"""A minimal gateway on the second implementation: one request at a time, eager pace, tcp."""
+"""A minimal gateway on the second implementation: one request at a time, on tcp."""
 import hashlib
 import http.client
 import os
@@ -10,12 +10,13 @@ from types import SimpleNamespace
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from second import (ANSWER, BACK, DELIVER, FORWARD, HEADER, ZEROS, Reader, add_layers, make_header,
-                    open_reply, require, sized, u, verify)
+from second import (CONTROL, FETCH, FETCH_SLOT, PUBLISH, PUBLISH_SLOT, RESUME, SMALL, Reader,
+                    open_reply, require, sized, u, verify, wrap, write_request)
 
-HELLO, WELCOME, PACKET = 1, 2, 4
-PUBLISH, CONTROL, FETCH = 1, 2, 3
-SMALL, TIMEOUT = 1024, 60
+HELLO, WELCOME, REQUEST, REPLY, TICK = 1, 2, 4, 5, 6
+STEADY, FULL, LIGHT = 0, 0, 1
+SECOND, TIMEOUT = 10**9, 60
+REQUEST_HEAD = 51
 
 
 def read_node(r):
@@ -45,73 +46,141 @@ def fetch_plan(address):
     plan = SimpleNamespace(plans=r.u(8), start=r.u(32), pace=r.u(8), period=r.u(64), delay=r.u(64),
                            lead=r.u(64), packet=r.u(32), max_event=r.u(32), epoch=r.u(64))
     require(r.u(16), "no cascade")
-    plan.nodes = nodes
+    plan.key, plan.nodes = key, nodes
     plan.mixes = [nodes[r.u(16)] for _ in range(3)]
-    plan.matcher = [nodes[r.u(16)] for _ in range(r.u(8))][0]
+    plan.matchers = [nodes[r.u(16)] for _ in range(r.u(8))]
     return plan
 
 
 class Link:
-    def __init__(self, node):
+    def __init__(self, node, gateway_class=FULL):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        context.set_alpn_protocols(["omq-mix/1"])
+        context.set_alpn_protocols(["omq-mix/2"])
         host, port = node.address.rsplit(":", 1)
         self.tls = context.wrap_socket(socket.create_connection((host, int(port)), TIMEOUT))
         key = x509.load_der_x509_certificate(self.tls.getpeercert(True)).public_key()
         require(key.public_bytes(Encoding.Raw, PublicFormat.Raw) == node.identity, "identity")
-        self.input, self.id = self.tls.makefile("rb"), os.urandom(16)
-        require(self.exchange(HELLO, self.id) == (WELCOME, b""), "no welcome")
+        self.input, self.ahead = self.tls.makefile("rb"), None
+        self.send(HELLO, u(8, gateway_class))
+        require(self.receive()[0] == WELCOME, "no welcome")
 
-    def send(self, kind, body):
-        self.tls.sendall(u(8, kind) + sized(24, body))
+    def send(self, kind, *bodies):
+        self.tls.sendall(b"".join(u(8, kind) + sized(24, body) for body in bodies))
 
-    def exchange(self, kind, body):
-        self.send(kind, body)
+    def receive(self):
+        """The next frame. The newest tick is also kept, and sets the clock."""
         r = Reader(self.input.read(4))
-        return r.u(8), self.input.read(r.u(24))
+        kind, body = r.u(8), self.input.read(r.u(24))
+        if kind in (WELCOME, TICK):
+            r = Reader(body)
+            self.tick = SimpleNamespace(clock=r.u(64), received=r.u(64), late=r.u(32), crowd=r.u(8))
+            require(not r.left, "size of a tick")
+            ahead = self.tick.clock - time.monotonic_ns()
+            self.ahead = ahead if self.ahead is None else max(self.ahead, ahead)
+        return kind, body
+
+    def now(self):
+        return time.monotonic_ns() + self.ahead
 
 
 class Client:
-    def __init__(self, space):
+    def __init__(self, space, gateway_class=FULL):
         self.space, self.plan = space, fetch_plan(space.network)
-        self.link = Link(self.plan.mixes[0])
-        self.mailbox, self.segments, self.records = os.urandom(16), 0, b""
+        self.link = Link(self.plan.mixes[0], gateway_class)
+        self.steady = self.plan.pace == STEADY
+        self.interval = self.plan.period * (30 if gateway_class == LIGHT else 1)
+        self.sizes = {PUBLISH_SLOT: self.plan.packet, FETCH_SLOT: SMALL}
+        self.room = self.plain_size(PUBLISH_SLOT) - REQUEST_HEAD
+        self.round, self.index = 0, int.from_bytes(os.urandom(3), "big")
+        self.mailbox, self.segments, self.made, self.records = os.urandom(16), 0, 0, b""
 
-    def request(self, kind, subject, number, data=b""):
-        epoch = time.time_ns() // self.plan.epoch
-        first, middle, last, matcher = *self.plan.mixes, self.plan.matcher
-        out = [(first, FORWARD, middle.id), (middle, FORWARD, last.id), (last, FORWARD, matcher.id),
-               (matcher, ANSWER, ZEROS)]
-        back = [(last, BACK, middle.id), (middle, BACK, first.id), (first, DELIVER, self.link.id)]
-        (header, keys, _), (reply_header, reply_keys, ciphertext) = (
-            make_header(epoch, [(node.keys[epoch], command, 0, to) for node, command, to in path])
-            for path in (out, back))
-        key, size = os.urandom(32), SMALL if kind == FETCH else self.plan.packet
-        body = (b"\1" + u(8, kind) + last.id + reply_header + key + self.space.id + subject
-                + u(64, number) + u(64, 0) + sized(16, data))
-        payload = add_layers(keys, (ZEROS + body).ljust(size - HEADER, b"\0"))
-        frame, packet = self.link.exchange(PACKET, header + payload)
-        require(frame == PACKET and packet[5:21] == ciphertext[:16], "not the reply")
-        require(len(packet) == SMALL + self.plan.packet - size, "size of the reply")
-        reply = open_reply(reply_keys, key, packet)
-        require(reply.status == 0, "status")
+    def plain_size(self, slot):
+        return self.sizes[slot] - 129 - 64 * len(self.plan.matchers)
+
+    def await_round(self):
+        """Moves on to the next round whose packets can leave in time, and waits until they must."""
+        if not self.steady:
+            self.round = self.link.now() // SECOND * SECOND
+            return
+        earliest = max(self.link.now() + self.plan.lead, self.round)
+        self.round = (earliest // self.interval + 1) * self.interval
+        time.sleep(max(0, self.round - self.plan.lead - self.link.now()) / SECOND)
+
+    def exchange(self, requests, secret=None):
+        """Sends a request in each slot that `requests` names. Returns, for each slot, the reply's
+        count, keys and packet; or None if the entry has said that a packet was late."""
+        epoch, awaited, bodies, replies = self.round // self.plan.epoch, {}, [], {}
+        for slot, fields in sorted(requests.items()):
+            packet, keys = wrap(self.plan.key, self.round,
+                                [mix.keys[epoch] for mix in self.plan.mixes[1:]],
+                                [matcher.keys[epoch] for matcher in self.plan.matchers],
+                                write_request(self.plain_size(slot), **fields),
+                                secret or os.urandom(32))
+            self.index = slot if self.steady else self.index + 1
+            awaited[self.round, self.index] = slot, keys
+            bodies.append(u(64, self.round) + u(32, self.index) + u(32, 0) + packet)
+            require(len(bodies[-1]) == self.sizes[slot], "size of a request")
+        self.link.send(REQUEST, *bodies)
+        late, deadline = self.link.tick.late, time.monotonic() + TIMEOUT
+        while awaited and self.link.tick.late == late:
+            require(time.monotonic() < deadline, "no reply")
+            kind, body = self.link.receive()
+            r = Reader(body)
+            if kind == REPLY and (found := awaited.pop((r.u(64), r.u(32)), None)):
+                require(len(body) == self.sizes[1 - found[0]], "size of a reply")
+                replies[found[0]] = r.u(32), found[1], r.rest()
+        return None if awaited else replies
+
+    def request(self, **fields):
+        """With no fields, a no-op. Under steady a no-op also fills the round's other slot."""
+        slot = FETCH_SLOT if fields.get("kind") == FETCH else PUBLISH_SLOT
+        fields |= {"space": self.space.id} if fields else {}
+        cover = {PUBLISH_SLOT: {}, FETCH_SLOT: {}} if self.steady else {}
+        while True:
+            self.await_round()
+            is_probe = self.steady and slot == PUBLISH_SLOT and self.round // self.interval % 8 == 0
+            replies = self.exchange(cover | {slot: {} if is_probe else fields})
+            if replies and not (is_probe and fields):
+                break
+        count, keys, packet = replies[slot]
+        reply = open_reply(keys, packet)
+        reply.entry_batch = count
+        require(reply.status == 0 and not any(reply.padding), "status or padding")
         return reply
 
-    def publish(self, topic, payload):
-        event = self.space.seal(topic, payload, int(time.time()))
-        self.request(PUBLISH, os.urandom(16), 0, sized(32, event))
+    def frame(self, topic, payload):
+        """An event, as an upload has it."""
+        return sized(32, self.space.seal(topic, payload, int(time.time())))
+
+    def upload(self, stream, upload=None):
+        """Returns the upload's id and the number of its fragments."""
+        upload, starts = upload or os.urandom(16), range(0, len(stream), self.room)
+        for number, start in enumerate(starts):
+            fragment = stream[start:start + self.room]
+            self.request(kind=PUBLISH, id=upload, number=number, data=fragment)
+        return upload, len(starts)
+
+    def committed(self, upload, fragments):
+        return self.request(kind=PUBLISH, id=upload, number=fragments).count
+
+    def resume(self, stream):
+        """Returns a new upload's id, and how many bytes of the stream it starts with."""
+        upload, prefix = os.urandom(16), hashlib.sha256(stream[:256]).digest()
+        return upload, self.request(kind=RESUME, id=upload, data=prefix).detail
 
     def subscribe(self, topic_filter):
         """From the start of the log."""
         change = b"\1" + u(64, 0) + u(64, 0) + sized(16, self.space.query(topic_filter))
-        require(self.request(CONTROL, self.mailbox, 1, change).count == 1, "not applied")
+        reply = self.request(kind=CONTROL, id=self.mailbox, number=1, data=change)
+        require(reply.count == 1, "not applied")
 
     def fetch(self):
         """The events that one more segment completes, opened."""
-        reply = self.request(FETCH, self.mailbox, self.segments)
-        if reply.data:
-            require(reply.detail == self.segments, "order of segments")
+        repeat = 1 + self.segments if self.made > self.segments else 0
+        reply = self.request(kind=FETCH, id=self.mailbox, number=self.segments, detail=repeat)
+        self.made = reply.count
+        if reply.data and reply.detail == self.segments:
             self.segments, self.records = self.segments + 1, self.records + reply.data
         events = []
         while self.records:
