@@ -133,6 +133,11 @@ static bool is_ready(void *ctx) {
            !joined->driver.problem(joined->driver.ctx, &why);
 }
 
+static omq_time warm_up(void *ctx) {
+    const struct omq_driver *driver = &((struct omq_joined_space *)ctx)->driver;
+    return driver->warm_up ? driver->warm_up(driver->ctx) : 0;
+}
+
 static enum omq_err open_broker(struct omq_joined_space *joined, struct omq_diag *diag) {
     char *path = omq_home_space_path(joined->context->home, joined->alias.text, "broker.db");
     struct omq_broker_options options = {
@@ -141,6 +146,7 @@ static enum omq_err open_broker(struct omq_joined_space *joined, struct omq_diag
         .name = joined->alias.text,
         .database = path,
         .is_ready = is_ready,
+        .warm_up = warm_up,
         .ctx = joined,
         .rng = omq_rng_system(),
     };

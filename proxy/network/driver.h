@@ -28,6 +28,8 @@ struct omq_driver {
     json_t *(*status)(void *ctx);
     /* Words the first thing that keeps events from passing. False if there is none. */
     bool (*problem)(void *ctx, struct omq_diag *out);
+    /* The random time for which it sends nothing after a start. NULL in a mode that has none. */
+    omq_time (*warm_up)(void *ctx);
     /* Frees the driver. Not to be called from the listener. */
     void (*stop)(void *ctx);
 };

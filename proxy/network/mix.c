@@ -45,6 +45,10 @@ static bool problem(void *ctx, struct omq_diag *out) {
     return omq_mix_view_problem(&view, out);
 }
 
+static omq_time warm_up(void *ctx) {
+    return view_of(ctx).client.warm_up;
+}
+
 static void stop(void *ctx) {
     struct mix_driver *d = ctx;
     omq_mix_client_free(d->client);
@@ -83,6 +87,7 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
         .network = omq_mix_client_network(d->client),
         .status = status,
         .problem = problem,
+        .warm_up = warm_up,
         .stop = stop,
     };
 }

@@ -203,6 +203,7 @@ enum omq_err omq_broker_open(struct omq_broker **out, const struct omq_broker_op
         .name = options->name,
         .rng = options->rng,
         .is_ready = options->is_ready,
+        .warm_up = options->warm_up,
         .ctx = options->ctx,
         .outbox.store = {.ctx = b,
                          .prepare = on_prepare,

@@ -49,6 +49,8 @@ struct omq_broker_options {
     /* Whether events can pass now. While they cannot, the gateway's apps do not wait for the
      * network's answers before they get each other's events. NULL means that they always can. */
     bool (*is_ready)(void *ctx);
+    /* The random time for which the network sends nothing after this start. NULL means none. */
+    omq_time (*warm_up)(void *ctx);
     void *ctx;
 };
 

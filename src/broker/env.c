@@ -19,6 +19,13 @@ bool omq_env_is_ready(const struct omq_broker_env *env) {
     return !env->is_ready || (env->started && env->is_ready(env->ctx));
 }
 
+bool omq_env_put_off(struct omq_broker_env *env, struct omq_deadline *deadline) {
+    omq_time wait = env->warm_up ? env->warm_up(env->ctx) : 0;
+    if (wait)
+        omq_deadline_set(&env->deadlines, deadline, wait);
+    return wait > 0;
+}
+
 void omq_env_watch(struct omq_broker_env *env) {
     if (!env->watch_timer.pending)
         omq_deadline_set(&env->deadlines, &env->watch_timer, WATCH_INTERVAL);

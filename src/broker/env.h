@@ -20,6 +20,7 @@ struct omq_broker_env {
     const char *name;
     struct omq_rng rng;
     bool (*is_ready)(void *ctx);
+    omq_time (*warm_up)(void *ctx);
     void *ctx;
     bool started; /* `network` may be called */
     struct omq_network network;
@@ -39,6 +40,9 @@ omq_time omq_env_uptime(const struct omq_broker_env *env);
 /* The newest position known. After a change of log it has the new id before the cursor does. */
 struct omq_cursor omq_env_head(const struct omq_broker_env *env);
 bool omq_env_is_ready(const struct omq_broker_env *env);
+/* For a deadline that has just expired, and that would publish a will a fixed time after the start,
+ * and so show whose start it was. Sets it again for the length of the warm-up, if there is one. */
+bool omq_env_put_off(struct omq_broker_env *env, struct omq_deadline *deadline);
 /* The network gives no notice when it becomes ready, so whoever waits for that polls with this. */
 void omq_env_watch(struct omq_broker_env *env);
 bool omq_topic_is_reserved(struct omq_bytes topic);

@@ -77,7 +77,11 @@ static uint64_t save(const struct omq_session *s, omq_time left) {
 }
 
 static void on_expiry(void *ctx) {
-    omq_session_free(ctx, true);
+    struct omq_session *s = ctx;
+    bool from_start = s->from_start && s->will;
+    s->from_start = false;
+    if (!from_start || !omq_env_put_off(s->app.env, &s->expiry_timer))
+        omq_session_free(s, true);
 }
 
 void omq_session_leave(struct omq_session *s, omq_time left) {
@@ -88,6 +92,7 @@ void omq_session_leave(struct omq_session *s, omq_time left) {
     }
     if (s->expiry == OMQ_SESSION_FOREVER)
         return;
+    s->from_start = !s->app.env->started;
     s->expiry_timer = (struct omq_deadline){.expire = on_expiry, .ctx = s};
     omq_deadline_set(&s->app.env->deadlines, &s->expiry_timer,
                      omq_time_since(s->expiry * OMQ_SECOND, omq_time_since(now, left)));

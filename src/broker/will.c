@@ -19,6 +19,7 @@ struct omq_will {
     uint32_t delay;
     struct omq_shared_message *shared;
     struct omq_deadline timer;
+    bool from_start; /* its delay is counted from the broker's start */
     struct omq_will *prev, *next;
 
     /* Only for one that is retained. */
@@ -32,7 +33,11 @@ struct omq_will {
 };
 
 static void on_timer(void *ctx) {
-    omq_will_execute(ctx);
+    struct omq_will *will = ctx;
+    bool from_start = will->from_start;
+    will->from_start = false;
+    if (!from_start || !omq_env_put_off(will->all->env, &will->timer))
+        omq_will_execute(will);
 }
 
 /* True just after the process was stopped or the machine slept. What we then read from apps may
@@ -139,6 +144,7 @@ void omq_will_restore(struct omq_wills *all, struct omq_session *s, uint64_t row
                       const struct omq_message *message, uint32_t delay, omq_time due,
                       struct omq_cursor seen) {
     struct omq_will *will = make(all, s, row, message, delay);
+    will->from_start = delay > 0;
     will->seen = seen.log ? seen : all->beat_head;
     save_seen(will);
     if (s && due == 0)

@@ -46,8 +46,16 @@ static void count(void *ctx) {
     ++*(unsigned *)ctx;
 }
 
+static omq_time warm_up;
+
+static omq_time read_warm_up(void *ctx) {
+    (void)ctx;
+    return warm_up;
+}
+
 static void restart(struct test_broker *t) {
-    struct omq_broker_options options = {host, &t->config, t->space, "test", .rng = t->rng};
+    struct omq_broker_options options = {host,   &t->config,    t->space,
+                                         "test", .rng = t->rng, .warm_up = read_warm_up};
     omq_broker_close(t->broker);
     assert_ok(omq_broker_open(&t->broker, &options, NULL));
     test_broker_start(t);
@@ -99,6 +107,41 @@ static void the_outbox_a_session_and_its_will_outlast_a_restart(void **state) {
     omq_db_close(db);
 }
 
+static void a_will_that_waits_across_a_restart_waits_for_the_warm_up_too(void **state) {
+    static const struct {
+        uint32_t expiry, delay;
+    } cases[] = {{3600, 300}, {300, 3600}, {300, 300}};
+    struct omq_message message = {.topic = omq_bytes_of("t"), .qos = 1};
+    unsigned wakes = 0;
+    (void)state;
+    warm_up = 17 * OMQ_SECOND;
+    for (size_t i = 0; i < 2 * OMQ_COUNT(cases); i++) {
+        struct test_broker *t = test_broker_new("unused");
+        struct omq_session_options options = {.app = {&wakes, count},
+                                              .name = omq_bytes_of("a"),
+                                              .expiry = cases[i / 2].expiry,
+                                              .window = 1,
+                                              .will = &message,
+                                              .will_delay = cases[i / 2].delay};
+        struct omq_session *s;
+        bool resumed, restarts = i % 2;
+        assert_ok(omq_db_open(&db, NULL, &omq_broker_schema, NULL));
+        restart(t);
+        assert_ok(omq_session_connect(&s, &resumed, t->broker, &options, NULL));
+        omq_session_close(s);
+        if (restarts)
+            restart(t);
+        pass(t, 299 * OMQ_SECOND + (restarts ? warm_up : 0));
+        assert_int_equal(omq_broker_status(t->broker).outbox_events, 0);
+        pass(t, 2 * OMQ_SECOND);
+        assert_int_equal(omq_broker_status(t->broker).outbox_events, 1);
+        omq_broker_close(t->broker);
+        test_broker_free(t);
+        omq_db_close(db);
+    }
+    warm_up = 0;
+}
+
 static void note_time(void *ctx) {
     *(omq_time *)ctx = now;
 }
@@ -126,6 +169,7 @@ static void cancelling_some_deadlines_leaves_the_rest_on_time(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_outbox_a_session_and_its_will_outlast_a_restart),
+        cmocka_unit_test(a_will_that_waits_across_a_restart_waits_for_the_warm_up_too),
         cmocka_unit_test(cancelling_some_deadlines_leaves_the_rest_on_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -148,8 +148,10 @@ static omq_time work_at(struct omq_mover *m) {
     }
     if (k->keyring.unmoved)
         return 0;
+    /* At a fixed time, it would show whose gateway had started that long before. */
     if (m->clear_at == 0)
-        m->clear_at = omq_key_state_now(k) + FIRST_CLEARING;
+        m->clear_at =
+            omq_key_state_now(k) + FIRST_CLEARING - omq_rng_below(k->rng, FIRST_CLEARING / 2);
     return omq_key_state_is_tree(k) || k->space->reading == 1 ? OMQ_NEVER : m->clear_at;
 }
 

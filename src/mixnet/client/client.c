@@ -2,6 +2,11 @@
 
 #include "mixnet/client/sender.h"
 
+/* An event carries the wall clock's time. Far from the true one, it could arrive expired or outside
+ * its grant, so it waits until the clock is set. The margin covers a clock randomised on purpose.
+ */
+#define MAX_CLOCK_ERROR (5 * OMQ_MINUTE)
+
 struct omq_mix_client {
     uint8_t space[OMQ_ID_LEN];
     struct omq_mix_link *link;
@@ -14,13 +19,18 @@ struct omq_mix_client {
     bool outbox_woke;
 };
 
+static bool is_clock_wrong(const struct omq_mix_client *c) {
+    int64_t offset = omq_mix_link_status(c->link).clock_offset;
+    return offset > (int64_t)MAX_CLOCK_ERROR || offset < -(int64_t)MAX_CLOCK_ERROR;
+}
+
 static bool write_publish(struct omq_mix_client *c, bool whole, struct omq_request *request,
                           struct omq_pending_request *pending) {
     bool steady = omq_mix_link_params(c->link)->pace == OMQ_PACE_STEADY;
     struct omq_sender_slot slot = {omq_mix_link_room(c->link), whole, steady};
     bool written =
         (!c->control_last && omq_mix_reader_write_control(c->reader, request, pending)) ||
-        omq_sender_next(&c->sender, slot, request, pending) ||
+        (!is_clock_wrong(c) && omq_sender_next(&c->sender, slot, request, pending)) ||
         omq_mix_reader_write_control(c->reader, request, pending);
     c->control_last =
         written && (request->kind == OMQ_REQUEST_CONTROL || request->kind == OMQ_REQUEST_NOOP);
@@ -131,7 +141,9 @@ struct omq_network omq_mix_client_network(struct omq_mix_client *c) {
 
 struct omq_mix_status omq_mix_client_status(const struct omq_mix_client *c) {
     struct omq_mix_status status = omq_mix_link_status(c->link);
+    status.clock_wrong = is_clock_wrong(c);
     status.warming_up = omq_mix_link_elapsed(c->link) < c->warm_at;
+    status.warm_up = omq_time_since(c->warm_at, c->online_since);
     omq_mix_reader_status(c->reader, &status);
     status.not_stored = c->sender.not_stored;
     return status;

@@ -23,11 +23,13 @@ struct omq_mix_status {
     uint64_t real_sent, cover_sent, replies, late, lost, failovers;
 
     /* The client's. */
-    bool warming_up; /* sending nothing yet */
-    bool subscribed; /* the matcher has every subscription */
-    bool full;       /* the matcher is refusing requests for now */
-    bool denied;     /* the matcher does not serve this space */
-    uint64_t lag;    /* log positions between the cursor and the head */
+    bool clock_wrong; /* by so much that events are held back */
+    bool warming_up;  /* sending nothing yet */
+    omq_time warm_up; /* the time that was drawn for that; 0 until the link is up */
+    bool subscribed;  /* the matcher has every subscription */
+    bool full;        /* the matcher is refusing requests for now */
+    bool denied;      /* the matcher does not serve this space */
+    uint64_t lag;     /* log positions between the cursor and the head */
     uint64_t gaps;
     uint64_t not_stored; /* events that the matcher did not store, or did not retain */
 };
