@@ -104,7 +104,8 @@ static bool on_request(void *ctx, const struct omq_peer *peer, uint8_t type,
         omq_relay_unwrap(&m->relay, &from, &frame, (unsigned)m->routing.position, 0);
         return true;
     }
-    omq_relay_count(&m->relay, err);
+    if (err != OMQ_ERR_LIMIT) /* that is counted as over its rate */
+        omq_relay_count(&m->relay, err);
     return true;
 }
 

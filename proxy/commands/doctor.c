@@ -105,10 +105,10 @@ static bool check_node(struct doctor *d, const char *place, const struct omq_nod
     return ok;
 }
 
-/* A wrong clock stops no event, so the walk goes on. */
+/* The link does not depend on the clock, so the walk goes on. */
 static void check_clock(struct doctor *d, const struct probe *probe) {
     struct omq_diag wrong;
-    report(d, "clock", omq_mix_clock_warning(probe->clock_offset, &wrong) ? &wrong : NULL,
+    report(d, "clock", omq_mix_clock_is_off(probe->clock_offset, &wrong) ? &wrong : NULL,
            "agrees with the entry mix's");
 }
 

@@ -90,8 +90,8 @@ static void print_warnings(const json_t *space) {
         {number_at(network, "not_stored"), "events that the matcher did not store or retain"},
     };
     struct omq_diag clock;
-    if (omq_mix_clock_warning(number_at(network, "clock_offset_ms") * (long long)OMQ_MS, &clock))
-        row("warning", "%s", clock.cause);
+    if (omq_mix_clock_is_off(number_at(network, "clock_offset_ms") * (long long)OMQ_MS, &clock))
+        row("warning", "%s, and members can see its time in events", clock.cause);
     if (flag_at(space, "outbox_full"))
         row("warning", "the outbox is full, so publishers are held back");
     if (flag_at(space, "paused"))

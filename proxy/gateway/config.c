@@ -25,10 +25,11 @@ static const struct omq_config_key gateway_keys[] = {
      "steady, "
      "and 0 under eager.",
      0, OMQ_DAY},
-    {"drain", OMQ_CONFIG_DURATION, FIELD(drain), "15s",
-     "The longest that a stopping gateway goes on sending its outbox. The rest waits on disk. "
-     "Under "
-     "steady a stop takes as long when nothing waits.",
+    {"drain", OMQ_CONFIG_DURATION, FIELD(drain), "auto",
+     "How long a stopping gateway may go on sending its outbox. The rest waits on disk. On a "
+     "steady "
+     "mix network it takes all of this time, whatever waits. auto is there the time for one event, "
+     "up to 20s, and elsewhere 15s.",
      0, OMQ_HOUR},
     {0},
 };

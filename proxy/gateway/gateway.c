@@ -17,6 +17,7 @@
 #include "proxy/gateway/status.h"
 #include "proxy/mqtt/server.h"
 
+#define AUTO_DRAIN (15 * OMQ_SECOND)
 #define DRAIN_CHECK (100 * OMQ_MS)
 
 struct gateway {
@@ -200,7 +201,8 @@ static void begin_drain(void *ctx) {
     omq_log(OMQ_LOG_INFO, "stopping");
     g->problem = (struct omq_diag){"the gateway is stopping", "start it again once it has"};
     dismiss_apps(g);
-    g->drain_until = omq_clock_monotonic() + g->config.drain;
+    g->drain_until =
+        omq_clock_monotonic() + (g->config.drain == OMQ_CONFIG_AUTO ? AUTO_DRAIN : g->config.drain);
     omq_mix_networks_wind_down(&g->mix_networks, g->config.drain);
     g->drain = omq_timer_new(g->context.base, check_drained, g);
     omq_timer_after(g->drain, 0);

@@ -18,7 +18,7 @@ static const struct omq_metric of_space[] = {
     {"lost_packets_total", "counter", "network", "lost", 100, "Unanswered, in steps of 100"},
     {"late_packets_total", "counter", "network", "late", 100, "Past their batch, likewise"},
     {"too_late", "gauge", "network", "too_late", 1, "1 while every packet misses its round"},
-    {"clock_wrong", "gauge", "network", "clock_wrong", 1, "1 if the clock is over 10 s off"},
+    {"clock_wrong", "gauge", "network", "clock_wrong", 1, "1 while a wrong clock holds events"},
 };
 
 void omq_gateway_metrics(struct omq_buf *out, const json_t *status) {

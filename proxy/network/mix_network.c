@@ -16,6 +16,7 @@
 
 /* The event loop can be busy for this long before a round goes without its packets. */
 #define STANDBY (10 * OMQ_SECOND)
+#define LONGEST_STOP (20 * OMQ_SECOND)
 
 struct omq_mix_network {
     struct omq_mix_networks *all;
@@ -245,17 +246,22 @@ static void close_for_good(void *ctx) {
     n->closed = true;
 }
 
-void omq_mix_networks_wind_down(struct omq_mix_networks *all, omq_time limit) {
+static omq_time stop_time(const struct omq_mix_network *n, omq_time drain) {
+    const struct omq_params *params = omq_mix_link_params(n->link);
+    if (!omq_mix_link_status(n->link).linked)
+        return 0;
+    if (drain != OMQ_CONFIG_AUTO)
+        return drain;
+    return omq_time_min(omq_params_round_trip(params) + 2 * omq_params_interval(params, n->class),
+                        LONGEST_STOP);
+}
+
+void omq_mix_networks_wind_down(struct omq_mix_networks *all, omq_time drain) {
     for (struct omq_mix_network *n = all->list; n; n = n->next) {
-        const struct omq_params *params = omq_mix_link_params(n->link);
-        if (params->pace != OMQ_PACE_STEADY)
+        if (omq_mix_link_params(n->link)->pace != OMQ_PACE_STEADY)
             continue;
-        omq_time needed =
-            omq_mix_link_status(n->link).linked
-                ? omq_params_round_trip(params) + 2 * omq_params_interval(params, n->class)
-                : 0;
         n->closer = omq_timer_new(omq_transport_base(n->transport), close_for_good, n);
-        omq_timer_after(n->closer, omq_time_min(needed, limit));
+        omq_timer_after(n->closer, stop_time(n, drain));
     }
 }
 

@@ -44,9 +44,9 @@ struct omq_observer omq_mix_network_observer(const struct omq_mix_network *n);
 /* Everything but `client`. It is good until the event loop runs again. */
 struct omq_mix_view omq_mix_network_view(const struct omq_mix_network *n);
 
-/* The gateway is stopping. Each steady link that is up stays for as long as one event takes to be
- * sent and receipted, but at most `limit`, and then closes, whatever waits. */
-void omq_mix_networks_wind_down(struct omq_mix_networks *all, omq_time limit);
+/* The gateway is stopping. Each steady link that is up stays for `drain` and then closes, whatever
+ * waits. OMQ_CONFIG_AUTO is as long as one event takes to be sent and receipted, up to 20 s. */
+void omq_mix_networks_wind_down(struct omq_mix_networks *all, omq_time drain);
 /* Whether one of them has yet to close. */
 bool omq_mix_networks_linger(const struct omq_mix_networks *all);
 

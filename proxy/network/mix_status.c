@@ -34,17 +34,13 @@ static bool directory_problem(const struct omq_mix_view *view, struct omq_diag *
     return say(out, "the directory has no packet keys for the present time", OPERATOR);
 }
 
-bool omq_mix_clock_warning(int64_t offset, struct omq_diag *out) {
+bool omq_mix_clock_is_off(int64_t offset, struct omq_diag *out) {
     double seconds = fabs((double)offset / (double)OMQ_SECOND);
-    if (seconds <= CLOCK_MARGIN)
-        return false;
-    omq_diag_cause(out,
-                   "this machine's clock is %.0f s %s the entry mix's; events still pass, but "
-                   "carry its time, by which members can tell them apart",
-                   seconds, offset < 0 ? "behind" : "ahead of");
+    omq_diag_cause(out, "this machine's clock is %.0f s %s the entry mix's", seconds,
+                   offset < 0 ? "behind" : "ahead of");
     omq_diag_hint(out, "set the clock, for instance with 'timedatectl set-ntp true'; if it is "
                        "right, " OPERATOR);
-    return true;
+    return seconds > CLOCK_MARGIN;
 }
 
 bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out) {
@@ -63,6 +59,11 @@ bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out)
         return say(out, "packets reach the entry mix after their rounds, so it drops them",
                    "the way there is too slow for this network; if other circuits do no better, "
                    "ask the network's operator to raise network.lead");
+    if (client->clock_wrong) {
+        omq_mix_clock_is_off(client->clock_offset, out);
+        omq_diag_cause(out, "%s, so events wait in the outbox", out->cause);
+        return true;
+    }
     if (!client->answering)
         return client->replies == 0
                    ? say(out, "the network has not answered yet", "if this lasts, " DOCTOR)
@@ -137,7 +138,7 @@ json_t *omq_mix_view_status(const struct omq_mix_view *view) {
         "too_late", c->too_late,
         "subscribed", c->subscribed,
         "warming_up", c->warming_up,
-        "clock_wrong", omq_mix_clock_warning(c->clock_offset, &unused),
+        "clock_wrong", c->clock_wrong,
         "clock_offset_ms", (json_int_t)(c->clock_offset / (int64_t)OMQ_MS),
         "round_trip_ms", in_ms(c->round_trip),
         "lag", (json_int_t)c->lag,

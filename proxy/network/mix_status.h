@@ -22,8 +22,8 @@ struct omq_mix_view {
 json_t *omq_mix_view_status(const struct omq_mix_view *view);
 bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out);
 
-/* Whether a clock that is so many nanoseconds ahead, or behind if they are negative, is wrong
- * enough to tell of; and if so, the words. It stops no event. */
-bool omq_mix_clock_warning(int64_t offset, struct omq_diag *out);
+/* Words that this clock is ahead by so many nanoseconds, or behind if they are negative. True if
+ * that is more than the error of a reading. */
+bool omq_mix_clock_is_off(int64_t offset, struct omq_diag *out);
 
 #endif

@@ -9,7 +9,7 @@ static void the_first_obstacle_on_the_path_is_named(void **state) {
     static const struct omq_directory empty = {.plans = {{.params.epoch = OMQ_HOUR}},
                                                .plan_count = 1},
                                       whole = {
-                                          1, nodes, 4, {{{.epoch = OMQ_HOUR}, &cascade, 1}}, 1};
+                                          1, nodes, 4, {{0, {.epoch = OMQ_HOUR}, &cascade, 1}}, 1};
     static const struct {
         struct omq_mix_view view;
         const char *cause;
@@ -22,6 +22,7 @@ static void the_first_obstacle_on_the_path_is_named(void **state) {
         {{{true, .too_late = true}, &whole}, "after their rounds"},
         {{{true, true, .too_late = true}, &whole}, "after their rounds"},
         {{{true, true, .clock_offset = -180000000000}, &whole}, NULL},
+        {{{true, true, .clock_offset = 400000000000, .clock_wrong = true}, &whole}, "400 s ahead"},
         {{{true}, &whole}, "not answered yet"},
         {{{true, .replies = 1}, &whole}, "stopped answering"},
         {{{true, true, .warming_up = true}, &whole}, "warming up"},
@@ -46,10 +47,10 @@ static void the_first_obstacle_on_the_path_is_named(void **state) {
 static void a_wrong_clock_is_told_of(void **state) {
     struct omq_diag diag;
     (void)state;
-    assert_false(omq_mix_clock_warning(-3 * (int64_t)OMQ_SECOND, &diag));
-    assert_true(omq_mix_clock_warning(-180 * (int64_t)OMQ_SECOND, &diag));
+    assert_false(omq_mix_clock_is_off(-3 * (int64_t)OMQ_SECOND, &diag));
+    assert_true(omq_mix_clock_is_off(-180 * (int64_t)OMQ_SECOND, &diag));
     assert_contains(diag.cause, "180 s behind");
-    assert_true(omq_mix_clock_warning(11 * (int64_t)OMQ_SECOND, &diag));
+    assert_true(omq_mix_clock_is_off(11 * (int64_t)OMQ_SECOND, &diag));
     assert_contains(diag.cause, "11 s ahead");
 }
 
