@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from circuits import tap_entry
 from gateways import Gateway
 from harness import BUILD, Process, run
 from networks import BOOT_TIMEOUT, TORNET, Network, TorNet
@@ -98,6 +99,13 @@ def testnet(request):
 def module_testnet(request):
     """The same, for a fixture that a whole module shares."""
     yield from network_factory(request)
+
+
+@pytest.fixture
+def tapped():
+    """Calls circuits.tap_entry on a network, and closes the forwarder after the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda net: stack.enter_context(contextlib.closing(tap_entry(net)))
 
 
 @pytest.fixture

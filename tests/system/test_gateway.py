@@ -181,7 +181,7 @@ def test_what_cannot_be_sent_waits_for_the_next_start(gateway):
 
 
 def test_sigterm_sends_the_outbox_first(testnet, spawn):
-    network = testnet(pace="steady", settings={"gateway.drain": "60s"})
+    network = testnet(pace="steady", settings={"gateway.drain": "6s"})
     reader = spawn(*network.argv("gateway2", "sub", "demo", "t", "--count", 20))
     wait_until(lambda: network.status("gateway2")["spaces"]["demo"]["subscriptions"] == 2)
     lines = [f"{number:03}" + "x" * 1000 for number in range(20)]

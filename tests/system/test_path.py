@@ -140,7 +140,7 @@ def test_a_private_network_is_reachable_only_with_its_address(tor_net, spawn, tm
 
 
 def test_servers_hold_no_topic_payload_or_client_name(testnet, spawn):
-    net = testnet(settings={"log.level": "debug", "network.epoch": "1m"})  # small replay files
+    net = testnet(settings={"log.level": "debug"})
     secrets = ["quokka-topic", "wombat-payload", "numbat-publisher", "bilby-subscriber"]
     subscriber = subscribe(spawn, net.dir / "gateway2", net.env["OMQ_SOCKS_2"], "-i", secrets[3])
     lines = numbered(secrets[1], 5)
@@ -197,7 +197,7 @@ def test_a_gateway_returns_to_its_entry_mix(testnet):
     first, remembered = cascade(), entry.read_bytes()
     assert [restart() for _ in range(4)] == [first] * 4 and entry.read_bytes() == remembered
     restart((SOURCE / "tests/samples/entry-v1").read_bytes())
-    assert "afresh" not in net.log("gateway1")
+    assert "newer version" not in net.log("gateway1")
     restart(b"\2" + remembered[1:])
     assert "newer version" in net.log("gateway1")
 
@@ -248,7 +248,7 @@ def test_the_server_holds_no_code_for_spaces_and_no_daemon_a_seeded_generator():
     spaces = defined_symbols(BUILD / "src/libspace.a", BUILD / "src/libaccess.a")
     seeded = set(re.findall(r"\b(omq_\w+)\(", (SOURCE / "lab/sim/seeded.h").read_text()))
     server, gateway = defined_symbols(ONIONMQD), defined_symbols(ONIONMQ)
-    assert spaces & gateway and seeded and "omq_sphinx_unwrap" in server
+    assert spaces & gateway and seeded and "omq_layers_unwrap" in server
     assert not spaces & server
     assert not seeded & (server | gateway)
 
@@ -279,4 +279,4 @@ def test_daemons_dump_no_core_and_filter_their_system_calls(spawn, tmp_path):
         wait_until(lambda: all(filters(task) > filters("/proc/self") for task in tasks.iterdir()),
                    "a filter on every thread")
     assert host.stop() == 0
-    assert (tmp_path / "server/mix1/replay/state").read_text() == "1 clean"
+    assert (tmp_path / "server/mix2/served").exists()

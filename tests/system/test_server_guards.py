@@ -9,10 +9,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from harness import TIMEOUT, wait_until
-from networks import is_running
-from second import (ANSWER, BACK, DELIVER, FORWARD, HEADER, Refused, make_header, public,
-                    read_line)
-from second_client import PACKET, SMALL, Link, fetch_plan
+from second import SMALL, Refused, public, read_line, u, wrap, write_request
+from second_client import REQUEST, SECOND, Link, fetch_plan
 
 
 def address_of(net):
@@ -26,11 +24,27 @@ def ask(net, method, path, body=None):
     return answer.status, answer.read()
 
 
-def one_layer(node, command, next_id, wait=0):
-    """A packet that only this node can open. Under eager, `wait` is how long it is kept."""
-    epoch = int(time.time()) // 3600
-    header, *_ = make_header(epoch, [(node.keys[epoch], command, int(wait * 1e9), next_id)])
-    return header + os.urandom(SMALL - HEADER)
+def frame(packet=None, seconds=0, count=0, extra=0):
+    """A request under eager, made so many seconds from now. By default no mix can open it."""
+    round_time = (time.time_ns() // SECOND + seconds) * SECOND + extra
+    body = packet(round_time) if packet else os.urandom(SMALL - 16)
+    return u(64, round_time) + os.urandom(4) + u(32, count) + body
+
+
+def for_second_mix(net):
+    """A request that the second mix can open, and the third cannot."""
+    plan = fetch_plan(address_of(net))
+
+    def packet(round_time):
+        key = plan.mixes[1].keys[round_time // plan.epoch]
+        return wrap(plan.key, round_time, [key, key], [key], write_request(SMALL - 129 - 64),
+                    os.urandom(32))[0]
+    return frame(packet)
+
+
+def await_lease(packet):
+    """A mix that has crashed refuses all that was made up to 3 s after the last that it served."""
+    wait_until(lambda: time.time_ns() > int.from_bytes(packet[:8], "big") + 4 * SECOND)
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +76,7 @@ def outcomes(net, node, send):
 
 
 def sending(link, *packets):
-    return lambda: len([link.send(PACKET, packet) for packet in packets])
+    return lambda: len([link.send(REQUEST, packet) for packet in packets])
 
 
 def test_only_an_entry_takes_gateways(nodes):
@@ -72,47 +86,44 @@ def test_only_an_entry_takes_gateways(nodes):
             Link(nodes[name])
 
 
-def test_an_entry_sends_only_to_its_successor(net, nodes):
-    entry, link = nodes["mix1"], Link(nodes["mix1"])
-    strays = [one_layer(entry, FORWARD, nodes[name].id) for name in ("mix3", "mix5", "matcher1")]
-    strays += [one_layer(entry, kind, nodes["mix2"].id) for kind in (BACK, ANSWER)]
-    strays += [one_layer(entry, DELIVER, link.id), bytes(100), bytes(1024)]
+def test_an_entry_takes_only_proper_packets_and_sends_them_to_its_successor(net, nodes):
+    link = Link(nodes["mix1"])
+    strays = [frame(lambda _: bytes(100)), frame(lambda _: bytes(1024)), frame(count=1),
+              frame(extra=1), frame(seconds=3600)]
     assert outcomes(net, "mix1", sending(link, *strays)) == {"refused": len(strays)}
-    good = one_layer(entry, FORWARD, nodes["mix2"].id)
-    assert outcomes(net, "mix2", sending(link, good)) == {"refused": 1}
+    assert outcomes(net, "mix1", sending(link, frame(seconds=-31))) == {"refused": 1, "late": 1}
+    assert outcomes(net, "mix2", sending(link, frame())) == {"refused": 1}
+    assert outcomes(net, "mix3", sending(link, for_second_mix(net))) == {"refused": 1}
 
 
 def test_a_replay_is_refused_after_a_crash(net, nodes):
-    packet, fresh = (one_layer(nodes["mix1"], FORWARD, nodes["mix2"].id) for _ in range(2))
-    assert outcomes(net, "mix1", sending(Link(nodes["mix1"]), packet)) == {"accepted": 1}
-    net.kill("mix1")
-    net.start("mix1")
-    net.command("mix1", "status", "--wait", "55s")
-    both = sending(Link(nodes["mix1"]), packet, fresh)
-    assert outcomes(net, "mix1", both) == {"accepted": 1, "refused": 1}
+    packet = for_second_mix(net)
+    twice = sending(Link(nodes["mix1"]), packet, packet)
+    assert outcomes(net, "mix2", twice) == {"accepted": 1, "refused": 1}
+    net.kill("mix2")
+    net.start("mix2")
+    for node in "mix2", "mix1":
+        net.command(node, "status", "--wait", "55s")
+    await_lease(packet)
+    both = sending(Link(nodes["mix1"]), packet, for_second_mix(net))
+    assert outcomes(net, "mix2", both) == {"accepted": 1, "refused": 1}
 
 
-def test_a_stopping_mix_keeps_its_release_times(net, nodes):
-    link, pid = Link(nodes["mix1"]), net.pid("mix1")
-    held = one_layer(nodes["mix1"], FORWARD, nodes["mix2"].id, wait=1.5)
-
-    def send_and_stop():
-        started = time.monotonic()
-        outcomes(net, "mix1", sending(link, held))
-        net.send_signal("mix1", signal.SIGTERM)
-        wait_until(lambda: not is_running(pid), "the mix to drain")
-        assert time.monotonic() - started >= 1.5
-        return 1
-    assert outcomes(net, "mix2", send_and_stop) == {"refused": 1}
-    net.start("mix1")
+def test_a_stopping_mix_keeps_its_release_times(testnet):
+    """Half of the packets wait for over 0.7 s, and hardly one for longer than the mix drains."""
+    net = testnet(gateways=0, settings={"network.delay": "1s"})
+    link, started = Link(fetch_plan(address_of(net)).mixes[0]), time.monotonic()
+    outcomes(net, "mix1", sending(link, *[frame() for _ in range(40)]))
+    net.send_signal("mix1", signal.SIGTERM)
+    wait_until(lambda: net.status("mix2")["packets"]["refused"] >= 36, "the mix to drain")
+    assert time.monotonic() - started >= 0.7
 
 
 def test_a_link_over_its_rate_loses_only_its_own_packets(net, nodes):
     flooder, other = Link(nodes["mix4"]), Link(nodes["mix4"])
-    flood = outcomes(net, "mix4", sending(flooder, *[bytes(100)] * 5000))
+    flood = outcomes(net, "mix4", sending(flooder, *[frame(lambda _: bytes(100))] * 5000))
     assert flood["over_rate"] > 0 and sum(flood.values()) == 5000
-    packet = one_layer(nodes["mix4"], FORWARD, nodes["mix5"].id)
-    assert outcomes(net, "mix4", sending(other, packet)) == {"accepted": 1}
+    assert outcomes(net, "mix4", sending(other, frame())) == {"accepted": 1}
 
 
 def test_the_directory_takes_only_fresh_uploads_of_its_own_nodes(net, nodes):

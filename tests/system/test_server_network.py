@@ -144,12 +144,14 @@ def test_metrics_are_coarse(testnet):
     assert int(samples["packets_total"]) % 1000 == 0
 
 
-def test_at_twice_its_capacity_a_cascade_serves_those_it_admitted(testnet):
+def test_at_twice_its_capacity_a_cascade_serves_those_it_admitted(testnet, make_gateway):
     net = testnet(pace="steady", settings={"node.max_rate": 4 * 40})
     events = channel(net)
     invite = net.command("gateway1", "space", "invite", "demo").stdout
     for number in range(6):
-        net.command("gateway2", "join", f"late{number}", input=invite)
+        late = make_gateway(f"late{number}")
+        late.run("join", "demo", input=invite)
+        late.start()
     wait_until(lambda: net.status("mix1")["mix"]["turned_away"] >= 4, "links to be turned away")
     events.check(20)
     mix = net.status("mix1")["mix"]

@@ -9,10 +9,9 @@ from clocks import DAY, HOUR, fake_clock
 from harness import onionmqd, wait_until
 from mqtt_client import QUICK
 from networks import is_running
-from second import FORWARD
 from second_client import Link, fetch_plan
 from servers import Channel
-from test_server_guards import address_of, one_layer, outcomes, sending
+from test_server_guards import address_of, for_second_mix, outcomes, sending
 
 SERVERS = ["directory", "mix1", "mix2", "mix3", "matcher1"]
 
@@ -28,10 +27,6 @@ def packet_keys(net, node):
     data = (net.dir / node / "packet.keys").read_bytes()
     first, = struct.unpack_from("!I", data, 9)
     return {first + i: data[13 + 32 * i:][:32] for i in range(26)}
-
-
-def filters(net, node):
-    return {int(path.name) for path in (net.dir / node / "replay").glob("[0-9]*")}
 
 
 def epoch_of(net, node):
@@ -59,10 +54,10 @@ def wait_for_ready(net):
 
 
 def wait_for_rollover(net, node):
-    """Until the node has noticed its clock, and has made keys and a filter to suit it."""
+    """Until the node has noticed its clock, and has made keys to suit it."""
     def rolled():
         epoch = epoch_of(net, node)
-        return epoch - min(packet_keys(net, node)) in (0, 1) and epoch in filters(net, node)
+        return epoch - min(packet_keys(net, node)) in (0, 1)
     wait_until(rolled, f"{node} to follow its clock")
 
 
@@ -100,10 +95,8 @@ def test_a_cascade_heals_after_clocks_step_and_return(testnet, pace, directory_s
         clocks[node].set(0)
     directory.set(0)
     events.check(3)
-    for node, offset in steps.items():
-        keys = packet_keys(net, node)
-        assert filters(net, node) <= set(keys), "no filter outlives its key"
-        assert (used[node] in keys.values()) == (offset == -2 * HOUR), "an erased key stays erased"
+    for node in steps:
+        assert used[node] not in packet_keys(net, node).values(), "an erased key stays erased"
 
 
 def test_servers_that_start_a_month_ahead_are_corrected(testnet):
@@ -144,7 +137,7 @@ def test_a_restored_directory_catches_up_with_no_node_restarted(testnet):
 
 def test_restored_nodes_heal_and_the_doctor_says_to_wait(testnet):
     net = testnet(settings=QUICK)
-    fake_clock(net, "mix2", 110)  # within the grace of any key, but its last upload is ahead
+    fake_clock(net, "mix2", 50)  # within the skew allowed, but its last upload is ahead
     wait_for_ready(net)
     events = working_channel(net)
     backups = {node: back_up(net, node) for node in ("matcher1", "mix3", "mix2", "mix1")}
@@ -172,29 +165,32 @@ def test_the_doctor_leads_to_a_node_whose_clock_stays_wrong(testnet):
 
 def test_a_replay_is_refused_after_a_step_back_and_forth(testnet):
     net = testnet(gateways=0)
-    clock = fake_clock(net, "mix1")
+    clock = fake_clock(net, "mix2")
     wait_for_ready(net)
-    nodes = {node.operator: node for node in fetch_plan(address_of(net)).nodes}
-    packet, fresh = (one_layer(nodes["mix1"], FORWARD, nodes["mix2"].id) for _ in range(2))
-    assert outcomes(net, "mix1", sending(Link(nodes["mix1"]), packet)) == {"accepted": 1}
+    entry, packet = fetch_plan(address_of(net)).mixes[0], for_second_mix(net)
+    assert outcomes(net, "mix2", sending(Link(entry), packet)) == {"accepted": 1}
     for offset in -2 * HOUR, 0:
         clock.set(offset)
-        wait_for_rollover(net, "mix1")
-    both = sending(Link(nodes["mix1"]), packet, fresh)
-    assert outcomes(net, "mix1", both) == {"accepted": 1, "refused": 1}
+        wait_for_rollover(net, "mix2")
+    wait_for_ready(net)
+    both = sending(Link(entry), packet, for_second_mix(net))
+    assert outcomes(net, "mix2", both) == {"accepted": 1, "refused": 1}
 
 
-def test_a_gateway_sends_only_cover_from_the_moment_that_its_clock_steps(testnet):
+def test_a_gateways_link_ignores_its_clock_but_events_wait_while_it_is_far_out(testnet):
     def network():
         return net.status("gateway1")["spaces"]["demo"]["network"]
     net = testnet(pace="steady")
     clock = fake_clock(net, "gateway1")
-    events = working_channel(net)
+    events, back = working_channel(net), Channel(net.mqtt(2), net.mqtt(1))
     for offset in 3, -3, 2 * HOUR, -30 * DAY, 30 * DAY:
         clock.set(offset)
-        real = network()["real_sent"]
         events.send()
-        wait_until(lambda: abs(network()["clock_offset_ms"] / 1000 - offset) < 1, "the offset")
-        assert network()["clock_wrong"] and network()["real_sent"] <= real + 1
+        back.check()
+        assert abs(network()["clock_offset_ms"] / 1000 - offset) < 2
+        assert network()["clock_wrong"] == (abs(offset) > 3)
+        if abs(offset) == 3:
+            events.check(0)
+    assert events.subscriber.is_idle() and "lost its entry" not in net.log("gateway1")
     clock.set(0)
     events.check()

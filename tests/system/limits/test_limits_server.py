@@ -23,9 +23,10 @@ from cryptography.hazmat.primitives.asymmetric import ed25519
 from harness import ONIONMQD, TIMEOUT, onionmqd, peak_memory, wait_until
 from mqtt_client import Client
 from networks import is_running, split_address
-from second import FORWARD, HEADER, Refused, make_header, public, read_line
-from second_client import HELLO, PACKET, SMALL, Link, fetch_plan
+from second import Refused, public, read_line
+from second_client import HELLO, REQUEST, TICK, Link, fetch_plan
 from servers import QUICK, Channel, fails, init_node, overview, tcp_options
+from test_server_guards import frame
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -222,7 +223,7 @@ def test_a_long_certificate_fails_the_handshake(testnet, tmp_path):
     def greet(size):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        context.set_alpn_protocols(["omq-mix/1"])
+        context.set_alpn_protocols(["omq-mix/2"])
         context.load_cert_chain(certificate_chain(tmp_path / "chain.pem", size))
         plain = socket.create_connection(split_address(entry.address), TIMEOUT)
         with context.wrap_socket(plain) as tls:
@@ -246,21 +247,6 @@ def test_the_most_workers_open_packets(testnet):
     assert net.status("mix2")["workers"] == 64
 
 
-# limit: Links and Tor: Pings
-def test_a_flood_of_pings_closes_the_link(testnet):
-    net = testnet(gateways=0, settings=QUICK)
-    entry = fetch_plan(read_line("omq-network", net.address)).mixes[0]
-    ping, pong_len = b"\5\0\0\0", 4 + 9
-    flooder, other, pongs = Link(entry), Link(entry), 0
-    flooder.tls.sendall(ping * 1000)
-    with contextlib.suppress(OSError):
-        while pongs < 1000 and len(flooder.input.read(pong_len)) == pong_len:
-            pongs += 1
-    assert pongs < 100
-    other.tls.sendall(ping * 20)
-    assert other.input.read(20 * pong_len)[::pong_len] == b"\6" * 20
-
-
 # limit: Servers: Links to an entry
 @pytest.mark.slow
 def test_an_entry_holds_the_most_links(testnet):
@@ -272,7 +258,7 @@ def test_an_entry_holds_the_most_links(testnet):
         links = list(pool.map(Link, [entry] * 2000))
     with pytest.raises(Refused, match="no welcome"):
         Link(entry)
-    assert {link.exchange(5, b"")[0] for link in links} == {6}, "every ping gets its pong"
+    assert {link.receive()[0] for link in links} == {TICK}, "every link gets its ticks"
     assert peak_memory(net.pid("mix1")) < 128 * MIB
 
 
@@ -280,14 +266,11 @@ def test_an_entry_holds_the_most_links(testnet):
 @pytest.mark.slow
 def test_a_stopping_mix_waits_only_so_long(testnet):
     net = testnet(gateways=0, settings={"network.delay": "10s"})
-    entry, second, _ = fetch_plan(read_line("omq-network", net.address)).mixes
-    link, pid, epoch = Link(entry), net.pid("mix1"), int(time.time()) // 3600
-    for wait in 15, 150:
-        header, *_ = make_header(epoch, [(entry.keys[epoch], FORWARD, wait * 10**9, second.id)])
-        link.send(PACKET, header + os.urandom(SMALL - HEADER))
-    wait_until(lambda: net.status("mix1")["packets"]["accepted"] == 2, "both packets")
+    link, pid = Link(fetch_plan(read_line("omq-network", net.address)).mixes[0]), net.pid("mix1")
+    link.send(REQUEST, *[frame() for _ in range(200)])
+    wait_until(lambda: net.status("mix1")["packets"]["accepted"] == 200, "every packet")
     started = time.monotonic()
     net.send_signal("mix1", signal.SIGTERM)
     wait_until(lambda: not is_running(pid), "the mix to give up")
     assert time.monotonic() - started >= 20
-    assert net.status("mix2")["packets"]["refused"] == 1
+    assert 100 < net.status("mix2")["packets"]["refused"] < 200, "one in seven waits for over 20 s"
