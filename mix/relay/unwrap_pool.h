@@ -4,7 +4,8 @@
 
 #include "mixnet/mix/packet_keys.h"
 
-#define OMQ_UNWRAP_POOL_MAX_WAITING (32 * OMQ_MIB)
+/* Several rounds of a full cascade, since one dropped packet costs its whole batch. */
+#define OMQ_UNWRAP_POOL_MAX_WAITING (128 * OMQ_MIB)
 
 struct event_base;
 
