@@ -96,6 +96,16 @@ def test_an_entry_takes_only_proper_packets_and_sends_them_to_its_successor(net,
     assert outcomes(net, "mix3", sending(link, for_second_mix(net))) == {"refused": 1}
 
 
+def test_a_frame_out_of_place_closes_a_gateways_link(nodes):
+    for kind, body in (REQUEST, bytes(15)), (1, b"\0"), (5, frame()), (7, bytes(8)), (8, b""):
+        link = Link(nodes["mix1"])
+        link.send(kind, body)
+        with pytest.raises((Refused, OSError)) as closed:
+            for _ in range(3):
+                link.receive()
+        assert not isinstance(closed.value, TimeoutError)
+
+
 def test_a_replay_is_refused_after_a_crash(net, nodes):
     packet = for_second_mix(net)
     twice = sending(Link(nodes["mix1"]), packet, packet)

@@ -140,6 +140,7 @@ def assert_still_revoked(net):
 
 def upgrade(net):
     net.start_servers()
+    assert not list(net.dir.glob("m*/replay")), "the stored replay filters are removed"
     for node in GATEWAYS:
         net.start(node)
     for alias in ("demo", "plant"):
