@@ -138,9 +138,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                     .plan_count = 1},
                       .rng = omq_seeded_rng(&seeded, 1),
                       .now = OMQ_DAY};
-    for (uint8_t i = 0; i < NODES; i++)
-        rig.nodes[i] =
-            (struct omq_node){.address = "node", .id = {i + 1}, .key_count = OMQ_NODE_MAX_KEYS};
+    for (size_t i = 0; i < NODES; i++)
+        rig.nodes[i] = (struct omq_node){
+            .address = "node", .id = {(uint8_t)(i + 1)}, .key_count = OMQ_NODE_MAX_KEYS};
     rig.link =
         omq_mix_link_new(&(struct omq_mix_link_config){.suite = &omq_suite_null,
                                                        .rng = rig.rng,
