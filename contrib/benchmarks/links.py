@@ -3,8 +3,8 @@
 
 usage: OMQ_BUILD=DIR contrib/benchmarks/links.py [ROW]...
 
-The rows run side by side and mostly wait, so all of them take about ten minutes. `order` loads the
-machine, so it runs after the others. It exits 1 if a row misses its target.
+The rows run side by side and mostly wait, so together they take about ten minutes. `order` loads
+the machine, so it runs after the others, for 15 more. It exits 1 if a row misses its target.
 docs/performance.md has the methods.
 """
 import contextlib
@@ -44,12 +44,12 @@ def report(text, met=True):
 
 
 @contextlib.contextmanager
-def network(*options, gateways=2, delay="400ms", jitter="150ms", real_time=True):
+def network(*options, gateways=2, delay="400ms", jitter="150ms"):
     with tempfile.TemporaryDirectory(prefix="omq-links-") as home:
         net = Network(Path(home, "net"))
         tcp = ["--transport=tcp", f"--link-delay={delay}", f"--link-jitter={jitter}"]
-        net.up(f"--gateways={gateways}", "--set=gateway.warm_up=0", *options,
-               *(tcp if delay else []), *(["--real-time"] if real_time else []))
+        net.up("--real-time", f"--gateways={gateways}", "--set=gateway.warm_up=0", *options,
+               *(tcp if delay else []))
         try:
             yield net
         finally:
@@ -279,9 +279,9 @@ def flood(net, node, seconds):
 def order():
     """Each gateway takes turns as the publisher, so a standing place in the order names nobody."""
     send, arrival, nodes = 4, 5, [f"gateway{n}" for n in range(1, 9)]
-    with network("--trace", "--set=outbox.max_size=1GiB", gateways=8, delay="0", jitter="0",
-                 real_time=False) as net:
-        turns = [(node, *flood(net, node, 5)) for node in nodes * 4]
+    with network("--trace", "--set=outbox.max_size=1GiB", gateways=8, delay="0",
+                 jitter="0") as net:
+        turns = [(node, *flood(net, node, 25)) for node in nodes * 4]
         senders = {mark: node for node in nodes
                    for kind, *_, mark, _ in observations(net.dir / node / "spaces/demo/trace")
                    if kind == send}

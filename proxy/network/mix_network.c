@@ -121,11 +121,26 @@ static void store_home(struct omq_mix_network *n) {
     }
 }
 
+/* The kernel wakes a busy process a little later than an idle one, even on a thread of its own, so
+ * a publisher's packets would tend to come last. A far longer random wait hides that. */
+static omq_time dither(const struct omq_mix_network *n) {
+    const struct omq_params *params = omq_mix_link_params(n->link);
+    return omq_rng_below(omq_rng_system(),
+                         1 + omq_time_min(params->lead / 10, omq_params_period(params) / 2));
+}
+
+static void send_packets(struct omq_mix_network *n) {
+    struct omq_departure out;
+    for (omq_time instant = 0, wait = 0; omq_mix_link_poll(n->link, &out); instant = out.at) {
+        if (out.at != instant)
+            wait = out.at ? dither(n) : 0;
+        omq_uplink_send(n->uplink, out.at + wait, out.key, out.body);
+    }
+}
+
 static void poll_link(void *ctx) {
     struct omq_mix_network *n = ctx;
-    struct omq_departure out;
-    while (omq_mix_link_poll(n->link, &out))
-        omq_uplink_send(n->uplink, out.at, out.key, out.body);
+    send_packets(n);
     follow_entry(n);
     store_home(n);
     omq_time deadline = omq_mix_link_deadline(n->link);
