@@ -45,10 +45,11 @@ enum omq_power {
 
 struct omq_analysis {
     unsigned needs; /* a set of enum omq_power */
+    bool at_start;  /* the puzzle's event is one that its publisher sends as it starts */
     /* Optional. Puts the attacker's own doings on the event queue, before the simulation starts. */
     void (*plan)(struct omq_actor *actor);
     /* Optional, and only for an active adversary: shown each packet on a gateway's link between
-     * `from` and `until`, with its length but not its bytes. */
+     * `from` and `until`, with its length and round but not its bytes. */
     void (*meddle)(struct omq_actor *actor, const struct omq_transit *transit,
                    struct omq_fate *fate);
     /* Adds the natural logarithm of each candidate's likelihood to `logs`, which starts as zeros.
@@ -57,6 +58,6 @@ struct omq_analysis {
 };
 
 extern const struct omq_attack omq_attack_timing, omq_attack_flood, omq_attack_intersection,
-    omq_attack_disclosure, omq_attack_n_minus_1, omq_attack_frequency;
+    omq_attack_start, omq_attack_disclosure, omq_attack_n_minus_1, omq_attack_frequency;
 
 #endif

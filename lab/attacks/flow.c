@@ -4,8 +4,9 @@
 #include <stdlib.h>
 
 #define SURPRISE 1e-5 /* the rate, as a share of the usual, where the model expects nothing */
-#define TICK_SLACK 0.02
 #define REAL_ON_TICK 0.01
+#define ROUNDING 1e-5 /* seconds */
+#define NEARBY 30     /* rounds, either way, that show how long a link usually takes */
 
 struct omq_packet_samples omq_packet_samples_of(const struct omq_buf *lane) {
     return (struct omq_packet_samples){OMQ_ITEMS(const struct omq_packet_sample, *lane),
@@ -61,17 +62,25 @@ const struct omq_pseudonym *omq_find_mailbox(const struct omq_view *view,
     return NULL;
 }
 
+const struct omq_mention *omq_find_event(const struct omq_view *view,
+                                         const struct omq_puzzle *puzzle,
+                                         const struct omq_mention *after) {
+    const struct omq_mention *all = OMQ_ITEMS(struct omq_mention, view->events);
+    const struct omq_mention *end = all + OMQ_LENGTH(struct omq_mention, view->events);
+    for (const struct omq_mention *e = after ? after : all; e < end && e->seconds <= puzzle->until;
+         e++)
+        if (e->event == puzzle->event && (!after || e->by != after->by))
+            return e;
+    return NULL;
+}
+
 static bool towards_matcher(enum omq_lane lane) {
     return lane == OMQ_LANE_PUBLISH || lane == OMQ_LANE_FETCH;
 }
 
 /* Under eager, no-ops leave on the tick and real requests when they like. */
-static double may_be_real(const struct omq_flow *flow, const struct omq_packet_sample *sample) {
-    const struct omq_design *design = &flow->view->design;
-    if (design->kind != OMQ_DESIGN_EAGER || !towards_matcher(flow->lane))
-        return 1;
-    double ticks = sample->seconds * design->params.rate;
-    return fabs(ticks - round(ticks)) < TICK_SLACK ? REAL_ON_TICK : 1;
+static double may_be_real(const struct omq_packet_sample *sample) {
+    return sample->on_tick ? REAL_ON_TICK : 1;
 }
 
 static double square(double x) {
@@ -121,7 +130,7 @@ void omq_flow_open(struct omq_flow *flow, const struct omq_view *view,
         for (size_t i = 0; i < all.len; i++) {
             if (!in_time(&all.items[i], puzzle))
                 continue;
-            flow->counts[g] += may_be_real(flow, &all.items[i]);
+            flow->counts[g] += may_be_real(&all.items[i]);
             low = fmin(low, all.items[i].at);
             high = fmax(high, all.items[i].at);
         }
@@ -150,36 +159,113 @@ const double *omq_flow_rates(struct omq_flow *flow, double at) {
         flow->rates[g] = (gateway->watched ? SURPRISE : flow->counts[g]) / flow->span;
         for (size_t i = 0; i < near.len; i++)
             flow->rates[g] +=
-                may_be_real(flow, &near.items[i]) * density(flow, fabs(at - near.items[i].at));
+                may_be_real(&near.items[i]) * density(flow, fabs(at - near.items[i].at));
     }
     return flow->rates;
 }
 
-/* A gateway that sends more is more often near any packet. That counts once, for the first. */
+/* A gateway that sends more is more often near any packet. That counts once, for the first. In
+ * rounds, a link has one packet in each, and its count says only how many it was in. */
 static void follow_upload(struct omq_flow *flow, struct omq_packet_samples upload, bool first,
                           double *logs) {
     for (size_t i = 0; i < upload.len; i++, first = false) {
         const double *rates = omq_flow_rates(flow, upload.items[i].at);
         for (size_t g = 0; g < flow->view->gateway_count; g++)
-            logs[g] += log(rates[g] / (first ? 1 : fmax(1, flow->counts[g])));
+            logs[g] +=
+                log(rates[g] /
+                    (first || flow->view->clock == OMQ_BY_ROUND ? 1 : fmax(1, flow->counts[g])));
     }
+}
+
+double omq_compare_ranks(struct omq_packet_samples seen, struct omq_packet_samples link,
+                         double batch) {
+    double ratio = 0;
+    for (size_t m = 0, l = 0; m < seen.len && l < link.len;) {
+        const struct omq_packet_sample *out = &seen.items[m], *in = &link.items[l];
+        if (out->at == in->at && out->rank && in->rank)
+            ratio += log(0.5 + (out->rank == in->rank ? 0.5 * batch : 0));
+        m += out->at <= in->at;
+        l += out->at >= in->at;
+    }
+    return ratio;
+}
+
+/* The logarithm of how much likelier a link's trips to the entry are in the upload's rounds, if a
+ * real packet leaves later than cover. Each counts by its quantile among the link's other trips. */
+static double compare_trips(struct omq_packet_samples upload, const struct omq_buf *lane) {
+    double ratio = 0;
+    for (const struct omq_packet_sample *s = upload.items; upload.len > 0; s++, upload.len--) {
+        struct omq_packet_samples own = omq_packet_samples_between(lane, s->at, s->at);
+        struct omq_packet_samples near =
+            omq_packet_samples_between(lane, s->at - NEARBY, s->at + NEARBY);
+        double faster = 0;
+        for (size_t i = 0; i < near.len && own.len > 0; i++)
+            faster +=
+                near.items[i].trip == own.items->trip ? 0.5 : near.items[i].trip < own.items->trip;
+        ratio += own.len > 0 ? log(2 * faster / (double)near.len) : 0;
+    }
+    return ratio;
+}
+
+/* Tests two things that the steady pace denies. A light gateway also saves up its events for few
+ * rounds, which makes it the likelier in one of those. */
+static void weigh_rounds(const struct omq_view *view, struct omq_packet_samples upload, bool first,
+                         double *logs) {
+    for (size_t g = 0; g < view->gateway_count && upload.len > 0; g++) {
+        const struct omq_buf *lane = &view->gateways[g].lanes[OMQ_LANE_PUBLISH];
+        struct omq_packet_samples link =
+            omq_packet_samples_between(lane, upload.items->at, upload.items[upload.len - 1].at);
+        double order = omq_compare_ranks(upload, link, (double)view->gateway_count);
+        logs[g] += omq_log_sum(0, log(OMQ_SUSPICION) + order) +
+                   omq_log_sum(0, log(OMQ_SUSPICION) + compare_trips(upload, lane));
+        if (first)
+            logs[g] += log(omq_seconds(omq_design_interval(&view->design, g)));
+    }
+}
+
+/* One request of a link must fit both the upload's request and its reply. */
+static void follow_exchange(const struct omq_flow *flow, double asked, double answered,
+                            double *logs) {
+    for (size_t g = 0; g < flow->view->gateway_count; g++) {
+        struct omq_packet_samples near = omq_packet_samples_between(
+            &flow->view->gateways[g].lanes[OMQ_LANE_PUBLISH], asked - flow->reach, asked);
+        double rate = SURPRISE / flow->span;
+        for (const struct omq_packet_sample *s = near.items; near.len > 0; s++, near.len--) {
+            double back = s->at + s->answer - answered;
+            rate += may_be_real(s) * density(flow, asked - s->at) *
+                    (s->answer == 0     ? 1
+                     : back > -ROUNDING ? density(flow, back)
+                                        : 0);
+        }
+        logs[g] += log(rate);
+    }
+}
+
+static void weigh_upload(const struct omq_view *view, const struct omq_puzzle *puzzle,
+                         const struct omq_pseudonym *by, bool first, double *logs) {
+    struct omq_packet_samples upload = omq_packet_samples_in(&by->lanes[OMQ_LANE_PUBLISH], puzzle),
+                              replies = omq_packet_samples_in(&by->lanes[OMQ_LANE_ACK], puzzle);
+    bool paired = view->pairs_replies && first && upload.len == 1 && replies.len == 1;
+    struct omq_flow flow;
+    omq_flow_open(&flow, view, puzzle, OMQ_LANE_PUBLISH);
+    if (paired)
+        follow_exchange(&flow, upload.items->at, replies.items->at, logs);
+    else
+        follow_upload(&flow, upload, first, logs);
+    omq_flow_close(&flow);
+    if (view->clock == OMQ_BY_ROUND)
+        weigh_rounds(view, upload, first, logs);
+    /* In rounds, a reply only mirrors its request. */
+    if (view->clock != OMQ_BY_SECOND || paired)
+        return;
+    omq_flow_open(&flow, view, puzzle, OMQ_LANE_ACK);
+    follow_upload(&flow, replies, false, logs);
+    omq_flow_close(&flow);
 }
 
 void omq_flow_find_publisher(const struct omq_view *view, const struct omq_puzzle *puzzle,
                              double *logs) {
-    const struct omq_mention *events = OMQ_ITEMS(struct omq_mention, view->events);
-    size_t count = OMQ_LENGTH(struct omq_mention, view->events), e = 0;
-    while (e < count && events[e].event != puzzle->event)
-        e++;
-    if (e == count || events[e].seconds > puzzle->until)
-        return;
-    /* In rounds, a reply only mirrors its request. */
-    enum omq_lane lanes[] = {OMQ_LANE_PUBLISH, OMQ_LANE_ACK};
-    for (size_t i = 0; i < (view->clock == OMQ_BY_SECOND ? 2 : 1); i++) {
-        struct omq_flow flow;
-        omq_flow_open(&flow, view, puzzle, lanes[i]);
-        follow_upload(&flow, omq_packet_samples_in(&events[e].by->lanes[lanes[i]], puzzle), i == 0,
-                      logs);
-        omq_flow_close(&flow);
-    }
+    const struct omq_mention *first = omq_find_event(view, puzzle, NULL);
+    for (const struct omq_mention *e = first; e; e = omq_find_event(view, puzzle, e))
+        weigh_upload(view, puzzle, e->by, e == first, logs);
 }

@@ -4,6 +4,8 @@
 
 #include "lab/attacks/analysis.h"
 
+#define OMQ_SUSPICION 0.01 /* the prior belief in each leak that the design denies */
+
 struct omq_packet_samples {
     const struct omq_packet_sample *items;
     size_t len;
@@ -20,6 +22,12 @@ struct omq_packet_samples omq_packet_samples_in(const struct omq_buf *lane,
 /* The first mailbox that subscribed to the puzzle's token and was used in its time, or NULL. */
 const struct omq_pseudonym *omq_find_mailbox(const struct omq_view *view,
                                              const struct omq_puzzle *puzzle);
+
+/* The first time that the puzzle's event reached the matcher in its time, or with `after` the next
+ * time in another upload. NULL if there is none. */
+const struct omq_mention *omq_find_event(const struct omq_view *view,
+                                         const struct omq_puzzle *puzzle,
+                                         const struct omq_mention *after);
 
 /* One lane of every gateway, in a puzzle's time. */
 struct omq_flow {
@@ -38,6 +46,11 @@ void omq_flow_close(struct omq_flow *flow);
 /* For each gateway, how many of its packets are expected to pass the matcher's side of the hidden
  * part per unit of the clock, at `at`. Never quite 0. Valid until the next call. */
 const double *omq_flow_rates(struct omq_flow *flow, double at);
+
+/* Under steady, the logarithm of how much likelier the ranks in `seen` are if those packets are the
+ * link's, and the mix keeps the order half of the time. */
+double omq_compare_ranks(struct omq_packet_samples seen, struct omq_packet_samples link,
+                         double batch);
 
 /* Adds what the packets of the puzzle's event, and the replies to them, say of its publisher. */
 void omq_flow_find_publisher(const struct omq_view *view, const struct omq_puzzle *puzzle,

@@ -1,6 +1,9 @@
 /* The n-1 attack blocks a mix, and lets the packets that it holds through one at a time. */
+#include <math.h>
+
 #include "lab/attacks/flow.h"
-#include "mixnet/mix/hop.h"
+
+#define SILENT 1e-4 /* the likelihood that a publisher with no receipt does not try again */
 
 /* Enough of the attacker's own packets to push out all that a mix holds, or nearly all of a pool.
  */
@@ -20,6 +23,9 @@ static void trickle(struct omq_actor *actor, struct omq_fate *fate) {
     omq_time turn =
         crossing +
         (batches || design->kind == OMQ_DESIGN_TOR ? crossing : 6 * design->params.delay);
+    /* An entry mix refuses a packet that is half of OMQ_MAX_SKEW old. */
+    if (design->kind == OMQ_DESIGN_EAGER)
+        turn = omq_time_min(turn, OMQ_MAX_SKEW / 3 / actor->gateways);
     fate->drop = now > actor->from + omq_params_period(&design->params);
     if (fate->drop)
         return;
@@ -31,32 +37,63 @@ static void trickle(struct omq_actor *actor, struct omq_fate *fate) {
         omq_event_queue_add(actor->event_queue, release + crossing, flush, actor, NULL, 0);
 }
 
-/* Under steady a mix refuses packets that are too late, so one round can be spread over only a few
- * batches. But a gateway that gets no reply sends again, a fixed time later. So the attacker sorts
- * the links by one digit of their number each time, and drops every other publish. */
-static void sort_by_digit(const struct omq_actor *actor, size_t gateway, struct omq_fate *fate) {
-    const struct omq_params *params = &actor->design->params;
-    omq_time period = omq_params_period(params);
-    uint64_t round = (actor->event_queue->now - actor->from) / period;
-    uint64_t lag =
-        (omq_params_round_trip(params) / omq_params_period(params)) - params->lead / period;
-    uint64_t base = OMQ_MAX(2, OMQ_MIN(lag, 0 / period));
-    fate->drop = round % lag != 1 % lag;
-    for (uint64_t attempt = round / lag; attempt > 0 && gateway > 0; attempt--)
-        gateway /= base;
-    if (gateway % base > 0)
-        fate->delay = gateway % base * period + omq_time_since(params->delay, period);
+static omq_time turn_of(const struct omq_design *design, size_t gateway) {
+    return omq_design_turn(design, gateway) + omq_design_interval(design, gateway);
 }
 
+/* Under steady a packet that is held misses its round. But a gateway that gets no receipt sends
+ * again, once in each turn. So the attacker lets every link through for one turn, and in each later
+ * one half of them, chosen by one bit of their number. */
+static bool passes(const struct omq_actor *actor, size_t gateway) {
+    uint64_t turn = (actor->event_queue->now - actor->from - 1) / turn_of(actor->design, 0);
+    unsigned bits = 1;
+    while ((actor->gateways - 1) >> bits > 0)
+        bits++;
+    return turn == 0 || (gateway >> (turn - 1) % bits & 1) == (turn - 1) / bits % 2;
+}
+
+/* Earlier requests get their receipts, or the event would wait behind them. */
 static void meddle(struct omq_actor *actor, const struct omq_transit *transit,
                    struct omq_fate *fate) {
     bool small = transit->packet.len == OMQ_SMALL_PACKET;
+    bool steady = actor->design->kind == OMQ_DESIGN_STEADY;
     if (transit->reply)
-        fate->drop = small;
-    else if (!small && actor->design->kind == OMQ_DESIGN_STEADY)
-        sort_by_digit(actor, transit->from.index, fate);
+        fate->drop =
+            small && (!steady || transit->round > actor->from + actor->design->params.lead);
+    else if (!small && steady)
+        fate->drop = !passes(actor, transit->from.index);
     else if (!small)
         trickle(actor, fate);
+}
+
+/* How often a link was let through for a whole turn in which the upload did not come again. */
+static double silent_turns(const struct omq_view *view, const struct omq_buf *upload, size_t g,
+                           double first, double last) {
+    double rate = view->design.params.rate, turns = 0, rounds = 0, before = first;
+    double turn = round(omq_seconds(turn_of(&view->design, g)) * rate);
+    double step = round(omq_seconds(omq_design_interval(&view->design, g)) * rate);
+    struct omq_packet_samples link =
+        omq_packet_samples_between(&view->gateways[g].lanes[OMQ_LANE_PUBLISH], first, last);
+    for (size_t i = 0; i < link.len; before = link.items[i++].at) {
+        double at = link.items[i].at;
+        rounds = at == before + step ? rounds + step : step;
+        if (omq_packet_samples_between(upload, at, at).len > 0)
+            rounds = 0;
+        turns += rounds == turn;
+    }
+    return turns;
+}
+
+static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, double *logs) {
+    const struct omq_mention *event = omq_find_event(view, puzzle, NULL);
+    omq_flow_find_publisher(view, puzzle, logs);
+    if (!event || view->clock != OMQ_BY_ROUND)
+        return;
+    const struct omq_buf *upload = &event->by->lanes[OMQ_LANE_PUBLISH];
+    struct omq_packet_samples seen = omq_packet_samples_in(upload, puzzle);
+    double last = floor(puzzle->until * view->design.params.rate) - 1;
+    for (size_t g = 0; g < view->gateway_count && seen.len > 0; g++)
+        logs[g] += silent_turns(view, upload, g, seen.items->at, last) * log(SILENT);
 }
 
 const struct omq_attack omq_attack_n_minus_1 = {
@@ -64,9 +101,9 @@ const struct omq_attack omq_attack_n_minus_1 = {
     .summary = "An active attacker blocks the honest mix, and lets the packets that it holds "
                "through one at a time.",
     .targets = 1U << OMQ_TARGET_PUBLISHER,
-    .defaults = "[scenario]\ntarget = publisher\nduration = 1min\n[adversary]\nactive = yes\n",
+    .defaults = "[scenario]\ntarget = publisher\nduration = 150s\n[adversary]\nactive = yes\n",
     .analysis = &(const struct omq_analysis){.needs = OMQ_POWER_MATCHER | OMQ_POWER_ACTIVE |
                                                       OMQ_POWER_GLOBAL,
                                              .meddle = meddle,
-                                             .infer = omq_flow_find_publisher},
+                                             .infer = infer},
 };

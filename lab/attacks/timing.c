@@ -8,10 +8,9 @@
 
 #include "lab/attacks/flow.h"
 
-#define STRAY 0.01     /* the share of a mailbox's packets that the model of delays may miss */
-#define CONJURED 1e-5  /* the likelihood of a packet that came from no input */
-#define VANISHED 0.02  /* and of a link's packet that was not the mailbox's */
-#define SUSPICION 0.01 /* the prior belief in each leak that the design denies */
+#define STRAY 0.01    /* the share of a mailbox's packets that the model of delays may miss */
+#define CONJURED 1e-5 /* the likelihood of a packet that came from no input */
+#define VANISHED 0.02 /* and of a link's packet that was not the mailbox's */
 
 static void compare_streams(const struct omq_view *view, const struct omq_puzzle *puzzle,
                             const struct omq_pseudonym *mailbox, enum omq_lane lane, double *logs) {
@@ -53,20 +52,6 @@ static double compare_with_usual(struct omq_packet_samples mailbox) {
     return ((double)mailbox.len - batches) * log(CONJURED) + (span - batches) * log(VANISHED);
 }
 
-/* How much likelier the ranks are if the mix keeps the order half of the time. */
-static double compare_ranks(struct omq_packet_samples mailbox, struct omq_packet_samples link,
-                            double batch) {
-    double ratio = 0;
-    for (size_t m = 0, l = 0; m < mailbox.len && l < link.len;) {
-        const struct omq_packet_sample *out = &mailbox.items[m], *in = &link.items[l];
-        if (out->at == in->at && out->rank && in->rank)
-            ratio += log(0.5 + (out->rank == in->rank ? 0.5 * batch : 0));
-        m += out->at <= in->at;
-        l += out->at >= in->at;
-    }
-    return ratio;
-}
-
 /* The first round whose fetch left a gateway after the reply of round `sent` had reached it. */
 static double first_chance(const struct omq_view *view, size_t g, double sent) {
     const struct omq_params *params = &view->design.params;
@@ -82,9 +67,10 @@ static double first_chance(const struct omq_view *view, size_t g, double sent) {
 static double compare_acknowledgements(const struct omq_view *view, const struct omq_pseudonym *box,
                                        struct omq_packet_samples fetches, size_t g) {
     const struct omq_segment *segments = OMQ_ITEMS(struct omq_segment, box->segments);
-    double lag = (double)(omq_params_round_trip(&view->design.params) /
-                          omq_params_period(&view->design.params)),
-           impossible = 0, prompt = 0;
+    const struct omq_design *design = &view->design;
+    double soonest = omq_seconds(omq_params_round_trip(&design->params)) * design->params.rate;
+    double latest = round(omq_seconds(omq_design_turn(design, g)) * design->params.rate);
+    double impossible = 0, prompt = 0;
     for (const struct omq_segment *s = segments; s < segments + box->acknowledged; s++) {
         double chance = first_chance(view, g, s->sent);
         if (!(s->acknowledged >= fetches.items[0].at &&
@@ -92,18 +78,15 @@ static double compare_acknowledgements(const struct omq_view *view, const struct
             isnan(chance))
             continue;
         impossible += s->acknowledged < chance ? log(VANISHED) : 0;
-        if (s->acknowledged != s->sent + lag)
+        if (s->acknowledged < s->sent + soonest || s->acknowledged > s->sent + latest)
             prompt += log(s->acknowledged == chance ? 1 / VANISHED : VANISHED);
     }
-    return impossible + omq_log_sum(0, log(SUSPICION) + prompt);
+    return impossible + omq_log_sum(0, log(OMQ_SUSPICION) + prompt);
 }
 
 static void compare_rounds(const struct omq_view *view, const struct omq_puzzle *puzzle,
                            const struct omq_pseudonym *mailbox, enum omq_lane lane, double *logs) {
     struct omq_packet_samples seen = omq_packet_samples_in(&mailbox->lanes[lane], puzzle);
-    /* From the gateway's end alone, the round of a reply is blurred by the link's own delay. */
-    bool knows_replies =
-        view->adversary.observer == OMQ_OBSERVER_GLOBAL || (view->adversary.mixes & 1);
     for (size_t g = 0; g < view->gateway_count && seen.len > 0; g++) {
         struct omq_packet_samples link = omq_packet_samples_between(
             &view->gateways[g].lanes[lane], seen.items[0].at, seen.items[seen.len - 1].at);
@@ -111,10 +94,9 @@ static void compare_rounds(const struct omq_view *view, const struct omq_puzzle 
             view->gateways[g].watched ? compare_batches(seen, link) : compare_with_usual(seen);
         if (view->clock != OMQ_BY_ROUND)
             continue;
-        double order = compare_ranks(seen, link, (double)view->gateway_count);
-        logs[g] += omq_log_sum(0, log(SUSPICION) + order);
-        if (knows_replies)
-            logs[g] += compare_acknowledgements(view, mailbox, seen, g);
+        double order = omq_compare_ranks(seen, link, (double)view->gateway_count);
+        logs[g] += omq_log_sum(0, log(OMQ_SUSPICION) + order);
+        logs[g] += compare_acknowledgements(view, mailbox, seen, g);
     }
 }
 
@@ -136,15 +118,15 @@ static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, 
         compare_streams(view, puzzle, mailbox, OMQ_LANE_FETCH, logs);
 }
 
-/* Delays half of the requests past their batch, which writes a pattern into each link. */
+/* Delays half of the requests, which writes a pattern into each link. Under steady they then miss
+ * their rounds. */
 static void meddle(struct omq_actor *actor, const struct omq_transit *transit,
                    struct omq_fate *fate) {
     const struct omq_params *params = &actor->design->params;
     if (transit->reply || omq_rng_below(actor->rng, 2) == 0)
         return;
-    fate->delay = params->delay + omq_params_period(params) / 2;
-    if (actor->design->kind == OMQ_DESIGN_STEADY && transit->packet.len == OMQ_SMALL_PACKET)
-        fate->delay += params->lead;
+    fate->delay = (actor->design->kind == OMQ_DESIGN_STEADY ? params->lead : params->delay) +
+                  omq_params_period(params) / 2;
 }
 
 const struct omq_attack omq_attack_timing = {

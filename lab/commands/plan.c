@@ -18,7 +18,7 @@ struct budget {
 struct choice {
     const char *pace;
     double rate;
-    omq_time delay;
+    omq_time lead;
     uint64_t packet;
 };
 
@@ -37,6 +37,7 @@ struct planner {
     double latency, bandwidth; /* the limits, or infinite */
     struct choice choice;
     struct omq_summary summary; /* of the last simulation */
+    omq_time delay;             /* likewise; only eager uses it */
     enum omq_err err;
 };
 
@@ -44,7 +45,8 @@ static double cover_bytes(struct choice choice) {
     return 2 * choice.rate * (double)(choice.packet + OMQ_SMALL_PACKET);
 }
 
-/* Runs the timing attack on the choice. Each trial lasts for ten rounds or more. */
+/* Runs the timing attack on the choice. Each trial lasts for ten rounds or more. A publisher
+ * keeps to one topic, since under steady a change of topic waits for a receipt. */
 static void simulate(struct planner *p, uint64_t gateways, int trials) {
     char *assignments[] = {
         omq_format("scenario.design=%s", p->choice.pace),
@@ -52,8 +54,9 @@ static void simulate(struct planner *p, uint64_t gateways, int trials) {
         omq_format("scenario.trials=%d", trials),
         omq_format("scenario.duration=%g", fmax(15, 10 / p->choice.rate)),
         omq_format("network.rate=%g", p->choice.rate),
-        omq_format("network.delay=%s", omq_text_duration(p->choice.delay).text),
+        omq_format("network.lead=%s", omq_text_duration(p->choice.lead).text),
         omq_format("network.packet=%llu", (unsigned long long)p->choice.packet),
+        omq_format("workload.partners=1"),
         omq_format("workload.interval=%g", fmax(4, 4 / p->choice.rate)),
     };
     struct omq_scenario scenario = {0};
@@ -62,6 +65,7 @@ static void simulate(struct planner *p, uint64_t gateways, int trials) {
                                   OMQ_COUNT(assignments), &scenario, p->diag);
     if (p->err == OMQ_OK)
         p->err = omq_lab_simulate(p->args, &scenario, 1, &p->summary, p->diag);
+    p->delay = scenario.design.params.delay;
     omq_scenario_free(&scenario);
     for (size_t i = 0; i < OMQ_COUNT(assignments); i++)
         free(assignments[i]);
@@ -73,7 +77,7 @@ static double measured(const struct planner *p, const char *measure) {
 
 /* A steady choice must also keep its packets on time, or it would hide nobody. */
 static bool fits(struct planner *p, struct choice choice, bool steady) {
-    omq_time least = steady ? (2 * OMQ_CASCADE_LEN + 1) * choice.delay : 0;
+    omq_time least = steady ? choice.lead : 0;
     if (p->err != OMQ_OK || cover_bytes(choice) > p->bandwidth ||
         omq_seconds(least) + (steady ? 0.5 / choice.rate : 0) > p->latency)
         return false;
@@ -88,18 +92,18 @@ static bool fits(struct planner *p, struct choice choice, bool steady) {
 /* Prefers the widest margin against Tor's stalls. Then, with a latency to meet, the least traffic;
  * and otherwise the fastest rounds, up to the default, or up to what the bandwidth allows. */
 static bool search(struct planner *p) {
-    static const omq_time delays[] = {1000 * OMQ_MS, 750 * OMQ_MS, 500 * OMQ_MS};
+    static const omq_time leads[] = {3 * OMQ_SECOND, 2 * OMQ_SECOND, OMQ_SECOND};
     static const double rates[] = {0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5};
     static const uint64_t packets[] = {4096, 2048};
     size_t first_packet = isinf(p->latency) ? 0 : 1;
     size_t choices = OMQ_COUNT(rates) * OMQ_COUNT(packets);
-    for (size_t d = 0; d <= OMQ_COUNT(delays); d++) {
-        bool steady = d < OMQ_COUNT(delays);
+    for (size_t d = 0; d <= OMQ_COUNT(leads); d++) {
+        bool steady = d < OMQ_COUNT(leads);
         for (size_t i = 0; i < choices; i++) {
             size_t r = i / OMQ_COUNT(packets);
             struct choice choice = {steady ? "steady" : "eager",
                                     rates[isinf(p->latency) ? OMQ_COUNT(rates) - 1 - r : r],
-                                    steady ? delays[d] : 50 * OMQ_MS,
+                                    leads[steady ? d : 0],
                                     packets[(first_packet + i) % OMQ_COUNT(packets)]};
             if ((choice.rate <= 1 || isfinite(fmin(p->latency, p->bandwidth))) &&
                 fits(p, choice, steady))
@@ -112,18 +116,17 @@ static bool search(struct planner *p) {
 static json_t *describe(const struct planner *p, uint64_t users, uint64_t simulated) {
     struct choice c = p->choice;
     bool steady = *c.pace == 's';
+    struct omq_params params = {.packet = c.packet};
     double bytes = measured(p, OMQ_MEASURE_BANDWIDTH);
-    json_t *row =
-        json_pack("{sI ss sf ss sI}", "users", (json_int_t)users, "pace", c.pace, "rate", c.rate,
-                  "delay", omq_text_duration(c.delay).text, "packet", (json_int_t)c.packet);
+    json_t *row = json_pack("{sI ss sf ss ss sI}", "users", (json_int_t)users, "pace", c.pace,
+                            "rate", c.rate, "lead", omq_text_duration(c.lead).text, "delay",
+                            omq_text_duration(p->delay).text, "packet", (json_int_t)c.packet);
     omq_row_set_estimate(row, OMQ_MEASURE_LATENCY,
                          omq_summary_measure(&p->summary, OMQ_MEASURE_LATENCY));
     omq_row_set_number(row, OMQ_MEASURE_BANDWIDTH, bytes);
     omq_row_set_number(row, "gigabytes_per_month", bytes * 86400 * DAYS_A_MONTH / 1e9);
     if (steady)
-        omq_row_set_number(
-            row, "event_bytes_per_s",
-            c.rate * (double)omq_request_room(&(struct omq_params){.packet = c.packet}, 1));
+        omq_row_set_number(row, "event_bytes_per_s", c.rate * (double)omq_request_room(&params, 1));
     omq_row_set_number(row, "mix_bytes_per_s", 2 * bytes * (double)users);
     omq_row_set_number(row, "entropy_bound_bits", log2((double)users));
     json_object_set_new(row, "simulated_gateways", json_integer((json_int_t)simulated));
@@ -136,9 +139,8 @@ static json_t *describe(const struct planner *p, uint64_t users, uint64_t simula
     json_object_set_new(
         row, "command",
         json_sprintf("onionmqd network init --set network.pace=%s --set network.rate=%g "
-                     "--set network.delay=%s --set network.packet=%llu",
-                     c.pace, c.rate, omq_text_duration(c.delay).text,
-                     (unsigned long long)c.packet));
+                     "--set network.lead=%s --set network.packet=%llu",
+                     c.pace, c.rate, omq_text_duration(c.lead).text, (unsigned long long)c.packet));
     return row;
 }
 

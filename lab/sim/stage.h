@@ -15,7 +15,6 @@ struct omq_stage_config {
     const struct omq_suite *suite;
     uint64_t seed;
     size_t gateways;
-    size_t packets;               /* the most that will pass one node in one epoch */
     struct omq_observer observer; /* is told what every party sees */
     /* Decides the fate of each packet on a gateway's link; in a model, only of those that it
      * sends. Gets the observer's `ctx`. */

@@ -14,20 +14,15 @@ struct product {
     struct omq_members *members;
 };
 
-static struct omq_observation seen_by(struct product *p, struct omq_party party,
-                                      enum omq_observation_kind kind) {
-    struct omq_observation seen = {omq_world_event_queue(p->world)->now, kind};
-    if (party.kind == OMQ_PARTY_GATEWAY)
-        seen.gateway = (uint32_t)party.index;
-    else
-        seen.place = party.kind == OMQ_PARTY_MIX ? (uint32_t)party.index + 1 : OMQ_PLACE_MATCHER;
-    return seen;
-}
-
 static void on_transit(void *ctx, const struct omq_transit *transit, struct omq_fate *fate) {
     struct product *p = ctx;
-    if ((transit->reply ? transit->to : transit->from).kind == OMQ_PARTY_GATEWAY)
-        p->config.meddle(p->config.observer.ctx, transit, fate);
+    struct omq_transit shown = *transit;
+    struct omq_frame frame;
+    if ((transit->reply ? transit->to : transit->from).kind != OMQ_PARTY_GATEWAY ||
+        omq_frame_parse(&frame, transit->packet) != OMQ_OK)
+        return;
+    shown.round = frame.round;
+    p->config.meddle(p->config.observer.ctx, &shown, fate);
 }
 
 /* Leaves out the tokens that every event has, and the rekeyer's topics. */
@@ -44,8 +39,8 @@ static void see_translated(void *ctx, const struct omq_observation *observation)
 
 static void on_delivered(void *ctx, size_t gateway, uint64_t id) {
     struct product *p = ctx;
-    struct omq_observation seen = seen_by(p, OMQ_GATEWAY(gateway), OMQ_SAW_DELIVERY);
-    seen.mark = id;
+    struct omq_observation seen = {omq_world_event_queue(p->world)->now, OMQ_SAW_DELIVERY,
+                                   .gateway = (uint32_t)gateway, .mark = id};
     p->config.observer.see(p->config.observer.ctx, &seen);
 }
 
@@ -104,6 +99,7 @@ struct omq_stage omq_stage_product(const struct omq_stage_config *config) {
     world.links = config->design->links;
     world.warm_up = config->design->warm_up;
     world.gateways = config->gateways;
+    world.light = config->design->light;
     /* Everyone shares one space here, so that space may have all that the matcher has. */
     world.limits.space_log = world.limits.log_size;
     world.limits.space_soft = world.limits.soft_size;

@@ -19,6 +19,7 @@ struct omq_transit {
     bool reply;              /* on its way towards a gateway */
     struct omq_bytes packet; /* the body of a frame */
     uint8_t type;
+    omq_time round; /* only as an attack is shown it */
 };
 
 /* All zeros lets the packet pass. */

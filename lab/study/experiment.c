@@ -34,8 +34,9 @@ struct experiment {
 /* How long a design takes to carry an event, generously. */
 static omq_time transit_time(const struct omq_scenario *s) {
     const struct omq_design *design = &s->design;
-    omq_time time = omq_params_round_trip(&design->params) +
-                    2 * omq_params_period(&design->params) + 10 * design->links.latency;
+    omq_time waits = omq_design_is_product(design) ? omq_params_round_trip(&design->params)
+                                                   : 6 * design->params.delay;
+    omq_time time = waits + 2 * omq_design_interval(design, 0) + 10 * design->links.latency;
     if (design->kind == OMQ_DESIGN_THRESHOLD || design->kind == OMQ_DESIGN_POOL) {
         double fill =
             (double)(design->batch + design->pool) / omq_workload_rate(&s->workload, s->gateways);
@@ -52,8 +53,13 @@ static omq_time attack_start(const struct omq_scenario *s) {
     return (settled / period + 1) * period;
 }
 
+/* An attacker who waits for a send after a start also waits out the warm-up. */
+static omq_time attack_end(const struct omq_scenario *s) {
+    return attack_start(s) + s->duration + (s->attack->analysis->at_start ? s->design.warm_up : 0);
+}
+
 static omq_time trial_length(const struct omq_scenario *s) {
-    return attack_start(s) - OMQ_EVENT_QUEUE_START + s->duration + transit_time(s);
+    return attack_end(s) - OMQ_EVENT_QUEUE_START + transit_time(s);
 }
 
 static double event_bytes_a_second(const struct omq_scenario *s) {
@@ -67,10 +73,8 @@ static double event_bytes_a_second(const struct omq_scenario *s) {
 }
 
 static double requests_a_second(const struct omq_scenario *s) {
-    double packets =
-        omq_workload_rate(&s->workload, s->gateways) +
-        event_bytes_a_second(s) /
-            (double)omq_request_room(&(struct omq_params){.packet = s->design.params.packet}, 1);
+    double packets = omq_workload_rate(&s->workload, s->gateways) +
+                     event_bytes_a_second(s) / (double)omq_request_room(&s->design.params, 1);
     double readers = ceil((double)s->gateways / (double)s->workload.topics);
     double rounds = 2 * (double)s->gateways * s->design.params.rate;
     if (s->design.kind == OMQ_DESIGN_STEADY)
@@ -109,6 +113,9 @@ enum omq_err omq_experiment_check(const struct omq_scenario *s, struct omq_diag 
     if (s->target == OMQ_TARGET_PUBLISHER && s->workload.arrive)
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "set workload.arrive=0s, or choose another target",
                         "the publisher's event is sent before any gateway has arrived");
+    if (s->design.light > s->gateways)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower light, or raise gateways",
+                        "there are more light gateways than gateways");
     if (s->target == OMQ_TARGET_SUBSCRIPTION && s->workload.topics > MAX_TOPICS_TO_GUESS)
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower workload.topics",
                         "%s can choose among at most %d topics", s->attack->name,
@@ -120,7 +127,7 @@ enum omq_err omq_experiment_check(const struct omq_scenario *s, struct omq_diag 
                         "one trial would take more than %.0f million requests or %.0f GB of events",
                         MAX_REQUESTS / 1e6, MAX_BYTES / 1e9);
     if (gateway_bytes(s) > MAX_BYTES)
-        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower gateways, rate, delay or packet",
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower gateways, rate, lead or packet",
                         "one trial's gateways would take more than %.0f GB of memory",
                         MAX_BYTES / 1e9);
     return OMQ_OK;
@@ -217,14 +224,19 @@ static void pose_puzzle(void *ctx, void *data) {
     struct experiment *e = ctx;
     const struct omq_scenario *s = e->scenario;
     (void)data;
-    e->victim = choose_victim(e);
+    if (!s->attack->analysis->at_start)
+        e->victim = choose_victim(e);
     e->puzzle.token = e->victim % s->workload.topics;
 }
 
-/* The victim's event is on a topic that it publishes on anyway. */
+/* The victim's event is on a topic that it publishes on anyway. One that starts now stays on. */
 static void publish_as_victim(void *ctx, void *data) {
     struct experiment *e = ctx;
     (void)data;
+    if (e->scenario->attack->analysis->at_start) {
+        e->online[e->victim] = true;
+        e->stage.set_online(e->stage.ctx, e->victim, true);
+    }
     for (size_t i = 0; i < e->event_count; i++)
         if (e->events[i].gateway == e->victim)
             e->puzzle.token = e->events[i].topic;
@@ -256,8 +268,11 @@ static void toggle(void *ctx, void *data) {
 static void add_users(struct experiment *e) {
     const struct omq_scenario *s = e->scenario;
     const struct omq_workload *workload = &s->workload;
+    e->victim = s->attack->analysis->at_start ? omq_rng_below(e->rng, s->gateways) : SIZE_MAX;
     for (size_t i = 0; i < s->gateways; i++) {
         e->stage.subscribe(e->stage.ctx, i, i % workload->topics);
+        if (i == e->victim)
+            continue;
         omq_time start =
             OMQ_EVENT_QUEUE_START + omq_rng_below(e->rng, omq_params_period(&s->design.params));
         if (workload->arrive)
@@ -274,22 +289,18 @@ static void set_up(struct experiment *e, uint64_t seed) {
     const struct omq_scenario *s = e->scenario;
     omq_time period = omq_params_period(&s->design.params), from = attack_start(s);
     omq_time origin = OMQ_EVENT_QUEUE_START / period * period;
-    omq_time per_epoch = omq_time_min(trial_length(s), s->design.params.epoch);
     e->rng = omq_seeded_rng(&e->seeded[0], seed);
     /* Low numbers have the popular topics, so a local observer must not always watch those. */
     struct omq_adversary adversary = s->adversary;
     adversary.first = seed;
     e->view = omq_view_new(&s->design, &adversary, s->gateways, origin);
-    e->costs = (struct omq_costs){from, from + s->duration};
+    e->costs = (struct omq_costs){from, attack_end(s)};
     e->online = omq_alloc(s->gateways, sizeof *e->online);
     struct omq_stage_config config = {
         .design = &s->design,
         .suite = s->cipher == OMQ_CIPHER_NULL ? &omq_suite_null : &omq_suite_standard,
         .seed = omq_rng_u64(e->rng),
         .gateways = s->gateways,
-        /* A mix sees each request and its reply; the rest is for an attacker's events and retries.
-         */
-        .packets = (size_t)((4 * requests_a_second(s) + 4000) * omq_seconds(per_epoch)),
         .observer = {.ctx = e, .see = see},
         .meddle = meddle,
         .restarts = s->workload.online < 1,
@@ -299,7 +310,7 @@ static void set_up(struct experiment *e, uint64_t seed) {
                                   .settings = s->settings,
                                   .gateways = s->gateways,
                                   .from = from,
-                                  .until = from + s->duration,
+                                  .until = attack_end(s),
                                   .event_queue = e->stage.event_queue,
                                   .rng = omq_seeded_rng(&e->seeded[1], omq_rng_u64(e->rng)),
                                   .ctx = e,
@@ -307,11 +318,13 @@ static void set_up(struct experiment *e, uint64_t seed) {
                                   .stuff = stuff};
     e->puzzle = (struct omq_puzzle){
         s->target, .event = omq_rng_u64(e->rng), .from = omq_seconds(from - origin),
-        .until = omq_seconds(from + s->duration - origin), .candidates = s->gateways};
+        .until = omq_seconds(attack_end(s) - origin), .candidates = s->gateways};
     add_users(e);
     omq_event_queue_add(e->stage.event_queue, from, pose_puzzle, e, NULL, 0);
     if (s->target == OMQ_TARGET_PUBLISHER)
-        omq_event_queue_add(e->stage.event_queue, from + 1 + omq_rng_below(e->rng, period - 1),
+        omq_event_queue_add(e->stage.event_queue,
+                            from + 1 +
+                                omq_rng_below(e->rng, omq_design_interval(&s->design, 0) - 1),
                             publish_as_victim, e, NULL, 0);
     if (s->attack->analysis->plan)
         s->attack->analysis->plan(&e->actor);

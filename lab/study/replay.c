@@ -128,11 +128,11 @@ static void watch(struct replay *r, const struct omq_recording *recording) {
 enum omq_err omq_recording_attack(const struct omq_recording *recording,
                                   const struct omq_scenario *scenario, struct omq_summary *out,
                                   struct omq_diag *diag) {
-    if (!scenario->attack->analysis || scenario->adversary.active ||
-        scenario->target == OMQ_TARGET_SUBSCRIPTION)
+    if (!scenario->attack->analysis || scenario->attack->analysis->at_start ||
+        scenario->adversary.active || scenario->target == OMQ_TARGET_SUBSCRIPTION)
         return OMQ_FAIL(diag, OMQ_ERR_USAGE, "simulate it with `onionmq-lab run`",
-                        "a trace serves passive attacks on subscribers and publishers in mix mode, "
-                        "and this %s attack is not one",
+                        "a trace serves passive attacks on running subscribers and publishers in "
+                        "mix mode, and this %s attack is not one",
                         scenario->attack->name);
     struct replay r = {scenario, OMQ_ITEMS(struct omq_observation, recording->observations),
                        OMQ_LENGTH(struct omq_observation, recording->observations),

@@ -33,6 +33,8 @@ static const struct omq_config_key keys[] = {
      "standard runs the real cryptography, slowly, to the same figures.", .choices = ciphers},
     {"warm_up", OMQ_CONFIG_DURATION, FIELD(design.warm_up), "0s", "Every gateway's warm_up.", 0,
      (double)OMQ_DAY},
+    {"light", OMQ_CONFIG_COUNT, FIELD(design.light), "0",
+     "How many of the gateways have gateway.class = light.", 0, OMQ_WORKLOAD_MAX_NAMES},
     {"rotate_every", OMQ_CONFIG_DURATION, FIELD(design.rotate_every), "0s",
      "How often the first gateway, as owner, changes the space's keys; 0 for never.", 0,
      (double)(30 * OMQ_DAY)},

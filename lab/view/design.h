@@ -22,10 +22,17 @@ struct omq_design {
     struct omq_links links;
     uint64_t batch, pool;
     omq_time warm_up, rotate_every;
+    uint64_t light; /* how many of the gateways, from the first, are of that class */
 };
 
 /* Indexed by kind; ends with NULL. */
 extern const char *const omq_design_names[];
+
+/* From one of a gateway's rounds to its next. The first gateway's is the longest. */
+omq_time omq_design_interval(const struct omq_design *design, size_t gateway);
+/* Under steady, the longest from a gateway's request to the first that can follow from its reply,
+ * or from the lack of one. In the publish slot, a probe may put that off by one more interval. */
+omq_time omq_design_turn(const struct omq_design *design, size_t gateway);
 
 /* Whether it is onionmq itself, and not a model. */
 static inline bool omq_design_is_product(const struct omq_design *design) {

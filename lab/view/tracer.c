@@ -6,6 +6,8 @@
 #include "crypto/table.h"
 
 #define OPEN_BATCHES 64
+#define TICK_SLACK 0.01 /* of a round */
+#define TICK_SEARCH 8   /* packets back */
 
 /* A packet that is being followed. Before the hidden part of the path, `lane` holds its sample,
  * which still lacks the time of entering that part. After it, the label carries the time of
@@ -39,7 +41,9 @@ struct omq_tracer {
         omq_time last;
         double count;
     } flushes[2]; /* by direction */
-    struct batch entering[OPEN_BATCHES], leaving[OMQ_PLACE_MATCHER + 1][OPEN_BATCHES];
+    struct batch entering[OMQ_LANES][OPEN_BATCHES],
+        leaving[OMQ_PLACE_MATCHER + 1][OMQ_LANES][OPEN_BATCHES];
+    struct omq_pseudonym *answered;   /* the matcher's next reply carries a new segment of this */
     struct omq_packet_sample arrival; /* the matcher's last */
     enum omq_lane arrival_lane;
 };
@@ -91,49 +95,35 @@ static struct label *keep(struct omq_tracer *t, struct label value, uint64_t mar
     return label;
 }
 
-static enum omq_lane lane_of(const struct omq_observation *s) {
-    bool small = s->size == OMQ_SMALL_PACKET;
+static enum omq_lane lane_of(const struct omq_tracer *t, const struct omq_observation *s) {
+    bool small = s->size < t->view->design.params.packet;
     if (s->reply)
         return small ? OMQ_LANE_ACK : OMQ_LANE_EVENTS;
     return small ? OMQ_LANE_FETCH : OMQ_LANE_PUBLISH;
 }
 
-static omq_time elapsed(const struct omq_tracer *t, const struct omq_observation *s) {
-    return omq_time_since(s->time, t->view->origin);
-}
-
-/* The last round whose packets were due, by the time of the observation, to leave the party that
- * made it; or to leave the party `back` places before that one. */
-static double last_round(const struct omq_tracer *t, const struct omq_observation *s,
-                         uint32_t back) {
-    const struct omq_params *params = &t->view->design.params;
-    uint32_t step = (s->reply ? 2 * OMQ_PLACE_MATCHER - s->place : s->place) - back;
-    double offset = (double)(step * params->delay);
-    if (step == 0 && lane_of(s) == OMQ_LANE_FETCH)
-        offset = -(double)params->lead;
-    return floor(((double)elapsed(t, s) - offset) / (double)omq_params_period(params));
+static double seconds_at(const struct omq_tracer *t, omq_time time) {
+    return omq_seconds(omq_time_since(time, t->view->origin));
 }
 
 /* When a packet left the party that sent it: this one, or for an arrival the one before. */
 static double left_at(const struct omq_tracer *t, const struct omq_observation *s) {
     if (t->view->clock == OMQ_BY_ROUND)
-        return last_round(t, s, s->kind == OMQ_SAW_ARRIVAL);
-    return t->view->clock == OMQ_BY_FLUSH ? t->flushes[s->reply].count : omq_seconds(elapsed(t, s));
+        return round(seconds_at(t, s->value) * t->view->design.params.rate);
+    return t->view->clock == OMQ_BY_FLUSH ? t->flushes[s->reply].count : seconds_at(t, s->time);
 }
 
 /* The earliest that a packet can leave the party where it has just arrived. */
-static double entered_at(const struct omq_tracer *t, const struct omq_observation *s,
-                         double before) {
-    if (t->view->clock == OMQ_BY_ROUND)
-        return fmax(before, last_round(t, s, 0) + 1);
+static double entered_at(const struct omq_tracer *t, const struct omq_observation *s) {
     return left_at(t, s) + (t->view->clock == OMQ_BY_FLUSH);
 }
 
-static uint32_t next_rank(const struct omq_tracer *t, struct batch *batches,
-                          const struct omq_observation *s, double at) {
-    if (t->view->clock != OMQ_BY_ROUND || lane_of(s) != OMQ_LANE_FETCH)
+static uint32_t next_rank(const struct omq_tracer *t, struct batch (*lanes)[OPEN_BATCHES],
+                          const struct omq_observation *s) {
+    if (t->view->clock != OMQ_BY_ROUND || s->reply)
         return 0;
-    struct batch *batch = &batches[(size_t)fabs(at) % OPEN_BATCHES];
+    double at = left_at(t, s);
+    struct batch *batch = &lanes[lane_of(t, s)][(size_t)fmod(at, OPEN_BATCHES)];
     if (batch->at != at)
         *batch = (struct batch){at, 0};
     return ++batch->count;
@@ -145,35 +135,71 @@ static struct omq_packet_sample *sample_of(const struct label *label) {
 
 static struct label *begin(struct omq_tracer *t, const struct omq_observation *s,
                            struct omq_buf *lanes) {
-    struct omq_buf *lane = &lanes[lane_of(s)];
+    struct omq_buf *lane = &lanes[lane_of(t, s)];
     struct label label = {.lane = lane, .index = OMQ_LENGTH(struct omq_packet_sample, *lane)};
-    struct omq_packet_sample sample = {NAN, (float)omq_seconds(elapsed(t, s))};
+    struct omq_packet_sample sample = {NAN, (float)seconds_at(t, s->time)};
     omq_buf_put(lane, &sample, sizeof sample);
     return keep(t, label, s->mark);
 }
 
 static struct label emerge(struct omq_tracer *t, const struct omq_observation *s) {
-    double at = left_at(t, s);
-    return (struct label){.at = at, .rank = next_rank(t, t->leaving[s->place], s, at)};
+    return (struct label){.at = left_at(t, s), .rank = next_rank(t, t->leaving[s->place], s)};
 }
 
+/* Whether the adversary will learn of it if a packet that is being sent arrives. */
+static bool sees_arrival(const struct omq_view *view, const struct omq_observation *s) {
+    uint32_t next = s->reply ? s->place - 1 : s->place + 1;
+    return view->design.kind != OMQ_DESIGN_TOR &&
+           (view->adversary.observer == OMQ_OBSERVER_GLOBAL ||
+            omq_view_runs(view, OMQ_MAX(next, 1U)));
+}
+
+/* Under eager the entry mix knows which request a reply answers. This is their common mark. */
+static uint64_t exchange_of(const struct omq_tracer *t, const struct omq_observation *s) {
+    if (t->view->clock != OMQ_BY_SECOND || !omq_view_runs(t->view, 1) || s->name == 0)
+        return 0;
+    uint64_t mark = (((uint64_t)s->gateway << 32 | s->name) * 0x9e3779b97f4a7c15U) ^ s->value;
+    return mark ^ mark >> 32;
+}
+
+/* Each link has its own reading of the network's clock, so its ticks are found from its packets. */
+static void find_tick(const struct omq_tracer *t, const struct label *label) {
+    struct omq_packet_sample *last = sample_of(label);
+    for (size_t back = 1; back <= OMQ_MIN(label->index, TICK_SEARCH); back++) {
+        struct omq_packet_sample *other = last - back;
+        double rounds = (last->seconds - other->seconds) * t->view->design.params.rate;
+        if (fabs(rounds - 1) < TICK_SLACK || fabs(rounds - 2) < TICK_SLACK)
+            last->on_tick = other->on_tick = true;
+    }
+}
+
+static struct label *leave_gateway(struct omq_tracer *t, const struct omq_observation *s) {
+    struct label *label = begin(t, s, t->view->gateways[s->gateway].lanes);
+    if (t->view->design.kind == OMQ_DESIGN_EAGER)
+        find_tick(t, label);
+    if (exchange_of(t, s) && lane_of(t, s) == OMQ_LANE_PUBLISH) {
+        t->view->pairs_replies = true;
+        keep(t, *label, exchange_of(t, s));
+    }
+    return label;
+}
+
+/* A packet that the adversary will see arrive does not count before then. */
 static void see_send(struct omq_tracer *t, const struct omq_observation *s) {
-    const struct omq_view *view = t->view;
     if (s->place == 1 && t->flushes[s->reply].last != s->time) {
         t->flushes[s->reply].last = s->time;
         t->flushes[s->reply].count++;
     }
-    struct label *label = s->place == OMQ_PLACE_GATEWAY
-                              ? begin(t, s, view->gateways[s->gateway].lanes)
-                              : find(t, s->mark);
-    if (!label) {
-        keep(t, emerge(t, s), s->mark);
-    } else if (label->lane) {
-        /* An observer who will see it arrive does not count it before then. */
-        bool will_see = view->adversary.observer == OMQ_OBSERVER_GLOBAL && view->hidden_mixes > 0;
-        label->at = left_at(t, s);
-        sample_of(label)->at = will_see ? NAN : label->at;
+    if (t->answered && s->place == OMQ_PLACE_MATCHER) {
+        struct omq_segment segment = {left_at(t, s), NAN};
+        omq_buf_put(&t->answered->segments, &segment, sizeof segment);
+        t->answered = NULL;
     }
+    struct label *label = s->place == OMQ_PLACE_GATEWAY ? leave_gateway(t, s) : find(t, s->mark);
+    if (!label)
+        keep(t, emerge(t, s), s->mark);
+    else if (label->lane)
+        sample_of(label)->at = sees_arrival(t->view, s) ? NAN : left_at(t, s);
 }
 
 /* The sample of a packet that has reached the end of its path. */
@@ -184,27 +210,43 @@ static struct omq_packet_sample finish(struct omq_tracer *t, const struct omq_ob
         if (label.lane)
             sample_of(&label)->at = label.at;
     }
-    return (struct omq_packet_sample){label.at, (float)omq_seconds(elapsed(t, s)), label.rank};
+    return (struct omq_packet_sample){label.at, (float)seconds_at(t, s->time), label.rank};
+}
+
+static bool take(struct omq_tracer *t, uint64_t mark, struct label *out) {
+    struct label *found = find(t, mark);
+    if (!found)
+        return false;
+    *out = *found;
+    HASH_DELETE(hh, t->labels, found);
+    free(found);
+    return true;
+}
+
+static void reach_gateway(struct omq_tracer *t, const struct omq_observation *s,
+                          struct omq_packet_sample sample) {
+    struct label request;
+    omq_buf_put(&t->view->gateways[s->gateway].lanes[lane_of(t, s)], &sample, sizeof sample);
+    if (exchange_of(t, s) && take(t, exchange_of(t, s), &request) && request.lane)
+        sample_of(&request)->answer = (float)(sample.at - sample_of(&request)->at);
 }
 
 static void see_arrival(struct omq_tracer *t, const struct omq_observation *s) {
-    struct label *found = find(t, s->mark);
-    struct label label = found ? *found : emerge(t, s);
-    if (found) {
-        HASH_DELETE(hh, t->labels, found);
-        free(found);
-    }
+    struct label label;
+    if (!take(t, s->mark, &label))
+        label = emerge(t, s);
+    if (label.lane && s->place == 1 && !s->reply && t->view->clock == OMQ_BY_ROUND)
+        sample_of(&label)->trip = (float)(seconds_at(t, s->time) - sample_of(&label)->seconds);
     if (s->place == OMQ_PLACE_GATEWAY) {
-        struct omq_packet_sample sample = finish(t, s, label);
-        omq_buf_put(&t->view->gateways[s->gateway].lanes[lane_of(s)], &sample, sizeof sample);
+        reach_gateway(t, s, finish(t, s, label));
     } else if (s->place == OMQ_PLACE_MATCHER) {
         t->arrival = finish(t, s, label);
-        t->arrival_lane = lane_of(s);
+        t->arrival_lane = lane_of(t, s);
     } else if (s->name != 0) {
         keep(t, label, s->name);
     } else if (label.lane) {
-        sample_of(&label)->at = entered_at(t, s, label.at);
-        sample_of(&label)->rank = next_rank(t, t->entering, s, sample_of(&label)->at);
+        sample_of(&label)->at = entered_at(t, s);
+        sample_of(&label)->rank = next_rank(t, t->entering, s);
     }
 }
 
@@ -218,14 +260,12 @@ static void see_request(struct omq_tracer *t, const struct omq_observation *s) {
 
 static void see_reply(struct omq_tracer *t, const struct omq_observation *s) {
     struct omq_pseudonym *p = omq_tracer_pseudonym(t, s->name);
-    struct omq_segment segment = {left_at(t, s), NAN};
     begin(t, s, p->lanes);
-    if (s->value == OMQ_LENGTH(struct omq_segment, p->segments) + 1)
-        omq_buf_put(&p->segments, &segment, sizeof segment);
+    t->answered = s->value == OMQ_LENGTH(struct omq_segment, p->segments) + 1 ? p : NULL;
 }
 
 void omq_tracer_see(struct omq_tracer *t, const struct omq_observation *s) {
-    if (s->kind == OMQ_SAW_SEND)
+    if (s->kind == OMQ_SAW_SEND || (s->kind == OMQ_SAW_STANDBY && sees_arrival(t->view, s)))
         see_send(t, s);
     else if (s->kind == OMQ_SAW_ARRIVAL)
         see_arrival(t, s);

@@ -5,16 +5,12 @@
 
 #include "lab/view/tracer.h"
 
-static bool runs(const struct omq_adversary *adversary, size_t place) {
-    return place == OMQ_PLACE_MATCHER ? adversary->matcher : adversary->mixes >> (place - 1) & 1;
-}
-
 /* A corrupt mix between two honest ones counts as hidden too. */
 static void find_hidden_part(struct omq_view *view) {
     size_t first = 1, last = omq_design_is_product(&view->design) ? OMQ_CASCADE_LEN : 1;
-    while (first <= last && runs(&view->adversary, first))
+    while (first <= last && omq_view_runs(view, first))
         first++;
-    while (first <= last && runs(&view->adversary, last))
+    while (first <= last && omq_view_runs(view, last))
         last--;
     view->hidden_mixes = view->design.kind == OMQ_DESIGN_TOR ? 0 : last + 1 - first;
     if (view->hidden_mixes == 0)
@@ -46,7 +42,7 @@ struct omq_view *omq_view_new(const struct omq_design *design,
     view->clock = choose_clock(view);
     view->gateways = omq_alloc(gateways, sizeof *view->gateways);
     /* The entry mix is granted both ends of its links, and to know whose they are. */
-    bool all = adversary->observer == OMQ_OBSERVER_GLOBAL || runs(&view->adversary, 1);
+    bool all = adversary->observer == OMQ_OBSERVER_GLOBAL || omq_view_runs(view, 1);
     double reach = adversary->observer == OMQ_OBSERVER_LOCAL ? adversary->reach : 0;
     for (size_t g = 0; g < gateways; g++)
         view->gateways[g].watched = all || (double)((g + gateways - adversary->first % gateways) %
@@ -93,32 +89,36 @@ static void note_link(struct omq_buf *sessions, bool up, double seconds) {
                     sizeof(struct omq_online_period));
 }
 
+static bool is_packet(const struct omq_observation *s) {
+    return s->kind == OMQ_SAW_SEND || s->kind == OMQ_SAW_STANDBY || s->kind == OMQ_SAW_ARRIVAL;
+}
+
 static void see_gateway(struct omq_view *view, const struct omq_observation *s) {
     struct omq_gateway_view *gateway = &view->gateways[s->gateway];
     if (s->kind == OMQ_SAW_EVENT && view->adversary.member)
         mention(view, &view->published, s);
     else if (gateway->watched && (s->kind == OMQ_SAW_LINK_UP || s->kind == OMQ_SAW_LINK_DOWN))
         note_link(&gateway->sessions, s->kind == OMQ_SAW_LINK_UP, seconds_of(view, s));
-    else if (gateway->watched && (s->kind == OMQ_SAW_SEND || s->kind == OMQ_SAW_ARRIVAL))
+    else if (gateway->watched && is_packet(s))
         omq_tracer_see(view->tracer, s);
 }
 
 /* A link is encrypted, but it keeps its order: so an observer can tell a packet at one end from its
- * mark at the other. What it cannot learn is what a node makes of the packet. */
+ * mark at the other. It is granted each packet's round, and which were too late for it, since the
+ * batches and their sizes show those. What it cannot learn is what a node makes of the packet. */
 static void see_from_outside(struct omq_view *view, const struct omq_observation *s) {
     struct omq_observation outside = *s;
     outside.name = 0;
-    if (view->adversary.observer == OMQ_OBSERVER_GLOBAL &&
-        (s->kind == OMQ_SAW_SEND || s->kind == OMQ_SAW_ARRIVAL))
+    if (view->adversary.observer == OMQ_OBSERVER_GLOBAL && is_packet(s))
         omq_tracer_see(view->tracer, &outside);
 }
 
 void omq_view_see(struct omq_view *view, const struct omq_observation *s) {
     if (s->place == OMQ_PLACE_GATEWAY)
         see_gateway(view, s);
-    else if (!runs(&view->adversary, s->place))
+    else if (!omq_view_runs(view, s->place))
         see_from_outside(view, s);
-    else if (s->place != OMQ_PLACE_MATCHER && s->kind != OMQ_SAW_SEND && s->kind != OMQ_SAW_ARRIVAL)
+    else if (s->place != OMQ_PLACE_MATCHER && !is_packet(s))
         return;
     else if (s->kind == OMQ_SAW_EVENT)
         mention(view, &view->events, s);

@@ -32,7 +32,13 @@ enum omq_view_clock {
 struct omq_packet_sample {
     double at;     /* when it entered or left the hidden part */
     float seconds; /* when the gateway or the matcher sent or got it */
-    uint32_t rank; /* for a fetch under steady, its place in the batch from 1, or 0 if unknown */
+    /* These are 0 where they are unknown. All but the first are for a gateway's request. */
+    uint32_t rank; /* under steady, its place among those of its size in the batch, from 1 */
+    union {
+        float trip;   /* under steady, the seconds that it took to reach the entry mix */
+        float answer; /* under eager, the seconds from `at` until its reply left the hidden part */
+    };
+    bool on_tick; /* under eager, it left one or two rounds apart from another */
 };
 
 /* Every array below is an omq_buf of the type named, read with these. Times are seconds from the
@@ -82,6 +88,7 @@ struct omq_view {
     omq_time origin;
     enum omq_view_clock clock;
     size_t hidden_mixes, hidden_links;
+    bool pairs_replies; /* it knows which request each reply on a gateway's link answers */
     size_t gateway_count;
     struct omq_gateway_view *gateways;
     struct omq_buf subscriptions, events; /* struct omq_mention, by time: the matcher's */
@@ -97,6 +104,12 @@ void omq_view_free(struct omq_view *view); /* accepts NULL */
 /* Takes observations in order of time. Call omq_view_finish after the last. */
 void omq_view_see(struct omq_view *view, const struct omq_observation *observation);
 void omq_view_finish(struct omq_view *view);
+
+/* Whether the adversary runs the mix or the matcher at a place. */
+static inline bool omq_view_runs(const struct omq_view *view, size_t place) {
+    const struct omq_adversary *adversary = &view->adversary;
+    return place == OMQ_PLACE_MATCHER ? adversary->matcher : (adversary->mixes << 1) >> place & 1;
+}
 
 static inline double omq_seconds(omq_time duration) {
     return (double)duration / (double)OMQ_SECOND;

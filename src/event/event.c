@@ -184,12 +184,16 @@ static enum omq_err take_key(struct omq_event *event, const uint8_t slot[static 
     return memcmp(named, slot, OMQ_ID_LEN) == 0 ? OMQ_OK : OMQ_ERR_AUTH;
 }
 
+struct omq_bytes omq_event_of_submission(struct omq_bytes submission) {
+    struct omq_reader r = omq_reader_of(submission);
+    take_attempts(&r);
+    return omq_reader_rest(&r);
+}
+
 enum omq_err omq_event_parse_submission(struct omq_event *out, struct omq_bytes bytes) {
-    struct omq_reader r = omq_reader_of(bytes);
     struct omq_event event;
     struct omq_move move;
-    take_attempts(&r);
-    enum omq_err err = omq_event_parse(&event, omq_reader_rest(&r));
+    enum omq_err err = omq_event_parse(&event, omq_event_of_submission(bytes));
     if (!err && omq_event_move(&event, &move))
         err = take_key(&event, move.slot);
     if (!err && (event.flags & OMQ_EVENT_RETAIN))

@@ -93,6 +93,8 @@ void omq_event_write_stamp(struct omq_buf *out, const struct omq_stamp *stamp);
 /* The event without the fields of either. */
 struct omq_bytes omq_event_sealed(const struct omq_event *event);
 
+/* What follows a submission's fence and attempts. The submission may be cut short. */
+struct omq_bytes omq_event_of_submission(struct omq_bytes submission);
 /* Appends what makes a submission a resent one; the caller appends that submission. */
 void omq_event_write_attempts(struct omq_buf *out, const struct omq_attempt *attempts,
                               size_t count);

@@ -40,7 +40,7 @@ def test_a_run_gives_every_figure_with_its_interval_and_its_cost():
     assert (found["attack"], found["design"], found["trials"]) == ("timing", "steady", 3)
     for name in [*FIGURES, "latency_s", "bandwidth_bytes_per_s"]:
         assert found[name + "_low"] <= found[name] <= found[name + "_high"]
-    assert found["anonymity_set"] == 4 and found["bandwidth_bytes_per_s"] == 2 * (4096 + 1024)
+    assert found["anonymity_set"] == 4 and found["bandwidth_bytes_per_s"] == 2 * (4096 + 768)
     assert "entropy_bits" in run(LAB, "run", *SMALL).stdout
 
 
@@ -72,6 +72,7 @@ def test_a_scenario_file_names_a_workload_beside_it(tmp_path):
     (["run", "--set", "matcher=no"], 1, "needs adversary.matcher=yes"),
     (["run", "--attack", "flood", "--set", "target=publisher"], 1, "cannot find the publisher"),
     (["run", "--set", "target=publisher", "--set", "arrive=1min"], 1, "workload.arrive=0s"),
+    (["run", "--set", "light=61"], 1, "more light gateways"),
     (["run", "missing.ini"], 1, "missing.ini"),
     (["run", "--out", "/dev/null/x"], 1, "/dev/null"),
     (["sweep", "--vary", "gateways"], 2, "KEY=VALUE,VALUE"),
@@ -90,7 +91,7 @@ def test_a_plan_keeps_to_its_budget():
     found = lab("plan", "--users", 4, "--latency", "20s", "--bandwidth", "3k")
     assert found["pace"] == "steady" and found["entropy_bits"] == pytest.approx(2, abs=0.02)
     assert found["latency_s"] <= 20 and found["bandwidth_bytes_per_s"] <= 3072
-    assert f"network.rate={found['rate']:g}" in found["command"]
+    assert f"network.rate={found['rate']:g} --set network.lead=3s" in found["command"]
 
 
 def test_a_plan_for_a_latency_takes_the_smaller_packet():

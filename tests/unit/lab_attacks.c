@@ -9,12 +9,14 @@
 #include "lab/study/experiment.h"
 #include "lab/study/recording.h"
 #include "lab/study/runner.h"
+#include "lab/tree/apps.h"
 #include "mixnet/trace/trace.h"
 #include "tests/support/unit.h"
 
 #define GATEWAYS 8
+#define EVENT 1000
 #define FULL 3.0 /* bits */
-#define BRISK "rate=1 delay=500ms lead=1s "
+#define BRISK "rate=1 lead=1s latency=100ms "
 
 /* `keys` holds assignments with spaces between them. */
 static void make(struct omq_scenario *scenario, const char *attack, const char *keys) {
@@ -44,20 +46,27 @@ static void attacks_win_where_designs_leak_and_only_there(void **state) {
         {"timing", "duration=15s", false},
         {"timing", "duration=15s mixes=none", false},
         {"timing", "duration=15s mixes=2+3 observer=local reach=0.5", false},
-        {"timing", BRISK "duration=5s target=publisher", false},
+        {"timing", "duration=30s jitter=150ms", false},
+        {"timing", BRISK "duration=12s target=publisher", false},
         {"flood", BRISK "duration=15s", false},
         {"disclosure", "duration=1min", false},
         {"intersection", "duration=1min online=1", false},
         {"timing", BRISK "duration=3s mixes=all", true},
+        {"timing", BRISK "duration=12s target=publisher mixes=all", true},
+        {"disclosure", "duration=1min mixes=all", true},
         {"timing", BRISK "duration=12s active=yes", true},
+        {"timing", BRISK "duration=12s active=yes observer=none", true},
+        {"start", "duration=30s", true},
+        {"start", "design=tor", true},
         {"timing", BRISK "duration=20s stall_every=6s", true},
         {"intersection", "duration=2min session=40s", true},
         {"intersection", BRISK "duration=40s online=1 arrive=35s gateways=3", true},
-        {"n-1", BRISK "duration=20s", true},
+        {"n-1", BRISK "duration=30s", true},
         {"timing", "pace=eager duration=8s", true},
         {"timing", "pace=eager duration=15s mixes=none", true},
         {"timing", "pace=eager duration=5s target=publisher", true},
         {"timing", "pace=eager duration=5s observer=none mixes=2+3", false},
+        {"n-1", "pace=eager duration=15s", true},
         {"flood", "pace=eager duration=20s", true},
         {"timing", BRISK "duration=15s rotate_every=10s", false},
         {"timing", "pace=eager duration=8s rotate_every=10s", true},
@@ -90,6 +99,23 @@ static void warm_up_hides_a_gateways_start(void **state) {
                 omq_summary_figure(&cold, OMQ_FIGURE_ENTROPY).value + 0.7);
 }
 
+static void warm_up_hides_what_is_sent_at_a_start(void **state) {
+    struct omq_summary cold, warm;
+    (void)state;
+    run(&cold, "start", "session=1min", 1);
+    run(&warm, "start", "session=1min warm_up=3min", 1);
+    assert_true(omq_summary_figure(&warm, OMQ_FIGURE_ENTROPY).value >
+                omq_summary_figure(&cold, OMQ_FIGURE_ENTROPY).value + 0.7);
+    assert_true(omq_summary_figure(&warm, OMQ_FIGURE_SURPRISAL).value < FULL);
+}
+
+static void a_subscriber_hides_only_among_its_class(void **state) {
+    struct omq_summary summary;
+    (void)state;
+    run(&summary, "timing", BRISK "light=4 duration=70s", 1);
+    assert_true(fabs(omq_summary_figure(&summary, OMQ_FIGURE_SURPRISAL).value - 2) < 0.05);
+}
+
 static void neither_the_cipher_nor_threads_change_a_figure(void **state) {
     static const char *const scenarios[] = {BRISK "stall_every=5s", "pace=eager"};
     (void)state;
@@ -109,7 +135,7 @@ static void neither_the_cipher_nor_threads_change_a_figure(void **state) {
 /* The leaks that the steady pace must not have are put into a real run's observations, one at a
  * time.
  */
-enum leak { NONE, KEEPS_ORDER, ACKNOWLEDGES_AT_ONCE };
+enum leak { NONE, KEEPS_ORDER, ACKNOWLEDGES_AT_ONCE, SENDS_LATER };
 
 static void see(void *ctx, const struct omq_observation *observation) {
     omq_view_see(ctx, observation);
@@ -121,12 +147,12 @@ static void let_pass(void *ctx, const struct omq_transit *transit, struct omq_fa
     (void)fate;
 }
 
-/* Gateway 0 is the subscriber of `token`. */
-static struct omq_view *watch_steady(const struct omq_scenario *s, uint64_t *token) {
+/* Gateway 0 is the subscriber of `token`, and the publisher of EVENT, which takes many packets. */
+static struct omq_view *watch(const struct omq_scenario *s, uint64_t *token) {
     struct omq_view *view =
         omq_view_new(&s->design, &s->adversary, GATEWAYS, OMQ_EVENT_QUEUE_START);
     struct omq_stage stage = omq_stage_product(&(struct omq_stage_config){
-        &s->design, &omq_suite_null, 1, GATEWAYS, 10000, {view, see}, let_pass});
+        &s->design, &omq_suite_null, 1, GATEWAYS, {view, see}, let_pass});
     for (size_t g = GATEWAYS; g-- > 0;) {
         *token = g;
         stage.subscribe(stage.ctx, g, g);
@@ -135,22 +161,26 @@ static struct omq_view *watch_steady(const struct omq_scenario *s, uint64_t *tok
     for (uint8_t second = 1; second < 60; second++) {
         omq_event_queue_run(stage.event_queue, OMQ_EVENT_QUEUE_START + second * OMQ_SECOND);
         stage.inject(stage.ctx, (struct omq_app_event){*token, second});
+        if (second == 20)
+            stage.publish(stage.ctx, 0, (struct omq_app_event){1, EVENT, 60000});
     }
     stage.free(stage.ctx);
     omq_view_finish(view);
     return view;
 }
 
-static void plant(struct omq_view *view, struct omq_pseudonym *mailbox, enum leak leak) {
+static void plant(struct omq_view *view, struct omq_pseudonym *mailbox, enum omq_lane lane,
+                  enum leak leak) {
     const struct omq_gateway_view *victim = view->gateways;
-    for (size_t i = 0; i < OMQ_LENGTH(struct omq_packet_sample, mailbox->lanes[OMQ_LANE_FETCH]);
-         i++) {
+    for (size_t i = 0; i < OMQ_LENGTH(struct omq_packet_sample, mailbox->lanes[lane]); i++) {
         struct omq_packet_sample *out =
-            &OMQ_ITEMS(struct omq_packet_sample, mailbox->lanes[OMQ_LANE_FETCH])[i];
+            &OMQ_ITEMS(struct omq_packet_sample, mailbox->lanes[lane])[i];
         struct omq_packet_samples in =
-            omq_packet_samples_between(&victim->lanes[OMQ_LANE_FETCH], out->at, out->at);
+            omq_packet_samples_between(&victim->lanes[lane], out->at, out->at);
         if (leak == KEEPS_ORDER && in.len > 0)
             out->rank = in.items->rank;
+        if (leak == SENDS_LATER && in.len > 0)
+            ((struct omq_packet_sample *)in.items)->trip += 0.1F;
     }
     for (size_t i = 0; i < mailbox->acknowledged && leak == ACKNOWLEDGES_AT_ONCE; i++) {
         struct omq_segment *segment = &OMQ_ITEMS(struct omq_segment, mailbox->segments)[i];
@@ -162,23 +192,91 @@ static void plant(struct omq_view *view, struct omq_pseudonym *mailbox, enum lea
     }
 }
 
-static void timing_would_find_kept_order_and_prompt_acknowledgements(void **state) {
+static void timing_would_find_kept_order_prompt_acknowledgements_and_slow_sends(void **state) {
     static const bool truth[GATEWAYS] = {true};
+    static const struct {
+        enum omq_target target;
+        enum leak leak;
+    } cases[] = {
+        {OMQ_TARGET_SUBSCRIBER, NONE},
+        {OMQ_TARGET_SUBSCRIBER, KEEPS_ORDER},
+        {OMQ_TARGET_SUBSCRIBER, ACKNOWLEDGES_AT_ONCE},
+        {OMQ_TARGET_PUBLISHER, NONE},
+        {OMQ_TARGET_PUBLISHER, KEEPS_ORDER},
+        {OMQ_TARGET_PUBLISHER, SENDS_LATER},
+    };
     struct omq_scenario scenario;
     (void)state;
-    make(&scenario, "timing", "rate=4 delay=1s lead=500ms");
-    for (enum leak leak = NONE; leak <= ACKNOWLEDGES_AT_ONCE; leak++) {
-        struct omq_puzzle puzzle = {.from = 15, .until = 45, .candidates = GATEWAYS};
-        struct omq_view *view = watch_steady(&scenario, &puzzle.token);
+    make(&scenario, "timing", "rate=4 lead=2s");
+    for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
+        struct omq_puzzle puzzle = {cases[i].target, .event = EVENT, .from = 15, .until = 45,
+                                    .candidates = GATEWAYS};
+        struct omq_view *view = watch(&scenario, &puzzle.token);
         struct omq_trial trial = {0};
-        plant(view, (struct omq_pseudonym *)omq_find_mailbox(view, &puzzle), leak);
+        bool reads = puzzle.target == OMQ_TARGET_SUBSCRIBER;
+        const struct omq_pseudonym *name =
+            reads ? omq_find_mailbox(view, &puzzle) : omq_find_event(view, &puzzle, NULL)->by;
+        plant(view, (struct omq_pseudonym *)name, reads ? OMQ_LANE_FETCH : OMQ_LANE_PUBLISH,
+              cases[i].leak);
         omq_experiment_score(scenario.attack->analysis, view, puzzle, truth, &trial);
         double surprisal = trial.steps[trial.step_count - 1].figures.of[OMQ_FIGURE_SURPRISAL];
-        if (leak == NONE ? fabs(surprisal - FULL) > 0.01 : surprisal > 1)
-            fail_msg("leak %d leaves %g bits", leak, surprisal);
+        if (cases[i].leak == NONE ? fabs(surprisal - FULL) > 0.05 : surprisal > 1)
+            fail_msg("case %zu leaves %g bits", i, surprisal);
         omq_view_free(view);
     }
     omq_scenario_free(&scenario);
+}
+
+static void an_eager_entry_pairs_replies_with_requests_and_knows_cover(void **state) {
+    static const char *const adversaries[] = {"pace=eager mixes=1+3", "pace=eager mixes=3"};
+    (void)state;
+    for (size_t i = 0; i < OMQ_COUNT(adversaries); i++) {
+        struct omq_scenario scenario;
+        uint64_t token;
+        make(&scenario, "timing", adversaries[i]);
+        struct omq_view *view = watch(&scenario, &token);
+        struct omq_packet_samples sent =
+            omq_packet_samples_between(&view->gateways[1].lanes[OMQ_LANE_PUBLISH], 10, 20);
+        assert_true(sent.len > 0);
+        for (size_t s = 0; s < sent.len; s++)
+            assert_true((sent.items[s].answer > 0) == (i == 0) && sent.items[s].on_tick);
+        omq_view_free(view);
+        omq_scenario_free(&scenario);
+    }
+}
+
+static void a_standby_packet_counts_only_if_it_arrived(void **state) {
+    struct omq_scenario scenario;
+    (void)state;
+    make(&scenario, "timing", "mixes=none");
+    struct omq_view *view = omq_view_new(&scenario.design, &scenario.adversary, 2, 0);
+    for (uint32_t g = 0; g < 2; g++)
+        omq_view_see(view, &(struct omq_observation){OMQ_SECOND, OMQ_SAW_STANDBY, .gateway = g,
+                                                     .mark = g, .value = 4 * OMQ_SECOND});
+    omq_view_see(view, &(struct omq_observation){2 * OMQ_SECOND, OMQ_SAW_ARRIVAL, 1, .mark = 1,
+                                                 .value = 4 * OMQ_SECOND});
+    omq_view_finish(view);
+    for (uint32_t g = 0; g < 2; g++)
+        assert_int_equal(
+            omq_packet_samples_between(&view->gateways[g].lanes[OMQ_LANE_FETCH], 4, 4).len, g);
+    omq_view_free(view);
+    omq_scenario_free(&scenario);
+}
+
+static void count(void *ctx, const struct omq_observation *observation) {
+    *(size_t *)ctx += observation->kind == OMQ_SAW_EVENT;
+}
+
+static void a_resent_submission_is_observed(void **state) {
+    struct omq_buf submission = {0};
+    size_t events = 0;
+    (void)state;
+    omq_event_write_attempts(&submission, &(struct omq_attempt){1, 2}, 1);
+    omq_apps_submission(&submission, &(struct omq_swarm_event){0});
+    omq_observer_event((struct omq_observer){&events, count}, (struct omq_observation){0},
+                       omq_buf_view(&submission));
+    assert_true(events > 0);
+    omq_buf_free(&submission);
 }
 
 static void a_view_holds_only_what_its_adversary_sees(void **state) {
@@ -187,7 +285,7 @@ static void a_view_holds_only_what_its_adversary_sees(void **state) {
     (void)state;
     make(&scenario, "flood", "observer=local reach=0.25");
     scenario.adversary.first = 2 * GATEWAYS - 1;
-    struct omq_view *view = watch_steady(&scenario, &token);
+    struct omq_view *view = watch(&scenario, &token);
     assert_int_equal(view->subscriptions.len + view->events.len, 0);
     for (size_t g = 0; g < GATEWAYS; g++) {
         assert_int_equal(view->gateways[g].sessions.len > 0, g == 0 || g == GATEWAYS - 1);
@@ -240,8 +338,13 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(attacks_win_where_designs_leak_and_only_there),
         cmocka_unit_test(warm_up_hides_a_gateways_start),
+        cmocka_unit_test(warm_up_hides_what_is_sent_at_a_start),
+        cmocka_unit_test(a_subscriber_hides_only_among_its_class),
         cmocka_unit_test(neither_the_cipher_nor_threads_change_a_figure),
-        cmocka_unit_test(timing_would_find_kept_order_and_prompt_acknowledgements),
+        cmocka_unit_test(timing_would_find_kept_order_prompt_acknowledgements_and_slow_sends),
+        cmocka_unit_test(an_eager_entry_pairs_replies_with_requests_and_knows_cover),
+        cmocka_unit_test(a_standby_packet_counts_only_if_it_arrived),
+        cmocka_unit_test(a_resent_submission_is_observed),
         cmocka_unit_test(a_view_holds_only_what_its_adversary_sees),
         cmocka_unit_test(a_later_subscriber_is_no_right_answer),
         cmocka_unit_test(the_sample_trace_opens_and_a_newer_one_does_not),

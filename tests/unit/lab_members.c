@@ -31,7 +31,7 @@ static void let_pass(void *ctx, const struct omq_transit *transit, struct omq_fa
 
 /* Gateway 1 publishes to the others. Gateway 2 is off for a third of the time. */
 static struct counts play(const char *rotation) {
-    const char *keys[] = {"rate=2", "delay=500ms", "lead=1s", rotation};
+    const char *keys[] = {"rate=2", "lead=1s", rotation};
     struct counts counts = {0};
     struct omq_scenario scenario;
     assert_ok(omq_scenario_make(
@@ -41,7 +41,6 @@ static struct counts play(const char *rotation) {
         omq_stage_product(&(struct omq_stage_config){.design = &scenario.design,
                                                      .suite = &omq_suite_null,
                                                      .gateways = GATEWAYS,
-                                                     .packets = 100000,
                                                      .observer = {.ctx = &counts, .see = see},
                                                      .meddle = let_pass,
                                                      .restarts = true});

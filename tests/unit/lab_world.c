@@ -13,25 +13,43 @@ static struct {
     struct omq_world *world;
     struct omq_buf packet;
     size_t sent; /* the first is the test's own, and the rest are dropped */
+    struct omq_buf onward;
     size_t links;
 } rig;
 
 static void transit(void *ctx, const struct omq_transit *t, struct omq_fate *fate) {
-    (void)ctx, (void)t;
-    rig.sent++;
-    fate->drop = rig.sent > 1;
+    (void)ctx;
+    fate->drop = ++rig.sent > 1;
+    rig.onward.len = 0;
+    omq_buf_put(&rig.onward, t->packet.data, t->packet.len);
 }
 
-static void count_link(void *ctx, size_t gateway, bool up) {
-    (void)ctx, (void)gateway;
-    rig.links += up;
+static void count_link(void *ctx, const struct omq_observation *seen) {
+    (void)ctx;
+    rig.links += seen->kind == OMQ_SAW_LINK_UP;
+}
+
+static void discard(struct omq_world_process *process, const struct omq_transit *t,
+                    const struct omq_origin *from, uint8_t *body) {
+    (void)process, (void)t, (void)from, (void)body;
+}
+
+/* The test speaks for the first gateway. */
+static void link_gateway(void) {
+    struct omq_world_gateway *g = rig.world->gateways;
+    struct omq_buf welcome = {0};
+    g->process.receive = discard;
+    assert_true(omq_world_node_accept_link(&rig.world->nodes[ENTRY], &g->connection, OMQ_CLASS_FULL,
+                                           &welcome));
+    omq_buf_free(&welcome);
 }
 
 static struct omq_world_config defaults(void) {
     struct omq_world_config config = omq_world_defaults(OMQ_PACE_EAGER);
     config.cascades = 2;
+    config.params.delay = OMQ_US;
     config.links = (struct omq_links){0};
-    config.hooks = (struct omq_world_hooks){.transit = transit, .link = count_link};
+    config.hooks = (struct omq_world_hooks){.transit = transit, .see = count_link};
     return config;
 }
 
@@ -39,6 +57,7 @@ static int setup(void **state) {
     struct omq_world_config config = defaults();
     (void)state;
     rig.world = test_world_new(&config, (struct test_world_hooks){0});
+    link_gateway();
     return 0;
 }
 
@@ -46,6 +65,7 @@ static int teardown(void **state) {
     (void)state;
     test_world_free(rig.world);
     omq_buf_free(&rig.packet);
+    omq_buf_free(&rig.onward);
     memset(&rig, 0, sizeof rig);
     return 0;
 }
@@ -58,60 +78,73 @@ static uint32_t epoch(void) {
     return omq_params_epoch_at(&rig.world->config.params, rig.world->event_queue.now);
 }
 
-/* Makes a packet with one layer, for the node `to`. A matcher is to reply by the node `next`. */
-static void make(size_t to, enum omq_route_command command, size_t next) {
-    const struct omq_node *nodes = rig.world->directory.nodes;
-    struct omq_request request = {.kind = OMQ_REQUEST_NOOP};
-    struct omq_path path = {epoch(), 1, {{omq_node_key(&nodes[to], epoch()), {command}}}};
-    assert_non_null(path.hops[0].key);
-    memcpy(path.hops[0].route.next, nodes[next].id, OMQ_ID_LEN);
-    memcpy(request.reply_block.first_hop, nodes[next].id, OMQ_ID_LEN);
+/* Makes a no-op for the first cascade. */
+static void make(void) {
+    const struct omq_world *w = rig.world;
+    const struct omq_node *nodes = w->directory.nodes;
+    struct omq_path path = {
+        .network = w->directory.network,
+        .round = w->event_queue.now / OMQ_SECOND * OMQ_SECOND,
+        .mixes = {omq_node_key(&nodes[MIDDLE], epoch()), omq_node_key(&nodes[LAST], epoch())},
+        .matchers = {omq_node_key(&nodes[MATCHER], epoch())},
+        .matcher_count = 1};
+    struct omq_reply_keys keys;
+    struct omq_buf body = {0};
+    omq_request_write(&body, omq_request_body_len(&w->config.params, OMQ_SLOT_FETCH, 1),
+                      &(struct omq_request){.kind = OMQ_REQUEST_NOOP});
     rig.packet.len = 0;
-    omq_request_write(&rig.packet, OMQ_SMALL_PACKET, &request);
-    assert_ok(omq_sphinx_wrap(rig.world->config.suite, rig.packet.data, rig.packet.len, &path,
-                              rig.world->rng));
+    omq_frame_write(&rig.packet, &(struct omq_frame){.round = path.round});
+    assert_ok(
+        omq_layers_wrap(&rig.packet, &keys, w->config.suite, &path, omq_buf_view(&body), w->rng));
+    omq_buf_free(&body);
 }
 
 /* Sends the packet, and says whether the node sent anything in turn. */
-static bool passes(size_t from, size_t to, bool reply) {
+static bool passes(size_t from, size_t to, enum omq_frame_type type) {
     struct omq_world *w = rig.world;
     struct omq_circuit circuit = omq_circuit_make(&w->config.links, false, 0, w->rng);
     rig.sent = 0;
     omq_world_send(from == GATEWAY ? &w->gateways[0].process : &w->nodes[from].process,
-                   &w->nodes[to].process, &circuit, reply, omq_buf_view(&rig.packet));
+                   &w->nodes[to].process, &circuit, (uint8_t)type, omq_buf_view(&rig.packet));
     pass_time(OMQ_MS);
     return rig.sent > 1;
 }
 
+/* One request goes to the matcher, and its reply back. */
 static void packets_keep_their_direction_and_their_cascade(void **state) {
     static const struct {
         unsigned from, to;
-        enum omq_route_command command;
-        unsigned next;
-        bool reply, passes;
+        enum omq_frame_type type;
+        bool passes;
     } cases[] = {
-        {GATEWAY, ENTRY, OMQ_ROUTE_FORWARD, MIDDLE, false, true},
-        {GATEWAY, ENTRY, OMQ_ROUTE_FORWARD, LAST, false, false},
-        {GATEWAY, ENTRY, OMQ_ROUTE_FORWARD, OTHER_MIDDLE, false, false},
-        {GATEWAY, ENTRY, OMQ_ROUTE_BACK, MIDDLE, false, false},
-        {LAST, ENTRY, OMQ_ROUTE_FORWARD, MIDDLE, false, false},
-        {ENTRY, MIDDLE, OMQ_ROUTE_FORWARD, LAST, false, true},
-        {GATEWAY, MIDDLE, OMQ_ROUTE_FORWARD, LAST, false, false},
-        {OTHER_ENTRY, MIDDLE, OMQ_ROUTE_FORWARD, LAST, false, false},
-        {LAST, MIDDLE, OMQ_ROUTE_BACK, ENTRY, true, true},
-        {LAST, MIDDLE, OMQ_ROUTE_BACK, OTHER_ENTRY, true, false},
-        {LAST, MIDDLE, OMQ_ROUTE_FORWARD, ENTRY, true, false},
-        {MIDDLE, ENTRY, OMQ_ROUTE_FORWARD, MIDDLE, true, false},
-        {LAST, MATCHER, OMQ_ROUTE_ANSWER, LAST, false, true},
-        {OTHER_LAST, MATCHER, OMQ_ROUTE_ANSWER, OTHER_LAST, false, true},
-        {LAST, MATCHER, OMQ_ROUTE_ANSWER, OTHER_LAST, false, false},
-        {MIDDLE, MATCHER, OMQ_ROUTE_ANSWER, MIDDLE, false, false},
+        {LAST, ENTRY, OMQ_FRAME_REQUEST, false},
+        {GATEWAY, OTHER_ENTRY, OMQ_FRAME_REQUEST, false},
+        {GATEWAY, ENTRY, OMQ_FRAME_REQUEST, true},
+        {GATEWAY, MIDDLE, OMQ_FRAME_REQUEST, false},
+        {OTHER_ENTRY, MIDDLE, OMQ_FRAME_REQUEST, false},
+        {OTHER_ENTRY, OTHER_MIDDLE, OMQ_FRAME_REQUEST, false},
+        {ENTRY, MIDDLE, OMQ_FRAME_REPLY, false},
+        {ENTRY, MIDDLE, OMQ_FRAME_REQUEST, true},
+        {ENTRY, LAST, OMQ_FRAME_REQUEST, false},
+        {MIDDLE, LAST, OMQ_FRAME_REQUEST, true},
+        {MIDDLE, MATCHER, OMQ_FRAME_REQUEST, false},
+        {LAST, MATCHER, OMQ_FRAME_REQUEST, true},
+        {MATCHER, OTHER_LAST, OMQ_FRAME_REPLY, false},
+        {MIDDLE, LAST, OMQ_FRAME_REPLY, false},
+        {MATCHER, LAST, OMQ_FRAME_REPLY, true},
+        {OTHER_LAST, MIDDLE, OMQ_FRAME_REPLY, false},
+        {LAST, MIDDLE, OMQ_FRAME_REQUEST, false},
+        {LAST, MIDDLE, OMQ_FRAME_REPLY, true},
+        {OTHER_MIDDLE, ENTRY, OMQ_FRAME_REPLY, false},
+        {MIDDLE, ENTRY, OMQ_FRAME_REPLY, true},
     };
     (void)state;
+    make();
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
-        make(cases[i].to, cases[i].command, cases[i].next);
-        if (passes(cases[i].from, cases[i].to, cases[i].reply) != cases[i].passes)
+        if (passes(cases[i].from, cases[i].to, cases[i].type) != cases[i].passes)
             fail_msg("case %zu", i);
+        rig.packet.len = 0;
+        omq_buf_put(&rig.packet, rig.onward.data, rig.onward.len);
     }
 }
 
@@ -121,13 +154,14 @@ static void an_entry_holds_a_link_to_its_rate(void **state) {
     (void)state;
     config.admission.link_rate = 0;
     rig.world = test_world_new(&config, (struct test_world_hooks){0});
+    link_gateway();
     for (size_t i = 0; i < 200; i++) {
-        make(ENTRY, OMQ_ROUTE_FORWARD, MIDDLE);
-        passed += passes(GATEWAY, ENTRY, false);
+        make();
+        passed += passes(GATEWAY, ENTRY, OMQ_FRAME_REQUEST);
     }
     assert_in_range(passed, 30, 50);
     pass_time(OMQ_SECOND);
-    assert_true(passes(GATEWAY, ENTRY, false));
+    assert_true(passes(GATEWAY, ENTRY, OMQ_FRAME_REQUEST));
 }
 
 static void a_full_entry_sends_gateways_to_the_next_cascade(void **state) {
@@ -143,22 +177,22 @@ static void a_full_entry_sends_gateways_to_the_next_cascade(void **state) {
     assert_int_equal(rig.links, 6);
 }
 
-static void keys_and_filters_roll_over_and_outlast_a_restart(void **state) {
-    const struct omq_world_node *node = &rig.world->nodes[ENTRY];
+static void keys_roll_over_and_a_replay_is_refused_after_a_restart(void **state) {
+    const struct omq_world_node *node = &rig.world->nodes[MIDDLE];
     uint32_t first = epoch();
     (void)state;
-    make(ENTRY, OMQ_ROUTE_FORWARD, MIDDLE);
-    assert_true(passes(GATEWAY, ENTRY, false));
-    omq_world_stop(rig.world, OMQ_MIX(ENTRY));
-    test_world_start(rig.world, OMQ_MIX(ENTRY));
-    assert_false(passes(GATEWAY, ENTRY, false));
+    make();
+    assert_true(passes(ENTRY, MIDDLE, OMQ_FRAME_REQUEST));
+    omq_world_stop(rig.world, OMQ_MIX(MIDDLE));
+    test_world_start(rig.world, OMQ_MIX(MIDDLE));
+    assert_false(passes(ENTRY, MIDDLE, OMQ_FRAME_REQUEST));
 
     /* Past the last key that the node listed at first. */
     pass_time(OMQ_NODE_MAX_KEYS * rig.world->config.params.epoch);
-    make(ENTRY, OMQ_ROUTE_FORWARD, MIDDLE);
-    assert_true(passes(GATEWAY, ENTRY, false));
+    make();
+    assert_true(passes(ENTRY, MIDDLE, OMQ_FRAME_REQUEST));
     assert_null(omq_packet_keys_at(&node->rollover.keys, first));
-    assert_int_equal(node->filters.count, 2);
+    assert_int_equal(node->rollover.replay.tags, 1);
 }
 
 int main(void) {
@@ -167,8 +201,8 @@ int main(void) {
                                         teardown),
         cmocka_unit_test_teardown(an_entry_holds_a_link_to_its_rate, teardown),
         cmocka_unit_test_teardown(a_full_entry_sends_gateways_to_the_next_cascade, teardown),
-        cmocka_unit_test_setup_teardown(keys_and_filters_roll_over_and_outlast_a_restart, setup,
-                                        teardown),
+        cmocka_unit_test_setup_teardown(keys_roll_over_and_a_replay_is_refused_after_a_restart,
+                                        setup, teardown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

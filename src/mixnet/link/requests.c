@@ -20,6 +20,7 @@ static void observe(const struct omq_requests *r, struct omq_observation seen,
     if (!config->observer.see)
         return;
     seen.time = seen.time + config->utc(config->ctx) - config->elapsed(config->ctx);
+    seen.name = frame->index;
     seen.value = frame->round;
     omq_observer_packet(config->observer, seen, r->params, frame->packet);
 }
@@ -35,12 +36,15 @@ static enum omq_err wrap(struct omq_requests *r, const struct omq_path *path,
 }
 
 static void await(struct omq_requests *r, const struct omq_pending_request *pending) {
-    struct omq_frame frame;
     omq_pending_list_add(&r->pending, omq_dup(pending, sizeof *pending), due_at(r, pending));
     omq_window_sent(&r->window, pending);
     ++*(pending->kind == OMQ_REQUEST_NOOP ? &r->status->cover_sent : &r->status->real_sent);
+}
+
+static void observe_made(const struct omq_requests *r, omq_time at, bool standby) {
+    struct omq_frame frame;
     if (omq_frame_parse(&frame, omq_buf_view(&r->frame)) == OMQ_OK)
-        observe(r, (struct omq_observation){pending->sent_at, OMQ_SAW_SEND}, &frame);
+        observe(r, (struct omq_observation){at, standby ? OMQ_SAW_STANDBY : OMQ_SAW_SEND}, &frame);
 }
 
 bool omq_requests_make(struct omq_requests *r, enum omq_slot slot, omq_time round, omq_time at,
@@ -64,6 +68,7 @@ bool omq_requests_make(struct omq_requests *r, enum omq_slot slot, omq_time roun
     enum omq_err err = wrap(r, &path, &request, &pending);
     if (filling != OMQ_FILL_STANDBY)
         await(r, &pending);
+    observe_made(r, at, filling == OMQ_FILL_STANDBY);
     omq_wipe(&pending, sizeof pending);
     *frame = omq_buf_view(&r->frame);
     return err == OMQ_OK;

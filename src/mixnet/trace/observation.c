@@ -23,6 +23,8 @@ static void tell(struct omq_observer observer, struct omq_observation seen,
 
 void omq_observer_packet(struct omq_observer observer, struct omq_observation seen,
                          const struct omq_params *params, struct omq_bytes packet) {
+    if (!observer.see)
+        return;
     bool on_link_before = (seen.kind == OMQ_SAW_ARRIVAL) != seen.reply;
     seen.mark = omq_packet_mark(packet, seen.place - on_link_before);
     seen.size = size_class(params, packet);
@@ -30,12 +32,12 @@ void omq_observer_packet(struct omq_observer observer, struct omq_observation se
 }
 
 void omq_observer_event(struct omq_observer observer, struct omq_observation seen,
-                        struct omq_bytes event) {
+                        struct omq_bytes submission) {
     struct omq_event parsed;
-    if (!observer.see || omq_event_parse(&parsed, event) != OMQ_OK)
+    if (!observer.see || omq_event_parse(&parsed, omq_event_of_submission(submission)) != OMQ_OK)
         return;
     seen.mark = omq_load_u64(parsed.id);
-    seen.size = (uint32_t)event.len;
+    seen.size = (uint32_t)submission.len;
     for (size_t i = 0; i < omq_event_token_count(&parsed); i++)
         tell(observer, seen, OMQ_SAW_EVENT, omq_event_token(&parsed, i));
 }

@@ -11,7 +11,8 @@ enum omq_observation_kind {
     OMQ_SAW_LINK_DOWN,
     OMQ_SAW_DELIVERY, /* of the event `mark` */
     /* By anyone: the packet `mark`, of `size` bytes, for the round `value`. In an arrival at a mix,
-     * `name` is the mark with which it will leave. */
+     * `name` is the mark with which it will leave. At a gateway it is the frame's index, which a
+     * reply shares with its request. */
     OMQ_SAW_SEND,
     OMQ_SAW_ARRIVAL,
     /* By a gateway, and by a matcher with `name` the upload or mailbox. */
@@ -21,6 +22,7 @@ enum omq_observation_kind {
     OMQ_SAW_REQUEST, /* in its last arrival; a fetch acknowledges the segments below `value` */
     OMQ_SAW_REPLY,   /* in the packet `mark`; `value` is one more than its segment, or 0 */
     OMQ_SAW_CLOSE,   /* only the lab's model brokers learn that a subscriber has gone */
+    OMQ_SAW_STANDBY, /* like a gateway's send, but the packet leaves only if none replaces it */
 };
 
 #define OMQ_PLACE_GATEWAY 0 /* the mixes of the cascade are 1, 2 and 3 */
@@ -50,7 +52,7 @@ uint64_t omq_packet_mark(struct omq_bytes packet, uint32_t place);
 void omq_observer_packet(struct omq_observer observer, struct omq_observation seen,
                          const struct omq_params *params, struct omq_bytes packet);
 void omq_observer_event(struct omq_observer observer, struct omq_observation seen,
-                        struct omq_bytes event);
+                        struct omq_bytes submission);
 void omq_observer_delivery(struct omq_observer observer, struct omq_observation seen,
                            struct omq_bytes event);
 void omq_observer_query(struct omq_observer observer, struct omq_observation seen,

@@ -4,13 +4,15 @@
  *   record   = 0:u8 | the network's parameters, as in the directory
  *            | kind:u8 | time:u64 | place:u8 | reply:u8 | size:u32
  *              | mark:u64 | name:u64 | value:u64
+ *
+ * Version 1 has the same layout, but its packets name no round. The reader works that out.
  */
 #ifndef OMQ_MIXNET_TRACE_TRACE_H
 #define OMQ_MIXNET_TRACE_TRACE_H
 
 #include "mixnet/trace/observation.h"
 
-#define OMQ_TRACE_VERSION 1
+#define OMQ_TRACE_VERSION 2
 #define OMQ_TRACE_FILE "trace"
 #define OMQ_TRACE_MAX_FILE (256 * OMQ_MIB)
 
