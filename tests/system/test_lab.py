@@ -40,7 +40,9 @@ def test_a_run_gives_every_figure_with_its_interval_and_its_cost():
     assert (found["attack"], found["design"], found["trials"]) == ("timing", "steady", 3)
     for name in [*FIGURES, "latency_s", "bandwidth_bytes_per_s"]:
         assert found[name + "_low"] <= found[name] <= found[name + "_high"]
-    assert found["anonymity_set"] == 4 and found["bandwidth_bytes_per_s"] == 2 * (4096 + 768)
+    assert found["anonymity_set"] == 4
+    # A reply may fall on either side of the end of so short a trial.
+    assert found["bandwidth_bytes_per_s"] == pytest.approx(2 * (4096 + 768), rel=0.04)
     assert "entropy_bits" in run(LAB, "run", *SMALL).stdout
 
 

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from harness import LAB, run, wait_until
+from harness import LAB, SOURCE, run, wait_until
 from mqtt_client import Client
 
 SECONDS = float(os.environ.get("OMQ_LAB_TRACE_SECONDS", 0))
@@ -60,6 +60,28 @@ def test_a_trace_gives_up_subscribers_and_publishers_and_holds_no_secret(testnet
     assert not any(b"topic" in trace or b"xxxxxx" in trace for trace in traces)
 
 
+def test_a_steady_trace_gives_up_everything_only_to_all_three_mixes(testnet):
+    network = testnet("--trace", gateways=4, pace="steady",
+                      settings={"network.rate": 2, "network.lead": "500ms"})
+    play(network, 4, 12, 2)
+    publisher = ["--set", "duration=5s", "--set", "target=publisher"]
+    assert lab("analyze", network.dir, *publisher)["entropy_bits"] > 1
+    assert lab("analyze", network.dir, *publisher, "--set", "mixes=all")["entropy_bits"] < 1
+    subscriber = lab("analyze", network.dir, "--set", "duration=3s", "--set", "mixes=all")
+    assert subscriber["attacker_success"] >= 0.75
+
+
+def test_the_traces_of_the_first_release_give_its_figures(tmp_path):
+    """Three gateways under steady. One was stopped for 2 s, so it is found and the others are not.
+    """
+    run("tar", "-xf", SOURCE / "tests/samples/traces-v1.tar.xz", "-C", tmp_path)
+    for mixes, bits in (("1+3", 2 / 3), ("none", 2 / 3), ("all", 0)):
+        found = lab("analyze", tmp_path, "--set", "duration=9s", "--set", f"mixes={mixes}")
+        assert (found["design"], found["trials"]) == ("steady", 3)
+        assert found["surprisal_bits"] == pytest.approx(bits, abs=0.01)
+        assert found["latency_s"] == pytest.approx(2.15, abs=0.05)
+
+
 def test_only_a_test_network_traces(testnet):
     network = testnet(gateways=1)
     assert not list(network.dir.rglob("trace"))
@@ -74,13 +96,13 @@ def test_only_a_test_network_traces(testnet):
 
 @pytest.mark.tor
 @pytest.mark.skipif(not SECONDS, reason="set OMQ_LAB_TRACE_SECONDS")
-@pytest.mark.parametrize("pace, delay", [("steady", "1s"), ("eager", "50ms")])
-def test_a_trace_over_tor_agrees_with_the_simulation(testnet, tmp_path, pace, delay):
-    settings = {"network.rate": 1, "network.delay": delay, "network.lead": "3s"}
+@pytest.mark.parametrize("pace, publisher", [("steady", "20s"), ("eager", "5s")])
+def test_a_trace_over_tor_agrees_with_the_simulation(testnet, tmp_path, pace, publisher):
+    settings = {"network.rate": 1, "network.delay": "50ms", "network.lead": "3s"}
     network = testnet("--trace", gateways=8, transport="tor", pace=pace, settings=settings)
     play(network, 8, SECONDS, 5)
     disagreements = []
-    for target, duration in (("subscriber", "15s"), ("publisher", "5s")):
+    for target, duration in (("subscriber", "15s"), ("publisher", publisher)):
         out = tmp_path / target
         live = lab("analyze", network.dir, "--set", f"target={target}",
                    "--set", f"duration={duration}", "--out", out)

@@ -315,15 +315,15 @@ static void a_later_subscriber_is_no_right_answer(void **state) {
     omq_scenario_free(&scenario);
 }
 
-static void the_sample_trace_opens_and_a_newer_one_does_not(void **state) {
+static void open_sample(const char *name, enum omq_pace pace) {
     struct omq_recording recording = {0};
     struct omq_buf trace = {0};
     struct omq_diag diag;
-    (void)state;
-    test_read("samples/trace-v1", &trace);
+    test_read(name, &trace);
     assert_ok(omq_recording_add(&recording, omq_buf_view(&trace), "sample", &diag));
     assert_int_equal(recording.gateways, 1);
     assert_int_equal(recording.params.packet, 4096);
+    assert_int_equal(recording.params.pace, pace);
     assert_int_equal(OMQ_ITEMS(struct omq_observation, recording.observations)->kind,
                      OMQ_SAW_LINK_UP);
     assert_int_equal(omq_recording_finish(&recording, &diag), OMQ_ERR_NOT_FOUND);
@@ -332,6 +332,12 @@ static void the_sample_trace_opens_and_a_newer_one_does_not(void **state) {
                      OMQ_ERR_VERSION);
     omq_recording_free(&recording);
     omq_buf_free(&trace);
+}
+
+static void the_sample_traces_open_and_a_newer_one_does_not(void **state) {
+    (void)state;
+    open_sample("samples/trace-v1", OMQ_PACE_EAGER);
+    open_sample("samples/trace-v2", OMQ_PACE_STEADY);
 }
 
 int main(void) {
@@ -347,7 +353,7 @@ int main(void) {
         cmocka_unit_test(a_resent_submission_is_observed),
         cmocka_unit_test(a_view_holds_only_what_its_adversary_sees),
         cmocka_unit_test(a_later_subscriber_is_no_right_answer),
-        cmocka_unit_test(the_sample_trace_opens_and_a_newer_one_does_not),
+        cmocka_unit_test(the_sample_traces_open_and_a_newer_one_does_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
