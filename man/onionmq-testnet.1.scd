@@ -38,12 +38,8 @@ onionmq --dir /tmp/net/gateway2 sub demo news --count 1
 onionmq-testnet down /tmp/net
 ```
 
-Real rounds, on slow and uneven links:
-
-```
-onionmq-testnet up /tmp/slow --transport tcp --real-time \\
-    --link-delay 400ms --link-jitter 150ms
-```
+For real rounds on slow and uneven links, give *up* the options
+*--transport tcp --real-time --link-delay 400ms --link-jitter 150ms*.
 
 # SEE ALSO
 

@@ -21,7 +21,7 @@ static const struct omq_config_key gateway_keys[] = {
      "effect.",
      .choices = omq_classes},
     {"warm_up", OMQ_CONFIG_DURATION, FIELD(warm_up), "auto",
-     "After a start, send only cover traffic for a random time up to this. auto is 1m under "
+     "After a start, send only cover traffic for a random time up to this. auto is 2m under "
      "steady, "
      "and 0 under eager.",
      0, OMQ_DAY},

@@ -17,7 +17,7 @@
 #include "proxy/network/driver.h"
 #include "proxy/network/mix_network.h"
 
-#define OMQ_STEADY_WARM_UP OMQ_MINUTE
+#define OMQ_STEADY_WARM_UP (2 * OMQ_MINUTE)
 
 struct omq_mix_driver_config {
     struct omq_mix_networks *networks; /* outlives the driver */

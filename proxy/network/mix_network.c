@@ -11,6 +11,7 @@
 #include "mixnet/io/kem_pool.h"
 #include "mixnet/io/recorder.h"
 #include "mixnet/io/uplink.h"
+#include "mixnet/packet/frame.h"
 #include "net/timer.h"
 #include "proxy/network/entry_file.h"
 
@@ -40,14 +41,14 @@ struct omq_mix_network {
     struct omq_mix_network *next;
 };
 
-static struct omq_mix_network *stir(void *ctx) {
+static struct omq_mix_network *poll_soon(void *ctx) {
     struct omq_mix_network *n = ctx;
     omq_timer_soon(n->timer);
     return n;
 }
 
 static void wake(void *ctx) {
-    stir(ctx);
+    poll_soon(ctx);
 }
 
 static omq_time elapsed(void *ctx) {
@@ -61,7 +62,7 @@ static omq_time utc(void *ctx) {
 }
 
 static void on_up(void *ctx, struct omq_bytes welcome, omq_time round_trip) {
-    struct omq_mix_network *n = stir(ctx);
+    struct omq_mix_network *n = poll_soon(ctx);
     omq_mix_link_up(n->link, welcome, round_trip);
     struct omq_mix_status status = omq_mix_link_status(n->link);
     if (!status.linked)
@@ -72,19 +73,18 @@ static void on_up(void *ctx, struct omq_bytes welcome, omq_time round_trip) {
 }
 
 static bool on_frame(void *ctx, uint8_t type, struct omq_bytes body) {
-    struct omq_mix_network *n = stir(ctx);
-    uint64_t replies = omq_mix_link_status(n->link).replies;
+    struct omq_mix_network *n = poll_soon(ctx);
     bool ok = omq_mix_link_receive(n->link, type, body);
     omq_time within = omq_mix_link_refetch_within(n->link);
     if (within)
         omq_directory_client_suspect(n->directory_client, within);
-    else if (omq_mix_link_status(n->link).replies > replies)
+    else if (type == OMQ_FRAME_REPLY)
         omq_directory_client_trust(n->directory_client);
     return ok;
 }
 
 static void on_down(void *ctx, bool no_room) {
-    struct omq_mix_network *n = stir(ctx);
+    struct omq_mix_network *n = poll_soon(ctx);
     if (omq_mix_link_status(n->link).linked)
         for (const struct omq_mix_member *m = n->members; m; m = m->next)
             omq_log(OMQ_LOG_WARN, "space %s: lost its entry mix: %s", m->name,
@@ -150,14 +150,14 @@ static void poll_link(void *ctx) {
 }
 
 static void on_directory(void *ctx, const struct omq_directory *directory) {
-    struct omq_mix_network *n = stir(ctx);
+    struct omq_mix_network *n = poll_soon(ctx);
     omq_recorder_follow(n->recorder, directory);
     omq_mix_link_set_directory(n->link, directory);
     follow_entry(n);
 }
 
 static void on_transport(void *ctx, bool up) {
-    omq_mix_link_set_transport(stir(ctx)->link, up);
+    omq_mix_link_set_transport(poll_soon(ctx)->link, up);
 }
 
 static struct omq_mix_network *start(struct omq_transport *t, const struct omq_address *address,
@@ -206,7 +206,7 @@ void omq_mix_network_join(struct omq_mix_networks *all, struct omq_mix_member *m
         n->all = all;
         LL_APPEND(all->list, n);
     }
-    member->network = stir(n);
+    member->network = poll_soon(n);
     LL_APPEND(n->members, member);
     memset(n->home, 0, OMQ_ID_LEN);
     omq_entry_file_read(member->stored_entry, member->dir);

@@ -23,6 +23,7 @@ ALERTS = examples("http.md")
 TUTORIAL = examples("tutorial.md", "# alice", "# bob")
 TUTORIAL_INSTALL = examples("tutorial.md", "sudo apt")
 TUTORIAL_STOP = examples("tutorial.md", "kill")
+BRIEF = "[gateway]\nwarm_up = 1s\ndrain = 1s\n"  # the defaults would only add minutes
 TRACE = examples("lab.md", "onionmq-testnet")
 
 
@@ -130,8 +131,9 @@ def test_curl_hears_its_own_alert(network, tmp_path):
 @pytest.mark.tor
 def test_the_walk_through_passes_an_event_at_the_default_parameters(tor_net, tmp_path):
     host = free_address()[0]
-    (tmp_path / "alice").mkdir()
-    (tmp_path / "alice/onionmq.conf").write_text(f"[gateway]\nsocks = {host}:9883\n")
+    for name in "alice", "bob":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "onionmq.conf").write_text(f"{BRIEF}socks = {host}:9883\n")
     assert shell(WALK_THROUGH.replace("127.0.0.1", host), tmp_path).endswith("\nhello\n")
 
 
@@ -147,7 +149,7 @@ def test_the_tutorial_has_two_machines_talk(tor_net, tmp_path):
     hosts = {name: free_address()[0] for name in ("alice", "bob")}
     for name, host in hosts.items():
         (tmp_path / name).mkdir()
-        (tmp_path / name / "onionmq.conf").write_text(f"[gateway]\nsocks = {host}:9883\n")
+        (tmp_path / name / "onionmq.conf").write_text(f"{BRIEF}socks = {host}:9883\n")
     for name, commands in re.findall(r"^# (\w+)\n((?:(?!#).*\n)+)", TUTORIAL, re.M):
         script += f"export ONIONMQ_DIR={name}\n" + commands.replace("127.0.0.1", hosts[name])
     script = script.removesuffix("&\n") + ">heard &\n"

@@ -68,7 +68,8 @@ def start_host(spawn, directory, *options, program=ONIONMQD):
 
 def start_gateway(spawn, directory, *options, program=ONIONMQ):
     socks = "%s:%d" % free_address()
-    gateway = spawn(program, "--dir", directory, "gateway", f"--set=socks={socks}", *options)
+    gateway = spawn(program, "--dir", directory, "gateway", f"--set=socks={socks}",
+                    "--set=warm_up=1s", *options)
     gateway.wait_for("is running")
     return gateway, socks
 

@@ -130,10 +130,10 @@ def test_a_circuit_with_too_many_streams_is_closed(servers, own_tor):
 
 
 @pytest.mark.tor
-def test_a_gateway_runs_on_a_socks_port_alone(servers, own_tor, spawn, tmp_path):
+def test_a_gateway_runs_on_a_socks_port_alone(servers, testnet, own_tor, spawn, tmp_path):
     home, setting = tmp_path / "home", f"--set=tor.socks_port={own_tor.socks}"
-    for alias in ("one", "two"):
-        onionmq(home, "space", "new", alias, "--network", servers.address)
+    for alias, network in ("one", servers), ("two", testnet(transport="tor", gateways=0)):
+        onionmq(home, "space", "new", alias, "--network", network.address)
     start_gateway(spawn, home, setting)
     pass_an_event(home, "one", "first")
     wait_until_ready(home)
