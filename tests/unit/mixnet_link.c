@@ -23,7 +23,7 @@ static struct {
     size_t uploads, fragments, requests;
     uint8_t upload[OMQ_ID_LEN];
     /* Which of its replies the matcher keeps back. They leave in the order of their requests. */
-    enum { NONE, REAL, NO_OPS } withheld;
+    enum { NONE, REAL, NO_OPS, PUBLISH_SLOT } withheld;
     struct omq_buf kinds;
     struct omq_outbox outboxes[SPACES];
 } rig;
@@ -46,7 +46,8 @@ static void transit(void *ctx, const struct omq_transit *t, struct omq_fate *fat
     struct omq_frame frame;
     (void)ctx;
     if (t->from.kind == OMQ_PARTY_MATCHER) {
-        fate->drop = rig.withheld == rig.kinds.data[0];
+        fate->drop = rig.withheld == rig.kinds.data[0] ||
+                     (rig.withheld == PUBLISH_SLOT && t->packet.len <= OMQ_SMALL_PACKET);
         omq_buf_drop(&rig.kinds, 1);
     }
     if (gateway.kind != OMQ_PARTY_GATEWAY || gateway.index != PUBLISHER)
@@ -245,13 +246,24 @@ static uint64_t digest_with_clock(int64_t at_first, int64_t later) {
 
 static void a_gateways_clock_changes_nothing_on_its_link(void **state) {
     static const int64_t skews[] = {-800 * (int64_t)OMQ_MS, 180 * (int64_t)OMQ_SECOND,
-                                    -180 * (int64_t)OMQ_SECOND, 30 * (int64_t)OMQ_DAY};
+                                    -180 * (int64_t)OMQ_SECOND};
     (void)state;
     uint64_t right = digest_with_clock(0, 0);
     for (size_t i = 0; i < OMQ_COUNT(skews); i++) {
         assert_int_equal(digest_with_clock(skews[i], skews[i]), right);
         assert_int_equal(digest_with_clock(0, skews[i]), right);
     }
+}
+
+static void events_wait_while_the_clock_is_wildly_wrong(void **state) {
+    (void)state;
+    start(over_tor(OMQ_PACE_STEADY));
+    omq_world_set_clock(rig.world, OMQ_GATEWAY(PUBLISHER), 6 * OMQ_MINUTE);
+    publish_on(1, 10);
+    pass_time(OMQ_MINUTE);
+    assert_true(status().clock_wrong && status().answering && rig.fragments == 0);
+    omq_world_set_clock(rig.world, OMQ_GATEWAY(PUBLISHER), 0);
+    assert_delivers_within(30 * OMQ_SECOND);
 }
 
 static void ignore_cursor(void *ctx, struct omq_cursor to) {
@@ -357,7 +369,7 @@ static unsigned warm_up_with(uint64_t seed, int64_t step) {
     make_world(config);
     publish_on(1, 10);
     test_world_start(rig.world, OMQ_GATEWAY(PUBLISHER));
-    for (; rig.requests == 0; seconds++) {
+    for (; rig.requests == 0 && seconds < 600; seconds++) {
         pass_time(OMQ_SECOND);
         omq_world_set_clock(rig.world, OMQ_GATEWAY(PUBLISHER), seconds % 2 ? step : -step);
     }
@@ -370,7 +382,7 @@ static void a_start_sends_only_cover_for_a_random_time_that_no_step_changes(void
     (void)state;
     for (uint64_t seed = 1; seed <= 20; seed++) {
         unsigned seconds = warm_up_with(seed, 0);
-        assert_int_equal(warm_up_with(seed, (int64_t)OMQ_DAY), seconds);
+        assert_int_equal(warm_up_with(seed, 4 * OMQ_MINUTE), seconds);
         least = OMQ_MIN(least, seconds);
         most = OMQ_MAX(most, seconds);
     }
@@ -445,6 +457,21 @@ static void ticks_that_race_ahead_at_most_double_the_pace(void **state) {
     }
 }
 
+static void one_failed_probe_moves_no_light_gateway(void **state) {
+    struct omq_world_config config = two_cascades(OMQ_PACE_STEADY);
+    (void)state;
+    config.light = config.gateways = 8;
+    start(config);
+    for (size_t g = 2; g < config.gateways; g++)
+        test_world_start(rig.world, OMQ_GATEWAY(g));
+    pass_time(10 * OMQ_MINUTE);
+    for (int minute = 0; minute < 24; minute++) {
+        rig.withheld = minute < 4 ? PUBLISH_SLOT : NONE;
+        pass_time(OMQ_MINUTE);
+    }
+    assert_true(status().lost == 8 && status().failovers == 0);
+}
+
 #define trial(test) cmocka_unit_test_teardown(test, teardown)
 
 int main(void) {
@@ -457,12 +484,14 @@ int main(void) {
         trial(a_cascade_with_a_dead_mix_is_left),
         trial(a_mix_that_lost_power_serves_within_a_minute),
         trial(a_gateways_clock_changes_nothing_on_its_link),
+        trial(events_wait_while_the_clock_is_wildly_wrong),
         trial(eight_busy_spaces_share_the_link_of_one_idle_space),
         trial(a_light_gateway_takes_part_in_every_thirtieth_round),
         trial(an_upload_goes_on_where_it_was_after_a_restart),
         trial(an_upload_joins_one_backlog_or_one_topic_and_no_more),
         trial(a_start_sends_only_cover_for_a_random_time_that_no_step_changes),
         trial(a_matcher_cannot_move_the_gateways_that_it_chooses),
+        trial(one_failed_probe_moves_no_light_gateway),
         trial(only_a_silence_that_the_cascade_shares_calls_for_the_directory),
         trial(the_indices_of_one_connection_do_not_lead_to_the_next),
         trial(ticks_that_race_ahead_at_most_double_the_pace),

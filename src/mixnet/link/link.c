@@ -9,6 +9,7 @@
 #define LONGEST_NOTICE (250 * OMQ_MS)
 #define MAX_STANDBY_ROUNDS 64
 #define PROBE_EVERY 8
+#define MAX_FAILED_PROBES 2 /* one may be bad luck, or a stand-by packet that left in its place */
 #define LONG_ABSENCE (2 * OMQ_MINUTE)  /* after which coming back is as visible as a start */
 #define CIRCUITS (OMQ_CASCADE_LEN + 1) /* between a gateway and the matcher */
 #define LONGEST_REFETCH (2 * OMQ_MINUTE)
@@ -36,8 +37,8 @@ struct omq_mix_link {
 
     bool transport_up;
     uint64_t connection;
-    bool probe_failed;
-    uint32_t late; /* as the last tick counted them */
+    unsigned failed_probes; /* in a row */
+    uint32_t late;          /* as the last tick counted them */
     omq_time now, online_since, last_departure;
     struct omq_mix_status status;
 };
@@ -158,8 +159,10 @@ static void follow_route(struct omq_mix_link *l) {
     l->entry = *entry;
     l->params = l->route.plan->params;
     l->matchers = omq_mix_route_matchers(&l->route);
-    if (new_entry || new_timetable)
-        l->status.too_late = l->probe_failed = false;
+    if (new_entry || new_timetable) {
+        l->status.too_late = false;
+        l->failed_probes = 0;
+    }
     if (new_entry || new_timetable || new_room)
         omq_requests_restart(&l->requests);
 }
@@ -312,8 +315,8 @@ static bool shows_health(struct omq_mix_link *l, const struct omq_frame *frame, 
     if (!is_steady(l))
         return err == OMQ_OK;
     if (err != OMQ_ERR_NOT_FOUND && is_probe(l, frame->round, frame->index))
-        l->probe_failed = err != OMQ_OK;
-    return !l->probe_failed;
+        l->failed_probes = err ? l->failed_probes + 1 : 0;
+    return l->failed_probes < MAX_FAILED_PROBES;
 }
 
 bool omq_mix_link_receive(struct omq_mix_link *l, uint8_t type, struct omq_bytes body) {
