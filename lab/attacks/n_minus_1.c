@@ -74,12 +74,13 @@ static double silent_turns(const struct omq_view *view, const struct omq_buf *up
     double step = round(omq_seconds(omq_design_interval(&view->design, g)) * rate);
     struct omq_packet_samples link =
         omq_packet_samples_between(&view->gateways[g].lanes[OMQ_LANE_PUBLISH], first, last);
-    for (size_t i = 0; i < link.len; before = link.items[i++].at) {
+    for (size_t i = 0; i < link.len; i++) {
         double at = link.items[i].at;
         rounds = at == before + step ? rounds + step : step;
         if (omq_packet_samples_between(upload, at, at).len > 0)
             rounds = 0;
         turns += rounds == turn;
+        before = at;
     }
     return turns;
 }

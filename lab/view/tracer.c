@@ -146,12 +146,12 @@ static struct label emerge(struct omq_tracer *t, const struct omq_observation *s
     return (struct label){.at = left_at(t, s), .rank = next_rank(t, t->leaving[s->place], s)};
 }
 
-/* Whether the adversary will learn of it if a packet that is being sent arrives. */
+/* Whether the adversary will learn of it if a packet that is being sent arrives. The entry mix is
+ * granted both ends of its links. */
 static bool sees_arrival(const struct omq_view *view, const struct omq_observation *s) {
-    uint32_t next = s->reply ? s->place - 1 : s->place + 1;
+    uint32_t next = s->reply ? OMQ_MAX(s->place, 2U) - 1 : s->place + 1;
     return view->design.kind != OMQ_DESIGN_TOR &&
-           (view->adversary.observer == OMQ_OBSERVER_GLOBAL ||
-            omq_view_runs(view, OMQ_MAX(next, 1U)));
+           (view->adversary.observer == OMQ_OBSERVER_GLOBAL || omq_view_runs(view, next));
 }
 
 /* Under eager the entry mix knows which request a reply answers. This is their common mark. */
