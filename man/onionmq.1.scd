@@ -37,7 +37,8 @@ A status page is at http://127.0.0.1:9883/, and Prometheus metrics at /metrics.
 	Read the config, the passwords and the spaces again. Apps stay connected.
 
 *SIGTERM*, *SIGINT*
-	Disconnect the apps, send the outbox for up to *gateway.drain*, and exit. A
+	Disconnect the apps, send the outbox for up to *gateway.drain*, and exit. On a
+	steady mix network that takes as long when nothing waits: 17 s by default. A
 	second signal exits at once. Unsent events wait on disk.
 
 # FILES
