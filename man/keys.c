@@ -1,7 +1,6 @@
 /* keys onionmq|onionmqd: prints every key of a program's config as scdoc, from its own tables. */
 #include <ctype.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "mix/config.h"

@@ -1,8 +1,5 @@
 #include "mix/config.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/file.h"
 #include "base/text.h"
 #include "net/endpoint.h"

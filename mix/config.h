@@ -1,6 +1,5 @@
 /* config.h - onionmqd.conf. */
-#ifndef OMQ_MIX_CONFIG_H
-#define OMQ_MIX_CONFIG_H
+#pragma once
 
 #include "base/log.h"
 #include "directory/address.h"
@@ -84,5 +83,3 @@ bool omq_server_config_shares_store(const struct omq_server_config *config);
 /* Whether the matcher serves a space. */
 bool omq_server_config_allows(const struct omq_server_config *config,
                               const uint8_t space[static OMQ_ID_LEN]);
-
-#endif

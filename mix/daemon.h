@@ -1,6 +1,5 @@
 /* daemon.h - the running process: one event loop and one transport, under one node or five. */
-#ifndef OMQ_MIX_DAEMON_H
-#define OMQ_MIX_DAEMON_H
+#pragma once
 
 #include "mix/config.h"
 
@@ -10,5 +9,3 @@
  * source again. A host prints the network's address once an event can pass. */
 OMQ_MUST_USE enum omq_err omq_daemon_run(const struct omq_config_source *source,
                                          struct omq_diag *diag);
-
-#endif

@@ -1,6 +1,5 @@
 /* identity.h - a node's long-lived secrets, and the line by which a directory registers it. */
-#ifndef OMQ_MIX_IDENTITY_H
-#define OMQ_MIX_IDENTITY_H
+#pragma once
 
 #include "directory/directory.h"
 #include "net/onion.h"
@@ -29,5 +28,3 @@ struct omq_card {
 void omq_card_write(struct omq_buf *out, const struct omq_card *card);
 OMQ_MUST_USE enum omq_err omq_card_read(struct omq_card *out, struct omq_bytes text,
                                         struct omq_diag *diag);
-
-#endif

@@ -1,8 +1,5 @@
 #include "mix/metrics.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "mix/web.h"
 #include "net/listener.h"

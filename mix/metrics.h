@@ -1,8 +1,7 @@
 /* metrics.h - a few figures of the status report, for Prometheus.
  * They are taken once a minute and rounded down, so that whoever reads them cannot time a packet
  * or see one link come or go. */
-#ifndef OMQ_MIX_METRICS_H
-#define OMQ_MIX_METRICS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -19,5 +18,3 @@ OMQ_MUST_USE enum omq_err omq_metrics_new(struct omq_metrics **out, struct event
                                           const char *listen, omq_metrics_fn *collect, void *ctx,
                                           struct omq_diag *diag);
 void omq_metrics_free(struct omq_metrics *metrics); /* accepts NULL */
-
-#endif

@@ -1,6 +1,5 @@
 /* report.h - the JSON that status reports are made of, and its form for people. */
-#ifndef OMQ_MIX_REPORT_H
-#define OMQ_MIX_REPORT_H
+#pragma once
 
 #include <jansson.h>
 
@@ -14,5 +13,3 @@ json_t *omq_report_directory(const struct omq_directory *directory, omq_time now
 
 /* Prints an object on standard output, as JSON or as indented "key: value" lines. */
 void omq_report_print(json_t *object, bool as_json);
-
-#endif

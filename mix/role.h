@@ -1,6 +1,5 @@
 /* role.h - what the daemon asks of a running mix, matcher or directory. */
-#ifndef OMQ_MIX_ROLE_H
-#define OMQ_MIX_ROLE_H
+#pragma once
 
 #include <jansson.h>
 
@@ -33,5 +32,3 @@ struct omq_role_ops {
 };
 
 extern const struct omq_role_ops omq_mix_role, omq_matcher_role, omq_directory_role;
-
-#endif

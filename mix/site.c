@@ -2,8 +2,6 @@
 
 #include <netinet/in.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 static const struct omq_site hosted[OMQ_MAX_SITES] = {
     {"directory", OMQ_SERVER_DIRECTORY},

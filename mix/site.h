@@ -1,7 +1,6 @@
 /* site.h - where each node of a config lives: its directory and its addresses.
  * A config stands for one node, or for five if its role is host. */
-#ifndef OMQ_MIX_SITE_H
-#define OMQ_MIX_SITE_H
+#pragma once
 
 #include "mix/config.h"
 #include "mix/identity.h"
@@ -36,5 +35,3 @@ void omq_sites_free(struct omq_sites *sites); /* wipes */
 
 /* For a mix or a matcher. */
 struct omq_card omq_site_card(const struct omq_site *site, const struct omq_server_config *config);
-
-#endif

@@ -1,7 +1,5 @@
 #include "mix/web.h"
 
-#include <stdlib.h>
-
 #include "net/listener.h"
 
 #define MAX_HEAD (8 * OMQ_KIB) /* without its line ends */

@@ -1,6 +1,5 @@
 /* web.h - an HTTP listener with the limits of the directory and of the metrics. */
-#ifndef OMQ_MIX_WEB_H
-#define OMQ_MIX_WEB_H
+#pragma once
 
 #include "net/http/server.h"
 
@@ -14,5 +13,3 @@ typedef bool omq_web_fn(void *ctx, struct omq_http_call *call,
 struct omq_web *omq_web_new(struct event_base *base, int fd, size_t max_body, omq_web_fn *serve,
                             void *ctx);
 void omq_web_free(struct omq_web *web);
-
-#endif

@@ -1,7 +1,6 @@
 /* driver.h - the measurements of contrib/bench that need our libraries.
  * Each prints its figures as "name value" lines. */
-#ifndef OMQ_CONTRIB_BENCHMARKS_DRIVER_H
-#define OMQ_CONTRIB_BENCHMARKS_DRIVER_H
+#pragma once
 
 #include <time.h>
 
@@ -27,5 +26,3 @@ void bench_query(struct omq_buf *out, const struct omq_space *space, const char 
                  const char *where);
 void bench_seal(struct omq_buf *out, struct omq_space *space, const char *topic,
                 struct omq_bytes payload, struct omq_rng rng);
-
-#endif

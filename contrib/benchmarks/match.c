@@ -4,8 +4,6 @@
 #include <malloc.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "crypto/table.h"
 #include "event/index.h"

@@ -2,8 +2,6 @@
 #include "contrib/benchmarks/driver.h"
 
 #include <event2/event.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "crypto/random.h"

@@ -1,7 +1,6 @@
 /* analysis.h - an attack that works from a view, whether that was simulated or recorded.
  * Nothing in this directory may include the simulator, so the truth is out of its reach. */
-#ifndef OMQ_LAB_ATTACKS_ANALYSIS_H
-#define OMQ_LAB_ATTACKS_ANALYSIS_H
+#pragma once
 
 #include "lab/sim/event_queue.h"
 #include "lab/sim/transit.h"
@@ -58,5 +57,3 @@ struct omq_analysis {
 
 extern const struct omq_attack omq_attack_timing, omq_attack_flood, omq_attack_intersection,
     omq_attack_disclosure, omq_attack_n_minus_1, omq_attack_frequency;
-
-#endif

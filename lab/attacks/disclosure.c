@@ -2,7 +2,6 @@
  * sending, more often than its share, whenever the topic's events pass. That sharpens what the one
  * event's own packets say. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "lab/attacks/flow.h"
 

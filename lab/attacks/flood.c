@@ -1,7 +1,5 @@
 /* The flood attack publishes bursts on a topic, and looks for the link that swells with them. */
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "lab/attacks/flow.h"
 

@@ -1,7 +1,6 @@
 #include "lab/attacks/flow.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #define SURPRISE 1e-5 /* the rate, as a share of the usual, where the model expects nothing */
 #define TICK_SLACK 0.02

@@ -1,6 +1,5 @@
 /* flow.h - which gateway's packet may have been a given packet on the matcher's side. */
-#ifndef OMQ_LAB_ATTACKS_FLOW_H
-#define OMQ_LAB_ATTACKS_FLOW_H
+#pragma once
 
 #include "lab/attacks/analysis.h"
 
@@ -42,5 +41,3 @@ const double *omq_flow_rates(struct omq_flow *flow, double at);
 /* Adds what the packets of the puzzle's event, and the replies to them, say of its publisher. */
 void omq_flow_find_publisher(const struct omq_view *view, const struct omq_puzzle *puzzle,
                              double *logs);
-
-#endif

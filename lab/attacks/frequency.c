@@ -2,7 +2,6 @@
  * and how popular each topic is known to be. Each token stands for one topic and no other, so what
  * is learnt of the rest sharpens the guess. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "lab/attacks/analysis.h"
 

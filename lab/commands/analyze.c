@@ -1,5 +1,4 @@
 /* onionmq-lab analyze: the same attacks, on what a test network recorded. */
-#include <string.h>
 
 #include "lab/commands/study.h"
 #include "lab/study/recording.h"

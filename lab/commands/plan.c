@@ -1,6 +1,5 @@
 /* onionmq-lab plan: searches for network parameters within a budget, by simulating each choice. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/text.h"
 #include "lab/commands/study.h"

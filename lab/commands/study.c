@@ -1,7 +1,6 @@
 #include "lab/commands/study.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"

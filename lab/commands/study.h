@@ -1,6 +1,5 @@
 /* study.h - what run, sweep and analyze share: a scenario from the command line, and its output. */
-#ifndef OMQ_LAB_COMMANDS_STUDY_H
-#define OMQ_LAB_COMMANDS_STUDY_H
+#pragma once
 
 #include "lab/commands/commands.h"
 #include "lab/study/results.h"
@@ -27,5 +26,3 @@ OMQ_MUST_USE enum omq_err omq_lab_present(const struct omq_cli_args *args,
                                           const struct omq_scenario *scenario,
                                           const struct omq_summary *summary, const char *source,
                                           struct omq_diag *diag);
-
-#endif

@@ -1,7 +1,5 @@
 /* onionmq-lab sweep: one run for each combination of values. */
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/deque.h"
 #include "base/text.h"

@@ -1,6 +1,5 @@
 /* onionmq-lab tree: the table of tree mode's defences, and its known answers. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "lab/commands/study.h"
 #include "lab/tree/oracles.h"

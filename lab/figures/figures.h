@@ -1,7 +1,6 @@
 /* figures.h - scores an attacker's belief against the truth.
  * A belief is one weight for each candidate: not negative, and of any scale. */
-#ifndef OMQ_LAB_FIGURES_FIGURES_H
-#define OMQ_LAB_FIGURES_FIGURES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -33,5 +32,3 @@ double omq_belief_entropy(const double *belief, size_t count);
 void omq_belief_from_logs(double *belief, size_t count);
 /* log(exp(a) + exp(b)), without overflow. */
 double omq_log_sum(double a, double b);
-
-#endif

@@ -1,7 +1,6 @@
 #include "lab/figures/stats.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/mem.h"
 

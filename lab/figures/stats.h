@@ -1,6 +1,5 @@
 /* stats.h - means over trials, with 95% confidence intervals. */
-#ifndef OMQ_LAB_FIGURES_STATS_H
-#define OMQ_LAB_FIGURES_STATS_H
+#pragma once
 
 #include <stddef.h>
 
@@ -26,5 +25,3 @@ struct omq_estimate omq_tally_share(const struct omq_tally *tally);
 
 /* Sorts the values, and gives their median with a distribution-free interval. */
 struct omq_estimate omq_median(double *values, size_t count);
-
-#endif

@@ -1,8 +1,6 @@
 #include "lab/figures/trial.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/mem.h"
 

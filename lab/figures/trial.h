@@ -1,6 +1,5 @@
 /* trial.h - what one trial of an attack found, and the summary of many. */
-#ifndef OMQ_LAB_FIGURES_TRIAL_H
-#define OMQ_LAB_FIGURES_TRIAL_H
+#pragma once
 
 #include "lab/figures/figures.h"
 #include "lab/figures/stats.h"
@@ -51,5 +50,3 @@ void omq_summarize(struct omq_summary *out, const struct omq_trial *trials, size
 /* A figure at the last step, and a measure by name. Both give NAN if there is none. */
 struct omq_estimate omq_summary_figure(const struct omq_summary *summary, enum omq_figure figure);
 struct omq_estimate omq_summary_measure(const struct omq_summary *summary, const char *name);
-
-#endif

@@ -1,7 +1,6 @@
 #include "lab/oracles/lone_mix.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "lab/figures/figures.h"
 #include "lab/sim/batcher.h"

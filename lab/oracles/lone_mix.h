@@ -1,8 +1,7 @@
 /* lone_mix.h - how well one textbook mix, or a row of them, hides a packet among packets.
  * An observer sees when packets enter and leave each mix, and works out which input an output is.
  */
-#ifndef OMQ_LAB_ORACLES_LONE_MIX_H
-#define OMQ_LAB_ORACLES_LONE_MIX_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -32,5 +31,3 @@ struct omq_lone_mix_result {
 };
 
 struct omq_lone_mix_result omq_lone_mix_measure(const struct omq_lone_mix *mix);
-
-#endif

@@ -1,8 +1,6 @@
 #include "lab/oracles/long_term.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "lab/attacks/analysis.h"
 #include "lab/sim/seeded.h"

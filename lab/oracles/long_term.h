@@ -1,6 +1,5 @@
 /* long_term.h - the textbook cases of the two attacks that add up many observations. */
-#ifndef OMQ_LAB_ORACLES_LONG_TERM_H
-#define OMQ_LAB_ORACLES_LONG_TERM_H
+#pragma once
 
 #include <stdint.h>
 
@@ -16,5 +15,3 @@ struct omq_estimate omq_disclosure_rounds(size_t partners, size_t recipients, si
  * `online`. Gives the anonymity set that the lab's intersection attack leaves. */
 struct omq_estimate omq_intersection_set(size_t users, double online, size_t observations,
                                          uint64_t seed);
-
-#endif

@@ -1,8 +1,6 @@
 #include "lab/report/csv.h"
 
 #include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #include "base/file.h"

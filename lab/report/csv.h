@@ -2,8 +2,7 @@
  * Reads commas, semicolons or tabs, a "sep=" line, quotes, any line ending and a byte order mark.
  * Blank rows are skipped, and blanks around a cell are dropped. The first row is row 0, whether or
  * not it is a heading. */
-#ifndef OMQ_LAB_REPORT_CSV_H
-#define OMQ_LAB_REPORT_CSV_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -35,5 +34,3 @@ bool omq_csv_number(const struct omq_csv *csv, size_t row, size_t column, double
 
 /* Appends text as one cell, so that no spreadsheet takes it for a formula. */
 void omq_csv_put_text(struct omq_buf *out, const char *text);
-
-#endif

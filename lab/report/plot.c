@@ -1,8 +1,6 @@
 #include "lab/report/plot.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define WIDTH 760
 #define HEIGHT 400

@@ -1,6 +1,5 @@
 /* plot.h - line and scatter plots as SVG. The same plot gives the same bytes. */
-#ifndef OMQ_LAB_REPORT_PLOT_H
-#define OMQ_LAB_REPORT_PLOT_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -32,5 +31,3 @@ void omq_plot_free(struct omq_plot *plot);
 
 /* Appends text so that it stays text in HTML or SVG, also inside a quoted attribute. */
 void omq_markup_put_text(struct omq_buf *out, const char *text);
-
-#endif

@@ -1,8 +1,5 @@
 #include "lab/report/report.h"
 
-#include <stdarg.h>
-#include <stdlib.h>
-
 #include "base/deque.h"
 #include "base/file.h"
 

@@ -1,7 +1,6 @@
 /* report.h - one self-contained HTML page, with each plot and table also as a file of its own.
  * Parts stand in the order in which they are added. A `name` is a file name without its ending. */
-#ifndef OMQ_LAB_REPORT_REPORT_H
-#define OMQ_LAB_REPORT_REPORT_H
+#pragma once
 
 #include "lab/report/plot.h"
 #include "lab/report/table.h"
@@ -25,5 +24,3 @@ void omq_report_listing(struct omq_report *report, const char *file_name, const 
 /* Makes `dir`, and writes report.html, the other files, and `results` as results.json. */
 OMQ_MUST_USE enum omq_err omq_report_save(const struct omq_report *report, const json_t *results,
                                           const char *dir, struct omq_diag *diag);
-
-#endif

@@ -1,8 +1,6 @@
 #include "lab/report/table.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "lab/report/csv.h"
 #include "lab/report/plot.h"

@@ -1,7 +1,6 @@
 /* table.h - results as rows: a JSON array of flat objects, whose keys are the columns.
  * Columns KEY_low and KEY_high are the interval of the column KEY. */
-#ifndef OMQ_LAB_REPORT_TABLE_H
-#define OMQ_LAB_REPORT_TABLE_H
+#pragma once
 
 #include <jansson.h>
 
@@ -19,5 +18,3 @@ void omq_table_write_html(json_t *rows, struct omq_buf *out);
 /* For programs: six significant digits. Any JSON value will do for the second. */
 void omq_table_write_csv(json_t *rows, struct omq_buf *out);
 void omq_table_write_json(const json_t *value, struct omq_buf *out);
-
-#endif

@@ -5,8 +5,6 @@
  *
  * r and t are fresh, so the dot product is rt(2(e_i - s) + 1): positive exactly on a match. */
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/deque.h"
 #include "lab/schemes/matrix.h"

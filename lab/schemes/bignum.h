@@ -1,6 +1,5 @@
 /* bignum.h - OpenSSL's large integers, from the lab's generator. */
-#ifndef OMQ_LAB_SCHEMES_BIGNUM_H
-#define OMQ_LAB_SCHEMES_BIGNUM_H
+#pragma once
 
 #include <openssl/bn.h>
 
@@ -9,5 +8,3 @@
 
 /* Sets `out` to a number from 1 to below `bound`. */
 void omq_bignum_draw(BIGNUM *out, const BIGNUM *bound, struct omq_rng rng, BN_CTX *ctx);
-
-#endif

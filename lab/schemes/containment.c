@@ -1,6 +1,5 @@
 #include "lab/schemes/containment.h"
 
-#include <stdlib.h>
 #include <utlist.h>
 
 bool omq_box_covers(const struct omq_box *outer, const struct omq_box *inner) {

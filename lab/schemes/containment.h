@@ -1,7 +1,6 @@
 /* containment.h - an index of plaintext filters, each below one that covers it (Pires et al. 2016).
  * A search skips everything below a filter that fails. */
-#ifndef OMQ_LAB_SCHEMES_CONTAINMENT_H
-#define OMQ_LAB_SCHEMES_CONTAINMENT_H
+#pragma once
 
 #include "lab/schemes/scheme.h"
 
@@ -22,5 +21,3 @@ void omq_containment_remove(struct omq_containment *node);
 void omq_containment_clear(struct omq_containment *root);
 void omq_containment_match(const struct omq_containment *root, const struct omq_plain_event *event,
                            struct omq_hits *hits);
-
-#endif

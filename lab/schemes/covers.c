@@ -1,7 +1,6 @@
 #include "lab/schemes/covers.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "crypto/table.h"
 #include "event/query.h"

@@ -1,6 +1,5 @@
 /* findings.h - the measures of several schemes, as rows and as a report. */
-#ifndef OMQ_LAB_SCHEMES_FINDINGS_H
-#define OMQ_LAB_SCHEMES_FINDINGS_H
+#pragma once
 
 #include "lab/report/report.h"
 #include "lab/schemes/measure.h"
@@ -18,5 +17,3 @@ json_t *omq_findings_rows(const struct omq_findings *findings);
 /* The same rows, cut to what fits a terminal. */
 json_t *omq_findings_summary(json_t *rows);
 struct omq_report *omq_findings_report(const struct omq_findings *findings, json_t *rows);
-
-#endif

@@ -1,8 +1,6 @@
 #include "lab/schemes/import.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #define MIN_ROWS 4

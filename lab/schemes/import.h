@@ -1,6 +1,5 @@
 /* import.h - a dataset from a researcher's tables. docs/schemes.md has their layout. */
-#ifndef OMQ_LAB_SCHEMES_IMPORT_H
-#define OMQ_LAB_SCHEMES_IMPORT_H
+#pragma once
 
 #include "lab/report/csv.h"
 #include "lab/schemes/workload.h"
@@ -19,5 +18,3 @@ struct omq_import {
 OMQ_MUST_USE enum omq_err omq_dataset_import(struct omq_dataset *data,
                                              const struct omq_import *from, struct omq_rng rng,
                                              struct omq_diag *diag);
-
-#endif

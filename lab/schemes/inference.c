@@ -1,7 +1,6 @@
 #include "lab/schemes/inference.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 struct omq_leakage omq_leakage_of(const struct omq_dataset *data, const struct omq_buf *events,
                                   const struct omq_buf *filters) {

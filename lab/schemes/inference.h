@@ -1,6 +1,5 @@
 /* inference.h - what an attacking matcher knows, and the steps that several attacks share. */
-#ifndef OMQ_LAB_SCHEMES_INFERENCE_H
-#define OMQ_LAB_SCHEMES_INFERENCE_H
+#pragma once
 
 #include "base/buf.h"
 #include "lab/schemes/workload.h"
@@ -34,5 +33,3 @@ void omq_guess_by_frequency(const struct omq_leakage *leak, size_t attribute,
  * lie closer to the sample than *misfit, this takes them and lowers it. Start it at INFINITY. */
 void omq_guess_by_offsets(const struct omq_leakage *leak, size_t attribute, const int64_t *offsets,
                           double *misfit, struct omq_plain_event *guesses);
-
-#endif

@@ -1,7 +1,5 @@
 #include "lab/schemes/matrix.h"
 
-#include <string.h>
-
 omq_wide omq_vector_dot(const omq_wide *a, const omq_wide *b, size_t size) {
     omq_wide sum = 0;
     for (size_t i = 0; i < size; i++)

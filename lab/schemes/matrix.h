@@ -1,6 +1,5 @@
 /* matrix.h - small vectors and square matrices of integers modulo 2^128. */
-#ifndef OMQ_LAB_SCHEMES_MATRIX_H
-#define OMQ_LAB_SCHEMES_MATRIX_H
+#pragma once
 
 #include "lab/schemes/workload.h"
 
@@ -20,5 +19,3 @@ void omq_matrix_apply(const struct omq_matrix *m, omq_wide *vector);
 struct omq_matrix omq_matrix_transpose(const struct omq_matrix *m);
 /* False if the determinant is even, when there is no inverse. */
 bool omq_matrix_invert(struct omq_matrix *out, const struct omq_matrix *m);
-
-#endif

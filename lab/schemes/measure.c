@@ -1,7 +1,6 @@
 #include "lab/schemes/measure.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/clock.h"
 

@@ -1,7 +1,6 @@
 /* measure.h - runs one scheme on a dataset: its errors, its costs, and what its attack recovers.
  * Times are CPU-seconds, so other load on the machine changes them little. */
-#ifndef OMQ_LAB_SCHEMES_MEASURE_H
-#define OMQ_LAB_SCHEMES_MEASURE_H
+#pragma once
 
 #include "lab/schemes/scheme.h"
 
@@ -35,5 +34,3 @@ struct omq_measures omq_measure(const struct omq_scheme *scheme, const struct om
                                 size_t matched, struct omq_rng rng);
 /* What guessing recovers with no ciphertext at all. */
 struct omq_attack_yield omq_measure_baseline(const struct omq_dataset *data);
-
-#endif

@@ -1,7 +1,6 @@
 #include "lab/schemes/multipath.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "access/shamir.h"
 #include "crypto/hash.h"

@@ -1,7 +1,6 @@
 /* multipath.h - an event's key, split by Shamir's scheme over disjoint paths of brokers
  * (after Munster and Jacobsen 2018), against brokers that pool what they carry. */
-#ifndef OMQ_LAB_SCHEMES_MULTIPATH_H
-#define OMQ_LAB_SCHEMES_MULTIPATH_H
+#pragma once
 
 #include "base/rng.h"
 #include "lab/figures/stats.h"
@@ -23,5 +22,3 @@ struct omq_multipath_result {
 
 struct omq_multipath_result omq_multipath_measure(const struct omq_multipath *setup, size_t trials,
                                                   struct omq_rng rng);
-
-#endif

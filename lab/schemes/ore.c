@@ -5,8 +5,6 @@
  *   event  = value, for each attribute
  *   filter = (attribute:u8 | low value | high value)*
  */
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/deque.h"
 #include "base/reader.h"

@@ -6,7 +6,6 @@
  *
  * D(event * bound) = rho (e - s) + epsilon, which is below n / 2 exactly when e >= s. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/deque.h"
 #include "base/reader.h"

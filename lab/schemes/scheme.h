@@ -1,8 +1,7 @@
 /* scheme.h - a way to match sealed events against sealed subscriptions.
  * These are reconstructions for comparison, and some are broken: never link them into a daemon.
  * They seal only what is matched on, and read only bytes that they sealed themselves. */
-#ifndef OMQ_LAB_SCHEMES_SCHEME_H
-#define OMQ_LAB_SCHEMES_SCHEME_H
+#pragma once
 
 #include "base/buf.h"
 #include "lab/schemes/inference.h"
@@ -43,5 +42,3 @@ extern const struct omq_scheme omq_scheme_tokens, omq_scheme_ore, omq_scheme_asp
 
 #define OMQ_SCHEME_COUNT 6
 extern const struct omq_scheme *const omq_schemes[OMQ_SCHEME_COUNT];
-
-#endif

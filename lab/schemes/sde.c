@@ -11,8 +11,6 @@
  * matcher from testing it against the words of every other position. */
 #include <openssl/ec.h>
 #include <openssl/obj_mac.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/deque.h"
 #include "base/reader.h"

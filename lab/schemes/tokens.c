@@ -1,13 +1,12 @@
 /* The product's own tokens, queries and index. An event is sealed as its tokens in the order in
  * which they were made, and sorted as on the wire when it is matched. So the attack is told each
  * token's attribute and level, which a real matcher must infer from what occurs together. */
-#include <stdlib.h>
 
+#include "space/tokens.h"
 #include "base/deque.h"
 #include "event/index.h"
 #include "lab/schemes/covers.h"
 #include "lab/schemes/scheme.h"
-#include "space/tokens.h"
 
 struct keys {
     const struct omq_domain *domain;

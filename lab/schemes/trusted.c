@@ -4,8 +4,6 @@
  *   event  = nonce | AEAD(value:u64, for each attribute)
  *   filter = nonce | AEAD((attribute:u8 | low:u64 | high:u64)*)
  */
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/reader.h"
 #include "crypto/cipher.h"

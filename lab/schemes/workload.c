@@ -1,7 +1,6 @@
 #include "lab/schemes/workload.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { SYMBOL, PRICE, VOLUME };
 #define SYMBOLS 100

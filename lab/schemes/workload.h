@@ -1,6 +1,5 @@
 /* workload.h - the events and subscriptions that every scheme is given, in the clear. */
-#ifndef OMQ_LAB_SCHEMES_WORKLOAD_H
-#define OMQ_LAB_SCHEMES_WORKLOAD_H
+#pragma once
 
 #include "base/mem.h"
 #include "base/rng.h"
@@ -45,5 +44,3 @@ void omq_dataset_make_quotes(struct omq_dataset *data, size_t count, struct omq_
 /* Gives a dataset `count` filters, each around an event of its sample. */
 void omq_dataset_make_filters(struct omq_dataset *data, size_t count, struct omq_rng rng);
 void omq_dataset_free(struct omq_dataset *data);
-
-#endif

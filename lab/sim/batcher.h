@@ -1,6 +1,5 @@
 /* batcher.h - the textbook mixes, as models: threshold, pool and Poisson. */
-#ifndef OMQ_LAB_SIM_BATCHER_H
-#define OMQ_LAB_SIM_BATCHER_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/heap.h"
@@ -23,5 +22,3 @@ void *omq_batcher_take(struct omq_batcher *b, omq_time now);
 omq_time omq_batcher_deadline(const struct omq_batcher *b);
 /* Hands what is still inside to `release`, unless that is NULL. */
 void omq_batcher_free(struct omq_batcher *b, void (*release)(void *item));
-
-#endif

@@ -1,8 +1,5 @@
 #include "lab/sim/event_queue.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/mem.h"
 
 struct task {

@@ -1,6 +1,5 @@
 /* event_queue.h - a virtual clock and the things that are to happen on it. */
-#ifndef OMQ_LAB_SIM_EVENT_QUEUE_H
-#define OMQ_LAB_SIM_EVENT_QUEUE_H
+#pragma once
 
 #include "base/heap.h"
 #include "base/time.h"
@@ -25,5 +24,3 @@ void *omq_event_queue_add(struct omq_event_queue *event_queue, omq_time when,
 void omq_event_queue_run(struct omq_event_queue *event_queue, omq_time until);
 /* Drops the tasks that have not run. */
 void omq_event_queue_free(struct omq_event_queue *event_queue);
-
-#endif

@@ -1,6 +1,5 @@
 /* links.h - how long a simulated Tor circuit takes to carry a packet. */
-#ifndef OMQ_LAB_SIM_LINKS_H
-#define OMQ_LAB_SIM_LINKS_H
+#pragma once
 
 #include "base/config.h"
 #include "base/rng.h"
@@ -28,5 +27,3 @@ struct omq_circuit omq_circuit_make(const struct omq_links *links, bool stalls, 
 /* When a packet sent at `now` arrives. Packets keep their order. */
 omq_time omq_circuit_carry(struct omq_circuit *circuit, const struct omq_links *links, omq_time now,
                            struct omq_rng rng);
-
-#endif

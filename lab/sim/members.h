@@ -3,8 +3,7 @@
  *
  * The lab names a topic and an event by a number of its own, while the network sees tokens and ids
  * that the space's keys decide. omq_members_translate leads from these back to the lab's. */
-#ifndef OMQ_LAB_SIM_MEMBERS_H
-#define OMQ_LAB_SIM_MEMBERS_H
+#pragma once
 
 #include "lab/sim/event_queue.h"
 #include "lab/sim/network_user.h"
@@ -53,5 +52,3 @@ void omq_members_seal(struct omq_members *all, struct omq_buf *out, struct omq_a
 /* Replaces a topic's token, of any generation, or the first eight bytes of an event's id, with the
  * lab's number for it. False for anything else, such as the rekeyer's own topics. */
 bool omq_members_translate(const struct omq_members *all, uint64_t *value);
-
-#endif

@@ -1,6 +1,5 @@
 /* moment.h - dates and times of day, as spreadsheets and logs write them. */
-#ifndef OMQ_LAB_SIM_MOMENT_H
-#define OMQ_LAB_SIM_MOMENT_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -10,5 +9,3 @@ enum omq_date_order { OMQ_DAY_FIRST, OMQ_MONTH_FIRST };
 /* Gives seconds since 1970, or since midnight if there is no date. Reads "2025-03-04T09:30:00.5Z",
  * "04.03.2025 09:30:00,5 +01:00", "3/4/25 9:30 AM", "9:30:00" and the like. */
 bool omq_moment_parse(const char *text, enum omq_date_order order, double *seconds);
-
-#endif

@@ -1,6 +1,5 @@
 /* network_user.h - what a simulated gateway's network is made from: see event/network.h. */
-#ifndef OMQ_LAB_SIM_NETWORK_USER_H
-#define OMQ_LAB_SIM_NETWORK_USER_H
+#pragma once
 
 #include "event/outbox.h"
 
@@ -9,5 +8,3 @@ struct omq_network_user {
     struct omq_network_listener listener;
     struct omq_cursor cursor;
 };
-
-#endif

@@ -1,8 +1,5 @@
 #include "lab/sim/null_suite.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #define WORDS (OMQ_KEY_LEN / sizeof(uint64_t))
 
 /* A secret key is its own public key, and the shared key is the KEM ciphertext XOR that. So a

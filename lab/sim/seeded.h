@@ -1,7 +1,6 @@
 /* seeded.h - a repeatable generator for tests and simulations. Its output is predictable, so it is
  * never linked into a daemon. */
-#ifndef OMQ_LAB_SIM_SEEDED_H
-#define OMQ_LAB_SIM_SEEDED_H
+#pragma once
 
 #include "base/rng.h"
 
@@ -11,5 +10,3 @@ struct omq_seeded {
 
 /* Seeds `seeded`, which must outlive the result. */
 struct omq_rng omq_seeded_rng(struct omq_seeded *seeded, uint64_t seed);
-
-#endif

@@ -1,6 +1,5 @@
 /* stage.h - a simulated design, as an experiment drives it: onionmq itself, or a model. */
-#ifndef OMQ_LAB_SIM_STAGE_H
-#define OMQ_LAB_SIM_STAGE_H
+#pragma once
 
 #include "lab/sim/members.h"
 #include "lab/sim/transit.h"
@@ -40,5 +39,3 @@ struct omq_stage {
 
 struct omq_stage omq_stage_product(const struct omq_stage_config *config);
 struct omq_stage omq_stage_model(const struct omq_stage_config *config);
-
-#endif

@@ -1,7 +1,6 @@
 /* The designs to compare with: a broker that pushes events to subscribers, with no cover traffic,
  * behind Tor alone or behind one textbook mix in each direction. They are granted onionmq's tokens
  * and packets of one size, so that only the way of carrying packets differs. */
-#include <stdlib.h>
 
 #include "lab/sim/batcher.h"
 #include "lab/sim/seeded.h"

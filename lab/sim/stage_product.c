@@ -2,7 +2,6 @@
  *
  * What the matcher sees is reported under the lab's numbers for topics and events. An attacker is
  * thus granted the link between a topic's tokens before and after a rotation. */
-#include <stdlib.h>
 
 #include "lab/sim/members.h"
 #include "lab/sim/stage.h"

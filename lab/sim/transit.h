@@ -1,6 +1,5 @@
 /* transit.h - a packet on a simulated link, and what may be done to it there. */
-#ifndef OMQ_LAB_SIM_TRANSIT_H
-#define OMQ_LAB_SIM_TRANSIT_H
+#pragma once
 
 #include "lab/sim/links.h"
 
@@ -26,5 +25,3 @@ struct omq_fate {
     omq_time delay;  /* delays it alone, so that others overtake it */
     omq_time repeat; /* if not 0, a copy arrives this long after it */
 };
-
-#endif

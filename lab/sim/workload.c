@@ -1,7 +1,6 @@
 #include "lab/sim/workload.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "lab/sim/seeded.h"
 

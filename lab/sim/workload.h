@@ -1,7 +1,6 @@
 /* workload.h - what the honest users do: who publishes what and when, and who is online.
  * Gateway g subscribes to topic g modulo `topics`. */
-#ifndef OMQ_LAB_SIM_WORKLOAD_H
-#define OMQ_LAB_SIM_WORKLOAD_H
+#pragma once
 
 #include "base/config.h"
 #include "base/rng.h"
@@ -44,5 +43,3 @@ void omq_workload_popularity(const struct omq_workload *workload, double *shares
 /* Draws the events of one trial, in order of time, and returns how many. Free *out. */
 size_t omq_workload_draw(const struct omq_workload *workload, size_t gateways, omq_time length,
                          struct omq_rng rng, struct omq_publication **out);
-
-#endif

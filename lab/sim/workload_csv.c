@@ -1,8 +1,6 @@
 /* Reads a researcher's own publish times. */
 #include <ctype.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #include "base/text.h"

@@ -1,8 +1,5 @@
 #include "lab/sim/world.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "lab/sim/null_suite.h"
 #include "lab/sim/world_gateway.h"
 #include "lab/sim/world_store.h"

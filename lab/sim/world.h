@@ -4,8 +4,7 @@
  * links that take time. The caller supplies each gateway's broker. A seed decides everything.
  * Every node and gateway is numbered from 0. Mix k of cascade c is mix number 3c + k, and every
  * matcher serves every cascade from one shared log. */
-#ifndef OMQ_LAB_SIM_WORLD_H
-#define OMQ_LAB_SIM_WORLD_H
+#pragma once
 
 #include "lab/sim/event_queue.h"
 #include "lab/sim/network_user.h"
@@ -88,5 +87,3 @@ void omq_world_swap_store(struct omq_world *w);
 struct omq_mix_link *omq_world_link(struct omq_world *w, size_t gateway);
 struct omq_mix_client *omq_world_client(struct omq_world *w, size_t gateway);
 struct omq_matcher *omq_world_matcher(struct omq_world *w, size_t matcher);
-
-#endif

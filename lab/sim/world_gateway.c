@@ -1,7 +1,5 @@
 #include "lab/sim/world_gateway.h"
 
-#include <string.h>
-
 #define REDIAL OMQ_SECOND
 
 static const struct omq_world_hooks *hooks_of(const struct omq_world_gateway *g) {

@@ -1,6 +1,5 @@
 /* world_gateway.h - the network side of a simulated gateway: a mix client and its one link. */
-#ifndef OMQ_LAB_SIM_WORLD_GATEWAY_H
-#define OMQ_LAB_SIM_WORLD_GATEWAY_H
+#pragma once
 
 #include "lab/sim/world_node.h"
 
@@ -22,5 +21,3 @@ void omq_world_gateway_free(struct omq_world_gateway *g);
 void omq_world_gateway_stop(struct omq_world_gateway *g);
 /* Its entry mix has stopped. */
 void omq_world_gateway_lose_link(struct omq_world_gateway *g);
-
-#endif

@@ -1,8 +1,5 @@
 #include "lab/sim/world_node.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "lab/sim/world_store.h"
 
 #define MAX_QUEUED (1024 * OMQ_MIB)

@@ -1,7 +1,6 @@
 /* world_node.h - the simulated onionmqd: a mix or a matcher. Like mix/relay, it only drives
  * src/mixnet, which has the admission, the routing checks and the rollover of keys. */
-#ifndef OMQ_LAB_SIM_WORLD_NODE_H
-#define OMQ_LAB_SIM_WORLD_NODE_H
+#pragma once
 
 #include "lab/sim/world_process.h"
 #include "mixnet/matcher/exits.h"
@@ -41,5 +40,3 @@ void omq_world_node_stop(struct omq_world_node *node);
  */
 bool omq_world_node_accept_link(struct omq_world_node *node, struct omq_world_link *link);
 void omq_world_node_close_link(struct omq_world_node *node, const struct omq_world_link *link);
-
-#endif

@@ -1,7 +1,5 @@
 #include "lab/sim/world_process.h"
 
-#include <string.h>
-
 struct in_transit {
     struct omq_transit transit;
     struct omq_origin origin;

@@ -1,7 +1,6 @@
 /* world_process.h - what the nodes and gateways of a simulated world have in common: a clock, a
  * timer, and packets on their way between them. */
-#ifndef OMQ_LAB_SIM_WORLD_PROCESS_H
-#define OMQ_LAB_SIM_WORLD_PROCESS_H
+#pragma once
 
 #include "lab/sim/seeded.h"
 #include "lab/sim/world.h"
@@ -46,5 +45,3 @@ void omq_world_wake(struct omq_world_process *process, omq_time deadline);
 void omq_world_wake_at_utc(struct omq_world_process *process, omq_time deadline);
 void omq_world_send(struct omq_world_process *from, struct omq_world_process *to,
                     struct omq_circuit *circuit, bool reply, struct omq_bytes packet);
-
-#endif

@@ -1,8 +1,5 @@
 #include "lab/sim/world_store.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/deque.h"
 #include "crypto/table.h"
 

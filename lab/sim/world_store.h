@@ -1,7 +1,6 @@
 /* world_store.h - the simulated store: one log and one retained map in memory, which every
  * matcher follows. */
-#ifndef OMQ_LAB_SIM_WORLD_STORE_H
-#define OMQ_LAB_SIM_WORLD_STORE_H
+#pragma once
 
 #include "lab/sim/world_process.h"
 
@@ -12,5 +11,3 @@ void omq_world_store_free(struct omq_world_store *store);
 struct omq_store omq_world_store_for(struct omq_world_process *process);
 /* Replays the store to a new matcher, and then tells it of each new record. NULL ends that. */
 void omq_world_store_follow(struct omq_world_process *process, struct omq_matcher *matcher);
-
-#endif

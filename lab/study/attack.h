@@ -3,8 +3,7 @@
  * An attack either brings a simulator of its own (`trial`), or analyses the view that the lab's
  * mix-mode simulator or a recorded trace gives its adversary (`analysis`). Either way, one line in
  * registry.c gives it run, sweep, intervals and reports. */
-#ifndef OMQ_LAB_STUDY_ATTACK_H
-#define OMQ_LAB_STUDY_ATTACK_H
+#pragma once
 
 #include "base/config.h"
 #include "lab/figures/trial.h"
@@ -43,5 +42,3 @@ struct omq_attack {
 
 /* Ends with NULL. The first is the default. */
 extern const struct omq_attack *const omq_attacks[];
-
-#endif

@@ -1,7 +1,6 @@
 #include "lab/study/costs.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "crypto/table.h"
 #include "lab/view/view.h"

@@ -1,6 +1,5 @@
 /* costs.h - the latency and bandwidth that gateways saw during a stretch of time. */
-#ifndef OMQ_LAB_STUDY_COSTS_H
-#define OMQ_LAB_STUDY_COSTS_H
+#pragma once
 
 #include "lab/figures/trial.h"
 #include "mixnet/trace/observation.h"
@@ -19,5 +18,3 @@ struct omq_costs {
 void omq_costs_see(struct omq_costs *costs, const struct omq_observation *observation);
 /* Adds both measures to a trial, and releases the rest. */
 void omq_costs_finish(struct omq_costs *costs, struct omq_trial *trial);
-
-#endif

@@ -1,8 +1,6 @@
 #include "lab/study/experiment.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "lab/sim/null_suite.h"
 #include "lab/sim/seeded.h"

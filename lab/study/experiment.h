@@ -1,6 +1,5 @@
 /* experiment.h - one trial of an attack that analyses a view. */
-#ifndef OMQ_LAB_STUDY_EXPERIMENT_H
-#define OMQ_LAB_STUDY_EXPERIMENT_H
+#pragma once
 
 #include "lab/attacks/analysis.h"
 #include "lab/study/scenario.h"
@@ -13,5 +12,3 @@ void omq_experiment_run(const struct omq_scenario *scenario, uint64_t seed, stru
 /* Puts a puzzle to an attack, with more and more of its time, and scores each answer. */
 void omq_experiment_score(const struct omq_analysis *analysis, const struct omq_view *view,
                           struct omq_puzzle puzzle, const bool *truth, struct omq_trial *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* recording.h - the traces of a test network, merged, and attacks on them. */
-#ifndef OMQ_LAB_STUDY_RECORDING_H
-#define OMQ_LAB_STUDY_RECORDING_H
+#pragma once
 
 #include "lab/study/scenario.h"
 #include "mixnet/trace/observation.h"
@@ -32,5 +31,3 @@ void omq_recording_describe(const struct omq_recording *r, struct omq_buf *out);
 OMQ_MUST_USE enum omq_err omq_recording_attack(const struct omq_recording *r,
                                                const struct omq_scenario *scenario,
                                                struct omq_summary *out, struct omq_diag *diag);
-
-#endif

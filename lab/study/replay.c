@@ -1,6 +1,4 @@
 /* Attacks on a recording. The puzzles, and their answers, come from the gateways' own traces. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "lab/study/costs.h"
 #include "lab/study/experiment.h"

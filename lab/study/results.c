@@ -1,8 +1,5 @@
 #include "lab/study/results.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 void omq_results_fill(json_t *row, const struct omq_scenario *scenario,
                       const struct omq_summary *summary) {
     json_object_update_missing_new(

@@ -1,6 +1,5 @@
 /* results.h - a run's summary as rows and plots. The caller releases each json_t. */
-#ifndef OMQ_LAB_STUDY_RESULTS_H
-#define OMQ_LAB_STUDY_RESULTS_H
+#pragma once
 
 #include "lab/report/report.h"
 #include "lab/study/scenario.h"
@@ -18,5 +17,3 @@ void omq_results_plot_time(struct omq_report *report, const struct omq_summary *
                            const char *const *labels, size_t count);
 /* Adds what the figures mean. */
 void omq_results_explain(struct omq_report *report);
-
-#endif

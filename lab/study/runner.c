@@ -1,7 +1,5 @@
 #include "lab/study/runner.h"
 
-#include <stdlib.h>
-
 #include "base/thread.h"
 #include "lab/sim/seeded.h"
 #include "lab/study/experiment.h"

@@ -1,6 +1,5 @@
 /* runner.h - runs the trials of scenarios on several threads. */
-#ifndef OMQ_LAB_STUDY_RUNNER_H
-#define OMQ_LAB_STUDY_RUNNER_H
+#pragma once
 
 #include "lab/study/scenario.h"
 
@@ -14,5 +13,3 @@ struct omq_runner {
 void omq_runner_run(const struct omq_runner *runner, const struct omq_scenario *scenarios,
                     size_t count, struct omq_summary *summaries);
 uint64_t omq_trial_seed(const struct omq_scenario *scenario, size_t trial);
-
-#endif

@@ -1,7 +1,5 @@
 #include "lab/study/scenario.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #include "base/file.h"

@@ -1,6 +1,5 @@
 /* scenario.h - everything that decides a run's result. docs/lab.md lists the keys. */
-#ifndef OMQ_LAB_STUDY_SCENARIO_H
-#define OMQ_LAB_STUDY_SCENARIO_H
+#pragma once
 
 #include "lab/sim/links.h"
 #include "lab/sim/workload.h"
@@ -48,5 +47,3 @@ void omq_scenario_free(struct omq_scenario *scenario);
 void omq_scenario_write(const struct omq_scenario *scenario, struct omq_buf *out);
 
 const char *omq_target_name(enum omq_target target);
-
-#endif

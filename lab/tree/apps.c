@@ -1,7 +1,5 @@
 #include "lab/tree/apps.h"
 
-#include <string.h>
-
 static void public_key(uint8_t *key, const uint8_t *seed) {
     memcpy(key, seed, OMQ_SIGN_KEY_LEN);
 }

@@ -1,6 +1,5 @@
 /* apps.h - bare events, which no broker has sealed, and the stand-in for signatures. */
-#ifndef OMQ_LAB_TREE_APPS_H
-#define OMQ_LAB_TREE_APPS_H
+#pragma once
 
 #include "tree/tree.h"
 
@@ -19,5 +18,3 @@ extern const struct omq_tree_signer omq_apps_signer;
 /* Appends. Each topic has one retained slot. */
 void omq_apps_submission(struct omq_buf *out, const struct omq_swarm_event *event);
 struct omq_swarm_event omq_apps_read(const struct omq_event *event);
-
-#endif

@@ -1,6 +1,5 @@
 /* A drawing of the overlay, with one subscriber's tree and path. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "lab/report/report.h"
 #include "lab/tree/rig.h"

@@ -3,7 +3,6 @@
  * It sees every cell's time and both its ends, and knows when each event is published. The nodes
  * that get every event, whoever publishes it, are the paths. It ranks them by their place in the
  * flow, where an undefended subscriber is a leaf. It arrives after the subscriptions were made. */
-#include <stdlib.h>
 
 #include "lab/tree/rig.h"
 #include "tree/links.h"

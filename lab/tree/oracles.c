@@ -1,7 +1,5 @@
 #include "lab/tree/oracles.h"
 
-#include <stdlib.h>
-
 #include "lab/tree/apps.h"
 #include "lab/tree/swarm.h"
 #include "tree/paths.h"

@@ -1,6 +1,5 @@
 /* oracles.h - measures, on the real core, two things that have known answers. */
-#ifndef OMQ_LAB_TREE_ORACLES_H
-#define OMQ_LAB_TREE_ORACLES_H
+#pragma once
 
 #include <stdint.h>
 
@@ -14,5 +13,3 @@ struct omq_estimate omq_oracle_crowds(size_t nodes, size_t spies, double go_on, 
  * itself included. The known answer needs so many nodes that cycles are rare. */
 struct omq_estimate omq_oracle_forwarding(size_t nodes, double cover, size_t samples,
                                           uint64_t seed);
-
-#endif

@@ -1,7 +1,6 @@
 #include "lab/tree/rig.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "lab/view/view.h"
 #include "tree/node.h"

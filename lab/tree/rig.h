@@ -4,8 +4,7 @@
  * An attack sorts the nodes into a few classes by what it observed. How suspicious each class is,
  * it learns from rehearsals: simulations of its own, on other seeds, in which it knows the answer.
  * So it adapts to whatever defences are on. */
-#ifndef OMQ_LAB_TREE_RIG_H
-#define OMQ_LAB_TREE_RIG_H
+#pragma once
 
 #include <pthread.h>
 
@@ -72,5 +71,3 @@ extern const struct omq_attack omq_attack_leaf, omq_attack_first_spy, omq_attack
 #define OMQ_RIG_ATTACK                                                                             \
     .section = "tree", .keys = omq_rig_keys, .settings_size = sizeof(struct omq_rig_settings),     \
     .check = omq_rig_check, .illustrate = omq_rig_illustrate
-
-#endif

@@ -2,7 +2,6 @@
  *
  * The first spy to hear of a subscription or an event suspects whoever told it. The predecessor
  * attack does that again each time that the victim restarts, and counts. */
-#include <stdlib.h>
 
 #include "lab/tree/apps.h"
 #include "lab/tree/rig.h"

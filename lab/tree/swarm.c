@@ -1,8 +1,6 @@
 #include "lab/tree/swarm.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "tree/overlay.h"
 #include "tree/subscriptions.h"

@@ -1,7 +1,6 @@
 /* swarm.h - many tree-mode nodes, running the gateway's own code on a virtual clock.
  * Links and signatures are stand-ins. A run is decided by its seed. */
-#ifndef OMQ_LAB_TREE_SWARM_H
-#define OMQ_LAB_TREE_SWARM_H
+#pragma once
 
 #include "base/deque.h"
 #include "lab/sim/event_queue.h"
@@ -89,5 +88,3 @@ void omq_swarm_touch(struct omq_swarm_node *node);
 /* The path of a node's first subscription, or NULL while it has none. */
 const struct omq_tree_path *omq_swarm_own_path(const struct omq_swarm *swarm, size_t node);
 size_t omq_swarm_index_of(const struct omq_tree_address *address);
-
-#endif

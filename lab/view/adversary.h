@@ -1,6 +1,5 @@
 /* adversary.h - who attacks: what it can see, and whether it may interfere. */
-#ifndef OMQ_LAB_VIEW_ADVERSARY_H
-#define OMQ_LAB_VIEW_ADVERSARY_H
+#pragma once
 
 #include "base/config.h"
 
@@ -26,5 +25,3 @@ extern const struct omq_config_key omq_adversary_keys[];
 
 /* Appends a phrase such as "passive; watches every link; runs the matcher". */
 void omq_adversary_describe(const struct omq_adversary *adversary, struct omq_buf *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* design.h - the system under attack: what everyone knows of it, the adversary included. */
-#ifndef OMQ_LAB_VIEW_DESIGN_H
-#define OMQ_LAB_VIEW_DESIGN_H
+#pragma once
 
 #include "event/params.h"
 #include "lab/sim/links.h"
@@ -31,5 +30,3 @@ extern const char *const omq_design_names[];
 static inline bool omq_design_is_product(const struct omq_design *design) {
     return design->kind < OMQ_DESIGN_TOR;
 }
-
-#endif

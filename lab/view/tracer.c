@@ -1,7 +1,6 @@
 #include "lab/view/tracer.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "crypto/table.h"
 

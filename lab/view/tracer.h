@@ -1,6 +1,5 @@
 /* tracer.h - follows packets from observation to observation, for view.c. */
-#ifndef OMQ_LAB_VIEW_TRACER_H
-#define OMQ_LAB_VIEW_TRACER_H
+#pragma once
 
 #include "lab/view/view.h"
 
@@ -13,5 +12,3 @@ void omq_tracer_see(struct omq_tracer *tracer, const struct omq_observation *obs
 struct omq_pseudonym *omq_tracer_pseudonym(struct omq_tracer *tracer, uint64_t name);
 /* Drops the samples of packets that were seen to be lost, and sorts the rest. */
 void omq_tracer_finish(struct omq_tracer *tracer);
-
-#endif

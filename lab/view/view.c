@@ -1,7 +1,6 @@
 #include "lab/view/view.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "lab/view/tracer.h"
 

@@ -4,8 +4,7 @@
  * follows each packet through the adversary's own mixes as far as the hidden part of the path: the
  * honest mixes, or Tor. What is left for an attack is to pair the packets on the gateways' side of
  * that part with those on the matcher's side. */
-#ifndef OMQ_LAB_VIEW_VIEW_H
-#define OMQ_LAB_VIEW_VIEW_H
+#pragma once
 
 #include "base/deque.h"
 #include "lab/view/adversary.h"
@@ -101,5 +100,3 @@ void omq_view_finish(struct omq_view *view);
 static inline double omq_seconds(omq_time duration) {
     return (double)duration / (double)OMQ_SECOND;
 }
-
-#endif

@@ -2,8 +2,6 @@
  * of one would outlive its erasure. */
 #include "crypto/backup.h"
 
-#include <stdlib.h>
-
 #include "mix/commands/commands.h"
 #include "mix/directory/published.h"
 #include "mix/directory/registry.h"

@@ -1,6 +1,5 @@
 /* commands.h - the commands of onionmqd, and what they share. */
-#ifndef OMQ_MIX_COMMANDS_COMMANDS_H
-#define OMQ_MIX_COMMANDS_COMMANDS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -36,5 +35,3 @@ OMQ_MUST_USE enum omq_err omq_node_ask(const char *dir, const char *request, jso
                                        struct omq_diag *diag);
 /* Prints the line that registers a mix or a matcher. */
 void omq_node_home_print_card(const struct omq_node_home *home);
-
-#endif

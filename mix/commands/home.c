@@ -1,7 +1,6 @@
 #include "mix/commands/commands.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "net/admin.h"

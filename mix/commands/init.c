@@ -3,7 +3,6 @@
 #include "mix/commands/commands.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/file.h"
 #include "crypto/random.h"

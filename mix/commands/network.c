@@ -2,7 +2,6 @@
  */
 #include "mix/commands/commands.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"

@@ -1,7 +1,6 @@
 #include "mix/directory/overview.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <time.h>
 
 #include "base/text.h"

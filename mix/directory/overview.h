@@ -1,6 +1,5 @@
 /* overview.h - a network as its operator sees it: nodes, cascades and coming changes. */
-#ifndef OMQ_MIX_DIRECTORY_OVERVIEW_H
-#define OMQ_MIX_DIRECTORY_OVERVIEW_H
+#pragma once
 
 #include <jansson.h>
 
@@ -11,5 +10,3 @@ json_t *omq_overview(const char *address, const struct omq_registry *registry,
                      const struct omq_directory *directory, omq_time now);
 /* Prints an overview for people, on standard output. */
 void omq_overview_print(const json_t *overview);
-
-#endif

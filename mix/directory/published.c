@@ -1,7 +1,5 @@
 #include "mix/directory/published.h"
 
-#include <stdlib.h>
-
 #include "base/file.h"
 #include "base/text.h"
 

@@ -1,6 +1,5 @@
 /* published.h - the document that a directory last signed, as it is kept on disk and served. */
-#ifndef OMQ_MIX_DIRECTORY_PUBLISHED_H
-#define OMQ_MIX_DIRECTORY_PUBLISHED_H
+#pragma once
 
 #include "directory/document.h"
 
@@ -28,5 +27,3 @@ OMQ_MUST_USE enum omq_err omq_published_update(struct omq_published **current,
                                                const uint8_t seed[static OMQ_SIGN_KEY_LEN],
                                                omq_time now, struct omq_diag *diag);
 void omq_published_release(struct omq_published *published); /* accepts NULL */
-
-#endif

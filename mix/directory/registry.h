@@ -1,7 +1,6 @@
 /* registry.h - the nodes that a network's operator has let in, kept in the directory's nodes.json.
  */
-#ifndef OMQ_MIX_DIRECTORY_REGISTRY_H
-#define OMQ_MIX_DIRECTORY_REGISTRY_H
+#pragma once
 
 #include "mix/identity.h"
 
@@ -38,5 +37,3 @@ OMQ_MUST_USE enum omq_err omq_registry_add(struct omq_registry *registry,
                                            const struct omq_card *card, const char *operator_name,
                                            struct omq_diag *diag);
 void omq_registry_remove(struct omq_registry *registry, struct omq_registered_node *member);
-
-#endif

@@ -1,9 +1,6 @@
 /* The directory: takes the keys of registered nodes, and serves the signed document. */
 #include "mix/role.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "directory/client.h"

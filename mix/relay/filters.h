@@ -2,8 +2,7 @@
  *
  * The kernel keeps their pages if the process crashes. If the machine itself stops, tags may be
  * lost, so the filters that were in use are closed: they refuse every packet of their epochs. */
-#ifndef OMQ_MIX_RELAY_FILTERS_H
-#define OMQ_MIX_RELAY_FILTERS_H
+#pragma once
 
 #include "mixnet/mix/rollover.h"
 
@@ -14,5 +13,3 @@ OMQ_MUST_USE enum omq_err omq_filters_open(struct omq_filters **out, const char 
                                            const char *boot, struct omq_diag *diag);
 /* Writes the filters out, and records a clean stop. Accepts NULL. */
 void omq_filters_close(struct omq_filters *filters);
-
-#endif

@@ -1,6 +1,5 @@
 /* keys.h - the file that holds a node's secret packet keys. */
-#ifndef OMQ_MIX_RELAY_KEYS_H
-#define OMQ_MIX_RELAY_KEYS_H
+#pragma once
 
 #include "mixnet/mix/packet_keys.h"
 
@@ -14,5 +13,3 @@ OMQ_MUST_USE enum omq_err omq_packet_keys_save(const struct omq_packet_keys *key
                                                struct omq_diag *diag);
 /* Leaves the file with no key, if there is one. */
 OMQ_MUST_USE enum omq_err omq_packet_keys_discard(const char *dir, struct omq_diag *diag);
-
-#endif

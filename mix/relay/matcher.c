@@ -1,9 +1,6 @@
 /* The matcher role: drives src/mixnet/matcher with a real store, links and timers. */
 #include "mixnet/matcher/matcher.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "mix/relay/relay.h"
 #include "mix/report.h"

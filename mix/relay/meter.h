@@ -1,7 +1,6 @@
 /* meter.h - how many packets a second this process could handle, from what they have cost it.
  * It counts CPU time, so other work on the machine does not change the figure. */
-#ifndef OMQ_MIX_RELAY_METER_H
-#define OMQ_MIX_RELAY_METER_H
+#pragma once
 
 #include <stddef.h>
 
@@ -19,5 +18,3 @@ void omq_meter_start(struct omq_meter *meter, size_t workers, omq_time now);
 /* Takes a reading, if enough packets have been handled since the last. With too few to judge by,
  * the rate drifts back to the guess: a mix that admits nobody would never measure again. */
 void omq_meter_update(struct omq_meter *meter, uint64_t total_packets, omq_time now);
-
-#endif

@@ -1,9 +1,6 @@
 /* The mix role: drives src/mixnet/mix with real links and timers. */
 #include "mixnet/mix/mix.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "mix/relay/meter.h"
 #include "mix/relay/relay.h"

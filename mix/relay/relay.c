@@ -1,7 +1,5 @@
 #include "mix/relay/relay.h"
 
-#include <stdlib.h>
-
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"

@@ -1,7 +1,6 @@
 /* relay.h - what mixes and matchers have in common: following the directory, rolling keys and
  * replay filters over, and opening packets. */
-#ifndef OMQ_MIX_RELAY_RELAY_H
-#define OMQ_MIX_RELAY_RELAY_H
+#pragma once
 
 #include "directory/client.h"
 #include "mix/relay/filters.h"
@@ -64,5 +63,3 @@ bool omq_relay_ready(const struct omq_relay *relay, struct omq_diag *why);
 /* Says why a listed node is in no cascade, and returns false. */
 bool omq_relay_explain_spare(const struct omq_relay *relay, struct omq_diag *why);
 void omq_relay_describe(const struct omq_relay *relay, uint64_t late, json_t *status);
-
-#endif

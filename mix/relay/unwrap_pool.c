@@ -1,8 +1,5 @@
 #include "mix/relay/unwrap_pool.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "mixnet/trace/observation.h"
 #include "net/pool.h"
 #include "net/timer.h"

@@ -1,6 +1,5 @@
 /* unwrap_pool.h - removes this hop's layer from packets, in batches on worker threads. */
-#ifndef OMQ_MIX_RELAY_UNWRAP_POOL_H
-#define OMQ_MIX_RELAY_UNWRAP_POOL_H
+#pragma once
 
 #include "mixnet/mix/packet_keys.h"
 
@@ -34,5 +33,3 @@ void omq_unwrap_pool_set_keys(struct omq_unwrap_pool *pool, const struct omq_pac
 bool omq_unwrap_pool_add(struct omq_unwrap_pool *pool, const struct omq_origin *origin,
                          struct omq_bytes packet);
 bool omq_unwrap_pool_is_idle(const struct omq_unwrap_pool *pool);
-
-#endif

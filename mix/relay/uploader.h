@@ -1,6 +1,5 @@
 /* uploader.h - keeps a node's public packet keys listed in the directory. */
-#ifndef OMQ_MIX_RELAY_UPLOADER_H
-#define OMQ_MIX_RELAY_UPLOADER_H
+#pragma once
 
 #include "mix/role.h"
 #include "mixnet/mix/packet_keys.h"
@@ -24,5 +23,3 @@ uint32_t omq_uploader_listed(const struct omq_uploader *uploader, const struct o
                              uint32_t epoch);
 /* Why the last upload failed, or NULL. */
 const struct omq_diag *omq_uploader_problem(const struct omq_uploader *uploader);
-
-#endif

@@ -1,6 +1,5 @@
 /* The commands of guarded spaces, and of changing keys. */
 #include <stdio.h>
-#include <string.h>
 
 #include "access/date.h"
 #include "access/describe.h"

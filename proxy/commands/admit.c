@@ -1,6 +1,5 @@
 /* A gateway's key for a space, and joining: by an invite, a grant or shares. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "access/join.h"
 #include "base/clock.h"

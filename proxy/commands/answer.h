@@ -1,7 +1,6 @@
 /* answer.h - serves one request for `sub --reply`. The request reaches the command only as data:
  * its payload on standard input, and its topic in the environment. */
-#ifndef OMQ_PROXY_COMMANDS_ANSWER_H
-#define OMQ_PROXY_COMMANDS_ANSWER_H
+#pragma once
 
 #include "proxy/commands/client.h"
 
@@ -12,5 +11,3 @@
 OMQ_MUST_USE enum omq_err omq_event_answer(struct omq_client *client, const char *command,
                                            const struct omq_message *request,
                                            struct omq_diag *diag);
-
-#endif

@@ -3,8 +3,6 @@
 
 #include <errno.h>
 #include <glob.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/reader.h"
 #include "proxy/commands/commands.h"

@@ -1,7 +1,6 @@
 /* client.h - the blocking MQTT 5 client behind pub, sub and request. It reaches the running
  * gateway over the admin socket, so it needs no port and no password. */
-#ifndef OMQ_PROXY_COMMANDS_CLIENT_H
-#define OMQ_PROXY_COMMANDS_CLIENT_H
+#pragma once
 
 #include "proxy/commands/commands.h"
 #include "space/message.h"
@@ -36,5 +35,3 @@ OMQ_MUST_USE enum omq_err omq_client_subscribe(struct omq_client *c,
 /* Waits for the next event, which lasts until the next call of this function. */
 OMQ_MUST_USE enum omq_err omq_client_receive(struct omq_client *c, struct omq_message *out,
                                              struct omq_diag *diag);
-
-#endif

@@ -1,8 +1,6 @@
 #include "proxy/commands/commands.h"
 
-#include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"

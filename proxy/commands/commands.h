@@ -1,6 +1,5 @@
 /* commands.h - the commands of `onionmq`, and what they share. */
-#ifndef OMQ_PROXY_COMMANDS_COMMANDS_H
-#define OMQ_PROXY_COMMANDS_COMMANDS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -58,5 +57,3 @@ OMQ_MUST_USE enum omq_err omq_command_exclude_others(struct omq_invocation *in,
 
 /* A line for the user on standard error, so that standard output stays fit for a pipe. */
 void omq_command_say(const char *format, ...) OMQ_PRINTF(1, 2);
-
-#endif

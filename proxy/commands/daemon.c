@@ -1,6 +1,5 @@
 /* The commands that run a gateway and look after its config: gateway, check and reload. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/file.h"
 #include "crypto/random.h"

@@ -2,8 +2,6 @@
  * It reaches each node as any stranger could, on a fresh circuit, and sends no packet. */
 #include <event2/event.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"

@@ -1,6 +1,5 @@
 /* events.h - what pub, sub and request share: events from a command line, and onto a screen. */
-#ifndef OMQ_PROXY_COMMANDS_EVENTS_H
-#define OMQ_PROXY_COMMANDS_EVENTS_H
+#pragma once
 
 #include "proxy/commands/client.h"
 
@@ -38,5 +37,3 @@ void omq_cli_event_free(struct omq_cli_event *event);
 /* Prints and flushes an event. A terminal is shown no control character of a sender's. */
 OMQ_MUST_USE enum omq_err omq_event_print(const struct omq_message *event,
                                           const struct omq_cli_args *args, struct omq_diag *diag);
-
-#endif

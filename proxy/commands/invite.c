@@ -1,7 +1,5 @@
 #include "proxy/commands/invite.h"
 
-#include <stdlib.h>
-
 #include "access/shares.h"
 #include "base/file.h"
 #include "crypto/random.h"

@@ -1,6 +1,5 @@
 /* invite.h - both ends of an invite: preparing one, and storing the space that it leads to. */
-#ifndef OMQ_PROXY_COMMANDS_INVITE_H
-#define OMQ_PROXY_COMMANDS_INVITE_H
+#pragma once
 
 #include "proxy/commands/commands.h"
 
@@ -19,5 +18,3 @@ OMQ_MUST_USE enum omq_err omq_command_check_vacant(struct omq_invocation *in,
 OMQ_MUST_USE enum omq_err omq_command_add_space(struct omq_invocation *in,
                                                 const struct omq_space *space,
                                                 struct omq_diag *diag);
-
-#endif

@@ -1,6 +1,5 @@
 /* The commands for the gateway's local users. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/file.h"
 #include "crypto/random.h"

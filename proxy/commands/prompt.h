@@ -1,6 +1,5 @@
 /* prompt.h - secrets from standard input, typed at a terminal or piped in. */
-#ifndef OMQ_PROXY_COMMANDS_PROMPT_H
-#define OMQ_PROXY_COMMANDS_PROMPT_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -9,5 +8,3 @@ OMQ_MUST_USE enum omq_err omq_prompt_paste(const char *prompt, size_t limit, str
                                            struct omq_diag *diag);
 /* Reads one line, without its end. A terminal does not show it, and is asked twice. */
 OMQ_MUST_USE enum omq_err omq_prompt_password(struct omq_buf *out, struct omq_diag *diag);
-
-#endif

@@ -1,7 +1,6 @@
 /* The commands that publish: pub, and request, which also waits for the answer. */
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"

@@ -1,8 +1,6 @@
 /* The commands that make, share, list and leave spaces. */
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"

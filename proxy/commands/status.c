@@ -1,7 +1,6 @@
 /* The status command: the running gateway's report, for people and for scripts. */
 #include "proxy/gateway/status.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
 

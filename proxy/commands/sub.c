@@ -1,6 +1,5 @@
 /* The sub command: prints events, or answers them. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "base/text.h"
 #include "proxy/commands/answer.h"

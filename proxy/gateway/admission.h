@@ -2,8 +2,7 @@
  *
  * The users of gateway.users need none. Nor do the gateway's own user and root, while no password
  * is set. Everyone else needs one, and so is refused while none is set. */
-#ifndef OMQ_PROXY_GATEWAY_ADMISSION_H
-#define OMQ_PROXY_GATEWAY_ADMISSION_H
+#pragma once
 
 #include "base/config.h"
 #include "proxy/passwords/passwords.h"
@@ -24,5 +23,3 @@ bool omq_app_admission_has_users(const struct omq_app_admission *a);
 
 /* Whether a connection that was just accepted needs no password. Logs why, if none can help it. */
 bool omq_app_admission_trusts(struct omq_app_admission *a, int connection);
-
-#endif

@@ -1,8 +1,7 @@
 /* app_listener.h - a listener for apps, which follows one config key from reload to reload.
  * It never listens beyond loopback without passwords. A unix socket is open to other users only
  * while gateway.users lists some. */
-#ifndef OMQ_PROXY_GATEWAY_APP_LISTENER_H
-#define OMQ_PROXY_GATEWAY_APP_LISTENER_H
+#pragma once
 
 #include "net/listener.h"
 #include "proxy/gateway/admission.h"
@@ -39,5 +38,3 @@ OMQ_MUST_USE enum omq_err omq_app_listener_move(struct omq_app_listener *listene
 void omq_app_listener_close(struct omq_app_listener *listener);
 /* Where it listens, with the port that port 0 chose; or NULL. */
 const char *omq_app_listener_address(const struct omq_app_listener *listener);
-
-#endif

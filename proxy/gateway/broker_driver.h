@@ -1,6 +1,5 @@
 /* broker_driver.h - hosts a broker on the event loop, the system's clocks and a SQLite file. */
-#ifndef OMQ_PROXY_GATEWAY_BROKER_DRIVER_H
-#define OMQ_PROXY_GATEWAY_BROKER_DRIVER_H
+#pragma once
 
 #include "base/writer.h"
 #include "broker/broker.h"
@@ -20,5 +19,3 @@ OMQ_MUST_USE enum omq_err omq_broker_driver_open(struct omq_broker_driver *d,
                                                  struct omq_diag *diag);
 /* Closes the broker, and waits for its writes. Accepts a zeroed struct, and leaves one. */
 void omq_broker_driver_close(struct omq_broker_driver *d);
-
-#endif

@@ -1,8 +1,5 @@
 #include "proxy/gateway/config.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "proxy/gateway/app_listener.h"
 
 #define FIELD(name) offsetof(struct omq_gateway_config, name)

@@ -1,6 +1,5 @@
 /* config.h - onionmq.conf: the gateway's own sections, and the list of everyone else's. */
-#ifndef OMQ_PROXY_GATEWAY_CONFIG_H
-#define OMQ_PROXY_GATEWAY_CONFIG_H
+#pragma once
 
 #include "base/log.h"
 #include "net/transport.h"
@@ -57,5 +56,3 @@ omq_gateway_config_check_listeners(const struct omq_gateway_config *config,
 bool omq_gateway_config_same_tor(struct omq_gateway_config *a, struct omq_gateway_config *b);
 /* Writes every section, each key under its help. */
 void omq_gateway_config_write(struct omq_gateway_config *config, struct omq_buf *out);
-
-#endif

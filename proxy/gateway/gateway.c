@@ -1,7 +1,6 @@
 #include "proxy/gateway/gateway.h"
 
 #include <event2/event.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"

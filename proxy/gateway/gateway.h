@@ -1,6 +1,5 @@
 /* gateway.h - the daemon. */
-#ifndef OMQ_PROXY_GATEWAY_GATEWAY_H
-#define OMQ_PROXY_GATEWAY_GATEWAY_H
+#pragma once
 
 #include "proxy/gateway/home.h"
 
@@ -9,5 +8,3 @@
 OMQ_MUST_USE enum omq_err omq_gateway_run(struct omq_home *home,
                                           const struct omq_config_list *settings,
                                           struct omq_diag *diag);
-
-#endif

@@ -6,8 +6,7 @@
  *   spaces/ALIAS/keyring  the keys that the running gateway has learnt for it since
  *   lock, admin.sock      held and served by the running gateway
  */
-#ifndef OMQ_PROXY_GATEWAY_HOME_H
-#define OMQ_PROXY_GATEWAY_HOME_H
+#pragma once
 
 #include "base/config.h"
 #include "proxy/passwords/passwords.h"
@@ -39,5 +38,3 @@ OMQ_MUST_USE enum omq_err omq_home_exclude(const struct omq_home *home, bool wai
 OMQ_MUST_USE enum omq_err omq_home_load_passwords(const struct omq_home *home,
                                                   struct omq_passwords *passwords,
                                                   struct omq_diag *diag);
-
-#endif

@@ -1,7 +1,6 @@
 /* joined_space.h - one joined space at work: its broker, its network, its front ends and listeners.
  * Joined spaces share no key and no circuit, so neither can link two spaces. */
-#ifndef OMQ_PROXY_GATEWAY_JOINED_SPACE_H
-#define OMQ_PROXY_GATEWAY_JOINED_SPACE_H
+#pragma once
 
 #include "proxy/gateway/app_listener.h"
 #include "proxy/gateway/broker_driver.h"
@@ -54,5 +53,3 @@ void omq_joined_space_stop(struct omq_joined_space *joined);
 OMQ_MUST_USE enum omq_err omq_joined_space_count_waiting(const struct omq_home *home,
                                                          struct omq_alias alias, size_t *count,
                                                          struct omq_diag *diag);
-
-#endif

@@ -1,6 +1,5 @@
 #include "proxy/gateway/keys.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "access/grant.h"

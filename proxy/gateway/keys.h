@@ -1,6 +1,5 @@
 /* keys.h - runs a space's rekeyer on the event loop, and keeps its keyring on disk. */
-#ifndef OMQ_PROXY_GATEWAY_KEYS_H
-#define OMQ_PROXY_GATEWAY_KEYS_H
+#pragma once
 
 #include "event/network.h"
 #include "space/space.h"
@@ -20,5 +19,3 @@ void omq_keys_follow(struct omq_keys *keys, const struct omq_space *stored);
 bool omq_keys_are_in_doubt(const struct omq_keys *keys); /* as omq_rekey_is_in_doubt */
 bool omq_keys_problem(const struct omq_keys *keys, struct omq_diag *out);
 void omq_keys_close(struct omq_keys *keys);
-
-#endif

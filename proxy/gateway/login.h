@@ -3,8 +3,7 @@
  * They are served here, by servers that belong to no space, until the password is known to be
  * right. The host name is not looked up before then, so no reply or limit shows whether it is
  * joined. */
-#ifndef OMQ_PROXY_GATEWAY_LOGIN_H
-#define OMQ_PROXY_GATEWAY_LOGIN_H
+#pragma once
 
 #include "proxy/gateway/space_table.h"
 #include "proxy/socks/server.h"
@@ -21,5 +20,3 @@ struct omq_logins *omq_logins_new(struct omq_space_table *spaces) OMQ_NONNULL;
 void omq_logins_free(struct omq_logins *logins);
 /* Takes the connection. */
 void omq_logins_adopt(struct omq_logins *logins, const struct omq_arrival *arrival);
-
-#endif

@@ -1,8 +1,7 @@
 /* metrics.h - the gateway's health for Prometheus.
  * Monitoring systems keep what they scrape and show it to many, so nothing here tells when or how
  * much the apps publish and receive: there are no traffic counters, and small queues read as 0. */
-#ifndef OMQ_PROXY_GATEWAY_METRICS_H
-#define OMQ_PROXY_GATEWAY_METRICS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -10,5 +9,3 @@
 
 /* Appends the text format, from a status (status.h). */
 void omq_gateway_metrics(struct omq_buf *out, const json_t *status);
-
-#endif

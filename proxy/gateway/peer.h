@@ -1,6 +1,5 @@
 /* peer.h - which user of this machine is at the other end of a connection. */
-#ifndef OMQ_PROXY_GATEWAY_PEER_H
-#define OMQ_PROXY_GATEWAY_PEER_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -10,5 +9,3 @@
 int omq_peer_open_netlink(void);
 /* False if the peer is not on loopback, has closed its TCP socket, or cannot be looked up. */
 bool omq_peer_user(int netlink, int connection, uid_t *user);
-
-#endif

@@ -1,8 +1,6 @@
 #include "proxy/gateway/space_table.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
 

@@ -1,6 +1,5 @@
 /* space_table.h - the joined spaces that a gateway runs, kept in step with the spaces on disk. */
-#ifndef OMQ_PROXY_GATEWAY_SPACE_TABLE_H
-#define OMQ_PROXY_GATEWAY_SPACE_TABLE_H
+#pragma once
 
 #include "base/log_limit.h"
 #include "proxy/gateway/joined_space.h"
@@ -31,5 +30,3 @@ struct omq_joined_space *omq_space_table_route(const struct omq_space_table *tab
 struct omq_joined_space *omq_space_table_reach(struct omq_space_table *table, const char *host);
 /* True while some outbox holds events that its network could take. */
 bool omq_space_table_is_sending(const struct omq_space_table *table);
-
-#endif

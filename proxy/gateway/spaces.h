@@ -1,6 +1,5 @@
 /* spaces.h - the spaces that a gateway has joined, each stored under a local alias. */
-#ifndef OMQ_PROXY_GATEWAY_SPACES_H
-#define OMQ_PROXY_GATEWAY_SPACES_H
+#pragma once
 
 #include "access/rekey/keyring.h"
 #include "proxy/gateway/home.h"
@@ -56,5 +55,3 @@ OMQ_MUST_USE enum omq_err omq_spaces_mark_restored(const struct omq_home *home, 
                                                    bool restored, struct omq_diag *diag);
 /* An empty name asks for the directory itself. */
 bool omq_spaces_have_file(const struct omq_home *home, const char *alias, const char *name);
-
-#endif

@@ -1,7 +1,5 @@
 #include "proxy/gateway/status.h"
 
-#include <string.h>
-
 #include "proxy/http/webhook.h"
 
 static json_t *queue_of(size_t events, size_t bytes) {

@@ -1,8 +1,7 @@
 /* status.h - the gateway's state as JSON, from which the command, the page and the metrics are all
  * made. docs/gateway.md lists its fields. More may be added; any other change needs a new
  * OMQ_STATUS_FORMAT. */
-#ifndef OMQ_PROXY_GATEWAY_STATUS_H
-#define OMQ_PROXY_GATEWAY_STATUS_H
+#pragma once
 
 #include "net/json.h"
 #include "proxy/gateway/joined_space.h"
@@ -21,5 +20,3 @@ struct omq_status_source {
 /* Each of these returns a new reference. */
 json_t *omq_status_running(const struct omq_status_source *source);
 json_t *omq_status_stopped(const struct omq_diag *why);
-
-#endif

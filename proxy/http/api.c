@@ -1,8 +1,5 @@
 #include "proxy/http/api.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "proxy/http/guard.h"
 #include "proxy/http/handlers.h"
 #include "proxy/http/websocket.h"

@@ -1,6 +1,5 @@
 /* api.h - one space over HTTP: ntfy's publish and subscribe API, and MQTT over WebSocket. */
-#ifndef OMQ_PROXY_HTTP_API_H
-#define OMQ_PROXY_HTTP_API_H
+#pragma once
 
 #include "net/http/server.h"
 #include "proxy/http/config.h"
@@ -29,5 +28,3 @@ struct omq_http_server *omq_http_api_server(const struct omq_http_api *api);
 /* Answers a request that another server took. A call that it holds needs the broker. */
 void omq_http_api_answer(const struct omq_http_api *api, struct omq_http_call *call,
                          const struct omq_http_request *request);
-
-#endif

@@ -1,7 +1,5 @@
 #include "proxy/http/config.h"
 
-#include <string.h>
-
 #include "net/http/coding.h"
 
 #define AT(field) offsetof(struct omq_http_config, field)

@@ -1,6 +1,5 @@
 /* config.h - the [http] section. */
-#ifndef OMQ_PROXY_HTTP_CONFIG_H
-#define OMQ_PROXY_HTTP_CONFIG_H
+#pragma once
 
 #include "base/config.h"
 #include "base/time.h"
@@ -18,5 +17,3 @@ extern const struct omq_config_key omq_http_keys[];
 /* Call after reading the keys. */
 OMQ_MUST_USE enum omq_err omq_http_config_check(const struct omq_http_config *config,
                                                 struct omq_diag *diag);
-
-#endif

@@ -1,8 +1,6 @@
 #include "proxy/http/guard.h"
 
 #include <arpa/inet.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #include "base/clock.h"

@@ -1,7 +1,6 @@
 /* guard.h - who may make a request. Any web page can send one to a loopback port, and a hostile
  * name can be made to resolve there, so being local proves nothing. */
-#ifndef OMQ_PROXY_HTTP_GUARD_H
-#define OMQ_PROXY_HTTP_GUARD_H
+#pragma once
 
 #include "net/http/server.h"
 #include "proxy/http/config.h"
@@ -24,5 +23,3 @@ bool omq_http_check_password(struct omq_passwords *passwords,
  * NULL. */
 bool omq_http_guard(const struct omq_http_config *config, struct omq_passwords *passwords,
                     bool websockets, struct omq_http_call *call, struct omq_http_request *request);
-
-#endif

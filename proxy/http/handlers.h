@@ -1,6 +1,5 @@
 /* handlers.h - what api.c routes requests to. Each handler answers its call, or holds it. */
-#ifndef OMQ_PROXY_HTTP_HANDLERS_H
-#define OMQ_PROXY_HTTP_HANDLERS_H
+#pragma once
 
 #include "proxy/http/api.h"
 
@@ -8,5 +7,3 @@ void omq_http_publish(const struct omq_http_api_options *api, struct omq_http_ca
                       const struct omq_http_request *request);
 void omq_http_subscribe(const struct omq_http_api_options *api, struct omq_http_call *call,
                         const struct omq_http_request *request);
-
-#endif

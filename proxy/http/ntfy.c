@@ -1,8 +1,6 @@
 #include "proxy/http/ntfy.h"
 
 #include <jansson.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "net/http/coding.h"
 #include "net/json.h"

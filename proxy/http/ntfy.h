@@ -1,7 +1,6 @@
 /* ntfy.h - events as ntfy's JSON. Its fields, such as the title, are a message's user properties.
  */
-#ifndef OMQ_PROXY_HTTP_NTFY_H
-#define OMQ_PROXY_HTTP_NTFY_H
+#pragma once
 
 #include "base/text.h"
 #include "event/network.h"
@@ -27,5 +26,3 @@ void omq_ntfy_put_receipt(struct omq_buf *out, const struct omq_message *message
 /* An event of another kind, such as "keepalive". Its `text` may be empty. */
 void omq_ntfy_put_notice(struct omq_buf *out, const char *kind, const char *topic,
                          struct omq_bytes text, omq_time now);
-
-#endif

@@ -1,8 +1,6 @@
 #include "proxy/http/params.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "net/http/coding.h"

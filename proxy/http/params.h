@@ -1,6 +1,5 @@
 /* params.h - ntfy's parameters, each of which may be a header or part of the query. */
-#ifndef OMQ_PROXY_HTTP_PARAMS_H
-#define OMQ_PROXY_HTTP_PARAMS_H
+#pragma once
 
 #include "net/http/request.h"
 
@@ -19,5 +18,3 @@ bool omq_http_flag(const struct omq_http_request *request, const char *names, bo
  * one that ntfy allows. */
 bool omq_http_topic(char **out, struct omq_bytes encoded, bool levels,
                     struct omq_http_error *error);
-
-#endif

@@ -1,5 +1,4 @@
 /* A publish waits for room in the outbox, then for the disk, and only then is answered. */
-#include <stdlib.h>
 
 #include "net/timer.h"
 #include "proxy/http/handlers.h"

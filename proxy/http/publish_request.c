@@ -1,8 +1,6 @@
 #include "proxy/http/publish_request.h"
 
 #include <jansson.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "net/http/coding.h"
 #include "proxy/http/ntfy.h"

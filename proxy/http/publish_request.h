@@ -1,7 +1,6 @@
 /* publish_request.h - the message that a publish request asks for. No I/O.
  * It is built from named parameters alone: no other header is ever copied into it. */
-#ifndef OMQ_PROXY_HTTP_PUBLISH_REQUEST_H
-#define OMQ_PROXY_HTTP_PUBLISH_REQUEST_H
+#pragma once
 
 #include "net/http/request.h"
 #include "space/message.h"
@@ -16,5 +15,3 @@ struct omq_publish_request {
 bool omq_publish_request_read(struct omq_publish_request *publish,
                               const struct omq_http_request *request, struct omq_http_error *error);
 void omq_publish_request_free(struct omq_publish_request *publish);
-
-#endif

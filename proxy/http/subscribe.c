@@ -1,6 +1,4 @@
 /* A subscription is a session of the broker, written out as fast as its client reads. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/text.h"

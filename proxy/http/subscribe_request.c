@@ -1,8 +1,5 @@
 #include "proxy/http/subscribe_request.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "net/http/coding.h"
 #include "proxy/http/ntfy.h"
 #include "proxy/http/params.h"

@@ -1,6 +1,5 @@
 /* subscribe_request.h - what a subscribe request asks for. No I/O. */
-#ifndef OMQ_PROXY_HTTP_SUBSCRIBE_REQUEST_H
-#define OMQ_PROXY_HTTP_SUBSCRIBE_REQUEST_H
+#pragma once
 
 #include "event/network.h"
 #include "net/http/request.h"
@@ -43,5 +42,3 @@ void omq_subscribe_request_free(struct omq_subscribe_request *asked);
 /* Applies ntfy's own filters; the broker applies topics and `where`. */
 bool omq_subscribe_request_passes(const struct omq_subscribe_request *asked,
                                   const struct omq_message *message);
-
-#endif

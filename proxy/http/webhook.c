@@ -1,7 +1,5 @@
 #include "proxy/http/webhook.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 #include <utlist.h>
 

@@ -1,7 +1,6 @@
 /* webhook.h - one space's webhooks. Each is a persistent session of the broker, whose events it
  * POSTs one at a time, and acknowledges once the target has taken them. */
-#ifndef OMQ_PROXY_HTTP_WEBHOOK_H
-#define OMQ_PROXY_HTTP_WEBHOOK_H
+#pragma once
 
 #include "proxy/http/webhook_config.h"
 
@@ -30,5 +29,3 @@ struct omq_webhook_status {
 /* False past the last. The pointers last until the event loop runs again. */
 bool omq_webhooks_status(const struct omq_webhooks *hooks, size_t index,
                          struct omq_webhook_status *out);
-
-#endif

@@ -2,8 +2,6 @@
 
 #include <ctype.h>
 #include <curl/curl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #include "space/selector.h"

@@ -1,6 +1,5 @@
 /* webhook_config.h - the [webhook NAME] sections. */
-#ifndef OMQ_PROXY_HTTP_WEBHOOK_CONFIG_H
-#define OMQ_PROXY_HTTP_WEBHOOK_CONFIG_H
+#pragma once
 
 #include "base/config.h"
 #include "base/time.h"
@@ -28,5 +27,3 @@ void *omq_webhook_section(void *list, const char *label, struct omq_diag *diag);
 OMQ_MUST_USE enum omq_err omq_webhook_config_check(const struct omq_webhook_config *list,
                                                    struct omq_diag *diag);
 void omq_webhook_config_free(struct omq_webhook_config *list);
-
-#endif

@@ -6,8 +6,6 @@
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <openssl/sha.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <utlist.h>
 #include <wslay/wslay.h>

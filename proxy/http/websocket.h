@@ -1,6 +1,5 @@
 /* websocket.h - turns a WebSocket that carries MQTT into a plain byte stream. */
-#ifndef OMQ_PROXY_HTTP_WEBSOCKET_H
-#define OMQ_PROXY_HTTP_WEBSOCKET_H
+#pragma once
 
 #include "net/http/server.h"
 
@@ -14,5 +13,3 @@ struct bufferevent *omq_websocket_accept(struct omq_websocket **list, struct eve
                                          const struct omq_http_request *request, omq_time timeout);
 /* Call after freeing the server, which may still hold handshakes. */
 void omq_websocket_close_all(struct omq_websocket **list);
-
-#endif

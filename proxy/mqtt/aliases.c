@@ -1,7 +1,5 @@
 #include "proxy/mqtt/aliases.h"
 
-#include <stdlib.h>
-
 void omq_mqtt_alias_set(struct omq_mqtt_aliases *a, size_t alias, struct omq_bytes topic) {
     if (!a->topics)
         a->topics = omq_alloc(OMQ_MQTT_MAX_ALIASES, sizeof *a->topics);

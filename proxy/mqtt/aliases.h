@@ -1,6 +1,5 @@
 /* aliases.h - the topic aliases of MQTT 5, for one direction of a connection. */
-#ifndef OMQ_PROXY_MQTT_ALIASES_H
-#define OMQ_PROXY_MQTT_ALIASES_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -17,5 +16,3 @@ struct omq_bytes omq_mqtt_alias_get(const struct omq_mqtt_aliases *a, size_t ali
 /* Among those that the server has assigned, or 0. */
 size_t omq_mqtt_alias_find(const struct omq_mqtt_aliases *a, struct omq_bytes topic);
 void omq_mqtt_aliases_free(struct omq_mqtt_aliases *a);
-
-#endif

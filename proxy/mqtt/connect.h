@@ -1,6 +1,5 @@
 /* connect.h - CONNECT and DISCONNECT: checks a client in, and opens its session. */
-#ifndef OMQ_PROXY_MQTT_CONNECT_H
-#define OMQ_PROXY_MQTT_CONNECT_H
+#pragma once
 
 #include "proxy/mqtt/connection.h"
 
@@ -9,5 +8,3 @@
 void omq_mqtt_on_connect(struct omq_mqtt_connection *c, const struct omq_mqtt_packet *p,
                          enum omq_mqtt_reason parsed, struct omq_app app, void (*evict)(void *ctx));
 void omq_mqtt_on_disconnect(struct omq_mqtt_connection *c, const struct omq_mqtt_packet *p);
-
-#endif

@@ -1,6 +1,5 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
-#include <stdlib.h>
 
 #include "proxy/mqtt/connection.h"
 #include "space/topic.h"

@@ -1,7 +1,6 @@
 /* connection.h - one client's connection: its state, its output, and how it is ended.
  * No output leaves until the session state that it reports is on disk. */
-#ifndef OMQ_PROXY_MQTT_CONNECTION_H
-#define OMQ_PROXY_MQTT_CONNECTION_H
+#pragma once
 
 #include "base/deque.h"
 #include "base/log_limit.h"
@@ -91,5 +90,3 @@ void omq_mqtt_send_ack(struct omq_mqtt_connection *c, enum omq_mqtt_type type, u
 void omq_mqtt_send_disconnect(struct omq_mqtt_connection *c, enum omq_mqtt_reason reason,
                               const char *why);
 void omq_mqtt_send_pong(struct omq_mqtt_connection *c);
-
-#endif

@@ -1,6 +1,5 @@
 /* deliver.h - the events that a client is sent, and its acknowledgements. */
-#ifndef OMQ_PROXY_MQTT_DELIVER_H
-#define OMQ_PROXY_MQTT_DELIVER_H
+#pragma once
 
 #include "proxy/mqtt/connection.h"
 
@@ -8,5 +7,3 @@
 void omq_mqtt_deliver(struct omq_mqtt_connection *c);
 /* PUBACK, PUBREC or PUBCOMP. */
 void omq_mqtt_on_ack(struct omq_mqtt_connection *c, const struct omq_mqtt_packet *p);
-
-#endif

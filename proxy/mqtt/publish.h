@@ -1,6 +1,5 @@
 /* publish.h - what a client publishes: PUBLISH and PUBREL. */
-#ifndef OMQ_PROXY_MQTT_PUBLISH_H
-#define OMQ_PROXY_MQTT_PUBLISH_H
+#pragma once
 
 #include "proxy/mqtt/connection.h"
 
@@ -9,5 +8,3 @@ enum omq_mqtt_reason omq_mqtt_refusal(enum omq_err err, const struct omq_message
 /* False if it must wait for room. */
 bool omq_mqtt_on_publish(struct omq_mqtt_connection *c, const struct omq_mqtt_packet *p);
 void omq_mqtt_on_release(struct omq_mqtt_connection *c, const struct omq_mqtt_packet *p);
-
-#endif

@@ -2,7 +2,6 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <utlist.h>
 

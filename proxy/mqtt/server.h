@@ -1,6 +1,5 @@
 /* server.h - MQTT 3.1, 3.1.1 and 5 for one space, over connections that others accept. */
-#ifndef OMQ_PROXY_MQTT_SERVER_H
-#define OMQ_PROXY_MQTT_SERVER_H
+#pragma once
 
 #include "broker/broker.h"
 
@@ -43,5 +42,3 @@ typedef void omq_mqtt_pass_fn(void *ctx, int fd, bool trusted);
  * WebSocket handshake does. */
 void omq_mqtt_server_adopt_or_pass(struct omq_mqtt_server *server, int fd, bool trusted,
                                    omq_mqtt_pass_fn *pass, void *ctx);
-
-#endif

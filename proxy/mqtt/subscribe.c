@@ -1,6 +1,5 @@
 #include "proxy/mqtt/subscribe.h"
 
-#include <stdlib.h>
 #include <strings.h>
 
 #include "base/clock.h"

@@ -1,7 +1,6 @@
 /* driver.h - a space's network, running on the event loop. Mix mode and tree mode each have a start
  * function; from then on the gateway treats them alike. */
-#ifndef OMQ_PROXY_NETWORK_DRIVER_H
-#define OMQ_PROXY_NETWORK_DRIVER_H
+#pragma once
 
 #include <jansson.h>
 
@@ -32,5 +31,3 @@ struct omq_driver {
     /* Frees the driver. Not to be called from the listener. */
     void (*stop)(void *ctx);
 };
-
-#endif

@@ -1,7 +1,5 @@
 #include "proxy/network/mesh.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <utlist.h>
 
 #include "base/file.h"

@@ -1,8 +1,7 @@
 /* mesh.h - the TLS links of one tree-mode node.
  * Every member has the same identity, derived from the first overlay key, and each end proves it.
  * A link reaches the tree only once auth.h has admitted it. */
-#ifndef OMQ_PROXY_NETWORK_MESH_H
-#define OMQ_PROXY_NETWORK_MESH_H
+#pragma once
 
 #include "proxy/network/driver.h"
 #include "tree/auth/auth.h"
@@ -37,5 +36,3 @@ struct omq_auth_status omq_mesh_status(const struct omq_mesh *mesh);
 bool omq_mesh_is_shut_out(const struct omq_mesh *mesh, struct omq_diag *out);
 /* Why the last link that failed did so, or NULL. */
 const struct omq_diag *omq_mesh_trouble(const struct omq_mesh *mesh);
-
-#endif

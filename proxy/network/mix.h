@@ -8,8 +8,7 @@
  *   rate, delay_ms, packet, max_event, cascade, cascades, operators (distinct, of its three mixes)
  *   directory: {serial, hash}
  *   path: [{role, operator, address}], from the entry mix to the matcher */
-#ifndef OMQ_PROXY_NETWORK_MIX_H
-#define OMQ_PROXY_NETWORK_MIX_H
+#pragma once
 
 #include "directory/address.h"
 #include "proxy/network/driver.h"
@@ -20,5 +19,3 @@
 /* Copies the address. */
 struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
                                        const struct omq_address *address);
-
-#endif

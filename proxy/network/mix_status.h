@@ -1,6 +1,5 @@
 /* mix_status.h - puts the state of a mix-mode space into JSON and into words. No I/O. */
-#ifndef OMQ_PROXY_NETWORK_MIX_STATUS_H
-#define OMQ_PROXY_NETWORK_MIX_STATUS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -24,5 +23,3 @@ bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out)
 
 /* Words that this clock is ahead by so many nanoseconds, or behind if they are negative. */
 void omq_mix_word_clock(struct omq_diag *out, int64_t offset);
-
-#endif

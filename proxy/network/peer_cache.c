@@ -1,8 +1,5 @@
 #include "proxy/network/peer_cache.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/file.h"
 #include "crypto/random.h"
 #include "net/endpoint.h"

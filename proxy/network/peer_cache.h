@@ -6,8 +6,7 @@
  *   hints = version:u8 | address:bytes8 *
  *
  * A peer cache of version 1 has no routes. */
-#ifndef OMQ_PROXY_NETWORK_PEER_CACHE_H
-#define OMQ_PROXY_NETWORK_PEER_CACHE_H
+#pragma once
 
 #include "net/onion.h"
 #include "net/transport.h"
@@ -50,5 +49,3 @@ OMQ_MUST_USE enum omq_err omq_peer_cache_take_hints(struct omq_peer_cache *cache
  * where it is set to listen under TCP, or NULL. */
 bool omq_peer_cache_give_hints(const struct omq_peer_cache *cache, struct omq_buf *hints,
                                enum omq_transport_kind transport, const char *listen);
-
-#endif

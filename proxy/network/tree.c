@@ -1,7 +1,5 @@
 #include "proxy/network/tree.h"
 
-#include <stdlib.h>
-
 #include "base/clock.h"
 #include "base/log.h"
 #include "crypto/random.h"

@@ -7,8 +7,7 @@
  *   trees, orphaned, own_trees, own_unplaced, paths, decoys, retained
  *   events_sent, resent, duplicates, gaps, dropped, expelled, repairs, rebuilds, swaps,
  *   guard_changes */
-#ifndef OMQ_PROXY_NETWORK_TREE_H
-#define OMQ_PROXY_NETWORK_TREE_H
+#pragma once
 
 #include "proxy/network/driver.h"
 #include "tree/auth/auth.h"
@@ -29,5 +28,3 @@ OMQ_MUST_USE enum omq_err omq_tree_driver_start(struct omq_driver *out,
                                                 const struct omq_driver_config *config,
                                                 const struct omq_tree_driver_config *tree,
                                                 struct omq_diag *diag);
-
-#endif

@@ -1,7 +1,5 @@
 #include "proxy/passwords/passwords.h"
 
-#include <string.h>
-
 #include "base/bucket.h"
 #include "base/reader.h"
 #include "base/text.h"

@@ -1,8 +1,7 @@
 /* passwords.h - the gateway's local users, for a shared machine or a listener beyond loopback.
  * An app that the gateway does not trust must give a name and password: to SOCKS, or else to MQTT
  * or HTTP. The table is changed in place on reload, so keep the pointer. */
-#ifndef OMQ_PROXY_PASSWORDS_PASSWORDS_H
-#define OMQ_PROXY_PASSWORDS_PASSWORDS_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/rng.h"
@@ -39,5 +38,3 @@ OMQ_MUST_USE enum omq_err omq_passwords_read(struct omq_passwords *passwords,
                                              struct omq_bytes stored, const char *name,
                                              struct omq_diag *diag);
 void omq_passwords_write(const struct omq_passwords *passwords, struct omq_buf *out);
-
-#endif

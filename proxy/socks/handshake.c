@@ -1,7 +1,6 @@
 #include "proxy/socks/handshake.h"
 
 #include <ctype.h>
-#include <string.h>
 
 #include "base/reader.h"
 

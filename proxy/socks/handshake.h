@@ -1,7 +1,6 @@
 /* handshake.h - the server's side of SOCKS5 (RFC 1928, RFC 1929), with no I/O.
  * It names a target and never relays or resolves. */
-#ifndef OMQ_PROXY_SOCKS_HANDSHAKE_H
-#define OMQ_PROXY_SOCKS_HANDSHAKE_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -38,5 +37,3 @@ size_t omq_socks_feed(struct omq_socks *s, struct omq_bytes in, struct omq_buf *
 
 /* Whether a stream that starts with this byte is MQTT; if not, it is taken for HTTP. */
 bool omq_socks_is_mqtt(uint8_t first);
-
-#endif

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <event2/event.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 #include <utlist.h>

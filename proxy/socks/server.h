@@ -1,6 +1,5 @@
 /* server.h - takes connections through the SOCKS5 handshake, and hands them on by protocol. */
-#ifndef OMQ_PROXY_SOCKS_SERVER_H
-#define OMQ_PROXY_SOCKS_SERVER_H
+#pragma once
 
 #include "base/time.h"
 #include "proxy/passwords/passwords.h"
@@ -34,5 +33,3 @@ void omq_socks_server_free(struct omq_socks_server *server); /* closes the pendi
 /* Takes over a connected socket. One that is not `trusted` needs a password, here or in the
  * protocol inside, so it is refused at its greeting while none is set. */
 void omq_socks_server_accept(struct omq_socks_server *server, int fd, bool trusted);
-
-#endif

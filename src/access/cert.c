@@ -1,7 +1,5 @@
 #include "access/cert.h"
 
-#include <string.h>
-
 #include "access/date.h"
 #include "access/sexp.h"
 

@@ -1,7 +1,6 @@
 /* cert.h - SPKI authorisation certificates and SDSI name certificates. docs/spec/access.md has the
  * forms. Times are whole seconds since 1970, and both ends of a validity are inclusive. */
-#ifndef OMQ_ACCESS_CERT_H
-#define OMQ_ACCESS_CERT_H
+#pragma once
 
 #include "space/identity.h"
 
@@ -39,5 +38,3 @@ void omq_cert_issue(struct omq_buf *out, const struct omq_cert *cert,
 /* Consumes a certificate and its signature, without checking that. */
 void omq_cert_read(struct omq_reader *r, struct omq_cert *out);
 bool omq_cert_is_signed(const struct omq_cert *cert);
-
-#endif

@@ -1,6 +1,5 @@
 #include "access/chain.h"
 
-#include <stdlib.h>
 #include <utlist.h>
 
 #include "access/sexp.h"

@@ -1,6 +1,5 @@
 /* chain.h - name reduction and chain discovery over a ledger, after Clarke et al. (2001). */
-#ifndef OMQ_ACCESS_CHAIN_H
-#define OMQ_ACCESS_CHAIN_H
+#pragma once
 
 #include "access/ledger.h"
 
@@ -31,5 +30,3 @@ void omq_graph_mark_near(const struct omq_graph *graph, const struct omq_princip
 /* Words why omq_graph_find failed: OMQ_ERR_EXPIRED or OMQ_ERR_DENIED. */
 enum omq_err omq_graph_explain(const struct omq_graph *graph, const struct omq_claim *claim,
                                struct omq_diag *diag);
-
-#endif

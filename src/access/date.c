@@ -1,7 +1,6 @@
 #include "access/date.h"
 
 #include <ctype.h>
-#include <string.h>
 #include <strings.h>
 #include <time.h>
 

@@ -1,6 +1,5 @@
 /* date.h - dates in UTC, as seconds since 1970. */
-#ifndef OMQ_ACCESS_DATE_H
-#define OMQ_ACCESS_DATE_H
+#pragma once
 
 #include "base/text.h"
 
@@ -11,5 +10,3 @@ struct omq_label omq_date_text(uint64_t seconds, char separator);
 /* Reads that, with a space, T or _ in the middle, and perhaps Z or UTC after. The seconds may be
  * left out. A date alone is its last second. */
 bool omq_date_parse(struct omq_bytes text, uint64_t *seconds);
-
-#endif

@@ -1,8 +1,6 @@
 #include "access/grant.h"
 
 #include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "access/sexp.h"
 #include "crypto/line.h"

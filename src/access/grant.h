@@ -1,7 +1,6 @@
 /* grant.h - admitting members to a guarded space, and removing them.
  * These change the space in memory; on failure, do not store it. Times are in seconds. */
-#ifndef OMQ_ACCESS_GRANT_H
-#define OMQ_ACCESS_GRANT_H
+#pragma once
 
 #include "access/rights.h"
 
@@ -42,5 +41,3 @@ OMQ_MUST_USE enum omq_err omq_grant_revoke(struct omq_space *space, const char *
                                            struct omq_diag *diag);
 OMQ_MUST_USE enum omq_err omq_group_remove(struct omq_space *space, const char *group,
                                            const char *who, struct omq_diag *diag);
-
-#endif

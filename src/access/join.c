@@ -1,7 +1,5 @@
 #include "access/join.h"
 
-#include <string.h>
-
 #include "access/grant.h"
 #include "access/shares.h"
 #include "crypto/line.h"

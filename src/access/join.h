@@ -1,6 +1,5 @@
 /* join.h - joining a space by an invite, a grant, or the shares of either. */
-#ifndef OMQ_ACCESS_JOIN_H
-#define OMQ_ACCESS_JOIN_H
+#pragma once
 
 #include "space/space.h"
 
@@ -12,5 +11,3 @@ OMQ_MUST_USE enum omq_err omq_join(struct omq_space **out, struct omq_bytes text
 /* Adds the certificates of a further grant to the same space, and its keys of generations held. */
 OMQ_MUST_USE enum omq_err omq_join_merge(struct omq_space *space, const struct omq_space *grant,
                                          uint64_t now, struct omq_diag *diag);
-
-#endif

@@ -1,8 +1,5 @@
 #include "access/ledger.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "access/sexp.h"
 
 #define MAX_ENTRIES (OMQ_LEDGER_MAX_CERTS + OMQ_LEDGER_MAX_REVOKED + OMQ_LEDGER_MAX_WITHDRAWN)

@@ -1,8 +1,7 @@
 /* ledger.h - the certificates that one member knows, and the keys that the owner has revoked.
  * A space's `credentials` are (sequence OWNER {CERT SIGNATURE | (revoked KEY)
  * | (withdrawn HASH)}*). */
-#ifndef OMQ_ACCESS_LEDGER_H
-#define OMQ_ACCESS_LEDGER_H
+#pragma once
 
 #include "access/cert.h"
 #include "space/space.h"
@@ -66,5 +65,3 @@ void omq_ledger_write(struct omq_buf *out, const struct omq_ledger *ledger, cons
 /* Makes the ledger the space's credentials. Its certificates may then point to freed memory. */
 OMQ_MUST_USE enum omq_err omq_ledger_store(const struct omq_ledger *ledger, struct omq_space *space,
                                            struct omq_diag *diag);
-
-#endif

@@ -1,7 +1,5 @@
 #include "access/move.h"
 
-#include <string.h>
-
 #include "space/keys.h"
 #include "space/seal.h"
 

@@ -1,6 +1,5 @@
 /* move.h - the submissions with which an owner empties a past generation of its retained values. */
-#ifndef OMQ_ACCESS_MOVE_H
-#define OMQ_ACCESS_MOVE_H
+#pragma once
 
 #include "event/event.h"
 #include "space/space.h"
@@ -13,5 +12,3 @@ OMQ_MUST_USE enum omq_err omq_move_write_erasure(struct omq_buf *out, struct omq
                                                  const struct omq_event *value, struct omq_rng rng);
 /* Whether this owner made the event as a move. */
 bool omq_move_is_own(const struct omq_space *space, const struct omq_event *event);
-
-#endif

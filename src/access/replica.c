@@ -1,7 +1,5 @@
 #include "access/replica.h"
 
-#include <stdlib.h>
-
 #include "access/ledger.h"
 
 #define REPLICA_VERSION 1

@@ -3,8 +3,7 @@
  *
  * The copy is retained events of generation 0, each sealed to the owner alone. Entries fall into
  * buckets by a keyed hash, so that one change rewrites little. A head sums up the buckets. */
-#ifndef OMQ_ACCESS_REPLICA_H
-#define OMQ_ACCESS_REPLICA_H
+#pragma once
 
 #include "space/message.h"
 #include "space/space.h"
@@ -43,5 +42,3 @@ bool omq_replica_is_whole(const struct omq_replica_head *head, const struct omq_
 /* Merges the parts into the space's ledger. `now` is in seconds. */
 OMQ_MUST_USE enum omq_err omq_replica_merge(struct omq_space *space, struct omq_bytes parts,
                                             uint64_t now, struct omq_diag *diag);
-
-#endif

@@ -1,7 +1,5 @@
 #include "access/rights.h"
 
-#include <stdlib.h>
-
 #include "access/sexp.h"
 
 #define MAX_PREFIX_LEN ((size_t)512) /* so that a full grant fits one certificate */

@@ -1,6 +1,5 @@
 /* rights.h - the vocabulary of tags, and what a chain comes to: prefixes to read or to write. */
-#ifndef OMQ_ACCESS_RIGHTS_H
-#define OMQ_ACCESS_RIGHTS_H
+#pragma once
 
 #include "access/chain.h"
 #include "space/keys.h"
@@ -45,5 +44,3 @@ OMQ_MUST_USE enum omq_err omq_rights_find(struct omq_rights *out, struct omq_buf
 /* The keys of those rights, as far as `from` holds them. */
 struct omq_generation *omq_rights_keys(const struct omq_rights *rights,
                                        const struct omq_generation *from, bool is_public);
-
-#endif

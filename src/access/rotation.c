@@ -1,7 +1,5 @@
 #include "access/rotation.h"
 
-#include <string.h>
-
 #include "access/rights.h"
 #include "base/text.h"
 

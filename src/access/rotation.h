@@ -1,8 +1,7 @@
 /* rotation.h - the payloads that carry new keys, as events of generation 0. Only the owner can
  * write a record or an answer there, so the event's own signature is the owner's.
  * docs/spec/access.md has the layouts. Times are in seconds. */
-#ifndef OMQ_ACCESS_ROTATION_H
-#define OMQ_ACCESS_ROTATION_H
+#pragma once
 
 #include "access/cert.h"
 #include "base/rng.h"
@@ -58,5 +57,3 @@ OMQ_MUST_USE enum omq_err omq_answer_make(struct omq_answer *out, const struct o
 OMQ_MUST_USE enum omq_err omq_answer_take(struct omq_space *space, struct omq_bytes answer,
                                           const uint8_t nonce[static OMQ_NONCE_LEN], uint32_t *last,
                                           struct omq_diag *diag);
-
-#endif

@@ -1,7 +1,6 @@
 #include "access/sexp.h"
 
 #include <ctype.h>
-#include <string.h>
 
 #define MAX_DIGITS 8
 

@@ -1,7 +1,6 @@
 /* sexp.h - canonical S-expressions (RFC 9804), read in place.
  * As in SPKI, a list starts with an atom. Display hints are not used, and are refused. */
-#ifndef OMQ_ACCESS_SEXP_H
-#define OMQ_ACCESS_SEXP_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/reader.h"
@@ -24,5 +23,3 @@ bool omq_sexp_take_word(struct omq_reader *r, const char *word);
 void omq_sexp_put_atom(struct omq_buf *out, struct omq_bytes atom);
 /* Appends fixed text as people write it, such as "(tag (* set": each word becomes an atom. */
 void omq_sexp_put(struct omq_buf *out, const char *text);
-
-#endif

@@ -1,7 +1,6 @@
 /* shamir.h - Shamir's secret sharing over GF(2^8), byte by byte, in constant time.
  * A share is x:u8 | y, one byte longer than the secret. Shares are not authenticated. */
-#ifndef OMQ_ACCESS_SHAMIR_H
-#define OMQ_ACCESS_SHAMIR_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/rng.h"
@@ -16,5 +15,3 @@ void omq_shamir_split(struct omq_buf *shares, size_t count, size_t threshold,
  * if their lengths differ, or if an x is zero or repeated. */
 OMQ_MUST_USE enum omq_err omq_shamir_combine(struct omq_buf *secret, const struct omq_bytes *shares,
                                              size_t count);
-
-#endif

@@ -1,8 +1,5 @@
 #include "access/shares.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "access/grant.h"
 #include "access/shamir.h"
 #include "base/text.h"

@@ -1,6 +1,5 @@
 /* shares.h - an invite or a grant split into lines, any K of which give it back. */
-#ifndef OMQ_ACCESS_SHARES_H
-#define OMQ_ACCESS_SHARES_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/rng.h"
@@ -15,5 +14,3 @@ OMQ_MUST_USE enum omq_err omq_shares_split(struct omq_buf *out, struct omq_bytes
  * have other lines between them. */
 OMQ_MUST_USE enum omq_err omq_shares_combine(struct omq_buf *line, struct omq_bytes text,
                                              struct omq_diag *diag);
-
-#endif

@@ -1,7 +1,5 @@
 #include "access/tag.h"
 
-#include <string.h>
-
 #include "access/sexp.h"
 #include "space/attributes.h"
 

@@ -1,8 +1,7 @@
 /* tag.h - SPKI tags (RFC 2693, section 6.3.1): sets of requests, as canonical S-expressions.
  * A tag here is what stands inside (tag ...). Ranges are alpha, date, time or numeric, the last
  * meaning decimal text. */
-#ifndef OMQ_ACCESS_TAG_H
-#define OMQ_ACCESS_TAG_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -12,5 +11,3 @@
 bool omq_tag_intersect(struct omq_buf *out, struct omq_bytes a, struct omq_bytes b);
 /* A request is a tag with no * form in it. */
 bool omq_tag_allows(struct omq_bytes tag, struct omq_bytes request);
-
-#endif

@@ -1,6 +1,5 @@
 /* bucket.h - a token bucket: how every rate is limited. A clock that steps back costs nothing. */
-#ifndef OMQ_BASE_BUCKET_H
-#define OMQ_BASE_BUCKET_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -25,5 +24,3 @@ void omq_bucket_spend(struct omq_bucket *b, struct omq_allowance a, double amoun
 bool omq_bucket_take(struct omq_bucket *b, struct omq_allowance a, double amount, omq_time now);
 /* When an overspent bucket is back at empty; 0 if it is not overspent. The rate must not be 0. */
 omq_time omq_bucket_repaid_at(const struct omq_bucket *b, struct omq_allowance a);
-
-#endif

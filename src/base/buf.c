@@ -2,7 +2,6 @@
 
 #include <endian.h>
 #include <stdio.h>
-#include <string.h>
 
 /* Makes room for n more bytes, and returns where they go. */
 static uint8_t *reserve(struct omq_buf *b, size_t n) {

@@ -1,6 +1,5 @@
 /* buf.h - a growing buffer with big-endian writes. A zeroed struct is an empty buffer. */
-#ifndef OMQ_BASE_BUF_H
-#define OMQ_BASE_BUF_H
+#pragma once
 
 #include "base/mem.h"
 
@@ -32,5 +31,3 @@ void omq_buf_drop(struct omq_buf *b, size_t n);
 void omq_buf_free(struct omq_buf *b);
 
 void omq_store_u64(uint8_t bytes[static 8], uint64_t value);
-
-#endif

@@ -1,6 +1,5 @@
 /* cli.h - command lines. One table drives parsing, help and dispatch for each program. */
-#ifndef OMQ_BASE_CLI_H
-#define OMQ_BASE_CLI_H
+#pragma once
 
 #include "base/config.h"
 
@@ -52,5 +51,3 @@ bool omq_cli_flag(const struct omq_cli_args *args, const char *option);
 OMQ_MUST_USE enum omq_err omq_cli_read(const struct omq_cli_args *args,
                                        const struct omq_config_key *keys, void *target,
                                        struct omq_diag *diag);
-
-#endif

@@ -1,6 +1,5 @@
 /* clock.h - the system's clocks. Never called from a core. */
-#ifndef OMQ_BASE_CLOCK_H
-#define OMQ_BASE_CLOCK_H
+#pragma once
 
 #include <sys/time.h>
 
@@ -17,5 +16,3 @@ omq_time omq_clock_process_cpu(void);
 
 /* A duration, rounded up. */
 struct timeval omq_clock_timeval(omq_time duration);
-
-#endif

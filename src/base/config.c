@@ -3,8 +3,6 @@
 #include <ctype.h>
 #include <ini.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #include "base/file.h"

@@ -2,8 +2,7 @@
  * Section names, keys and enum values ignore letter case. An unknown key is an error that names
  * its line and the nearest known key. After a value, " # " or " ; " starts a comment; a value in
  * double quotes is taken as it is. */
-#ifndef OMQ_BASE_CONFIG_H
-#define OMQ_BASE_CONFIG_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -71,5 +70,3 @@ OMQ_MUST_USE enum omq_err omq_config_assign(const struct omq_config_section *sec
                                             const char *assignment, struct omq_diag *diag);
 /* Writes a section as INI, each key under its help. Keys at their default are commented out. */
 void omq_config_write(const struct omq_config_section *section, struct omq_buf *out);
-
-#endif

@@ -1,8 +1,5 @@
 /* db.h - a SQLite file, opened safely, with cached statements. One thread uses it at a time. */
-#ifndef OMQ_BASE_DB_H
-#define OMQ_BASE_DB_H
-
-#include <string.h>
+#pragma once
 
 #include "base/mem.h"
 
@@ -77,5 +74,3 @@ bool omq_db_is_lost(const char *path);
 OMQ_MUST_USE enum omq_err omq_db_run(struct omq_db *db, const char *sql,
                                      const struct omq_db_value *args, omq_db_row_fn *each,
                                      void *ctx, struct omq_diag *diag);
-
-#endif

@@ -1,7 +1,5 @@
 #include "base/deque.h"
 
-#include <stdlib.h>
-
 #include "base/mem.h"
 
 /* `cap` is always a power of two. */

@@ -1,7 +1,6 @@
 /* deque.h - a first-in, first-out ring of pointers with access by index.
  * A zeroed struct is empty. */
-#ifndef OMQ_BASE_DEQUE_H
-#define OMQ_BASE_DEQUE_H
+#pragma once
 
 #include <stddef.h>
 
@@ -21,5 +20,3 @@ void *omq_deque_at(const struct omq_deque *d, size_t index);
 void omq_deque_free(struct omq_deque *d);
 /* The same, after calling free() on each value. */
 void omq_deque_free_all(struct omq_deque *d);
-
-#endif

@@ -1,6 +1,5 @@
 /* err.h - the one error enum, and the worded error that reaches a user. */
-#ifndef OMQ_BASE_ERR_H
-#define OMQ_BASE_ERR_H
+#pragma once
 
 #define OMQ_MUST_USE __attribute__((warn_unused_result))
 #define OMQ_PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
@@ -45,5 +44,3 @@ void omq_diag_prefix(struct omq_diag *diag, const char *format, ...) OMQ_PRINTF(
 /* Aborts on a bug of ours, in every build. Never use it on input. */
 #define OMQ_ASSERT(condition) ((condition) ? (void)0 : omq_die(__FILE__, __LINE__, #condition))
 _Noreturn void omq_die(const char *file, int line, const char *what);
-
-#endif

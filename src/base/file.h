@@ -1,6 +1,5 @@
 /* file.h - whole-file reads and crash-safe writes, with worded errors. */
-#ifndef OMQ_BASE_FILE_H
-#define OMQ_BASE_FILE_H
+#pragma once
 
 #include <limits.h>
 
@@ -28,5 +27,3 @@ OMQ_MUST_USE enum omq_err omq_file_make_dir(const char *path, struct omq_diag *d
 /* Takes an exclusive lock that lasts until *fd is closed; OMQ_ERR_EXISTS if another holds it. */
 OMQ_MUST_USE enum omq_err omq_file_lock(const char *path, int *fd, struct omq_diag *diag);
 bool omq_file_exists(const char *path);
-
-#endif

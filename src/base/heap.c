@@ -1,7 +1,5 @@
 #include "base/heap.h"
 
-#include <stdlib.h>
-
 #include "base/mem.h"
 
 static bool before(const struct omq_heap_item *a, const struct omq_heap_item *b) {

@@ -1,6 +1,5 @@
 /* heap.h - a priority queue of pointers, least (key, tie) first. A zeroed struct is empty. */
-#ifndef OMQ_BASE_HEAP_H
-#define OMQ_BASE_HEAP_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -28,5 +27,3 @@ void *omq_heap_pop(struct omq_heap *h, uint64_t limit);
 void omq_heap_remove(struct omq_heap *h, size_t index);
 /* Releases the heap, not the values. */
 void omq_heap_free(struct omq_heap *h);
-
-#endif

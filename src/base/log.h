@@ -1,7 +1,6 @@
 /* log.h - one line per message on standard error.
  * Never pass a key, topic, payload, client name or peer address. */
-#ifndef OMQ_BASE_LOG_H
-#define OMQ_BASE_LOG_H
+#pragma once
 
 #include "base/config.h"
 
@@ -15,5 +14,3 @@ void omq_log_set_level(enum omq_log_level level);
 /* Control characters in the message are replaced, so that input cannot forge a line. */
 void omq_log(enum omq_log_level level, const char *format, ...) OMQ_PRINTF(2, 3);
 void omq_log_diag(enum omq_log_level level, const struct omq_diag *diag);
-
-#endif

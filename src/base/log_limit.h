@@ -1,6 +1,5 @@
 /* log_limit.h - log lines that an app can cause at any rate, as by reconnecting in a loop. */
-#ifndef OMQ_BASE_LOG_LIMIT_H
-#define OMQ_BASE_LOG_LIMIT_H
+#pragma once
 
 #include "base/bucket.h"
 #include "base/log.h"
@@ -15,5 +14,3 @@ bool omq_log_limit_allow(struct omq_log_limit *log_limit);
 /* As omq_log, within that rate. */
 #define OMQ_LOG_LIMITED(log_limit, level, ...)                                                     \
     (omq_log_limit_allow(log_limit) ? omq_log(level, __VA_ARGS__) : (void)0)
-
-#endif

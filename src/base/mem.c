@@ -1,8 +1,6 @@
 #include "base/mem.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 struct omq_bytes omq_bytes_of(const char *text) {
     return OMQ_BYTES(text, strlen(text));

@@ -1,11 +1,13 @@
-/* mem.h - allocation that aborts rather than fails, and borrowed byte ranges. */
-#ifndef OMQ_BASE_MEM_H
-#define OMQ_BASE_MEM_H
+/* mem.h - allocation that aborts rather than fails, and borrowed byte ranges. It also brings in
+ * the standard headers that their users need, such as those of `free` and `memcpy`. */
+#pragma once
 
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/err.h"
 
@@ -43,5 +45,3 @@ char *omq_vformat(const char *format, va_list args) OMQ_PRINTF(1, 0) OMQ_NONNULL
 /* Zeroes memory in a way that the compiler keeps. Both accept NULL. */
 void omq_wipe(void *data, size_t len);
 void omq_wipe_free(void *data, size_t len);
-
-#endif

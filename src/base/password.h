@@ -1,6 +1,5 @@
 /* password.h - a password or passphrase, typed at the terminal or kept in a file. */
-#ifndef OMQ_BASE_PASSWORD_H
-#define OMQ_BASE_PASSWORD_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -14,5 +13,3 @@ OMQ_MUST_USE enum omq_err omq_password_ask_new(const char *noun, struct omq_buf 
 /* The first line of a text file, without its end. The path "-" is standard input. */
 OMQ_MUST_USE enum omq_err omq_password_read(const char *path, struct omq_buf *out,
                                             struct omq_diag *diag);
-
-#endif

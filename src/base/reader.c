@@ -1,7 +1,6 @@
 #include "base/reader.h"
 
 #include <endian.h>
-#include <string.h>
 
 struct omq_reader omq_reader_of(struct omq_bytes bytes) {
     return (struct omq_reader){.pos = bytes.data, .left = bytes.len};

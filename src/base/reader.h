@@ -1,7 +1,6 @@
 /* reader.h - bounds-checked, big-endian reads from a borrowed buffer.
  * Failure is sticky: after a short read every read gives zeros, so check once, before use. */
-#ifndef OMQ_BASE_READER_H
-#define OMQ_BASE_READER_H
+#pragma once
 
 #include "base/mem.h"
 
@@ -30,5 +29,3 @@ uint64_t omq_reader_u64(struct omq_reader *r);
 bool omq_reader_done(const struct omq_reader *r);
 
 uint64_t omq_load_u64(const uint8_t bytes[static 8]);
-
-#endif

@@ -1,7 +1,6 @@
 /* rng.h - randomness as a value, so that tests and the lab can replay a run.
  * Daemons pass omq_rng_system() from crypto/random.h. */
-#ifndef OMQ_BASE_RNG_H
-#define OMQ_BASE_RNG_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -20,5 +19,3 @@ uint64_t omq_rng_below(struct omq_rng rng, uint64_t bound);
 /* Uniform in [0, 1). */
 double omq_rng_unit(struct omq_rng rng);
 omq_time omq_rng_exponential(struct omq_rng rng, omq_time mean);
-
-#endif

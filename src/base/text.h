@@ -1,7 +1,6 @@
 /* text.h - numbers, durations, sizes and bytes as people write them.
  * Parsers ignore letter case and surrounding blanks, and leave *out alone on failure. */
-#ifndef OMQ_BASE_TEXT_H
-#define OMQ_BASE_TEXT_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/time.h"
@@ -58,5 +57,3 @@ struct omq_nearest {
     size_t distance;
 };
 void omq_nearest_offer(struct omq_nearest *nearest, const char *candidate);
-
-#endif

@@ -2,7 +2,6 @@
 
 #include <sched.h>
 #include <signal.h>
-#include <string.h>
 
 #include "base/mem.h"
 

@@ -1,6 +1,5 @@
 /* thread.h - starting threads. */
-#ifndef OMQ_BASE_THREAD_H
-#define OMQ_BASE_THREAD_H
+#pragma once
 
 #include <pthread.h>
 
@@ -13,5 +12,3 @@ size_t omq_thread_cores(void);
  * limit or to a closed socket fails like any other. */
 OMQ_MUST_USE enum omq_err omq_thread_start(pthread_t *thread, void *(*run)(void *), void *arg,
                                            struct omq_diag *diag);
-
-#endif

@@ -1,6 +1,5 @@
 /* time.h - time as a value. Only the programs read a clock; the cores are told. */
-#ifndef OMQ_BASE_TIME_H
-#define OMQ_BASE_TIME_H
+#pragma once
 
 #include <stdint.h>
 
@@ -29,5 +28,3 @@ static inline omq_time omq_time_min(omq_time a, omq_time b) {
 static inline omq_time omq_time_doubled(unsigned failures, omq_time first, omq_time longest) {
     return failures < 64 && first <= longest >> failures ? first << failures : longest;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* wakeup.h - how another thread wakes an event loop. */
-#ifndef OMQ_BASE_WAKEUP_H
-#define OMQ_BASE_WAKEUP_H
+#pragma once
 
 #include "base/err.h"
 
@@ -15,5 +14,3 @@ OMQ_MUST_USE enum omq_err omq_wakeup_new(struct omq_wakeup **out, struct event_b
 void omq_wakeup_signal(struct omq_wakeup *wakeup);
 /* Once no thread can signal it. Accepts NULL. */
 void omq_wakeup_free(struct omq_wakeup *wakeup);
-
-#endif

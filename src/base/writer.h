@@ -4,8 +4,7 @@
  * starts as soon as the one before it ends: nothing waits for a timer. When a commit fails, as on a
  * full disk, the writer logs why and keeps trying, so bound what you queue by
  * omq_writer_backlog. */
-#ifndef OMQ_BASE_WRITER_H
-#define OMQ_BASE_WRITER_H
+#pragma once
 
 #include "base/db.h"
 
@@ -36,5 +35,3 @@ uint64_t omq_writer_done(const struct omq_writer *w);
 size_t omq_writer_backlog(const struct omq_writer *w);
 /* Why commits are failing, for a status report; NULL while they succeed. */
 const struct omq_diag *omq_writer_trouble(const struct omq_writer *w);
-
-#endif

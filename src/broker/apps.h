@@ -1,6 +1,5 @@
 /* apps.h - wakes apps, and applies back-pressure to publishers and to the network. */
-#ifndef OMQ_BROKER_APPS_H
-#define OMQ_BROKER_APPS_H
+#pragma once
 
 #include "broker/env.h"
 
@@ -35,5 +34,3 @@ void omq_app_unlist(struct omq_app_state *app);
 void omq_apps_update_pause(struct omq_apps *all);
 /* Does that, and wakes the apps that wait, since there may now be room or a durable ticket. */
 void omq_apps_recheck(struct omq_apps *all);
-
-#endif

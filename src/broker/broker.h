@@ -1,8 +1,7 @@
 /* broker.h - one space's local broker: what the front ends publish to and subscribe through.
  * It seals and opens events, keeps the outbox, and fans events out to the gateway's apps.
  * docs/mqtt.md states its promise. It does no I/O of its own: see host.h. */
-#ifndef OMQ_BROKER_BROKER_H
-#define OMQ_BROKER_BROKER_H
+#pragma once
 
 #include "base/config.h"
 #include "base/rng.h"
@@ -183,5 +182,3 @@ struct omq_delivery {
 /* Takes the next delivery. After false, `wake` tells of more. Call it only while the connection
  * has room: what is left here counts against the app, and holds publishers back. */
 bool omq_session_next(struct omq_session *s, struct omq_delivery *out);
-
-#endif

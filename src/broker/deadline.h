@@ -1,6 +1,5 @@
 /* deadline.h - any number of timers, served by the host's one. */
-#ifndef OMQ_BROKER_DEADLINE_H
-#define OMQ_BROKER_DEADLINE_H
+#pragma once
 
 #include "base/heap.h"
 #include "broker/host.h"
@@ -24,5 +23,3 @@ void omq_deadline_set(struct omq_deadlines *all, struct omq_deadline *d, omq_tim
 void omq_deadline_cancel(struct omq_deadlines *all, struct omq_deadline *d);
 /* Calls `expire` for each that is due, earliest first. */
 void omq_deadlines_serve(struct omq_deadlines *all);
-
-#endif

@@ -1,6 +1,5 @@
 /* env.h - what all the parts of one broker share: its host, its space and its network. */
-#ifndef OMQ_BROKER_ENV_H
-#define OMQ_BROKER_ENV_H
+#pragma once
 
 #include "broker/broker.h"
 #include "broker/deadline.h"
@@ -42,5 +41,3 @@ bool omq_env_is_ready(const struct omq_broker_env *env);
 /* The network gives no notice when it becomes ready, so whoever waits for that polls with this. */
 void omq_env_watch(struct omq_broker_env *env);
 bool omq_topic_is_reserved(struct omq_bytes topic);
-
-#endif

@@ -1,6 +1,5 @@
 #include "broker/history.h"
 
-#include <string.h>
 #include <utlist.h>
 
 struct omq_replay {

@@ -1,7 +1,6 @@
 /* history.h - replays stored events to a session. It merges the answers for the session's filters
  * into the order of places.h, and joins them to the live events without a gap or a repeat. */
-#ifndef OMQ_BROKER_HISTORY_H
-#define OMQ_BROKER_HISTORY_H
+#pragma once
 
 #include "broker/lookup.h"
 #include "broker/session_state.h"
@@ -24,5 +23,3 @@ void omq_history_watch(struct omq_history *h, const struct omq_message *message,
 /* True if the session had this live event as history. */
 bool omq_history_has(struct omq_session *s, const struct omq_message *message);
 void omq_history_free(struct omq_session *s);
-
-#endif

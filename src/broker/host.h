@@ -2,8 +2,7 @@
  *
  * Memory holds the broker's whole state, within the configured limits. The database mirrors the
  * part that must outlive the process, and is read only at the start. */
-#ifndef OMQ_BROKER_HOST_H
-#define OMQ_BROKER_HOST_H
+#pragma once
 
 #include "base/db.h"
 #include "base/log.h"
@@ -33,5 +32,3 @@ struct omq_broker_host {
     uint64_t (*write)(void *ctx, const char *sql, const struct omq_db_value *args);
     struct omq_disk_status (*disk)(void *ctx);
 };
-
-#endif

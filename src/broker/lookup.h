@@ -1,7 +1,6 @@
 /* lookup.h - asks the network for retained values or for history, under each generation of keys
  * that may have some. Lookups that the network has no room for wait here. */
-#ifndef OMQ_BROKER_LOOKUP_H
-#define OMQ_BROKER_LOOKUP_H
+#pragma once
 
 #include "broker/env.h"
 #include "crypto/table.h"
@@ -53,5 +52,3 @@ void omq_lookups_send(struct omq_lookups *all);
 void omq_lookup_repeat_all(struct omq_lookups *all);
 /* Answers every lookup for retained values with this one. */
 void omq_lookup_give_all(struct omq_lookups *all, const struct omq_message *value);
-
-#endif

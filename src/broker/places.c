@@ -1,7 +1,5 @@
 #include "broker/places.h"
 
-#include <string.h>
-
 #define REF(id) OMQ_BYTES(id, OMQ_EVENT_REF_LEN)
 
 struct omq_place_record {

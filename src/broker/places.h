@@ -4,8 +4,7 @@
  * publish A while another gateway's B is on its way: the log has B, A, and our apps get A, B. An
  * app that resumes after A must still get B, so history has to come in the order that live events
  * did. So we record each own event that a resuming app was given, and each that it passed. */
-#ifndef OMQ_BROKER_PLACES_H
-#define OMQ_BROKER_PLACES_H
+#pragma once
 
 #include "broker/subscription.h"
 
@@ -57,5 +56,3 @@ bool omq_places_resume(const struct omq_places *p, uint8_t ref[static OMQ_EVENT_
                        struct omq_place *out);
 bool omq_places_load(struct omq_places *p, const struct omq_db_row *row);
 void omq_places_free(struct omq_places *p);
-
-#endif

@@ -1,7 +1,5 @@
 #include "broker/publisher.h"
 
-#include <string.h>
-
 #include "space/seal.h"
 
 #define MIN_STEP 2 /* seconds */

@@ -1,7 +1,6 @@
 /* publisher.h - seals the apps' events into the outbox, stores them until they are confirmed, and
  * recognises them when the network brings them back as echoes. */
-#ifndef OMQ_BROKER_PUBLISHER_H
-#define OMQ_BROKER_PUBLISHER_H
+#pragma once
 
 #include "broker/route.h"
 #include "broker/will_topic.h"
@@ -40,5 +39,3 @@ void omq_publisher_release(struct omq_publisher *p);
 /* Answers a lookup with our retained writes that the network does not have yet. */
 void omq_publisher_answer(const struct omq_publisher *p, struct omq_lookup *lookup);
 void omq_publisher_free(struct omq_publisher *p);
-
-#endif

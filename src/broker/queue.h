@@ -1,7 +1,6 @@
 /* queue.h - what waits for one session, and what becomes of an app that does not keep up.
  * An item counts against its queue from omq_queue_admit until omq_queue_discard. */
-#ifndef OMQ_BROKER_QUEUE_H
-#define OMQ_BROKER_QUEUE_H
+#pragma once
 
 #include "broker/places.h"
 #include "broker/shared_message.h"
@@ -69,5 +68,3 @@ void omq_queue_discard(struct omq_queue *q, struct omq_queue_item *item);
 void omq_queue_keep_id_only(struct omq_queue *q, struct omq_queue_item *item);
 /* The connection is gone: what was in flight waits to be sent again. */
 void omq_queue_rewind(struct omq_queue *q);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * The network takes a round trip to give them. A topic is settled once the subscription has had a
  * value for it; an answer that comes later is older, and is dropped. */
-#ifndef OMQ_BROKER_RETAINED_H
-#define OMQ_BROKER_RETAINED_H
+#pragma once
 
 #include "broker/subscription.h"
 
@@ -17,5 +16,3 @@ bool omq_retained_settle(struct omq_subscription *sub, struct omq_bytes topic);
 void omq_retained_settle_all(struct omq_app_state *app, struct omq_bytes topic);
 /* Forgets which topics are settled; if `ended`, on disk too. */
 void omq_retained_clear(struct omq_subscription *sub, bool ended);
-
-#endif

@@ -1,6 +1,5 @@
 /* route.h - fans one event out: a copy to each session that it matches, and one to each group. */
-#ifndef OMQ_BROKER_ROUTE_H
-#define OMQ_BROKER_ROUTE_H
+#pragma once
 
 #include "broker/history.h"
 
@@ -24,5 +23,3 @@ bool omq_route(struct omq_router *router, const struct omq_message *message,
                struct omq_routing how);
 /* Gives an event to the member whose turn it is, if there is one. Returns as omq_route does. */
 bool omq_route_to_group(struct omq_group *group, struct omq_shared_message *shared, bool local);
-
-#endif

@@ -1,7 +1,6 @@
 /* session.h - what MQTT needs of a session beyond broker.h: a name, a life beyond its connection,
  * a will, and the state of acknowledgements. */
-#ifndef OMQ_BROKER_SESSION_H
-#define OMQ_BROKER_SESSION_H
+#pragma once
 
 #include "broker/broker.h"
 
@@ -52,5 +51,3 @@ enum omq_ack { OMQ_ACK_DONE, OMQ_ACK_RECEIVED, OMQ_ACK_COMPLETE, OMQ_ACK_ABANDON
 
 /* False if no delivery awaits that acknowledgement. Afterwards omq_session_next may have more. */
 bool omq_session_acknowledge(struct omq_session *s, uint16_t packet_id, enum omq_ack ack);
-
-#endif

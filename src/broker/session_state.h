@@ -1,6 +1,5 @@
 /* session_state.h - a session, as the parts that deliver to it see it. session.c runs its life. */
-#ifndef OMQ_BROKER_SESSION_STATE_H
-#define OMQ_BROKER_SESSION_STATE_H
+#pragma once
 
 #include "broker/queue.h"
 #include "broker/session.h"
@@ -29,5 +28,3 @@ struct omq_session *omq_session_make(struct omq_broker *b, uint64_t id, struct o
 void omq_session_leave(struct omq_session *s, omq_time left);
 /* `ended` says that the session is over, and not just the process, so it leaves the disk too. */
 void omq_session_free(struct omq_session *s, bool ended);
-
-#endif

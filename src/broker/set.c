@@ -1,7 +1,5 @@
 #include "broker/set.h"
 
-#include <string.h>
-
 #include "crypto/table.h"
 
 struct omq_set_item {

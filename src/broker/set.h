@@ -1,6 +1,5 @@
 /* set.h - sets of byte strings, in the order of adding, and of packet ids. Zeroed is empty. */
-#ifndef OMQ_BROKER_SET_H
-#define OMQ_BROKER_SET_H
+#pragma once
 
 #include "base/mem.h"
 
@@ -22,5 +21,3 @@ struct omq_packet_ids {
 bool omq_packet_ids_has(const struct omq_packet_ids *ids, uint16_t id);
 /* False if nothing changed. */
 bool omq_packet_ids_set(struct omq_packet_ids *ids, uint16_t id, bool member);
-
-#endif

@@ -1,7 +1,5 @@
 #include "broker/shared_message.h"
 
-#include <string.h>
-
 struct omq_shared_message *omq_shared_message_new(struct omq_broker_env *env,
                                                   const struct omq_message *message) {
     env->scratch.len = 0;

@@ -1,7 +1,6 @@
 /* shared_message.h - a message in the clear, held once in memory and once on disk however many
  * sessions wait for it. */
-#ifndef OMQ_BROKER_SHARED_MESSAGE_H
-#define OMQ_BROKER_SHARED_MESSAGE_H
+#pragma once
 
 #include "broker/env.h"
 
@@ -22,5 +21,3 @@ void omq_shared_message_drop(struct omq_broker_env *env, struct omq_shared_messa
 /* Counts one more or one less row that needs the message on disk. */
 void omq_shared_message_store(struct omq_broker_env *env, struct omq_shared_message *shared);
 void omq_shared_message_unstore(struct omq_broker_env *env, struct omq_shared_message *shared);
-
-#endif

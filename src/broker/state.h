@@ -1,7 +1,6 @@
 /* state.h - the whole of one broker, and its stored form. Only the files that tie the parts
  * together include this: broker.c, state.c, session.c and subscribe.c. */
-#ifndef OMQ_BROKER_STATE_H
-#define OMQ_BROKER_STATE_H
+#pragma once
 
 #include "broker/will.h"
 
@@ -23,5 +22,3 @@ OMQ_MUST_USE enum omq_err omq_state_load(struct omq_broker *b, const char *path,
                                          struct omq_diag *diag);
 /* Writes the cursor, and clears from the disk what it has left behind. */
 void omq_state_save(struct omq_broker *b);
-
-#endif

@@ -1,7 +1,5 @@
 #include "broker/subscribe.h"
 
-#include <string.h>
-
 #include "broker/retained.h"
 #include "broker/upstream.h"
 

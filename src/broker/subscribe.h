@@ -1,6 +1,5 @@
 /* subscribe.h - starts and ends subscriptions: at the network, on disk and in the index. */
-#ifndef OMQ_BROKER_SUBSCRIBE_H
-#define OMQ_BROKER_SUBSCRIBE_H
+#pragma once
 
 #include "broker/state.h"
 
@@ -8,5 +7,3 @@
 void omq_subscription_end(struct omq_subscription *sub, bool ended);
 /* Subscribes at the network for all that were loaded from the disk. */
 void omq_subscriptions_resume(struct omq_broker *b);
-
-#endif

@@ -1,6 +1,5 @@
 #include "broker/subscription.h"
 
-#include <string.h>
 #include <utlist.h>
 
 #define SHARE "$share/"

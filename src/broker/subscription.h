@@ -1,6 +1,5 @@
 /* subscription.h - subscriptions, their index by topic, and the groups that shared ones form. */
-#ifndef OMQ_BROKER_SUBSCRIPTION_H
-#define OMQ_BROKER_SUBSCRIPTION_H
+#pragma once
 
 #include "broker/apps.h"
 #include "broker/set.h"
@@ -62,5 +61,3 @@ bool omq_subscription_matches(const struct omq_subscription *sub,
 /* Empties a list that is linked by `next_match`. */
 void omq_subscription_unlink(struct omq_subscription **matches);
 void omq_group_drop(struct omq_group *group); /* accepts NULL */
-
-#endif

@@ -1,6 +1,5 @@
 #include "broker/topic_tree.h"
 
-#include <string.h>
 #include <utlist.h>
 
 #include "crypto/table.h"

@@ -1,6 +1,5 @@
 /* topic_tree.h - finds the filters that match a topic without looking at those that do not. */
-#ifndef OMQ_BROKER_TOPIC_TREE_H
-#define OMQ_BROKER_TOPIC_TREE_H
+#pragma once
 
 #include "base/mem.h"
 
@@ -23,5 +22,3 @@ void omq_topic_tree_remove(struct omq_topic_tree *tree, struct omq_topic_leaf *l
 /* Calls `each` once for every match. It must not change the tree. */
 void omq_topic_tree_match(const struct omq_topic_tree *tree, struct omq_bytes topic,
                           void (*each)(void *ctx, void *value), void *ctx);
-
-#endif

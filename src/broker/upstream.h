@@ -1,6 +1,5 @@
 /* upstream.h - subscriptions at the network. Local ones with the same query share one. */
-#ifndef OMQ_BROKER_UPSTREAM_H
-#define OMQ_BROKER_UPSTREAM_H
+#pragma once
 
 #include "broker/subscription.h"
 
@@ -11,5 +10,3 @@ OMQ_MUST_USE enum omq_err omq_upstream_join(struct omq_upstream **table,
 void omq_upstream_leave(struct omq_upstream **table, struct omq_subscription *sub);
 /* Whether it has joined one whose query is what the present keys give. */
 bool omq_upstream_is_current(const struct omq_subscription *sub);
-
-#endif

@@ -1,6 +1,5 @@
 /* will.h - wills. They are stored, so that a killed gateway publishes them when it is back. */
-#ifndef OMQ_BROKER_WILL_H
-#define OMQ_BROKER_WILL_H
+#pragma once
 
 #include "broker/publisher.h"
 
@@ -35,5 +34,3 @@ void omq_will_execute(struct omq_will *will);
 void omq_wills_flush(struct omq_wills *all, struct omq_bytes topic);
 /* Unless `ended`, it stays on disk for the next start. */
 void omq_will_free(struct omq_will *will, bool ended);
-
-#endif

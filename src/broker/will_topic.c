@@ -1,7 +1,5 @@
 #include "broker/will_topic.h"
 
-#include <string.h>
-
 #define MAX_KNOWN 8 /* our own latest writes may all be on their way still */
 #define LOOK_INTERVAL (10 * OMQ_SECOND)
 

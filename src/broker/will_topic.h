@@ -3,8 +3,7 @@
  *
  * In mix mode the value's position in the log tells. Tree mode has no log, but there the gateway
  * holds every value, so it notes which one is there while the app is alive. */
-#ifndef OMQ_BROKER_WILL_TOPIC_H
-#define OMQ_BROKER_WILL_TOPIC_H
+#pragma once
 
 #include "broker/lookup.h"
 #include "broker/shared_message.h"
@@ -47,5 +46,3 @@ void omq_will_topic_forget_answer(struct omq_will_topic *topic);
 /* The value found, if a will whose app was last heard from at `seen` must not replace it. */
 const struct omq_message *omq_will_topic_newer(const struct omq_will_topic *topic,
                                                struct omq_bytes payload, struct omq_cursor seen);
-
-#endif

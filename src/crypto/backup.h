@@ -5,8 +5,7 @@
  *
  * The key is omq_scrypt of the passphrase and the salt, and GCM binds all before the ciphertext.
  * The outer checksum tells a damaged file from a wrong passphrase. */
-#ifndef OMQ_CRYPTO_BACKUP_H
-#define OMQ_CRYPTO_BACKUP_H
+#pragma once
 
 #include "base/cli.h"
 
@@ -49,5 +48,3 @@ struct omq_backup_sealed {
 /* Checks an encrypted backup as far as needs no passphrase. OMQ_ERR_NOT_FOUND if it is none. */
 OMQ_MUST_USE enum omq_err omq_backup_parse_sealed(struct omq_backup_sealed *out,
                                                   struct omq_bytes backup, struct omq_diag *diag);
-
-#endif

@@ -1,7 +1,6 @@
 #include "crypto/cipher.h"
 
 #include <limits.h>
-#include <string.h>
 
 #include "crypto/context.h"
 

@@ -1,6 +1,5 @@
 /* cipher.h - AES-256 in counter mode and in GCM, and the Lioness wide-block construction. */
-#ifndef OMQ_CRYPTO_CIPHER_H
-#define OMQ_CRYPTO_CIPHER_H
+#pragma once
 
 #include "base/buf.h"
 #include "crypto/hash.h"
@@ -21,5 +20,3 @@ OMQ_MUST_USE enum omq_err omq_aead_open(struct omq_buf *out, const uint8_t key[s
 /* Permutes a block of more than 32 bytes in place: one changed bit garbles all of it. */
 void omq_lioness_encrypt(const uint8_t key[static OMQ_KEY_LEN], uint8_t *block, size_t len);
 void omq_lioness_decrypt(const uint8_t key[static OMQ_KEY_LEN], uint8_t *block, size_t len);
-
-#endif

@@ -1,7 +1,6 @@
 /* context.h - OpenSSL's objects, made once per thread since making them costs more than using
  * them. For this directory only. */
-#ifndef OMQ_CRYPTO_CONTEXT_H
-#define OMQ_CRYPTO_CONTEXT_H
+#pragma once
 
 #include <openssl/evp.h>
 
@@ -21,5 +20,3 @@ struct omq_crypto_context {
 };
 
 struct omq_crypto_context *omq_crypto_context(void);
-
-#endif

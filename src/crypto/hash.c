@@ -1,7 +1,6 @@
 #include "crypto/hash.h"
 
 #include <openssl/crypto.h>
-#include <string.h>
 
 #include "crypto/context.h"
 

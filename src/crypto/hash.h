@@ -1,7 +1,6 @@
 /* hash.h - SHA-256 and HMAC-SHA256.
  * Like all of crypto/, these are safe on any thread, and abort if OpenSSL itself fails. */
-#ifndef OMQ_CRYPTO_HASH_H
-#define OMQ_CRYPTO_HASH_H
+#pragma once
 
 #include "base/mem.h"
 
@@ -24,5 +23,3 @@ OMQ_MUST_USE bool omq_scrypt(uint8_t out[static OMQ_KEY_LEN], struct omq_bytes p
                              struct omq_bytes salt);
 /* Compares in constant time. */
 bool omq_secret_equal(const void *a, const void *b, size_t len);
-
-#endif

@@ -1,8 +1,6 @@
 #include "crypto/kem.h"
 
 #include <openssl/err.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "crypto/context.h"
 

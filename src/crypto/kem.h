@@ -1,6 +1,5 @@
 /* kem.h - X25519 as a key encapsulation. A secret key is any 32 random bytes. */
-#ifndef OMQ_CRYPTO_KEM_H
-#define OMQ_CRYPTO_KEM_H
+#pragma once
 
 #include "base/rng.h"
 #include "crypto/hash.h"
@@ -24,5 +23,3 @@ void omq_kem_key_free(struct omq_kem_key *key); /* wipes; accepts NULL */
 OMQ_MUST_USE enum omq_err omq_kem_decaps(uint8_t shared[static OMQ_KEY_LEN],
                                          struct omq_kem_key *key,
                                          const uint8_t ciphertext[static OMQ_KEM_LEN]);
-
-#endif

@@ -1,7 +1,6 @@
 #include "crypto/line.h"
 
 #include <ctype.h>
-#include <string.h>
 #include <strings.h>
 
 #include "base/text.h"

@@ -1,7 +1,6 @@
 /* line.h - the checksummed lines that people copy: addresses, invites and keys.
  * A line is KIND ":" base32(body | checksum). The body starts with its own version byte. */
-#ifndef OMQ_CRYPTO_LINE_H
-#define OMQ_CRYPTO_LINE_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -16,5 +15,3 @@ OMQ_MUST_USE enum omq_err omq_line_read(struct omq_buf *body, const char *kind, 
 
 /* Where a line of some kind starts in pasted text, in any letter case; or the text's length. */
 size_t omq_line_find(struct omq_bytes text, const char *kind);
-
-#endif

@@ -1,7 +1,6 @@
 #include "crypto/sign.h"
 
 #include <openssl/err.h>
-#include <string.h>
 
 #include "base/buf.h"
 #include "crypto/context.h"

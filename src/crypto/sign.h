@@ -1,7 +1,6 @@
 /* sign.h - Ed25519. A secret key is a seed of any 32 random bytes.
  * `context` names the kind of statement, and is signed before it with its terminating zero. */
-#ifndef OMQ_CRYPTO_SIGN_H
-#define OMQ_CRYPTO_SIGN_H
+#pragma once
 
 #include "base/mem.h"
 
@@ -16,5 +15,3 @@ void omq_sign(uint8_t signature[static OMQ_SIGNATURE_LEN],
 OMQ_MUST_USE bool omq_sign_verify(const uint8_t signature[static OMQ_SIGNATURE_LEN],
                                   const uint8_t public_key[static OMQ_SIGN_KEY_LEN],
                                   const char *context, struct omq_bytes message);
-
-#endif

@@ -1,7 +1,6 @@
 /* suite.h - the cryptography that packets use, as a value.
  * The daemons know only omq_suite_standard; the lab may bring a null cipher of its own. */
-#ifndef OMQ_CRYPTO_SUITE_H
-#define OMQ_CRYPTO_SUITE_H
+#pragma once
 
 #include "crypto/kem.h"
 
@@ -21,5 +20,3 @@ struct omq_suite {
 };
 
 extern const struct omq_suite omq_suite_standard;
-
-#endif

@@ -1,7 +1,6 @@
 /* table.h - uthash with keyed SipHash, so that a peer cannot choose keys that collide.
  * Include this, never <uthash.h>. Tables iterate in insertion order, so runs stay repeatable. */
-#ifndef OMQ_CRYPTO_TABLE_H
-#define OMQ_CRYPTO_TABLE_H
+#pragma once
 
 #include <stddef.h>
 #include <stdlib.h>
@@ -28,6 +27,4 @@ unsigned omq_table_hash(const void *key, size_t len);
 void *omq_table_without(void *head, void *item);
 #undef HASH_DELETE
 #define HASH_DELETE(hh, head, item) ((head) = omq_table_without(head, item))
-#endif
-
 #endif

@@ -1,7 +1,6 @@
 #include "directory/address.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "crypto/line.h"

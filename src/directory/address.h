@@ -3,8 +3,7 @@
  *   address  = version:u8 | flags:u8 | key[32] | client_key[32] if private | endpoint
  *   endpoint = onion[35] | port:u16  if flagged so; otherwise length:u8 | "host:port"
  */
-#ifndef OMQ_DIRECTORY_ADDRESS_H
-#define OMQ_DIRECTORY_ADDRESS_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/reader.h"
@@ -34,5 +33,3 @@ OMQ_MUST_USE enum omq_err omq_address_take(struct omq_address *out, struct omq_r
 void omq_address_write(struct omq_buf *out, const struct omq_address *address);
 OMQ_MUST_USE enum omq_err omq_address_read(struct omq_address *out, struct omq_bytes text,
                                            struct omq_diag *diag);
-
-#endif

@@ -1,8 +1,5 @@
 #include "directory/client.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"

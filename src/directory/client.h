@@ -2,8 +2,7 @@
  * It fetches at the start and then once an epoch, at a random time, each time on a fresh circuit;
  * and sooner, with back-off, while it has no document or one without a cascade whose keys are
  * usable. On a private network it also authorises the transport for the directory and the nodes. */
-#ifndef OMQ_DIRECTORY_CLIENT_H
-#define OMQ_DIRECTORY_CLIENT_H
+#pragma once
 
 #include "directory/address.h"
 #include "directory/directory.h"
@@ -42,5 +41,3 @@ void omq_directory_client_refresh(struct omq_directory_client *c);
 void omq_directory_client_suspect(struct omq_directory_client *c, omq_time within);
 /* The document works after all: calls that fetch off. */
 void omq_directory_client_trust(struct omq_directory_client *c);
-
-#endif

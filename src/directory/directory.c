@@ -1,7 +1,5 @@
 #include "directory/directory.h"
 
-#include <string.h>
-
 void omq_node_id(uint8_t id[static OMQ_ID_LEN], const uint8_t identity[static OMQ_SIGN_KEY_LEN]) {
     uint8_t hash[OMQ_HASH_LEN];
     omq_sha256(hash, OMQ_BYTES(identity, OMQ_SIGN_KEY_LEN));

@@ -1,6 +1,5 @@
 /* directory.h - the network's one signed document: its nodes, cascades and parameters. */
-#ifndef OMQ_DIRECTORY_DIRECTORY_H
-#define OMQ_DIRECTORY_DIRECTORY_H
+#pragma once
 
 #include "crypto/kem.h"
 #include "crypto/sign.h"
@@ -54,5 +53,3 @@ void omq_node_id(uint8_t id[static OMQ_ID_LEN], const uint8_t identity[static OM
 const uint8_t *omq_node_key(const struct omq_node *node, uint32_t epoch);
 /* The last plan that has started, or else the first. */
 const struct omq_plan *omq_directory_plan(const struct omq_directory *directory, omq_time now);
-
-#endif

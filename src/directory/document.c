@@ -1,8 +1,5 @@
 #include "directory/document.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "directory/address.h"
 
 #define DOCUMENT_CONTEXT "onionmq directory v1"

@@ -1,7 +1,6 @@
 /* document.h - the directory as signed bytes, and the upload with which a node lists its keys.
  * docs/spec/directory.md has the layouts. */
-#ifndef OMQ_DIRECTORY_DOCUMENT_H
-#define OMQ_DIRECTORY_DOCUMENT_H
+#pragma once
 
 #include "directory/directory.h"
 
@@ -55,5 +54,3 @@ void omq_key_upload_write(struct omq_buf *out, const struct omq_node *node, omq_
 OMQ_MUST_USE enum omq_err omq_key_upload_parse(struct omq_node *out, omq_time *when,
                                                struct omq_bytes bytes,
                                                const uint8_t network_key[static OMQ_SIGN_KEY_LEN]);
-
-#endif

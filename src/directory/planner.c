@@ -1,8 +1,5 @@
 #include "directory/planner.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #define VACANT SIZE_MAX
 
 struct planner {

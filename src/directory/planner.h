@@ -2,8 +2,7 @@
  *
  * Cascades that are in force stay as they are, since each change of cascade tells an observer
  * something. A change starts two epochs ahead, by when every client has fetched it. */
-#ifndef OMQ_DIRECTORY_PLANNER_H
-#define OMQ_DIRECTORY_PLANNER_H
+#pragma once
 
 #include "directory/document.h"
 
@@ -22,5 +21,3 @@ struct omq_planner_input {
 
 /* The result has the previous serial number and no hash. Release it with omq_document_free. */
 struct omq_directory *omq_planner_compose(const struct omq_planner_input *input);
-
-#endif

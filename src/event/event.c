@@ -1,8 +1,5 @@
 #include "event/event.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 enum { LABEL_PREFIX = 'T', LABEL_SLOT = 'S' };
 enum { FORM_MOVE = 2, FORM_RESENT = 3, FORM_STAMPED = 4, FORM_FENCED = 5 };
 

@@ -20,8 +20,7 @@
  *
  * In tree mode, the writer of a retained event of a guarded space stamps it with its clock there.
  */
-#ifndef OMQ_EVENT_EVENT_H
-#define OMQ_EVENT_EVENT_H
+#pragma once
 
 #include "base/buf.h"
 #include "crypto/hash.h"
@@ -113,5 +112,3 @@ bool omq_event_has_token(const struct omq_event *event, uint64_t token);
 /* The prefix token that events carry for a listen key, and the slot that a retain key names. */
 uint64_t omq_event_prefix_token(const uint8_t listen_key[static OMQ_KEY_LEN]);
 void omq_event_slot(uint8_t slot[static OMQ_ID_LEN], const uint8_t retain_key[static OMQ_KEY_LEN]);
-
-#endif

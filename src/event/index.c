@@ -2,8 +2,6 @@
  * tokens gives candidates, which are then tested in full. */
 #include "event/index.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <utlist.h>
 
 #include "base/deque.h"

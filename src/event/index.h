@@ -1,6 +1,5 @@
 /* index.h - finds the subscriptions that an event matches, by hash lookup of its tokens. */
-#ifndef OMQ_EVENT_INDEX_H
-#define OMQ_EVENT_INDEX_H
+#pragma once
 
 #include "base/rng.h"
 #include "event/query.h"
@@ -24,5 +23,3 @@ void omq_index_match(struct omq_index *index, const struct omq_event *event,
                      void (*found)(void *ctx, void *owner), void *ctx);
 /* Tests one entry, for backfill. */
 bool omq_index_entry_matches(const struct omq_index_entry *entry, const struct omq_event *event);
-
-#endif

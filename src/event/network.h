@@ -7,8 +7,7 @@
  *
  * The listener is never called from inside one of the network's functions below, and may call
  * them. Bytes are borrowed for the length of a call. */
-#ifndef OMQ_EVENT_NETWORK_H
-#define OMQ_EVENT_NETWORK_H
+#pragma once
 
 #include "base/mem.h"
 #include "base/time.h"
@@ -99,5 +98,3 @@ struct omq_network {
      * cursor would. A mode with no log offers what it still holds from `since` on. */
     void (*rewind)(void *ctx, struct omq_cursor to, omq_time since, omq_time now);
 };
-
-#endif

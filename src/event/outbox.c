@@ -1,8 +1,5 @@
 #include "event/outbox.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 /* What one call of omq_outbox_reseal does, so that apps are served meanwhile. */
 #define RESEAL_EVENTS 64
 #define RESEAL_BYTES (4 * OMQ_MIB)

@@ -8,8 +8,7 @@
  * it, and is otherwise resealed under the new keys and sent again.
  *
  * A zeroed struct is an empty outbox that forgets each submission once it is committed. */
-#ifndef OMQ_EVENT_OUTBOX_H
-#define OMQ_EVENT_OUTBOX_H
+#pragma once
 
 #include "base/deque.h"
 #include "event/network.h"
@@ -141,5 +140,3 @@ bool omq_outbox_confirm(struct omq_outbox *o, uint64_t serial, struct omq_cursor
 void omq_outbox_resend(struct omq_outbox *o);
 /* The serial of the last entry that has a receipt and is not confirmed, or 0. */
 uint64_t omq_outbox_unconfirmed(const struct omq_outbox *o);
-
-#endif

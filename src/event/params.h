@@ -1,6 +1,5 @@
 /* params.h - the parameters that a whole network shares, and the timetable that follows. */
-#ifndef OMQ_EVENT_PARAMS_H
-#define OMQ_EVENT_PARAMS_H
+#pragma once
 
 #include "base/config.h"
 #include "base/reader.h"
@@ -50,5 +49,3 @@ omq_time omq_params_max_wait(const struct omq_params *params);
 omq_time omq_params_grace(const struct omq_params *params);
 /* The largest submission: `max_event`, with room for topic, properties, tokens and padding. */
 size_t omq_params_max_sealed(const struct omq_params *params);
-
-#endif

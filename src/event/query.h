@@ -3,8 +3,7 @@
  *   query  = listen_key[32] | count:u8 | clause * count
  *   clause = count:u8 | token:u64 * count
  */
-#ifndef OMQ_EVENT_QUERY_H
-#define OMQ_EVENT_QUERY_H
+#pragma once
 
 #include "event/event.h"
 
@@ -32,5 +31,3 @@ OMQ_MUST_USE enum omq_err omq_query_parse(struct omq_query *out, struct omq_byte
 /* Consumes one clause from a reader over `clauses`, and returns its tokens, eight bytes each. */
 struct omq_bytes omq_query_next_clause(struct omq_reader *clauses);
 bool omq_query_matches(const struct omq_query *query, const struct omq_event *event);
-
-#endif

@@ -1,6 +1,5 @@
 /* packet.h - parses the packets that an MQTT client sends, in versions 3.1, 3.1.1 and 5. No I/O. */
-#ifndef OMQ_MQTT_PACKET_H
-#define OMQ_MQTT_PACKET_H
+#pragma once
 
 #include "mqtt/wire.h"
 #include "space/message.h"
@@ -53,5 +52,3 @@ struct omq_message omq_mqtt_message(const struct omq_mqtt_publish *publish,
                                     struct omq_buf *storage);
 /* The other way: appends a message's properties, with this in place of its expiry. */
 void omq_mqtt_put_message(struct omq_buf *out, const struct omq_message *m, uint32_t expiry);
-
-#endif

@@ -1,7 +1,5 @@
 #include "mqtt/wire.h"
 
-#include <string.h>
-
 #include "base/text.h"
 
 enum shape { UNKNOWN, FLAG, U16, U32, VARINT, STRING, BINARY, PAIR };

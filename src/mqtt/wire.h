@@ -1,7 +1,6 @@
 /* wire.h - the parts that all MQTT packets are made of: frames, integers, strings and properties.
  * No I/O. Readers fail as base/reader.h does, and views point into the parsed bytes. */
-#ifndef OMQ_MQTT_WIRE_H
-#define OMQ_MQTT_WIRE_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/reader.h"
@@ -129,5 +128,3 @@ void omq_mqtt_put_header(struct omq_buf *out, enum omq_mqtt_type type, unsigned 
 void omq_mqtt_put_number(struct omq_buf *out, enum omq_mqtt_property_id id, uint32_t value);
 void omq_mqtt_put_text(struct omq_buf *out, enum omq_mqtt_property_id id, struct omq_bytes value);
 void omq_mqtt_put_pair(struct omq_buf *out, struct omq_bytes name, struct omq_bytes value);
-
-#endif

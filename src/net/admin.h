@@ -5,8 +5,7 @@
  *   reload        {}, once what is on disk is in force
  *   attach NAME   {}, and from then on the connection is the daemon's to use
  */
-#ifndef OMQ_NET_ADMIN_H
-#define OMQ_NET_ADMIN_H
+#pragma once
 
 #include <jansson.h>
 
@@ -35,5 +34,3 @@ void omq_admin_free(struct omq_admin *admin); /* accepts NULL */
  * runs there. Unless they are NULL, *answer and the connection *fd are the caller's on success. */
 OMQ_MUST_USE enum omq_err omq_admin_ask(const char *dir, const char *request, json_t **answer,
                                         int *fd, struct omq_diag *diag);
-
-#endif

@@ -1,6 +1,5 @@
 /* connect.h - one attempt at a connection, direct or through a SOCKS port. Only for src/net. */
-#ifndef OMQ_NET_CONNECT_H
-#define OMQ_NET_CONNECT_H
+#pragma once
 
 #include "base/time.h"
 #include "net/tor/socks.h"
@@ -18,5 +17,3 @@ struct omq_connect *omq_connect(struct event_base *base, const struct omq_endpoi
                                 const struct omq_socks_client *socks, omq_time timeout,
                                 omq_connected_fn *done, void *ctx);
 void omq_connect_cancel(struct omq_connect *a); /* accepts NULL */
-
-#endif

@@ -1,7 +1,5 @@
 #include "net/dial.h"
 
-#include <stdlib.h>
-
 #include "net/connect.h"
 #include "net/onion.h"
 #include "net/route.h"

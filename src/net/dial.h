@@ -1,6 +1,5 @@
 /* dial.h - one outgoing stream through the transport, on a Tor circuit of its own. */
-#ifndef OMQ_NET_DIAL_H
-#define OMQ_NET_DIAL_H
+#pragma once
 
 #include "base/time.h"
 #include "net/transport.h"
@@ -15,5 +14,3 @@ struct omq_dial;
 struct omq_dial *omq_dial(struct omq_transport *t, const char *address, omq_time timeout,
                           omq_dialled_fn *done, void *ctx);
 void omq_dial_cancel(struct omq_dial *d); /* accepts NULL */
-
-#endif

@@ -3,7 +3,6 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <stdio.h>
-#include <string.h>
 #include <strings.h>
 #include <sys/un.h>
 

@@ -1,6 +1,5 @@
 /* endpoint.h - socket addresses as people write them. Nothing here ever asks DNS. */
-#ifndef OMQ_NET_ENDPOINT_H
-#define OMQ_NET_ENDPOINT_H
+#pragma once
 
 #include <sys/socket.h>
 
@@ -36,5 +35,3 @@ struct omq_endpoint omq_endpoint_of_socket(int fd);
 struct omq_endpoint_text omq_endpoint_text(const struct omq_endpoint *endpoint);
 /* All of 127/8, ::1, and unix sockets. */
 bool omq_endpoint_is_loopback(const struct omq_endpoint *endpoint);
-
-#endif

@@ -2,8 +2,6 @@
 
 #include <curl/curl.h>
 #include <event2/event.h>
-#include <stdlib.h>
-#include <string.h>
 #include <utlist.h>
 
 #include "base/text.h"

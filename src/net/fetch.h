@@ -1,8 +1,7 @@
 /* fetch.h - HTTP requests through the transport, with libcurl.
  * Proxy variables in the environment are ignored, redirects are not followed, and no header names
  * this program. Under TCP the URL's host must be numeric or "localhost". */
-#ifndef OMQ_NET_FETCH_H
-#define OMQ_NET_FETCH_H
+#pragma once
 
 #include "base/time.h"
 #include "net/transport.h"
@@ -43,5 +42,3 @@ void omq_fetcher_free(struct omq_fetcher *f);
 struct omq_fetch *omq_fetch(struct omq_fetcher *f, const struct omq_fetch_request *request,
                             omq_fetched_fn *done, void *ctx);
 void omq_fetch_cancel(struct omq_fetch *fetch); /* accepts NULL */
-
-#endif

@@ -1,7 +1,5 @@
 #include "net/json.h"
 
-#include <stdlib.h>
-
 #include "base/text.h"
 
 json_t *omq_json_text(const char *text) {

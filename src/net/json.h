@@ -1,6 +1,5 @@
 /* json.h - the parts that both daemons' status reports are made of. */
-#ifndef OMQ_NET_JSON_H
-#define OMQ_NET_JSON_H
+#pragma once
 
 #include <jansson.h>
 
@@ -17,5 +16,3 @@ json_t *omq_json_problem(const struct omq_diag *diag);
 bool omq_json_read_problem(const json_t *problem, struct omq_diag *diag);
 /* Appends an object as one line. */
 void omq_json_put_line(struct omq_buf *out, const json_t *json);
-
-#endif

@@ -4,8 +4,6 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <openssl/err.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"

@@ -3,8 +3,7 @@
  * A link lives until its owner closes it or its `down` has been called. Callbacks come only from
  * the event loop, and may send on or close any link. Mix mode uses mixnet/io/uplink.h and
  * mixnet/io/link_listener.h, which are built on this. */
-#ifndef OMQ_NET_LINK_H
-#define OMQ_NET_LINK_H
+#pragma once
 
 #include "base/time.h"
 #include "crypto/sign.h"
@@ -64,5 +63,3 @@ enum omq_err omq_link_send(struct omq_link *l, uint8_t type, struct omq_bytes bo
 size_t omq_link_queued(const struct omq_link *l);
 /* The same, over all links of a context. */
 size_t omq_link_context_queued(const struct omq_link_context *c);
-
-#endif

@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <event2/listener.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/un.h>

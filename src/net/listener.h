@@ -1,6 +1,5 @@
 /* listener.h - listening sockets, and accepting from them. */
-#ifndef OMQ_NET_LISTENER_H
-#define OMQ_NET_LISTENER_H
+#pragma once
 
 #include "net/endpoint.h"
 
@@ -24,5 +23,3 @@ void omq_listener_free(struct omq_listener *l); /* closes the socket; accepts NU
 
 /* Raises the limit on descriptors, usually 1024, as far as it may go. */
 void omq_listener_allow_many(void);
-
-#endif

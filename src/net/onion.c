@@ -2,7 +2,6 @@
 
 #include <openssl/evp.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "crypto/sign.h"

@@ -1,6 +1,5 @@
 /* onion.h - the keys and names of version 3 onion services, worked out without a tor. */
-#ifndef OMQ_NET_ONION_H
-#define OMQ_NET_ONION_H
+#pragma once
 
 #include "base/mem.h"
 
@@ -21,5 +20,3 @@ struct omq_onion_address omq_onion_address(const uint8_t seed[static OMQ_ONION_S
 bool omq_onion_is_host(const char *host);
 /* The secret key in the expanded form that tor takes. */
 void omq_onion_expand(uint8_t key[static 64], const uint8_t seed[static OMQ_ONION_SEED_LEN]);
-
-#endif

@@ -1,7 +1,5 @@
 #include "net/pool.h"
 
-#include <stdlib.h>
-
 #include "base/deque.h"
 #include "base/mem.h"
 #include "base/thread.h"

@@ -1,7 +1,6 @@
 /* pool.h - worker threads for public-key work, while I/O stays on the event loop.
  * Every function is for the loop's thread. Jobs come back in the order in which they went in. */
-#ifndef OMQ_NET_POOL_H
-#define OMQ_NET_POOL_H
+#pragma once
 
 #include <stddef.h>
 
@@ -34,5 +33,3 @@ void omq_pool_submit(struct omq_pool *pool, void *job);
 /* Blocks until no worker has anything to do. Until the next submission, the workers' own state is
  * the caller's to change. */
 void omq_pool_settle(struct omq_pool *pool);
-
-#endif

@@ -1,6 +1,5 @@
 /* prometheus.h - fields of a status report, rounded down, in Prometheus's text format. */
-#ifndef OMQ_NET_PROMETHEUS_H
-#define OMQ_NET_PROMETHEUS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -20,5 +19,3 @@ void omq_metric_describe(struct omq_buf *out, const char *program, const struct 
 /* Appends a sample, 0 if the field is missing. `label` may be NULL; `value` must need no escape. */
 void omq_metric_sample(struct omq_buf *out, const char *program, const struct omq_metric *metric,
                        const char *label, const char *value, const json_t *status);
-
-#endif

@@ -1,6 +1,5 @@
 /* route.h - the side of the transport that only src/net's own modules use. */
-#ifndef OMQ_NET_ROUTE_H
-#define OMQ_NET_ROUTE_H
+#pragma once
 
 #include "base/text.h"
 #include "net/tor/session.h"
@@ -15,5 +14,3 @@ struct omq_hex omq_transport_circuit(const struct omq_transport *t, const char *
 /* Like omq_transport_watch, for any of the handler's callbacks; the rest are NULL. */
 struct omq_watch *omq_transport_observe(struct omq_transport *t,
                                         const struct omq_tor_handler *handler);
-
-#endif

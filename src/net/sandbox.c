@@ -1,7 +1,6 @@
 #include "net/sandbox.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 

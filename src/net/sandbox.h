@@ -1,6 +1,5 @@
 /* sandbox.h - limits what a compromised or crashing daemon can do. */
-#ifndef OMQ_NET_SANDBOX_H
-#define OMQ_NET_SANDBOX_H
+#pragma once
 
 /* No core dumps, and no debugger of the same user. Call before reading any secret. */
 void omq_sandbox_hide_memory(void);
@@ -8,5 +7,3 @@ void omq_sandbox_hide_memory(void);
  * tracing, no mounts, no writable code. Call after start-up, once the transport exists. Logs if it
  * cannot. */
 void omq_sandbox_enter(void);
-
-#endif

@@ -1,7 +1,6 @@
 #include "net/service.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "base/log.h"
 #include "base/text.h"

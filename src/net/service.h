@@ -1,7 +1,6 @@
 /* service.h - a socket that others reach through the transport: an onion service, or a TCP port.
  * An onion service is added again whenever tor restarts. */
-#ifndef OMQ_NET_SERVICE_H
-#define OMQ_NET_SERVICE_H
+#pragma once
 
 #include "net/onion.h"
 #include "net/transport.h"
@@ -41,5 +40,3 @@ const struct omq_diag *omq_service_problem(const struct omq_service *s);
  * across restarts of tor. Does nothing under TCP. */
 void omq_service_authorize(struct omq_transport *t, const char *address,
                            const uint8_t access_key[static 32]);
-
-#endif

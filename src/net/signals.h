@@ -1,6 +1,5 @@
 /* signals.h - SIGHUP, SIGINT and SIGTERM, as a daemon's event loop sees them. */
-#ifndef OMQ_NET_SIGNALS_H
-#define OMQ_NET_SIGNALS_H
+#pragma once
 
 struct event_base;
 struct omq_signals;
@@ -14,5 +13,3 @@ struct omq_signal_handler {
 /* Also ignores SIGPIPE. */
 struct omq_signals *omq_signals_new(struct event_base *base, struct omq_signal_handler handler);
 void omq_signals_free(struct omq_signals *signals); /* accepts NULL */
-
-#endif

@@ -1,6 +1,5 @@
 /* socket.h - what src/net's own modules share about sockets. */
-#ifndef OMQ_NET_SOCKET_H
-#define OMQ_NET_SOCKET_H
+#pragma once
 
 #include "net/endpoint.h"
 
@@ -9,5 +8,3 @@ int omq_socket_connect(const struct omq_endpoint *to);
 /* Once the socket is writable: 0 if it connected, or else the errno. */
 int omq_socket_error(int fd);
 void omq_socket_no_delay(int fd);
-
-#endif

@@ -1,7 +1,6 @@
 #include "net/timer.h"
 
 #include <event2/event.h>
-#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/mem.h"

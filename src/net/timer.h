@@ -1,6 +1,5 @@
 /* timer.h - wakes a core at its deadline, and spaces out retries. */
-#ifndef OMQ_NET_TIMER_H
-#define OMQ_NET_TIMER_H
+#pragma once
 
 #include "base/time.h"
 
@@ -25,5 +24,3 @@ void omq_timer_soon(struct omq_timer *t);
 
 /* A random wait from half of to all of min(first * 2^failures, longest). */
 omq_time omq_backoff(unsigned failures, omq_time first, omq_time longest);
-
-#endif

@@ -2,7 +2,6 @@
 
 #include <openssl/err.h>
 #include <openssl/x509.h>
-#include <string.h>
 
 #include "base/buf.h"
 #include "base/reader.h"

@@ -1,6 +1,5 @@
 /* tls.h - the one TLS profile that links use: version 1.3, X25519, Ed25519 and no resumption. */
-#ifndef OMQ_NET_TLS_H
-#define OMQ_NET_TLS_H
+#pragma once
 
 #include <openssl/ssl.h>
 
@@ -23,5 +22,3 @@ SSL *omq_tls_session(SSL_CTX *context, struct omq_tls_peer *peer);
 bool omq_tls_agreed(const SSL *session);
 /* Words the failure of the call just made. */
 void omq_tls_explain(const SSL *session, struct omq_diag *why);
-
-#endif

@@ -3,8 +3,7 @@
  * Under Tor there is no DNS and no direct connection: while Tor is down, dialling fails. The
  * transport reconnects to its tor, or launches it again, for as long as it lives.
  * No callback in src/net is ever called from inside the function that registered it. */
-#ifndef OMQ_NET_TRANSPORT_H
-#define OMQ_NET_TRANSPORT_H
+#pragma once
 
 #include "base/config.h"
 
@@ -55,5 +54,3 @@ struct omq_watch;
 struct omq_watch *omq_transport_watch(struct omq_transport *t, void (*changed)(void *ctx, bool up),
                                       void *ctx);
 void omq_watch_free(struct omq_watch *w); /* accepts NULL */
-
-#endif

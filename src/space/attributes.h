@@ -1,7 +1,6 @@
 /* attributes.h - the named values of a message: its user properties, then the fields of its
  * payload if that is a JSON object. */
-#ifndef OMQ_SPACE_ATTRIBUTES_H
-#define OMQ_SPACE_ATTRIBUTES_H
+#pragma once
 
 #include "space/message.h"
 
@@ -33,5 +32,3 @@ struct omq_value omq_attributes_get(struct omq_attributes *attributes, struct om
 /* A number itself; the number that a text spells in decimal, with true as 1 and false as 0; or
  * else NULL. User properties are all text, and this is what lets them be compared with numbers. */
 struct omq_value omq_value_as_number(const struct omq_value *value);
-
-#endif

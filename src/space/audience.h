@@ -1,7 +1,6 @@
 /* audience.h - a publisher's own limit on who reads what it writes under a prefix.
  * A space keeps them as (filter:bytes16 | members:bytes32)*. */
-#ifndef OMQ_SPACE_AUDIENCE_H
-#define OMQ_SPACE_AUDIENCE_H
+#pragma once
 
 #include "space/identity.h"
 #include "space/space.h"
@@ -24,5 +23,3 @@ void omq_audience_seal(struct omq_buf *out, const struct omq_space *space, struc
                        struct omq_bytes plain, struct omq_rng rng);
 OMQ_MUST_USE enum omq_err omq_audience_open(struct omq_buf *out, const struct omq_space *space,
                                             struct omq_bytes envelope);
-
-#endif

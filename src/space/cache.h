@@ -1,6 +1,5 @@
 /* cache.h - the work that is the same for every event of a topic, done once. */
-#ifndef OMQ_SPACE_CACHE_H
-#define OMQ_SPACE_CACHE_H
+#pragma once
 
 #include "crypto/table.h"
 #include "space/keys.h"
@@ -27,5 +26,3 @@ OMQ_MUST_USE enum omq_err omq_cache_for_reading(struct omq_topic **out, struct o
                                                 struct omq_bytes path);
 /* Call whenever the space's keys change. */
 void omq_cache_clear(struct omq_space *space);
-
-#endif

@@ -1,8 +1,5 @@
 #include "space/clauses.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "event/query.h"
 #include "space/tokens.h"
 

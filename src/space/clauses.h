@@ -1,6 +1,5 @@
 /* clauses.h - turns a condition into clauses that every event which meets it will also meet. */
-#ifndef OMQ_SPACE_CLAUSES_H
-#define OMQ_SPACE_CLAUSES_H
+#pragma once
 
 #include "space/condition.h"
 #include "space/keys.h"
@@ -10,5 +9,3 @@
  * widens the query. */
 void omq_clauses_add(struct omq_buf *query, const struct omq_condition *condition,
                      const struct omq_schema *schema, const struct omq_generation *generation);
-
-#endif

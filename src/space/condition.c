@@ -1,7 +1,5 @@
 #include "space/condition.h"
 
-#include <string.h>
-
 /* In this order, AND is the least of its parts, OR the greatest, and NOT the mirror image. */
 enum truth { IS_FALSE, IS_UNKNOWN, IS_TRUE };
 

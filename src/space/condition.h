@@ -1,6 +1,5 @@
 /* condition.h - the SQL-92 subset in which subscribers filter on content. See docs/filters.md. */
-#ifndef OMQ_SPACE_CONDITION_H
-#define OMQ_SPACE_CONDITION_H
+#pragma once
 
 #include "space/attributes.h"
 
@@ -50,5 +49,3 @@ void omq_condition_free(struct omq_condition *condition);
 
 /* True only if SQL would say TRUE, rather than FALSE or UNKNOWN. */
 bool omq_condition_holds(const struct omq_condition *condition, struct omq_attributes *attributes);
-
-#endif

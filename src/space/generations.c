@@ -1,5 +1,4 @@
 /* The generations that a space holds. */
-#include <string.h>
 
 #include "space/cache.h"
 

@@ -1,7 +1,5 @@
 #include "space/identity.h"
 
-#include <string.h>
-
 #include "crypto/line.h"
 
 #define KEY_LINE "omq-key"

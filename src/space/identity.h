@@ -1,6 +1,5 @@
 /* identity.h - a member's own keys in a guarded space, and boxes that only it can open. */
-#ifndef OMQ_SPACE_IDENTITY_H
-#define OMQ_SPACE_IDENTITY_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/reader.h"
@@ -38,5 +37,3 @@ OMQ_MUST_USE enum omq_err omq_box_seal(struct omq_buf *out, const struct omq_pri
 OMQ_MUST_USE enum omq_err omq_box_open(struct omq_buf *out,
                                        const uint8_t identity[static OMQ_KEY_LEN],
                                        struct omq_bytes boxes);
-
-#endif

@@ -1,8 +1,5 @@
 #include "space/keys.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "crypto/cipher.h"
 #include "event/event.h"
 

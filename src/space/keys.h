@@ -1,7 +1,6 @@
 /* keys.h - one generation of a space's keys: trees that follow the topic tree.
  * The keys of a place open everything below it and nothing else, and are narrowed offline. */
-#ifndef OMQ_SPACE_KEYS_H
-#define OMQ_SPACE_KEYS_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/reader.h"
@@ -79,5 +78,3 @@ void omq_branch_signing_seed(uint8_t out[static OMQ_KEY_LEN], const struct omq_b
 /* True if the chain leads from the generation's root signer to the writers of `topic`. */
 bool omq_chain_verify(const struct omq_generation *generation, struct omq_bytes topic,
                       struct omq_bytes chain);
-
-#endif

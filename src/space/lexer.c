@@ -1,7 +1,6 @@
 #include "space/lexer.h"
 
 #include <ctype.h>
-#include <string.h>
 
 void omq_lexer_fail(struct omq_lexer *lexer, enum omq_err err, const char *cause,
                     const char *hint) {

@@ -1,6 +1,5 @@
 /* lexer.h - splits a condition into words, for parser.c. */
-#ifndef OMQ_SPACE_LEXER_H
-#define OMQ_SPACE_LEXER_H
+#pragma once
 
 #include "space/condition.h"
 
@@ -31,5 +30,3 @@ struct omq_lexer {
 void omq_lexer_advance(struct omq_lexer *lexer);
 /* Reports an error at the present word, unless there has been one. */
 void omq_lexer_fail(struct omq_lexer *lexer, enum omq_err err, const char *cause, const char *hint);
-
-#endif

@@ -1,7 +1,5 @@
 #include "space/message.h"
 
-#include <string.h>
-
 #include "base/text.h"
 #include "space/topic.h"
 

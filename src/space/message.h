@@ -1,6 +1,5 @@
 /* message.h - an event in the clear. These fields are all that ever leaves a gateway. */
-#ifndef OMQ_SPACE_MESSAGE_H
-#define OMQ_SPACE_MESSAGE_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/reader.h"
@@ -49,5 +48,3 @@ OMQ_MUST_USE enum omq_err omq_message_parse(struct omq_message *out, struct omq_
 /* All but the id and the topic: the part that is sealed under the topic's key. */
 void omq_message_write_content(struct omq_buf *out, const struct omq_message *message);
 void omq_message_read_content(struct omq_reader *r, struct omq_message *out);
-
-#endif

@@ -4,8 +4,7 @@
  *        | 1 | member[64] | signature[64] | content      signed under the publisher's own name
  *        | 2 | envelope                                  one of the above, for an audience
  */
-#ifndef OMQ_SPACE_NOTE_H
-#define OMQ_SPACE_NOTE_H
+#pragma once
 
 #include "space/message.h"
 #include "space/space.h"
@@ -24,5 +23,3 @@ OMQ_MUST_USE enum omq_err omq_note_write(struct omq_buf *out, const struct omq_s
 OMQ_MUST_USE enum omq_err omq_note_read(struct omq_message *message, struct omq_buf *extra,
                                         const struct omq_space *space, struct omq_bytes note);
 bool omq_note_has_audience(struct omq_bytes note);
-
-#endif

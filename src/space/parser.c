@@ -1,7 +1,5 @@
 /* A recursive descent. After an error the lexer only reports its end, so every rule unwinds
  * without checks of its own and still returns a term to free. */
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #include "base/text.h"

@@ -1,6 +1,5 @@
 /* retained.h - who may replace a retained value, where no matcher checks the retain key. */
-#ifndef OMQ_SPACE_RETAINED_H
-#define OMQ_SPACE_RETAINED_H
+#pragma once
 
 #include "event/event.h"
 #include "space/space.h"
@@ -22,5 +21,3 @@ bool omq_space_stamp(struct omq_buf *out, struct omq_space *space, const struct 
 bool omq_space_is_outdated(struct omq_space *space, const struct omq_event *event,
                            const struct omq_event *(*find)(void *ctx, const uint8_t *slot),
                            void *ctx);
-
-#endif

@@ -1,7 +1,6 @@
 /* schema.h - the attributes that a space lets its matcher filter on. docs/filters.md has the file.
  */
-#ifndef OMQ_SPACE_SCHEMA_H
-#define OMQ_SPACE_SCHEMA_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -45,5 +44,3 @@ const struct omq_declared *omq_schema_find(const struct omq_schema *schema, stru
 uint32_t omq_declared_cell(const struct omq_declared *declared, double value);
 /* The height of the tree over the cells, in which each node has four children. */
 unsigned omq_declared_levels(const struct omq_declared *declared);
-
-#endif

@@ -1,7 +1,5 @@
 #include "space/seal.h"
 
-#include <string.h>
-
 #include "crypto/cipher.h"
 #include "space/audience.h"
 #include "space/cache.h"

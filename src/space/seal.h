@@ -1,6 +1,5 @@
 /* seal.h - between messages in the clear and the sealed events of event/event.h. */
-#ifndef OMQ_SPACE_SEAL_H
-#define OMQ_SPACE_SEAL_H
+#pragma once
 
 #include "event/event.h"
 #include "space/message.h"
@@ -54,5 +53,3 @@ OMQ_MUST_USE enum omq_err omq_space_topic_of(struct omq_buf *topic, struct omq_s
 OMQ_MUST_USE enum omq_err omq_space_writer_of(struct omq_buf *topic, uint8_t *signer,
                                               struct omq_space *space,
                                               const struct omq_event *event);
-
-#endif

@@ -1,8 +1,5 @@
 #include "space/selector.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/text.h"
 #include "event/query.h"
 #include "space/clauses.h"

@@ -1,7 +1,6 @@
 /* selector.h - what a subscriber asks for: a topic filter, and perhaps a condition on content.
  * One selector gives both the query for the network and the exact check of what comes back. */
-#ifndef OMQ_SPACE_SELECTOR_H
-#define OMQ_SPACE_SELECTOR_H
+#pragma once
 
 #include "space/attributes.h"
 #include "space/space.h"
@@ -42,5 +41,3 @@ OMQ_MUST_USE enum omq_err omq_filter_query(struct omq_buf *query,
 
 /* The exact check, of both topic and content. */
 bool omq_selector_matches(const struct omq_selector *selector, struct omq_attributes *attributes);
-
-#endif

@@ -1,8 +1,6 @@
 #include "space/space.h"
 
 #include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "crypto/line.h"
 #include "space/cache.h"

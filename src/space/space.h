@@ -1,7 +1,6 @@
 /* space.h - a space as one gateway knows it: where it lives, and the keys that it holds.
  * docs/spec/spaces.md has the formats. One thread may use a space at a time. */
-#ifndef OMQ_SPACE_SPACE_H
-#define OMQ_SPACE_SPACE_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/reader.h"
@@ -138,5 +137,3 @@ OMQ_MUST_USE enum omq_err omq_space_invite(struct omq_buf *line, const struct om
 /* Reads a pasted invite line. */
 OMQ_MUST_USE enum omq_err omq_space_join(struct omq_space **out, struct omq_bytes text,
                                          struct omq_diag *diag);
-
-#endif

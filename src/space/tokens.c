@@ -1,7 +1,5 @@
 #include "space/tokens.h"
 
-#include <string.h>
-
 enum kind {
     LEVEL = 'L',
     DEPTH = 'D',

@@ -1,7 +1,6 @@
 /* tokens.h - the keyed hashes that stand for levels, depths and attribute values.
  * Events and queries get theirs from the same functions, so that the two always agree. */
-#ifndef OMQ_SPACE_TOKENS_H
-#define OMQ_SPACE_TOKENS_H
+#pragma once
 
 #include "event/event.h"
 #include "space/attributes.h"
@@ -39,5 +38,3 @@ void omq_tokens_add_cover(struct omq_tokens *tokens, const struct omq_declared *
 /* `match` is prefix, suffix or substring, and `text` is not empty. A substring is one gram. */
 void omq_tokens_add_text(struct omq_tokens *tokens, const struct omq_declared *declared,
                          enum omq_match match, struct omq_bytes text);
-
-#endif

@@ -1,7 +1,5 @@
 #include "space/topic.h"
 
-#include <string.h>
-
 #include "base/text.h"
 
 static bool is_wildcard(struct omq_bytes level, uint8_t wildcard) {

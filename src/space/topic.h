@@ -1,6 +1,5 @@
 /* topic.h - MQTT topic names and topic filters. */
-#ifndef OMQ_SPACE_TOPIC_H
-#define OMQ_SPACE_TOPIC_H
+#pragma once
 
 #include "base/mem.h"
 
@@ -33,5 +32,3 @@ struct omq_prefix {
 struct omq_prefix omq_prefix_of(struct omq_bytes filter);
 /* True if `inner` is `outer` or lies below it. */
 bool omq_prefix_covers(struct omq_prefix outer, struct omq_prefix inner);
-
-#endif

@@ -5,8 +5,7 @@
  *   lane = (len:u32 | frame) *
  *
  * A cell carries the next bytes of two lanes, so that a large event cannot hold up a repair. */
-#ifndef OMQ_TREE_CELLS_H
-#define OMQ_TREE_CELLS_H
+#pragma once
 
 #include "tree/frame.h"
 
@@ -37,5 +36,3 @@ uint64_t omq_tree_cells_ordered_cut(const struct omq_tree_cells *cells);
 OMQ_MUST_USE enum omq_err omq_tree_cells_join(struct omq_tree_cells *cells, struct omq_bytes cell);
 OMQ_MUST_USE enum omq_err omq_tree_cells_take(struct omq_tree_cells *cells,
                                               struct omq_tree_frame *frame);
-
-#endif

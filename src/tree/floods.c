@@ -1,7 +1,5 @@
 #include "tree/floods.h"
 
-#include <string.h>
-
 #include "tree/window.h"
 
 #define SIGNED_CONTEXT "onionmq tree flood v1"

@@ -1,6 +1,5 @@
 /* floods.h - one spanning tree for each subscription, under a lease, and its repair. */
-#ifndef OMQ_TREE_FLOODS_H
-#define OMQ_TREE_FLOODS_H
+#pragma once
 
 #include "crypto/table.h"
 #include "event/index.h"
@@ -58,5 +57,3 @@ enum omq_err omq_tree_floods_receive(struct omq_tree *t, struct omq_tree_peer *f
 void omq_tree_floods_lost(struct omq_tree *t, const struct omq_tree_peer *peer);
 void omq_tree_floods_housekeeping(struct omq_tree *t);
 void omq_tree_floods_free(struct omq_tree *t);
-
-#endif

@@ -1,7 +1,5 @@
 #include "tree/forward.h"
 
-#include <string.h>
-
 #include "tree/floods.h"
 #include "tree/handover.h"
 #include "tree/inbox.h"

@@ -2,8 +2,7 @@
  *
  * Only the node where the walk ends matches the event. Each copy then lists the trees and paths
  * that it travels for, so those that share a link share a copy. */
-#ifndef OMQ_TREE_FORWARD_H
-#define OMQ_TREE_FORWARD_H
+#pragma once
 
 #include "tree/links.h"
 
@@ -19,5 +18,3 @@ void omq_tree_forward_catch_up(struct omq_tree *t);
 void omq_tree_forward_receive(struct omq_tree *t, struct omq_tree_peer *from,
                               const struct omq_tree_frame *frame);
 void omq_tree_forward_free(struct omq_tree *t);
-
-#endif

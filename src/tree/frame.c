@@ -1,8 +1,5 @@
 #include "tree/frame.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 enum field {
     ID = 1 << 0,
     OTHER = 1 << 1,

@@ -2,8 +2,7 @@
  *
  * A frame is a type byte and then those fields of struct omq_tree_frame that its type has, in the
  * order in which they are declared. The version is in the cell that carries it. */
-#ifndef OMQ_TREE_FRAME_H
-#define OMQ_TREE_FRAME_H
+#pragma once
 
 #include "crypto/sign.h"
 #include "event/query.h"
@@ -102,5 +101,3 @@ void omq_tree_envelope_free(struct omq_tree_envelope *envelope);
 /* A view of the envelope, older by the time for which it was kept. */
 struct omq_tree_envelope omq_tree_envelope_aged(const struct omq_tree_envelope *envelope,
                                                 omq_time kept);
-
-#endif

@@ -1,8 +1,5 @@
 #include "tree/handover.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "tree/routes.h"
 
 #define AVOID_TIME (10 * OMQ_MINUTE)

@@ -2,8 +2,7 @@
  *
  * A node's own events and those that it relays go through the same queues, under the same limits
  * and time-outs. So nothing that a neighbour does with TAKEN shows which kind it was sent. */
-#ifndef OMQ_TREE_HANDOVER_H
-#define OMQ_TREE_HANDOVER_H
+#pragma once
 
 #include "base/deque.h"
 #include "tree/window.h"
@@ -48,5 +47,3 @@ void omq_tree_handover_lost(struct omq_tree *t, const struct omq_tree_peer *peer
 void omq_tree_handover_work(struct omq_tree *t);
 void omq_tree_handover_housekeeping(struct omq_tree *t);
 void omq_tree_handover_free(struct omq_tree *t);
-
-#endif

@@ -1,8 +1,5 @@
 #include "tree/inbox.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "tree/retained.h"
 #include "tree/subscriptions.h"
 #include "tree/window.h"

@@ -1,6 +1,5 @@
 /* inbox.h - events for this node's own subscriptions: each once, and each topic in order. */
-#ifndef OMQ_TREE_INBOX_H
-#define OMQ_TREE_INBOX_H
+#pragma once
 
 #include "base/deque.h"
 #include "tree/node.h"
@@ -29,5 +28,3 @@ void omq_tree_inbox_replay(struct omq_tree *t);
 void omq_tree_inbox_work(struct omq_tree *t);
 void omq_tree_inbox_housekeeping(struct omq_tree *t);
 void omq_tree_inbox_free(struct omq_tree *t);
-
-#endif

@@ -1,7 +1,5 @@
 #include "tree/keyed_choice.h"
 
-#include <string.h>
-
 /* HMAC(HMAC(secret, use | subject), round | name). The empty name is the coin's. */
 static void draw(const uint8_t key[static OMQ_KEY_LEN], uint32_t round, const char *name,
                  uint8_t out[static OMQ_HASH_LEN]) {

@@ -1,7 +1,6 @@
 /* keyed_choice.h - choices that look random to others, but that a node always makes the same way.
  * Fresh coins would give an attacker a fresh sample with every event and every rebuilt path. */
-#ifndef OMQ_TREE_KEYED_CHOICE_H
-#define OMQ_TREE_KEYED_CHOICE_H
+#pragma once
 
 #include "tree/links.h"
 
@@ -32,5 +31,3 @@ omq_tree_peers omq_tree_choice_select(const struct omq_tree *t, struct omq_tree_
  * independent subjects for one choice. */
 void omq_tree_choice_derive(const struct omq_tree *t, struct omq_tree_choice choice,
                             uint32_t variant, uint8_t out[static OMQ_ID_LEN]);
-
-#endif

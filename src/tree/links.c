@@ -1,8 +1,5 @@
 #include "tree/links.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #define SEND_RATE (2.0 * OMQ_MIB)
 #define EAGER_ROOM (64 * OMQ_KIB)
 

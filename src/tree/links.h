@@ -1,6 +1,5 @@
 /* links.h - a node's links: their queues, their pace and their limits. */
-#ifndef OMQ_TREE_LINKS_H
-#define OMQ_TREE_LINKS_H
+#pragma once
 
 #include "base/bucket.h"
 #include "tree/cells.h"
@@ -94,5 +93,3 @@ omq_time omq_tree_beat(const struct omq_tree_settings *settings);
 bool omq_tree_links_poll(struct omq_tree *t, struct omq_tree_action *action);
 omq_time omq_tree_links_deadline(const struct omq_tree *t);
 void omq_tree_links_free(struct omq_tree *t);
-
-#endif

@@ -1,7 +1,5 @@
 #include "tree/members.h"
 
-#include <string.h>
-
 #define MAX_DOUBLINGS 6 /* so a member that never answers is tried every one to two minutes */
 
 enum rank { CLOSE, ANSWERS, UNTRIED, ONCE_ANSWERED, NEVER_ANSWERED, RANKS };

@@ -1,6 +1,5 @@
 /* members.h - the addresses that a node has heard of, and how each has answered. */
-#ifndef OMQ_TREE_MEMBERS_H
-#define OMQ_TREE_MEMBERS_H
+#pragma once
 
 #include "base/rng.h"
 #include "tree/frame.h"
@@ -41,5 +40,3 @@ size_t omq_tree_members_write(const struct omq_tree_members *members, struct omq
 void omq_tree_members_write_close(const struct omq_tree_members *members, struct omq_buf *out);
 void omq_tree_members_read_close(struct omq_tree_members *members, struct omq_reader *r,
                                  struct omq_rng rng);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Each part has a header of its own, which defines its state. A file can reach only the parts whose
  * headers it includes, and tree.c, which is above them all, drives them. */
-#ifndef OMQ_TREE_NODE_H
-#define OMQ_TREE_NODE_H
+#pragma once
 
 #include "tree/tree.h"
 
@@ -38,5 +37,3 @@ static inline omq_time omq_tree_utc(const struct omq_tree *t) {
 static inline void omq_tree_housekeep_soon(struct omq_tree *t) {
     t->next_housekeeping = omq_time_min(t->next_housekeeping, t->now + 100 * OMQ_MS);
 }
-
-#endif

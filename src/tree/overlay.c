@@ -1,7 +1,5 @@
 #include "tree/overlay.h"
 
-#include <string.h>
-
 #include "tree/floods.h"
 #include "tree/keyed_choice.h"
 #include "tree/paths.h"

@@ -1,6 +1,5 @@
 /* overlay.h - choosing neighbours: greetings, gossip, and healing after a loss. */
-#ifndef OMQ_TREE_OVERLAY_H
-#define OMQ_TREE_OVERLAY_H
+#pragma once
 
 #include "tree/links.h"
 #include "tree/members.h"
@@ -25,5 +24,3 @@ enum omq_err omq_tree_overlay_receive(struct omq_tree *t, struct omq_tree_peer *
                                       const struct omq_tree_frame *frame);
 void omq_tree_overlay_lost(struct omq_tree *t, const struct omq_tree_peer *peer);
 void omq_tree_overlay_housekeeping(struct omq_tree *t);
-
-#endif

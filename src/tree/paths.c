@@ -1,8 +1,5 @@
 #include "tree/paths.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "tree/floods.h"
 #include "tree/keyed_choice.h"
 #include "tree/routes.h"

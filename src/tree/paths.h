@@ -3,8 +3,7 @@
  * A path is the subscriber's walk and the cover nodes that its nodes recruited: a small tree with
  * no direction, on which every node gets every event. No node knows on which side the subscriber
  * is, so the loss of any edge closes the whole path, and the subscriber walks again. */
-#ifndef OMQ_TREE_PATHS_H
-#define OMQ_TREE_PATHS_H
+#pragma once
 
 #include "crypto/table.h"
 #include "tree/links.h"
@@ -81,5 +80,3 @@ void omq_tree_paths_receive(struct omq_tree *t, struct omq_tree_peer *from,
 bool omq_tree_path_survives(struct omq_tree *t, struct omq_tree_path *path,
                             const struct omq_tree_peer *lost);
 void omq_tree_paths_free(struct omq_tree *t);
-
-#endif

@@ -1,8 +1,5 @@
 #include "tree/publish.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "tree/handover.h"
 #include "tree/inbox.h"
 #include "tree/retained.h"

@@ -1,6 +1,5 @@
 /* publish.h - a node's own events, from the outbox until a neighbour has them. */
-#ifndef OMQ_TREE_PUBLISH_H
-#define OMQ_TREE_PUBLISH_H
+#pragma once
 
 #include "tree/links.h"
 
@@ -12,5 +11,3 @@ struct omq_tree_publisher {
 /* Takes from the outbox what the first hop has room for, and reports what is committed. */
 void omq_tree_publish_work(struct omq_tree *t);
 void omq_tree_publish_free(struct omq_tree *t);
-
-#endif

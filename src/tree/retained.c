@@ -1,8 +1,5 @@
 #include "tree/retained.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 /* A clock is whole minutes and then a counter: fine enough to outlast a split of the overlay, and
  * too coarse to show whose clock it was. */
 #define COUNTER_BITS 24

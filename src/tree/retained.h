@@ -2,8 +2,7 @@
  *
  * A move (event/event.h) fills only an empty slot, and empties its source. While values wait to
  * move, the limits are doubled, since a new write cannot free the value that it outdates. */
-#ifndef OMQ_TREE_RETAINED_H
-#define OMQ_TREE_RETAINED_H
+#pragma once
 
 #include "base/deque.h"
 #include "crypto/table.h"
@@ -77,5 +76,3 @@ void omq_tree_retained_receive(struct omq_tree *t, struct omq_tree_peer *from,
 void omq_tree_retained_work(struct omq_tree *t);
 void omq_tree_retained_lost(struct omq_tree *t, const struct omq_tree_peer *peer);
 void omq_tree_retained_free(struct omq_tree *t);
-
-#endif

@@ -1,8 +1,5 @@
 #include "tree/routes.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 struct omq_tree_route {
     struct {
         uint8_t use;

@@ -3,8 +3,7 @@
  * Every new hop is a new chance for a spy. So a node picks each walk's next hop once, by a keyed
  * choice, and keeps it whatever links it gains. While that neighbour is away it uses a second, and
  * keeps that too. The first hops of the node's own walks are its guards, as in Tor. */
-#ifndef OMQ_TREE_ROUTES_H
-#define OMQ_TREE_ROUTES_H
+#pragma once
 
 #include "crypto/table.h"
 #include "tree/keyed_choice.h"
@@ -49,5 +48,3 @@ void omq_tree_routes_write(const struct omq_tree *t, struct omq_buf *out);
 /* Reads to the end, or fails the reader. */
 void omq_tree_routes_read(struct omq_tree *t, struct omq_reader *r);
 void omq_tree_routes_free(struct omq_tree *t);
-
-#endif

@@ -1,7 +1,5 @@
 #include "tree/service.h"
 
-#include <stdlib.h>
-
 #include "tree/inbox.h"
 #include "tree/members.h"
 #include "tree/publish.h"

@@ -1,6 +1,5 @@
 /* service.h - the node as the broker sees it (event/network.h), and the answers to its lookups. */
-#ifndef OMQ_TREE_SERVICE_H
-#define OMQ_TREE_SERVICE_H
+#pragma once
 
 #include "base/deque.h"
 #include "tree/node.h"
@@ -16,5 +15,3 @@ bool omq_tree_service_is_synced(const struct omq_tree *t);
 /* Makes every call to the listener that is due. */
 void omq_tree_service_work(struct omq_tree *t);
 void omq_tree_service_free(struct omq_tree *t);
-
-#endif

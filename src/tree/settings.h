@@ -1,6 +1,5 @@
 /* settings.h - the [tree] section of the config. docs/tree-anonymity.md derives the defaults. */
-#ifndef OMQ_TREE_SETTINGS_H
-#define OMQ_TREE_SETTINGS_H
+#pragma once
 
 #include "event/params.h"
 
@@ -56,5 +55,3 @@ extern const char *const omq_tree_disguises[];
      "How long a link may be silent before it counts as lost.", .min = 10 * OMQ_SECOND, \
      .max = 40 * OMQ_SECOND}
 /* clang-format on */
-
-#endif

@@ -1,7 +1,5 @@
 #include "tree/subscriptions.h"
 
-#include <stdlib.h>
-
 #define TOKEN_LEN 8
 
 struct omq_tree_subscription_user {

@@ -1,6 +1,5 @@
 /* subscriptions.h - a node's own subscriptions, and the paths that it keeps up for them. */
-#ifndef OMQ_TREE_SUBSCRIPTIONS_H
-#define OMQ_TREE_SUBSCRIPTIONS_H
+#pragma once
 
 #include "event/index.h"
 #include "tree/paths.h"
@@ -38,5 +37,3 @@ omq_time omq_tree_subscriptions_wanted_since(struct omq_tree *t, const struct om
 
 void omq_tree_subscriptions_housekeeping(struct omq_tree *t);
 void omq_tree_subscriptions_free(struct omq_tree *t);
-
-#endif

@@ -4,8 +4,7 @@
  * overlay key. After any call into the node or its network it must poll, and read the deadline
  * again. The listener is called only from omq_tree_poll. Times are those of a clock that never
  * steps, and that stands at a minute or more. */
-#ifndef OMQ_TREE_TREE_H
-#define OMQ_TREE_TREE_H
+#pragma once
 
 #include "base/rng.h"
 #include "event/event.h"
@@ -133,5 +132,3 @@ enum omq_err omq_tree_receive(struct omq_tree *t, uint64_t link, struct omq_byte
 bool omq_tree_poll(struct omq_tree *t, struct omq_tree_action *action, omq_time now);
 omq_time omq_tree_deadline(const struct omq_tree *t);
 struct omq_tree_status omq_tree_status(const struct omq_tree *t);
-
-#endif

@@ -1,8 +1,5 @@
 #include "tree/window.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 static size_t size_of(const struct omq_tree_kept *kept) {
     return sizeof *kept + kept->envelope.event.whole.len;
 }

@@ -1,6 +1,5 @@
 /* window.h - the last minute of events, and to whom each was passed. */
-#ifndef OMQ_TREE_WINDOW_H
-#define OMQ_TREE_WINDOW_H
+#pragma once
 
 #include "crypto/table.h"
 #include "event/network.h"
@@ -68,5 +67,3 @@ struct omq_tree_pass *omq_tree_window_pass(struct omq_tree_window *w, struct omq
 void omq_tree_window_strand(struct omq_tree_window *w, const struct omq_tree_peer *peer);
 /* Forgets what is too old; with OMQ_NEVER, everything. */
 void omq_tree_window_expire(struct omq_tree_window *w, omq_time now);
-
-#endif

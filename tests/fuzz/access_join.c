@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "access/join.h"
 #include "access/rotation.h"
 #include "access/shares.h"

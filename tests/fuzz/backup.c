@@ -1,7 +1,5 @@
 #include "crypto/backup.h"
 
-#include <string.h>
-
 #include "base/reader.h"
 #include "crypto/hash.h"
 #include "tests/support/fuzz.h"

@@ -1,5 +1,4 @@
 /* A trace, through to the attacks that read its view. */
-#include <stdlib.h>
 
 #include "lab/attacks/analysis.h"
 #include "mixnet/trace/trace.h"

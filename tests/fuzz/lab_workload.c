@@ -1,5 +1,4 @@
 /* A researcher's CSV of publish times. */
-#include <stdlib.h>
 
 #include "lab/sim/workload.h"
 #include "tests/support/fuzz.h"

@@ -1,10 +1,9 @@
 /* A hostile gateway. The input is a run of kind:u8 | id:u8 | number:u8 | detail:u8 | seconds:u8 |
  * length:u8 | data, each of which reaches an eager matcher as a request. */
-#include <stdlib.h>
 
+#include "mixnet/matcher/matcher.h"
 #include "base/deque.h"
 #include "lab/sim/seeded.h"
-#include "mixnet/matcher/matcher.h"
 #include "mixnet/mix/replay.h"
 #include "tests/support/fuzz.h"
 

@@ -1,6 +1,4 @@
 /* What tor sends us: control replies, and SOCKS answers. The same text is tried as an address. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "net/tor/reply.h"
 #include "net/tor/socks.h"

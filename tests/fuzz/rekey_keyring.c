@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "access/rekey/keyring.h"
 #include "tests/support/fuzz.h"
 

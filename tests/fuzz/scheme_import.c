@@ -1,5 +1,4 @@
 /* A table of events, a form feed, and a table of filters. */
-#include <string.h>
 
 #include "lab/schemes/import.h"
 #include "lab/sim/seeded.h"

@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "space/schema.h"
 #include "tests/support/fuzz.h"
 

@@ -1,5 +1,4 @@
 /* The input is a packet. Random bytes never pass the MAC, so the body parsers get it directly. */
-#include <stdlib.h>
 
 #include "mixnet/packet/request.h"
 #include "tests/support/fuzz.h"

@@ -1,7 +1,6 @@
 /* Two peers without the key in force send whatever they like, and are never admitted.
  * The input is records of op:u8 | bytes:bytes16. The op says which of them sends, whether the bytes
  * come from the tree instead, and whether time passes. An event's body says what it is. */
-#include <string.h>
 
 #include "tests/support/fuzz.h"
 #include "tree/auth/auth_cell.h"

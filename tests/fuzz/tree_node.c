@@ -1,7 +1,6 @@
 /* A neighbour in a small swarm sends whatever it likes.
  * The input is records of op:u8 | bytes:bytes16. The op says whether the bytes are a cell or a
  * frame, which of node 0's links they come by, and whether a frame names a real path. */
-#include <string.h>
 
 #include "lab/tree/swarm.h"
 #include "tests/support/fuzz.h"

@@ -1,8 +1,6 @@
 #include "tests/support/broker.h"
 
 #include <event2/event.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "space/space.h"
 

@@ -1,6 +1,5 @@
 /* broker.h - a real broker on a network that the test plays by hand. */
-#ifndef OMQ_TESTS_SUPPORT_BROKER_H
-#define OMQ_TESTS_SUPPORT_BROKER_H
+#pragma once
 
 #include "broker/session.h"
 #include "lab/sim/seeded.h"
@@ -44,5 +43,3 @@ void test_broker_settle(struct test_broker *t, struct omq_session *s);
 /* As a network would, with the apps' events known by their serials. */
 bool test_outbox_take(struct omq_outbox *outbox, uint64_t *serial, struct omq_bytes *submission);
 void test_outbox_commit(struct omq_outbox *outbox, uint64_t serial, struct omq_cursor by);
-
-#endif

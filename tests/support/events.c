@@ -1,7 +1,5 @@
 #include "tests/support/events.h"
 
-#include <string.h>
-
 #include "tests/support/unit.h"
 
 static void key_of(uint8_t key[static OMQ_KEY_LEN], unsigned topic) {

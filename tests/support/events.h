@@ -1,7 +1,6 @@
 /* events.h - unsealed stand-ins for events and queries, which is all that the cores look at.
  * A topic is a small number. */
-#ifndef OMQ_TESTS_SUPPORT_EVENTS_H
-#define OMQ_TESTS_SUPPORT_EVENTS_H
+#pragma once
 
 #include "event/query.h"
 
@@ -18,5 +17,3 @@ void test_event_write(struct omq_buf *out, struct test_event event);
 struct test_event test_event_read(struct omq_bytes bytes);
 /* Fills an empty buffer with the query for a topic. */
 void test_query_write(struct omq_buf *out, unsigned topic);
-
-#endif

@@ -1,7 +1,5 @@
 /* The main program of a fuzz target that is built without libFuzzer. */
 #include <glob.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/file.h"
 #include "tests/support/fuzz.h"

@@ -1,9 +1,5 @@
 /* http.h - makes a request from text, as libmicrohttpd would split it, with no server. */
-#ifndef OMQ_TESTS_SUPPORT_HTTP_H
-#define OMQ_TESTS_SUPPORT_HTTP_H
-
-#include <stdlib.h>
-#include <string.h>
+#pragma once
 
 #include "net/http/request.h"
 
@@ -25,5 +21,3 @@ static inline bool test_http_request(struct omq_http_request *request, char *hea
     omq_buf_put(&request->body, body.data, body.len);
     return omq_http_request_check_head(request, error);
 }
-
-#endif

@@ -1,7 +1,6 @@
 #include "tests/support/loop.h"
 
 #include <event2/event.h>
-#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/log.h"

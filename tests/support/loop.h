@@ -1,6 +1,5 @@
 /* loop.h - an event loop and a transport for tests of src/net, all on loopback. */
-#ifndef OMQ_TESTS_SUPPORT_LOOP_H
-#define OMQ_TESTS_SUPPORT_LOOP_H
+#pragma once
 
 #include "net/endpoint.h"
 #include "net/transport.h"
@@ -26,5 +25,3 @@ void test_loop_turn(const struct test_loop *loop, omq_time *began, const char *w
 
 /* A listening socket on a free loopback port, and its address. */
 int test_listen(struct omq_endpoint_text *address);
-
-#endif

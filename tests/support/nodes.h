@@ -1,6 +1,5 @@
 /* nodes.h - signed nodes and documents for tests. The same arguments give the same bytes. */
-#ifndef OMQ_TESTS_SUPPORT_NODES_H
-#define OMQ_TESTS_SUPPORT_NODES_H
+#pragma once
 
 #include "directory/document.h"
 
@@ -11,5 +10,3 @@ const uint8_t *test_network_key(void);
 struct omq_params test_default_params(void);
 /* A node whose secret key is `number` followed by zeros, with two keys from epoch 100. */
 struct omq_node test_node(uint8_t number, enum omq_role role, const char *operator_name);
-
-#endif

@@ -1,7 +1,5 @@
 #include "tests/support/spaces.h"
 
-#include <stdlib.h>
-
 #include "access/join.h"
 #include "event/query.h"
 

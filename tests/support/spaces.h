@@ -1,6 +1,5 @@
 /* spaces.h - what the tests of spaces and access control share. */
-#ifndef OMQ_TESTS_SUPPORT_SPACES_H
-#define OMQ_TESTS_SUPPORT_SPACES_H
+#pragma once
 
 #include "access/grant.h"
 #include "space/seal.h"
@@ -33,5 +32,3 @@ struct omq_space *test_grant_to(struct omq_space *issuer, const uint8_t *identit
 void test_revoke(struct omq_space *owner, const struct omq_space *member);
 /* The list ends with NULL. */
 void test_spaces_free(struct omq_space **spaces);
-
-#endif

@@ -1,7 +1,6 @@
 #include "tests/support/stage.h"
 
 #include <event2/event.h>
-#include <stdlib.h>
 
 #include "access/replica.h"
 #include "tests/support/spaces.h"

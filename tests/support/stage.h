@@ -3,8 +3,7 @@
  *
  * Each gateway's app has a persistent session on a/flow. Payloads there are "ACTOR NUMBER", and the
  * stage fails any that comes twice or out of that order. */
-#ifndef OMQ_TESTS_SUPPORT_STAGE_H
-#define OMQ_TESTS_SUPPORT_STAGE_H
+#pragma once
 
 #include "access/rekey/rekey.h"
 #include "broker/session.h"
@@ -82,5 +81,3 @@ void test_actor_retain(struct test_actor *actor, const char *topic, const char *
  * counts them. */
 struct omq_session *test_actor_subscribe(struct test_actor *actor, const char *filter);
 size_t test_session_read(struct omq_session *session, struct omq_buf *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* stage_broker.h - what stage.h needs from inside a broker, to decide what a crash loses. */
-#ifndef OMQ_TESTS_SUPPORT_STAGE_BROKER_H
-#define OMQ_TESTS_SUPPORT_STAGE_BROKER_H
+#pragma once
 
 #include "proxy/gateway/broker_driver.h"
 
@@ -10,5 +9,3 @@ bool test_broker_commit(struct omq_broker_driver *d);
 void test_broker_save(struct omq_broker *b);
 /* Closes every session, the broker and its event loop. The database is left as last committed. */
 void test_broker_crash(struct omq_broker_driver *d, const char *database);
-
-#endif

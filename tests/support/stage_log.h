@@ -1,7 +1,6 @@
 /* stage_log.h - the network of stage.h: the matcher's journal and retained values, and for each
  * gateway a link on which every step waits for the test. */
-#ifndef OMQ_TESTS_SUPPORT_STAGE_LOG_H
-#define OMQ_TESTS_SUPPORT_STAGE_LOG_H
+#pragma once
 
 #include "event/outbox.h"
 #include "mixnet/matcher/journal.h"
@@ -51,5 +50,3 @@ bool test_link_acknowledge(struct test_link *link);
 bool test_link_deliver(struct test_link *link);
 bool test_link_answer(struct test_link *link);
 void test_link_free(struct test_link *link);
-
-#endif

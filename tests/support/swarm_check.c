@@ -1,7 +1,5 @@
 #include "tests/support/swarm_check.h"
 
-#include <stdlib.h>
-
 #include "tests/support/unit.h"
 #include "tree/floods.h"
 

@@ -1,7 +1,6 @@
 /* swarm_check.h - what the tests of tree mode share: a swarm, a record of what its apps got, and
  * checks of the trees and paths inside it. */
-#ifndef OMQ_TESTS_SUPPORT_SWARM_CHECK_H
-#define OMQ_TESTS_SUPPORT_SWARM_CHECK_H
+#pragma once
 
 #include "lab/tree/swarm.h"
 #include "tree/links.h"
@@ -32,5 +31,3 @@ void test_swarm_ask_retained(struct omq_swarm *swarm, size_t node, uint64_t topi
 uint64_t test_swarm_total(const struct omq_swarm *swarm, size_t offset);
 #define TEST_SWARM_TOTAL(swarm, name)                                                              \
     test_swarm_total(swarm, offsetof(struct omq_tree_counters, name))
-
-#endif

@@ -1,7 +1,6 @@
 #include "tests/support/tree_bench.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "lab/tree/apps.h"
 #include "tests/support/unit.h"

@@ -1,7 +1,6 @@
 /* tree_bench.h - one tree-mode node, whose neighbours a test plays frame by frame.
  * Its links lead nowhere, and what it sends stays queued. */
-#ifndef OMQ_TESTS_SUPPORT_TREE_BENCH_H
-#define OMQ_TESTS_SUPPORT_TREE_BENCH_H
+#pragma once
 
 #include "tests/support/swarm_check.h"
 
@@ -33,5 +32,3 @@ enum omq_err bench_give_event(struct bench *b, enum omq_tree_frame_type type,
 size_t bench_count_sent(struct bench *b, size_t link, enum omq_tree_frame_type type);
 /* Returns the bytes that the node sends in that time. */
 size_t bench_run(struct bench *b, omq_time duration);
-
-#endif

@@ -1,11 +1,7 @@
 /* unit.h - cmocka, and what most unit tests need beside it. */
-#ifndef OMQ_TESTS_SUPPORT_UNIT_H
-#define OMQ_TESTS_SUPPORT_UNIT_H
+#pragma once
 
 #include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 
 #include <cmocka.h>
 
@@ -34,5 +30,3 @@ void test_read(const char *name, struct omq_buf *out);
 /* cmocka fixtures: *state is the path of a fresh directory, removed afterwards. */
 int test_dir_setup(void **state);
 int test_dir_teardown(void **state);
-
-#endif

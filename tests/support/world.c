@@ -1,7 +1,5 @@
 #include "tests/support/world.h"
 
-#include <stdlib.h>
-
 #include "lab/sim/world_gateway.h"
 
 struct subscription {

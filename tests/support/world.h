@@ -1,7 +1,6 @@
 /* world.h - the simulated world with a stand-in for each gateway's broker, so that a test of mix
  * mode can send events and queries of its own making. There is one such world at a time. */
-#ifndef OMQ_TESTS_SUPPORT_WORLD_H
-#define OMQ_TESTS_SUPPORT_WORLD_H
+#pragma once
 
 #include "lab/sim/world.h"
 
@@ -29,5 +28,3 @@ void test_world_unsubscribe(struct omq_world *w, size_t gateway, uint64_t id);
 /* How many submissions the network has yet to commit. */
 size_t test_world_outbox(const struct omq_world *w, size_t gateway);
 void test_world_inject(struct omq_world *w, struct omq_bytes event);
-
-#endif

@@ -1,6 +1,3 @@
-#include <stdlib.h>
-#include <string.h>
-
 #include "access/chain.h"
 #include "access/sexp.h"
 #include "tests/support/spaces.h"

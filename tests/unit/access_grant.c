@@ -1,6 +1,3 @@
-#include <stdlib.h>
-#include <string.h>
-
 #include "access/date.h"
 #include "access/describe.h"
 #include "access/join.h"

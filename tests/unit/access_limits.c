@@ -1,7 +1,5 @@
 /* Grants, ledgers, chains and rotations, at their limits and just past them. */
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "access/chain.h"
 #include "access/grant.h"

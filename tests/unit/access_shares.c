@@ -1,5 +1,4 @@
 #include <ctype.h>
-#include <string.h>
 
 #include "access/join.h"
 #include "access/shamir.h"

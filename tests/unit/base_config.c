@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "base/config.h"
 #include "base/time.h"
 #include "tests/support/unit.h"

@@ -1,8 +1,6 @@
 #include "base/writer.h"
 
 #include <event2/event.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 

@@ -1,7 +1,5 @@
 /* The broker's side of event/network.h, in the orders of events that a real network makes rare. */
 #include <event2/event.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/file.h"

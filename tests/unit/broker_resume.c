@@ -1,7 +1,5 @@
 /* An app that resumes from the id of its last event gets every event once, whatever the order in
  * which two gateways publish, the log takes events, and this gateway hears of them. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "broker/state.h"
 #include "event/event.h"

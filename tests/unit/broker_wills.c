@@ -1,6 +1,5 @@
 /* Retained wills that go out late. */
 #include <event2/event.h>
-#include <string.h>
 
 #include "broker/state.h"
 #include "event/event.h"

@@ -1,6 +1,5 @@
 #include "crypto/backup.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"

@@ -1,5 +1,4 @@
 #include <ctype.h>
-#include <string.h>
 
 #include "crypto/line.h"
 #include "tests/support/unit.h"

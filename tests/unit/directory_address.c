@@ -1,7 +1,6 @@
 #include "directory/address.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "crypto/line.h"
 #include "tests/support/nodes.h"

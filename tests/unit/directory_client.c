@@ -2,8 +2,6 @@
 #include <event2/buffer.h>
 #include <event2/http.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "directory/client.h"

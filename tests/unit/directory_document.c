@@ -1,8 +1,6 @@
 #include "directory/document.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "tests/support/nodes.h"
 #include "tests/support/unit.h"

@@ -1,8 +1,6 @@
 #include "directory/planner.h"
 
 #include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "mix/directory/published.h"
 #include "mix/directory/registry.h"

@@ -1,5 +1,4 @@
 /* Who holds which overlay key, with real spaces. */
-#include <string.h>
 
 #include "access/rotation.h"
 #include "proxy/gateway/overlay.h"

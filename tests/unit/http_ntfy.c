@@ -1,8 +1,5 @@
 #include "proxy/http/ntfy.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "proxy/http/publish_request.h"
 #include "proxy/http/subscribe_request.h"
 #include "tests/support/http.h"

@@ -1,7 +1,5 @@
 /* Requests, as the server hands them to its user or refuses them. */
 #include <event2/event.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>

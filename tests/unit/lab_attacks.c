@@ -1,7 +1,5 @@
 /* Each attack must win where a design leaks, or its failure against steady would show nothing. */
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "lab/attacks/flow.h"
 #include "lab/sim/null_suite.h"

@@ -1,6 +1,4 @@
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "lab/report/csv.h"
 #include "lab/sim/workload.h"

@@ -1,6 +1,5 @@
 /* The simulated nodes apply the admission, routing checks and key rollover that onionmqd does. Each
  * refusal stands beside a packet that differs in one respect and passes. */
-#include <string.h>
 
 #include "lab/sim/world_gateway.h"
 #include "tests/support/unit.h"

@@ -1,7 +1,5 @@
 #include "mixnet/mix/admission.h"
 
-#include <stdlib.h>
-
 #include "mix/relay/meter.h"
 #include "mixnet/mix/replay.h"
 #include "tests/support/nodes.h"

@@ -1,7 +1,6 @@
 /* The promise of delivery, on the real cores and a virtual clock: whatever the links and nodes do,
  * an event published after a subscription arrives once, whole, and in its publisher's order.
  * OMQ_SCHEDULES sets how many crash schedules to try. */
-#include <stdlib.h>
 
 #include "base/text.h"
 #include "tests/support/events.h"

@@ -1,6 +1,4 @@
 #include <event2/event.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 
 #include "crypto/random.h"

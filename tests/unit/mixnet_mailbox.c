@@ -1,5 +1,4 @@
 /* What a gateway gets from a matcher, and what it shows in return, one case at a time. */
-#include <string.h>
 
 #include "crypto/hash.h"
 #include "mixnet/client/client.h"

@@ -1,8 +1,5 @@
-#include <stdlib.h>
-#include <string.h>
-
-#include "mix/config.h"
 #include "mixnet/mix/mix.h"
+#include "mix/config.h"
 #include "mixnet/mix/packet_keys.h"
 #include "mixnet/mix/replay.h"
 #include "tests/support/unit.h"

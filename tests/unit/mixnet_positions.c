@@ -1,5 +1,4 @@
 /* No step of a clock, and no copy of a log that is put back, loses an event in silence. */
-#include <string.h>
 
 #include "lab/sim/seeded.h"
 #include "mixnet/client/mailbox/log_view.h"

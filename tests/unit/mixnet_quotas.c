@@ -1,7 +1,5 @@
 /* A matcher at each of its limits, driven by bare requests. */
 #include <malloc.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/deque.h"
 #include "lab/sim/null_suite.h"

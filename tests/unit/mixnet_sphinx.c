@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "base/text.h"
 #include "mixnet/packet/request.h"
 #include "tests/support/events.h"

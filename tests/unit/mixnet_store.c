@@ -1,8 +1,6 @@
 /* What every store must do. A store joins with a set-up function and a CONTRACT line in main. */
 #include <event2/event.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>

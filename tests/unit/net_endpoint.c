@@ -1,6 +1,4 @@
 /* Addresses, listeners and timers. */
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -1,6 +1,5 @@
 /* TLS links over loopback, and mix mode's two ends of them. */
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"

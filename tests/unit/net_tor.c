@@ -1,6 +1,4 @@
 /* The parts of talking to tor that do no I/O. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "net/onion.h"

@@ -1,7 +1,5 @@
 #include "proxy/passwords/passwords.h"
 
-#include <string.h>
-
 #include "crypto/random.h"
 #include "tests/support/unit.h"
 

@@ -1,6 +1,4 @@
 /* What a rekeyer holds and how often it rotates, at the limits and just past them. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "access/grant.h"
 #include "access/rekey/rekey.h"

@@ -1,5 +1,4 @@
 /* Retained values through a rotation, at every step of the owner's work. */
-#include <stdlib.h>
 
 #include "access/rekey/rekey.h"
 #include "base/log.h"

@@ -1,5 +1,4 @@
 /* An owner that is restored from a backup older than its last grants and removals. */
-#include <stdlib.h>
 
 #include "access/ledger.h"
 #include "access/move.h"

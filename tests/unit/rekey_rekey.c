@@ -1,6 +1,4 @@
 /* Rotations and revocations, with the real broker and outbox, under crashes and wrong clocks. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "access/join.h"
 #include "base/log.h"

@@ -1,6 +1,4 @@
 /* What every scheme must do, and then the checks that are each one's own. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "lab/schemes/containment.h"
 #include "lab/schemes/matrix.h"

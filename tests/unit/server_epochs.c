@@ -1,7 +1,5 @@
 /* What a node keeps for each epoch: its packet keys and its replay filters. */
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

@@ -1,7 +1,5 @@
 #include "proxy/socks/handshake.h"
 
-#include <string.h>
-
 #include "tests/support/unit.h"
 
 #define B(text)                                                                                    \

@@ -1,6 +1,4 @@
 /* Topics, messages, conditions and schemas, at their limits and just past them. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "event/query.h"
 #include "space/attributes.h"

@@ -1,6 +1,3 @@
-#include <stdlib.h>
-#include <string.h>
-
 #include "space/audience.h"
 #include "space/keys.h"
 #include "space/retained.h"

@@ -1,6 +1,4 @@
 #include <sqlite3.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "space/tokens.h"
 #include "tests/support/spaces.h"

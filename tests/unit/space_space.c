@@ -1,6 +1,4 @@
 #include <jansson.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "crypto/line.h"

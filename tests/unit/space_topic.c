@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "space/topic.h"
 #include "tests/support/spaces.h"
 

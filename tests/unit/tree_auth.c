@@ -1,6 +1,4 @@
 /* Proofs of the overlay key, on a virtual clock. Keys, the rekeyer and the tree are models. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "tests/support/unit.h"
 #include "tree/auth/auth_cell.h"

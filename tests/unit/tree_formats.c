@@ -1,6 +1,4 @@
 /* The formats of tree mode: cells and frames, the peer cache of members, and an invite's hints. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/file.h"
 #include "proxy/network/peer_cache.h"

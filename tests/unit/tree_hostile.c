@@ -1,5 +1,4 @@
 /* A member that probes a node for who published or subscribed, or tries to block its writes. */
-#include <string.h>
 
 #include "lab/tree/apps.h"
 #include "tests/support/tree_bench.h"

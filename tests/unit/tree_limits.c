@@ -1,5 +1,4 @@
 /* One node, and a neighbour that breaks the protocol or its limits. */
-#include <string.h>
 
 #include "lab/tree/apps.h"
 #include "tests/support/tree_bench.h"

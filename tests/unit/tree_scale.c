@@ -1,5 +1,4 @@
 /* Tree mode with 200 nodes. OMQ_TREE_SEEDS=N runs each test on N seeds. */
-#include <stdlib.h>
 
 #include "base/text.h"
 #include "tests/support/swarm_check.h"

@@ -1,7 +1,5 @@
 /* A first hop that withholds TAKEN. It must see the same from a publisher as from a relay, even
  * with the node's other neighbour on its side, and no event may be lost by it. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "lab/tree/apps.h"
 #include "tests/support/tree_bench.h"

@@ -1,6 +1,5 @@
 /* files.h - the page's HTML, style, script and icon, which the build embeds. */
-#ifndef OMQ_PROXY_GATEWAY_PAGE_FILES_H
-#define OMQ_PROXY_GATEWAY_PAGE_FILES_H
+#pragma once
 
 #include "base/mem.h"
 
@@ -11,5 +10,3 @@ struct omq_page_file {
 
 /* Ends with a NULL name. */
 extern const struct omq_page_file omq_page_files[];
-
-#endif

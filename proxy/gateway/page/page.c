@@ -1,8 +1,5 @@
 #include "proxy/gateway/page/page.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "net/json.h"
 #include "proxy/gateway/metrics.h"
 #include "proxy/gateway/page/files.h"

@@ -2,8 +2,7 @@
  *
  *   /  /status.json  /metrics
  *   /spaces/ALIAS/...     that space's HTTP API, for the page's own box */
-#ifndef OMQ_PROXY_GATEWAY_PAGE_PAGE_H
-#define OMQ_PROXY_GATEWAY_PAGE_PAGE_H
+#pragma once
 
 #include <jansson.h>
 
@@ -24,5 +23,3 @@ struct omq_page *omq_page_new(const struct omq_page_options *options) OMQ_NONNUL
 void omq_page_free(struct omq_page *page); /* accepts NULL */
 /* The server to give the page's connections to. A call that it holds needs a space's broker. */
 struct omq_http_server *omq_page_server(const struct omq_page *page);
-
-#endif

@@ -1,5 +1,4 @@
 /* The network's listener. Each event is for the rekeyer, for the broker, or under no valid key. */
-#include <string.h>
 
 #include "access/rekey/rekey.h"
 

@@ -1,7 +1,6 @@
 /* key_state.h - which generation of a space's keys is in force at this gateway, and where in the
  * log. The other parts of the rekeyer reach the host and the network through it. */
-#ifndef OMQ_ACCESS_REKEY_KEY_STATE_H
-#define OMQ_ACCESS_REKEY_KEY_STATE_H
+#pragma once
 
 #include "access/rekey/keyring.h"
 #include "access/rotation.h"
@@ -88,5 +87,3 @@ bool omq_key_state_is_late(const struct omq_key_state *k, uint32_t generation, u
 
 /* Seals a message under generation 0, and queues it. */
 void omq_key_state_publish(struct omq_key_state *k, struct omq_message message);
-
-#endif

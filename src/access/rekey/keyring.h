@@ -1,7 +1,6 @@
 /* keyring.h - what a running gateway learns about a space's keys. It has a file of its own, so
  * that the gateway and the commands never write the same one. */
-#ifndef OMQ_ACCESS_REKEY_KEYRING_H
-#define OMQ_ACCESS_REKEY_KEYRING_H
+#pragma once
 
 #include "event/network.h"
 #include "space/space.h"
@@ -43,5 +42,3 @@ void omq_keyring_write(struct omq_buf *out, const struct omq_keyring *keyring,
 OMQ_MUST_USE enum omq_err omq_keyring_read(struct omq_keyring *out, struct omq_space *space,
                                            struct omq_bytes bytes, const char *name,
                                            struct omq_diag *diag);
-
-#endif

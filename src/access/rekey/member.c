@@ -1,7 +1,5 @@
 #include "access/rekey/member.h"
 
-#include <string.h>
-
 #include "space/keys.h"
 
 #define LOOK_INTERVAL OMQ_SECOND

@@ -1,7 +1,6 @@
 /* member.h - every member's side of a rotation: from its record, through the keys, to the new
  * generation. */
-#ifndef OMQ_ACCESS_REKEY_MEMBER_H
-#define OMQ_ACCESS_REKEY_MEMBER_H
+#pragma once
 
 #include "access/rekey/recovery.h"
 #include "access/rekey/resealer.h"
@@ -33,5 +32,3 @@ void omq_member_retained(struct omq_rekey_member *m, const struct omq_message *r
 void omq_member_moved(struct omq_rekey_member *m, const struct omq_message *moved);
 void omq_member_answer(struct omq_rekey_member *m, const struct omq_message *answer);
 omq_time omq_member_review(struct omq_rekey_member *m);
-
-#endif

@@ -1,7 +1,5 @@
 #include "access/rekey/move.h"
 
-#include <string.h>
-
 #include "access/move.h"
 #include "crypto/table.h"
 

@@ -1,8 +1,7 @@
 /* move.h - the owner moves retained values to the generation in force, after its record. It asks a
  * past generation for its values and sends a move for each, until none is left. A move empties the
  * old slot, so the network itself holds the progress, and a stop at any point loses nothing. */
-#ifndef OMQ_ACCESS_REKEY_MOVE_H
-#define OMQ_ACCESS_REKEY_MOVE_H
+#pragma once
 
 #include "access/rekey/key_state.h"
 
@@ -24,5 +23,3 @@ omq_time omq_mover_review(struct omq_mover *m);
 /* The next review starts from the newest past generation again. */
 void omq_mover_stop(struct omq_mover *m);
 void omq_mover_free(struct omq_mover *m);
-
-#endif

@@ -1,7 +1,5 @@
 #include "access/rekey/owner.h"
 
-#include <stdlib.h>
-
 #define FREEZE (OMQ_TREE_WINDOW / 2) /* outlasts a revoked member's links */
 
 void omq_owner_ask(struct omq_owner *o, const struct omq_message *ask) {

@@ -1,6 +1,5 @@
 /* owner.h - the owner's side of a rotation: announcing generations, and answering asks. */
-#ifndef OMQ_ACCESS_REKEY_OWNER_H
-#define OMQ_ACCESS_REKEY_OWNER_H
+#pragma once
 
 #include "access/rekey/member.h"
 #include "access/rekey/move.h"
@@ -21,5 +20,3 @@ struct omq_owner {
 void omq_owner_ask(struct omq_owner *o, const struct omq_message *ask);
 omq_time omq_owner_review(struct omq_owner *o);
 void omq_owner_free(struct omq_owner *o);
-
-#endif

@@ -1,7 +1,5 @@
 #include "access/rekey/recovery.h"
 
-#include <string.h>
-
 #define FIRST_RETRY OMQ_SECOND
 #define MAX_DOUBLINGS 9U
 

@@ -1,8 +1,7 @@
 /* recovery.h - the owner of a guarded space keeps a replica of its ledger on the network. One that
  * was restored from a backup hands out no keys until it has merged that replica, or it would let in
  * again whoever was removed since. */
-#ifndef OMQ_ACCESS_REKEY_RECOVERY_H
-#define OMQ_ACCESS_REKEY_RECOVERY_H
+#pragma once
 
 #include "access/rekey/schedule.h"
 
@@ -33,5 +32,3 @@ void omq_recovery_answered(struct omq_recovery *r);
 omq_time omq_recovery_review(struct omq_recovery *r);
 /* Brings the replica up to date, for a generation that is or is about to be announced. */
 void omq_recovery_publish(struct omq_recovery *r, uint32_t generation);
-
-#endif

@@ -1,8 +1,5 @@
 #include "access/rekey/rekey.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "space/keys.h"
 
 #define CLOCK_CHECK OMQ_SECOND

@@ -7,8 +7,7 @@
  *
  * Nothing that it holds in memory is needed after a crash. Each step follows from the keyring, the
  * outbox and what the network holds, and may be taken twice. */
-#ifndef OMQ_ACCESS_REKEY_REKEY_H
-#define OMQ_ACCESS_REKEY_REKEY_H
+#pragma once
 
 #include "access/rekey/owner.h"
 
@@ -58,5 +57,3 @@ const struct omq_keyring *omq_rekey_keyring(const struct omq_rekey *r);
 bool omq_rekey_is_in_doubt(const struct omq_rekey *r);
 /* Words what keeps this member from reading or publishing. False if there is nothing. */
 bool omq_rekey_problem(const struct omq_rekey *r, struct omq_diag *out);
-
-#endif

@@ -1,8 +1,5 @@
 #include "access/rekey/resealer.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 /* Tree mode has no common order. A record that has not come this long after an event's receipt has
  * not overtaken that event at any member. */
 #define TREE_DOUBT (90 * OMQ_SECOND)

@@ -2,8 +2,7 @@
  * rejected by every reader, so the outbox keeps each until it is known to have landed before any.
  * One that may not have goes again under the new keys, and the matcher or the readers drop it if it
  * is a repeat. */
-#ifndef OMQ_ACCESS_REKEY_RESEALER_H
-#define OMQ_ACCESS_REKEY_RESEALER_H
+#pragma once
 
 #include "access/rekey/key_state.h"
 
@@ -27,5 +26,3 @@ void omq_resealer_rotate(struct omq_resealer *s);
 void omq_resealer_note_record(struct omq_resealer *s, const struct omq_event *record,
                               uint64_t position);
 omq_time omq_resealer_review(struct omq_resealer *s);
-
-#endif

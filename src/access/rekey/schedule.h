@@ -1,6 +1,5 @@
 /* schedule.h - when the owner must change the keys: after a command, and when a grant expires. */
-#ifndef OMQ_ACCESS_REKEY_SCHEDULE_H
-#define OMQ_ACCESS_REKEY_SCHEDULE_H
+#pragma once
 
 #include "access/rekey/key_state.h"
 #include "access/replica.h"
@@ -23,5 +22,3 @@ void omq_schedule_remember_expiry(struct omq_schedule *s, uint64_t expiry);
 /* False if that must wait. */
 bool omq_schedule_add_generation(struct omq_schedule *s);
 omq_time omq_schedule_review(struct omq_schedule *s);
-
-#endif

@@ -1,7 +1,6 @@
 /* client.h - a gateway's side of one space in mix mode: a user of the network's link, which
  * publishes the outbox through a sender, and gets the space's events through a reader. */
-#ifndef OMQ_MIXNET_CLIENT_CLIENT_H
-#define OMQ_MIXNET_CLIENT_CLIENT_H
+#pragma once
 
 #include "event/outbox.h"
 #include "mixnet/client/reader.h"
@@ -16,5 +15,3 @@ void omq_mix_client_free(struct omq_mix_client *c); /* wipes; accepts NULL */
 /* The broker's handle, usable at once, with or without a directory. */
 struct omq_network omq_mix_client_network(struct omq_mix_client *c);
 struct omq_mix_status omq_mix_client_status(const struct omq_mix_client *c, omq_time now);
-
-#endif

@@ -2,8 +2,7 @@
  * and keeps the cursor. The one in mailbox/ reads from a mailbox at the matcher.
  *
  * The functions that take requests are as in struct omq_mix_link_user. */
-#ifndef OMQ_MIXNET_CLIENT_READER_H
-#define OMQ_MIXNET_CLIENT_READER_H
+#pragma once
 
 #include "mixnet/link/link.h"
 #include "mixnet/trace/observation.h"
@@ -55,5 +54,3 @@ void omq_mix_reader_change_log(struct omq_mix_reader *r, const struct omq_pendin
 void omq_mix_reader_restart(struct omq_mix_reader *r);
 void omq_mix_reader_work(struct omq_mix_reader *r, omq_time now);
 void omq_mix_reader_status(const struct omq_mix_reader *r, struct omq_mix_status *status);
-
-#endif

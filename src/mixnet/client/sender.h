@@ -1,8 +1,7 @@
 /* sender.h - cuts the outbox into the fragments of an upload, and repeats them until they are
  * committed. An upload ends as soon as all of it is committed, so that separate bursts stay
  * unlinked. */
-#ifndef OMQ_MIXNET_CLIENT_SENDER_H
-#define OMQ_MIXNET_CLIENT_SENDER_H
+#pragma once
 
 #include "event/outbox.h"
 #include "mixnet/link/pending.h"
@@ -36,5 +35,3 @@ void omq_sender_settle(struct omq_sender *s, const struct omq_pending_request *p
 /* Starts again from the oldest uncommitted submission, as a new upload. */
 void omq_sender_restart(struct omq_sender *s);
 void omq_sender_clear(struct omq_sender *s);
-
-#endif

@@ -1,6 +1,5 @@
 /* frame.h - the frames of mix mode's links. docs/spec/links.md describes them. */
-#ifndef OMQ_MIXNET_IO_FRAME_H
-#define OMQ_MIXNET_IO_FRAME_H
+#pragma once
 
 #include "base/mem.h"
 #include "base/time.h"
@@ -23,5 +22,3 @@ enum omq_frame_type {
     OMQ_FRAME_PING,      /* dialler: empty */
     OMQ_FRAME_PONG,      /* listener: its clock, u64 nanoseconds since 1970; then its crowd, u8 */
 };
-
-#endif

@@ -1,8 +1,5 @@
 #include "mixnet/io/kem_pool.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/deque.h"
 #include "base/thread.h"

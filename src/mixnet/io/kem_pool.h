@@ -2,8 +2,7 @@
  * A KEM ciphertext depends only on the hop's public key, so the mix client stays synchronous: it
  * takes one from stock if there is one, and otherwise makes its own. An idle gateway starts no
  * thread. */
-#ifndef OMQ_MIXNET_IO_KEM_POOL_H
-#define OMQ_MIXNET_IO_KEM_POOL_H
+#pragma once
 
 #include "crypto/suite.h"
 
@@ -17,5 +16,3 @@ void omq_kem_pool_free(struct omq_kem_pool *c); /* wipes; accepts NULL */
 const struct omq_suite *omq_kem_pool_suite(struct omq_kem_pool *c);
 /* How many KEM ciphertexts have come from the workers. */
 uint64_t omq_kem_pool_used(const struct omq_kem_pool *c);
-
-#endif

@@ -1,7 +1,5 @@
 #include "mixnet/io/link_listener.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <utlist.h>
 
 #include "base/bucket.h"

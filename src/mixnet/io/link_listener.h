@@ -1,13 +1,13 @@
 /* link_listener.h - the listening end of mix-mode links: greets gateways and nodes, answers their
  * pings, and finds a link again by its id. */
-#ifndef OMQ_MIXNET_IO_LINK_LISTENER_H
-#define OMQ_MIXNET_IO_LINK_LISTENER_H
+#pragma once
 
 #include "directory/directory.h"
 #include "net/transport.h"
 
-#define OMQ_LINK_LISTENER_MAX_GREETING 256 /* links yet to say hello; one more closes the oldest   \
-                                            */
+#define OMQ_LINK_LISTENER_MAX_GREETING                                                             \
+    256 /* links yet to say hello; one more closes the oldest                                      \
+         */
 
 enum omq_peer_kind { OMQ_PEER_GATEWAY, OMQ_PEER_NODE };
 
@@ -42,5 +42,3 @@ bool omq_link_listener_send(struct omq_link_listener *e, const struct omq_peer *
 size_t omq_link_listener_count(const struct omq_link_listener *e, enum omq_peer_kind kind);
 /* Closes the link to a peer, if there is one, as when a node leaves the directory. */
 void omq_link_listener_drop(struct omq_link_listener *e, const struct omq_peer *peer);
-
-#endif

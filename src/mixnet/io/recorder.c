@@ -1,8 +1,6 @@
 #include "mixnet/io/recorder.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"

@@ -3,8 +3,7 @@
  * A trace undoes a mix, so it takes two consents, and no config key gives either. The party's own
  * directory must hold a file called "trace", and the network's signed directory must declare a test
  * network, by giving every node an operator whose name starts with "test-". */
-#ifndef OMQ_MIXNET_IO_RECORDER_H
-#define OMQ_MIXNET_IO_RECORDER_H
+#pragma once
 
 #include "directory/directory.h"
 #include "mixnet/trace/observation.h"
@@ -21,5 +20,3 @@ void omq_recorder_free(struct omq_recorder *recorder);
 void omq_recorder_follow(struct omq_recorder *recorder, const struct omq_directory *directory);
 /* An observation with no time is given the present. */
 struct omq_observer omq_recorder_observer(struct omq_recorder *recorder);
-
-#endif

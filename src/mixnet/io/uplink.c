@@ -1,8 +1,5 @@
 #include "mixnet/io/uplink.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "crypto/random.h"
 #include "mixnet/io/frame.h"

@@ -1,8 +1,7 @@
 /* uplink.h - the dialling end of a mix-mode link: keeps one link to one node.
  * It dials whenever the transport is up, again with back-off after a failure, and pings at a fixed
  * interval. Any callback may free the uplink. */
-#ifndef OMQ_MIXNET_IO_UPLINK_H
-#define OMQ_MIXNET_IO_UPLINK_H
+#pragma once
 
 #include "directory/directory.h"
 #include "net/transport.h"
@@ -35,5 +34,3 @@ bool omq_uplink_send(struct omq_uplink *u, struct omq_bytes packet);
 uint64_t omq_uplink_crowd(const struct omq_uplink *u);
 /* Why the link is down, or NULL while it is up. */
 const struct omq_diag *omq_uplink_problem(const struct omq_uplink *u);
-
-#endif

@@ -4,8 +4,7 @@
  * The driver keeps one connection to the entry mix that omq_mix_link_entry names, and moves
  * packets. After any call into the link, and when it is woken, it must poll, and read the deadline
  * and entry again. */
-#ifndef OMQ_MIXNET_LINK_LINK_H
-#define OMQ_MIXNET_LINK_LINK_H
+#pragma once
 
 #include "mixnet/link/route.h"
 #include "mixnet/link/status.h"
@@ -97,5 +96,3 @@ const struct omq_params *omq_mix_link_params(const struct omq_mix_link *l);
 const struct omq_window *omq_mix_link_window(const struct omq_mix_link *l);
 /* How long without a reply means that something is wrong. */
 omq_time omq_mix_link_silence(const struct omq_mix_link *l);
-
-#endif

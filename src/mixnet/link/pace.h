@@ -1,6 +1,5 @@
 /* pace.h - when a link's two slots come: one for a publish and one for a fetch in every round. */
-#ifndef OMQ_MIXNET_LINK_PACE_H
-#define OMQ_MIXNET_LINK_PACE_H
+#pragma once
 
 #include "event/params.h"
 
@@ -17,5 +16,3 @@ void omq_slots_start(struct omq_slots *slots, const struct omq_params *params, o
 bool omq_slots_take(struct omq_slots *slots, const struct omq_params *params, enum omq_slot slot,
                     omq_time now, omq_time *start);
 omq_time omq_slots_deadline(const struct omq_slots *slots, const struct omq_params *params);
-
-#endif

@@ -3,8 +3,7 @@
  * A reply has two effects. Its events reach the apps at once. But what it means for later requests
  * is "settled" separately: under steady, at a time fixed when the request left, so that requests
  * show nothing of how fast this gateway's link is. */
-#ifndef OMQ_MIXNET_LINK_PENDING_H
-#define OMQ_MIXNET_LINK_PENDING_H
+#pragma once
 
 #include "base/heap.h"
 #include "crypto/table.h"
@@ -51,5 +50,3 @@ OMQ_MUST_USE enum omq_err omq_pending_list_open(struct omq_pending_list *list,
 struct omq_pending_request *omq_pending_list_due(struct omq_pending_list *list, omq_time now);
 void omq_pending_list_disown(struct omq_pending_list *list, const struct omq_mix_link_user *user);
 void omq_pending_list_clear(struct omq_pending_list *list);
-
-#endif

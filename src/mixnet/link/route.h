@@ -1,6 +1,5 @@
 /* route.h - the cascade and matcher in use, and the packets that travel that way. */
-#ifndef OMQ_MIXNET_LINK_ROUTE_H
-#define OMQ_MIXNET_LINK_ROUTE_H
+#pragma once
 
 #include "directory/directory.h"
 #include "mixnet/link/pending.h"
@@ -29,5 +28,3 @@ OMQ_MUST_USE enum omq_err omq_mix_route_wrap(const struct omq_mix_route *route,
                                              omq_time start, struct omq_request *request,
                                              struct omq_pending_request *pending,
                                              struct omq_buf *packet);
-
-#endif

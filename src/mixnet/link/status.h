@@ -1,7 +1,6 @@
 /* status.h - how a space in mix mode is doing. The link fills in its part, and the client the rest.
  */
-#ifndef OMQ_MIXNET_LINK_STATUS_H
-#define OMQ_MIXNET_LINK_STATUS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -27,5 +26,3 @@ struct omq_mix_status {
     uint64_t gaps;
     uint64_t not_stored; /* events that the matcher did not store, or did not retain */
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* window.h - round-trip times, and how much may be in flight under eager. */
-#ifndef OMQ_MIXNET_LINK_WINDOW_H
-#define OMQ_MIXNET_LINK_WINDOW_H
+#pragma once
 
 #include "mixnet/link/pending.h"
 
@@ -26,5 +25,3 @@ bool omq_window_is_queueing(const struct omq_window *w);
 bool omq_window_may_publish(const struct omq_window *w, omq_time now);
 /* With much in flight, or so soon after the last, a packet is worth its cost only if it is full. */
 bool omq_window_is_busy(const struct omq_window *w, omq_time now);
-
-#endif

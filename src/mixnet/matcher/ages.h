@@ -4,8 +4,7 @@
  * matcher becomes ready. Only a record from before then needs its stored stamp, and so UTC. That is
  * believed only when a request arrives, since its sender and three mixes then agree on the epoch.
  * Until the first one, such a record is taken to be as old as the run. */
-#ifndef OMQ_MIXNET_MATCHER_AGES_H
-#define OMQ_MIXNET_MATCHER_AGES_H
+#pragma once
 
 #include "mixnet/matcher/log_record.h"
 
@@ -29,5 +28,3 @@ omq_time omq_ages_of(const struct omq_ages *ages, const struct omq_log_record *r
                      omq_time now);
 /* An instant of UTC on the run's clock. */
 omq_time omq_ages_from_utc(const struct omq_ages *ages, omq_time utc);
-
-#endif

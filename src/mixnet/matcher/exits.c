@@ -1,7 +1,5 @@
 #include "mixnet/matcher/exits.h"
 
-#include <string.h>
-
 #include "mixnet/packet/request.h"
 
 struct omq_exits omq_exits_find(const struct omq_directory *directory, const struct omq_plan *plan,

@@ -1,7 +1,6 @@
 /* exits.h - a matcher's routing checks. It takes requests only from its exits, which are the last
  * mixes of the cascades that it serves. */
-#ifndef OMQ_MIXNET_MATCHER_EXITS_H
-#define OMQ_MIXNET_MATCHER_EXITS_H
+#pragma once
 
 #include "directory/directory.h"
 #include "mixnet/mix/hop.h"
@@ -20,5 +19,3 @@ bool omq_exits_have(const struct omq_exits *exits, const uint8_t id[static OMQ_I
 /* Whether an opened request asks for its reply by another exit than the one that it came by. That
  * must be refused, or one cascade's gateways could load another. */
 bool omq_exits_is_crossing(const struct omq_origin *from, struct omq_bytes packet);
-
-#endif

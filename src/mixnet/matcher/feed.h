@@ -2,8 +2,7 @@
  *
  * While a feed keeps up, the index hands it the positions that match. After it falls behind, or a
  * new subscription starts in the past, it reads its space's log instead until it has caught up. */
-#ifndef OMQ_MIXNET_MATCHER_FEED_H
-#define OMQ_MIXNET_MATCHER_FEED_H
+#pragma once
 
 #include "event/index.h"
 #include "mixnet/matcher/journal.h"
@@ -54,5 +53,3 @@ bool omq_feed_has_work(const struct omq_feed *feed);
 uint64_t omq_feed_cursor(const struct omq_feed *feed);
 size_t omq_feed_size(const struct omq_feed *feed);
 void omq_feed_clear(struct omq_feed *feed);
-
-#endif

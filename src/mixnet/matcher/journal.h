@@ -1,7 +1,6 @@
 /* journal.h - the matcher's copy of the log, and the events on their way into it.
  * Every time here is on the run's clock; see ages.h. */
-#ifndef OMQ_MIXNET_MATCHER_JOURNAL_H
-#define OMQ_MIXNET_MATCHER_JOURNAL_H
+#pragma once
 
 #include "mixnet/matcher/ages.h"
 
@@ -62,5 +61,3 @@ uint64_t omq_journal_position_before(const struct omq_journal *log, omq_time sin
 /* A space's record whose id starts with these eight bytes, or NULL. */
 const struct omq_log_record *omq_journal_find(const struct omq_tenant *tenant,
                                               const uint8_t ref[static 8]);
-
-#endif

@@ -1,6 +1,5 @@
 /* log_record.h - a committed event in memory, shared by the log and the retained values. */
-#ifndef OMQ_MIXNET_MATCHER_LOG_RECORD_H
-#define OMQ_MIXNET_MATCHER_LOG_RECORD_H
+#pragma once
 
 #include "event/event.h"
 #include "mixnet/matcher/tenant.h"
@@ -31,5 +30,3 @@ void omq_log_record_stop_reading(struct omq_log_record *record);
 size_t omq_log_record_size(size_t len);
 /* In a deque of records ordered by position, the index of the first one after `position`. */
 size_t omq_log_record_search(const struct omq_deque *records, uint64_t position);
-
-#endif

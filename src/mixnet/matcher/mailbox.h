@@ -1,6 +1,5 @@
 /* mailbox.h - a feed, cut into numbered segments that are kept until they are acknowledged. */
-#ifndef OMQ_MIXNET_MATCHER_MAILBOX_H
-#define OMQ_MIXNET_MATCHER_MAILBOX_H
+#pragma once
 
 #include "mixnet/matcher/feed.h"
 
@@ -37,5 +36,3 @@ bool omq_mailbox_has_work(const struct omq_mailbox *box, uint64_t again);
 /* Fills in the mailbox's part of the reply to a fetch. The data lasts until the next call. */
 void omq_mailbox_fetch(struct omq_mailbox *box, uint64_t again, size_t room,
                        struct omq_reply *reply);
-
-#endif

@@ -1,6 +1,5 @@
 /* matcher.h - the matcher: answers each request once, from its log and its mailboxes. */
-#ifndef OMQ_MIXNET_MATCHER_MATCHER_H
-#define OMQ_MIXNET_MATCHER_MATCHER_H
+#pragma once
 
 #include "mixnet/matcher/store.h"
 #include "mixnet/mix/hop.h"
@@ -67,5 +66,3 @@ enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_unwrappe
 bool omq_matcher_poll(struct omq_matcher *m, struct omq_outgoing *out, omq_time utc);
 omq_time omq_matcher_deadline(const struct omq_matcher *m);
 struct omq_matcher_stats omq_matcher_stats(const struct omq_matcher *m);
-
-#endif

@@ -3,8 +3,7 @@
  * A space is rotating while it holds values of an older generation than its newest. Until they
  * have moved, it may use twice its quota, since a new write cannot free the value that it outdates.
  * And an erasure stays in its slot as a tombstone, or a move would bring the value back. */
-#ifndef OMQ_MIXNET_MATCHER_RETAINED_H
-#define OMQ_MIXNET_MATCHER_RETAINED_H
+#pragma once
 
 #include "mixnet/matcher/log_record.h"
 
@@ -20,5 +19,3 @@ uint64_t omq_retained_position(const struct omq_tenant *tenant,
 /* Puts `tenant->retained` in order and drops what was replaced; needed after a restore. */
 void omq_retained_tidy(struct omq_tenant *tenant);
 void omq_retained_drop_all(struct omq_tenant *tenant);
-
-#endif

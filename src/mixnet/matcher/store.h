@@ -6,8 +6,7 @@
  * At start a store replays its retained values (omq_matcher_restore), then its log
  * (omq_matcher_follow), and then calls omq_matcher_ready. It never calls the matcher from inside
  * one of the functions below. */
-#ifndef OMQ_MIXNET_MATCHER_STORE_H
-#define OMQ_MIXNET_MATCHER_STORE_H
+#pragma once
 
 #include "base/mem.h"
 #include "base/time.h"
@@ -42,5 +41,3 @@ struct omq_store {
     /* Discards the log through a position. */
     void (*trim)(void *ctx, uint64_t through);
 };
-
-#endif

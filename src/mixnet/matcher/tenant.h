@@ -1,6 +1,5 @@
 /* tenant.h - what a matcher keeps for one space, and the quotas on it. */
-#ifndef OMQ_MIXNET_MATCHER_TENANT_H
-#define OMQ_MIXNET_MATCHER_TENANT_H
+#pragma once
 
 #include "base/deque.h"
 #include "crypto/table.h"
@@ -62,5 +61,3 @@ void omq_tenant_resize(struct omq_tenant *tenant, size_t *charged, size_t size);
 bool omq_tenant_may_log(const struct omq_tenant *tenant);
 bool omq_tenant_may_retain(const struct omq_tenant *tenant, size_t size, bool doubled);
 bool omq_tenant_may_keep(const struct omq_tenant *tenant, enum omq_need need);
-
-#endif

@@ -1,8 +1,5 @@
 #include "mixnet/matcher/terms.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "event/event.h"
 
 /* Replies that are still on their way may be in one of these last terms. */

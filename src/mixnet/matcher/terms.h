@@ -7,8 +7,7 @@
  *   body = max_event:u32 | start:u64
  *
  * `max_event` is the highest that the log has been under. Only the retained copy has `start`. */
-#ifndef OMQ_MIXNET_MATCHER_TERMS_H
-#define OMQ_MIXNET_MATCHER_TERMS_H
+#pragma once
 
 #include "base/heap.h"
 #include "mixnet/matcher/store.h"
@@ -37,5 +36,3 @@ void omq_terms_begin(struct omq_terms *terms, uint64_t id, uint64_t max_event);
 uint64_t omq_terms_current(const struct omq_terms *terms);
 void omq_terms_write(struct omq_buf *out, const struct omq_terms *terms);
 void omq_terms_clear(struct omq_terms *terms);
-
-#endif

@@ -1,7 +1,6 @@
 /* upload.h - one burst of a publisher's submissions, put back in order from its fragments.
  * The fragments of an upload form a stream of length:u32 | submission. */
-#ifndef OMQ_MIXNET_MATCHER_UPLOAD_H
-#define OMQ_MIXNET_MATCHER_UPLOAD_H
+#pragma once
 
 #include "mixnet/matcher/journal.h"
 
@@ -34,5 +33,3 @@ bool omq_upload_add(struct omq_upload *upload, struct omq_journal *log, uint64_t
 /* Fills in the upload's part of a reply. */
 void omq_upload_report(struct omq_upload *upload, const struct omq_journal *log,
                        struct omq_reply *reply);
-
-#endif

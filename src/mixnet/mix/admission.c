@@ -1,8 +1,5 @@
 #include "mixnet/mix/admission.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/bucket.h"
 #include "crypto/table.h"
 #include "mixnet/packet/request.h"

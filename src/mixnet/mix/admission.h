@@ -2,8 +2,7 @@
  *
  * Each link that is admitted has its pace reserved for it. Under eager, links share what capacity
  * is left, each up to a limit; so no flood takes another link's reserved share. */
-#ifndef OMQ_MIXNET_MIX_ADMISSION_H
-#define OMQ_MIXNET_MIX_ADMISSION_H
+#pragma once
 
 #include "event/params.h"
 
@@ -36,5 +35,3 @@ bool omq_entry_admission_join(struct omq_entry_admission *admission, size_t link
 /* Whether a link may send one more request. */
 bool omq_entry_admission_take(struct omq_entry_admission *admission,
                               const uint8_t link[static OMQ_ID_LEN], omq_time now);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Opening a packet takes two steps, so that the costly one can run on worker threads: each thread
  * unwraps with its own key ring (packet_keys.h); then the one thread that owns the tags admits. */
-#ifndef OMQ_MIXNET_MIX_HOP_H
-#define OMQ_MIXNET_MIX_HOP_H
+#pragma once
 
 #include "base/rng.h"
 #include "mixnet/packet/sphinx.h"
@@ -53,5 +52,3 @@ struct omq_outgoing {
     uint8_t next[OMQ_ID_LEN];
     struct omq_bytes packet;
 };
-
-#endif

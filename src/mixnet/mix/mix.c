@@ -1,8 +1,5 @@
 #include "mixnet/mix/mix.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/heap.h"
 
 struct queued {

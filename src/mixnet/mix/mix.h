@@ -1,6 +1,5 @@
 /* mix.h - a mix: one queue, ordered by release time with ties shuffled. */
-#ifndef OMQ_MIXNET_MIX_MIX_H
-#define OMQ_MIXNET_MIX_MIX_H
+#pragma once
 
 #include "mixnet/mix/hop.h"
 
@@ -23,5 +22,3 @@ enum omq_err omq_mix_accept(struct omq_mix *mix, const struct omq_unwrapped *unw
 bool omq_mix_poll(struct omq_mix *mix, struct omq_outgoing *out, omq_time now);
 omq_time omq_mix_deadline(const struct omq_mix *mix);
 struct omq_mix_stats omq_mix_stats(const struct omq_mix *mix);
-
-#endif

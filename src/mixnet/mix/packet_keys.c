@@ -1,7 +1,5 @@
 #include "mixnet/mix/packet_keys.h"
 
-#include <string.h>
-
 const uint8_t *omq_packet_keys_at(const struct omq_packet_keys *keys, uint32_t epoch) {
     if (keys->epoch_length == 0 || epoch < keys->first_epoch ||
         epoch - keys->first_epoch >= OMQ_NODE_MAX_KEYS)

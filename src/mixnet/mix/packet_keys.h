@@ -1,7 +1,6 @@
 /* packet_keys.h - a node's secret packet keys, one for each epoch. They are independent of each
  * other, so erasing one makes its epoch's traffic unreadable for good. */
-#ifndef OMQ_MIXNET_MIX_PACKET_KEYS_H
-#define OMQ_MIXNET_MIX_PACKET_KEYS_H
+#pragma once
 
 #include "directory/directory.h"
 #include "mixnet/mix/hop.h"
@@ -36,5 +35,3 @@ void omq_key_ring_clear(struct omq_key_ring *ring);
 /* Removes this hop's layer in place. OMQ_ERR_EXPIRED if the ring lacks the packet's epoch. */
 OMQ_MUST_USE enum omq_err omq_key_ring_unwrap(struct omq_key_ring *ring, uint8_t *packet,
                                               size_t len, struct omq_unwrapped *out);
-
-#endif

@@ -1,8 +1,7 @@
 /* replay.h - the tags of the packets that one epoch's key has opened.
  * The filter lives in memory that the caller supplies: a daemon maps a file, so that the tags
  * survive a crash. All-zero memory is an empty filter. */
-#ifndef OMQ_MIXNET_MIX_REPLAY_H
-#define OMQ_MIXNET_MIX_REPLAY_H
+#pragma once
 
 #include "base/rng.h"
 #include "mixnet/packet/sphinx.h"
@@ -19,5 +18,3 @@ OMQ_MUST_USE enum omq_err omq_replay_add(void *memory, size_t size,
 bool omq_replay_is_full(const void *memory, size_t size);
 /* Marks a filter full, for when tags may have been lost. */
 void omq_replay_close(void *memory);
-
-#endif

@@ -3,8 +3,7 @@
  * The order of the steps is what makes it safe. Old keys leave memory even if storage fails. New
  * keys are listed only once they are stored, so that a crash cannot lose a key that gateways use.
  * Old tags are deleted only once their key has left storage, or a restart would let replays in. */
-#ifndef OMQ_MIXNET_MIX_ROLLOVER_H
-#define OMQ_MIXNET_MIX_ROLLOVER_H
+#pragma once
 
 #include "mixnet/mix/packet_keys.h"
 
@@ -57,5 +56,3 @@ OMQ_MUST_USE enum omq_err omq_rollover_advance(struct omq_rollover *r,
                                                omq_time now, struct omq_diag *diag);
 /* How long to wait before the next call. */
 omq_time omq_rollover_wait(const struct omq_params *params, omq_time now);
-
-#endif

@@ -1,7 +1,5 @@
 #include "mixnet/mix/routing.h"
 
-#include <string.h>
-
 static void set_neighbours(struct omq_mix_routing *r, const struct omq_node *nodes,
                            const struct omq_cascade *cascade) {
     bool is_last = r->position == OMQ_CASCADE_LEN;

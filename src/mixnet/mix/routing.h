@@ -1,8 +1,7 @@
 /* routing.h - a mix's place in its cascade: who may link to it, who may send it what, and where a
  * packet may go next. Requests come from the mix before, or from gateways if this is the entry, and
  * go to a node after. Replies retrace that path. Times are monotonic. */
-#ifndef OMQ_MIXNET_MIX_ROUTING_H
-#define OMQ_MIXNET_MIX_ROUTING_H
+#pragma once
 
 #include "directory/directory.h"
 #include "mixnet/mix/admission.h"
@@ -35,5 +34,3 @@ OMQ_MUST_USE enum omq_err omq_mix_routing_take(struct omq_mix_routing *r,
  * could otherwise loop it, or load a cascade that never admitted it. */
 bool omq_mix_routing_allows(const struct omq_mix_routing *r, const struct omq_origin *from,
                             const struct omq_route *route);
-
-#endif

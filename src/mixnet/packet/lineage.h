@@ -3,8 +3,7 @@
  * can tell where that history parts from the one that it knows.
  *
  *   lineage = count:u8 | (id:u64 | start:u64) * count, oldest first */
-#ifndef OMQ_MIXNET_PACKET_LINEAGE_H
-#define OMQ_MIXNET_PACKET_LINEAGE_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/reader.h"
@@ -24,5 +23,3 @@ void omq_lineage_write(struct omq_buf *out, const struct omq_lineage *lineage);
 void omq_lineage_read(struct omq_reader *r, struct omq_lineage *out);
 /* The index of a term, or the count if it is not there. */
 size_t omq_lineage_find(const struct omq_lineage *lineage, uint64_t id);
-
-#endif

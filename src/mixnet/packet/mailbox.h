@@ -1,8 +1,7 @@
 /* mailbox.h - the changes that a gateway makes to its mailbox, and the records that it reads back.
  * Changes are numbered from 1, and a subscription or lookup goes by the number of its change.
  * Records form one byte stream, which replies carry in numbered segments. */
-#ifndef OMQ_MIXNET_PACKET_MAILBOX_H
-#define OMQ_MIXNET_PACKET_MAILBOX_H
+#pragma once
 
 #include "event/query.h"
 
@@ -50,5 +49,3 @@ struct omq_record {
 void omq_record_write_head(struct omq_buf *out, const struct omq_record *record);
 /* Consumes one record. OMQ_ERR_NOT_FOUND, consuming nothing, if it has not all arrived. */
 OMQ_MUST_USE enum omq_err omq_record_read(struct omq_reader *r, struct omq_record *out);
-
-#endif

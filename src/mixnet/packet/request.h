@@ -1,7 +1,6 @@
 /* request.h - what a gateway asks of a matcher, and the reply, as the bodies of packets.
  * docs/spec/protocol.md has the layouts. */
-#ifndef OMQ_MIXNET_PACKET_REQUEST_H
-#define OMQ_MIXNET_PACKET_REQUEST_H
+#pragma once
 
 #include "base/buf.h"
 #include "mixnet/packet/sphinx.h"
@@ -71,5 +70,3 @@ void omq_request_write(struct omq_buf *packet, size_t len, const struct omq_requ
 void omq_reply_write(struct omq_buf *packet, size_t len, const struct omq_reply *reply);
 OMQ_MUST_USE enum omq_err omq_request_parse(struct omq_request *out, struct omq_bytes packet);
 OMQ_MUST_USE enum omq_err omq_reply_parse(struct omq_reply *out, struct omq_bytes packet);
-
-#endif

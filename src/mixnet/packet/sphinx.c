@@ -1,7 +1,5 @@
 #include "mixnet/packet/sphinx.h"
 
-#include <string.h>
-
 #include "base/buf.h"
 
 #define MAC_LEN 16

@@ -5,8 +5,7 @@
  *   route   = command:u8 | time:u64 | next[16]         what one hop finds in the routing
  *   payload = zeros[16] | body                         under one Lioness layer per hop
  */
-#ifndef OMQ_MIXNET_PACKET_SPHINX_H
-#define OMQ_MIXNET_PACKET_SPHINX_H
+#pragma once
 
 #include "crypto/suite.h"
 #include "event/params.h"
@@ -85,5 +84,3 @@ const uint8_t *omq_sphinx_reply_id(struct omq_bytes packet);
 /* Opens a delivered reply in place, leaving the body at OMQ_SPHINX_BODY_AT. */
 OMQ_MUST_USE enum omq_err omq_sphinx_open_reply(const struct omq_suite *suite, uint8_t *packet,
                                                 size_t len, const struct omq_reply_secret *secret);
-
-#endif

@@ -1,7 +1,6 @@
 /* observation.h - one thing that one party saw: the stuff of the lab's simulations and of a test
  * network's traces. An observation holds no key, topic or payload. */
-#ifndef OMQ_MIXNET_TRACE_OBSERVATION_H
-#define OMQ_MIXNET_TRACE_OBSERVATION_H
+#pragma once
 
 #include "mixnet/packet/request.h"
 
@@ -57,5 +56,3 @@ void omq_observer_request(struct omq_observer observer, struct omq_observation s
 void omq_observer_reply(struct omq_observer observer, struct omq_observation seen,
                         const struct omq_request *request, const struct omq_reply *reply,
                         size_t len);
-
-#endif

@@ -5,8 +5,7 @@
  *            | kind:u8 | time:u64 | place:u8 | reply:u8 | size:u32
  *              | mark:u64 | name:u64 | value:u64
  */
-#ifndef OMQ_MIXNET_TRACE_TRACE_H
-#define OMQ_MIXNET_TRACE_TRACE_H
+#pragma once
 
 #include "mixnet/trace/observation.h"
 
@@ -22,5 +21,3 @@ void omq_trace_write_observation(struct omq_buf *out, const struct omq_observati
  * last observation that is cut short is left out, since its writer may be running still. */
 OMQ_MUST_USE enum omq_err omq_trace_read(struct omq_bytes trace, struct omq_observer observer,
                                          struct omq_params *params);
-
-#endif

@@ -2,8 +2,6 @@
 
 #include <ctype.h>
 #include <openssl/evp.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #include "base/text.h"

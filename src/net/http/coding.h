@@ -1,6 +1,5 @@
 /* coding.h - the ways in which HTTP carries text and bytes. */
-#ifndef OMQ_NET_HTTP_CODING_H
-#define OMQ_NET_HTTP_CODING_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -19,5 +18,3 @@ void omq_http_header_text(struct omq_buf *out, const char *value);
 bool omq_http_next_item(struct omq_bytes *list, char separator, struct omq_bytes *item);
 /* Compares without regard to ASCII letter case. */
 bool omq_http_is(struct omq_bytes text, const char *word);
-
-#endif

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 #include <utlist.h>

@@ -1,8 +1,7 @@
 /* forwarder.h - makes a unix client's close look as it does over TCP: an end of file after the
  * last byte. libmicrohttpd discards the unread input of a socket that reports a hang-up, so it is
  * given one end of a socket pair, and the bytes are copied both ways. */
-#ifndef OMQ_NET_HTTP_FORWARDER_H
-#define OMQ_NET_HTTP_FORWARDER_H
+#pragma once
 
 struct event_base;
 struct omq_forwarder;
@@ -11,5 +10,3 @@ struct omq_forwarder;
  * `list` until both ways have ended. */
 int omq_forwarder_start(struct omq_forwarder **list, struct event_base *base, int client);
 void omq_forwarder_free_all(struct omq_forwarder **list);
-
-#endif

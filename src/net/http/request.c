@@ -1,7 +1,5 @@
 #include "net/http/request.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #include "base/text.h"

@@ -1,6 +1,5 @@
 /* request.h - an HTTP/1.x request, and the checks that libmicrohttpd leaves to us. No I/O. */
-#ifndef OMQ_NET_HTTP_REQUEST_H
-#define OMQ_NET_HTTP_REQUEST_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -68,5 +67,3 @@ bool omq_http_request_check_head(struct omq_http_request *request, struct omq_ht
 bool omq_http_request_fits(const struct omq_http_request *request, uint64_t len,
                            struct omq_http_error *error);
 void omq_http_request_free(struct omq_http_request *request); /* leaves it zeroed */
-
-#endif

@@ -11,8 +11,6 @@
 #include <limits.h>
 #include <microhttpd.h>
 #include <poll.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>

@@ -1,7 +1,6 @@
 /* server.h - the HTTP/1.1 server of both daemons, for sockets that someone else accepted.
  * It logs nothing, since a request holds secrets and a socket has an address. */
-#ifndef OMQ_NET_HTTP_SERVER_H
-#define OMQ_NET_HTTP_SERVER_H
+#pragma once
 
 #include "base/time.h"
 #include "net/http/request.h"
@@ -84,5 +83,3 @@ size_t omq_http_stream_backlog(const struct omq_http_call *call);
 bool omq_http_stream_has_room(const struct omq_http_call *call);
 /* Ends the call. Unless `complete`, the client is shown a broken transfer. */
 void omq_http_stream_end(struct omq_http_call *call, bool complete);
-
-#endif

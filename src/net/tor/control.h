@@ -1,6 +1,5 @@
 /* control.h - one authenticated connection to Tor's control port. */
-#ifndef OMQ_NET_TOR_CONTROL_H
-#define OMQ_NET_TOR_CONTROL_H
+#pragma once
 
 #include "net/endpoint.h"
 #include "net/tor/reply.h"
@@ -37,5 +36,3 @@ void omq_control_send(struct omq_control *c, omq_control_fn *answered, void *ctx
                       const char *format, ...) OMQ_PRINTF(4, 5);
 /* Drops the callbacks that are waiting with this `ctx`. */
 void omq_control_forget(struct omq_control *c, const void *ctx);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Tor is the child of a small shell loop, started once. So a daemon that has given up the right to
  * start programs can still have its tor back, and tor does not inherit the daemon's sandbox. */
-#ifndef OMQ_NET_TOR_LAUNCHER_H
-#define OMQ_NET_TOR_LAUNCHER_H
+#pragma once
 
 #include "net/endpoint.h"
 
@@ -30,5 +29,3 @@ bool omq_launcher_control(const struct omq_launcher *l, struct omq_endpoint *out
 /* The same, for a tor that another process launched with this `dir`. */
 bool omq_launcher_find(const char *dir, struct omq_endpoint *out);
 const char *omq_launcher_cookie(const struct omq_launcher *l);
-
-#endif

@@ -1,7 +1,6 @@
 /* modules.h - warns if a tor program was built without its pow module.
  * Only `tor --list-modules` tells: the control port has no word for it. */
-#ifndef OMQ_NET_TOR_MODULES_H
-#define OMQ_NET_TOR_MODULES_H
+#pragma once
 
 struct event_base;
 struct omq_modules_check;
@@ -10,5 +9,3 @@ struct omq_modules_check;
  * NULL, if the program does not run or lists no modules. */
 struct omq_modules_check *omq_modules_check_new(struct event_base *base, const char *program);
 void omq_modules_check_free(struct omq_modules_check *c); /* accepts NULL */
-
-#endif

@@ -1,7 +1,6 @@
 #include "net/tor/reply.h"
 
 #include <ctype.h>
-#include <string.h>
 
 #define BLANKS " \n"
 

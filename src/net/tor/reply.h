@@ -1,6 +1,5 @@
 /* reply.h - messages from Tor's control port, assembled from lines. No I/O. */
-#ifndef OMQ_NET_TOR_REPLY_H
-#define OMQ_NET_TOR_REPLY_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -24,5 +23,3 @@ char *omq_tor_field(const char *text, const char *key);
 /* The word at `index`, from 0, among those that spaces and line ends divide; empty past the last.
  */
 struct omq_bytes omq_tor_word(const char *text, size_t index);
-
-#endif

@@ -1,7 +1,5 @@
 #include "net/tor/session.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/log.h"

@@ -1,7 +1,6 @@
 /* session.h - stays connected to one tor, configured or launched, and follows its state.
  * Given only a SOCKS port, it knows no more than whether a tor answers there. */
-#ifndef OMQ_NET_TOR_SESSION_H
-#define OMQ_NET_TOR_SESSION_H
+#pragma once
 
 #include "net/tor/control.h"
 #include "net/transport.h"
@@ -35,5 +34,3 @@ bool omq_tor_prepare(struct omq_tor *tor, const char *host, struct omq_endpoint 
 /* Gives tor the X25519 secret for an onion, now and whenever it has forgotten it. */
 void omq_tor_authorize(struct omq_tor *tor, struct omq_bytes onion_id,
                        const uint8_t secret[static 32]);
-
-#endif

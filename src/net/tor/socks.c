@@ -1,7 +1,5 @@
 #include "net/tor/socks.h"
 
-#include <string.h>
-
 enum { SOCKS5 = 5, LOGIN_VERSION = 1, METHOD_LOGIN = 2 };
 enum { COMMAND_CONNECT = 1, COMMAND_RESOLVE = 0xF0 };
 enum { ADDRESS_NAME = 3, ADDRESS_IPV6 = 4 };

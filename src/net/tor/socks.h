@@ -1,6 +1,5 @@
 /* socks.h - the client's side of SOCKS5 (RFC 1928 and 1929), as tor speaks it. No I/O. */
-#ifndef OMQ_NET_TOR_SOCKS_H
-#define OMQ_NET_TOR_SOCKS_H
+#pragma once
 
 #include "base/buf.h"
 #include "net/endpoint.h"
@@ -29,5 +28,3 @@ size_t omq_socks_client_wanted(const struct omq_socks_client *s);
 /* Takes at most that many bytes, and appends the next message if one is due. */
 OMQ_MUST_USE enum omq_err omq_socks_client_feed(struct omq_socks_client *s, struct omq_bytes bytes,
                                                 struct omq_buf *out, struct omq_diag *diag);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which generation's key a peer must prove. Only this node's own keys and a record that the owner
  * signed decide that, and never a peer's word. */
-#include <string.h>
 
 #include "tree/auth/auth_events.h"
 #include "tree/auth/auth_links.h"

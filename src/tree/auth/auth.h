@@ -5,8 +5,7 @@
  * A peer that cannot is a guest: it can exchange a rotation record, hand in an ask and get its
  * answer. For that, this module sees the events of generation 0 as they leave the outbox, and as
  * the tree delivers them to the rekeyer. It does no I/O. */
-#ifndef OMQ_TREE_AUTH_AUTH_H
-#define OMQ_TREE_AUTH_AUTH_H
+#pragma once
 
 #include "event/outbox.h"
 #include "tree/settings.h"
@@ -102,5 +101,3 @@ struct omq_auth_status {
     size_t guests;
 };
 struct omq_auth_status omq_auth_status(const struct omq_auth *a);
-
-#endif

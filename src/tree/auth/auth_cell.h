@@ -4,8 +4,7 @@
  *          | kind:u8 | total:u32 | offset:u32 | fragment:bytes16 | zeros
  *
  * Every cell repeats its sender's statement, and may carry the next fragment of one message. */
-#ifndef OMQ_TREE_AUTH_AUTH_CELL_H
-#define OMQ_TREE_AUTH_AUTH_CELL_H
+#pragma once
 
 #include "tree/auth/auth.h"
 
@@ -29,5 +28,3 @@ struct omq_auth_cell {
 /* Replaces what `out` holds with a cell of `size` bytes. */
 void omq_auth_cell_write(struct omq_buf *out, const struct omq_auth_cell *cell, size_t size);
 OMQ_MUST_USE enum omq_err omq_auth_cell_parse(struct omq_auth_cell *out, struct omq_bytes bytes);
-
-#endif

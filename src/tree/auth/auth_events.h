@@ -1,8 +1,7 @@
 /* auth_events.h - the asks and answers that cross between the rekeyer, the tree and guests. A
  * member publishes its guests' asks and hands them their answers, and a guest sends its own ask to
  * its hosts. */
-#ifndef OMQ_TREE_AUTH_AUTH_EVENTS_H
-#define OMQ_TREE_AUTH_AUTH_EVENTS_H
+#pragma once
 
 #include "tree/auth/auth_state.h"
 
@@ -13,5 +12,3 @@ void omq_auth_events_take_ask(struct omq_auth *a, struct omq_auth_link *from,
 void omq_auth_events_deliver(struct omq_auth *a, struct omq_bytes event);
 void omq_auth_events_work(struct omq_auth *a);
 omq_time omq_auth_events_deadline(const struct omq_auth *a);
-
-#endif

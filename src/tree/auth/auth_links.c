@@ -1,6 +1,5 @@
 #include "tree/auth/auth_links.h"
 
-#include <string.h>
 #include <utlist.h>
 
 #include "tree/auth/auth_events.h"

@@ -1,6 +1,5 @@
 /* auth_links.h - the proofs on each link, and the cells that carry them. */
-#ifndef OMQ_TREE_AUTH_AUTH_LINKS_H
-#define OMQ_TREE_AUTH_AUTH_LINKS_H
+#pragma once
 
 #include "tree/auth/auth_state.h"
 
@@ -8,5 +7,3 @@
 void omq_auth_links_check(struct omq_auth *a);
 void omq_auth_links_work(struct omq_auth *a);
 omq_time omq_auth_links_deadline(const struct omq_auth *a);
-
-#endif

@@ -1,7 +1,5 @@
 #include "tree/auth/auth_state.h"
 
-#include <string.h>
-
 uint32_t omq_auth_in_force(const struct omq_auth *a) {
     const struct omq_auth_keys *keys = &a->config.keys;
     return keys->in_force ? keys->in_force(keys->ctx) : 1;

@@ -1,6 +1,5 @@
 /* auth_state.h - a node's overlay keys, the newest record, and what it knows of each link. */
-#ifndef OMQ_TREE_AUTH_AUTH_STATE_H
-#define OMQ_TREE_AUTH_AUTH_STATE_H
+#pragma once
 
 #include "base/bucket.h"
 #include "tree/auth/auth_cell.h"
@@ -67,5 +66,3 @@ struct omq_auth_control omq_auth_inspect(const struct omq_auth *a, struct omq_by
 /* Keeps an event if it is a newer record. The second also stores it for the next start. */
 bool omq_auth_keep(struct omq_auth *a, struct omq_bytes event, struct omq_auth_control control);
 void omq_auth_adopt(struct omq_auth *a, struct omq_bytes event, struct omq_auth_control control);
-
-#endif

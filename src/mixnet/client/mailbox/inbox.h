@@ -1,7 +1,6 @@
 /* inbox.h - puts a mailbox's segments in order as they arrive, and hands their records to the
  * broker. */
-#ifndef OMQ_MIXNET_CLIENT_MAILBOX_INBOX_H
-#define OMQ_MIXNET_CLIENT_MAILBOX_INBOX_H
+#pragma once
 
 #include "mixnet/client/mailbox/subscriptions.h"
 #include "mixnet/trace/observation.h"
@@ -30,5 +29,3 @@ void omq_inbox_skip(struct omq_inbox *inbox, uint64_t position);
 void omq_inbox_report_gap(struct omq_inbox *inbox);
 /* Forgets the stream, and keeps the cursor. */
 void omq_inbox_reset(struct omq_inbox *inbox);
-
-#endif

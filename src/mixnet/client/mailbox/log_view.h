@@ -7,8 +7,7 @@
  *
  *   saved = version:u8 (1) | alias:u64 | forked_from:u64 | fork:u64 | known | former
  *   known, former = log:u64 | head:u64 | lineage */
-#ifndef OMQ_MIXNET_CLIENT_MAILBOX_LOG_VIEW_H
-#define OMQ_MIXNET_CLIENT_MAILBOX_LOG_VIEW_H
+#pragma once
 
 #include "base/rng.h"
 #include "event/network.h"
@@ -40,5 +39,3 @@ bool omq_log_view_learn(struct omq_log_view *view, const struct omq_reply *reply
                         struct omq_cursor cursor, struct omq_rng rng);
 /* Where a cursor under another alias goes on under this one. */
 uint64_t omq_log_view_resume(const struct omq_log_view *view, struct omq_cursor cursor);
-
-#endif

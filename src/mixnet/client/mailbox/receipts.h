@@ -1,7 +1,6 @@
 /* receipts.h - decides what each fetch acknowledges and asks for, from settled replies alone.
  * A zeroed struct is a new mailbox. */
-#ifndef OMQ_MIXNET_CLIENT_MAILBOX_RECEIPTS_H
-#define OMQ_MIXNET_CLIENT_MAILBOX_RECEIPTS_H
+#pragma once
 
 #include "mixnet/link/pending.h"
 
@@ -32,5 +31,3 @@ void omq_receipts_next(struct omq_receipts *r, uint64_t consumed, omq_time now,
  */
 void omq_receipts_settle(struct omq_receipts *r, const struct omq_pending_request *pending,
                          omq_time retry_at);
-
-#endif

@@ -4,8 +4,7 @@
  * Events are delivered in one order for all subscriptions. So from the moment of a new one, nothing
  * past its `floor` may be delivered until the stream says that the matcher has applied it; the
  * matcher then goes back and sends those events again. */
-#ifndef OMQ_MIXNET_CLIENT_MAILBOX_SUBSCRIPTIONS_H
-#define OMQ_MIXNET_CLIENT_MAILBOX_SUBSCRIPTIONS_H
+#pragma once
 
 #include "base/deque.h"
 #include "mixnet/link/pending.h"
@@ -78,5 +77,3 @@ bool omq_subscriptions_set_clock(struct omq_subscriptions *w, struct omq_reading
 /* UTC has stepped back, so history is asked for from that much earlier. If this is true, reopen. */
 bool omq_subscriptions_step_back(struct omq_subscriptions *w, omq_time by);
 void omq_subscriptions_clear(struct omq_subscriptions *w);
-
-#endif

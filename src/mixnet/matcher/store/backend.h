@@ -1,7 +1,6 @@
 /* backend.h - opens the store that a matcher's config names. mixnet/matcher/store.h has its rules.
  */
-#ifndef OMQ_MIXNET_MATCHER_STORE_BACKEND_H
-#define OMQ_MIXNET_MATCHER_STORE_BACKEND_H
+#pragma once
 
 #include "base/config.h"
 #include "mixnet/matcher/store.h"
@@ -56,5 +55,3 @@ struct omq_store_backend {
 OMQ_MUST_USE enum omq_err omq_store_open(struct omq_store_backend *out,
                                          const struct omq_store_options *options,
                                          struct omq_diag *diag);
-
-#endif

@@ -1,8 +1,6 @@
 #include "mixnet/matcher/store/sqlite.h"
 
 #include <event2/event.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/deque.h"
 #include "base/writer.h"

@@ -1,6 +1,5 @@
 /* sqlite.h - one matcher's log and retained values, in a SQLite file in the node's directory. */
-#ifndef OMQ_MIXNET_MATCHER_STORE_SQLITE_H
-#define OMQ_MIXNET_MATCHER_STORE_SQLITE_H
+#pragma once
 
 #include "mixnet/matcher/store/backend.h"
 
@@ -9,5 +8,3 @@
 OMQ_MUST_USE enum omq_err omq_sqlite_store_open(struct omq_store_backend *out,
                                                 const struct omq_store_options *options,
                                                 struct omq_diag *diag);
-
-#endif

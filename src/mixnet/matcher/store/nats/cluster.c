@@ -1,8 +1,6 @@
 #include "mixnet/matcher/store/nats/cluster.h"
 
 #include <nats/nats.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
 

@@ -1,7 +1,6 @@
 /* cluster.h - the store's stream and bucket, through calls that wait for the cluster.
  * OMQ_ERR_IO means that a call may be tried again. One thread uses a cluster at a time. */
-#ifndef OMQ_MIXNET_MATCHER_STORE_NATS_CLUSTER_H
-#define OMQ_MIXNET_MATCHER_STORE_NATS_CLUSTER_H
+#pragma once
 
 #include "mixnet/matcher/store/backend.h"
 #include "mixnet/matcher/store/nats/format.h"
@@ -60,5 +59,3 @@ OMQ_MUST_USE enum omq_err omq_cluster_mark(struct omq_cluster *c, struct omq_nat
 OMQ_MUST_USE enum omq_err omq_cluster_set_mark(struct omq_cluster *c,
                                                const struct omq_nats_mark *mark,
                                                struct omq_diag *diag);
-
-#endif

@@ -9,8 +9,7 @@
  * each other, and all that read from the same mark count the same positions. `unread` is the
  * first message that the writer had not read: if the batch lands before that, the stream has lost
  * its end. */
-#ifndef OMQ_MIXNET_MATCHER_STORE_NATS_FORMAT_H
-#define OMQ_MIXNET_MATCHER_STORE_NATS_FORMAT_H
+#pragma once
 
 #include "base/buf.h"
 #include "mixnet/matcher/store.h"
@@ -38,5 +37,3 @@ OMQ_MUST_USE enum omq_err omq_nats_batch_read(struct omq_bytes batch, uint64_t *
 void omq_nats_mark_write(struct omq_buf *out, const struct omq_nats_mark *mark);
 OMQ_MUST_USE enum omq_err omq_nats_mark_read(struct omq_nats_mark *out, struct omq_bytes bytes,
                                              struct omq_diag *diag);
-
-#endif

@@ -1,6 +1,5 @@
 /* Replays a SQLite log into NATS. The mark goes last, so until then no matcher sees a log. */
 #include <event2/event.h>
-#include <stdlib.h>
 
 #include "base/file.h"
 #include "event/event.h"

@@ -1,8 +1,5 @@
 #include "mixnet/matcher/store/nats/mirror.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "crypto/random.h"
 
 struct place {

@@ -1,7 +1,6 @@
 /* mirror.h - one matcher's place in the shared log: what it has read, and what it may trim.
  * Its calls wait for the cluster, and may be tried again after OMQ_ERR_IO. */
-#ifndef OMQ_MIXNET_MATCHER_STORE_NATS_MIRROR_H
-#define OMQ_MIXNET_MATCHER_STORE_NATS_MIRROR_H
+#pragma once
 
 #include "base/deque.h"
 #include "crypto/hash.h"
@@ -40,5 +39,3 @@ OMQ_MUST_USE enum omq_err omq_mirror_retain(struct omq_mirror *m,
 OMQ_MUST_USE enum omq_err omq_mirror_trim(struct omq_mirror *m, uint64_t through,
                                           struct omq_diag *diag);
 void omq_mirror_free(struct omq_mirror *m);
-
-#endif

@@ -1,7 +1,6 @@
 /* nats.h - a log and retained values that any number of matchers share, in NATS JetStream.
  * In a build without libnats, both functions say so. */
-#ifndef OMQ_MIXNET_MATCHER_STORE_NATS_NATS_H
-#define OMQ_MIXNET_MATCHER_STORE_NATS_NATS_H
+#pragma once
 
 #include "mixnet/matcher/store/backend.h"
 
@@ -13,5 +12,3 @@ OMQ_MUST_USE enum omq_err omq_nats_store_open(struct omq_store_backend *out,
  * log's id and positions stay, so cursors stay valid. It can be run again after a failure. */
 OMQ_MUST_USE enum omq_err omq_nats_import(const struct omq_store_config *config, const char *dir,
                                           uint64_t *events, struct omq_diag *diag);
-
-#endif
