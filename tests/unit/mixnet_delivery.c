@@ -63,7 +63,7 @@ static void deliver(void *ctx, size_t gateway, struct omq_cursor at, struct omq_
     for (; *next < event.number; ++*next)
         if (owed[*next])
             fail_msg("seed %zu: event %u was skipped", (size_t)run->plan.seed, *next);
-    run->owed -= owed[(*next)++];
+    run->owed_count -= owed[(*next)++];
     run->delivered++;
 }
 
@@ -83,7 +83,7 @@ static void publish(struct run *run, size_t gateway, unsigned topic) {
     run->published[gateway]++;
     for (size_t g = 0; g < GATEWAYS; g++) {
         run->owed[g][gateway][number] = run->subscribed[g][topic];
-        run->owed += run->subscribed[g][topic];
+        run->owed_count += run->subscribed[g][topic];
     }
 }
 
@@ -155,10 +155,10 @@ static size_t play(struct plan plan) {
     }
     run->faulty = false;
     omq_time limit = event_queue->now + 10 * OMQ_MINUTE;
-    while (run->owed > 0 ||
+    while (run->owed_count > 0 ||
            test_world_outbox(run->world, 0) + test_world_outbox(run->world, 1) > 0) {
         if (event_queue->now > limit)
-            fail_msg("seed %zu: stuck with %zu events owed", (size_t)plan.seed, run->owed);
+            fail_msg("seed %zu: stuck with %zu events owed", (size_t)plan.seed, run->owed_count);
         omq_event_queue_run(event_queue, event_queue->now + OMQ_SECOND);
     }
     assert_true(run->delivered >= GATEWAYS);
