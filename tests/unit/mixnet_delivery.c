@@ -33,7 +33,7 @@ struct run {
     /* By subscriber, then publisher. */
     bool owed[GATEWAYS][GATEWAYS][MAX_EVENTS];
     uint32_t next[GATEWAYS][GATEWAYS];
-    size_t owed, delivered, faults;
+    size_t owed_count, delivered, faults;
 };
 
 static bool chance(struct run *run, double p) {
