@@ -4,6 +4,7 @@
 #include "access/rekey/rekey.h"
 #include "access/rotation.h"
 #include "base/log.h"
+#include "broker/state.h"
 #include "space/seal.h"
 #include "tests/support/spaces.h"
 #include "tests/support/stage.h"
@@ -150,7 +151,7 @@ static void apps_cannot_use_up_the_rekey_lookups(void **state) {
     (void)state;
     k->state.network.ask = count_lookup;
     k->state.network.forget = forget_lookup;
-    omq_broker_start(stage->actors->broker, k->state.network);
+    stage->actors->broker->env.network = k->state.network;
     for (size_t asked = SIZE_MAX; asked != open_lookups;) {
         asked = open_lookups;
         struct omq_session *app = test_actor_subscribe(stage->actors, "a/x");
