@@ -184,6 +184,6 @@ def test_a_trace_of_two_million_sightings(testnet):
             for n in range(1, repeats):
                 for kind, time, place, reply, size, mark, name, value in reversed(rows):
                     trace.write(observation.pack(kind, time + n * 6 * 10 ** 9, place, reply, size,
-                                              mark ^ n, name and name ^ n * (place < 4), value))
+                                                 mark ^ n, name and name ^ n * (place < 4), value))
     assert sum(path.stat().st_size for path in traces) > 1000000 * observation.size
     assert lab("analyze", net.dir)["trials"] > 100
