@@ -3,8 +3,6 @@
 
 #include <event2/event.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "crypto/random.h"

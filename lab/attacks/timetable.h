@@ -1,7 +1,6 @@
 /* timetable.h - bounds on when a gateway's requests reach the matcher, which follow from the
  * design. */
-#ifndef OMQ_LAB_ATTACKS_TIMETABLE_H
-#define OMQ_LAB_ATTACKS_TIMETABLE_H
+#pragma once
 
 #include "lab/attacks/analysis.h"
 
@@ -20,5 +19,3 @@ struct omq_request_times omq_request_times_of(const struct omq_view *view,
                                               const struct omq_puzzle *puzzle);
 /* When the matcher got a request; or, more tellingly, the time of its round. */
 double omq_request_time(const struct omq_view *view, const struct omq_packet_sample *request);
-
-#endif

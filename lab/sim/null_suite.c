@@ -1,8 +1,5 @@
 #include "lab/sim/null_suite.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "crypto/cipher.h"
 
 #define WORDS (OMQ_KEY_LEN / sizeof(uint64_t))

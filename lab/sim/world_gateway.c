@@ -1,7 +1,5 @@
 #include "lab/sim/world_gateway.h"
 
-#include <string.h>
-
 #define REDIAL OMQ_SECOND
 #define DIAL_TIMEOUT OMQ_MINUTE
 

@@ -1,7 +1,6 @@
 /* world_gateway.h - the network side of a simulated gateway: one link, and a mix client for each
  * space. */
-#ifndef OMQ_LAB_SIM_WORLD_GATEWAY_H
-#define OMQ_LAB_SIM_WORLD_GATEWAY_H
+#pragma once
 
 #include "lab/sim/world_node.h"
 
@@ -23,5 +22,3 @@ struct omq_world_gateway {
 void omq_world_gateway_init(struct omq_world_gateway *g, struct omq_world *w, size_t index);
 void omq_world_gateway_free(struct omq_world_gateway *g);
 void omq_world_gateway_stop(struct omq_world_gateway *g);
-
-#endif

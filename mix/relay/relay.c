@@ -1,8 +1,5 @@
 #include "mix/relay/relay.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/thread.h"

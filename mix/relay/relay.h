@@ -1,6 +1,6 @@
-/* relay.h - what mixes and matchers have in common: following the directory, rolling keys over, and opening packets. */
-#ifndef OMQ_MIX_RELAY_RELAY_H
-#define OMQ_MIX_RELAY_RELAY_H
+/* relay.h - what mixes and matchers have in common: following the directory, rolling keys over, and
+ * opening packets. */
+#pragma once
 
 #include "directory/client.h"
 #include "mix/relay/unwrap_pool.h"
@@ -51,13 +51,11 @@ struct omq_hop omq_relay_hop(const struct omq_relay *relay);
 /* Counts a frame by what became of it. */
 void omq_relay_count(struct omq_relay *relay, enum omq_err err);
 /* Has a request unwrapped, for this hop and, at a matcher, this place in the cascade's list. */
-void omq_relay_unwrap(struct omq_relay *relay, const struct omq_origin *origin, const struct omq_frame *frame,
-                      unsigned hop, size_t matcher);
+void omq_relay_unwrap(struct omq_relay *relay, const struct omq_origin *origin,
+                      const struct omq_frame *frame, unsigned hop, size_t matcher);
 
 /* True if the directory lists this node's present key, and packets can be opened with it. */
 bool omq_relay_ready(const struct omq_relay *relay, struct omq_diag *why);
 /* Says why a listed node is in no cascade, and returns false. */
 bool omq_relay_explain_spare(const struct omq_relay *relay, struct omq_diag *why);
 void omq_relay_describe(const struct omq_relay *relay, uint64_t late, json_t *status);
-
-#endif

@@ -2,7 +2,6 @@
 
 #include <ftw.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/file.h"
 #include "base/reader.h"

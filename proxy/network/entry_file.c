@@ -1,7 +1,5 @@
 #include "proxy/network/entry_file.h"
 
-#include <string.h>
-
 #include "base/file.h"
 #include "base/log.h"
 

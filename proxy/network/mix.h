@@ -11,8 +11,7 @@
  *   operators: distinct, of its three mixes
  *   directory: {serial, hash}
  *   path: [{role, operator, address}], from the entry mix to the matcher */
-#ifndef OMQ_PROXY_NETWORK_MIX_H
-#define OMQ_PROXY_NETWORK_MIX_H
+#pragma once
 
 #include "proxy/network/driver.h"
 #include "proxy/network/mix_network.h"
@@ -28,5 +27,3 @@ struct omq_mix_driver_config {
 
 struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
                                        const struct omq_mix_driver_config *mix);
-
-#endif

@@ -1,6 +1,5 @@
 #include "proxy/network/mix_network.h"
 
-#include <string.h>
 #include <utlist.h>
 
 #include "base/clock.h"

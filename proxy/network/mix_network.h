@@ -3,8 +3,7 @@
  *
  * Each space's directory holds a copy of the entry mix's id and of the directory document. So a
  * space's backup is whole, and removing the last space leaves no trace of the network. */
-#ifndef OMQ_PROXY_NETWORK_MIX_NETWORK_H
-#define OMQ_PROXY_NETWORK_MIX_NETWORK_H
+#pragma once
 
 #include "directory/address.h"
 #include "mixnet/link/link.h"
@@ -49,5 +48,3 @@ struct omq_mix_view omq_mix_network_view(const struct omq_mix_network *n);
 void omq_mix_networks_wind_down(struct omq_mix_networks *all, omq_time drain);
 /* Whether one of them has yet to close. */
 bool omq_mix_networks_linger(const struct omq_mix_networks *all);
-
-#endif

@@ -1,6 +1,5 @@
 /* cipher.h - AES-256 in counter mode and in GCM. */
-#ifndef OMQ_CRYPTO_CIPHER_H
-#define OMQ_CRYPTO_CIPHER_H
+#pragma once
 
 #include "base/buf.h"
 #include "crypto/hash.h"
@@ -22,5 +21,3 @@ OMQ_MUST_USE enum omq_err omq_aead_open(struct omq_buf *out, const uint8_t key[s
 void omq_aead_seal_in_place(const uint8_t key[static OMQ_KEY_LEN], uint8_t *data, size_t len);
 OMQ_MUST_USE enum omq_err omq_aead_open_in_place(const uint8_t key[static OMQ_KEY_LEN],
                                                  uint8_t *data, size_t len);
-
-#endif

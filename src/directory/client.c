@@ -1,7 +1,5 @@
 #include "directory/client.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <utlist.h>
 
 #include "base/clock.h"

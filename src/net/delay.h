@@ -1,8 +1,7 @@
 /* delay.h - reads a socket as if a slow circuit lay before it, for tests over TCP.
  * What one read finds is held for a fixed delay and an exponential jitter, and then until all that
  * came before it has been handed on. The end of the stream waits likewise. */
-#ifndef OMQ_NET_DELAY_H
-#define OMQ_NET_DELAY_H
+#pragma once
 
 #include "base/mem.h"
 #include "base/time.h"
@@ -25,5 +24,3 @@ struct omq_delay;
 struct omq_delay *omq_delay_new(struct event_base *base, int fd, struct omq_latency latency,
                                 omq_arrived_fn *arrived, void *ctx);
 void omq_delay_free(struct omq_delay *d); /* accepts NULL */
-
-#endif

@@ -1,8 +1,6 @@
 #include "net/schedule.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 

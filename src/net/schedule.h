@@ -1,7 +1,6 @@
 /* schedule.h - sends frames on a link at set times, from a thread that does nothing else.
  * So when a frame leaves does not depend on how busy the event loop is. */
-#ifndef OMQ_NET_SCHEDULE_H
-#define OMQ_NET_SCHEDULE_H
+#pragma once
 
 #include "net/link.h"
 
@@ -20,5 +19,3 @@ void omq_schedule_free(struct omq_schedule *s);
  * only its body is replaced, and its time stays. If one has left, or too many wait, this one is
  * dropped. Frames that are due together leave in one write, in the order of their keys. */
 void omq_schedule_put(struct omq_schedule *s, omq_time at, uint64_t key, struct omq_bytes body);
-
-#endif

@@ -1,8 +1,8 @@
 /* A hostile gateway. The input is the pace, and then a run of kind:u8 | id:u8 | number:u8 |
  * detail:u8 | seconds:u8 | length:u8 | data, each of which reaches a matcher as a request. Under
  * steady, every two are a batch. */
-#include <stdlib.h>
 
+#include "mixnet/matcher/matcher.h"
 #include "base/deque.h"
 #include "lab/sim/null_suite.h"
 #include "lab/sim/seeded.h"

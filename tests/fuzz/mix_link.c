@@ -3,8 +3,6 @@
  * under the right layers.
  *
  * Whatever comes, every request has its size, and a steady link keeps near its pace. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "lab/sim/null_suite.h"
 #include "lab/sim/seeded.h"

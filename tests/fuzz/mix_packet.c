@@ -1,7 +1,5 @@
 /* Every parser of mixnet/packet gets the same input. Layers are removed with the null suite as
  * well, since random bytes never pass the real one's tag. */
-#include <stdlib.h>
-#include <string.h>
 
 #include "lab/sim/null_suite.h"
 #include "mixnet/packet/request.h"

@@ -1,6 +1,5 @@
 /* unit.h - cmocka, and what most unit tests need beside it. */
-#ifndef OMQ_TESTS_SUPPORT_UNIT_H
-#define OMQ_TESTS_SUPPORT_UNIT_H
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -34,5 +33,3 @@ void test_read(const char *name, struct omq_buf *out);
 /* cmocka fixtures: *state is the path of a fresh directory, removed afterwards. */
 int test_dir_setup(void **state);
 int test_dir_teardown(void **state);
-
-#endif

@@ -3,7 +3,6 @@
 #include <event2/event.h>
 #include <event2/http.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 

@@ -1,5 +1,4 @@
 /* A gateway's link in the simulated world, on circuits as slow as Tor's. */
-#include <string.h>
 
 #include "mixnet/client/client.h"
 #include "mixnet/link/network_clock.h"

@@ -1,10 +1,9 @@
 /* One mix at a time, given frames by hand. Unwrapping is left out: a packet's first byte labels it,
  * and stands for its replay tag. */
-#include <string.h>
 
+#include "mixnet/mix/mix.h"
 #include "lab/sim/null_suite.h"
 #include "mix/config.h"
-#include "mixnet/mix/mix.h"
 #include "tests/support/nodes.h"
 #include "tests/support/unit.h"
 

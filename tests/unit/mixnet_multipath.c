@@ -1,5 +1,4 @@
 /* Two ends of multipath.h, over simulated circuits. */
-#include <stdlib.h>
 
 #include "base/deque.h"
 #include "base/reader.h"

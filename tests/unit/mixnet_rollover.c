@@ -1,8 +1,6 @@
 /* What keeps a node from opening a packet twice: its replay filter, and the life of its keys. */
 #include "mixnet/mix/rollover.h"
 
-#include <string.h>
-
 #include "tests/support/nodes.h"
 #include "tests/support/unit.h"
 

@@ -1,7 +1,6 @@
 /* When frames leave a link and arrive: the schedule's thread, and the delay for tests. */
 #include <event2/event.h>
 #include <poll.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>

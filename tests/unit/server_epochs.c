@@ -1,7 +1,5 @@
 /* What a node keeps on disk: its packet keys, and the time through which it has served. */
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -4,8 +4,7 @@
  * The matcher knows that an upload's events are one publisher's, which is how it keeps their order.
  * So an upload ends as soon as it can. Under steady it takes only one backlog, and later events on
  * the same topic as its last; any other waits for its receipt, and then starts the next. */
-#ifndef OMQ_MIXNET_CLIENT_SENDER_H
-#define OMQ_MIXNET_CLIENT_SENDER_H
+#pragma once
 
 #include "event/outbox.h"
 #include "mixnet/link/pending.h"
@@ -49,5 +48,3 @@ void omq_sender_settle(struct omq_sender *s, const struct omq_pending_request *p
 /* Starts again from the oldest uncommitted submission, as a new upload. */
 void omq_sender_restart(struct omq_sender *s);
 void omq_sender_clear(struct omq_sender *s);
-
-#endif

@@ -1,8 +1,5 @@
 #include "mixnet/io/circuits.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "crypto/random.h"
 #include "net/timer.h"

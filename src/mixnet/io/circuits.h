@@ -1,7 +1,6 @@
 /* circuits.h - runs multipath.h over the links between two nodes, at either end.
  * The trunk and the link listener own the links, and lend them to this. */
-#ifndef OMQ_MIXNET_IO_CIRCUITS_H
-#define OMQ_MIXNET_IO_CIRCUITS_H
+#pragma once
 
 #include "directory/directory.h"
 #include "mixnet/multipath/multipath.h"
@@ -35,5 +34,3 @@ size_t omq_circuits_count(const struct omq_circuits *c);
 bool omq_circuits_send(struct omq_circuits *c, uint8_t type, struct omq_bytes body);
 bool omq_circuits_receive(struct omq_circuits *c, size_t index, uint8_t type,
                           struct omq_bytes body);
-
-#endif

@@ -1,6 +1,5 @@
 /* limits.h - the name and the limits of mix mode's links. docs/spec/links.md describes them. */
-#ifndef OMQ_MIXNET_IO_LIMITS_H
-#define OMQ_MIXNET_IO_LIMITS_H
+#pragma once
 
 #include "base/mem.h"
 #include "base/time.h"
@@ -12,5 +11,3 @@
 /* Once all of a node's incoming links have this much unsent, a gateway's gets the short queue. */
 #define OMQ_LINK_LISTENER_QUEUE (128 * OMQ_MIB)
 #define OMQ_GATEWAY_SHORT_QUEUE (32 * OMQ_KIB)
-
-#endif

@@ -1,7 +1,6 @@
 /* link_listener.h - the listening end of mix-mode links: greets gateways and nodes, and finds each
  * again by its id. All the circuits of a node's trunk are one peer. */
-#ifndef OMQ_MIXNET_IO_LINK_LISTENER_H
-#define OMQ_MIXNET_IO_LINK_LISTENER_H
+#pragma once
 
 #include "directory/directory.h"
 #include "net/transport.h"
@@ -48,5 +47,3 @@ bool omq_link_listener_send(struct omq_link_listener *e, const struct omq_peer *
 size_t omq_link_listener_count(const struct omq_link_listener *e, enum omq_peer_kind kind);
 /* Closes the links to a peer, if there are any, as when a node leaves the directory. */
 void omq_link_listener_drop(struct omq_link_listener *e, const struct omq_peer *peer);
-
-#endif

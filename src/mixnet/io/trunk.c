@@ -1,8 +1,5 @@
 #include "mixnet/io/trunk.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "mixnet/io/circuits.h"
 #include "mixnet/io/uplink.h"
 #include "mixnet/packet/frame.h"

@@ -1,8 +1,7 @@
 /* trunk.h - a node's link to the next, over several circuits.
  * It keeps each circuit dialled, and multipath.h spreads the frames over them. Either callback may
  * free the trunk. */
-#ifndef OMQ_MIXNET_IO_TRUNK_H
-#define OMQ_MIXNET_IO_TRUNK_H
+#pragma once
 
 #include "directory/directory.h"
 #include "mixnet/multipath/multipath.h"
@@ -31,5 +30,3 @@ bool omq_trunk_send(struct omq_trunk *t, uint8_t type, struct omq_bytes body);
 size_t omq_trunk_circuits(const struct omq_trunk *t); /* that are up */
 /* Why no circuit is up, or NULL. */
 const struct omq_diag *omq_trunk_problem(const struct omq_trunk *t);
-
-#endif

@@ -1,8 +1,5 @@
 #include "mixnet/io/uplink.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "mixnet/io/limits.h"
 #include "mixnet/packet/frame.h"

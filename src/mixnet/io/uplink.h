@@ -1,8 +1,7 @@
 /* uplink.h - a gateway's connection to its entry mix, or one circuit of a trunk.
  * It dials whenever the transport is up, and again with back-off after a failure, each time on a
  * fresh circuit. Any callback may free the uplink. */
-#ifndef OMQ_MIXNET_IO_UPLINK_H
-#define OMQ_MIXNET_IO_UPLINK_H
+#pragma once
 
 #include "directory/directory.h"
 #include "net/transport.h"
@@ -43,5 +42,3 @@ struct omq_uplink *omq_uplink_new_as(struct omq_transport *t, const uint8_t *see
 struct omq_link *omq_uplink_link(const struct omq_uplink *u);
 /* Closes the connection as if it had failed, and calls `down`. */
 void omq_uplink_redial(struct omq_uplink *u, const struct omq_diag *why);
-
-#endif

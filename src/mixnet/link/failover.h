@@ -4,8 +4,7 @@
  * circuit. It moves on what the whole cascade sees: the entry takes its packets and no reply comes,
  * or the entry cannot be reached while another can. Nothing here depends on what the packets hold.
  */
-#ifndef OMQ_MIXNET_LINK_FAILOVER_H
-#define OMQ_MIXNET_LINK_FAILOVER_H
+#pragma once
 
 #include "mixnet/packet/frame.h"
 
@@ -51,5 +50,3 @@ void omq_failover_reply(struct omq_failover *f, omq_time round, omq_time now);
 enum omq_failover_step omq_failover_review(struct omq_failover *f, omq_time silence, bool at_home,
                                            omq_time now);
 omq_time omq_failover_deadline(const struct omq_failover *f);
-
-#endif

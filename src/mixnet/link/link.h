@@ -6,8 +6,7 @@
  * The driver keeps one connection to the entry mix, and moves frames. After any call into the link,
  * and when it is woken, it must poll, and read the deadline and the connection's number again. All
  * times are by the `elapsed` clock. */
-#ifndef OMQ_MIXNET_LINK_LINK_H
-#define OMQ_MIXNET_LINK_LINK_H
+#pragma once
 
 #include "mixnet/link/route.h"
 #include "mixnet/link/status.h"
@@ -120,5 +119,3 @@ size_t omq_mix_link_room(const struct omq_mix_link *l);
 const struct omq_window *omq_mix_link_window(const struct omq_mix_link *l);
 /* How long without a reply means that something is wrong. */
 omq_time omq_mix_link_silence(const struct omq_mix_link *l);
-
-#endif

@@ -1,8 +1,7 @@
 /* network_clock.h - the entry mix's clock, as a gateway reckons it from the ticks.
  * Nothing on the link then depends on the gateway's own wall clock, whose error would be a
  * fingerprint. `now` is by a clock that never steps. */
-#ifndef OMQ_MIXNET_LINK_NETWORK_CLOCK_H
-#define OMQ_MIXNET_LINK_NETWORK_CLOCK_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -23,5 +22,3 @@ void omq_network_clock_set(struct omq_network_clock *clock, omq_time theirs, omq
 void omq_network_clock_adjust(struct omq_network_clock *clock, omq_time theirs, omq_time now);
 /* Behind the true time by the quickest trip of a tick. */
 omq_time omq_network_clock_read(const struct omq_network_clock *clock, omq_time now);
-
-#endif

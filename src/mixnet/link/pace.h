@@ -1,7 +1,6 @@
 /* pace.h - a gateway's rounds: which come next, and when their packets are made and leave.
  * It depends on nothing but the clock, the parameters and the class. Times are the network's. */
-#ifndef OMQ_MIXNET_LINK_PACE_H
-#define OMQ_MIXNET_LINK_PACE_H
+#pragma once
 
 #include "event/params.h"
 
@@ -18,5 +17,3 @@ void omq_timetable_start(struct omq_timetable *t, omq_time now);
  * a burst would stand out. */
 bool omq_timetable_take(struct omq_timetable *t, omq_time now, omq_time *round);
 omq_time omq_timetable_deadline(const struct omq_timetable *t);
-
-#endif

@@ -1,6 +1,5 @@
 /* requests.h - a link's requests, from their writing until their outcomes are settled. */
-#ifndef OMQ_MIXNET_LINK_REQUESTS_H
-#define OMQ_MIXNET_LINK_REQUESTS_H
+#pragma once
 
 #include "mixnet/link/turns.h"
 
@@ -35,5 +34,3 @@ void omq_requests_settle(struct omq_requests *r, omq_time now);
 /* Gives up all that is pending, and tells the users. */
 void omq_requests_restart(struct omq_requests *r);
 void omq_requests_free(struct omq_requests *r);
-
-#endif

@@ -1,7 +1,5 @@
 #include "mixnet/link/route.h"
 
-#include <string.h>
-
 const struct omq_node *omq_mix_route_entry(const struct omq_mix_route *route) {
     return route->plan ? &route->directory->nodes[route->plan->cascades[route->cascade].mixes[0]]
                        : NULL;

@@ -1,6 +1,5 @@
 /* route.h - the cascade in use, and the packets that travel that way. */
-#ifndef OMQ_MIXNET_LINK_ROUTE_H
-#define OMQ_MIXNET_LINK_ROUTE_H
+#pragma once
 
 #include "mixnet/packet/request.h"
 
@@ -20,5 +19,3 @@ const struct omq_node *omq_mix_route_entry(const struct omq_mix_route *route);
 size_t omq_mix_route_matchers(const struct omq_mix_route *route);
 /* False if the directory lacks a key for that round. */
 bool omq_mix_route_path(const struct omq_mix_route *route, omq_time round, struct omq_path *out);
-
-#endif

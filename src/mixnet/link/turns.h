@@ -1,6 +1,5 @@
 /* turns.h - shares a link's slots fairly among its users. */
-#ifndef OMQ_MIXNET_LINK_TURNS_H
-#define OMQ_MIXNET_LINK_TURNS_H
+#pragma once
 
 #include "base/deque.h"
 #include "mixnet/link/link.h"
@@ -20,5 +19,3 @@ bool omq_turns_write(struct omq_turns *t, bool whole, struct omq_request *reques
                      struct omq_pending_request *pending);
 /* The user that the next no-op goes to, or NULL. */
 const struct omq_mix_link_user *omq_turns_cover(struct omq_turns *t);
-
-#endif

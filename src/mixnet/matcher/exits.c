@@ -1,7 +1,5 @@
 #include "mixnet/matcher/exits.h"
 
-#include <string.h>
-
 struct omq_exits omq_exits_find(const struct omq_directory *directory, const struct omq_plan *plan,
                                 const struct omq_node *me, bool shares_store) {
     struct omq_exits exits = {0};

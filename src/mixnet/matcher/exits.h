@@ -1,7 +1,6 @@
 /* exits.h - a matcher's routing checks. It takes requests only from its exits, which are the last
  * mixes of the cascades that it serves. */
-#ifndef OMQ_MIXNET_MATCHER_EXITS_H
-#define OMQ_MIXNET_MATCHER_EXITS_H
+#pragma once
 
 #include "directory/directory.h"
 
@@ -20,5 +19,3 @@ bool omq_exits_have(const struct omq_exits *exits, const uint8_t id[static OMQ_I
 /* This matcher's place in the list of that exit's cascade, which it must have. */
 size_t omq_exits_place(const struct omq_exits *exits, const uint8_t id[static OMQ_ID_LEN]);
 void omq_exits_free(struct omq_exits *exits);
-
-#endif

@@ -1,7 +1,5 @@
 #include "mixnet/matcher/rounds.h"
 
-#include <string.h>
-
 #include "crypto/table.h"
 
 struct place {

@@ -1,7 +1,6 @@
 /* rounds.h - under steady, gathers the replies of each cascade's round until its batch is whole.
  * They are written only then, so that a fetch sees the events of its own round. */
-#ifndef OMQ_MIXNET_MATCHER_ROUNDS_H
-#define OMQ_MIXNET_MATCHER_ROUNDS_H
+#pragma once
 
 #include "base/deque.h"
 #include "mixnet/mix/hop.h"
@@ -18,5 +17,3 @@ void omq_rounds_add(struct omq_rounds *rounds, const struct omq_opened *opened, 
                     struct omq_deque *whole, omq_time now);
 /* Moves to `dropped` the replies of the batches that began before a time. */
 void omq_rounds_expire(struct omq_rounds *rounds, omq_time before, struct omq_deque *dropped);
-
-#endif

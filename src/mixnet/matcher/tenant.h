@@ -1,6 +1,5 @@
 /* tenant.h - what a matcher keeps for one space, and the quotas on it. */
-#ifndef OMQ_MIXNET_MATCHER_TENANT_H
-#define OMQ_MIXNET_MATCHER_TENANT_H
+#pragma once
 
 #include "base/deque.h"
 #include "crypto/table.h"
@@ -34,7 +33,7 @@ struct omq_tenant {
     size_t new_values, old_values;        /* of that generation, and of earlier ones */
     uint64_t last_move;                   /* its position */
     struct omq_upload *uploads;           /* by id */
-    struct omq_upload *partial; /* those in the middle of a submission, by its prefix */
+    struct omq_upload *partial;           /* those in the middle of a submission, by its prefix */
     struct omq_mailbox *mailboxes;        /* by id */
     UT_hash_handle hh;
 };
@@ -63,5 +62,3 @@ void omq_tenant_resize(struct omq_tenant *tenant, size_t *charged, size_t size);
 bool omq_tenant_may_log(const struct omq_tenant *tenant);
 bool omq_tenant_may_retain(const struct omq_tenant *tenant, size_t size, bool doubled);
 bool omq_tenant_may_keep(const struct omq_tenant *tenant, enum omq_need need);
-
-#endif

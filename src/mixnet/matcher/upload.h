@@ -1,7 +1,6 @@
 /* upload.h - one burst of a publisher's submissions, put back in order from its fragments.
  * The fragments of an upload form a stream of length:u32 | submission. */
-#ifndef OMQ_MIXNET_MATCHER_UPLOAD_H
-#define OMQ_MIXNET_MATCHER_UPLOAD_H
+#pragma once
 
 #include "mixnet/matcher/journal.h"
 
@@ -40,5 +39,3 @@ void omq_upload_resume(struct omq_upload *upload, struct omq_bytes prefix, omq_t
 /* Fills in the upload's part of a reply. */
 void omq_upload_report(struct omq_upload *upload, const struct omq_journal *log,
                        struct omq_reply *reply);
-
-#endif

@@ -1,8 +1,7 @@
 /* batches.h - a mix under steady. A round's requests leave together, shuffled, or not at all: the
  * entry's at the round's time, and any other mix's as soon as its batch is whole. Their replies
  * return together, in the order in which the requests came. */
-#ifndef OMQ_MIXNET_MIX_BATCHES_H
-#define OMQ_MIXNET_MIX_BATCHES_H
+#pragma once
 
 #include "mixnet/mix/held.h"
 #include "mixnet/mix/replay.h"
@@ -25,5 +24,3 @@ enum omq_err omq_batches_answer(struct omq_batches *b, const struct omq_origin *
 /* Releases or drops whatever is due. Returns the next deadline. */
 omq_time omq_batches_work(struct omq_batches *b, omq_time now);
 void omq_batches_clear(struct omq_batches *b);
-
-#endif

@@ -1,6 +1,5 @@
 /* delays.h - a mix under eager. Each request and each reply waits a random time of its own. */
-#ifndef OMQ_MIXNET_MIX_DELAYS_H
-#define OMQ_MIXNET_MIX_DELAYS_H
+#pragma once
 
 #include "base/heap.h"
 #include "mixnet/mix/held.h"
@@ -20,5 +19,3 @@ enum omq_err omq_delays_answer(struct omq_delays *d, const struct omq_origin *fr
 /* Releases or drops whatever is due. Returns the next deadline. */
 omq_time omq_delays_work(struct omq_delays *d, omq_time now);
 void omq_delays_clear(struct omq_delays *d);
-
-#endif

@@ -1,7 +1,5 @@
 #include "mixnet/mix/entry.h"
 
-#include <string.h>
-
 /* A gateway reckons our clock from the ticks, and may overestimate it by up to `lead`. */
 #define EARLY_MARGIN (2 * OMQ_SECOND)
 

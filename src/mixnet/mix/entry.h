@@ -1,6 +1,5 @@
 /* entry.h - an entry mix's gateways: what each may send, and the ticks that tell each the time. */
-#ifndef OMQ_MIXNET_MIX_ENTRY_H
-#define OMQ_MIXNET_MIX_ENTRY_H
+#pragma once
 
 #include "mixnet/mix/held.h"
 
@@ -25,5 +24,3 @@ OMQ_MUST_USE enum omq_err omq_entry_links_take(struct omq_entry_links *e,
 omq_time omq_entry_links_work(struct omq_entry_links *e, omq_time now);
 /* Has every link closed. */
 void omq_entry_links_close(struct omq_entry_links *e);
-
-#endif

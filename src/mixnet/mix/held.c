@@ -1,7 +1,5 @@
 #include "mixnet/mix/held.h"
 
-#include <string.h>
-
 struct ready {
     struct omq_origin to;
     enum omq_frame_type type;

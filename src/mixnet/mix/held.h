@@ -1,7 +1,6 @@
 /* held.h - a request inside a mix, from its arrival until its reply has left, and the frames that
  * are ready to leave. Both paces use these. */
-#ifndef OMQ_MIXNET_MIX_HELD_H
-#define OMQ_MIXNET_MIX_HELD_H
+#pragma once
 
 #include "base/deque.h"
 #include "crypto/table.h"
@@ -64,5 +63,3 @@ bool omq_held_answer(struct omq_mix_output *o, struct omq_held *held, const stru
                      struct omq_bytes reply, omq_time now);
 /* Sends the reply back, or random bytes if there is none, and frees the request. */
 void omq_held_return(struct omq_mix_output *o, struct omq_held *held, omq_time now);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Opening a request takes two steps, so that the costly one can run on worker threads. Each thread
  * unwraps with its own key ring (packet_keys.h); then the one thread that owns the core accepts. */
-#ifndef OMQ_MIXNET_MIX_HOP_H
-#define OMQ_MIXNET_MIX_HOP_H
+#pragma once
 
 #include "base/rng.h"
 #include "mixnet/trace/observation.h"
@@ -49,5 +48,3 @@ struct omq_epochs {
     uint32_t first, last;
 };
 struct omq_epochs omq_hop_epochs(const struct omq_params *params, omq_time now);
-
-#endif

@@ -1,7 +1,5 @@
 #include "mixnet/mix/mix.h"
 
-#include <string.h>
-
 #include "mixnet/mix/batches.h"
 #include "mixnet/mix/delays.h"
 #include "mixnet/mix/entry.h"

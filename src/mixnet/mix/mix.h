@@ -1,7 +1,6 @@
 /* mix.h - a mix, at any place in a cascade and under either pace. Times are UTC.
  * After any other call, poll it, and read its deadline again. */
-#ifndef OMQ_MIXNET_MIX_MIX_H
-#define OMQ_MIXNET_MIX_MIX_H
+#pragma once
 
 #include "mixnet/mix/held.h"
 #include "mixnet/mix/replay.h"
@@ -46,5 +45,3 @@ enum omq_err omq_mix_take_reply(struct omq_mix *mix, const struct omq_origin *fr
 bool omq_mix_poll(struct omq_mix *mix, struct omq_outgoing *out, omq_time now);
 omq_time omq_mix_deadline(const struct omq_mix *mix);
 struct omq_mix_stats omq_mix_stats(const struct omq_mix *mix);
-
-#endif

@@ -1,7 +1,6 @@
 /* packet_keys.h - a node's secret packet keys, one for each epoch. They are independent of each
  * other, so erasing one makes its epoch's traffic unreadable for good. */
-#ifndef OMQ_MIXNET_MIX_PACKET_KEYS_H
-#define OMQ_MIXNET_MIX_PACKET_KEYS_H
+#pragma once
 
 #include "directory/directory.h"
 #include "mixnet/mix/hop.h"
@@ -36,5 +35,3 @@ void omq_key_ring_clear(struct omq_key_ring *ring);
 /* Removes this hop's layer, and sets `err`: OMQ_ERR_EXPIRED if the ring lacks the epoch. `packet`
  * is the frame's own. */
 void omq_key_ring_unwrap(struct omq_key_ring *ring, struct omq_opened *opened, uint8_t *packet);
-
-#endif

@@ -1,7 +1,5 @@
 #include "mixnet/mix/replay.h"
 
-#include <string.h>
-
 #include "crypto/table.h"
 
 struct tag {

@@ -3,8 +3,7 @@
  * A packet opens only in its round, and a node takes only rounds near its clock. So tags are needed
  * only for those, and only in memory. Across a restart one time on disk is enough: the node has
  * served no later round, and refuses all up to it. */
-#ifndef OMQ_MIXNET_MIX_REPLAY_H
-#define OMQ_MIXNET_MIX_REPLAY_H
+#pragma once
 
 #include "mixnet/packet/layers.h"
 
@@ -38,5 +37,3 @@ void omq_replay_close(struct omq_replay_filter *r, omq_time round);
 void omq_replay_expire(struct omq_replay_filter *r, omq_time before);
 /* Frees the tags, and stores the newest round served, so that the next start need not wait. */
 void omq_replay_stop(struct omq_replay_filter *r);
-
-#endif

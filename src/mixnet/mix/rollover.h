@@ -4,8 +4,7 @@
  * keys are listed only once they are stored, so that a crash cannot lose a key that gateways use.
  * The replay filter is reset only once its keys have left storage, or a restart would let replays
  * in. */
-#ifndef OMQ_MIXNET_MIX_ROLLOVER_H
-#define OMQ_MIXNET_MIX_ROLLOVER_H
+#pragma once
 
 #include "mixnet/mix/packet_keys.h"
 #include "mixnet/mix/replay.h"
@@ -33,5 +32,3 @@ OMQ_MUST_USE enum omq_err omq_rollover_advance(struct omq_rollover *r,
                                                struct omq_diag *diag);
 /* How long to wait before the next call. */
 omq_time omq_rollover_wait(const struct omq_params *params, omq_time now);
-
-#endif

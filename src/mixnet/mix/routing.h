@@ -1,8 +1,7 @@
 /* routing.h - a mix's place in its cascade: who may link to it, and who may send it what.
  * Requests come from the mix before, or from gateways if this is the entry, and
  * go to a node after. Replies retrace that path. Times are monotonic. */
-#ifndef OMQ_MIXNET_MIX_ROUTING_H
-#define OMQ_MIXNET_MIX_ROUTING_H
+#pragma once
 
 #include "directory/directory.h"
 #include "mixnet/mix/admission.h"
@@ -31,5 +30,3 @@ bool omq_mix_routing_welcome(struct omq_mix_routing *r, const struct omq_origin 
  * OMQ_ERR_LIMIT if a gateway is over its rate. */
 OMQ_MUST_USE enum omq_err omq_mix_routing_take(struct omq_mix_routing *r,
                                                const struct omq_origin *from, omq_time now);
-
-#endif

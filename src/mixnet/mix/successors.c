@@ -1,7 +1,5 @@
 #include "mixnet/mix/successors.h"
 
-#include <string.h>
-
 /* Well under the silence after which gateways leave the cascade, at the default parameters. */
 #define PATIENCE (10 * OMQ_SECOND)
 

@@ -2,8 +2,7 @@
  * cascade's matchers: if gateways chose, one could be steered to a matcher of its own, and be
  * recognised there past an honest mix. It keeps to one while that answers, since mailboxes live
  * there. */
-#ifndef OMQ_MIXNET_MIX_SUCCESSORS_H
-#define OMQ_MIXNET_MIX_SUCCESSORS_H
+#pragma once
 
 #include "directory/directory.h"
 
@@ -25,5 +24,3 @@ void omq_successors_note_sent(struct omq_successors *s, omq_time now);
 void omq_successors_note_reply(struct omq_successors *s, const uint8_t id[static OMQ_ID_LEN]);
 /* Moves `chosen` on if that node has no link, or has not answered for too long. */
 void omq_successors_review(struct omq_successors *s, omq_time now);
-
-#endif

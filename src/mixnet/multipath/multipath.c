@@ -1,8 +1,5 @@
 #include "mixnet/multipath/multipath.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/deque.h"
 #include "base/reader.h"
 #include "mixnet/packet/frame.h"

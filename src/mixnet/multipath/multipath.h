@@ -4,8 +4,7 @@
  * unacknowledged is sent again on the others, and so is that of a circuit which the others have
  * overtaken. So frames may arrive in another order, and one may arrive twice.
  * Times are from a monotonic clock. docs/spec/links.md has the rules. */
-#ifndef OMQ_MIXNET_MULTIPATH_MULTIPATH_H
-#define OMQ_MIXNET_MULTIPATH_MULTIPATH_H
+#pragma once
 
 #include "base/mem.h"
 #include "base/time.h"
@@ -48,5 +47,3 @@ struct omq_multipath_action {
 /* Call it until it returns false: after any of the calls above, and at the deadline. */
 bool omq_multipath_poll(struct omq_multipath *m, struct omq_multipath_action *out, omq_time now);
 omq_time omq_multipath_deadline(const struct omq_multipath *m, omq_time now);
-
-#endif

@@ -1,6 +1,5 @@
 /* frame.h - what crosses the links of mix mode. docs/spec/protocol.md has the layouts. */
-#ifndef OMQ_MIXNET_PACKET_FRAME_H
-#define OMQ_MIXNET_PACKET_FRAME_H
+#pragma once
 
 #include "base/buf.h"
 #include "event/params.h"
@@ -46,5 +45,3 @@ struct omq_tick {
 
 void omq_tick_write(struct omq_buf *out, const struct omq_tick *tick);
 OMQ_MUST_USE enum omq_err omq_tick_parse(struct omq_tick *out, struct omq_bytes body);
-
-#endif

@@ -1,7 +1,5 @@
 #include "mixnet/packet/layers.h"
 
-#include <string.h>
-
 #define LAYER_LEN ((size_t)OMQ_KEM_CIPHERTEXT_LEN + OMQ_AEAD_TAG_LEN)
 #define RECIPIENT_LEN ((size_t)OMQ_KEM_CIPHERTEXT_LEN + OMQ_KEY_LEN)
 #define REPORT_LEN ((size_t)5)

@@ -9,8 +9,7 @@
  *   from the matcher = salt[16] | seal(body)
  *   from a mix      = seal(batch:u32 | next:u8 | inner)
  */
-#ifndef OMQ_MIXNET_PACKET_LAYERS_H
-#define OMQ_MIXNET_PACKET_LAYERS_H
+#pragma once
 
 #include "crypto/cipher.h"
 #include "crypto/suite.h"
@@ -99,5 +98,3 @@ OMQ_MUST_USE enum omq_err omq_layers_open_reply(struct omq_opened_reply *out,
                                                 const struct omq_suite *suite,
                                                 const struct omq_reply_keys *keys, uint8_t *packet,
                                                 size_t len);
-
-#endif

@@ -7,8 +7,7 @@
  *
  * Version 1 has the same layout, but its packets name no round. The reader works that out.
  */
-#ifndef OMQ_MIXNET_TRACE_TRACE_H
-#define OMQ_MIXNET_TRACE_TRACE_H
+#pragma once
 
 #include "mixnet/trace/observation.h"
 
@@ -24,5 +23,3 @@ void omq_trace_write_observation(struct omq_buf *out, const struct omq_observati
  * last observation that is cut short is left out, since its writer may be running still. */
 OMQ_MUST_USE enum omq_err omq_trace_read(struct omq_bytes trace, struct omq_observer observer,
                                          struct omq_params *params);
-
-#endif
