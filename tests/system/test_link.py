@@ -199,8 +199,8 @@ def test_only_steady_warms_up_by_default(testnet, pace):
         net.command("gateway1", "space", "new", f"space{number}", "--network", net.address)
     net.start("gateway1")
     wait_until(lambda: link_status(net)["answering"], "an answer")
-    warming = [space["network"]["warming_up"] for space in net.status("gateway1")["spaces"].values()]
-    assert any(warming) == (pace == "steady")
+    spaces = net.status("gateway1")["spaces"].values()
+    assert any(space["network"]["warming_up"] for space in spaces) == (pace == "steady")
 
 
 def test_a_gateway_of_the_old_protocol_is_refused(testnet):
