@@ -38,6 +38,7 @@ static void link_gateway(void) {
     struct omq_world_gateway *g = rig.world->gateways;
     struct omq_buf welcome = {0};
     g->process.receive = discard;
+    g->connection.down = omq_circuit_make(&rig.world->config.links, false, 0, rig.world->rng);
     assert_true(omq_world_node_accept_link(&rig.world->nodes[ENTRY], &g->connection, OMQ_CLASS_FULL,
                                            &welcome));
     omq_buf_free(&welcome);
