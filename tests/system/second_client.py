@@ -74,7 +74,8 @@ class Link:
         kind, body = r.u(8), self.input.read(r.u(24))
         if kind in (WELCOME, TICK):
             r = Reader(body)
-            self.tick = SimpleNamespace(clock=r.u(64), received=r.u(64), late=r.u(32), crowd=r.u(8))
+            self.tick = SimpleNamespace(clock=r.u(64), received=r.u(64), late=r.u(16),
+                                        uptime=r.u(16), crowd=r.u(8))
             require(not r.left, "size of a tick")
             ahead = self.tick.clock - time.monotonic_ns()
             self.ahead = ahead if self.ahead is None else max(self.ahead, ahead)

@@ -220,13 +220,38 @@ static void a_cascade_with_a_dead_mix_is_left(void **state) {
 static void a_mix_that_lost_power_serves_within_a_minute(void **state) {
     (void)state;
     FOR_EACH_PACE {
-        for (size_t mix = 0; mix < OMQ_CASCADE_LEN; mix++) {
-            start(over_tor(pace));
-            omq_world_stop(rig.world, OMQ_MIX(mix));
-            pass_time(mix * 5 * OMQ_MINUTE);
-            test_world_start(rig.world, OMQ_MIX(mix));
+        for (size_t mix = 0; mix < (size_t)2 * OMQ_CASCADE_LEN; mix++) {
+            struct omq_world_config config = over_tor(pace);
+            config.warm_up = OMQ_HOUR;
+            start(config);
+            pass_time(config.warm_up);
+            omq_world_stop(rig.world, OMQ_MIX(mix / 2));
+            pass_time(mix % 2 * 5 * OMQ_MINUTE);
+            test_world_start(rig.world, OMQ_MIX(mix / 2));
             assert_delivers_within(OMQ_MINUTE);
         }
+    }
+}
+
+/* In the second case the entry has restarted meanwhile, and Tor knew that it was cut off. */
+static void a_gateway_that_was_away_itself_warms_up_again(void **state) {
+    struct omq_world_config config = over_tor(OMQ_PACE_STEADY);
+    (void)state;
+    config.warm_up = OMQ_HOUR;
+    for (int restart = 0; restart < 2; restart++) {
+        start(config);
+        pass_time(config.warm_up);
+        omq_world_set_offline(rig.world, PUBLISHER, true);
+        omq_mix_link_set_transport(omq_world_link(rig.world, PUBLISHER), !restart);
+        pass_time(5 * OMQ_MINUTE);
+        if (restart) {
+            omq_world_stop(rig.world, OMQ_MIX(0));
+            test_world_start(rig.world, OMQ_MIX(0));
+        }
+        omq_world_set_offline(rig.world, PUBLISHER, false);
+        omq_mix_link_set_transport(omq_world_link(rig.world, PUBLISHER), true);
+        pass_time(70 * OMQ_SECOND);
+        assert_true(status().linked && status().warming_up);
     }
 }
 
@@ -482,6 +507,7 @@ int main(void) {
         trial(a_gateway_whose_own_network_was_down_keeps_its_cascade),
         trial(a_cascade_with_a_dead_mix_is_left),
         trial(a_mix_that_lost_power_serves_within_a_minute),
+        trial(a_gateway_that_was_away_itself_warms_up_again),
         trial(a_gateways_clock_changes_nothing_on_its_link),
         trial(events_wait_while_the_clock_is_wildly_wrong),
         trial(eight_busy_spaces_share_the_link_of_one_idle_space),

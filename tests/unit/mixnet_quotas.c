@@ -118,6 +118,8 @@ static void start(size_t packet) {
 static int teardown(void **state) {
     (void)state;
     omq_matcher_free(rig.matcher);
+    for (struct omq_stored_record *entry; (entry = omq_deque_pop(&rig.appended)); free(entry))
+        free((void *)entry->event.data);
     omq_deque_free(&rig.appended);
     omq_buf_free(&rig.data);
     memset(&rig, 0, sizeof rig);

@@ -38,8 +38,9 @@ struct omq_mix_link {
     bool transport_up;
     uint64_t connection;
     unsigned failed_probes; /* in a row */
-    uint32_t late;          /* as the last tick counted them */
+    uint16_t late;          /* as the last tick counted them */
     omq_time now, online_since, last_departure;
+    omq_time dialled_at; /* we have been awake and dialling, from the last frame until then */
     struct omq_mix_status status;
 };
 
@@ -256,13 +257,24 @@ static void start_rounds(struct omq_mix_link *l, omq_time round_trip) {
         l->rounds.next -= l->rounds.interval;
 }
 
+static bool kept_dialling(const struct omq_mix_link *l) {
+    return l->now <= OMQ_MAX(l->failover.heard_at, l->dialled_at) + LONG_ABSENCE;
+}
+
+/* When it was the entry that was away, all its gateways return together, and none stands out. Its
+ * word alone would not do, since it gains by a warm-up that is skipped. */
+static bool was_absent(const struct omq_mix_link *l, const struct omq_tick *welcome) {
+    bool entry_was_down = welcome->uptime * OMQ_SECOND < LONG_ABSENCE && kept_dialling(l);
+    return !l->online_since || (l->now > l->failover.heard_at + LONG_ABSENCE && !entry_was_down);
+}
+
 void omq_mix_link_up(struct omq_mix_link *l, struct omq_bytes welcome, omq_time round_trip) {
     struct omq_window *window = &l->requests.window;
     struct omq_tick tick;
     l->now = omq_mix_link_elapsed(l);
     if (!l->route.plan || omq_tick_parse(&tick, welcome) != OMQ_OK)
         return;
-    if (!l->online_since || l->now > l->failover.heard_at + LONG_ABSENCE)
+    if (was_absent(l, &tick))
         l->online_since = l->now;
     omq_network_clock_set(&l->clock, tick.clock, l->now);
     omq_failover_up(&l->failover, l->now);
@@ -280,6 +292,8 @@ void omq_mix_link_up(struct omq_mix_link *l, struct omq_bytes welcome, omq_time 
 
 void omq_mix_link_down(struct omq_mix_link *l, bool no_room) {
     l->now = omq_mix_link_elapsed(l);
+    if (l->transport_up && kept_dialling(l))
+        l->dialled_at = l->now;
     omq_failover_down(&l->failover, l->now);
     set_unlinked(l);
     if (!no_room || !l->route.plan)
@@ -290,7 +304,7 @@ void omq_mix_link_down(struct omq_mix_link *l, bool no_room) {
 }
 
 static void take_tick(struct omq_mix_link *l, const struct omq_tick *tick) {
-    uint32_t late = tick->late - l->late;
+    uint16_t late = (uint16_t)(tick->late - l->late);
     if (late > 0 || tick->received > l->failover.taken)
         l->status.too_late = late > 0 && tick->received <= l->failover.taken;
     l->status.late += late;

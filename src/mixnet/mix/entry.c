@@ -6,7 +6,7 @@
 struct omq_entry_link {
     struct omq_origin origin;
     omq_time taken[2]; /* the newest round, in each slot */
-    uint32_t late;
+    uint16_t late;
     UT_hash_handle hh;
 };
 
@@ -29,7 +29,8 @@ static void write_tick(struct omq_entry_links *e, const struct omq_entry_link *l
             e->crowd++;
     }
     omq_time received = OMQ_MAX(link->taken[0], link->taken[1]);
-    omq_tick_write(out, &(struct omq_tick){now, received, link->late, e->crowd});
+    uint16_t uptime = (uint16_t)OMQ_MIN(e->uptime / OMQ_SECOND, UINT16_MAX);
+    omq_tick_write(out, &(struct omq_tick){now, received, link->late, uptime, e->crowd});
 }
 
 void omq_entry_links_add(struct omq_entry_links *e, const uint8_t id[static OMQ_ID_LEN],

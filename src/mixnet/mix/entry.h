@@ -6,6 +6,7 @@
 struct omq_entry_links {
     struct omq_mix_output *output;
     struct omq_entry_link *table;
+    omq_time uptime; /* kept up to date by the mix */
     omq_time tick_at, count_at;
     uint8_t crowd;
 };

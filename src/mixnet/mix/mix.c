@@ -16,6 +16,7 @@ struct omq_mix {
     struct omq_batches batches;
     struct omq_delays delays;
     omq_time utc, elapsed; /* at the last call; 0 before the first */
+    omq_time started;      /* by `elapsed` */
     omq_time deadline;
     struct omq_buf lent;
 };
@@ -23,6 +24,7 @@ struct omq_mix {
 struct omq_mix *omq_mix_new(const struct omq_mix_options *config) {
     struct omq_mix *mix = omq_alloc(1, sizeof *mix);
     mix->config = *config;
+    mix->started = config->elapsed(config->ctx);
     mix->output = (struct omq_mix_output){config->hop, .max_queued = config->max_queued};
     mix->output.next.side = OMQ_FROM_AFTER;
     mix->gateways.output = mix->batches.output = mix->delays.output = &mix->output;
@@ -77,6 +79,7 @@ static void set_time(struct omq_mix *mix, omq_time now) {
     if (mix->utc && (now > expected + CLOCK_STEP || expected > now + CLOCK_STEP))
         drop_everything(mix);
     mix->utc = now;
+    mix->gateways.uptime = mix->elapsed - mix->started;
     omq_successors_review(&mix->successors, now);
     memcpy(mix->output.next.id, mix->successors.ids[mix->successors.chosen], OMQ_ID_LEN);
     mix->output.next_place = (uint8_t)mix->successors.chosen;

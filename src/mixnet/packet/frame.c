@@ -24,7 +24,8 @@ enum omq_err omq_frame_parse(struct omq_frame *out, struct omq_bytes body) {
 void omq_tick_write(struct omq_buf *out, const struct omq_tick *tick) {
     omq_buf_u64(out, tick->clock);
     omq_buf_u64(out, tick->received);
-    omq_buf_u32(out, tick->late);
+    omq_buf_u16(out, tick->late);
+    omq_buf_u16(out, tick->uptime);
     omq_buf_u8(out, tick->crowd);
 }
 
@@ -32,7 +33,8 @@ enum omq_err omq_tick_parse(struct omq_tick *out, struct omq_bytes body) {
     struct omq_reader r = omq_reader_of(body);
     out->clock = omq_reader_u64(&r);
     out->received = omq_reader_u64(&r);
-    out->late = omq_reader_u32(&r);
+    out->late = omq_reader_u16(&r);
+    out->uptime = omq_reader_u16(&r);
     out->crowd = omq_reader_u8(&r);
     bool valid = omq_reader_done(&r) && out->clock < MAX_TIME && out->crowd <= MAX_CROWD;
     return valid ? OMQ_OK : OMQ_ERR_MALFORMED;

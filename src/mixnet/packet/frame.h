@@ -39,7 +39,8 @@ OMQ_MUST_USE enum omq_err omq_frame_parse(struct omq_frame *out, struct omq_byte
 struct omq_tick {
     omq_time clock;    /* UTC */
     omq_time received; /* the newest round for which it has taken a packet of this link, or 0 */
-    uint32_t late;     /* how many of the link's packets have missed their rounds */
+    uint16_t late;     /* how many of the link's packets have missed their rounds; it wraps */
+    uint16_t uptime;   /* seconds since the entry started, up to the most that fits */
     uint8_t crowd;     /* log2 of its gateways, rounded up */
 };
 
