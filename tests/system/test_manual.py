@@ -227,6 +227,7 @@ def lab_commands():
 @pytest.mark.parametrize("words", lab_commands())
 def test_a_study_runs(words, tmp_path):
     fewer = ["--set=trials=1"] * (words[0] in ("run", "sweep"))
+    fewer += ["--set=rehearsals=5"] * any(word.startswith("rehearsals=") for word in words)
     shown = run(FAST_LAB, *words, *fewer, cwd=tmp_path, timeout=1800).stdout
     assert re.search(r"\d\.\d", shown)
     if "--out" in words:
