@@ -24,7 +24,7 @@ struct tallies {
     struct omq_tally exposed, blocked, messages, bytes;
 };
 
-static void send_key(const struct omq_multipath *setup, struct omq_rng rng,
+static void send_key(const struct omq_multipath_study *setup, struct omq_rng rng,
                      struct tallies *tallies) {
     uint8_t key[OMQ_KEY_LEN], commitment[OMQ_HASH_LEN];
     struct omq_buf shares[OMQ_MULTIPATH_MAX_PATHS] = {0};
@@ -49,7 +49,7 @@ static void send_key(const struct omq_multipath *setup, struct omq_rng rng,
         omq_buf_free(&shares[path]);
 }
 
-static double expected_exposure(const struct omq_multipath *setup) {
+static double expected_exposure(const struct omq_multipath_study *setup) {
     double clean = pow(1 - setup->colluding, (double)setup->hops), ways = 1, total = 0;
     for (size_t seen = 0; seen <= setup->paths; seen++) {
         double others = (double)(setup->paths - seen);
@@ -60,8 +60,8 @@ static double expected_exposure(const struct omq_multipath *setup) {
     return total;
 }
 
-struct omq_multipath_result omq_multipath_measure(const struct omq_multipath *setup, size_t trials,
-                                                  struct omq_rng rng) {
+struct omq_multipath_result omq_multipath_measure(const struct omq_multipath_study *setup,
+                                                  size_t trials, struct omq_rng rng) {
     struct tallies t = {0};
     for (size_t i = 0; i < trials; i++)
         send_key(setup, rng, &t);

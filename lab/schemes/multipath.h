@@ -7,7 +7,7 @@
 
 #define OMQ_MULTIPATH_MAX_PATHS 32
 
-struct omq_multipath {
+struct omq_multipath_study {
     size_t paths, threshold; /* 1 <= threshold <= paths */
     size_t hops;             /* brokers on each path */
     double colluding;        /* the chance that any one broker does */
@@ -20,5 +20,5 @@ struct omq_multipath_result {
     double messages, bytes;      /* for one key, over all links */
 };
 
-struct omq_multipath_result omq_multipath_measure(const struct omq_multipath *setup, size_t trials,
-                                                  struct omq_rng rng);
+struct omq_multipath_result omq_multipath_measure(const struct omq_multipath_study *setup,
+                                                  size_t trials, struct omq_rng rng);

@@ -29,7 +29,7 @@ static const struct omq_cli_option options[] = {
     {0},
 };
 
-static void sweep(struct omq_multipath setup, const struct settings *settings, json_t *rows,
+static void sweep(struct omq_multipath_study setup, const struct settings *settings, json_t *rows,
                   struct omq_plot *plot) {
     static const double shares[] = {0.05, 0.1, 0.2, 0.3, 0.4, 0.5};
     struct omq_seeded seeded;
@@ -55,7 +55,7 @@ static void sweep(struct omq_multipath setup, const struct settings *settings, j
 }
 
 static enum omq_err run(const struct omq_cli_args *args, struct omq_diag *diag) {
-    static const struct omq_multipath cases[] = {{1, 1}, {3, 2}, {3, 3}, {5, 3}, {5, 5}};
+    static const struct omq_multipath_study cases[] = {{1, 1}, {3, 2}, {3, 3}, {5, 3}, {5, 5}};
     struct settings settings = {0};
     enum omq_err err = omq_cli_read(args, keys, &settings, diag);
     if (err != OMQ_OK)
@@ -67,8 +67,8 @@ static enum omq_err run(const struct omq_cli_args *args, struct omq_diag *diag) 
     struct omq_plot plot = {"Exposure of a key split over disjoint paths",
                             "share of brokers that collude", "share of keys exposed"};
     if (settings.paths > 0)
-        sweep((struct omq_multipath){settings.paths,
-                                     settings.threshold ? settings.threshold : settings.paths},
+        sweep((struct omq_multipath_study){settings.paths, settings.threshold ? settings.threshold
+                                                                              : settings.paths},
               &settings, rows, &plot);
     for (size_t i = 0; settings.paths == 0 && i < OMQ_COUNT(cases); i++)
         sweep(cases[i], &settings, rows, &plot);

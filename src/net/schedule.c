@@ -15,7 +15,7 @@ struct entry {
     struct omq_bytes body; /* owned */
 };
 
-struct omq_schedule {
+struct omq_link_schedule {
     struct omq_link *link;
     uint8_t type;
     int timer; /* the thread sleeps by reading it */
@@ -36,7 +36,7 @@ static void free_body(struct omq_bytes body) {
 }
 
 /* The setting is relative, since libfaketime takes an absolute one for a time of day. */
-static void wake_at(struct omq_schedule *s, omq_time at) {
+static void wake_at(struct omq_link_schedule *s, omq_time at) {
     omq_time wait = at == OMQ_NEVER ? 0 : omq_time_since(at, omq_clock_elapsed()) + 1;
     struct itimerspec setting = {
         .it_value = {(time_t)(wait / OMQ_SECOND), (long)(wait % OMQ_SECOND)}};
@@ -46,7 +46,7 @@ static void wake_at(struct omq_schedule *s, omq_time at) {
 }
 
 /* Moves the bodies whose time has come to `due`, and returns how many. */
-static size_t take_due(struct omq_schedule *s) {
+static size_t take_due(struct omq_link_schedule *s) {
     omq_time now = omq_clock_elapsed();
     size_t count = 0, kept = 0;
     for (size_t i = 0; i < s->waiting_count; i++) {
@@ -66,7 +66,7 @@ static size_t take_due(struct omq_schedule *s) {
 }
 
 static void *run(void *ctx) {
-    struct omq_schedule *s = ctx;
+    struct omq_link_schedule *s = ctx;
     pthread_mutex_lock(&s->lock);
     while (!s->stopping) {
         size_t count = take_due(s);
@@ -91,7 +91,7 @@ static void *run(void *ctx) {
     return NULL;
 }
 
-static void destroy(struct omq_schedule *s) {
+static void destroy(struct omq_link_schedule *s) {
     for (size_t i = 0; i < s->waiting_count; i++)
         free_body(s->waiting[i].body);
     pthread_mutex_destroy(&s->lock);
@@ -99,13 +99,13 @@ static void destroy(struct omq_schedule *s) {
     free(s);
 }
 
-enum omq_err omq_schedule_new(struct omq_schedule **out, struct omq_link *link, uint8_t type,
+enum omq_err omq_schedule_new(struct omq_link_schedule **out, struct omq_link *link, uint8_t type,
                               struct omq_diag *diag) {
     int timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
     if (timer < 0)
         return OMQ_FAIL(diag, OMQ_ERR_IO, "raise the limit on open files",
                         "cannot make a timer: %s", strerror(errno));
-    struct omq_schedule *s = omq_alloc(1, sizeof *s);
+    struct omq_link_schedule *s = omq_alloc(1, sizeof *s);
     s->link = link;
     s->type = type;
     s->timer = timer;
@@ -118,7 +118,7 @@ enum omq_err omq_schedule_new(struct omq_schedule **out, struct omq_link *link, 
     return err;
 }
 
-void omq_schedule_free(struct omq_schedule *s) {
+void omq_schedule_free(struct omq_link_schedule *s) {
     if (!s)
         return;
     pthread_mutex_lock(&s->lock);
@@ -129,7 +129,7 @@ void omq_schedule_free(struct omq_schedule *s) {
     destroy(s);
 }
 
-static bool is_past(const struct omq_schedule *s, uint64_t key) {
+static bool is_past(const struct omq_link_schedule *s, uint64_t key) {
     for (size_t i = 0; i < OMQ_MIN(s->past_count, OMQ_COUNT(s->past)); i++)
         if (s->past[i] == key)
             return true;
@@ -137,7 +137,7 @@ static bool is_past(const struct omq_schedule *s, uint64_t key) {
 }
 
 /* Returns the body that is left over, if any. A replacement does not touch the timer. */
-static struct omq_bytes insert(struct omq_schedule *s, struct entry entry) {
+static struct omq_bytes insert(struct omq_link_schedule *s, struct entry entry) {
     struct entry *place = s->waiting, *end = s->waiting + s->waiting_count;
     while (place < end && place->key < entry.key)
         place++;
@@ -156,7 +156,8 @@ static struct omq_bytes insert(struct omq_schedule *s, struct entry entry) {
     return (struct omq_bytes){0};
 }
 
-void omq_schedule_put(struct omq_schedule *s, omq_time at, uint64_t key, struct omq_bytes body) {
+void omq_schedule_put(struct omq_link_schedule *s, omq_time at, uint64_t key,
+                      struct omq_bytes body) {
     struct entry entry = {key, at, OMQ_BYTES(omq_dup(body.data, body.len), body.len)};
     pthread_mutex_lock(&s->lock);
     struct omq_bytes spare = insert(s, entry);

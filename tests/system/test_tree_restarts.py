@@ -23,8 +23,9 @@ def test_a_gateway_keeps_its_guards_on_disk(testnet, spawn):
     for start, how in enumerate([signal.SIGTERM, signal.SIGKILL, None]):
         passes(net, subscribe(net, spawn, 4, "news"), 2, f"to {start}")
         passes(net, listener, 4, f"from {start}")
-        # One guard for its paths and one for its events, chosen in its first run alone.
-        assert overlay(net, 4)["guard_changes"] == (0 if start else 2)
+        # One guard for its paths and one for its events, chosen in its first run alone. In any
+        # run, a walk that has to turn back adds a stand-in.
+        assert (overlay(net, 4)["guard_changes"] >= 2) == (start == 0)
         if how:
             net.kill("gateway4", how)
             net.start("gateway4")

@@ -26,7 +26,7 @@ struct pair {
     struct omq_listener *listener;
     struct end near, far;
     int far_fd;
-    struct omq_schedule *schedule; /* at the near end */
+    struct omq_link_schedule *schedule; /* at the near end */
 };
 
 static void on_up(void *ctx) {

@@ -50,7 +50,7 @@ static void tokens_leak_frequencies_and_covers_add_order(void **state) {
 
 static void split_keys_are_exposed_as_the_binomial_says(void **state) {
     static const struct {
-        struct omq_multipath setup;
+        struct omq_multipath_study setup;
         double exposed, blocked, messages;
     } cases[] = {
         {{1, 1, 2, 0.1}, 0.19, 0.19, 3},

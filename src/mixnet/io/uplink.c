@@ -17,7 +17,7 @@ struct omq_uplink {
     struct omq_watch *watch;
     struct omq_timer *timer; /* the next attempt; or with a link, its end for want of a thread */
     struct omq_link *link;
-    struct omq_schedule *schedule; /* from the link's first timed frame */
+    struct omq_link_schedule *schedule; /* from the link's first timed frame */
     bool welcomed;
     omq_time hello_at;
     unsigned failures;

@@ -146,7 +146,7 @@ static void redial(struct omq_mix_link *l) {
 /* Drops whatever belonged to the route before, if the route is now another. */
 static void follow_route(struct omq_mix_link *l) {
     const struct omq_node *entry = omq_mix_route_entry(&l->route);
-    if (!entry) {
+    if (!l->route.plan) {
         if (l->entry.address[0] || l->status.linked)
             redial(l);
         l->entry = (struct omq_node){0};

@@ -29,7 +29,7 @@ static struct omq_batch *start(struct omq_batches *b, omq_time round, uint32_t c
         return NULL;
     struct omq_batch *batch = omq_alloc(1, sizeof *batch);
     *batch = (struct omq_batch){round, .count = count, .missing = count, .deadline = round};
-    batch->in = count ? omq_alloc(count, sizeof(struct omq_held *)) : NULL;
+    batch->in = omq_alloc(count, sizeof(struct omq_held *));
     HASH_ADD(hh, b->table, round, sizeof round, batch);
     return batch;
 }
@@ -97,7 +97,7 @@ enum omq_err omq_batches_append(struct omq_batches *b, const struct omq_origin *
 static void close_entry(struct omq_batches *b, struct omq_batch *batch, omq_time now) {
     batch->count = (uint32_t)batch->arrived.len;
     b->output->stats.queued_bytes += cost(batch->count) - cost(0);
-    batch->in = omq_alloc(batch->count, sizeof(struct omq_held *));
+    batch->in = omq_realloc(batch->in, batch->count, sizeof(struct omq_held *));
     for (uint32_t i = 0; i < batch->count; i++)
         batch->in[i] = omq_deque_pop(&batch->arrived);
     release(b, batch, now);
