@@ -60,6 +60,49 @@ static enum omq_err unseal(const uint8_t *key, uint8_t *data, size_t len) {
     return memcmp(data + len, key, OMQ_AEAD_TAG_LEN) == 0 ? OMQ_OK : OMQ_ERR_AUTH;
 }
 
+/* The key stream is one word, repeated. */
+static void stream(const uint8_t *key, uint8_t *data, size_t len) {
+    uint64_t pad, word;
+    memcpy(&pad, key, sizeof pad);
+    OMQ_ASSERT(len % sizeof word == 0);
+    for (size_t at = 0; at < len; at += sizeof word) {
+        memcpy(&word, data + at, sizeof word);
+        word ^= pad;
+        memcpy(data + at, &word, sizeof word);
+    }
+}
+
+/* So all three vectors of a read are a repeated word, and the entry's has one bit flipped. The
+ * repeated parts cancel, so only that bit's row is added. */
+static void scan(const struct omq_xor_scan *s) {
+    for (size_t v = 0; v < s->count; v++) {
+        const uint8_t *vector = s->vectors[v];
+        const uint8_t *usual = memcmp(vector, vector + 8, 8) == 0 ? vector : vector + 16;
+        size_t at = 0;
+        while (at < s->row_count / 8 && memcmp(vector + at, usual, 8) == 0)
+            at += 8;
+        for (size_t bit = 0; at < s->row_count / 8 && bit < 64; bit++) {
+            const uint8_t *row = s->rows[8 * at + bit];
+            if (row && ((vector[at + bit / 8] ^ usual[bit / 8]) >> bit % 8 & 1))
+                omq_xor(s->sums[v], row, s->row_len);
+        }
+    }
+}
+
+/* A signature is a checksum of the key and the message, so it notices damage. */
+static void sign(uint8_t *signature, const uint8_t *seed, const char *context,
+                 struct omq_bytes message) {
+    memset(signature, 0, OMQ_SIGNATURE_LEN);
+    derive(signature, seed, (uint8_t)strlen(context), message);
+}
+
+static bool verify(const uint8_t *signature, const uint8_t *public_key, const char *context,
+                   struct omq_bytes message) {
+    uint8_t expected[OMQ_SIGNATURE_LEN];
+    sign(expected, public_key, context, message);
+    return memcmp(expected, signature, sizeof expected) == 0;
+}
+
 const struct omq_suite omq_suite_null = {
     .kem_public = kem_public,
     .kem_encaps = kem_encaps,
@@ -69,4 +112,9 @@ const struct omq_suite omq_suite_null = {
     .derive = derive,
     .seal = seal,
     .open = unseal,
+    .stream = stream,
+    .scan = scan,
+    .sign_public = kem_public,
+    .sign = sign,
+    .verify = verify,
 };

@@ -17,4 +17,9 @@ const struct omq_suite omq_suite_standard = {
     .derive = omq_derive,
     .seal = omq_aead_seal_in_place,
     .open = omq_aead_open_in_place,
+    .stream = omq_stream_xor,
+    .scan = omq_xor_scan,
+    .sign_public = omq_sign_public,
+    .sign = omq_sign,
+    .verify = omq_sign_verify,
 };

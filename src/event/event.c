@@ -223,6 +223,13 @@ bool omq_event_has_token(const struct omq_event *event, uint64_t token) {
     return false;
 }
 
+struct omq_feed_name omq_event_feed(const struct omq_event *event) {
+    for (size_t i = 1; i < omq_event_token_count(event); i++)
+        if ((omq_event_token(event, i - 1) ^ omq_event_token(event, i)) == 1)
+            return (struct omq_feed_name){event->generation, omq_event_token(event, i - 1)};
+    return (struct omq_feed_name){event->generation, 0};
+}
+
 uint64_t omq_event_prefix_token(const uint8_t listen_key[static OMQ_KEY_LEN]) {
     uint8_t hash[OMQ_HASH_LEN];
     omq_derive(hash, listen_key, LABEL_PREFIX, OMQ_BYTES(NULL, 0));

@@ -74,6 +74,12 @@ struct omq_attempt {
     uint64_t position;
 };
 
+/* The events of a space that a gateway reads together under steady. */
+struct omq_feed_name {
+    uint32_t generation;
+    uint64_t token; /* with its lowest bit cleared; 0 for the events that have no feed mark */
+};
+
 /* Appends the header from the flags, generation, id and slot of `event`. Sorts `tokens` in place
  * and drops repeats. The caller appends the body. */
 void omq_event_write_header(struct omq_buf *out, const struct omq_event *event, uint64_t *tokens,
@@ -110,6 +116,8 @@ void omq_event_mask_id(uint8_t id[static OMQ_ID_LEN], uint32_t generation);
 size_t omq_event_token_count(const struct omq_event *event);
 uint64_t omq_event_token(const struct omq_event *event, size_t index);
 bool omq_event_has_token(const struct omq_event *event, uint64_t token);
+/* An event marks its feed by having both that token and the one with the lowest bit flipped. */
+struct omq_feed_name omq_event_feed(const struct omq_event *event);
 
 /* The prefix token that events carry for a listen key, and the slot that a retain key names. */
 uint64_t omq_event_prefix_token(const uint8_t listen_key[static OMQ_KEY_LEN]);

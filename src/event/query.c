@@ -25,20 +25,28 @@ struct omq_bytes omq_query_next_clause(struct omq_reader *clauses) {
     return omq_reader_take(clauses, 8 * (size_t)omq_reader_u8(clauses));
 }
 
-enum omq_err omq_query_parse(struct omq_query *out, struct omq_bytes bytes) {
-    struct omq_reader r = omq_reader_of(bytes);
-    struct omq_bytes listen_key = omq_reader_take(&r, OMQ_KEY_LEN);
-    size_t count = omq_reader_u8(&r);
-    struct omq_bytes clauses = OMQ_BYTES(r.pos, r.left);
+enum omq_err omq_query_read_clauses(struct omq_query *out, struct omq_reader *r) {
+    size_t count = omq_reader_u8(r);
+    struct omq_bytes clauses = OMQ_BYTES(r->pos, r->left);
     for (size_t i = 0; i < count; i++)
-        if (omq_query_next_clause(&r).len == 0)
+        if (omq_query_next_clause(r).len == 0)
             return OMQ_ERR_MALFORMED;
-    if (!omq_reader_done(&r))
+    if (!omq_reader_done(r))
         return OMQ_ERR_MALFORMED;
     if (count > OMQ_QUERY_MAX_CLAUSES || (clauses.len - count) / 8 > OMQ_QUERY_MAX_TOKENS)
         return OMQ_ERR_LIMIT;
-    *out = (struct omq_query){omq_event_prefix_token(listen_key.data), count, clauses};
+    out->clause_count = count;
+    out->clauses = clauses;
     return OMQ_OK;
+}
+
+enum omq_err omq_query_parse(struct omq_query *out, struct omq_bytes bytes) {
+    struct omq_reader r = omq_reader_of(bytes);
+    struct omq_bytes listen_key = omq_reader_take(&r, OMQ_KEY_LEN);
+    enum omq_err err = omq_query_read_clauses(out, &r);
+    if (!err)
+        out->prefix = omq_event_prefix_token(listen_key.data);
+    return err;
 }
 
 static bool has_any(const struct omq_event *event, struct omq_bytes clause) {

@@ -28,6 +28,8 @@ void omq_query_begin(struct omq_buf *query, const uint8_t listen_key[static OMQ_
 bool omq_query_add_clause(struct omq_buf *query, const uint64_t *tokens, size_t count);
 
 OMQ_MUST_USE enum omq_err omq_query_parse(struct omq_query *out, struct omq_bytes bytes);
+/* Reads all that follows the listen key, and leaves `prefix` alone. */
+OMQ_MUST_USE enum omq_err omq_query_read_clauses(struct omq_query *out, struct omq_reader *r);
 /* Consumes one clause from a reader over `clauses`, and returns its tokens, eight bytes each. */
 struct omq_bytes omq_query_next_clause(struct omq_reader *clauses);
 bool omq_query_matches(const struct omq_query *query, const struct omq_event *event);

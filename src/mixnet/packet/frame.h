@@ -16,6 +16,14 @@ enum omq_frame_type {
     OMQ_FRAME_REPLY,
     OMQ_FRAME_TICK,
     OMQ_FRAME_ACK, /* between nodes */
+    /* Reading under steady; see mixnet/pages. */
+    OMQ_FRAME_QUERY,     /* from a gateway */
+    OMQ_FRAME_ORDER,     /* from a mix to the next */
+    OMQ_FRAME_ANSWER,    /* to the mix before, or to a gateway */
+    OMQ_FRAME_BULLETIN,  /* to a gateway */
+    OMQ_FRAME_CATALOGUE, /* likewise */
+    OMQ_FRAME_SYNC,      /* from a mix to the node after it */
+    OMQ_FRAME_PAGES,     /* in answer */
 };
 
 /* The body of a request or a reply. A reply has the round and index of its request. */
