@@ -69,7 +69,8 @@ static void start_client(size_t index, const char *home) {
                                                                       .address = &crowd.address});
     bench_query(&query, crowd.space, client->topic, "");
     bench_check(client->driver.network.subscribe(client->driver.network.ctx, 1,
-                                                 omq_buf_view(&query), 0, omq_clock_utc()));
+                                                 omq_buf_view(&query), (struct omq_feed_name){0}, 0,
+                                                 omq_clock_utc()));
     omq_buf_free(&query);
     free(dir);
 }

@@ -1,5 +1,6 @@
 /* Wires the broker's parts together, and is their side of event/network.h and event/outbox.h. */
 #include "broker/subscribe.h"
+#include "broker/upstream.h"
 #include "event/event.h"
 #include "space/seal.h"
 
@@ -241,6 +242,7 @@ struct omq_cursor omq_broker_cursor(const struct omq_broker *b) {
 void omq_broker_start(struct omq_broker *b, struct omq_network network) {
     b->env.network = network;
     b->env.started = true;
+    omq_upstream_follow(&b->env);
     omq_subscriptions_resume(b);
 }
 

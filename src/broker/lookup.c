@@ -120,6 +120,7 @@ enum omq_err omq_lookup_put(struct omq_lookups *all, const struct omq_selector *
     struct omq_buf query = {0};
     enum omq_err err = omq_selector_query_past(&query, selector, all->env->space, past, NULL);
     request.query = omq_buf_view(&query);
+    request.feed = omq_space_feed(all->env->space, past);
     if (!err && all->env->outbox.rekeyer.ctx &&
         all->asked >= OMQ_NETWORK_MAX_LOOKUPS - OMQ_REKEY_RESERVED)
         err = OMQ_ERR_FULL;

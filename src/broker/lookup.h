@@ -22,7 +22,7 @@ struct omq_lookup {
     const struct omq_lookup_user *user;
     void *ctx;
     const struct omq_selector *selector;
-    struct omq_lookup_request request; /* without its query */
+    struct omq_lookup_request request; /* without its query and feed */
     uint64_t not_before; /* the serial of an own event that the network must have first */
     uint64_t reached;    /* for the user: the last position answered */
 

@@ -158,6 +158,7 @@ void omq_subscriptions_resume(struct omq_broker *b) {
 /* An upstream subscription whose query is unchanged is kept, since a new one would start at the
  * head and skip unread events. */
 void omq_broker_requery(struct omq_broker *b, omq_time since) {
+    omq_upstream_follow(&b->env);
     for (struct omq_session *s = b->sessions; s; s = s->next)
         for (struct omq_subscription *sub = s->app.subscriptions; sub; sub = sub->hh.next)
             if (!omq_upstream_is_current(sub))

@@ -17,7 +17,8 @@ static enum omq_err share(struct omq_upstream **table, struct omq_subscription *
         uint64_t id = ++env->last_id;
         size_t reserved = env->outbox.rekeyer.ctx ? OMQ_REKEY_RESERVED : 0;
         if (HASH_COUNT(*table) >= OMQ_NETWORK_MAX_SUBSCRIPTIONS - reserved ||
-            env->network.subscribe(env->network.ctx, id, omq_buf_view(query), since, OMQ_UTC(env)))
+            env->network.subscribe(env->network.ctx, id, omq_buf_view(query),
+                                   omq_space_feed(env->space, 0), since, OMQ_UTC(env)))
             return OMQ_FAIL(diag, OMQ_ERR_LIMIT, "use fewer and wider filters",
                             "this space's apps have too many different subscriptions");
         upstream = omq_alloc(1, sizeof *upstream);
@@ -63,4 +64,12 @@ bool omq_upstream_is_current(const struct omq_subscription *sub) {
                 omq_bytes_equal(omq_buf_view(&query), omq_buf_view(&sub->upstream->query));
     omq_buf_free(&query);
     return same;
+}
+
+void omq_upstream_follow(struct omq_broker_env *env) {
+    struct omq_feed_name feed = omq_space_feed(env->space, 0);
+    if (!env->network.follow || feed.generation == env->followed)
+        return;
+    env->followed = feed.generation;
+    env->network.follow(env->network.ctx, feed);
 }

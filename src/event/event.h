@@ -80,6 +80,10 @@ struct omq_feed_name {
     uint64_t token; /* with its lowest bit cleared; 0 for the events that have no feed mark */
 };
 
+static inline struct omq_feed_name omq_feed_named(uint32_t generation, uint64_t token) {
+    return (struct omq_feed_name){generation, token & ~(uint64_t)1};
+}
+
 /* Appends the header from the flags, generation, id and slot of `event`. Sorts `tokens` in place
  * and drops repeats. The caller appends the body. */
 void omq_event_write_header(struct omq_buf *out, const struct omq_event *event, uint64_t *tokens,

@@ -52,6 +52,7 @@ struct omq_lookup_request {
      * zeros. If `after` is no longer stored, all are sent and the answer is incomplete. */
     omq_time since;
     uint8_t after[OMQ_EVENT_REF_LEN];
+    struct omq_feed_name feed; /* in which the query's events are */
 };
 
 struct omq_network_listener {
@@ -78,9 +79,9 @@ struct omq_network {
      * `id`, never 0, and shares one among apps with the same query. `since` is 0 for a new
      * subscription; for one restored at start-up, which resumes from the cursor, it is when that
      * was first made, which a mode with a log does not use. OMQ_ERR_LIMIT past
-     * OMQ_NETWORK_MAX_SUBSCRIPTIONS. */
-    enum omq_err (*subscribe)(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
-                              omq_time now);
+     * OMQ_NETWORK_MAX_SUBSCRIPTIONS. The query's events are in `feed`. */
+    enum omq_err (*subscribe)(void *ctx, uint64_t id, struct omq_bytes query,
+                              struct omq_feed_name feed, omq_time since, omq_time now);
     void (*unsubscribe)(void *ctx, uint64_t id);
     /* The newest place known. Events up to it were published before now, so an app that subscribes
      * now need not get them. */
@@ -97,4 +98,7 @@ struct omq_network {
     /* Delivers again from just after `to`, for the present subscriptions, as a restart from that
      * cursor would. A mode with no log offers what it still holds from `since` on. */
     void (*rewind)(void *ctx, struct omq_cursor to, omq_time since, omq_time now);
+    /* Names the feed whose retained values are to be kept up to date even with no subscription, in
+     * place of any named before. May be NULL. */
+    void (*follow)(void *ctx, struct omq_feed_name feed);
 };

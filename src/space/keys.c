@@ -21,6 +21,15 @@ enum label {
 
 enum { IS_SIGNED = 1, IS_WHOLE = 2 };
 
+uint64_t omq_branch_feed_token(const struct omq_branch *branch,
+                               const struct omq_generation *generation) {
+    struct omq_reader path = omq_reader_of(omq_buf_view(&branch->path));
+    uint64_t token = generation->root_token;
+    if (generation->number == 0 && branch->depth > 0)
+        omq_path_next(&path, &token);
+    return token;
+}
+
 void omq_branch_listen_key(uint8_t out[static OMQ_KEY_LEN], const struct omq_branch *branch) {
     omq_derive(out, branch->read, LISTEN, NOTHING);
 }

@@ -56,6 +56,9 @@ static void write_bound(struct omq_buf *out, const struct omq_space *space,
     tokens.key = unsealed->generation->token_key;
     tokens.count = topic->token_count;
     memcpy(tokens.items, topic->tokens, tokens.count * sizeof *tokens.items);
+    if (space->mode == OMQ_MODE_MIX)
+        tokens.items[tokens.count++] =
+            omq_branch_feed_token(&topic->branch, unsealed->generation) ^ 1;
     if (space->schema && unsealed->generation->number > 0) {
         if (omq_note_has_audience(unsealed->note))
             omq_tokens_add_opaque(&tokens);

@@ -117,6 +117,27 @@ enum omq_err omq_filter_query(struct omq_buf *query, const struct omq_generation
     return err;
 }
 
+struct omq_feed_name omq_filter_feed(const struct omq_generation *generation,
+                                     struct omq_bytes filter) {
+    struct omq_branch branch = {0};
+    uint64_t token = 0;
+    if (omq_branch_derive(&branch, generation, omq_prefix_of(filter), false) == OMQ_OK)
+        token = omq_branch_feed_token(&branch, generation);
+    omq_branch_free(&branch);
+    return omq_feed_named(generation->number, token);
+}
+
+static const struct omq_generation *generation_read(const struct omq_space *space, uint32_t past) {
+    uint32_t number = past ? past : space->reading;
+    return number ? omq_space_find(space, number) : omq_space_newest(space);
+}
+
+struct omq_feed_name omq_space_feed(const struct omq_space *space, uint32_t past) {
+    const struct omq_generation *generation = generation_read(space, past);
+    return generation ? omq_feed_named(generation->number, generation->root_token)
+                      : (struct omq_feed_name){0};
+}
+
 /* They exclude nothing, but let tree mode see that one subscription covers another. */
 static void add_ancestors(struct omq_buf *query, const struct omq_generation *generation,
                           struct omq_bytes filter) {
@@ -140,9 +161,7 @@ enum omq_err omq_selector_query(struct omq_buf *query, const struct omq_selector
 enum omq_err omq_selector_query_past(struct omq_buf *query, const struct omq_selector *selector,
                                      const struct omq_space *space, uint32_t past,
                                      struct omq_diag *diag) {
-    uint32_t number = past ? past : space->reading;
-    const struct omq_generation *generation =
-        number ? omq_space_find(space, number) : omq_space_newest(space);
+    const struct omq_generation *generation = generation_read(space, past);
     if (!generation || space->lapsed ||
         omq_filter_query(query, generation, omq_selector_filter(selector)) != OMQ_OK)
         return omq_space_deny(space, "read all that the filter matches", diag);

@@ -2,6 +2,7 @@
  * One selector gives both the query for the network and the exact check of what comes back. */
 #pragma once
 
+#include "event/event.h"
 #include "space/attributes.h"
 #include "space/space.h"
 
@@ -34,10 +35,17 @@ OMQ_MUST_USE enum omq_err omq_selector_query_past(struct omq_buf *query,
                                                   const struct omq_space *space, uint32_t past,
                                                   struct omq_diag *diag);
 
+/* The feed in which the events of all such queries are. A relay's is zeros. */
+struct omq_feed_name omq_space_feed(const struct omq_space *space, uint32_t past);
+
 /* For access/: the query of a checked topic filter under any generation. */
 OMQ_MUST_USE enum omq_err omq_filter_query(struct omq_buf *query,
                                            const struct omq_generation *generation,
                                            struct omq_bytes filter);
+
+/* The feed of that query. In generation 0 the filter's first level must be plain. */
+struct omq_feed_name omq_filter_feed(const struct omq_generation *generation,
+                                     struct omq_bytes filter);
 
 /* The exact check, of both topic and content. */
 bool omq_selector_matches(const struct omq_selector *selector, struct omq_attributes *attributes);

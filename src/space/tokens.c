@@ -13,9 +13,9 @@ enum kind {
     TOO_LONG = 'O',
 };
 
-_Static_assert(1 + OMQ_TOPIC_MAX_LEVELS + OMQ_TOKEN_LEVELS + OMQ_SCHEMA_MAX_TOKENS <=
+_Static_assert(2 + OMQ_TOPIC_MAX_LEVELS + OMQ_TOKEN_LEVELS + OMQ_SCHEMA_MAX_TOKENS <=
                    OMQ_EVENT_MAX_TOKENS,
-               "the deepest topic and the largest schema fit one event");
+               "the deepest topic, the largest schema and the feed mark fit one event");
 
 static void push(struct omq_tokens *tokens, uint64_t token) {
     OMQ_ASSERT(tokens->count < OMQ_EVENT_MAX_TOKENS);

@@ -39,9 +39,10 @@ static omq_time window_start(const struct omq_tree *t) {
     return omq_time_since(clock_now(t), OMQ_TREE_WINDOW);
 }
 
-static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
-                              omq_time now) {
+static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query,
+                              struct omq_feed_name feed, omq_time since, omq_time now) {
     struct omq_tree *t = ctx;
+    (void)feed;
     (void)now;
     /* Only the last minute was kept while this node was down. */
     if (since != 0 && t->now == t->started)

@@ -60,8 +60,9 @@ static void ignore(void *ctx) {
     (void)ctx;
 }
 
-static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
-                              omq_time now) {
+static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query,
+                              struct omq_feed_name feed, omq_time since, omq_time now) {
+    (void)feed;
     (void)ctx, (void)id, (void)query, (void)since, (void)now;
     return OMQ_OK;
 }

@@ -4,9 +4,10 @@
 
 #include "space/space.h"
 
-static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
-                              omq_time now) {
+static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query,
+                              struct omq_feed_name feed, omq_time since, omq_time now) {
     struct test_broker *t = ctx;
+    t->feed = feed;
     (void)now;
     OMQ_ASSERT(id != 0 && query.len > 0);
     t->subscriptions++;
@@ -31,6 +32,7 @@ static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request 
     if (t->lookups >= t->max_lookups)
         return OMQ_ERR_FULL;
     t->lookups++;
+    t->feed = lookup->feed;
     if (t->asked_count < OMQ_COUNT(t->asked)) {
         memcpy(t->after[t->asked_count], lookup->after, sizeof lookup->after);
         t->asked[t->asked_count++] = id;
@@ -52,6 +54,10 @@ static void set_paused(void *ctx, bool paused) {
 
 static size_t max_event(void *ctx) {
     return ((struct test_broker *)ctx)->no_directory ? 0 : TEST_MAX_EVENT;
+}
+
+static void follow(void *ctx, struct omq_feed_name feed) {
+    ((struct test_broker *)ctx)->followed = feed;
 }
 
 static bool is_ready(void *ctx) {
@@ -100,6 +106,7 @@ void test_broker_start(struct test_broker *t) {
                                     .forget = forget,
                                     .pause = set_paused,
                                     .max_event = max_event,
+                                    .follow = follow,
                                 });
 }
 

@@ -27,6 +27,8 @@ struct test_broker {
     uint64_t asked[8]; /* the ids of the first lookups that were not forgotten */
     uint8_t after[8][OMQ_EVENT_REF_LEN];
     size_t asked_count;
+    struct omq_feed_name feed; /* of the last subscription or lookup */
+    struct omq_feed_name followed;
     bool paused, no_history, unreachable, no_directory;
 };
 

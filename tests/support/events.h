@@ -8,7 +8,8 @@ struct test_event {
     unsigned topic;
     uint32_t publisher, number; /* together they make the event's id */
     uint8_t flags;
-    size_t size; /* of the body, which is a pattern that depends on the id */
+    size_t size;   /* of the body, which is a pattern that depends on the id */
+    uint64_t feed; /* the token of its feed, with the lowest bit cleared; 0 leaves it unmarked */
 };
 
 /* Appends the submission. */

@@ -68,8 +68,9 @@ static enum omq_err subscription_for(struct test_link *link, uint64_t id, struct
     return OMQ_OK;
 }
 
-static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
-                              omq_time now) {
+static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query,
+                              struct omq_feed_name feed, omq_time since, omq_time now) {
+    (void)feed;
     (void)since, (void)now;
     return subscription_for(ctx, id, query, false);
 }

@@ -99,8 +99,8 @@ void test_swarm_subscribe(struct omq_swarm *swarm, size_t node, uint64_t topic) 
     const struct omq_network *network = &swarm->nodes[node].network;
     struct omq_buf query = {0};
     test_swarm_query(&query, topic);
-    OMQ_ASSERT(network->subscribe(network->ctx, topic + 1, omq_buf_view(&query), 0,
-                                  swarm->event_queue.now) == OMQ_OK);
+    OMQ_ASSERT(network->subscribe(network->ctx, topic + 1, omq_buf_view(&query),
+                                  (struct omq_feed_name){0}, 0, swarm->event_queue.now) == OMQ_OK);
     omq_buf_free(&query);
     omq_swarm_touch(&swarm->nodes[node]);
 }

@@ -290,9 +290,10 @@ class Space:
         return content | {"topic": topic, "id": message_id.hex()}
 
     def seal(self, topic, payload, time):
-        """An unsigned event at QoS 1, with no properties."""
+        """An unsigned event for mix mode at QoS 1, with no properties."""
         levels, event_id = topic.encode().split(b"/"), os.urandom(16)
-        tokens = sorted(self.topic_tokens(levels))
+        mark = xor(prefix_token(self.read), u(64, 1))
+        tokens = sorted(self.topic_tokens(levels) | {mark})
         bound = b"\1\0" + u(32, self.generation) + event_id + u(16, len(tokens)) + b"".join(tokens)
         bound, key = bound + u(8, len(levels)), self.read
         for level in levels:

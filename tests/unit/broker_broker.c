@@ -212,8 +212,12 @@ static void equal_queries_share_a_subscription_that_starts_at_the_head(void **st
     assert_gets(late, "3 new-log");
     omq_broker_requery(t->broker, 98); /* the same keys: starting afresh would skip events */
     assert_int_equal(t->since, 0);
+    assert_int_equal(t->followed.token, omq_space_feed(t->space, 1).token);
     omq_space_add(t->space, omq_space_derive(t->space, 2));
     omq_broker_requery(t->broker, 99);
+    assert_int_equal(t->followed.token, omq_space_feed(t->space, 2).token);
+    assert_int_equal(t->feed.token, t->followed.token);
+    assert_int_equal(t->feed.generation, 2);
     assert_int_equal(t->since, 99);
     omq_session_close(early);
     assert_int_equal(t->subscriptions, 1);

@@ -281,7 +281,8 @@ static void a_gateway_refuses_more_than_a_mailbox_takes(void **state) {
     test_query_write(&query, 1);
     struct omq_lookup_request lookup = {OMQ_ASK_RETAINED, omq_buf_view(&query)};
     for (uint64_t id = 1; id <= 4097; id++) {
-        assert_int_equal(network().subscribe(network().ctx, id, lookup.query, 0,
+        assert_int_equal(network().subscribe(network().ctx, id, lookup.query,
+                                             (struct omq_feed_name){0}, 0,
                                              omq_world_event_queue(rig.world)->now),
                          id <= 4096 ? OMQ_OK : OMQ_ERR_LIMIT);
         assert_int_equal(network().ask(network().ctx, id, &lookup),

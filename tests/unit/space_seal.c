@@ -1,6 +1,7 @@
 #include "space/audience.h"
 #include "space/keys.h"
 #include "space/retained.h"
+#include "space/selector.h"
 #include "tests/support/spaces.h"
 
 static void assert_arrives(struct omq_space *from, struct omq_space *to, struct omq_message sent,
@@ -65,7 +66,7 @@ static void sizes_fall_into_classes(void **state) {
         assert_ok(test_seal_event(&event, space, message));
         classes += event.len != last;
         if (len == 100)
-            assert_int_equal(event.len, 303);
+            assert_int_equal(event.len, 311);
     }
     assert_int_equal(classes, 16 + 3 * 8);
     omq_buf_free(&event);
@@ -356,6 +357,8 @@ static void resealing_keeps_the_message_and_changes_the_envelope(void **state) {
     omq_space_add(owner, omq_space_derive(owner, 2));
     assert_ok(omq_space_reseal(&after, owner, omq_space_newest(owner), &event));
     assert_null(memmem(after.data, after.len, event.id, OMQ_ID_LEN));
+    assert_ok(omq_event_parse(&event, omq_buf_view(&after)));
+    assert_int_equal(omq_event_feed(&event).token, omq_space_feed(owner, 2).token);
     assert_ok(omq_space_open(&opened, &storage, owner, omq_buf_view(&after)));
     assert_memory_equal(opened.id, message.id, OMQ_ID_LEN);
     assert_int_equal(test_open(revoked, &after), OMQ_ERR_DENIED);
@@ -364,6 +367,43 @@ static void resealing_keeps_the_message_and_changes_the_envelope(void **state) {
     omq_buf_free(&storage);
     omq_space_free(owner);
     omq_space_free(revoked);
+}
+
+static uint64_t feed_of(struct omq_space *space, uint32_t generation, const char *topic) {
+    struct omq_message message = test_message(topic, "x");
+    struct omq_buf sealed = {0};
+    struct omq_event event;
+    assert_ok(omq_space_seal_under(&sealed, space, omq_space_find(space, generation), &message,
+                                   test_space_rng(), NULL));
+    assert_ok(omq_event_parse(&event, omq_buf_view(&sealed)));
+    struct omq_feed_name feed = omq_event_feed(&event);
+    assert_int_equal(feed.generation, generation);
+    omq_buf_free(&sealed);
+    return feed.token;
+}
+
+static void in_mix_mode_an_event_marks_the_feed_that_its_readers_name(void **state) {
+    static const char *const control[][2] = {{"rotation", "rotation/#"},
+                                             {"rotation/moved", "rotation/#"},
+                                             {"ask", "ask"},
+                                             {"answer/00", "answer/ff"},
+                                             {"ledger/1/0", "ledger/head"}};
+    struct omq_space *owner = test_space_new(true, NULL);
+    struct omq_space *writer = narrow(owner, "a/b/#", true);
+    uint64_t root = omq_space_feed(writer, 0).token;
+    (void)state;
+    assert_int_equal(root, omq_space_newest(owner)->root_token & ~(uint64_t)1);
+    assert_int_equal(feed_of(writer, 1, "a/b/c"), root);
+    assert_int_equal(feed_of(owner, 1, "z"), root);
+    for (size_t i = 0; i < OMQ_COUNT(control); i++) {
+        uint64_t token = feed_of(owner, 0, control[i][0]);
+        assert_int_equal(token, omq_filter_feed(owner->control, omq_bytes_of(control[i][1])).token);
+        assert_true((token == feed_of(owner, 0, "rotation")) == (i < 2));
+    }
+    owner->mode = OMQ_MODE_TREE;
+    assert_int_equal(feed_of(owner, 1, "z"), 0);
+    omq_space_free(owner);
+    omq_space_free(writer);
 }
 
 int main(void) {
@@ -380,6 +420,7 @@ int main(void) {
         cmocka_unit_test(a_writer_can_sign_under_its_own_name),
         cmocka_unit_test(an_audience_shuts_out_other_readers),
         cmocka_unit_test(resealing_keeps_the_message_and_changes_the_envelope),
+        cmocka_unit_test(in_mix_mode_an_event_marks_the_feed_that_its_readers_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -138,8 +138,9 @@ static void deliver(void *ctx, struct omq_cursor at, struct omq_bytes bytes) {
         submit(n, event_of(OMQ_AUTH_ANSWER, control.generation, 0));
 }
 
-static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
-                              omq_time at) {
+static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query,
+                              struct omq_feed_name feed, omq_time since, omq_time at) {
+    (void)feed;
     (void)id, (void)query, (void)since, (void)at;
     ((struct node *)ctx)->subscribed = true;
     return OMQ_OK;

@@ -349,11 +349,13 @@ static void own_trees_are_bounded(void **state) {
     for (uint64_t id = 1; id <= OMQ_TREE_MAX_SUBSCRIPTIONS + 1; id++) {
         query.len = 0;
         test_swarm_query(&query, id);
-        assert_int_equal(network.subscribe(b->t, id, omq_buf_view(&query), 0, b->now),
-                         id <= OMQ_TREE_MAX_SUBSCRIPTIONS ? OMQ_OK : OMQ_ERR_LIMIT);
+        assert_int_equal(
+            network.subscribe(b->t, id, omq_buf_view(&query), (struct omq_feed_name){0}, 0, b->now),
+            id <= OMQ_TREE_MAX_SUBSCRIPTIONS ? OMQ_OK : OMQ_ERR_LIMIT);
     }
     network.unsubscribe(b->t, 1);
-    assert_ok(network.subscribe(b->t, 1, omq_buf_view(&query), 0, b->now));
+    assert_ok(
+        network.subscribe(b->t, 1, omq_buf_view(&query), (struct omq_feed_name){0}, 0, b->now));
     omq_buf_free(&query);
 }
 

@@ -145,7 +145,8 @@ static void a_restart_gets_the_last_minute_without_waiting(void **state) {
     omq_swarm_start(test->swarm, 5);
     test_swarm_query(&query, 0);
     assert_ok(node->network.subscribe(node->network.ctx, 1, omq_buf_view(&query),
-                                      OMQ_EVENT_QUEUE_START, test->swarm->event_queue.now));
+                                      (struct omq_feed_name){0}, OMQ_EVENT_QUEUE_START,
+                                      test->swarm->event_queue.now));
     omq_swarm_run(test->swarm, A_WHILE);
     test_swarm_expect(test, 5, 3, 5);
     assert_int_equal(node->gaps, 1);

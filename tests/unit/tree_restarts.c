@@ -232,7 +232,7 @@ static void a_wrong_clock_hides_none_of_the_last_minute(void **state) {
     omq_swarm_start(swarm, 5);
     test_swarm_query(&query, 0);
     assert_ok(node->network.subscribe(node->network.ctx, 1, omq_buf_view(&query),
-                                      swarm->event_queue.now + OMQ_DAY,
+                                      (struct omq_feed_name){0}, swarm->event_queue.now + OMQ_DAY,
                                       swarm->event_queue.now - OMQ_HOUR));
     omq_swarm_run(swarm, A_WHILE);
     test_swarm_expect(test, 5, 0, 1);

@@ -68,7 +68,8 @@ uint64_t omq_key_state_subscribe(struct omq_key_state *k, struct omq_bytes topic
     struct omq_buf query = {0};
     uint64_t id = ++k->last_id;
     if (omq_filter_query(&query, k->space->control, topic) == OMQ_OK)
-        k->network.subscribe(k->network.ctx, id, omq_buf_view(&query), since,
+        k->network.subscribe(k->network.ctx, id, omq_buf_view(&query),
+                             omq_filter_feed(k->space->control, topic), since,
                              k->host.utc(k->host.ctx));
     omq_buf_free(&query);
     return id;
@@ -79,10 +80,13 @@ uint64_t omq_key_state_ask_retained(struct omq_key_state *k, uint32_t generation
     const struct omq_generation *keys = omq_space_find(k->space, generation);
     struct omq_buf query = {0};
     uint64_t id = ++k->last_id;
-    bool asked = keys && omq_filter_query(&query, keys, omq_bytes_of(filter)) == OMQ_OK &&
-                 k->network.ask(k->network.ctx, id,
-                                &(struct omq_lookup_request){OMQ_ASK_RETAINED,
-                                                             omq_buf_view(&query)}) == OMQ_OK;
+    bool asked = keys && omq_filter_query(&query, keys, omq_bytes_of(filter)) == OMQ_OK;
+    if (asked) {
+        struct omq_lookup_request request = {.kind = OMQ_ASK_RETAINED,
+                                             .query = omq_buf_view(&query),
+                                             .feed = omq_filter_feed(keys, omq_bytes_of(filter))};
+        asked = k->network.ask(k->network.ctx, id, &request) == OMQ_OK;
+    }
     omq_buf_free(&query);
     return asked ? id : 0;
 }

@@ -110,8 +110,8 @@ static void follow_askers(struct omq_auth *a) {
         wanted = wanted || link->asking;
     if (wanted && !a->subscribed) {
         keys->query_answers(keys->ctx, &query);
-        a->subscribed =
-            a->tree.subscribe(a->tree.ctx, ANSWERS_ID, omq_buf_view(&query), 0, a->now) == OMQ_OK;
+        a->subscribed = a->tree.subscribe(a->tree.ctx, ANSWERS_ID, omq_buf_view(&query),
+                                          (struct omq_feed_name){0}, 0, a->now) == OMQ_OK;
     } else if (!wanted && a->subscribed) {
         a->tree.unsubscribe(a->tree.ctx, ANSWERS_ID);
         a->subscribed = false;

@@ -272,9 +272,10 @@ static enum omq_err add_subscription(struct omq_mix_reader *r,
 
 /* A restored subscription resumes from the cursor, and a new one starts at the head. If that is old
  * news, it also says how long ago it was made, which no step of either clock can change. */
-static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query, omq_time since,
-                              omq_time now) {
+static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query,
+                              struct omq_feed_name feed, omq_time since, omq_time now) {
     struct omq_mix_reader *r = ctx;
+    (void)feed;
     struct omq_mailbox_subscription sub = {
         .key = {id, false},
         .change = {OMQ_CHANGE_SUBSCRIBE, r->told.cursor, 0, query},
