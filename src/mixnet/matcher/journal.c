@@ -200,6 +200,11 @@ void omq_journal_clear(struct omq_journal *log) {
     omq_deque_free(&log->records);
 }
 
+const struct omq_event *omq_journal_event(struct omq_journal *log, struct omq_log_record *record) {
+    (void)log;
+    return &record->event;
+}
+
 static uint64_t search(const struct omq_journal *log, omq_time since, omq_time age) {
     size_t low = 0, high = log->records.len;
     while (low < high) {

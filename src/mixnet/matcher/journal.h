@@ -54,6 +54,9 @@ void omq_journal_trim(struct omq_journal *log, omq_time now);
 /* Releases the memory and leaves the store alone. */
 void omq_journal_clear(struct omq_journal *log);
 
+/* A record's event, valid until the next call. NULL if the store cannot give it now. */
+const struct omq_event *omq_journal_event(struct omq_journal *log, struct omq_log_record *record);
+
 /* The position after which records are from `since` or later. It is 0 if trimmed ones may be. */
 uint64_t omq_journal_position_at(const struct omq_journal *log, omq_time since, omq_time now);
 /* The same, but early enough that no error of a clock before this run can leave a record out. */
