@@ -234,6 +234,15 @@ bool omq_db_is_lost(const char *path) {
     return lost;
 }
 
+void omq_db_remove(const char *path) {
+    char *files[] = {marker_of(path), omq_strdup(path), omq_format("%s-wal", path),
+                     omq_format("%s-shm", path)};
+    for (size_t i = 0; i < OMQ_COUNT(files); i++) {
+        unlink(files[i]);
+        free(files[i]);
+    }
+}
+
 /* An existing file is not opened here: closing any descriptor of it would drop this process's
  * locks. */
 static enum omq_err provide(const char *path, const struct omq_db_schema *schema,

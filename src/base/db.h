@@ -67,6 +67,8 @@ OMQ_MUST_USE enum omq_err omq_db_open(struct omq_db **out, const char *path,
 void omq_db_close(struct omq_db *db); /* accepts NULL */
 /* Whether the file has existed and is gone. Ask before opening it, which makes a new one. */
 bool omq_db_is_lost(const char *path);
+/* Deletes the file with its side files, so that the next to open it makes a new one in silence. */
+void omq_db_remove(const char *path);
 
 /* Runs one statement, which is prepared once for each address of `sql`: pass a literal.
  * `each`, unless NULL, sees every row until it returns false, and may run other statements.

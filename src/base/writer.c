@@ -29,7 +29,7 @@ struct jobs {
 struct outcome {
     uint64_t count; /* of the jobs committed since the loop last looked */
     size_t size;
-    bool failing;
+    enum omq_err err;
     struct omq_diag why;
 };
 
@@ -39,7 +39,7 @@ struct omq_writer {
     struct jobs staged;
     uint64_t queued, done;
     size_t backlog;
-    bool failing;
+    enum omq_err err;
     struct omq_diag why;
     omq_writer_committed_fn *committed;
     void *ctx;
@@ -75,24 +75,26 @@ static void free_jobs(struct jobs *jobs) {
     *jobs = (struct jobs){0};
 }
 
-static bool run(struct omq_db *db, const char *sql, const struct omq_db_value *args,
-                struct omq_diag *diag) {
-    return omq_db_run(db, sql, args, NULL, NULL, diag) == OMQ_OK;
+static enum omq_err run(struct omq_db *db, const char *sql, const struct omq_db_value *args,
+                        struct omq_diag *diag) {
+    return omq_db_run(db, sql, args, NULL, NULL, diag);
 }
 
 static void empty_wal(struct omq_db *db) {
     run(db, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, NULL);
 }
 
-static bool commit(struct omq_db *db, const struct jobs *group, struct omq_diag *diag) {
-    bool ok = run(db, "BEGIN IMMEDIATE", NULL, diag);
-    for (const struct job *job = group->first; ok && job; job = job->next)
-        ok = run(db, job->sql, job->args, diag);
-    if (ok && run(db, "COMMIT", NULL, diag))
-        return true;
+static enum omq_err commit(struct omq_db *db, const struct jobs *group, struct omq_diag *diag) {
+    enum omq_err err = run(db, "BEGIN IMMEDIATE", NULL, diag);
+    for (const struct job *job = group->first; err == OMQ_OK && job; job = job->next)
+        err = run(db, job->sql, job->args, diag);
+    if (err == OMQ_OK)
+        err = run(db, "COMMIT", NULL, diag);
+    if (err == OMQ_OK)
+        return OMQ_OK;
     run(db, "ROLLBACK", NULL, NULL); /* fails if SQLite has already rolled back */
     empty_wal(db);                   /* which may make the room that is missing */
-    return false;
+    return err;
 }
 
 /* Waits out a pause with the lock held. False if closing, or new work if that counts, ended it. */
@@ -111,16 +113,16 @@ static bool try_group(struct omq_writer *w, struct jobs *group) {
     pthread_mutex_unlock(&w->lock);
     struct omq_diag why = {0};
     struct jobs done = {0};
-    bool ok = commit(w->db, group, &why);
-    if (ok) {
+    enum omq_err err = commit(w->db, group, &why);
+    if (err == OMQ_OK) {
         done = *group;
         free_jobs(group);
     }
     pthread_mutex_lock(&w->lock);
     w->outcome =
-        (struct outcome){w->outcome.count + done.count, w->outcome.size + done.size, !ok, why};
+        (struct outcome){w->outcome.count + done.count, w->outcome.size + done.size, err, why};
     omq_wakeup_signal(w->wakeup);
-    return ok;
+    return err == OMQ_OK;
 }
 
 static void *work(void *ctx) {
@@ -172,12 +174,12 @@ static void on_report(void *ctx) {
     w->outcome.count = w->outcome.size = 0;
     pthread_mutex_unlock(&w->lock);
 
-    if (outcome.failing && !w->failing)
+    if (outcome.err != OMQ_OK && w->err == OMQ_OK)
         omq_log(OMQ_LOG_ERROR, "%s; %s. Writes wait until then", outcome.why.cause,
                 outcome.why.hint);
-    else if (w->failing && !outcome.failing)
+    else if (w->err != OMQ_OK && outcome.err == OMQ_OK)
         omq_log(OMQ_LOG_INFO, "the disk takes writes again");
-    w->failing = outcome.failing;
+    w->err = outcome.err;
     w->why = outcome.why;
     w->done += outcome.count;
     w->backlog -= outcome.size;
@@ -262,5 +264,9 @@ size_t omq_writer_backlog(const struct omq_writer *w) {
 }
 
 const struct omq_diag *omq_writer_trouble(const struct omq_writer *w) {
-    return w->failing ? &w->why : NULL;
+    return w->err != OMQ_OK ? &w->why : NULL;
+}
+
+enum omq_err omq_writer_error(const struct omq_writer *w) {
+    return w->err;
 }

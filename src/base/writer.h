@@ -35,3 +35,5 @@ uint64_t omq_writer_done(const struct omq_writer *w);
 size_t omq_writer_backlog(const struct omq_writer *w);
 /* Why commits are failing, for a status report; NULL while they succeed. */
 const struct omq_diag *omq_writer_trouble(const struct omq_writer *w);
+/* The same, as the result of omq_db_run. */
+enum omq_err omq_writer_error(const struct omq_writer *w);

@@ -9,7 +9,7 @@ struct omq_page_store {
     void *ctx;
     /* Empty if there is no such item. The bytes last until the next call. */
     struct omq_bytes (*get)(void *ctx, uint64_t table, uint64_t key);
-    /* Keys are below 2^63, and a value is not empty. */
+    /* Keys are below OMQ_STORE_END, and a value is not empty. */
     void (*put)(void *ctx, uint64_t table, uint64_t key, struct omq_bytes value);
     /* Erases the items from one key to just before another. */
     void (*erase)(void *ctx, uint64_t table, uint64_t from, uint64_t to);
