@@ -24,6 +24,7 @@ static const struct omq_metric table[] = {
     {"uncommitted_bytes", "gauge", "matcher", "uncommitted_bytes", OMQ_MIB,
      "Waiting for the store"},
     {"mailboxes", "gauge", "matcher", "mailboxes", 10, "Open mailboxes"},
+    {"pages", "gauge", "matcher", "pages", 1000, "Pages for private reads"},
 };
 
 struct omq_metrics {

@@ -38,10 +38,12 @@ static void make_directory(struct omq_world *w) {
     struct omq_plan *plan = directory->plans;
     directory->node_count = mix_count(w) + w->config.matchers;
     directory->nodes = omq_alloc(directory->node_count, sizeof *directory->nodes);
+    w->nodes = omq_alloc(directory->node_count, sizeof *w->nodes);
     for (size_t n = 0; n < directory->node_count; n++) {
         struct omq_node *node = &directory->nodes[n];
         node->role = n < mix_count(w) ? OMQ_ROLE_MIX : OMQ_ROLE_MATCHER;
-        omq_rng_fill(w->rng, node->identity, sizeof node->identity);
+        omq_rng_fill(w->rng, w->nodes[n].seed, sizeof w->nodes[n].seed);
+        w->config.suite->sign_public(node->identity, w->nodes[n].seed);
         omq_node_id(node->id, node->identity);
     }
     directory->plan_count = 1;
@@ -70,7 +72,6 @@ struct omq_world *omq_world_new(const struct omq_world_config *config) {
     make_directory(w);
     w->store = omq_world_store_new();
     omq_world_wipe_store(w);
-    w->nodes = omq_alloc(w->directory.node_count, sizeof *w->nodes);
     for (size_t n = 0; n < w->directory.node_count; n++) {
         omq_world_node_init(&w->nodes[n], w,
                             n < mix_count(w) ? OMQ_MIX(n) : OMQ_MATCHER(n - mix_count(w)));

@@ -1,5 +1,6 @@
 #include "lab/sim/world_node.h"
 
+#include "lab/sim/memory_store.h"
 #include "lab/sim/world_store.h"
 
 #define MAX_QUEUED (1024 * OMQ_MIB)
@@ -49,6 +50,10 @@ static void observe(void *ctx, const struct omq_request *request, omq_time now) 
         hooks->request(hooks->ctx, node->process.party.index, request);
 }
 
+static const uint8_t *directory_hash(void *ctx) {
+    return ((const struct omq_world_node *)ctx)->process.world->directory.hash;
+}
+
 /* Links between running nodes are always up. */
 static void link_mixes(struct omq_world *w) {
     for (struct omq_world_node *from = w->nodes; from < w->nodes + w->directory.node_count;
@@ -77,14 +82,18 @@ void omq_world_node_start(struct omq_world_node *node) {
                                                           .elapsed = omq_world_elapsed});
     } else {
         node->exits = omq_exits_find(&w->directory, w->directory.plans, entry_of(node), true);
-        node->matcher = omq_matcher_new(&(struct omq_matcher_config){
+        struct omq_matcher_config config = {
             .hop = hop,
             .store = omq_world_store_for(&node->process),
             .limits = w->config.limits,
+            .pages = node->pages,
             .ctx = node,
+            .directory = directory_hash,
             .elapsed = omq_world_elapsed,
             .observe = observe,
-        });
+        };
+        memcpy(config.seed, node->seed, sizeof config.seed);
+        node->matcher = omq_matcher_new(&config);
         omq_world_store_follow(&node->process, node->matcher);
     }
     link_mixes(w);
@@ -220,6 +229,7 @@ void omq_world_node_init(struct omq_world_node *node, struct omq_world *w, struc
     node->process.serve = serve;
     node->process.receive = receive;
     node->ring.suite = w->config.suite;
+    node->pages = omq_memory_store_new();
     node->rollover = (struct omq_rollover){
         .ctx = node,
         .use = use_keys,
@@ -236,6 +246,7 @@ void omq_world_node_init(struct omq_world_node *node, struct omq_world *w, struc
 void omq_world_node_free(struct omq_world_node *node) {
     halt(node);
     omq_key_ring_clear(&node->ring);
+    omq_memory_store_free(node->pages);
     free(node->links);
     free(node->circuits);
 }

@@ -17,10 +17,12 @@ struct omq_world_link {
 
 struct omq_world_node {
     struct omq_world_process process;
-    struct omq_circuit *circuits; /* to each node */
+    struct omq_circuit *circuits;   /* to each node */
+    uint8_t seed[OMQ_SIGN_KEY_LEN]; /* of its identity */
     struct omq_seeded key_source;
     struct omq_rollover rollover; /* its keys and ceiling outlast a stop, as if on a disk */
     struct omq_key_ring ring;
+    struct omq_page_store pages; /* which outlasts a stop too */
     /* While it runs, it has one of these. */
     struct omq_mix *mix;
     struct omq_matcher *matcher;

@@ -5,6 +5,7 @@
 #include "mix/relay/relay.h"
 #include "mix/report.h"
 #include "mixnet/io/link_listener.h"
+#include "mixnet/io/page_file.h"
 #include "mixnet/matcher/exits.h"
 #include "net/timer.h"
 
@@ -15,6 +16,7 @@ struct matcher {
     /* Both are made with the first plan, since the core needs the network's parameters. */
     struct omq_matcher *core;
     struct omq_store_backend backend;
+    struct omq_page_store pages;
     bool has_log;
     struct omq_exits exits;
     bool draining;
@@ -34,14 +36,21 @@ static bool on_hello(void *ctx, const struct omq_peer *peer, struct omq_bytes he
            omq_exits_have(&m->exits, peer->id);
 }
 
-static bool on_request(void *ctx, const struct omq_peer *from, uint8_t type,
-                       struct omq_bytes body) {
+static void poll_soon(void *ctx) {
+    omq_timer_soon(((struct matcher *)ctx)->timer);
+}
+
+static bool on_frame(void *ctx, const struct omq_peer *from, uint8_t type, struct omq_bytes body) {
     struct matcher *m = ctx;
     struct omq_origin origin = {OMQ_FROM_BEFORE};
     struct omq_frame frame;
+    memcpy(origin.id, from->id, OMQ_ID_LEN);
+    if (type == OMQ_FRAME_SYNC) {
+        poll_soon(m);
+        return omq_matcher_take_sync(m->core, &origin, body, omq_clock_utc()) != OMQ_ERR_MALFORMED;
+    }
     if (type != OMQ_FRAME_REQUEST || omq_frame_parse(&frame, body) != OMQ_OK)
         return false;
-    memcpy(origin.id, from->id, OMQ_ID_LEN);
     enum omq_err err =
         m->draining ? OMQ_ERR_FULL : omq_matcher_check(m->core, &frame, omq_clock_utc());
     if (err)
@@ -56,9 +65,36 @@ static enum omq_err accept_packet(void *ctx, const struct omq_opened *opened, om
     return omq_matcher_accept(((struct matcher *)ctx)->core, opened, now);
 }
 
+static enum omq_err open_pages(struct matcher *m, struct omq_diag *diag) {
+    const struct omq_role_context *context = m->relay.context;
+    char *path = omq_format("%s/pages.db", context->site->dir);
+    omq_page_file_close(m->pages);
+    m->pages = (struct omq_page_store){0};
+    enum omq_err err = omq_page_file_open(&m->pages, omq_transport_base(context->transport), path,
+                                          (struct omq_waker){m, poll_soon}, diag);
+    free(path);
+    return err;
+}
+
+/* Pages are made again from the log. If their file cannot be opened, the matcher has none and must
+ * not be called until the daemon has stopped. */
+static bool mend_pages(struct matcher *m) {
+    struct omq_diag diag;
+    if (!omq_page_file_has_failed(m->pages))
+        return true;
+    if (open_pages(m, &diag) != OMQ_OK) {
+        m->relay.context->fail(m->relay.context->ctx, &diag);
+        return false;
+    }
+    omq_matcher_set_pages(m->core, m->pages);
+    return true;
+}
+
 static void release_due(void *ctx) {
     struct matcher *m = ctx;
     struct omq_outgoing out;
+    if (!m->core || !m->pages.ctx || !mend_pages(m))
+        return;
     while (omq_matcher_poll(m->core, &out, omq_clock_utc())) {
         struct omq_peer to = node_peer(out.to.id);
         m->relay.dropped += !omq_link_listener_send(m->listener, &to, (uint8_t)out.type, out.body);
@@ -94,6 +130,10 @@ static omq_time elapsed(void *ctx) {
     return omq_clock_elapsed();
 }
 
+static const uint8_t *directory_hash(void *ctx) {
+    return ((struct matcher *)ctx)->relay.directory->hash;
+}
+
 static void open_core(struct matcher *m) {
     const struct omq_role_context *context = m->relay.context;
     struct omq_diag diag;
@@ -108,18 +148,23 @@ static void open_core(struct matcher *m) {
                      .caught_up = release_due,
                      .failed = on_store_failure},
     };
-    if (omq_store_open(&m->backend, &options, &diag) != OMQ_OK) {
+    if (open_pages(m, &diag) != OMQ_OK || omq_store_open(&m->backend, &options, &diag) != OMQ_OK) {
         on_store_failure(m, &diag);
         return;
     }
-    m->core = omq_matcher_new(&(struct omq_matcher_config){
+    struct omq_matcher_config config = {
         .hop = omq_relay_hop(&m->relay),
         .store = m->backend.store,
         .limits = context->config->matcher.limits,
+        .pages = m->pages,
         .ctx = m,
+        .directory = directory_hash,
         .elapsed = elapsed,
         .allow = allows,
-    });
+    };
+    memcpy(config.seed, context->site->identity.seed, sizeof config.seed);
+    m->core = omq_matcher_new(&config);
+    omq_wipe(config.seed, sizeof config.seed);
 }
 
 /* An entry mix's clock may put the next plan in force a little before ours does. */
@@ -129,6 +174,7 @@ static void set_params(struct matcher *m) {
     for (size_t i = 0; i < directory->plan_count; i++)
         params.max_event = OMQ_MAX(params.max_event, directory->plans[i].params.max_event);
     omq_matcher_set_params(m->core, &params);
+    poll_soon(m);
 }
 
 static void on_plan(void *ctx) {
@@ -136,7 +182,7 @@ static void on_plan(void *ctx) {
     struct omq_exits old = m->exits;
     if (!m->core)
         open_core(m);
-    if (m->core)
+    if (m->core && m->pages.ctx)
         set_params(m);
     m->exits = omq_exits_find(m->relay.directory, m->relay.plan, m->relay.me,
                               omq_server_config_shares_store(m->relay.context->config));
@@ -154,7 +200,7 @@ static enum omq_err start(void **self, const struct omq_role_context *context, i
     m->timer = omq_timer_new(omq_transport_base(context->transport), release_due, m);
     m->listener = omq_link_listener_new(
         context->transport, fd, context->site->identity.seed,
-        &(struct omq_link_listener_handler){.ctx = m, .admit = on_hello, .frame = on_request});
+        &(struct omq_link_listener_handler){.ctx = m, .admit = on_hello, .frame = on_frame});
     return omq_relay_start(
         &m->relay, context,
         &(struct omq_relay_handler){
@@ -173,6 +219,8 @@ static enum omq_err reload(void *self, struct omq_diag *diag) {
 static bool ready(void *self, struct omq_diag *why) {
     const struct matcher *m = self;
     const struct omq_diag *trouble = m->core ? m->backend.trouble(m->backend.store.ctx) : NULL;
+    if (!trouble && m->pages.ctx)
+        trouble = omq_page_file_trouble(m->pages);
     if (!omq_relay_ready(&m->relay, why))
         return false;
     if (m->exits.would_fork)
@@ -208,6 +256,7 @@ static void describe(void *self, json_t *status) {
     omq_json_count(matcher, "soft_bytes", stats.soft_bytes);
     omq_json_count(matcher, "mailboxes", stats.mailboxes);
     omq_json_count(matcher, "subscriptions", stats.subscriptions);
+    omq_json_count(matcher, "pages", stats.pages);
     json_object_set_new(status, "matcher", matcher);
 }
 
@@ -225,6 +274,7 @@ static void matcher_free(void *self) {
     if (m->core)
         m->backend.close(m->backend.store.ctx);
     omq_matcher_free(m->core);
+    omq_page_file_close(m->pages);
     omq_relay_stop(&m->relay);
     omq_timer_free(m->timer);
     omq_exits_free(&m->exits);

@@ -4,12 +4,14 @@
 
 #include "mixnet/matcher/matcher.h"
 #include "base/deque.h"
+#include "lab/sim/memory_store.h"
 #include "lab/sim/null_suite.h"
 #include "lab/sim/seeded.h"
 #include "mixnet/matcher/matcher.h"
 #include "tests/support/fuzz.h"
 
 #define MAX_ROUNDS 64
+#define MAX_STEPS 4 /* in which the first pages are built */
 
 struct rig {
     struct omq_matcher *matcher;
@@ -44,9 +46,11 @@ static void run_until(struct rig *rig, omq_time now) {
         free((void *)entry->event.data);
         free(entry);
     }
-    while (omq_matcher_poll(rig->matcher, &out, now))
-        OMQ_ASSERT(rig->owed-- > 0);
-    OMQ_ASSERT(omq_matcher_deadline(rig->matcher) > now);
+    for (int steps = 0; steps == 0 || omq_matcher_deadline(rig->matcher) <= now; steps++) {
+        OMQ_ASSERT(steps < MAX_STEPS);
+        while (omq_matcher_poll(rig->matcher, &out, now))
+            OMQ_ASSERT(rig->owed-- > 0);
+    }
 }
 
 /* A kind of 128 or more repeats the last request's innermost layer. */
@@ -61,7 +65,8 @@ static omq_time offer(struct rig *rig, const struct omq_params *params, struct o
     request.detail = omq_reader_u8(r);
     omq_time wait = omq_reader_u8(r) * OMQ_SECOND;
     request.data = omq_reader_bytes8(r);
-    enum omq_slot slot = request.kind == OMQ_REQUEST_FETCH ? OMQ_SLOT_FETCH : OMQ_SLOT_PUBLISH;
+    bool small = request.kind == OMQ_REQUEST_FETCH && params->pace == OMQ_PACE_EAGER;
+    enum omq_slot slot = small ? OMQ_SLOT_FETCH : OMQ_SLOT_PUBLISH;
     omq_request_write(&body, omq_request_len(params, slot, OMQ_HOP_MATCHER), &request);
     frame.packet = omq_buf_view(&body);
     if (kind < 128 || (frame.count > 0 && frame.index == 0))
@@ -85,6 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                 omq_seeded_rng(&seeded, 1)},
         .store = {&rig, append, retain, trim},
         .limits = {3000, OMQ_SECOND, OMQ_MINUTE, 2000, 20000, 2000, 800, 10000, 8, 10 * OMQ_SECOND},
+        .pages = omq_memory_store_new(),
     };
     uint32_t count = config.hop.params.pace == OMQ_PACE_STEADY ? 2 : 0;
     omq_time now = OMQ_HOUR;
@@ -103,6 +109,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         run_until(&rig, now += 10 * OMQ_MINUTE);
     OMQ_ASSERT(rig.owed == 0 && omq_matcher_stats(rig.matcher).soft_bytes == 0);
     omq_matcher_free(rig.matcher);
+    omq_memory_store_free(config.pages);
     omq_deque_free(&rig.appended);
     return 0;
 }

@@ -2,6 +2,7 @@
 #include <malloc.h>
 
 #include "base/deque.h"
+#include "lab/sim/memory_store.h"
 #include "lab/sim/null_suite.h"
 #include "mixnet/matcher/matcher.h"
 #include "mixnet/packet/mailbox.h"
@@ -96,6 +97,7 @@ static int setup(void **state) {
     rig.config = (struct omq_matcher_config){
         .hop = {test_default_params(), &omq_suite_null, omq_seeded_rng(&rig.seeded, 1)},
         .store = {NULL, append, retain, trim},
+        .pages = omq_memory_store_new(),
     };
     struct omq_matcher_limits *l = limits();
     omq_config_defaults(omq_matcher_limit_keys, l);
@@ -118,6 +120,7 @@ static void start(size_t packet) {
 static int teardown(void **state) {
     (void)state;
     omq_matcher_free(rig.matcher);
+    omq_memory_store_free(rig.config.pages);
     for (struct omq_stored_record *entry; (entry = omq_deque_pop(&rig.appended)); free(entry))
         free((void *)entry->event.data);
     omq_deque_free(&rig.appended);

@@ -5,6 +5,7 @@
 #include "mixnet/matcher/matcher.h"
 
 #include "mixnet/matcher/mailbox.h"
+#include "mixnet/matcher/pages/pager.h"
 #include "mixnet/matcher/retained.h"
 #include "mixnet/matcher/rounds.h"
 #include "mixnet/matcher/terms.h"
@@ -13,7 +14,7 @@
 
 #define SWEEP_INTERVAL (5 * OMQ_SECOND)
 #define BATCH_PATIENCE (30 * OMQ_SECOND)
-/* A light gateway fetches for its spaces in turn, and this many get by on one lease. */
+/* A light gateway publishes for its spaces in turn, and this many get by on one lease. */
 #define LIGHT_SPACES 16
 #define MAX_HELD 256 /* fetches at one mailbox */
 
@@ -42,6 +43,7 @@ struct omq_matcher {
     omq_time started;  /* by `elapsed` */
     omq_time now, utc; /* at the last call */
     struct omq_index *index;
+    struct omq_pager *pager;         /* under steady, once the matcher is ready */
     struct omq_replay_filter replay; /* in memory alone: there is no order here to hide */
     struct omq_rounds rounds;
     struct omq_deque due;         /* replies to send at once */
@@ -87,6 +89,7 @@ void omq_matcher_free(struct omq_matcher *m) {
     struct omq_tenant *tenant, *next;
     if (!m)
         return;
+    omq_pager_free(m->pager);
     omq_journal_clear(&m->log);
     HASH_ITER(hh, m->tenants.table, tenant, next) {
         omq_retained_drop_all(tenant);
@@ -104,7 +107,7 @@ void omq_matcher_free(struct omq_matcher *m) {
     omq_buf_free(&m->packet);
     omq_buf_free(&m->frame);
     omq_buf_free(&m->lineage);
-    free(m);
+    omq_wipe_free(m, sizeof *m);
 }
 
 static uint64_t new_incarnation(const struct omq_matcher *m) {
@@ -120,8 +123,45 @@ static omq_time read_clock(struct omq_matcher *m, omq_time utc) {
     return m->now = OMQ_RUN_START + (elapsed - m->started);
 }
 
+/* Their held fetches are answered at once. */
+static void drop_mailboxes(struct omq_matcher *m) {
+    struct omq_tenant *tenant, *next;
+    for (struct pending_reply *pending; (pending = omq_deque_pop(&m->held));) {
+        if (pending->sent)
+            free_pending(m, pending);
+        else
+            omq_deque_push(&m->due, pending);
+    }
+    omq_deque_free(&m->ready);
+    HASH_ITER(hh, m->tenants.table, tenant, next) {
+        while (tenant->mailboxes)
+            omq_mailbox_free(tenant->mailboxes);
+        omq_tenant_release(tenant);
+    }
+}
+
+static void adopt_pace(struct omq_matcher *m) {
+    omq_pager_free(m->pager);
+    m->pager = NULL;
+    if (m->config.hop.params.pace == OMQ_PACE_STEADY) {
+        drop_mailboxes(m);
+        m->pager = omq_pager_new(&m->config, &m->log, &m->terms);
+    } else {
+        omq_pager_erase(m->config.pages);
+    }
+}
+
+void omq_matcher_set_pages(struct omq_matcher *m, struct omq_page_store pages) {
+    m->config.pages = pages;
+    if (m->log.id)
+        adopt_pace(m);
+}
+
 void omq_matcher_set_params(struct omq_matcher *m, const struct omq_params *params) {
+    bool same_pace = params->pace == m->config.hop.params.pace;
     m->config.hop.params = *params;
+    if (m->log.id && !same_pace)
+        adopt_pace(m);
     if (m->log.id && params->max_event > m->terms.max_event)
         omq_terms_begin(&m->terms, new_incarnation(m), params->max_event);
 }
@@ -178,7 +218,10 @@ void omq_matcher_follow(struct omq_matcher *m, const struct omq_stored_record *s
         if (sender)
             sender->not_stored++;
     }
-    omq_index_match(m->index, &record->event, on_match, &(struct arrival){m, record});
+    if (m->pager)
+        omq_pager_follow(m->pager, record, &record->event);
+    else
+        omq_index_match(m->index, &record->event, on_match, &(struct arrival){m, record});
 }
 
 void omq_matcher_ready(struct omq_matcher *m, uint64_t log, uint64_t trimmed) {
@@ -190,6 +233,7 @@ void omq_matcher_ready(struct omq_matcher *m, uint64_t log, uint64_t trimmed) {
     omq_terms_begin(&m->terms, new_incarnation(m), m->config.hop.params.max_event);
     for (struct omq_tenant *tenant = m->tenants.table; tenant; tenant = tenant->hh.next)
         omq_retained_tidy(tenant);
+    adopt_pace(m);
 }
 
 static enum omq_reply_status publish(struct omq_matcher *m, struct omq_tenant *tenant,
@@ -204,6 +248,8 @@ static enum omq_reply_status publish(struct omq_matcher *m, struct omq_tenant *t
         omq_upload_resume(upload, request->data, now);
         return OMQ_REPLY_OK;
     }
+    if (m->pager && request->data.len > 0 && !omq_pager_has_room(m->pager, tenant->id))
+        return OMQ_REPLY_FULL;
     if (!upload || !omq_upload_add(upload, &m->log, request->number, request->data, longest, now))
         return OMQ_REPLY_FULL;
     if (request->number <= upload->next_fragment)
@@ -336,13 +382,16 @@ static bool was_answered(const struct omq_deque *batch) {
 static void gather(struct omq_matcher *m, const struct omq_opened *opened,
                    struct pending_reply *pending) {
     struct omq_deque whole = {0};
+    omq_time pause = omq_params_commit_pause(&m->config.hop.params);
     pending->ticket = UINT64_MAX;
     omq_rounds_add(&m->rounds, opened, pending, &whole, m->now);
     if (was_answered(&whole))
         while (whole.len > 0)
             free_pending(m, omq_deque_pop(&whole));
+    if (whole.len > 0)
+        omq_pager_take_batch(m->pager, opened->frame.round, m->now + pause, m->utc);
     while (whole.len > 0)
-        await_commit(m, omq_deque_pop(&whole), omq_params_commit_pause(&m->config.hop.params));
+        await_commit(m, omq_deque_pop(&whole), pause);
     omq_deque_free(&whole);
 }
 
@@ -390,7 +439,9 @@ static struct omq_mailbox *take_request(struct omq_matcher *m, const struct omq_
 enum omq_err omq_matcher_check(const struct omq_matcher *m, const struct omq_frame *frame,
                                omq_time utc) {
     const struct omq_params *params = &m->config.hop.params;
-    if (frame->packet.len != omq_request_len(params, omq_slot_of(frame->packet), OMQ_HOP_MATCHER))
+    enum omq_slot slot =
+        params->pace == OMQ_PACE_STEADY ? OMQ_SLOT_PUBLISH : omq_slot_of(frame->packet);
+    if (frame->packet.len != omq_request_len(params, slot, OMQ_HOP_MATCHER))
         return OMQ_ERR_MALFORMED;
     if (!omq_hop_is_timely(params, frame, utc))
         return OMQ_ERR_EXPIRED;
@@ -405,9 +456,10 @@ static enum omq_err read_request(struct omq_matcher *m, const struct omq_opened 
     enum omq_err err = opened->err;
     if (!err)
         err = omq_replay_add(&m->replay, opened->frame.round, opened->unwrapped.tag);
-    return err ? err
-               : omq_request_parse(request, opened->unwrapped.inner,
-                                   omq_slot_of(opened->frame.packet));
+    if (!err)
+        err =
+            omq_request_parse(request, opened->unwrapped.inner, omq_slot_of(opened->frame.packet));
+    return !err && m->pager && request->kind == OMQ_REQUEST_CONTROL ? OMQ_ERR_MALFORMED : err;
 }
 
 enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_opened *opened,
@@ -438,6 +490,11 @@ enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_opened *
     else
         hold(m, pending, box);
     return err;
+}
+
+enum omq_err omq_matcher_take_sync(struct omq_matcher *m, const struct omq_origin *from,
+                                   struct omq_bytes body, omq_time utc) {
+    return m->pager ? omq_pager_take_sync(m->pager, from, body, read_clock(m, utc)) : OMQ_OK;
 }
 
 static omq_time uncommitted_deadline(const struct omq_matcher *m) {
@@ -515,6 +572,8 @@ bool omq_matcher_poll(struct omq_matcher *m, struct omq_outgoing *out, omq_time 
         free_pending(m, pending);
         return true;
     }
+    if (m->pager)
+        return omq_pager_poll(m->pager, out, now, utc);
     pending = next_woken(m);
     if (pending)
         send_reply(m, pending, out);
@@ -524,7 +583,8 @@ bool omq_matcher_poll(struct omq_matcher *m, struct omq_outgoing *out, omq_time 
 omq_time omq_matcher_deadline(const struct omq_matcher *m) {
     if (m->ready.len > 0 || m->due.len > 0)
         return 0;
-    omq_time waiting = omq_time_min(uncommitted_deadline(m), held_deadline(m));
+    omq_time waiting = omq_time_min(uncommitted_deadline(m),
+                                    m->pager ? omq_pager_deadline(m->pager) : held_deadline(m));
     if (m->log.id == 0)
         return OMQ_NEVER;
     omq_time wait = omq_time_since(omq_time_min(waiting, m->sweep_at), m->now);
@@ -539,6 +599,7 @@ struct omq_matcher_stats omq_matcher_stats(const struct omq_matcher *m) {
     stats.uncommitted_bytes = m->log.uncommitted_bytes;
     stats.retained_bytes = m->tenants.used.retained;
     stats.soft_bytes = m->tenants.used.soft;
+    stats.pages = m->pager ? omq_pager_pages(m->pager) : 0;
     for (const struct omq_tenant *tenant = m->tenants.table; tenant; tenant = tenant->hh.next) {
         stats.mailboxes += HASH_COUNT(tenant->mailboxes);
         stats.subscriptions += tenant->subscriptions;

@@ -1,9 +1,11 @@
-/* matcher.h - the matcher: answers each request once, from its log and its mailboxes. */
+/* matcher.h - the matcher: answers each request once, from its log. Subscribers have mailboxes
+ * under eager, and read its pages under steady. */
 #pragma once
 
 #include "mixnet/matcher/store.h"
 #include "mixnet/mix/hop.h"
 #include "mixnet/packet/request.h"
+#include "mixnet/pages/store.h"
 
 struct omq_matcher_limits {
     uint64_t log_size;       /* bytes, in memory and in the store */
@@ -25,7 +27,11 @@ struct omq_matcher_config {
     struct omq_hop hop;
     struct omq_store store;
     struct omq_matcher_limits limits;
+    struct omq_page_store pages;    /* poll whenever its backlog has gone */
+    uint8_t seed[OMQ_SIGN_KEY_LEN]; /* of the node's identity */
     void *ctx;
+    /* If set, gives the hash of the directory that is in force. */
+    const uint8_t *(*directory)(void *ctx);
     /* A clock that never steps, for every age, lease and hold. May be NULL if the time that the
      * matcher is told, which is UTC, is such a clock. */
     omq_time (*elapsed)(void *ctx);
@@ -38,7 +44,7 @@ struct omq_matcher_config {
 struct omq_matcher_stats {
     uint64_t requests, refused;
     uint64_t head, log_records, log_bytes, uncommitted_bytes, retained_bytes, soft_bytes;
-    uint64_t mailboxes, subscriptions;
+    uint64_t mailboxes, subscriptions, pages;
 };
 
 struct omq_matcher;
@@ -47,6 +53,8 @@ struct omq_matcher *omq_matcher_new(const struct omq_matcher_config *config);
 void omq_matcher_free(struct omq_matcher *m); /* accepts NULL */
 void omq_matcher_set_params(struct omq_matcher *m, const struct omq_params *params);
 void omq_matcher_set_limits(struct omq_matcher *m, const struct omq_matcher_limits *limits);
+/* Replaces a page store that has failed, and may have been closed. */
+void omq_matcher_set_pages(struct omq_matcher *m, struct omq_page_store pages);
 
 /* From the store; see store.h. Requests are dropped until the matcher is ready. `log` is the log's
  * random id, never 0, and `trimmed` the highest position that it has discarded. Poll after a batch
@@ -61,7 +69,10 @@ enum omq_err omq_matcher_check(const struct omq_matcher *m, const struct omq_fra
 /* Takes it, unwrapped or not, or says why it is dropped. */
 enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_opened *opened,
                                 omq_time utc);
-/* Yields one reply that is due. Call until false, then wait for the deadline. */
+/* Takes a sync frame from one of its exits. */
+enum omq_err omq_matcher_take_sync(struct omq_matcher *m, const struct omq_origin *from,
+                                   struct omq_bytes body, omq_time utc);
+/* Yields one frame that is due. Call until false, then wait for the deadline. */
 bool omq_matcher_poll(struct omq_matcher *m, struct omq_outgoing *out, omq_time utc);
 omq_time omq_matcher_deadline(const struct omq_matcher *m);
 struct omq_matcher_stats omq_matcher_stats(const struct omq_matcher *m);

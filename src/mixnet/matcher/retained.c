@@ -63,6 +63,8 @@ static void note_generation(struct omq_tenant *tenant, uint32_t generation) {
 /* Generation 0 holds the rotation records, and never moves. */
 static void count(const struct omq_log_record *record, size_t change) {
     struct omq_tenant *tenant = record->tenant;
+    if (tenant->all->watcher.value)
+        tenant->all->watcher.value(tenant->all->watcher.ctx, record, change == 1);
     if (is_erasure(record) || record->event.generation == 0)
         return;
     if (record->event.generation < tenant->generation)

@@ -1,5 +1,5 @@
 /* rounds.h - under steady, gathers the replies of each cascade's round until its batch is whole.
- * They are written only then, so that a fetch sees the events of its own round. */
+ * They are written only then, so that they tell of the events of their own round. */
 #pragma once
 
 #include "base/deque.h"

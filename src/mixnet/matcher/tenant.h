@@ -38,10 +38,23 @@ struct omq_tenant {
     UT_hash_handle hh;
 };
 
+struct omq_event;
+struct omq_log_record;
+
+/* The pager; zeroed if there is none. */
+struct omq_tenant_watcher {
+    void *ctx;
+    /* A retained value has filled its slot, or left it. */
+    void (*value)(void *ctx, const struct omq_log_record *value, bool added);
+    /* Whether a submitted event may be stored. */
+    bool (*admits)(void *ctx, const struct omq_tenant *tenant, const struct omq_event *event);
+};
+
 struct omq_tenants {
     struct omq_tenant *table;
     struct omq_matcher_limits limits;
     struct omq_usage used;
+    struct omq_tenant_watcher watcher;
 };
 
 /* New soft state may take only half of a quota, so that what was admitted has room to finish. What

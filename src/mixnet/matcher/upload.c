@@ -98,6 +98,11 @@ void omq_upload_free(struct omq_upload *upload) {
     free(upload);
 }
 
+static bool is_admitted(const struct omq_tenant *tenant, const struct omq_event *event) {
+    const struct omq_tenant_watcher *watcher = &tenant->all->watcher;
+    return !watcher->admits || watcher->admits(watcher->ctx, tenant, event);
+}
+
 /* A submission that cannot be stored still counts, or it would block the outbox for ever. */
 static void consume(struct omq_upload *upload, struct omq_journal *log, struct omq_bytes fragment,
                     size_t max_submission, omq_time now) {
@@ -123,7 +128,8 @@ static void consume(struct omq_upload *upload, struct omq_journal *log, struct o
         if (ahead.failed)
             break;
         r = ahead;
-        if (omq_event_parse_submission(&event, submission) != OMQ_OK)
+        if (omq_event_parse_submission(&event, submission) != OMQ_OK ||
+            !is_admitted(upload->tenant, &event))
             upload->not_stored++;
         else if (!omq_journal_is_void(log, upload->tenant, &event, submission))
             omq_journal_submit(log, upload->tenant, &event, upload->id, now);

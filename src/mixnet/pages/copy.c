@@ -22,7 +22,7 @@ struct omq_page_copy {
     uint64_t first_block;
     uint64_t first, held; /* it holds so many pages from that one on */
     uint64_t stored_from; /* earlier pages are erased */
-    bool uncommitted;
+    bool uncommitted, skips_idle;
     struct omq_buf unsaved, grown; /* of block and page numbers */
 
     struct omq_deque views;
@@ -86,8 +86,11 @@ static void forget(struct omq_page_copy *c) {
     omq_buf_free(&c->blocks);
     omq_buf_free(&c->unsaved);
     omq_buf_free(&c->grown);
-    *c = (struct omq_page_copy){
-        .store = c->store, .keep = c->keep, .resets = c->resets + 1, .commits = c->commits};
+    *c = (struct omq_page_copy){.store = c->store,
+                                .keep = c->keep,
+                                .skips_idle = c->skips_idle,
+                                .resets = c->resets + 1,
+                                .commits = c->commits};
 }
 
 static void start_at(struct omq_page_copy *c, uint64_t edition, uint64_t from) {
@@ -141,6 +144,10 @@ const struct omq_page_view *omq_page_copy_view(const struct omq_page_copy *c, ui
 
 void omq_page_copy_keep(struct omq_page_copy *c, omq_time duration) {
     c->keep = duration;
+}
+
+void omq_page_copy_skip_idle(struct omq_page_copy *c) {
+    c->skips_idle = true;
 }
 
 struct omq_page_counts omq_page_copy_counts(const struct omq_page_copy *c) {
@@ -285,9 +292,10 @@ bool omq_page_copy_commit(struct omq_page_copy *c, struct omq_bytes bytes, omq_t
         bulletin.edition != c->catalogue.edition || bulletin.count != c->catalogue.count ||
         bulletin.first < c->first || !omq_bulletin_fits(&bulletin, &c->catalogue))
         return false;
+    if (!c->skips_idle || !omq_page_copy_latest(c) || bulletin.first != c->first)
+        c->store.put(c->store.ctx, BULLETIN, 0, bytes);
     trim(c, bulletin.first);
     omq_page_copy_save(c);
-    c->store.put(c->store.ctx, BULLETIN, 0, bytes);
     c->commits++;
     add_view(c, &bulletin, bytes.data, now);
     return true;

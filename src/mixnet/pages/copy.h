@@ -26,6 +26,8 @@ void omq_page_copy_put(struct omq_page_copy *c, uint64_t number, uint16_t tag,
  * nothing, if it does not fit the catalogue. A copy that is loaded again is as it was at a commit,
  * if the puts before that were made in the same callback of the event loop. */
 bool omq_page_copy_commit(struct omq_page_copy *c, struct omq_bytes bulletin, omq_time now);
+/* Has it store no bulletin that changes no page. It may then be loaded with an earlier one. */
+void omq_page_copy_skip_idle(struct omq_page_copy *c);
 
 /* For a follower, which may learn of a page before it has it. */
 

@@ -1,0 +1,77 @@
+#include "mixnet/matcher/pages/turns.h"
+
+uint8_t omq_turns_flags(const struct omq_paged_feed *feed) {
+    if (feed->waiting.len > 0 || omq_paged_is_behind(feed))
+        return OMQ_PAGE_MORE;
+    return omq_paged_has_ended(feed) ? OMQ_PAGE_ENDED : 0;
+}
+
+uint64_t omq_turns_written(const struct omq_paged_feed *feed) {
+    const struct omq_waiting_entry *entry = omq_deque_at(&feed->waiting, 0);
+    return entry ? entry->position - 1 : omq_turns_flags(feed) ? feed->cursor : UINT64_MAX;
+}
+
+/* Nobody reads the feed of a query until it has a page. */
+bool omq_turns_is_urgent(const struct omq_paged_feed *feed) {
+    return omq_turns_flags(feed) &&
+           (feed->last.page.version ? feed->last.page.flags == 0 : !feed->query);
+}
+
+bool omq_turns_has_page(const struct omq_paged_feed *feed) {
+    if (feed->waiting.len > 0 || feed->wants_page)
+        return true;
+    return feed->last.page.version ? feed->last.page.flags != omq_turns_flags(feed)
+                                   : feed->query && !omq_paged_has_ended(feed);
+}
+
+static void enqueue(struct omq_edition *e, struct omq_paged_feed *feed,
+                    enum omq_priority priority) {
+    if (feed->queued[priority])
+        return;
+    feed->queued[priority] = true;
+    e->urgent += priority == OMQ_PRIORITY_URGENT;
+    if (feed->space->turns[priority].len == 0)
+        omq_deque_push(&e->turns[priority], feed->space);
+    omq_deque_push(&feed->space->turns[priority], feed);
+}
+
+void omq_turns_wake(struct omq_edition *e, struct omq_paged_feed *feed) {
+    if (omq_turns_is_urgent(feed))
+        enqueue(e, feed, OMQ_PRIORITY_URGENT);
+    else if (omq_turns_has_page(feed) || omq_paged_is_behind(feed) ||
+             omq_paged_needs_snapshot(feed))
+        enqueue(e, feed, OMQ_PRIORITY_BUSY);
+}
+
+struct omq_paged_feed *omq_turns_next(struct omq_edition *e, enum omq_priority priority) {
+    struct omq_paged_space *space = omq_deque_pop(&e->turns[priority]);
+    if (!space)
+        return NULL;
+    struct omq_paged_feed *feed = omq_deque_pop(&space->turns[priority]);
+    if (space->turns[priority].len > 0)
+        omq_deque_push(&e->turns[priority], space);
+    feed->queued[priority] = false;
+    e->urgent -= priority == OMQ_PRIORITY_URGENT;
+    return feed;
+}
+
+static void measure(struct omq_edition_mark *mark, const struct omq_deque *feeds) {
+    for (size_t i = 0; i < feeds->len; i++) {
+        const struct omq_paged_feed *feed = omq_deque_at(feeds, i);
+        if (omq_turns_is_urgent(feed))
+            mark->head = OMQ_MIN(mark->head, omq_turns_written(feed));
+        if (!feed->query)
+            mark->paged = OMQ_MIN(mark->paged, omq_turns_written(feed));
+    }
+}
+
+void omq_turns_measure(struct omq_edition *e) {
+    e->mark.head = e->mark.paged = e->routed;
+    for (size_t priority = 0; priority < OMQ_PRIORITIES; priority++) {
+        for (size_t i = 0; i < e->turns[priority].len; i++) {
+            const struct omq_paged_space *space = omq_deque_at(&e->turns[priority], i);
+            measure(&e->mark, &space->turns[priority]);
+        }
+    }
+    e->mark.paged = OMQ_MIN(e->mark.paged, e->mark.head);
+}
