@@ -74,7 +74,8 @@ void bench_seal(struct omq_buf *out, struct omq_space *space, const char *topic,
 /* Each measurement is a process of its own, and leaves its memory to the exit. */
 int main(int argc, char **argv) {
     static const struct omq_cli_command *const commands[] = {
-        &bench_match, &bench_relay, &bench_unwrap, &bench_trunk, &bench_crowd, NULL};
+        &bench_match, &bench_relay,   &bench_unwrap, &bench_trunk,
+        &bench_crowd, &bench_answers, NULL};
     static const struct omq_cli_option no_options[] = {{NULL}};
     signal(SIGPIPE, SIG_IGN);
     omq_log_set_level(OMQ_LOG_ERROR);

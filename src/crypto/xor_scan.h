@@ -2,9 +2,9 @@
  * of the rows that it selects. Safe on any thread. */
 #pragma once
 
-#include "base/mem.h"
+#include "crypto/xor_kernels.h"
 
-#define OMQ_SCAN_ALIGN ((size_t)128)
+#define OMQ_SCAN_ALIGN OMQ_STRIP
 
 struct omq_xor_scan {
     const uint8_t *const *rows; /* NULL stands for a row of zeros */
@@ -16,6 +16,9 @@ struct omq_xor_scan {
     size_t count;
 };
 
+/* A vector costs less in a large batch, and NULL rows cost nothing. */
 void omq_xor_scan(const struct omq_xor_scan *scan);
+/* The same, with other kernels than the fastest. */
+void omq_xor_scan_with(const struct omq_xor_scan *scan, const struct omq_xor_kernels *kernels);
 /* `len` is a multiple of OMQ_SCAN_ALIGN. */
 void omq_xor(uint8_t *sum, const uint8_t *row, size_t len);

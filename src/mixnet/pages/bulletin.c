@@ -46,9 +46,10 @@ bool omq_bulletin_verify(const uint8_t bytes[static OMQ_BULLETIN_LEN],
 }
 
 bool omq_bulletin_fits(const struct omq_bulletin *bulletin, struct omq_catalogue *catalogue) {
+    if (catalogue->edition != bulletin->edition)
+        return false;
     omq_catalogue_trim(catalogue, bulletin->first);
-    return catalogue->edition == bulletin->edition && catalogue->count == bulletin->count &&
-           catalogue->base <= bulletin->first &&
+    return catalogue->count == bulletin->count && catalogue->base <= bulletin->first &&
            memcmp(omq_catalogue_hash(catalogue), bulletin->catalogue, OMQ_HASH_LEN) == 0;
 }
 
@@ -68,6 +69,9 @@ bool omq_changes_write(struct omq_buf *out, size_t room, const struct omq_catalo
     if (changes.count_before < catalogue->base || added > room ||
         2 * sizeof(uint16_t) + (added + changes.grown_count) * OMQ_LISTING_LEN > room)
         return false;
+    for (size_t i = 0; i < changes.grown_count; i++)
+        if (catalogue->count - changes.grown[i] > UINT16_MAX)
+            return false;
     omq_buf_u16(out, (uint16_t)added);
     omq_buf_u16(out, (uint16_t)changes.grown_count);
     for (uint64_t number = changes.count_before; number < catalogue->count; number++) {

@@ -32,7 +32,7 @@ bool omq_bulletin_verify(const uint8_t bytes[static OMQ_BULLETIN_LEN],
                          const struct omq_suite *suite,
                          const uint8_t signer[static OMQ_SIGN_KEY_LEN]);
 /* Trims the catalogue as the bulletin says, and tells whether it is then the one that was signed.
- */
+ * One of another edition is left alone. */
 bool omq_bulletin_fits(const struct omq_bulletin *bulletin, struct omq_catalogue *catalogue);
 
 /* How many pages may be new or grow in a round. */

@@ -1,6 +1,8 @@
 #include "mixnet/pages/catalogue.h"
 
 #define FRAME_PAGES (32 * OMQ_PAGE_BLOCK)
+/* A bulletin's changes are listed before what it drops is trimmed. */
+#define MAX_LISTED (OMQ_MAX_PAGES + 2 * FRAME_PAGES)
 #define MAX_NUMBER ((uint64_t)1 << 62)
 
 static const uint8_t unhashed[OMQ_HASH_LEN];
@@ -39,7 +41,7 @@ bool omq_catalogue_set(struct omq_catalogue *c, uint64_t number, struct omq_list
     if (number < c->base)
         return true;
     if (number > c->count || listing.version == 0 || (old.version && old.tag != listing.tag) ||
-        number - c->base >= OMQ_MAX_PAGES + FRAME_PAGES)
+        number - c->base >= MAX_LISTED)
         return false;
     if (listing.version <= old.version)
         return true;

@@ -90,11 +90,13 @@ bool omq_page_verify(const uint8_t sealed[static OMQ_PAGE_LEN], const struct omq
 
 enum omq_err omq_page_open(struct omq_page *page, const struct omq_suite *suite,
                            const struct omq_feed_key *key, uint8_t sealed[static OMQ_PAGE_LEN]) {
-    uint8_t derived[OMQ_KEY_LEN];
+    uint8_t derived[OMQ_KEY_LEN], plain[PLAIN_LEN + OMQ_AEAD_TAG_LEN];
     page->version = omq_page_version(sealed);
     derive_key(derived, suite, page, key);
-    if (suite->open(derived, sealed + 1, PLAIN_LEN) != OMQ_OK)
+    memcpy(plain, sealed + 1, sizeof plain); /* a wrong key destroys what it is tried on */
+    if (suite->open(derived, plain, PLAIN_LEN) != OMQ_OK)
         return OMQ_ERR_AUTH;
+    memcpy(sealed + 1, plain, PLAIN_LEN);
     struct omq_reader r = omq_reader_of(OMQ_BYTES(sealed + 1, PLAIN_LEN));
     page->flags = omq_reader_u8(&r);
     page->before = omq_reader_u64(&r);
@@ -122,6 +124,7 @@ enum omq_err omq_page_entry_read(struct omq_reader *r, struct omq_page_entry *ou
     size_t len = omq_reader_u32(&ahead);
     if (out->kind < OMQ_ENTRY_EVENT || out->kind > OMQ_ENTRY_SNAPSHOT ||
         (out->kind == OMQ_ENTRY_ERASE && len != OMQ_ID_LEN) ||
+        (out->kind == OMQ_ENTRY_SNAPSHOT && len != 0) ||
         len > omq_params_max_sealed(&(struct omq_params){.max_event = OMQ_MAX_EVENT}))
         return OMQ_ERR_MALFORMED;
     if (ahead.left < len)

@@ -51,7 +51,8 @@ static inline uint8_t omq_page_version(const uint8_t sealed[static OMQ_PAGE_LEN]
 bool omq_page_verify(const uint8_t sealed[static OMQ_PAGE_LEN], const struct omq_suite *suite,
                      uint64_t edition, uint64_t number,
                      const uint8_t signer[static OMQ_SIGN_KEY_LEN]);
-/* Opens it in place. Set `edition` and `number` first. OMQ_ERR_AUTH if it is another feed's. */
+/* Opens it in place. Set `edition` and `number` first. OMQ_ERR_AUTH, leaving it sealed, if it is
+ * another feed's. */
 OMQ_MUST_USE enum omq_err omq_page_open(struct omq_page *page, const struct omq_suite *suite,
                                         const struct omq_feed_key *key,
                                         uint8_t sealed[static OMQ_PAGE_LEN]);
