@@ -17,7 +17,8 @@ static void on_transit(void *ctx, const struct omq_transit *transit, struct omq_
     struct product *p = ctx;
     struct omq_transit shown = *transit;
     struct omq_frame frame;
-    if ((transit->reply ? transit->to : transit->from).kind != OMQ_PARTY_GATEWAY ||
+    if ((transit->type != OMQ_FRAME_REQUEST && transit->type != OMQ_FRAME_REPLY) ||
+        (transit->reply ? transit->to : transit->from).kind != OMQ_PARTY_GATEWAY ||
         omq_frame_parse(&frame, transit->packet) != OMQ_OK)
         return;
     shown.round = frame.round;

@@ -24,6 +24,7 @@ struct omq_transit {
 /* All zeros lets the packet pass. */
 struct omq_fate {
     bool drop;
-    omq_time delay;  /* delays it alone, so that others overtake it */
-    omq_time repeat; /* if not 0, a copy arrives this long after it */
+    omq_time delay;           /* delays it alone, so that others overtake it */
+    omq_time repeat;          /* if not 0, a copy arrives this long after it */
+    struct omq_bytes replace; /* if not empty, it is copied, and travels in the body's place */
 };

@@ -17,7 +17,7 @@
  * event queue instead. */
 struct omq_world_hooks {
     void *ctx;
-    /* Sees each request and reply as it enters a link, and may change its fate. */
+    /* Sees each frame, of any type, as it enters a link, and may change its fate. */
     void (*transit)(void *ctx, const struct omq_transit *transit, struct omq_fate *fate);
     /* What the nodes and the gateways' links would record in their traces. */
     void (*see)(void *ctx, const struct omq_observation *observation);

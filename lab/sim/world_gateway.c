@@ -71,8 +71,9 @@ static void on_dialled(void *ctx, void *incarnation) {
     bool reached = g->entry->mix && !g->offline;
     omq_store_u64(g->process.id, g->process.party.index);
     omq_store_u64(g->process.id + 8, g->process.incarnation);
-    g->linked =
-        reached && omq_world_node_accept_link(g->entry, &g->connection, class_of(g), &welcome);
+    uint8_t hello[17] = {(uint8_t)class_of(g)};
+    g->linked = reached && omq_world_node_accept_link(g->entry, &g->connection,
+                                                      OMQ_BYTES(hello, sizeof hello), &welcome);
     if (g->linked)
         omq_world_send(&g->entry->process, &g->process, &g->connection.down, OMQ_FRAME_WELCOME,
                        omq_buf_view(&welcome));

@@ -63,6 +63,8 @@ static void link_mixes(struct omq_world *w) {
                 &w->nodes[from->routing.after[i] - w->directory.nodes];
             omq_mix_set_linked(from->mix, to->process.id, to->mix || to->matcher);
         }
+        if (from->mix)
+            omq_world_wake(&from->process, 0);
     }
 }
 
@@ -77,9 +79,12 @@ void omq_world_node_start(struct omq_world_node *node) {
         node->mix = omq_mix_new(&(struct omq_mix_options){.hop = hop,
                                                           .routing = &node->routing,
                                                           .replay = &node->rollover.replay,
+                                                          .ring = &node->ring,
                                                           .max_queued = MAX_QUEUED,
                                                           .ctx = node,
                                                           .elapsed = omq_world_elapsed});
+        if (hop.params.pace == OMQ_PACE_STEADY)
+            omq_mix_set_store(node->mix, node->pages);
     } else {
         node->exits = omq_exits_find(&w->directory, w->directory.plans, entry_of(node), true);
         struct omq_matcher_config config = {
@@ -136,13 +141,11 @@ void omq_world_node_stop(struct omq_world_node *node) {
 }
 
 bool omq_world_node_accept_link(struct omq_world_node *node, struct omq_world_link *link,
-                                enum omq_class class, struct omq_buf *welcome) {
+                                struct omq_bytes hello, struct omq_buf *welcome) {
     struct omq_origin from = {OMQ_FROM_GATEWAY};
-    uint8_t hello = (uint8_t) class;
     omq_time silence;
     memcpy(from.id, link->gateway->id, OMQ_ID_LEN);
-    if (!omq_mix_welcome(node->mix, &from, OMQ_BYTES(&hello, 1), welcome, &silence,
-                         omq_world_utc(&node->process)))
+    if (!omq_mix_welcome(node->mix, &from, hello, welcome, &silence, omq_world_utc(&node->process)))
         return false;
     node->links[link->gateway->party.index] = link;
     node->link_count++;
@@ -178,6 +181,10 @@ static void serve(struct omq_world_process *process) {
     omq_time now = omq_world_utc(process);
     struct omq_outgoing out;
     if (node->mix) {
+        for (struct omq_scan_job *job; (job = omq_mix_take_job(node->mix, 1, now));) {
+            omq_scan_job_run(job);
+            omq_mix_finish_job(node->mix, job);
+        }
         while (omq_mix_poll(node->mix, &out, now))
             forward(node, &out);
         omq_world_wake_at_utc(process, omq_mix_deadline(node->mix));
@@ -207,14 +214,27 @@ static void take_request(struct omq_world_node *node, const struct omq_origin *f
         omq_matcher_accept(node->matcher, &opened, now);
 }
 
+static void take_reading(struct omq_world_node *node, const struct omq_origin *from,
+                         const struct omq_transit *transit) {
+    omq_time now = omq_world_utc(&node->process);
+    if (node->mix)
+        omq_mix_take_reading(node->mix, from, transit->type, transit->packet, now);
+    else if (transit->type == OMQ_FRAME_SYNC && omq_exits_have(&node->exits, from->id))
+        omq_matcher_take_sync(node->matcher, from, transit->packet, now);
+}
+
 /* The cores count what they refuse. */
 static void receive(struct omq_world_process *process, const struct omq_transit *transit,
                     const struct omq_origin *from, uint8_t *body) {
     struct omq_world_node *node = (struct omq_world_node *)process;
     struct omq_frame frame;
-    if ((!node->mix && !node->matcher) || omq_frame_parse(&frame, transit->packet) != OMQ_OK)
+    if (!node->mix && !node->matcher)
         return;
-    if (from->side == OMQ_FROM_BEFORE)
+    if (transit->type != OMQ_FRAME_REQUEST && transit->type != OMQ_FRAME_REPLY)
+        take_reading(node, from, transit);
+    else if (omq_frame_parse(&frame, transit->packet) != OMQ_OK)
+        return;
+    else if (from->side == OMQ_FROM_BEFORE)
         take_request(node, from, &frame, body + OMQ_FRAME_HEADER_LEN);
     else if (from->side == OMQ_FROM_GATEWAY)
         omq_mix_take_from_gateway(node->mix, from, &frame, omq_world_utc(process));

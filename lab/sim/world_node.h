@@ -41,5 +41,5 @@ void omq_world_node_stop(struct omq_world_node *node);
 /* Offers a link to a running mix, which borrows it until it is closed. False if there is no room.
  */
 bool omq_world_node_accept_link(struct omq_world_node *node, struct omq_world_link *link,
-                                enum omq_class class, struct omq_buf *welcome);
+                                struct omq_bytes hello, struct omq_buf *welcome);
 void omq_world_node_close_link(struct omq_world_node *node, const struct omq_world_link *link);

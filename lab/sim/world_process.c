@@ -87,12 +87,16 @@ static void schedule(const struct omq_world_process *from, struct omq_world_proc
 void omq_world_send(struct omq_world_process *from, struct omq_world_process *to,
                     struct omq_circuit *circuit, uint8_t type, struct omq_bytes body) {
     struct omq_world *w = from->world;
-    struct omq_transit transit = {from->party, to->party, type != OMQ_FRAME_REQUEST, body, type};
+    bool forwards = type == OMQ_FRAME_REQUEST || type == OMQ_FRAME_QUERY ||
+                    type == OMQ_FRAME_ORDER || type == OMQ_FRAME_SYNC;
+    struct omq_transit transit = {from->party, to->party, !forwards, body, type};
     struct omq_fate fate = {0};
-    if (w->config.hooks.transit && (type == OMQ_FRAME_REQUEST || type == OMQ_FRAME_REPLY))
+    if (w->config.hooks.transit)
         w->config.hooks.transit(w->config.hooks.ctx, &transit, &fate);
     if (fate.drop)
         return;
+    if (fate.replace.len > 0)
+        transit.packet = fate.replace;
     omq_time arrival = omq_circuit_carry(circuit, &w->config.links, w->event_queue.now, w->rng);
     schedule(from, to, &transit, arrival + fate.delay);
     if (fate.repeat > 0)

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "mix/relay/meter.h"
-#include "mix/relay/relay.h"
+#include "mix/relay/reading.h"
 #include "mix/report.h"
 #include "mixnet/io/link_listener.h"
 #include "mixnet/io/trunk.h"
@@ -19,6 +19,7 @@ struct successor {
 struct mix {
     struct omq_relay relay;
     struct omq_mix *core; /* NULL until there is a plan */
+    struct omq_reading reading;
     struct omq_link_listener *listener;
     struct omq_timer *release, *review;
 
@@ -27,6 +28,7 @@ struct mix {
     size_t after_count;
 
     struct omq_meter meter;
+    uint64_t read_frames;    /* queries, orders and shares */
     omq_time draining_since; /* or 0 */
 };
 
@@ -49,12 +51,14 @@ static void review(void *ctx) {
     struct mix *m = ctx;
     const struct omq_server_config *config = m->relay.context->config;
     omq_time now = omq_clock_elapsed();
-    omq_meter_update(&m->meter, m->relay.accepted + m->relay.refused, now);
+    omq_meter_update(&m->meter, m->relay.accepted + m->relay.refused + m->read_frames, now);
     struct omq_entry_admission_limits limits = {m->meter.rate, config->mix.wait,
                                                 (double)config->node.max_rate,
                                                 (double)config->mix.link_rate};
     omq_entry_admission_update(m->routing.admission, &m->relay.plan->params, &limits, link_count(m),
                                now);
+    if (!m->draining_since)
+        omq_reading_review(&m->reading, m->core);
     omq_timer_after(m->review, OMQ_SECOND);
 }
 
@@ -85,12 +89,24 @@ static void on_closed(void *ctx, const struct omq_peer *peer) {
     omq_mix_forget_gateway(((struct mix *)ctx)->core, peer->id);
 }
 
+static void take_reading(struct mix *m, const struct omq_origin *from, uint8_t type,
+                         struct omq_bytes body) {
+    m->read_frames += type != OMQ_FRAME_SYNC && type != OMQ_FRAME_PAGES;
+    omq_timer_soon(m->release);
+    omq_mix_take_reading(m->core, from, type, body, omq_clock_utc());
+}
+
 static bool on_request(void *ctx, const struct omq_peer *peer, uint8_t type,
                        struct omq_bytes body) {
     struct mix *m = ctx;
     struct omq_origin from = origin_of(peer);
     struct omq_frame frame;
     enum omq_err err = OMQ_ERR_FULL;
+    if (from.side == OMQ_FROM_GATEWAY ? type == OMQ_FRAME_QUERY
+                                      : type == OMQ_FRAME_ORDER || type == OMQ_FRAME_SYNC) {
+        take_reading(m, &from, type, body);
+        return true;
+    }
     if (type != OMQ_FRAME_REQUEST || omq_frame_parse(&frame, body) != OMQ_OK)
         return false;
     if (!m->draining_since && from.side == OMQ_FROM_GATEWAY) {
@@ -112,6 +128,10 @@ static void on_reply(void *ctx, uint8_t type, struct omq_bytes body) {
     struct omq_origin from = {OMQ_FROM_AFTER};
     struct omq_frame frame;
     memcpy(from.id, successor->id, OMQ_ID_LEN);
+    if (type == OMQ_FRAME_ANSWER || type == OMQ_FRAME_PAGES) {
+        take_reading(m, &from, type, body);
+        return;
+    }
     enum omq_err err = type == OMQ_FRAME_REPLY ? omq_frame_parse(&frame, body) : OMQ_ERR_MALFORMED;
     omq_relay_count(&m->relay,
                     err ? err : omq_mix_take_reply(m->core, &from, &frame, omq_clock_utc()));
@@ -121,6 +141,7 @@ static void on_reply(void *ctx, uint8_t type, struct omq_bytes body) {
 static void on_trunk_change(void *ctx) {
     const struct successor *successor = ctx;
     omq_mix_set_linked(successor->mix->core, successor->id, !omq_trunk_problem(successor->trunk));
+    omq_timer_soon(successor->mix->release);
 }
 
 static enum omq_err accept_packet(void *ctx, const struct omq_opened *opened, omq_time now) {
@@ -133,16 +154,26 @@ static bool send_frame(struct mix *m, const struct omq_outgoing *out) {
         struct successor *successor = find_after(m, out->to.id);
         return successor && omq_trunk_send(successor->trunk, (uint8_t)out->type, out->body);
     }
-    if (out->close)
+    if (!out->close && omq_link_listener_send(m->listener, &to, (uint8_t)out->type, out->body))
+        return true;
+    /* Each of these builds on the one before, so the gateway has to start again. */
+    if (out->close || out->type == OMQ_FRAME_BULLETIN || out->type == OMQ_FRAME_CATALOGUE) {
         omq_link_listener_drop(m->listener, &to);
-    return out->close || omq_link_listener_send(m->listener, &to, (uint8_t)out->type, out->body);
+        omq_mix_forget_gateway(m->core, to.id);
+    }
+    return out->close;
 }
 
 static void release_due(void *ctx) {
     struct mix *m = ctx;
     struct omq_outgoing out;
-    while (omq_mix_poll(m->core, &out, omq_clock_utc()))
+    for (;;) {
+        omq_time now = omq_clock_utc();
+        omq_reading_work(&m->reading, now);
+        if (!omq_mix_poll(m->core, &out, now))
+            break;
         m->relay.dropped += !send_frame(m, &out);
+    }
     omq_timer_at(m->release, omq_mix_deadline(m->core));
 }
 
@@ -200,6 +231,7 @@ static void on_plan(void *ctx) {
             omq_mix_new(&(struct omq_mix_options){.hop = omq_relay_hop(&m->relay),
                                                   .routing = &m->routing,
                                                   .replay = &m->relay.rollover.replay,
+                                                  .ring = &m->relay.ring,
                                                   .max_queued = m->relay.context->config->mix.queue,
                                                   .elapsed = elapsed});
     omq_mix_follow_plan(m->core, &m->relay.plan->params);
@@ -226,6 +258,8 @@ static enum omq_err start(void **self, const struct omq_role_context *context, i
         &(struct omq_relay_handler){
             .ctx = m, .planned = on_plan, .accept = accept_packet, .poll = release_due},
         diag);
+    if (err == OMQ_OK)
+        err = omq_reading_start(&m->reading, &m->relay, m->release, diag);
     if (err == OMQ_OK)
         omq_meter_start(&m->meter, m->relay.workers, omq_clock_elapsed());
     return err;
@@ -262,12 +296,13 @@ static bool ready(void *self, struct omq_diag *why) {
     if (is_entry(m) && omq_entry_admission_capacity(m->routing.admission) == 0)
         return OMQ_FAIL(why, false, "raise node.max_rate or mix.wait",
                         "this entry mix has no capacity for even one gateway");
-    return true;
+    return omq_reading_ready(&m->reading, why);
 }
 
 static void describe(void *self, json_t *status) {
     const struct mix *m = self;
     struct omq_mix_stats stats = m->core ? omq_mix_stats(m->core) : (struct omq_mix_stats){0};
+    struct omq_page_counts pages = m->core ? omq_mix_pages(m->core) : (struct omq_page_counts){0};
     json_t *mix = json_object();
     omq_relay_describe(&m->relay, stats.late, status);
     if (m->routing.position > 0) {
@@ -281,6 +316,10 @@ static void describe(void *self, json_t *status) {
     omq_json_count(mix, "next_circuits", circuits);
     omq_json_count(mix, "queued_bytes", stats.queued_bytes);
     omq_json_count(mix, "service_rate", (uint64_t)m->meter.rate);
+    omq_json_count(mix, "pages", pages.held);
+    omq_json_count(mix, "pages_missing", pages.missing);
+    omq_json_count(mix, "reads_answered", stats.reads_answered);
+    omq_json_count(mix, "reads_refused", stats.reads_refused);
     if (is_entry(m)) {
         omq_json_count(mix, "links", link_count(m));
         omq_json_count(mix, "link_capacity", omq_entry_admission_capacity(m->routing.admission));
@@ -291,7 +330,7 @@ static void describe(void *self, json_t *status) {
 }
 
 /* Packets still leave at their own times: a flush would show their order. Their replies are waited
- * for only as long as a gateway would. */
+ * for only as long as a gateway would. Reads end at once. */
 static bool drain(void *self) {
     struct mix *m = self;
     omq_time now = omq_clock_elapsed();
@@ -299,6 +338,7 @@ static bool drain(void *self) {
         m->draining_since = now;
     if (!m->core)
         return true;
+    omq_mix_set_store(m->core, (struct omq_page_store){0});
     bool overdue = now > m->draining_since + omq_params_round_trip(&m->relay.plan->params);
     return omq_unwrap_pool_is_idle(m->relay.unwrap_pool) &&
            (overdue || omq_mix_stats(m->core).queued_bytes == 0);
@@ -308,6 +348,7 @@ static void mix_free(void *self) {
     struct mix *m = self;
     free_successors(m->after, m->after_count);
     omq_link_listener_free(m->listener);
+    omq_reading_stop(&m->reading);
     omq_mix_free(m->core);
     omq_relay_stop(&m->relay);
     omq_entry_admission_free(m->routing.admission);

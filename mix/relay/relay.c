@@ -14,7 +14,9 @@
 #define DEFAULT_MAX_WORKERS 8
 
 static void use_keys(void *ctx, const struct omq_packet_keys *keys, struct omq_epochs epochs) {
-    omq_unwrap_pool_set_keys(((struct omq_relay *)ctx)->unwrap_pool, keys, epochs);
+    struct omq_relay *relay = ctx;
+    omq_unwrap_pool_set_keys(relay->unwrap_pool, keys, epochs);
+    omq_key_ring_set(&relay->ring, keys, epochs);
 }
 
 static enum omq_err store_keys(void *ctx, const struct omq_packet_keys *keys,
@@ -113,6 +115,7 @@ enum omq_err omq_relay_start(struct omq_relay *relay, const struct omq_role_cont
     struct event_base *base = omq_transport_base(context->transport);
     relay->context = context;
     relay->handler = *handler;
+    relay->ring.suite = &omq_suite_standard;
     relay->rollover = (struct omq_rollover){.ctx = relay,
                                             .use = use_keys,
                                             .store = store_keys,
@@ -145,6 +148,7 @@ enum omq_err omq_relay_start(struct omq_relay *relay, const struct omq_role_cont
 
 void omq_relay_stop(struct omq_relay *relay) {
     omq_unwrap_pool_free(relay->unwrap_pool);
+    omq_key_ring_clear(&relay->ring);
     omq_directory_client_free(relay->directory_client);
     omq_uploader_free(relay->uploader);
     omq_timer_free(relay->timer);

@@ -26,6 +26,7 @@ struct omq_relay {
     const struct omq_node *me;             /* NULL while the document does not list us */
     struct omq_directory_client *directory_client;
     struct omq_unwrap_pool *unwrap_pool;
+    struct omq_key_ring ring;      /* for the event loop's thread */
     struct omq_recorder *recorder; /* NULL but in a traced test network */
     size_t workers;
     uint64_t accepted, refused, dropped;

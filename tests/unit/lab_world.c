@@ -18,6 +18,8 @@ static struct {
 
 static void transit(void *ctx, const struct omq_transit *t, struct omq_fate *fate) {
     (void)ctx;
+    if (t->type != OMQ_FRAME_REQUEST)
+        return;
     fate->drop = ++rig.sent > 1;
     rig.onward.len = 0;
     omq_buf_put(&rig.onward, t->packet.data, t->packet.len);
@@ -39,8 +41,8 @@ static void link_gateway(void) {
     struct omq_buf welcome = {0};
     g->process.receive = discard;
     g->connection.down = omq_circuit_make(&rig.world->config.links, false, 0, rig.world->rng);
-    assert_true(omq_world_node_accept_link(&rig.world->nodes[ENTRY], &g->connection, OMQ_CLASS_FULL,
-                                           &welcome));
+    assert_true(omq_world_node_accept_link(&rig.world->nodes[ENTRY], &g->connection,
+                                           OMQ_BYTES((uint8_t[17]){OMQ_CLASS_FULL}, 17), &welcome));
     omq_buf_free(&welcome);
 }
 

@@ -3,8 +3,8 @@
 #include "base/bucket.h"
 #include "crypto/table.h"
 #include "mixnet/packet/request.h"
+#include "mixnet/pages/read.h"
 
-#define REQUESTS_PER_ROUND 2
 #define PACKETS_PER_REQUEST 2 /* itself, and its reply */
 /* Lets a link catch up after Tor has held its packets back for this long. */
 #define STALL (15 * OMQ_SECOND)
@@ -40,8 +40,15 @@ static double seconds(omq_time duration) {
     return (double)duration / (double)OMQ_SECOND;
 }
 
+/* A publish, and under eager a fetch. */
+static unsigned requests_per_round(const struct omq_params *params) {
+    return params->pace == OMQ_PACE_STEADY ? 1 : 2;
+}
+
+/* A unit's query and share count as a request and its reply. */
 static double link_load(const struct omq_params *params) {
-    return params->rate * REQUESTS_PER_ROUND * PACKETS_PER_REQUEST;
+    unsigned units = params->pace == OMQ_PACE_STEADY ? omq_read_units(params) : 0;
+    return params->rate * (requests_per_round(params) + units) * PACKETS_PER_REQUEST;
 }
 
 struct omq_entry_admission *omq_entry_admission_new(void) {
@@ -82,13 +89,13 @@ void omq_entry_admission_update(struct omq_entry_admission *admission,
                                 const struct omq_params *params,
                                 const struct omq_entry_admission_limits *limits, size_t links,
                                 omq_time now) {
-    double pace = params->rate * REQUESTS_PER_ROUND;
+    double pace = params->rate * requests_per_round(params);
     double extra = params->pace == OMQ_PACE_EAGER ? limits->link_rate : 0;
     double spare_now = spare(params, limits->service_rate, links);
     admission->capacity = capacity(params, limits);
     double joins = (double)admission->capacity + MIN_JOINS;
     admission->paced = (struct omq_allowance){
-        pace * PACE_MARGIN, pace * seconds(STALL + params->lead) + 2 * REQUESTS_PER_ROUND};
+        pace * PACE_MARGIN, pace * seconds(STALL + params->lead) + 2 * requests_per_round(params)};
     admission->extra = (struct omq_allowance){extra, OMQ_MIN(extra, EAGER_BURST)};
     admission->joins.allowance = (struct omq_allowance){joins / seconds(TURNOVER), joins};
     admission->spare_now.allowance = (struct omq_allowance){spare_now, spare_now};

@@ -29,6 +29,6 @@ void omq_entry_admission_update(struct omq_entry_admission *admission,
 size_t omq_entry_admission_capacity(const struct omq_entry_admission *admission);
 /* Whether one more link may join those that are up. */
 bool omq_entry_admission_join(struct omq_entry_admission *admission, size_t links, omq_time now);
-/* Whether a link may send one more request. */
+/* Whether a link may send one more request. Queries need no rate: each unit takes only one. */
 bool omq_entry_admission_take(struct omq_entry_admission *admission,
                               const uint8_t link[static OMQ_ID_LEN], omq_time now);

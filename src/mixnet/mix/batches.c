@@ -58,7 +58,6 @@ static void send_replies(struct omq_batches *b, struct omq_batch *batch, omq_tim
 
 /* The inside-out shuffle of Fisher and Yates. */
 static void release(struct omq_batches *b, struct omq_batch *batch, omq_time now) {
-    uint32_t alike[2] = {0};
     batch->out = omq_alloc(batch->count, sizeof(struct omq_held *));
     for (uint32_t i = 0; i < batch->count; i++) {
         if (!batch->in[i]->opened)
@@ -66,11 +65,9 @@ static void release(struct omq_batches *b, struct omq_batch *batch, omq_time now
         uint64_t place = omq_rng_below(b->output->hop.rng, batch->forwarded + 1);
         batch->out[batch->forwarded++] = batch->out[place];
         batch->out[place] = batch->in[i];
-        alike[batch->in[i]->slot]++;
     }
     for (uint32_t i = 0; i < batch->forwarded; i++)
-        omq_held_forward(b->output, batch->out[i], i, batch->forwarded, alike[batch->out[i]->slot],
-                         now);
+        omq_held_forward(b->output, batch->out[i], i, batch->forwarded, now);
     batch->missing = batch->forwarded;
     batch->deadline = now + PATIENCE;
     if (batch->forwarded == 0)

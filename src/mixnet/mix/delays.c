@@ -46,7 +46,7 @@ omq_time omq_delays_work(struct omq_delays *d, omq_time now) {
             omq_held_return(d->output, held, now);
             continue;
         }
-        omq_held_forward(d->output, held, ++d->last_index, 0, 0, now);
+        omq_held_forward(d->output, held, ++d->last_index, 0, now);
         /* Or a gateway could fill the mix with requests that no reply will follow. */
         omq_held_unreserve(d->output, held);
         HASH_ADD(hh, d->sent, index, sizeof held->index, held);

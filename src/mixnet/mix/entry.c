@@ -1,11 +1,8 @@
 #include "mixnet/mix/entry.h"
 
-/* A gateway reckons our clock from the ticks, and may overestimate it by up to `lead`. */
-#define EARLY_MARGIN (2 * OMQ_SECOND)
-
 struct omq_entry_link {
     struct omq_origin origin;
-    omq_time taken[2]; /* the newest round, in each slot */
+    omq_time taken; /* the newest round */
     uint16_t late;
     UT_hash_handle hh;
 };
@@ -28,9 +25,8 @@ static void write_tick(struct omq_entry_links *e, const struct omq_entry_link *l
         for (e->crowd = 1; (uint64_t)1 << e->crowd < omq_entry_links_count(e);)
             e->crowd++;
     }
-    omq_time received = OMQ_MAX(link->taken[0], link->taken[1]);
     uint16_t uptime = (uint16_t)OMQ_MIN(e->uptime / OMQ_SECOND, UINT16_MAX);
-    omq_tick_write(out, &(struct omq_tick){now, received, link->late, uptime, e->crowd});
+    omq_tick_write(out, &(struct omq_tick){now, link->taken, link->late, uptime, e->crowd});
 }
 
 void omq_entry_links_add(struct omq_entry_links *e, const uint8_t id[static OMQ_ID_LEN],
@@ -55,19 +51,19 @@ enum omq_err omq_entry_links_take(struct omq_entry_links *e, const uint8_t id[st
     struct omq_entry_link *link = find(e, id);
     enum omq_slot slot = omq_slot_of(frame->packet);
     bool steady = params->pace == OMQ_PACE_STEADY;
-    if (!link || frame->count != 0 ||
+    if (!link || frame->count != 0 || (steady && slot != OMQ_SLOT_PUBLISH) ||
         frame->packet.len != omq_request_len(params, slot, OMQ_HOP_ENTRY) ||
         frame->round % (steady ? omq_params_period(params) : OMQ_SECOND) != 0 ||
-        frame->round > now + EARLY_MARGIN + (steady ? 2 * params->lead : 0))
+        frame->round > omq_hop_furthest_round(params, now))
         return OMQ_ERR_MALFORMED;
     if (frame->round + (steady ? 0 : OMQ_MAX_SKEW / 2) <= now) {
         link->late++;
         e->output->stats.late++;
         return OMQ_ERR_EXPIRED;
     }
-    if (steady && frame->round <= link->taken[slot])
+    if (steady && frame->round <= link->taken)
         return OMQ_ERR_REPLAY;
-    link->taken[slot] = OMQ_MAX(link->taken[slot], frame->round);
+    link->taken = OMQ_MAX(link->taken, frame->round);
     return OMQ_OK;
 }
 

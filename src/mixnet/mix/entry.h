@@ -11,13 +11,13 @@ struct omq_entry_links {
     uint8_t crowd;
 };
 
-/* Appends the welcome. */
+/* Appends the welcome's tick. */
 void omq_entry_links_add(struct omq_entry_links *e, const uint8_t id[static OMQ_ID_LEN],
                          struct omq_buf *welcome, omq_time now);
 void omq_entry_links_remove(struct omq_entry_links *e, const uint8_t id[static OMQ_ID_LEN]);
 size_t omq_entry_links_count(const struct omq_entry_links *e);
 /* Whether a gateway's request may go on. OMQ_ERR_EXPIRED if it has missed its round. Under steady,
- * OMQ_ERR_REPLAY for a second request of one size in one round. */
+ * OMQ_ERR_REPLAY for a second request in one round. */
 OMQ_MUST_USE enum omq_err omq_entry_links_take(struct omq_entry_links *e,
                                                const uint8_t id[static OMQ_ID_LEN],
                                                const struct omq_frame *frame, omq_time now);

@@ -91,9 +91,9 @@ static void send_packet(struct omq_mix_output *o, struct omq_held *held,
 }
 
 void omq_held_forward(struct omq_mix_output *o, struct omq_held *held, uint32_t index,
-                      uint32_t count, uint32_t alike, omq_time now) {
+                      uint32_t count, omq_time now) {
     memcpy(held->next, o->next.id, OMQ_ID_LEN);
-    held->report = (struct omq_mix_report){alike, o->next_place};
+    held->report = (struct omq_mix_report){count, o->next_place};
     held->index = index;
     held->sent_at = now;
     send_packet(o, held, &o->next, (struct omq_frame){held->frame.round, index, count}, now);

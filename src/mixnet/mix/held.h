@@ -8,6 +8,7 @@
 
 struct omq_mix_stats {
     uint64_t released, late, refused;
+    uint64_t reads_answered, reads_refused; /* pages; and queries, orders and shares */
     size_t queued_bytes;
 };
 
@@ -15,8 +16,9 @@ struct omq_mix_output {
     struct omq_hop hop;
     unsigned position;
     size_t max_queued;
-    struct omq_origin next; /* the node to which requests go now */
-    uint8_t next_place;     /* of a matcher, in the cascade's list */
+    struct omq_origin before; /* the mix, unless this is the entry */
+    struct omq_origin next;   /* the node to which requests go now */
+    uint8_t next_place;       /* of a matcher, in the cascade's list */
     struct omq_deque ready;
     struct omq_mix_stats stats;
 };
@@ -53,9 +55,9 @@ struct omq_held *omq_held_new(struct omq_mix_output *o, const struct omq_origin 
                               const struct omq_frame *frame, const struct omq_unwrapped *unwrapped,
                               omq_time now);
 void omq_held_free(struct omq_mix_output *o, struct omq_held *held); /* accepts NULL */
-/* Sends the request on, as number `index` of `count`, of which `alike` have its size. */
+/* Sends the request on, as number `index` of `count`. */
 void omq_held_forward(struct omq_mix_output *o, struct omq_held *held, uint32_t index,
-                      uint32_t count, uint32_t alike, omq_time now);
+                      uint32_t count, omq_time now);
 /* Gives back the room for its reply, which is then taken only if there is room when it comes. */
 void omq_held_unreserve(struct omq_mix_output *o, struct omq_held *held);
 /* Takes its reply. False if it has one, or if this is from another node or of the wrong length. */

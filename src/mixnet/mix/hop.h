@@ -43,6 +43,13 @@ struct omq_outgoing {
 bool omq_hop_is_timely(const struct omq_params *params, const struct omq_frame *frame,
                        omq_time now);
 
+/* The last round that an entry takes a gateway's frame for. */
+omq_time omq_hop_furthest_round(const struct omq_params *params, omq_time now);
+/* More than a round's reads are ordered ahead of it; 0 under eager. */
+omq_time omq_hop_read_ahead(const struct omq_params *params);
+/* For how long after it came the last mix answers reads from a bulletin. */
+omq_time omq_hop_bulletin_life(const struct omq_params *params);
+
 /* The epochs whose keys are in use at `now`. Keys from before `first` must be erased. */
 struct omq_epochs {
     uint32_t first, last;

@@ -1,5 +1,16 @@
 #include "mixnet/mix/packet_keys.h"
 
+#include "crypto/table.h"
+
+struct omq_ring_session {
+    struct session_name {
+        uint32_t epoch;
+        uint8_t ciphertext[OMQ_KEM_CIPHERTEXT_LEN];
+    } name;
+    struct omq_read_key key;
+    UT_hash_handle hh;
+};
+
 const uint8_t *omq_packet_keys_at(const struct omq_packet_keys *keys, uint32_t epoch) {
     if (keys->epoch_length == 0 || epoch < keys->first_epoch ||
         epoch - keys->first_epoch >= OMQ_NODE_MAX_KEYS)
@@ -32,7 +43,15 @@ void omq_packet_keys_list(const struct omq_packet_keys *keys, const struct omq_s
         suite->kem_public(node->keys[i], keys->secrets[i]);
 }
 
+static void forget_oldest_session(struct omq_key_ring *ring) {
+    struct omq_ring_session *session = ring->sessions;
+    HASH_DEL(ring->sessions, session);
+    omq_wipe_free(session, sizeof *session);
+}
+
 void omq_key_ring_clear(struct omq_key_ring *ring) {
+    while (ring->sessions)
+        forget_oldest_session(ring);
     for (size_t i = 0; i < OMQ_NODE_MAX_KEYS; i++) {
         if (ring->keys[i])
             ring->suite->kem_key_free(ring->keys[i]);
@@ -52,11 +71,36 @@ void omq_key_ring_set(struct omq_key_ring *ring, const struct omq_packet_keys *k
     }
 }
 
+static struct omq_kem_key *key_of(const struct omq_key_ring *ring, uint32_t epoch) {
+    uint32_t index = epoch - ring->first_epoch; /* an earlier epoch wraps round */
+    return index < OMQ_NODE_MAX_KEYS ? ring->keys[index] : NULL;
+}
+
 void omq_key_ring_unwrap(struct omq_key_ring *ring, struct omq_opened *opened, uint8_t *packet) {
-    uint32_t index = opened->epoch - ring->first_epoch; /* an earlier epoch wraps round */
-    opened->err =
-        index >= OMQ_NODE_MAX_KEYS || !ring->keys[index]
-            ? OMQ_ERR_EXPIRED
-            : omq_layers_unwrap(&opened->unwrapped, ring->suite, ring->keys[index], &opened->layer,
-                                opened->frame.round, packet, opened->frame.packet.len);
+    struct omq_kem_key *key = key_of(ring, opened->epoch);
+    opened->err = !key ? OMQ_ERR_EXPIRED
+                       : omq_layers_unwrap(&opened->unwrapped, ring->suite, key, &opened->layer,
+                                           opened->frame.round, packet, opened->frame.packet.len);
+}
+
+const struct omq_read_key *
+omq_key_ring_session(struct omq_key_ring *ring, uint32_t epoch,
+                     const uint8_t ciphertext[static OMQ_KEM_CIPHERTEXT_LEN]) {
+    struct session_name name = {epoch};
+    struct omq_ring_session *session;
+    memcpy(name.ciphertext, ciphertext, sizeof name.ciphertext);
+    HASH_FIND(hh, ring->sessions, &name, sizeof name, session);
+    if (session)
+        return &session->key;
+    struct omq_kem_key *key = key_of(ring, epoch);
+    session = omq_alloc(1, sizeof *session);
+    session->name = name;
+    if (!key || ring->suite->kem_decaps(session->key.shared, key, ciphertext) != OMQ_OK) {
+        omq_wipe_free(session, sizeof *session);
+        return NULL;
+    }
+    if (HASH_COUNT(ring->sessions) == OMQ_CACHED_SESSIONS)
+        forget_oldest_session(ring);
+    HASH_ADD(hh, ring->sessions, name, sizeof name, session);
+    return &session->key;
 }

@@ -4,6 +4,9 @@
 
 #include "directory/directory.h"
 #include "mixnet/mix/hop.h"
+#include "mixnet/pages/read.h"
+
+#define OMQ_CACHED_SESSIONS ((size_t)1 << 17)
 
 /* A zeroed struct holds no key. */
 struct omq_packet_keys {
@@ -26,6 +29,7 @@ struct omq_key_ring {
     const struct omq_suite *suite;
     uint32_t first_epoch;
     struct omq_kem_key *keys[OMQ_NODE_MAX_KEYS]; /* from `first_epoch` on */
+    struct omq_ring_session *sessions;           /* oldest first */
 };
 
 /* Loads the keys of these epochs, and wipes all others. */
@@ -35,3 +39,8 @@ void omq_key_ring_clear(struct omq_key_ring *ring);
 /* Removes this hop's layer, and sets `err`: OMQ_ERR_EXPIRED if the ring lacks the epoch. `packet`
  * is the frame's own. */
 void omq_key_ring_unwrap(struct omq_key_ring *ring, struct omq_opened *opened, uint8_t *packet);
+/* The key of a gateway's session for reads, which is cached until the ring's keys change. It lasts
+ * until the next call. NULL if the ring lacks the epoch, or the ciphertext is unusable. */
+const struct omq_read_key *
+omq_key_ring_session(struct omq_key_ring *ring, uint32_t epoch,
+                     const uint8_t ciphertext[static OMQ_KEM_CIPHERTEXT_LEN]);

@@ -11,6 +11,7 @@ struct omq_replay_round {
     omq_time round;
     bool closed;
     struct tag *tags;
+    struct omq_pin pins[OMQ_CLASS_LIGHT + 1];
     UT_hash_handle hh;
 };
 
@@ -49,6 +50,10 @@ enum omq_err omq_replay_add(struct omq_replay_filter *r, omq_time round,
     HASH_ADD(hh, found->tags, bytes, OMQ_REPLAY_TAG_LEN, item);
     r->tags++;
     return OMQ_OK;
+}
+
+struct omq_pin *omq_replay_pin(struct omq_replay_filter *r, omq_time round, enum omq_class class) {
+    return omq_replay_is_open(r, round) ? &get(r, round)->pins[class] : NULL;
 }
 
 bool omq_replay_serve(struct omq_replay_filter *r, omq_time round) {

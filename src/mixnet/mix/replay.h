@@ -5,7 +5,7 @@
  * served no later round, and refuses all up to it. */
 #pragma once
 
-#include "mixnet/packet/layers.h"
+#include "mixnet/mix/reads/pin.h"
 
 /* The time on disk runs this far ahead, so that it is written only now and then. */
 #define OMQ_REPLAY_LEASE (3 * OMQ_SECOND)
@@ -29,6 +29,8 @@ bool omq_replay_is_open(const struct omq_replay_filter *r, omq_time round);
  * refuse the packet too, if there is no room. */
 OMQ_MUST_USE enum omq_err omq_replay_add(struct omq_replay_filter *r, omq_time round,
                                          const uint8_t tag[static OMQ_REPLAY_TAG_LEN]);
+/* What a round's reads of a class are held to, for as long as it is open; otherwise NULL. */
+struct omq_pin *omq_replay_pin(struct omq_replay_filter *r, omq_time round, enum omq_class class);
 /* Call before anything of a round leaves. False if the disk failed: then nothing may. */
 OMQ_MUST_USE bool omq_replay_serve(struct omq_replay_filter *r, omq_time round);
 /* Takes no more packets of this round. */

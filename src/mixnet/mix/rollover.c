@@ -5,8 +5,10 @@
 
 /* After a long step back of the clock, the filter would refuse every round until the clock had
  * caught up. No old packet opens under new keys, so with those it can start afresh. */
-static bool is_stranded(const struct omq_replay_filter *replay, omq_time now) {
-    return OMQ_MAX(replay->ceiling, replay->floor) > now + OMQ_MAX_SKEW + 2 * OMQ_REPLAY_LEASE;
+static bool is_stranded(const struct omq_replay_filter *replay, const struct omq_params *params,
+                        omq_time now) {
+    return OMQ_MAX(replay->ceiling, replay->floor) >
+           now + OMQ_MAX_SKEW + omq_hop_read_ahead(params) + 2 * OMQ_REPLAY_LEASE;
 }
 
 static void reset_filter(struct omq_replay_filter *replay) {
@@ -17,7 +19,7 @@ static void reset_filter(struct omq_replay_filter *replay) {
 enum omq_err omq_rollover_advance(struct omq_rollover *r, const struct omq_params *params,
                                   omq_time now, struct omq_diag *diag) {
     struct omq_epochs epochs = omq_hop_epochs(params, now);
-    bool replace = !r->replaced && is_stranded(&r->replay, now);
+    bool replace = !r->replaced && is_stranded(&r->replay, params, now);
     if (replace)
         omq_wipe(&r->keys, sizeof r->keys);
     r->replaced |= replace;
@@ -47,7 +49,8 @@ enum omq_err omq_rollover_advance(struct omq_rollover *r, const struct omq_param
 /* Until an epoch or a grace next starts or ends. */
 omq_time omq_rollover_wait(const struct omq_params *params, omq_time now) {
     omq_time grace = omq_params_grace(params);
-    omq_time boundaries[] = {grace, params->epoch - grace, params->epoch};
+    omq_time ahead = OMQ_MAX(grace, omq_hop_read_ahead(params)) % params->epoch;
+    omq_time boundaries[] = {grace, params->epoch - ahead, params->epoch};
     omq_time offset = now % params->epoch;
     omq_time wait = LONGEST_WAIT;
     for (size_t i = 0; i < OMQ_COUNT(boundaries); i++)

@@ -65,6 +65,10 @@ void omq_page_view_assign(struct omq_page_view *to, const struct omq_page_view *
     omq_page_table_release(old);
 }
 
+bool omq_page_view_is_within(const struct omq_page_view *view, omq_time age, omq_time now) {
+    return view->commits > 0 && omq_time_since(now, view->committed_at) <= age;
+}
+
 uint64_t omq_page_view_recent_from(const struct omq_page_view *view) {
     const struct omq_bulletin *b = &view->bulletin;
     return b->count - OMQ_MIN(b->count - b->first, OMQ_TABLE_ROWS);

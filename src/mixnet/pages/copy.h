@@ -72,6 +72,8 @@ const struct omq_page_view *omq_page_copy_view(const struct omq_page_copy *c, ui
 
 /* Makes `to` a copy of a view that outlasts it. NULL releases it, and leaves it zeroed. */
 void omq_page_view_assign(struct omq_page_view *to, const struct omq_page_view *from);
+/* Whether it was committed in this run, and at most so long ago. */
+bool omq_page_view_is_within(const struct omq_page_view *view, omq_time age, omq_time now);
 /* The first page of its recent table. */
 uint64_t omq_page_view_recent_from(const struct omq_page_view *view);
 /* The changes from an earlier view, with no reset since, to the latest. They last until the next

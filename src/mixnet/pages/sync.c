@@ -111,6 +111,10 @@ enum omq_err omq_update_apply(struct omq_page_copy *copy, struct omq_bytes updat
     if (r.failed || r.left % NUMBERED_PAGE_LEN != 0 ||
         omq_bulletin_parse(&bulletin, signed_bytes) != OMQ_OK || added_count > bulletin.count)
         return OMQ_ERR_MALFORMED;
+    const struct omq_page_view *latest = omq_page_copy_latest(copy);
+    if (latest && latest->commits > 0 &&
+        omq_bytes_equal(signed_bytes, OMQ_BYTES(latest->bytes, OMQ_BULLETIN_LEN)))
+        return OMQ_OK;
     if (bulletin.edition != catalogue->edition ||
         bulletin.first - bulletin.first % OMQ_PAGE_BLOCK > catalogue->count)
         omq_page_copy_reset_at(copy, bulletin.edition, bulletin.first);

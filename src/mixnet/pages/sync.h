@@ -50,7 +50,7 @@ size_t omq_pages_apply(struct omq_page_copy *copy, struct omq_bytes pages);
 /* Appends an update that leads to the copy's latest view, all but its pages, which follow. */
 void omq_update_write(struct omq_buf *out, struct omq_page_copy *copy,
                       struct omq_page_changes changes);
-/* Commits it. OMQ_ERR_MALFORMED changes nothing. OMQ_ERR_AUTH if it did not fit the copy, which is
- * then empty. */
+/* Commits it, unless it is the latest already. OMQ_ERR_MALFORMED changes nothing. OMQ_ERR_AUTH if
+ * it did not fit the copy, which is then empty. */
 OMQ_MUST_USE enum omq_err omq_update_apply(struct omq_page_copy *copy, struct omq_bytes update,
                                            omq_time now);

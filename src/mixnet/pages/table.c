@@ -107,6 +107,10 @@ const struct omq_row *omq_page_table_get(const struct omq_page_table *t, size_t 
     return shared && shared->number == number ? &shared->row : NULL;
 }
 
+bool omq_page_table_is_empty_at(const struct omq_page_table *t, size_t index) {
+    return !row_at(t, index);
+}
+
 size_t omq_page_table_next_change(const struct omq_page_table *a, const struct omq_page_table *b,
                                   size_t index) {
     while (a != b && index < OMQ_TABLE_ROWS) {

@@ -24,6 +24,7 @@ void omq_page_table_set(struct omq_page_table **t, size_t index, uint64_t number
 /* NULL unless that row has that page. */
 const struct omq_row *omq_page_table_get(const struct omq_page_table *t, size_t index,
                                          uint64_t number);
+bool omq_page_table_is_empty_at(const struct omq_page_table *t, size_t index);
 /* The first row from `index` on that may have been set in one and not in the other, or
  * OMQ_TABLE_ROWS. */
 size_t omq_page_table_next_change(const struct omq_page_table *a, const struct omq_page_table *b,
