@@ -98,8 +98,20 @@ static void trim(void *ctx, uint64_t through) {
         free(omq_deque_pop(&store->records));
 }
 
+static bool read_event(void *ctx, uint64_t position, struct omq_buf *event, uint64_t *gone) {
+    const struct contents *store = &((struct omq_world_process *)ctx)->world->store->live;
+    const struct record *stored = position > store->trimmed
+                                      ? omq_deque_at(&store->records, position - store->trimmed - 1)
+                                      : NULL;
+    *gone = OMQ_MAX(*gone, store->trimmed);
+    if (stored)
+        omq_buf_put(event, stored->event, stored->record.event.len);
+    return stored;
+}
+
 struct omq_store omq_world_store_for(struct omq_world_process *process) {
-    return (struct omq_store){.ctx = process, .append = append, .retain = retain, .trim = trim};
+    return (struct omq_store){
+        .ctx = process, .append = append, .retain = retain, .trim = trim, .read = read_event};
 }
 
 void omq_world_store_follow(struct omq_world_process *process, struct omq_matcher *matcher) {
@@ -108,26 +120,12 @@ void omq_world_store_follow(struct omq_world_process *process, struct omq_matche
     w->store->listeners[process->party.index] = (struct listener){process, matcher};
     if (!matcher)
         return;
-    /* The matcher may trim and retain as it follows, so it is shown copies. */
-    struct omq_deque copies = {0};
     for (const struct record *value = store->retained; value; value = value->hh.next)
         if (value->record.event.len > 0)
-            omq_deque_push(&copies, copy_of(&value->record));
-    size_t retained = copies.len;
+            omq_matcher_restore(matcher, &value->record);
     uint64_t trimmed = store->trimmed;
-    for (size_t i = 0; i < store->records.len; i++) {
-        const struct record *stored = omq_deque_at(&store->records, i);
-        omq_deque_push(&copies, copy_of(&stored->record));
-    }
-    for (size_t i = 0; copies.len > 0; i++) {
-        struct record *copy = omq_deque_pop(&copies);
-        if (i < retained)
-            omq_matcher_restore(matcher, &copy->record);
-        else
-            omq_matcher_follow(matcher, &copy->record);
-        free(copy);
-    }
-    omq_deque_free(&copies);
+    for (size_t i = 0; i < store->records.len; i++)
+        omq_matcher_follow(matcher, &((struct record *)omq_deque_at(&store->records, i))->record);
     omq_matcher_ready(matcher, store->log, trimmed);
     omq_world_wake(process, w->event_queue.now);
 }

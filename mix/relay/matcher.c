@@ -116,6 +116,10 @@ static void on_log_ready(void *ctx, uint64_t log, uint64_t trimmed) {
     omq_matcher_ready(m->core, log, trimmed);
 }
 
+static void on_readable(void *ctx) {
+    omq_matcher_readable(((struct matcher *)ctx)->core);
+}
+
 static void on_store_failure(void *ctx, const struct omq_diag *diag) {
     const struct omq_role_context *context = ((struct matcher *)ctx)->relay.context;
     context->fail(context->ctx, diag);
@@ -146,7 +150,8 @@ static void open_core(struct matcher *m) {
                      .follow = on_follow,
                      .ready = on_log_ready,
                      .caught_up = release_due,
-                     .failed = on_store_failure},
+                     .failed = on_store_failure,
+                     .readable = on_readable},
     };
     if (open_pages(m, &diag) != OMQ_OK || omq_store_open(&m->backend, &options, &diag) != OMQ_OK) {
         on_store_failure(m, &diag);

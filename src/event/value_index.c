@@ -21,6 +21,7 @@ struct block {
 
 struct value {
     uint64_t position;
+    const struct omq_event *event;
     void *owner;
     UT_hash_handle hh;
 };
@@ -146,7 +147,7 @@ void omq_value_index_free(struct omq_value_index *index) {
 void omq_value_index_add(struct omq_value_index *index, const struct omq_event *event,
                          uint64_t position, void *owner) {
     struct value *value = omq_alloc(1, sizeof *value);
-    *value = (struct value){position, owner};
+    *value = (struct value){position, event, owner};
     HASH_ADD(hh, index->values, position, sizeof position, value);
     for (size_t i = 0; i < omq_event_token_count(event); i++)
         add_posting(index, (struct posting){omq_event_token(event, i), position});
@@ -155,6 +156,10 @@ void omq_value_index_add(struct omq_value_index *index, const struct omq_event *
 void omq_value_index_remove(struct omq_value_index *index, const struct omq_event *event,
                             uint64_t position) {
     struct value *value = find_value(index, position);
+    /* A store that has lost its end can break the rule, and give a position twice. */
+    if (value && value->event != event)
+        for (value = index->values; value && value->event != event;)
+            value = value->hh.next;
     OMQ_ASSERT(value);
     HASH_DEL(index->values, value);
     free(value);

@@ -64,21 +64,42 @@ static size_t scale_for(const struct omq_tree *t, const struct omq_event *event)
     return is_rotating(t) || event->generation == 0 || omq_event_move(event, NULL) ? 2 : 1;
 }
 
+static uint64_t position_of(const struct omq_tree_slot *slot, const struct omq_tree_value *value) {
+    return 2 * slot->place + (value == &slot->own ? 2 : 1);
+}
+
 const struct omq_tree_value *omq_tree_retained_answer(const struct omq_tree *t,
-                                                      const struct omq_tree_slot *slot) {
-    return is_erasure(newest(slot)) && is_rotating(t) ? newest(slot) : omq_tree_slot_value(slot);
+                                                      const struct omq_query *query,
+                                                      uint64_t *passed) {
+    const struct omq_value_index *index = t->retained->index;
+    const struct omq_tree_slot *slot;
+    while (index && (slot = omq_value_index_next(index, query, *passed))) {
+        const struct omq_tree_value *value = newest(slot);
+        *passed = position_of(slot, &slot->own);
+        if ((!is_erasure(value) || is_rotating(t)) &&
+            omq_query_matches(query, &value->envelope.event))
+            return value;
+    }
+    return NULL;
+}
+
+static void empty(struct omq_tree_retained *r, const struct omq_tree_slot *slot,
+                  struct omq_tree_value *value) {
+    if (size_of(value) > 0)
+        omq_value_index_remove(r->index, &value->envelope.event, position_of(slot, value));
+    omq_tree_envelope_free(&value->envelope);
 }
 
 static void clear_shared(struct omq_tree_retained *r, struct omq_tree_slot *slot) {
     r->shared -= size_of(&slot->shared) > 0;
     r->erased -= is_erasure(&slot->shared);
     r->shared_bytes -= size_of(&slot->shared);
-    omq_tree_envelope_free(&slot->shared.envelope);
+    empty(r, slot, &slot->shared);
 }
 
 static void clear_own(struct omq_tree_retained *r, struct omq_tree_slot *slot) {
     r->own_bytes -= size_of(&slot->own);
-    omq_tree_envelope_free(&slot->own.envelope);
+    empty(r, slot, &slot->own);
 }
 
 static void clear(struct omq_tree_retained *r, struct omq_tree_slot *slot) {
@@ -162,6 +183,7 @@ static struct omq_tree_slot *add(struct omq_tree_retained *r, const uint8_t id[s
     struct omq_tree_slot *slot = r->slots;
     if (HASH_COUNT(r->slots) < limit) {
         slot = omq_alloc(1, sizeof *slot);
+        slot->place = r->all.len;
         omq_deque_push(&r->all, slot);
     } else {
         bool all_shared = r->shared >= limit;
@@ -200,11 +222,14 @@ static bool supersedes(const struct omq_tree *t, struct omq_tree_envelope *envel
     return is_allowed(t, old, fresh);
 }
 
-static void fill(const struct omq_tree *t, struct omq_tree_value *value,
+static void fill(const struct omq_tree *t, struct omq_tree_slot *slot, struct omq_tree_value *value,
                  const struct omq_tree_envelope *envelope) {
     omq_tree_envelope_copy(&value->envelope, envelope);
     omq_tree_envelope_ref(value->ref, envelope);
     value->at = t->now;
+    if (!t->retained->index)
+        t->retained->index = omq_value_index_new();
+    omq_value_index_add(t->retained->index, &value->envelope.event, position_of(slot, value), slot);
 }
 
 static bool fits(size_t used, const struct omq_tree_value *replaced, const struct omq_event *event,
@@ -247,7 +272,7 @@ static struct omq_tree_slot *share(struct omq_tree *t, struct omq_tree_envelope 
         HASH_ADD(hh, r->slots, id, OMQ_ID_LEN, slot);
     }
     clear_shared(r, slot);
-    fill(t, &slot->shared, &envelope);
+    fill(t, slot, &slot->shared, &envelope);
     r->shared++;
     r->erased += is_erasure(&slot->shared);
     r->shared_bytes += size_of(&slot->shared);
@@ -271,7 +296,7 @@ void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_envelope *
     }
     slot = slot ? slot : add(r, own.event.slot, scale * OMQ_TREE_MAX_SLOTS);
     clear_own(r, slot);
-    fill(t, &slot->own, &own);
+    fill(t, slot, &slot->own, &own);
     r->own_bytes += size_of(&slot->own);
 }
 
@@ -433,6 +458,7 @@ void omq_tree_retained_free(struct omq_tree *t) {
     for (struct omq_tree_slot *slot; (slot = omq_deque_pop(&r->all)) != NULL; free(slot))
         clear(r, slot);
     OMQ_TABLE_FREE_ALL(r->writes);
+    omq_value_index_free(r->index);
     omq_deque_free(&r->all);
     for (size_t place = 0; place < OMQ_TREE_MAX_LINKS; place++)
         omq_deque_free(&r->queued[place]);

@@ -6,6 +6,7 @@
 
 #include "base/deque.h"
 #include "crypto/table.h"
+#include "event/value_index.h"
 #include "tree/links.h"
 
 #define OMQ_TREE_MAX_SLOTS 16384
@@ -23,13 +24,15 @@ struct omq_tree_slot {
     /* A newer one that this node published or subscribed to, for its apps alone. Neighbours must
      * not see that it had it early, so nothing that they are sent may depend on it. */
     struct omq_tree_value own;
+    size_t place; /* in `all` */
     omq_tree_peers to_offer, to_send;
     UT_hash_handle hh;
 };
 
 struct omq_tree_retained {
     struct omq_tree_slot *slots;
-    struct omq_deque all;  /* the same slots, each of which keeps its place here */
+    struct omq_deque all;          /* the same slots, each of which keeps its place here */
+    struct omq_value_index *index; /* the same, by the tokens of either value */
     size_t shared, erased; /* slots with a shared value; and those in which it is an erasure */
     size_t shared_bytes, own_bytes;
     struct omq_tree_write *writes; /* the slots that this node wrote lately, oldest first */
@@ -63,10 +66,10 @@ const struct omq_tree_value *omq_tree_retained_spread(struct omq_tree *t,
 void omq_tree_retained_note(struct omq_tree *t, const struct omq_tree_envelope *envelope);
 /* The newest value known, or NULL if the slot is empty. */
 const struct omq_tree_value *omq_tree_slot_value(const struct omq_tree_slot *slot);
-/* The same for a lookup. During a rotation it also returns an erasure, which may hide a value that
- * has not moved yet. */
-const struct omq_tree_value *omq_tree_retained_answer(const struct omq_tree *t,
-                                                      const struct omq_tree_slot *slot);
+/* The next such value that a lookup matches, or NULL. `passed` starts at 0, and keeps its place.
+ * During a rotation it may be an erasure, which may hide a value that has not moved yet. */
+const struct omq_tree_value *
+omq_tree_retained_answer(const struct omq_tree *t, const struct omq_query *query, uint64_t *passed);
 
 void omq_tree_retained_greet(struct omq_tree *t, const struct omq_tree_peer *peer);
 /* OFFER, WANT and SYNC. */

@@ -13,7 +13,7 @@ struct lookup {
     uint64_t id;
     struct omq_buf bytes;
     struct omq_query query;
-    size_t passed; /* slots that the answer has been through */
+    uint64_t passed; /* how far the answer has got */
     bool forgotten;
 };
 
@@ -143,13 +143,14 @@ bool omq_tree_service_is_synced(const struct omq_tree *t) {
  * False if a pause cut the answer short; it goes on from there. */
 static bool answer(struct omq_tree *t, struct lookup *lookup) {
     const struct omq_network_listener *listener = &t->config.listener;
-    for (; lookup->passed < t->retained->all.len && !lookup->forgotten; lookup->passed++) {
-        const struct omq_tree_value *value =
-            omq_tree_retained_answer(t, omq_deque_at(&t->retained->all, lookup->passed));
+    while (!lookup->forgotten) {
         if (t->inbox->paused)
             return false;
-        if (value && omq_query_matches(&lookup->query, &value->envelope.event) &&
-            !omq_tree_inbox_is_waiting(t, value->ref))
+        const struct omq_tree_value *value =
+            omq_tree_retained_answer(t, &lookup->query, &lookup->passed);
+        if (!value)
+            break;
+        if (!omq_tree_inbox_is_waiting(t, value->ref))
             listener->answer(listener->ctx, lookup->id, t->config.cursor.position,
                              value->envelope.event.whole);
     }

@@ -15,8 +15,8 @@
 
 struct rig {
     struct omq_matcher *matcher;
-    struct omq_deque appended;
-    uint64_t head;
+    struct omq_deque appended; /* every record, of which the matcher has had `followed` */
+    uint64_t head, followed;
     size_t owed, refused;
     uint8_t tag;
 };
@@ -39,13 +39,18 @@ static void trim(void *ctx, uint64_t through) {
     OMQ_ASSERT(through <= ((struct rig *)ctx)->head);
 }
 
+static bool read_event(void *ctx, uint64_t position, struct omq_buf *event, uint64_t *gone) {
+    const struct rig *rig = ctx;
+    const struct omq_stored_record *entry = omq_deque_at(&rig->appended, position - 1);
+    OMQ_ASSERT(*gone < position && position <= rig->followed);
+    omq_buf_put(event, entry->event.data, entry->event.len);
+    return true;
+}
+
 static void run_until(struct rig *rig, omq_time now) {
     struct omq_outgoing out;
-    for (struct omq_stored_record *entry; (entry = omq_deque_pop(&rig->appended));) {
-        omq_matcher_follow(rig->matcher, entry);
-        free((void *)entry->event.data);
-        free(entry);
-    }
+    while (rig->followed < rig->head)
+        omq_matcher_follow(rig->matcher, omq_deque_at(&rig->appended, rig->followed++));
     for (int steps = 0; steps == 0 || omq_matcher_deadline(rig->matcher) <= now; steps++) {
         OMQ_ASSERT(steps < MAX_STEPS);
         while (omq_matcher_poll(rig->matcher, &out, now))
@@ -88,7 +93,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         .hop = {{omq_reader_u8(&r) % 2, 1, OMQ_MS, OMQ_SECOND, 2048, 1024, OMQ_DAY},
                 &omq_suite_null,
                 omq_seeded_rng(&seeded, 1)},
-        .store = {&rig, append, retain, trim},
+        .store = {&rig, append, retain, trim, read_event},
         .limits = {3000, OMQ_SECOND, OMQ_MINUTE, 2000, 20000, 2000, 800, 10000, 8, 10 * OMQ_SECOND},
         .pages = omq_memory_store_new(),
     };
@@ -110,6 +115,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     OMQ_ASSERT(rig.owed == 0 && omq_matcher_stats(rig.matcher).soft_bytes == 0);
     omq_matcher_free(rig.matcher);
     omq_memory_store_free(config.pages);
+    for (struct omq_stored_record *entry; (entry = omq_deque_pop(&rig.appended)); free(entry))
+        free((void *)entry->event.data);
     omq_deque_free(&rig.appended);
     return 0;
 }

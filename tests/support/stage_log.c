@@ -11,6 +11,7 @@ static void ignore_value(void *ctx, const uint8_t slot[static OMQ_ID_LEN],
 void test_log_start(struct test_log *log) {
     log->id++;
     omq_config_defaults(omq_matcher_limit_keys, &log->tenants.limits);
+    log->tenants.limits.log_memory = UINT64_MAX; /* there is no store to read from */
     log->journal = (struct omq_journal){.store.retain = ignore_value, .tenants = &log->tenants};
     log->tenant = omq_tenant_get(&log->tenants, (uint8_t[OMQ_ID_LEN]){0});
 }
@@ -32,7 +33,7 @@ size_t test_log_retained(const struct test_log *log, uint32_t generation) {
     size_t count = 0;
     for (size_t i = 0; i < log->tenant->retained.len; i++) {
         const struct omq_log_record *record = omq_deque_at(&log->tenant->retained, i);
-        count += !record->replaced && record->event.generation == generation;
+        count += !record->replaced && record->event->generation == generation;
     }
     return count;
 }
@@ -170,7 +171,7 @@ bool test_link_acknowledge(struct test_link *link) {
 static bool wants(const struct test_subscription *sub, const struct omq_log_record *record) {
     struct omq_query query;
     assert_ok(omq_query_parse(&query, omq_buf_view(&sub->query)));
-    return omq_query_matches(&query, &record->event);
+    return omq_query_matches(&query, record->event);
 }
 
 bool test_link_deliver(struct test_link *link) {
@@ -186,7 +187,7 @@ bool test_link_deliver(struct test_link *link) {
         wanted |= link->subscriptions[i].id && !link->subscriptions[i].is_lookup &&
                   wants(&link->subscriptions[i], record);
     if (wanted)
-        link->listener.deliver(link->listener.ctx, at, record->event.whole);
+        link->listener.deliver(link->listener.ctx, at, record->event->whole);
     else
         link->listener.advanced(link->listener.ctx, at);
     return true;
@@ -215,7 +216,7 @@ bool test_link_answer(struct test_link *link) {
     const struct omq_log_record *value = next_value(link->log, sub);
     if (value) {
         sub->after = value->position;
-        link->listener.answer(link->listener.ctx, id, value->position, value->event.whole);
+        link->listener.answer(link->listener.ctx, id, value->position, value->event->whole);
     } else if (link->position < link->log->tenant->last_move) {
         return false;
     } else {

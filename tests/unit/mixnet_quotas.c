@@ -1,5 +1,7 @@
 /* A matcher at each of its limits, driven by bare requests. */
 #include <malloc.h>
+#include <stdio.h>
+#include <unistd.h>
 
 #include "base/deque.h"
 #include "lab/sim/memory_store.h"
@@ -29,11 +31,18 @@ static struct {
     struct omq_deque appended;
     uint64_t head, trimmed, uploads, requests, replies;
     uint32_t published;
-    bool store_down;
+    FILE *events, *places; /* the committed log, outside the heap; a struct place for each record */
+    uint64_t stored_bytes, reads, gone;
+    bool store_down, unreadable;
     struct omq_reply reply; /* the last; its data is in `data` */
     struct omq_buf data;
     size_t heap; /* in use before the matcher was made */
 } rig;
+
+struct place {
+    struct omq_stored_record record;
+    uint64_t offset;
+};
 
 static void append(void *ctx, const struct omq_stored_record *entry) {
     struct omq_stored_record *copy = omq_dup(entry, sizeof *entry);
@@ -51,6 +60,37 @@ static void retain(void *ctx, const uint8_t slot[static OMQ_ID_LEN],
 static void trim(void *ctx, uint64_t through) {
     (void)ctx;
     rig.trimmed = through;
+}
+
+static void commit(const struct omq_stored_record *record) {
+    struct place place = {*record, rig.stored_bytes};
+    assert_int_equal(write(fileno(rig.places), &place, sizeof place), sizeof place);
+    assert_int_equal(write(fileno(rig.events), record->event.data, record->event.len),
+                     record->event.len);
+    rig.stored_bytes += record->event.len;
+    omq_matcher_follow(rig.matcher, record);
+}
+
+static struct omq_stored_record load(uint64_t position, struct omq_buf *event) {
+    struct place place;
+    assert_int_equal(
+        pread(fileno(rig.places), &place, sizeof place, (off_t)((position - 1) * sizeof place)),
+        sizeof place);
+    size_t len = place.record.event.len;
+    assert_int_equal(
+        pread(fileno(rig.events), omq_buf_extend(event, len), len, (off_t)place.offset), len);
+    place.record.event = omq_buf_view(event);
+    return place.record;
+}
+
+static bool read_event(void *ctx, uint64_t position, struct omq_buf *event, uint64_t *gone) {
+    (void)ctx;
+    rig.reads++;
+    *gone = rig.gone;
+    if (rig.unreadable || position <= rig.gone)
+        return false;
+    load(position, event);
+    return true;
 }
 
 /* Every request has a reply key of zeros. */
@@ -96,17 +136,18 @@ static int setup(void **state) {
     (void)state;
     rig.config = (struct omq_matcher_config){
         .hop = {test_default_params(), &omq_suite_null, omq_seeded_rng(&rig.seeded, 1)},
-        .store = {NULL, append, retain, trim},
+        .store = {NULL, append, retain, trim, read_event},
         .pages = omq_memory_store_new(),
     };
     struct omq_matcher_limits *l = limits();
     omq_config_defaults(omq_matcher_limit_keys, l);
-    uint64_t *sizes[] = {&l->log_size,       &l->space_log, &l->retained_size,
-                         &l->space_retained, &l->soft_size, &l->space_soft};
+    uint64_t *sizes[] = {&l->log_size,  &l->space_log,  &l->retained_size, &l->space_retained,
+                         &l->soft_size, &l->space_soft, &l->log_memory};
     for (size_t i = 0; i < OMQ_COUNT(sizes); i++)
         *sizes[i] /= SCALE;
     rig.config.hop.params.lead = 16; /* so that a reply is due in a nanosecond */
     rig.now = OMQ_DAY;
+    assert_true((rig.events = tmpfile()) && (rig.places = tmpfile()));
     return 0;
 }
 
@@ -125,6 +166,8 @@ static int teardown(void **state) {
         free((void *)entry->event.data);
     omq_deque_free(&rig.appended);
     omq_buf_free(&rig.data);
+    fclose(rig.events);
+    fclose(rig.places);
     memset(&rig, 0, sizeof rig);
     return 0;
 }
@@ -133,7 +176,7 @@ static void pass_time(omq_time time) {
     struct omq_outgoing out;
     for (struct omq_stored_record *entry;
          !rig.store_down && (entry = omq_deque_pop(&rig.appended));) {
-        omq_matcher_follow(rig.matcher, entry);
+        commit(entry);
         free((void *)entry->event.data);
         free(entry);
     }
@@ -317,7 +360,7 @@ static void the_log_is_trimmed_by_size_and_by_age(void **state) {
         assert_true(stats().log_bytes < size + SLACK);
         pass_time(OMQ_DAY / (size / EVENT));
     }
-    assert_memory_within(size);
+    assert_memory_within(limits()->log_memory + 200 * stats().log_records);
     assert_true(subscribe(&late));
     read_all(&late);
     assert_true(late.gaps == 1 && late.events == rig.head - rig.trimmed);
@@ -330,6 +373,66 @@ static void the_log_is_trimmed_by_size_and_by_age(void **state) {
     assert_true(later.gaps == 1 && later.events == 1);
     pass_time(OMQ_MINUTE);
     assert_int_equal(stats().log_bytes, 0);
+}
+
+static void restart(void) {
+    omq_matcher_free(rig.matcher);
+    rig.matcher = omq_matcher_new(&rig.config);
+    for (uint64_t position = 1; position <= rig.head; position++) {
+        struct omq_buf event = {0};
+        struct omq_stored_record record = load(position, &event);
+        omq_matcher_follow(rig.matcher, &record);
+        omq_buf_free(&event);
+    }
+    omq_matcher_ready(rig.matcher, 1, 0);
+}
+
+/* limit: Network: Events of the log in memory */
+static void a_log_of_many_times_the_cache_is_served_whole(void **state) {
+    (void)state;
+    limits()->log_memory = 100 * OMQ_KIB;
+    limits()->space_log = limits()->log_size;
+    start(OMQ_MAX_PACKET);
+    for (unsigned i = 0; i < 200; i++)
+        assert_true(publish(1, 1 + i % 2, 0, EVENT));
+    for (int run = 0; run < 2; run++) {
+        struct box live = {1, 1}, history = {1, 2};
+        assert_memory_within(limits()->log_memory);
+        assert_true(subscribe(&live) && change(&history, OMQ_CHANGE_HISTORY, 2, 1) == 1);
+        read_all(&live);
+        read_all(&history);
+        assert_true(live.events == 100 && live.gaps == 0);
+        assert_true(history.answers == 100 && history.answered == 1);
+
+        /* A repeat of an event that has left memory is still recognised. */
+        rig.published = 0;
+        assert_true(publish(1, 1, 0, EVENT) && stats().log_records == 200);
+        restart();
+    }
+    assert_in_range(rig.reads, 4 * 190, 4 * 200);
+}
+
+static void a_mailbox_waits_for_the_store_and_hears_of_what_it_lost(void **state) {
+    struct box box = {1, 1};
+    (void)state;
+    limits()->log_memory = 0;
+    rig.config.hop.params.pace = OMQ_PACE_EAGER;
+    start(2048);
+    for (int i = 0; i < 10; i++)
+        assert_true(publish(1, 1, 0, 10));
+    rig.unreadable = true;
+    assert_true(subscribe(&box) && read_segment(&box, 0) && box.events == 0);
+    rig.replies = 0;
+    assert_ok(offer(1, 1, (struct omq_request){OMQ_REQUEST_FETCH, .number = 1}));
+    pass_time(OMQ_SECOND);
+    assert_int_equal(rig.replies, 0);
+    rig.unreadable = false;
+    rig.gone = rig.head - 6;
+    omq_matcher_readable(rig.matcher);
+    pass_time(1);
+    assert_int_equal(rig.replies, 1);
+    assert_true(read_segment(&box, 1) && box.gaps == 1 && box.events == 6);
+    omq_buf_free(&box.stream);
 }
 
 /* limit: Network: Events younger */
@@ -593,6 +696,26 @@ static void a_mailbox_takes_only_so_many_lookups(void **state) {
     assert_int_equal(change(&box, OMQ_CHANGE_HISTORY, 1, 1), 1);
 }
 
+/* A scan of the values for each lookup would need a fetch for every 25 answers. */
+static void a_lookup_for_each_of_many_values_takes_no_more_fetches_than_its_bytes(void **state) {
+    struct box box = {1, 1};
+    (void)state;
+    limits()->space_retained = limits()->retained_size = limits()->space_log = 8 * OMQ_MIB;
+    limits()->space_soft = 8 * OMQ_MIB;
+    start(OMQ_MAX_PACKET);
+    for (unsigned topic = 0; topic < 2000; topic++) {
+        struct omq_buf framed = {0};
+        frame_event(&framed, topic, OMQ_EVENT_RETAIN, 10);
+        assert_true(send_fragment(1, 1, rig.published++, omq_buf_view(&framed)));
+        omq_buf_free(&framed);
+    }
+    for (unsigned topic = 0; topic < 2000; topic++)
+        assert_int_equal(change(&box, OMQ_CHANGE_RETAINED, topic, 1), 1);
+    read_all(&box);
+    assert_true(box.answers == 2000 && box.answered == 2000);
+    assert_in_range(box.segments, 1, 2000 * 200 / OMQ_MAX_PACKET);
+}
+
 /* limit: Network: Unacknowledged fragments */
 static void fragments_and_segments_run_one_window_ahead(void **state) {
     struct box box = {1, 1};
@@ -773,6 +896,8 @@ static void a_batch_that_stays_short_is_forgotten(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         trial(the_log_is_trimmed_by_size_and_by_age),
+        trial(a_log_of_many_times_the_cache_is_served_whole),
+        trial(a_mailbox_waits_for_the_store_and_hears_of_what_it_lost),
         trial(young_events_fill_a_spaces_share_and_then_the_log),
         trial(publishes_wait_for_a_store_that_is_down),
         trial(retained_values_fill_a_spaces_share_and_then_the_whole),
@@ -785,6 +910,7 @@ int main(void) {
         trial(a_full_quota_slows_deliveries_and_does_not_stop_them),
         trial(subscriptions_fill_a_mailbox_and_then_a_space),
         trial(a_mailbox_takes_only_so_many_lookups),
+        trial(a_lookup_for_each_of_many_values_takes_no_more_fetches_than_its_bytes),
         trial(fragments_and_segments_run_one_window_ahead),
         trial(the_largest_query_finds_the_event_with_the_most_tokens),
         trial(a_mailbox_lasts_while_it_is_used),

@@ -28,7 +28,7 @@ struct rig {
     struct seen retained, followed;
     size_t caught_up; /* records followed when that was last said */
     uint64_t log, trimmed;
-    bool failed;
+    bool failed, readable;
     pid_t server;
 };
 
@@ -73,13 +73,17 @@ static void on_failed(void *ctx, const struct omq_diag *diag) {
     ((struct rig *)ctx)->failed = true;
 }
 
+static void on_readable(void *ctx) {
+    ((struct rig *)ctx)->readable = true;
+}
+
 static void start(struct rig *rig) {
     rig->base = event_base_new();
     struct omq_store_options options = {
         &rig->config,
         rig->dir,
         rig->base,
-        {rig, on_restore, on_follow, on_ready, on_caught_up, on_failed}};
+        {rig, on_restore, on_follow, on_ready, on_caught_up, on_failed, on_readable}};
     assert_ok(omq_store_open(&rig->backend, &options, NULL));
     assert_true(rig->log == 0 && rig->retained.len == 0 && rig->followed.len == 0);
     while (rig->log == 0 && !rig->failed)
@@ -152,6 +156,38 @@ static void records_come_back_in_order_and_stay(void **state) {
         assert_true(rig->log == log && rig->trimmed == 0);
     }
     free(large);
+}
+
+/* Returns 0 if the store gives the event, or else how far it says that the log is trimmed. */
+static uint64_t read_back(struct rig *rig, uint64_t position, struct omq_bytes want) {
+    const struct omq_store *store = &rig->backend.store;
+    struct omq_buf event = {0};
+    uint64_t gone = 0;
+    while (!store->read(store->ctx, position, &event, &gone)) {
+        if (gone >= position)
+            return gone;
+        for (rig->readable = false; !rig->readable;)
+            event_base_loop(rig->base, EVLOOP_ONCE);
+    }
+    assert_true(omq_bytes_equal(omq_buf_view(&event), want));
+    omq_buf_free(&event);
+    return 0;
+}
+
+static void records_can_be_read_again_in_any_order(void **state) {
+    struct rig *rig = *state;
+    for (size_t i = 1; i <= 20; i++) {
+        char *event = memset(omq_alloc(5000 * i + 1, 1), 'a' + (int)i, 5000 * i);
+        append(rig, event, 1 + i % 7);
+        free(event);
+    }
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < 2 * rig->followed.len; i++) {
+            const struct omq_stored_record *r = &rig->followed.records[i * 37 % rig->followed.len];
+            assert_int_equal(read_back(rig, r->position, r->event), 0);
+        }
+        restart(rig);
+    }
 }
 
 static void a_trim_is_remembered_and_frees_no_position(void **state) {
@@ -336,6 +372,18 @@ static void purge(struct rig *rig, const char *stream, const char *subject) {
     natsConnection_Destroy(connection);
 }
 
+static void nats_tells_of_what_another_matcher_trimmed(void **state) {
+    struct rig *rig = *state, *other = omq_alloc(1, sizeof *other);
+    uint64_t old = append(rig, "old", 3), young = append(rig, "young", 1);
+    other->config = rig->config;
+    start(other);
+    trim(other, old);
+    stop(other);
+    free(other);
+    assert_int_equal(read_back(rig, old - 1, omq_bytes_of("old")), old);
+    assert_int_equal(read_back(rig, young, omq_bytes_of("young")), 0);
+}
+
 /* First the bucket is ahead of the stream, and then it is all that is left. */
 static void nats_writes_outrank_values_that_outlived_their_stream(void **state) {
     struct rig *rig = *state;
@@ -357,6 +405,7 @@ static void nats_writes_outrank_values_that_outlived_their_stream(void **state) 
     { #store ": " #test, test, store, tear_down, NULL }
 #define CONTRACT(store)                                                                            \
     CASE(store, records_come_back_in_order_and_stay),                                              \
+        CASE(store, records_can_be_read_again_in_any_order),                                       \
         CASE(store, a_trim_is_remembered_and_frees_no_position),                                   \
         CASE(store, the_highest_retained_position_wins),                                           \
         CASE(store, what_came_back_survives_a_kill)
@@ -370,6 +419,7 @@ int main(void) {
         cmocka_unit_test(nats_reads_every_format),
 #ifdef OMQ_NATS
         CONTRACT(nats),
+        CASE(nats, nats_tells_of_what_another_matcher_trimmed),
         CASE(nats, nats_writes_outrank_values_that_outlived_their_stream),
 #endif
     };

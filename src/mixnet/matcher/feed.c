@@ -2,12 +2,14 @@
 
 #define MAX_MATCHES 4096
 #define WORK_PER_READ 50000 /* tests of a query against a record */
+/* A read from the store counts as this many tests, and as one more for each so many bytes. */
+#define STORE_WORK 50
+#define STORE_BYTES_PER_TEST 64
 /* Beyond this many subscriptions, a look-up in the index costs less than testing each. */
 #define FEW_SUBSCRIPTIONS 16
 
 struct omq_open_lookup {
     uint64_t number;
-    const struct omq_deque *source; /* the space's log, or its retained values */
     uint64_t after, through;
     uint64_t ends_at; /* 0 until all its values are written */
     bool retained, complete;
@@ -21,10 +23,20 @@ static void write_record(struct omq_feed *feed, enum omq_record_kind kind, uint6
     omq_record_write_head(&feed->stream, &(struct omq_record){kind, subject, position});
 }
 
+/* False if the store cannot give the record's event now. */
+static bool load(struct omq_feed *feed, struct omq_log_record *record, size_t *work) {
+    if (!record->event)
+        *work += STORE_WORK + record->len / STORE_BYTES_PER_TEST;
+    if (omq_journal_event(feed->log, record))
+        return true;
+    feed->stalled_at = record->position;
+    return false;
+}
+
 static void write_logged(struct omq_feed *feed, enum omq_record_kind kind, uint64_t subject,
                          struct omq_log_record *record) {
     omq_record_write_head(
-        &feed->stream, &(struct omq_record){kind, subject, record->position, record->event.whole});
+        &feed->stream, &(struct omq_record){kind, subject, record->position, record->event->whole});
     omq_log_record_start_reading(record);
     feed->sending = record;
     feed->sent = 0;
@@ -32,7 +44,7 @@ static void write_logged(struct omq_feed *feed, enum omq_record_kind kind, uint6
 
 /* An event is copied only as segments take it, since every mailbox of a space may want it. */
 static void continue_record(struct omq_feed *feed, size_t room) {
-    struct omq_bytes event = feed->sending->event.whole;
+    struct omq_bytes event = feed->sending->event->whole;
     size_t len = OMQ_MIN(room, event.len - feed->sent);
     omq_buf_put(&feed->stream, event.data + feed->sent, len);
     feed->sent += len;
@@ -118,7 +130,6 @@ static bool ask(struct omq_feed *feed, const struct omq_change *change,
     struct omq_open_lookup *q = omq_alloc(1, sizeof *q + query->clauses.len);
     q->number = feed->changes + 1;
     q->retained = change->kind == OMQ_CHANGE_RETAINED;
-    q->source = q->retained ? &feed->tenant->retained : &feed->tenant->records;
     q->through = feed->log->head;
     q->complete = true;
     if (!q->retained)
@@ -165,6 +176,7 @@ bool omq_feed_change(struct omq_feed *feed, uint64_t first, struct omq_bytes cha
     struct omq_change change;
     struct omq_query query = {0};
     bool room = true;
+    feed->stalled_at = 0;
     for (uint64_t n = first; room && omq_change_read(&r, &change, &query) == OMQ_OK; n++) {
         if (n == feed->changes + 1) {
             room = apply(feed, &change, &query, now);
@@ -179,6 +191,7 @@ void omq_feed_offer(struct omq_feed_subscription *subscription,
     struct omq_feed *feed = subscription->feed;
     if (feed->behind || record->position <= subscription->after)
         return;
+    feed->stalled_at = 0;
     if (has_matches(feed) &&
         omq_load_u64(feed->matches.data + feed->matches.len - 8) == record->position)
         return;
@@ -207,12 +220,12 @@ static void consider(void *ctx, void *owner) {
 static bool wants(const struct omq_feed *feed, const struct omq_log_record *record, size_t *work) {
     struct search search = {feed, record->position, FEW_SUBSCRIPTIONS, false};
     if (HASH_COUNT(feed->subscriptions) > FEW_SUBSCRIPTIONS) {
-        omq_index_match(feed->index, &record->event, consider, &search);
+        omq_index_match(feed->index, record->event, consider, &search);
     } else {
         search.work = 1;
         for (struct omq_feed_subscription *s = feed->subscriptions; s;
              s = s->hh.next, search.work++)
-            if (omq_index_entry_matches(s->entry, &record->event))
+            if (omq_index_entry_matches(s->entry, record->event))
                 consider(&search, s);
     }
     *work += search.work;
@@ -231,6 +244,8 @@ static bool step_events(struct omq_feed *feed, size_t *work) {
     }
     size_t at = omq_log_record_search(records, reached(feed));
     if (!feed->behind) {
+        if (!load(feed, omq_deque_at(records, at), work))
+            return false;
         write_logged(feed, OMQ_RECORD_EVENT, 0, omq_deque_at(records, at));
         feed->matches_read += 8;
         if (!has_matches(feed))
@@ -239,6 +254,8 @@ static bool step_events(struct omq_feed *feed, size_t *work) {
     }
     for (; at < records->len && *work < WORK_PER_READ; at++) {
         struct omq_log_record *record = omq_deque_at(records, at);
+        if (!load(feed, record, work))
+            return false;
         feed->cursor = record->position;
         if (wants(feed, record, work)) {
             write_logged(feed, OMQ_RECORD_EVENT, 0, record);
@@ -249,26 +266,50 @@ static bool step_events(struct omq_feed *feed, size_t *work) {
     return true;
 }
 
+/* A search for a lookup's next answer moves `after` on, to `through` or beyond if there is none.
+ * It may also give NULL because it has done enough work, or waits for the store. */
+static struct omq_log_record *next_value(struct omq_feed *feed, struct omq_open_lookup *q,
+                                         size_t *work) {
+    struct omq_log_record *record = NULL;
+    if (!feed->tenant->values)
+        q->after = q->through;
+    while (!record && q->after < q->through && *work < WORK_PER_READ)
+        record = omq_value_index_step(feed->tenant->values, &q->query, &q->after, work);
+    return q->after <= q->through ? record : NULL;
+}
+
+static struct omq_log_record *next_in_history(struct omq_feed *feed, struct omq_open_lookup *q,
+                                              size_t *work) {
+    const struct omq_deque *records = &feed->tenant->records;
+    struct omq_log_record *record;
+    if (q->after < feed->log->trimmed)
+        q->complete = false;
+    for (size_t at = omq_log_record_search(records, q->after);
+         (record = omq_deque_at(records, at)) && record->position <= q->through; at++) {
+        bool counts = record->table != OMQ_LOG_RECORD_MOVE;
+        if (++*work > WORK_PER_READ || (counts && !load(feed, record, work)))
+            return NULL;
+        q->after = record->position;
+        if (counts && omq_query_matches(&q->query, record->event))
+            return record;
+    }
+    q->after = OMQ_MAX(q->after, q->through);
+    return NULL;
+}
+
 /* An answer waits for the events before it, so that nothing in it is followed by an older one. */
 static bool step_lookup(struct omq_feed *feed, size_t *work) {
     struct omq_open_lookup *q = feed->lookups;
     if (!q || reached(feed) < q->through)
         return false;
-    if (!q->retained && q->after < feed->log->trimmed)
-        q->complete = false;
-    for (size_t at = omq_log_record_search(q->source, q->after); at < q->source->len; at++) {
-        struct omq_log_record *record = omq_deque_at(q->source, at);
-        if (record->position > q->through)
-            break;
-        if (++*work > WORK_PER_READ)
-            return true;
-        q->after = record->position;
-        bool counts = q->retained ? !record->replaced : record->table != OMQ_LOG_RECORD_MOVE;
-        if (counts && omq_query_matches(&q->query, &record->event)) {
-            write_logged(feed, OMQ_RECORD_ANSWER, q->number, record);
-            return true;
-        }
+    struct omq_log_record *record =
+        q->retained ? next_value(feed, q, work) : next_in_history(feed, q, work);
+    if (record) {
+        write_logged(feed, OMQ_RECORD_ANSWER, q->number, record);
+        return true;
     }
+    if (q->after < q->through)
+        return *work >= WORK_PER_READ;
     /* A value that moved away meanwhile comes as an event, which must not follow the answer. */
     if (q->retained && !q->ends_at)
         q->ends_at = OMQ_MAX(q->through, feed->tenant->last_move);
@@ -296,6 +337,8 @@ static void fill_stream(struct omq_feed *feed, size_t room) {
             feed->announced = feed->changes;
         } else if (!may_step || work >= WORK_PER_READ || !step(feed, &work)) {
             return;
+        } else {
+            feed->stalled_at = 0;
         }
     }
 }
@@ -314,8 +357,15 @@ struct omq_bytes omq_feed_read(struct omq_feed *feed, size_t room) {
     return OMQ_BYTES(feed->stream.data, feed->stream_read);
 }
 
+bool omq_feed_resume(struct omq_feed *feed) {
+    bool stalled = feed->stalled_at != 0;
+    feed->stalled_at = 0;
+    return stalled;
+}
+
 bool omq_feed_has_work(const struct omq_feed *feed) {
     return owes_bytes(feed) || ((feed->behind || has_matches(feed) || feed->lookups) &&
+                                feed->stalled_at <= feed->log->trimmed &&
                                 omq_tenant_may_keep(feed->tenant, OMQ_NEED_TO_GO_ON));
 }
 

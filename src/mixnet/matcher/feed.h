@@ -10,7 +10,7 @@
 
 struct omq_feed {
     struct omq_tenant *tenant;
-    const struct omq_journal *log;
+    struct omq_journal *log;
     struct omq_index *index;
     uint64_t changes;                            /* applied so far */
     uint64_t announced;                          /* how many of them the stream has told of */
@@ -28,6 +28,7 @@ struct omq_feed {
         *sending; /* the event of the last record, until all of it is in `stream` */
     size_t sent;
     bool answer_next;
+    uint64_t stalled_at; /* it can do nothing until the store gives this record, or 0 */
 };
 
 /* What the index reports. */
@@ -48,6 +49,8 @@ void omq_feed_offer(struct omq_feed_subscription *subscription,
 /* Consumes up to `room` bytes of the stream, valid until the next call. The work is bounded, so it
  * may give nothing and still have more to do. */
 struct omq_bytes omq_feed_read(struct omq_feed *feed, size_t room);
+/* Ends a wait for the store. False if there was none. */
+bool omq_feed_resume(struct omq_feed *feed);
 bool omq_feed_has_work(const struct omq_feed *feed);
 /* The position through which every match has been read, or 0 if bytes are waiting. */
 uint64_t omq_feed_cursor(const struct omq_feed *feed);

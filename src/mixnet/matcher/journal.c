@@ -18,7 +18,7 @@ const struct omq_log_record *omq_journal_find(const struct omq_tenant *tenant,
 
 static const struct omq_log_record *find_id(const struct omq_tenant *tenant, const uint8_t *id) {
     struct omq_log_record *record = find(tenant, id);
-    if (!record || memcmp(record->event.id, id, OMQ_ID_LEN) != 0)
+    if (!record || memcmp(record->id, id, OMQ_ID_LEN) != 0)
         HASH_FIND(hh, tenant->resealed, id, OMQ_ID_LEN, record);
     return record;
 }
@@ -118,7 +118,7 @@ uint64_t omq_journal_committed(const struct omq_journal *log) {
 }
 
 static struct omq_usage youth_of(const struct omq_log_record *record) {
-    return (struct omq_usage){.young = omq_log_record_size(record->event.whole.len)};
+    return (struct omq_usage){.young = omq_log_record_size(record->len)};
 }
 
 struct omq_log_record *omq_journal_follow(struct omq_journal *log,
@@ -133,26 +133,29 @@ struct omq_log_record *omq_journal_follow(struct omq_journal *log,
     if (!record)
         return NULL;
     struct omq_tenant *tenant = record->tenant;
-    struct omq_uncommitted *uncommitted = find_uncommitted(log, tenant->id, &record->event, key);
+    struct omq_uncommitted *uncommitted = find_uncommitted(log, tenant->id, record->event, key);
     if (uncommitted) {
         memcpy(upload, uncommitted->upload, OMQ_ID_LEN);
         drop_uncommitted(log, uncommitted);
     }
-    if (is_logged(tenant, &record->event)) {
+    if (is_logged(tenant, record->event)) {
         omq_log_record_release(record);
         return NULL;
     }
-    if (!omq_event_move(&record->event, NULL))
+    if (!omq_event_move(record->event, NULL))
         record->table =
-            find(tenant, record->event.id) ? OMQ_LOG_RECORD_RESEALED : OMQ_LOG_RECORD_FIRST;
+            find(tenant, record->event->id) ? OMQ_LOG_RECORD_RESEALED : OMQ_LOG_RECORD_FIRST;
     if (record->table == OMQ_LOG_RECORD_RESEALED)
-        HASH_ADD(hh, tenant->resealed, event.id, OMQ_ID_LEN, record);
+        HASH_ADD(hh, tenant->resealed, id, OMQ_ID_LEN, record);
     else if (record->table == OMQ_LOG_RECORD_FIRST)
-        HASH_ADD(hh, tenant->by_id, event.id, OMQ_EVENT_REF_LEN, record);
+        HASH_ADD(hh, tenant->by_id, id, OMQ_EVENT_REF_LEN, record);
     omq_deque_push(&log->records, record);
     omq_deque_push(&tenant->records, record);
     log->bytes += youth_of(record).young + (tenant->records.len == 1 ? OMQ_TENANT_SIZE : 0);
     omq_tenant_take(tenant, youth_of(record));
+    record->logged = true;
+    omq_log_cache_use(&log->cache, record, log->tenants->limits.log_memory);
+    omq_log_record_release(record);
     return record;
 }
 
@@ -169,7 +172,8 @@ static void drop_oldest(struct omq_journal *log) {
         omq_tenant_give(record->tenant, youth_of(record));
     log->bytes -= youth_of(record).young + (record->tenant->records.len == 0 ? OMQ_TENANT_SIZE : 0);
     log->trimmed = record->position;
-    omq_log_record_release(record);
+    omq_log_cache_drop(&log->cache, record);
+    omq_log_record_unlog(record);
 }
 
 void omq_journal_trim(struct omq_journal *log, omq_time now) {
@@ -188,6 +192,8 @@ void omq_journal_trim(struct omq_journal *log, omq_time now) {
            (log->bytes > limits->log_size ||
             (settled && omq_ages_of(&log->ages, record, now) >= limits->max_age)))
         drop_oldest(log);
+    while ((record = omq_deque_at(&log->records, 0)) && record->position <= log->gone)
+        drop_oldest(log);
     if (log->trimmed != before)
         log->store.trim(log->store.ctx, log->trimmed);
 }
@@ -200,9 +206,24 @@ void omq_journal_clear(struct omq_journal *log) {
     omq_deque_free(&log->records);
 }
 
+static bool read_back(struct omq_journal *log, struct omq_log_record *record) {
+    struct omq_buf event = {0};
+    bool found = log->store.read(log->store.ctx, record->position, &event, &log->gone) &&
+                 omq_log_record_reload(record, omq_buf_view(&event));
+    omq_buf_free(&event);
+    return found;
+}
+
 const struct omq_event *omq_journal_event(struct omq_journal *log, struct omq_log_record *record) {
-    (void)log;
-    return &record->event;
+    if (record->event)
+        record->holders++;
+    else if (!read_back(log, record))
+        return NULL;
+    const struct omq_event *event = record->event;
+    if (record->logged)
+        omq_log_cache_use(&log->cache, record, log->tenants->limits.log_memory);
+    omq_log_record_release(record);
+    return event;
 }
 
 static uint64_t search(const struct omq_journal *log, omq_time since, omq_time age) {

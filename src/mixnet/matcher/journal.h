@@ -1,8 +1,10 @@
-/* journal.h - the matcher's copy of the log, and the events on their way into it.
+/* journal.h - the matcher's view of the log, and the events on their way into it.
+ * It has an entry for every record, and reads events that it has not cached from the store.
  * Every time here is on the run's clock; see ages.h. */
 #pragma once
 
 #include "mixnet/matcher/ages.h"
+#include "mixnet/matcher/log_cache.h"
 
 /* An event that was handed to the store and has not come back. */
 struct omq_uncommitted {
@@ -21,6 +23,8 @@ struct omq_journal {
     uint64_t id; /* 0 until the store has been replayed */
     uint64_t head;
     uint64_t trimmed;
+    uint64_t gone; /* the store has discarded the log through here, for another matcher */
+    struct omq_log_cache cache;
     struct omq_ages ages;
     struct omq_deque records;
     uint64_t bytes;
@@ -43,18 +47,19 @@ bool omq_journal_is_void(const struct omq_journal *log, const struct omq_tenant 
                          const struct omq_event *event, struct omq_bytes submission);
 uint64_t omq_journal_committed(const struct omq_journal *log);
 
-/* Takes a record from the store. Returns it, or NULL if it is a repeat. `upload` gets the upload
- * that submitted it here, or zeros. */
+/* Takes a record from the store. Returns it with its event in memory, or NULL for a repeat.
+ * `upload` gets the upload that submitted it here, or zeros. */
 struct omq_log_record *omq_journal_follow(struct omq_journal *log,
                                           const struct omq_stored_record *stored,
                                           uint8_t upload[static OMQ_ID_LEN]);
 /* Dates the new records. Then discards what is too old, and what is old enough if the log
- * is too large. */
+ * is too large, and what the store no longer has. */
 void omq_journal_trim(struct omq_journal *log, omq_time now);
 /* Releases the memory and leaves the store alone. */
 void omq_journal_clear(struct omq_journal *log);
 
-/* A record's event, valid until the next call. NULL if the store cannot give it now. */
+/* A record's event, valid until the next call with the log. NULL if the store cannot give it now.
+ */
 const struct omq_event *omq_journal_event(struct omq_journal *log, struct omq_log_record *record);
 
 /* The position after which records are from `since` or later. It is 0 if trimmed ones may be. */

@@ -3,8 +3,10 @@
 #define FIELD(name) offsetof(struct omq_matcher_limits, name)
 
 const struct omq_config_key omq_matcher_limit_keys[] = {
-    {"log_size", OMQ_CONFIG_SIZE, FIELD(log_size), "512MiB",
-     "The size of the log, in memory and on disk.", 4096},
+    {"log_size", OMQ_CONFIG_SIZE, FIELD(log_size), "512MiB", "The size of the log in the store.",
+     4096},
+    {"log_memory", OMQ_CONFIG_SIZE, FIELD(log_memory), "64MiB",
+     "Memory for the log's events; the rest are read from the store."},
     {"min_age", OMQ_CONFIG_DURATION, FIELD(min_age), "1h",
      "Younger events are never trimmed; a log full of them refuses publishes."},
     {"max_age", OMQ_CONFIG_DURATION, FIELD(max_age), "7d", "Older events are trimmed.", OMQ_SECOND},

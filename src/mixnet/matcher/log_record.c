@@ -1,28 +1,67 @@
 #include "mixnet/matcher/log_record.h"
 
+/* Matchers that share a store must count alike, so this is no `sizeof`. */
+#define RECORD_OVERHEAD 200
+
+static struct omq_event *load(struct omq_log_record *record, struct omq_bytes event) {
+    struct omq_loaded_event *loaded = omq_alloc(1, sizeof *loaded + event.len);
+    loaded->record = record;
+    if (event.len > 0)
+        memcpy(loaded->bytes, event.data, event.len);
+    if (omq_event_parse(&loaded->event, OMQ_BYTES(loaded->bytes, event.len)) == OMQ_OK)
+        return &loaded->event;
+    free(loaded);
+    return NULL;
+}
+
 struct omq_log_record *omq_log_record_copy(struct omq_tenants *all,
                                            const struct omq_stored_record *stored) {
-    struct omq_log_record *record = omq_alloc(1, omq_log_record_size(stored->event.len));
-    if (stored->event.len > 0)
-        memcpy(record->bytes, stored->event.data, stored->event.len);
-    if (omq_event_parse(&record->event, OMQ_BYTES(record->bytes, stored->event.len)) != OMQ_OK) {
+    struct omq_log_record *record = omq_alloc(1, sizeof *record);
+    record->event = load(record, stored->event);
+    if (!record->event) {
         free(record);
         return NULL;
     }
     record->position = stored->position;
     record->time = stored->time;
     record->tenant = omq_tenant_get(all, stored->space);
+    memcpy(record->id, record->event->id, OMQ_ID_LEN);
+    record->len = (uint32_t)stored->event.len;
     record->holders = 1;
     return record;
 }
 
+bool omq_log_record_reload(struct omq_log_record *record, struct omq_bytes bytes) {
+    struct omq_event *event = bytes.len == record->len ? load(record, bytes) : NULL;
+    if (!event || memcmp(event->id, record->id, OMQ_ID_LEN) != 0) {
+        free(event);
+        return false;
+    }
+    if (record->tokenless)
+        event->tokens.len = 0;
+    record->event = event;
+    record->holders = 1;
+    return true;
+}
+
 void omq_log_record_release(struct omq_log_record *record) {
-    if (--record->holders == 0)
+    if (--record->holders > 0)
+        return;
+    record->tokenless = record->event->tokens.len == 0;
+    free(record->event);
+    record->event = NULL;
+    if (!record->logged)
+        free(record);
+}
+
+void omq_log_record_unlog(struct omq_log_record *record) {
+    record->logged = false;
+    if (record->holders == 0)
         free(record);
 }
 
 static struct omq_usage usage_of(const struct omq_log_record *record) {
-    return (struct omq_usage){.soft = omq_log_record_size(record->event.whole.len)};
+    return (struct omq_usage){.soft = omq_log_record_size(record->len)};
 }
 
 void omq_log_record_start_reading(struct omq_log_record *record) {
@@ -38,7 +77,7 @@ void omq_log_record_stop_reading(struct omq_log_record *record) {
 }
 
 size_t omq_log_record_size(size_t len) {
-    return sizeof(struct omq_log_record) + len;
+    return RECORD_OVERHEAD + len;
 }
 
 size_t omq_log_record_search(const struct omq_deque *records, uint64_t position) {

@@ -21,7 +21,7 @@ struct omq_mailbox *omq_mailbox_find(const struct omq_tenant *tenant, const uint
 }
 
 struct omq_mailbox *omq_mailbox_new(struct omq_tenant *tenant, const uint8_t *id,
-                                    uint64_t incarnation, const struct omq_journal *log,
+                                    uint64_t incarnation, struct omq_journal *log,
                                     struct omq_index *index) {
     struct omq_mailbox *box = omq_alloc(1, sizeof *box);
     box->feed =

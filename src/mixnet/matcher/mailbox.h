@@ -19,7 +19,7 @@ struct omq_mailbox {
 
 struct omq_mailbox *omq_mailbox_find(const struct omq_tenant *tenant, const uint8_t *id);
 struct omq_mailbox *omq_mailbox_new(struct omq_tenant *tenant, const uint8_t *id,
-                                    uint64_t incarnation, const struct omq_journal *log,
+                                    uint64_t incarnation, struct omq_journal *log,
                                     struct omq_index *index);
 void omq_mailbox_free(struct omq_mailbox *box);
 

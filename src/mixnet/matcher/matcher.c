@@ -213,15 +213,15 @@ void omq_matcher_follow(struct omq_matcher *m, const struct omq_stored_record *s
     struct omq_log_record *record = omq_journal_follow(&m->log, stored, upload);
     if (!record)
         return;
-    if ((record->event.flags & OMQ_EVENT_RETAIN) && !omq_retained_apply(record, &m->log.store)) {
+    if ((record->event->flags & OMQ_EVENT_RETAIN) && !omq_retained_apply(record, &m->log.store)) {
         struct omq_upload *sender = omq_upload_find(record->tenant, upload);
         if (sender)
             sender->not_stored++;
     }
     if (m->pager)
-        omq_pager_follow(m->pager, record, &record->event);
+        omq_pager_follow(m->pager, record, record->event);
     else
-        omq_index_match(m->index, &record->event, on_match, &(struct arrival){m, record});
+        omq_index_match(m->index, record->event, on_match, &(struct arrival){m, record});
 }
 
 void omq_matcher_ready(struct omq_matcher *m, uint64_t log, uint64_t trimmed) {
@@ -234,6 +234,13 @@ void omq_matcher_ready(struct omq_matcher *m, uint64_t log, uint64_t trimmed) {
     for (struct omq_tenant *tenant = m->tenants.table; tenant; tenant = tenant->hh.next)
         omq_retained_tidy(tenant);
     adopt_pace(m);
+}
+
+void omq_matcher_readable(struct omq_matcher *m) {
+    for (struct omq_tenant *tenant = m->tenants.table; tenant; tenant = tenant->hh.next)
+        for (struct omq_mailbox *box = tenant->mailboxes; box; box = box->hh.next)
+            if (omq_feed_resume(&box->feed))
+                wake(m, box);
 }
 
 static enum omq_reply_status publish(struct omq_matcher *m, struct omq_tenant *tenant,

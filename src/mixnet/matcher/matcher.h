@@ -8,7 +8,7 @@
 #include "mixnet/pages/store.h"
 
 struct omq_matcher_limits {
-    uint64_t log_size;       /* bytes, in memory and in the store */
+    uint64_t log_size;       /* bytes in the store */
     omq_time min_age;        /* younger records are never trimmed: publishes wait instead */
     omq_time max_age;        /* older records are trimmed even if there is room */
     uint64_t retained_size;  /* bytes */
@@ -17,7 +17,8 @@ struct omq_matcher_limits {
     uint64_t space_retained; /* one space's bytes */
     uint64_t space_soft;     /* one space's bytes of mailboxes and uploads */
     uint64_t space_subscriptions;
-    omq_time lease; /* an unused mailbox or upload is forgotten after this */
+    omq_time lease;      /* an unused mailbox or upload is forgotten after this */
+    uint64_t log_memory; /* bytes of the log's events that are cached */
 };
 
 /* The config keys of the limits, with their defaults. */
@@ -62,6 +63,7 @@ void omq_matcher_set_pages(struct omq_matcher *m, struct omq_page_store pages);
 void omq_matcher_restore(struct omq_matcher *m, const struct omq_stored_record *retained);
 void omq_matcher_follow(struct omq_matcher *m, const struct omq_stored_record *record);
 void omq_matcher_ready(struct omq_matcher *m, uint64_t log, uint64_t trimmed);
+void omq_matcher_readable(struct omq_matcher *m);
 
 /* Whether a request is worth unwrapping: see mixnet/mix/hop.h. The host has checked its sender. */
 enum omq_err omq_matcher_check(const struct omq_matcher *m, const struct omq_frame *frame,

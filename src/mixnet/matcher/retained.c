@@ -11,8 +11,7 @@ struct omq_retained_slot {
 
 /* A value counts the same before and after a move, so that a move always fits. */
 static struct omq_usage usage_of(const struct omq_log_record *record) {
-    return (struct omq_usage){.retained =
-                                  omq_log_record_size(omq_event_sealed(&record->event).len)};
+    return (struct omq_usage){.retained = omq_log_record_size(omq_event_sealed(record->event).len)};
 }
 
 static int compare_positions(const void *a, const void *b) {
@@ -37,7 +36,7 @@ void omq_retained_tidy(struct omq_tenant *tenant) {
 }
 
 static bool is_erasure(const struct omq_log_record *record) {
-    return record->event.flags & OMQ_EVENT_ERASE;
+    return record->event->flags & OMQ_EVENT_ERASE;
 }
 
 static struct omq_retained_slot *find(const struct omq_tenant *tenant, const uint8_t *id) {
@@ -65,9 +64,9 @@ static void count(const struct omq_log_record *record, size_t change) {
     struct omq_tenant *tenant = record->tenant;
     if (tenant->all->watcher.value)
         tenant->all->watcher.value(tenant->all->watcher.ctx, record, change == 1);
-    if (is_erasure(record) || record->event.generation == 0)
+    if (is_erasure(record) || record->event->generation == 0)
         return;
-    if (record->event.generation < tenant->generation)
+    if (record->event->generation < tenant->generation)
         tenant->old_values += change;
     else
         tenant->new_values += change;
@@ -76,13 +75,16 @@ static void count(const struct omq_log_record *record, size_t change) {
 static void add(struct omq_log_record *record) {
     struct omq_tenant *tenant = record->tenant;
     struct omq_retained_slot *slot = omq_alloc(1, sizeof *slot);
-    memcpy(slot->id, record->event.slot, OMQ_ID_LEN);
+    memcpy(slot->id, record->event->slot, OMQ_ID_LEN);
     slot->record = record;
     record->holders++;
     HASH_ADD(hh, tenant->slots, id, OMQ_ID_LEN, slot);
     if (is_erasure(record))
         DL_APPEND(tenant->tombstones, slot);
     count(record, 1);
+    if (!tenant->values)
+        tenant->values = omq_value_index_new();
+    omq_value_index_add(tenant->values, record->event, record->position, record);
     omq_deque_push(&tenant->retained, record);
     omq_tenant_take(tenant, usage_of(record));
 }
@@ -92,6 +94,7 @@ static void drop(struct omq_tenant *tenant, struct omq_retained_slot *slot) {
     tenant->replaced_bytes += usage_of(slot->record).retained;
     omq_tenant_give(tenant, usage_of(slot->record));
     count(slot->record, SIZE_MAX);
+    omq_value_index_remove(tenant->values, slot->record->event, slot->record->position);
     if (is_erasure(slot->record))
         DL_DELETE(tenant->tombstones, slot);
     HASH_DEL(tenant->slots, slot);
@@ -130,7 +133,7 @@ static bool make_room(const struct omq_log_record *record, uint64_t freed,
                       const struct omq_store *store) {
     const struct omq_tenant *tenant = record->tenant;
     uint64_t size = usage_of(record).retained;
-    bool doubled = tenant->old_values > 0 || record->event.generation == 0;
+    bool doubled = tenant->old_values > 0 || record->event->generation == 0;
     while (size > freed && !omq_tenant_may_retain(tenant, size - freed, doubled))
         if (!erase_tombstone(record, store))
             return false;
@@ -138,12 +141,12 @@ static bool make_room(const struct omq_log_record *record, uint64_t freed,
 }
 
 static bool is_needed(const struct omq_log_record *record, size_t old_values) {
-    return !is_erasure(record) || (old_values > 0 && record->event.body.len > 0);
+    return !is_erasure(record) || (old_values > 0 && record->event->body.len > 0);
 }
 
 static bool apply_write(struct omq_log_record *record, const struct omq_store *store) {
     struct omq_tenant *tenant = record->tenant;
-    struct omq_retained_slot *slot = find(tenant, record->event.slot);
+    struct omq_retained_slot *slot = find(tenant, record->event->slot);
     if (slot && slot->record->position >= record->position)
         return true;
     uint64_t size = usage_of(record).retained, freed = slot ? usage_of(slot->record).retained : 0;
@@ -153,7 +156,7 @@ static bool apply_write(struct omq_log_record *record, const struct omq_store *s
     bool kept = needed && (size <= freed || make_room(record, 0, store));
     if (kept)
         add(record);
-    save(store, record->event.slot, record, kept ? record->event.whole : (struct omq_bytes){0});
+    save(store, record->event->slot, record, kept ? record->event->whole : (struct omq_bytes){0});
     return kept || is_erasure(record);
 }
 
@@ -165,11 +168,11 @@ static bool apply_move(struct omq_log_record *record, const struct omq_move *mov
     struct omq_retained_slot *source = find(tenant, move->slot);
     if (!source || source->record->position >= record->position)
         return true;
-    if (!find(tenant, record->event.slot) && is_needed(record, tenant->old_values)) {
+    if (!find(tenant, record->event->slot) && is_needed(record, tenant->old_values)) {
         if (!make_room(record, usage_of(source->record).retained, store))
             return false;
         add(record);
-        save(store, record->event.slot, record, record->event.whole);
+        save(store, record->event->slot, record, record->event->whole);
     }
     tenant->last_move = record->position;
     source = find(tenant, move->slot); /* a tombstone may have given way */
@@ -181,24 +184,24 @@ static bool apply_move(struct omq_log_record *record, const struct omq_move *mov
 bool omq_retained_apply(struct omq_log_record *record, const struct omq_store *store) {
     struct omq_tenant *tenant = record->tenant;
     struct omq_move move;
-    bool moved = omq_event_move(&record->event, &move);
-    note_generation(tenant, record->event.generation);
+    bool moved = omq_event_move(record->event, &move);
+    note_generation(tenant, record->event->generation);
     bool fitted = moved ? apply_move(record, &move, store) : apply_write(record, store);
-    const struct omq_retained_slot *slot = moved ? find(tenant, record->event.slot) : NULL;
+    const struct omq_retained_slot *slot = moved ? find(tenant, record->event->slot) : NULL;
     if (moved && (!slot || slot->record->position != record->position))
-        record->event.tokens.len = 0;
+        record->event->tokens.len = 0;
     while (tenant->old_values == 0 && erase_tombstone(record, store))
         continue;
     return fitted;
 }
 
 void omq_retained_restore(struct omq_log_record *record) {
-    struct omq_retained_slot *slot = find(record->tenant, record->event.slot);
+    struct omq_retained_slot *slot = find(record->tenant, record->event->slot);
     if (slot && slot->record->position >= record->position)
         return;
     if (slot)
         drop(record->tenant, slot);
-    note_generation(record->tenant, record->event.generation);
+    note_generation(record->tenant, record->event->generation);
     add(record);
 }
 

@@ -1,14 +1,14 @@
-/* store.h - the durable log as the matcher needs it. No call waits for a disk or a network.
+/* store.h - the durable log as the matcher needs it. No call waits for a network or a write.
  *
- * The matcher keeps its bounded log in memory and follows the store: an event counts as committed
- * when it comes back, with a position. Several matchers can follow one store.
+ * The matcher keeps an index of the log in memory and follows the store: an event counts as
+ * committed when it comes back, with a position. Several matchers can follow one store.
  *
  * At start a store replays its retained values (omq_matcher_restore), then its log
  * (omq_matcher_follow), and then calls omq_matcher_ready. It never calls the matcher from inside
  * one of the functions below. */
 #pragma once
 
-#include "base/mem.h"
+#include "base/buf.h"
 #include "base/time.h"
 #include "event/params.h"
 
@@ -40,4 +40,8 @@ struct omq_store {
                    const struct omq_stored_record *record);
     /* Discards the log through a position. */
     void (*trim)(void *ctx, uint64_t through);
+    /* Appends the event of a record that has come back. If it cannot now, it gives false, and the
+     * host calls omq_matcher_readable once another try may succeed. If that is because the record
+     * has been discarded, it also raises `gone` to a position through which all have been. */
+    bool (*read)(void *ctx, uint64_t position, struct omq_buf *event, uint64_t *gone);
 };

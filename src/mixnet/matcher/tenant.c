@@ -23,6 +23,7 @@ void omq_tenant_release(struct omq_tenant *tenant) {
     HASH_DEL(tenant->all->table, tenant);
     omq_deque_free(&tenant->records);
     omq_deque_free(&tenant->retained);
+    omq_value_index_free(tenant->values);
     free(tenant);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/deque.h"
 #include "crypto/table.h"
+#include "event/value_index.h"
 #include "mixnet/matcher/matcher.h"
 
 /* What a hash table takes once it holds anything. */
@@ -26,6 +27,7 @@ struct omq_tenant {
     struct omq_log_record *by_id;         /* the same, by the start of the event id */
     struct omq_log_record *resealed;      /* those whose start was taken, by the whole id */
     struct omq_retained_slot *slots;      /* retained values, by slot */
+    struct omq_value_index *values;       /* their records, by token; NULL before the first */
     struct omq_deque retained;            /* the same by position, among some that were replaced */
     uint64_t replaced_bytes;              /* the size of those */
     struct omq_retained_slot *tombstones; /* the slots that hold an erasure, oldest first */

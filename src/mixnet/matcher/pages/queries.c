@@ -13,7 +13,7 @@ static struct omq_feed_key key_of(const struct omq_log_record *value,
 struct omq_paged_feed *omq_queries_find(const struct omq_edition *e,
                                         const struct omq_log_record *value) {
     struct omq_registration registration;
-    if (!omq_registration_read(&registration, &value->event))
+    if (!omq_registration_read(&registration, value->event))
         return NULL;
     struct omq_feed_key key = key_of(value, &registration);
     struct omq_paged_feed *feed = omq_edition_find(e, value->tenant->id, registration.feed, &key);
@@ -44,8 +44,8 @@ static void erase(struct omq_edition *e, const struct omq_log_record *value) {
     struct omq_event event = {.flags = OMQ_EVENT_RETAIN | OMQ_EVENT_ERASE};
     struct omq_fence fence = {.position = value->position};
     struct omq_buf submission = {0};
-    memcpy(fence.slot, value->event.slot, OMQ_ID_LEN);
-    memcpy(event.slot, value->event.slot, OMQ_ID_LEN);
+    memcpy(fence.slot, value->event->slot, OMQ_ID_LEN);
+    memcpy(event.slot, value->event->slot, OMQ_ID_LEN);
     omq_rng_fill(e->hop->rng, event.id, sizeof event.id);
     omq_event_write_fence(&submission, &fence);
     omq_event_write_header(&submission, &event, NULL, 0);
@@ -79,7 +79,7 @@ static void start(struct omq_edition *e, struct omq_paged_feed *feed, const stru
 /* UTC is believed only once a request has confirmed it. */
 void omq_queries_add(struct omq_edition *e, const struct omq_log_record *value, bool starting) {
     struct omq_registration registration;
-    if (!omq_registration_read(&registration, &value->event))
+    if (!omq_registration_read(&registration, value->event))
         return;
     const uint8_t *space = value->tenant->id;
     struct omq_feed_key key = key_of(value, &registration);

@@ -71,16 +71,16 @@ static void count(struct delivery *d, bool added) {
 }
 
 void omq_route_count(struct omq_edition *e, const struct omq_log_record *value) {
-    struct delivery d = deliver(e, value, &value->event);
+    struct delivery d = deliver(e, value, value->event);
     count(&d, true);
     omq_deque_free(&d.feeds);
 }
 
 void omq_route_value(struct omq_edition *e, const struct omq_log_record *value, bool added) {
-    struct delivery d = deliver(e, value, &value->event);
+    struct delivery d = deliver(e, value, value->event);
     struct departure departure = {0};
     count(&d, added);
-    memcpy(departure.slot, value->event.slot, OMQ_ID_LEN);
+    memcpy(departure.slot, value->event->slot, OMQ_ID_LEN);
     do {
         if (departure.feed && e->replaying)
             departure.feed->wants_snapshot = true;

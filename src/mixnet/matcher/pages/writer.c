@@ -135,7 +135,7 @@ bool omq_writer_start_snapshot(struct omq_edition *e, struct omq_paged_feed *fee
     feed->digest = 0;
     for (size_t i = 0; i < count; i++) {
         struct omq_log_record *value = omq_deque_at(&tenant->retained, i);
-        if (value->replaced || !omq_route_belongs(feed, &value->event))
+        if (value->replaced || !omq_route_belongs(feed, value->event))
             continue;
         value->holders++;
         omq_deque_push(&job->values, value);
@@ -165,7 +165,7 @@ void omq_writer_write_snapshot(struct omq_edition *e, struct omq_paged_feed *fee
     while (job->values.len > 0 && to.data.len < OMQ_PAGE_ROOM) {
         const struct omq_log_record *value = omq_deque_at(&job->values, 0);
         struct omq_page_entry entry = {OMQ_ENTRY_VALUE, value->position, job->time,
-                                       value->event.whole};
+                                       value->event->whole};
         if (append(&to, &entry, &job->written))
             omq_log_record_release(omq_deque_pop(&job->values));
     }

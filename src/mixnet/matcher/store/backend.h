@@ -34,6 +34,8 @@ struct omq_store_listener {
     void (*caught_up)(void *ctx);
     /* The stored data cannot be read, and the store will report nothing more. */
     void (*failed)(void *ctx, const struct omq_diag *diag);
+    /* A `read` that gave false may succeed now. `caught_up` follows. */
+    void (*readable)(void *ctx);
 };
 
 struct omq_store_options {

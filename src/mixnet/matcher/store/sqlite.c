@@ -30,13 +30,20 @@ struct pending {
 
 struct store {
     struct omq_store_listener listener;
-    struct omq_db *reader; /* until the replay */
-    struct event *replay;
+    struct omq_db *reader;
+    struct event *replay, *failure;
+    struct omq_diag unreadable; /* why a record could not be read again */
+    bool replayed;
     struct omq_writer *writer;
     struct omq_deque pending;
     uint64_t log, trimmed;
     uint64_t head; /* the last position given out */
 };
+
+static enum omq_err damaged(struct omq_diag *diag) {
+    return OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "move it away to start with an empty log",
+                    "%s has a damaged entry", OMQ_SQLITE_STORE_FILE);
+}
 
 static void append(void *ctx, const struct omq_stored_record *record) {
     struct store *s = ctx;
@@ -52,11 +59,28 @@ static void append(void *ctx, const struct omq_stored_record *record) {
     omq_deque_push(&s->pending, p);
 }
 
+static bool note_row(void *ctx, const struct omq_db_row *row) {
+    (void)row;
+    *(bool *)ctx = true;
+    return false;
+}
+
+/* The replay repeats each write that was erased later, and the writer would hold them all. */
+static bool is_outranked(struct store *s, const struct omq_db_value *args) {
+    bool found = false;
+    return omq_db_run(s->reader,
+                      "SELECT 1 FROM retained WHERE space = ? AND slot = ? AND position >= ?", args,
+                      note_row, &found, NULL) == OMQ_OK &&
+           found;
+}
+
 static void retain(void *ctx, const uint8_t slot[static OMQ_ID_LEN],
                    const struct omq_stored_record *record) {
     struct store *s = ctx;
     struct omq_db_value space = OMQ_DB_BLOB(OMQ_BYTES(record->space, OMQ_ID_LEN));
     struct omq_db_value name = OMQ_DB_BLOB(OMQ_BYTES(slot, OMQ_ID_LEN));
+    if (!s->replayed && is_outranked(s, OMQ_DB_ARGS(space, name, OMQ_DB_INT(record->position))))
+        return;
     /* A removal stays as an empty row while the log still holds a value that it must outrank. */
     omq_writer_put(s->writer,
                    "INSERT INTO retained VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (space, slot)"
@@ -75,6 +99,34 @@ static void trim(void *ctx, uint64_t through) {
     omq_writer_put(s->writer, "UPDATE meta SET trimmed = ?", args);
     omq_writer_put(s->writer, "DELETE FROM log WHERE position <= ?", args);
     omq_writer_put(s->writer, "DELETE FROM retained WHERE event = x'' AND position <= ?", args);
+}
+
+static bool copy_event(void *ctx, const struct omq_db_row *row) {
+    omq_buf_put(ctx, omq_db_blob(row, 0).data, omq_db_blob(row, 0).len);
+    return false;
+}
+
+static bool read_event(void *ctx, uint64_t position, struct omq_buf *event, uint64_t *gone) {
+    struct store *s = ctx;
+    size_t before = event->len;
+    if (position <= s->trimmed) {
+        *gone = s->trimmed;
+        return false;
+    }
+    enum omq_err err =
+        omq_db_run(s->reader, "SELECT event FROM log WHERE position = ?",
+                   OMQ_DB_ARGS(OMQ_DB_INT(position)), copy_event, event, &s->unreadable);
+    if (!err && event->len == before)
+        err = damaged(&s->unreadable);
+    if (err)
+        event_active(s->failure, 0, 0);
+    return !err;
+}
+
+static void on_failure(evutil_socket_t fd, short what, void *ctx) {
+    (void)fd, (void)what;
+    struct store *s = ctx;
+    s->listener.failed(s->listener.ctx, &s->unreadable);
 }
 
 static void on_committed(void *ctx, uint64_t ticket) {
@@ -112,8 +164,7 @@ static bool replay_rows(struct store *s, const char *sql,
     struct replay replay = {report, s->listener.ctx};
     enum omq_err err = omq_db_run(s->reader, sql, NULL, replay_row, &replay, diag);
     if (replay.damaged)
-        err = OMQ_FAIL(diag, OMQ_ERR_MALFORMED, "move it away to start with an empty log",
-                       "%s has a damaged entry", OMQ_SQLITE_STORE_FILE);
+        err = damaged(diag);
     return err == OMQ_OK;
 }
 
@@ -126,8 +177,7 @@ static void on_replay(evutil_socket_t fd, short what, void *ctx) {
                           s->listener.restore, &diag) &&
               replay_rows(s, "SELECT position, time, space, event FROM log ORDER BY position",
                           s->listener.follow, &diag);
-    omq_db_close(s->reader);
-    s->reader = NULL;
+    s->replayed = true;
     if (!ok) {
         s->listener.failed(s->listener.ctx, &diag);
         return;
@@ -164,6 +214,8 @@ static void close_store(void *ctx) {
     struct store *s = ctx;
     if (s->replay)
         event_free(s->replay);
+    if (s->failure)
+        event_free(s->failure);
     omq_db_close(s->reader);
     omq_writer_close(s->writer);
     omq_deque_free_all(&s->pending);
@@ -186,10 +238,11 @@ enum omq_err omq_sqlite_store_open(struct omq_store_backend *out,
         return err;
     }
     s->replay = event_new(options->base, -1, 0, on_replay, s);
-    OMQ_ASSERT(s->replay);
+    s->failure = event_new(options->base, -1, 0, on_failure, s);
+    OMQ_ASSERT(s->replay && s->failure);
     event_active(s->replay, 0, 0);
     *out = (struct omq_store_backend){
-        .store = {.ctx = s, .append = append, .retain = retain, .trim = trim},
+        .store = {.ctx = s, .append = append, .retain = retain, .trim = trim, .read = read_event},
         .trouble = trouble,
         .close = close_store};
     return OMQ_OK;

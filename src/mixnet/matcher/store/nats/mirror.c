@@ -151,6 +151,39 @@ enum omq_err omq_mirror_check(struct omq_mirror *m, struct omq_diag *diag) {
     return end < m->sequence ? gone_back(OMQ_ERR_IO, diag) : OMQ_OK;
 }
 
+/* The last message that starts before a record, or NULL. */
+static const struct place *start_of(const struct omq_mirror *m, uint64_t position) {
+    size_t low = 0, high = m->starts.len;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (((const struct place *)omq_deque_at(&m->starts, middle))->position < position)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low > 0 ? omq_deque_at(&m->starts, low - 1) : NULL;
+}
+
+/* Only the mark shows that a missing message was trimmed: a new leader may just be catching up. */
+enum omq_err omq_mirror_reread(struct omq_mirror *m, uint64_t *position, struct omq_buf *batch,
+                               struct omq_diag *diag) {
+    const struct place *start = start_of(m, *position);
+    struct omq_nats_mark mark;
+    enum omq_err err =
+        start ? omq_cluster_get(m->cluster, start->sequence, batch, diag) : OMQ_ERR_NOT_FOUND;
+    if (!err)
+        *position = start->position;
+    if (err != OMQ_ERR_NOT_FOUND)
+        return err;
+    err = omq_cluster_mark(m->cluster, &mark, diag);
+    if (err && err != OMQ_ERR_NOT_FOUND)
+        return err;
+    if (err || mark.log != m->mark.log || mark.trimmed < *position)
+        return gone_back(OMQ_ERR_IO, diag);
+    *position = mark.trimmed;
+    return OMQ_ERR_NOT_FOUND;
+}
+
 enum omq_err omq_mirror_retain(struct omq_mirror *m, const uint8_t slot[static OMQ_ID_LEN],
                                const struct omq_stored_record *record, struct omq_diag *diag) {
     struct omq_buf value = {0};

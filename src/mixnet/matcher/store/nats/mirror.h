@@ -32,6 +32,11 @@ OMQ_MUST_USE enum omq_err omq_mirror_read(struct omq_mirror *m, struct omq_diag 
 /* Fails for good if the next message was trimmed before this matcher read it. After it, the next
  * read fails for good if the stream has gone back, and has another message where it had read. */
 OMQ_MUST_USE enum omq_err omq_mirror_check(struct omq_mirror *m, struct omq_diag *diag);
+/* Appends again the message that holds a record, and sets `position` to that of the record before
+ * the message. Gives OMQ_ERR_NOT_FOUND if it has been trimmed, through the `position` then set.
+ * The record is one that has been emitted. */
+OMQ_MUST_USE enum omq_err omq_mirror_reread(struct omq_mirror *m, uint64_t *position,
+                                            struct omq_buf *batch, struct omq_diag *diag);
 OMQ_MUST_USE enum omq_err omq_mirror_retain(struct omq_mirror *m,
                                             const uint8_t slot[static OMQ_ID_LEN],
                                             const struct omq_stored_record *record,

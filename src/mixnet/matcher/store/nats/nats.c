@@ -7,14 +7,17 @@
 #include "base/wakeup.h"
 #include "crypto/table.h"
 #include "mixnet/matcher/store/nats/mirror.h"
+#include "mixnet/matcher/store/nats/read_ahead.h"
 
 #define IDLE (5 * OMQ_MS)  /* between looks for other matchers' news */
 #define RECHECK OMQ_SECOND /* news is not reliable, so the stream is read this often anyway */
 #define RETRY (200 * OMQ_MS)
-#define MAX_READS 64 /* before our own appends get a turn */
+#define MAX_READS 64               /* before our own appends get a turn */
+#define MAX_REREADS 8              /* likewise */
+#define MAX_REPORTED (4 * OMQ_MIB) /* the thread waits for the event loop beyond this */
 
 struct report {
-    enum { RETAINED, BATCH, READY, FAILED } kind;
+    enum { RETAINED, BATCH, READY, READABLE, FAILED } kind;
     uint64_t position;
     struct omq_nats_mark mark;
     bool after_loss;
@@ -53,6 +56,9 @@ struct store {
     pthread_cond_t changed;
     struct omq_wakeup *wakeup;
     struct omq_deque batches, reports;
+    size_t reported; /* the size of those reports */
+    struct omq_read_ahead ahead;
+    uint64_t gone;           /* the log is known to be trimmed through here */
     struct unsaved *unsaved; /* oldest first */
     uint64_t ticket;
     uint64_t trim, trim_ticket; /* the trim waits for the values through this ticket */
@@ -67,6 +73,9 @@ static void post(struct store *s, struct report head, struct omq_bytes batch) {
     if (batch.len > 0)
         memcpy(report->batch, batch.data, batch.len);
     pthread_mutex_lock(&s->lock);
+    while (s->reported > MAX_REPORTED && !s->closing)
+        pthread_cond_wait(&s->changed, &s->lock);
+    s->reported += sizeof head + batch.len;
     omq_deque_push(&s->reports, report);
     pthread_mutex_unlock(&s->lock);
     omq_wakeup_signal(s->wakeup);
@@ -97,6 +106,46 @@ static enum omq_err read_news(struct store *s, struct omq_diag *diag) {
     return err == OMQ_ERR_NOT_FOUND ? OMQ_OK : err;
 }
 
+/* Reads the next message of a run, and wants the rest. */
+static enum omq_err reread_message(struct store *s, struct omq_wanted_run run,
+                                   struct omq_diag *diag) {
+    struct omq_buf batch = {0};
+    uint64_t position = run.position;
+    enum omq_err err = omq_mirror_reread(&s->mirror, &position, &batch, diag);
+    pthread_mutex_lock(&s->lock);
+    if (!err)
+        err = omq_nats_batch_read(omq_buf_view(&batch), &position, omq_read_ahead_add, &s->ahead,
+                                  diag);
+    if (err == OMQ_ERR_NOT_FOUND)
+        s->gone = OMQ_MAX(s->gone, position);
+    else if (err)
+        omq_read_ahead_want(&s->ahead, run);
+    else if (position < s->mirror.position)
+        omq_read_ahead_want(&s->ahead, (struct omq_wanted_run){position + 1, run.messages + 1,
+                                                               run.bytes + batch.len});
+    pthread_mutex_unlock(&s->lock);
+    omq_buf_free(&batch);
+    return err == OMQ_ERR_NOT_FOUND ? OMQ_OK : err;
+}
+
+static enum omq_err reread(struct store *s, struct omq_diag *diag) {
+    struct omq_wanted_run run;
+    enum omq_err err = OMQ_OK;
+    bool awaited = false;
+    for (int i = 0; !err && i < MAX_REREADS; i++) {
+        pthread_mutex_lock(&s->lock);
+        bool wanted = omq_read_ahead_next(&s->ahead, &run);
+        pthread_mutex_unlock(&s->lock);
+        if (!wanted)
+            break;
+        err = reread_message(s, run, diag);
+        awaited |= !err && run.messages == 0;
+    }
+    if (awaited)
+        post(s, (struct report){READABLE, .mark = s->mirror.mark}, OMQ_BYTES(NULL, 0));
+    return err;
+}
+
 /* Does one of each kind of work, so that none starves. `trim` is 0 if it must wait. */
 static enum omq_err step(struct store *s, uint64_t trim, struct omq_diag *diag) {
     enum omq_err err = s->started ? OMQ_OK : omq_mirror_start(&s->mirror, diag);
@@ -119,7 +168,7 @@ static enum omq_err step(struct store *s, uint64_t trim, struct omq_diag *diag) 
     }
     if (!err && trim > s->trimmed && !(err = omq_mirror_trim(&s->mirror, trim, diag)))
         s->trimmed = trim;
-    return err;
+    return err ? err : reread(s, diag);
 }
 
 static void wait_for_change(struct store *s, omq_time time) {
@@ -155,7 +204,8 @@ static void *work(void *ctx) {
             break;
         if (failures == 2)
             omq_log_diag(OMQ_LOG_WARN, &diag);
-        if (failures >= 2 || (!err && !s->unread && !has_writes(s) && !s->closing))
+        bool idle = !s->unread && !has_writes(s) && s->ahead.wanted.len == 0 && !s->closing;
+        if (failures >= 2 || (!err && idle))
             wait_for_change(s, err ? RETRY : IDLE);
     }
     pthread_mutex_unlock(&s->lock);
@@ -191,6 +241,9 @@ static void pass_on(struct store *s, struct report *report) {
         s->ready = true;
         s->listener.ready(s->listener.ctx, report->mark.log, report->mark.trimmed);
         break;
+    case READABLE:
+        s->listener.readable(s->listener.ctx);
+        break;
     case FAILED:
         s->ready = false;
         s->listener.failed(s->listener.ctx, &s->trouble); /* the thread has ended */
@@ -203,6 +256,9 @@ static void on_reported(void *ctx) {
     pthread_mutex_lock(&s->lock);
     struct omq_deque reports = s->reports;
     s->reports = (struct omq_deque){0};
+    if (s->reported > MAX_REPORTED)
+        pthread_cond_signal(&s->changed);
+    s->reported = 0;
     pthread_mutex_unlock(&s->lock);
     for (size_t i = 0; i < reports.len; i++)
         pass_on(s, omq_deque_at(&reports, i));
@@ -261,6 +317,17 @@ static void trim(void *ctx, uint64_t through) {
     unlock_and_wake(s);
 }
 
+static bool read_event(void *ctx, uint64_t position, struct omq_buf *event, uint64_t *gone) {
+    struct store *s = ctx;
+    pthread_mutex_lock(&s->lock);
+    bool found = position > s->gone && omq_read_ahead_take(&s->ahead, position, event);
+    *gone = OMQ_MAX(*gone, s->gone);
+    if (!found && !s->troubled)
+        pthread_cond_signal(&s->changed);
+    pthread_mutex_unlock(&s->lock);
+    return found;
+}
+
 static const struct omq_diag *trouble(void *ctx) {
     struct store *s = ctx;
     pthread_mutex_lock(&s->lock);
@@ -278,6 +345,7 @@ static void release(struct store *s) {
         free_batch(omq_deque_pop(&s->batches));
     for (free(s->saving); (s->saving = s->unsaved); free(s->saving))
         HASH_DEL(s->unsaved, s->saving);
+    omq_read_ahead_free(&s->ahead);
     omq_deque_free(&s->batches);
     omq_deque_free_all(&s->reports);
     free(s);
@@ -309,9 +377,12 @@ enum omq_err omq_nats_store_open(struct omq_store_backend *out,
     if (err)
         release(s);
     else
-        *out = (struct omq_store_backend){
-            .store = {.ctx = s, .append = append, .retain = retain, .trim = trim},
-            .trouble = trouble,
-            .close = close_store};
+        *out = (struct omq_store_backend){.store = {.ctx = s,
+                                                    .append = append,
+                                                    .retain = retain,
+                                                    .trim = trim,
+                                                    .read = read_event},
+                                          .trouble = trouble,
+                                          .close = close_store};
     return err;
 }
