@@ -7,11 +7,12 @@
 #define KERNEL
 #endif
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names, types and attributes */
+
 /* Strips are arrays of vectors of the registers' own width, as GCC keeps wider ones in memory. */
 #define LANES(lane) (OMQ_STRIP / sizeof(lane))
 #define EACH(lane, i) _Pragma("GCC unroll 8") for (size_t i = 0; i < LANES(lane); i++)
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and attributes */
 #define DEFINE_KERNELS(set, width, target)                                                         \
     typedef uint64_t set##_lane __attribute__((vector_size(width), aligned(1), may_alias));        \
     DEFINE_ADD(set##_add, set##_lane, target)                                                      \

@@ -160,6 +160,7 @@ static void the_store_in_memory_follows_the_model(void **state) {
 
 static void the_file_follows_the_model(void **state) {
     struct rig *rig = *state;
+    assert_non_null(rig);
     follow_the_model(&rig->store, rig);
     assert_null(omq_page_file_trouble(rig->store));
 }

@@ -8,8 +8,8 @@
 #include "mixnet/pages/page.h"
 
 #define OMQ_TABLE_ROWS ((size_t)4096)
-#define OMQ_VECTOR_LEN (OMQ_TABLE_ROWS / 8) /* row r is bit r % 8, from the lowest, of byte r / 8  \
-                                             */
+/* Row r is bit r % 8, from the lowest, of byte r / 8. */
+#define OMQ_VECTOR_LEN (OMQ_TABLE_ROWS / 8)
 #define OMQ_UNIT_READS ((size_t)2)
 #define OMQ_EXTRA_UNITS 8U /* in a round, while a gateway catches up */
 #define OMQ_MAX_UNITS (8U + OMQ_EXTRA_UNITS)
