@@ -20,8 +20,7 @@
 #endif
 #define EVENT ((size_t)30000) /* nearly fills the largest packet */
 #define SLACK (2 * EVENT)
-/* `lease`, two rounds, and 16 of a light gateway's. */
-#define LEASE ((120 + 2 + 480) * OMQ_SECOND)
+#define LEASE ((120 + 2) * OMQ_SECOND) /* `lease` and two rounds */
 
 static struct {
     struct omq_seeded seeded;
@@ -145,7 +144,8 @@ static int setup(void **state) {
                          &l->soft_size, &l->space_soft, &l->log_memory};
     for (size_t i = 0; i < OMQ_COUNT(sizes); i++)
         *sizes[i] /= SCALE;
-    rig.config.hop.params.lead = 16; /* so that a reply is due in a nanosecond */
+    rig.config.hop.params.pace = OMQ_PACE_EAGER;
+    rig.config.hop.params.delay = 0;
     rig.now = OMQ_DAY;
     assert_true((rig.events = tmpfile()) && (rig.places = tmpfile()));
     return 0;
@@ -210,8 +210,12 @@ static size_t request_room(void) {
 
 /* False if the matcher has no room. */
 static bool exchange(uint64_t space, uint64_t id, struct omq_request request) {
+    uint64_t replies = rig.replies;
     assert_ok(offer(space, id, request));
     pass_time(1);
+    if (rig.replies == replies)
+        pass_time(request.kind == OMQ_REQUEST_FETCH ? OMQ_FETCH_HOLD : OMQ_COMMIT_HOLD);
+    assert_int_equal(rig.replies, replies + 1);
     assert_true(rig.reply.status == OMQ_REPLY_OK || rig.reply.status == OMQ_REPLY_FULL);
     return rig.reply.status == OMQ_REPLY_OK;
 }
@@ -649,6 +653,7 @@ static void a_full_quota_slows_deliveries_and_does_not_stop_them(void **state) {
     struct box boxes[100], *last = &boxes[OMQ_COUNT(boxes) - 1];
     (void)state;
     limits()->space_soft = 2 * OMQ_MIB;
+    limits()->lease = OMQ_HOUR;
     start(2048);
     assert_true(publish(1, 1, 0, 100000));
     for (size_t i = 0; i < OMQ_COUNT(boxes); i++) {
@@ -797,7 +802,7 @@ static void a_mailbox_lasts_while_it_is_used(void **state) {
     start(2048);
     assert_true(subscribe(&box));
     for (int i = 0; i < 10; i++) {
-        pass_time(LEASE - OMQ_SECOND);
+        pass_time(LEASE - OMQ_FETCH_HOLD - OMQ_SECOND);
         assert_true(publish(1, 1, 0, 10));
         read_all(&box);
     }
@@ -809,12 +814,24 @@ static void a_mailbox_lasts_while_it_is_used(void **state) {
     assert_delivers(1);
 }
 
+/* The lease, the time for a retry, and 16 of a light gateway's rounds. */
+static void an_upload_outlasts_a_light_gateways_other_spaces(void **state) {
+    (void)state;
+    rig.config.hop.params = test_default_params();
+    omq_time lease = LEASE + 3 * omq_params_round_trip(&rig.config.hop.params) + 480 * OMQ_SECOND;
+    start(2048);
+    assert_ok(offer(1, 1, (struct omq_request){OMQ_REQUEST_PUBLISH}));
+    pass_time(lease - 5 * OMQ_SECOND);
+    assert_true(stats().soft_bytes > 0);
+    pass_time(6 * OMQ_SECOND);
+    assert_int_equal(stats().soft_bytes, 0);
+}
+
 /* limit: Network: Fetches held */
 static void an_eager_mailbox_holds_only_so_many_fetches(void **state) {
     struct box box = {1, 1};
     struct omq_request fetch = {OMQ_REQUEST_FETCH, .number = 1};
     (void)state;
-    rig.config.hop.params.pace = OMQ_PACE_EAGER;
     start(2048);
     assert_true(subscribe(&box) && fetch_after(&box, 0));
     rig.replies = 0;
@@ -847,8 +864,8 @@ static void waiting_replies_have_room_beyond_the_quota(void **state) {
 
 /* Offers a no-op as one frame of a batch of three. Tag 0 stands for a packet that did not open. */
 static void offer_in_batch(omq_time round, uint32_t index, uint8_t tag) {
-    static const uint8_t zeros[OMQ_SMALL_PACKET];
-    size_t len = omq_request_len(&rig.config.hop.params, OMQ_SLOT_FETCH, OMQ_HOP_MATCHER);
+    static const uint8_t zeros[2048];
+    size_t len = omq_request_len(&rig.config.hop.params, OMQ_SLOT_PUBLISH, OMQ_HOP_MATCHER);
     struct omq_opened opened = {.frame = {round, index, 3, {zeros, len}},
                                 .err = tag ? OMQ_OK : OMQ_ERR_AUTH,
                                 .unwrapped = {{zeros, len}, {tag}}};
@@ -867,6 +884,7 @@ static void each_place_of_a_batch_gets_one_reply_whatever_fills_it(void **state)
     /* A gateway can put one innermost layer in two packets, and no mix can tell. */
     static const uint8_t batches[][3] = {{1, 2, 3}, {1, 1, 2}, {0, 0, 1}};
     (void)state;
+    rig.config.hop.params.pace = OMQ_PACE_STEADY;
     start(2048);
     for (size_t i = 0; i < OMQ_COUNT(batches); i++) {
         omq_time round = rig.now;
@@ -885,6 +903,7 @@ static void each_place_of_a_batch_gets_one_reply_whatever_fills_it(void **state)
 /* limit: Network: The rest of a batch, at a matcher */
 static void a_batch_that_stays_short_is_forgotten(void **state) {
     (void)state;
+    rig.config.hop.params.pace = OMQ_PACE_STEADY;
     start(2048);
     offer_in_batch(rig.now, 0, 1);
     assert_true(replies_after(30 * OMQ_SECOND) == 0 && stats().soft_bytes > 0);
@@ -914,6 +933,7 @@ int main(void) {
         trial(fragments_and_segments_run_one_window_ahead),
         trial(the_largest_query_finds_the_event_with_the_most_tokens),
         trial(a_mailbox_lasts_while_it_is_used),
+        trial(an_upload_outlasts_a_light_gateways_other_spaces),
         trial(an_eager_mailbox_holds_only_so_many_fetches),
         trial(waiting_replies_have_room_beyond_the_quota),
         trial(each_place_of_a_batch_gets_one_reply_whatever_fills_it),
