@@ -370,12 +370,11 @@ enum omq_err omq_link_send(struct omq_link *l, uint8_t type, struct omq_bytes bo
     return sealed ? OMQ_OK : OMQ_ERR_FULL;
 }
 
-bool omq_link_write(struct omq_link *l, uint8_t type, const struct omq_bytes *bodies,
-                    size_t count) {
+bool omq_link_write(struct omq_link *l, const struct omq_link_frame *frames, size_t count) {
     struct omq_buf scratch = {0};
     pthread_mutex_lock(&l->lock);
     for (size_t i = 0; i < count; i++)
-        seal(l, &scratch, type, bodies[i]);
+        seal(l, &scratch, frames[i].type, frames[i].body);
     write_now(l);
     bool written = evbuffer_get_length(l->output) == 0;
     pthread_mutex_unlock(&l->lock);

@@ -58,13 +58,18 @@ const uint8_t *omq_link_peer(const struct omq_link *l);
 void omq_link_binding(const struct omq_link *l, uint8_t out[static OMQ_LINK_BINDING_LEN]);
 /* Replaces the context's `silence` for a link that is up. OMQ_NEVER allows any. */
 void omq_link_set_silence(struct omq_link *l, omq_time silence);
+struct omq_link_frame {
+    uint8_t type;
+    struct omq_bytes body;
+};
+
 /* Queues a frame; frames queued in one turn of the loop leave in one write. OMQ_ERR_FULL if the
  * link is not up or its queue is full. */
 enum omq_err omq_link_send(struct omq_link *l, uint8_t type, struct omq_bytes body);
 /* The one function that another thread may call, from `up` until the link is freed. Sends frames
  * in one write of its own, and drops those for which the queue has no room. False if the socket
  * has not taken everything: call it again later, with or without frames. */
-bool omq_link_write(struct omq_link *l, uint8_t type, const struct omq_bytes *bodies, size_t count);
+bool omq_link_write(struct omq_link *l, const struct omq_link_frame *frames, size_t count);
 /* Bytes that the socket has not taken yet. */
 size_t omq_link_queued(struct omq_link *l);
 /* The same, over all links of a context. */

@@ -12,15 +12,14 @@
 struct entry {
     uint64_t key;
     omq_time at;
-    struct omq_bytes body; /* owned */
+    struct omq_link_frame frame; /* its body is owned */
 };
 
 struct omq_link_schedule {
     struct omq_link *link;
-    uint8_t type;
     int timer; /* the thread sleeps by reading it */
     pthread_t thread;
-    struct omq_bytes due[OMQ_SCHEDULE_MAX_WAITING]; /* the thread's own */
+    struct omq_link_frame due[OMQ_SCHEDULE_MAX_WAITING]; /* the thread's own */
 
     pthread_mutex_t lock; /* over the rest, and over setting the timer */
     bool stopping;
@@ -57,9 +56,9 @@ static size_t take_due(struct omq_link_schedule *s) {
         }
         s->past[s->past_count++ % OMQ_COUNT(s->past)] = entry.key;
         if (now - entry.at > OMQ_SCHEDULE_OVERDUE)
-            free_body(entry.body);
+            free_body(entry.frame.body);
         else
-            s->due[count++] = entry.body;
+            s->due[count++] = entry.frame;
     }
     s->waiting_count = kept;
     return count;
@@ -71,9 +70,9 @@ static void *run(void *ctx) {
     while (!s->stopping) {
         size_t count = take_due(s);
         pthread_mutex_unlock(&s->lock);
-        bool written = omq_link_write(s->link, s->type, s->due, count);
+        bool written = omq_link_write(s->link, s->due, count);
         for (size_t i = 0; i < count; i++)
-            free_body(s->due[i]);
+            free_body(s->due[i].body);
 
         pthread_mutex_lock(&s->lock);
         omq_time next = written ? OMQ_NEVER : omq_clock_elapsed() + RETRY;
@@ -93,13 +92,13 @@ static void *run(void *ctx) {
 
 static void destroy(struct omq_link_schedule *s) {
     for (size_t i = 0; i < s->waiting_count; i++)
-        free_body(s->waiting[i].body);
+        free_body(s->waiting[i].frame.body);
     pthread_mutex_destroy(&s->lock);
     close(s->timer);
     free(s);
 }
 
-enum omq_err omq_schedule_new(struct omq_link_schedule **out, struct omq_link *link, uint8_t type,
+enum omq_err omq_schedule_new(struct omq_link_schedule **out, struct omq_link *link,
                               struct omq_diag *diag) {
     int timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
     if (timer < 0)
@@ -107,7 +106,6 @@ enum omq_err omq_schedule_new(struct omq_link_schedule **out, struct omq_link *l
                         "cannot make a timer: %s", strerror(errno));
     struct omq_link_schedule *s = omq_alloc(1, sizeof *s);
     s->link = link;
-    s->type = type;
     s->timer = timer;
     pthread_mutex_init(&s->lock, NULL);
     enum omq_err err = omq_thread_start(&s->thread, run, s, diag);
@@ -142,12 +140,12 @@ static struct omq_bytes insert(struct omq_link_schedule *s, struct entry entry) 
     while (place < end && place->key < entry.key)
         place++;
     if (place < end && place->key == entry.key) {
-        struct omq_bytes old = place->body;
-        place->body = entry.body;
+        struct omq_bytes old = place->frame.body;
+        place->frame = entry.frame;
         return old;
     }
     if (s->waiting_count == OMQ_COUNT(s->waiting) || is_past(s, entry.key))
-        return entry.body;
+        return entry.frame.body;
     memmove(place + 1, place, (size_t)(end - place) * sizeof *place);
     *place = entry;
     s->waiting_count++;
@@ -157,8 +155,9 @@ static struct omq_bytes insert(struct omq_link_schedule *s, struct entry entry) 
 }
 
 void omq_schedule_put(struct omq_link_schedule *s, omq_time at, uint64_t key,
-                      struct omq_bytes body) {
-    struct entry entry = {key, at, OMQ_BYTES(omq_dup(body.data, body.len), body.len)};
+                      struct omq_link_frame frame) {
+    struct entry entry = {key, at, frame};
+    entry.frame.body.data = omq_dup(frame.body.data, frame.body.len);
     pthread_mutex_lock(&s->lock);
     struct omq_bytes spare = insert(s, entry);
     pthread_mutex_unlock(&s->lock);

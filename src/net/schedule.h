@@ -9,14 +9,14 @@
 
 struct omq_link_schedule;
 
-/* Starts the thread, which sends frames of one type. The link must be up. */
+/* Starts the thread. The link must be up. */
 OMQ_MUST_USE enum omq_err omq_schedule_new(struct omq_link_schedule **out, struct omq_link *link,
-                                           uint8_t type, struct omq_diag *diag);
+                                           struct omq_diag *diag);
 /* Drops what waits. Call it before the link is freed. Accepts NULL. */
 void omq_schedule_free(struct omq_link_schedule *s);
 
-/* Has a copy of `body` leave at the time `at` of omq_clock_elapsed. If a frame with this key waits,
- * only its body is replaced, and its time stays. If one has left, or too many wait, this one is
- * dropped. Frames that are due together leave in one write, in the order of their keys. */
+/* Has a copy of a frame leave at the time `at` of omq_clock_elapsed. If a frame with this key
+ * waits, only its body is replaced, and its time stays. If one has left, or too many wait, this one
+ * is dropped. Frames that are due together leave in one write, in the order of their keys. */
 void omq_schedule_put(struct omq_link_schedule *s, omq_time at, uint64_t key,
-                      struct omq_bytes body);
+                      struct omq_link_frame frame);

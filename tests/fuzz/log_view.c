@@ -1,6 +1,6 @@
 /* A damaged file and a hostile matcher. The input is length:u16 | what a gateway saved, and then a
  * run of log:u8 | head:u8 | term:u8 | length:u8 | lineage, each of which reaches it as a reply. */
-#include "mixnet/client/mailbox/log_view.h"
+#include "mixnet/client/log_view.h"
 
 #include "lab/sim/seeded.h"
 #include "tests/support/fuzz.h"

@@ -1,7 +1,7 @@
 /* No step of a clock, and no copy of a log that is put back, loses an event in silence. */
 
 #include "lab/sim/seeded.h"
-#include "mixnet/client/mailbox/log_view.h"
+#include "mixnet/client/log_view.h"
 #include "mixnet/matcher/ages.h"
 #include "mixnet/packet/mailbox.h"
 #include "tests/support/events.h"

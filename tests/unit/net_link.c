@@ -132,7 +132,7 @@ static void a_gateway_exchanges_frames_in_order(void **state) {
     struct seen seen = {.bytes = &got};
     start_mix(&mix, loop);
     struct omq_uplink *uplink = start_uplink(loop, &mix.node, &seen);
-    omq_uplink_send(uplink, 0, 0, omq_bytes_of("too early"));
+    omq_uplink_send(uplink, 0, 0, REQUEST(omq_bytes_of("too early")));
     run_until(loop, seen.ups);
     assert_null(omq_uplink_problem(uplink));
     assert_int_equal(mix.last.kind, OMQ_PEER_GATEWAY);
@@ -140,7 +140,7 @@ static void a_gateway_exchanges_frames_in_order(void **state) {
     for (size_t i = 0; i < 500; i++) {
         size_t len = i % 50 == 0 ? OMQ_MAX_PACKET : i;
         omq_uplink_send(uplink, 0, 0,
-                        OMQ_BYTES(memset(omq_buf_extend(&sent, len), (int)i, len), len));
+                        REQUEST(OMQ_BYTES(memset(omq_buf_extend(&sent, len), (int)i, len), len)));
     }
     run_until(loop, seen.frames == 500);
     assert_true(omq_bytes_equal(omq_buf_view(&sent), omq_buf_view(&got)));
@@ -165,13 +165,13 @@ static void a_gateway_comes_back_under_a_fresh_id_and_with_a_fresh_schedule(void
     assert_contains(omq_uplink_problem(uplink)->cause, "no room");
     mix.full = false;
     run_until(loop, seen.ups == 1);
-    omq_uplink_send(uplink, omq_clock_elapsed() + OMQ_HOUR, 1, omq_bytes_of("never"));
+    omq_uplink_send(uplink, omq_clock_elapsed() + OMQ_HOUR, 1, REQUEST(omq_bytes_of("never")));
     struct omq_peer first = mix.last;
     omq_link_listener_drop(mix.listener, &first);
     run_until(loop, seen.ups == 2);
     assert_memory_not_equal(first.id, mix.last.id, OMQ_ID_LEN);
     omq_time at = omq_clock_elapsed() + 50 * OMQ_MS;
-    omq_uplink_send(uplink, at, 1, omq_bytes_of("soon"));
+    omq_uplink_send(uplink, at, 1, REQUEST(omq_bytes_of("soon")));
     run_until(loop, seen.frames);
     assert_true(omq_clock_elapsed() >= at);
     omq_uplink_free(uplink);
@@ -197,7 +197,7 @@ static void callbacks_may_refuse_a_frame_or_end_the_link(void **state) {
     seen.doomed = start_uplink(loop, &mix.node, &seen);
     run_until(loop, seen.ups == 3);
     mix.drops = true;
-    omq_uplink_send(seen.doomed, omq_clock_elapsed(), 1, omq_bytes_of(""));
+    omq_uplink_send(seen.doomed, omq_clock_elapsed(), 1, REQUEST(omq_bytes_of("")));
     run_until(loop, !seen.doomed);
     assert_int_equal(seen.downs, 2);
     assert_int_equal(mix.closed, 2);
@@ -457,7 +457,7 @@ static void a_full_link_drops_packets_and_sends_those_that_it_took(void **state)
     run_until(loop, seen.frames == back);
     mix.mute = true;
     for (size_t i = 0; i < 2 * back; i++)
-        omq_uplink_send(uplink, 0, 0, OMQ_BYTES(largest, sizeof largest));
+        omq_uplink_send(uplink, 0, 0, REQUEST(OMQ_BYTES(largest, sizeof largest)));
     run_until(loop, mix.requests >= back);
     assert_int_equal(seen.downs, 0);
     omq_uplink_free(uplink);

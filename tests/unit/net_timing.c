@@ -65,7 +65,7 @@ static void start(struct pair *p, const struct test_loop *loop, struct omq_trans
     p->listener = omq_listener_new(loop->base, test_listen(&address), on_accepted, p);
     p->near.link = omq_link_dial(p->context, address.text, identity, &handler, &p->near);
     run_until(loop, p->near.up && p->far.up);
-    assert_ok(omq_schedule_new(&p->schedule, p->near.link, 1, NULL));
+    assert_ok(omq_schedule_new(&p->schedule, p->near.link, NULL));
 }
 
 static void stop(struct pair *p) {
@@ -79,7 +79,7 @@ static void stop(struct pair *p) {
 }
 
 static void put(struct pair *p, omq_time at, uint64_t key, const char *text) {
-    omq_schedule_put(p->schedule, at, key, omq_bytes_of(text));
+    omq_schedule_put(p->schedule, at, key, (struct omq_link_frame){1, omq_bytes_of(text)});
 }
 
 static void frames_leave_together_and_on_time_while_the_loop_stands_still(void **state) {
@@ -131,7 +131,7 @@ static void the_thread_and_the_loop_share_a_link(void **state) {
     struct pair p;
     start(&p, loop, loop->tcp);
     for (uint64_t i = 1; i <= 100; i++) {
-        omq_schedule_put(p.schedule, omq_clock_elapsed(), i, OMQ_BYTES(large, sizeof large));
+        omq_schedule_put(p.schedule, omq_clock_elapsed(), i, (struct omq_link_frame){1, OMQ_BYTES(large, sizeof large)});
         assert_ok(omq_link_send(p.near.link, 1, omq_bytes_of("n")));
         assert_ok(omq_link_send(p.far.link, 1, omq_bytes_of("f")));
         run_until(loop, p.near.firsts.len == i);
@@ -139,7 +139,7 @@ static void the_thread_and_the_loop_share_a_link(void **state) {
     run_until(loop, p.far.firsts.len == 200);
     omq_time at = omq_clock_elapsed();
     for (uint64_t key = 101; key <= 200; key++)
-        omq_schedule_put(p.schedule, at, key, OMQ_BYTES(large, sizeof large));
+        omq_schedule_put(p.schedule, at, key, (struct omq_link_frame){1, OMQ_BYTES(large, sizeof large)});
     run_until(loop, p.far.firsts.len == 300);
     stop(&p);
 }
@@ -158,7 +158,7 @@ static void a_delayed_link_keeps_its_order_and_closes_last(void **state) {
     assert_true(p.near.last_at - began >= config.link_delay);
     for (uint8_t i = 0; i < 250; i++) {
         sent = omq_clock_elapsed();
-        assert_true(omq_link_write(p.near.link, 1, &OMQ_BYTES(&i, 1), 1));
+        assert_true(omq_link_write(p.near.link, &(struct omq_link_frame){1, OMQ_BYTES(&i, 1)}, 1));
         event_base_loop(loop->base, EVLOOP_NONBLOCK);
     }
     omq_schedule_free(p.schedule);

@@ -1,5 +1,6 @@
 #include "mixnet/client/client.h"
 
+#include "mixnet/client/reader.h"
 #include "mixnet/client/sender.h"
 
 /* An event carries the wall clock's time. Far from the true one, it could arrive expired or outside
@@ -8,14 +9,13 @@
 #define MAX_CLOCK_ERROR (5 * OMQ_MINUTE)
 
 struct omq_mix_client {
-    uint8_t space[OMQ_ID_LEN];
+    struct omq_mix_client_config config;
     struct omq_mix_link *link;
     struct omq_mix_link_user user;
     struct omq_sender sender;
-    struct omq_mix_reader *reader;
-    omq_time warm_up[2];
+    struct omq_mix_reader reader;
     omq_time online_since, warm_at; /* the second follows from the first */
-    bool control_last;              /* changes to what is read, and events, take turns */
+    bool control_last;              /* changes to the mailbox, and events, take turns */
     bool outbox_woke;
 };
 
@@ -24,56 +24,88 @@ static bool is_clock_wrong(const struct omq_mix_client *c) {
     return offset > (int64_t)MAX_CLOCK_ERROR || offset < -(int64_t)MAX_CLOCK_ERROR;
 }
 
+static bool write_control(struct omq_mix_client *c, struct omq_request *request,
+                          struct omq_pending_request *pending) {
+    return c->reader.mailbox &&
+           omq_mailbox_reader_write_control(c->reader.mailbox, request, pending);
+}
+
 static bool write_publish(struct omq_mix_client *c, bool whole, struct omq_request *request,
                           struct omq_pending_request *pending) {
     bool steady = omq_mix_link_params(c->link)->pace == OMQ_PACE_STEADY;
     struct omq_sender_slot slot = {omq_mix_link_room(c->link), whole, steady};
-    bool written =
-        (!c->control_last && omq_mix_reader_write_control(c->reader, request, pending)) ||
-        (!is_clock_wrong(c) && omq_sender_next(&c->sender, slot, request, pending)) ||
-        omq_mix_reader_write_control(c->reader, request, pending);
+    bool written = (!c->control_last && write_control(c, request, pending)) ||
+                   (!is_clock_wrong(c) && omq_sender_next(&c->sender, slot, request, pending)) ||
+                   write_control(c, request, pending);
     c->control_last =
         written && (request->kind == OMQ_REQUEST_CONTROL || request->kind == OMQ_REQUEST_NOOP);
     return written;
 }
 
+static omq_time fetch_at(const struct omq_mix_client *c) {
+    return c->reader.mailbox && !c->reader.denied ? omq_mailbox_reader_fetch_at(c->reader.mailbox)
+                                                  : OMQ_NEVER;
+}
+
 static bool write_request(void *ctx, bool whole, struct omq_request *request,
                           struct omq_pending_request *pending) {
     struct omq_mix_client *c = ctx;
-    if (omq_mix_link_elapsed(c->link) < c->warm_at)
+    omq_time now = omq_mix_link_elapsed(c->link);
+    if (now < c->warm_at || (pending->slot == OMQ_SLOT_FETCH && now < fetch_at(c)))
         return false;
-    bool written = pending->slot == OMQ_SLOT_FETCH
-                       ? omq_mix_reader_write_fetch(c->reader, request, pending)
-                       : write_publish(c, whole, request, pending);
+    if (pending->slot == OMQ_SLOT_FETCH)
+        omq_mailbox_reader_write_fetch(c->reader.mailbox, request, pending, now);
+    else if (!write_publish(c, whole, request, pending))
+        return false;
     if (request->kind != OMQ_REQUEST_NOOP)
-        memcpy(request->space, c->space, OMQ_ID_LEN);
-    return written;
+        memcpy(request->space, c->config.space, OMQ_ID_LEN);
+    return true;
 }
 
 static bool is_behind(void *ctx) {
-    return omq_mix_reader_is_behind(((struct omq_mix_client *)ctx)->reader);
+    const struct omq_mix_client *c = ctx;
+    return c->reader.mailbox && omq_mailbox_reader_is_behind(c->reader.mailbox);
 }
 
 static omq_time deadline(void *ctx) {
     const struct omq_mix_client *c = ctx;
-    return omq_mix_link_elapsed(c->link) < c->warm_at ? c->warm_at
-                                                      : omq_mix_reader_fetch_at(c->reader);
+    return omq_mix_link_elapsed(c->link) < c->warm_at ? c->warm_at : fetch_at(c);
 }
 
 static void receive(void *ctx, struct omq_pending_request *pending, const struct omq_reply *reply) {
-    omq_mix_reader_receive(((struct omq_mix_client *)ctx)->reader, pending, reply);
+    omq_mix_reader_receive(&((struct omq_mix_client *)ctx)->reader, pending, reply);
+}
+
+static void overhear(void *ctx, const struct omq_reply *reply, omq_time due) {
+    omq_mix_reader_overhear(&((struct omq_mix_client *)ctx)->reader, reply, due);
+}
+
+static bool choose_page(void *ctx, struct omq_page_choice *choice) {
+    struct omq_mix_client *c = ctx;
+    return c->reader.pages && omq_page_reader_choose(c->reader.pages, choice);
+}
+
+static void take_page(void *ctx, uint64_t number, const uint8_t *page) {
+    struct omq_mix_client *c = ctx;
+    if (c->reader.pages)
+        omq_page_reader_take(c->reader.pages, number, page);
+}
+
+static bool follow_log(struct omq_mix_client *c, omq_time now) {
+    if (!omq_mix_reader_has_new_log(&c->reader, now))
+        return false;
+    omq_mix_link_disown(c->link, &c->user);
+    omq_outbox_restart(c->sender.outbox);
+    omq_sender_restart(&c->sender);
+    omq_mix_reader_change_log(&c->reader);
+    return true;
 }
 
 static void settle(void *ctx, const struct omq_pending_request *pending, omq_time now) {
     struct omq_mix_client *c = ctx;
-    if (omq_mix_reader_sees_new_log(c->reader, pending)) {
-        omq_mix_link_disown(c->link, &c->user);
-        omq_outbox_restart(c->sender.outbox);
-        omq_sender_restart(&c->sender);
-        omq_mix_reader_change_log(c->reader, pending, now);
+    if (follow_log(c, now))
         return;
-    }
-    omq_mix_reader_settle(c->reader, pending, now);
+    omq_mix_reader_settle(&c->reader, pending, now);
     if (pending->kind == OMQ_REQUEST_PUBLISH || pending->kind == OMQ_REQUEST_RESUME)
         omq_sender_settle(&c->sender, pending);
 }
@@ -81,20 +113,21 @@ static void settle(void *ctx, const struct omq_pending_request *pending, omq_tim
 static void restart(void *ctx) {
     struct omq_mix_client *c = ctx;
     omq_sender_restart(&c->sender);
-    omq_mix_reader_restart(c->reader);
+    omq_mix_reader_restart(&c->reader);
 }
 
 static void work(void *ctx, omq_time now) {
     struct omq_mix_client *c = ctx;
     if (c->online_since != omq_mix_link_online_since(c->link)) {
-        omq_time longest = c->warm_up[omq_mix_link_params(c->link)->pace];
+        omq_time longest = c->config.warm_up[omq_mix_link_params(c->link)->pace];
         c->online_since = omq_mix_link_online_since(c->link);
         c->warm_at = longest ? c->online_since + omq_rng_below(c->sender.rng, longest) : 0;
     }
     if (c->outbox_woke && !c->sender.busy_since)
         c->sender.busy_since = omq_mix_link_utc(c->link);
     c->outbox_woke = false;
-    omq_mix_reader_work(c->reader, now);
+    follow_log(c, now);
+    omq_mix_reader_work(&c->reader, now);
 }
 
 static void on_outbox(void *ctx) {
@@ -105,22 +138,24 @@ static void on_outbox(void *ctx) {
 
 struct omq_mix_client *omq_mix_client_new(const struct omq_mix_client_config *config) {
     struct omq_mix_client *c = omq_alloc(1, sizeof *c);
-    struct omq_outbox *outbox = config->outbox;
-    memcpy(c->space, config->space, OMQ_ID_LEN);
-    memcpy(c->warm_up, config->warm_up, sizeof c->warm_up);
-    c->link = config->reader.link;
+    c->config = *config;
+    c->link = config->link;
     c->user = (struct omq_mix_link_user){.ctx = c,
                                          .write = write_request,
                                          .is_behind = is_behind,
                                          .deadline = deadline,
                                          .receive = receive,
                                          .settle = settle,
+                                         .overhear = overhear,
+                                         .choose_page = choose_page,
+                                         .take_page = take_page,
                                          .restart = restart,
                                          .work = work};
-    c->sender = (struct omq_sender){outbox, config->reader.rng, config->reader.observer};
+    c->sender = (struct omq_sender){config->outbox, config->rng, config->observer};
     omq_sender_restart(&c->sender);
-    c->reader = omq_mix_reader_new(&config->reader);
-    outbox->network = (struct omq_waker){.ctx = c, .wake = on_outbox};
+    omq_mix_reader_init(&c->reader, &c->config);
+    c->config.saved = (struct omq_bytes){0};
+    config->outbox->network = (struct omq_waker){.ctx = c, .wake = on_outbox};
     omq_mix_link_add(c->link, &c->user);
     return c;
 }
@@ -130,13 +165,19 @@ void omq_mix_client_free(struct omq_mix_client *c) {
         return;
     omq_mix_link_remove(c->link, &c->user);
     c->sender.outbox->network = (struct omq_waker){0};
-    omq_mix_reader_free(c->reader);
+    omq_mix_reader_clear(&c->reader);
     omq_sender_clear(&c->sender);
     omq_wipe_free(c, sizeof *c);
 }
 
 struct omq_network omq_mix_client_network(struct omq_mix_client *c) {
-    return omq_mix_reader_network(c->reader);
+    return omq_mix_reader_network(&c->reader);
+}
+
+void omq_mix_client_set_scope(struct omq_mix_client *c, enum omq_read_scope scope) {
+    c->reader.subscriber.stale |= scope != c->config.scope;
+    c->config.scope = scope;
+    omq_mix_link_wake(c->link);
 }
 
 struct omq_mix_status omq_mix_client_status(const struct omq_mix_client *c) {
@@ -144,7 +185,8 @@ struct omq_mix_status omq_mix_client_status(const struct omq_mix_client *c) {
     status.clock_wrong = is_clock_wrong(c);
     status.warming_up = omq_mix_link_elapsed(c->link) < c->warm_at;
     status.warm_up = omq_time_since(c->warm_at, c->online_since);
-    omq_mix_reader_status(c->reader, &status);
+    status.matched = c->config.scope == OMQ_READ_MATCHED;
+    omq_mix_reader_status(&c->reader, &status);
     status.not_stored = c->sender.not_stored;
     return status;
 }

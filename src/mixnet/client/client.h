@@ -2,17 +2,7 @@
  * publishes the outbox through a sender, and gets the space's events through a reader. */
 #pragma once
 
-#include "event/outbox.h"
-#include "mixnet/client/reader.h"
-
-struct omq_mix_client_config {
-    uint8_t space[OMQ_ID_LEN];
-    struct omq_outbox *outbox;
-    /* For each pace: once the link is online, the space sends nothing for a random time up to this.
-     * What it sends at a start would otherwise show whose link has just come up. */
-    omq_time warm_up[2];
-    struct omq_mix_reader_config reader;
-};
+#include "mixnet/client/config.h"
 
 struct omq_mix_client;
 
@@ -21,4 +11,5 @@ struct omq_mix_client *omq_mix_client_new(const struct omq_mix_client_config *co
 void omq_mix_client_free(struct omq_mix_client *c); /* wipes; accepts NULL */
 /* The broker's handle, usable at once, with or without a directory. */
 struct omq_network omq_mix_client_network(struct omq_mix_client *c);
+void omq_mix_client_set_scope(struct omq_mix_client *c, enum omq_read_scope scope);
 struct omq_mix_status omq_mix_client_status(const struct omq_mix_client *c);

@@ -1,54 +1,46 @@
-/* reader.h - how a space's events come back from a mix network. A reader serves event/network.h,
- * and keeps the cursor. The one in mailbox/ reads from a mailbox at the matcher.
- *
- * The functions that take requests are as in struct omq_mix_link_user. */
+/* reader.h - how a space's events come back from a mix network. It serves event/network.h, keeps
+ * the cursor and follows the log's history. The events come from pages under steady, and from a
+ * mailbox at the matcher under eager. */
 #pragma once
 
-#include "mixnet/link/link.h"
-#include "mixnet/trace/observation.h"
+#include "mixnet/client/lag.h"
+#include "mixnet/client/log_view.h"
+#include "mixnet/client/mailbox/mailbox_reader.h"
+#include "mixnet/client/pages/page_reader.h"
 
-struct omq_mix_reader_config {
-    struct omq_mix_link *link;
-    struct omq_rng rng;
-    struct omq_network_listener listener;
-    struct omq_cursor cursor;
-    struct omq_observer observer; /* zeroed but in a traced test network */
+struct omq_mix_reader {
+    const struct omq_mix_client_config *config;
+    struct omq_subscriber subscriber;
+    /* Once the pace is known, it has one of these. */
+    struct omq_mailbox_reader *mailbox;
+    struct omq_page_reader *pages;
 
-    void *ctx;
-    /* Makes a few hundred bytes durable before it returns: what the reader knows of the log's
-     * history. It is called when a matcher has restarted, and when the reader is freed. */
-    void (*save)(void *ctx, struct omq_bytes lineage);
-    /* What was last saved, or nothing. It is read only while the reader is made. */
-    struct omq_bytes saved;
+    struct omq_log_view view;
+    struct omq_lag lag;
+    struct omq_buf followed;
+    omq_time started, heard_at;
+    omq_time new_log_at; /* when a reply from another log is to take effect, or 0 */
+    omq_time polled_utc, polled_elapsed; /* both clocks, at the last poll */
+    bool full, denied;                   /* by the matcher's last answers */
 };
 
-struct omq_mix_reader;
-
-struct omq_mix_reader *omq_mix_reader_new(const struct omq_mix_reader_config *config);
-void omq_mix_reader_free(struct omq_mix_reader *r);
+/* The config is borrowed. */
+void omq_mix_reader_init(struct omq_mix_reader *r, const struct omq_mix_client_config *config);
+void omq_mix_reader_clear(struct omq_mix_reader *r);
 struct omq_network omq_mix_reader_network(struct omq_mix_reader *r);
 
-/* A request in the publish slot, which changes what is read; and one in the fetch slot. */
-bool omq_mix_reader_write_control(struct omq_mix_reader *r, struct omq_request *request,
-                                  struct omq_pending_request *pending);
-bool omq_mix_reader_write_fetch(struct omq_mix_reader *r, struct omq_request *request,
-                                struct omq_pending_request *pending);
-omq_time omq_mix_reader_fetch_at(const struct omq_mix_reader *r);
-bool omq_mix_reader_is_behind(const struct omq_mix_reader *r);
-
-/* Both take every reply of the space, since each says how far the log has got. The first changes
- * the log's id in `pending` to the one that the broker knows. */
+/* These are as in struct omq_mix_link_user. The first changes the log's id in `pending` to the one
+ * that the broker knows. */
 void omq_mix_reader_receive(struct omq_mix_reader *r, struct omq_pending_request *pending,
                             const struct omq_reply *reply);
+void omq_mix_reader_overhear(struct omq_mix_reader *r, const struct omq_reply *reply, omq_time due);
 void omq_mix_reader_settle(struct omq_mix_reader *r, const struct omq_pending_request *pending,
                            omq_time now);
-/* Whether a reply is from a log that has replaced the cursor's, or was put back from a copy. Then,
- * in place of settling it, give up all that is pending and call the second. */
-bool omq_mix_reader_sees_new_log(const struct omq_mix_reader *r,
-                                 const struct omq_pending_request *pending);
-void omq_mix_reader_change_log(struct omq_mix_reader *r, const struct omq_pending_request *pending,
-                               omq_time now);
-
 void omq_mix_reader_restart(struct omq_mix_reader *r);
 void omq_mix_reader_work(struct omq_mix_reader *r, omq_time now);
+
+/* Whether the log has replaced the cursor's, or was put back from a copy, and that is due to take
+ * effect. Then give up all that is pending, and call the second. */
+bool omq_mix_reader_has_new_log(const struct omq_mix_reader *r, omq_time now);
+void omq_mix_reader_change_log(struct omq_mix_reader *r);
 void omq_mix_reader_status(const struct omq_mix_reader *r, struct omq_mix_status *status);

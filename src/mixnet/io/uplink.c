@@ -115,7 +115,7 @@ struct omq_uplink *omq_uplink_new_as(struct omq_transport *t, const uint8_t *see
         .timer = omq_timer_new(omq_transport_base(t), on_timer, u),
         .problem = {"still connecting"},
     };
-    omq_buf_put(&u->hello, hello.data, hello.len);
+    omq_uplink_set_hello(u, hello);
     omq_timer_after(u->timer, 0);
     return u;
 }
@@ -139,19 +139,23 @@ void omq_uplink_free(struct omq_uplink *u) {
     free(u);
 }
 
+void omq_uplink_set_hello(struct omq_uplink *u, struct omq_bytes hello) {
+    u->hello.len = 0;
+    omq_buf_put(&u->hello, hello.data, hello.len);
+}
+
 bool omq_uplink_leads_to(const struct omq_uplink *u, const struct omq_node *node) {
     return memcmp(u->to.identity, node->identity, sizeof node->identity) == 0 &&
            strcmp(u->to.address, node->address) == 0;
 }
 
-void omq_uplink_send(struct omq_uplink *u, omq_time at, uint64_t key, struct omq_bytes body) {
+void omq_uplink_send(struct omq_uplink *u, omq_time at, uint64_t key, struct omq_link_frame frame) {
     if (!u->welcomed)
         return;
     if (at == 0)
-        omq_link_send(u->link, OMQ_FRAME_REQUEST, body);
-    else if (u->schedule ||
-             omq_schedule_new(&u->schedule, u->link, OMQ_FRAME_REQUEST, &u->problem) == OMQ_OK)
-        omq_schedule_put(u->schedule, at, key, body);
+        omq_link_send(u->link, frame.type, frame.body);
+    else if (u->schedule || omq_schedule_new(&u->schedule, u->link, &u->problem) == OMQ_OK)
+        omq_schedule_put(u->schedule, at, key, frame);
     else
         omq_timer_after(u->timer, 0);
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "directory/directory.h"
-#include "net/transport.h"
+#include "net/link.h"
 
 /* Only `frame` is required. */
 struct omq_uplink_handler {
@@ -23,14 +23,16 @@ struct omq_uplink;
 struct omq_uplink *omq_uplink_new(struct omq_transport *t, const struct omq_node *to,
                                   struct omq_bytes hello, const struct omq_uplink_handler *handler);
 void omq_uplink_free(struct omq_uplink *u); /* accepts NULL */
+/* For the connections to come. */
+void omq_uplink_set_hello(struct omq_uplink *u, struct omq_bytes hello);
 /* Whether it was made for this node at this address. */
 bool omq_uplink_leads_to(const struct omq_uplink *u, const struct omq_node *node);
-/* Has a request frame leave at the time `at` of omq_clock_elapsed, from a thread that does nothing
+/* Has a frame leave at the time `at` of omq_clock_elapsed, from a thread that does nothing
  * else; or at once, from the caller's, if `at` is 0. It replaces a waiting frame with the same
  * `key`, and is dropped if that one has left already. Frames that are due together leave in one
  * write, in the order of their keys. What waits is dropped when the connection ends. A replacement
  * keeps the time of the frame that it replaces, and with `at` 0 the key is not used. */
-void omq_uplink_send(struct omq_uplink *u, omq_time at, uint64_t key, struct omq_bytes body);
+void omq_uplink_send(struct omq_uplink *u, omq_time at, uint64_t key, struct omq_link_frame frame);
 /* Why the connection is down, or NULL while it is up. */
 const struct omq_diag *omq_uplink_problem(const struct omq_uplink *u);
 

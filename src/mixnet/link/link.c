@@ -3,23 +3,25 @@
 #include "mixnet/link/failover.h"
 #include "mixnet/link/network_clock.h"
 #include "mixnet/link/pace.h"
+#include "mixnet/link/queries.h"
 #include "mixnet/link/requests.h"
 
 #define MIN_SILENCE (5 * OMQ_SECOND)
 #define LONGEST_NOTICE (250 * OMQ_MS)
 #define MAX_STANDBY_ROUNDS 64
 #define PROBE_EVERY 8
+#define WELCOME_PAGES_LEN 24 /* after its tick */
 #define MAX_FAILED_PROBES 2 /* one may be bad luck, or a stand-by packet that left in its place */
 #define LONG_ABSENCE (2 * OMQ_MINUTE)  /* after which coming back is as visible as a start */
 #define CIRCUITS (OMQ_CASCADE_LEN + 1) /* between a gateway and the matcher */
 #define LONGEST_REFETCH (2 * OMQ_MINUTE)
 #define REFETCH_SPACING (20 * OMQ_MS) /* for each gateway of the network */
 
-/* The two slots of a round that is being filled. */
+/* The slots of a round that is being filled. Under steady, the publish slot and then each unit. */
 struct filling {
     omq_time round, at;
     enum omq_filling with;
-    unsigned slots_left;
+    unsigned slots, slots_left;
 };
 
 struct omq_mix_link {
@@ -29,10 +31,12 @@ struct omq_mix_link {
     struct omq_node entry;    /* as it was when the route was last followed */
     size_t matchers;          /* likewise */
     struct omq_requests requests;
+    struct omq_queries queries;
     struct omq_network_clock clock;
     struct omq_failover failover;
     struct omq_timetable rounds, standby;
     struct filling filling;
+    omq_time unordered, first_round; /* a new connection orders the reads between at once */
     bool used[2]; /* eager: a real request has left in this round, so that slot needs no cover */
 
     bool transport_up;
@@ -48,6 +52,8 @@ struct omq_mix_link *omq_mix_link_new(const struct omq_mix_link_config *config) 
     struct omq_mix_link *l = omq_alloc(1, sizeof *l);
     l->config = *config;
     l->requests = (struct omq_requests){&l->config, &l->route, &l->params, &l->status};
+    l->queries = (struct omq_queries){&l->config, &l->route, &l->params, &l->status,
+                                      &l->requests.turns, .bulletins.suite = config->suite};
     memcpy(l->route.entry_id, config->home, OMQ_ID_LEN);
     omq_window_reset(&l->requests.window);
     return l;
@@ -97,6 +103,10 @@ const struct omq_window *omq_mix_link_window(const struct omq_mix_link *l) {
     return &l->requests.window;
 }
 
+const struct omq_bulletins *omq_mix_link_bulletins(const struct omq_mix_link *l) {
+    return &l->queries.bulletins;
+}
+
 static bool is_steady(const struct omq_mix_link *l) {
     return l->params.pace == OMQ_PACE_STEADY;
 }
@@ -134,6 +144,7 @@ void omq_mix_link_free(struct omq_mix_link *l) {
         return;
     set_unlinked(l);
     omq_requests_free(&l->requests);
+    omq_queries_free(&l->queries);
     omq_wipe_free(l, sizeof *l);
 }
 
@@ -162,7 +173,7 @@ static void follow_route(struct omq_mix_link *l) {
     l->matchers = omq_mix_route_matchers(&l->route);
     if (new_entry || new_timetable) {
         l->status.too_late = false;
-        l->failed_probes = 0;
+        l->failed_probes = l->queries.failed_tests = 0;
     }
     if (new_entry || new_timetable || new_room)
         omq_requests_restart(&l->requests);
@@ -224,6 +235,11 @@ const struct omq_node *omq_mix_link_entry(const struct omq_mix_link *l) {
     return omq_mix_route_entry(&l->route);
 }
 
+void omq_mix_link_write_hello(struct omq_buf *out, const struct omq_mix_link *l) {
+    omq_buf_u8(out, (uint8_t)l->config.class);
+    omq_bulletins_write_hello(out, is_steady(l) ? &l->queries.bulletins : NULL);
+}
+
 uint64_t omq_mix_link_connection(const struct omq_mix_link *l) {
     return l->connection;
 }
@@ -268,11 +284,23 @@ static bool was_absent(const struct omq_mix_link *l, const struct omq_tick *welc
     return !l->online_since || (l->now > l->failover.heard_at + LONG_ABSENCE && !entry_was_down);
 }
 
+static void start_reads(struct omq_mix_link *l, uint64_t edition, struct omq_page_range pages) {
+    omq_time notice = omq_read_notice(&l->params, l->config.class);
+    pages.first = OMQ_MIN(pages.first, pages.count);
+    pages.count = OMQ_MIN(pages.count, pages.first + OMQ_MAX_PAGES);
+    l->first_round = l->rounds.next;
+    l->unordered = omq_time_since(l->first_round, notice);
+    omq_queries_start(&l->queries, l->first_round, edition, pages, l->now);
+}
+
 void omq_mix_link_up(struct omq_mix_link *l, struct omq_bytes welcome, omq_time round_trip) {
     struct omq_window *window = &l->requests.window;
+    struct omq_reader r = omq_reader_of(welcome);
+    struct omq_bytes first_tick = omq_reader_take(&r, omq_time_since(r.left, WELCOME_PAGES_LEN));
+    uint64_t edition = omq_reader_u64(&r), first = omq_reader_u64(&r), count = omq_reader_u64(&r);
     struct omq_tick tick;
     l->now = omq_mix_link_elapsed(l);
-    if (!l->route.plan || omq_tick_parse(&tick, welcome) != OMQ_OK)
+    if (!l->route.plan || omq_tick_parse(&tick, first_tick) != OMQ_OK)
         return;
     if (was_absent(l, &tick))
         l->online_since = l->now;
@@ -288,6 +316,8 @@ void omq_mix_link_up(struct omq_mix_link *l, struct omq_bytes welcome, omq_time 
         l->requests.last_index = (uint32_t)omq_rng_u64(l->config.rng);
     observe_link(l, OMQ_SAW_LINK_UP);
     start_rounds(l, round_trip);
+    if (is_steady(l))
+        start_reads(l, edition, (struct omq_page_range){first, count});
 }
 
 void omq_mix_link_down(struct omq_mix_link *l, bool no_room) {
@@ -318,8 +348,12 @@ static void take_tick(struct omq_mix_link *l, const struct omq_tick *tick) {
 }
 
 /* In these rounds every gateway of a class sends a no-op in the publish slot. */
-static bool is_probe(const struct omq_mix_link *l, omq_time round, uint32_t slot) {
-    return slot == OMQ_SLOT_PUBLISH && round / l->rounds.interval % PROBE_EVERY == 0;
+static bool is_probe(const struct omq_mix_link *l, omq_time round) {
+    return round / l->rounds.interval % PROBE_EVERY == 0;
+}
+
+static bool is_reading(const struct omq_mix_link *l, omq_time now) {
+    return omq_queries_are_healthy(&l->queries, omq_mix_link_silence(l), now);
 }
 
 /* Whether a reply shows that the cascade works. Under steady, a matcher that spoils the replies for
@@ -328,9 +362,18 @@ static bool is_probe(const struct omq_mix_link *l, omq_time round, uint32_t slot
 static bool shows_health(struct omq_mix_link *l, const struct omq_frame *frame, enum omq_err err) {
     if (!is_steady(l))
         return err == OMQ_OK;
-    if (err != OMQ_ERR_NOT_FOUND && is_probe(l, frame->round, frame->index))
+    if (err != OMQ_ERR_NOT_FOUND && is_probe(l, frame->round))
         l->failed_probes = err ? l->failed_probes + 1 : 0;
-    return l->failed_probes < MAX_FAILED_PROBES;
+    return l->failed_probes < MAX_FAILED_PROBES && is_reading(l, l->now);
+}
+
+static bool take_read_frame(struct omq_mix_link *l, uint8_t type, struct omq_bytes body) {
+    l->failover.heard_at = l->now;
+    if (type == OMQ_FRAME_ANSWER)
+        return omq_queries_take_answer(&l->queries, body, l->now);
+    if (type == OMQ_FRAME_BULLETIN)
+        return omq_bulletins_take(&l->queries.bulletins, &l->route, body, l->now);
+    return type == OMQ_FRAME_CATALOGUE && omq_bulletins_take_catalogue(&l->queries.bulletins, body);
 }
 
 bool omq_mix_link_receive(struct omq_mix_link *l, uint8_t type, struct omq_bytes body) {
@@ -341,6 +384,8 @@ bool omq_mix_link_receive(struct omq_mix_link *l, uint8_t type, struct omq_bytes
         take_tick(l, &tick);
         return true;
     }
+    if (l->status.linked && is_steady(l) && type != OMQ_FRAME_REPLY)
+        return take_read_frame(l, type, body);
     if (!l->status.linked || type != OMQ_FRAME_REPLY || omq_frame_parse(&frame, body) != OMQ_OK)
         return false;
     if (shows_health(l, &frame, omq_requests_take_reply(&l->requests, &frame, l->now))) {
@@ -365,7 +410,7 @@ omq_time omq_mix_link_refetch_within(const struct omq_mix_link *l) {
 static bool send_now(struct omq_mix_link *l, enum omq_slot slot, enum omq_filling filling,
                      struct omq_departure *out) {
     omq_time second = network_time(l, l->now) / OMQ_SECOND * OMQ_SECOND;
-    *out = (struct omq_departure){0};
+    *out = (struct omq_departure){.type = OMQ_FRAME_REQUEST};
     bool made = omq_requests_make(&l->requests, slot, second, l->now, filling, &out->body);
     if (made || l->status.keys_missing)
         omq_failover_sent(&l->failover, second, l->now);
@@ -399,8 +444,8 @@ static bool begin_round(struct omq_mix_link *l) {
         return false;
     omq_time at = l->now + (round - l->rounds.lead - now);
     bool too_soon = own && at < l->last_departure + l->rounds.interval / 2;
-    l->filling =
-        (struct filling){round, at, own ? OMQ_FILL_ANY : OMQ_FILL_STANDBY, too_soon ? 0 : 2};
+    unsigned slots = too_soon ? 0 : 1 + omq_queries_units(&l->queries, round);
+    l->filling = (struct filling){round, at, own ? OMQ_FILL_ANY : OMQ_FILL_STANDBY, slots, slots};
     if (own && !too_soon) {
         l->last_departure = at;
         omq_failover_sent(&l->failover, round, at);
@@ -408,18 +453,32 @@ static bool begin_round(struct omq_mix_link *l) {
     return true;
 }
 
+static bool fill_slot(struct omq_mix_link *l, unsigned slot, struct omq_departure *out) {
+    const struct filling *f = &l->filling;
+    bool own = f->with == OMQ_FILL_ANY;
+    *out = (struct omq_departure){f->at, f->round + slot,
+                                  .type = slot ? OMQ_FRAME_QUERY : OMQ_FRAME_REQUEST};
+    if (slot == 0)
+        return omq_requests_make(&l->requests, OMQ_SLOT_PUBLISH, f->round, f->at,
+                                 own && is_probe(l, f->round) ? OMQ_FILL_COVER : f->with,
+                                 &out->body);
+    out->body = omq_queries_make(&l->queries, f->round, slot - 1,
+                                 own ? OMQ_QUERY_READS : OMQ_QUERY_STANDS_BY, f->at);
+    return true;
+}
+
 static bool next_steady(struct omq_mix_link *l, struct omq_departure *out) {
     struct filling *f = &l->filling;
-    while (f->slots_left > 0 || begin_round(l)) {
-        if (f->slots_left == 0)
-            continue;
-        enum omq_slot slot = f->slots_left-- == 2 ? OMQ_SLOT_PUBLISH : OMQ_SLOT_FETCH;
-        *out = (struct omq_departure){f->at, f->round + slot};
-        bool probe = f->with == OMQ_FILL_ANY && is_probe(l, f->round, slot);
-        if (omq_requests_make(&l->requests, slot, f->round, f->at, probe ? OMQ_FILL_COVER : f->with,
-                              &out->body))
-            return true;
+    if (l->unordered < l->first_round) {
+        *out = (struct omq_departure){
+            .body = omq_queries_make(&l->queries, l->unordered, 0, OMQ_QUERY_ORDERS, l->now),
+            .type = OMQ_FRAME_QUERY};
+        l->unordered += l->rounds.interval;
+        return true;
     }
+    while (f->slots_left > 0 || begin_round(l))
+        if (f->slots_left > 0 && fill_slot(l, f->slots - f->slots_left--, out))
+            return true;
     return false;
 }
 
@@ -432,6 +491,7 @@ bool omq_mix_link_poll(struct omq_mix_link *l, struct omq_departure *out) {
     if (plan && plan != l->route.plan)
         omq_mix_link_set_directory(l, directory);
     omq_requests_settle(&l->requests, l->now);
+    omq_queries_expire(&l->queries, l->now);
     if (l->route.plan)
         review_route(l);
     OMQ_EACH_USER(&l->requests.turns, user)
@@ -474,6 +534,7 @@ struct omq_mix_status omq_mix_link_status(const struct omq_mix_link *l) {
     omq_time now = omq_mix_link_elapsed(l);
     status.answering =
         status.linked && status.last_reply && now - status.last_reply < omq_mix_link_silence(l);
+    status.reading = status.linked && status.last_answer && is_reading(l, now);
     status.clock_known = l->clock.known;
     status.network_time = network_time(l, now);
     status.clock_offset = l->clock.known ? (int64_t)(omq_mix_link_utc(l) - status.network_time) : 0;

@@ -8,7 +8,8 @@
  * times are by the `elapsed` clock. */
 #pragma once
 
-#include "mixnet/link/route.h"
+#include "mixnet/link/bulletins.h"
+#include "mixnet/link/choice.h"
 #include "mixnet/link/status.h"
 #include "mixnet/link/window.h"
 #include "mixnet/trace/observation.h"
@@ -42,8 +43,10 @@ void omq_mix_link_set_directory(struct omq_mix_link *l, const struct omq_directo
 /* Failures count against a cascade only while the transport (Tor) is up. It starts down. */
 void omq_mix_link_set_transport(struct omq_mix_link *l, bool up);
 
-/* The mix to keep a connection to, or NULL. Its hello is one byte, the class. */
+/* The mix to keep a connection to, or NULL. */
 const struct omq_node *omq_mix_link_entry(const struct omq_mix_link *l);
+/* Appends the hello for the next connection. */
+void omq_mix_link_write_hello(struct omq_buf *out, const struct omq_mix_link *l);
 /* When this changes, drop the connection without telling the link, and dial afresh. */
 uint64_t omq_mix_link_connection(const struct omq_mix_link *l);
 /* The entry mix to come back to at the next start: store it when it changes. Zeros if there is
@@ -61,11 +64,12 @@ void omq_mix_link_down(struct omq_mix_link *l, bool no_room);
  */
 bool omq_mix_link_receive(struct omq_mix_link *l, uint8_t type, struct omq_bytes body);
 
-/* A request frame, whose bytes last until the next call. */
+/* A frame, whose bytes last until the next call. */
 struct omq_departure {
     omq_time at;  /* when it must leave; 0 for at once */
     uint64_t key; /* it replaces a waiting frame that has the same */
     struct omq_bytes body;
+    enum omq_frame_type type;
 };
 
 /* Call until false, then wait for the deadline. */
@@ -79,8 +83,8 @@ omq_time omq_mix_link_refetch_within(const struct omq_mix_link *l);
 
 /* --- For users --- */
 
-/* Every request belongs to one user, which hears of its outcome. No-ops go to each in turn, so that
- * a user with nothing to say still learns how the log grows. */
+/* Every request belongs to one user, which hears of its outcome. Under eager, no-ops go to each in
+ * turn, so that a user with nothing to say still learns how the log grows. */
 struct omq_mix_link_user {
     void *ctx;
     /* Writes a request for the slot that `pending` names, if there is any to send. With `whole`, a
@@ -94,6 +98,12 @@ struct omq_mix_link_user {
     /* The two effects of a reply; see pending.h. */
     void (*receive)(void *ctx, struct omq_pending_request *pending, const struct omq_reply *reply);
     void (*settle)(void *ctx, const struct omq_pending_request *pending, omq_time now);
+    /* Under steady, the reply to a no-op or to another's request, which is settled at `due`. */
+    void (*overhear)(void *ctx, const struct omq_reply *reply, omq_time due);
+    /* Under steady, chooses a page to read, if it needs one; and takes any that the matcher signed.
+     */
+    bool (*choose_page)(void *ctx, struct omq_page_choice *choice);
+    void (*take_page)(void *ctx, uint64_t number, const uint8_t *page);
     /* Its pending requests are given up, and the matcher may be another from now on. */
     void (*restart)(void *ctx);
     /* Called in each poll, before anything is sent. */
@@ -117,5 +127,6 @@ const struct omq_params *omq_mix_link_params(const struct omq_mix_link *l);
 /* How much data a request in the publish slot holds. */
 size_t omq_mix_link_room(const struct omq_mix_link *l);
 const struct omq_window *omq_mix_link_window(const struct omq_mix_link *l);
+const struct omq_bulletins *omq_mix_link_bulletins(const struct omq_mix_link *l);
 /* How long without a reply means that something is wrong. */
 omq_time omq_mix_link_silence(const struct omq_mix_link *l);

@@ -1,6 +1,6 @@
 /* pending.h - the requests that are on their way, and when their outcome takes effect.
  *
- * A reply has two effects. Its events reach the apps at once. But what it means for later requests
+ * A reply has two effects. What it tells of the log counts at once. But what it means for later requests
  * is "settled" separately: under steady, at a time fixed when the request left, so that requests
  * show nothing of how fast this gateway's link is. */
 #pragma once
@@ -29,8 +29,7 @@ struct omq_pending_request {
     bool overdue;
     bool settled; /* perhaps as lost; a late reply is then settled too */
     bool replied;
-    struct omq_reply reply;   /* of its data, only the length */
-    struct omq_cursor cursor; /* where the apps had got to after that reply */
+    struct omq_reply reply; /* of its data, only the length */
     UT_hash_handle hh;
 };
 

@@ -60,10 +60,10 @@ bool omq_requests_make(struct omq_requests *r, enum omq_slot slot, omq_time roun
                    omq_turns_write(&r->turns, whole, &request, &pending);
     if (!has_keys || (!written && filling == OMQ_FILL_REAL))
         return false;
-    if (!written && filling != OMQ_FILL_STANDBY)
+    if (!written && !is_steady(r))
         pending.user = omq_turns_cover(&r->turns);
     pending.kind = request.kind;
-    pending.key = (struct omq_pending_key){round, is_steady(r) ? slot : ++r->last_index};
+    pending.key = (struct omq_pending_key){round, is_steady(r) ? 0 : ++r->last_index};
     /* A node with an unusable key makes this a lost request. */
     enum omq_err err = wrap(r, &path, &request, &pending);
     if (filling != OMQ_FILL_STANDBY)
@@ -96,6 +96,14 @@ static void note_reports(struct omq_mix_status *status, const struct omq_frame *
     status->matcher = opened->reports[OMQ_MIX_LAYERS - 1].next;
 }
 
+static void tell_others(const struct omq_requests *r, const struct omq_pending_request *pending,
+                        const struct omq_reply *reply) {
+    const struct omq_mix_link_user *user;
+    OMQ_EACH_USER(&r->turns, user)
+    if (user != pending->user)
+        user->overhear(user->ctx, reply, due_at(r, pending));
+}
+
 enum omq_err omq_requests_take_reply(struct omq_requests *r, const struct omq_frame *frame,
                                      omq_time now) {
     struct omq_pending_request *pending;
@@ -113,10 +121,12 @@ enum omq_err omq_requests_take_reply(struct omq_requests *r, const struct omq_fr
     r->status->last_reply = now;
     r->status->replies++;
     r->status->late += is_steady(r) && pending->overdue;
-    if (is_steady(r) || pending->kind != OMQ_REQUEST_FETCH)
+    if (pending->kind != OMQ_REQUEST_FETCH)
         omq_window_measure(&r->window, omq_time_since(now, pending->sent_at));
     if (pending->user)
         pending->user->receive(pending->user->ctx, pending, &reply);
+    if (is_steady(r))
+        tell_others(r, pending, &reply);
     if (!is_steady(r) || pending->overdue)
         settle(r, pending, now);
     return OMQ_OK;

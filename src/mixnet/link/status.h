@@ -18,7 +18,9 @@ struct omq_mix_status {
     size_t cascade, matcher; /* places in the plan; the matcher is the last mix's choice */
     uint64_t crowd;          /* at most so many gateways have a link to the entry; 0 if not known */
     uint64_t batch; /* steady: the smallest batch that any mix reported with the last reply */
-    omq_time last_reply, round_trip;
+    bool reading;   /* steady: reads are answered, and test reads succeed */
+    omq_time last_reply, last_answer, round_trip;
+    uint64_t reads, pages_wanted, bad_pages;
     uint64_t real_sent, cover_sent, replies, late, lost, failovers;
 
     /* The client's. */
@@ -29,6 +31,10 @@ struct omq_mix_status {
     bool full;        /* the matcher is refusing requests for now */
     bool denied;      /* the matcher does not serve this space */
     uint64_t lag;     /* log positions between the cursor and the head */
+    omq_time delay;   /* how long ago it last had every event */
+    bool matched;
+    bool synchronised; /* steady: it holds the retained values */
+    size_t registered, unserved; /* queries; and those of them for which there is no feed yet */
     uint64_t gaps;
     uint64_t not_stored; /* events that the matcher did not store, or did not retain */
 };

@@ -34,6 +34,15 @@ bool omq_turns_write(struct omq_turns *t, bool whole, struct omq_request *reques
     return offer(t, &t->next[pending->slot], false, whole, request, pending);
 }
 
+bool omq_turns_choose(struct omq_turns *t, struct omq_page_choice *choice) {
+    for (size_t tries = 0; tries < t->users.len; tries++) {
+        const struct omq_mix_link_user *user = take_turn(t, &t->next_reader[choice->need]);
+        if (user->choose_page(user->ctx, choice))
+            return true;
+    }
+    return false;
+}
+
 const struct omq_mix_link_user *omq_turns_cover(struct omq_turns *t) {
     return take_turn(t, &t->next_cover);
 }

@@ -7,6 +7,7 @@
 struct omq_turns {
     struct omq_deque users;
     size_t next[2], next_behind, next_cover; /* the first, for each slot */
+    size_t next_reader[OMQ_PAGE_GUESSED + 1];
     bool behind_last;                        /* the last fetch was for a user that is behind */
 };
 
@@ -17,5 +18,7 @@ void omq_turns_remove(struct omq_turns *t, const struct omq_mix_link_user *user)
 /* Has the first user in turn that has a request write it, and sets the `user` of `pending`. */
 bool omq_turns_write(struct omq_turns *t, bool whole, struct omq_request *request,
                      struct omq_pending_request *pending);
+/* Has the first user in turn that needs such a page choose it. */
+bool omq_turns_choose(struct omq_turns *t, struct omq_page_choice *choice);
 /* The user that the next no-op goes to, or NULL. */
 const struct omq_mix_link_user *omq_turns_cover(struct omq_turns *t);

@@ -1,36 +1,25 @@
 #include "mixnet/client/mailbox/inbox.h"
 
 void omq_inbox_skip(struct omq_inbox *inbox, uint64_t position) {
-    position = OMQ_MIN(position, inbox->subscriptions->barrier);
-    if (position <= inbox->cursor.position)
-        return;
-    inbox->cursor.position = position;
-    inbox->head = OMQ_MAX(inbox->head, position);
-    inbox->listener->advanced(inbox->listener->ctx, inbox->cursor);
-}
-
-void omq_inbox_report_gap(struct omq_inbox *inbox) {
-    inbox->gaps++;
-    inbox->listener->gap(inbox->listener->ctx);
+    omq_subscriber_advance(inbox->subscriber, OMQ_MIN(position, inbox->changes->barrier));
 }
 
 static void take_answer(struct omq_inbox *inbox, const struct omq_record *record) {
-    const struct omq_network_listener *listener = inbox->listener;
-    struct omq_mailbox_subscription *lookup =
-        omq_subscriptions_lookup(inbox->subscriptions, record->subject);
+    const struct omq_network_listener *listener = &inbox->subscriber->listener;
+    struct omq_interest *lookup = omq_mailbox_changes_lookup(inbox->changes, record->subject);
     if (!lookup)
         return;
-    uint64_t id = lookup->key.id;
     if (record->kind == OMQ_RECORD_ANSWERED) {
-        bool spoilt = lookup->spoilt;
-        omq_subscriptions_answered(inbox->subscriptions, lookup);
-        if (!spoilt)
-            listener->answered(listener->ctx, id, record->position == 1);
+        omq_mailbox_changes_answered(inbox->changes, lookup);
+        if (lookup->spoilt)
+            omq_mailbox_changes_add(inbox->changes, lookup);
+        else
+            omq_subscriber_answered(inbox->subscriber, lookup, record->position == 1);
     } else if (lookup->change.kind == OMQ_CHANGE_RETAINED &&
-               record->position > inbox->subscriptions->barrier) {
+               record->position > inbox->changes->barrier) {
         lookup->spoilt = true; /* it would overtake its own delivery */
     } else {
-        listener->answer(listener->ctx, id, record->position, record->event);
+        listener->answer(listener->ctx, lookup->key.id, record->position, record->event);
     }
 }
 
@@ -39,30 +28,26 @@ static void drop_event(struct omq_inbox *inbox, struct omq_bytes bytes) {
     struct omq_event event;
     if (omq_event_parse(&event, bytes) != OMQ_OK || !omq_event_move(&event, NULL))
         return;
-    for (struct omq_mailbox_subscription *sub = inbox->subscriptions->table; sub;
+    for (struct omq_interest *sub = inbox->subscriber->interests; sub;
          sub = sub->hh.next)
         sub->spoilt |= sub->change.kind == OMQ_CHANGE_RETAINED;
 }
 
 static void take_record(struct omq_inbox *inbox, const struct omq_record *record) {
-    bool news = record->position > inbox->cursor.position;
+    bool news = record->position > inbox->subscriber->cursor.position;
     switch (record->kind) {
     case OMQ_RECORD_EVENT:
-        if (news && record->position <= inbox->subscriptions->barrier) {
-            inbox->cursor.position = record->position;
-            inbox->head = OMQ_MAX(inbox->head, record->position);
-            omq_observer_delivery(inbox->observer, (struct omq_observation){0}, record->event);
-            inbox->listener->deliver(inbox->listener->ctx, inbox->cursor, record->event);
-        } else if (news) {
+        if (news && record->position <= inbox->changes->barrier)
+            omq_subscriber_deliver(inbox->subscriber, record->position, record->event);
+        else if (news)
             drop_event(inbox, record->event);
-        }
         break;
     case OMQ_RECORD_APPLIED:
-        omq_subscriptions_applied(inbox->subscriptions, record->subject);
+        omq_mailbox_changes_applied(inbox->changes, record->subject);
         break;
     case OMQ_RECORD_GAP:
         if (news) {
-            omq_inbox_report_gap(inbox);
+            omq_subscriber_report_gap(inbox->subscriber);
             omq_inbox_skip(inbox, record->position);
         }
         break;
@@ -79,7 +64,7 @@ static void drop_segment(struct omq_buf **slot) {
 }
 
 static bool is_flowing(const struct omq_inbox *inbox) {
-    return !inbox->paused && !inbox->broken;
+    return omq_subscriber_is_flowing(inbox->subscriber);
 }
 
 void omq_inbox_drain(struct omq_inbox *inbox) {
@@ -89,7 +74,7 @@ void omq_inbox_drain(struct omq_inbox *inbox) {
         enum omq_err err = OMQ_OK;
         while (is_flowing(inbox) && (err = omq_record_read(&r, &record)) == OMQ_OK)
             take_record(inbox, &record);
-        inbox->broken |= err == OMQ_ERR_MALFORMED;
+        inbox->subscriber->stale |= err == OMQ_ERR_MALFORMED;
         omq_buf_drop(&inbox->stream, inbox->stream.len - r.left);
         if (inbox->stream.len == 0 && inbox->stream.cap > 2 * OMQ_MAX_PACKET)
             omq_buf_free(&inbox->stream);
@@ -122,5 +107,4 @@ void omq_inbox_reset(struct omq_inbox *inbox) {
         drop_segment(&inbox->early[i]);
     omq_buf_free(&inbox->stream);
     inbox->consumed = 0;
-    inbox->broken = false;
 }

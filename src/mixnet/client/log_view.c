@@ -1,4 +1,4 @@
-#include "mixnet/client/mailbox/log_view.h"
+#include "mixnet/client/log_view.h"
 
 #define FORMAT 1
 
