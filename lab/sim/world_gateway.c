@@ -1,10 +1,13 @@
 #include "lab/sim/world_gateway.h"
 
+#include "lab/sim/memory_store.h"
+
 #define REDIAL OMQ_SECOND
 #define DIAL_TIMEOUT OMQ_MINUTE
 
 struct departure {
     uint64_t incarnation;
+    enum omq_frame_type type;
     size_t len;
     uint8_t body[];
 };
@@ -20,11 +23,11 @@ static enum omq_class class_of(const struct omq_world_gateway *g) {
 
 /* A stop is a crash, so what a mix client saves as it is freed is lost. */
 static void save(void *ctx, struct omq_bytes lineage) {
-    struct omq_world_gateway *g = ctx;
-    if (!g->client)
+    struct omq_world_disk *disk = ctx;
+    if (!disk->gateway->client)
         return;
-    g->lineage.len = 0;
-    omq_buf_put(&g->lineage, lineage.data, lineage.len);
+    disk->lineage.len = 0;
+    omq_buf_put(&disk->lineage, lineage.data, lineage.len);
 }
 
 static void wake(void *process) {
@@ -97,7 +100,7 @@ static void depart(void *ctx, void *data) {
     struct omq_world_gateway *g = ctx;
     const struct departure *d = data;
     if (d->incarnation == g->process.incarnation && !g->offline)
-        omq_world_send(&g->process, &g->entry->process, &g->connection.up, OMQ_FRAME_REQUEST,
+        omq_world_send(&g->process, &g->entry->process, &g->connection.up, (uint8_t)d->type,
                        OMQ_BYTES(d->body, d->len));
 }
 
@@ -110,11 +113,16 @@ static void serve(struct omq_world_process *process) {
     while (omq_mix_link_poll(g->link, &out)) {
         struct departure *d = omq_event_queue_add(&process->world->event_queue, out.at, depart, g,
                                                   NULL, sizeof *d + out.body.len);
-        *d = (struct departure){process->incarnation, out.body.len};
+        *d = (struct departure){process->incarnation, out.type, out.body.len};
         memcpy(d->body, out.body.data, out.body.len);
     }
     follow_entry(g);
     omq_world_wake(process, omq_mix_link_deadline(g->link));
+}
+
+static void break_off(struct omq_world_gateway *g) {
+    hang_up(g);
+    lose(g, false);
 }
 
 static void receive(struct omq_world_process *process, const struct omq_transit *transit,
@@ -124,8 +132,8 @@ static void receive(struct omq_world_process *process, const struct omq_transit 
     (void)from;
     if (transit->type == OMQ_FRAME_WELCOME)
         omq_mix_link_up(g->link, bytes, 2 * g->connection.up.latency);
-    else if (!g->offline)
-        omq_mix_link_receive(g->link, transit->type, bytes);
+    else if (!g->offline && !omq_mix_link_receive(g->link, transit->type, bytes) && g->linked)
+        break_off(g);
     serve(process);
 }
 
@@ -159,23 +167,41 @@ void omq_world_set_offline(struct omq_world *w, size_t gateway, bool offline) {
     gateway_of(w, gateway)->offline = offline;
 }
 
+static bool open_store(void *ctx, struct omq_page_store *out) {
+    struct omq_world_disk *disk = ctx;
+    if (!disk->pages.ctx)
+        disk->pages = omq_memory_store_new();
+    *out = disk->pages;
+    return true;
+}
+
+static struct omq_world_disk *disk_of(struct omq_world_gateway *g, const uint8_t *space) {
+    struct omq_world_disk *disk;
+    for (size_t i = 0; (disk = omq_deque_at(&g->disks, i)); i++)
+        if (memcmp(disk->space, space, OMQ_ID_LEN) == 0)
+            return disk;
+    disk = omq_alloc(1, sizeof *disk);
+    disk->gateway = g;
+    memcpy(disk->space, space, OMQ_ID_LEN);
+    omq_deque_push(&g->disks, disk);
+    return disk;
+}
+
 static struct omq_mix_client *new_client(struct omq_world_gateway *g, const uint8_t *space,
                                          const struct omq_network_user *user) {
     omq_time warm_up = g->process.world->config.warm_up;
-    struct omq_mix_client_config config = {
-        .outbox = user->outbox,
-        .warm_up = {warm_up, warm_up},
-        .reader = {.link = g->link,
-                   .rng = g->process.rng,
-                   .listener = user->listener,
-                   .cursor = user->cursor},
-    };
+    struct omq_world_disk *disk = disk_of(g, space);
+    struct omq_mix_client_config config = {.outbox = user->outbox,
+                                           .warm_up = {warm_up, warm_up},
+                                           .link = g->link,
+                                           .rng = g->process.rng,
+                                           .listener = user->listener,
+                                           .cursor = user->cursor,
+                                           .ctx = disk,
+                                           .save = save,
+                                           .saved = omq_buf_view(&disk->lineage),
+                                           .open_store = open_store};
     memcpy(config.space, space, OMQ_ID_LEN);
-    if (!g->client) {
-        config.reader.ctx = g;
-        config.reader.save = save;
-        config.reader.saved = omq_buf_view(&g->lineage);
-    }
     return omq_mix_client_new(&config);
 }
 
@@ -223,5 +249,10 @@ void omq_world_gateway_stop(struct omq_world_gateway *g) {
 void omq_world_gateway_free(struct omq_world_gateway *g) {
     omq_world_gateway_stop(g);
     omq_deque_free(&g->others);
-    omq_buf_free(&g->lineage);
+    for (struct omq_world_disk *disk; (disk = omq_deque_pop(&g->disks)); free(disk)) {
+        omq_buf_free(&disk->lineage);
+        if (disk->pages.ctx)
+            omq_memory_store_free(disk->pages);
+    }
+    omq_deque_free(&g->disks);
 }

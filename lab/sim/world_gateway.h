@@ -4,6 +4,14 @@
 
 #include "lab/sim/world_node.h"
 
+/* What a gateway keeps of one space. */
+struct omq_world_disk {
+    struct omq_world_gateway *gateway;
+    uint8_t space[OMQ_ID_LEN];
+    struct omq_buf lineage;
+    struct omq_page_store pages; /* zeroed until it is needed */
+};
+
 struct omq_world_gateway {
     struct omq_world_process process;
     struct omq_mix_link *link;
@@ -15,7 +23,7 @@ struct omq_world_gateway {
     struct omq_world_link connection;
     /* What a gateway keeps on its disk. */
     uint8_t entry_id[OMQ_ID_LEN];
-    struct omq_buf lineage;
+    struct omq_deque disks;
 };
 
 /* The gateway is stopped. */

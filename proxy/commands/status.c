@@ -45,11 +45,20 @@ static void print_mix(const json_t *network) {
     if (!directory)
         return;
     if (flag_at(network, "answering"))
-        row("network", "answering in %lld ms, at the %s pace; %lld events behind",
-            number_at(network, "round_trip_ms"), text_at(network, "pace"),
-            number_at(network, "lag"));
+        row("network", "answering in %lld ms, at the %s pace",
+            number_at(network, "round_trip_ms"), text_at(network, "pace"));
     else
         row("network", "not answering");
+    row("behind", "%lld s", number_at(network, "lag_seconds"));
+    if (text_at(network, "advice"))
+        row("advice", "%s", text_at(network, "advice"));
+    if (json_is_false(json_object_get(network, "synchronised")))
+        row("retained", "still being fetched");
+    if (number_at(network, "registered_queries") > 0)
+        row("queries", "%lld registered; for %lld of them the whole space is read meanwhile",
+            number_at(network, "registered_queries"), number_at(network, "unserved_queries"));
+    row("subscribing", "%s", text_at(json_object_get(network, "privacy"), "subscribing"));
+    row("publishing", "%s", text_at(json_object_get(network, "privacy"), "publishing"));
     if (text_at(network, "class"))
         row("class", "%s", text_at(network, "class"));
     struct omq_buf path = {0};

@@ -38,6 +38,10 @@ static const struct omq_config_key space_keys[] = {
      "HOST:PORT or unix:PATH of a listener for HTTP and WebSocket apps that cannot use SOCKS."},
     {"tree", OMQ_CONFIG_TEXT, offsetof(struct omq_space_config, tree), NULL,
      "In tree mode under the tcp transport, the HOST:PORT at which other members reach this one."},
+    {"read", OMQ_CONFIG_CHOICE, offsetof(struct omq_space_config, read), "whole",
+     "Under steady, whole reads every event of the space, and tells nobody. matched is for a space "
+     "that is too busy for that: it registers each filter with the matcher, which is a publish.",
+     .choices = (const char *const[]){"whole", "matched", NULL}},
     {0},
 };
 

@@ -8,12 +8,14 @@
 #include "proxy/http/config.h"
 #include "proxy/http/webhook_config.h"
 #include "proxy/mqtt/server.h"
+#include "proxy/network/mix.h"
 #include "tree/settings.h"
 
 /* A [space ALIAS] section. The space need not be joined yet. */
 struct omq_space_config {
     struct omq_alias alias;
     char *mqtt, *http, *tree;
+    enum omq_read_scope read;
     struct omq_space_config *next;
 };
 

@@ -48,7 +48,8 @@ static enum omq_err start_mix(struct omq_joined_space *joined,
     const struct omq_gateway_context *context = joined->context;
     joined->driver = omq_mix_driver_start(
         config, &(struct omq_mix_driver_config){context->mix_networks, &address,
-                                                context->config->class, context->config->warm_up});
+                                                context->config->class, context->config->warm_up,
+omq_gateway_config_space(context->config, joined->alias.text)->read});
     omq_wipe(&address, sizeof address);
     return OMQ_OK;
 }
@@ -207,6 +208,8 @@ enum omq_err omq_joined_space_configure(struct omq_joined_space *joined, struct 
     const struct omq_space_config *config =
         omq_gateway_config_space(joined->context->config, joined->alias.text);
     omq_webhooks_apply(joined->webhooks, joined->context->config->webhooks, joined->alias.text);
+    if (joined->driver.ctx && joined->space->mode == OMQ_MODE_MIX)
+        omq_mix_driver_set_scope(&joined->driver, config->read);
     enum omq_err mqtt = omq_app_listener_move(&joined->mqtt_listener, config->mqtt, diag);
     enum omq_err http =
         omq_app_listener_move(&joined->http_listener, config->http, mqtt ? NULL : diag);

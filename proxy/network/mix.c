@@ -3,14 +3,39 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "crypto/random.h"
-#include "mixnet/client/client.h"
+#include "mixnet/io/page_file.h"
 
 #define LINEAGE_FILE "lineage"
+#define PAGES_FILE "pages.db"
 
 struct mix_driver {
     struct omq_mix_member member;
     struct omq_mix_client *client;
+    struct event_base *base;
+    struct omq_page_store pages; /* zeroed until the pace is steady */
+    struct omq_diag no_pages;    /* why it could not be opened */
 };
+
+static bool pages_have_failed(void *ctx) {
+    const struct mix_driver *d = ctx;
+    return d->pages.ctx && omq_page_file_has_failed(d->pages);
+}
+
+static bool open_pages(void *ctx, struct omq_page_store *out) {
+    struct mix_driver *d = ctx;
+    bool failed_before = d->no_pages.cause[0];
+    if (pages_have_failed(d)) {
+        omq_page_file_close(d->pages);
+        d->pages = (struct omq_page_store){0};
+    }
+    if (!d->pages.ctx &&
+        omq_page_file_open(&d->pages, d->base, omq_file_path(d->member.dir, PAGES_FILE).text,
+                           (struct omq_waker){0}, &d->no_pages) != OMQ_OK &&
+        !failed_before)
+        omq_log_diag(OMQ_LOG_ERROR, &d->no_pages);
+    *out = d->pages;
+    return d->pages.ctx != NULL;
+}
 
 static void save_lineage(void *ctx, struct omq_bytes lineage) {
     const struct mix_driver *d = ctx;
@@ -29,6 +54,9 @@ static void recall_lineage(const char *dir, struct omq_buf *out) {
 static struct omq_mix_view view_of(const struct mix_driver *d) {
     struct omq_mix_view view = omq_mix_network_view(d->member.network);
     view.client = omq_mix_client_status(d->client);
+    view.disk_problem = d->pages.ctx          ? omq_page_file_trouble(d->pages)
+                        : d->no_pages.cause[0] ? &d->no_pages
+                                               : NULL;
     return view;
 }
 
@@ -49,10 +77,15 @@ static omq_time warm_up(void *ctx) {
 static void stop(void *ctx) {
     struct mix_driver *d = ctx;
     omq_mix_client_free(d->client);
+    omq_page_file_close(d->pages);
     omq_mix_network_leave(&d->member);
     free(d->member.name);
     free(d->member.dir);
     free(d);
+}
+
+void omq_mix_driver_set_scope(const struct omq_driver *driver, enum omq_read_scope scope) {
+    omq_mix_client_set_scope(((struct mix_driver *)driver->ctx)->client, scope);
 }
 
 struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
@@ -60,6 +93,7 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
     struct mix_driver *d = omq_alloc(1, sizeof *d);
     struct omq_buf lineage = {0};
     d->member = (struct omq_mix_member){omq_strdup(config->name), omq_strdup(config->dir)};
+    d->base = omq_transport_base(config->transport);
     omq_mix_network_join(mix->networks, &d->member, config->transport, mix->address, mix->class);
     recall_lineage(config->dir, &lineage);
     bool automatic = mix->warm_up == OMQ_CONFIG_AUTO;
@@ -67,14 +101,17 @@ struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
         .outbox = config->outbox,
         .warm_up = {[OMQ_PACE_STEADY] = automatic ? OMQ_STEADY_WARM_UP : mix->warm_up,
                     [OMQ_PACE_EAGER] = automatic ? 0 : mix->warm_up},
-        .reader = {.link = omq_mix_network_link(d->member.network),
-                   .rng = omq_rng_system(),
-                   .listener = config->listener,
-                   .cursor = config->cursor,
-                   .observer = omq_mix_network_observer(d->member.network),
-                   .ctx = d,
-                   .save = save_lineage,
-                   .saved = omq_buf_view(&lineage)},
+        .link = omq_mix_network_link(d->member.network),
+        .rng = omq_rng_system(),
+        .listener = config->listener,
+        .cursor = config->cursor,
+        .observer = omq_mix_network_observer(d->member.network),
+        .scope = mix->scope,
+        .ctx = d,
+        .save = save_lineage,
+        .saved = omq_buf_view(&lineage),
+        .open_store = open_pages,
+        .store_has_failed = pages_have_failed,
     };
     memcpy(client.space, config->space, OMQ_ID_LEN);
     d->client = omq_mix_client_new(&client);

@@ -4,15 +4,20 @@
  * so a network's spaces have them in common.
  *   linked, answering, too_late, subscribed, warming_up, clock_wrong      booleans
  *   class, clock_offset_ms, round_trip_ms, lag, replies, late, lost, failovers, gaps, not_stored
+ *   lag_seconds: how long ago the space last had every event
  *   anonymity_bound, while linked: the entry mix's gateways, rounded up to a power of two
  *   batch, under steady while answered: the smallest that any mix reported with the last reply
  * and, once it has a directory:
  *   rate, delay_ms, lead_ms, packet, max_event, cascade, cascades
+ *   privacy: {subscribing, publishing}, each a sentence on what is hidden from whom
+ *   read ("whole" or "matched"), reading, synchronised, registered_queries, unserved_queries,
+ *   reads, pages_wanted, bad_pages, and advice if the space lags: these under steady
  *   operators: distinct, of its three mixes
  *   directory: {serial, hash}
  *   path: [{role, operator, address}], from the entry mix to the matcher */
 #pragma once
 
+#include "mixnet/client/client.h"
 #include "proxy/network/driver.h"
 #include "proxy/network/mix_network.h"
 
@@ -23,7 +28,9 @@ struct omq_mix_driver_config {
     const struct omq_address *address; /* copied */
     enum omq_class class;
     omq_time warm_up; /* OMQ_CONFIG_AUTO is OMQ_STEADY_WARM_UP under steady, and none under eager */
+    enum omq_read_scope scope;
 };
 
 struct omq_driver omq_mix_driver_start(const struct omq_driver_config *config,
                                        const struct omq_mix_driver_config *mix);
+void omq_mix_driver_set_scope(const struct omq_driver *driver, enum omq_read_scope scope);

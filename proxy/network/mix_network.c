@@ -99,12 +99,18 @@ static void hang_up(struct omq_mix_network *n) {
 static void follow_entry(struct omq_mix_network *n) {
     const struct omq_node *entry = omq_mix_link_entry(n->link);
     struct omq_uplink_handler handler = {.ctx = n, .up = on_up, .frame = on_frame, .down = on_down};
-    uint8_t hello = (uint8_t)n->class;
+    struct omq_buf hello = {0};
     if (n->connection != omq_mix_link_connection(n->link))
         hang_up(n);
     n->connection = omq_mix_link_connection(n->link);
-    if (entry && !n->uplink && !n->closed)
-        n->uplink = omq_uplink_new(n->transport, entry, OMQ_BYTES(&hello, 1), &handler);
+    if (!entry || n->closed || omq_mix_link_status(n->link).linked)
+        return;
+    omq_mix_link_write_hello(&hello, n->link);
+    if (n->uplink)
+        omq_uplink_set_hello(n->uplink, omq_buf_view(&hello));
+    else
+        n->uplink = omq_uplink_new(n->transport, entry, omq_buf_view(&hello), &handler);
+    omq_buf_free(&hello);
 }
 
 static void store_home(struct omq_mix_network *n) {
@@ -133,7 +139,7 @@ static void send_packets(struct omq_mix_network *n) {
     for (omq_time instant = 0, wait = 0; omq_mix_link_poll(n->link, &out); instant = out.at) {
         if (out.at != instant)
             wait = out.at ? dither(n) : 0;
-        omq_uplink_send(n->uplink, out.at + wait, out.key, out.body);
+        omq_uplink_send(n->uplink, out.at + wait, out.key, (struct omq_link_frame){(uint8_t)out.type, out.body});
     }
 }
 

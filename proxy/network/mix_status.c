@@ -6,6 +6,7 @@
 
 #define DOCTOR OMQ_MIX_DOCTOR_HINT
 #define OPERATOR "tell the network's operator"
+#define LAGGING_ROUNDS 60
 #define CLOCK_MARGIN 10 /* seconds; a reading is off by a trip over Tor */
 
 static bool say(struct omq_diag *out, const char *cause, const char *hint) {
@@ -20,6 +21,10 @@ static bool repeat(struct omq_diag *out, const struct omq_diag *problem) {
 
 static const struct omq_plan *plan_of(const struct omq_mix_view *view) {
     return omq_directory_plan(view->directory, view->client.network_time);
+}
+
+static bool is_steady(const struct omq_mix_view *view) {
+    return plan_of(view)->params.pace == OMQ_PACE_STEADY;
 }
 
 static bool directory_problem(const struct omq_mix_view *view, struct omq_diag *out) {
@@ -69,6 +74,11 @@ bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out)
                    ? say(out, "the network has not answered yet", "if this lasts, " DOCTOR)
                    : say(out, "the network has stopped answering",
                          "events wait in the outbox; if this lasts a minute, " DOCTOR);
+    if (view->disk_problem)
+        return repeat(out, view->disk_problem);
+    if (is_steady(view) && !(client->reading && client->subscribed))
+        return say(out, "the mixes are not answering reads, so no events arrive",
+                   "they may still be copying the matcher's pages; if this lasts a minute, " DOCTOR);
     if (client->warming_up)
         return say(out, "warming up, so only cover is sent", "wait, or lower gateway.warm_up");
     if (client->denied)
@@ -104,6 +114,57 @@ static void add_path(json_t *status, const struct omq_mix_view *view,
     json_decref(operators);
 }
 
+static const char *subscribing_privacy(const struct omq_mix_view *view, bool one_operator) {
+    if (!is_steady(view))
+        return "The matcher sees each query, but no address. Whoever watches this link and the "
+               "matcher can tell that they are yours.";
+    if (one_operator)
+        return "One operator runs all three mixes, and can see which pages this link reads. "
+               "Everyone else cannot.";
+    return view->client.matched
+               ? "Which pages you read is hidden unless all three mixes collude. The matcher sees "
+                 "each query that you register, and registering one is publishing."
+               : "What you read is hidden from the matcher and from anyone who watches the "
+                 "network, unless all three mixes collude.";
+}
+
+static const char *publishing_privacy(const struct omq_mix_view *view, bool one_operator) {
+    if (!is_steady(view))
+        return "No server learns your address. Whoever watches this link sees when you publish.";
+    return one_operator ? "One operator runs all three mixes, and can see which events this link "
+                          "sends. Whoever only watches the link cannot."
+                        : "An event hides among the gateways that are online with you. Whoever "
+                          "watches every link can narrow that down over time.";
+}
+
+static void add_privacy(json_t *status, const struct omq_mix_view *view) {
+    bool one = json_integer_value(json_object_get(status, "operators")) == 1;
+    json_object_set_new(status, "privacy",
+                        json_pack("{ss ss}", "subscribing", subscribing_privacy(view, one),
+                                  "publishing", publishing_privacy(view, one)));
+}
+
+static void add_reads(json_t *status, const struct omq_mix_view *view) {
+    const struct omq_mix_status *c = &view->client;
+    omq_time interval = omq_params_interval(&plan_of(view)->params, view->class);
+    /* clang-format off */
+    json_object_update_new(status, json_pack("{ss sb sb sI sI sI sI sI}",
+        "read", c->matched ? "matched" : "whole",
+        "reading", c->reading,
+        "synchronised", c->synchronised,
+        "registered_queries", (json_int_t)c->registered,
+        "unserved_queries", (json_int_t)c->unserved,
+        "reads", (json_int_t)c->reads,
+        "pages_wanted", (json_int_t)c->pages_wanted,
+        "bad_pages", (json_int_t)c->bad_pages));
+    /* clang-format on */
+    if (c->reading && !c->matched && c->delay > LAGGING_ROUNDS * interval)
+        json_object_set_new(status, "advice",
+                            json_string("If this space stays behind, it is too busy to read whole. "
+                                        "Set read = matched in its section of the config. That "
+                                        "registers your filters, and so makes you a publisher."));
+}
+
 static void add_directory(json_t *status, const struct omq_mix_view *view) {
     const struct omq_plan *plan = plan_of(view);
     const struct omq_params *params = &plan->params;
@@ -123,13 +184,16 @@ static void add_directory(json_t *status, const struct omq_mix_view *view) {
     omq_buf_free(&hash);
     if (view->client.cascade < plan->cascade_count)
         add_path(status, view, &plan->cascades[view->client.cascade]);
+    add_privacy(status, view);
+    if (is_steady(view))
+        add_reads(status, view);
 }
 
 json_t *omq_mix_view_status(const struct omq_mix_view *view) {
     const struct omq_mix_status *c = &view->client;
     struct omq_diag unused;
     /* clang-format off */
-    json_t *status = json_pack("{ss ss sb sb sb sb sb sb sb sI sI sI sI sI sI sI sI sI sI sI}",
+    json_t *status = json_pack("{ss ss sb sb sb sb sb sb sb sI sI sI sI sI sI sI sI sI sI sI sI}",
         "mode", "mix",
         "class", omq_classes[view->class],
         "ready", !omq_mix_view_problem(view, &unused),
@@ -142,6 +206,7 @@ json_t *omq_mix_view_status(const struct omq_mix_view *view) {
         "clock_offset_ms", (json_int_t)(c->clock_offset / (int64_t)OMQ_MS),
         "round_trip_ms", in_ms(c->round_trip),
         "lag", (json_int_t)c->lag,
+        "lag_seconds", (json_int_t)(c->delay / OMQ_SECOND),
         "real_sent", (json_int_t)c->real_sent,
         "cover_sent", (json_int_t)c->cover_sent,
         "replies", (json_int_t)c->replies,

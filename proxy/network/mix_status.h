@@ -13,7 +13,7 @@
 struct omq_mix_view {
     struct omq_mix_status client;
     const struct omq_directory *directory;
-    const struct omq_diag *transport_problem, *directory_problem, *link_problem;
+    const struct omq_diag *transport_problem, *directory_problem, *link_problem, *disk_problem;
     enum omq_class class;
 };
 

@@ -23,7 +23,6 @@ struct omq_broker_env {
     void *ctx;
     bool started; /* `network` may be called */
     struct omq_network network;
-    uint32_t followed; /* the generation whose feed it follows */
     struct omq_outbox outbox;
     struct omq_cursor cursor;
     struct omq_deadline watch_timer;

@@ -67,9 +67,12 @@ bool omq_upstream_is_current(const struct omq_subscription *sub) {
 }
 
 void omq_upstream_follow(struct omq_broker_env *env) {
-    struct omq_feed_name feed = omq_space_feed(env->space, 0);
-    if (!env->network.follow || feed.generation == env->followed)
-        return;
-    env->followed = feed.generation;
-    env->network.follow(env->network.ctx, feed);
+    const struct omq_space *space = env->space;
+    struct omq_feed_name feeds[1 + OMQ_SPACE_MAX_PAST] = {omq_space_feed(space, 0)};
+    size_t count = 1;
+    for (size_t i = space->past_count; i-- > 0;)
+        if (omq_space_find(space, space->past[i].generation))
+            feeds[count++] = omq_space_feed(space, space->past[i].generation);
+    if (env->network.follow)
+        env->network.follow(env->network.ctx, feeds, count);
 }

@@ -98,7 +98,7 @@ struct omq_network {
     /* Delivers again from just after `to`, for the present subscriptions, as a restart from that
      * cursor would. A mode with no log offers what it still holds from `since` on. */
     void (*rewind)(void *ctx, struct omq_cursor to, omq_time since, omq_time now);
-    /* Names the feed whose retained values are to be kept up to date even with no subscription, in
-     * place of any named before. May be NULL. */
-    void (*follow)(void *ctx, struct omq_feed_name feed);
+    /* Names the feeds of the generations that can be read, newest first. The retained values of the
+     * first are to be kept up to date even with no subscription. May be NULL. */
+    void (*follow)(void *ctx, const struct omq_feed_name *feeds, size_t count);
 };

@@ -56,7 +56,8 @@ function figuresOf({ apps, outbox, gaps, network }) {
   return [
     ["Apps", count(apps), "connected"],
     ["Outbox", count(outbox.events), `${size(outbox.bytes)} waiting`],
-    ["Lag", count(network.lag), "events behind"],
+    ["Lag", network.lag_seconds === undefined ? "–" : `${count(network.lag_seconds)} s`,
+      network.synchronised === false ? "fetching retained values" : "behind the network"],
     ["Round trip", network.round_trip_ms ? `${count(network.round_trip_ms)} ms` : "–",
       network.pace ? `${network.pace} pace${network.class === "light" ? ", light" : ""}` : ""],
     ["Gaps", count(gaps), gaps ? "events may be lost" : "none reported"],

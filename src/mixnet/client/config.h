@@ -30,4 +30,6 @@ struct omq_mix_client_config {
     /* Gives the space's page store, which lasts until the client is freed. It is asked for only
      * under steady, and again in each round while this is false. */
     bool (*open_store)(void *ctx, struct omq_page_store *out);
+    /* Optional. If so, the store is given up and asked for again. */
+    bool (*store_has_failed)(void *ctx);
 };

@@ -156,6 +156,8 @@ static void notice_step(struct omq_mix_reader *r, omq_time now) {
 static void follow_pace(struct omq_mix_reader *r) {
     const struct omq_params *params = params_of(r);
     struct omq_page_store store;
+    if (r->pages && r->config->store_has_failed && r->config->store_has_failed(r->config->ctx))
+        stop_reading(r);
     if (params->rate == 0 || (params->pace == OMQ_PACE_STEADY ? !!r->pages : !!r->mailbox))
         return;
     stop_reading(r);

@@ -2,6 +2,8 @@
 
 #include "mixnet/pages/registration.h"
 
+#define MAX_SYNC_AGE (OMQ_REGISTRATION_DAYS * OMQ_DAY * 2 / 3)
+
 void omq_page_cache_get(const struct omq_page_cache *cache, enum omq_cache_table table,
                         uint64_t key, uint64_t *numbers, size_t count) {
     struct omq_reader r = omq_reader_of(cache->store.get(cache->store.ctx, table, key));
@@ -23,13 +25,15 @@ struct purge {
     struct omq_buf ids;
 };
 
-/* Values from before the trimmed part of the log cannot be brought up to date. */
+/* Values from before the trimmed part of the log cannot be brought up to date, nor can those of a
+ * registered query that may have lapsed in between. */
 static void check_sync(void *arg, uint64_t id, struct omq_bytes item) {
     struct purge *purge = arg;
+    const struct omq_bulletin *b = &purge->cache->bulletin;
     struct omq_reader r = omq_reader_of(item);
-    uint64_t log = omq_reader_u64(&r);
-    omq_reader_u64(&r);
-    if (log != purge->cache->log || omq_reader_u64(&r) < purge->cache->bulletin.trimmed)
+    uint64_t log = omq_reader_u64(&r), edition = omq_reader_u64(&r), position = omq_reader_u64(&r);
+    if (log != purge->cache->log || edition == 0 || position < b->trimmed ||
+        omq_reader_u64(&r) + MAX_SYNC_AGE / OMQ_SECOND < b->utc)
         omq_buf_u64(&purge->ids, id);
 }
 

@@ -9,7 +9,7 @@
 enum omq_cache_table {
     OMQ_CACHE_EDITION,  /* edition:u64, under key 0 */
     OMQ_CACHE_PAGES,    /* by number, sealed */
-    OMQ_CACHE_SYNCS,    /* by feed id: log:u64 | edition:u64 | position:u64, as far as it has values */
+    OMQ_CACHE_SYNCS,    /* by feed id: log:u64 | edition:u64 | position:u64 | utc:u64, of its values */
     OMQ_CACHE_RENEWALS, /* by feed id: utc:u64 */
 };
 

@@ -32,7 +32,8 @@ void omq_page_list_clear(struct omq_page_list *list) {
 void omq_page_list_refresh(struct omq_page_list *list) {
     const struct omq_page_cache *cache = list->cache;
     const struct omq_bulletin *b = &cache->bulletin;
-    size_t gone = omq_page_list_find(list, b->first);
+    bool trimmed = list->items.len > 0 && item(list, 0)->number < b->first;
+    size_t gone = trimmed ? omq_page_list_find(list, b->first) : 0;
     bool skips = list->listed < b->first || list->edition != b->edition;
     list->drops += gone > 0 || skips;
     if (gone > 0)

@@ -140,7 +140,6 @@ static void start_scans(struct omq_page_reader *r, struct omq_source *source) {
     if (source->start.timed && r->bulletins->heard_at < source->start.made)
         return;
     for (size_t i = 0; i < source->feed_count; i++) {
-        omq_page_list_refresh(&source->feeds[i]->pages);
         omq_scan_start(&source->live[i], &source->feeds[i]->pages, after,
                        source->start.timed ? edition_time(r, source->start.made) : 0);
     }
@@ -210,8 +209,6 @@ static bool answer_lookups(struct omq_page_reader *r) {
     EACH_SOURCE(r, source) {
         date_lookups(r, source->retained);
         date_lookups(r, source->history);
-        for (size_t i = 0; omq_source_is_used(source) && i < source->feed_count; i++)
-            omq_page_list_refresh(&source->feeds[i]->pages);
         if (omq_page_lookups_retained(&r->lookups, source))
             return true;
     }

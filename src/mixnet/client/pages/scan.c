@@ -180,6 +180,7 @@ static bool is_lost(struct omq_scan *s) {
 
 enum omq_scan_state omq_scan_peek(struct omq_scan *s, struct omq_page_entry *out) {
     enum omq_scan_state state = OMQ_SCAN_ENTRY;
+    omq_page_list_refresh(s->list);
     if (is_lost(s))
         return OMQ_SCAN_LOST;
     if (!s->placed && !place(s))

@@ -99,8 +99,11 @@ static void review_feeds(struct omq_source *source) {
     bool matched = source->feeds == &source->matched;
     if (last && !last->version)
         return;
-    if (matched != (last && !(last->flags & OMQ_PAGE_ENDED)))
-        use_feeds(source, !matched);
+    if (matched == (last && !(last->flags & OMQ_PAGE_ENDED)))
+        return;
+    if (matched && source->matched->values)
+        omq_values_discard(source->matched->values);
+    use_feeds(source, !matched);
 }
 
 void omq_sources_refresh(struct omq_sources *all, omq_time now) {

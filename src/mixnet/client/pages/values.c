@@ -83,7 +83,7 @@ static void apply(struct omq_values *v, const struct omq_page_entry *entry) {
 }
 
 static void save(struct omq_values *v) {
-    uint64_t sync[] = {v->held && !v->overflowed ? v->cache->log : 0, v->edition, v->position};
+    uint64_t sync[] = {v->held && !v->overflowed ? v->cache->log : 0, v->edition, v->position, v->cache->bulletin.utc};
     omq_page_cache_put(v->cache, OMQ_CACHE_SYNCS, v->id, sync, OMQ_COUNT(sync));
     v->saved_position = v->position;
     v->saved_at = v->cache->bulletin.clock;
@@ -116,6 +116,12 @@ struct omq_values *omq_values_new(struct omq_page_list *feed) {
     return v;
 }
 
+void omq_values_discard(struct omq_values *v) {
+    omq_values_restart(v);
+    v->held = false;
+    save(v);
+}
+
 void omq_values_free(struct omq_values *v) {
     if (!v)
         return;
@@ -133,6 +139,7 @@ static void begin_afresh(struct omq_values *v) {
     v->index = omq_value_index_new();
     v->bytes = v->position = 0;
     v->held = v->overflowed = false;
+    omq_page_list_refresh(v->feed);
     v->drops = v->feed->drops;
     v->cache->store.erase(v->cache->store.ctx, v->id, 0, OMQ_STORE_END);
     save(v);
@@ -149,12 +156,13 @@ static void follow(struct omq_values *v) {
     save(v);
 }
 
-/* A new edition tells of changes to older values only if it has a snapshot of them. */
+/* A new edition tells of changes to older values only in a whole feed that has a snapshot. */
 static bool find_start(struct omq_values *v) {
     if (v->held && v->edition == v->cache->bulletin.edition) {
         follow(v);
         return true;
     }
+    v->held &= !v->feed->registered;
     omq_page_list_refresh(&v->snapshots);
     const struct omq_listed_page *last = omq_page_list_last(&v->snapshots);
     if (last && (!last->version || last->before < v->cache->bulletin.first))
@@ -184,8 +192,6 @@ static bool step(struct omq_values *v, uint64_t cursor) {
     struct omq_page_entry entry;
     if (v->phase == FINDING)
         return find_start(v);
-    if (v->phase == READING_SNAPSHOT)
-        omq_page_list_refresh(&v->snapshots);
     enum omq_scan_state state = omq_scan_peek(&v->scan, &entry);
     if (state == OMQ_SCAN_ENTRY && (v->phase == READING_SNAPSHOT || entry.position <= cursor)) {
         apply(v, &entry);

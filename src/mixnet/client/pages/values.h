@@ -10,6 +10,8 @@ struct omq_values *omq_values_new(struct omq_page_list *feed);
 void omq_values_free(struct omq_values *v); /* accepts NULL */
 /* The feed's list has been cleared. */
 void omq_values_restart(struct omq_values *v);
+/* The feed has missed entries, so they are to be read afresh. */
+void omq_values_discard(struct omq_values *v);
 
 /* Applies a bounded number of entries, and none past `cursor`. True if it applied any. */
 bool omq_values_work(struct omq_values *v, uint64_t cursor);
