@@ -57,8 +57,6 @@ static void print_mix(const json_t *network) {
     if (number_at(network, "registered_queries") > 0)
         row("queries", "%lld registered; for %lld of them the whole space is read meanwhile",
             number_at(network, "registered_queries"), number_at(network, "unserved_queries"));
-    row("subscribing", "%s", text_at(json_object_get(network, "privacy"), "subscribing"));
-    row("publishing", "%s", text_at(json_object_get(network, "privacy"), "publishing"));
     if (text_at(network, "class"))
         row("class", "%s", text_at(network, "class"));
     struct omq_buf path = {0};

@@ -11,6 +11,9 @@ static json_t *protection_of(const struct omq_joined_space *joined, const json_t
     const char *pace = json_string_value(json_object_get(network, "pace"));
     bool tor = omq_transport_kind(joined->context->transport) == OMQ_TRANSPORT_TOR;
     bool steady = pace && strcmp(pace, omq_pace_name(OMQ_PACE_STEADY)) == 0;
+    const char *read = json_string_value(json_object_get(network, "read"));
+    bool mixed = joined->space->mode == OMQ_MODE_MIX;
+    bool one_operator = json_integer_value(json_object_get(network, "operators")) == 1;
     const struct {
         bool holds;
         const char *text;
@@ -25,8 +28,15 @@ static json_t *protection_of(const struct omq_joined_space *joined, const json_t
         {joined->space->guarded, "only members with a grant can publish, and each event is signed"},
         {steady, "the steady pace hides when and how much you send"},
         {pace && !steady, "the eager pace shows an observer of this link when you are active"},
-        {json_integer_value(json_object_get(network, "operators")) == 1,
-         "one operator runs every mix on the path, so mixing hides nothing from them"},
+        {read, "what you read is hidden from the matcher and from observers, unless all three mixes "
+               "collude"},
+        {read && strcmp(read, "matched") == 0,
+         "the matcher sees the queries that you register, and registering one is publishing"},
+        {read, "whoever watches every link can narrow a publisher down by when it is online"},
+        {mixed && pace && !steady, "the matcher sees your queries, but not who you are"},
+        {one_operator,
+         steady ? "one operator runs every mix on the path, so they can see what you read and send"
+                : "one operator runs every mix on the path, so mixing hides nothing from them"},
         {joined->space->mode == OMQ_MODE_TREE, "in tree mode, neighbours see who sent first"},
     };
     json_t *lines = json_array();

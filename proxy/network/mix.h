@@ -9,7 +9,6 @@
  *   batch, under steady while answered: the smallest that any mix reported with the last reply
  * and, once it has a directory:
  *   rate, delay_ms, lead_ms, packet, max_event, cascade, cascades
- *   privacy: {subscribing, publishing}, each a sentence on what is hidden from whom
  *   read ("whole" or "matched"), reading, synchronised, registered_queries, unserved_queries,
  *   reads, pages_wanted, bad_pages, and advice if the space lags: these under steady
  *   operators: distinct, of its three mixes

@@ -114,36 +114,6 @@ static void add_path(json_t *status, const struct omq_mix_view *view,
     json_decref(operators);
 }
 
-static const char *subscribing_privacy(const struct omq_mix_view *view, bool one_operator) {
-    if (!is_steady(view))
-        return "The matcher sees each query, but no address. Whoever watches this link and the "
-               "matcher can tell that they are yours.";
-    if (one_operator)
-        return "One operator runs all three mixes, and can see which pages this link reads. "
-               "Everyone else cannot.";
-    return view->client.matched
-               ? "Which pages you read is hidden unless all three mixes collude. The matcher sees "
-                 "each query that you register, and registering one is publishing."
-               : "What you read is hidden from the matcher and from anyone who watches the "
-                 "network, unless all three mixes collude.";
-}
-
-static const char *publishing_privacy(const struct omq_mix_view *view, bool one_operator) {
-    if (!is_steady(view))
-        return "No server learns your address. Whoever watches this link sees when you publish.";
-    return one_operator ? "One operator runs all three mixes, and can see which events this link "
-                          "sends. Whoever only watches the link cannot."
-                        : "An event hides among the gateways that are online with you. Whoever "
-                          "watches every link can narrow that down over time.";
-}
-
-static void add_privacy(json_t *status, const struct omq_mix_view *view) {
-    bool one = json_integer_value(json_object_get(status, "operators")) == 1;
-    json_object_set_new(status, "privacy",
-                        json_pack("{ss ss}", "subscribing", subscribing_privacy(view, one),
-                                  "publishing", publishing_privacy(view, one)));
-}
-
 static void add_reads(json_t *status, const struct omq_mix_view *view) {
     const struct omq_mix_status *c = &view->client;
     omq_time interval = omq_params_interval(&plan_of(view)->params, view->class);
@@ -184,7 +154,6 @@ static void add_directory(json_t *status, const struct omq_mix_view *view) {
     omq_buf_free(&hash);
     if (view->client.cascade < plan->cascade_count)
         add_path(status, view, &plan->cascades[view->client.cascade]);
-    add_privacy(status, view);
     if (is_steady(view))
         add_reads(status, view);
 }

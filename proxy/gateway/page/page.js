@@ -102,6 +102,7 @@ function showSpace(card, alias, space, transport) {
   show(part(".badge"), space.ready ? "Ready" : "Not ready", space.ready ? "good" : "bad");
   show(part(".notice"), space.problem ? worded(space.problem) : "", "bad");
   show(part(".protection"), space.protection.map((line) => `${sentence(line)}.`).join(" "));
+  show(part(".advice"), space.network.advice ?? "", "warn");
   part(".path").replaceChildren(...pathOf(transport, space).map(([name, note, tone]) =>
     element("li", tone, name, element("small", "", note))));
   part(".figures").replaceChildren(...figuresOf(space).map(([name, value, note]) =>
