@@ -68,20 +68,21 @@ static void on_closed(struct omq_world_process *process) {
 
 static void on_dialled(void *ctx, void *incarnation) {
     struct omq_world_gateway *g = ctx;
-    struct omq_buf welcome = {0};
+    struct omq_buf hello = {0}, welcome = {0};
     if (*(const uint64_t *)incarnation != g->process.incarnation)
         return;
     bool reached = g->entry->mix && !g->offline;
     omq_store_u64(g->process.id, g->process.party.index);
     omq_store_u64(g->process.id + 8, g->process.incarnation);
-    uint8_t hello[17] = {(uint8_t)class_of(g)};
+    omq_mix_link_write_hello(&hello, g->link);
     g->linked = reached && omq_world_node_accept_link(g->entry, &g->connection,
-                                                      OMQ_BYTES(hello, sizeof hello), &welcome);
+                                                      omq_buf_view(&hello), &welcome);
     if (g->linked)
         omq_world_send(&g->entry->process, &g->process, &g->connection.down, OMQ_FRAME_WELCOME,
                        omq_buf_view(&welcome));
     else
         lose(g, reached);
+    omq_buf_free(&hello);
     omq_buf_free(&welcome);
 }
 

@@ -45,8 +45,8 @@ static void print_mix(const json_t *network) {
     if (!directory)
         return;
     if (flag_at(network, "answering"))
-        row("network", "answering in %lld ms, at the %s pace",
-            number_at(network, "round_trip_ms"), text_at(network, "pace"));
+        row("network", "answering in %lld ms, at the %s pace", number_at(network, "round_trip_ms"),
+            text_at(network, "pace"));
     else
         row("network", "not answering");
     row("behind", "%lld s", number_at(network, "lag_seconds"));

@@ -47,9 +47,10 @@ static enum omq_err start_mix(struct omq_joined_space *joined,
                         omq_err_name(err));
     const struct omq_gateway_context *context = joined->context;
     joined->driver = omq_mix_driver_start(
-        config, &(struct omq_mix_driver_config){context->mix_networks, &address,
-                                                context->config->class, context->config->warm_up,
-omq_gateway_config_space(context->config, joined->alias.text)->read});
+        config,
+        &(struct omq_mix_driver_config){
+            context->mix_networks, &address, context->config->class, context->config->warm_up,
+            omq_gateway_config_space(context->config, joined->alias.text)->read});
     omq_wipe(&address, sizeof address);
     return OMQ_OK;
 }

@@ -28,8 +28,9 @@ static json_t *protection_of(const struct omq_joined_space *joined, const json_t
         {joined->space->guarded, "only members with a grant can publish, and each event is signed"},
         {steady, "the steady pace hides when and how much you send"},
         {pace && !steady, "the eager pace shows an observer of this link when you are active"},
-        {read, "what you read is hidden from the matcher and from observers, unless all three mixes "
-               "collude"},
+        {read,
+         "what you read is hidden from the matcher and from observers, unless all three mixes "
+         "collude"},
         {read && strcmp(read, "matched") == 0,
          "the matcher sees the queries that you register, and registering one is publishing"},
         {read, "whoever watches every link can narrow a publisher down by when it is online"},

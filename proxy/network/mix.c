@@ -54,7 +54,7 @@ static void recall_lineage(const char *dir, struct omq_buf *out) {
 static struct omq_mix_view view_of(const struct mix_driver *d) {
     struct omq_mix_view view = omq_mix_network_view(d->member.network);
     view.client = omq_mix_client_status(d->client);
-    view.disk_problem = d->pages.ctx          ? omq_page_file_trouble(d->pages)
+    view.disk_problem = d->pages.ctx           ? omq_page_file_trouble(d->pages)
                         : d->no_pages.cause[0] ? &d->no_pages
                                                : NULL;
     return view;

@@ -139,7 +139,8 @@ static void send_packets(struct omq_mix_network *n) {
     for (omq_time instant = 0, wait = 0; omq_mix_link_poll(n->link, &out); instant = out.at) {
         if (out.at != instant)
             wait = out.at ? dither(n) : 0;
-        omq_uplink_send(n->uplink, out.at + wait, out.key, (struct omq_link_frame){(uint8_t)out.type, out.body});
+        omq_uplink_send(n->uplink, out.at + wait, out.key,
+                        (struct omq_link_frame){(uint8_t)out.type, out.body});
     }
 }
 

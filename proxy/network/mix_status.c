@@ -77,8 +77,9 @@ bool omq_mix_view_problem(const struct omq_mix_view *view, struct omq_diag *out)
     if (view->disk_problem)
         return repeat(out, view->disk_problem);
     if (is_steady(view) && !(client->reading && client->subscribed))
-        return say(out, "the mixes are not answering reads, so no events arrive",
-                   "they may still be copying the matcher's pages; if this lasts a minute, " DOCTOR);
+        return say(
+            out, "the mixes are not answering reads, so no events arrive",
+            "they may still be copying the matcher's pages; if this lasts a minute, " DOCTOR);
     if (client->warming_up)
         return say(out, "warming up, so only cover is sent", "wait, or lower gateway.warm_up");
     if (client->denied)

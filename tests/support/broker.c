@@ -56,8 +56,8 @@ static size_t max_event(void *ctx) {
     return ((struct test_broker *)ctx)->no_directory ? 0 : TEST_MAX_EVENT;
 }
 
-static void follow(void *ctx, struct omq_feed_name feed) {
-    ((struct test_broker *)ctx)->followed = feed;
+static void follow(void *ctx, const struct omq_feed_name *feeds, size_t count) {
+    ((struct test_broker *)ctx)->followed = count ? feeds[0] : (struct omq_feed_name){0};
 }
 
 static bool is_ready(void *ctx) {

@@ -4,6 +4,9 @@
 
 #include "event/query.h"
 
+/* The feed that has the events below, unless they are marked. */
+#define TEST_FEED ((struct omq_feed_name){.generation = 1})
+
 struct test_event {
     unsigned topic;
     uint32_t publisher, number; /* together they make the event's id */

@@ -1,6 +1,7 @@
 #include "tests/support/world.h"
 
 #include "lab/sim/world_gateway.h"
+#include "tests/support/events.h"
 
 struct subscription {
     struct omq_buf query; /* empty once it has ended */
@@ -75,9 +76,8 @@ static void hand_over(struct omq_world *w, size_t gateway, uint64_t id, bool res
     const struct broker *b = &brokers[gateway];
     const struct subscription *s = omq_deque_at(&b->subscriptions, id - 1);
     if (s->query.len > 0)
-        OMQ_ASSERT(b->network.subscribe(b->network.ctx, id, omq_buf_view(&s->query),
-                                        (struct omq_feed_name){0}, restored ? s->since : 0,
-                                        now_at(w, gateway)) == OMQ_OK);
+        OMQ_ASSERT(b->network.subscribe(b->network.ctx, id, omq_buf_view(&s->query), TEST_FEED,
+                                        restored ? s->since : 0, now_at(w, gateway)) == OMQ_OK);
 }
 
 void test_world_start(struct omq_world *w, struct omq_party party) {

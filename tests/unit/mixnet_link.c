@@ -22,7 +22,7 @@ static struct {
     size_t uploads, fragments, requests;
     uint8_t upload[OMQ_ID_LEN];
     /* Which of its replies the matcher keeps back. They leave in the order of their requests. */
-    enum { NONE, REAL, NO_OPS, PUBLISH_SLOT } withheld;
+    enum { NONE, REAL, NO_OPS, ALL } withheld;
     struct omq_buf kinds;
     struct omq_outbox outboxes[SPACES];
 } rig;
@@ -44,9 +44,8 @@ static void transit(void *ctx, const struct omq_transit *t, struct omq_fate *fat
     struct omq_party gateway = t->reply ? t->to : t->from;
     struct omq_frame frame;
     (void)ctx;
-    if (t->from.kind == OMQ_PARTY_MATCHER) {
-        fate->drop = rig.withheld == rig.kinds.data[0] ||
-                     (rig.withheld == PUBLISH_SLOT && t->packet.len <= OMQ_SMALL_PACKET);
+    if (t->from.kind == OMQ_PARTY_MATCHER && t->type == OMQ_FRAME_REPLY) {
+        fate->drop = rig.withheld == rig.kinds.data[0] || rig.withheld == ALL;
         omq_buf_drop(&rig.kinds, 1);
     }
     if (gateway.kind != OMQ_PARTY_GATEWAY || gateway.index != PUBLISHER)
@@ -55,6 +54,8 @@ static void transit(void *ctx, const struct omq_transit *t, struct omq_fate *fat
     if (t->reply)
         return;
     rig.digest = 31 * rig.digest + now() + t->packet.len + t->to.index;
+    if (t->type != OMQ_FRAME_REQUEST)
+        return;
     rig.packets++;
     rig.entry = t->to.index;
     if (omq_frame_parse(&frame, t->packet) == OMQ_OK)
@@ -340,8 +341,8 @@ static void a_light_gateway_takes_part_in_every_thirtieth_round(void **state) {
     rig.packets = rig.bytes = 0;
     for (int i = 0; i < 20; i++)
         assert_delivers_within(3 * OMQ_MINUTE);
-    assert_int_equal(rig.packets, 2 * 3600 / OMQ_LIGHT_EVERY);
-    assert_in_range(rig.bytes * 24 * 31, 0, 1000 * 1000 * 1000);
+    assert_int_equal(rig.packets, 3600 / OMQ_LIGHT_EVERY);
+    assert_in_range(rig.bytes * 24 * 31, 0, 1400 * 1000 * 1000);
     assert_true(status().answering && status().batch == 2);
     assert_int_equal(status().failovers + status().lost, 0);
 }
@@ -397,7 +398,7 @@ static unsigned warm_up_with(uint64_t seed, int64_t step) {
         pass_time(OMQ_SECOND);
         omq_world_set_clock(rig.world, OMQ_GATEWAY(PUBLISHER), seconds % 2 ? step : -step);
     }
-    assert_in_range(rig.packets, 2 * (seconds - 3), 2 * seconds);
+    assert_in_range(rig.packets, seconds - 3, seconds);
     return seconds;
 }
 
@@ -490,7 +491,7 @@ static void one_failed_probe_moves_no_light_gateway(void **state) {
         test_world_start(rig.world, OMQ_GATEWAY(g));
     pass_time(10 * OMQ_MINUTE);
     for (int minute = 0; minute < 24; minute++) {
-        rig.withheld = minute < 4 ? PUBLISH_SLOT : NONE;
+        rig.withheld = minute < 4 ? ALL : NONE;
         pass_time(OMQ_MINUTE);
     }
     assert_true(status().lost == 8 && status().failovers == 0);

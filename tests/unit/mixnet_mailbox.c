@@ -116,7 +116,7 @@ static struct omq_mix_status status(size_t gateway) {
 static void ask(enum omq_lookup_kind kind, unsigned topic, uint32_t after) {
     struct omq_buf query = {0};
     test_query_write(&query, topic);
-    struct omq_lookup_request lookup = {kind, omq_buf_view(&query)};
+    struct omq_lookup_request lookup = {kind, omq_buf_view(&query), .feed = TEST_FEED};
     omq_store_u64(lookup.after, after ? (uint64_t)(PUBLISHER + 1) << 32 | after : 0);
     assert_ok(network().ask(network().ctx, 1, &lookup));
     omq_buf_free(&query);
@@ -279,10 +279,9 @@ static void a_gateway_refuses_more_than_a_mailbox_takes(void **state) {
     publish(1, 1, OMQ_EVENT_RETAIN, 10);
     expect("");
     test_query_write(&query, 1);
-    struct omq_lookup_request lookup = {OMQ_ASK_RETAINED, omq_buf_view(&query)};
+    struct omq_lookup_request lookup = {OMQ_ASK_RETAINED, omq_buf_view(&query), .feed = TEST_FEED};
     for (uint64_t id = 1; id <= 4097; id++) {
-        assert_int_equal(network().subscribe(network().ctx, id, lookup.query,
-                                             (struct omq_feed_name){0}, 0,
+        assert_int_equal(network().subscribe(network().ctx, id, lookup.query, TEST_FEED, 0,
                                              omq_world_event_queue(rig.world)->now),
                          id <= 4096 ? OMQ_OK : OMQ_ERR_LIMIT);
         assert_int_equal(network().ask(network().ctx, id, &lookup),
@@ -297,7 +296,7 @@ static void a_gateway_refuses_more_than_a_mailbox_takes(void **state) {
 }
 
 static void a_subscription_that_finds_no_room_delays_events_and_loses_none(void **state) {
-    struct omq_world_config config = defaults(OMQ_PACE_STEADY);
+    struct omq_world_config config = defaults(OMQ_PACE_EAGER);
     (void)state;
     config.limits.space_subscriptions = 2;
     start(config);

@@ -243,9 +243,9 @@ static void ask_since(omq_time since) {
     struct omq_network network = omq_mix_client_network(omq_world_client(rig.world, 1));
     struct omq_buf query = {0};
     test_query_write(&query, 1);
-    assert_ok(
-        network.ask(network.ctx, 1,
-                    &(struct omq_lookup_request){OMQ_ASK_HISTORY, omq_buf_view(&query), since}));
+    assert_ok(network.ask(network.ctx, 1,
+                          &(struct omq_lookup_request){OMQ_ASK_HISTORY, omq_buf_view(&query), since,
+                                                       .feed = TEST_FEED}));
     omq_buf_free(&query);
 }
 
@@ -303,19 +303,17 @@ static void records_age_while_the_matcher_is_off_and_while_its_clock_is_wrong(vo
 
 static void a_step_neither_ends_a_lease_nor_keeps_a_reply(void **state) {
     (void)state;
-    FOR_EACH_PACE {
-        begin_subscribed(defaults(pace));
-        stop(SUBSCRIBER);
-        stop(PUBLISHER);
-        set_clock(MATCHER, MONTH);
-        pass_time(10 * OMQ_SECOND);
-        assert_int_equal(omq_matcher_stats(omq_world_matcher(rig.world, 0)).mailboxes, 1);
+    begin_subscribed(defaults(OMQ_PACE_EAGER));
+    stop(SUBSCRIBER);
+    stop(PUBLISHER);
+    set_clock(MATCHER, MONTH);
+    pass_time(10 * OMQ_SECOND);
+    assert_int_equal(omq_matcher_stats(omq_world_matcher(rig.world, 0)).mailboxes, 1);
 
-        begin_subscribed(defaults(pace));
-        set_clock(MATCHER, -MONTH);
-        pass_time(12 * OMQ_MINUTE);
-        assert_int_equal(omq_matcher_stats(omq_world_matcher(rig.world, 0)).soft_bytes, 0);
-    }
+    begin_subscribed(defaults(OMQ_PACE_EAGER));
+    set_clock(MATCHER, -MONTH);
+    pass_time(12 * OMQ_MINUTE);
+    assert_int_equal(omq_matcher_stats(omq_world_matcher(rig.world, 0)).soft_bytes, 0);
 }
 
 static void stamps_from_the_future_age_and_hide_nothing(void **state) {

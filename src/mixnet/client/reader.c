@@ -224,10 +224,8 @@ static struct omq_cursor head(void *ctx) {
 static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query,
                               struct omq_feed_name feed, omq_time since, omq_time now) {
     struct omq_mix_reader *r = ctx;
-    struct omq_interest sub = {{id, false},
-                               {OMQ_CHANGE_SUBSCRIBE, .query = query},
-                               feed,
-                               r->subscriber.cursor.position};
+    struct omq_interest sub = {
+        {id, false}, {OMQ_CHANGE_SUBSCRIBE, .query = query}, feed, r->subscriber.cursor.position};
     if (r->subscriber.count[0] >= OMQ_NETWORK_MAX_SUBSCRIPTIONS)
         return OMQ_ERR_LIMIT;
     omq_observer_query(r->config->observer, (struct omq_observation){now}, query);
@@ -275,7 +273,8 @@ static void rewind_to(void *ctx, struct omq_cursor to, omq_time since, omq_time 
     struct omq_mix_reader *r = ctx;
     uint64_t shared = to.log == r->view.forked_from ? omq_log_view_resume(&r->view, to) : 0;
     (void)since, (void)now;
-    omq_subscriber_rewind(&r->subscriber, to.log == r->subscriber.cursor.log ? to.position : shared);
+    omq_subscriber_rewind(&r->subscriber,
+                          to.log == r->subscriber.cursor.log ? to.position : shared);
     omq_mix_link_wake(r->config->link);
 }
 

@@ -19,7 +19,7 @@ struct omq_mix_reader {
     struct omq_lag lag;
     struct omq_buf followed;
     omq_time started, heard_at;
-    omq_time new_log_at; /* when a reply from another log is to take effect, or 0 */
+    omq_time new_log_at;                 /* when a reply from another log is to take effect, or 0 */
     omq_time polled_utc, polled_elapsed; /* both clocks, at the last poll */
     bool full, denied;                   /* by the matcher's last answers */
 };

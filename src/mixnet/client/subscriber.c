@@ -1,6 +1,7 @@
 #include "mixnet/client/subscriber.h"
 
-struct omq_interest *omq_subscriber_add(struct omq_subscriber *s, const struct omq_interest *model) {
+struct omq_interest *omq_subscriber_add(struct omq_subscriber *s,
+                                        const struct omq_interest *model) {
     struct omq_bytes query = model->change.query;
     struct omq_interest *interest = omq_alloc(1, sizeof *interest + query.len);
     *interest = *model;

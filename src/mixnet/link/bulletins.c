@@ -63,7 +63,8 @@ bool omq_bulletins_take(struct omq_bulletins *b, const struct omq_mix_route *rou
 
 const struct omq_kept_bulletin *omq_bulletins_find(const struct omq_bulletins *b, uint64_t serial) {
     for (size_t back = 1; back <= OMQ_MIN(b->kept_count, OMQ_KEPT_BULLETINS); back++) {
-        const struct omq_kept_bulletin *kept = &b->kept[(b->kept_count - back) % OMQ_KEPT_BULLETINS];
+        const struct omq_kept_bulletin *kept =
+            &b->kept[(b->kept_count - back) % OMQ_KEPT_BULLETINS];
         if (kept->serial == serial)
             return kept;
     }

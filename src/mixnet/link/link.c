@@ -11,7 +11,7 @@
 #define MAX_STANDBY_ROUNDS 64
 #define PROBE_EVERY 8
 #define WELCOME_PAGES_LEN 24 /* after its tick */
-#define MAX_FAILED_PROBES 2 /* one may be bad luck, or a stand-by packet that left in its place */
+#define MAX_FAILED_PROBES 2  /* one may be bad luck, or a stand-by packet that left in its place */
 #define LONG_ABSENCE (2 * OMQ_MINUTE)  /* after which coming back is as visible as a start */
 #define CIRCUITS (OMQ_CASCADE_LEN + 1) /* between a gateway and the matcher */
 #define LONGEST_REFETCH (2 * OMQ_MINUTE)
@@ -52,8 +52,9 @@ struct omq_mix_link *omq_mix_link_new(const struct omq_mix_link_config *config) 
     struct omq_mix_link *l = omq_alloc(1, sizeof *l);
     l->config = *config;
     l->requests = (struct omq_requests){&l->config, &l->route, &l->params, &l->status};
-    l->queries = (struct omq_queries){&l->config, &l->route, &l->params, &l->status,
-                                      &l->requests.turns, .bulletins.suite = config->suite};
+    l->queries =
+        (struct omq_queries){&l->config, &l->route,          &l->params,
+                             &l->status, &l->requests.turns, .bulletins.suite = config->suite};
     memcpy(l->route.entry_id, config->home, OMQ_ID_LEN);
     omq_window_reset(&l->requests.window);
     return l;

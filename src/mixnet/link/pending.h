@@ -1,8 +1,8 @@
 /* pending.h - the requests that are on their way, and when their outcome takes effect.
  *
- * A reply has two effects. What it tells of the log counts at once. But what it means for later requests
- * is "settled" separately: under steady, at a time fixed when the request left, so that requests
- * show nothing of how fast this gateway's link is. */
+ * A reply has two effects. What it tells of the log counts at once. But what it means for later
+ * requests is "settled" separately: under steady, at a time fixed when the request left, so that
+ * requests show nothing of how fast this gateway's link is. */
 #pragma once
 
 #include "base/heap.h"

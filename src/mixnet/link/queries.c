@@ -2,7 +2,7 @@
 
 #define NO_PAGE UINT64_MAX
 #define MAX_FAILED_TESTS 2 /* one may be bad luck, or a stand-by query that left in its place */
-#define PATIENCE (30 * OMQ_SECOND)     /* for which an overdue answer is still taken */
+#define PATIENCE (30 * OMQ_SECOND)   /* for which an overdue answer is still taken */
 #define CATALOGUE_TIME (30 * OMQ_US) /* for each page that the entry must list */
 
 struct pending_unit {

@@ -18,8 +18,8 @@ struct omq_queries {
 
     struct omq_bulletins bulletins;
     struct omq_link_sessions sessions;
-    struct omq_read_unit last; /* the counter of the last query under those sessions */
-    struct omq_deque pending;  /* oldest first */
+    struct omq_read_unit last;        /* the counter of the last query under those sessions */
+    struct omq_deque pending;         /* oldest first */
     omq_time extra_from, extra_until; /* the rounds between have extra units */
     omq_time answered_at;             /* or else when the connection began */
     unsigned failed_tests;            /* in a row */

@@ -33,7 +33,7 @@ struct omq_mix_status {
     uint64_t lag;     /* log positions between the cursor and the head */
     omq_time delay;   /* how long ago it last had every event */
     bool matched;
-    bool synchronised; /* steady: it holds the retained values */
+    bool synchronised;           /* steady: it holds the retained values */
     size_t registered, unserved; /* queries; and those of them for which there is no feed yet */
     uint64_t gaps;
     uint64_t not_stored; /* events that the matcher did not store, or did not retain */

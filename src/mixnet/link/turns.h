@@ -8,7 +8,7 @@ struct omq_turns {
     struct omq_deque users;
     size_t next[2], next_behind, next_cover; /* the first, for each slot */
     size_t next_reader[OMQ_PAGE_GUESSED + 1];
-    bool behind_last;                        /* the last fetch was for a user that is behind */
+    bool behind_last; /* the last fetch was for a user that is behind */
 };
 
 #define OMQ_EACH_USER(turns, user)                                                                 \

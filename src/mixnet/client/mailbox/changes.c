@@ -55,7 +55,7 @@ void omq_mailbox_changes_cancel(struct omq_mailbox_changes *w, struct omq_intere
 }
 
 struct omq_interest *omq_mailbox_changes_lookup(const struct omq_mailbox_changes *w,
-                                                          uint64_t number) {
+                                                uint64_t number) {
     struct omq_interest *sub;
     HASH_FIND(by_number, w->numbered, &number, sizeof number, sub);
     return sub && sub->key.is_lookup ? sub : NULL;
@@ -71,7 +71,7 @@ void omq_mailbox_changes_applied(struct omq_mailbox_changes *w, uint64_t number)
 }
 
 bool omq_mailbox_changes_next(struct omq_mailbox_changes *w, size_t room, struct omq_buf *data,
-                            struct omq_request *request, struct omq_pending_request *pending) {
+                              struct omq_request *request, struct omq_pending_request *pending) {
     const struct omq_buf *change;
     uint64_t first = w->sent + 1;
     data->len = 0;
@@ -94,7 +94,7 @@ bool omq_mailbox_changes_next(struct omq_mailbox_changes *w, size_t room, struct
 }
 
 void omq_mailbox_changes_settle(struct omq_mailbox_changes *w,
-                              const struct omq_pending_request *pending) {
+                                const struct omq_pending_request *pending) {
     while (w->acknowledged < pending->reply.count && w->queue.len > 0)
         pop_change(w);
     /* The matcher applies changes only in order, so after a miss all that follow go again. */

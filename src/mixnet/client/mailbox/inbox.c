@@ -28,8 +28,7 @@ static void drop_event(struct omq_inbox *inbox, struct omq_bytes bytes) {
     struct omq_event event;
     if (omq_event_parse(&event, bytes) != OMQ_OK || !omq_event_move(&event, NULL))
         return;
-    for (struct omq_interest *sub = inbox->subscriber->interests; sub;
-         sub = sub->hh.next)
+    for (struct omq_interest *sub = inbox->subscriber->interests; sub; sub = sub->hh.next)
         sub->spoilt |= sub->change.kind == OMQ_CHANGE_RETAINED;
 }
 

@@ -37,8 +37,8 @@ void omq_mailbox_reader_restart(struct omq_mailbox_reader *r) {
 struct omq_mailbox_reader *omq_mailbox_reader_new(const struct omq_mix_client_config *config,
                                                   struct omq_subscriber *subscriber) {
     struct omq_mailbox_reader *r = omq_alloc(1, sizeof *r);
-    *r = (struct omq_mailbox_reader){config->link, subscriber, {config->rng},
-                                     .inbox = {subscriber, &r->changes}};
+    *r = (struct omq_mailbox_reader){
+        config->link, subscriber, {config->rng}, .inbox = {subscriber, &r->changes}};
     reopen(r);
     return r;
 }

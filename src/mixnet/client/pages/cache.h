@@ -7,9 +7,9 @@
 
 /* The store's tables. A feed's values are in the table of its id, by position. */
 enum omq_cache_table {
-    OMQ_CACHE_EDITION,  /* edition:u64, under key 0 */
-    OMQ_CACHE_PAGES,    /* by number, sealed */
-    OMQ_CACHE_SYNCS,    /* by feed id: log:u64 | edition:u64 | position:u64 | utc:u64, of its values */
+    OMQ_CACHE_EDITION, /* edition:u64, under key 0 */
+    OMQ_CACHE_PAGES,   /* by number, sealed */
+    OMQ_CACHE_SYNCS, /* by feed id: log:u64 | edition:u64 | position:u64 | utc:u64, of its values */
     OMQ_CACHE_RENEWALS, /* by feed id: utc:u64 */
 };
 

@@ -74,10 +74,9 @@ bool omq_page_list_load(struct omq_page_list *list, size_t index, struct omq_pag
         remove_item(list, index);
         return false;
     }
-    *page = (struct omq_listed_page){page->number,  true,
-                                     out->version,  out->flags,
-                                     (uint16_t)out->data.len, out->before_time,
-                                     out->before};
+    *page = (struct omq_listed_page){
+        page->number,     true,       out->version, out->flags, (uint16_t)out->data.len,
+        out->before_time, out->before};
     return true;
 }
 

@@ -22,9 +22,9 @@ struct omq_page_list {
     bool registered; /* it is a registered query's, which the matcher may not be filling */
 
     struct omq_buf items;
-    uint64_t edition, listed; /* the tags before this page have been compared */
-    uint64_t drops;           /* grows when a page of it may have been trimmed */
-    uint32_t read_at;         /* when a page last brought news, on the edition's clock */
+    uint64_t edition, listed;      /* the tags before this page have been compared */
+    uint64_t drops;                /* grows when a page of it may have been trimmed */
+    uint32_t read_at;              /* when a page last brought news, on the edition's clock */
     uint16_t tags[OMQ_PAGE_BLOCK]; /* of the block that has `listed`, unless that starts it */
 };
 

@@ -4,10 +4,10 @@
 #include "mixnet/client/pages/lookups.h"
 #include "mixnet/client/pages/registrar.h"
 
-#define STEPS 2000       /* in one poll */
-#define DRIFT 1000       /* two machines' clocks differ in rate by less than one part in this */
-#define GUESS_FOR 300    /* seconds after a feed's last news */
-#define LEAST_ENTRY 128  /* a page with less room is not worth a guess */
+#define STEPS 2000      /* in one poll */
+#define DRIFT 1000      /* two machines' clocks differ in rate by less than one part in this */
+#define GUESS_FOR 300   /* seconds after a feed's last news */
+#define LEAST_ENTRY 128 /* a page with less room is not worth a guess */
 
 #define EACH_SOURCE(r, source)                                                                     \
     for (struct omq_source *source = (r)->sources.table; source; source = source->hh.next)
@@ -49,10 +49,12 @@ void omq_page_reader_add(struct omq_page_reader *r, struct omq_interest *interes
     }
     interest->entry = omq_index_add(r->index, &interest->parsed, interest);
     bool first = source->subscriptions++ == 0;
-    if (first || interest->floor < source->start.floor || (source->start.timed && !interest->made)) {
+    if (first || interest->floor < source->start.floor ||
+        (source->start.timed && !interest->made)) {
         source->start.timed = interest->timed && (first || source->start.timed);
         source->start.made = first ? interest->made : source->start.made;
-        source->start.floor = first ? interest->floor : OMQ_MIN(interest->floor, source->start.floor);
+        source->start.floor =
+            first ? interest->floor : OMQ_MIN(interest->floor, source->start.floor);
         source->scanning = false;
     }
 }
@@ -380,6 +382,6 @@ void omq_page_reader_status(const struct omq_page_reader *r, struct omq_mix_stat
                                     omq_values_position(source->feeds[i]->values, &position);
     }
     if (status->lag > 0 && r->entry_time)
-        status->delay = OMQ_MAX(status->delay,
-                                omq_time_since(r->cache.bulletin.clock, r->entry_time) * OMQ_SECOND);
+        status->delay = OMQ_MAX(
+            status->delay, omq_time_since(r->cache.bulletin.clock, r->entry_time) * OMQ_SECOND);
 }

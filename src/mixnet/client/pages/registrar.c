@@ -51,8 +51,9 @@ void omq_registrar_work(struct omq_registrar *r, struct omq_sources *sources, om
         return;
     }
     if (!r->next_at)
-        r->next_at = now + omq_rng_below(r->config->rng,
-                                         WAIT_ROUNDS * omq_params_period(omq_mix_link_params(link)));
+        r->next_at =
+            now + omq_rng_below(r->config->rng,
+                                WAIT_ROUNDS * omq_params_period(omq_mix_link_params(link)));
     if (now < r->next_at)
         return;
     r->next_at = 0;

@@ -16,7 +16,8 @@ void omq_scan_stop(struct omq_scan *s) {
     s->list = NULL;
 }
 
-void omq_scan_start(struct omq_scan *s, struct omq_page_list *list, uint64_t after, uint32_t since) {
+void omq_scan_start(struct omq_scan *s, struct omq_page_list *list, uint64_t after,
+                    uint32_t since) {
     unplace(s);
     *s = (struct omq_scan){list, after, since, .safe = UINT64_MAX};
 }

@@ -83,7 +83,8 @@ static void apply(struct omq_values *v, const struct omq_page_entry *entry) {
 }
 
 static void save(struct omq_values *v) {
-    uint64_t sync[] = {v->held && !v->overflowed ? v->cache->log : 0, v->edition, v->position, v->cache->bulletin.utc};
+    uint64_t sync[] = {v->held && !v->overflowed ? v->cache->log : 0, v->edition, v->position,
+                       v->cache->bulletin.utc};
     omq_page_cache_put(v->cache, OMQ_CACHE_SYNCS, v->id, sync, OMQ_COUNT(sync));
     v->saved_position = v->position;
     v->saved_at = v->cache->bulletin.clock;
@@ -185,7 +186,8 @@ static bool is_far_behind(struct omq_values *v) {
         return false;
     const struct omq_listed_page *next = omq_page_list_at(v->feed, index + SLACK / 2);
     omq_page_list_refresh(&v->snapshots);
-    return next && omq_page_list_find(&v->snapshots, next->number) < omq_page_list_len(&v->snapshots);
+    return next &&
+           omq_page_list_find(&v->snapshots, next->number) < omq_page_list_len(&v->snapshots);
 }
 
 static bool step(struct omq_values *v, uint64_t cursor) {
