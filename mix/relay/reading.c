@@ -1,6 +1,8 @@
 #include "mix/relay/reading.h"
 
 #include "base/clock.h"
+#include "base/db.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "mixnet/io/page_file.h"
 #include "net/pool.h"
@@ -42,19 +44,31 @@ void omq_reading_stop(struct omq_reading *r) {
     close_file(r);
 }
 
+static bool is_needed(const struct omq_reading *r) {
+    return r->relay->plan->params.pace == OMQ_PACE_STEADY;
+}
+
+/* Nothing would trim the pages any more, so they would outlast their events in the log. */
+static void discard_file(struct omq_reading *r, const char *path) {
+    close_file(r);
+    if (omq_file_exists(path))
+        omq_db_remove(path);
+}
+
 /* Without the file the mix still carries what is published, so it goes on, and tries again. */
 void omq_reading_review(struct omq_reading *r, struct omq_mix *core) {
     const struct omq_role_context *context = r->relay->context;
+    struct omq_file_path path = omq_file_path(context->site->dir, PAGES_FILE);
     omq_time now = omq_clock_elapsed();
     r->core = core;
+    if (!is_needed(r))
+        discard_file(r, path.text);
     if (r->store.ctx && omq_page_file_has_failed(r->store))
         close_file(r);
-    if (r->store.ctx || r->relay->plan->params.pace != OMQ_PACE_STEADY || now < r->retry_at)
+    if (r->store.ctx || !is_needed(r) || now < r->retry_at)
         return;
-    char *path = omq_format("%s/" PAGES_FILE, context->site->dir);
-    enum omq_err err = omq_page_file_open(&r->store, omq_transport_base(context->transport), path,
-                                          (struct omq_waker){0}, &r->failure);
-    free(path);
+    enum omq_err err = omq_page_file_open(&r->store, omq_transport_base(context->transport),
+                                          path.text, (struct omq_waker){0}, &r->failure);
     if (err == OMQ_OK)
         omq_mix_set_store(core, r->store);
     else if (!r->retry_at)
@@ -72,7 +86,7 @@ void omq_reading_work(struct omq_reading *r, omq_time now) {
 }
 
 bool omq_reading_ready(const struct omq_reading *r, struct omq_diag *why) {
-    if (r->relay->plan->params.pace != OMQ_PACE_STEADY)
+    if (!is_needed(r))
         return true;
     const struct omq_diag *trouble = r->store.ctx ? omq_page_file_trouble(r->store) : &r->failure;
     if (trouble) {

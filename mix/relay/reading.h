@@ -22,8 +22,8 @@ OMQ_MUST_USE enum omq_err omq_reading_start(struct omq_reading *r, const struct 
 /* Call before the core is freed. */
 void omq_reading_stop(struct omq_reading *r);
 
-/* Opens the file if the mix needs it, or if it has failed. Call with each plan, and every second or
- * so. */
+/* Opens the file if the mix needs it, or if it has failed, and removes it under eager. Call with
+ * each plan, and every second or so. */
 void omq_reading_review(struct omq_reading *r, struct omq_mix *core);
 /* Gives idle threads the scans that are due. Call before each poll of the core. */
 void omq_reading_work(struct omq_reading *r, omq_time now);

@@ -2,16 +2,32 @@
  * verb:u8 | peer:u8 | operands. Unwrapping is left out: one byte is a packet's replay tag.
  *
  * Whatever comes, a later mix lets no packet and no round out twice, batches leave whole, every
- * frame has its size, and nothing is kept for ever. */
+ * frame has its size, no read gets two shares, and nothing is kept for ever. */
+#include "lab/sim/memory_store.h"
 #include "lab/sim/null_suite.h"
 #include "lab/sim/seeded.h"
 #include "mixnet/mix/mix.h"
+#include "tests/support/edition.h"
 #include "tests/support/fuzz.h"
 
 #define MAX_STEPS 200
 #define MAX_QUEUED (32 * OMQ_KIB)
 
-enum verb { WAIT, STEP_CLOCK, RESTART, HELLO, LEAVE, RAW, REQUEST, REPLY, VERBS };
+enum verb {
+    WAIT,
+    STEP_CLOCK,
+    RESTART,
+    HELLO,
+    LEAVE,
+    RAW,
+    REQUEST,
+    REPLY,
+    BULLETIN,
+    QUERY,
+    ORDER,
+    RAW_READ,
+    VERBS
+};
 
 static const struct omq_node after[] = {{.id = {0}}, {.id = {1}}};
 
@@ -28,6 +44,13 @@ struct rig {
         uint8_t tag;
     } sent[MAX_STEPS];
     size_t sent_count;
+
+    struct omq_packet_keys keys;
+    struct omq_key_ring ring;
+    struct omq_page_store pages;
+    struct test_edition edition;        /* of the nodes after it */
+    struct omq_order shares[MAX_STEPS]; /* that have left */
+    size_t share_count;
 };
 
 static omq_time elapsed(void *ctx) {
@@ -47,6 +70,7 @@ static void stop(struct rig *rig) {
 static void start(struct rig *rig) {
     rig->replay = (struct omq_replay_filter){rig, store, rig->on_disk, rig->on_disk};
     rig->mix = omq_mix_new(&rig->options);
+    omq_mix_set_store(rig->mix, rig->pages);
     for (size_t i = 0; i < rig->routing.after_count; i++)
         omq_mix_set_linked(rig->mix, after[i].id, true);
 }
@@ -66,15 +90,54 @@ static void note_request(struct rig *rig, struct omq_frame frame) {
     rig->sent[rig->sent_count++] = (struct sent){frame, tag};
 }
 
+static void note_share(struct rig *rig, struct omq_bytes body) {
+    struct omq_order *share = &rig->shares[rig->share_count];
+    OMQ_ASSERT(rig->share_count++ < MAX_STEPS && omq_order_parse(share, body, true) == OMQ_OK);
+    OMQ_ASSERT(share->unit.round <= rig->on_disk);
+    for (const struct omq_order *old = rig->shares; old < share; old++)
+        if (old->unit.round == share->unit.round && old->unit.class == share->unit.class)
+            OMQ_ASSERT(old->serial == share->serial &&
+                       (old->unit.index != share->unit.index ||
+                        memcmp(&old->session, &share->session, sizeof old->session) != 0));
+}
+
+static void note_reading(struct rig *rig, const struct omq_outgoing *out) {
+    if (out->type == OMQ_FRAME_SYNC)
+        omq_leader_take(rig->edition.leader, out->to.id, out->body, rig->elapsed);
+    else if (out->type == OMQ_FRAME_ORDER)
+        OMQ_ASSERT(omq_order_parse(&(struct omq_order){0}, out->body, false) == OMQ_OK &&
+                   rig->routing.position < OMQ_CASCADE_LEN);
+    else if (out->type == OMQ_FRAME_ANSWER && out->to.side == OMQ_FROM_GATEWAY)
+        OMQ_ASSERT(omq_read_answer_parse(&(struct omq_read_answer){0}, out->body) == OMQ_OK);
+    else if (out->type == OMQ_FRAME_ANSWER)
+        note_share(rig, out->body);
+}
+
+static bool poll(struct rig *rig, struct omq_outgoing *out) {
+    struct omq_origin from = {OMQ_FROM_AFTER};
+    for (struct omq_bytes body; omq_leader_poll(rig->edition.leader, from.id, &body, rig->elapsed);)
+        omq_mix_take_reading(rig->mix, &from, OMQ_FRAME_PAGES, body, rig->utc);
+    for (struct omq_scan_job *job; (job = omq_mix_take_job(rig->mix, 1, rig->utc));) {
+        omq_scan_job_run(job);
+        omq_mix_finish_job(rig->mix, job);
+    }
+    return omq_mix_poll(rig->mix, out, rig->utc);
+}
+
 static void drain(struct rig *rig) {
     const struct omq_params *params = &rig->options.hop.params;
     unsigned position = (unsigned)rig->routing.position;
     struct omq_outgoing out;
     struct omq_frame frame;
-    while (omq_mix_poll(rig->mix, &out, rig->utc)) {
+    while (poll(rig, &out)) {
         if (out.close || out.type == OMQ_FRAME_TICK) {
             OMQ_ASSERT(out.to.side == OMQ_FROM_GATEWAY && position == OMQ_HOP_ENTRY);
             rig->gateways[out.to.id[0]] &= !out.close;
+            continue;
+        }
+        if (out.type > OMQ_FRAME_ACK) {
+            OMQ_ASSERT(params->pace == OMQ_PACE_STEADY);
+            note_reading(rig, &out);
             continue;
         }
         OMQ_ASSERT(omq_frame_parse(&frame, out.body) == OMQ_OK);
@@ -100,11 +163,14 @@ static void take(struct rig *rig, struct omq_origin from, struct omq_frame frame
         omq_mix_take_request(rig->mix, &opened, rig->utc);
 }
 
+static omq_time read_round(const struct rig *rig, struct omq_reader *r) {
+    return (rig->utc / OMQ_SECOND + (omq_time)(int8_t)omq_reader_u8(r)) * OMQ_SECOND;
+}
+
 /* round:i8, in seconds from now | index:u8 | count:u8 | tag:u8, whose top bit is the slot */
 static void request(struct rig *rig, struct omq_origin from, struct omq_reader *r) {
     static uint8_t packet[OMQ_MAX_PACKET];
-    struct omq_frame frame = {(rig->utc / OMQ_SECOND + (omq_time)(int8_t)omq_reader_u8(r)) *
-                              OMQ_SECOND};
+    struct omq_frame frame = {read_round(rig, r)};
     frame.index = omq_reader_u8(r);
     frame.count = omq_reader_u8(r);
     packet[0] = omq_reader_u8(r);
@@ -125,6 +191,48 @@ static void reply(struct rig *rig, struct omq_origin from, size_t back) {
     take(rig, from, frame);
 }
 
+/* round:i8 | unit:u8, whose top bit gives it vectors | ordered:u8 */
+static void query(struct rig *rig, struct omq_origin from, struct omq_reader *r) {
+    static const uint8_t vectors[OMQ_UNIT_VECTORS_LEN] = {1};
+    struct omq_read_query query = {read_round(rig, r)};
+    struct omq_buf body = {0};
+    uint8_t unit = omq_reader_u8(r);
+    query.unit = unit & 127;
+    query.ordered = omq_reader_u8(r);
+    query.vectors = OMQ_BYTES(vectors, unit >> 7 ? sizeof vectors : 0);
+    omq_read_query_write(&body, &query);
+    omq_mix_take_reading(rig->mix, &from, OMQ_FRAME_QUERY, omq_buf_view(&body), rig->utc);
+    omq_buf_free(&body);
+}
+
+/* round:i8 | unit:u8, whose top bit is the class | ticket:u8 | serial:u8 | session:u8.
+ * From a node after this one, it is a share. */
+static void order(struct rig *rig, struct omq_origin from, struct omq_reader *r) {
+    static const uint8_t pages[OMQ_UNIT_PAGES_LEN];
+    bool is_share = from.side == OMQ_FROM_AFTER;
+    struct omq_order order = {{read_round(rig, r)}};
+    struct omq_buf body = {0};
+    uint8_t unit = omq_reader_u8(r);
+    order.unit.class = unit >> 7;
+    order.unit.index = unit & 127;
+    order.ticket = omq_reader_u8(r);
+    order.serial = omq_reader_u8(r);
+    memset(&order.session, omq_reader_u8(r), sizeof order.session);
+    order.pages = OMQ_BYTES(pages, is_share ? sizeof pages : 0);
+    omq_order_write(&body, &order);
+    omq_mix_take_reading(rig->mix, &from, is_share ? OMQ_FRAME_ANSWER : OMQ_FRAME_ORDER,
+                         omq_buf_view(&body), rig->utc);
+    omq_buf_free(&body);
+}
+
+/* With so many new pages, or with 255 in a new edition. */
+static void bulletin(struct rig *rig, uint8_t pages) {
+    if (pages == UINT8_MAX)
+        test_edition_reset(&rig->edition, rig->edition.bulletin.edition + 1);
+    test_edition_add(&rig->edition, pages % 4);
+    test_edition_commit(&rig->edition, 0, rig->elapsed);
+}
+
 static void hello(struct rig *rig, struct omq_origin from, struct omq_bytes body) {
     struct omq_buf welcome = {0};
     omq_time silence;
@@ -134,7 +242,8 @@ static void hello(struct rig *rig, struct omq_origin from, struct omq_bytes body
         return;
     drain(rig);
     if (omq_mix_welcome(rig->mix, &from, body, &welcome, &silence, rig->utc) && is_gateway) {
-        OMQ_ASSERT(omq_tick_parse(&(struct omq_tick){0}, omq_buf_view(&welcome)) == OMQ_OK);
+        struct omq_bytes tick = OMQ_BYTES(welcome.data, welcome.len - 3 * sizeof(uint64_t));
+        OMQ_ASSERT(omq_tick_parse(&(struct omq_tick){0}, tick) == OMQ_OK);
         rig->gateways[from.id[0]] = true;
     }
     omq_buf_free(&welcome);
@@ -163,6 +272,15 @@ static void step(struct rig *rig, struct omq_reader *r) {
         request(rig, from, r);
     } else if (verb == REPLY) {
         reply(rig, from, omq_reader_u8(r));
+    } else if (verb == BULLETIN) {
+        bulletin(rig, peer);
+    } else if (verb == QUERY) {
+        query(rig, from, r);
+    } else if (verb == ORDER) {
+        order(rig, from, r);
+    } else if (verb == RAW_READ) {
+        enum omq_frame_type type = omq_reader_u8(r) % (OMQ_FRAME_PAGES + 1);
+        omq_mix_take_reading(rig->mix, &from, type, omq_reader_bytes16(r), rig->utc);
     } else if (omq_frame_parse(&frame, omq_reader_bytes16(r)) == OMQ_OK) {
         take(rig, from, frame);
     }
@@ -179,6 +297,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct rig rig = {.options = {.hop = {params, &omq_suite_null, omq_seeded_rng(&seeded, 1)},
                                   .routing = &rig.routing,
                                   .replay = &rig.replay,
+                                  .ring = &rig.ring,
                                   .max_queued = MAX_QUEUED,
                                   .ctx = &rig,
                                   .elapsed = elapsed},
@@ -188,7 +307,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                   .after_count = position == OMQ_CASCADE_LEN ? 2 : 1,
                                   .admission = omq_entry_admission_new()},
                       .utc = OMQ_DAY,
-                      .elapsed = OMQ_HOUR};
+                      .elapsed = OMQ_HOUR,
+                      .ring = {&omq_suite_null},
+                      .pages = omq_memory_store_new()};
+    struct omq_epochs epochs = omq_hop_epochs(&params, rig.utc);
+    omq_packet_keys_advance(&rig.keys, params.epoch, epochs.first, rig.options.hop.rng);
+    omq_key_ring_set(&rig.ring, &rig.keys, epochs);
+    test_edition_init(&rig.edition, 1);
     omq_entry_admission_update(rig.routing.admission, &params,
                                &(struct omq_entry_admission_limits){1e6, OMQ_MS, 1e6, 10}, 0,
                                rig.elapsed);
@@ -202,6 +327,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     OMQ_ASSERT(omq_mix_stats(rig.mix).queued_bytes == 0);
     stop(&rig);
+    test_edition_free(&rig.edition);
+    omq_memory_store_free(rig.pages);
+    omq_key_ring_clear(&rig.ring);
     omq_entry_admission_free(rig.routing.admission);
     return 0;
 }

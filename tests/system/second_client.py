@@ -56,7 +56,7 @@ class Link:
     def __init__(self, node, gateway_class=FULL):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        context.set_alpn_protocols(["omq-mix/2"])
+        context.set_alpn_protocols(["omq-mix/3"])
         host, port = node.address.rsplit(":", 1)
         self.tls = context.wrap_socket(socket.create_connection((host, int(port)), TIMEOUT))
         key = x509.load_der_x509_certificate(self.tls.getpeercert(True)).public_key()

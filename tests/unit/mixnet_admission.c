@@ -49,7 +49,7 @@ static uint64_t flood(enum omq_pace pace, struct omq_entry_admission_limits limi
             omq_entry_admission_update(admission, &params, &limits, 3, START + t);
         taken += omq_entry_admission_take(admission, flooder, START + t);
         taken += omq_entry_admission_take(admission, other_flooder, START + t);
-        if (t % (OMQ_SECOND / 2) == 0)
+        if (t % (pace == OMQ_PACE_STEADY ? OMQ_SECOND : OMQ_SECOND / 2) == 0)
             assert_true(omq_entry_admission_take(admission, honest, START + t));
     }
     omq_entry_admission_free(admission);
@@ -60,11 +60,11 @@ static uint64_t flood(enum omq_pace pace, struct omq_entry_admission_limits limi
 /* limit: Servers: All links' requests */
 static void a_flood_gets_only_its_share(void **state) {
     (void)state;
-    /* Each link has 40 saved up, and 2.2 a second. */
+    /* Each link has 20 saved up, and 1.1 a second. */
     assert_in_range(
         flood(OMQ_PACE_STEADY, (struct omq_entry_admission_limits){1e6, OMQ_MS, 1e6, 500}, 5),
-        2 * 50, 2 * 51);
-    /* And 500 a second more, with a second saved up. */
+        2 * 25, 2 * 26);
+    /* Under eager twice that, and 500 a second more, with a second saved up. */
     assert_in_range(
         flood(OMQ_PACE_EAGER, (struct omq_entry_admission_limits){1e6, OMQ_MS, 1e6, 500}, 5),
         2 * 3040, 2 * 3051);
@@ -90,7 +90,7 @@ static void a_stalled_link_catches_up_but_reconnecting_gains_little(void **state
     (void)state;
     omq_entry_admission_update(admission, &params,
                                &(struct omq_entry_admission_limits){1e6, OMQ_MS, 144}, 1, START);
-    for (int i = 0; i < 2 * 15; i++)
+    for (int i = 0; i < 15; i++)
         assert_true(omq_entry_admission_take(admission, honest, START));
     for (omq_time t = 0; t <= 31 * OMQ_SECOND; t += 10 * OMQ_MS)
         joined += omq_entry_admission_join(admission, 1, START + t);

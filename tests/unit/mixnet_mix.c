@@ -132,11 +132,11 @@ static struct omq_origin gateway(uint8_t number) {
 
 static void link_gateways(uint8_t count) {
     struct omq_buf welcome = {0};
+    struct omq_bytes hello = labelled(0, 17); /* a full one, with no catalogue */
     omq_time silence;
     for (uint8_t i = 0; i < count; i++) {
         struct omq_origin from = gateway(i);
-        assert_true(omq_mix_welcome(rig.mix, &from, labelled(OMQ_CLASS_FULL, 1), &welcome, &silence,
-                                    rig.utc));
+        assert_true(omq_mix_welcome(rig.mix, &from, hello, &welcome, &silence, rig.utc));
     }
     omq_buf_free(&welcome);
 }
@@ -149,7 +149,7 @@ static enum omq_err send_to_entry(uint8_t number, omq_time round, enum omq_slot 
 }
 
 static enum omq_err pass_on(uint8_t label, omq_time round, uint32_t index, uint32_t count) {
-    size_t len = omq_request_len(params(), OMQ_SLOT_FETCH, (unsigned)rig.routing.position);
+    size_t len = omq_request_len(params(), OMQ_SLOT_PUBLISH, (unsigned)rig.routing.position);
     struct omq_opened opened = {.origin = before,
                                 .frame = {round, index, count, labelled(label, len)},
                                 .err = label == DAMAGED ? OMQ_ERR_AUTH : OMQ_OK,
@@ -182,7 +182,7 @@ static void an_entry_releases_a_shuffled_batch_at_its_round(void **state) {
     start(ENTRY);
     link_gateways(CROWD);
     for (uint8_t i = 0; i < CROWD; i++)
-        assert_ok(send_to_entry(i, ROUND, OMQ_SLOT_FETCH));
+        assert_ok(send_to_entry(i, ROUND, OMQ_SLOT_PUBLISH));
     assert_int_equal(wait_for(2 * OMQ_SECOND - 1), 0);
     assert_int_equal(wait_for(1), CROWD);
     assert_shuffled();
@@ -200,7 +200,7 @@ static void a_late_packet_joins_no_batch_and_its_gateway_is_told(void **state) {
     start(ENTRY);
     link_gateways(1);
     wait_for(2 * OMQ_SECOND - 1);
-    assert_ok(send_to_entry(0, ROUND, OMQ_SLOT_FETCH));
+    assert_ok(send_to_entry(0, ROUND, OMQ_SLOT_PUBLISH));
     assert_int_equal(wait_for(1), 1);
     assert_int_equal(send_to_entry(0, ROUND, OMQ_SLOT_PUBLISH), OMQ_ERR_EXPIRED);
     assert_int_equal(wait_for(OMQ_TICK_INTERVAL), 0);
@@ -208,19 +208,18 @@ static void a_late_packet_joins_no_batch_and_its_gateway_is_told(void **state) {
 }
 
 /* limit: Network: A packet's wait */
-static void an_entry_takes_one_packet_of_each_size_for_each_near_round(void **state) {
+static void an_entry_takes_one_large_packet_for_each_near_round(void **state) {
     const omq_time last = ROUND + 2 * params()->lead;
     (void)state;
     start(ENTRY);
     link_gateways(1);
-    assert_int_equal(send_to_entry(1, ROUND, OMQ_SLOT_FETCH), OMQ_ERR_MALFORMED);
-    assert_int_equal(send_to_entry(0, ROUND + 1, OMQ_SLOT_FETCH), OMQ_ERR_MALFORMED);
-    assert_int_equal(send_to_entry(0, last + OMQ_SECOND, OMQ_SLOT_FETCH), OMQ_ERR_MALFORMED);
-    for (enum omq_slot slot = OMQ_SLOT_PUBLISH; slot <= OMQ_SLOT_FETCH; slot++) {
-        assert_ok(send_to_entry(0, last, slot));
-        assert_int_equal(send_to_entry(0, last, slot), OMQ_ERR_REPLAY);
-    }
-    assert_int_equal(wait_for(last - rig.utc), 2);
+    assert_int_equal(send_to_entry(1, ROUND, OMQ_SLOT_PUBLISH), OMQ_ERR_MALFORMED);
+    assert_int_equal(send_to_entry(0, ROUND + 1, OMQ_SLOT_PUBLISH), OMQ_ERR_MALFORMED);
+    assert_int_equal(send_to_entry(0, last + OMQ_SECOND, OMQ_SLOT_PUBLISH), OMQ_ERR_MALFORMED);
+    assert_int_equal(send_to_entry(0, last, OMQ_SLOT_FETCH), OMQ_ERR_MALFORMED);
+    assert_ok(send_to_entry(0, last, OMQ_SLOT_PUBLISH));
+    assert_int_equal(send_to_entry(0, last, OMQ_SLOT_PUBLISH), OMQ_ERR_REPLAY);
+    assert_int_equal(wait_for(last - rig.utc), 1);
 }
 
 static void a_later_mix_passes_a_batch_on_as_soon_as_it_is_whole(void **state) {
@@ -266,7 +265,7 @@ static void repeats_and_damage_are_dropped_and_every_request_gets_a_reply(void *
     for (size_t i = 0; i < OMQ_COUNT(labels); i++) {
         assert_int_equal(rig.sent[i].frame.index, i);
         assert_int_equal(rig.sent[i].frame.packet.len,
-                         omq_reply_len(params(), OMQ_SLOT_FETCH, MIDDLE));
+                         omq_reply_len(params(), OMQ_SLOT_PUBLISH, MIDDLE));
     }
     assert_true(rig.sent[0].label == 1 && rig.sent[4].label == 3);
 }
@@ -334,7 +333,7 @@ static void a_step_of_its_clock_makes_an_entry_start_afresh(void **state) {
         rig.closed = 0;
         start(ENTRY);
         link_gateways(1);
-        assert_ok(send_to_entry(0, ROUND, OMQ_SLOT_FETCH));
+        assert_ok(send_to_entry(0, ROUND, OMQ_SLOT_PUBLISH));
         rig.utc += (omq_time)steps[i];
         assert_int_equal(wait_for(0) + wait_for(2 * OMQ_MINUTE), small);
         assert_int_equal(rig.closed, !small);
@@ -427,7 +426,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         trial(an_entry_releases_a_shuffled_batch_at_its_round),
         trial(a_late_packet_joins_no_batch_and_its_gateway_is_told),
-        trial(an_entry_takes_one_packet_of_each_size_for_each_near_round),
+        trial(an_entry_takes_one_large_packet_for_each_near_round),
         trial(a_later_mix_passes_a_batch_on_as_soon_as_it_is_whole),
         trial(a_batch_that_stays_short_never_leaves),
         trial(repeats_and_damage_are_dropped_and_every_request_gets_a_reply),

@@ -442,19 +442,19 @@ static void three_shares_give_the_wanted_pages(void **state) {
 static void each_counter_and_state_has_its_own_streams(void **state) {
     struct {
         uint8_t vectors[VECTORS_LEN], mask[ANSWER_LEN], tag[OMQ_REPLAY_TAG_LEN];
-    } got[6] = {0};
+    } got[7] = {0};
     (void)state;
     for (size_t i = 0; i < OMQ_COUNT(got); i++) {
         struct omq_read_key key = {{i == 1}};
-        struct omq_read_unit unit = {i == 2, .index = i == 3};
-        struct omq_read_state view = {{[31] = i == 4}, {[31] = i == 5}};
+        struct omq_read_unit unit = {i == 2, i == 3 ? OMQ_CLASS_LIGHT : OMQ_CLASS_FULL, i == 4};
+        struct omq_read_state view = {{[31] = i == 5}, {[31] = i == 6}};
         omq_read_xor_vectors(got[i].vectors, standard, &key, unit);
         omq_read_xor_mask(got[i].mask, standard, &key, unit, &view);
         omq_read_replay_tag(got[i].tag, standard, &key, unit);
         assert_unrelated(got[i].vectors, got[i].mask);
         if (i > 0)
             assert_unrelated(got[i].mask, got[0].mask);
-        if (i > 0 && i < 4) {
+        if (i > 0 && i < 5) {
             assert_unrelated(got[i].vectors, got[0].vectors);
             assert_unrelated(got[i].tag, got[0].tag);
         }

@@ -4,7 +4,7 @@
 #include "base/mem.h"
 #include "base/time.h"
 
-#define OMQ_MIX_PROTOCOL "omq-mix/2"
+#define OMQ_MIX_PROTOCOL "omq-mix/3"
 #define OMQ_MIX_LINK_SILENCE (45 * OMQ_SECOND)
 /* Unsent bytes on one connection past which frames are dropped. */
 #define OMQ_MIX_LINK_QUEUE (4 * OMQ_MIB)

@@ -33,8 +33,8 @@ struct omq_frame {
     /* Between nodes under steady, the packet's place in its batch. Otherwise its sender's choice.
      */
     uint32_t index;
-    /* Under steady, the packets in the batch; in a reply to a gateway, those of the same size that
-     * the entry sent on. Otherwise 0. */
+    /* Under steady, the packets in the batch; in a reply to a gateway, in the entry's. Otherwise 0.
+     */
     uint32_t count;
     struct omq_bytes packet;
 };

@@ -186,7 +186,9 @@ const struct omq_row *omq_page_copy_row(struct omq_page_copy *c, uint64_t number
 
 bool omq_page_copy_list(struct omq_page_copy *c, uint64_t number, struct omq_listing listing) {
     uint8_t before = omq_catalogue_at(&c->catalogue, number).version;
-    if (!omq_catalogue_set(&c->catalogue, number, listing))
+    bool is_final = before > 0 && !is_recent(c, number);
+    if ((is_final && listing.version > before) ||
+        !omq_catalogue_set(&c->catalogue, number, listing))
         return false;
     if (number < c->catalogue.base || listing.version <= before)
         return true;

@@ -33,7 +33,8 @@ void omq_page_copy_skip_idle(struct omq_page_copy *c);
 
 /* As omq_page_copy_reset, but the next page is the first of the block that has `from`. */
 void omq_page_copy_reset_at(struct omq_page_copy *c, uint64_t edition, uint64_t from);
-/* As omq_catalogue_set. A page that this lists or raises is missing until it is filled. */
+/* As omq_catalogue_set, but it raises only a page of the recent table, or a view's stripes could
+ * change. A page that this lists or raises is missing until it is filled. */
 bool omq_page_copy_list(struct omq_page_copy *c, uint64_t number, struct omq_listing listing);
 /* False unless that page is missing, and this is its listed version. */
 bool omq_page_copy_fill(struct omq_page_copy *c, uint64_t number,

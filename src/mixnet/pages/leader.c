@@ -2,7 +2,6 @@
 
 #include "mixnet/pages/sync.h"
 
-#define MAX_FOLLOWERS 64
 #define FORGET_AFTER OMQ_MINUTE /* with a full window */
 #define OLD_STREAMS 1024        /* a start of one so few before the present one came late */
 #define PAGES_PER_PIECE 16
@@ -25,7 +24,7 @@ struct follower {
 
 struct omq_leader {
     struct omq_page_copy *copy;
-    struct follower *followers[MAX_FOLLOWERS];
+    struct follower *followers[OMQ_LEADER_MAX_FOLLOWERS];
     size_t count;
     struct omq_buf pages, lent;
 };
@@ -61,7 +60,7 @@ static struct follower *add(struct omq_leader *l, size_t earlier) {
     for (size_t i = 1; i < l->count; i++)
         if (l->followers[i]->heard_at < l->followers[oldest]->heard_at)
             oldest = i;
-    if (earlier < l->count || l->count == MAX_FOLLOWERS)
+    if (earlier < l->count || l->count == OMQ_LEADER_MAX_FOLLOWERS)
         forget(l, earlier < l->count ? earlier : oldest);
     return l->followers[l->count++] = omq_alloc(1, sizeof(struct follower));
 }

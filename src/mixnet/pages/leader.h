@@ -3,6 +3,9 @@
 
 #include "mixnet/pages/copy.h"
 
+/* More than the cascades that the most registered nodes can form. */
+#define OMQ_LEADER_MAX_FOLLOWERS 512
+
 struct omq_leader;
 
 /* The copy is borrowed. The leader notices its commits by itself. */

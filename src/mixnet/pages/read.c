@@ -64,14 +64,15 @@ uint64_t omq_read_extra_rounds(enum omq_class class, uint64_t rounds, uint64_t m
     return pass + (reads + EXTRA_READS / 2) / EXTRA_READS;
 }
 
-/* The round and the unit are the counter. */
+/* The round, the unit and the class are the counter. Without the class, an entry could have a full
+ * gateway answered from the light ones' bulletin. */
 static void derive(uint8_t *out, const struct omq_suite *suite, const struct omq_read_key *key,
                    enum label label, struct omq_read_unit unit,
                    const struct omq_read_state *state) {
     struct {
-        uint8_t round[8], index;
+        uint8_t round[8], index, class;
         struct omq_read_state state;
-    } input = {.index = (uint8_t)unit.index};
+    } input = {.index = (uint8_t)unit.index, .class = (uint8_t)unit.class};
     omq_store_u64(input.round, unit.round);
     if (state)
         input.state = *state;

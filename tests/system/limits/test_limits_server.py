@@ -223,7 +223,7 @@ def test_a_long_certificate_fails_the_handshake(testnet, tmp_path):
     def greet(size):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        context.set_alpn_protocols(["omq-mix/2"])
+        context.set_alpn_protocols(["omq-mix/3"])
         context.load_cert_chain(certificate_chain(tmp_path / "chain.pem", size))
         plain = socket.create_connection(split_address(entry.address), TIMEOUT)
         with context.wrap_socket(plain) as tls:
