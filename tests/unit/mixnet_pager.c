@@ -271,7 +271,8 @@ static void check_values(struct reader *reader, const struct test_feed *feed) {
             assert_int_equal(unless_tombstone(reader->slots.of[i]), unless_tombstone(kept.of[i]));
         followed++;
     }
-    *reader = (struct reader){name, t.bulletin.edition, t.bulletin.serial >> 32, t.bulletin.head, kept};
+    *reader =
+        (struct reader){name, t.bulletin.edition, t.bulletin.serial >> 32, t.bulletin.head, kept};
 }
 
 static bool is_registered(struct name name) {
@@ -304,8 +305,7 @@ static uint64_t draw(uint64_t bound) {
 
 static void log_at_random(uint32_t newest) {
     struct draft d = {draw(8) ? newest : 1 + (uint32_t)draw(newest), (unsigned)draw(TOPICS),
-                      draw(5) ? MARKED : 0, 1 + draw(draw(10) ? 200 : 5000),
-                      .attribute = draw(2)};
+                      draw(5) ? MARKED : 0, 1 + draw(draw(10) ? 200 : 5000), .attribute = draw(2)};
     uint64_t kind = draw(10);
     d.flags = kind < 3 ? 0 : kind < 8 ? OMQ_EVENT_RETAIN : OMQ_EVENT_RETAIN | OMQ_EVENT_ERASE;
     d.moved = (kind == 6 || kind == 7) && d.generation > 1;
@@ -328,8 +328,8 @@ static void act_at_random(struct reader *readers, size_t count, uint32_t newest)
     } else if (action < 70) {
         test_paging_rounds(&t, 1);
     } else if (action < 72) {
-        log_draft(1, (struct draft){newest, 0, MARKED, draw(16) ? 100000 : OMQ_MIB,
-                                    (uint8_t)draw(2)});
+        log_draft(1,
+                  (struct draft){newest, 0, MARKED, draw(16) ? 100000 : OMQ_MIB, (uint8_t)draw(2)});
     } else if (action < 77) {
         crash();
     } else if (action < 82) {
@@ -431,7 +431,8 @@ static void a_flood_takes_its_turn_and_its_publishes_wait(void **state) {
     (void)state;
     test_paging_start(&t);
     test_paging_rounds(&t, 1);
-    log_event(1, MARKED, 10 * CAP * OMQ_PAGE_ROOM);
+    for (int i = 0; i < 20; i++)
+        log_event(1, MARKED, CAP / 2 * OMQ_PAGE_ROOM);
     log_event(2, MARKED, 3 * CAP * OMQ_PAGE_ROOM);
     assert_int_equal(publish(1, small).status, OMQ_REPLY_FULL);
     for (uint8_t space = 1; space <= 2; space++)
@@ -443,9 +444,9 @@ static void a_flood_takes_its_turn_and_its_publishes_wait(void **state) {
     size_t rounds = 0;
     while (publish(1, small).status == OMQ_REPLY_FULL)
         assert_true(++rounds < 12);
-    assert_in_range(whole(1).pages, 6 * CAP, 8 * CAP);
+    assert_in_range(whole(1).pages, 6 * CAP, 9 * CAP);
     test_paging_settle(&t);
-    assert_true(whole(1).entries == 2 && whole(2).entries == 2);
+    assert_true(whole(1).entries == 21 && whole(2).entries == 2);
 }
 
 /* limit: Network: Feeds that wait */

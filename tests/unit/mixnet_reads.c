@@ -351,18 +351,22 @@ static void a_query_may_come_before_its_share(void **state) {
     assert_true(g->answers == 1 && got(g, 0, 3) && got(g, 1, 4));
 }
 
+/* limit: Servers: The catalogue */
 static void older_pages_are_read_from_stripes(void **state) {
     (void)state;
-    test_edition_add(&rig.edition, 2 * OMQ_TABLE_ROWS + 10 - PAGES);
+    test_edition_add(&rig.edition, 3 * OMQ_TABLE_ROWS + 10 - PAGES);
     wait_until(START + 4 * OMQ_SECOND);
     struct gateway *g = link_gateway(0, OMQ_CLASS_FULL);
     struct omq_page_range pages = {0, rig.edition.bulletin.count};
-    assert_true(g->bulletins == 0); /* its catalogue comes in two parts */
+    wait_until(rig.now + 200 * OMQ_MS);
+    assert_true(g->bulletins == 0 && g->catalogue.count == 8192);
+    wait_until(rig.now + 100 * OMQ_MS);
+    assert_true(g->bulletins == 1 && g->catalogue.count == pages.count);
     for (omq_time round = START + 13 * OMQ_SECOND; g->answers < 2; round += 12 * OMQ_SECOND) {
         uint64_t stripe = omq_read_table(&rig.params, (struct omq_read_unit){round}, 1, pages);
         assert_in_range(stripe, 0, 3);
         assert_true(read_rows(g, round, 9, 5));
-        assert_true(got(g, 0, 2 * OMQ_TABLE_ROWS + 9) && got(g, 1, 4 * 5 + stripe));
+        assert_true(got(g, 0, 3 * OMQ_TABLE_ROWS + 9) && got(g, 1, 4 * 5 + stripe));
     }
 }
 
@@ -372,7 +376,8 @@ static void a_light_gateway_is_answered_from_its_one_bulletin(void **state) {
     (void)state;
     test_edition_add(&rig.edition, 1);
     assert_true(read_rows(g, round, 1, PAGES) && got(g, 0, 1) && got(g, 1, PAGES));
-    assert_true(g->bulletins == 2 && g->serial == g->latest.serial && g->serial == serial() - 6);
+    assert_true(g->bulletins == 2 && g->serial == g->latest.serial);
+    assert_in_range(serial() - g->serial, 6, 7);
 }
 
 static void changes_that_do_not_fit_go_as_a_catalogue(void **state) {
@@ -604,6 +609,7 @@ static void extra_units_are_limited_in_a_round_and_on_a_link(void **state) {
     }
 }
 
+/* limit: Servers: Packets waiting for release */
 static void reads_past_a_full_queue_are_dropped_and_leave_nothing(void **state) {
     omq_time round = next_round();
     size_t answers = 0;

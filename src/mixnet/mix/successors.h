@@ -1,7 +1,7 @@
 /* successors.h - the node to which a mix sends its requests. The last mix chooses among the
  * cascade's matchers: if gateways chose, one could be steered to a matcher of its own, and be
- * recognised there past an honest mix. It keeps to one while that answers, since mailboxes live
- * there. */
+ * recognised there past an honest mix. It keeps to one while that answers, since pages and
+ * mailboxes live there. */
 #pragma once
 
 #include "directory/directory.h"

@@ -22,7 +22,7 @@
 #define OMQ_MIX_LAYERS (OMQ_CASCADE_LEN - 1)
 #define OMQ_REPLAY_TAG_LEN 16
 
-/* In a round a gateway sends one request of each size. A large one gets a small reply, and a small
+/* A request is large or, under eager alone, small. A large one gets a small reply, and a small
  * one a large reply. */
 enum omq_slot { OMQ_SLOT_PUBLISH, OMQ_SLOT_FETCH };
 
@@ -76,7 +76,7 @@ OMQ_MUST_USE enum omq_err omq_layers_unwrap(struct omq_unwrapped *out,
 
 /* What a mix tells the gateway in its layer of the reply. */
 struct omq_mix_report {
-    uint32_t batch; /* the requests of this size that it sent on together; 0 under eager */
+    uint32_t batch; /* the requests that it sent on together; 0 under eager */
     uint8_t next;   /* the last mix: the matcher that it chose */
 };
 
