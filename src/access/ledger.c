@@ -50,6 +50,14 @@ size_t omq_ledger_drop_expired(struct omq_ledger *ledger, uint64_t now) {
     return before - ledger->count;
 }
 
+uint64_t omq_ledger_next_expiry(const struct omq_ledger *ledger, uint64_t now) {
+    uint64_t next = OMQ_CERT_FOREVER;
+    for (size_t i = 0; i < ledger->count; i++)
+        if (ledger->certs[i].not_after >= now && ledger->certs[i].not_after < next - 1)
+            next = ledger->certs[i].not_after + 1;
+    return next;
+}
+
 /* Where an item is, or would be, in a sorted array. */
 static size_t place_of(const void *items, size_t count, const void *item, size_t size) {
     size_t low = 0;

@@ -55,6 +55,8 @@ void omq_ledger_tidy(struct omq_ledger *ledger);
 void omq_ledger_renew(struct omq_ledger *ledger, const struct omq_cert *cert);
 /* Returns how many there were. `now` is in seconds. */
 size_t omq_ledger_drop_expired(struct omq_ledger *ledger, uint64_t now);
+/* The first second after `now` in which one more certificate is void, or OMQ_CERT_FOREVER. */
+uint64_t omq_ledger_next_expiry(const struct omq_ledger *ledger, uint64_t now);
 /* Each gives OMQ_ERR_LIMIT past the limits above. */
 OMQ_MUST_USE enum omq_err omq_ledger_check_size(const struct omq_ledger *ledger,
                                                 struct omq_diag *diag);

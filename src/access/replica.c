@@ -1,11 +1,11 @@
 #include "access/replica.h"
 
-#include "access/ledger.h"
+#include "access/roster.h"
 
-#define REPLICA_VERSION 1
 #define FULL_PART (64 * OMQ_KIB) /* past it, a bucket's certificates go on in another part */
 
 enum label { ENTRY = 'e' };
+enum form { LEDGER = 1, DELEGATES = 2 };
 
 static uint64_t digest_of(const struct omq_space *space, struct omq_bytes entry) {
     uint8_t hash[OMQ_HASH_LEN];
@@ -47,12 +47,23 @@ static uint64_t sum(struct omq_replica_head *out, const struct omq_ledger *ledge
     return removals | 1;
 }
 
+void omq_replica_sum_delegates(struct omq_replica_head *head, const struct omq_space *space,
+                               struct omq_bytes delegates) {
+    struct omq_reader r = omq_reader_of(delegates);
+    memset(head->delegates, 0, sizeof head->delegates);
+    for (struct omq_delegate delegate; omq_roster_next(&r, &delegate);) {
+        uint64_t digest = digest_of(space, delegate.whole);
+        head->delegates[digest % OMQ_REPLICA_DELEGATE_BUCKETS] += digest;
+    }
+}
+
 /* A space that is not guarded has an empty ledger. */
 uint64_t omq_replica_sum(struct omq_replica_head *out, const struct omq_space *space) {
     struct omq_ledger ledger = {0};
     if (omq_ledger_of(&ledger, space, NULL) != OMQ_OK)
         omq_ledger_free(&ledger);
     uint64_t removals = sum(out, &ledger, space);
+    omq_replica_sum_delegates(out, space, omq_buf_view(&space->delegates));
     omq_ledger_free(&ledger);
     return removals;
 }
@@ -77,6 +88,11 @@ static void put_head(struct omq_buf *out, const struct omq_replica_head *head) {
     omq_buf_u64(out, head->expiry);
     for (size_t i = 0; i < OMQ_REPLICA_BUCKETS; i++)
         omq_buf_u64(out, head->digests[i]);
+    bool any = false;
+    for (size_t i = 0; i < OMQ_REPLICA_DELEGATE_BUCKETS; i++)
+        any = any || head->delegates[i] != 0;
+    for (size_t i = 0; any && i < OMQ_REPLICA_DELEGATE_BUCKETS; i++)
+        omq_buf_u64(out, head->delegates[i]);
 }
 
 uint64_t omq_replica_head_digest(const struct omq_replica_head *head) {
@@ -95,9 +111,10 @@ struct output {
     void *ctx;
 };
 
-static void publish_sealed(const struct output *out, const char *topic, struct omq_buf *plain) {
+static void publish_sealed(const struct output *out, const char *topic, enum form form,
+                           struct omq_buf *plain) {
     struct omq_buf payload = {0};
-    omq_buf_u8(&payload, REPLICA_VERSION);
+    omq_buf_u8(&payload, (uint8_t)form);
     if (omq_box_seal(&payload, &out->owner, omq_buf_view(plain), out->rng) == OMQ_OK)
         out->publish(out->ctx, (struct omq_message){.topic = omq_bytes_of(topic),
                                                     .payload = omq_buf_view(&payload),
@@ -119,9 +136,29 @@ static void publish_bucket(const struct output *out, size_t number, struct omq_l
         for (size_t bytes = 0; done < bucket->count && bytes < FULL_PART; part.count++)
             bytes += bucket->certs[done++].whole.len;
         omq_ledger_write(&plain, &part, NULL);
-        publish_sealed(out, topic, &plain);
+        publish_sealed(out, topic, LEDGER, &plain);
         part.revoked_count = part.withdrawn_count = 0;
         free(topic);
+    }
+}
+
+static void publish_delegates(const struct output *out, size_t number,
+                              const struct omq_space *space, size_t limit) {
+    struct omq_reader r = omq_reader_of(omq_buf_view(&space->delegates));
+    struct omq_buf plain = {0};
+    struct omq_delegate delegate;
+    for (size_t index = 0, more = true; more;) {
+        more = omq_roster_next(&r, &delegate);
+        if (more && digest_of(space, delegate.whole) % OMQ_REPLICA_DELEGATE_BUCKETS != number)
+            continue;
+        if (!more ||
+            (plain.len > 0 && 1 + OMQ_BOX_OVERHEAD + plain.len + delegate.whole.len > limit)) {
+            char *topic = omq_format("ledger/delegates/%zu/%zu", number, index++);
+            publish_sealed(out, topic, DELEGATES, &plain);
+            free(topic);
+        }
+        if (more)
+            omq_buf_put(&plain, delegate.whole.data, delegate.whole.len);
     }
 }
 
@@ -139,7 +176,7 @@ static void split(struct omq_ledger *buckets, const struct omq_ledger *ledger,
 }
 
 void omq_replica_write(const struct omq_space *space, const struct omq_replica_head *head,
-                       const struct omq_replica_head *held, struct omq_rng rng,
+                       const struct omq_replica_head *held, size_t limit, struct omq_rng rng,
                        void (*publish)(void *ctx, struct omq_message message), void *ctx) {
     struct omq_ledger ledger = {0}, buckets[OMQ_REPLICA_BUCKETS] = {0};
     struct omq_buf plain = {0};
@@ -152,29 +189,35 @@ void omq_replica_write(const struct omq_space *space, const struct omq_replica_h
                 publish_bucket(&out, i, &buckets[i]);
             omq_ledger_free(&buckets[i]);
         }
+        for (size_t i = 0; i < OMQ_REPLICA_DELEGATE_BUCKETS; i++)
+            if (head->delegates[i] != held->delegates[i])
+                publish_delegates(&out, i, space, OMQ_MIN(limit, FULL_PART));
         put_head(&plain, head);
-        publish_sealed(&out, OMQ_REPLICA_HEAD_TOPIC, &plain);
+        publish_sealed(&out, OMQ_REPLICA_HEAD_TOPIC, LEDGER, &plain);
     }
     omq_ledger_free(&ledger);
 }
 
-static bool open_sealed(struct omq_buf *plain, const struct omq_space *space,
+static bool open_sealed(struct omq_buf *plain, const struct omq_space *space, enum form form,
                         struct omq_bytes payload) {
     struct omq_reader r = omq_reader_of(payload);
-    return omq_reader_u8(&r) == REPLICA_VERSION &&
+    return omq_reader_u8(&r) == form &&
            omq_box_open(plain, space->identity, omq_reader_rest(&r)) == OMQ_OK;
 }
 
 bool omq_replica_read_head(struct omq_replica_head *out, const struct omq_space *space,
                            struct omq_bytes payload) {
     struct omq_buf plain = {0};
-    bool opened = open_sealed(&plain, space, payload);
+    bool opened = open_sealed(&plain, space, LEDGER, payload);
     struct omq_reader r = omq_reader_of(omq_buf_view(&plain));
     out->generation = omq_reader_u32(&r);
     out->removals = omq_reader_u32(&r);
     out->expiry = omq_reader_u64(&r);
     for (size_t i = 0; i < OMQ_REPLICA_BUCKETS; i++)
         out->digests[i] = omq_reader_u64(&r);
+    bool any = r.left > 0;
+    for (size_t i = 0; i < OMQ_REPLICA_DELEGATE_BUCKETS; i++)
+        out->delegates[i] = any ? omq_reader_u64(&r) : 0;
     opened = opened && omq_reader_done(&r);
     omq_buf_free(&plain);
     return opened;
@@ -183,8 +226,16 @@ bool omq_replica_read_head(struct omq_replica_head *out, const struct omq_space 
 void omq_replica_gather(struct omq_buf *parts, const struct omq_space *space,
                         struct omq_bytes payload) {
     struct omq_buf plain = {0};
-    if (open_sealed(&plain, space, payload))
+    if (open_sealed(&plain, space, LEDGER, payload))
         omq_buf_bytes32(parts, omq_buf_view(&plain));
+    omq_buf_free(&plain);
+}
+
+void omq_replica_gather_delegates(struct omq_buf *delegates, const struct omq_space *space,
+                                  struct omq_bytes payload) {
+    struct omq_buf plain = {0};
+    if (open_sealed(&plain, space, DELEGATES, payload) && omq_roster_is_valid(omq_buf_view(&plain)))
+        omq_buf_put(delegates, plain.data, plain.len);
     omq_buf_free(&plain);
 }
 

@@ -1,14 +1,14 @@
 #include "access/rotation.h"
 
-#include "access/rights.h"
+#include "access/roster.h"
 #include "base/text.h"
 
 #define ROTATION_VERSION 1
 #define RECORD_VERSION 2 /* the first had no `previous` */
 #define ASK_CONTEXT "onionmq ask"
+#define REFUSED "the owner refused this gateway new keys: "
 #define MAX_ASK (OMQ_CHAIN_MAX_LEN + OMQ_KIB)
 #define MAX_ANSWERED (OMQ_SPACE_MAX_GENERATIONS / 2)
-#define LONG_AGO 1000000000         /* a second at which every certificate of ours was valid */
 #define FULL_ANSWER (256 * OMQ_KIB) /* past it, no older generation is added */
 
 static void put_keys(struct omq_buf *out, const struct omq_rights *rights,
@@ -18,29 +18,87 @@ static void put_keys(struct omq_buf *out, const struct omq_rights *rights,
     omq_generation_free(keys);
 }
 
-static void put_boxes(struct omq_buf *out, const struct omq_space *space,
-                      const struct omq_generation *whole, size_t limit, uint64_t now,
-                      struct omq_rng rng) {
+bool omq_digests_are_within(const struct omq_digests *some, const struct omq_digests *all) {
+    for (size_t i = 0; i < some->count; i++) {
+        size_t at = 0;
+        while (at < all->count && all->items[at] != some->items[i])
+            at++;
+        if (at == all->count)
+            return false;
+    }
+    return true;
+}
+
+void omq_digests_write(struct omq_buf *out, const struct omq_digests *digests) {
+    for (size_t i = 0; i < digests->count; i++)
+        omq_buf_u64(out, digests->items[i]);
+}
+
+bool omq_digests_parse(struct omq_digests *out, struct omq_bytes bytes) {
+    struct omq_reader r = omq_reader_of(bytes);
+    for (out->count = 0; r.left >= 8 && out->count < OMQ_COUNT(out->items);)
+        out->items[out->count++] = omq_reader_u64(&r);
+    return omq_reader_done(&r);
+}
+
+/* Leaves out the owner's certificates, unless `all`. */
+static void digest_chain(struct omq_digests *out, struct omq_bytes chain, bool all) {
     struct omq_ledger ledger = {0};
+    bool parsed = omq_ledger_merge(&ledger, chain);
+    out->count = 0;
+    for (size_t i = 0; parsed && i < ledger.count && out->count < OMQ_COUNT(out->items); i++) {
+        uint8_t hash[OMQ_HASH_LEN];
+        omq_sha256(hash, ledger.certs[i].whole);
+        if (all || !omq_principal_equal(&ledger.certs[i].issuer, &ledger.owner))
+            out->items[out->count++] = omq_load_u64(hash);
+    }
+    omq_ledger_free(&ledger);
+}
+
+struct boxes {
+    struct omq_buf *out;
+    const struct omq_generation *whole;
+    size_t limit;
+    struct omq_rng rng;
+    struct omq_buf refusals; /* as (member | plain:bytes32)*, for the room that the keys leave */
+};
+
+static void put_box(struct boxes *b, const struct omq_principal *member, struct omq_bytes plain) {
+    if (b->out->len + OMQ_BOX_OVERHEAD + plain.len > b->limit)
+        return;
+    /* A key that cannot be sealed to only shuts out its own holder. */
+    enum omq_err ignored = omq_box_seal(b->out, member, plain, b->rng);
+    (void)ignored;
+}
+
+/* An expiry is not refused: the member knows of it, unless one of the two clocks is wrong. */
+static void add_box(void *ctx, const struct omq_delegate *who, const struct omq_verdict *verdict) {
+    struct boxes *b = ctx;
     struct omq_buf plain = {0};
-    struct omq_graph *graph =
-        omq_ledger_of(&ledger, space, NULL) == OMQ_OK ? omq_graph_new(&ledger, now) : NULL;
-    const struct omq_principal *member;
-    for (size_t i = 1; graph && (member = omq_graph_member(graph, i)); i++) {
-        struct omq_rights rights;
-        if (omq_rights_find(&rights, NULL, graph, &ledger, member, NULL) != OMQ_OK)
-            continue;
-        plain.len = 0;
-        put_keys(&plain, &rights, whole, false);
-        if (out->len + OMQ_BOX_OVERHEAD + plain.len > limit)
-            continue;
-        /* A key that cannot be sealed to only shuts out its own holder. */
-        enum omq_err ignored = omq_box_seal(out, member, omq_buf_view(&plain), rng);
-        (void)ignored;
+    struct omq_digests judged;
+    digest_chain(&judged, who->chain, true);
+    if (verdict->outcome == OMQ_GRANTED) {
+        put_keys(&plain, &verdict->rights, b->whole, false);
+        omq_digests_write(&plain, &judged);
+        put_box(b, &who->member, omq_buf_view(&plain));
+    } else if (verdict->outcome != OMQ_EXPIRED) {
+        omq_buf_u32(&plain, 0);
+        omq_buf_u8(&plain, verdict->outcome == OMQ_REVOKED);
+        omq_digests_write(&plain, &judged);
+        omq_buf_put(&b->refusals, &who->member, sizeof who->member);
+        omq_buf_bytes32(&b->refusals, omq_buf_view(&plain));
     }
     omq_buf_free(&plain);
-    omq_graph_free(graph);
-    omq_ledger_free(&ledger);
+}
+
+static void put_boxes(struct boxes b, const struct omq_space *space, uint64_t now) {
+    omq_roster_each(space, now, add_box, &b);
+    for (struct omq_reader r = omq_reader_of(omq_buf_view(&b.refusals)); r.left > 0;) {
+        struct omq_principal member;
+        omq_reader_copy(&r, &member, sizeof member);
+        put_box(&b, &member, omq_reader_bytes32(&r));
+    }
+    omq_buf_free(&b.refusals);
 }
 
 void omq_rotation_write(struct omq_buf *out, const struct omq_space *space, uint32_t generation,
@@ -56,7 +114,7 @@ void omq_rotation_write(struct omq_buf *out, const struct omq_space *space, uint
     omq_buf_u32(out, OMQ_MIN(space->reading, generation));
     omq_buf_bytes16(out, omq_buf_view(&open));
     if (space->guarded)
-        put_boxes(out, space, whole, limit, now, rng);
+        put_boxes((struct boxes){out, whole, limit, rng}, space, now);
     omq_buf_free(&open);
     omq_generation_free(whole);
 }
@@ -80,32 +138,50 @@ uint32_t omq_rotation_previous(struct omq_bytes record) {
     return read_record_head(&r, &previous) ? previous : 0;
 }
 
-bool omq_rotation_take(struct omq_space *space, struct omq_bytes record, bool delegated) {
+bool omq_rotation_take_open(struct omq_space *space, struct omq_bytes record) {
     struct omq_reader r = omq_reader_of(record);
     uint32_t previous, number = read_record_head(&r, &previous);
     struct omq_reader open = omq_reader_of(omq_reader_bytes16(&r));
-    if (r.failed || number == 0)
-        return false;
-    if (!space->has_identity)
-        return omq_space_read_keys(space, &open, number, number);
-    /* A box holds only what the owner granted itself, and half of a member's keys would have its
-     * apps refused what they may do. */
-    struct omq_buf plain = {0};
-    bool found = !delegated && omq_box_open(&plain, space->identity, omq_reader_rest(&r)) == OMQ_OK;
-    r = omq_reader_of(omq_buf_view(&plain));
-    found = found && omq_space_read_keys(space, &r, number, number);
-    if (found)
-        omq_space_read_keys(space, &open, number, number);
-    omq_buf_free(&plain);
-    return found;
+    return !r.failed && number > 0 && omq_space_read_keys(space, &open, number, number);
 }
 
-static uint64_t next_expiry(const struct omq_ledger *ledger, uint64_t now) {
-    uint64_t next = OMQ_CERT_FOREVER;
-    for (size_t i = 0; i < ledger->count; i++)
-        if (ledger->certs[i].not_after >= now && ledger->certs[i].not_after < next - 1)
-            next = ledger->certs[i].not_after + 1;
-    return next;
+/* A box counts only if the owner judged all of the chain, since half of a member's keys would have
+ * its apps refused what they may do. */
+static enum omq_err take_box(struct omq_space *space, struct omq_bytes plain, uint32_t number,
+                             const struct omq_digests *delegated, struct omq_diag *diag) {
+    struct omq_reader keys = omq_reader_of(plain), r = keys;
+    struct omq_digests judged;
+    bool refuses = omq_reader_u32(&r) == 0, revoked = omq_reader_u8(&r);
+    if (!refuses) {
+        r = keys;
+        omq_generation_free(omq_generation_read(&r));
+    }
+    if (r.failed || !omq_digests_parse(&judged, omq_reader_rest(&r)) ||
+        !omq_digests_are_within(delegated, &judged))
+        return OMQ_ERR_NOT_FOUND;
+    if (refuses)
+        return OMQ_FAIL(diag, OMQ_ERR_DENIED, "ask for a new grant", REFUSED "%s",
+                        revoked ? "a key in the chain has been revoked"
+                                : "a certificate in the chain has been withdrawn");
+    return omq_space_read_keys(space, &keys, number, number) ? OMQ_OK : OMQ_ERR_NOT_FOUND;
+}
+
+enum omq_err omq_rotation_take(struct omq_space *space, struct omq_bytes record,
+                               const struct omq_digests *delegated, struct omq_diag *diag) {
+    if (!space->has_identity)
+        return omq_rotation_take_open(space, record) ? OMQ_OK : OMQ_ERR_NOT_FOUND;
+    struct omq_reader r = omq_reader_of(record);
+    struct omq_buf plain = {0};
+    uint32_t previous, number = read_record_head(&r, &previous);
+    enum omq_err err = OMQ_ERR_NOT_FOUND;
+    omq_reader_bytes16(&r);
+    if (!r.failed && number > 0 &&
+        omq_box_open(&plain, space->identity, omq_reader_rest(&r)) == OMQ_OK)
+        err = take_box(space, omq_buf_view(&plain), number, delegated, diag);
+    if (err == OMQ_OK)
+        omq_rotation_take_open(space, record);
+    omq_buf_free(&plain);
+    return err;
 }
 
 /* Appends the certificates that prove this member's rights: not those that it issued to others. */
@@ -123,18 +199,15 @@ static bool put_own_chain(struct omq_buf *chain, const struct omq_space *space,
 struct omq_standing omq_standing_of(const struct omq_space *space, uint64_t now) {
     struct omq_standing standing = {.has_rights = true, .next_expiry = OMQ_CERT_FOREVER};
     struct omq_ledger ledger = {0};
-    struct omq_ledger proof = {0};
     struct omq_buf chain = {0};
     if (omq_ledger_of(&ledger, space, NULL) == OMQ_OK) {
-        standing.next_expiry = next_expiry(&ledger, now);
+        standing.next_expiry = omq_ledger_next_expiry(&ledger, now);
         standing.has_rights = space->is_owner || put_own_chain(&chain, space, &ledger, now);
         omq_sha256(standing.hash, omq_buf_view(&chain));
-        if (omq_ledger_read_chain(&proof, omq_buf_view(&chain), NULL) == OMQ_OK)
-            for (size_t i = 0; i < proof.count; i++)
-                standing.delegated |= !omq_principal_equal(&proof.certs[i].issuer, &proof.owner);
+        digest_chain(&standing.chain, omq_buf_view(&chain), true);
+        digest_chain(&standing.delegated, omq_buf_view(&chain), false);
     }
     omq_ledger_free(&ledger);
-    omq_ledger_free(&proof);
     omq_buf_free(&chain);
     return standing;
 }
@@ -203,40 +276,15 @@ static enum omq_err read_ask(struct ask *out, struct omq_buf *plain, const struc
     return good ? OMQ_OK : OMQ_ERR_AUTH;
 }
 
-/* The owner's own certificates count only while they are in its ledger, so none that it withdrew
- * can be presented back to it. */
-static enum omq_err judge(struct omq_rights *rights, uint64_t *expiry,
-                          const struct omq_space *space, const struct ask *ask, uint64_t now,
-                          struct omq_diag *diag) {
-    struct omq_ledger ledger = {0};
-    struct omq_ledger presented = {0};
-    struct omq_ledger proof = {0};
-    struct omq_buf chain = {0};
-    enum omq_err err = omq_ledger_of(&ledger, space, diag);
-    if (err == OMQ_OK)
-        err = omq_ledger_read_chain(&presented, ask->chain, diag);
-    bool revoked = omq_ledger_is_revoked(&ledger, &ask->member);
-    for (size_t i = 0; err == OMQ_OK && i < presented.count; i++) {
-        revoked = revoked || omq_ledger_is_revoked(&ledger, &presented.certs[i].issuer);
-        if (!omq_principal_equal(&presented.certs[i].issuer, &ledger.owner))
-            omq_ledger_add(&ledger, &presented.certs[i]);
-    }
-    if (err == OMQ_OK) {
-        struct omq_graph *graph = omq_graph_new(&ledger, now);
-        err = omq_rights_find(rights, &chain, graph, &ledger, &ask->member, diag);
-        omq_graph_free(graph);
-    }
-    if (err != OMQ_OK && revoked)
-        omq_diag_cause(diag, "a key in the chain has been revoked");
-    /* Only of certificates that count, or any member could make the owner rotate at will. */
-    bool proved =
-        err == OMQ_OK && omq_ledger_read_chain(&proof, omq_buf_view(&chain), NULL) == OMQ_OK;
-    *expiry = proved ? next_expiry(&proof, now) : OMQ_CERT_FOREVER;
-    omq_buf_free(&chain);
-    omq_ledger_free(&proof);
+static void judge(struct omq_verdict *out, const struct omq_space *space, const struct ask *ask,
+                  uint64_t now, struct omq_diag *diag) {
+    struct omq_ledger ledger = {0}, checked = {0};
+    *out = (struct omq_verdict){OMQ_NOT_GRANTED, .next_expiry = OMQ_CERT_FOREVER};
+    if (omq_ledger_of(&ledger, space, diag) == OMQ_OK &&
+        omq_ledger_read_chain(&checked, ask->chain, diag) == OMQ_OK)
+        omq_roster_judge(out, &ledger, &ask->member, ask->chain, now, diag);
     omq_ledger_free(&ledger);
-    omq_ledger_free(&presented);
-    return err;
+    omq_ledger_free(&checked);
 }
 
 /* Newest first, so that the ones that matter most fit. False if not even that one does. */
@@ -258,29 +306,28 @@ static bool put_generations(struct omq_buf *out, const struct omq_space *space,
     return true;
 }
 
-enum omq_err omq_answer_make(struct omq_answer *out, const struct omq_space *space,
-                             struct omq_bytes box, uint32_t last, size_t limit, uint64_t now,
-                             struct omq_rng rng) {
+enum omq_err omq_answer_make(struct omq_answer *out, struct omq_space *space, struct omq_bytes box,
+                             uint32_t last, size_t limit, uint64_t now, struct omq_rng rng) {
     struct omq_buf asked = {0};
     struct omq_buf plain = {0};
     struct ask ask;
     enum omq_err err = read_ask(&ask, &asked, space, box);
     if (err == OMQ_OK) {
-        struct omq_rights rights;
+        struct omq_verdict verdict;
         struct omq_diag why;
-        bool granted = judge(&rights, &out->next_expiry, space, &ask, now, &why) == OMQ_OK;
-        uint64_t unused;
-        bool expired = !granted && judge(&rights, &unused, space, &ask, LONG_AGO, NULL) == OMQ_OK;
-        if (!granted)
-            rights.count = 0;
+        judge(&verdict, space, &ask, now, &why);
+        bool granted = verdict.outcome == OMQ_GRANTED;
+        out->next_expiry = verdict.next_expiry;
+        out->remembered = granted && omq_roster_remember(space, &ask.member, ask.chain, now);
         memcpy(out->nonce, ask.nonce, sizeof ask.nonce);
         omq_buf_put(&plain, ask.nonce, sizeof ask.nonce);
         omq_buf_u32(&plain, last);
-        omq_buf_u8(&plain, expired);
+        omq_buf_u8(&plain, verdict.outcome == OMQ_EXPIRED);
         size_t head = plain.len;
         omq_buf_bytes16(&plain, omq_bytes_of(granted ? "" : why.cause));
         if ((granted || space->is_public) &&
-            !put_generations(&plain, space, &rights, ask.first, last, limit - OMQ_BOX_OVERHEAD)) {
+            !put_generations(&plain, space, &verdict.rights, ask.first, last,
+                             limit - OMQ_BOX_OVERHEAD)) {
             plain.len = head;
             omq_buf_bytes16(
                 &plain,
@@ -308,9 +355,8 @@ enum omq_err omq_answer_take(struct omq_space *space, struct omq_bytes answer,
     while (err == OMQ_OK && r.left > 0 && !r.failed)
         omq_space_read_keys(space, &r, 1, *last);
     if (err == OMQ_OK && reason.len > 0)
-        err =
-            OMQ_FAIL(diag, expired ? OMQ_ERR_EXPIRED : OMQ_ERR_DENIED, "ask for a new grant",
-                     "the owner refused this gateway new keys: %.*s", (int)reason.len, reason.data);
+        err = OMQ_FAIL(diag, expired ? OMQ_ERR_EXPIRED : OMQ_ERR_DENIED, "ask for a new grant",
+                       REFUSED "%.*s", (int)reason.len, reason.data);
     omq_buf_free(&plain);
     return err;
 }

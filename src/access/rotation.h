@@ -3,7 +3,7 @@
  * docs/spec/access.md has the layouts. Times are in seconds. */
 #pragma once
 
-#include "access/cert.h"
+#include "access/ledger.h"
 #include "base/rng.h"
 #include "space/space.h"
 
@@ -13,8 +13,18 @@
 #define OMQ_ROTATION_FILTER "rotation/#"
 #define OMQ_NONCE_LEN 16
 
-/* The owner's: announces a generation, with keys for the members whom it granted to itself. Those
- * who do not fit in `limit` bytes will ask. */
+/* A set of certificates, each by the start of its hash. */
+struct omq_digests {
+    size_t count;
+    uint64_t items[OMQ_CHAIN_MAX_CERTS];
+};
+bool omq_digests_are_within(const struct omq_digests *some, const struct omq_digests *all);
+void omq_digests_write(struct omq_buf *out, const struct omq_digests *digests);
+/* False if they do not parse. */
+bool omq_digests_parse(struct omq_digests *out, struct omq_bytes bytes);
+
+/* The owner's: announces a generation, with a box of keys or a refusal for each member that it
+ * knows of (access/roster.h). Those who do not fit in `limit` bytes will ask. */
 void omq_rotation_write(struct omq_buf *out, const struct omq_space *space, uint32_t generation,
                         size_t limit, uint64_t now, struct omq_rng rng);
 /* The generation that a record announces, or 0 if it does not parse. */
@@ -22,13 +32,21 @@ uint32_t omq_rotation_generation(struct omq_bytes record);
 /* The generation that a record ends; its own if it repeats an earlier record; or 0 if it does not
  * say. */
 uint32_t omq_rotation_previous(struct omq_bytes record);
-/* Adds this member's keys to the space. False if it must ask for them. */
-bool omq_rotation_take(struct omq_space *space, struct omq_bytes record, bool delegated);
+/* Adds this member's keys to the space. `delegated` is as in its standing. OMQ_ERR_DENIED is the
+ * owner's refusal, with its reason. OMQ_ERR_NOT_FOUND says that the record has no word on all of
+ * this member's chain. */
+OMQ_MUST_USE enum omq_err omq_rotation_take(struct omq_space *space, struct omq_bytes record,
+                                            const struct omq_digests *delegated,
+                                            struct omq_diag *diag);
+/* Adds the keys that a record has for everyone, if any. */
+bool omq_rotation_take_open(struct omq_space *space, struct omq_bytes record);
 
 /* Where a member stands by its own certificates. */
 struct omq_standing {
     bool has_rights;
-    bool delegated;             /* by someone other than the owner, who may not know of it */
+    struct omq_digests chain;
+    struct omq_digests
+        delegated;              /* the part of it that the owner did not issue, and may not know */
     uint8_t hash[OMQ_HASH_LEN]; /* of its chain */
     uint64_t next_expiry;       /* the first second in which one more certificate is void */
 };
@@ -44,11 +62,12 @@ struct omq_answer {
     uint8_t nonce[OMQ_NONCE_LEN];
     struct omq_buf payload; /* keys, or the reason why not */
     uint64_t next_expiry;   /* among the certificates that earned them */
+    bool remembered;        /* the space's roster has changed, and must be stored first */
 };
 /* The owner's: fills a zeroed answer, with generations up to `last`, in `limit` bytes (1 KiB or
  * more). Fails for an ask that deserves none: one that is damaged, or not signed by the member that
- * it names. */
-OMQ_MUST_USE enum omq_err omq_answer_make(struct omq_answer *out, const struct omq_space *space,
+ * it names. A chain that earns keys goes into the roster. */
+OMQ_MUST_USE enum omq_err omq_answer_make(struct omq_answer *out, struct omq_space *space,
                                           struct omq_bytes ask, uint32_t last, size_t limit,
                                           uint64_t now, struct omq_rng rng);
 /* Adds the keys to the space, and sets *last to the newest generation that the owner spoke of.

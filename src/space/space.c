@@ -94,6 +94,8 @@ void omq_space_free(struct omq_space *space) {
     omq_buf_free(&space->hints);
     omq_buf_free(&space->credentials);
     omq_buf_free(&space->audiences);
+    omq_buf_free(&space->delegates);
+    omq_buf_free(&space->grouped);
     omq_wipe_free(space, sizeof *space);
 }
 

@@ -39,10 +39,11 @@ struct omq_space {
     bool is_owner;
     uint8_t master[OMQ_KEY_LEN]; /* the owner's: every generation follows from it */
     bool has_identity;
-    uint8_t identity[OMQ_KEY_LEN];  /* guarded: the seed of this member's keys */
-    struct omq_buf credentials;     /* guarded: its certificates, opaque here */
-    struct omq_buf audiences;       /* guarded: see space/audience.h */
-    struct omq_generation *control; /* generation 0, which carries rotations; or NULL */
+    uint8_t identity[OMQ_KEY_LEN];     /* guarded: the seed of this member's keys */
+    struct omq_buf credentials;        /* guarded: its certificates, opaque here */
+    struct omq_buf audiences;          /* guarded: see space/audience.h */
+    struct omq_buf delegates, grouped; /* the owner's, stored in its keyring: see access/roster.h */
+    struct omq_generation *control;    /* generation 0, which carries rotations; or NULL */
     struct omq_generation *generations[OMQ_SPACE_MAX_GENERATIONS]; /* oldest first */
     size_t generation_count;
     /* A relay's, where the overlay key rotates. Zeroed if its invite is of version 1. */

@@ -28,7 +28,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     uint8_t nonce[OMQ_NONCE_LEN] = {0};
     uint32_t last;
     space = omq_space_outline(owner);
-    omq_rotation_take(space, input, false);
+    if (omq_rotation_take(space, input, &(struct omq_digests){0}, NULL) == OMQ_OK)
+        OMQ_ASSERT(omq_space_find(space, omq_rotation_generation(input)));
     text.len = 0;
     OMQ_ASSERT(omq_box_seal(&text, &self, input, test_space_rng()) == OMQ_OK);
     OMQ_ASSERT(omq_answer_make(&answer, owner, omq_buf_view(&text), 1, OMQ_MIB, 0,
@@ -36,7 +37,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     memcpy(space->identity, owner->identity, OMQ_KEY_LEN);
     if (omq_answer_take(space, omq_buf_view(&text), nonce, &last, NULL) == OMQ_OK)
         OMQ_ASSERT(size > OMQ_NONCE_LEN);
+    struct omq_buf record = {0};
+    omq_rotation_write(&record, owner, 2, 0, 0, test_space_rng());
+    omq_buf_put(&record, text.data, text.len);
+    space->has_identity = true;
+    if (omq_rotation_take(space, omq_buf_view(&record), &(struct omq_digests){0}, NULL) == OMQ_OK)
+        OMQ_ASSERT(omq_space_find(space, 2));
     omq_space_free(space);
+    omq_buf_free(&record);
     omq_buf_free(&text);
     return 0;
 }

@@ -1,6 +1,6 @@
-#include "access/ledger.h"
 #include "access/move.h"
 #include "access/replica.h"
+#include "access/roster.h"
 #include "access/rotation.h"
 #include "space/retained.h"
 #include "tests/support/fuzz.h"
@@ -31,6 +31,17 @@ static void as_part(struct omq_space *owner, struct omq_bytes input) {
     omq_buf_free(&parts);
 }
 
+static void as_delegates(struct omq_space *owner, struct omq_bytes input) {
+    struct omq_reader r = omq_reader_of(input);
+    if (!omq_roster_is_valid(input))
+        return;
+    for (struct omq_delegate delegate; omq_roster_next(&r, &delegate);)
+        omq_roster_remember(owner, &delegate.member, delegate.chain, TEST_GRANT_TIME);
+    OMQ_ASSERT(omq_roster_prune(owner, TEST_GRANT_TIME) > TEST_GRANT_TIME);
+    OMQ_ASSERT(omq_roster_is_valid(omq_buf_view(&owner->delegates)));
+    omq_buf_free(&owner->delegates);
+}
+
 /* The input stands for each thing that a rotation sends: a submission in any form, a part of the
  * owner's replica, and a record. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -40,6 +51,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct omq_bytes input = OMQ_BYTES(data, size);
     as_submission(owner, input);
     as_part(owner, input);
+    as_delegates(owner, input);
     OMQ_ASSERT(omq_rotation_generation(input) != 0 || omq_rotation_previous(input) == 0);
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "tests/support/spaces.h"
 
 #include "access/join.h"
+#include "access/rotation.h"
 #include "event/query.h"
 
 struct omq_rng test_space_rng(void) {
@@ -108,6 +109,11 @@ void test_revoke(struct omq_space *owner, const struct omq_space *member) {
     char *key = test_key_line(member->identity);
     assert_ok(omq_grant_revoke(owner, key, NULL));
     free(key);
+}
+
+enum omq_err test_take(struct omq_space *member, const struct omq_buf *record) {
+    struct omq_standing standing = omq_standing_of(member, TEST_GRANT_TIME);
+    return omq_rotation_take(member, omq_buf_view(record), &standing.delegated, NULL);
 }
 
 void test_spaces_free(struct omq_space **spaces) {

@@ -30,5 +30,7 @@ struct omq_space *test_grant(struct omq_space *issuer, const char *filter, bool 
 struct omq_space *test_grant_to(struct omq_space *issuer, const uint8_t *identity,
                                 const char *filter, bool writes, uint64_t until);
 void test_revoke(struct omq_space *owner, const struct omq_space *member);
+/* What a rotation record comes to for a member. */
+enum omq_err test_take(struct omq_space *member, const struct omq_buf *record);
 /* The list ends with NULL. */
 void test_spaces_free(struct omq_space **spaces);

@@ -60,24 +60,24 @@ void test_log_put_back(struct test_log *log, size_t copy) {
 /* --- What a rekeyer calls --- */
 
 static enum omq_err subscription_for(struct test_link *link, uint64_t id, struct omq_bytes query,
-                                     bool is_lookup) {
+                                     struct omq_feed_name feed, bool is_lookup) {
     struct test_subscription *sub = link->subscriptions;
     while (sub->id)
         assert_true(++sub < link->subscriptions + OMQ_COUNT(link->subscriptions));
-    *sub = (struct test_subscription){id, is_lookup, .through = link->log->journal.head};
+    *sub =
+        (struct test_subscription){id, is_lookup, .through = link->log->journal.head, .feed = feed};
     omq_buf_put(&sub->query, query.data, query.len);
     return OMQ_OK;
 }
 
 static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query,
                               struct omq_feed_name feed, omq_time since, omq_time now) {
-    (void)feed;
     (void)since, (void)now;
-    return subscription_for(ctx, id, query, false);
+    return subscription_for(ctx, id, query, feed, false);
 }
 
 static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request *lookup) {
-    return subscription_for(ctx, id, lookup->query, true);
+    return subscription_for(ctx, id, lookup->query, lookup->feed, true);
 }
 
 static void cancel(void *ctx, uint64_t id) {
@@ -168,10 +168,14 @@ bool test_link_acknowledge(struct test_link *link) {
     return count > 0;
 }
 
+/* As under steady, only what is in the feed that was named, or has no mark. */
 static bool wants(const struct test_subscription *sub, const struct omq_log_record *record) {
     struct omq_query query;
     assert_ok(omq_query_parse(&query, omq_buf_view(&sub->query)));
-    return omq_query_matches(&query, record->event);
+    struct omq_feed_name feed = omq_event_feed(record->event);
+    return feed.generation == sub->feed.generation &&
+           (feed.token == sub->feed.token || feed.token == 0) &&
+           omq_query_matches(&query, record->event);
 }
 
 bool test_link_deliver(struct test_link *link) {

@@ -19,6 +19,7 @@ struct test_subscription {
     bool is_lookup;
     uint64_t after, through;
     struct omq_buf query;
+    struct omq_feed_name feed;
 };
 
 struct test_link {

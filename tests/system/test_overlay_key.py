@@ -1,4 +1,5 @@
 """The overlay key of a guarded space in tree mode changes with the other keys."""
+import base64
 import signal
 
 import pytest
@@ -131,11 +132,20 @@ def test_an_owner_tells_its_only_member_why_and_can_take_it_back(club):
     assert member.join(owner.grant(member)).ready(2).get("door") == "shut"
 
 
+def wait_to_be_remembered(owner, delegate):
+    text = delegate.key.strip().removeprefix("omq-key:").upper()
+    key = base64.b32decode(text + "=" * (-len(text) % 8))[1:65]
+    keyring = owner.gateway.dir / "spaces/club/keyring"
+    wait_until(lambda: key in keyring.read_bytes(), "the owner to store the delegate's chain")
+
+
 def test_members_who_were_off_return_through_two_rotations(club):
-    owner, steady, direct, delegate = club("steady", "direct", "delegate")
+    owner, steady, direct, delegate, unknown = club("steady", "direct", "delegate", "unknown")
     owner.admit(steady, direct)
     direct.admit(delegate)
+    unknown.join(direct.grant(unknown))
     wait_for_neighbours(3, owner, steady, direct, delegate)
+    wait_to_be_remembered(owner, delegate)
     for node in (direct, delegate):
         node.kill()
     for generation in (2, 3):
@@ -152,11 +162,13 @@ def test_members_who_were_off_return_through_two_rotations(club):
     # The record is now on one member's disk, and in nobody's memory.
     steady.start()
     assert direct.start().ready(3) and steady.get("direct") == "kept"
-    delegate.start()
-    wait_until(lambda: "asked the owner" in delegate.problem, "the delegate to get the record")
-    assert delegate.network["neighbours"] == 0
+    assert delegate.start().ready(3) and steady.get("delegate") == "kept"
+    # Only a delegate that has never presented its chain needs the owner.
+    unknown.start()
+    wait_until(lambda: "asked the owner" in unknown.problem, "the delegate to get the record")
+    assert unknown.network["neighbours"] == 0
     owner.start()
-    assert delegate.ready(3) and steady.get("delegate") == "kept"
+    assert unknown.ready(3).get("delegate") == "kept"
 
 
 def test_an_owner_that_crashed_before_its_record_left_still_hands_it_out(club):

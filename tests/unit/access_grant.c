@@ -10,7 +10,7 @@
 #define NOW TEST_GRANT_TIME
 
 /* The member presents its chain; returns what the owner's answer comes to. */
-static enum omq_err ask(const struct omq_space *owner, struct omq_space *member, uint64_t now,
+static enum omq_err ask(struct omq_space *owner, struct omq_space *member, uint64_t now,
                         struct omq_diag *diag) {
     uint8_t nonce[OMQ_NONCE_LEN] = {1};
     struct omq_buf asked = {0};
@@ -47,9 +47,9 @@ static void a_record_has_keys_for_those_who_remain(void **state) {
 
     test_revoke(owner, middle);
     omq_rotation_write(&record, owner, 3, OMQ_MIB, NOW, test_space_rng());
-    assert_true(omq_rotation_take(other, omq_buf_view(&record), false));
-    assert_false(omq_rotation_take(middle, omq_buf_view(&record), false));
-    assert_false(omq_rotation_take(leaf, omq_buf_view(&record), false));
+    assert_ok(test_take(other, &record));
+    assert_int_equal(test_take(middle, &record), OMQ_ERR_DENIED);
+    assert_int_equal(test_take(leaf, &record), OMQ_ERR_DENIED);
     assert_int_equal(ask(owner, middle, NOW, NULL), OMQ_ERR_DENIED);
     assert_int_equal(ask(owner, leaf, NOW, &diag), OMQ_ERR_DENIED);
     assert_contains(diag.cause, "revoked");

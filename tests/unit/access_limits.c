@@ -115,7 +115,7 @@ static struct omq_space *admit(struct omq_space *issuer, uint8_t number, struct 
 }
 
 /* The member asks for every generation, on a network that takes `limit` bytes. */
-static enum omq_err ask(const struct omq_space *owner, struct omq_space *member, size_t limit,
+static enum omq_err ask(struct omq_space *owner, struct omq_space *member, size_t limit,
                         struct omq_diag *diag) {
     uint8_t nonce[OMQ_NONCE_LEN] = {1};
     struct omq_buf asked = {0};
@@ -169,7 +169,7 @@ static void a_full_ledger_still_rotates_and_revokes(void **state) {
 
     omq_rotation_write(&record, owner, 2, 64 * OMQ_KIB, NOW, test_space_rng());
     assert_in_range(record.len, 63 * OMQ_KIB, 64 * OMQ_KIB);
-    assert_false(omq_rotation_take(last, omq_buf_view(&record), false));
+    assert_int_equal(test_take(last, &record), OMQ_ERR_NOT_FOUND);
     assert_ok(ask(owner, last, OMQ_MIB, NULL));
     assert_non_null(omq_space_find(last, 2));
 

@@ -94,6 +94,7 @@ static void an_owner_with_a_backlog_answers_later(void **state) {
     omq_rekey_work(k);
     assert_int_equal(k->owner.asks.len, 0);
     assert_int_equal(k->state.outbox->queues[OMQ_OUTBOX_CONTROL].items.len, 1);
+    omq_outbox_restart(k->state.outbox); /* the filler is no event, and must not reach the log */
     free((void *)filler.data);
     omq_space_free(member);
     test_stage_free(stage);

@@ -107,7 +107,8 @@ static void merge(struct omq_space *into, const struct omq_space *from) {
     struct copy copy = {from};
     struct omq_replica_head head;
     omq_replica_sum(&head, from);
-    omq_replica_write(from, &head, &(struct omq_replica_head){0}, test_space_rng(), gather, &copy);
+    omq_replica_write(from, &head, &(struct omq_replica_head){0}, OMQ_MIB, test_space_rng(), gather,
+                      &copy);
     assert_ok(omq_replica_merge(into, omq_buf_view(&copy.parts), TEST_GRANT_TIME, NULL));
     omq_buf_free(&copy.parts);
 }
@@ -240,7 +241,8 @@ static void a_replica_that_lacks_any_part_is_not_whole(void **state) {
     omq_space_free(test_grant(owner, "#", false, FOREVER));
     test_revoke(owner, member);
     omq_replica_sum(&head, owner);
-    omq_replica_write(owner, &head, &(struct omq_replica_head){0}, test_space_rng(), gather, &copy);
+    omq_replica_write(owner, &head, &(struct omq_replica_head){0}, OMQ_MIB, test_space_rng(),
+                      gather, &copy);
     assert_true(omq_replica_is_whole(&head, owner, omq_buf_view(&copy.parts)));
     for (struct omq_reader r = omq_reader_of(omq_buf_view(&copy.parts)); r.left > 0;) {
         struct omq_bytes part = omq_reader_bytes32(&r);

@@ -1,8 +1,8 @@
 #include "access/rekey/keyring.h"
 
-#include "space/keys.h"
+#include "access/roster.h"
 
-#define KEYRING_VERSION 2
+#define KEYRING_VERSION 3
 
 void omq_keyring_write(struct omq_buf *out, const struct omq_keyring *keyring,
                        const struct omq_space *space) {
@@ -10,7 +10,8 @@ void omq_keyring_write(struct omq_buf *out, const struct omq_keyring *keyring,
     omq_buf_put(out, space->id, sizeof space->id);
     omq_buf_u64(out, keyring->first_start);
     omq_buf_u8(out, keyring->confirmed);
-    omq_buf_put(out, keyring->presented, sizeof keyring->presented);
+    omq_buf_u16(out, (uint16_t)(8 * keyring->presented.count));
+    omq_digests_write(out, &keyring->presented);
     omq_buf_u32(out, keyring->unmoved);
     omq_buf_u32(out, keyring->known);
     omq_buf_u32(out, keyring->announced);
@@ -28,15 +29,31 @@ void omq_keyring_write(struct omq_buf *out, const struct omq_keyring *keyring,
         omq_buf_u64(out, keyring->periods[i].time);
         omq_buf_u8(out, keyring->periods[i].exact);
     }
+    omq_buf_bytes32(out, omq_buf_view(&space->delegates));
+    omq_buf_bytes32(out, omq_buf_view(&space->grouped));
     for (size_t i = 0; i < space->generation_count; i++)
         omq_generation_write(out, space->generations[i]);
+}
+
+static void read_roster(struct omq_reader *r, struct omq_space *space) {
+    struct omq_bytes delegates = omq_reader_bytes32(r), grouped = omq_reader_bytes32(r);
+    r->failed = r->failed || !omq_roster_is_valid(delegates) ||
+                grouped.len % sizeof(struct omq_principal) != 0;
+    if (r->failed)
+        return;
+    space->delegates.len = space->grouped.len = 0;
+    omq_buf_put(&space->delegates, delegates.data, delegates.len);
+    omq_buf_put(&space->grouped, grouped.data, grouped.len);
 }
 
 static void read_keyring(struct omq_reader *r, uint8_t version, struct omq_keyring *out,
                          struct omq_space *space) {
     out->first_start = omq_reader_u64(r);
     out->confirmed = omq_reader_u8(r);
-    omq_reader_copy(r, out->presented, sizeof out->presented);
+    if (version < 3)
+        omq_reader_copy(r, out->presented_hash, sizeof out->presented_hash);
+    else if (!omq_digests_parse(&out->presented, omq_reader_bytes16(r)))
+        r->failed = true;
     out->unmoved = omq_reader_u32(r);
     if (version >= 2) {
         out->known = omq_reader_u32(r);
@@ -59,6 +76,8 @@ static void read_keyring(struct omq_reader *r, uint8_t version, struct omq_keyri
         period->exact = version >= 2 && omq_reader_u8(r);
         r->failed = r->failed || period->generation == 0;
     }
+    if (version >= 3)
+        read_roster(r, space);
     while (r->left > 0 && !r->failed)
         r->failed = !omq_space_read_keys(space, r, 1, UINT32_MAX);
 }

@@ -2,8 +2,8 @@
  * that the gateway and the commands never write the same one. */
 #pragma once
 
+#include "access/rotation.h"
 #include "event/network.h"
-#include "space/space.h"
 
 #define OMQ_KEYRING_FILE "keyring"
 #define OMQ_KEYRING_MAX_EXPIRIES 255
@@ -21,8 +21,9 @@ struct omq_keyring {
     omq_time first_start;
     struct omq_key_period periods[OMQ_SPACE_MAX_GENERATIONS]; /* oldest first */
     size_t period_count;
-    bool confirmed;                  /* the invite's generation is known to have been announced */
-    uint8_t presented[OMQ_HASH_LEN]; /* the hash of the chain whose keys this member has */
+    bool confirmed;               /* the invite's generation is known to have been announced */
+    struct omq_digests presented; /* the chain on which the owner has had its say */
+    uint8_t presented_hash[OMQ_HASH_LEN]; /* what formats 1 and 2 have in its place */
 
     /* The owner's. Times are in seconds. */
     uint32_t known;      /* the newest generation that it has taken note of; 0 before that */
@@ -35,8 +36,8 @@ struct omq_keyring {
     size_t expiry_count;
 };
 
-/* The stored form also holds the space's generations, and reading adds them to the space. A
- * keyring that was left by another space reads as a zeroed one. */
+/* The stored form also holds the space's roster and generations, and reading adds them to the
+ * space. A keyring that was left by another space reads as a zeroed one. */
 void omq_keyring_write(struct omq_buf *out, const struct omq_keyring *keyring,
                        const struct omq_space *space);
 OMQ_MUST_USE enum omq_err omq_keyring_read(struct omq_keyring *out, struct omq_space *space,

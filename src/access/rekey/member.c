@@ -3,6 +3,12 @@
 #include "space/keys.h"
 
 #define LOOK_INTERVAL OMQ_SECOND
+#define CLOCK_SKEW 300 /* seconds by which the owner's clock may be ahead without being wrong */
+
+/* A chain that has only lost certificates tells the owner nothing new. */
+static bool is_presented(const struct omq_key_state *k) {
+    return omq_digests_are_within(&k->standing.chain, &k->keyring.presented);
+}
 
 static void stop_asking(struct omq_rekey_member *m) {
     struct omq_key_state *k = m->k;
@@ -19,6 +25,7 @@ static void start_asking(struct omq_rekey_member *m) {
     omq_answer_topic(&topic, m->nonce);
     m->answer_subscription = omq_key_state_subscribe(k, omq_buf_view(&topic), 0);
     k->space->awaited_answer = omq_key_state_token(k, omq_buf_view(&topic));
+    m->asked = k->standing.chain;
     m->asks = 0;
     m->next_ask = 0;
     omq_buf_free(&topic);
@@ -68,7 +75,8 @@ static void enter(struct omq_rekey_member *m, uint32_t generation) {
     k->host.log(OMQ_LOG_INFO, "space %s: generation %u of its keys is in force", k->name,
                 generation);
 
-    stop_asking(m);
+    if (is_presented(k))
+        stop_asking(m);
     omq_resealer_rotate(m->resealer);
     /* The record may be older than anything that our apps subscribed to. */
     if (notice.at.log != k->cursor.log || notice.at.position < k->first_cursor.position)
@@ -85,6 +93,58 @@ static void note(struct omq_rekey_member *m, uint32_t generation) {
     }
 }
 
+/* A generation with no keys in it denies everything, and says so to the apps. */
+static void accept_refusal(struct omq_rekey_member *m, uint32_t last) {
+    struct omq_key_state *k = m->k;
+    struct omq_generation *none = omq_generation_bare(omq_space_newest(k->space));
+    none->number = last;
+    omq_space_add(k->space, none);
+    if (m->refusal.cause[0])
+        k->host.log(OMQ_LOG_WARN, "space %s: %s", k->name, m->refusal.cause);
+}
+
+/* Whether its newest keys are more than those that anyone may have. */
+static bool is_admitted(const struct omq_space *space) {
+    const struct omq_generation *keys = omq_space_newest(space);
+    for (size_t i = 0; i < keys->branch_count; i++)
+        if (keys->branches[i].writes || !space->is_public)
+            return true;
+    return false;
+}
+
+/* An ask makes a reader a publisher, so none is sent where the answer is known: after a refusal, in
+ * this record or earlier, and until the member is given a new grant. */
+static void take_keys(struct omq_rekey_member *m, struct omq_bytes record) {
+    struct omq_key_state *k = m->k;
+    struct omq_diag why;
+    enum omq_err err = omq_rotation_take(k->space, record, &k->standing.delegated, &why);
+    bool is_out = !k->standing.has_rights || !is_admitted(k->space);
+    if (err == OMQ_OK || !is_out)
+        m->refusal.cause[0] = '\0';
+    if (omq_space_find(k->space, k->waiting.generation) || !is_presented(k) ||
+        (err != OMQ_ERR_DENIED && !is_out))
+        return;
+    if (err == OMQ_ERR_DENIED)
+        m->refusal = why;
+    omq_rotation_take_open(k->space, record);
+    accept_refusal(m, k->waiting.generation);
+}
+
+static void ask_for_keys(struct omq_rekey_member *m) {
+    struct omq_key_state *k = m->k;
+    omq_time now = omq_key_state_now(k);
+    uint64_t second = omq_key_state_second(k), expiry = k->standing.next_expiry;
+    /* With a log, the answer to an ask that is under way will have these keys too. */
+    if (m->answer_subscription && !omq_key_state_is_tree(k)) {
+        m->next_ask = omq_time_min(m->next_ask, now + OMQ_MINUTE);
+        return;
+    }
+    start_asking(m);
+    /* The record may be for the end of our own grant, which our clock is about to show. */
+    if (expiry <= k->waiting.time / OMQ_SECOND && expiry >= second && expiry <= second + CLOCK_SKEW)
+        m->next_ask = now + (expiry - second + 1) * OMQ_SECOND;
+}
+
 static void follow(struct omq_rekey_member *m, struct omq_notice notice, struct omq_bytes record) {
     struct omq_key_state *k = m->k;
     /* With a log, a record that comes while we wait will come again. */
@@ -93,17 +153,16 @@ static void follow(struct omq_rekey_member *m, struct omq_notice notice, struct 
         return;
     notice.heard = k->waiting.generation ? k->waiting.heard : omq_key_state_now(k);
     k->waiting = notice;
-    m->refusal.cause[0] = '\0';
     if (k->space->is_owner) {
         omq_recovery_note_record(m->recovery, notice.generation);
         omq_space_add(k->space, omq_space_derive(k->space, notice.generation));
     } else {
-        omq_rotation_take(k->space, record, k->standing.delegated);
+        take_keys(m, record);
     }
     if (omq_space_find(k->space, notice.generation))
         enter(m, notice.generation);
     else
-        start_asking(m);
+        ask_for_keys(m);
 }
 
 static struct omq_notice notice_of(const struct omq_message *record, struct omq_cursor at) {
@@ -157,15 +216,6 @@ static void catch_up(struct omq_rekey_member *m) {
     omq_buf_free(&m->ahead_record);
 }
 
-/* A generation with no keys in it denies everything, and says so to the apps. */
-static void accept_refusal(struct omq_rekey_member *m, uint32_t last) {
-    struct omq_key_state *k = m->k;
-    struct omq_generation *none = omq_generation_bare(omq_space_newest(k->space));
-    none->number = last;
-    omq_space_add(k->space, none);
-    k->host.log(OMQ_LOG_WARN, "space %s: %s", k->name, m->refusal.cause);
-}
-
 void omq_member_answer(struct omq_rekey_member *m, const struct omq_message *answer) {
     struct omq_key_state *k = m->k;
     uint32_t last;
@@ -173,10 +223,12 @@ void omq_member_answer(struct omq_rekey_member *m, const struct omq_message *ans
         return;
     enum omq_err err = omq_answer_take(k->space, answer->payload, m->nonce, &last, &m->refusal);
     uint32_t awaited = k->waiting.generation;
+    if (err == OMQ_ERR_EXPIRED && k->space->is_public && !k->standing.has_rights)
+        err = OMQ_ERR_DENIED;
     /* An expiry may be the fault of the owner's clock, so we keep our place and ask again. */
     if ((err != OMQ_OK && err != OMQ_ERR_DENIED) || last < awaited)
         return;
-    memcpy(k->keyring.presented, k->standing.hash, sizeof k->keyring.presented);
+    k->keyring.presented = m->asked;
     stop_asking(m);
     if (!awaited) {
         omq_key_state_store(k);
@@ -209,12 +261,14 @@ omq_time omq_member_review(struct omq_rekey_member *m) {
     struct omq_key_state *k = m->k;
     omq_time now = omq_key_state_now(k);
     catch_up(m);
-    bool unpresented = k->space->has_identity && !k->space->is_owner && k->standing.has_rights &&
-                       memcmp(k->keyring.presented, k->standing.hash, OMQ_HASH_LEN) != 0;
-    if (unpresented && !m->answer_subscription && !k->sync_lookup && !omq_key_state_is_behind(k))
+    bool is_due = m->answer_subscription
+                      ? !omq_digests_are_within(&k->standing.chain, &m->asked)
+                      : !is_presented(k) && !k->sync_lookup && !omq_key_state_is_behind(k);
+    if (is_due)
         start_asking(m);
-    if (m->answer_subscription && now >= m->next_ask)
+    bool asks = m->answer_subscription && !k->space->lapsed;
+    if (asks && now >= m->next_ask)
         send_ask(m, now);
     omq_time deadline = look(m, now);
-    return m->answer_subscription ? omq_time_min(deadline, m->next_ask) : deadline;
+    return asks ? omq_time_min(deadline, m->next_ask) : deadline;
 }

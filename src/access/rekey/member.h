@@ -18,6 +18,7 @@ struct omq_rekey_member {
 
     uint64_t answer_subscription; /* 0 unless we are asking */
     uint8_t nonce[OMQ_NONCE_LEN];
+    struct omq_digests asked; /* the chain that it presents */
     unsigned asks;
     omq_time next_ask;
     struct omq_diag refusal;

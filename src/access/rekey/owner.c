@@ -1,5 +1,7 @@
 #include "access/rekey/owner.h"
 
+#include "access/roster.h"
+
 #define FREEZE (OMQ_TREE_WINDOW / 2) /* outlasts a revoked member's links */
 
 void omq_owner_ask(struct omq_owner *o, const struct omq_message *ask) {
@@ -24,30 +26,42 @@ void omq_owner_free(struct omq_owner *o) {
     omq_deque_free(&o->asks);
 }
 
-static void answer_one(struct omq_owner *o, struct omq_bytes ask) {
+/* True if the roster has changed. */
+static bool answer_one(struct omq_owner *o, struct omq_bytes ask) {
     struct omq_key_state *k = o->k;
     struct omq_answer answer = {0};
     struct omq_buf topic = {0};
     if (omq_answer_make(&answer, k->space, ask, k->space->reading,
                         k->network.max_event(k->network.ctx), omq_key_state_second(k),
                         k->rng) != OMQ_OK)
-        return;
-    if (answer.next_expiry != OMQ_CERT_FOREVER)
-        omq_schedule_remember_expiry(o->schedule, answer.next_expiry);
+        return false;
+    omq_schedule_remember_expiry(o->schedule, answer.next_expiry);
     omq_answer_topic(&topic, answer.nonce);
     omq_key_state_publish(k, (struct omq_message){.topic = omq_buf_view(&topic),
                                                   .payload = omq_buf_view(&answer.payload)});
     omq_buf_free(&answer.payload);
     omq_buf_free(&topic);
+    return answer.remembered;
 }
 
+static void store_roster(struct omq_owner *o) {
+    omq_replica_sum_delegates(&o->schedule->ledger, o->k->space,
+                              omq_buf_view(&o->k->space->delegates));
+    omq_key_state_store(o->k);
+}
+
+/* An answer that followed a record without its generation would call for another ask. */
 static void answer_asks(struct omq_owner *o) {
     const struct omq_outbox_backlog *queues = o->k->outbox->queues;
-    while (o->asks.len > 0 && queues[OMQ_OUTBOX_URGENT].bytes + queues[OMQ_OUTBOX_CONTROL].bytes <
-                                  OMQ_REKEY_MAX_QUEUED) {
-        answer_one(o, omq_buf_view(omq_deque_at(&o->asks, 0)));
+    bool remembered = false;
+    while (o->asks.len > 0 && o->told <= o->k->space->reading &&
+           queues[OMQ_OUTBOX_URGENT].bytes + queues[OMQ_OUTBOX_CONTROL].bytes <
+               OMQ_REKEY_MAX_QUEUED) {
+        remembered |= answer_one(o, omq_buf_view(omq_deque_at(&o->asks, 0)));
         drop_ask(o);
     }
+    if (remembered)
+        store_roster(o);
 }
 
 /* The replica goes first, so that whoever finds the record can find the ledger behind it. */
@@ -55,10 +69,11 @@ static void announce(struct omq_owner *o, uint32_t generation) {
     struct omq_key_state *k = o->k;
     struct omq_buf payload = {0};
     o->told = k->keyring.announced = generation;
-    omq_key_state_store(k);
-    omq_recovery_publish(o->recovery, generation);
     size_t room = generation > 1 ? k->network.max_event(k->network.ctx) : 0;
     omq_rotation_write(&payload, k->space, generation, room, omq_key_state_second(k), k->rng);
+    omq_schedule_remember_expiry(o->schedule, omq_roster_prune(k->space, omq_key_state_second(k)));
+    store_roster(o);
+    omq_recovery_publish(o->recovery, generation);
     struct omq_message record = {.topic = omq_bytes_of(OMQ_RECORD_TOPIC),
                                  .payload = omq_buf_view(&payload),
                                  .retain = true,

@@ -1,11 +1,14 @@
 #include "access/rekey/recovery.h"
 
+#include "access/roster.h"
+
 #define FIRST_RETRY OMQ_SECOND
 #define MAX_DOUBLINGS 9U
 
 static void ask(struct omq_recovery *r, bool whole) {
     omq_key_state_forget(r->k, &r->lookup);
     omq_buf_free(&r->parts);
+    omq_buf_free(&r->delegates);
     r->state = whole ? OMQ_RECOVERY_FETCHING : OMQ_RECOVERY_CHECKING;
     r->has_head = false;
     r->head = (struct omq_replica_head){0};
@@ -32,8 +35,10 @@ void omq_recovery_value(struct omq_recovery *r, const struct omq_message *value)
     if (!omq_bytes_equal(value->topic, omq_bytes_of(OMQ_REPLICA_HEAD_TOPIC))) {
         /* Any member can write an ask, and give it the tokens that we asked for. */
         if (!omq_bytes_equal(value->topic, omq_bytes_of(OMQ_ASK_TOPIC)) &&
-            r->parts.len < OMQ_REKEY_MAX_QUEUED)
+            r->parts.len + r->delegates.len < OMQ_REKEY_MAX_QUEUED) {
             omq_replica_gather(&r->parts, r->k->space, value->payload);
+            omq_replica_gather_delegates(&r->delegates, r->k->space, value->payload);
+        }
     } else if (omq_replica_read_head(&head, r->k->space, value->payload)) {
         r->has_head = true;
         r->head = head;
@@ -73,13 +78,15 @@ static void succeed(struct omq_recovery *r) {
     r->failures = 0;
     k->keyring.announced = OMQ_MAX(k->keyring.announced, k->latest);
     k->keyring.head = r->has_head ? omq_replica_head_digest(&r->head) : 0;
-    /* At that rotation every delegate asks again, and so shows the later ones. */
+    /* That rotation finds the later ones in the roster. */
     if (r->head.expiry > k->keyring.rotated_at)
         omq_schedule_remember_expiry(r->schedule, r->head.expiry);
     /* Buckets that the network lacks are written again, even if we had them already. */
     if (!omq_replica_is_whole(&r->head, k->space, omq_buf_view(&r->parts)))
         r->head = (struct omq_replica_head){0};
+    omq_replica_sum_delegates(&r->head, k->space, omq_buf_view(&r->delegates));
     omq_buf_free(&r->parts);
+    omq_buf_free(&r->delegates);
     omq_key_state_store(k);
     k->host.set_restored(k->host.ctx, false);
 }
@@ -89,6 +96,9 @@ static omq_time merge(struct omq_recovery *r) {
     enum omq_err err = k->host.merge(k->host.ctx, omq_buf_view(&r->parts), &r->why);
     if (err == OMQ_ERR_FULL)
         return omq_key_state_now(k) + FIRST_RETRY;
+    struct omq_reader list = omq_reader_of(omq_buf_view(&r->delegates));
+    for (struct omq_delegate delegate; omq_roster_next(&list, &delegate);)
+        omq_roster_remember(k->space, &delegate.member, delegate.chain, omq_key_state_second(k));
     omq_schedule_refresh(r->schedule);
     if (!err && is_complete(r)) {
         k->host.log(OMQ_LOG_INFO, "space %s: its grants and revocations are up to date", k->name);
@@ -135,7 +145,8 @@ void omq_recovery_publish(struct omq_recovery *r, uint32_t generation) {
             head.expiry = k->keyring.expiries[i];
     if (!k->space->guarded || (r->has_head && memcmp(&head, &r->head, sizeof head) == 0))
         return;
-    omq_replica_write(k->space, &head, &r->head, k->rng, publish, k);
+    omq_replica_write(k->space, &head, &r->head, k->network.max_event(k->network.ctx), k->rng,
+                      publish, k);
     r->has_head = true;
     r->head = head;
     k->keyring.head = omq_replica_head_digest(&head);

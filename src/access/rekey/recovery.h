@@ -18,7 +18,7 @@ struct omq_recovery {
     uint64_t lookup;
     bool has_head;
     struct omq_replica_head head; /* the network's; zeros without one */
-    struct omq_buf parts;
+    struct omq_buf parts, delegates;
     unsigned failures;
     omq_time retry_at;
     struct omq_diag why;

@@ -136,11 +136,15 @@ void omq_rekey_start(struct omq_rekey *r, struct omq_network network) {
     if (ring->first_start == 0) {
         ring->first_start = k->host.utc(k->host.ctx);
         ring->confirmed = k->space->reading == 1 || !k->space->guarded || k->space->is_owner;
-        /* A delegate shows its chain at once, so that the owner learns when it expires. */
-        if (!k->standing.delegated && k->space->generation_count == 1)
-            memcpy(ring->presented, k->standing.hash, sizeof ring->presented);
-        omq_key_state_store(k);
     }
+    /* The owner knows the certificates that it issued. A delegate's it must be shown, even if it
+     * answered them before it kept a roster. */
+    bool has_keys = since == 0 ? k->space->generation_count == 1
+                               : memcmp(ring->presented_hash, k->standing.hash, OMQ_HASH_LEN) == 0;
+    if (has_keys && k->standing.delegated.count == 0)
+        ring->presented = k->standing.chain;
+    if (since == 0)
+        omq_key_state_store(k);
     if (!omq_key_state_is_tree(k))
         omq_key_state_subscribe(k, omq_bytes_of(OMQ_ROTATION_FILTER), since);
     if (k->space->is_owner && k->space->guarded)
@@ -177,6 +181,7 @@ void omq_rekey_free(struct omq_rekey *r) {
     omq_mover_free(&r->mover);
     omq_owner_free(&r->owner);
     omq_buf_free(&r->recovery.parts);
+    omq_buf_free(&r->recovery.delegates);
     omq_buf_free(&r->member.ahead_record);
     free(r->state.name);
     free(r);

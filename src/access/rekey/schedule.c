@@ -1,5 +1,7 @@
 #include "access/rekey/schedule.h"
 
+#include "access/roster.h"
+
 #define EXPIRY_INTERVAL OMQ_MINUTE /* grants that expire closer together share a rotation */
 
 static void note_expiries(struct omq_schedule *s) {
@@ -26,21 +28,26 @@ void omq_schedule_refresh(struct omq_schedule *s) {
         ring->known = ring->announced = k->space->reading;
         ring->covered = s->removals;
     }
-    if (omq_space_generation(k->space) > ring->known) {
+    bool rotated = omq_space_generation(k->space) > ring->known;
+    if (rotated) {
         ring->known = omq_space_generation(k->space);
         ring->covered = 0;
-        omq_key_state_store(k);
     }
+    if (omq_roster_note_groups(k->space) || rotated)
+        omq_key_state_store(k);
 }
 
 bool omq_schedule_must_rotate(const struct omq_schedule *s) {
     return s->k->space->is_owner && s->k->keyring.covered != s->removals;
 }
 
-/* A full table forgets the latest: its holder must ask again at each rotation before then. */
+/* A full table forgets the latest: a rotation before then finds it in the roster, or else its
+ * holder asks again. */
 void omq_schedule_remember_expiry(struct omq_schedule *s, uint64_t expiry) {
     struct omq_keyring *ring = &s->k->keyring;
     size_t latest = 0;
+    if (expiry == OMQ_CERT_FOREVER)
+        return;
     for (size_t i = 0; i < ring->expiry_count; i++) {
         if (ring->expiries[i] == expiry)
             return;
