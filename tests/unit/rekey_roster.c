@@ -18,7 +18,7 @@ static size_t asks(void) {
     const struct omq_log_record *record;
     size_t count = 0;
     for (size_t i = 0; (record = omq_deque_at(&stage->log.tenant->records, i)); i++)
-        count += omq_event_feed(&record->event).token == feed;
+        count += omq_event_feed(record->event).token == feed;
     return count;
 }
 
@@ -112,6 +112,48 @@ static void a_delegate_that_was_off_catches_up_without_the_owner(void **state) {
     assert_int_equal(leaf->received[0], 2);
     assert_int_equal(middle->received[2], 1);
     assert_int_equal(leaf->gaps, 0);
+    assert_int_equal(asks(), 1);
+}
+
+static void a_delegate_and_the_owner_need_never_run_together(void **state) {
+    (void)state;
+    test_actor_crash(owner);
+    struct test_actor *late = test_actor_grant(middle, FOREVER);
+    test_stage_settle(stage);
+    restart(late);
+    test_stage_settle(stage);
+    test_actor_crash(late);
+    test_actor_start(owner);
+    test_stage_settle(stage);
+    rotate_and_publish();
+    test_actor_crash(owner);
+    test_actor_start(late);
+    test_stage_wait(stage, OMQ_HOUR);
+    assert_int_equal(late->received[0], 1);
+    assert_int_equal(asks(), 2);
+}
+
+static void an_ask_that_a_crash_lost_is_sent_at_the_next_start(void **state) {
+    struct test_actor *late = test_actor_grant(middle, FOREVER);
+    (void)state;
+    while (late->link.outbox->queues[OMQ_OUTBOX_CONTROL].items.len == 0)
+        assert_true(test_link_deliver(&late->link) || test_link_answer(&late->link));
+    restart(late);
+    assert_int_equal(asks(), 1);
+    test_stage_settle(stage);
+    assert_int_equal(asks(), 2);
+}
+
+static void a_log_that_loses_records_makes_no_reader_ask(void **state) {
+    size_t copy = stage->log.submissions.len;
+    (void)state;
+    rotate();
+    test_actor_crash(leaf);
+    rotate();
+    test_stage_put_back(stage, copy);
+    test_actor_start(leaf);
+    rotate_and_publish();
+    assert_int_equal(leaf->received[0] + middle->received[0], 2);
     assert_int_equal(asks(), 1);
 }
 
@@ -262,6 +304,7 @@ static void downgrade(struct test_actor *actor) {
     omq_buf_put(&old, omq_reader_take(&r, 26).data, 26);
     old.data[0] = 2;
     omq_reader_bytes16(&r);
+    omq_reader_bytes16(&r);
     omq_buf_put(&old, standing.hash, sizeof standing.hash);
     struct omq_bytes rest = omq_reader_rest(&r);
     omq_buf_put(&old, rest.data, rest.len - tail);
@@ -407,6 +450,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_delegate_sends_nothing_across_rotations_and_restarts),
         TEST(a_delegate_that_was_off_catches_up_without_the_owner),
+        TEST(a_delegate_and_the_owner_need_never_run_together),
+        TEST(an_ask_that_a_crash_lost_is_sent_at_the_next_start),
+        TEST(a_log_that_loses_records_makes_no_reader_ask),
         TEST(the_revoked_and_their_delegates_are_refused_without_asking),
         TEST(a_removal_from_a_group_and_a_return_need_no_ask),
         TEST(each_expiry_leads_to_a_rotation_and_to_no_ask),

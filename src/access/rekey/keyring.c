@@ -12,6 +12,9 @@ void omq_keyring_write(struct omq_buf *out, const struct omq_keyring *keyring,
     omq_buf_u8(out, keyring->confirmed);
     omq_buf_u16(out, (uint16_t)(8 * keyring->presented.count));
     omq_digests_write(out, &keyring->presented);
+    omq_buf_u16(out, (uint16_t)(8 * keyring->asked.count));
+    omq_digests_write(out, &keyring->asked);
+    omq_buf_put(out, keyring->nonce, keyring->asked.count > 0 ? sizeof keyring->nonce : 0);
     omq_buf_u32(out, keyring->unmoved);
     omq_buf_u32(out, keyring->known);
     omq_buf_u32(out, keyring->announced);
@@ -52,8 +55,11 @@ static void read_keyring(struct omq_reader *r, uint8_t version, struct omq_keyri
     out->confirmed = omq_reader_u8(r);
     if (version < 3)
         omq_reader_copy(r, out->presented_hash, sizeof out->presented_hash);
-    else if (!omq_digests_parse(&out->presented, omq_reader_bytes16(r)))
+    else if (!omq_digests_parse(&out->presented, omq_reader_bytes16(r)) ||
+             !omq_digests_parse(&out->asked, omq_reader_bytes16(r)))
         r->failed = true;
+    else if (out->asked.count > 0)
+        omq_reader_copy(r, out->nonce, sizeof out->nonce);
     out->unmoved = omq_reader_u32(r);
     if (version >= 2) {
         out->known = omq_reader_u32(r);

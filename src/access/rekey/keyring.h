@@ -24,6 +24,9 @@ struct omq_keyring {
     bool confirmed;               /* the invite's generation is known to have been announced */
     struct omq_digests presented; /* the chain on which the owner has had its say */
     uint8_t presented_hash[OMQ_HASH_LEN]; /* what formats 1 and 2 have in its place */
+    /* The ask that is in the log and has had no answer. Its chain is empty if there is none. */
+    struct omq_digests asked;
+    uint8_t nonce[OMQ_NONCE_LEN];
 
     /* The owner's. Times are in seconds. */
     uint32_t known;      /* the newest generation that it has taken note of; 0 before that */

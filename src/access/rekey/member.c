@@ -15,37 +15,69 @@ static void stop_asking(struct omq_rekey_member *m) {
     if (m->answer_subscription)
         k->network.unsubscribe(k->network.ctx, m->answer_subscription);
     m->answer_subscription = k->space->awaited_answer = 0;
+    k->keyring.asked.count = 0;
+}
+
+static void await_answer(struct omq_rekey_member *m, omq_time since) {
+    struct omq_key_state *k = m->k;
+    struct omq_buf topic = {0};
+    omq_answer_topic(&topic, m->nonce);
+    m->answer_subscription = omq_key_state_subscribe(k, omq_buf_view(&topic), since);
+    k->space->awaited_answer = omq_key_state_token(k, omq_buf_view(&topic));
+    omq_buf_free(&topic);
 }
 
 static void start_asking(struct omq_rekey_member *m) {
-    struct omq_key_state *k = m->k;
-    struct omq_buf topic = {0};
     stop_asking(m);
-    omq_rng_fill(k->rng, m->nonce, sizeof m->nonce);
-    omq_answer_topic(&topic, m->nonce);
-    m->answer_subscription = omq_key_state_subscribe(k, omq_buf_view(&topic), 0);
-    k->space->awaited_answer = omq_key_state_token(k, omq_buf_view(&topic));
-    m->asked = k->standing.chain;
+    omq_rng_fill(m->k->rng, m->nonce, sizeof m->nonce);
+    await_answer(m, 0);
+    m->asked = m->k->standing.chain;
     m->asks = 0;
     m->next_ask = 0;
-    omq_buf_free(&topic);
 }
 
 /* A log keeps the ask until the owner is back, so there only an answer lost in a crash needs
  * another. Without a log, only asking again reaches the owner. */
-static void send_ask(struct omq_rekey_member *m, omq_time now) {
+static void schedule_repeat(struct omq_rekey_member *m, omq_time now) {
     struct omq_key_state *k = m->k;
     omq_time first = omq_key_state_is_tree(k) ? 5 * OMQ_SECOND : OMQ_MINUTE;
     omq_time wait = first << OMQ_MIN(m->asks, omq_key_state_is_tree(k) ? 3U : 8U);
-    struct omq_buf ask = {0};
     m->asks++;
     m->next_ask = now + wait / 2 + omq_rng_below(k->rng, wait / 2);
+}
+
+static void send_ask(struct omq_rekey_member *m, omq_time now) {
+    struct omq_key_state *k = m->k;
+    struct omq_buf ask = {0};
+    schedule_repeat(m, now);
     omq_outbox_discard(k->outbox, OMQ_OUTBOX_CONTROL); /* an earlier ask */
     if (omq_ask_write(&ask, k->space, m->nonce, k->space->reading, omq_key_state_second(k),
                       k->rng) == OMQ_OK)
         omq_key_state_publish(k, (struct omq_message){.topic = omq_bytes_of(OMQ_ASK_TOPIC),
                                                       .payload = omq_buf_view(&ask)});
     omq_buf_free(&ask);
+}
+
+void omq_member_committed(struct omq_rekey_member *m) {
+    struct omq_key_state *k = m->k;
+    const struct omq_outbox *o = k->outbox;
+    if (!m->answer_subscription || m->asks == 0 || k->keyring.asked.count > 0 ||
+        omq_key_state_is_tree(k) || o->queues[OMQ_OUTBOX_CONTROL].items.len > 0 ||
+        o->in_flight.len > 0)
+        return;
+    k->keyring.asked = m->asked;
+    memcpy(k->keyring.nonce, m->nonce, sizeof m->nonce);
+    omq_key_state_store(k);
+}
+
+void omq_member_resume(struct omq_rekey_member *m) {
+    struct omq_key_state *k = m->k;
+    if (k->keyring.asked.count == 0)
+        return;
+    m->asked = k->keyring.asked;
+    memcpy(m->nonce, k->keyring.nonce, sizeof m->nonce);
+    await_answer(m, k->keyring.first_start);
+    schedule_repeat(m, omq_key_state_now(k));
 }
 
 static void add_period(struct omq_keyring *ring, struct omq_key_period period) {
@@ -71,12 +103,12 @@ static void enter(struct omq_rekey_member *m, uint32_t generation) {
     k->latest = OMQ_MAX(k->latest, generation);
     add_period(&k->keyring, period);
     omq_key_state_apply_periods(k);
+    if (is_presented(k))
+        stop_asking(m);
     omq_key_state_store(k);
     k->host.log(OMQ_LOG_INFO, "space %s: generation %u of its keys is in force", k->name,
                 generation);
 
-    if (is_presented(k))
-        stop_asking(m);
     omq_resealer_rotate(m->resealer);
     /* The record may be older than anything that our apps subscribed to. */
     if (notice.at.log != k->cursor.log || notice.at.position < k->first_cursor.position)
@@ -266,7 +298,9 @@ omq_time omq_member_review(struct omq_rekey_member *m) {
                       : !is_presented(k) && !k->sync_lookup && !omq_key_state_is_behind(k);
     if (is_due)
         start_asking(m);
-    bool asks = m->answer_subscription && !k->space->lapsed;
+    /* Until the log has been read, the answer may be waiting there. */
+    bool asks = m->answer_subscription && !k->space->lapsed &&
+                !(k->sync_lookup && k->keyring.asked.count > 0);
     if (asks && now >= m->next_ask)
         send_ask(m, now);
     omq_time deadline = look(m, now);

@@ -32,4 +32,8 @@ void omq_member_retained(struct omq_rekey_member *m, const struct omq_message *r
                          uint64_t position);
 void omq_member_moved(struct omq_rekey_member *m, const struct omq_message *moved);
 void omq_member_answer(struct omq_rekey_member *m, const struct omq_message *answer);
+/* An ask is stored once the network has it, and a start goes on waiting for its answer. So a member
+ * and the owner need never be online together. */
+void omq_member_committed(struct omq_rekey_member *m);
+void omq_member_resume(struct omq_rekey_member *m);
 omq_time omq_member_review(struct omq_rekey_member *m);

@@ -86,6 +86,7 @@ static bool reseal(void *ctx, struct omq_buf *out, const struct omq_outbox_entry
 
 static void on_committed(void *ctx) {
     struct omq_rekey *r = ctx;
+    omq_member_committed(&r->member);
     if (r->mover.target || r->owner.asks.len > 0)
         omq_rekey_review(r);
     else
@@ -149,6 +150,7 @@ void omq_rekey_start(struct omq_rekey *r, struct omq_network network) {
         omq_key_state_subscribe(k, omq_bytes_of(OMQ_ROTATION_FILTER), since);
     if (k->space->is_owner && k->space->guarded)
         omq_key_state_subscribe(k, omq_bytes_of(OMQ_ASK_TOPIC), since);
+    omq_member_resume(&r->member);
     omq_rekey_sync(r);
     omq_rekey_review(r);
 }
