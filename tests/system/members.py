@@ -1,8 +1,16 @@
 """A space of a test's own making, as one gateway of a test network sees it."""
+import base64
 import struct
 
 from harness import wait_until
 from mqtt_client import Client
+
+
+def is_in_keyring(space_dir, key_line):
+    """Whether the owner whose space is stored there has this key in its roster."""
+    text = key_line.strip().removeprefix("omq-key:").upper()
+    key = base64.b32decode(text + "=" * (-len(text) % 8))[1:65]
+    return key in (space_dir / "keyring").read_bytes()
 
 
 class Member:
@@ -41,6 +49,9 @@ class Member:
 
     def grant(self, other, *words):
         return other.join(self.run("grant", "--to", other.key, *words).stdout)
+
+    def remembers(self, delegate):
+        return is_in_keyring(self.net.dir / self.node / "spaces" / self.alias, delegate.key)
 
     def connect(self, version=5, **options):
         client = Client(self.net.socks(self.number), version)

@@ -1,10 +1,10 @@
 """The overlay key of a guarded space in tree mode changes with the other keys."""
-import base64
 import signal
 
 import pytest
 
 from harness import wait_until
+from members import is_in_keyring
 
 
 class Node:
@@ -132,20 +132,14 @@ def test_an_owner_tells_its_only_member_why_and_can_take_it_back(club):
     assert member.join(owner.grant(member)).ready(2).get("door") == "shut"
 
 
-def wait_to_be_remembered(owner, delegate):
-    text = delegate.key.strip().removeprefix("omq-key:").upper()
-    key = base64.b32decode(text + "=" * (-len(text) % 8))[1:65]
-    keyring = owner.gateway.dir / "spaces/club/keyring"
-    wait_until(lambda: key in keyring.read_bytes(), "the owner to store the delegate's chain")
-
-
 def test_members_who_were_off_return_through_two_rotations(club):
     owner, steady, direct, delegate, unknown = club("steady", "direct", "delegate", "unknown")
     owner.admit(steady, direct)
     direct.admit(delegate)
     unknown.join(direct.grant(unknown))
     wait_for_neighbours(3, owner, steady, direct, delegate)
-    wait_to_be_remembered(owner, delegate)
+    wait_until(lambda: is_in_keyring(owner.gateway.dir / "spaces/club", delegate.key),
+               "the owner to store the delegate's chain")
     for node in (direct, delegate):
         node.kill()
     for generation in (2, 3):

@@ -217,6 +217,48 @@ def test_a_restored_owner_does_not_let_a_revoked_member_back_in(space, mode):
                                   status=1).stderr
 
 
+def test_under_steady_a_rotation_makes_no_reader_publish(testnet):
+    net = testnet(pace="steady", gateways=4, settings={"network.rate": 20})
+    owner, middle, delegate, revoked = (Member(net, 1 + n, "plant") for n in range(4))
+    session = {"name": "away", "clean": False, "session_expiry": 3600}
+
+    def head():
+        return net.status("matcher1")["matcher"]["head"]
+    with owner, middle, delegate, revoked:
+        owner.run("space new", "--network", net.address, "--guarded")
+        owner.grant(middle, "--subscribe", "#", "--delegate")
+        eavesdropper = owner.grant(revoked, "--subscribe", "#").connect().subscribe("live")
+        reader = middle.grant(delegate, "--subscribe", "#").connect(**session).subscribe("live")
+        values = retain(owner, 5, 100)
+        wait_until(lambda: owner.remembers(delegate), "the owner to store the delegate's chain")
+        app = owner.connect()
+        app.publish("live", "behind the answer")
+        assert reader.payloads(1) == eavesdropper.payloads(1) == [b"behind the answer"]
+        reader.disconnect()
+        net.kill(delegate.node, signal.SIGTERM)
+
+        witness = middle.connect().subscribe("live")
+        owner.run("revoke", revoked.key)
+        wait_until_moved(owner)
+        app.publish("live", "secret")
+        assert witness.payloads(1) == [b"secret"]
+        assert owner.retained("v/#", len(values)) == values
+        wait_until_sent(owner)
+        net.kill(owner.node, signal.SIGTERM)
+
+        before = head()
+        net.start(delegate.node)
+        assert delegate.connect(**session).payloads(1) == [b"secret"]
+        for member in middle, delegate:
+            member.wait_for_generation(2)
+            assert member.retained("v/#", len(values)) == values
+        revoked.wait_for_generation(2)
+        assert "revoked" in revoked.status["problem"]["cause"]
+        assert eavesdropper.is_idle()
+        assert list(revoked.connect().try_subscribe("v/#").payload) == [0x87]
+        assert head() == before
+
+
 def test_a_restored_owner_waits_for_a_network_that_has_lost_its_ledger(space):
     owner, member = space("mix", "--guarded")
     net = owner.net
