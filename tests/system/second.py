@@ -1,5 +1,6 @@
-"""A second implementation of packets and sealed events, written from docs/spec/protocol.md and
-docs/spec/spaces.md without the C sources. It shows that those pages are enough, and true."""
+"""A second implementation of packets and sealed events, after docs/spec/protocol.md and
+docs/spec/spaces.md. It shares no code with the C, so its tests fail if either departs from those
+pages, in the parts that it covers. It comes from this project, and is no independent review."""
 import base64
 import hmac
 import os
@@ -236,6 +237,10 @@ class Space:
 
     def token(self, kind, name, body):
         return derive(self.token_key, kind, sized(8, name) + body)[:8]
+
+    @property
+    def feed_token(self):
+        return u(64, int.from_bytes(prefix_token(self.read), "big") & ~1)
 
     def topic_tokens(self, levels):
         tokens = {prefix_token(descend(self.read, levels[:n])) for n in range(len(levels) + 1)}

@@ -1,7 +1,8 @@
-"""A minimal gateway on the second implementation: one request at a time, on tcp."""
+"""A minimal gateway on the second implementation: one request or read at a time, on tcp."""
 import hashlib
 import http.client
 import os
+import secrets
 import socket
 import ssl
 import time
@@ -12,11 +13,13 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from second import (CONTROL, FETCH, FETCH_SLOT, PUBLISH, PUBLISH_SLOT, RESUME, SMALL, Reader,
                     open_reply, require, sized, u, verify, wrap, write_request)
+from second_pages import Catalogue, Session, check_page, listed, open_page
 
 HELLO, WELCOME, REQUEST, REPLY, TICK = 1, 2, 4, 5, 6
+QUERY, ANSWER, BULLETIN, CATALOGUE = 8, 10, 11, 12
 STEADY, FULL, LIGHT = 0, 0, 1
 SECOND, TIMEOUT = 10**9, 60
-REQUEST_HEAD = 51
+REQUEST_HEAD, EXTRA_UNITS = 51, 8
 
 
 def read_node(r):
@@ -62,7 +65,7 @@ class Link:
         key = x509.load_der_x509_certificate(self.tls.getpeercert(True)).public_key()
         require(key.public_bytes(Encoding.Raw, PublicFormat.Raw) == node.identity, "identity")
         self.input, self.ahead = self.tls.makefile("rb"), None
-        self.send(HELLO, u(8, gateway_class))
+        self.send(HELLO, u(8, gateway_class) + u(64, 0) + u(64, 0))
         require(self.receive()[0] == WELCOME, "no welcome")
 
     def send(self, kind, *bodies):
@@ -76,6 +79,8 @@ class Link:
             r = Reader(body)
             self.tick = SimpleNamespace(clock=r.u(64), received=r.u(64), late=r.u(16),
                                         uptime=r.u(16), crowd=r.u(8))
+            if kind == WELCOME:
+                self.welcome = SimpleNamespace(edition=r.u(64), first=r.u(64), count=r.u(64))
             require(not r.left, "size of a tick")
             ahead = self.tick.clock - time.monotonic_ns()
             self.ahead = ahead if self.ahead is None else max(self.ahead, ahead)
@@ -95,6 +100,16 @@ class Client:
         self.room = self.plain_size(PUBLISH_SLOT) - REQUEST_HEAD
         self.round, self.index = 0, int.from_bytes(os.urandom(3), "big")
         self.mailbox, self.segments, self.made, self.records = os.urandom(16), 0, 0, b""
+        self.catalogue = Catalogue(self.plan.matchers[0].identity)
+        self.sessions, self.rows = {}, {}
+
+    def receive(self):
+        kind, body = self.link.receive()
+        if kind == CATALOGUE:
+            self.catalogue.take_catalogue(body)
+        elif kind == BULLETIN:
+            self.catalogue.take_bulletin(body)
+        return kind, body
 
     def plain_size(self, slot):
         return self.sizes[slot] - 129 - 64 * len(self.plan.matchers)
@@ -108,43 +123,45 @@ class Client:
         self.round = (earliest // self.interval + 1) * self.interval
         time.sleep(max(0, self.round - self.plan.lead - self.link.now()) / SECOND)
 
-    def exchange(self, requests, secret=None):
-        """Sends a request in each slot that `requests` names. Returns, for each slot, the reply's
-        count, keys and packet; or None if the entry has said that a packet was late."""
-        epoch, awaited, bodies, replies = self.round // self.plan.epoch, {}, [], {}
-        for slot, fields in sorted(requests.items()):
-            packet, keys = wrap(self.plan.key, self.round,
-                                [mix.keys[epoch] for mix in self.plan.mixes[1:]],
-                                [matcher.keys[epoch] for matcher in self.plan.matchers],
-                                write_request(self.plain_size(slot), **fields),
-                                secret or os.urandom(32))
-            self.index = slot if self.steady else self.index + 1
-            awaited[self.round, self.index] = slot, keys
-            bodies.append(u(64, self.round) + u(32, self.index) + u(32, 0) + packet)
-            require(len(bodies[-1]) == self.sizes[slot], "size of a request")
-        self.link.send(REQUEST, *bodies)
+    def send_request(self, slot=PUBLISH_SLOT, secret=None, **fields):
+        """In this round. Returns its reply keys."""
+        epoch = self.round // self.plan.epoch
+        packet, keys = wrap(self.plan.key, self.round,
+                            [mix.keys[epoch] for mix in self.plan.mixes[1:]],
+                            [matcher.keys[epoch] for matcher in self.plan.matchers],
+                            write_request(self.plain_size(slot), **fields),
+                            secret or os.urandom(32))
+        self.index = 0 if self.steady else self.index + 1
+        body = u(64, self.round) + u(32, self.index) + u(32, 0) + packet
+        require(len(body) == self.sizes[slot], "size of a request")
+        self.link.send(REQUEST, body)
+        return keys
+
+    def await_reply(self, slot=PUBLISH_SLOT):
+        """The count and packet of the last request's; None if the entry says that it was late."""
         late, deadline = self.link.tick.late, time.monotonic() + TIMEOUT
-        while awaited and self.link.tick.late == late:
+        while self.link.tick.late == late:
             require(time.monotonic() < deadline, "no reply")
-            kind, body = self.link.receive()
+            kind, body = self.receive()
             r = Reader(body)
-            if kind == REPLY and (found := awaited.pop((r.u(64), r.u(32)), None)):
-                require(len(body) == self.sizes[1 - found[0]], "size of a reply")
-                replies[found[0]] = r.u(32), found[1], r.rest()
-        return None if awaited else replies
+            if kind == REPLY and (r.u(64), r.u(32)) == (self.round, self.index):
+                require(len(body) == self.sizes[1 - slot], "size of a reply")
+                return r.u(32), r.rest()
+        return None
 
     def request(self, **fields):
-        """With no fields, a no-op. Under steady a no-op also fills the round's other slot."""
+        """With no fields, a no-op."""
         slot = FETCH_SLOT if fields.get("kind") == FETCH else PUBLISH_SLOT
         fields |= {"space": self.space.id} if fields else {}
-        cover = {PUBLISH_SLOT: {}, FETCH_SLOT: {}} if self.steady else {}
         while True:
             self.await_round()
-            is_probe = self.steady and slot == PUBLISH_SLOT and self.round // self.interval % 8 == 0
-            replies = self.exchange(cover | {slot: {} if is_probe else fields})
-            if replies and not (is_probe and fields):
+            if self.steady and fields and self.round // self.interval % 8 == 0:
+                self.send_request()  # the probe
+                continue
+            keys = self.send_request(slot, **fields)
+            if arrived := self.await_reply(slot):
                 break
-        count, keys, packet = replies[slot]
+        count, packet = arrived
         reply = open_reply(keys, packet)
         reply.entry_batch = count
         require(reply.status == 0 and not any(reply.padding), "status or padding")
@@ -171,7 +188,7 @@ class Client:
         return upload, self.request(kind=RESUME, id=upload, data=prefix).detail
 
     def subscribe(self, topic_filter):
-        """From the start of the log."""
+        """Under eager: opens a mailbox, from the start of the log."""
         change = b"\1" + u(64, 0) + u(64, 0) + sized(16, self.space.query(topic_filter))
         reply = self.request(kind=CONTROL, id=self.mailbox, number=1, data=change)
         require(reply.count == 1, "not applied")
@@ -193,3 +210,56 @@ class Client:
                 events.append(self.space.open(self.records[start:end]))
             self.records = self.records[end:]
         return events
+
+    def bulletin(self, head=0):
+        """The first bulletin of a round that is yet to come, or a later one that has this head."""
+        self.request()
+        deadline = time.monotonic() + TIMEOUT
+        while not self.catalogue.latest or self.catalogue.latest.head < head:
+            require(time.monotonic() < deadline, "no bulletin")
+            self.receive()
+        return self.catalogue.latest
+
+    def read(self, numbers):
+        """Orders one round's reads, the extra units among them, and fills `rows` with as many of
+        these pages as they have room for. A round that is missed fills nothing."""
+        units = -(-self.plan.packet // 4096) + EXTRA_UNITS
+        self.await_round()
+        ordered = self.round + -(-self.plan.lead * 3 // 2 // self.interval) * self.interval
+        epoch = ordered // self.plan.epoch
+        session = self.sessions.setdefault(
+            epoch, Session([mix.keys[epoch] for mix in self.plan.mixes[1:]]))
+        self.send_request()
+        self.link.send(QUERY, u(64, self.round) + u(8, 0) + u(8, units) + session.kem_cts)
+
+        self.round = ordered - self.interval
+        self.await_round()
+        if self.round != ordered:
+            return
+        numbers = list(numbers)
+        if self.round // self.interval % 8 == 3:
+            numbers.insert(1, max(0, self.catalogue.latest.count - 1))  # the test read
+        numbers += [secrets.randbelow(4096) for _ in range(2 * units)]
+        asked = {u(64, self.round) + u(8, n): numbers[2 * n:2 * n + 2] for n in range(units)}
+        self.send_request()
+        self.link.send(QUERY, *(counter + u(8, 0) + session.kem_cts + session.vectors(counter, pair)
+                                for counter, pair in asked.items()))
+        while asked and self.link.now() < self.round + 5 * self.plan.lead:
+            kind, body = self.receive()
+            r = Reader(body)
+            if kind == ANSWER and (pair := asked.pop(counter := r.take(9), None)):
+                bulletin = self.catalogue.bulletins[r.u(64)]
+                rows = session.unmask(counter, bulletin, r.take(32), r.rest())
+                for number, row in zip(pair, rows):
+                    check_page(self.catalogue.matcher, bulletin, number, row)
+                    self.rows[number] = row
+
+    def pages(self, key, head=0):
+        """Under steady: the pages under a key, as of `bulletin(head)` or later."""
+        bulletin, deadline = self.bulletin(head), time.monotonic() + TIMEOUT
+        versions = listed(bulletin, key)
+        while wanted := [n for n in versions if self.rows.get(n, b"\0")[0] < versions[n]]:
+            require(time.monotonic() < deadline, "no answer")
+            self.read(wanted)
+        pages = [open_page(key, bulletin.edition, n, self.rows[n]) for n in versions]
+        return [page for page in pages if page]

@@ -2,13 +2,18 @@
 import contextlib
 import json
 import os
+import time
 
 import pytest
 from cryptography.exceptions import InvalidTag
 
 import second
-from harness import SOURCE, run, wait_until
+import second_pages
+from circuits import link_status
+from harness import SOURCE, wait_until
+from mqtt_client import clients, wait_until_sent
 from second_client import LIGHT, Client
+from second_pages import entries, feed_key, latest_snapshot, retained, snapshot_key
 
 SAMPLES = SOURCE / "tests/samples"
 SECRETS = [bytes([n]) * 32 for n in (1, 2, 3, 4)]  # of mixes 2 and 3, and of two matchers
@@ -104,19 +109,96 @@ def listen(net, spawn, topic_filter):
     return subscriber
 
 
-def test_it_exchanges_events_with_our_gateway_through_our_network(net, spawn):
-    client, events = Client(space_of(net)), []
-    subscriber = listen(net, spawn, "from/+/python")
+def test_it_publishes_to_our_gateway_through_our_network(net, spawn):
+    client, subscriber = Client(space_of(net)), listen(net, spawn, "from/+/python")
     upload = client.upload(client.frame("from/plain/python", b"hello, C"))
     wait_until(lambda: client.committed(*upload) == 1, "the receipt")
     assert subscriber.wait_for_lines(1) == ["from/plain/python hello, C"]
 
+
+WANTED = [("from/short/c", "hello, Python"), ("from/long/c", "split " * 2000)]
+UNWANTED = ("from/other/topic", "unwanted")
+
+
+def publish(net, events, **options):
+    """Returns once the matcher has them."""
+    with clients(net) as connect:
+        app = connect()
+        for topic, payload in events:
+            assert app.publish(topic, payload, **options) == 0
+    wait_until_sent(net, 1)
+
+
+def texts(events):
+    return [(event["topic"], event["payload"]) for event in events]
+
+
+def test_it_fetches_our_events_from_a_mailbox(nets):
+    client, events = Client(space_of(nets["eager"])), []
     client.subscribe("from/+/c")
-    sent = [("from/short/c", "hello, Python"), ("from/long/c", "split " * 2000)]
-    for topic, payload in [("from/other/topic", "unwanted"), *sent]:
-        run("mosquitto_pub", *net.mosquitto(1), "-t", topic, "-m", payload, "-q", 1)
+    publish(nets["eager"], [UNWANTED, *WANTED])
     wait_until(lambda: events.extend(client.fetch()) or len(events) >= 2, "two events")
-    assert [(event["topic"], event["payload"]) for event in events] == sent
+    assert texts(events) == WANTED
+
+
+def read_feed(client, key):
+    """Its entries, through the matcher's present head."""
+    head = client.request().head
+
+    def whole():
+        pages = client.pages(key, head)
+        return pages and not pages[-1].flags & second_pages.MORE and pages
+    return entries(wait_until(whole, "the feed's last page"))
+
+
+def opened(client, events, prefix):
+    return [pair for pair in texts(map(client.space.open, events)) if pair[0].startswith(prefix)]
+
+
+def test_it_reads_our_events_privately(nets):
+    net = nets["steady"]
+    client = Client(space_of(net))
+    publish(net, WANTED)
+    feed = read_feed(client, feed_key(client.space))
+    assert texts(client.space.open(entry.body) for entry in feed[-2:]) == WANTED
+    assert [entry.kind for entry in feed[-2:]] == [second_pages.EVENT] * 2
+
+    reply, bulletin, welcome = client.request(), client.catalogue.latest, client.link.welcome
+    assert (bulletin.log, bulletin.term, bulletin.head) == (reply.log, reply.term, feed[-1].position)
+    assert welcome.edition == bulletin.edition and welcome.count < bulletin.count
+    assert bulletin.started <= feed[-1].time <= bulletin.clock and bulletin.trimmed == 0
+    assert abs(bulletin.utc - time.time()) < 60
+    assert link_status(net)["directory"]["hash"].startswith(bulletin.directory.hex())
+
+
+def test_it_finds_our_retained_values_with_a_snapshot_and_without(nets):
+    net = nets["steady"]
+    client = Client(space_of(net))
+    writes = [("state/erased", "x"), ("state/old", "kept"),
+              *((f"state/{n % 3}", f"{n:1500}") for n in range(20))]
+    publish(net, writes, retain=True)
+    key = feed_key(client.space)
+    snapshot = wait_until(lambda: latest_snapshot(client.pages(snapshot_key(key))), "a snapshot")
+    publish(net, [("state/erased", ""), ("state/0", "later")], retain=True)
+    expected = dict(writes[1:]) | {"state/0": "later"}
+    feed = read_feed(client, key)
+    assert len(snapshot) > 1
+    for values in retained(snapshot, feed), retained([], feed):
+        assert dict(opened(client, values.values(), "state/")) == expected
+
+
+def test_it_registers_a_query_and_reads_only_what_matches(nets):
+    net = nets["steady"]
+    client = Client(space_of(net))
+    publish(net, [("asked/logged/c", "before"), ("asked/logged/other", "no")], retain=True)
+    query, until = client.space.query("asked/+/c"), int(time.time()) // 86400 + 35
+    client.upload(second.sized(32, second_pages.registration(client.space, query, until)))
+    key = feed_key(client.space, query)
+    snapshot = wait_until(lambda: latest_snapshot(client.pages(snapshot_key(key))), "a snapshot")
+    assert opened(client, retained(snapshot, []).values(), "") == [("asked/logged/c", "before")]
+    publish(net, [UNWANTED, ("asked/live/c", "after")])
+    assert opened(client, [entry.body for entry in read_feed(client, key)], "") == [
+        ("asked/logged/c", "before"), ("asked/live/c", "after")]
 
 
 def test_it_resumes_an_upload_on_a_new_link(net, spawn):
@@ -142,17 +224,19 @@ def test_a_light_gateway_shares_its_batch_with_ours(nets):
         reply = client.request()
         return [reply.entry_batch, *(batch for batch, _ in reply.reports)]
     wait_until(lambda: batches() == [2, 2, 2], "every mix to report two gateways")
-    wait_until(lambda: client.link.receive() and client.link.tick.received == client.round)
+    wait_until(lambda: client.receive() and client.link.tick.received == client.round)
 
 
 def test_one_innermost_layer_in_two_packets_spoils_only_the_second(nets):
-    client, opened = Client(space_of(nets["steady"])), 0
+    pair, secret, good = [Client(space_of(nets["steady"])) for _ in range(2)], os.urandom(32), 0
 
     def attempt():
-        client.await_round()
-        return client.exchange({0: {}, 1: {}}, secret=os.urandom(32))
-    replies = wait_until(attempt)
-    for _, keys, packet in replies.values():
+        pair[0].await_round()
+        pair[1].round = pair[0].round
+        keys = [client.send_request(secret=secret) for client in pair]
+        replies = [client.await_reply() for client in pair]
+        return all(replies) and list(zip(keys, replies))
+    for keys, (_, packet) in wait_until(attempt):
         with contextlib.suppress(InvalidTag):
-            opened += second.open_reply(keys, packet).status == 0
-    assert (len(replies), opened) == (2, 1)
+            good += second.open_reply(keys, packet).status == 0
+    assert good == 1
