@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -75,8 +76,11 @@ void bench_seal(struct omq_buf *out, struct omq_space *space, const char *topic,
 int main(int argc, char **argv) {
     static const struct omq_cli_command *const commands[] = {
         &bench_match, &bench_relay,   &bench_unwrap, &bench_trunk,
-        &bench_crowd, &bench_answers, NULL};
+        &bench_crowd, &bench_answers, &bench_reads,  NULL};
     static const struct omq_cli_option no_options[] = {{NULL}};
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     signal(SIGPIPE, SIG_IGN);
     omq_log_set_level(OMQ_LOG_ERROR);
     return omq_cli_main(

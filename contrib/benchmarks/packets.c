@@ -5,27 +5,19 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "contrib/benchmarks/network.h"
 #include "crypto/random.h"
-#include "mix/directory/published.h"
-#include "mix/identity.h"
 #include "mix/relay/unwrap_pool.h"
-#include "mixnet/io/link_listener.h"
 #include "mixnet/io/trunk.h"
-#include "net/listener.h"
 #include "net/timer.h"
 
 #define MIDDLE (OMQ_HOP_ENTRY + 1)
-#define BATCH 1000 /* the requests of 500 gateways */
+#define BATCH 1000
 #define CIRCUITS 4
 #define IN_FLIGHT 512
 #define PATIENCE (2 * OMQ_MINUTE)
 
 static const struct omq_params defaults = {.packet = 4096};
-
-/* Large and small in turn. */
-static enum omq_slot slot_of(size_t number) {
-    return number % 2 ? OMQ_SLOT_FETCH : OMQ_SLOT_PUBLISH;
-}
 
 /* A hop does the same work whatever lies under its layer, so only its own key is really used. */
 static enum omq_err encaps_for_one(void *key, uint8_t *shared, uint8_t *ciphertext,
@@ -35,16 +27,15 @@ static enum omq_err encaps_for_one(void *key, uint8_t *shared, uint8_t *cipherte
 }
 
 /* Appends a request for the middle mix. */
-static void wrap(struct omq_buf *out, const uint8_t *network, omq_time round, const uint8_t *key,
-                 enum omq_slot slot) {
+static void wrap(struct omq_buf *out, const uint8_t *network, omq_time round, const uint8_t *key) {
     static const uint8_t zeros[OMQ_MAX_PACKET];
     struct omq_suite suite = omq_suite_standard;
     struct omq_path path = {network, round, {key, zeros}, {zeros}, 1};
     suite.ctx = (void *)key;
     suite.kem_encaps = encaps_for_one;
-    bench_check(omq_layers_wrap(out, &(struct omq_reply_keys){0}, &suite, &path,
-                                OMQ_BYTES(zeros, omq_request_body_len(&defaults, slot, 1)),
-                                omq_rng_system()));
+    bench_check(omq_layers_wrap(
+        out, &(struct omq_reply_keys){0}, &suite, &path,
+        OMQ_BYTES(zeros, omq_request_body_len(&defaults, OMQ_SLOT_PUBLISH, 1)), omq_rng_system()));
 }
 
 /* A trunk, and a listener that answers whatever reaches it. There may be a mix between them. */
@@ -67,19 +58,15 @@ static void top_up(struct ends *e) {
         OMQ_ASSERT(omq_trunk_send(e->before, OMQ_FRAME_REQUEST, omq_buf_view(&e->frames[e->sent])));
 }
 
-static bool admit(void *ctx, const struct omq_peer *peer, struct omq_bytes hello,
-                  struct omq_buf *welcome, omq_time *silence) {
-    (void)ctx, (void)hello, (void)welcome, (void)silence;
-    return peer->kind == OMQ_PEER_NODE;
-}
-
 static bool on_request(void *ctx, const struct omq_peer *from, uint8_t type,
                        struct omq_bytes body) {
     static const uint8_t zeros[OMQ_MAX_PACKET];
     struct omq_buf reply = {0};
     struct omq_frame frame;
+    if (type == OMQ_FRAME_SYNC)
+        return true;
     OMQ_ASSERT(type == OMQ_FRAME_REQUEST && omq_frame_parse(&frame, body) == OMQ_OK);
-    size_t len = omq_reply_len(&defaults, omq_slot_of(frame.packet), MIDDLE + 1);
+    size_t len = omq_reply_len(&defaults, OMQ_SLOT_PUBLISH, MIDDLE + 1);
     frame.packet = OMQ_BYTES(zeros, len);
     omq_frame_write(&reply, &frame);
     OMQ_ASSERT(omq_link_listener_send(((struct ends *)ctx)->after, from, OMQ_FRAME_REPLY,
@@ -118,14 +105,9 @@ static void make_frames(struct ends *e, size_t batches, omq_time first_round) {
 
 static void listen_as(struct ends *e, struct omq_transport *transport, const char *address,
                       const uint8_t *seed) {
-    struct omq_endpoint endpoint;
-    int fd = -1;
     e->base = omq_transport_base(transport);
-    bench_check(omq_endpoint_parse(&endpoint, address, &bench_diag));
-    bench_check(omq_listen(&fd, &endpoint, "", &bench_diag));
-    e->after = omq_link_listener_new(
-        transport, fd, seed,
-        &(struct omq_link_listener_handler){.ctx = e, .admit = admit, .frame = on_request});
+    e->after = bench_listen(transport, address, seed,
+                            (struct omq_link_listener_handler){.ctx = e, .frame = on_request});
 }
 
 static void dial_as(struct ends *e, struct omq_transport *transport, const struct omq_node *to,
@@ -148,29 +130,10 @@ static double exchange(struct ends *e, size_t in_flight, clockid_t clock) {
     return (double)e->count / (bench_seconds(clock) - start);
 }
 
-static struct omq_identity identity_of(const char *testnet, const char *node) {
-    struct omq_identity identity;
-    char *dir = omq_format("%s/%s", testnet, node);
-    bench_check(omq_identity_load(&identity, dir, &bench_diag));
-    free(dir);
-    return identity;
-}
-
-static const struct omq_directory *directory_of(const char *testnet) {
-    static struct omq_published *published;
-    uint8_t key[OMQ_SIGN_KEY_LEN];
-    char *dir = omq_format("%s/directory", testnet);
-    omq_sign_public(key, identity_of(testnet, "directory").seed);
-    bench_check(omq_published_load(&published, dir, key, &bench_diag));
-    OMQ_ASSERT(published);
-    free(dir);
-    return published->directory;
-}
-
 static enum omq_err run_relay(const struct omq_cli_args *args, struct omq_diag *diag) {
     static struct ends e;
     const char *testnet = omq_cli_operand(args, 0);
-    const struct omq_directory *directory = directory_of(testnet);
+    const struct omq_directory *directory = bench_directory(testnet);
     const struct omq_plan *plan = directory->plans;
     const struct omq_node *mix = &directory->nodes[plan->cascades->mixes[1]];
     const struct omq_node *last = &directory->nodes[plan->cascades->mixes[2]];
@@ -181,9 +144,9 @@ static enum omq_err run_relay(const struct omq_cli_args *args, struct omq_diag *
     make_frames(&e, bench_count(args, 2), (omq_clock_utc() / OMQ_SECOND + 1) * OMQ_SECOND);
     for (size_t i = 0; i < e.count; i++)
         wrap(&e.frames[i], directory->network, round_of(&e, i),
-             omq_node_key(mix, omq_params_epoch_at(&plan->params, round_of(&e, i))), slot_of(i));
-    listen_as(&e, transport, last->address, identity_of(testnet, "mix3").seed);
-    dial_as(&e, transport, mix, identity_of(testnet, "mix1").seed, CIRCUITS);
+             omq_node_key(mix, omq_params_epoch_at(&plan->params, round_of(&e, i))));
+    listen_as(&e, transport, last->address, bench_identity(testnet, "mix3").seed);
+    dial_as(&e, transport, mix, bench_identity(testnet, "mix1").seed, CIRCUITS);
     bench_print("per_cpu_second", exchange(&e, 2 * BATCH, mix_cpu));
     return OMQ_OK;
 }
@@ -198,7 +161,7 @@ static enum omq_err run_trunk(const struct omq_cli_args *args, struct omq_diag *
     omq_sign_public(node.identity, far);
     make_frames(&e, bench_count(args, 3), 0);
     for (size_t i = 0; i < e.count; i++)
-        omq_buf_extend(&e.frames[i], omq_request_len(&defaults, slot_of(i), MIDDLE));
+        omq_buf_extend(&e.frames[i], omq_request_len(&defaults, OMQ_SLOT_PUBLISH, MIDDLE));
     listen_as(&e, transport, node.address, far);
     dial_as(&e, transport, &node, near, bench_count(args, 2));
     bench_print("per_second", exchange(&e, 20 * BATCH, CLOCK_MONOTONIC));
@@ -226,7 +189,7 @@ static enum omq_err run_unwrap(const struct omq_cli_args *args, struct omq_diag 
     omq_packet_keys_advance(&keys, OMQ_HOUR, 1, omq_rng_system());
     omq_unwrap_pool_set_keys(unwrap_pool, &keys, (struct omq_epochs){1, 1});
     omq_kem_public(key, keys.secrets[0]);
-    wrap(&packet, request.layer.network, 0, key, OMQ_SLOT_PUBLISH);
+    wrap(&packet, request.layer.network, 0, key);
     request.frame.packet = omq_buf_view(&packet);
 
     double start = bench_seconds(CLOCK_MONOTONIC);

@@ -97,7 +97,7 @@ def test_an_entry_takes_only_proper_packets_and_sends_them_to_its_successor(net,
 
 
 def test_a_frame_out_of_place_closes_a_gateways_link(nodes):
-    for kind, body in (REQUEST, bytes(15)), (1, b"\0"), (5, frame()), (7, bytes(8)), (8, b""):
+    for kind, body in (REQUEST, bytes(15)), (1, b"\0"), (5, frame()), (7, bytes(8)), (9, b""):
         link = Link(nodes["mix1"])
         link.send(kind, body)
         with pytest.raises((Refused, OSError)) as closed:
