@@ -2,6 +2,7 @@
  * reaches a gateway as the reply to a fetch. */
 #include "mixnet/client/mailbox/inbox.h"
 #include "lab/sim/seeded.h"
+#include "tests/support/events.h"
 #include "tests/support/fuzz.h"
 
 enum { SUBSCRIPTION = 1, LOOKUP };
@@ -41,32 +42,34 @@ static void answered(void *ctx, uint64_t lookup, bool complete) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct heard heard = {0};
-    struct omq_network_listener listener = {.ctx = &heard,
-                                            .deliver = deliver,
-                                            .advanced = advanced,
-                                            .gap = gap,
-                                            .answer = answer,
-                                            .answered = answered};
+    struct omq_subscriber subscriber = {{.ctx = &heard,
+                                         .deliver = deliver,
+                                         .advanced = advanced,
+                                         .gap = gap,
+                                         .answer = answer,
+                                         .answered = answered}};
     struct omq_seeded seeded;
-    struct omq_subscriptions subscriptions = {.rng = omq_seeded_rng(&seeded, 1)};
-    struct omq_inbox inbox = {.listener = &listener, .subscriptions = &subscriptions};
+    struct omq_mailbox_changes changes = {.rng = omq_seeded_rng(&seeded, 1)};
+    struct omq_inbox inbox = {&subscriber, &changes};
     struct omq_reader r = omq_reader_of(OMQ_BYTES(data, size));
-    struct omq_bytes query = omq_bytes_of("a query");
-    omq_subscriptions_reopen(&subscriptions, 0, 0);
-    omq_subscriptions_add(&subscriptions,
-                          &(struct omq_mailbox_subscription){
-                              {SUBSCRIPTION, false}, {OMQ_CHANGE_SUBSCRIBE, .query = query}, 5});
-    omq_subscriptions_add(
-        &subscriptions,
-        &(struct omq_mailbox_subscription){{LOOKUP, true}, {OMQ_CHANGE_RETAINED, .query = query}});
+    struct omq_buf query = {0};
+    test_query_write(&query, 1);
+    const struct omq_interest interests[] = {
+        {{SUBSCRIPTION, false}, {OMQ_CHANGE_SUBSCRIBE, .query = omq_buf_view(&query)}, .floor = 5},
+        {{LOOKUP, true}, {OMQ_CHANGE_RETAINED, .query = omq_buf_view(&query)}}};
+    omq_mailbox_changes_reopen(&changes, &subscriber);
+    for (size_t i = 0; i < OMQ_COUNT(interests); i++)
+        omq_mailbox_changes_add(&changes, omq_subscriber_add(&subscriber, &interests[i]));
     while (r.left > 0 && !r.failed) {
         struct omq_reply reply = {.detail = omq_reader_u8(&r)};
         reply.count = omq_reader_u8(&r);
         reply.data = omq_reader_bytes8(&r);
         omq_inbox_add(&inbox, &reply);
-        OMQ_ASSERT(heard.position <= subscriptions.barrier);
+        OMQ_ASSERT(heard.position <= changes.barrier);
     }
     omq_inbox_reset(&inbox);
-    omq_subscriptions_clear(&subscriptions);
+    omq_mailbox_changes_clear(&changes);
+    omq_subscriber_clear(&subscriber);
+    omq_buf_free(&query);
     return 0;
 }

@@ -4,6 +4,7 @@
  *
  * Whatever comes, every request has its size, and a steady link keeps near its pace. */
 
+#include "lab/sim/memory_store.h"
 #include "lab/sim/null_suite.h"
 #include "lab/sim/seeded.h"
 #include "mixnet/client/client.h"
@@ -46,6 +47,11 @@ static void advanced(void *ctx, struct omq_cursor to) {
 
 static void gap(void *ctx) {
     (void)ctx;
+}
+
+static bool open_store(void *ctx, struct omq_page_store *out) {
+    *out = *(struct omq_page_store *)ctx;
+    return true;
 }
 
 static void note_request(struct rig *rig, struct omq_bytes body) {
@@ -102,11 +108,11 @@ static void step(struct rig *rig, struct omq_reader *r) {
     struct omq_departure out;
     if (verb == WAIT) {
         rig->now += operand * OMQ_SECOND / 4;
-        /* Two slots, each with a stand-by, at up to twice the pace. */
-        rig->allowed += 2 * (size_t)operand;
+        /* A stand-by for each, at up to twice the pace. */
+        rig->allowed += operand;
     } else if (verb == WELCOME && !linked) {
         omq_mix_link_up(rig->link, bytes, operand * 20 * OMQ_MS);
-        rig->allowed += 2 * (STANDBY_ROUNDS + 2);
+        rig->allowed += STANDBY_ROUNDS + 3;
     } else if (verb == DOWN) {
         omq_mix_link_down(rig->link, !linked && operand % 2);
     } else if (verb == FRAME) {
@@ -117,6 +123,11 @@ static void step(struct rig *rig, struct omq_reader *r) {
         publish(rig, 100 * (size_t)operand);
     }
     while (omq_mix_link_poll(rig->link, &out)) {
+        struct omq_read_query query;
+        if (out.type == OMQ_FRAME_QUERY) {
+            OMQ_ASSERT(omq_read_query_parse(&query, out.body) == OMQ_OK);
+            continue;
+        }
         OMQ_ASSERT(rig->directory.plans->params.pace == OMQ_PACE_EAGER || rig->allowed-- > 0);
         note_request(rig, out.body);
     }
@@ -130,6 +141,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         omq_reader_u8(&r) % 2, 1, 50 * OMQ_MS, OMQ_SECOND, 2048, 1024, OMQ_DAY};
     struct omq_seeded seeded;
     struct omq_buf query = {0};
+    struct omq_page_store store = omq_memory_store_new();
     struct rig rig = {.directory = {.nodes = rig.nodes,
                                     .node_count = NODES,
                                     .plans = {{0, params, cascades, 2}},
@@ -149,17 +161,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                                        .utc = clock_of});
     struct omq_mix_client *client = omq_mix_client_new(&(struct omq_mix_client_config){
         .outbox = &rig.outbox,
-        .reader = {rig.link, rig.rng, {.deliver = deliver, .advanced = advanced, .gap = gap}}});
+        .link = rig.link,
+        .rng = rig.rng,
+        .listener = {.deliver = deliver, .advanced = advanced, .gap = gap},
+        .ctx = &store,
+        .open_store = open_store});
     struct omq_network network = omq_mix_client_network(client);
     omq_mix_link_set_directory(rig.link, &rig.directory);
     omq_mix_link_set_transport(rig.link, true);
     test_query_write(&query, 1);
-    OMQ_ASSERT(network.subscribe(network.ctx, 1, omq_buf_view(&query), (struct omq_feed_name){0}, 0,
+    OMQ_ASSERT(network.subscribe(network.ctx, 1, omq_buf_view(&query), TEST_FEED, 0,
                                  rig.now) == OMQ_OK);
     for (size_t i = 0; i < MAX_STEPS && r.left > 0 && !r.failed; i++)
         step(&rig, &r);
     omq_mix_client_free(client);
     omq_mix_link_free(rig.link);
+    omq_memory_store_free(store);
     omq_outbox_clear(&rig.outbox);
     omq_buf_free(&query);
     return 0;

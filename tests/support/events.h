@@ -4,8 +4,8 @@
 
 #include "event/query.h"
 
-/* The feed that has the events below, unless they are marked. */
-#define TEST_FEED ((struct omq_feed_name){.generation = 1})
+/* Whoever reads this feed gets the events below that have its token or are unmarked. */
+#define TEST_FEED ((struct omq_feed_name){.generation = 1, .token = 0xfeed0})
 
 struct test_event {
     unsigned topic;

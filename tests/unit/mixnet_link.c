@@ -22,7 +22,7 @@ static struct {
     size_t uploads, fragments, requests;
     uint8_t upload[OMQ_ID_LEN];
     /* Which of its replies the matcher keeps back. They leave in the order of their requests. */
-    enum { NONE, REAL, NO_OPS, ALL } withheld;
+    enum { NONE, REAL, NO_OPS, LIGHT_PROBES } withheld;
     struct omq_buf kinds;
     struct omq_outbox outboxes[SPACES];
 } rig;
@@ -45,7 +45,9 @@ static void transit(void *ctx, const struct omq_transit *t, struct omq_fate *fat
     struct omq_frame frame;
     (void)ctx;
     if (t->from.kind == OMQ_PARTY_MATCHER && t->type == OMQ_FRAME_REPLY) {
-        fate->drop = rig.withheld == rig.kinds.data[0] || rig.withheld == ALL;
+        assert_ok(omq_frame_parse(&frame, t->packet));
+        fate->drop = rig.withheld == rig.kinds.data[0] ||
+                     (rig.withheld == LIGHT_PROBES && frame.round % (4 * OMQ_MINUTE) == 0);
         omq_buf_drop(&rig.kinds, 1);
     }
     if (gateway.kind != OMQ_PARTY_GATEWAY || gateway.index != PUBLISHER)
@@ -491,10 +493,10 @@ static void one_failed_probe_moves_no_light_gateway(void **state) {
         test_world_start(rig.world, OMQ_GATEWAY(g));
     pass_time(10 * OMQ_MINUTE);
     for (int minute = 0; minute < 24; minute++) {
-        rig.withheld = minute < 4 ? ALL : NONE;
+        rig.withheld = minute < 4 ? LIGHT_PROBES : NONE;
         pass_time(OMQ_MINUTE);
     }
-    assert_true(status().lost == 8 && status().failovers == 0);
+    assert_true(status().lost == 1 && status().failovers == 0);
 }
 
 #define trial(test) cmocka_unit_test_teardown(test, teardown)

@@ -42,6 +42,7 @@ struct omq_mix_link {
     bool transport_up;
     uint64_t connection;
     unsigned failed_probes; /* in a row */
+    omq_time last_probe;    /* the round of the last that was counted */
     uint16_t late;          /* as the last tick counted them */
     omq_time now, online_since, last_departure;
     omq_time dialled_at; /* we have been awake and dialling, from the last frame until then */
@@ -290,6 +291,7 @@ static void start_reads(struct omq_mix_link *l, uint64_t edition, struct omq_pag
     pages.first = OMQ_MIN(pages.first, pages.count);
     pages.count = OMQ_MIN(pages.count, pages.first + OMQ_MAX_PAGES);
     l->first_round = l->rounds.next;
+    l->last_probe = 0;
     l->unordered = omq_time_since(l->first_round, notice);
     omq_queries_start(&l->queries, l->first_round, edition, pages, l->now);
 }
@@ -344,8 +346,10 @@ static void take_tick(struct omq_mix_link *l, const struct omq_tick *tick) {
     omq_network_clock_adjust(&l->clock, tick->clock, l->now);
     omq_failover_tick(&l->failover, tick, l->now);
     /* An entry that counts late packets works, so the fault is our circuit's. */
-    if (late > 0)
+    if (late > 0) {
         omq_failover_excuse(&l->failover);
+        l->failed_probes = 0;
+    }
 }
 
 /* In these rounds every gateway of a class sends a no-op in the publish slot. */
@@ -363,8 +367,11 @@ static bool is_reading(const struct omq_mix_link *l, omq_time now) {
 static bool shows_health(struct omq_mix_link *l, const struct omq_frame *frame, enum omq_err err) {
     if (!is_steady(l))
         return err == OMQ_OK;
-    if (err != OMQ_ERR_NOT_FOUND && is_probe(l, frame->round))
-        l->failed_probes = err ? l->failed_probes + 1 : 0;
+    omq_time probe = frame->round - frame->round % (PROBE_EVERY * l->rounds.interval);
+    if (err != OMQ_ERR_NOT_FOUND && probe > l->last_probe && probe >= l->first_round) {
+        l->failed_probes = err || frame->round != probe ? l->failed_probes + 1 : 0;
+        l->last_probe = probe;
+    }
     return l->failed_probes < MAX_FAILED_PROBES && is_reading(l, l->now);
 }
 

@@ -27,7 +27,7 @@ struct omq_page_reader {
     uint64_t resets;   /* the bulletins', as last followed */
     uint64_t heads[2]; /* one that is at least `lead` old, and one that will be */
     omq_time heads_at, heard_at, now;
-    uint64_t gap_at;     /* the trimmed position of which a gap has been reported */
+    bool in_gap; /* one has been reported, and no event has followed it */
     uint32_t entry_time; /* of the last entry passed; 0 once the cursor has reached a head */
     bool lookups_first;
 };
@@ -81,7 +81,7 @@ static void restart(struct omq_page_reader *r) {
     for (struct omq_interest *interest = s->interests; interest; interest = interest->hh.next)
         omq_page_reader_add(r, interest);
     s->stale = false;
-    r->gap_at = 0;
+    r->in_gap = false;
 }
 
 struct omq_page_reader *omq_page_reader_new(const struct omq_mix_client_config *config,
@@ -182,13 +182,14 @@ static void deliver(struct omq_page_reader *r, const struct omq_page_entry *entr
         omq_event_parse(&event, entry->body) != OMQ_OK)
         return;
     omq_index_match(r->index, &event, consider, &offer);
+    r->in_gap &= !offer.wanted;
     if (offer.wanted)
         omq_subscriber_deliver(r->subscriber, entry->position, entry->body);
 }
 
 static void report_loss(struct omq_page_reader *r, struct omq_scan *lost) {
-    bool is_news = r->gap_at != r->cache.bulletin.trimmed;
-    r->gap_at = r->cache.bulletin.trimmed;
+    bool is_news = !r->in_gap;
+    r->in_gap = true;
     omq_scan_skip_lost(lost);
     if (is_news)
         omq_subscriber_report_gap(r->subscriber);
@@ -294,8 +295,10 @@ void omq_page_reader_work(struct omq_page_reader *r, bool admitted, bool up_to_d
     follow_bulletin(r);
     while (steps < STEPS && omq_subscriber_is_flowing(s) && step(r))
         steps++;
-    if (s->cursor.position >= r->cache.bulletin.head)
+    if (s->cursor.position >= r->cache.bulletin.head) {
         r->entry_time = 0;
+        r->in_gap = false;
+    }
     if (update_values(r) || steps == STEPS || s->stale)
         omq_mix_link_wake(r->config->link);
 }

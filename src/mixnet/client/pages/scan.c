@@ -57,11 +57,18 @@ static size_t list_probes(size_t out[static MAX_PROBES], struct bounds b) {
     return count;
 }
 
+/* The page before the hint, if the search has yet to look at it; otherwise 0. */
+static size_t hinted(const struct omq_scan *s, struct bounds b) {
+    size_t index = omq_page_list_find(s->list, s->hint);
+    return index > b.low + 1 && index <= b.high ? index - 1 : 0;
+}
+
 /* One step of the search, by the most central page that is held. */
 static bool narrow_once(struct omq_scan *s, struct bounds *b) {
     size_t probes[MAX_PROBES], count = list_probes(probes, *b), len = omq_page_list_len(s->list);
-    for (size_t i = 0; i < count; i++) {
-        size_t index = probes[(i + 2) % count];
+    size_t hint = hinted(s, *b);
+    for (size_t i = !hint; i <= count; i++) {
+        size_t index = i == 0 ? hint : probes[(i + 1) % count];
         const struct omq_listed_page *page = omq_page_list_at(s->list, index);
         if (omq_page_list_len(s->list) != len) {
             *b = (struct bounds){0, omq_page_list_len(s->list)};
@@ -104,6 +111,8 @@ bool omq_scan_choose(struct omq_scan *s, struct omq_page_choice *choice) {
     if (!s->list)
         return false;
     struct bounds b = s->placed ? (struct bounds){0} : narrow(s);
+    if (hinted(s, b))
+        return omq_page_list_choose(s->list, hinted(s, b), choice);
     size_t count = b.high - b.low > 1 ? list_probes(probes, b) : 0;
     for (size_t i = 0; i < count; i++)
         if (omq_page_list_offer(s->list, probes[i], choice))

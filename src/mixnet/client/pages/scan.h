@@ -9,6 +9,7 @@ struct omq_scan {
     uint64_t through; /* it has given every entry that is wanted through this position */
     uint32_t since;   /* none from before this time is wanted */
     uint64_t safe;    /* the list's `drops` while no wanted entry had been trimmed */
+    uint64_t hint;    /* if set, it most likely starts in the last page before this one */
     bool is_snapshot;
     uint64_t snapshot; /* its first page */
 

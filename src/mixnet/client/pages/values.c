@@ -23,12 +23,14 @@ struct omq_values {
     bool held; /* it has them all, as they were at `position` in `edition` */
     uint64_t edition, position;
     uint64_t drops; /* the feed's, when the snapshot was chosen */
+    uint64_t untried; /* a snapshot that starts before this page is not read again */
     struct omq_scan scan;
 
     struct value *slots;
     struct omq_value_index *index;
     size_t bytes;
     bool overflowed;
+    bool seeks_snapshot; /* a page with a snapshot's tag may start a shorter way */
     uint64_t saved_position;
     uint32_t saved_at;
 };
@@ -98,6 +100,7 @@ void omq_values_restart(struct omq_values *v) {
     omq_scan_stop(&v->scan);
     omq_page_list_clear(&v->snapshots);
     v->phase = FINDING;
+    v->untried = 0;
 }
 
 struct omq_values *omq_values_new(struct omq_page_list *feed) {
@@ -149,8 +152,10 @@ static void begin_afresh(struct omq_values *v) {
 /* The matcher sees to it that nothing after its latest snapshot is trimmed. */
 static void follow(struct omq_values *v) {
     omq_scan_start(&v->scan, v->feed, v->position, 0);
-    if (!v->held)
+    if (!v->held) {
         v->scan.safe = v->drops;
+        v->scan.hint = v->untried;
+    }
     v->phase = FOLLOWING;
     v->held = true;
     v->edition = v->cache->bulletin.edition;
@@ -166,7 +171,7 @@ static bool find_start(struct omq_values *v) {
     v->held &= !v->feed->registered;
     omq_page_list_refresh(&v->snapshots);
     const struct omq_listed_page *last = omq_page_list_last(&v->snapshots);
-    if (last && (!last->version || last->before < v->cache->bulletin.first))
+    if (last && (!last->version || last->before < OMQ_MAX(v->cache->bulletin.first, v->untried)))
         return false;
     if (!last || !v->held)
         begin_afresh(v);
@@ -176,18 +181,23 @@ static bool find_start(struct omq_values *v) {
     }
     omq_scan_start_snapshot(&v->scan, &v->snapshots, last->before);
     v->phase = READING_SNAPSHOT;
+    v->untried = last->before + 1;
     return true;
 }
 
 /* Whether a snapshot is the shorter way to a cursor that has skipped ahead. */
 static bool is_far_behind(struct omq_values *v) {
     size_t index = omq_scan_index(&v->scan);
-    if (omq_page_list_len(v->feed) - index <= 2 * v->bytes / OMQ_PAGE_ROOM + SLACK)
+    v->seeks_snapshot = false;
+    if (!v->scan.placed ||
+        omq_page_list_len(v->feed) - index <= 2 * v->bytes / OMQ_PAGE_ROOM + SLACK)
         return false;
     const struct omq_listed_page *next = omq_page_list_at(v->feed, index + SLACK / 2);
+    uint64_t from = next ? OMQ_MAX(next->number, v->untried) : UINT64_MAX;
     omq_page_list_refresh(&v->snapshots);
-    return next &&
-           omq_page_list_find(&v->snapshots, next->number) < omq_page_list_len(&v->snapshots);
+    const struct omq_listed_page *last = omq_page_list_last(&v->snapshots);
+    v->seeks_snapshot = last && last->number >= from;
+    return v->seeks_snapshot && last->version && last->before >= from;
 }
 
 static bool step(struct omq_values *v, uint64_t cursor) {
@@ -211,6 +221,7 @@ static bool step(struct omq_values *v, uint64_t cursor) {
     if (state == OMQ_SCAN_LOST || (state == OMQ_SCAN_WAITING && v->phase == FOLLOWING &&
                                    v->position < cursor && is_far_behind(v))) {
         omq_scan_stop(&v->scan);
+        v->untried = v->phase == FOLLOWING ? 0 : v->untried;
         v->phase = FINDING;
         v->held = false;
     }
@@ -227,8 +238,9 @@ bool omq_values_work(struct omq_values *v, uint64_t cursor) {
 }
 
 bool omq_values_choose(struct omq_values *v, struct omq_page_choice *choice) {
-    return v->phase == FINDING ? omq_page_list_choose_last(&v->snapshots, choice)
-                               : omq_scan_choose(&v->scan, choice);
+    return ((v->phase == FINDING || v->seeks_snapshot) &&
+            omq_page_list_choose_last(&v->snapshots, choice)) ||
+           omq_scan_choose(&v->scan, choice);
 }
 
 void omq_values_take(struct omq_values *v, uint64_t number, const uint8_t *sealed) {
