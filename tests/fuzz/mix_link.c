@@ -170,8 +170,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     omq_mix_link_set_directory(rig.link, &rig.directory);
     omq_mix_link_set_transport(rig.link, true);
     test_query_write(&query, 1);
-    OMQ_ASSERT(network.subscribe(network.ctx, 1, omq_buf_view(&query), TEST_FEED, 0,
-                                 rig.now) == OMQ_OK);
+    OMQ_ASSERT(network.subscribe(network.ctx, 1, omq_buf_view(&query), TEST_FEED, 0, rig.now) ==
+               OMQ_OK);
     for (size_t i = 0; i < MAX_STEPS && r.left > 0 && !r.failed; i++)
         step(&rig, &r);
     omq_mix_client_free(client);

@@ -27,7 +27,7 @@ struct omq_page_reader {
     uint64_t resets;   /* the bulletins', as last followed */
     uint64_t heads[2]; /* one that is at least `lead` old, and one that will be */
     omq_time heads_at, heard_at, now;
-    bool in_gap; /* one has been reported, and no event has followed it */
+    bool in_gap;         /* one has been reported, and no event has followed it */
     uint32_t entry_time; /* of the last entry passed; 0 once the cursor has reached a head */
     bool lookups_first;
 };

@@ -22,7 +22,7 @@ struct omq_values {
     enum { FINDING, READING_SNAPSHOT, FOLLOWING } phase;
     bool held; /* it has them all, as they were at `position` in `edition` */
     uint64_t edition, position;
-    uint64_t drops; /* the feed's, when the snapshot was chosen */
+    uint64_t drops;   /* the feed's, when the snapshot was chosen */
     uint64_t untried; /* a snapshot that starts before this page is not read again */
     struct omq_scan scan;
 
