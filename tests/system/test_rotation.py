@@ -218,7 +218,7 @@ def test_a_restored_owner_does_not_let_a_revoked_member_back_in(space, mode):
 
 
 def test_under_steady_a_rotation_makes_no_reader_publish(testnet):
-    net = testnet(pace="steady", gateways=4, settings={"network.rate": 20})
+    net = testnet(pace="steady", gateways=4, settings={"network.rate": 20, "gateway.drain": 0})
     owner, middle, delegate, revoked = (Member(net, 1 + n, "plant") for n in range(4))
     session = {"name": "away", "clean": False, "session_expiry": 3600}
 
