@@ -253,6 +253,8 @@ static void describe(void *self, json_t *status) {
     omq_relay_describe(&m->relay, 0, status);
     omq_json_count(matcher, "cascades", m->exits.ids.len / OMQ_ID_LEN);
     omq_json_count(matcher, "cascades_linked", omq_link_listener_count(m->listener, OMQ_PEER_NODE));
+    omq_json_count(matcher, "cover_requests", stats.cover);
+    omq_json_count(matcher, "real_requests", stats.requests - stats.cover);
     omq_json_count(matcher, "head", stats.head);
     omq_json_count(matcher, "log_entries", stats.log_records);
     omq_json_count(matcher, "log_bytes", stats.log_bytes);

@@ -479,6 +479,7 @@ enum omq_err omq_matcher_accept(struct omq_matcher *m, const struct omq_opened *
         refusal = OMQ_ERR_REPLAY;
     enum omq_err err = refusal ? refusal : read_request(m, opened, &request);
     ++*(err ? &m->stats.refused : &m->stats.requests);
+    m->stats.cover += !err && request.kind == OMQ_REQUEST_NOOP;
     /* A bad or repeated packet fills its place too, or one gateway could hold up every batch. */
     if (refusal || (err && !steady))
         return err;

@@ -44,6 +44,7 @@ struct omq_matcher_config {
 
 struct omq_matcher_stats {
     uint64_t requests, refused;
+    uint64_t cover; /* the requests that were no-ops */
     uint64_t head, log_records, log_bytes, uncommitted_bytes, retained_bytes, soft_bytes;
     uint64_t mailboxes, subscriptions, pages;
 };
