@@ -1,6 +1,8 @@
 """The benchmarks still run, and report in both forms. Their figures are not judged here."""
 import json
 
+import pytest
+
 from harness import SOURCE, run
 
 
@@ -14,3 +16,12 @@ def test_quick_rows_give_a_table_and_json(tmp_path):
         assert result["value"] > 0 and result["peer_value"] > 0
         target = result["target"]
         assert result["met"] == (target and result["ratio"] >= float(target.split()[-1]))
+
+
+@pytest.mark.slow
+def test_no_read_is_wrong_and_a_crowd_loses_nothing(tmp_path):
+    run(SOURCE / "contrib/bench", "--quick", "--json", tmp_path / "out", "reads", "crowd",
+        timeout=600)
+    met = {row["name"]: row["met"] for row in json.loads((tmp_path / "out").read_text())["results"]}
+    assert met["100 gateways' reads: answered rightly"] and met["Crowd: delivered"]
+    assert met["Crowd: repeated, out of order or gaps"]

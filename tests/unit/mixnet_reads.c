@@ -25,7 +25,7 @@ struct node {
     struct omq_key_ring ring;
     struct omq_page_store store;
     omq_time on_disk;
-    bool disk_fails;
+    bool disk_fails, workers_are_busy;
     struct omq_buf share; /* the last that it sent */
     size_t shares;
     enum { PASS, LOSE, DAMAGE } fate; /* of those */
@@ -170,7 +170,8 @@ static void settle(void) {
             give(LAST, MATCHER, OMQ_FRAME_PAGES, out.body);
         for (enum place place = ENTRY; place <= LAST; place++) {
             struct omq_mix *mix = rig.nodes[place].mix;
-            for (struct omq_scan_job *job; (job = omq_mix_take_job(mix, 1, rig.now));) {
+            size_t idle = !rig.nodes[place].workers_are_busy;
+            for (struct omq_scan_job *job; (job = omq_mix_take_job(mix, idle, rig.now));) {
                 omq_scan_job_run(job);
                 omq_mix_finish_job(mix, job);
             }
@@ -569,6 +570,21 @@ static void a_share_waits_a_while_for_its_bulletin(void **state) {
     }
 }
 
+/* limit: Servers: A read's wait */
+static void reads_that_wait_too_long_for_a_worker_give_way(void **state) {
+    struct gateway *g = link_gateway(0, OMQ_CLASS_FULL);
+    struct node *n = &rig.nodes[LAST];
+    (void)state;
+    n->workers_are_busy = true;
+    for (int round = 0; round < 10; round++) {
+        wait_until(rig.now + OMQ_SECOND);
+        assert_ok(prompt(LAST, g, (struct omq_read_unit){next_round()}, 0));
+    }
+    n->workers_are_busy = false;
+    settle();
+    assert_true(n->shares == 4 && omq_mix_stats(n->mix).reads_refused == 6);
+}
+
 /* limit: Servers: One link's reads */
 static void the_entry_takes_each_unit_once_and_in_its_time(void **state) {
     struct gateway *g = link_gateway(0, OMQ_CLASS_FULL);
@@ -653,6 +669,7 @@ int main(void) {
         trial(the_entry_takes_only_the_shares_that_it_ordered),
         trial(a_bad_session_costs_the_others_nothing),
         trial(a_share_waits_a_while_for_its_bulletin),
+        trial(reads_that_wait_too_long_for_a_worker_give_way),
         trial(the_entry_takes_each_unit_once_and_in_its_time),
         trial(extra_units_are_limited_in_a_round_and_on_a_link),
         trial(reads_past_a_full_queue_are_dropped_and_leave_nothing),

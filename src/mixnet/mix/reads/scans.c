@@ -1,12 +1,13 @@
 #include "mixnet/mix/reads/scans.h"
 
-/* A scan reads the whole table, however few vectors it has. */
-#define SMALL_JOB ((size_t)32)
-#define LARGE_JOB ((size_t)256)
+/* A scan reads the whole table, however few vectors it has. These take about 20 and 50 ms. */
+#define SMALL_JOB ((size_t)256)
+#define LARGE_JOB ((size_t)1024)
 
 struct unit {
     struct omq_origin to;
     struct omq_read_unit unit;
+    omq_time added;
     bool has_key;
     struct omq_read_key key;
     struct omq_read_state state;
@@ -54,14 +55,35 @@ static void write_frame(struct unit *u, const struct omq_scan *scan, uint64_t se
     }
 }
 
+static void free_unit(struct omq_scans *s, struct unit *u) {
+    for (size_t read = 0; read < OMQ_UNIT_READS; read++)
+        omq_page_table_release(u->tables[read]);
+    omq_buf_free(&u->frame);
+    omq_wipe_free(u, sizeof *u);
+    s->output->stats.queued_bytes -= COST;
+}
+
+/* Workers that cannot keep up would otherwise answer ever older rounds, and their queue would leave
+ * no room for packets. */
+static void drop_stale(struct omq_scans *s, omq_time elapsed) {
+    omq_time longest = OMQ_MAX(s->output->hop.params.lead, OMQ_SECOND);
+    for (const struct unit *u;
+         (u = omq_deque_at(&s->waiting, 0)) && elapsed > u->added + longest;) {
+        free_unit(s, omq_deque_pop(&s->waiting));
+        s->output->stats.reads_refused++;
+    }
+}
+
 enum omq_err omq_scans_add(struct omq_scans *s, const struct omq_scan *scan,
                            struct omq_page_copy *copy, const struct omq_page_view *view,
                            omq_time elapsed) {
     struct omq_page_range pages = {view->bulletin.first, view->bulletin.count};
+    drop_stale(s, elapsed);
     if (!omq_mix_output_charge(s->output, COST))
         return OMQ_ERR_FULL;
     struct unit *u = omq_alloc(1, sizeof *u);
     u->to = scan->to;
+    u->added = elapsed;
     u->unit = scan->unit;
     u->has_key = scan->key != NULL;
     if (scan->key)
@@ -85,14 +107,6 @@ enum omq_err omq_scans_add(struct omq_scans *s, const struct omq_scan *scan,
 
 omq_time omq_scans_deadline(const struct omq_scans *s) {
     return s->waiting.len ? s->due : OMQ_NEVER;
-}
-
-static void free_unit(struct omq_scans *s, struct unit *u) {
-    for (size_t read = 0; read < OMQ_UNIT_READS; read++)
-        omq_page_table_release(u->tables[read]);
-    omq_buf_free(&u->frame);
-    omq_wipe_free(u, sizeof *u);
-    s->output->stats.queued_bytes -= COST;
 }
 
 void omq_scans_clear(struct omq_scans *s) {
