@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from second import (CONTROL, FETCH, FETCH_SLOT, PUBLISH, PUBLISH_SLOT, RESUME, SMALL, Reader,
                     open_reply, require, sized, u, verify, wrap, write_request)
-from second_pages import Catalogue, Session, check_page, listed, open_page
+from second_pages import ROWS, Catalogue, Session, check_page, listed, open_page
 
 HELLO, WELCOME, REQUEST, REPLY, TICK = 1, 2, 4, 5, 6
 QUERY, ANSWER, BULLETIN, CATALOGUE = 8, 10, 11, 12
@@ -101,7 +101,9 @@ class Client:
         self.round, self.index = 0, int.from_bytes(os.urandom(3), "big")
         self.mailbox, self.segments, self.made, self.records = os.urandom(16), 0, 0, b""
         self.catalogue = Catalogue(self.plan.matchers[0].identity)
-        self.sessions, self.rows = {}, {}
+        self.sessions, self.rows, self.class_byte = {}, {}, u(8, gateway_class)
+        self.units, self.extra_units = -(-self.plan.packet // 4096), EXTRA_UNITS  # extra ones once
+        self.notice = -(-3 * self.plan.lead // (2 * self.interval)) * self.interval
 
     def receive(self):
         kind, body = self.link.receive()
@@ -212,7 +214,7 @@ class Client:
         return events
 
     def bulletin(self, head=0):
-        """The first bulletin of a round that is yet to come, or a later one that has this head."""
+        """A present bulletin, with at least this head. The no-op drains the link of older ones."""
         self.request()
         deadline = time.monotonic() + TIMEOUT
         while not self.catalogue.latest or self.catalogue.latest.head < head:
@@ -220,35 +222,46 @@ class Client:
             self.receive()
         return self.catalogue.latest
 
-    def read(self, numbers):
-        """Orders one round's reads, the extra units among them, and fills `rows` with as many of
-        these pages as they have room for. A round that is missed fills nothing."""
-        units = -(-self.plan.packet // 4096) + EXTRA_UNITS
-        self.await_round()
-        ordered = self.round + -(-self.plan.lead * 3 // 2 // self.interval) * self.interval
-        epoch = ordered // self.plan.epoch
-        session = self.sessions.setdefault(
-            epoch, Session([mix.keys[epoch] for mix in self.plan.mixes[1:]]))
-        self.send_request()
-        self.link.send(QUERY, u(64, self.round) + u(8, 0) + u(8, units) + session.kem_cts)
+    def session(self, round_time):
+        epoch = round_time // self.plan.epoch
+        if epoch not in self.sessions:
+            self.sessions[epoch] = Session([mix.keys[epoch] for mix in self.plan.mixes[1:]])
+        return self.sessions[epoch]
 
-        self.round = ordered - self.interval
-        self.await_round()
-        if self.round != ordered:
-            return
-        numbers = list(numbers)
-        if self.round // self.interval % 8 == 3:
-            numbers.insert(1, max(0, self.catalogue.latest.count - 1))  # the test read
-        numbers += [secrets.randbelow(4096) for _ in range(2 * units)]
-        asked = {u(64, self.round) + u(8, n): numbers[2 * n:2 * n + 2] for n in range(units)}
-        self.send_request()
-        self.link.send(QUERY, *(counter + u(8, 0) + session.kem_cts + session.vectors(counter, pair)
-                                for counter, pair in asked.items()))
+    def query(self, unit, ordered, pair):
+        """In this round. With no pair of pages to read, it only orders."""
+        counter = u(64, self.round) + u(8, unit) + self.class_byte
+        vectors = self.session(self.round).vectors(counter, pair) if pair else b""
+        order = u(8, ordered) + self.session(self.round + self.notice).kem_cts
+        self.link.send(QUERY, counter[:9] + order + vectors)
+        return {counter: pair} if pair else {}
+
+    def choose_pair(self, unit, wanted):
+        def choose():
+            return wanted.pop(0) if wanted else secrets.randbelow(ROWS)
+        is_test = unit == 0 and self.round // self.interval % 8 == 3
+        return choose(), self.catalogue.latest.count - 1 if is_test else choose()
+
+    def read(self, numbers):
+        """Puts these pages in `rows`, but for any whose round is missed."""
+        wanted, orders, asked = list(numbers), {}, {}
+        unordered = len(wanted)
+        while unordered > 0 or orders and max(orders) > self.round:
+            self.await_round()
+            self.send_request()
+            if ordered := (unordered > 0) * (self.units + self.extra_units):
+                orders[self.round + self.notice] = ordered
+                unordered, self.extra_units = unordered - 2 * ordered, 0
+            units = orders.get(self.round, 0)
+            asked |= self.query(0, ordered, units and self.choose_pair(0, wanted))
+            for unit in range(1, units):
+                asked |= self.query(unit, 0, self.choose_pair(unit, wanted))
         while asked and self.link.now() < self.round + 5 * self.plan.lead:
             kind, body = self.receive()
             r = Reader(body)
-            if kind == ANSWER and (pair := asked.pop(counter := r.take(9), None)):
+            if kind == ANSWER and (pair := asked.pop(counter := r.take(9) + self.class_byte, None)):
                 bulletin = self.catalogue.bulletins[r.u(64)]
+                session = self.session(Reader(counter).u(64))
                 rows = session.unmask(counter, bulletin, r.take(32), r.rest())
                 for number, row in zip(pair, rows):
                     check_page(self.catalogue.matcher, bulletin, number, row)

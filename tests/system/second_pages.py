@@ -1,6 +1,6 @@
 """The second implementation of docs/spec/reading.md: bulletins, pages, feeds and private reads.
 
-It leaves out stripes, which only a network of over 4,096 pages has.
+It leaves out stripes, which need over 4,096 pages, and trimmed or abandoned entries.
 """
 import contextlib
 import hashlib
@@ -9,11 +9,11 @@ from types import SimpleNamespace
 
 from cryptography.exceptions import InvalidTag
 
-from second import (Reader, derive, encaps, read_envelope, require, stream, u, unseal, verify, xor)
+from second import Reader, derive, encaps, read_envelope, require, stream, u, unseal, verify, xor
 
 PAGE, ROWS, BLOCK, LISTING, BULLETIN = 1920, 4096, 256, 3, 184
 EVENT, VALUE, VACATED, SNAPSHOT = 1, 2, 3, 4
-MORE, ENDED = 1, 2
+MORE = 1
 
 
 def sha256(data):
@@ -151,8 +151,8 @@ def entries(pages, snapshot=False):
         if snapshot:
             require(page.before == pages[0].number, "start of a snapshot")
         elif not last or last.position is not None:
-            require((page.before, page.before_time) == ((last.position, last.time) if last else (0, 0)),
-                    "the entry before")
+            before = (last.position, last.time) if last else (0, 0)
+            require((page.before, page.before_time) == before, "the entry before")
         start += len(page.data)
     return [entry for entry in found if entry.body is not None]
 

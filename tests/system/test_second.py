@@ -1,5 +1,6 @@
 """The second implementation against the stored samples, and against a running network."""
 import contextlib
+import functools
 import json
 import os
 import time
@@ -92,12 +93,14 @@ def space_of(net):
 
 @pytest.fixture(scope="module")
 def nets(module_testnet):
-    return {pace: module_testnet(gateways=1, pace=pace) for pace in ("steady", "eager")}
+    """Gives the network of a pace, which is started at its first use."""
+    settings = {"network.rate": 20, "network.delay": "5ms"}
+    return functools.cache(lambda pace: module_testnet(gateways=1, pace=pace, settings=settings))
 
 
 @pytest.fixture(params=["steady", "eager"])
 def net(request, nets):
-    return nets[request.param]
+    return nets(request.param)
 
 
 def listen(net, spawn, topic_filter):
@@ -134,9 +137,9 @@ def texts(events):
 
 
 def test_it_fetches_our_events_from_a_mailbox(nets):
-    client, events = Client(space_of(nets["eager"])), []
+    client, events = Client(space_of(nets("eager"))), []
     client.subscribe("from/+/c")
-    publish(nets["eager"], [UNWANTED, *WANTED])
+    publish(nets("eager"), [UNWANTED, *WANTED])
     wait_until(lambda: events.extend(client.fetch()) or len(events) >= 2, "two events")
     assert texts(events) == WANTED
 
@@ -156,7 +159,7 @@ def opened(client, events, prefix):
 
 
 def test_it_reads_our_events_privately(nets):
-    net = nets["steady"]
+    net = nets("steady")
     client = Client(space_of(net))
     publish(net, WANTED)
     feed = read_feed(client, feed_key(client.space))
@@ -164,7 +167,8 @@ def test_it_reads_our_events_privately(nets):
     assert [entry.kind for entry in feed[-2:]] == [second_pages.EVENT] * 2
 
     reply, bulletin, welcome = client.request(), client.catalogue.latest, client.link.welcome
-    assert (bulletin.log, bulletin.term, bulletin.head) == (reply.log, reply.term, feed[-1].position)
+    assert (bulletin.log, bulletin.term, bulletin.head) == (reply.log, reply.term, reply.head)
+    assert feed[-1].position == reply.head
     assert welcome.edition == bulletin.edition and welcome.count < bulletin.count
     assert bulletin.started <= feed[-1].time <= bulletin.clock and bulletin.trimmed == 0
     assert abs(bulletin.utc - time.time()) < 60
@@ -172,7 +176,7 @@ def test_it_reads_our_events_privately(nets):
 
 
 def test_it_finds_our_retained_values_with_a_snapshot_and_without(nets):
-    net = nets["steady"]
+    net = nets("steady")
     client = Client(space_of(net))
     writes = [("state/erased", "x"), ("state/old", "kept"),
               *((f"state/{n % 3}", f"{n:1500}") for n in range(20))]
@@ -188,7 +192,7 @@ def test_it_finds_our_retained_values_with_a_snapshot_and_without(nets):
 
 
 def test_it_registers_a_query_and_reads_only_what_matches(nets):
-    net = nets["steady"]
+    net = nets("steady")
     client = Client(space_of(net))
     publish(net, [("asked/logged/c", "before"), ("asked/logged/other", "no")], retain=True)
     query, until = client.space.query("asked/+/c"), int(time.time()) // 86400 + 35
@@ -218,7 +222,7 @@ def test_it_resumes_an_upload_on_a_new_link(net, spawn):
 
 
 def test_a_light_gateway_shares_its_batch_with_ours(nets):
-    client = Client(space_of(nets["steady"]), LIGHT)
+    client = Client(space_of(nets("steady")), LIGHT)
 
     def batches():
         reply = client.request()
@@ -228,7 +232,7 @@ def test_a_light_gateway_shares_its_batch_with_ours(nets):
 
 
 def test_one_innermost_layer_in_two_packets_spoils_only_the_second(nets):
-    pair, secret, good = [Client(space_of(nets["steady"])) for _ in range(2)], os.urandom(32), 0
+    pair, secret, good = [Client(space_of(nets("steady"))) for _ in range(2)], os.urandom(32), 0
 
     def attempt():
         pair[0].await_round()
