@@ -1,5 +1,6 @@
 """The status page, in Chromium. Set OMQ_SCREENSHOT to a path to keep a picture of it."""
 import os
+import re
 
 from selenium.webdriver.common.by import By
 
@@ -23,11 +24,17 @@ def test_the_page_shows_the_gateway_and_passes_events_as_text(testnet, browser):
     def plots(kind):
         wait_until(lambda: texts(f'rect.{kind}:not([height="0"])'), f"{kind} traffic in the plot")
 
+    def lag():
+        figures = " ".join(texts(".figures div"))
+        return int(re.search(r"Lag(\d+) s(behind the network|fetching)", figures)[1])
+
     browser.get(origin)
     shows(".space .badge", "Ready")
     assert texts(".space h2") == ["demo"] and "hides no address" in texts("#transport")[0]
     assert len(texts(".path .good")) == 5 and {"Outbox", "Lag"} < set(texts(".figures dt"))
     plots("cover")
+    shows(".protection", "What you read is hidden from the matcher and from observers, unless all")
+    wait_until(lambda: lag() == 0, "the gateway to catch up")
 
     find("#watch button").click()
     shows("#watch output", "Watching")
@@ -48,9 +55,11 @@ def test_the_page_shows_the_gateway_and_passes_events_as_text(testnet, browser):
     assert loaded and all(url.startswith(origin) for url in loaded)
     assert browser.get_log("browser") == []
 
+    network.kill("matcher1")
     find("#publish input").send_keys("/#")
     find("#publish button").click()
     shows("#publish output", "wildcard")
+    wait_until(lambda: lag() >= 2, "the lag to show")
     network.command("gateway1", "space", "remove", "demo", "--force")
     shows("#watch output", "ended")
     shows("#notice", "No space is joined")

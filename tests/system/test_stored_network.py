@@ -3,6 +3,7 @@ import calendar
 import contextlib
 import os
 import shutil
+import signal
 import socket
 import tempfile
 import time
@@ -14,6 +15,7 @@ from harness import RELEASE, SOURCE, run, wait_until
 from members import Member
 from mqtt_client import AS_PUBLISHED
 from networks import BOOT_TIMEOUT, Network, read_env
+from servers import overview
 
 SAMPLES = SOURCE / "tests/samples/network-v1"
 SOON_AFTER = calendar.timegm((2026, 1, 1, 12, 20, 0))
@@ -54,13 +56,17 @@ class StoredNetwork(Network):
         self.env = read_env(self.dir / "env")
         self.stack = stack
         if date:
-            variables = Clock(self.dir, date - int(time.time())).variables
-            for node in self.nodes:
-                (self.dir / node / "environment").write_text(
-                    "".join(f"{name}={value}\n" for name, value in variables.items()))
-                self.builds[node] = RELEASE
+            self.set_date(self.nodes, date)
         self.take_turn()
         stack.callback(self.close)
+
+    def set_date(self, nodes, date):
+        clock = Clock(self.dir, date - int(time.time()))
+        for node in nodes:
+            (self.dir / node / "environment").write_text(
+                "".join(f"{name}={value}\n" for name, value in clock.variables.items()))
+            self.builds[node] = RELEASE
+        return clock
 
     def take_turn(self):
         """Signed documents name the sample's loopback address, so its users wait for each other."""
@@ -169,10 +175,26 @@ def upgrade(net):
     wait_until(lambda: fresh.status["ready"], "a new space on the old address")
 
 
-@pytest.mark.parametrize("date", [SOON_AFTER, None], ids=["minutes-later", "today"])
-def test_a_stored_network_carries_its_old_events_and_new_ones(stored, date):
-    """Minutes later its packet keys, filters and documents are in use. Today all have expired."""
-    upgrade(stored("tcp", date))
+def test_a_stored_network_carries_its_old_events_and_new_ones(stored):
+    """Minutes later, so its packet keys, filters and documents are in use."""
+    upgrade(stored("tcp", SOON_AFTER))
+
+
+def test_a_stored_network_carries_them_today_and_under_steady(stored):
+    """Its keys and documents have expired. It was eager, and a change takes two epochs, so only
+    the directory runs first, long ago, to announce that."""
+    net = stored("tcp")
+    net.configure("directory", "[network]\npace = steady\nrate = 20")
+    for node in GATEWAYS:
+        net.configure(node, "[gateway]\nwarm_up = 0")
+    clock = net.set_date(["directory"], SOON_AFTER)
+    net.start("directory")
+    wait_until(lambda: "steady" in str(overview(net.dir / "directory")), "the announcement")
+    net.kill("directory", signal.SIGTERM)
+    clock.set(0)
+    upgrade(net)
+    assert {net.member(n, "demo").status["network"]["pace"] for n in (1, 2, 3)} == {"steady"}
+    assert net.status("matcher1")["matcher"]["mailboxes"] == 0
 
 
 @pytest.mark.tor
