@@ -16,7 +16,7 @@ from mqtt_client import Client, space_status, wait_until_sent
 from networks import split_address
 from servers import Channel
 
-ROUND = 4096 + 768  # bytes each way, before framing
+ROUND = 4096 + 1098  # bytes of a request and a query, before framing
 
 
 def packets_sent(link):
@@ -78,9 +78,7 @@ def test_spaces_that_stored_different_entries_follow_the_first(testnet):
 
 def test_an_upload_goes_on_where_it_was_after_a_restart(testnet):
     def fragments():
-        """Of a round's two packets one is a fetch, and the other is a fragment or cover."""
-        link = link_status(net)
-        return (link["real_sent"] - link["cover_sent"]) / 2
+        return link_status(net)["real_sent"]
     net = testnet(pace="steady", settings={"network.rate": 20})
     events, payload = Channel(net.mqtt(1), net.mqtt(2)), os.urandom(300_000)
     events.check()
@@ -94,7 +92,7 @@ def test_an_upload_goes_on_where_it_was_after_a_restart(testnet):
 
 
 def test_a_wrong_clock_delays_nothing_and_is_told_of(testnet):
-    net = testnet(pace="steady", settings={"network.epoch": "20s"})
+    net = testnet(pace="steady", settings={"network.epoch": "20s", "gateway.drain": 0})
     for gateway, offset in (1, -180), (2, 180):
         fake_clock(net, f"gateway{gateway}", offset)
     Channel(net.mqtt(1), net.mqtt(2)).check(3)
@@ -107,7 +105,7 @@ def test_a_wrong_clock_delays_nothing_and_is_told_of(testnet):
 
 @pytest.mark.parametrize("pace", ["steady", "eager"])
 def test_mixes_that_were_killed_carry_on_with_the_same_keys(testnet, pace):
-    net = testnet(pace=pace)
+    net = testnet(pace=pace, settings={"network.delay": "5ms"})
     events = Channel(net.mqtt(1), net.mqtt(2))
     events.check()
     net.kill("directory")
@@ -152,7 +150,7 @@ def test_a_light_gateway_takes_part_in_every_thirtieth_round(testnet):
     Channel(net.mqtt(2), net.mqtt(1)).check()
     link = link_status(net)
     assert link["class"] == "light"
-    assert packets_sent(link) <= 2 * (60 / 30 * (time.monotonic() - started) + 2)
+    assert packets_sent(link) <= 60 / 30 * (time.monotonic() - started) + 2
 
 
 @pytest.mark.parametrize("backlog", [0, 900_000])
@@ -203,17 +201,7 @@ def test_only_steady_warms_up_by_default(testnet, pace):
     assert any(space["network"]["warming_up"] for space in spaces) == (pace == "steady")
 
 
-def test_a_gateway_of_the_old_protocol_is_refused(testnet):
-    entry = link_status(testnet(gateways=1))["path"][0]["address"]
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    context.set_alpn_protocols(["omq-mix/1"])
-    with socket.create_connection(split_address(entry)) as connection:
-        with pytest.raises(ssl.SSLError, match="(?i)no.application.protocol"):
-            context.wrap_socket(connection)
-
-
-def test_status_says_to_upgrade_when_the_entry_is_old(testnet):
+def test_an_old_gateway_is_refused_and_status_says_to_upgrade_an_old_entry(testnet):
     """All that an old entry does is to send TLS's alert no_application_protocol."""
     def refuse():
         with contextlib.suppress(OSError):
@@ -223,6 +211,14 @@ def test_status_says_to_upgrade_when_the_entry_is_old(testnet):
                     connection.sendall(bytes.fromhex("15030300020278"))
     net = testnet(gateways=1)
     entry = split_address(link_status(net)["path"][0]["address"])
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    for protocol in "omq-mix/1", "omq-mix/2":
+        context.set_alpn_protocols([protocol])
+        with socket.create_connection(entry) as connection:
+            with pytest.raises(ssl.SSLError, match="(?i)no.application.protocol"):
+                context.wrap_socket(connection)
+
     net.kill("mix1")
     with socket.create_server(entry) as listener:
         threading.Thread(target=refuse, daemon=True).start()

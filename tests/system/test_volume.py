@@ -4,9 +4,11 @@ import time
 
 from harness import wait_until
 
-RATE, ROUNDS = 5, 15
+RATE, ROUNDS = 10, 15
 # The lengths of TLS records: a frame's body, its header of 4, and TLS's own 17.
-LARGE, SMALL, TICK = 4096 + 21, 768 + 21, 21 + 21
+REQUEST, QUERY, REPLY, ANSWER, BULLETIN, TICK = (
+    body + 21 for body in (4096, 74 + 1024, 768, 49 + 2 * 1920, 188 + 40 * 3, 21))
+EACH_ROUND = {"up": [REQUEST, QUERY], "down": [REPLY, ANSWER, BULLETIN]}
 
 
 def watch(taps):
@@ -20,10 +22,10 @@ def watch(taps):
 
 
 def test_neither_a_flood_nor_a_rotation_changes_a_link(testnet, tapped, spawn, tmp_path):
-    net = testnet(pace="steady", settings={"network.rate": RATE, "network.delay": "200ms"})
+    net = testnet(pace="steady", settings={"network.rate": RATE})
     flood = tmp_path / "flood"
-    flood.write_text(("x" * 999 + "\n") * 2000)  # a hundred seconds' worth
-    expected = {(n, way, size) for n in (0, 1) for way in ("up", "down") for size in (LARGE, SMALL)}
+    flood.write_text(("x" * 999 + "\n") * 2000)  # a minute's worth
+    expected = {(n, way, size) for n in (0, 1) for way in EACH_ROUND for size in EACH_ROUND[way]}
 
     def at_full_pace():
         """A stalled machine skips rounds, so a watch may have to be repeated."""
@@ -34,7 +36,7 @@ def test_neither_a_flood_nor_a_rotation_changes_a_link(testnet, tapped, spawn, t
     forwarder = tapped(net)
     wait_until(lambda: len(forwarder.open) == 2, "both gateways' links")
     taps = forwarder.open
-    wait_until(lambda: all(LARGE in tap.records["down"] for tap in taps), "replies")
+    wait_until(lambda: all({REPLY, ANSWER} <= set(tap.records["down"]) for tap in taps), "replies")
     wait_until(at_full_pace, "one packet of each size a round, while idle")
 
     subscriber = spawn("mosquitto_sub", *net.mosquitto(2), "-t", "#")
@@ -52,7 +54,7 @@ def test_neither_a_flood_nor_a_rotation_changes_a_link(testnet, tapped, spawn, t
     wait_until(lambda: at_full_pace() and rotated(), "the same through a rotation of the keys")
 
     for tap in taps:
-        for records in tap.records.values():
-            most = max(records.count(LARGE), records.count(SMALL))
+        for way, records in tap.records.items():
+            most = max(map(records.count, EACH_ROUND[way]))
             assert most <= (time.monotonic() - tap.opened) * RATE + 2
             assert records.count(TICK) <= (time.monotonic() - tap.opened) / 5 + 2
