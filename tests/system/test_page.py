@@ -55,10 +55,10 @@ def test_the_page_shows_the_gateway_and_passes_events_as_text(testnet, browser):
     assert loaded and all(url.startswith(origin) for url in loaded)
     assert browser.get_log("browser") == []
 
-    network.kill("matcher1")
     find("#publish input").send_keys("/#")
     find("#publish button").click()
     shows("#publish output", "wildcard")
+    network.kill("matcher1")
     wait_until(lambda: lag() >= 2, "the lag to show")
     network.command("gateway1", "space", "remove", "demo", "--force")
     shows("#watch output", "ended")
