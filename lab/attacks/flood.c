@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "lab/attacks/flow.h"
+#include "lab/attacks/reads.h"
 
 #define BINS 2048
 #define STAGES 3 /* the delay from publish to link is taken to be this many exponential waits */
@@ -27,7 +28,8 @@ static void burst(void *ctx, void *data) {
         actor->event_queue->now + settings->every / 2 + omq_rng_below(actor->rng, settings->every);
     (void)data;
     for (uint64_t i = 0; i < settings->burst; i++)
-        actor->publish(actor->ctx, actor->design->params.packet - ROOM_FOR_HEADERS);
+        actor->publish(actor->ctx, omq_rng_u64(actor->rng),
+                       actor->design->params.packet - ROOM_FOR_HEADERS);
     if (next < actor->until)
         omq_event_queue_add(actor->event_queue, next, burst, actor, NULL, 0);
 }
@@ -105,6 +107,7 @@ static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, 
         }
     }
     free(extra);
+    omq_reads_find_follower(view, puzzle, logs);
 }
 
 const struct omq_attack omq_attack_flood = {

@@ -176,8 +176,10 @@ static void follow_upload(struct omq_flow *flow, struct omq_packet_samples uploa
     }
 }
 
-double omq_compare_ranks(struct omq_packet_samples seen, struct omq_packet_samples link,
-                         double batch) {
+/* The logarithm of how much likelier the ranks in `seen` are if those packets are the link's, and
+ * the mix keeps the order half of the time. */
+static double compare_ranks(struct omq_packet_samples seen, struct omq_packet_samples link,
+                            double batch) {
     double ratio = 0;
     for (size_t m = 0, l = 0; m < seen.len && l < link.len;) {
         const struct omq_packet_sample *out = &seen.items[m], *in = &link.items[l];
@@ -214,7 +216,7 @@ static void weigh_rounds(const struct omq_view *view, struct omq_packet_samples 
         const struct omq_buf *lane = &view->gateways[g].lanes[OMQ_LANE_PUBLISH];
         struct omq_packet_samples link =
             omq_packet_samples_between(lane, upload.items->at, upload.items[upload.len - 1].at);
-        double order = omq_compare_ranks(upload, link, (double)view->gateway_count);
+        double order = compare_ranks(upload, link, (double)view->gateway_count);
         logs[g] += omq_log_sum(0, log(OMQ_SUSPICION) + order) +
                    omq_log_sum(0, log(OMQ_SUSPICION) + compare_trips(upload, lane));
         if (first)

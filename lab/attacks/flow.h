@@ -46,11 +46,6 @@ void omq_flow_close(struct omq_flow *flow);
  * part per unit of the clock, at `at`. Never quite 0. Valid until the next call. */
 const double *omq_flow_rates(struct omq_flow *flow, double at);
 
-/* Under steady, the logarithm of how much likelier the ranks in `seen` are if those packets are the
- * link's, and the mix keeps the order half of the time. */
-double omq_compare_ranks(struct omq_packet_samples seen, struct omq_packet_samples link,
-                         double batch);
-
 /* Adds what the packets of the puzzle's event, and the replies to them, say of its publisher. */
 void omq_flow_find_publisher(const struct omq_view *view, const struct omq_puzzle *puzzle,
                              double *logs);

@@ -60,7 +60,7 @@ static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, 
 
 const struct omq_attack omq_attack_frequency = {
     .name = "frequency",
-    .summary = "The matcher, which knows how popular each topic is, names a mailbox's topic from "
+    .summary = "The matcher, which knows how popular each topic is, names a token's topic from "
                "how often its token passes.",
     .targets = 1U << OMQ_TARGET_SUBSCRIPTION,
     .defaults = "[scenario]\ntarget = subscription\n[workload]\ntopics = 20\nskew = 1\n"

@@ -1,8 +1,10 @@
 /* The intersection attack compares when a subscription is alive with when each link is up.
- * A gateway opens a fresh mailbox each time it starts, but the token links them all. */
+ * A gateway opens a fresh mailbox each time it starts, but the token links them all.
+ * Under steady there is no mailbox, so only reads.h has anything to compare. */
 #include <math.h>
 
 #include "lab/attacks/flow.h"
+#include "lab/attacks/reads.h"
 #include "lab/attacks/timetable.h"
 
 #define ABSENT 1e-6   /* the likelihood that a mailbox is used while its gateway is off */
@@ -36,7 +38,7 @@ static struct lifetime lifetime_of(const struct omq_view *view, const struct omq
     return lifetime;
 }
 
-/* A time for which a link was up, less any wait at its start. */
+/* A time for which a link was up. */
 struct session {
     double up, down;
     double due; /* by when the matcher must have seen its mailbox */
@@ -45,9 +47,9 @@ struct session {
 static struct session session_at(const struct omq_gateway_view *gateway, size_t index,
                                  const struct omq_request_times *times) {
     struct omq_online_period period = OMQ_ITEMS(struct omq_online_period, gateway->sessions)[index];
-    double up = period.up + (index == 0 ? times->first_wait : 0);
     double slack = index == 0 ? times->first_slack : 0;
-    return (struct session){up, period.down, period.up + slack + times->opening + times->latest};
+    return (struct session){period.up, period.down,
+                            period.up + slack + times->opening + times->latest};
 }
 
 /* The log-likelihood that a session of a link is the one in which the mailbox lived. */
@@ -95,6 +97,10 @@ static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, 
     const struct omq_mention *all = OMQ_ITEMS(struct omq_mention, view->subscriptions);
     struct omq_request_times times = omq_request_times_of(view, puzzle);
     struct omq_buf lifetimes = {0};
+    if (view->design.kind == OMQ_DESIGN_STEADY) {
+        omq_reads_find_follower(view, puzzle, logs);
+        return;
+    }
     for (size_t i = 0; i < OMQ_LENGTH(struct omq_mention, view->subscriptions); i++) {
         if (all[i].token != puzzle->token || all[i].seconds > puzzle->until)
             continue;

@@ -57,6 +57,8 @@ static void meddle(struct omq_actor *actor, const struct omq_transit *transit,
                    struct omq_fate *fate) {
     bool small = transit->packet.len == OMQ_SMALL_PACKET;
     bool steady = actor->design->kind == OMQ_DESIGN_STEADY;
+    if (transit->type == OMQ_FRAME_QUERY)
+        return;
     if (transit->reply)
         fate->drop =
             small && (!steady || transit->round > actor->from + actor->design->params.lead);

@@ -11,8 +11,7 @@ static bool has_just_started(const struct omq_gateway_view *gateway,
                              const struct omq_request_times *times, double arrived) {
     const struct omq_online_period *periods =
         OMQ_ITEMS(struct omq_online_period, gateway->sessions);
-    /* The request that opens its mailbox may go first. */
-    double longest = times->opening + times->pause + times->latest;
+    double longest = times->opening + times->latest;
     for (size_t i = 0; i < OMQ_LENGTH(struct omq_online_period, gateway->sessions); i++)
         if (arrived - periods[i].up >= times->soonest && arrived - periods[i].up <= longest)
             return true;
@@ -28,8 +27,6 @@ static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, 
         upload = omq_packet_samples_of(&event->by->lanes[OMQ_LANE_PUBLISH]);
     if (upload.len == 0)
         return;
-    /* Under eager, nothing waits for its turn. */
-    times.pause = view->design.kind == OMQ_DESIGN_STEADY ? times.pause : 0;
     for (size_t g = 0; g < view->gateway_count; g++) {
         bool fits =
             has_just_started(&view->gateways[g], &times, omq_request_time(view, upload.items));

@@ -31,10 +31,7 @@ struct omq_request_times omq_request_times_of(const struct omq_view *view,
         return (struct omq_request_times){
             .soonest = lead - link / 2,
             .latest = lead + NOTICE + (view->clock == OMQ_BY_ROUND ? 0.5 : OMQ_CASCADE_LEN) * link,
-            .opening = warm_up + 2 * interval,
-            .pause = interval,
-            .first_wait = round_trip,
-            .first_slack = fmax(0, omq_seconds(omq_design_turn(design, 0)) - warm_up)};
+            .opening = warm_up + 2 * interval};
     case OMQ_DESIGN_EAGER:
         return (struct omq_request_times){0, 12 * delay + 4 * link, warm_up,
                                           omq_seconds(OMQ_FETCH_HOLD) + 24 * delay + 8 * link,

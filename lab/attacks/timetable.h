@@ -10,9 +10,8 @@ struct omq_request_times {
     double opening;         /* from a link coming up to the first request leaving */
     double pause;           /* between a mailbox's requests */
     /* A gateway that has never been online needs a reply, with the matcher's clock, before it can
-     * subscribe. That puts off its first mailbox by at least `first_wait`, and its `opening` by at
-     * most `first_slack`. */
-    double first_wait, first_slack;
+     * subscribe. That puts off its first `opening` by at most this. */
+    double first_slack;
 };
 
 struct omq_request_times omq_request_times_of(const struct omq_view *view,

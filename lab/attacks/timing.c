@@ -1,12 +1,13 @@
-/* The timing attack ties a mailbox or an event to a link.
+/* The timing attack ties a subscriber or an event to a link.
  *
  * Where packets are delayed one by one, it is Danezis's (2004) likelihood test on the two streams.
  * Where they leave in batches, it compares what each link put into each batch with what the mailbox
- * got out, and tests two things that the steady pace denies: that a mix keeps the order of a batch,
- * and that acknowledgements follow the link's own round trip. */
+ * got out. Under steady there is no mailbox, so it compares each link's frames with the writing of
+ * the topic's pages. */
 #include <math.h>
 
 #include "lab/attacks/flow.h"
+#include "lab/attacks/reads.h"
 
 #define STRAY 0.01    /* the share of a mailbox's packets that the model of delays may miss */
 #define CONJURED 1e-5 /* the likelihood of a packet that came from no input */
@@ -52,38 +53,6 @@ static double compare_with_usual(struct omq_packet_samples mailbox) {
     return ((double)mailbox.len - batches) * log(CONJURED) + (span - batches) * log(VANISHED);
 }
 
-/* The first round whose fetch left a gateway after the reply of round `sent` had reached it. */
-static double first_chance(const struct omq_view *view, size_t g, double sent) {
-    const struct omq_params *params = &view->design.params;
-    struct omq_packet_samples reply =
-        omq_packet_samples_between(&view->gateways[g].lanes[OMQ_LANE_EVENTS], sent, sent);
-    if (reply.len == 0)
-        return NAN;
-    return ceil((reply.items->seconds + omq_seconds(params->lead)) * params->rate);
-}
-
-/* No gateway can acknowledge a reply that it has yet to get. And one that acknowledges at its first
- * chance, unlike the others, is picked out by that. */
-static double compare_acknowledgements(const struct omq_view *view, const struct omq_pseudonym *box,
-                                       struct omq_packet_samples fetches, size_t g) {
-    const struct omq_segment *segments = OMQ_ITEMS(struct omq_segment, box->segments);
-    const struct omq_design *design = &view->design;
-    double soonest = omq_seconds(omq_params_round_trip(&design->params)) * design->params.rate;
-    double latest = round(omq_seconds(omq_design_turn(design, g)) * design->params.rate);
-    double impossible = 0, prompt = 0;
-    for (const struct omq_segment *s = segments; s < segments + box->acknowledged; s++) {
-        double chance = first_chance(view, g, s->sent);
-        if (!(s->acknowledged >= fetches.items[0].at &&
-              s->acknowledged <= fetches.items[fetches.len - 1].at) ||
-            isnan(chance))
-            continue;
-        impossible += s->acknowledged < chance ? log(VANISHED) : 0;
-        if (s->acknowledged < s->sent + soonest || s->acknowledged > s->sent + latest)
-            prompt += log(s->acknowledged == chance ? 1 / VANISHED : VANISHED);
-    }
-    return impossible + omq_log_sum(0, log(OMQ_SUSPICION) + prompt);
-}
-
 static void compare_rounds(const struct omq_view *view, const struct omq_puzzle *puzzle,
                            const struct omq_pseudonym *mailbox, enum omq_lane lane, double *logs) {
     struct omq_packet_samples seen = omq_packet_samples_in(&mailbox->lanes[lane], puzzle);
@@ -92,11 +61,6 @@ static void compare_rounds(const struct omq_view *view, const struct omq_puzzle 
             &view->gateways[g].lanes[lane], seen.items[0].at, seen.items[seen.len - 1].at);
         logs[g] +=
             view->gateways[g].watched ? compare_batches(seen, link) : compare_with_usual(seen);
-        if (view->clock != OMQ_BY_ROUND)
-            continue;
-        double order = omq_compare_ranks(seen, link, (double)view->gateway_count);
-        logs[g] += omq_log_sum(0, log(OMQ_SUSPICION) + order);
-        logs[g] += compare_acknowledgements(view, mailbox, seen, g);
     }
 }
 
@@ -107,6 +71,7 @@ static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, 
     }
     const struct omq_pseudonym *mailbox = omq_find_mailbox(view, puzzle);
     bool product = omq_design_is_product(&view->design);
+    omq_reads_find_follower(view, puzzle, logs);
     if (!mailbox)
         return;
     if (view->clock != OMQ_BY_SECOND && view->design.kind != OMQ_DESIGN_POOL) {
@@ -118,8 +83,8 @@ static void infer(const struct omq_view *view, const struct omq_puzzle *puzzle, 
         compare_streams(view, puzzle, mailbox, OMQ_LANE_FETCH, logs);
 }
 
-/* Delays half of the requests, which writes a pattern into each link. Under steady they then miss
- * their rounds. */
+/* Delays half of the requests and queries, which writes a pattern into each link. Under steady they
+ * then miss their rounds. */
 static void meddle(struct omq_actor *actor, const struct omq_transit *transit,
                    struct omq_fate *fate) {
     const struct omq_params *params = &actor->design->params;
@@ -131,8 +96,8 @@ static void meddle(struct omq_actor *actor, const struct omq_transit *transit,
 
 const struct omq_attack omq_attack_timing = {
     .name = "timing",
-    .summary = "An observer and the matcher tie a mailbox or an event to a link by when packets "
-               "pass, by acknowledgements, and by stalls, which an active one causes.",
+    .summary = "An observer and the matcher tie a subscriber or an event to a link by when packets "
+               "pass, and by stalls, which an active one causes.",
     .targets = 1U << OMQ_TARGET_SUBSCRIBER | 1U << OMQ_TARGET_PUBLISHER,
     .analysis =
         &(const struct omq_analysis){.needs = OMQ_POWER_MATCHER, .meddle = meddle, .infer = infer},

@@ -40,8 +40,11 @@ struct planner {
     enum omq_err err;
 };
 
-static double cover_bytes(struct choice choice) {
-    return 2 * choice.rate * (double)(choice.packet + OMQ_SMALL_PACKET);
+/* At least: under steady, a round has a packet, its receipt, and one unit of reads. */
+static double cover_bytes(struct choice choice, bool steady) {
+    size_t one_way = choice.packet + OMQ_SMALL_PACKET;
+    size_t reads = OMQ_UNIT_READS * (OMQ_VECTOR_LEN + OMQ_PAGE_LEN);
+    return choice.rate * (double)(one_way + (steady ? reads : one_way));
 }
 
 /* Runs the timing attack on the choice. Each trial lasts for ten rounds or more. A publisher
@@ -77,7 +80,7 @@ static double measured(const struct planner *p, const char *measure) {
 /* A steady choice must also keep its packets on time, or it would hide nobody. */
 static bool fits(struct planner *p, struct choice choice, bool steady) {
     omq_time least = steady ? choice.lead : 0;
-    if (p->err != OMQ_OK || cover_bytes(choice) > p->bandwidth ||
+    if (p->err != OMQ_OK || cover_bytes(choice, steady) > p->bandwidth ||
         omq_seconds(least) + (steady ? 0.5 / choice.rate : 0) > p->latency)
         return false;
     p->choice = choice;

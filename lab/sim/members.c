@@ -44,8 +44,9 @@ struct omq_members {
     struct omq_rng rng;
     struct omq_broker_config limits;
     struct member *members;
-    struct pair *numbers; /* the lab's, by token or id */
-    struct pair *topics;  /* those whose token under the newest keys is in `numbers` */
+    struct omq_space **spaces; /* as their owners hold them; the first is member 0's */
+    struct pair *numbers;      /* the lab's, by token or id */
+    struct pair *topics;       /* those whose token under the newest keys is in `numbers` */
 };
 
 /* --- The lab's numbers --- */
@@ -74,10 +75,18 @@ static struct omq_label topic_name(uint64_t topic) {
     return name;
 }
 
+static struct omq_space *space_of_topic(const struct omq_members *all, uint64_t topic) {
+    return all->spaces[topic % all->config.spaces];
+}
+
+const uint8_t *omq_members_space_id(const struct omq_members *all, uint64_t topic) {
+    return space_of_topic(all, topic)->id;
+}
+
 static void note_token(struct omq_members *all, uint64_t topic) {
     struct omq_buf bytes = {0};
     struct omq_query query;
-    MUST(omq_filter_query(&bytes, omq_space_newest(all->members->space),
+    MUST(omq_filter_query(&bytes, omq_space_newest(space_of_topic(all, topic)),
                           omq_bytes_of(topic_name(topic).text)));
     MUST(omq_query_parse(&query, omq_buf_view(&bytes)));
     add(&all->numbers, query.prefix, topic);
@@ -158,7 +167,8 @@ static bool add_generation(void *ctx) {
     struct member *owner = ctx;
     MUST(omq_space_rotate(owner->space, NULL));
     for (const struct pair *topic = owner->all->topics; topic; topic = topic->hh.next)
-        note_token(owner->all, topic->key);
+        if (space_of_topic(owner->all, topic->key) == owner->space)
+            note_token(owner->all, topic->key);
     return true;
 }
 
@@ -191,10 +201,10 @@ static enum omq_err send_event(struct member *m, struct omq_buf *out, struct omq
                                   .payload = {zeros, event.size},
                                   .qos = 1,
                                   .time = now(m) / OMQ_SECOND};
+    struct omq_space *space = space_of_topic(m->all, event.topic);
     note_topic(m->all, event.topic);
     enum omq_err err =
-        out ? omq_space_seal_under(out, m->space,
-                                   omq_space_find(m->space, OMQ_MAX(m->space->reading, 1U)),
+        out ? omq_space_seal_under(out, space, omq_space_find(space, OMQ_MAX(space->reading, 1U)),
                                    &message, m->all->rng, NULL)
             : omq_session_publish(m->app, &message, NULL);
     OMQ_ASSERT(err == OMQ_OK || err == OMQ_ERR_FULL);
@@ -338,12 +348,16 @@ struct omq_members *omq_members_new(const struct omq_members_config *config) {
     struct member *owner = all->members = omq_alloc(config->count, sizeof *all->members);
     if (config->mode == OMQ_MODE_MIX)
         options.network = omq_bytes_of("the lab");
-    MUST(omq_space_new(&owner->space, &options, all->rng, NULL));
-    MUST(omq_space_invite(&invite, owner->space, false, NULL));
-    for (struct member *m = owner; m < owner + config->count; m++) {
-        m->all = all;
-        if (m != owner)
-            MUST(omq_space_join(&m->space, omq_buf_view(&invite), NULL));
+    all->config.spaces = OMQ_MAX(config->spaces, 1U);
+    all->spaces = omq_alloc(all->config.spaces, sizeof(struct omq_space *));
+    for (size_t s = 0; s < all->config.spaces; s++)
+        MUST(omq_space_new(&all->spaces[s], &options, all->rng, NULL));
+    *owner = (struct member){all, all->spaces[0]};
+    for (size_t i = 1; i < config->count; i++, invite.len = 0) {
+        size_t s = config->spaces > 1 ? config->space_of(config->ctx, i) : 0;
+        all->members[i].all = all;
+        MUST(omq_space_invite(&invite, all->spaces[s], false, NULL));
+        MUST(omq_space_join(&all->members[i].space, omq_buf_view(&invite), NULL));
     }
     omq_buf_free(&invite);
     if (config->rotate_every > 0)
@@ -358,6 +372,9 @@ void omq_members_free(struct omq_members *all) {
         omq_space_free(m->space);
         omq_deque_free_all(&m->requests);
     }
+    for (size_t s = 1; s < all->config.spaces; s++)
+        omq_space_free(all->spaces[s]);
+    free(all->spaces);
     OMQ_TABLE_FREE_ALL(all->numbers);
     OMQ_TABLE_FREE_ALL(all->topics);
     free(all->members);

@@ -1,4 +1,4 @@
-/* members.h - the members of a simulated space, from the broker up. Each has the product's broker,
+/* members.h - the members of simulated spaces, from the broker up. Each has the product's broker,
  * sealing and rekeyer, and one app with a persistent session. The caller supplies the network.
  *
  * The lab names a topic and an event by a number of its own, while the network sees tokens and ids
@@ -18,6 +18,10 @@ struct omq_members_config {
     struct omq_event_queue *event_queue;
     uint64_t seed;
     size_t count;
+    /* Topic t is in space t mod `spaces`; 0 means 1. Each member is in one, which `space_of` gives
+     * unless there is only one. Member 0 owns space 0, and the other owners never appear. */
+    size_t spaces;
+    size_t (*space_of)(void *ctx, size_t member);
     enum omq_mode mode;
     omq_time rotate_every; /* how often member 0, the owner, changes the keys; or 0 */
     /* Gives each broker a database, which is slow to make. Without one, a member that starts again
@@ -35,6 +39,7 @@ struct omq_members *omq_members_new(const struct omq_members_config *config);
 /* Each must be closed, or never have been opened. */
 void omq_members_free(struct omq_members *all);
 struct omq_space *omq_members_space(struct omq_members *all, size_t member);
+const uint8_t *omq_members_space_id(const struct omq_members *all, uint64_t topic);
 
 /* To start a member: open it, make its network from the result, and start it. To end that: stop
  * it, free the network, and close it. */
@@ -43,7 +48,8 @@ void omq_members_start(struct omq_members *all, size_t member, struct omq_networ
 void omq_members_stop(struct omq_members *all, size_t member);
 void omq_members_close(struct omq_members *all, size_t member);
 
-/* While its gateway is stopped or its outbox is full, the app keeps these for later. */
+/* While its gateway is stopped or its outbox is full, the app keeps these for later. The topic
+ * must be in its space. */
 void omq_members_subscribe(struct omq_members *all, size_t member, uint64_t topic);
 void omq_members_publish(struct omq_members *all, size_t member, struct omq_app_event event);
 /* Appends an event sealed under the keys in force, as a member could who has no broker. */

@@ -1,8 +1,8 @@
 /* stage.h - a simulated design, as an experiment drives it: onionmq itself, or a model. */
 #pragma once
 
+#include "lab/sim/insider.h"
 #include "lab/sim/members.h"
-#include "lab/sim/transit.h"
 #include "lab/view/design.h"
 #include "mixnet/trace/observation.h"
 
@@ -15,17 +15,23 @@ struct omq_stage_config {
     uint64_t seed;
     size_t gateways;
     struct omq_observer observer; /* is told what every party sees */
-    /* Decides the fate of each packet on a gateway's link; in a model, only of those that it
-     * sends. Gets the observer's `ctx`. */
+    /* Decides the fate of each frame; in a model, only of the packets that gateways send. Gets the
+     * observer's `ctx`. */
     void (*meddle)(void *ctx, const struct omq_transit *transit, struct omq_fate *fate);
     bool restarts; /* a gateway may be switched on more than once */
+    bool sleeps;   /* off is then asleep, and not stopped */
+    /* For onionmq. Unless it is 0, each of so many topics has a space of its own, and gateway g is
+     * in that of topic g mod `topics`. With `twice`, there are as many again, and it is also in the
+     * one that comes `topics` later. It publishes in the others without reading them. */
+    size_t topics;
+    bool twice;
 };
 
 /* Gateways start switched off. In observations, a topic's number stands for its token. */
 struct omq_stage {
     void *ctx;
     struct omq_event_queue *event_queue;
-    /* Once for each gateway, before it is first switched on. */
+    /* Once for each of a gateway's spaces, before it is first switched on. */
     void (*subscribe)(void *ctx, size_t gateway, uint64_t topic);
     void (*set_online)(void *ctx, size_t gateway, bool online);
     void (*publish)(void *ctx, size_t gateway, struct omq_app_event event);
@@ -34,6 +40,9 @@ struct omq_stage {
     /* Packets that only fill the mix on the way to the broker. NULL for onionmq. */
     void (*stuff)(void *ctx, size_t packets);
     void (*free)(void *ctx);
+    /* These are for onionmq alone. The first appends an event, and returns its space's id. */
+    const uint8_t *(*seal)(void *ctx, struct omq_buf *out, struct omq_app_event event);
+    struct omq_insider insider;
 };
 
 struct omq_stage omq_stage_product(const struct omq_stage_config *config);

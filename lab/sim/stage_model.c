@@ -80,7 +80,8 @@ static void depart(void *ctx, void *data) {
 /* An attacker holds a packet before it enters Tor, and so knows when it went on. */
 static void send_on(struct model *m, struct packet p) {
     struct omq_transit transit = {OMQ_GATEWAY(p.gateway), OMQ_MIX(0),
-                                  .packet.len = m->config.design->params.packet};
+                                  .packet.len = m->config.design->params.packet,
+                                  .type = OMQ_FRAME_REQUEST};
     struct omq_fate fate = {0};
     if (p.place == OMQ_PLACE_GATEWAY)
         m->config.meddle(m->config.observer.ctx, &transit, &fate);

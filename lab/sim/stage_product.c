@@ -1,4 +1,5 @@
-/* onionmq as a stage: a space's members on a world of one cascade, whose hooks report observations.
+/* onionmq as a stage: the members of spaces on a world of one cascade, whose hooks report
+ * observations.
  *
  * What the matcher sees is reported under the lab's numbers for topics and events. An attacker is
  * thus granted the link between a topic's tokens before and after a rotation. */
@@ -7,21 +8,43 @@
 #include "lab/sim/stage.h"
 #include "lab/sim/world.h"
 
+/* A gateway's part in a space that it only publishes in. */
+struct writer {
+    uint64_t topic;
+    struct omq_outbox outbox;
+};
+
 struct product {
     struct omq_stage_config config;
     struct omq_world *world;
-    struct omq_members *members;
+    struct omq_members *members; /* those of the gateways' first spaces, and then of any second */
+    struct omq_deque *writers;   /* by gateway */
 };
+
+static size_t member_count(const struct product *p) {
+    return p->config.gateways * (1 + p->config.twice);
+}
+
+static size_t space_of(void *ctx, size_t member) {
+    const struct omq_stage_config *config = &((const struct product *)ctx)->config;
+    return member % config->gateways % config->topics + member / config->gateways * config->topics;
+}
+
+/* The gateway's member of the topic's space, or member_count or more. */
+static size_t member_for(struct product *p, size_t gateway, uint64_t topic) {
+    size_t member = gateway;
+    while (p->config.topics && member < member_count(p) && space_of(p, member) != topic)
+        member += p->config.gateways;
+    return member;
+}
 
 static void on_transit(void *ctx, const struct omq_transit *transit, struct omq_fate *fate) {
     struct product *p = ctx;
     struct omq_transit shown = *transit;
     struct omq_frame frame;
-    if ((transit->type != OMQ_FRAME_REQUEST && transit->type != OMQ_FRAME_REPLY) ||
-        (transit->reply ? transit->to : transit->from).kind != OMQ_PARTY_GATEWAY ||
-        omq_frame_parse(&frame, transit->packet) != OMQ_OK)
-        return;
-    shown.round = frame.round;
+    if ((transit->type == OMQ_FRAME_REQUEST || transit->type == OMQ_FRAME_REPLY) &&
+        omq_frame_parse(&frame, transit->packet) == OMQ_OK)
+        shown.round = frame.round;
     p->config.meddle(p->config.observer.ctx, &shown, fate);
 }
 
@@ -29,7 +52,7 @@ static void on_transit(void *ctx, const struct omq_transit *transit, struct omq_
 static void see_translated(void *ctx, const struct omq_observation *observation) {
     const struct product *p = ctx;
     struct omq_observation seen = *observation;
-    bool is_event = seen.kind == OMQ_SAW_EVENT;
+    bool is_event = seen.kind == OMQ_SAW_EVENT || seen.kind == OMQ_SAW_PAGE;
     if ((is_event || seen.kind == OMQ_SAW_SUBSCRIPTION) &&
         !omq_members_translate(p->members, &seen.value))
         return;
@@ -37,40 +60,99 @@ static void see_translated(void *ctx, const struct omq_observation *observation)
         p->config.observer.see(p->config.observer.ctx, &seen);
 }
 
-static void on_delivered(void *ctx, size_t gateway, uint64_t id) {
+static void on_delivered(void *ctx, size_t member, uint64_t id) {
     struct product *p = ctx;
     struct omq_observation seen = {omq_world_event_queue(p->world)->now, OMQ_SAW_DELIVERY,
-                                   .gateway = (uint32_t)gateway, .mark = id};
+                                   .gateway = (uint32_t)(member % p->config.gateways), .mark = id};
     p->config.observer.see(p->config.observer.ctx, &seen);
 }
 
 static void subscribe(void *ctx, size_t gateway, uint64_t topic) {
-    omq_members_subscribe(((struct product *)ctx)->members, gateway, topic);
+    struct product *p = ctx;
+    omq_members_subscribe(p->members, member_for(p, gateway, topic), topic);
+}
+
+static void pass_over(void *ctx, struct omq_cursor to) {
+    (void)ctx, (void)to;
+}
+
+static void ignore_gap(void *ctx) {
+    (void)ctx;
+}
+
+/* It subscribes to nothing, so there is nothing to deliver. */
+static void start_writer(struct product *p, size_t gateway, struct writer *w) {
+    struct omq_network_user user = {&w->outbox, {.advanced = pass_over, .gap = ignore_gap}};
+    omq_outbox_restart(&w->outbox);
+    omq_world_join(p->world, gateway, omq_members_space_id(p->members, w->topic), &user);
+}
+
+static void start(struct product *p, size_t gateway) {
+    for (size_t m = gateway; m < member_count(p); m += p->config.gateways) {
+        const uint8_t *space = omq_members_space(p->members, m)->id;
+        struct omq_network_user user = omq_members_open(p->members, m);
+        omq_members_start(
+            p->members, m,
+            m == gateway ? omq_world_start_gateway(p->world, gateway, space, &user)
+                         : omq_mix_client_network(omq_world_join(p->world, gateway, space, &user)));
+    }
+    for (size_t i = 0; i < p->writers[gateway].len; i++)
+        start_writer(p, gateway, omq_deque_at(&p->writers[gateway], i));
+}
+
+static void stop(struct product *p, size_t gateway) {
+    for (size_t m = gateway; m < member_count(p); m += p->config.gateways)
+        omq_members_stop(p->members, m);
+    omq_world_stop(p->world, OMQ_GATEWAY(gateway));
+    for (size_t m = gateway; m < member_count(p); m += p->config.gateways)
+        omq_members_close(p->members, m);
 }
 
 static void set_online(void *ctx, size_t gateway, bool online) {
     struct product *p = ctx;
-    if (online) {
-        const uint8_t *space = omq_members_space(p->members, gateway)->id;
-        struct omq_network_user user = omq_members_open(p->members, gateway);
-        omq_members_start(p->members, gateway,
-                          omq_world_start_gateway(p->world, gateway, space, &user));
-    } else {
-        omq_members_stop(p->members, gateway);
-        omq_world_stop(p->world, OMQ_GATEWAY(gateway));
-        omq_members_close(p->members, gateway);
-    }
+    if (p->config.sleeps && omq_world_running(p->world, OMQ_GATEWAY(gateway)))
+        omq_world_set_asleep(p->world, gateway, !online);
+    else
+        (online ? start : stop)(p, gateway);
+}
+
+static struct writer *writer_for(struct product *p, size_t gateway, uint64_t topic) {
+    struct writer *w;
+    for (size_t i = 0; (w = omq_deque_at(&p->writers[gateway], i)); i++)
+        if (w->topic == topic)
+            return w;
+    w = omq_dup(&(struct writer){topic}, sizeof *w);
+    omq_deque_push(&p->writers[gateway], w);
+    if (omq_world_running(p->world, OMQ_GATEWAY(gateway)))
+        start_writer(p, gateway, w);
+    return w;
 }
 
 static void publish(void *ctx, size_t gateway, struct omq_app_event event) {
-    omq_members_publish(((struct product *)ctx)->members, gateway, event);
+    struct product *p = ctx;
+    struct omq_buf sealed = {0};
+    size_t member = member_for(p, gateway, event.topic);
+    if (member < member_count(p)) {
+        omq_members_publish(p->members, member, event);
+        return;
+    }
+    omq_members_seal(p->members, &sealed, event);
+    omq_outbox_add(&writer_for(p, gateway, event.topic)->outbox,
+                   omq_alloc(1, sizeof(struct omq_outbox_entry)), omq_buf_view(&sealed));
+    omq_buf_free(&sealed);
+}
+
+static const uint8_t *seal(void *ctx, struct omq_buf *out, struct omq_app_event event) {
+    struct product *p = ctx;
+    omq_members_seal(p->members, out, event);
+    return omq_members_space_id(p->members, event.topic);
 }
 
 static void inject(void *ctx, struct omq_app_event event) {
     struct product *p = ctx;
     struct omq_buf sealed = {0};
-    omq_members_seal(p->members, &sealed, event);
-    omq_world_inject(p->world, omq_members_space(p->members, 0)->id, omq_buf_view(&sealed));
+    const uint8_t *space = seal(p, &sealed, event);
+    omq_world_inject(p->world, space, omq_buf_view(&sealed));
     omq_buf_free(&sealed);
 }
 
@@ -83,9 +165,15 @@ static void free_product(void *ctx) {
     struct product *p = ctx;
     p->config.observer.see = ignore;
     for (size_t g = 0; g < p->config.gateways; g++)
-        set_online(p, g, false);
+        stop(p, g);
     omq_members_free(p->members);
     omq_world_free(p->world);
+    for (size_t g = 0; g < p->config.gateways; g++) {
+        for (struct writer *w; (w = omq_deque_pop(&p->writers[g])); free(w))
+            omq_outbox_clear(&w->outbox);
+        omq_deque_free(&p->writers[g]);
+    }
+    free(p->writers);
     free(p);
 }
 
@@ -93,6 +181,7 @@ struct omq_stage omq_stage_product(const struct omq_stage_config *config) {
     struct product *p = omq_alloc(1, sizeof *p);
     struct omq_world_config world = omq_world_defaults(config->design->params.pace);
     p->config = *config;
+    p->writers = omq_alloc(config->gateways, sizeof *p->writers);
     world.seed = config->seed;
     world.suite = config->suite;
     world.params = config->design->params;
@@ -100,7 +189,7 @@ struct omq_stage omq_stage_product(const struct omq_stage_config *config) {
     world.warm_up = config->design->warm_up;
     world.gateways = config->gateways;
     world.light = config->design->light;
-    /* Everyone shares one space here, so that space may have all that the matcher has. */
+    /* Everyone may share one space here, so a space may have all that the matcher has. */
     world.limits.space_log = world.limits.log_size;
     world.limits.space_soft = world.limits.soft_size;
     world.limits.space_subscriptions = UINT32_MAX;
@@ -109,7 +198,9 @@ struct omq_stage omq_stage_product(const struct omq_stage_config *config) {
     p->members = omq_members_new(&(struct omq_members_config){
         .event_queue = omq_world_event_queue(p->world),
         .seed = ~config->seed,
-        .count = config->gateways,
+        .count = member_count(p),
+        .spaces = config->topics * (1 + config->twice),
+        .space_of = space_of,
         .mode = OMQ_MODE_MIX,
         .rotate_every = config->design->rotate_every,
         .persistent = config->restarts,
@@ -122,5 +213,7 @@ struct omq_stage omq_stage_product(const struct omq_stage_config *config) {
                               .set_online = set_online,
                               .publish = publish,
                               .inject = inject,
-                              .free = free_product};
+                              .free = free_product,
+                              .seal = seal,
+                              .insider = omq_world_insider(p->world)};
 }

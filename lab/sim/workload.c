@@ -22,6 +22,8 @@ const struct omq_config_key omq_workload_keys[] = {
      "The share of the time for which a gateway is on.", 0.001, 1},
     {"session", OMQ_CONFIG_DURATION, FIELD(session), "5min",
      "The mean time that a gateway stays on, if online is below 1.", (double)OMQ_SECOND, YEAR},
+    {"sleep", OMQ_CONFIG_BOOL, FIELD(sleep), "no",
+     "Whether a gateway that goes off is suspended, as a laptop is, instead of stopped."},
     {"arrive", OMQ_CONFIG_DURATION, FIELD(arrive), "0s",
      "If set, gateways first start at random within this time of the attack's start.", 0, YEAR},
     {"csv", OMQ_CONFIG_TEXT, FIELD(csv), NULL, "A file of publish times, to use instead."},

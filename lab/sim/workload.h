@@ -21,6 +21,7 @@ struct omq_workload {
     uint64_t payload;
     double online;    /* the share of the time for which a gateway is on */
     omq_time session; /* the mean time that it stays on */
+    bool sleep;       /* a gateway that is off is suspended, and not stopped */
     omq_time arrive;
     char *csv;
     /* The rows of that file, by time. A field that it lacks is OMQ_WORKLOAD_ANY. */

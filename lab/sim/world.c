@@ -137,3 +137,35 @@ void omq_world_set_clock(struct omq_world *w, struct omq_party party, int64_t sk
     process->skew = skew;
     omq_world_wake(process, w->event_queue.now);
 }
+
+static void send_as_node(void *ctx, const struct omq_transit *transit) {
+    struct omq_world *w = ctx;
+    struct omq_world_node *from = node_of(w, transit->from);
+    struct omq_world_hooks hooks = w->config.hooks;
+    w->config.hooks.transit = NULL;
+    if (transit->to.kind != OMQ_PARTY_GATEWAY) {
+        struct omq_world_node *to = node_of(w, transit->to);
+        omq_world_send(&from->process, &to->process, &from->circuits[to - w->nodes], transit->type,
+                       transit->packet);
+    } else if (from->links[transit->to.index]) {
+        struct omq_world_link *link = from->links[transit->to.index];
+        omq_world_send(&from->process, link->gateway, &link->down, transit->type, transit->packet);
+    }
+    w->config.hooks = hooks;
+}
+
+static const struct omq_read_key *session_at_exit(void *ctx, const struct omq_order *order) {
+    const struct omq_world *w = ctx;
+    return omq_key_ring_session(&w->nodes[OMQ_CASCADE_LEN - 1].ring,
+                                omq_params_epoch_at(&w->config.params, order->unit.round),
+                                order->session.ciphertexts[OMQ_MIX_LAYERS - 1]);
+}
+
+struct omq_insider omq_world_insider(struct omq_world *w) {
+    return (struct omq_insider){.ctx = w,
+                                .suite = w->config.suite,
+                                .send = send_as_node,
+                                .session = session_at_exit,
+                                .pages = w->nodes[OMQ_CASCADE_LEN - 1].pages,
+                                .seed = node_of(w, OMQ_MATCHER(0))->seed};
+}

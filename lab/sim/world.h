@@ -7,8 +7,8 @@
 #pragma once
 
 #include "lab/sim/event_queue.h"
+#include "lab/sim/insider.h"
 #include "lab/sim/network_user.h"
-#include "lab/sim/transit.h"
 #include "mixnet/client/client.h"
 #include "mixnet/matcher/matcher.h"
 #include "mixnet/mix/admission.h"
@@ -73,6 +73,8 @@ struct omq_mix_client *omq_world_join(struct omq_world *w, size_t gateway,
 void omq_world_stall(struct omq_world *w, size_t gateway, omq_time duration);
 /* Cuts a gateway off from every mix without its knowing, or ends that. */
 void omq_world_set_offline(struct omq_world *w, size_t gateway, bool offline);
+/* Suspends a running gateway, whose link then ends, or wakes it. */
+void omq_world_set_asleep(struct omq_world *w, size_t gateway, bool asleep);
 
 /* Steps a party's wall clock to `skew` ahead of the true time. It stays so across a restart. */
 void omq_world_set_clock(struct omq_world *w, struct omq_party party, int64_t skew);
@@ -86,6 +88,9 @@ void omq_world_wipe_store(struct omq_world *w);
  */
 void omq_world_back_up_store(struct omq_world *w);
 void omq_world_swap_store(struct omq_world *w);
+
+/* For the first cascade and matcher. */
+struct omq_insider omq_world_insider(struct omq_world *w);
 
 /* The cores themselves, or NULL while stopped. The mix client is polled when the world next runs,
  * so the caller may use its network to ask or pause. */

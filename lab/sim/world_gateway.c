@@ -109,7 +109,7 @@ static void depart(void *ctx, void *data) {
 static void serve(struct omq_world_process *process) {
     struct omq_world_gateway *g = (struct omq_world_gateway *)process;
     struct omq_departure out;
-    if (!g->client)
+    if (!g->client || g->asleep)
         return;
     while (omq_mix_link_poll(g->link, &out)) {
         struct departure *d = omq_event_queue_add(&process->world->event_queue, out.at, depart, g,
@@ -166,6 +166,20 @@ void omq_world_stall(struct omq_world *w, size_t gateway, omq_time duration) {
 
 void omq_world_set_offline(struct omq_world *w, size_t gateway, bool offline) {
     gateway_of(w, gateway)->offline = offline;
+}
+
+void omq_world_set_asleep(struct omq_world *w, size_t gateway, bool asleep) {
+    struct omq_world_gateway *g = gateway_of(w, gateway);
+    if (asleep == g->asleep)
+        return;
+    g->asleep = asleep;
+    if (asleep) {
+        hang_up(g);
+        omq_mix_link_down(g->link, false);
+    } else if (g->serial) {
+        dial(g, 0);
+    }
+    wake(g);
 }
 
 static bool open_store(void *ctx, struct omq_page_store *out) {
@@ -240,6 +254,7 @@ void omq_world_gateway_stop(struct omq_world_gateway *g) {
     struct omq_mix_client *client = g->client;
     hang_up(g);
     g->client = NULL;
+    g->asleep = false;
     omq_mix_client_free(client);
     while (g->others.len > 0)
         omq_mix_client_free(omq_deque_pop(&g->others));

@@ -19,7 +19,7 @@ struct omq_world_gateway {
     struct omq_world_node *entry;  /* the mix that it has, or is making, a link to */
     struct omq_deque others;       /* the clients of further spaces */
     uint64_t serial;               /* of that connection, as the link counts them */
-    bool linked, offline;
+    bool linked, offline, asleep;
     struct omq_world_link connection;
     /* What a gateway keeps on its disk. */
     uint8_t entry_id[OMQ_ID_LEN];

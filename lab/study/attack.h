@@ -16,6 +16,7 @@ enum omq_target {
     OMQ_TARGET_SUBSCRIBER,   /* who receives this topic */
     OMQ_TARGET_PUBLISHER,    /* who sent this event */
     OMQ_TARGET_SUBSCRIPTION, /* which topic does this subscriber want */
+    OMQ_TARGET_SPACE,        /* which other space is this subscriber in */
 };
 
 struct omq_attack {

@@ -49,7 +49,8 @@ void omq_costs_see(struct omq_costs *costs, const struct omq_observation *s) {
         *linked = s->kind == OMQ_SAW_LINK_UP ? s->time : OMQ_NEVER;
     } else if (s->kind == OMQ_SAW_EVENT || s->kind == OMQ_SAW_DELIVERY) {
         see_event(costs, s, in_time);
-    } else if (in_time && (s->kind == OMQ_SAW_SEND || s->kind == OMQ_SAW_ARRIVAL)) {
+    } else if (in_time && (s->kind == OMQ_SAW_SEND || s->kind == OMQ_SAW_ARRIVAL ||
+                           s->kind == OMQ_SAW_FRAME)) {
         costs->bytes += s->size;
     }
 }

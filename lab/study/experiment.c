@@ -29,6 +29,16 @@ struct experiment {
     size_t victim; /* a gateway */
 };
 
+/* Under steady a gateway reads all of a space, so in one space everyone would read the same. */
+static bool has_many_spaces(const struct omq_scenario *s) {
+    return s->target == OMQ_TARGET_SPACE ||
+           (s->target == OMQ_TARGET_SUBSCRIBER && s->design.kind == OMQ_DESIGN_STEADY);
+}
+
+static bool restarts(const struct omq_scenario *s) {
+    return s->workload.online < 1 && !s->workload.sleep;
+}
+
 /* How long a design takes to carry an event, generously. */
 static omq_time transit_time(const struct omq_scenario *s) {
     const struct omq_design *design = &s->design;
@@ -43,7 +53,7 @@ static omq_time transit_time(const struct omq_scenario *s) {
     return time;
 }
 
-/* The attack starts on a round, once the gateways that are already on have their mailboxes. */
+/* The attack starts on a round, once the gateways that are already on are reading. */
 static omq_time attack_start(const struct omq_scenario *s) {
     omq_time period = omq_params_period(&s->design.params);
     omq_time settled = OMQ_EVENT_QUEUE_START + transit_time(s) + s->design.params.lead +
@@ -87,7 +97,7 @@ static double gateway_bytes(const struct omq_scenario *s) {
     if (!omq_design_is_product(&s->design))
         return 0;
     double rounds = params->rate * omq_seconds(transit_time(s));
-    return (double)s->gateways * (GATEWAY_BYTES + (s->workload.online < 1 ? DATABASE_BYTES : 0) +
+    return (double)s->gateways * (GATEWAY_BYTES + (restarts(s) ? DATABASE_BYTES : 0) +
                                   rounds * (double)(params->packet + OMQ_SMALL_PACKET));
 }
 
@@ -98,9 +108,11 @@ enum omq_err omq_experiment_check(const struct omq_scenario *s, struct omq_diag 
     if ((s->design.kind == OMQ_DESIGN_THRESHOLD || s->design.kind == OMQ_DESIGN_POOL) &&
         (needs & OMQ_POWER_MATCHER) && s->target != OMQ_TARGET_SUBSCRIPTION)
         needs |= OMQ_POWER_GLOBAL;
-    const char *missing = (needs & OMQ_POWER_MATCHER) && !adversary->matcher ? "matcher=yes"
-                          : (needs & OMQ_POWER_MEMBER) && !adversary->member ? "member=yes"
-                          : (needs & OMQ_POWER_ACTIVE) && !adversary->active ? "active=yes"
+    const char *missing = (needs & OMQ_POWER_MATCHER) && !adversary->matcher        ? "matcher=yes"
+                          : (needs & OMQ_POWER_MEMBER) && !adversary->member        ? "member=yes"
+                          : (needs & OMQ_POWER_ACTIVE) && !adversary->active        ? "active=yes"
+                          : (needs & OMQ_POWER_EXIT) && (adversary->mixes & 5) != 5 ? "mixes=1+3"
+                          : (needs & OMQ_POWER_ENTRY) && !(adversary->mixes & 1)    ? "mixes=1"
                           : (needs & OMQ_POWER_GLOBAL) && adversary->observer != OMQ_OBSERVER_GLOBAL
                               ? "observer=global"
                               : NULL;
@@ -108,13 +120,20 @@ enum omq_err omq_experiment_check(const struct omq_scenario *s, struct omq_diag 
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "set that, or choose another attack",
                         "%s on %s needs adversary.%s", s->attack->name,
                         omq_design_names[s->design.kind], missing);
+    if (s->attack->analysis->on_reads && s->design.kind != OMQ_DESIGN_STEADY)
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "set design=steady, or choose another attack",
+                        "%s attacks private reads, which %s does not have", s->attack->name,
+                        omq_design_names[s->design.kind]);
     if (s->target == OMQ_TARGET_PUBLISHER && s->workload.arrive)
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "set workload.arrive=0s, or choose another target",
                         "the publisher's event is sent before any gateway has arrived");
     if (s->design.light > s->gateways)
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower light, or raise gateways",
                         "there are more light gateways than gateways");
-    if (s->target == OMQ_TARGET_SUBSCRIPTION && s->workload.topics > MAX_TOPICS_TO_GUESS)
+    if (s->target == OMQ_TARGET_SPACE && !omq_design_is_product(&s->design))
+        return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "set design=steady or design=eager",
+                        "the models have no spaces");
+    if (s->target > OMQ_TARGET_PUBLISHER && s->workload.topics > MAX_TOPICS_TO_GUESS)
         return OMQ_FAIL(diag, OMQ_ERR_CONFIG, "lower workload.topics",
                         "%s can choose among at most %d topics", s->attack->name,
                         MAX_TOPICS_TO_GUESS);
@@ -153,14 +172,25 @@ static void see(void *ctx, const struct omq_observation *observation) {
     omq_costs_see(&e->costs, observation);
 }
 
+static bool is_adversarys(const struct experiment *e, struct omq_party party) {
+    return party.kind != OMQ_PARTY_GATEWAY &&
+           omq_view_runs(e->view,
+                         party.kind == OMQ_PARTY_MIX ? party.index + 1 : OMQ_PLACE_MATCHER);
+}
+
 static void meddle(void *ctx, const struct omq_transit *transit, struct omq_fate *fate) {
     struct experiment *e = ctx;
     const struct omq_analysis *analysis = e->scenario->attack->analysis;
     struct omq_transit shown = *transit;
     omq_time now = e->stage.event_queue->now;
+    if (analysis->intercept && (is_adversarys(e, transit->from) || is_adversarys(e, transit->to)))
+        analysis->intercept(&e->actor, transit, fate);
     shown.packet.data = NULL;
-    if (analysis->meddle && e->scenario->adversary.active && now > e->actor.from &&
-        now <= e->actor.until)
+    bool is_packet = transit->type == OMQ_FRAME_REQUEST || transit->type == OMQ_FRAME_REPLY ||
+                     transit->type == OMQ_FRAME_QUERY;
+    if (analysis->meddle && e->scenario->adversary.active && is_packet &&
+        (transit->reply ? transit->to : transit->from).kind == OMQ_PARTY_GATEWAY &&
+        now > e->actor.from && now <= e->actor.until)
         analysis->meddle(&e->actor, &shown, fate);
 }
 
@@ -181,12 +211,27 @@ static void publish(struct experiment *e, size_t gateway, struct omq_app_event e
 }
 
 /* Its events do not count towards the costs. */
-static void publish_as_attacker(void *ctx, size_t size) {
+static void publish_as_attacker(void *ctx, uint64_t id, size_t size) {
     struct experiment *e = ctx;
-    struct omq_app_event event = {e->puzzle.token, omq_rng_u64(e->actor.rng), size};
+    struct omq_app_event event = {e->puzzle.token, id, size};
     struct omq_observation seen = observation_of(e, 0, event);
     omq_view_see(e->view, &seen);
     e->stage.inject(e->stage.ctx, event);
+}
+
+static const uint8_t *seal_as_attacker(void *ctx, struct omq_buf *out, uint64_t id) {
+    const struct experiment *e = ctx;
+    return e->stage.seal(e->stage.ctx, out, (struct omq_app_event){e->puzzle.token, id});
+}
+
+static struct omq_insider insider_of(const struct experiment *e) {
+    struct omq_insider insider = e->stage.insider;
+    if (!omq_view_runs(e->view, OMQ_CASCADE_LEN))
+        insider =
+            (struct omq_insider){insider.ctx, insider.suite, insider.send, .seed = insider.seed};
+    if (!omq_view_runs(e->view, OMQ_PLACE_MATCHER))
+        insider.seed = NULL;
+    return insider;
 }
 
 static void stuff(void *ctx, size_t packets) {
@@ -269,6 +314,8 @@ static void add_users(struct experiment *e) {
     e->victim = s->attack->analysis->at_start ? omq_rng_below(e->rng, s->gateways) : SIZE_MAX;
     for (size_t i = 0; i < s->gateways; i++) {
         e->stage.subscribe(e->stage.ctx, i, i % workload->topics);
+        if (s->target == OMQ_TARGET_SPACE)
+            e->stage.subscribe(e->stage.ctx, i, workload->topics + i % workload->topics);
         if (i == e->victim)
             continue;
         omq_time start =
@@ -280,6 +327,8 @@ static void add_users(struct experiment *e) {
         omq_event_queue_add(e->stage.event_queue, start, toggle, e, &i, sizeof i);
     }
     e->event_count = omq_workload_draw(workload, s->gateways, trial_length(s), e->rng, &e->events);
+    for (size_t i = 1; s->target == OMQ_TARGET_SPACE && i < e->event_count; i += 2)
+        e->events[i].topic += workload->topics;
     publish_next(e, NULL);
 }
 
@@ -296,12 +345,17 @@ static void set_up(struct experiment *e, uint64_t seed) {
     e->online = omq_alloc(s->gateways, sizeof *e->online);
     struct omq_stage_config config = {
         .design = &s->design,
-        .suite = s->cipher == OMQ_CIPHER_NULL ? &omq_suite_null : &omq_suite_standard,
+        .suite = s->cipher == OMQ_CIPHER_NULL && !s->attack->analysis->real_cipher
+                     ? &omq_suite_null
+                     : &omq_suite_standard,
         .seed = omq_rng_u64(e->rng),
         .gateways = s->gateways,
         .observer = {.ctx = e, .see = see},
         .meddle = meddle,
-        .restarts = s->workload.online < 1,
+        .restarts = restarts(s),
+        .sleeps = s->workload.sleep,
+        .topics = has_many_spaces(s) ? s->workload.topics : 0,
+        .twice = s->target == OMQ_TARGET_SPACE,
     };
     e->stage = (omq_design_is_product(&s->design) ? omq_stage_product : omq_stage_model)(&config);
     e->actor = (struct omq_actor){.design = &s->design,
@@ -311,8 +365,13 @@ static void set_up(struct experiment *e, uint64_t seed) {
                                   .until = attack_end(s),
                                   .event_queue = e->stage.event_queue,
                                   .rng = omq_seeded_rng(&e->seeded[1], omq_rng_u64(e->rng)),
+                                  .state = omq_alloc(1, s->attack->analysis->state_size + 1),
+                                  .puzzle = &e->puzzle,
+                                  .view = e->view,
+                                  .insider = insider_of(e),
                                   .ctx = e,
                                   .publish = publish_as_attacker,
+                                  .seal = seal_as_attacker,
                                   .stuff = stuff};
     e->puzzle = (struct omq_puzzle){
         s->target, .event = omq_rng_u64(e->rng), .from = omq_seconds(from - origin),
@@ -332,7 +391,7 @@ static void score(struct experiment *e, struct omq_trial *out) {
     const struct omq_scenario *s = e->scenario;
     size_t topics = s->workload.topics;
     double *popularity = omq_alloc(topics, sizeof *popularity);
-    if (s->target == OMQ_TARGET_SUBSCRIPTION) {
+    if (s->target > OMQ_TARGET_PUBLISHER) {
         omq_workload_popularity(&s->workload, popularity);
         e->puzzle.popularity = popularity;
         e->puzzle.candidates = topics;
@@ -352,6 +411,9 @@ void omq_experiment_run(const struct omq_scenario *scenario, uint64_t seed, stru
     set_up(&e, seed);
     omq_event_queue_run(e.stage.event_queue, OMQ_EVENT_QUEUE_START + trial_length(scenario));
     e.stage.free(e.stage.ctx);
+    if (scenario->attack->analysis->finish)
+        scenario->attack->analysis->finish(&e.actor);
+    free(e.actor.state);
     score(&e, out);
     omq_costs_finish(&e.costs, out);
     omq_view_free(e.view);

@@ -9,6 +9,11 @@ const struct omq_attack *const omq_attacks[] = {
     &omq_attack_disclosure,
     &omq_attack_n_minus_1,
     &omq_attack_frequency,
+    &omq_attack_join,
+    &omq_attack_replay,
+    &omq_attack_plant,
+    &omq_attack_damage,
+    &omq_attack_fork,
     /* Attacks that share a section stand together. */
     &omq_attack_leaf,
     &omq_attack_first_spy,

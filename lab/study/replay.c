@@ -127,7 +127,7 @@ enum omq_err omq_recording_attack(const struct omq_recording *recording,
                                   const struct omq_scenario *scenario, struct omq_summary *out,
                                   struct omq_diag *diag) {
     if (!scenario->attack->analysis || scenario->attack->analysis->at_start ||
-        scenario->adversary.active || scenario->target == OMQ_TARGET_SUBSCRIPTION)
+        scenario->adversary.active || scenario->target > OMQ_TARGET_PUBLISHER)
         return OMQ_FAIL(diag, OMQ_ERR_USAGE, "simulate it with `onionmq-lab run`",
                         "a trace serves passive attacks on running subscribers and publishers in "
                         "mix mode, and this %s attack is not one",

@@ -11,7 +11,7 @@
 #define COMMON_SECTIONS 5
 #define MAX_ATTACKS 32
 
-static const char *const targets[] = {"subscriber", "publisher", "subscription", NULL};
+static const char *const targets[] = {"subscriber", "publisher", "subscription", "space", NULL};
 static const char *const ciphers[] = {"null", "standard", NULL};
 
 static const struct omq_config_key keys[] = {

@@ -15,6 +15,8 @@ const struct omq_config_key omq_adversary_keys[] = {
      .choices = mixes},
     {"matcher", OMQ_CONFIG_BOOL, FIELD(matcher), "yes", "Whether it runs the matcher."},
     {"member", OMQ_CONFIG_BOOL, FIELD(member), "no", "Whether it is a member of the space."},
+    {"reactions", OMQ_CONFIG_BOOL, FIELD(reactions), "no",
+     "Whether it learns which events an app acts on, as by a link in each."},
     {"active", OMQ_CONFIG_BOOL, FIELD(active), "no", "Whether it may delay and drop packets."},
     {0},
 };
@@ -31,4 +33,6 @@ void omq_adversary_describe(const struct omq_adversary *adversary, struct omq_bu
         omq_buf_printf(out, "; runs the matcher");
     if (adversary->member)
         omq_buf_printf(out, "; is a member");
+    if (adversary->reactions)
+        omq_buf_printf(out, "; learns which events apps act on");
 }

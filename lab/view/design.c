@@ -3,9 +3,13 @@
 const char *const omq_design_names[] = {"onionmq",   "steady", "eager",   "tor",
                                         "threshold", "pool",   "poisson", NULL};
 
-omq_time omq_design_interval(const struct omq_design *design, size_t gateway) {
+enum omq_class omq_design_class(const struct omq_design *design, size_t gateway) {
     bool light = omq_design_is_product(design) && gateway < design->light;
-    return omq_params_interval(&design->params, light ? OMQ_CLASS_LIGHT : OMQ_CLASS_FULL);
+    return light ? OMQ_CLASS_LIGHT : OMQ_CLASS_FULL;
+}
+
+omq_time omq_design_interval(const struct omq_design *design, size_t gateway) {
+    return omq_params_interval(&design->params, omq_design_class(design, gateway));
 }
 
 /* A request is written up to half a round before it leaves. */

@@ -27,6 +27,7 @@ struct omq_design {
 /* Indexed by kind; ends with NULL. */
 extern const char *const omq_design_names[];
 
+enum omq_class omq_design_class(const struct omq_design *design, size_t gateway);
 /* From one of a gateway's rounds to its next. The first gateway's is the longest. */
 omq_time omq_design_interval(const struct omq_design *design, size_t gateway);
 /* Under steady, the longest from a gateway's request to the first that can follow from its reply,

@@ -42,7 +42,6 @@ struct omq_tracer {
     } flushes[2]; /* by direction */
     struct batch entering[OMQ_LANES][OPEN_BATCHES],
         leaving[OMQ_PLACE_MATCHER + 1][OMQ_LANES][OPEN_BATCHES];
-    struct omq_pseudonym *answered;   /* the matcher's next reply carries a new segment of this */
     struct omq_packet_sample arrival; /* the matcher's last */
     enum omq_lane arrival_lane;
 };
@@ -62,7 +61,6 @@ void omq_tracer_free(struct omq_tracer *t) {
         next = named->hh.next;
         for (size_t lane = 0; lane < OMQ_LANES; lane++)
             omq_buf_free(&named->pseudonym.lanes[lane]);
-        omq_buf_free(&named->pseudonym.segments);
         free(named);
     }
     free(t);
@@ -189,11 +187,6 @@ static void see_send(struct omq_tracer *t, const struct omq_observation *s) {
         t->flushes[s->reply].last = s->time;
         t->flushes[s->reply].count++;
     }
-    if (t->answered && s->place == OMQ_PLACE_MATCHER) {
-        struct omq_segment segment = {left_at(t, s), NAN};
-        omq_buf_put(&t->answered->segments, &segment, sizeof segment);
-        t->answered = NULL;
-    }
     struct label *label = s->place == OMQ_PLACE_GATEWAY ? leave_gateway(t, s) : find(t, s->mark);
     if (!label)
         keep(t, emerge(t, s), s->mark);
@@ -252,15 +245,6 @@ static void see_arrival(struct omq_tracer *t, const struct omq_observation *s) {
 static void see_request(struct omq_tracer *t, const struct omq_observation *s) {
     struct omq_pseudonym *p = omq_tracer_pseudonym(t, s->name);
     omq_buf_put(&p->lanes[t->arrival_lane], &t->arrival, sizeof t->arrival);
-    size_t through = OMQ_MIN(s->value, OMQ_LENGTH(struct omq_segment, p->segments));
-    for (; p->acknowledged < through; p->acknowledged++)
-        OMQ_ITEMS(struct omq_segment, p->segments)[p->acknowledged].acknowledged = t->arrival.at;
-}
-
-static void see_reply(struct omq_tracer *t, const struct omq_observation *s) {
-    struct omq_pseudonym *p = omq_tracer_pseudonym(t, s->name);
-    begin(t, s, p->lanes);
-    t->answered = s->value == OMQ_LENGTH(struct omq_segment, p->segments) + 1 ? p : NULL;
 }
 
 void omq_tracer_see(struct omq_tracer *t, const struct omq_observation *s) {
@@ -271,7 +255,7 @@ void omq_tracer_see(struct omq_tracer *t, const struct omq_observation *s) {
     else if (s->kind == OMQ_SAW_REQUEST)
         see_request(t, s);
     else if (s->kind == OMQ_SAW_REPLY)
-        see_reply(t, s);
+        begin(t, s, omq_tracer_pseudonym(t, s->name)->lanes);
 }
 
 static int by_at(const void *a, const void *b) {

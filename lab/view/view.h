@@ -3,13 +3,16 @@
  * The view is shown every observation, and keeps those that its adversary could have made. It
  * follows each packet through the adversary's own mixes as far as the hidden part of the path: the
  * honest mixes, or Tor. What is left for an attack is to pair the packets on the gateways' side of
- * that part with those on the matcher's side. */
+ * that part with those on the matcher's side.
+ *
+ * Under steady a subscriber sends the matcher nothing. The view then has every other frame of its
+ * link, what the adversary's mixes know of its reads, and which pages hold which events. */
 #pragma once
 
 #include "base/deque.h"
 #include "lab/view/adversary.h"
 #include "lab/view/design.h"
-#include "mixnet/trace/observation.h"
+#include "mixnet/trace/reading.h"
 
 /* Packets of different sizes or directions do not mix. The models use only the large ones. */
 enum omq_lane {
@@ -55,21 +58,35 @@ struct omq_online_period {
     double up, down; /* `down` is infinite while it lasts */
 };
 
+/* A frame on a gateway's link that is no request or reply. */
+struct omq_frame_sample {
+    double seconds, round; /* at the gateway; the second for a query or an answer */
+    float trip;            /* the seconds that a query took to reach the entry, or 0 */
+    uint32_t size;
+    uint8_t type, unit, ordered;
+    bool reply;
+};
+
+struct omq_read_sample {
+    double seconds;
+    struct omq_read_unit unit;
+    size_t read;
+    struct omq_page_range pages; /* as the link's last bulletin gave them */
+    uint64_t known;              /* the digest of the XOR of the adversary's mixes' vectors */
+};
+
 struct omq_gateway_view {
     bool watched;                    /* otherwise nothing else is known */
     struct omq_buf sessions;         /* struct omq_online_period */
     struct omq_buf lanes[OMQ_LANES]; /* struct omq_packet_sample, by `at` */
-};
-
-struct omq_segment {
-    double sent, acknowledged; /* the `at` of its reply and of the fetch; NAN if there was none */
+    struct omq_buf frames, reads;    /* struct omq_frame_sample, and struct omq_read_sample */
+    struct omq_buf shown; /* struct omq_mention: the events that the adversary forged for it */
+    struct omq_page_range pages;
 };
 
 /* A mailbox, or an upload of publishes. */
 struct omq_pseudonym {
     struct omq_buf lanes[OMQ_LANES];
-    struct omq_buf segments; /* struct omq_segment */
-    size_t acknowledged;
     bool closed;
 };
 
@@ -79,6 +96,7 @@ struct omq_mention {
     uint64_t token, event;
     size_t size;
     const struct omq_pseudonym *by; /* NULL in what a member knows */
+    uint64_t page;                  /* in `pages`: one that has some of the event */
 };
 
 struct omq_view {
@@ -92,7 +110,10 @@ struct omq_view {
     struct omq_gateway_view *gateways;
     struct omq_buf subscriptions, events; /* struct omq_mention, by time: the matcher's */
     struct omq_buf published;             /* the same: a member's */
+    struct omq_buf pages;                 /* the same: either's */
+    struct omq_buf reactions;             /* the same: the events that some app got */
     struct omq_tracer *tracer;
+    struct omq_sent_query *queries; /* on their way to the entry */
 };
 
 /* `origin` is the start of a round. */
@@ -103,6 +124,12 @@ void omq_view_free(struct omq_view *view); /* accepts NULL */
 /* Takes observations in order of time. Call omq_view_finish after the last. */
 void omq_view_see(struct omq_view *view, const struct omq_observation *observation);
 void omq_view_finish(struct omq_view *view);
+
+/* What an active attacker has worked out or done. The first XORs a digest into what is known of a
+ * read, unless that has mix 2's vector already. */
+void omq_view_add_vector(struct omq_view *view, size_t gateway, struct omq_read_unit unit,
+                         size_t read, uint64_t digest, omq_time now);
+void omq_view_add_shown(struct omq_view *view, size_t gateway, uint64_t event, omq_time now);
 
 /* Whether the adversary runs the mix or the matcher at a place. */
 static inline bool omq_view_runs(const struct omq_view *view, size_t place) {

@@ -42,7 +42,9 @@ def test_a_run_gives_every_figure_with_its_interval_and_its_cost():
         assert found[name + "_low"] <= found[name] <= found[name + "_high"]
     assert found["anonymity_set"] == 4
     # A reply may fall on either side of the end of so short a trial.
-    assert found["bandwidth_bytes_per_s"] == pytest.approx(2 * (4096 + 768), rel=0.04)
+    request, receipt, query, answer, bulletin = 4096, 768, 1098, 3889, 308
+    assert found["bandwidth_bytes_per_s"] == pytest.approx(
+        request + receipt + query + answer + bulletin, rel=0.04)
     assert "entropy_bits" in run(LAB, "run", *SMALL).stdout
 
 
@@ -75,6 +77,9 @@ def test_a_scenario_file_names_a_workload_beside_it(tmp_path):
     (["run", "--attack", "flood", "--set", "target=publisher"], 1, "cannot find the publisher"),
     (["run", "--set", "target=publisher", "--set", "arrive=1min"], 1, "workload.arrive=0s"),
     (["run", "--set", "light=61"], 1, "more light gateways"),
+    (["run", "--attack", "plant", "--set", "mixes=1"], 1, "needs adversary.mixes=1+3"),
+    (["run", "--attack", "replay", "--set", "pace=eager"], 1, "attacks private reads"),
+    (["run", "--attack", "join", "--set", "design=tor"], 1, "no spaces"),
     (["run", "missing.ini"], 1, "missing.ini"),
     (["run", "--out", "/dev/null/x"], 1, "/dev/null"),
     (["sweep", "--vary", "gateways"], 2, "KEY=VALUE,VALUE"),

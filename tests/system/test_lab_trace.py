@@ -1,7 +1,7 @@
 """onionmq-lab on what real daemons recorded, set beside its simulation of the same scenario.
 
 $OMQ_LAB_TRACE_SECONDS makes the comparison that docs/anonymity.md reports: that long a trace of
-each pace, over the private Tor network.
+each pace, over links of 400 ms with 150 ms of jitter.
 """
 import json
 import os
@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from harness import LAB, SOURCE, run, wait_until
+from harness import LAB, SOURCE, free_address, run, wait_until
 from mqtt_client import Client
 
 SECONDS = float(os.environ.get("OMQ_LAB_TRACE_SECONDS", 0))
@@ -21,19 +21,39 @@ def lab(*words):
     return json.loads(run(LAB, *words, "--json", timeout=900).stdout)
 
 
-def play(network, gateways, seconds, interval):
-    """The lab's own workload: a topic for each gateway, and events at random from anyone."""
+def add_space(network, name, reader, writer):
+    """Gives the address of each one's listener. The writer reads nothing of the space."""
+    network.command(reader, "space", "new", name, "--network", network.address)
+    invite = network.command(reader, "space", "invite", name).stdout
+    addresses = free_address(), free_address()
+    for node, (host, port), scope in zip((reader, writer), addresses, ("whole", "matched")):
+        network.configure(node, f"[space {name}]\nmqtt = {host}:{port}\nread = {scope}")
+        network.command(node, "reload")
+    network.command(writer, "join", name, input=invite)
+    for node in reader, writer:
+        network.command(node, "reload")
+    return addresses
+
+
+def play(network, gateways, seconds, interval, spaces=False):
+    """The lab's own workload: a topic for each gateway, on which the next one publishes at random.
+    With `spaces` each topic has its own, since under steady a space's members all read the same."""
     pick = random.Random(1)
-    clients = [Client(network.mqtt(g + 1)) for g in range(gateways)]
-    for topic, client in enumerate(clients):
-        client.connect()
-        client.subscribe(f"topic{topic}", qos=0, options=4)  # no local, so no echo is waiting
+    pairs = [(g + 1, (g + 1) % gateways + 1) for g in range(gateways)]
+    addresses = [add_space(network, f"own{a}", f"gateway{a}", f"gateway{b}") if spaces
+                 else (network.mqtt(a), network.mqtt(b)) for a, b in pairs]
+    readers, writers = ([Client(address) for address in side] for side in zip(*addresses))
+    for topic, (reader, writer) in enumerate(zip(readers, writers)):
+        writer.connect()
+        reader.connect()
+        reader.subscribe(f"topic{topic}", qos=0)
     due = time.monotonic()
     end = due + seconds
     while (due := due + pick.expovariate(gateways / interval)) < end:
         time.sleep(max(0, due - time.monotonic()))
-        pick.choice(clients).publish(f"topic{pick.randrange(gateways)}", b"x" * 100, qos=0)
-    for client in clients:
+        topic = pick.randrange(gateways)
+        writers[topic].publish(f"topic{topic}", b"x" * 100, qos=0)
+    for client in readers + writers:
         client.close()
 
 
@@ -63,12 +83,14 @@ def test_a_trace_gives_up_subscribers_and_publishers_and_holds_no_secret(testnet
 def test_a_steady_trace_gives_up_everything_only_to_all_three_mixes(testnet):
     network = testnet("--trace", gateways=4, pace="steady",
                       settings={"network.rate": 2, "network.lead": "500ms"})
-    play(network, 4, 12, 2)
+    play(network, 4, 12, 1, spaces=True)
     publisher = ["--set", "duration=5s", "--set", "target=publisher"]
     assert lab("analyze", network.dir, *publisher)["entropy_bits"] > 1
     assert lab("analyze", network.dir, *publisher, "--set", "mixes=all")["entropy_bits"] < 1
-    subscriber = lab("analyze", network.dir, "--set", "duration=3s", "--set", "mixes=all")
-    assert subscriber["attacker_success"] >= 0.75
+    subscriber = ["--set", "duration=3s"]
+    hidden = lab("analyze", network.dir, *subscriber)
+    assert hidden["chance"] == 0.25 and hidden["entropy_bits"] > 1.5
+    assert lab("analyze", network.dir, *subscriber, "--set", "mixes=all")["attacker_success"] >= 0.75
 
 
 def test_the_traces_of_the_first_release_give_its_figures(tmp_path):
@@ -94,23 +116,28 @@ def test_only_a_test_network_traces(testnet):
         assert (network.dir / path).stat().st_size == 0
 
 
-@pytest.mark.tor
 @pytest.mark.skipif(not SECONDS, reason="set OMQ_LAB_TRACE_SECONDS")
-@pytest.mark.parametrize("pace, publisher", [("steady", "20s"), ("eager", "5s")])
-def test_a_trace_over_tor_agrees_with_the_simulation(testnet, tmp_path, pace, publisher):
+@pytest.mark.parametrize("pace, publisher", [("steady", "20s"), ("eager", "10s")])
+def test_a_trace_over_slow_links_agrees_with_the_simulation(testnet, tmp_path, pace, publisher):
     settings = {"network.rate": 1, "network.delay": "50ms", "network.lead": "3s"}
-    network = testnet("--trace", gateways=8, transport="tor", pace=pace, settings=settings)
-    play(network, 8, SECONDS, 5)
+    network = testnet("--trace", gateways=8, link_delay="400ms", link_jitter="150ms", pace=pace,
+                      settings=settings)
+    play(network, 8, SECONDS, 10, spaces=pace == "steady")
+    for node in network.nodes:
+        network.kill(node)
+    cases = [("subscriber", "30s", "1+3"), ("publisher", publisher, "1+3")]
+    cases += [("subscriber", "30s", "all")] * (pace == "steady")
     disagreements = []
-    for target, duration in (("subscriber", "15s"), ("publisher", publisher)):
-        out = tmp_path / target
-        live = lab("analyze", network.dir, "--set", f"target={target}",
-                   "--set", f"duration={duration}", "--out", out)
-        simulated = lab("run", out / "scenario.ini")
+    for number, (target, duration, mixes) in enumerate(cases):
+        out = tmp_path / str(number)
+        live = lab("analyze", network.dir, f"--set=target={target}", f"--set=duration={duration}",
+                   f"--set=mixes={mixes}", "--set=partners=1", "--out", out)
+        simulated = lab("run", out / "scenario.ini", "--jobs=1")
         for figure in FIGURES:
             a, b = ([found[figure + end] for end in ("", "_low", "_high")]
                     for found in (live, simulated))
-            print(pace, target, figure, live["trials"], "live", a, "simulated", b)
-            if figure in FIGURES[:2] and (a[1] > b[2] + 0.005 or b[1] > a[2] + 0.005):
-                disagreements.append((target, figure))
+            print(pace, target, mixes, figure, live["trials"], "live", a, "simulated", b)
+            slack = 0.005 if figure in FIGURES[:2] else 0.15 * b[0]
+            if a[1] > b[2] + slack or b[1] > a[2] + slack:
+                disagreements.append((target, mixes, figure))
     assert not disagreements

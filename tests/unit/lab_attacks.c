@@ -41,27 +41,31 @@ static void attacks_win_where_designs_leak_and_only_there(void **state) {
         const char *attack, *keys;
         bool wins;
     } cases[] = {
-        {"timing", "duration=15s", false},
-        {"timing", "duration=15s mixes=none", false},
-        {"timing", "duration=15s mixes=2+3 observer=local reach=0.5", false},
-        {"timing", "duration=30s jitter=150ms", false},
+        {"timing", BRISK "duration=12s jitter=150ms stall_every=6s", false},
+        {"timing", BRISK "duration=5s mixes=2+3 observer=local reach=0.5", false},
+        {"timing", BRISK "duration=12s active=yes", false},
         {"timing", BRISK "duration=12s target=publisher", false},
         {"flood", BRISK "duration=15s", false},
         {"disclosure", "duration=1min", false},
-        {"intersection", "duration=1min online=1", false},
-        {"timing", BRISK "duration=3s mixes=all", true},
+        {"intersection", "duration=2min session=40s", false},
+        {"intersection", "duration=2min session=40s sleep=yes arrive=30s", false},
+        {"join", "duration=1min session=20s sleep=yes mixes=1+3", false},
+        {"replay", BRISK "duration=6s", false},
+        {"damage", BRISK "duration=6s", false},
+        {"fork", BRISK "duration=10s", false},
+        {"timing", BRISK "duration=5s interval=2s mixes=all", true},
         {"timing", BRISK "duration=12s target=publisher mixes=all", true},
         {"disclosure", "duration=1min mixes=all", true},
-        {"timing", BRISK "duration=12s active=yes", true},
-        {"timing", BRISK "duration=12s active=yes observer=none", true},
+        {"intersection", "duration=2min session=40s interval=5s sleep=yes mixes=all", true},
+        {"join", "duration=1min interval=5s online=1 mixes=all", true},
+        {"fork", BRISK "duration=10s alter=answer", true},
         {"start", "duration=30s", true},
         {"start", "design=tor", true},
-        {"timing", BRISK "duration=20s stall_every=6s", true},
-        {"intersection", "duration=2min session=40s", true},
-        {"intersection", BRISK "duration=40s online=1 arrive=35s gateways=3", true},
         {"n-1", BRISK "duration=30s", true},
+        {"intersection", "pace=eager duration=2min session=40s", true},
+        {"join", "pace=eager duration=2min session=40s", true},
         {"timing", "pace=eager duration=8s", true},
-        {"timing", "pace=eager duration=15s mixes=none", true},
+        {"timing", "pace=eager duration=10s mixes=none", true},
         {"timing", "pace=eager duration=5s target=publisher", true},
         {"timing", "pace=eager duration=5s observer=none mixes=2+3", false},
         {"n-1", "pace=eager duration=15s", true},
@@ -88,15 +92,6 @@ static void attacks_win_where_designs_leak_and_only_there(void **state) {
     }
 }
 
-static void warm_up_hides_a_gateways_start(void **state) {
-    struct omq_summary cold, warm;
-    (void)state;
-    run(&cold, "intersection", "duration=4min online=1 arrive=1min", 1);
-    run(&warm, "intersection", "duration=4min online=1 arrive=1min warm_up=150s", 1);
-    assert_true(omq_summary_figure(&warm, OMQ_FIGURE_ENTROPY).value >
-                omq_summary_figure(&cold, OMQ_FIGURE_ENTROPY).value + 0.7);
-}
-
 static void warm_up_hides_what_is_sent_at_a_start(void **state) {
     struct omq_summary cold, warm;
     (void)state;
@@ -107,15 +102,15 @@ static void warm_up_hides_what_is_sent_at_a_start(void **state) {
     assert_true(omq_summary_figure(&warm, OMQ_FIGURE_SURPRISAL).value < FULL);
 }
 
-static void a_subscriber_hides_only_among_its_class(void **state) {
+static void a_light_publisher_hides_only_among_its_class(void **state) {
     struct omq_summary summary;
     (void)state;
-    run(&summary, "timing", BRISK "light=4 duration=70s", 1);
-    assert_true(fabs(omq_summary_figure(&summary, OMQ_FIGURE_SURPRISAL).value - 2) < 0.05);
+    run(&summary, "timing", BRISK "light=2 gateways=3 target=publisher duration=40s", 1);
+    assert_true(omq_summary_figure(&summary, OMQ_FIGURE_ENTROPY).value < 1.1);
 }
 
 static void neither_the_cipher_nor_threads_change_a_figure(void **state) {
-    static const char *const scenarios[] = {BRISK "stall_every=5s", "pace=eager"};
+    static const char *const scenarios[] = {BRISK "stall_every=5s mixes=all", "pace=eager"};
     (void)state;
     for (size_t i = 0; i < OMQ_COUNT(scenarios); i++) {
         struct omq_summary summaries[2];
@@ -133,7 +128,7 @@ static void neither_the_cipher_nor_threads_change_a_figure(void **state) {
 /* The leaks that the steady pace must not have are put into a real run's observations, one at a
  * time.
  */
-enum leak { NONE, KEEPS_ORDER, ACKNOWLEDGES_AT_ONCE, SENDS_LATER };
+enum leak { NONE, KEEPS_ORDER, SENDS_LATER, READS_MORE, ASKS_LATER, CATCHES_UP };
 
 static void see(void *ctx, const struct omq_observation *observation) {
     omq_view_see(ctx, observation);
@@ -150,7 +145,7 @@ static struct omq_view *watch(const struct omq_scenario *s, uint64_t *token) {
     struct omq_view *view =
         omq_view_new(&s->design, &s->adversary, GATEWAYS, OMQ_EVENT_QUEUE_START);
     struct omq_stage stage = omq_stage_product(&(struct omq_stage_config){
-        &s->design, &omq_suite_null, 1, GATEWAYS, {view, see}, let_pass});
+        &s->design, &omq_suite_null, 1, GATEWAYS, {view, see}, let_pass, .topics = GATEWAYS});
     for (size_t g = GATEWAYS; g-- > 0;) {
         *token = g;
         stage.subscribe(stage.ctx, g, g);
@@ -158,7 +153,8 @@ static struct omq_view *watch(const struct omq_scenario *s, uint64_t *token) {
     }
     for (uint8_t second = 1; second < 60; second++) {
         omq_event_queue_run(stage.event_queue, OMQ_EVENT_QUEUE_START + second * OMQ_SECOND);
-        stage.inject(stage.ctx, (struct omq_app_event){*token, second});
+        if (second % 2 == 0)
+            stage.inject(stage.ctx, (struct omq_app_event){*token, second});
         if (second == 20)
             stage.publish(stage.ctx, 0, (struct omq_app_event){1, EVENT, 60000});
     }
@@ -167,55 +163,67 @@ static struct omq_view *watch(const struct omq_scenario *s, uint64_t *token) {
     return view;
 }
 
-static void plant(struct omq_view *view, struct omq_pseudonym *mailbox, enum omq_lane lane,
-                  enum leak leak) {
-    const struct omq_gateway_view *victim = view->gateways;
-    for (size_t i = 0; i < OMQ_LENGTH(struct omq_packet_sample, mailbox->lanes[lane]); i++) {
-        struct omq_packet_sample *out =
-            &OMQ_ITEMS(struct omq_packet_sample, mailbox->lanes[lane])[i];
+static void plant_in_packets(struct omq_view *view, const struct omq_puzzle *puzzle,
+                             enum leak leak) {
+    const struct omq_buf *lane = &omq_find_event(view, puzzle, NULL)->by->lanes[OMQ_LANE_PUBLISH];
+    for (size_t i = 0; i < OMQ_LENGTH(struct omq_packet_sample, *lane); i++) {
+        struct omq_packet_sample *out = &OMQ_ITEMS(struct omq_packet_sample, *lane)[i];
         struct omq_packet_samples in =
-            omq_packet_samples_between(&victim->lanes[lane], out->at, out->at);
+            omq_packet_samples_between(&view->gateways->lanes[OMQ_LANE_PUBLISH], out->at, out->at);
         if (leak == KEEPS_ORDER && in.len > 0)
             out->rank = in.items->rank;
         if (leak == SENDS_LATER && in.len > 0)
             ((struct omq_packet_sample *)in.items)->trip += 0.1F;
     }
-    for (size_t i = 0; i < mailbox->acknowledged && leak == ACKNOWLEDGES_AT_ONCE; i++) {
-        struct omq_segment *segment = &OMQ_ITEMS(struct omq_segment, mailbox->segments)[i];
-        double arrived = omq_packet_samples_between(&victim->lanes[OMQ_LANE_EVENTS], segment->sent,
-                                                    segment->sent)
-                             .items->seconds;
-        segment->acknowledged =
-            ceil((arrived + omq_seconds(view->design.params.lead)) * view->design.params.rate);
+}
+
+/* The subscriber's query changes a second after each page; or it makes extra reads at the end. */
+static void plant_in_frames(struct omq_view *view, enum leak leak) {
+    struct omq_buf *frames = &view->gateways->frames;
+    struct omq_frame_sample *f = OMQ_ITEMS(struct omq_frame_sample, *frames),
+                            *end = f + OMQ_LENGTH(struct omq_frame_sample, *frames);
+    for (size_t i = 0; i < OMQ_LENGTH(struct omq_mention, view->pages); i++) {
+        const struct omq_mention *page = &OMQ_ITEMS(struct omq_mention, view->pages)[i];
+        while (f < end && (f->type != OMQ_FRAME_QUERY || f->seconds < page->seconds + 1))
+            f++;
+        if (f < end && page->token == 0) {
+            f->size += leak == READS_MORE;
+            f->trip += leak == ASKS_LATER ? 0.2F : 0;
+        }
+    }
+    for (size_t i = 0; leak == CATCHES_UP && i < 10; i++) {
+        struct omq_frame_sample more[] = {{10, .type = OMQ_FRAME_QUERY},
+                                          {20, .type = OMQ_FRAME_WELCOME}};
+        omq_buf_put(frames, more, sizeof more);
+        for (size_t round = 0; round < 10; round++)
+            omq_buf_put(frames, &(struct omq_frame_sample){21, .type = OMQ_FRAME_QUERY, .unit = 1},
+                        sizeof *f);
     }
 }
 
-static void timing_would_find_kept_order_prompt_acknowledgements_and_slow_sends(void **state) {
+static void attacks_would_find_each_planted_leak(void **state) {
     static const bool truth[GATEWAYS] = {true};
     static const struct {
         enum omq_target target;
         enum leak leak;
     } cases[] = {
-        {OMQ_TARGET_SUBSCRIBER, NONE},
-        {OMQ_TARGET_SUBSCRIBER, KEEPS_ORDER},
-        {OMQ_TARGET_SUBSCRIBER, ACKNOWLEDGES_AT_ONCE},
-        {OMQ_TARGET_PUBLISHER, NONE},
-        {OMQ_TARGET_PUBLISHER, KEEPS_ORDER},
+        {OMQ_TARGET_SUBSCRIBER, NONE},       {OMQ_TARGET_PUBLISHER, NONE},
+        {OMQ_TARGET_SUBSCRIBER, READS_MORE}, {OMQ_TARGET_SUBSCRIBER, ASKS_LATER},
+        {OMQ_TARGET_SUBSCRIBER, CATCHES_UP}, {OMQ_TARGET_PUBLISHER, KEEPS_ORDER},
         {OMQ_TARGET_PUBLISHER, SENDS_LATER},
     };
     struct omq_scenario scenario;
     (void)state;
-    make(&scenario, "timing", "rate=4 lead=2s");
+    make(&scenario, "timing", "rate=2 lead=1s latency=100ms");
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
-        struct omq_puzzle puzzle = {cases[i].target, .event = EVENT, .from = 15, .until = 45,
+        struct omq_puzzle puzzle = {cases[i].target, .event = EVENT, .from = 4, .until = 58,
                                     .candidates = GATEWAYS};
         struct omq_view *view = watch(&scenario, &puzzle.token);
         struct omq_trial trial = {0};
-        bool reads = puzzle.target == OMQ_TARGET_SUBSCRIBER;
-        const struct omq_pseudonym *name =
-            reads ? omq_find_mailbox(view, &puzzle) : omq_find_event(view, &puzzle, NULL)->by;
-        plant(view, (struct omq_pseudonym *)name, reads ? OMQ_LANE_FETCH : OMQ_LANE_PUBLISH,
-              cases[i].leak);
+        if (puzzle.target == OMQ_TARGET_PUBLISHER)
+            plant_in_packets(view, &puzzle, cases[i].leak);
+        else
+            plant_in_frames(view, cases[i].leak);
         omq_experiment_score(scenario.attack->analysis, view, puzzle, truth, &trial);
         double surprisal = trial.steps[trial.step_count - 1].figures.of[OMQ_FIGURE_SURPRISAL];
         if (cases[i].leak == NONE ? fabs(surprisal - FULL) > 0.05 : surprisal > 1)
@@ -261,6 +269,35 @@ static void a_standby_packet_counts_only_if_it_arrived(void **state) {
     omq_scenario_free(&scenario);
 }
 
+/* A no-op is not observed as a request. */
+static void count_requests(void *ctx, const struct omq_observation *seen) {
+    size_t *counts = ctx;
+    counts[0] += seen->place == OMQ_PLACE_MATCHER && seen->kind == OMQ_SAW_REQUEST;
+    counts[1] += seen->kind == OMQ_SAW_DELIVERY;
+}
+
+static void a_gateway_that_only_reads_sends_the_matcher_only_cover(void **state) {
+    struct omq_scenario scenario;
+    size_t counts[2] = {0};
+    (void)state;
+    make(&scenario, "timing", BRISK);
+    struct omq_stage stage = omq_stage_product(&(struct omq_stage_config){
+        &scenario.design, &omq_suite_null, 1, 2, {counts, count_requests}, let_pass, true});
+    stage.subscribe(stage.ctx, 1, 1);
+    for (uint64_t n = 1; n <= 5; n++) {
+        stage.set_online(stage.ctx, 1, n % 2);
+        omq_event_queue_run(stage.event_queue, stage.event_queue->now + 10 * OMQ_SECOND);
+        stage.inject(stage.ctx, (struct omq_app_event){1, n});
+    }
+    assert_int_equal(counts[0], 0);
+    assert_int_equal(counts[1], 4);
+    stage.publish(stage.ctx, 1, (struct omq_app_event){1, EVENT});
+    omq_event_queue_run(stage.event_queue, stage.event_queue->now + 10 * OMQ_SECOND);
+    assert_true(counts[0] > 0);
+    stage.free(stage.ctx);
+    omq_scenario_free(&scenario);
+}
+
 static void count(void *ctx, const struct omq_observation *observation) {
     *(size_t *)ctx += observation->kind == OMQ_SAW_EVENT;
 }
@@ -284,11 +321,13 @@ static void a_view_holds_only_what_its_adversary_sees(void **state) {
     make(&scenario, "flood", "observer=local reach=0.25");
     scenario.adversary.first = 2 * GATEWAYS - 1;
     struct omq_view *view = watch(&scenario, &token);
-    assert_int_equal(view->subscriptions.len + view->events.len, 0);
+    assert_int_equal(view->subscriptions.len + view->events.len + view->reactions.len, 0);
     for (size_t g = 0; g < GATEWAYS; g++) {
         assert_int_equal(view->gateways[g].sessions.len > 0, g == 0 || g == GATEWAYS - 1);
-        for (size_t lane = 0; lane < OMQ_LANES; lane++)
-            assert_int_equal(view->gateways[g].lanes[lane].len > 0, g == 0 || g == GATEWAYS - 1);
+        assert_int_equal(view->gateways[g].frames.len > 0, g == 0 || g == GATEWAYS - 1);
+        assert_int_equal(view->gateways[g].lanes[OMQ_LANE_PUBLISH].len > 0,
+                         g == 0 || g == GATEWAYS - 1);
+        assert_int_equal(view->gateways[g].reads.len, 0);
     }
     omq_view_free(view);
     omq_scenario_free(&scenario);
@@ -336,18 +375,19 @@ static void the_sample_traces_open_and_a_newer_one_does_not(void **state) {
     (void)state;
     open_sample("samples/trace-v1", OMQ_PACE_EAGER);
     open_sample("samples/trace-v2", OMQ_PACE_STEADY);
+    open_sample("samples/trace-v3", OMQ_PACE_STEADY);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(attacks_win_where_designs_leak_and_only_there),
-        cmocka_unit_test(warm_up_hides_a_gateways_start),
         cmocka_unit_test(warm_up_hides_what_is_sent_at_a_start),
-        cmocka_unit_test(a_subscriber_hides_only_among_its_class),
+        cmocka_unit_test(a_light_publisher_hides_only_among_its_class),
         cmocka_unit_test(neither_the_cipher_nor_threads_change_a_figure),
-        cmocka_unit_test(timing_would_find_kept_order_prompt_acknowledgements_and_slow_sends),
+        cmocka_unit_test(attacks_would_find_each_planted_leak),
         cmocka_unit_test(an_eager_entry_pairs_replies_with_requests_and_knows_cover),
         cmocka_unit_test(a_standby_packet_counts_only_if_it_arrived),
+        cmocka_unit_test(a_gateway_that_only_reads_sends_the_matcher_only_cover),
         cmocka_unit_test(a_resent_submission_is_observed),
         cmocka_unit_test(a_view_holds_only_what_its_adversary_sees),
         cmocka_unit_test(a_later_subscriber_is_no_right_answer),

@@ -30,8 +30,8 @@ static void let_pass(void *ctx, const struct omq_transit *transit, struct omq_fa
 }
 
 /* Gateway 1 publishes to the others. Gateway 2 is off for a third of the time. */
-static struct counts play(const char *rotation) {
-    const char *keys[] = {"rate=2", "lead=1s", rotation};
+static struct counts play(const char *pace, const char *rotation) {
+    const char *keys[] = {"rate=2", "lead=1s", pace, rotation};
     struct counts counts = {0};
     struct omq_scenario scenario;
     assert_ok(omq_scenario_make(
@@ -55,7 +55,7 @@ static struct counts play(const char *rotation) {
         if (i == EVENTS / 2 || i == EVENTS * 5 / 6)
             stage.set_online(stage.ctx, 2, i != EVENTS / 2);
     }
-    omq_event_queue_run(stage.event_queue, stage.event_queue->now + 2 * OMQ_MINUTE);
+    omq_event_queue_run(stage.event_queue, stage.event_queue->now + OMQ_MINUTE);
     stage.free(stage.ctx);
     omq_scenario_free(&scenario);
     for (size_t i = 0; i < EVENTS; i++) {
@@ -66,17 +66,17 @@ static struct counts play(const char *rotation) {
 }
 
 static void every_event_arrives_once_across_a_restart(void **state) {
-    struct counts counts = play("rotate_every=0s");
+    struct counts counts = play("pace=steady", "rotate_every=0s");
     (void)state;
     assert_int_equal(counts.submitted, EVENTS);
-    assert_int_equal(counts.subscriptions, 3);
+    assert_int_equal(counts.subscriptions, 0);
 }
 
-/* Each rotation has both subscribers subscribe again, with the new tokens. */
+/* Under eager, each rotation has both subscribers subscribe again, with the new tokens. */
 static void the_same_holds_while_the_keys_rotate(void **state) {
-    struct counts counts = play("rotate_every=35s");
     (void)state;
-    assert_true(counts.subscriptions >= 2 * 4);
+    assert_int_equal(play("pace=steady", "rotate_every=35s").subscriptions, 0);
+    assert_true(play("pace=eager", "rotate_every=35s").subscriptions >= 2 * 4);
 }
 
 static void tree_mode_follows_a_rotation_too(void **state) {

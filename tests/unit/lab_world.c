@@ -18,7 +18,7 @@ static struct {
 
 static void transit(void *ctx, const struct omq_transit *t, struct omq_fate *fate) {
     (void)ctx;
-    if (t->type != OMQ_FRAME_REQUEST)
+    if (t->type != OMQ_FRAME_REQUEST && t->type != OMQ_FRAME_REPLY)
         return;
     fate->drop = ++rig.sent > 1;
     rig.onward.len = 0;

@@ -228,7 +228,8 @@ static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query,
         {id, false}, {OMQ_CHANGE_SUBSCRIBE, .query = query}, feed, r->subscriber.cursor.position};
     if (r->subscriber.count[0] >= OMQ_NETWORK_MAX_SUBSCRIPTIONS)
         return OMQ_ERR_LIMIT;
-    omq_observer_query(r->config->observer, (struct omq_observation){now}, query);
+    if (id < OMQ_REKEY_FIRST_ID)
+        omq_observer_query(r->config->observer, (struct omq_observation){now}, query);
     if (since == 0) {
         sub.floor = head(r).position;
         sub.made = elapsed(r);

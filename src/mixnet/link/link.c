@@ -5,6 +5,7 @@
 #include "mixnet/link/pace.h"
 #include "mixnet/link/queries.h"
 #include "mixnet/link/requests.h"
+#include "mixnet/trace/reading.h"
 
 #define MIN_SILENCE (5 * OMQ_SECOND)
 #define LONGEST_NOTICE (250 * OMQ_MS)
@@ -131,6 +132,12 @@ static void observe_link(const struct omq_mix_link *l, enum omq_observation_kind
     const struct omq_observer *observer = &l->config.observer;
     if (observer->see)
         observer->see(observer->ctx, &(struct omq_observation){omq_mix_link_utc(l), kind});
+}
+
+static void observe_frame(const struct omq_mix_link *l, uint8_t type, struct omq_bytes body) {
+    if (l->config.observer.see && is_steady(l))
+        omq_observer_frame(l->config.observer,
+                           (struct omq_observation){omq_mix_link_utc(l), .reply = true}, type, body);
 }
 
 static void set_unlinked(struct omq_mix_link *l) {
@@ -318,6 +325,7 @@ void omq_mix_link_up(struct omq_mix_link *l, struct omq_bytes welcome, omq_time 
     if (!is_steady(l))
         l->requests.last_index = (uint32_t)omq_rng_u64(l->config.rng);
     observe_link(l, OMQ_SAW_LINK_UP);
+    observe_frame(l, OMQ_FRAME_WELCOME, welcome);
     start_rounds(l, round_trip);
     if (is_steady(l))
         start_reads(l, edition, (struct omq_page_range){first, count});
@@ -388,6 +396,7 @@ bool omq_mix_link_receive(struct omq_mix_link *l, uint8_t type, struct omq_bytes
     struct omq_tick tick;
     struct omq_frame frame;
     l->now = omq_mix_link_elapsed(l);
+    observe_frame(l, type, body);
     if (l->status.linked && type == OMQ_FRAME_TICK && omq_tick_parse(&tick, body) == OMQ_OK) {
         take_tick(l, &tick);
         return true;

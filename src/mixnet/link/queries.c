@@ -1,5 +1,7 @@
 #include "mixnet/link/queries.h"
 
+#include "mixnet/trace/reading.h"
+
 #define NO_PAGE UINT64_MAX
 #define MAX_FAILED_TESTS 2 /* one may be bad luck, or a stand-by query that left in its place */
 #define PATIENCE (30 * OMQ_SECOND)   /* for which an overdue answer is still taken */
@@ -93,6 +95,12 @@ static bool use_counter(struct omq_queries *q, struct omq_read_unit unit) {
     return true;
 }
 
+/* The observer's times are UTC. */
+static struct omq_observation seen_at(const struct omq_queries *q, omq_time at) {
+    const struct omq_mix_link_config *c = q->config;
+    return (struct omq_observation){c->observer.see ? at + c->utc(c->ctx) - c->elapsed(c->ctx) : 0};
+}
+
 static bool write_vectors(struct omq_queries *q, uint8_t *vectors, struct omq_read_unit unit,
                           omq_time at) {
     const struct omq_link_session *session = session_at(q, unit.round);
@@ -114,6 +122,7 @@ static bool write_vectors(struct omq_queries *q, uint8_t *vectors, struct omq_re
             row = omq_rng_below(q->config->rng, OMQ_TABLE_ROWS);
         vectors[read * OMQ_VECTOR_LEN + row / 8] ^= (uint8_t)(1 << row % 8);
     }
+    omq_observer_read(q->config->observer, seen_at(q, at), q->config->suite, p->keys, unit, vectors);
     omq_link_sessions_expire(&q->sessions, session->epoch);
     q->status->reads += OMQ_UNIT_READS;
     return true;
@@ -136,6 +145,9 @@ struct omq_bytes omq_queries_make(struct omq_queries *q, omq_time round, unsigne
         omq_rng_fill(q->config->rng, vectors, query.vectors.len);
     q->frame.len = 0;
     omq_read_query_write(&q->frame, &query);
+    if (form != OMQ_QUERY_STANDS_BY)
+        omq_observer_frame(q->config->observer, seen_at(q, at), OMQ_FRAME_QUERY,
+                           omq_buf_view(&q->frame));
     return omq_buf_view(&q->frame);
 }
 

@@ -22,6 +22,10 @@ enum omq_observation_kind {
     OMQ_SAW_REPLY,   /* in the packet `mark`; `value` is one more than its segment, or 0 */
     OMQ_SAW_CLOSE,   /* only the lab's model brokers learn that a subscriber has gone */
     OMQ_SAW_STANDBY, /* like a gateway's send, but the packet leaves only if none replaces it */
+    /* Reading under steady; see reading.h. */
+    OMQ_SAW_FRAME,
+    OMQ_SAW_VECTOR,
+    OMQ_SAW_PAGE,
 };
 
 #define OMQ_PLACE_GATEWAY 0 /* the mixes of the cascade are 1, 2 and 3 */

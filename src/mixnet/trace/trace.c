@@ -48,7 +48,7 @@ static enum omq_err read_observation(struct omq_reader *r, uint8_t kind,
     observation.mark = omq_reader_u64(r);
     observation.name = omq_reader_u64(r);
     observation.value = omq_reader_u64(r);
-    if (kind > OMQ_SAW_STANDBY || observation.place > OMQ_PLACE_MATCHER)
+    if (kind > OMQ_SAW_PAGE || observation.place > OMQ_PLACE_MATCHER)
         return OMQ_ERR_MALFORMED;
     if (timetable && observation.value == 0 && (kind == OMQ_SAW_SEND || kind == OMQ_SAW_ARRIVAL))
         observation.value = round_by_timetable(&observation, timetable);

@@ -6,12 +6,13 @@
  *              | mark:u64 | name:u64 | value:u64
  *
  * Version 1 has the same layout, but its packets name no round. The reader works that out.
+ * Version 2 has no observations of reading.
  */
 #pragma once
 
 #include "mixnet/trace/observation.h"
 
-#define OMQ_TRACE_VERSION 2
+#define OMQ_TRACE_VERSION 3
 #define OMQ_TRACE_FILE "trace"
 #define OMQ_TRACE_MAX_FILE (256 * OMQ_MIB)
 

@@ -4,6 +4,7 @@
 #include "mixnet/matcher/pages/saved.h"
 #include "mixnet/matcher/pages/turns.h"
 #include "mixnet/pages/read.h"
+#include "mixnet/trace/reading.h"
 
 #define MAX_JOBS 4 /* in a space, since each keeps replaced values in memory */
 #define VALUES_PER_WORK 32
@@ -93,6 +94,9 @@ static void append_waiting(struct omq_edition *e, struct omq_paged_feed *feed) {
         feed->written_digest = UNKNOWN_DIGEST;
     struct omq_page_entry entry = {waiting->kind, waiting->position, feed->time,
                                    OMQ_BYTES(waiting->body->bytes, waiting->body->len)};
+    if (entry.kind <= OMQ_ENTRY_VALUE)
+        omq_observer_page(e->hop->observer, (struct omq_observation){e->utc},
+                          feed->last.page.number, entry.body);
     if (append(&feed->last, &entry, &feed->written))
         omq_edition_pop(feed, &feed->waiting);
 }

@@ -1,6 +1,7 @@
 #include "mixnet/mix/reads/queries.h"
 
 #include "mixnet/mix/reads/pin.h"
+#include "mixnet/trace/reading.h"
 
 #define SMOOTHING 8
 
@@ -166,6 +167,9 @@ enum omq_err omq_queries_take(struct omq_queries *q, const struct omq_origin *fr
     unsigned most = omq_read_units(params) + OMQ_EXTRA_UNITS;
     if (!reader)
         return OMQ_ERR_NOT_FOUND;
+    omq_observer_frame(output_of(q)->hop.observer,
+                       (struct omq_observation){now, .place = OMQ_HOP_ENTRY}, OMQ_FRAME_QUERY,
+                       body);
     if (omq_read_query_parse(&query, body) != OMQ_OK || query.unit >= most ||
         query.ordered > most || query.round % omq_params_interval(params, reader->hello.class) ||
         query.round > omq_hop_furthest_round(params, now))
