@@ -309,7 +309,7 @@ ROWS = {
                 (traffic, "light", 1, 1.5e9)],
     "tor": [(tor_traffic,)],
     "latency": [(latency, "steady", "full", 3, 17), (latency, "eager", "full", 2, 25),
-                (latency, "steady", "light", 4, 3)],
+                (latency, "steady", "light", 1, 9)],
     "order": [(order,)],
 }
 
