@@ -1,7 +1,7 @@
 /* apps.h - wakes apps, and applies back-pressure to publishers and to the network. */
 #pragma once
 
-#include "broker/env.h"
+#include "broker/lookup.h"
 
 struct omq_apps {
     struct omq_broker_env *env;
@@ -19,7 +19,10 @@ struct omq_app_state {
     bool connected, persistent, keeps_all;
     bool resumes;                           /* it may come back with the id of its last event */
     struct omq_subscription *subscriptions; /* by name */
-    size_t fetching;                        /* how many of them wait for retained values */
+    struct omq_topic_tree fetching;         /* those that wait for retained values */
+    struct omq_topic_tree replaying;        /* those that wait for history */
+    struct omq_subscription *replay_list;   /* the same, latest lookup first */
+    struct omq_asker asker;
     struct omq_app_state **wake_list, *wake_prev, *wake_next;
     struct omq_app_state *resumer_prev, *resumer_next;
 };

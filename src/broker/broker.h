@@ -10,8 +10,9 @@
 #include "space/message.h"
 
 #define OMQ_BROKER_MAX_SESSIONS 16384
-/* Of filters and parsed conditions over all sessions, and a few hundred bytes for each. */
-#define OMQ_BROKER_MAX_FILTER_BYTES (32 * OMQ_MIB)
+#define OMQ_BROKER_MAX_SUBSCRIPTIONS 100000
+/* Of filters and parsed conditions over all sessions. */
+#define OMQ_BROKER_MAX_FILTER_BYTES (128 * OMQ_MIB)
 /* Own events, and as many others, whose place among this gateway's differs from that in the log. */
 #define OMQ_BROKER_MAX_PLACES 65536
 /* Of an event's topic, properties and payload together. Every network takes this much, within the

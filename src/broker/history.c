@@ -90,31 +90,43 @@ static void give_before(struct omq_session *s, uint64_t limit) {
     }
 }
 
-static bool is_being_answered(const struct omq_subscription *sub) {
-    return sub->lookup && sub->lookup->request.kind == OMQ_ASK_HISTORY;
+void omq_history_unlist(struct omq_subscription *sub) {
+    omq_topic_tree_remove(&sub->app->replaying, &sub->asking);
+    DL_DELETE2(sub->app->replay_list, sub, replay_prev, replay_next);
 }
 
+/* The latest lookups are answered last, so the search starts with them, and mostly ends there. */
 static void give_what_is_settled(struct omq_session *s) {
     uint64_t limit = UINT64_MAX;
-    for (const struct omq_subscription *sub = s->app.subscriptions; sub; sub = sub->hh.next)
-        if (is_being_answered(sub))
-            limit = OMQ_MIN(limit, sub->lookup->reached);
+    for (const struct omq_subscription *sub = s->app.replay_list; sub && limit > 0;
+         sub = sub->replay_next)
+        limit = OMQ_MIN(limit, sub->lookup->reached);
     if (limit < UINT64_MAX)
         limit = OMQ_MIN(
             limit + 1, omq_places_unsettled_from(s->replay->all->places, limit, s->replay->serial));
     give_before(s, limit);
 }
 
+struct matching {
+    const struct omq_message *message;
+    struct omq_subscription *matches;
+};
+
+static void note_match(void *ctx, void *value) {
+    struct matching *m = ctx;
+    struct omq_subscription *sub = value;
+    if (omq_subscription_matches(sub, m->message))
+        LL_PREPEND2(m->matches, sub, next_match);
+}
+
 static void hold(struct omq_session *s, uint64_t position, const struct omq_message *message) {
     struct omq_broker_env *env = s->app.env;
     struct omq_replay *r = s->replay;
-    struct omq_subscription *matches = NULL;
-    for (struct omq_subscription *sub = s->app.subscriptions; sub; sub = sub->hh.next)
-        if (is_being_answered(sub) && omq_subscription_matches(sub, message))
-            LL_PREPEND2(matches, sub, next_match);
+    struct matching m = {message};
+    omq_topic_tree_match(&s->app.replaying, message->topic, note_match, &m);
     struct omq_shared_message *shared = omq_shared_message_new(env, message);
-    struct omq_queue_item *item = omq_queue_item_for(matches, shared, false);
-    omq_subscription_unlink(&matches);
+    struct omq_queue_item *item = omq_queue_item_for(m.matches, shared, false);
+    omq_subscription_unlink(&m.matches);
     omq_places_show_logged(r->all->places, message, position);
     item->place = omq_places_of(r->all->places, message, position);
     /* An event that was sealed again is logged later than its first receipt said. */
@@ -158,7 +170,9 @@ void omq_history_answered(struct omq_session *s, bool complete) {
 }
 
 static void on_answered(void *ctx, bool complete) {
-    omq_history_answered(((struct omq_subscription *)ctx)->session, complete);
+    struct omq_subscription *sub = ctx;
+    omq_history_unlist(sub);
+    omq_history_answered(sub->session, complete);
 }
 
 bool omq_history_has(struct omq_session *s, const struct omq_message *message) {
@@ -236,7 +250,9 @@ enum omq_err omq_history_start(struct omq_history *h, struct omq_session *s,
             continue;
         sub->replayed = true;
         omq_lookup_new(h->lookups, &sub->lookup,
-                       (struct omq_lookup){&replayer, sub, sub->selector, request});
+                       (struct omq_lookup){&replayer, sub, sub->selector, request, &s->app.asker});
+        omq_topic_tree_add(&s->app.replaying, &sub->asking, omq_selector_filter(sub->selector));
+        DL_PREPEND2(s->app.replay_list, sub, replay_prev, replay_next);
         /* An app that has just published expects to find its event in the history. */
         sub->lookup->not_before = s->replay->serial;
         s->replay->pending++;

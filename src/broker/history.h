@@ -23,3 +23,5 @@ void omq_history_watch(struct omq_history *h, const struct omq_message *message,
 /* True if the session had this live event as history. */
 bool omq_history_has(struct omq_session *s, const struct omq_message *message);
 void omq_history_free(struct omq_session *s);
+/* Call when a subscription's lookup for history ends, before omq_history_answered. */
+void omq_history_unlist(struct omq_subscription *sub);

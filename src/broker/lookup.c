@@ -27,15 +27,43 @@ static uint64_t new_id(const struct omq_lookup *lookup) {
     return ++lookup->all->env->last_id | (is_history(lookup) ? OMQ_HISTORY_ID : 0);
 }
 
+static void update_turn(struct omq_lookups *all, struct omq_asker *asker) {
+    bool may_ask = asker->unasked && asker->asked < OMQ_NETWORK_MAX_LOOKUPS / 2;
+    if (may_ask && !asker->prev) {
+        DL_APPEND(all->turns, asker);
+    } else if (!may_ask && asker->prev) {
+        DL_DELETE(all->turns, asker);
+        asker->prev = asker->next = NULL;
+    }
+}
+
+static void enqueue(struct omq_lookup *lookup) {
+    DL_APPEND(lookup->asker->unasked, lookup);
+    update_turn(lookup->all, lookup->asker);
+}
+
+/* Takes it off its list, or out of the count of those asked. */
+static void withdraw(struct omq_lookup *lookup) {
+    if (lookup->asked) {
+        lookup->all->asked--;
+        lookup->asker->asked--;
+    } else if (lookup->early) {
+        DL_DELETE(lookup->all->early, lookup);
+    } else {
+        DL_DELETE(lookup->asker->unasked, lookup);
+    }
+    lookup->asked = lookup->early = false;
+    update_turn(lookup->all, lookup->asker);
+}
+
 static void ask_again(struct omq_lookup *lookup, uint32_t past) {
     struct omq_lookups *all = lookup->all;
+    withdraw(lookup);
     HASH_DEL(all->by_id, lookup);
-    all->asked -= lookup->asked;
     lookup->id = new_id(lookup);
     lookup->past = past;
-    lookup->asked = false;
     HASH_ADD(hh, all->by_id, id, sizeof lookup->id, lookup);
-    DL_APPEND(all->unasked, lookup);
+    enqueue(lookup);
 }
 
 void omq_lookup_repeat_all(struct omq_lookups *all) {
@@ -62,14 +90,18 @@ void omq_lookup_new(struct omq_lookups *all, struct omq_lookup **owner, struct o
     lookup->id = new_id(lookup);
     lookup->past = first_generation(lookup);
     HASH_ADD(hh, all->by_id, id, sizeof lookup->id, lookup);
-    DL_APPEND(all->unasked, lookup);
+    if (!lookup->asker)
+        lookup->asker = &all->own;
+    lookup->leaf.value = lookup;
+    if (!is_history(lookup))
+        omq_topic_tree_add(&all->by_filter, &lookup->leaf, omq_selector_filter(lookup->selector));
+    enqueue(lookup);
 }
 
 static void release(struct omq_lookup *lookup) {
     struct omq_lookups *all = lookup->all;
-    if (!lookup->asked)
-        DL_DELETE(all->unasked, lookup);
-    all->asked -= lookup->asked;
+    withdraw(lookup);
+    omq_topic_tree_remove(&all->by_filter, &lookup->leaf);
     HASH_DEL(all->by_id, lookup);
     *lookup->owner = NULL;
     free(lookup);
@@ -96,10 +128,12 @@ void omq_lookup_answer(struct omq_lookup *lookup, uint64_t position,
         lookup->user->answer(lookup->ctx, position, message);
 }
 
+static void give_one(void *value, void *lookup) {
+    omq_lookup_answer(lookup, 0, value);
+}
+
 void omq_lookup_give_all(struct omq_lookups *all, const struct omq_message *value) {
-    for (struct omq_lookup *lookup = all->by_id; lookup; lookup = lookup->hh.next)
-        if (!is_history(lookup))
-            omq_lookup_answer(lookup, 0, value);
+    omq_topic_tree_match(&all->by_filter, value->topic, give_one, (void *)value);
 }
 
 void omq_lookup_answered(struct omq_lookup *lookup, bool complete) {
@@ -130,20 +164,41 @@ enum omq_err omq_lookup_put(struct omq_lookups *all, const struct omq_selector *
     return err;
 }
 
+static void enqueue_those_due(struct omq_lookups *all) {
+    struct omq_lookup *lookup, *next;
+    all->committed = all->env->outbox.committed_serial;
+    DL_FOREACH_SAFE(all->early, lookup, next) {
+        if (lookup->not_before <= all->committed) {
+            withdraw(lookup);
+            enqueue(lookup);
+        }
+    }
+}
+
 void omq_lookups_send(struct omq_lookups *all) {
-    for (struct omq_lookup *lookup = all->unasked, *next; lookup; lookup = next) {
-        next = lookup->next;
-        if (lookup->not_before > all->env->outbox.committed_serial)
+    if (all->committed != all->env->outbox.committed_serial)
+        enqueue_those_due(all);
+    while (all->turns) {
+        struct omq_asker *asker = all->turns;
+        struct omq_lookup *lookup = asker->unasked;
+        if (lookup->not_before > all->committed) {
+            withdraw(lookup);
+            lookup->early = true;
+            DL_APPEND(all->early, lookup);
             continue;
+        }
         enum omq_err err =
             omq_lookup_put(all, lookup->selector, lookup->id, lookup->request, lookup->past);
         if (err == OMQ_ERR_FULL)
             return;
-        DL_DELETE(all->unasked, lookup);
+        DL_DELETE(all->turns, asker);
+        asker->prev = asker->next = NULL;
+        DL_DELETE(asker->unasked, lookup);
         lookup->asked = true;
         all->asked++;
+        asker->asked++;
+        update_turn(all, asker);
         if (err)
             omq_lookup_answered(lookup, false);
-        next = next || !err ? next : all->unasked; /* it may have queued itself again */
     }
 }

@@ -12,22 +12,26 @@ struct omq_own_event {
      * by a clock that never steps. */
     struct omq_shared_message *expiring;
     omq_time published;
-    struct omq_shared_message *retained; /* while it is in `by_topic` */
+    struct omq_shared_message *retained; /* while it is in `writes` */
     bool contested; /* another gateway's write to the topic came before its echo */
-    UT_hash_handle by_id, by_topic;
+    UT_hash_handle by_id;
+    struct omq_topic_leaf leaf;
 };
 
+static void note_found(void *found, void *record) {
+    *(void **)found = record;
+}
+
 static struct omq_own_event *find_write(const struct omq_publisher *p, struct omq_bytes topic) {
-    struct omq_own_event *record;
-    HASH_FIND(by_topic, p->by_topic, topic.data, topic.len, record);
+    void *record = NULL;
+    omq_topic_tree_match(&p->writes, topic, note_found, &record);
     return record;
 }
 
 static void forget_write(struct omq_publisher *p, struct omq_own_event *record) {
     if (!record || !record->retained)
         return;
-    OMQ_ASSERT(p->by_topic);
-    HASH_DELETE(by_topic, p->by_topic, record);
+    omq_topic_tree_remove(&p->writes, &record->leaf);
     omq_shared_message_drop(p->env, record->retained);
     record->retained = NULL;
 }
@@ -37,7 +41,8 @@ static void note_write(struct omq_publisher *p, struct omq_own_event *record,
     forget_write(p, find_write(p, message->topic));
     record->retained = omq_shared_message_new(p->env, message);
     struct omq_bytes topic = record->retained->message.topic;
-    HASH_ADD_KEYPTR(by_topic, p->by_topic, topic.data, topic.len, record);
+    record->leaf.value = record;
+    omq_topic_tree_add(&p->writes, &record->leaf, topic);
 }
 
 static struct omq_own_event *add(struct omq_publisher *p, uint64_t serial,
@@ -195,20 +200,15 @@ void omq_publisher_release(struct omq_publisher *p) {
     }
 }
 
-static void answer_one(const struct omq_publisher *p, struct omq_lookup *lookup,
-                       const struct omq_own_event *record) {
-    if (record && record->entry.serial > p->env->outbox.committed_serial)
+static void answer_one(void *ctx, void *value) {
+    struct omq_lookup *lookup = ctx;
+    const struct omq_own_event *record = value;
+    if (record->entry.serial > lookup->all->env->outbox.committed_serial)
         omq_lookup_answer(lookup, 0, &record->retained->message);
 }
 
 void omq_publisher_answer(const struct omq_publisher *p, struct omq_lookup *lookup) {
-    struct omq_bytes filter = omq_selector_filter(lookup->selector);
-    if (!memchr(filter.data, '+', filter.len) && !memchr(filter.data, '#', filter.len)) {
-        answer_one(p, lookup, find_write(p, filter));
-        return;
-    }
-    for (const struct omq_own_event *record = p->by_topic; record; record = record->by_topic.next)
-        answer_one(p, lookup, record);
+    omq_topic_tree_select(&p->writes, omq_selector_filter(lookup->selector), answer_one, lookup);
 }
 
 void omq_publisher_free(struct omq_publisher *p) {

@@ -12,7 +12,7 @@ struct omq_publisher {
     struct omq_router *router;
     struct omq_will_topics *will_topics;
     struct omq_own_event *by_id;
-    struct omq_own_event *by_topic; /* the latest retained write on each, until its echo */
+    struct omq_topic_tree writes; /* the latest retained one on each topic, until its echo */
     uint64_t released_serial;
     struct omq_set recent; /* ids of events, ours or not, that apps must not get again */
     uint64_t recent_rows;

@@ -11,10 +11,7 @@ bool omq_retained_is_pending(const struct omq_subscription *sub) {
 }
 
 bool omq_retained_may_come(const struct omq_app_state *app, struct omq_bytes topic) {
-    const struct omq_subscription *sub = app->fetching > 0 ? app->subscriptions : NULL;
-    while (sub && !(omq_retained_is_pending(sub) && covers(sub, topic)))
-        sub = sub->hh.next;
-    return sub;
+    return omq_topic_tree_has_match(&app->fetching, topic);
 }
 
 bool omq_retained_settle(struct omq_subscription *sub, struct omq_bytes topic) {
@@ -26,10 +23,12 @@ bool omq_retained_settle(struct omq_subscription *sub, struct omq_bytes topic) {
     return true;
 }
 
+static void settle_one(void *topic, void *sub) {
+    omq_retained_settle(sub, *(const struct omq_bytes *)topic);
+}
+
 void omq_retained_settle_all(struct omq_app_state *app, struct omq_bytes topic) {
-    for (struct omq_subscription *sub = app->subscriptions; sub; sub = sub->hh.next)
-        if (omq_retained_is_pending(sub))
-            omq_retained_settle(sub, topic);
+    omq_topic_tree_match(&app->fetching, topic, settle_one, &topic);
 }
 
 void omq_retained_clear(struct omq_subscription *sub, bool ended) {

@@ -2,6 +2,7 @@
  * together include this: broker.c, state.c, session.c and subscribe.c. */
 #pragma once
 
+#include "broker/upstream.h"
 #include "broker/will.h"
 
 struct omq_broker {
@@ -9,7 +10,7 @@ struct omq_broker {
     struct omq_apps apps;
     struct omq_places places;
     struct omq_lookups lookups;
-    struct omq_upstream *upstreams;
+    struct omq_upstreams upstreams;
     struct omq_history history;
     struct omq_router router;
     struct omq_publisher publisher;

@@ -21,7 +21,7 @@ static void give_retained(void *ctx, uint64_t position, const struct omq_message
 static void on_fetched(void *ctx, bool complete) {
     struct omq_subscription *sub = ctx;
     struct omq_session *s = sub->session;
-    s->app.fetching--;
+    omq_topic_tree_remove(&s->app.fetching, &sub->asking);
     sub->owed_retained = false;
     omq_retained_clear(sub, true);
     omq_subscription_save(sub);
@@ -42,8 +42,9 @@ static void fetch_retained(struct omq_subscription *sub) {
     if (!sub->owed_retained || !sub->upstream)
         return;
     omq_lookup_new(&sub->session->broker->lookups, &sub->lookup,
-                   (struct omq_lookup){&fetcher, sub, sub->selector, {.kind = OMQ_ASK_RETAINED}});
-    sub->app->fetching++;
+                   (struct omq_lookup){
+                       &fetcher, sub, sub->selector, {.kind = OMQ_ASK_RETAINED}, &sub->app->asker});
+    omq_topic_tree_add(&sub->app->fetching, &sub->asking, omq_selector_filter(sub->selector));
     give_unsent(sub);
 }
 
@@ -56,7 +57,10 @@ void omq_subscription_end(struct omq_subscription *sub, bool ended) {
             OMQ_SAVE(&b->env, "DELETE FROM subscriptions WHERE id = ?", OMQ_DB_INT(sub->row));
     if (s->app.resumes)
         omq_places_keep(&b->places);
-    s->app.fetching -= omq_retained_is_pending(sub);
+    if (in_history)
+        omq_history_unlist(sub);
+    else
+        omq_topic_tree_remove(&s->app.fetching, &sub->asking);
     omq_retained_clear(sub, ended);
     omq_lookup_free(sub->lookup);
     omq_upstream_leave(&b->upstreams, sub);
@@ -94,11 +98,12 @@ enum omq_err omq_session_subscribe(struct omq_session *s,
     sub->session = s;
     begin(sub, old);
     size_t others = b->router.index.bytes - (old ? omq_subscription_size(old) : 0);
-    if (others + omq_subscription_size(sub) > OMQ_BROKER_MAX_FILTER_BYTES)
+    if (others + omq_subscription_size(sub) > OMQ_BROKER_MAX_FILTER_BYTES ||
+        (!old && b->env.status.subscriptions >= OMQ_BROKER_MAX_SUBSCRIPTIONS))
         err = OMQ_FAIL(diag, OMQ_ERR_LIMIT, "use fewer and wider filters",
                        "this space's apps have too many subscriptions");
     else
-        err = omq_upstream_join(&b->upstreams, sub, 0, diag);
+        err = omq_upstream_join(&b->upstreams, sub, old, 0, diag);
     if (err) {
         omq_subscription_free(sub);
         return err;
@@ -131,7 +136,7 @@ void omq_session_unsubscribe_others(struct omq_session *s, struct omq_bytes filt
 }
 
 static void rejoin(struct omq_broker *b, struct omq_subscription *sub, omq_time since) {
-    enum omq_err err = omq_upstream_join(&b->upstreams, sub, since, NULL);
+    enum omq_err err = omq_upstream_join(&b->upstreams, sub, NULL, since, NULL);
     if (err)
         b->env.host.log(OMQ_LOG_WARN,
                         "space %s: a subscription gets nothing from the network now: %s",
@@ -159,6 +164,7 @@ void omq_subscriptions_resume(struct omq_broker *b) {
  * head and skip unread events. */
 void omq_broker_requery(struct omq_broker *b, omq_time since) {
     omq_upstream_follow(&b->env);
+    omq_upstream_review(&b->upstreams, &b->env);
     for (struct omq_session *s = b->sessions; s; s = s->next)
         for (struct omq_subscription *sub = s->app.subscriptions; sub; sub = sub->hh.next)
             if (!omq_upstream_is_current(sub))

@@ -4,10 +4,11 @@
 
 #define SHARE "$share/"
 #define LEVEL_WEIGHT 128 /* for its node in the topic tree */
+#define FILTER_COPIES 3  /* in the subscription, its selector and that tree */
 
 size_t omq_subscription_size(const struct omq_subscription *sub) {
     const struct omq_subscription_options *options = &sub->options;
-    size_t total = sizeof *sub + options->filter.len + options->where.len +
+    size_t total = FILTER_COPIES * options->filter.len + options->where.len +
                    omq_selector_condition_size(sub->selector);
     for (size_t i = 0; i < options->filter.len; i++)
         total += options->filter.data[i] == '/' ? LEVEL_WEIGHT : 0;
@@ -57,7 +58,7 @@ enum omq_err omq_subscription_new(struct omq_subscription **out, struct omq_app_
     sub->options.where = OMQ_BYTES(sub->text + filter.len, where.len);
     if (options->span != OMQ_SPAN_LIVE || is_shared(filter))
         sub->options.retained = OMQ_RETAINED_NEVER;
-    sub->leaf.value = sub;
+    sub->leaf.value = sub->asking.value = sub;
     *out = sub;
     return OMQ_OK;
 }

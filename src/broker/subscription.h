@@ -29,6 +29,9 @@ struct omq_subscription {
 
     UT_hash_handle hh;
     struct omq_topic_leaf leaf;
+    /* While it has a lookup: in its app's `fetching` or `replaying`. */
+    struct omq_topic_leaf asking;
+    struct omq_subscription *replay_prev, *replay_next;
     struct omq_subscription *prev, *next; /* in its group */
     struct omq_subscription *next_match;
     uint8_t text[];

@@ -22,3 +22,7 @@ void omq_topic_tree_remove(struct omq_topic_tree *tree, struct omq_topic_leaf *l
 /* Calls `each` once for every match. It must not change the tree. */
 void omq_topic_tree_match(const struct omq_topic_tree *tree, struct omq_bytes topic,
                           void (*each)(void *ctx, void *value), void *ctx);
+bool omq_topic_tree_has_match(const struct omq_topic_tree *tree, struct omq_bytes topic);
+/* The reverse, for a tree of topics: calls `each` once for every one that the filter matches. */
+void omq_topic_tree_select(const struct omq_topic_tree *tree, struct omq_bytes filter,
+                           void (*each)(void *ctx, void *value), void *ctx);

@@ -12,7 +12,8 @@
 
 /* The queries that one gateway may hold in a space, in either mode. */
 #define OMQ_NETWORK_MAX_SUBSCRIPTIONS 4096
-#define OMQ_NETWORK_MAX_LOOKUPS 4096 /* unanswered at one time */
+#define OMQ_TREE_MAX_SUBSCRIPTIONS 1024 /* in tree mode, of those that no other covers */
+#define OMQ_NETWORK_MAX_LOOKUPS 4096    /* unanswered at one time */
 
 /* The view points into the parsed bytes. */
 struct omq_query {

@@ -68,6 +68,15 @@ enum omq_err omq_selector_new(struct omq_selector **out, struct omq_bytes filter
     return OMQ_OK;
 }
 
+enum omq_err omq_selector_of_filter(struct omq_selector **out, struct omq_bytes filter) {
+    enum omq_err err = omq_topic_check_filter(filter, NULL);
+    if (err == OMQ_OK) {
+        *out = omq_alloc(1, sizeof **out);
+        omq_buf_put(&(*out)->filter, filter.data, filter.len);
+    }
+    return err;
+}
+
 void omq_selector_free(struct omq_selector *selector) {
     if (!selector)
         return;

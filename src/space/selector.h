@@ -14,6 +14,9 @@ struct omq_selector;
  * client: it may quote the condition, so keep it out of logs. */
 OMQ_MUST_USE enum omq_err omq_selector_new(struct omq_selector **out, struct omq_bytes filter,
                                            struct omq_bytes where, struct omq_diag *diag);
+/* One without a condition, even if the filter starts with $where/. */
+OMQ_MUST_USE enum omq_err omq_selector_of_filter(struct omq_selector **out,
+                                                 struct omq_bytes filter);
 void omq_selector_free(struct omq_selector *selector); /* accepts NULL */
 
 /* The topic filter alone. */

@@ -4,7 +4,6 @@
 #include "event/index.h"
 #include "tree/paths.h"
 
-#define OMQ_TREE_MAX_SUBSCRIPTIONS 1024
 /* A tree outlives its last subscription by this, since making it again would leak again. */
 #define OMQ_TREE_LINGER (10 * OMQ_MINUTE)
 

@@ -12,6 +12,8 @@ static enum omq_err subscribe(void *ctx, uint64_t id, struct omq_bytes query,
     OMQ_ASSERT(id != 0 && query.len > 0);
     t->subscriptions++;
     t->since = since;
+    if (t->on_query)
+        t->on_query(id, query);
     return OMQ_OK;
 }
 
@@ -19,6 +21,8 @@ static void unsubscribe(void *ctx, uint64_t id) {
     struct test_broker *t = ctx;
     OMQ_ASSERT(id != 0 && t->subscriptions > 0);
     t->subscriptions--;
+    if (t->on_query)
+        t->on_query(id, (struct omq_bytes){0});
 }
 
 static struct omq_cursor head(void *ctx) {
@@ -34,6 +38,9 @@ static enum omq_err ask(void *ctx, uint64_t id, const struct omq_lookup_request 
     t->lookups++;
     t->feed = lookup->feed;
     if (t->asked_count < OMQ_COUNT(t->asked)) {
+        struct omq_query query;
+        OMQ_ASSERT(omq_query_parse(&query, lookup->query) == OMQ_OK);
+        t->prefix[t->asked_count] = query.prefix;
         memcpy(t->after[t->asked_count], lookup->after, sizeof lookup->after);
         t->asked[t->asked_count++] = id;
     }

@@ -26,9 +26,12 @@ struct test_broker {
     omq_time since;    /* of the last subscription */
     uint64_t asked[8]; /* the ids of the first lookups that were not forgotten */
     uint8_t after[8][OMQ_EVENT_REF_LEN];
+    uint64_t prefix[8]; /* the token that each one's query starts with */
     size_t asked_count;
     struct omq_feed_name feed; /* of the last subscription or lookup */
     struct omq_feed_name followed;
+    /* If set, sees each subscription, and then its end as an empty query. */
+    void (*on_query)(uint64_t id, struct omq_bytes query);
     bool paused, no_history, unreachable, no_directory;
 };
 

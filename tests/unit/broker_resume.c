@@ -96,10 +96,18 @@ static void log_own(void) {
     append(submission, w.own_logged = serial);
 }
 
-/* A replay asks for its filters in the order of `topics`. */
+static bool is_prefix_of_b(uint64_t prefix) {
+    struct omq_buf bytes = {0};
+    struct omq_query query;
+    assert_ok(omq_filter_query(&bytes, omq_space_newest(w.t->space), omq_bytes_of("b")));
+    assert_ok(omq_query_parse(&query, omq_buf_view(&bytes)));
+    omq_buf_free(&bytes);
+    return query.prefix == prefix;
+}
+
 static void collect_lookups(void) {
     for (size_t i = 0; i < w.t->asked_count; i++) {
-        struct lookup q = {w.t->asked[i], 0, w.logged, i % 2};
+        struct lookup q = {w.t->asked[i], 0, w.logged, is_prefix_of_b(w.t->prefix[i])};
         for (size_t n = 0; n < w.logged; n++)
             if (memcmp(w.log[n].ref, w.t->after[i], sizeof w.log[n].ref) == 0)
                 q.next = n + 1;

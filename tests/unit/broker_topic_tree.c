@@ -20,42 +20,59 @@ static void count(void *ctx, void *value) {
     ++*(unsigned *)value;
 }
 
-static void the_tree_agrees_with_a_scan_as_filters_come_and_go(void **state) {
+/* The tree holds filters and is asked for a topic, or the reverse. */
+static void compare_with_a_scan(bool of_filters) {
     static struct omq_topic_leaf leaves[FILTERS];
-    static struct omq_buf filters[FILTERS];
+    static struct omq_buf names[FILTERS];
     static unsigned hits[FILTERS];
     struct omq_seeded seeded;
     struct omq_rng rng = omq_seeded_rng(&seeded, 1);
     struct omq_topic_tree tree = {0};
-    struct omq_buf topic = {0};
-    (void)state;
+    struct omq_buf asked = {0};
     for (int round = 0; round < 1500; round++) {
         size_t n = omq_rng_below(rng, FILTERS);
         omq_topic_tree_remove(&tree, &leaves[n]);
-        random_name(&filters[n], rng, true);
+        random_name(&names[n], rng, of_filters);
         leaves[n].value = &hits[n];
-        omq_topic_tree_add(&tree, &leaves[n], omq_buf_view(&filters[n]));
-        random_name(&topic, rng, false);
-        omq_topic_tree_match(&tree, omq_buf_view(&topic), count, NULL);
+        omq_topic_tree_add(&tree, &leaves[n], omq_buf_view(&names[n]));
+        random_name(&asked, rng, !of_filters);
+        (of_filters ? omq_topic_tree_match : omq_topic_tree_select)(&tree, omq_buf_view(&asked),
+                                                                    count, NULL);
+        bool any = false;
         for (size_t i = 0; i < FILTERS; i++) {
-            bool want = leaves[i].node &&
-                        omq_topic_matches(omq_buf_view(&filters[i]), omq_buf_view(&topic));
+            any |= hits[i];
+            struct omq_bytes name = omq_buf_view(&names[i]), other = omq_buf_view(&asked);
+            bool want = leaves[i].node && (of_filters ? omq_topic_matches(name, other)
+                                                      : omq_topic_matches(other, name));
             if (hits[i] != want)
-                fail_msg("%s on %s: %u", omq_buf_text(&filters[i]), omq_buf_text(&topic), hits[i]);
+                fail_msg("%s on %s: %u", omq_buf_text(&names[i]), omq_buf_text(&asked), hits[i]);
             hits[i] = 0;
         }
+        if (of_filters)
+            assert_int_equal(omq_topic_tree_has_match(&tree, omq_buf_view(&asked)), any);
     }
     for (size_t i = 0; i < FILTERS; i++) {
         omq_topic_tree_remove(&tree, &leaves[i]);
-        omq_buf_free(&filters[i]);
+        omq_buf_free(&names[i]);
     }
     assert_null(tree.root);
-    omq_buf_free(&topic);
+    omq_buf_free(&asked);
+}
+
+static void the_tree_agrees_with_a_scan_as_filters_come_and_go(void **state) {
+    (void)state;
+    compare_with_a_scan(true);
+}
+
+static void the_tree_agrees_with_a_scan_as_topics_come_and_go(void **state) {
+    (void)state;
+    compare_with_a_scan(false);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_tree_agrees_with_a_scan_as_filters_come_and_go),
+        cmocka_unit_test(the_tree_agrees_with_a_scan_as_topics_come_and_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -86,14 +86,13 @@ def test_wills_hold_64_mib(serve):
     gateway.connect(will=will)
 
 
-# limit: MQTT: Subscriptions
+# limit: MQTT: Filters and conditions
 @pytest.mark.parametrize("text, least", [
-    ("$share/%d/t", 50_000),
     ("$share/%d/" + "x" * 60_000, 500),
     ("$share/%d/+" + "/x" * 120, 1_500),
     ("$share/%d/$where/a > 1 AND b = 'x'/t", 20_000),
     ("$share/%d/$where/a IN (" + "1," * 20_000 + "1)/t", 5),
-], ids=["short", "long", "deep", "condition", "long condition"])
+], ids=["long", "deep", "condition", "long condition"])
 def test_subscriptions_fill_their_memory(serve, text, least):
     gateway = serve()
     client, codes, batch = gateway.connect(), b"", min(5000, 500_000 // len(text))
@@ -102,24 +101,46 @@ def test_subscriptions_fill_their_memory(serve, text, least):
         codes += answer.payload
     assert "too many subscriptions" in answer.properties["reason"]
     assert least <= codes.count(1) == gateway.space()["subscriptions"]
-    assert peak_memory(gateway.process.pid) < 160 * MIB
+    assert peak_memory(gateway.process.pid) < 256 * MIB
     assert client.unsubscribe(text % 0, text % 1) == [0, 0]
     client.subscribe(text % len(codes))
 
 
-# limit: MQTT: Subscriptions with different
-def test_4092_different_queries(serve):
-    gateway = serve()
-    client = gateway.connect()
-    answer = client.try_subscribe(*(f"t/{n}" for n in range(4093)))
-    assert answer.payload == b"\1" * 4092 + b"\x97"
-    other = gateway.connect().subscribe("t/4091")
-    client.unsubscribe("t/0")
-    client.subscribe("t/4092")
-    for n in 4091, 4092:
-        client.publish(f"t/{n}", "x")
-        assert client.receive().topic == f"t/{n}"
-    assert other.receive().topic == "t/4091"
+# limit: MQTT: Subscriptions
+# limit: MQTT: Different queries
+@pytest.mark.parametrize("options", [{"settings": {**QUICK, "network.packet": "32KiB"}},
+                                     {"mode": "tree"}], ids=["eager", "tree"])
+def test_100000_subscriptions_of_one_client(testnet, options):
+    network = testnet(**options)
+    topics = [f"home/sensor/{n}/state" for n in range(100_000)]
+    some = topics[::101] + topics[-1:]
+    with clients(network) as connect:
+        writer, reader, other = connect(1), connect(2), connect(2)
+        for topic in some:
+            writer.publish(topic, "old", qos=0, retain=True)
+        writer.publish("last", "x", retain=True)
+        assert other.subscribe("last").receive().payload == b"x"
+        for start in range(0, len(topics) - 1, 5000):
+            reader.subscribe(*topics[start:min(start + 5000, len(topics) - 1)], qos=0)
+        refusal = reader.try_subscribe(topics[-1])
+        assert refusal.payload == b"\x97" and "too many" in refusal.properties["reason"]
+        other.unsubscribe("last")
+        assert other.subscribe(topics[0]).receive().payload == b"old"
+        other.unsubscribe(topics[0])
+        reader.subscribe(topics[-1], qos=0)
+        assert space_status(network, 2)["subscriptions"] == 100_000
+        assert sorted((m.topic, m.payload, m.retain) for m in (reader.receive() for _ in some)) \
+            == [(topic, b"old", True) for topic in sorted(some)]
+
+        # In tree mode, a tree takes a moment to form.
+        def arrives():
+            writer.publish(topics[-2], "probe")
+            return not reader.is_idle()
+        wait_until(arrives, "a live event")
+        for topic in ["home/sensor/100000/state", "home/sensor/1/other", *some]:
+            writer.publish(topic, "new", qos=0)
+        live = (m for m in iter(reader.receive, None) if m.payload != b"probe")
+        assert sorted(next(live).topic for _ in some) == sorted(some)
 
 
 # limit: MQTT: Client id
