@@ -22,7 +22,7 @@ PATIENCE = 3600
 BATCH = 500
 OPTIONS = {
     "eager": ["--pace=eager", "--set=network.delay=1ms", "--set=network.packet=32KiB"],
-    "steady": ["--pace=steady", "--set=network.packet=32KiB"],
+    "steady": ["--pace=steady", "--set=network.lead=2s", "--set=network.packet=32KiB"],
     "tree": ["--mode=tree"],
 }
 

@@ -108,8 +108,12 @@ def test_subscriptions_fill_their_memory(serve, text, least):
 
 # limit: MQTT: Subscriptions
 # limit: MQTT: Different queries
-@pytest.mark.parametrize("options", [{"settings": {**QUICK, "network.packet": "32KiB"}},
-                                     {"mode": "tree"}], ids=["eager", "tree"])
+@pytest.mark.parametrize("options", [
+    {"settings": {**QUICK, "network.packet": "32KiB"}},
+    pytest.param({"pace": "steady", "settings": {"network.packet": "32KiB", "network.lead": "2s"}},
+                 marks=pytest.mark.slow),
+    pytest.param({"mode": "tree"}, marks=pytest.mark.slow),
+], ids=["eager", "steady", "tree"])
 def test_100000_subscriptions_of_one_client(testnet, options):
     network = testnet(**options)
     topics = [f"home/sensor/{n}/state" for n in range(100_000)]
