@@ -15,8 +15,6 @@
 #include "proxy/network/mix_status.h"
 
 #define POLL_INTERVAL (100 * OMQ_MS)
-#define HELLO_LEN 17 /* a class, and zeros for no catalogue */
-#define TICK_LEN 21  /* a welcome starts with one */
 
 struct doctor {
     struct omq_invocation *in;
@@ -75,11 +73,10 @@ static void note_down(void *ctx, bool no_room) {
 
 static void note_welcome(void *ctx, struct omq_bytes welcome, omq_time round_trip) {
     struct probe *probe = ctx;
-    struct omq_tick tick;
-    welcome.len = OMQ_MIN(welcome.len, TICK_LEN);
-    probe->timed = omq_tick_parse(&tick, welcome) == OMQ_OK;
+    struct omq_welcome parsed;
+    probe->timed = omq_welcome_parse(&parsed, welcome) == OMQ_OK;
     if (probe->timed)
-        probe->clock_offset = (int64_t)(omq_clock_utc() - round_trip / 2 - tick.clock);
+        probe->clock_offset = (int64_t)(omq_clock_utc() - round_trip / 2 - parsed.tick.clock);
 }
 
 /* Only an entry mix takes gateways, but being turned away shows a node's identity just as well. */
@@ -94,7 +91,7 @@ static const struct omq_diag *node_problem(void *subject) {
 
 static bool check_node(struct doctor *d, const char *place, const struct omq_node *node,
                        struct probe *probe) {
-    static const uint8_t hello[HELLO_LEN] = {OMQ_CLASS_FULL};
+    static const uint8_t hello[OMQ_HELLO_LEN] = {OMQ_CLASS_FULL};
     struct omq_uplink_handler handler = {
         .ctx = probe, .up = note_welcome, .frame = ignore_frame, .down = note_down};
     char *step = omq_format("%s (run by %s)", place, node->operator_name);

@@ -42,7 +42,7 @@ def registration(space, query, until):
 
 
 def read_bulletin(signed, matcher):
-    verify(matcher, b"onionmq bulletin", signed[:-64], signed[-64:])
+    verify(matcher, b"onionmq bulletin v1", signed[:-64], signed[-64:])
     r = Reader(signed)
     return SimpleNamespace(
         edition=r.u(64), serial=r.u(64), log=r.u(64), term=r.u(64), head=r.u(64), trimmed=r.u(64),
@@ -118,7 +118,7 @@ class Session:
 def check_page(matcher, bulletin, number, row):
     if number >= bulletin.count:
         return require(not any(row), "an empty row")
-    verify(matcher, b"onionmq page", u(64, bulletin.edition) + u(64, number) + row[:-64], row[-64:])
+    verify(matcher, b"onionmq page v1", u(64, bulletin.edition) + u(64, number) + row[:-64], row[-64:])
     require(row[0] == bulletin.listings[number][2], "version of a page")
 
 

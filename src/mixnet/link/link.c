@@ -11,8 +11,7 @@
 #define LONGEST_NOTICE (250 * OMQ_MS)
 #define MAX_STANDBY_ROUNDS 64
 #define PROBE_EVERY 8
-#define WELCOME_PAGES_LEN 24 /* after its tick */
-#define MAX_FAILED_PROBES 2  /* one may be bad luck, or a stand-by packet that left in its place */
+#define MAX_FAILED_PROBES 2 /* one may be bad luck, or a stand-by packet that left in its place */
 #define LONG_ABSENCE (2 * OMQ_MINUTE)  /* after which coming back is as visible as a start */
 #define CIRCUITS (OMQ_CASCADE_LEN + 1) /* between a gateway and the matcher */
 #define LONGEST_REFETCH (2 * OMQ_MINUTE)
@@ -137,7 +136,8 @@ static void observe_link(const struct omq_mix_link *l, enum omq_observation_kind
 static void observe_frame(const struct omq_mix_link *l, uint8_t type, struct omq_bytes body) {
     if (l->config.observer.see && is_steady(l))
         omq_observer_frame(l->config.observer,
-                           (struct omq_observation){omq_mix_link_utc(l), .reply = true}, type, body);
+                           (struct omq_observation){omq_mix_link_utc(l), .reply = true}, type,
+                           body);
 }
 
 static void set_unlinked(struct omq_mix_link *l) {
@@ -305,13 +305,11 @@ static void start_reads(struct omq_mix_link *l, uint64_t edition, struct omq_pag
 
 void omq_mix_link_up(struct omq_mix_link *l, struct omq_bytes welcome, omq_time round_trip) {
     struct omq_window *window = &l->requests.window;
-    struct omq_reader r = omq_reader_of(welcome);
-    struct omq_bytes first_tick = omq_reader_take(&r, omq_time_since(r.left, WELCOME_PAGES_LEN));
-    uint64_t edition = omq_reader_u64(&r), first = omq_reader_u64(&r), count = omq_reader_u64(&r);
-    struct omq_tick tick;
+    struct omq_welcome parsed;
     l->now = omq_mix_link_elapsed(l);
-    if (!l->route.plan || omq_tick_parse(&tick, first_tick) != OMQ_OK)
+    if (!l->route.plan || omq_welcome_parse(&parsed, welcome) != OMQ_OK)
         return;
+    struct omq_tick tick = parsed.tick;
     if (was_absent(l, &tick))
         l->online_since = l->now;
     omq_network_clock_set(&l->clock, tick.clock, l->now);
@@ -328,7 +326,7 @@ void omq_mix_link_up(struct omq_mix_link *l, struct omq_bytes welcome, omq_time 
     observe_frame(l, OMQ_FRAME_WELCOME, welcome);
     start_rounds(l, round_trip);
     if (is_steady(l))
-        start_reads(l, edition, (struct omq_page_range){first, count});
+        start_reads(l, parsed.edition, (struct omq_page_range){parsed.first, parsed.count});
 }
 
 void omq_mix_link_down(struct omq_mix_link *l, bool no_room) {

@@ -39,3 +39,12 @@ enum omq_err omq_tick_parse(struct omq_tick *out, struct omq_bytes body) {
     bool valid = omq_reader_done(&r) && out->clock < MAX_TIME && out->crowd <= MAX_CROWD;
     return valid ? OMQ_OK : OMQ_ERR_MALFORMED;
 }
+
+enum omq_err omq_welcome_parse(struct omq_welcome *out, struct omq_bytes body) {
+    struct omq_reader r = omq_reader_of(body);
+    struct omq_bytes tick = omq_reader_take(&r, omq_time_since(r.left, 3 * sizeof(uint64_t)));
+    out->edition = omq_reader_u64(&r);
+    out->first = omq_reader_u64(&r);
+    out->count = omq_reader_u64(&r);
+    return omq_tick_parse(&out->tick, tick);
+}

@@ -52,5 +52,15 @@ struct omq_tick {
     uint8_t crowd;     /* log2 of its gateways, rounded up */
 };
 
+/* A gateway's hello is its class and what it has of the catalogue, which is zeros for nothing. */
+#define OMQ_HELLO_LEN 17
+
+/* The entry's answer: a tick, and which pages it has. */
+struct omq_welcome {
+    struct omq_tick tick;
+    uint64_t edition, first, count;
+};
+
+OMQ_MUST_USE enum omq_err omq_welcome_parse(struct omq_welcome *out, struct omq_bytes body);
 void omq_tick_write(struct omq_buf *out, const struct omq_tick *tick);
 OMQ_MUST_USE enum omq_err omq_tick_parse(struct omq_tick *out, struct omq_bytes body);

@@ -2,7 +2,7 @@
 
 #include "mixnet/pages/read.h"
 
-#define CONTEXT "onionmq bulletin"
+#define CONTEXT "onionmq bulletin v1"
 #define SIGNED_LEN (OMQ_BULLETIN_LEN - OMQ_SIGNATURE_LEN)
 #define MAX_NUMBER ((uint64_t)1 << 62)
 #define CHANGES_PER_UNIT 40

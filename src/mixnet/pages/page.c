@@ -1,6 +1,6 @@
 #include "mixnet/pages/page.h"
 
-#define CONTEXT "onionmq page"
+#define CONTEXT "onionmq page v1"
 #define SIGNED_LEN (OMQ_PAGE_LEN - OMQ_SIGNATURE_LEN)
 #define PLAIN_LEN (SIGNED_LEN - 1 - OMQ_AEAD_TAG_LEN)
 #define NAME_LEN 16
