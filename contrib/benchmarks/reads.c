@@ -16,8 +16,7 @@
 #include "net/timer.h"
 
 #define STEP (10 * OMQ_MS)
-#define SPREAD 50 /* steps, over which a round's queries leave, as dither and jitter spread them   \
-                   */
+#define SPREAD 50 /* steps over which the queries leave, as with dither and jitter */
 #define DIALS 2   /* in a step */
 #define SERIALS 64
 #define LAST_ROUNDS 5     /* in which the last answers come */
