@@ -1,4 +1,4 @@
-/* All that reads cost the three mixes of a test network, in their processes' CPU time. This plays
+/* All that reads cost the three mixes of a test network, in CPU seconds a round. This plays
  * the stopped matcher, which adds as many pages in each round as one may, and gateways that send
  * queries and no packets. Every page of every answer is checked. */
 #include "contrib/benchmarks/driver.h"
@@ -16,8 +16,7 @@
 #include "net/timer.h"
 
 #define STEP (10 * OMQ_MS)
-#define SPREAD 50 /* steps over which the queries leave, as with dither and jitter */
-#define DIALS 2   /* in a step */
+#define DIALS 2 /* in a step */
 #define SERIALS 64
 #define LAST_ROUNDS 5     /* in which the last answers come */
 #define SETTLING_ROUNDS 8 /* of reads, before they are timed */
@@ -241,12 +240,13 @@ static void begin_round(omq_time round) {
 static void on_step(void *ctx) {
     omq_time period = omq_params_period(run.params), at = run.step_at + run.params->lead;
     size_t step = at % period / STEP;
+    size_t spread = period / 2 / STEP; /* of the queries, as by dither and jitter */
     (void)ctx;
     if (step == 0)
         begin_round(at);
     for (size_t i = 0; run.started && i < DIALS && run.dialled < run.count; i++)
         dial(&run.gateways[run.dialled++]);
-    for (size_t i = step; run.first_order && step < SPREAD && i < run.count; i += SPREAD)
+    for (size_t i = step; run.first_order && step < spread && i < run.count; i += spread)
         send_queries(&run.gateways[i], at - at % period);
     omq_timer_at(run.timer, run.step_at += STEP);
 }
@@ -280,9 +280,8 @@ static enum omq_err run_reads(const struct omq_cli_args *args, struct omq_diag *
     run.step_at = omq_clock_utc() / STEP * STEP;
     omq_timer_soon(run.timer);
     event_base_dispatch(base);
-    double seconds = (double)(end_of_timing() - run.first_timed) / (double)OMQ_SECOND;
     for (size_t i = 0; i < OMQ_CASCADE_LEN; i++)
-        bench_print((const char *[]){"mix1", "mix2", "mix3"}[i], run.cpu[i] / seconds);
+        bench_print((const char *[]){"mix1", "mix2", "mix3"}[i], run.cpu[i] / (double)run.rounds);
     bench_print("asked", (double)run.asked);
     bench_print("answered", (double)run.answered);
     return OMQ_OK;
