@@ -255,10 +255,12 @@ static void publish_next(void *ctx, void *data) {
     }
 }
 
-/* A gateway that is on, or any if none is found. */
+/* A publisher must be on, if any is found. A subscriber need not, or an attacker would beat chance
+ * just by guessing among those that were on. */
 static size_t choose_victim(struct experiment *e) {
     size_t gateways = e->scenario->gateways, victim = omq_rng_below(e->rng, gateways);
-    for (size_t tries = 0; tries < 20 * gateways && !e->online[victim]; tries++)
+    size_t tries = e->scenario->target == OMQ_TARGET_PUBLISHER ? 20 * gateways : 0;
+    while (tries-- > 0 && !e->online[victim])
         victim = omq_rng_below(e->rng, gateways);
     return victim;
 }

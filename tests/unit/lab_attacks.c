@@ -233,6 +233,40 @@ static void attacks_would_find_each_planted_leak(void **state) {
     omq_scenario_free(&scenario);
 }
 
+/* So an attack's success differs from chance only by the luck of which victims were drawn. */
+static void a_flood_leaves_the_same_frames_whoever_reads_it(void **state) {
+    struct omq_scenario s;
+    struct omq_view *views[2];
+    (void)state;
+    make(&s, "timing", BRISK "jitter=150ms stall_every=10s");
+    for (size_t victim = 0; victim < 2; victim++) {
+        views[victim] = omq_view_new(&s.design, &s.adversary, 2, OMQ_EVENT_QUEUE_START);
+        struct omq_stage stage = omq_stage_product(&(struct omq_stage_config){
+            &s.design, &omq_suite_null, 1, 2, {views[victim], see}, let_pass, .topics = 2});
+        for (size_t g = 0; g < 2; g++) {
+            stage.subscribe(stage.ctx, g, g);
+            stage.set_online(stage.ctx, g, true);
+        }
+        for (uint64_t n = 1; n < 30; n++) {
+            omq_event_queue_run(stage.event_queue, OMQ_EVENT_QUEUE_START + n * OMQ_SECOND);
+            stage.inject(stage.ctx, (struct omq_app_event){victim, n, 5000});
+        }
+        stage.free(stage.ctx);
+    }
+    for (size_t g = 0; g < 2; g++) {
+        struct omq_buf a = views[0]->gateways[g].frames, b = views[1]->gateways[g].frames;
+        assert_true(a.len > 0 && a.len == b.len);
+        for (size_t i = 0; i < OMQ_LENGTH(struct omq_frame_sample, a); i++) {
+            struct omq_frame_sample x = OMQ_ITEMS(struct omq_frame_sample, a)[i],
+                                    y = OMQ_ITEMS(struct omq_frame_sample, b)[i];
+            assert_true(x.seconds == y.seconds && x.trip == y.trip && x.size == y.size);
+        }
+    }
+    omq_view_free(views[0]);
+    omq_view_free(views[1]);
+    omq_scenario_free(&s);
+}
+
 static void an_eager_entry_pairs_replies_with_requests_and_knows_cover(void **state) {
     static const char *const adversaries[] = {"pace=eager mixes=1+3", "pace=eager mixes=3"};
     (void)state;
@@ -385,6 +419,7 @@ int main(void) {
         cmocka_unit_test(a_light_publisher_hides_only_among_its_class),
         cmocka_unit_test(neither_the_cipher_nor_threads_change_a_figure),
         cmocka_unit_test(attacks_would_find_each_planted_leak),
+        cmocka_unit_test(a_flood_leaves_the_same_frames_whoever_reads_it),
         cmocka_unit_test(an_eager_entry_pairs_replies_with_requests_and_knows_cover),
         cmocka_unit_test(a_standby_packet_counts_only_if_it_arrived),
         cmocka_unit_test(a_gateway_that_only_reads_sends_the_matcher_only_cover),
