@@ -90,7 +90,7 @@ def test_a_steady_trace_gives_up_everything_only_to_all_three_mixes(testnet):
     subscriber = ["--set", "duration=3s"]
     hidden = lab("analyze", network.dir, *subscriber)
     assert hidden["chance"] == 0.25 and hidden["entropy_bits"] > 1.5
-    assert lab("analyze", network.dir, *subscriber, "--set", "mixes=all")["attacker_success"] >= 0.75
+    assert lab("analyze", network.dir, *subscriber, "--set=mixes=all")["attacker_success"] >= 0.75
 
 
 def test_the_traces_of_the_first_release_give_its_figures(tmp_path):
@@ -130,12 +130,14 @@ def test_a_trace_over_slow_links_agrees_with_the_simulation(testnet, tmp_path, p
     disagreements = []
     for number, (target, duration, mixes) in enumerate(cases):
         out = tmp_path / str(number)
+        # With one partner each, some simulated topics have no events, and so no page to be read.
+        partners, figures = (0, FIGURES[:2]) if mixes == "all" else (1, FIGURES)
         live = lab("analyze", network.dir, f"--set=target={target}", f"--set=duration={duration}",
-                   f"--set=mixes={mixes}", "--set=partners=1", "--out", out)
+                   f"--set=mixes={mixes}", f"--set=partners={partners}", "--out", out)
         # The links that are fitted to the trace also have the delays of a busy machine.
         simulated = lab("run", out / "scenario.ini", "--jobs=1", "--set=trials=50",
                         "--set=latency=400ms", "--set=jitter=150ms")
-        for figure in FIGURES:
+        for figure in figures:
             a, b = ([found[figure + end] for end in ("", "_low", "_high")]
                     for found in (live, simulated))
             print(pace, target, mixes, figure, live["trials"], "live", a, "simulated", b)

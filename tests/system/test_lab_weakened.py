@@ -24,7 +24,8 @@ def wins(found):
 
 
 @pytest.mark.parametrize("name, build", [
-    ("replay", "keep_session"), ("plant", "no_mix_rules"), ("damage", "hang_up"), ("fork", "no_pin"),
+    ("replay", "keep_session"), ("plant", "no_mix_rules"),
+    ("damage", "hang_up"), ("fork", "no_pin"),
 ])
 def test_an_attack_wins_only_without_the_defence_or_with_every_mix(name, build):
     product = RELEASE / "lab" / LAB.name
