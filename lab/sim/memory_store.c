@@ -3,7 +3,7 @@
 #include "mixnet/pages/items.h"
 
 struct memory_store {
-    struct omq_items *items;
+    struct omq_page_items *items;
 };
 
 static struct omq_bytes get(void *ctx, uint64_t table, uint64_t key) {

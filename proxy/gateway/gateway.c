@@ -32,7 +32,7 @@ struct gateway {
     struct omq_socks_server *socks;
     struct omq_app_listener socks_listener;
     struct omq_logins *logins;
-    struct omq_page *page;
+    struct omq_status_page *page;
     struct omq_signals *signals;
     omq_time started;
     struct omq_diag problem; /* its cause is empty while there is none */

@@ -118,7 +118,8 @@ class Session:
 def check_page(matcher, bulletin, number, row):
     if number >= bulletin.count:
         return require(not any(row), "an empty row")
-    verify(matcher, b"onionmq page v1", u(64, bulletin.edition) + u(64, number) + row[:-64], row[-64:])
+    signed = u(64, bulletin.edition) + u(64, number) + row[:-64]
+    verify(matcher, b"onionmq page v1", signed, row[-64:])
     require(row[0] == bulletin.listings[number][2], "version of a page")
 
 

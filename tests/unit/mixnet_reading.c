@@ -350,13 +350,13 @@ static void a_registered_query_cuts_what_is_read_to_what_matches(void **state) {
 static void queries_past_the_limit_read_the_whole_feed(void **state) {
     (void)state;
     start(over_tor(), OMQ_READ_MATCHED);
-    for (unsigned topic = 2; topic <= OMQ_MAX_REGISTERED + 1; topic++)
+    for (unsigned topic = 2; topic <= OMQ_MAX_OWN_QUERIES + 1; topic++)
         subscribe(topic);
     for (unsigned i = 0; i < 100; i++, pass_time(8 * OMQ_SECOND))
-        inject(i % (OMQ_MAX_REGISTERED + 3), 0, 10);
+        inject(i % (OMQ_MAX_OWN_QUERIES + 3), 0, 10);
     wait_for_none(&rig.owed, 2 * OMQ_MINUTE);
-    assert_true(status().registered == OMQ_MAX_REGISTERED && status().unserved == 0);
-    assert_int_equal(rig.requests, OMQ_MAX_REGISTERED);
+    assert_true(status().registered == OMQ_MAX_OWN_QUERIES && status().unserved == 0);
+    assert_int_equal(rig.requests, OMQ_MAX_OWN_QUERIES);
 }
 
 static void for_each_node(void (*call)(struct omq_world *, struct omq_party)) {

@@ -12,6 +12,8 @@
 #include "net/socket.h"
 #include "tests/support/loop.h"
 
+#define REQUEST(body) ((struct omq_link_frame){OMQ_FRAME_REQUEST, body})
+
 static const uint8_t mix_seed[OMQ_SIGN_KEY_LEN] = {1}, other_seed[OMQ_SIGN_KEY_LEN] = {2};
 
 /* A link listener that answers each hello and request with the same bytes. */

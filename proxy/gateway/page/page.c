@@ -9,13 +9,13 @@
 #define SPACES "/spaces/"
 #define POLICY "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
-struct omq_page {
+struct omq_status_page {
     struct omq_page_options options;
     struct omq_http_server *server;
 };
 
 /* `path` is ALIAS, and then a path of that space's API. */
-static void pass_to_space(struct omq_page *page, struct omq_http_call *call,
+static void pass_to_space(struct omq_status_page *page, struct omq_http_call *call,
                           const struct omq_http_request *request, char *path) {
     static const struct omq_http_error missing = {
         404, {"no such space is joined", "see onionmq space list"}};
@@ -30,7 +30,7 @@ static void pass_to_space(struct omq_page *page, struct omq_http_call *call,
         omq_http_refuse(call, &missing);
 }
 
-static void send_status(struct omq_page *page, struct omq_http_call *call, bool as_metrics) {
+static void send_status(struct omq_status_page *page, struct omq_http_call *call, bool as_metrics) {
     json_t *status = page->options.status(page->options.ctx);
     struct omq_buf text = {0};
     if (as_metrics)
@@ -83,13 +83,13 @@ static void handle(void *ctx, struct omq_http_call *call, const struct omq_http_
 }
 
 static void admit(void *ctx, struct omq_http_call *call, struct omq_http_request *request) {
-    const struct omq_page *page = ctx;
+    const struct omq_status_page *page = ctx;
     request->max_body = MAX_TYPED;
     omq_http_guard(page->options.config, page->options.passwords, false, call, request);
 }
 
-struct omq_page *omq_page_new(const struct omq_page_options *options) {
-    struct omq_page *page = omq_alloc(1, sizeof *page);
+struct omq_status_page *omq_page_new(const struct omq_page_options *options) {
+    struct omq_status_page *page = omq_alloc(1, sizeof *page);
     page->options = *options;
     page->server = omq_http_server_new(&(struct omq_http_server_options){
         .engine = options->engine,
@@ -102,12 +102,12 @@ struct omq_page *omq_page_new(const struct omq_page_options *options) {
     return page;
 }
 
-void omq_page_free(struct omq_page *page) {
+void omq_page_free(struct omq_status_page *page) {
     if (page)
         omq_http_server_free(page->server);
     free(page);
 }
 
-struct omq_http_server *omq_page_server(const struct omq_page *page) {
+struct omq_http_server *omq_page_server(const struct omq_status_page *page) {
     return page->server;
 }

@@ -17,9 +17,9 @@ struct omq_page_options {
     struct omq_http_api *(*api_of)(void *ctx, const char *alias); /* or NULL */
 };
 
-struct omq_page;
+struct omq_status_page;
 
-struct omq_page *omq_page_new(const struct omq_page_options *options) OMQ_NONNULL;
-void omq_page_free(struct omq_page *page); /* accepts NULL */
+struct omq_status_page *omq_page_new(const struct omq_page_options *options) OMQ_NONNULL;
+void omq_page_free(struct omq_status_page *page); /* accepts NULL */
 /* The server to give the page's connections to. A call that it holds needs a space's broker. */
-struct omq_http_server *omq_page_server(const struct omq_page *page);
+struct omq_http_server *omq_page_server(const struct omq_status_page *page);

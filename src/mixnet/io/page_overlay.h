@@ -6,7 +6,7 @@
 
 /* A zeroed struct is empty. */
 struct omq_page_overlay {
-    struct omq_items *spans;
+    struct omq_page_items *spans;
     struct omq_deque writes;
 };
 

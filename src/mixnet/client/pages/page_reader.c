@@ -9,7 +9,7 @@
 #define GUESS_FOR 300   /* seconds after a feed's last news */
 #define LEAST_ENTRY 128 /* a page with less room is not worth a guess */
 
-#define EACH_SOURCE(r, source)                                                                     \
+#define EACH_SOURCE(r)                                                                     \
     for (struct omq_source *source = (r)->sources.table; source; source = source->hh.next)
 
 struct omq_page_reader {
@@ -73,7 +73,7 @@ static void restart(struct omq_page_reader *r) {
     struct omq_subscriber *s = r->subscriber;
     omq_index_free(r->index);
     r->index = omq_index_new(r->config->rng);
-    EACH_SOURCE(r, source) {
+    EACH_SOURCE(r) {
         omq_source_restart(source);
         source->subscriptions = 0;
         source->retained = source->history = NULL;
@@ -150,7 +150,7 @@ static void start_scans(struct omq_page_reader *r, struct omq_source *source) {
 
 static struct omq_merge merge_live(struct omq_page_reader *r) {
     struct omq_merge merge = {r->subscriber->count[0] ? UINT64_MAX : r->cache.bulletin.head};
-    EACH_SOURCE(r, source) {
+    EACH_SOURCE(r) {
         if (source->subscriptions > 0 && !source->scanning)
             start_scans(r, source);
         if (source->subscriptions > 0 && !source->scanning)
@@ -209,7 +209,7 @@ static void date_lookups(const struct omq_page_reader *r, struct omq_interest *q
 }
 
 static bool answer_lookups(struct omq_page_reader *r) {
-    EACH_SOURCE(r, source) {
+    EACH_SOURCE(r) {
         date_lookups(r, source->retained);
         date_lookups(r, source->history);
         if (omq_page_lookups_retained(&r->lookups, source))
@@ -237,7 +237,7 @@ static bool step(struct omq_page_reader *r) {
         deliver(r, &merge.entry);
         return true;
     }
-    EACH_SOURCE(r, source)
+    EACH_SOURCE(r)
     if (omq_page_lookups_history(&r->lookups, source, r->now))
         return true;
     return false;
@@ -264,7 +264,7 @@ static bool keeps_values(const struct omq_page_reader *r, const struct omq_sourc
 
 static bool update_values(struct omq_page_reader *r) {
     bool any = false;
-    EACH_SOURCE(r, source)
+    EACH_SOURCE(r)
     for (size_t i = 0; i < source->feed_count; i++)
         if (keeps_values(r, source) || source->feeds[i]->values)
             any |= omq_values_work(omq_source_values(source, i), r->subscriber->cursor.position);
@@ -312,7 +312,7 @@ static bool is_current(const struct omq_page_reader *r) {
 /* The oldest goes first, since all feeds are delivered in one order. */
 static bool choose_live(struct omq_page_reader *r, struct omq_page_choice *choice) {
     uint64_t oldest = UINT64_MAX;
-    EACH_SOURCE(r, source) {
+    EACH_SOURCE(r) {
         if (source->matched && source->feeds != &source->matched &&
             omq_page_list_choose_last(&source->matched->pages, choice))
             return true;
@@ -325,14 +325,14 @@ static bool choose_live(struct omq_page_reader *r, struct omq_page_choice *choic
 }
 
 static bool choose_for_lookups(struct omq_page_reader *r, struct omq_page_choice *choice) {
-    EACH_SOURCE(r, source)
+    EACH_SOURCE(r)
     if (omq_page_lookups_choose(source, choice))
         return true;
     return false;
 }
 
 static bool choose_for_values(struct omq_page_reader *r, struct omq_page_choice *choice) {
-    EACH_SOURCE(r, source)
+    EACH_SOURCE(r)
     for (size_t i = 0; keeps_values(r, source) && i < source->feed_count; i++)
         if (omq_values_choose(omq_source_values(source, i), choice))
             return true;
@@ -343,7 +343,7 @@ static bool choose_for_values(struct omq_page_reader *r, struct omq_page_choice 
 static bool guess(struct omq_page_reader *r, struct omq_page_choice *choice) {
     uint32_t latest = (uint32_t)omq_time_since(r->cache.bulletin.clock, GUESS_FOR);
     bool any = false;
-    EACH_SOURCE(r, source) {
+    EACH_SOURCE(r) {
         struct omq_page_list *list = &source->feeds[0]->pages;
         const struct omq_listed_page *last = omq_page_list_last(list);
         if (source->subscriptions > 0 && list->read_at > latest && last &&
@@ -376,7 +376,7 @@ void omq_page_reader_take(struct omq_page_reader *r, uint64_t number, const uint
 void omq_page_reader_status(const struct omq_page_reader *r, struct omq_mix_status *status) {
     uint64_t position;
     status->subscribed = status->synchronised = r->admitted;
-    EACH_SOURCE(r, source) {
+    EACH_SOURCE(r) {
         bool registers = source->matched && omq_source_is_used(source);
         status->registered += registers;
         status->unserved += registers && source->feeds != &source->matched;

@@ -72,7 +72,7 @@ struct omq_source *omq_sources_get(struct omq_sources *all, struct omq_feed_name
     bool registers = omq_query_parse(&parsed, query) == OMQ_OK && selects(&parsed, name);
     if (registers)
         key = omq_feed_key_of(all->space, name, &parsed);
-    registers = registers && (all->registered < OMQ_MAX_REGISTERED || find(all, key));
+    registers = registers && (all->registered < OMQ_MAX_OWN_QUERIES || find(all, key));
     struct omq_source *source = find(all, registers ? key : whole);
     if (!source) {
         struct omq_feed_name unmarked = {name.generation};
@@ -111,7 +111,7 @@ void omq_sources_refresh(struct omq_sources *all, omq_time now) {
     for (struct omq_read_feed *feed = all->feeds; feed; feed = feed->hh.next)
         omq_page_list_refresh(&feed->pages);
     HASH_ITER(hh, all->table, source, next) {
-        bool crowded = source->matched && all->registered == OMQ_MAX_REGISTERED;
+        bool crowded = source->matched && all->registered == OMQ_MAX_OWN_QUERIES;
         if (source->matched)
             review_feeds(source);
         if (omq_source_is_used(source))

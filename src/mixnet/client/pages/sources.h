@@ -9,7 +9,7 @@
 #include "mixnet/client/subscriber.h"
 
 #define OMQ_SOURCE_FEEDS 2
-#define OMQ_MAX_REGISTERED 32 /* for one space; any further query reads the whole feed */
+#define OMQ_MAX_OWN_QUERIES 32 /* for one space; any further query reads the whole feed */
 
 struct omq_read_feed {
     struct omq_page_list pages;

@@ -84,6 +84,7 @@ void omq_edition_watch(struct omq_paged_feed *feed) {
     }
     if (count >= MAX_WATCHERS && !feed->query)
         unwatch(oldest);
+    OMQ_ASSERT(!feed->space->watchers || feed->space->watchers->prev);
     DL_APPEND(feed->space->watchers, feed);
 }
 

@@ -25,7 +25,7 @@ struct omq_pager {
     const struct omq_terms *terms;
     struct omq_leader *leader;
     enum { WAITING, BUILDING, SERVING } phase;
-    struct omq_timetable timetable;
+    struct omq_pager_timetable timetable;
     omq_time retry_at; /* while the store, or the log, keeps it waiting */
     struct omq_edition_mark stored;
     uint32_t bulletins;           /* in this run */
@@ -104,7 +104,7 @@ void omq_pager_follow(struct omq_pager *p, const struct omq_log_record *record,
 }
 
 void omq_pager_take_batch(struct omq_pager *p, omq_time round, omq_time leaves, omq_time utc) {
-    omq_timetable_add(&p->timetable, round, leaves, utc);
+    omq_pager_timetable_add(&p->timetable, round, leaves, utc);
 }
 
 /* A feed that is urgent takes a whole change, however little it has to write. */
@@ -172,7 +172,7 @@ static void sign_bulletin(struct omq_pager *p) {
     bool committed = omq_page_copy_commit(e->copy, omq_buf_view(&bytes), e->now);
     OMQ_ASSERT(committed);
     omq_buf_free(&bytes);
-    omq_timetable_done(&p->timetable, omq_params_period(&e->hop->params), e->now);
+    omq_pager_timetable_done(&p->timetable, omq_params_period(&e->hop->params), e->now);
 }
 
 static omq_time retry_time(const struct omq_pager *p) {
@@ -215,7 +215,7 @@ static omq_time work_at(const struct omq_pager *p) {
         return can_start(e->log) ? 0 : OMQ_NEVER;
     return p->phase == BUILDING
                ? 0
-               : omq_timetable_next(&p->timetable, omq_params_period(&e->hop->params));
+               : omq_pager_timetable_next(&p->timetable, omq_params_period(&e->hop->params));
 }
 
 omq_time omq_pager_deadline(const struct omq_pager *p) {

@@ -76,7 +76,7 @@ static enum outcome catch_up(struct omq_edition *e, struct omq_paged_feed *feed)
                  (feed->waiting.len > 0 && omq_route_is_full(e));
     if (!ready || !omq_turns_has_page(feed) || feed->wants_snapshot)
         return read ? READ : WAITED;
-    omq_writer_write_feed(e, feed);
+    omq_page_writer_write_feed(e, feed);
     return WROTE;
 }
 
@@ -87,12 +87,12 @@ static enum outcome take_turn(struct omq_edition *e, struct omq_paged_feed *feed
     bool has_page = pressing || (!behind && omq_turns_has_page(feed));
     feed->snapshot_next = !feed->snapshot_next;
     if (!pressing && (!has_page || feed->snapshot_next) &&
-        (feed->job || (feed->wants_snapshot && omq_writer_start_snapshot(e, feed)))) {
-        omq_writer_write_snapshot(e, feed);
+        (feed->job || (feed->wants_snapshot && omq_page_writer_start_snapshot(e, feed)))) {
+        omq_page_writer_write_snapshot(e, feed);
         return WROTE;
     }
     if (has_page) {
-        omq_writer_write_feed(e, feed);
+        omq_page_writer_write_feed(e, feed);
         return WROTE;
     }
     return behind && !feed->wants_snapshot ? catch_up(e, feed) : WAITED;

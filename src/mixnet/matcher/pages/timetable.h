@@ -6,7 +6,7 @@
 #include "base/time.h"
 
 /* Rounds are in UTC, and the rest on the run's clock. */
-struct omq_timetable {
+struct omq_pager_timetable {
     struct omq_heap due;
     omq_time newest;  /* the round of a batch */
     omq_time covered; /* the last round that has a bulletin */
@@ -14,7 +14,7 @@ struct omq_timetable {
 };
 
 /* A batch is whole, and its replies leave at a time. */
-void omq_timetable_add(struct omq_timetable *t, omq_time round, omq_time leaves, omq_time utc);
-omq_time omq_timetable_next(const struct omq_timetable *t, omq_time period);
+void omq_pager_timetable_add(struct omq_pager_timetable *t, omq_time round, omq_time leaves, omq_time utc);
+omq_time omq_pager_timetable_next(const struct omq_pager_timetable *t, omq_time period);
 /* A bulletin has been signed. */
-void omq_timetable_done(struct omq_timetable *t, omq_time period, omq_time now);
+void omq_pager_timetable_done(struct omq_pager_timetable *t, omq_time period, omq_time now);

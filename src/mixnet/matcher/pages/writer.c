@@ -113,7 +113,7 @@ static bool has_outgrown_snapshot(const struct omq_paged_feed *feed) {
            !omq_paged_is_behind(feed) && !omq_paged_has_ended(feed) && !feed->job;
 }
 
-void omq_writer_write_feed(struct omq_edition *e, struct omq_paged_feed *feed) {
+void omq_page_writer_write_feed(struct omq_edition *e, struct omq_paged_feed *feed) {
     struct omq_stream_page *last = &feed->last;
     if (!can_grow(e, feed))
         open_page(e, feed);
@@ -130,7 +130,7 @@ void omq_writer_write_feed(struct omq_edition *e, struct omq_paged_feed *feed) {
     save(e, feed);
 }
 
-bool omq_writer_start_snapshot(struct omq_edition *e, struct omq_paged_feed *feed) {
+bool omq_page_writer_start_snapshot(struct omq_edition *e, struct omq_paged_feed *feed) {
     const struct omq_tenant *tenant = omq_tenant_find(e->log->tenants, feed->space->id);
     if (e->replaying || e->work <= 0 || feed->space->jobs >= MAX_JOBS)
         return false;
@@ -157,7 +157,7 @@ bool omq_writer_start_snapshot(struct omq_edition *e, struct omq_paged_feed *fee
     return true;
 }
 
-void omq_writer_write_snapshot(struct omq_edition *e, struct omq_paged_feed *feed) {
+void omq_page_writer_write_snapshot(struct omq_edition *e, struct omq_paged_feed *feed) {
     struct omq_snapshot_job *job = feed->job;
     struct omq_feed_key key = omq_feed_key_of_snapshots(&feed->key);
     struct omq_stream_page to = {{e->mark.edition, add_note(e, feed, true), 1}};

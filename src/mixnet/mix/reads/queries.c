@@ -31,11 +31,11 @@ struct omq_read_round {
     UT_hash_handle hh;
 };
 
-static struct omq_mix_output *output_of(const struct omq_queries *q) {
+static struct omq_mix_output *output_of(const struct omq_entry_queries *q) {
     return q->scans->output;
 }
 
-static struct omq_read_round *find_round(const struct omq_queries *q, omq_time round,
+static struct omq_read_round *find_round(const struct omq_entry_queries *q, omq_time round,
                                          enum omq_class class) {
     struct round_name name = {round, class};
     struct omq_read_round *found;
@@ -56,12 +56,12 @@ static struct unit *find_unit(const struct omq_read_round *round, struct unit_na
     return unit;
 }
 
-static void free_early(struct omq_queries *q, struct unit *unit) {
+static void free_early(struct omq_entry_queries *q, struct unit *unit) {
     output_of(q)->stats.queued_bytes -= unit->early.len;
     omq_buf_free(&unit->early);
 }
 
-static void drop(struct omq_queries *q, struct omq_read_round *round) {
+static void drop(struct omq_entry_queries *q, struct omq_read_round *round) {
     output_of(q)->stats.queued_bytes -= round->units.len * sizeof(struct unit);
     HASH_CLEAR(hh, round->by_name);
     for (struct unit *unit; (unit = omq_deque_pop(&round->units));) {
@@ -73,12 +73,12 @@ static void drop(struct omq_queries *q, struct omq_read_round *round) {
     free(round);
 }
 
-void omq_queries_clear(struct omq_queries *q) {
+void omq_queries_clear(struct omq_entry_queries *q) {
     while (q->rounds)
         drop(q, q->rounds);
 }
 
-static bool grant_extra(const struct omq_queries *q, struct omq_read_round *round,
+static bool grant_extra(const struct omq_entry_queries *q, struct omq_read_round *round,
                         struct omq_link_reader *reader, size_t extra) {
     const struct omq_bulletin *b = omq_page_copy_bulletin(q->readers->copy);
     struct omq_page_range pages = {b ? b->first : 0, b ? b->count : 0};
@@ -91,7 +91,7 @@ static bool grant_extra(const struct omq_queries *q, struct omq_read_round *roun
     return true;
 }
 
-static enum omq_err take_order(struct omq_queries *q, struct omq_link_reader *reader,
+static enum omq_err take_order(struct omq_entry_queries *q, struct omq_link_reader *reader,
                                const struct omq_read_query *query, omq_time now) {
     const struct omq_params *params = &output_of(q)->hop.params;
     omq_time time = query->round + omq_read_notice(params, reader->hello.class);
@@ -120,14 +120,14 @@ static enum omq_err take_order(struct omq_queries *q, struct omq_link_reader *re
     return count < query->ordered ? OMQ_ERR_LIMIT : OMQ_OK;
 }
 
-static const struct omq_page_view *find_view(const struct omq_queries *q, uint64_t serial) {
+static const struct omq_page_view *find_view(const struct omq_entry_queries *q, uint64_t serial) {
     const struct omq_bulletin *latest = omq_page_copy_bulletin(q->readers->copy);
     return latest ? omq_page_copy_view(q->readers->copy, latest->edition, serial) : NULL;
 }
 
 /* Keeps the first half of a unit. With the second, it has the unit scanned: after a short wait for
  * others, unless it is the round's last. */
-static enum omq_err join(struct omq_queries *q, struct omq_read_round *round, struct unit *unit,
+static enum omq_err join(struct omq_entry_queries *q, struct omq_read_round *round, struct unit *unit,
                          struct omq_bytes half, omq_time now, omq_time elapsed) {
     const struct omq_params *params = &output_of(q)->hop.params;
     if (!unit->has_query || !unit->has_share) {
@@ -142,7 +142,7 @@ static enum omq_err join(struct omq_queries *q, struct omq_read_round *round, st
          is_last = ++round->settled == round->units.len;
     enum omq_err err = OMQ_ERR_NOT_FOUND;
     if (unit->early.len > 0 && reader && view && omq_link_reader_has(reader, view)) {
-        struct omq_scan scan = {
+        struct omq_pending_scan scan = {
             reader->origin,
             {round->name.round, reader->hello.class, unit->name.index},
             .vectors = is_query ? half : omq_buf_view(&unit->early),
@@ -159,7 +159,7 @@ static enum omq_err join(struct omq_queries *q, struct omq_read_round *round, st
     return err;
 }
 
-enum omq_err omq_queries_take(struct omq_queries *q, const struct omq_origin *from,
+enum omq_err omq_queries_take(struct omq_entry_queries *q, const struct omq_origin *from,
                               struct omq_bytes body, omq_time now, omq_time elapsed) {
     const struct omq_params *params = &output_of(q)->hop.params;
     struct omq_link_reader *reader = omq_readers_find(q->readers, from->id);
@@ -189,7 +189,7 @@ enum omq_err omq_queries_take(struct omq_queries *q, const struct omq_origin *fr
     return joined ? joined : err;
 }
 
-static void time_shares(struct omq_queries *q, struct omq_read_round *round, omq_time now) {
+static void time_shares(struct omq_entry_queries *q, struct omq_read_round *round, omq_time now) {
     if (++round->shares < (round->sent + 1) / 2 || !round->sent_at)
         return;
     omq_time sample = OMQ_MAX(omq_time_since(now, round->sent_at), 1);
@@ -198,7 +198,7 @@ static void time_shares(struct omq_queries *q, struct omq_read_round *round, omq
     round->sent_at = 0;
 }
 
-enum omq_err omq_queries_take_share(struct omq_queries *q, const struct omq_order *share,
+enum omq_err omq_queries_take_share(struct omq_entry_queries *q, const struct omq_order *share,
                                     omq_time now, omq_time elapsed) {
     struct omq_read_round *round = find_round(q, share->unit.round, share->unit.class);
     if (!round || share->ticket >= round->sent)
@@ -215,13 +215,13 @@ enum omq_err omq_queries_take_share(struct omq_queries *q, const struct omq_orde
 }
 
 /* The later they leave, the newer is the bulletin that answers them. */
-static omq_time orders_due(const struct omq_queries *q, const struct omq_read_round *round) {
+static omq_time orders_due(const struct omq_entry_queries *q, const struct omq_read_round *round) {
     omq_time lead = output_of(q)->hop.params.lead;
     omq_time ahead = q->share_delay ? omq_time_min(q->share_delay / 4 * 3, lead / 2) : lead / 2;
     return omq_time_since(round->name.round, lead + ahead);
 }
 
-static void send_orders(struct omq_queries *q, struct omq_read_round *round, omq_time now) {
+static void send_orders(struct omq_entry_queries *q, struct omq_read_round *round, omq_time now) {
     struct omq_order order = {{round->name.round, (enum omq_class)round->name.class}};
     bool is_light = order.unit.class == OMQ_CLASS_LIGHT;
     order.serial = is_light ? omq_readers_named(q->readers, order.unit.round) : 0;
@@ -242,7 +242,7 @@ static void send_orders(struct omq_queries *q, struct omq_read_round *round, omq
 }
 
 /* A round outlasts its time, also after a small step of the clock, so it is never pinned anew. */
-omq_time omq_queries_work(struct omq_queries *q, omq_time now) {
+omq_time omq_queries_work(struct omq_entry_queries *q, omq_time now) {
     omq_time life = OMQ_MAX(omq_params_round_trip(&output_of(q)->hop.params), OMQ_SECOND);
     omq_time deadline = OMQ_NEVER;
     struct omq_read_round *round, *next;

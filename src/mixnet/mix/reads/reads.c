@@ -20,7 +20,7 @@ struct omq_reads {
     bool linked;
     uint8_t followed[OMQ_ID_LEN];
     struct omq_readers readers;
-    struct omq_queries queries;
+    struct omq_entry_queries queries;
     struct omq_read_shares shares;
     struct omq_deque early;
 };
@@ -33,7 +33,7 @@ struct omq_reads *omq_reads_new(struct omq_scans *scans, struct omq_page_store s
     r->follower = omq_follower_new(r->copy, r->output->hop.rng);
     r->leader = omq_leader_new(r->copy);
     r->readers = (struct omq_readers){r->output, r->copy};
-    r->queries = (struct omq_queries){&r->readers, scans};
+    r->queries = (struct omq_entry_queries){&r->readers, scans};
     r->shares = (struct omq_read_shares){scans, r->copy, ring, replay};
     return r;
 }

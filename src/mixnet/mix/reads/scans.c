@@ -40,7 +40,7 @@ static struct omq_read_state state_of(struct omq_scans *s, const struct omq_page
     return s->state;
 }
 
-static void write_frame(struct unit *u, const struct omq_scan *scan, uint64_t serial) {
+static void write_frame(struct unit *u, const struct omq_pending_scan *scan, uint64_t serial) {
     static const uint8_t zeros[OMQ_UNIT_PAGES_LEN];
     struct omq_bytes pages = scan->pages.len ? scan->pages : OMQ_BYTES(zeros, sizeof zeros);
     if (scan->share) {
@@ -74,7 +74,7 @@ static void drop_stale(struct omq_scans *s, omq_time elapsed) {
     }
 }
 
-enum omq_err omq_scans_add(struct omq_scans *s, const struct omq_scan *scan,
+enum omq_err omq_scans_add(struct omq_scans *s, const struct omq_pending_scan *scan,
                            struct omq_page_copy *copy, const struct omq_page_view *view,
                            omq_time elapsed) {
     struct omq_page_range pages = {view->bulletin.first, view->bulletin.count};

@@ -16,7 +16,7 @@ struct omq_scans {
     uint8_t state_of[OMQ_BULLETIN_LEN + OMQ_UNIT_READS * OMQ_HASH_LEN];
 };
 
-struct omq_scan {
+struct omq_pending_scan {
     struct omq_origin to;
     struct omq_read_unit unit;
     /* Mixes 2 and 3 have a key, and send on a share. The entry has vectors, and sends an answer. */
@@ -27,7 +27,7 @@ struct omq_scan {
 };
 
 /* Copies what it needs. OMQ_ERR_FULL if there is no room. `elapsed` never steps. */
-enum omq_err omq_scans_add(struct omq_scans *s, const struct omq_scan *scan,
+enum omq_err omq_scans_add(struct omq_scans *s, const struct omq_pending_scan *scan,
                            struct omq_page_copy *copy, const struct omq_page_view *view,
                            omq_time elapsed);
 /* When there is a job to take. */

@@ -42,6 +42,6 @@ enum omq_err omq_read_shares_add(struct omq_read_shares *s, const struct omq_ord
     enum omq_err err = key ? answer_once(s, key, order->unit) : OMQ_ERR_AUTH;
     if (!err && !omq_replay_serve(s->replay, order->unit.round))
         err = OMQ_ERR_IO;
-    struct omq_scan scan = {*to, order->unit, key, order, .pages = order->pages};
+    struct omq_pending_scan scan = {*to, order->unit, key, order, .pages = order->pages};
     return err ? err : omq_scans_add(s->scans, &scan, s->copy, view, elapsed);
 }
