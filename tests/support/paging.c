@@ -227,7 +227,8 @@ static uint64_t check_pages(struct test_paging *t) {
         struct sighting *seen = (struct sighting *)t->hashes.data + n;
         uint8_t version = omq_catalogue_at(omq_page_copy_catalogue(t->copy), n).version;
         bool recent = t->bulletin.count - n <= 4096;
-        assert_true(version == seen->version || (version > seen->version && (recent || !seen->version)));
+        assert_true(version == seen->version ||
+                    (version > seen->version && (recent || !seen->version)));
         changes += version != seen->version;
         if (!recent || (version == seen->version && !t->first_of_run)) {
             seen->version = version;
@@ -368,7 +369,8 @@ static void read_feed(struct test_paging *t, struct test_feed *feed, struct omq_
         }
         const struct test_entry *last = omq_deque_at(&feed->entries, feed->entries.len - 1);
         if (last && feed->entries.len > count)
-            assert_true(page.before == last->entry.position && page.before_time == last->entry.time);
+            assert_true(page.before == last->entry.position &&
+                        page.before_time == last->entry.time);
         assert_true(!last || page.before >= last->entry.position);
         omq_buf_put(&stream, page.data.data + page.resumes, page.data.len - page.resumes);
         take_entries(&feed->entries, &stream);

@@ -131,7 +131,8 @@ static void the_thread_and_the_loop_share_a_link(void **state) {
     struct pair p;
     start(&p, loop, loop->tcp);
     for (uint64_t i = 1; i <= 100; i++) {
-        omq_schedule_put(p.schedule, omq_clock_elapsed(), i, (struct omq_link_frame){1, OMQ_BYTES(large, sizeof large)});
+        omq_schedule_put(p.schedule, omq_clock_elapsed(), i,
+                         (struct omq_link_frame){1, OMQ_BYTES(large, sizeof large)});
         assert_ok(omq_link_send(p.near.link, 1, omq_bytes_of("n")));
         assert_ok(omq_link_send(p.far.link, 1, omq_bytes_of("f")));
         run_until(loop, p.near.firsts.len == i);
@@ -139,7 +140,8 @@ static void the_thread_and_the_loop_share_a_link(void **state) {
     run_until(loop, p.far.firsts.len == 200);
     omq_time at = omq_clock_elapsed();
     for (uint64_t key = 101; key <= 200; key++)
-        omq_schedule_put(p.schedule, at, key, (struct omq_link_frame){1, OMQ_BYTES(large, sizeof large)});
+        omq_schedule_put(p.schedule, at, key,
+                         (struct omq_link_frame){1, OMQ_BYTES(large, sizeof large)});
     run_until(loop, p.far.firsts.len == 300);
     stop(&p);
 }

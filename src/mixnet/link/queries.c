@@ -122,7 +122,8 @@ static bool write_vectors(struct omq_queries *q, uint8_t *vectors, struct omq_re
             row = omq_rng_below(q->config->rng, OMQ_TABLE_ROWS);
         vectors[read * OMQ_VECTOR_LEN + row / 8] ^= (uint8_t)(1 << row % 8);
     }
-    omq_observer_read(q->config->observer, seen_at(q, at), q->config->suite, p->keys, unit, vectors);
+    omq_observer_read(q->config->observer, seen_at(q, at), q->config->suite, p->keys, unit,
+                      vectors);
     omq_link_sessions_expire(&q->sessions, session->epoch);
     q->status->reads += OMQ_UNIT_READS;
     return true;

@@ -78,7 +78,8 @@ struct omq_bytes omq_items_get(const struct omq_page_items *set, uint64_t table,
     return found == key ? value : OMQ_BYTES(NULL, 0);
 }
 
-void omq_items_put(struct omq_page_items **set, uint64_t table, uint64_t key, struct omq_bytes value) {
+void omq_items_put(struct omq_page_items **set, uint64_t table, uint64_t key,
+                   struct omq_bytes value) {
     OMQ_ASSERT(value.len && key <= INT64_MAX);
     struct omq_page_items *item = omq_realloc(NULL, 1, sizeof *item + value.len);
     *item = (struct omq_page_items){

@@ -11,7 +11,8 @@ struct omq_bytes omq_items_get(const struct omq_page_items *set, uint64_t table,
 /* The table's first item from `*key` on, whose key it writes there. Empty if there is none. */
 struct omq_bytes omq_items_next(const struct omq_page_items *set, uint64_t table, uint64_t *key);
 /* Copies the value, which is not empty. Keys are below 2^63. */
-void omq_items_put(struct omq_page_items **set, uint64_t table, uint64_t key, struct omq_bytes value);
+void omq_items_put(struct omq_page_items **set, uint64_t table, uint64_t key,
+                   struct omq_bytes value);
 /* Erases the items from one key to just before another. */
 void omq_items_erase(struct omq_page_items **set, uint64_t table, uint64_t from, uint64_t to);
 void omq_items_free(struct omq_page_items *set);

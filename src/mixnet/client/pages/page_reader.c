@@ -9,7 +9,7 @@
 #define GUESS_FOR 300   /* seconds after a feed's last news */
 #define LEAST_ENTRY 128 /* a page with less room is not worth a guess */
 
-#define EACH_SOURCE(r)                                                                     \
+#define EACH_SOURCE(r)                                                                             \
     for (struct omq_source *source = (r)->sources.table; source; source = source->hh.next)
 
 struct omq_page_reader {

@@ -5,7 +5,8 @@
 /* Batches whose rounds have had their bulletins by the clock keep it quiet only for so long. */
 #define MAX_QUIET 3 /* periods */
 
-void omq_pager_timetable_add(struct omq_pager_timetable *t, omq_time round, omq_time leaves, omq_time utc) {
+void omq_pager_timetable_add(struct omq_pager_timetable *t, omq_time round, omq_time leaves,
+                             omq_time utc) {
     if (t->covered > utc + 2 * OMQ_MAX_SKEW) /* UTC has stepped back */
         t->newest = t->covered = 0;
     if (round <= t->newest)

@@ -14,7 +14,8 @@ struct omq_pager_timetable {
 };
 
 /* A batch is whole, and its replies leave at a time. */
-void omq_pager_timetable_add(struct omq_pager_timetable *t, omq_time round, omq_time leaves, omq_time utc);
+void omq_pager_timetable_add(struct omq_pager_timetable *t, omq_time round, omq_time leaves,
+                             omq_time utc);
 omq_time omq_pager_timetable_next(const struct omq_pager_timetable *t, omq_time period);
 /* A bulletin has been signed. */
 void omq_pager_timetable_done(struct omq_pager_timetable *t, omq_time period, omq_time now);

@@ -127,8 +127,8 @@ static const struct omq_page_view *find_view(const struct omq_entry_queries *q, 
 
 /* Keeps the first half of a unit. With the second, it has the unit scanned: after a short wait for
  * others, unless it is the round's last. */
-static enum omq_err join(struct omq_entry_queries *q, struct omq_read_round *round, struct unit *unit,
-                         struct omq_bytes half, omq_time now, omq_time elapsed) {
+static enum omq_err join(struct omq_entry_queries *q, struct omq_read_round *round,
+                         struct unit *unit, struct omq_bytes half, omq_time now, omq_time elapsed) {
     const struct omq_params *params = &output_of(q)->hop.params;
     if (!unit->has_query || !unit->has_share) {
         if (!omq_mix_output_charge(output_of(q), half.len))
