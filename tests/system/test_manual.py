@@ -221,7 +221,7 @@ def lab_commands():
     for line in script.splitlines() + runs:
         words = shlex.split(line, comments=True)[1:]
         yield pytest.param(words, id=" ".join(words)[:60],
-                           marks=[pytest.mark.slow] * ("gateways=1000" in words))
+                           marks=[pytest.mark.slow] * ("duration=7d" in words))
 
 
 @pytest.mark.parametrize("words", lab_commands())

@@ -83,7 +83,10 @@ static void attacks_win_where_designs_leak_and_only_there(void **state) {
     (void)state;
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
         struct omq_summary summary;
-        run(&summary, cases[i].attack, cases[i].keys, 1);
+        /* Entropy needs fewer trials than success does. */
+        char *keys = omq_format("%s trials=%d", cases[i].keys, cases[i].wins ? 4 : 2);
+        run(&summary, cases[i].attack, keys, 1);
+        free(keys);
         double success = omq_summary_figure(&summary, OMQ_FIGURE_SUCCESS).value;
         double entropy = omq_summary_figure(&summary, OMQ_FIGURE_ENTROPY).value;
         if (cases[i].wins ? success < 0.74 || entropy > 1 : entropy < FULL - 0.05)
@@ -95,8 +98,8 @@ static void attacks_win_where_designs_leak_and_only_there(void **state) {
 static void warm_up_hides_what_is_sent_at_a_start(void **state) {
     struct omq_summary cold, warm;
     (void)state;
-    run(&cold, "start", "session=1min", 1);
-    run(&warm, "start", "session=1min warm_up=3min", 1);
+    run(&cold, "start", "session=1min sleep=yes", 1);
+    run(&warm, "start", "session=1min sleep=yes warm_up=3min", 1);
     assert_true(omq_summary_figure(&warm, OMQ_FIGURE_ENTROPY).value >
                 omq_summary_figure(&cold, OMQ_FIGURE_ENTROPY).value + 0.7);
     assert_true(omq_summary_figure(&warm, OMQ_FIGURE_SURPRISAL).value < FULL);

@@ -177,7 +177,7 @@ def test_a_trace_of_two_million_sightings(testnet):
         rows = []
         for end in range(len(data), observation.size, -observation.size):
             row = observation.unpack_from(data, end - observation.size)
-            if not 1 <= row[0] <= 10 or rows and abs(row[1] - rows[-1][1]) > 10 ** 10:
+            if not 1 <= row[0] <= 14 or rows and abs(row[1] - rows[-1][1]) > 10 ** 10:
                 break
             rows.append(row)
         with path.open("ab") as trace:
