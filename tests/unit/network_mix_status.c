@@ -2,6 +2,8 @@
 #include "proxy/network/mix_status.h"
 #include "tests/support/unit.h"
 
+#define READING true, true, .reading = true, .subscribed = true
+
 static void the_first_obstacle_on_the_path_is_named(void **state) {
     static const struct omq_diag tor = {"no Tor"}, fetch = {"no fetch"}, link = {"refused"};
     static struct omq_cascade cascade = {{0, 1, 2}, {3}, 1};
@@ -21,14 +23,15 @@ static void the_first_obstacle_on_the_path_is_named(void **state) {
         {{{0}, &whole, NULL, &fetch, &link}, "entry mix: refused"},
         {{{true, .too_late = true}, &whole}, "after their rounds"},
         {{{true, true, .too_late = true}, &whole}, "after their rounds"},
-        {{{true, true, .clock_offset = -180000000000}, &whole}, NULL},
+        {{{READING, .clock_offset = -180000000000}, &whole}, NULL},
         {{{true, true, .clock_offset = 400000000000, .clock_wrong = true}, &whole}, "400 s ahead"},
         {{{true}, &whole}, "not answered yet"},
         {{{true, .replies = 1}, &whole}, "stopped answering"},
-        {{{true, true, .warming_up = true}, &whole}, "warming up"},
-        {{{true, true, .denied = true}, &whole}, "does not serve"},
-        {{{true, true, .full = true}, &whole}, "no room"},
-        {{{true, true}, &whole, NULL, &fetch}, NULL}, /* a directory's outage stops nothing */
+        {{{true, true}, &whole}, "not answering reads"},
+        {{{READING, .warming_up = true}, &whole}, "warming up"},
+        {{{READING, .denied = true}, &whole}, "does not serve"},
+        {{{READING, .full = true}, &whole}, "no room"},
+        {{{READING}, &whole, NULL, &fetch}, NULL}, /* a directory's outage stops nothing */
     };
     (void)state;
     for (size_t i = 0; i < OMQ_COUNT(cases); i++) {
