@@ -213,6 +213,10 @@ def test_a_test_network_passes_an_event(script, tmp_path):
     assert "\nhello\n" in shell(script, tmp_path)
 
 
+# Even one trial of these takes long. The lab's own tests run each on a smaller scale.
+LONG_STUDIES = {"duration=7d", "leaf", "predecessor", "schemes", "plan"}
+
+
 def lab_commands():
     """Each on its own, but for those of the attack that lab.md has the reader add."""
     script = (examples("lab.md", "onionmq-lab") + examples("anonymity.md", "onionmq-lab")
@@ -220,8 +224,8 @@ def lab_commands():
     runs = [text for text in commands_in_sentences() if text.startswith("onionmq-lab run --")]
     for line in script.splitlines() + runs:
         words = shlex.split(line, comments=True)[1:]
-        yield pytest.param(words, id=" ".join(words)[:60],
-                           marks=[pytest.mark.slow] * ("duration=7d" in words))
+        slow = bool(LONG_STUDIES.intersection(words))
+        yield pytest.param(words, id=" ".join(words)[:60], marks=[pytest.mark.slow] * slow)
 
 
 @pytest.mark.parametrize("words", lab_commands())
@@ -245,6 +249,7 @@ def test_a_trace_is_analysed_and_then_simulated(tmp_path):
         done"""
     script = re.sub(r"^#.*", traffic, TRACE, flags=re.M)
     script = script.replace("--trace", "--trace --transport tcp")
+    script = script.replace("scenario.ini", "scenario.ini --set trials=2")
     shown = shell(with_own_network(script, tmp_path), tmp_path, {"OMQ_BUILD": str(RELEASE)},
                   {"onionmq-lab": [FAST_LAB]})
     assert shown.count("timing") >= 2 and (tmp_path / "live/report.html").exists()

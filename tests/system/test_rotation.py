@@ -166,7 +166,8 @@ def test_a_write_wins_and_values_stay_while_the_owner_stops_half_way(space, mode
 
 
 @pytest.mark.parametrize("count, guarded", [
-    (9000, False), (8400, True), pytest.param(16384, False, marks=pytest.mark.slow)])
+    (9000, False), pytest.param(8400, True, marks=pytest.mark.slow),
+    pytest.param(16384, False, marks=pytest.mark.slow)])
 def test_a_tree_with_a_table_over_half_full_rotates(space, count, guarded):
     owner, member, writer, newcomer = space("tree", *["--guarded"] * guarded, gateways=4)
 

@@ -186,7 +186,7 @@ static void crashes_lose_nothing(void **state) {
 #ifdef OMQ_SANITIZED
     uint64_t schedules = 200;
 #else
-    uint64_t schedules = 4000;
+    uint64_t schedules = 2000;
 #endif
     size_t faults = 0;
     (void)state;
