@@ -126,16 +126,18 @@ def test_an_id_resumes_with_exactly_what_the_client_has_not_had(testnet, had):
         post(there, "/t", "old")
         assert texts(stream.take(1)) == ["old"]
     network.kill("gateway2", signal.SIGTERM)
-    post(there, "/t", "theirs")
-    wait_until_sent(network, 1)
     with contextlib.ExitStack() as stack:
-        with stopped(network, "mix1"):
-            network.start("gateway2")
-            stream = stack.enter_context(contextlib.closing(Stream(here, "/t/sse")))
-            post(here, "/t", "ours")
-            shown = stream.take(1)
-            if had == 1:
-                stream.close()
+        with contextlib.ExitStack() as pause:
+            with stopped(network, "mix1"):
+                network.start("gateway2")
+                stream = stack.enter_context(contextlib.closing(Stream(here, "/t/sse")))
+                post(here, "/t", "ours")
+                shown = stream.take(1)
+                if had == 1:
+                    stream.close()
+                pause.enter_context(stopped(network, "gateway2"))
+            post(there, "/t", "theirs")
+            wait_until_sent(network, 1)
         shown += stream.take(had - 1)
     assert texts(shown) == ["ours", "theirs"][:had]
     wait_until_sent(network, 2)

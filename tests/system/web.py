@@ -2,6 +2,7 @@
 import http.client
 import json
 import socket
+import time
 
 from harness import TIMEOUT
 
@@ -73,8 +74,9 @@ class Stream:
         return event
 
     def next(self):
+        deadline = time.monotonic() + TIMEOUT
         while (event := self.event())["event"] == "keepalive":
-            pass
+            assert time.monotonic() < deadline, "only keepalives came"
         return event
 
     def take(self, count):
