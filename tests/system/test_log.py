@@ -51,7 +51,6 @@ class Stream(Channel):
         wait_until_sent(self.net, 1)
 
 
-@pytest.mark.classical_network
 def test_a_subscription_made_under_a_fast_clock_misses_nothing(testnet):
     net = testnet(settings=QUICK)
     clock = fake_clock(net, "gateway2", HOUR)
@@ -62,7 +61,6 @@ def test_a_subscription_made_under_a_fast_clock_misses_nothing(testnet):
     assert gaps(net) == 0
 
 
-@pytest.mark.classical_network
 def test_a_session_made_under_a_fast_clock_misses_nothing_after_a_restart(testnet):
     net = testnet(settings=QUICK)
     clock = fake_clock(net, "gateway2", HOUR)
@@ -76,7 +74,6 @@ def test_a_session_made_under_a_fast_clock_misses_nothing_after_a_restart(testne
 
 @pytest.mark.parametrize("store",
                          ["sqlite", pytest.param("nats", marks=[needs_nats, pytest.mark.slow])])
-@pytest.mark.classical_network
 def test_a_matcher_that_starts_a_month_ahead_keeps_its_log(testnet, store):
     net = testnet(store=store, settings=QUICK)
     stream = Stream(net)
@@ -92,7 +89,6 @@ def test_a_matcher_that_starts_a_month_ahead_keeps_its_log(testnet, store):
     assert gaps(net) == 0
 
 
-@pytest.mark.classical_network
 def test_a_matcher_that_is_stepped_a_month_ahead_keeps_its_log(testnet):
     net = testnet(settings=QUICK)
     clock = fake_clock(net, "matcher1")

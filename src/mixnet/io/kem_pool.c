@@ -12,22 +12,16 @@
 #define STOCKS 8 /* a cascade and its matcher, in two epochs */
 #define MAX_WORKERS 4
 
-struct recipient {
-    uint8_t public_key[OMQ_KEM_LEN];
-    bool hybrid;
-    uint8_t ml_key[OMQ_ML_PUBLIC_LEN];
-};
-
 struct batch {
-    struct recipient to;
+    uint8_t public_key[OMQ_KEM_LEN];
     size_t left;
     struct {
-        uint8_t shared[OMQ_KEY_LEN], ciphertext[OMQ_ML_CIPHERTEXT_LEN + OMQ_KEM_CIPHERTEXT_LEN];
+        uint8_t shared[OMQ_KEY_LEN], ciphertext[OMQ_KEM_LEN];
     } items[BATCH];
 };
 
 struct stock {
-    struct recipient to;
+    uint8_t public_key[OMQ_KEM_LEN];
     struct omq_deque batches;
     size_t ordered;
 };
@@ -41,15 +35,9 @@ struct omq_kem_pool {
     uint64_t second, asked, used;
 };
 
-static enum omq_err make(uint8_t *shared, uint8_t *ciphertext, const struct recipient *to,
-                         struct omq_rng rng) {
-    return to->hybrid ? omq_kem_hybrid_encaps(shared, ciphertext, to->public_key, to->ml_key, rng)
-                      : omq_kem_encaps(shared, ciphertext, to->public_key, rng);
-}
-
-static struct stock *find_stock(struct omq_kem_pool *c, const struct recipient *to) {
+static struct stock *find_stock(struct omq_kem_pool *c, const uint8_t *public_key) {
     for (size_t i = 0; i < STOCKS; i++)
-        if (memcmp(&c->stocks[i].to, to, sizeof *to) == 0)
+        if (memcmp(c->stocks[i].public_key, public_key, OMQ_KEM_LEN) == 0)
             return &c->stocks[i];
     return NULL;
 }
@@ -66,14 +54,14 @@ static void clear_stock(struct stock *stock) {
 static void make_batch(void *ctx, size_t worker, void *job) {
     struct batch *b = job;
     (void)ctx, (void)worker;
-    while (b->left < BATCH && make(b->items[b->left].shared, b->items[b->left].ciphertext, &b->to,
-                                   omq_rng_system()) == OMQ_OK)
+    while (b->left < BATCH && omq_kem_encaps(b->items[b->left].shared, b->items[b->left].ciphertext,
+                                             b->public_key, omq_rng_system()) == OMQ_OK)
         b->left++;
 }
 
 static void stock_batch(void *ctx, void *job) {
     struct batch *batch = job;
-    struct stock *stock = find_stock(ctx, &batch->to);
+    struct stock *stock = find_stock(ctx, batch->public_key);
     if (stock && stock->ordered > 0)
         stock->ordered--;
     if (stock && batch->left > 0)
@@ -90,61 +78,45 @@ static void start_pool(struct omq_kem_pool *c) {
         c->pool = NULL;
 }
 
-static void order(struct omq_kem_pool *c, const struct recipient *to) {
-    struct stock *stock = find_stock(c, to);
+static void order(struct omq_kem_pool *c, const uint8_t *public_key) {
+    struct stock *stock = find_stock(c, public_key);
     if (!stock) {
         stock = &c->stocks[c->oldest_stock++ % STOCKS];
         clear_stock(stock);
-        stock->to = *to;
+        memcpy(stock->public_key, public_key, OMQ_KEM_LEN);
     }
     for (; stock->batches.len + stock->ordered < BATCHES_AHEAD; stock->ordered++) {
         struct batch *batch = omq_alloc(1, sizeof *batch);
-        batch->to = *to;
+        memcpy(batch->public_key, public_key, OMQ_KEM_LEN);
         omq_pool_submit(c->pool, batch);
     }
 }
 
-static enum omq_err take(struct omq_kem_pool *c, uint8_t *shared, uint8_t *ciphertext,
-                         const struct recipient *to, struct omq_rng rng) {
+static enum omq_err encaps(void *ctx, uint8_t *shared, uint8_t *ciphertext,
+                           const uint8_t *public_key, struct omq_rng rng) {
+    struct omq_kem_pool *c = ctx;
     uint64_t second = omq_clock_monotonic() / OMQ_SECOND;
     c->asked = second == c->second ? c->asked + 1 : 1;
     c->second = second;
-    struct stock *stock = find_stock(c, to);
+    struct stock *stock = find_stock(c, public_key);
     struct batch *batch = stock ? omq_deque_at(&stock->batches, 0) : NULL;
     if (!batch) {
         if (c->asked == BUSY && !c->pool)
             start_pool(c);
         if (c->asked > BUSY && c->pool)
-            order(c, to);
-        return make(shared, ciphertext, to, rng);
+            order(c, public_key);
+        return omq_kem_encaps(shared, ciphertext, public_key, rng);
     }
     batch->left--;
     memcpy(shared, batch->items[batch->left].shared, OMQ_KEY_LEN);
-    memcpy(ciphertext, batch->items[batch->left].ciphertext,
-           (to->hybrid ? OMQ_ML_CIPHERTEXT_LEN : 0) + OMQ_KEM_CIPHERTEXT_LEN);
+    memcpy(ciphertext, batch->items[batch->left].ciphertext, OMQ_KEM_LEN);
     omq_wipe(&batch->items[batch->left], sizeof *batch->items);
     c->used++;
     if (batch->left == 0) {
         free(omq_deque_pop(&stock->batches));
-        order(c, to);
+        order(c, public_key);
     }
     return OMQ_OK;
-}
-
-static enum omq_err hybrid_encaps(void *ctx, uint8_t *shared, uint8_t *ciphertext,
-                                  const uint8_t *public_key, const uint8_t *ml_key,
-                                  struct omq_rng rng) {
-    struct recipient to = {.hybrid = true};
-    memcpy(to.public_key, public_key, sizeof to.public_key);
-    memcpy(to.ml_key, ml_key, sizeof to.ml_key);
-    return take(ctx, shared, ciphertext, &to, rng);
-}
-
-static enum omq_err encaps(void *ctx, uint8_t *shared, uint8_t *ciphertext,
-                           const uint8_t *public_key, struct omq_rng rng) {
-    struct recipient to = {0};
-    memcpy(to.public_key, public_key, sizeof to.public_key);
-    return take(ctx, shared, ciphertext, &to, rng);
 }
 
 struct omq_kem_pool *omq_kem_pool_new(struct event_base *base) {
@@ -152,7 +124,6 @@ struct omq_kem_pool *omq_kem_pool_new(struct event_base *base) {
     c->suite = omq_suite_standard;
     c->suite.ctx = c;
     c->suite.kem_encaps = encaps;
-    c->suite.hybrid_encaps = hybrid_encaps;
     c->base = base;
     return c;
 }
